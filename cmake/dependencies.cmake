@@ -1,0 +1,11 @@
+# The libraries that more than one folder needs. A backend finds its own library in its own folder.
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(absl REQUIRED)
+find_package(Protobuf REQUIRED)
+
+# Debian's CMake package for gRPC names plugins that it ships apart, so ask pkg-config.
+pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)

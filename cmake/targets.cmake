@@ -1,0 +1,41 @@
+# How this project declares its libraries and programs. The build tree has the layout of an
+# installation (bin/, lib/zooparity/, libexec/zooparity/), so programs find each other alike in both.
+
+add_library(zooparity_options INTERFACE)
+target_include_directories(zooparity_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(zooparity_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${ZOOPARITY_WERROR}>>:-Werror>")
+target_link_options(zooparity_options INTERFACE LINKER:--as-needed)
+
+# zooparity_library(NAME SOURCES file... DEPS target...) makes the target zooparity_NAME.
+function(zooparity_library name)
+  cmake_parse_arguments(arg "" "" "SOURCES;DEPS" ${ARGN})
+  add_library(zooparity_${name} STATIC ${arg_SOURCES})
+  target_link_libraries(zooparity_${name} PUBLIC zooparity_options ${arg_DEPS})
+endfunction()
+
+# zooparity_program(NAME FOLDER dir [COMPONENT name] SOURCES file... DEPS target...)
+# A program with a COMPONENT is installed only when that component is asked for.
+function(zooparity_program name)
+  cmake_parse_arguments(arg "" "FOLDER;COMPONENT" "SOURCES;DEPS" ${ARGN})
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE zooparity_options ${arg_DEPS})
+  file(RELATIVE_PATH libraries /${arg_FOLDER} /lib/zooparity)
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${arg_FOLDER}
+    INSTALL_RPATH "$ORIGIN/${libraries}"
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  if(arg_COMPONENT)
+    install(TARGETS ${name} DESTINATION ${arg_FOLDER} COMPONENT ${arg_COMPONENT} EXCLUDE_FROM_ALL)
+  else()
+    install(TARGETS ${name} DESTINATION ${arg_FOLDER})
+  endif()
+endfunction()
+
+# zooparity_worker(BACKEND SOURCES file... DEPS target...)
+# The server finds a backend by this file name alone.
+function(zooparity_worker backend)
+  zooparity_program(zooparity-worker-${backend} FOLDER libexec/zooparity ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY ZOOPARITY_WORKERS zooparity-worker-${backend})
+endfunction()
