@@ -1,0 +1,50 @@
+#ifndef ZOOPARITY_MODELS_INPUTS_DATASET_H_
+#define ZOOPARITY_MODELS_INPUTS_DATASET_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "models/inputs/file.h"
+#include "models/inputs/image_record.h"
+
+namespace zooparity {
+
+// An image RecordIO file, of which only the records' offsets are kept in memory. Thread-safe.
+class Dataset {
+ public:
+  // Uses the .idx beside the file if there is one, and otherwise scans the records' headers.
+  static absl::StatusOr<std::unique_ptr<Dataset>> Open(const std::filesystem::path& path);
+
+  // Writes a RecordIO file in memory, of `count` seeded images that suit a model of `image_size`,
+  // with seeded labels below `classes`. Record i does not depend on `count`. A record takes 0.2 MB
+  // at size 224, and at most 0.8 MB.
+  static absl::StatusOr<std::unique_ptr<Dataset>> Generate(uint64_t seed, int64_t count,
+                                                           int64_t image_size, int64_t classes);
+
+  // The number of records: at least 1.
+  int64_t size() const { return static_cast<int64_t>(offsets_.size()); }
+
+  // `index` counts in file order, and is below size().
+  absl::StatusOr<ImageRecord> Read(int64_t index) const;
+
+  // "file: record at byte N", for messages.
+  std::string PlaceOf(int64_t index) const;
+
+ private:
+  static absl::StatusOr<std::unique_ptr<Dataset>> Create(File file, std::vector<int64_t> offsets);
+
+  Dataset(File file, std::vector<int64_t> offsets);
+
+  absl::Status CheckIsForClassification() const;
+
+  File file_;
+  std::vector<int64_t> offsets_;  // Ascending.
+};
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_MODELS_INPUTS_DATASET_H_

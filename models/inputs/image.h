@@ -1,0 +1,43 @@
+#ifndef ZOOPARITY_MODELS_INPUTS_IMAGE_H_
+#define ZOOPARITY_MODELS_INPUTS_IMAGE_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "models/inputs/refusal.h"
+
+namespace zooparity {
+
+struct ImageSize {
+  int64_t width = 0;
+  int64_t height = 0;
+
+  bool operator==(const ImageSize&) const = default;
+};
+
+// A header of a few bytes can claim any size, so ask this before allocating.
+inline absl::Status CheckPixelLimit(ImageSize size) {
+  constexpr int64_t kMaxPixels = 128'000'000;
+  if (size.width <= kMaxPixels / size.height) return absl::OkStatus();
+  return Refusal(size.width, "x", size.height, " pixels is over the limit of 128 million");
+}
+
+// 8-bit RGB, interleaved, row after row.
+struct Image {
+  static constexpr int kChannels = 3;
+
+  explicit Image(ImageSize size) : size(size), pixels(size.width * size.height * kChannels) {}
+
+  uint8_t* At(int64_t x, int64_t y) { return &pixels[(y * size.width + x) * kChannels]; }
+  const uint8_t* At(int64_t x, int64_t y) const {
+    return &pixels[(y * size.width + x) * kChannels];
+  }
+
+  ImageSize size;
+  std::vector<uint8_t> pixels;
+};
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_MODELS_INPUTS_IMAGE_H_

@@ -1,0 +1,73 @@
+#include "models/inputs/list_file.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "models/inputs/image_record.h"
+#include "models/inputs/refusal.h"
+#include "models/inputs/text_table.h"
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<std::vector<float>> ParseLabels(std::span<const std::string> fields) {
+  std::vector<float> labels;
+  for (const std::string& field : fields) {
+    const std::optional<double> label = ParseNumber(field);
+    if (labels.empty() && !(label && IsClassNumber(*label, kMaxClasses))) {
+      return Refusal("the label ", Quoted(field), " is not a class number (0, 1, 2, ...)");
+    }
+    if (!label || std::abs(*label) > std::numeric_limits<float>::max()) {
+      return Refusal("the label ", Quoted(field), " is not a number");
+    }
+    labels.push_back(static_cast<float>(*label));
+  }
+  return labels;
+}
+
+// A backslash is Windows' separator, unless a file really has one in its name.
+fs::path ResolvePath(std::string path, const fs::path& root) {
+  std::error_code error;
+  if (path.find('\\') != path.npos && !fs::exists(root / path, error)) {
+    std::replace(path.begin(), path.end(), '\\', '/');
+  }
+  return root / path;
+}
+
+absl::StatusOr<ListedImage> ParseRow(std::span<const std::string> fields, const fs::path& root) {
+  if (fields.size() < 3) return Refusal("expected an index, a label and a path, with tabs between");
+  const std::optional<int64_t> id = ParseWholeNumber(fields.front());
+  if (!id) return Refusal("the index ", Quoted(fields.front()), " is not a whole number");
+  ASSIGN_OR_RETURN(std::vector<float> labels, ParseLabels(fields.subspan(1, fields.size() - 2)));
+  return ListedImage{.id = static_cast<uint64_t>(*id),
+                     .labels = std::move(labels),
+                     .path = ResolvePath(fields.back(), root)};
+}
+
+}  // namespace
+
+absl::StatusOr<Listing> ReadListFile(const fs::path& path, const fs::path& root) {
+  std::vector<ListedImage> images;
+  const auto add_row = [&](int64_t line_number, std::span<const std::string> row) -> absl::Status {
+    ASSIGN_OR_RETURN(ListedImage image, ParseRow(row, root));
+    image.line_number = line_number;
+    images.push_back(std::move(image));
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(ReadTextTable(path, add_row));
+
+  const std::vector<float> samples[] = {images.front().labels, images[images.size() / 2].labels,
+                                        images.back().labels};
+  if (AreDetectionLabels(samples)) {
+    return Refusal(path.native(), ": line ", images.front().line_number,
+                   ": the labels are boxes for object detection, not classes");
+  }
+  return Listing{.images = std::move(images)};
+}
+
+}  // namespace zooparity

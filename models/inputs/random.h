@@ -1,0 +1,21 @@
+#ifndef ZOOPARITY_MODELS_INPUTS_RANDOM_H_
+#define ZOOPARITY_MODELS_INPUTS_RANDOM_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace zooparity {
+
+// Seeded tensors. Value i depends on (seed, name, i) alone, and has the same bits for any thread
+// count, CPU and C library.
+
+// Uniform in [-limit, limit].
+void FillUniform(uint64_t seed, const std::string& name, double limit, std::span<float> values);
+
+// Normal with mean 0.
+void FillNormal(uint64_t seed, const std::string& name, double deviation, std::span<float> values);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_MODELS_INPUTS_RANDOM_H_

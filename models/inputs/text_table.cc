@@ -1,0 +1,113 @@
+#include "models/inputs/text_table.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "models/inputs/refusal.h"
+#include "models/inputs/text_file.h"
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+// Text pasted from a web page or a document brings no-break and zero-width spaces.
+absl::string_view Trim(absl::string_view text) {
+  for (size_t before = 0; before != text.size();) {
+    before = text.size();
+    text = absl::StripAsciiWhitespace(text);
+    for (const absl::string_view space : {"\u00A0", "\u200B"}) {
+      text = absl::StripSuffix(absl::StripPrefix(text, space), space);
+    }
+  }
+  return text;
+}
+
+std::string Unquote(absl::string_view field) {
+  if (field.size() < 2 || field.front() != '"' || field.back() != '"') return std::string(field);
+  return absl::StrReplaceAll(Trim(field.substr(1, field.size() - 2)), {{"\"\"", "\""}});
+}
+
+// A tab if there is one, and otherwise whatever follows the row's first number.
+char FindSeparator(absl::string_view line) {
+  if (absl::StrContains(line, '\t')) return '\t';
+  const size_t after_number = line.find_first_not_of("0123456789.\" ");
+  if (after_number == line.npos) return ' ';
+  return absl::StrContains(",;|", line[after_number]) ? line[after_number] : ' ';
+}
+
+// Only the last field is text, so it may hold any separator but a tab without being quoted.
+std::vector<std::string> SplitRow(absl::string_view line) {
+  const char separator = FindSeparator(line);
+  while (!line.empty() && line.back() == separator) line = Trim(line.substr(0, line.size() - 1));
+  std::vector<std::string> fields;
+  while (!line.empty()) {
+    const size_t end = std::min(line.find(separator), line.size());
+    std::string field = Unquote(Trim(line.substr(0, end)));
+    if (separator != '\t' && !ParseNumber(field)) {
+      fields.push_back(Unquote(line));
+      break;
+    }
+    fields.push_back(std::move(field));
+    // This also drops the further tabs or spaces that line the columns up.
+    line = Trim(line.substr(std::min(end + 1, line.size())));
+  }
+  return fields;
+}
+
+// A row with a mistyped number is not a heading: it must be refused, not dropped.
+bool IsHeading(absl::string_view line) {
+  for (const absl::string_view field : absl::StrSplit(line, absl::ByAnyChar("\t,;| "))) {
+    if (ParseNumber(Unquote(Trim(field)))) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+absl::Status ReadTextTable(const std::filesystem::path& path, RowVisitor visit) {
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
+  int64_t line_number = 0;
+  bool has_rows = false;
+  for (absl::string_view line : absl::StrSplit(text, '\n')) {
+    ++line_number;
+    line = Trim(line);
+    if (absl::StartsWith(line, "#") || (!has_rows && IsHeading(line))) continue;
+    const std::vector<std::string> fields = SplitRow(line);
+    if (fields.empty()) continue;
+    has_rows = true;
+    if (const absl::Status status = visit(line_number, fields); !status.ok()) {
+      return At(absl::StrCat(path.native(), ": line ", line_number), status);
+    }
+  }
+  if (!has_rows) return Refusal(path.native(), ": has no line that begins with a number");
+  return absl::OkStatus();
+}
+
+std::optional<double> ParseNumber(absl::string_view field) {
+  std::string text(field);
+  if (const size_t comma = text.find(','); comma != text.npos) {
+    const bool could_group_thousands = text.size() - comma == 4;
+    if (could_group_thousands) return std::nullopt;
+    text[comma] = '.';
+  }
+  double number = 0;
+  if (!absl::SimpleAtod(text, &number) || !std::isfinite(number)) return std::nullopt;
+  return number;
+}
+
+std::optional<int64_t> ParseWholeNumber(absl::string_view field) {
+  const std::optional<double> number = ParseNumber(field);
+  if (!number || *number < 0 || *number > 0x1p53 || *number != std::floor(*number)) {
+    return std::nullopt;
+  }
+  return static_cast<int64_t>(*number);
+}
+
+}  // namespace zooparity
