@@ -1,5 +1,6 @@
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 
 # Debian ships OpenCV's CMake package only with all of its modules.
@@ -18,7 +19,7 @@ target_include_directories(zooparity_inputs SYSTEM PRIVATE
   ${OPENCV_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(zooparity_inputs PRIVATE
   JPEG::JPEG PNG::PNG ${OPENCV_IMGPROC_LIBRARY} ${OPENCV_CORE_LIBRARY}
-  OpenMP::OpenMP_CXX PkgConfig::XXHASH)
+  OpenMP::OpenMP_CXX PkgConfig::UTF8PROC PkgConfig::XXHASH)
 
 # A fused multiply-add rounds once, so the inputs would differ between CPUs with and without it.
 target_compile_options(zooparity_inputs PRIVATE -ffp-contract=off -fno-math-errno)

@@ -1,10 +1,14 @@
 #include "models/inputs/list_file.h"
 
-#include <algorithm>
+#include <utf8proc.h>
+
 #include <cmath>
+#include <cstdlib>
 #include <limits>
+#include <memory>
 #include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "models/inputs/image_record.h"
 #include "models/inputs/refusal.h"
 #include "models/inputs/text_table.h"
@@ -30,11 +34,21 @@ absl::StatusOr<std::vector<float>> ParseLabels(std::span<const std::string> fiel
   return labels;
 }
 
-// A backslash is Windows' separator, unless a file really has one in its name.
-fs::path ResolvePath(std::string path, const fs::path& root) {
+std::string Normalize(const std::string& text, decltype(&utf8proc_NFC) form) {
+  const std::unique_ptr<uint8_t, void (*)(void*)> result(
+      form(reinterpret_cast<const uint8_t*>(text.c_str())), std::free);
+  return result ? reinterpret_cast<const char*>(result.get()) : text;
+}
+
+// The list may come from another system: Windows separates with backslashes, and macOS writes an
+// accent apart from its letter. A file with the very name that is written comes first.
+fs::path ResolvePath(const std::string& written, const fs::path& root) {
   std::error_code error;
-  if (path.find('\\') != path.npos && !fs::exists(root / path, error)) {
-    std::replace(path.begin(), path.end(), '\\', '/');
+  if (fs::exists(root / written, error)) return root / written;
+  const std::string path = absl::StrReplaceAll(written, {{"\\", "/"}});
+  for (const auto form : {utf8proc_NFC, utf8proc_NFD}) {
+    fs::path candidate = root / Normalize(path, form);
+    if (fs::exists(candidate, error)) return candidate;
   }
   return root / path;
 }

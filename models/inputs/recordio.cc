@@ -67,7 +67,7 @@ std::string RecordPlace(const File& file, int64_t offset) {
 }
 
 absl::Status CheckIsRecordIo(const File& file) {
-  ASSIGN_OR_RETURN(const std::string start, file.Read(0, kMagic.size()));
+  ASSIGN_OR_RETURN(const std::string& start, file.Read(0, kMagic.size()));
   if (start == kMagic) return absl::OkStatus();
   if (start.starts_with("\x1f\x8b") || start == "PK\x03\x04") {
     return Refusal(file.name(), ": is compressed, not a RecordIO file; unpack it first");

@@ -55,10 +55,16 @@ std::vector<std::string> SplitRow(absl::string_view line) {
       break;
     }
     fields.push_back(std::move(field));
-    // This also drops the further tabs or spaces that line the columns up.
-    line = Trim(line.substr(std::min(end + 1, line.size())));
+    line.remove_prefix(std::min(end + 1, line.size()));
+    if (separator != '\t') line = Trim(line);
   }
   return fields;
+}
+
+// A spreadsheet's errors, such as #N/A and #REF!, are no comments.
+bool IsComment(absl::string_view line) {
+  const absl::string_view first = line.substr(0, line.find_first_of("\t,;| "));
+  return absl::StartsWith(first, "#") && first != "#N/A" && first.find_first_of("!?") == first.npos;
 }
 
 // A row with a mistyped number is not a heading: it must be refused, not dropped.
@@ -69,22 +75,41 @@ bool IsHeading(absl::string_view line) {
   return true;
 }
 
+// Two tabs in a row may line the columns up, or stand round a missing value. Dropping the empty
+// field is safe only where the rows then come out equally wide.
+class EmptyFieldRemover {
+ public:
+  absl::Status Apply(std::vector<std::string>& fields) {
+    has_removed_ |= std::erase(fields, "") > 0;
+    is_ragged_ |= width_ != 0 && fields.size() != width_;
+    width_ = fields.size();
+    if (has_removed_ && is_ragged_) return Refusal("a value is missing in this line or above it");
+    return absl::OkStatus();
+  }
+
+ private:
+  size_t width_ = 0;
+  bool has_removed_ = false;
+  bool is_ragged_ = false;
+};
+
 }  // namespace
 
 absl::Status ReadTextTable(const std::filesystem::path& path, RowVisitor visit) {
   ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
   int64_t line_number = 0;
   bool has_rows = false;
+  EmptyFieldRemover remover;
   for (absl::string_view line : absl::StrSplit(text, '\n')) {
     ++line_number;
     line = Trim(line);
-    if (absl::StartsWith(line, "#") || (!has_rows && IsHeading(line))) continue;
-    const std::vector<std::string> fields = SplitRow(line);
+    if (IsComment(line) || (!has_rows && IsHeading(line))) continue;
+    std::vector<std::string> fields = SplitRow(line);
     if (fields.empty()) continue;
     has_rows = true;
-    if (const absl::Status status = visit(line_number, fields); !status.ok()) {
-      return At(absl::StrCat(path.native(), ": line ", line_number), status);
-    }
+    absl::Status status = remover.Apply(fields);
+    if (status.ok()) status = visit(line_number, fields);
+    if (!status.ok()) return At(absl::StrCat(path.native(), ": line ", line_number), status);
   }
   if (!has_rows) return Refusal(path.native(), ": has no line that begins with a number");
   return absl::OkStatus();
@@ -93,7 +118,8 @@ absl::Status ReadTextTable(const std::filesystem::path& path, RowVisitor visit) 
 std::optional<double> ParseNumber(absl::string_view field) {
   std::string text(field);
   if (const size_t comma = text.find(','); comma != text.npos) {
-    const bool could_group_thousands = text.size() - comma == 4;
+    const bool could_group_thousands =
+        text.size() - comma == 4 && text.find_first_of("123456789") < comma;
     if (could_group_thousands) return std::nullopt;
     text[comma] = '.';
   }
