@@ -40,9 +40,10 @@ absl::StatusOr<ImageRecord> ParseImageRecord(absl::string_view payload) {
   const size_t labels_size = header.label_count * sizeof(float);
   if (payload.size() < sizeof(header) + labels_size) return RefuseHeaderless(payload);
 
-  ImageRecord record = {.id = header.id,
-                        .labels = {header.label},
-                        .image = std::string(payload.substr(sizeof(header) + labels_size))};
+  ImageRecord record = {
+      .id = header.id,
+      .labels = {header.label},
+      .image = static_cast<std::string>(payload.substr(sizeof(header) + labels_size))};
   if (header.label_count > 0) {
     record.labels.resize(header.label_count);
     std::memcpy(record.labels.data(), payload.data() + sizeof(header), labels_size);
