@@ -6,19 +6,20 @@ find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 # Debian ships OpenCV's CMake package only with all of its modules.
 find_path(OPENCV_INCLUDE_DIR opencv2/imgproc.hpp PATH_SUFFIXES opencv4 REQUIRED)
 find_library(OPENCV_CORE_LIBRARY opencv_core REQUIRED)
+find_library(OPENCV_IMGCODECS_LIBRARY opencv_imgcodecs REQUIRED)
 find_library(OPENCV_IMGPROC_LIBRARY opencv_imgproc REQUIRED)
 
+# imgcodecs loads about 140 shared libraries, so no worker should link this.
 zooparity_library(inputs
   SOURCES
-    batches.cc class_folders.cc dataset.cc exif.cc file.cc image_decoding.cc image_record.cc
-    image_transforms.cc index_file.cc jpeg_codec.cc list_file.cc pack.cc parallel_for.cc
-    png_codec.cc random.cc random_stream.cc recordio.cc staged_file.cc synthetic_image.cc
-    text_file.cc text_table.cc
+    batches.cc class_folders.cc dataset.cc file.cc image_operations.cc image_record.cc
+    image_validation.cc index_file.cc list_file.cc pack.cc parallel_for.cc random.cc
+    random_stream.cc recordio.cc staged_file.cc synthetic_image.cc text_file.cc text_table.cc
   DEPS zooparity_status)
 target_include_directories(zooparity_inputs SYSTEM PRIVATE
   ${OPENCV_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(zooparity_inputs PRIVATE
-  JPEG::JPEG PNG::PNG ${OPENCV_IMGPROC_LIBRARY} ${OPENCV_CORE_LIBRARY}
+  JPEG::JPEG PNG::PNG ${OPENCV_IMGCODECS_LIBRARY} ${OPENCV_IMGPROC_LIBRARY} ${OPENCV_CORE_LIBRARY}
   OpenMP::OpenMP_CXX PkgConfig::UTF8PROC PkgConfig::XXHASH)
 
 # A fused multiply-add rounds once, so the inputs would differ between CPUs with and without it.

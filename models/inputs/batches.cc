@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "models/inputs/image_decoding.h"
-#include "models/inputs/image_transforms.h"
+#include "models/inputs/image_operations.h"
+#include "models/inputs/image_validation.h"
 #include "models/inputs/parallel_for.h"
 #include "models/inputs/random_stream.h"
 #include "models/inputs/refusal.h"

@@ -7,8 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "models/inputs/file.h"
-#include "models/inputs/image_decoding.h"
 #include "models/inputs/image_record.h"
+#include "models/inputs/image_validation.h"
 #include "models/inputs/refusal.h"
 #include "proto/status_macros.h"
 
@@ -36,12 +36,15 @@ bool IsImage(const fs::path& path) {
   return file.ok() && IsJpegOrPng(file->Read(0, 8).value_or(""));
 }
 
+// Whether `folder` is a link that leads back to a folder on the way to it, or to one above that.
 bool LinksToItsOwnAncestor(const fs::path& folder) {
   std::error_code error;
   if (!fs::is_symlink(folder, error)) return false;
-  for (fs::path above = folder; above.has_relative_path();) {
-    above = above.parent_path();
-    if (fs::equivalent(above, folder, error)) return true;
+  const std::string target = fs::canonical(folder, error) / "";
+  if (error) return false;
+  for (fs::path above = folder.parent_path(); above.has_relative_path();
+       above = above.parent_path()) {
+    if ((fs::canonical(above, error) / "").native().starts_with(target)) return true;
   }
   return false;
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "models/inputs/image_operations.h"
 #include "models/inputs/index_file.h"
-#include "models/inputs/png_codec.h"
 #include "models/inputs/random_stream.h"
 #include "models/inputs/recordio.h"
 #include "models/inputs/refusal.h"
@@ -70,10 +70,9 @@ Dataset::Dataset(File file, std::vector<int64_t> offsets)
 
 absl::StatusOr<ImageRecord> Dataset::Read(int64_t index) const {
   const int64_t offset = offsets_[index];
-  const int64_t indexed_end = index + 1 < size() ? offsets_[index + 1] : file_.size();
-  ASSIGN_OR_RETURN(const Record record, ReadRecord(file_, offset));
-  RETURN_IF_ERROR(CheckIndexedEnd(file_, offset, record.end, indexed_end));
-  absl::StatusOr<ImageRecord> parsed = ParseImageRecord(record.payload);
+  const absl::StatusOr<std::string> payload = ReadRecord(file_, offset);
+  if (!payload.ok()) return ExplainUnreadableRecord(file_, offset, payload.status());
+  absl::StatusOr<ImageRecord> parsed = ParseImageRecord(*payload);
   if (!parsed.ok()) return At(PlaceOf(index), parsed.status());
   return parsed;
 }

@@ -16,7 +16,8 @@ namespace zooparity {
 // An image RecordIO file, of which only the records' offsets are kept in memory. Thread-safe.
 class Dataset {
  public:
-  // Uses the .idx beside the file if there is one, and otherwise scans the records' headers.
+  // Takes the records that the .idx beside the file lists, which may be a subset. Without one, it
+  // scans the records' headers and takes them all.
   static absl::StatusOr<std::unique_ptr<Dataset>> Open(const std::filesystem::path& path);
 
   // Writes a RecordIO file in memory, of `count` seeded images that suit a model of `image_size`,

@@ -12,11 +12,6 @@ namespace {
 
 constexpr absl::string_view kFix = "; delete the index, and the records are found without it";
 
-absl::Status RefuseStale(const File& records, absl::string_view cause) {
-  return Refusal(IndexPathFor(records.name()).native(), ": does not match ", records.name(), ": ",
-                 cause, kFix);
-}
-
 absl::StatusOr<std::vector<int64_t>> ReadSortedOffsets(const std::filesystem::path& path) {
   std::vector<int64_t> offsets;
   const absl::Status status = ReadTextTable(path, [&](int64_t, std::span<const std::string> row) {
@@ -38,15 +33,9 @@ absl::Status SpotCheck(const File& records, const std::vector<int64_t>& offsets)
   constexpr size_t kSpots = 256;
   const size_t spots = std::min(kSpots, offsets.size());
   for (size_t spot = 1; spot <= spots; ++spot) {
-    const size_t next = spot * offsets.size() / spots;
-    const int64_t offset = offsets[next - 1];
-    const absl::StatusOr<int64_t> end = FindRecordEnd(records, offset);
-    if (!end.ok()) {
-      RETURN_IF_ERROR(ScanRecordOffsets(records).status());  // The fault may not be the index's.
-      return RefuseStale(records, absl::StrCat("no record begins at byte ", offset));
-    }
-    const int64_t indexed_end = next < offsets.size() ? offsets[next] : records.size();
-    RETURN_IF_ERROR(CheckIndexedEnd(records, offset, *end, indexed_end));
+    const int64_t offset = offsets[spot * offsets.size() / spots - 1];
+    const absl::Status status = FindRecordEnd(records, offset).status();
+    if (!status.ok()) return ExplainUnreadableRecord(records, offset, status);
   }
   return absl::OkStatus();
 }
@@ -64,7 +53,6 @@ std::string FormatIndexLine(uint64_t key, int64_t offset) {
 absl::StatusOr<std::vector<int64_t>> ReadIndex(const std::filesystem::path& path,
                                                const File& records) {
   ASSIGN_OR_RETURN(std::vector<int64_t> offsets, ReadSortedOffsets(path));
-  if (offsets.front() != 0) return RefuseStale(records, "it lacks the record at byte 0");
   if (offsets.back() >= records.size()) {
     return Refusal(
         records.name(), ": ends at byte ", records.size(), ", but ", path.native(),
@@ -75,11 +63,11 @@ absl::StatusOr<std::vector<int64_t>> ReadIndex(const std::filesystem::path& path
   return offsets;
 }
 
-absl::Status CheckIndexedEnd(const File& records, int64_t offset, int64_t end,
-                             int64_t indexed_end) {
-  if (end == indexed_end) return absl::OkStatus();
-  return RefuseStale(records, absl::StrCat("the record at byte ", offset, " ends at byte ", end,
-                                           ", not ", indexed_end));
+absl::Status ExplainUnreadableRecord(const File& records, int64_t offset, absl::Status error) {
+  ASSIGN_OR_RETURN(const std::vector<int64_t> starts, ScanRecordOffsets(records));
+  if (std::binary_search(starts.begin(), starts.end(), offset)) return error;
+  return Refusal(IndexPathFor(records.name()).native(), ": does not match ", records.name(),
+                 ": no record begins at byte ", offset, kFix);
 }
 
 }  // namespace zooparity

@@ -7,7 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "models/inputs/class_folders.h"
-#include "models/inputs/image_decoding.h"
+#include "models/inputs/image_operations.h"
 #include "models/inputs/image_record.h"
 #include "models/inputs/index_file.h"
 #include "models/inputs/list_file.h"

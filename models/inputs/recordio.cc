@@ -31,6 +31,8 @@ absl::StatusOr<std::vector<Part>> FindParts(const File& file, int64_t offset) {
     return Refusal(RecordPlace(file, offset), ": the file is truncated: it ends at byte ",
                    file.size(), ", inside this record; copy or pack it again");
   };
+  // A payload may hold the magic anywhere else, but at an aligned offset it always begins a part.
+  if (offset % kAlignment != 0) return Refusal(RecordPlace(file, offset), ": is not aligned");
   std::vector<Part> parts;
   int64_t payload_size = 0;
   for (int64_t position = offset;; position = parts.back().PaddedEnd()) {
@@ -78,14 +80,14 @@ absl::Status CheckIsRecordIo(const File& file) {
   return Refusal(file.name(), ": is not a RecordIO file; make one with `zooparity pack`");
 }
 
-absl::StatusOr<Record> ReadRecord(const File& file, int64_t offset) {
+absl::StatusOr<std::string> ReadRecord(const File& file, int64_t offset) {
   ASSIGN_OR_RETURN(const std::vector<Part> parts, FindParts(file, offset));
-  Record record = {.end = parts.back().PaddedEnd()};
+  std::string payload;
   for (const Part& part : parts) {
     ASSIGN_OR_RETURN(const std::string bytes, file.Read(part.start, part.length));
-    absl::StrAppend(&record.payload, &part == &parts.front() ? "" : kMagic, bytes);
+    absl::StrAppend(&payload, &part == &parts.front() ? "" : kMagic, bytes);
   }
-  return record;
+  return payload;
 }
 
 absl::StatusOr<int64_t> FindRecordEnd(const File& file, int64_t offset) {

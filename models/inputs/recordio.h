@@ -16,18 +16,14 @@ namespace zooparity {
 
 inline constexpr int64_t kMaxRecordSize = (1 << 29) - 1;
 
-struct Record {
-  std::string payload;
-  int64_t end;  // The offset of whatever follows.
-};
-
 // "file: record at byte N", for messages.
 std::string RecordPlace(const File& file, int64_t offset);
 
 // Refuses a file that does not begin as RecordIO does, and says what it is instead.
 absl::Status CheckIsRecordIo(const File& file);
 
-absl::StatusOr<Record> ReadRecord(const File& file, int64_t offset);
+// Returns the payload.
+absl::StatusOr<std::string> ReadRecord(const File& file, int64_t offset);
 
 // These two read the headers alone.
 absl::StatusOr<int64_t> FindRecordEnd(const File& file, int64_t offset);

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "models/inputs/image_transforms.h"
+#include "models/inputs/image_operations.h"
 #include "models/inputs/random_stream.h"
 #include "proto/status_macros.h"
 

@@ -30,8 +30,9 @@ absl::string_view Trim(absl::string_view text) {
 }
 
 std::string Unquote(absl::string_view field) {
-  if (field.size() < 2 || field.front() != '"' || field.back() != '"')
+  if (field.size() < 2 || field.front() != '"' || field.back() != '"') {
     return static_cast<std::string>(field);
+  }
   return absl::StrReplaceAll(Trim(field.substr(1, field.size() - 2)), {{"\"\"", "\""}});
 }
 

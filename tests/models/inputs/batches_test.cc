@@ -86,8 +86,7 @@ TEST_F(BatchesTest, MxnetTestWrapsRoundInFileOrder) {
 
 TEST_F(BatchesTest, InferenceResizesCentresAndNormalises) {
   options.sampling = Sampling::kInference;
-  // A third of the size is 32x16, whose pixel i is the original's 3i + 1. The crop starts at (9,
-  // 1).
+  // A third of the size is 32x16, whose pixel i is the original's 3i + 1. The crop starts at 9, 1.
   const Batch batch = Draw(SourceOf(WholeRecord({3}, CoordinatePng({96, 48}, 255))), 0);
   EXPECT_EQ(batch.LevelAt(0, 0, 0, 0), 28);
   EXPECT_EQ(batch.LevelAt(0, 0, 13, 0), 67);

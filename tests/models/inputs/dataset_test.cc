@@ -6,7 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "models/inputs/image_decoding.h"
+#include "models/inputs/image_validation.h"
 #include "models/inputs/recordio.h"
 #include "tests/models/inputs/fixtures.h"
 #include "tests/support/scratch_folder.h"
@@ -33,7 +33,7 @@ TEST(RecordIoTest, SplitsAtAlignedMagicsAndRejoins) {
 
   EXPECT_EQ(file.Read(0, file.size()).value(),
             Part(1, "") + Part(2, "abcd") + Part(2, "") + Part(3, "x" + magic) + Part(0, ""));
-  EXPECT_EQ(ReadRecord(file, 0).value().payload, payload);
+  EXPECT_EQ(ReadRecord(file, 0).value(), payload);
   EXPECT_THAT(ScanRecordOffsets(file).value(), ElementsAre(0, second));
 }
 
@@ -74,10 +74,34 @@ TEST_F(DatasetTest, KeepsFileOrderWhateverTheIndexSays) {
   }
 }
 
+TEST_F(DatasetTest, TakesOnlyTheRecordsThatTheIndexLists) {
+  EXPECT_THAT(ClassesOf(*OpenWithIndex("0\t0\n1\t36\n").value()), ElementsAre(7, 8));
+  EXPECT_THAT(ClassesOf(*OpenWithIndex("2\t80\n0\t0\n").value()), ElementsAre(7, 9));
+  EXPECT_THAT(ClassesOf(*OpenWithIndex("1\t36\n").value()), ElementsAre(8));
+}
+
+TEST_F(DatasetTest, RefusesAnOffsetThatOnlyLooksLikeARecord) {
+  folder.Write("data.idx", "0\t33\n");
+  EXPECT_THAT(Open(WholeRecord({1}, "x" + records)), IsRefusedWith("no record begins at byte 33"));
+  folder.Write("data.idx", "0\t12\n");
+  EXPECT_THAT(Open(Part(1, "half") + Part(3, "rest")),
+              IsRefusedWith("no record begins at byte 12"));
+}
+
+TEST_F(DatasetTest, BlamesALongIndexWhenItsOneBadOffsetIsRead) {
+  std::string many;
+  std::string index;
+  for (int i = 0; i < 1000; ++i) {
+    absl::StrAppend(&index, i, "\t", i == 3 ? 112 : many.size(), "\n");
+    many += WholeRecord({7}, "one");
+  }
+  folder.Write("data.idx", index);
+  ASSERT_OK_AND_ASSIGN(const auto dataset, Open(many));
+  EXPECT_THAT(dataset->Read(3), IsRefusedWith("data.idx: does not match"));
+}
+
 TEST_F(DatasetTest, RefusesAStaleOrDamagedIndex) {
-  EXPECT_THAT(OpenWithIndex("0\t0\n1\t36\n"), IsRefusedWith("byte 36 ends at byte 80, not 120"));
   EXPECT_THAT(OpenWithIndex("0\t0\n1\t40\n2\t80\n"), IsRefusedWith("data.idx: does not match"));
-  EXPECT_THAT(OpenWithIndex("1\t36\n2\t80\n"), IsRefusedWith("lacks the record at byte 0"));
   EXPECT_THAT(OpenWithIndex("0\t0\n1\t500\n"), IsRefusedWith("lists a record at byte 500"));
   EXPECT_THAT(OpenWithIndex("0\t0\n1\tx\n"), IsRefusedWith("data.idx: line 2: the offset \"x\""));
   EXPECT_THAT(OpenWithIndex("0\t0\n1\n"), IsRefusedWith("line 2: expected a key and an offset"));

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "models/inputs/image.h"
+#include "models/inputs/image_operations.h"
 #include "models/inputs/image_record.h"
-#include "models/inputs/png_codec.h"
 
 namespace zooparity {
 

@@ -21,8 +21,9 @@ std::string Png(uint8_t blue) { return CoordinatePng({4, 4}, blue); }
 std::string Utf16(const std::u16string& text, bool is_big_endian) {
   std::string bytes;
   for (const char16_t unit : text) {
-    for (const int shift : {0, 8})
+    for (const int shift : {0, 8}) {
       bytes += static_cast<char>(unit >> (is_big_endian ? 8 - shift : shift));
+    }
   }
   return bytes;
 }
@@ -105,6 +106,15 @@ TEST_F(PackTest, ListsWhatItLeavesOutExceptSystemFiles) {
   EXPECT_THAT(summary.skipped, ElementsAre(EndsWith("README: is not in a class folder"),
                                            EndsWith("loop: links to a folder that holds it"),
                                            EndsWith("notes.txt: is not a JPEG or PNG image")));
+}
+
+TEST_F(PackTest, DoesNotFollowALinkToAboveTheSource) {
+  input.Write("real/photos/cat/a.png", Png(1));
+  fs::create_directory_symlink("../..", input / "real/photos/cat/up");
+  fs::create_directory_symlink("real/photos", input / "alias");
+  options.source = input / "alias";
+  ASSERT_OK(Pack(options));
+  EXPECT_THAT(Packed(), ElementsAre("0: 0: 1"));
 }
 
 TEST_F(PackTest, StopsAtADamagedImageUnlessToldToSkipIt) {

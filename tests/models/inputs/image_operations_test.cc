@@ -1,4 +1,4 @@
-#include "models/inputs/image_decoding.h"
+#include "models/inputs/image_operations.h"
 
 // jpeglib.h needs FILE to be declared first.
 // clang-format off
@@ -13,7 +13,7 @@
 #include <map>
 
 #include "models/inputs/file.h"
-#include "models/inputs/image_transforms.h"
+#include "models/inputs/image_validation.h"
 #include "tests/models/inputs/fixtures.h"
 #include "tests/support/status_matchers.h"
 
@@ -66,6 +66,36 @@ std::string OnePixelPng(uint32_t format, const void* pixel, const void* palette 
   return bytes.substr(0, size);
 }
 
+std::string BigEndian(uint32_t value) {
+  std::string bytes;
+  for (const int shift : {24, 16, 8, 0}) bytes += static_cast<char>(value >> shift);
+  return bytes;
+}
+
+std::string PngChunk(const std::string& name, const std::string& data) {
+  const std::string body = name + data;
+  return BigEndian(data.size()) + body +
+         BigEndian(crc32(0, reinterpret_cast<const Bytef*>(body.data()), body.size()));
+}
+
+constexpr size_t kPngHeaderEnd = 33;
+
+// An 8-bit gray PNG that claims `size`, whatever is in `rows`.
+std::string GrayPng(ImageSize size, const std::string& rows, bool is_interlaced = false) {
+  std::string data(100, '\0');
+  uLongf length = data.size();
+  compress(reinterpret_cast<Bytef*>(data.data()), &length,
+           reinterpret_cast<const Bytef*>(rows.data()), rows.size());
+  return "\x89PNG\r\n\x1a\n" +
+         PngChunk("IHDR", BigEndian(size.width) + BigEndian(size.height) + "\x08\0\0\0"s +
+                              static_cast<char>(is_interlaced)) +
+         PngChunk("IDAT", data.substr(0, length)) + PngChunk("IEND", "");
+}
+
+std::string BigEndianExif(int orientation) {
+  return "MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01"s + BigEndian(orientation << 16);
+}
+
 std::vector<uint8_t> PixelsOf(const std::string& bytes) {
   return DecodeImage(bytes).value().pixels;
 }
@@ -77,6 +107,8 @@ TEST(ImageDecodingTest, ReadsEachKindOfPngAsRgb) {
   EXPECT_THAT(PixelsOf(OnePixelPng(PNG_FORMAT_GA, bytes)), ElementsAre(1, 1, 1));
   EXPECT_THAT(PixelsOf(OnePixelPng(PNG_FORMAT_RGBA, bytes)), ElementsAre(1, 20, 30));
   EXPECT_THAT(PixelsOf(OnePixelPng(PNG_FORMAT_RGB_COLORMAP, bytes, bytes)), ElementsAre(0, 50, 60));
+  EXPECT_THAT(PixelsOf(GrayPng({2, 1}, "\0\x05\0\x06"s, /*is_interlaced=*/true)),
+              ElementsAre(5, 5, 5, 6, 6, 6));
   const uint16_t words[] = {0x1234, 0x8000, 0xffff};
   EXPECT_THAT(PixelsOf(OnePixelPng(PNG_FORMAT_LINEAR_RGB, words)), ElementsAre(0x12, 0x80, 0xff));
 }
@@ -89,7 +121,7 @@ TEST(ImageDecodingTest, ReadsEachKindOfJpegAsRgb) {
     for (size_t i = 0; i < pixels.size(); ++i) ASSERT_NEAR(pixels[i], original.pixels[i], 3);
   }
   EXPECT_THAT(PixelsOf(EncodeJpeg({77}, {1, 1}, JCS_GRAYSCALE)), ElementsAre(77, 77, 77));
-  EXPECT_THAT(PixelsOf(EncodeJpeg({255, 100, 0, 51}, {1, 1}, JCS_CMYK)), ElementsAre(51, 20, 0));
+  EXPECT_THAT(PixelsOf(EncodeJpeg({255, 100, 0, 51}, {1, 1}, JCS_CMYK)), ElementsAre(51, 21, 1));
 }
 
 TEST(ImageDecodingTest, TurnsEachOrientationUpright) {
@@ -97,8 +129,9 @@ TEST(ImageDecodingTest, TurnsEachOrientationUpright) {
   const int expected[][4] = {{0, 0, 1, 0}, {2, 0, 1, 0}, {2, 1, 1, 1}, {0, 1, 1, 1},
                              {0, 0, 0, 1}, {0, 1, 0, 0}, {2, 1, 2, 0}, {2, 0, 2, 1}};
   for (int tag = 1; tag <= 8; ++tag) {
-    ASSERT_OK_AND_ASSIGN(const Image image,
-                         TurnUpright(CoordinateImage({3, 2}), static_cast<Orientation>(tag)));
+    const std::string png =
+        CoordinatePng({3, 2}).insert(kPngHeaderEnd, PngChunk("eXIf", BigEndianExif(tag)));
+    ASSERT_OK_AND_ASSIGN(const Image image, DecodeImage(png));
     EXPECT_EQ(image.size.width, tag <= 4 ? 3 : 2);
     const int found[] = {image.pixels[0], image.pixels[1], image.pixels[3], image.pixels[4]};
     EXPECT_THAT(found, testing::ElementsAreArray(expected[tag - 1])) << "orientation " << tag;
@@ -106,23 +139,38 @@ TEST(ImageDecodingTest, TurnsEachOrientationUpright) {
 }
 
 TEST(ImageDecodingTest, ReadsExifInBothByteOrders) {
-  const std::string big = "MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0"s;
   const std::string little = "II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0"s;
-  for (const std::string& tiff : {big, little}) {
+  for (const std::string& tiff : {BigEndianExif(6), little}) {
     const std::string jpeg = CoordinateJpeg().insert(2, "\xff\xe1\0\x1e"s + "Exif\0\0"s + tiff);
     ASSERT_OK_AND_ASSIGN(const Image image, DecodeImage(jpeg));
     EXPECT_EQ(image.size, (ImageSize{64, 96}));
     EXPECT_NEAR(image.At(0, 0)[1], 63, 3);
-    EXPECT_EQ(ReadExifOrientation(tiff.substr(0, 19)), Orientation::kUpright);
   }
 }
 
-TEST(ImageDecodingTest, AcceptsStrayBytesSilently) {
+TEST(ImageDecodingTest, TakesDamagedExifToMeanUpright) {
+  const std::string exif = "\xff\xe1\0\x14"s + "Exif\0\0"s + BigEndianExif(6).substr(0, 12);
+  EXPECT_EQ(PixelsOf(CoordinateJpeg().insert(2, exif)), PixelsOf(CoordinateJpeg()));
+}
+
+TEST(ImageDecodingTest, AcceptsAnUnknownJfifVersion) {
+  std::string jpeg = CoordinateJpeg();
+  jpeg[jpeg.find("JFIF") + 5] = 3;
+  EXPECT_EQ(PixelsOf(jpeg), PixelsOf(CoordinateJpeg()));
+}
+
+TEST(ImageDecodingTest, AcceptsStrayBytesAndFaultyMetadataSilently) {
   const std::string jpeg = CoordinateJpeg();
   const std::string png = CoordinatePng({4, 4});
   testing::internal::CaptureStderr();
   EXPECT_EQ(PixelsOf(jpeg + "trailer"), PixelsOf(jpeg));
   EXPECT_EQ(PixelsOf(std::string(jpeg).insert(jpeg.find("\xff\xdb"), "stray")), PixelsOf(jpeg));
+  for (const std::string& sound : {jpeg, CoordinateJpeg(/*is_progressive=*/true)}) {
+    const std::string stray = std::string(30, 'x') + "\xff\0"s;
+    EXPECT_EQ(PixelsOf(std::string(sound).insert(sound.size() - 2, stray)), PixelsOf(sound));
+  }
+  EXPECT_EQ(PixelsOf(std::string(png).insert(kPngHeaderEnd, PngChunk("iCCP", "no profile"))),
+            PixelsOf(png));
   EXPECT_EQ(PixelsOf(png + "trailer"), PixelsOf(png));
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }
@@ -143,6 +191,8 @@ TEST(ImageDecodingTest, RefusesDamageSilently) {
   EXPECT_THAT(DecodeImage(jpeg.substr(0, jpeg.size() - 300) + "\xff\xd9"),
               IsRefusedWith("JPEG image is damaged"));
   EXPECT_THAT(DecodeImage(png), IsRefusedWith("PNG image is damaged"));
+  EXPECT_THAT(DecodeImage(GrayPng({1, 2}, "\0\x05"s)), IsRefusedWith("PNG image is damaged"));
+  EXPECT_THAT(DecodeImage("P5 1 1 255 x"), IsRefusedWith("not a JPEG or PNG"));  // OpenCV reads it.
   EXPECT_THAT(DecodeImage("GIF89a"), IsRefusedWith("not a JPEG or PNG"));
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }
@@ -151,6 +201,7 @@ TEST(ImageDecodingTest, RefusesAHugeImageFromItsHeader) {
   std::string jpeg = CoordinateJpeg();
   jpeg.replace(jpeg.find("\xff\xc0") + 5, 4, "\xea\x60\xea\x60");
   EXPECT_THAT(DecodeImage(jpeg), IsRefusedWith("60000x60000 pixels is over the limit"));
+  EXPECT_THAT(DecodeImage(GrayPng({60000, 60000}, "")), IsRefusedWith("is over the limit"));
 }
 
 TEST(ImageDecodingTest, DecodesRealPhotographsAsPillowDoes) {
@@ -170,7 +221,7 @@ TEST(ImageDecodingTest, DecodesRealPhotographsAsPillowDoes) {
       {"444.jpg", 0xb3c5d8d9},
       {"horse.png", 0x63cf8694},
       {"padlock_exif_rotate_90.jpg", 0xe41fab8b},
-      {"pil_sample_cmyk.jpg", 0xb166528d},
+      {"pil_sample_cmyk.jpg", 0x289fe8a2},  // OpenCV's own, within 2 levels of Pillow's.
       {"png_named.jpeg", 0x16ea3668},
   };
   for (const auto& [name, checksum] : checksums) {

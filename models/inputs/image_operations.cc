@@ -1,0 +1,74 @@
+#include "models/inputs/image_operations.h"
+
+#include <opencv2/core.hpp>
+#include <opencv2/imgcodecs.hpp>
+#include <opencv2/imgproc.hpp>
+
+#include <mutex>
+#include <vector>
+
+#include "models/inputs/image_validation.h"
+#include "models/inputs/refusal.h"
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+// Shares the pixels. OpenCV has no read-only matrix.
+cv::Mat ViewOf(const Image& image) {
+  return {cv::Size(image.size.width, image.size.height), CV_8UC3,
+          const_cast<uint8_t*>(image.pixels.data())};
+}
+
+// Turns OpenCV's exceptions into errors.
+template <typename Work>
+auto CallOpenCv(const Work& work) -> decltype(work()) {
+  // Callers already work on an image in each thread, and OpenCV's own pool would compete with them.
+  static std::once_flag once;
+  std::call_once(once, [] { cv::setNumThreads(0); });
+  try {
+    return work();
+  } catch (const cv::Exception& error) {
+    return absl::Status(error.code == cv::Error::StsNoMem ? absl::StatusCode::kResourceExhausted
+                                                          : absl::StatusCode::kInternal,
+                        "OpenCV: " + error.err);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Image> DecodeImage(absl::string_view bytes) {
+  ASSIGN_OR_RETURN(std::string valid, ValidateImage(bytes));
+  return CallOpenCv([&]() -> absl::StatusOr<Image> {
+    const cv::Mat bgr =
+        cv::imdecode(cv::Mat(1, valid.size(), CV_8U, valid.data()), cv::IMREAD_COLOR);
+    if (bgr.empty()) return Refusal("OpenCV cannot decode the image");
+    Image image({bgr.cols, bgr.rows});
+    cv::cvtColor(bgr, ViewOf(image), cv::COLOR_BGR2RGB);
+    return image;
+  });
+}
+
+absl::StatusOr<std::string> EncodePng(const Image& image) {
+  return CallOpenCv([&]() -> absl::StatusOr<std::string> {
+    cv::Mat bgr;
+    cv::cvtColor(ViewOf(image), bgr, cv::COLOR_RGB2BGR);
+    std::vector<uint8_t> png;
+    if (!cv::imencode(".png", bgr, png, {cv::IMWRITE_PNG_COMPRESSION, 0})) {
+      return absl::InternalError("OpenCV cannot encode a PNG image");
+    }
+    return std::string(png.begin(), png.end());
+  });
+}
+
+absl::StatusOr<Image> Resize(Image image, ImageSize size) {
+  if (size == image.size) return image;
+  return CallOpenCv([&]() -> absl::StatusOr<Image> {
+    Image resized(size);
+    cv::resize(ViewOf(image), ViewOf(resized), cv::Size(size.width, size.height), 0, 0,
+               cv::INTER_LINEAR_EXACT);
+    return resized;
+  });
+}
+
+}  // namespace zooparity
