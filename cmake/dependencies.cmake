@@ -3,6 +3,8 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+# By its flag and not by the path of a library: a oneDNN from conda-forge brings its own runtime.
+set_target_properties(OpenMP::OpenMP_CXX PROPERTIES INTERFACE_LINK_LIBRARIES "${OpenMP_CXX_FLAGS}")
 find_package(absl REQUIRED)
 find_package(Protobuf REQUIRED)
 

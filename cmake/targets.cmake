@@ -37,5 +37,4 @@ endfunction()
 # The server finds a backend by this file name alone.
 function(zooparity_worker backend)
   zooparity_program(zooparity-worker-${backend} FOLDER libexec/zooparity ${ARGN})
-  set_property(GLOBAL APPEND PROPERTY ZOOPARITY_WORKERS zooparity-worker-${backend})
 endfunction()

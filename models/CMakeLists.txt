@@ -1,1 +1,3 @@
+add_subdirectory(graph)
+add_subdirectory(zoo)
 add_subdirectory(inputs)

@@ -1,3 +1,32 @@
 add_library(zooparity_status INTERFACE)
 target_link_libraries(zooparity_status INTERFACE
   absl::status absl::statusor absl::strings absl::str_format)
+
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+
+set(protos zooparity/v1/report zooparity/v1/service zooparity/program zooparity/wire)
+list(TRANSFORM protos APPEND .proto OUTPUT_VARIABLE proto_files)
+list(TRANSFORM protos APPEND .pb.cc OUTPUT_VARIABLE message_sources)
+list(TRANSFORM protos APPEND .pb.h OUTPUT_VARIABLE message_headers)
+set(service_source zooparity/v1/service.grpc.pb.cc)
+
+add_custom_command(
+  OUTPUT ${message_sources} ${message_headers} ${service_source} zooparity/v1/service.grpc.pb.h
+  COMMAND protobuf::protoc --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${proto_files}
+  COMMAND protobuf::protoc --grpc_out=${CMAKE_CURRENT_BINARY_DIR}
+          --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} zooparity/v1/service.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  DEPENDS ${proto_files})
+
+zooparity_library(proto
+  SOURCES ${message_sources} channel.cc key_values.cc names.cc serve_requests.cc
+  DEPS zooparity_status protobuf::libprotobuf Threads::Threads)
+target_include_directories(zooparity_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+set_source_files_properties(names.cc PROPERTIES
+  COMPILE_DEFINITIONS ZOOPARITY_VERSION="${PROJECT_VERSION}")
+
+# Apart from the messages, so that workers do not load gRPC.
+zooparity_library(grpc SOURCES ${service_source} DEPS zooparity_proto PkgConfig::GRPC)
+
+install(FILES zooparity/v1/report.proto zooparity/v1/service.proto
+  DESTINATION include/zooparity/v1)

@@ -13,3 +13,8 @@ function(zooparity_test name)
 endfunction()
 
 add_subdirectory(models/inputs)
+
+zooparity_library(test_support SOURCES support/graph_runs.cc DEPS zooparity_comparison)
+target_compile_options(zooparity_test_support PRIVATE -O0)
+
+zooparity_test(conformance SOURCES backends/conformance_test.cc DEPS zooparity_test_support)

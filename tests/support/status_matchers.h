@@ -18,7 +18,7 @@ const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
 }
 
 // Matches a Status or StatusOr that blames the input with a message that holds `text`.
-MATCHER_P(IsRefusedWith, text, "is InvalidArgument and mentions " + std::string(text)) {
+MATCHER_P(IsRefusedWith, text, "is InvalidArgument and mentions " + testing::PrintToString(text)) {
   const absl::Status& status = StatusOf(arg);
   *result_listener << status;
   return absl::IsInvalidArgument(status) &&

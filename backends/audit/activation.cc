@@ -1,0 +1,36 @@
+#include <algorithm>
+
+#include "backends/audit/rules.h"
+
+// Selections are exact, but for a subnormal that is flushed to zero.
+
+namespace zooparity::audit {
+namespace {
+
+Expectations Relu(const Evidence& evidence) {
+  const Recorded& x = evidence.inputs[0];
+  Expectation y(evidence, 0, kWorstCase);
+  for (int64_t i = 0; i < x.size(); ++i) y.Set(i, {std::max(x[i], 0.0), evidence.rounding.tiny});
+  return Only(std::move(y));
+}
+
+Expectations ReluBackward(const Evidence& evidence) {
+  const Recorded &y = evidence.inputs[0], &dy = evidence.inputs[1], &recorded = evidence.outputs[0];
+  const double tiny = evidence.rounding.tiny;
+  Expectation dx(evidence, 0, kWorstCase);
+  for (int64_t i = 0; i < y.size(); ++i) {
+    // A subnormal y may have been read as zero.
+    const bool passes = (y[i] >= tiny) | ((y[i] > 0) & (recorded[i] != 0));
+    dx.Set(i, {dy[i] * passes, tiny});
+  }
+  return Only(std::move(dx));
+}
+
+}  // namespace
+
+void AddActivations(Rules& rules) {
+  rules[RELU] = Relu;
+  rules[RELU_BACKWARD] = ReluBackward;
+}
+
+}  // namespace zooparity::audit

@@ -1,0 +1,33 @@
+#ifndef ZOOPARITY_BACKENDS_AUDIT_ASSESS_H_
+#define ZOOPARITY_BACKENDS_AUDIT_ASSESS_H_
+
+#include <cstdint>
+#include <limits>
+
+#include "backends/audit/rules.h"
+
+namespace zooparity::audit {
+
+// One recorded output against its expectation.
+struct Assessment {
+  v1::AuditOutcome outcome = v1::AUDIT_OUTCOME_UNCHECKED;
+  // Which of the operation's outputs.
+  int output = 0;
+  // The error as a share of what its bound allows: the larger of the norm's and any element's.
+  double ratio = std::numeric_limits<double>::quiet_NaN();
+  double relative_error = std::numeric_limits<double>::quiet_NaN();
+  // Zeros would have passed too, so the tensor holds nothing but rounding error.
+  bool zero_within_bound = false;
+
+  int64_t wrong_elements = 0;
+  // A row-major index.
+  int64_t worst = 0;
+  double worst_value = 0;
+  double worst_exact = 0;
+};
+
+Assessment Assess(const Values& recorded, const Expectation& expected, const Rounding& rounding);
+
+}  // namespace zooparity::audit
+
+#endif  // ZOOPARITY_BACKENDS_AUDIT_ASSESS_H_

@@ -1,0 +1,66 @@
+#include "backends/audit/audit.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace zooparity::audit {
+namespace {
+
+const Rules& AllRules() {
+  static const Rules* const rules = [] {
+    auto* all = new Rules;
+    for (const auto add : {AddActivations, AddBatchNorm, AddConvolutions, AddLosses, AddMovements,
+                           AddPooling, AddSums}) {
+      add(*all);
+    }
+    return all;
+  }();
+  return *rules;
+}
+
+Recorded Read(const Recording& recording, TensorId id) {
+  return {Nchw(ShapeOf(recording.tensor(id))), recording.View(id).Read()};
+}
+
+bool IsFinite(const Recorded& tensor) {
+  return std::ranges::all_of(tensor.values, [](double value) { return std::isfinite(value); });
+}
+
+}  // namespace
+
+std::vector<Assessment> AuditOperation(const Recording& recording, int index) {
+  const Operation& operation = recording.program().operations(index);
+  const auto rule = AllRules().find(operation.opcode());
+  Evidence evidence{operation, Rounding::Of(recording.plan().implementations(index).precision())};
+  for (const TensorId id : operation.inputs()) evidence.inputs.push_back(Read(recording, id));
+  if (rule == AllRules().end() || !std::ranges::all_of(evidence.inputs, IsFinite)) {
+    return Unchecked(operation);
+  }
+  for (const TensorId id : operation.outputs()) evidence.outputs.push_back(Read(recording, id));
+
+  std::vector<Assessment> assessments;
+  for (const Expectation& expected : rule->second(evidence)) {
+    assessments.push_back(
+        Assess(evidence.outputs[expected.output].values, expected, evidence.rounding));
+  }
+  return assessments;
+}
+
+std::vector<Assessment> Unchecked(const Operation& operation) {
+  std::vector<Assessment> assessments(operation.outputs_size());
+  for (int output = 0; output < operation.outputs_size(); ++output)
+    assessments[output].output = output;
+  return assessments;
+}
+
+int64_t AuditBytes(const Program& program, const Operation& operation) {
+  // An output is held as recorded, as exact values and as bounds, with one more copy to work in.
+  int64_t elements = 0;
+  for (const TensorId id : operation.inputs())
+    elements += ElementCount(ShapeOf(program.tensors(id)));
+  for (const TensorId id : operation.outputs())
+    elements += 4 * ElementCount(ShapeOf(program.tensors(id)));
+  return elements * int64_t{sizeof(double)};
+}
+
+}  // namespace zooparity::audit

@@ -1,0 +1,23 @@
+#ifndef ZOOPARITY_BACKENDS_AUDIT_AUDIT_H_
+#define ZOOPARITY_BACKENDS_AUDIT_AUDIT_H_
+
+#include <vector>
+
+#include "backends/audit/assess.h"
+#include "backends/recording/recording.h"
+
+namespace zooparity::audit {
+
+// Judges each output of one operation against fp64 arithmetic on its own recorded inputs; causes
+// come before their consequences. Runs on the calling thread alone, and may be called from many.
+std::vector<Assessment> AuditOperation(const Recording& recording, int index);
+
+// The same outputs, all left unchecked.
+std::vector<Assessment> Unchecked(const Operation& operation);
+
+// About the most memory that AuditOperation takes.
+int64_t AuditBytes(const Program& program, const Operation& operation);
+
+}  // namespace zooparity::audit
+
+#endif  // ZOOPARITY_BACKENDS_AUDIT_AUDIT_H_

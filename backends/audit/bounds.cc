@@ -1,0 +1,20 @@
+#include "backends/audit/bounds.h"
+
+#include <limits>
+
+namespace zooparity::audit {
+
+Rounding Rounding::Of(v1::Precision precision) {
+  // The judge rounds as much as an fp64 side does, so the unit is doubled; and it squares products,
+  // so it follows such a side only through the middle of its range.
+  if (precision == v1::PRECISION_FP64) {
+    return {.unit = 0x1p-52, .product_unit = 0, .tiny = 0x1p-250, .largest = 0x1p250};
+  }
+  // Tensor cores may truncate each of the two factors to 10 mantissa bits.
+  return {.unit = 0x1p-24,
+          .product_unit = precision == v1::PRECISION_TF32 ? 2 * 0x1p-10 : 0,
+          .tiny = std::numeric_limits<float>::min(),
+          .largest = std::numeric_limits<float>::max()};
+}
+
+}  // namespace zooparity::audit

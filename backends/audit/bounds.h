@@ -1,0 +1,109 @@
+#ifndef ZOOPARITY_BACKENDS_AUDIT_BOUNDS_H_
+#define ZOOPARITY_BACKENDS_AUDIT_BOUNDS_H_
+
+#include <cmath>
+#include <cstdint>
+
+#include "models/graph/shape.h"
+
+// The vocabulary of rounding bounds. docs/audit.md derives them.
+
+namespace zooparity::audit {
+
+// What rounding may do in one implementation's arithmetic.
+struct Rounding {
+  static Rounding Of(v1::Precision precision);
+
+  // The largest relative error of one rounded operation.
+  double unit;
+  // The largest relative error of a product from narrowing its factors; 0 if they are not.
+  double product_unit;
+  // A result smaller than this may be flushed to zero.
+  double tiny;
+  double largest;
+};
+
+// How many times its bound an error may be.
+struct Limits {
+  // Of the L2 norms. 0 for a bound that holds for each element on its own.
+  double norm;
+  double element;
+};
+
+// A worst-case bound to first order in the unit. The factor covers the higher orders, and hardware
+// that truncates where others round.
+inline constexpr Limits kWorstCase = {0, 2};
+// The others give an error's typical size, so their limits leave room for its tail.
+inline constexpr Limits kProductSum = {1, 5};
+inline constexpr Limits kWeightGradient = {2.1, 33};
+inline constexpr Limits kChannelSum = {4, 6};
+inline constexpr Limits kNormalization = {5, 13};
+
+// What the error of a long sum depends on.
+struct SumShape {
+  double terms = 0;
+  // The sum of the terms' squares.
+  double squares = 0;
+  // The magnitude that partial sums reach, where the terms do not cancel at random.
+  double drift = 0;
+  // How many terms repeat a neighbour. Those round the same way each time, and do not cancel.
+  double repeats = 0;
+};
+
+inline double SumBound(const SumShape& sum, const Rounding& rounding) {
+  return rounding.unit * (std::sqrt(sum.terms) + sum.repeats / 4) *
+             std::sqrt(sum.squares + sum.drift * sum.drift) +
+         sum.terms * rounding.tiny;
+}
+
+inline double ProductSumBound(const SumShape& sum, const Rounding& rounding) {
+  if (rounding.product_unit == 0) return SumBound(sum, rounding);
+  return SumBound(sum, rounding) +
+         rounding.product_unit * std::sqrt((1 + sum.repeats) * sum.squares + sum.drift * sum.drift);
+}
+
+// Counts the non-zero values of a channel within `tolerance` of the one two places before, which
+// finds flat areas and patterns of period 2.
+template <typename Term>
+double CountRepeats(const Nchw& shape, int64_t channel, double tolerance, const Term& term) {
+  int64_t repeats = 0;
+  double previous = NAN, before_previous = NAN;
+  shape.ForEachInChannel(channel, [&](int64_t index) {
+    const double value = term(index);
+    repeats += (value != 0) & (std::abs(value - before_previous) <= tolerance);
+    before_previous = previous;
+    previous = value;
+  });
+  return static_cast<double>(repeats);
+}
+
+struct BoundedValue {
+  double exact;
+  double bound;
+};
+
+// The sum of term(index) over one channel of all samples.
+template <typename Term>
+BoundedValue SumOverChannel(const Nchw& shape, int64_t channel, const Rounding& rounding,
+                            const Term& term) {
+  SumShape sum{.terms = static_cast<double>(shape.n * shape.pixels())};
+  double total = 0;
+  for (int64_t sample = 0; sample < shape.n; ++sample) {
+    const int64_t first = shape.Index(sample, channel);
+    double part = 0;
+    for (int64_t index = first; index < first + shape.pixels(); ++index) {
+      const double value = term(index);
+      part += value;
+      sum.squares += value * value;
+    }
+    total += part;
+    sum.drift += std::abs(part);
+  }
+  // Terms closer than a unit of the running sum are rounded alike.
+  sum.repeats = CountRepeats(shape, channel, rounding.unit * sum.drift, term);
+  return {total, SumBound(sum, rounding)};
+}
+
+}  // namespace zooparity::audit
+
+#endif  // ZOOPARITY_BACKENDS_AUDIT_BOUNDS_H_

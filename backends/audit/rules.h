@@ -1,0 +1,74 @@
+#ifndef ZOOPARITY_BACKENDS_AUDIT_RULES_H_
+#define ZOOPARITY_BACKENDS_AUDIT_RULES_H_
+
+#include <map>
+#include <vector>
+
+#include "backends/audit/bounds.h"
+#include "backends/recording/tensor_view.h"
+
+// A rule says what an operation should have computed from its recorded inputs, and how far
+// rounding may move each element from that.
+
+namespace zooparity::audit {
+
+struct Recorded {
+  double operator[](int64_t index) const { return values[index]; }
+  int64_t size() const { return std::ssize(values); }
+
+  Nchw shape;
+  Values values;
+};
+
+// One operation as a side recorded it. Every input is finite.
+struct Evidence {
+  const Operation& operation;
+  Rounding rounding;
+  std::vector<Recorded> inputs;
+  std::vector<Recorded> outputs;
+};
+
+struct Expectation {
+  // Starts as zeros.
+  Expectation(const Evidence& evidence, int output, Limits limits)
+      : output(output),
+        limits(limits),
+        exact(evidence.outputs[output].size()),
+        bound(exact.size()) {}
+
+  void Set(int64_t index, BoundedValue value) {
+    exact[index] = value.exact;
+    bound[index] = value.bound;
+  }
+
+  int output;
+  Limits limits;
+  Values exact;
+  Values bound;
+  // How much larger than the terms of the result an intermediate value may be, as a sum is before
+  // it is divided. It tells an honest overflow from a fault.
+  double headroom = 1;
+};
+
+// One for each output. An output that is judged from another's recorded value comes after it.
+using Expectations = std::vector<Expectation>;
+
+inline Expectations Only(Expectation expectation) {
+  Expectations expectations;
+  expectations.push_back(std::move(expectation));
+  return expectations;
+}
+
+using Rules = std::map<Opcode, Expectations (*)(const Evidence&)>;
+
+void AddActivations(Rules& rules);
+void AddBatchNorm(Rules& rules);
+void AddConvolutions(Rules& rules);
+void AddLosses(Rules& rules);
+void AddMovements(Rules& rules);
+void AddPooling(Rules& rules);
+void AddSums(Rules& rules);
+
+}  // namespace zooparity::audit
+
+#endif  // ZOOPARITY_BACKENDS_AUDIT_RULES_H_

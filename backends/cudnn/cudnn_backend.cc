@@ -1,0 +1,73 @@
+#include "backends/cudnn/cudnn_backend.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "backends/cudnn/kernel_builder.h"
+
+namespace zooparity::cudnn {
+namespace {
+
+// cuDNN and cuBLAS both write 9.19.0 as 91900.
+std::string LibraryVersion(size_t number) {
+  return absl::StrCat(number / 10000, ".", number / 100 % 100, ".", number % 100);
+}
+
+std::string CudaVersion(cudaError_t (*query)(int*)) {
+  int number = 0;
+  if (query(&number) != cudaSuccess) return "unknown";
+  return absl::StrCat(number / 1000, ".", number / 10 % 100);
+}
+
+class CudnnBackend final : public Backend {
+ public:
+  explicit CudnnBackend(std::unique_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {
+    for (const auto add : {AddActivations, AddBatchNorm, AddConvolutions, AddDense, AddLosses,
+                           AddMovements, AddPooling, AddSums}) {
+      add(table_);
+    }
+  }
+
+  Facts Environment() const override {
+    const cudaDeviceProp& properties = gpu_->properties();
+    const Settings& settings = gpu_->settings();
+    int cublas = 0;
+    cublasGetVersion(gpu_->cublas(), &cublas);
+    return {{"library", "cuDNN " + LibraryVersion(cudnnGetVersion())},
+            {"device", properties.name},
+            {"compute_capability", absl::StrCat(properties.major, ".", properties.minor)},
+            {"device_memory_bytes", absl::StrCat(properties.totalGlobalMem)},
+            {"cublas", LibraryVersion(cublas)},
+            {"cuda_runtime", CudaVersion(cudaRuntimeGetVersion)},
+            {"cuda_driver", CudaVersion(cudaDriverGetVersion)},
+            {"math", settings.tf32 ? "tf32" : "fp32"},
+            {"deterministic", settings.deterministic ? "on" : "off"},
+            {"layout", settings.channels_last ? "nhwc" : "nchw"}};
+  }
+
+  Device& device() override { return *gpu_; }
+
+  absl::StatusOr<Kernel> Prepare(const Problem& problem) override {
+    ASSIGN_OR_RETURN(const auto prepare, table_.Find(problem.operation.opcode()));
+    KernelBuilder builder(problem, *gpu_);
+    RETURN_IF_ERROR(prepare(builder));
+    return std::move(builder).Build();
+  }
+
+ private:
+  std::unique_ptr<Gpu> gpu_;
+  Table table_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Backend>> Create(const OptionValues& options) {
+  const Settings settings{.device = std::stoi(options.at("device")),
+                          .tf32 = options.at("math") == "tf32",
+                          .deterministic = options.at("deterministic") == "on",
+                          .channels_last = options.at("layout") == "nhwc"};
+  ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(settings));
+  return std::make_unique<CudnnBackend>(std::move(gpu));
+}
+
+}  // namespace zooparity::cudnn

@@ -1,0 +1,16 @@
+#include "backends/cudnn/definition.h"
+
+namespace zooparity::cudnn {
+
+BackendDefinition Definition(const decltype(BackendDefinition::create)& create) {
+  return {.summary = "cuDNN and cuBLAS on an NVIDIA GPU, fp32",
+          .options = {NumberOption("device", "the GPU's index", 0, 255),
+                      ChoiceOption("math", "tf32 lets tensor cores multiply with 10 mantissa bits",
+                                   {"fp32", "tf32"}),
+                      ChoiceOption("deterministic", "use only engines that repeat their bits",
+                                   {"off", "on"}),
+                      ChoiceOption("layout", "of images; auto is nchw", {"auto", "nchw", "nhwc"})},
+          .create = create};
+}
+
+}  // namespace zooparity::cudnn

@@ -1,0 +1,57 @@
+#include "backends/cudnn/bias.h"
+
+namespace zooparity::cudnn {
+namespace {
+
+struct Factor {
+  Memory matrix;
+  cublasOperation_t transposition = CUBLAS_OP_N;
+};
+
+// product = left * right, all row-major. cuBLAS is column-major and so sees each matrix transposed;
+// asking it for right * left gives the same bytes.
+void ThenMultiply(KernelBuilder& kernel, const Factor& left, const Factor& right,
+                  const Memory& product) {
+  const auto columns = [](const Memory& matrix) { return static_cast<int>(matrix.shape[1]); };
+  const auto rows = static_cast<int>(product.shape[0]);
+  const auto depth = static_cast<int>(left.matrix.shape[left.transposition == CUBLAS_OP_N ? 1 : 0]);
+  // cuBLAS does not say whether it used the tensor cores that it was allowed.
+  const bool tf32 = kernel.gpu().settings().tf32;
+  kernel.Name(tf32 ? "cublas:sgemm:tensor_core" : "cublas:sgemm",
+              tf32 ? v1::PRECISION_TF32 : v1::PRECISION_FP32);
+  kernel.Then([=, cublas = kernel.gpu().cublas()](const Buffers& buffers) {
+    return CALL(cublasSgemm, cublas, right.transposition, left.transposition, columns(product),
+                rows, depth, &kOne, right.matrix(buffers), columns(right.matrix),
+                left.matrix(buffers), columns(left.matrix), &kZero, product(buffers),
+                columns(product));
+  });
+}
+
+Memory Result(KernelBuilder& kernel) { return kernel.Output(0, RowMajor(kernel.output_shape(0))); }
+
+absl::Status Forward(KernelBuilder& kernel) {
+  const Memory y = Result(kernel);
+  ThenMultiply(kernel, {kernel.Input(0)}, {kernel.Input(1), CUBLAS_OP_T}, y);
+  return ThenAddBias(kernel, y);
+}
+
+absl::Status BackwardData(KernelBuilder& kernel) {
+  ThenMultiply(kernel, {kernel.Input(0)}, {kernel.Input(1)}, Result(kernel));
+  return absl::OkStatus();
+}
+
+absl::Status BackwardWeights(KernelBuilder& kernel) {
+  const Memory dy = kernel.Input(1);
+  ThenMultiply(kernel, {dy, CUBLAS_OP_T}, {kernel.Input(0)}, Result(kernel));
+  return ThenBiasGradient(kernel, dy);
+}
+
+}  // namespace
+
+void AddDense(Table& table) {
+  table.Add(DENSE, Forward);
+  table.Add(DENSE_BACKWARD_DATA, BackwardData);
+  table.Add(DENSE_BACKWARD_WEIGHTS, BackwardWeights);
+}
+
+}  // namespace zooparity::cudnn

@@ -1,0 +1,25 @@
+#ifndef ZOOPARITY_BACKENDS_CUDNN_ENGINES_H_
+#define ZOOPARITY_BACKENDS_CUDNN_ENGINES_H_
+
+#include <string>
+
+#include "backends/cudnn/gpu.h"
+#include "backends/cudnn/graph_api.h"
+
+namespace zooparity::cudnn {
+
+struct EnginePlan {
+  GraphObject plan;
+  // The engine's number, which holds within one cuDNN version, and its numerical notes.
+  std::string name;
+  v1::Precision precision;
+  int64_t workspace_bytes;
+};
+
+// The first engine in the order of cuDNN's heuristics that the side's settings allow. Never one
+// chosen by timing or by free memory, which would change the bits from run to run.
+absl::StatusOr<EnginePlan> ChooseEngine(const Gpu& gpu, const GraphObject& operation);
+
+}  // namespace zooparity::cudnn
+
+#endif  // ZOOPARITY_BACKENDS_CUDNN_ENGINES_H_

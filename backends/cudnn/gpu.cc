@@ -1,0 +1,87 @@
+#include "backends/cudnn/gpu.h"
+
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "backends/cudnn/kernels.h"
+
+namespace zooparity::cudnn {
+namespace {
+
+absl::Status CheckPresent(int device) {
+  int driver = 0;
+  // Without a driver, the other calls complain that it is too old.
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    return absl::UnavailableError("this machine has no NVIDIA driver, so no GPU can be used");
+  }
+  int count = 0;
+  if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) {
+    return absl::UnavailableError(absl::StrCat("no GPU can be used: ", cudaGetErrorString(error)));
+  }
+  if (device >= count) {
+    return absl::UnavailableError(
+        absl::StrCat("there is no GPU ", device, "; the last is ", count - 1));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(const Settings& settings) {
+  // The side's options decide the arithmetic, not whatever the server's shell had set.
+  for (const char* name : {"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION"})
+    unsetenv(name);
+  RETURN_IF_ERROR(CheckPresent(settings.device));
+  std::unique_ptr<Gpu> gpu(new Gpu(settings));
+  RETURN_IF_ERROR(gpu->CreateHandles());
+  return gpu;
+}
+
+absl::Status Gpu::CreateHandles() {
+  RETURN_IF_ERROR(CALL(cudaSetDevice, settings_.device));
+  RETURN_IF_ERROR(CALL(cudaGetDeviceProperties, &properties_, settings_.device));
+  ASSIGN_OR_RETURN(stream_, Make(cudaStreamCreate, cudaStreamDestroy));
+  ASSIGN_OR_RETURN(cudnn_, Make(cudnnCreate, cudnnDestroy));
+  ASSIGN_OR_RETURN(cublas_, Make(cublasCreate, cublasDestroy));
+  RETURN_IF_ERROR(CALL(cudnnSetStream, cudnn(), stream()));
+  RETURN_IF_ERROR(CALL(cublasSetStream, cublas(), stream()));
+  return CALL(cublasSetMathMode, cublas(),
+              settings_.tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
+}
+
+absl::StatusOr<Device::Memory> Gpu::Allocate(size_t bytes) {
+  if (bytes == 0) return Memory();
+  void* memory = nullptr;
+  RETURN_IF_ERROR(CALL(cudaMalloc, &memory, bytes));
+  return Memory(static_cast<std::byte*>(memory), cudaFree);
+}
+
+absl::StatusOr<Device::Memory> Gpu::Expose(std::span<std::byte> host) {
+  RETURN_IF_ERROR(CALL(cudaHostRegister, host.data(), host.size(), cudaHostRegisterMapped));
+  const Memory registration(host.data(), cudaHostUnregister);
+  void* address = nullptr;
+  RETURN_IF_ERROR(CALL(cudaHostGetDevicePointer, &address, host.data(), 0));
+  return Memory(registration, static_cast<std::byte*>(address));
+}
+
+absl::Status Gpu::Copy(const std::byte* from, std::byte* to, size_t bytes) {
+  if (from == to) return absl::OkStatus();
+  return CALL(cudaMemcpyAsync, to, from, bytes, cudaMemcpyDefault, stream());
+}
+
+absl::Status Gpu::Fill(std::byte* memory, size_t bytes, uint8_t value) {
+  return CALL(cudaMemsetAsync, memory, value, bytes, stream());
+}
+
+absl::Status Gpu::AddFingerprint(const std::byte* memory, size_t bytes, uint64_t* sum) {
+  return CALL(LaunchFingerprint, stream(), reinterpret_cast<const uint32_t*>(memory),
+              bytes / sizeof(uint32_t), sum);
+}
+
+absl::Status Gpu::Signal(uint64_t* address, uint64_t value) {
+  return CALL(LaunchSignal, stream(), address, value);
+}
+
+absl::Status Gpu::Finish() { return CALL(cudaStreamSynchronize, stream()); }
+
+}  // namespace zooparity::cudnn

@@ -1,0 +1,54 @@
+#ifndef ZOOPARITY_BACKENDS_CUDNN_GPU_H_
+#define ZOOPARITY_BACKENDS_CUDNN_GPU_H_
+
+#include <memory>
+
+#include "backends/backend.h"
+#include "backends/cudnn/status.h"
+
+namespace zooparity::cudnn {
+
+struct Settings {
+  int device = 0;
+  bool tf32 = false;
+  bool deterministic = false;
+  bool channels_last = false;
+};
+
+// One GPU with one stream, and the libraries' handles bound to that stream.
+class Gpu final : public Device {
+ public:
+  // Unavailable, with the reason, where there is no driver or no such GPU.
+  static absl::StatusOr<std::unique_ptr<Gpu>> Open(const Settings& settings);
+
+  const Settings& settings() const { return settings_; }
+  const cudaDeviceProp& properties() const { return properties_; }
+  cudaStream_t stream() const { return stream_.get(); }
+  cudnnHandle_t cudnn() const { return cudnn_.get(); }
+  cublasHandle_t cublas() const { return cublas_.get(); }
+
+  absl::StatusOr<Memory> Allocate(size_t bytes) override;
+  absl::StatusOr<Memory> Mirror(std::span<std::byte> host) override {
+    return Allocate(host.size());
+  }
+  absl::StatusOr<Memory> Expose(std::span<std::byte> host) override;
+  absl::Status Copy(const std::byte* from, std::byte* to, size_t bytes) override;
+  absl::Status Fill(std::byte* memory, size_t bytes, uint8_t value) override;
+  absl::Status AddFingerprint(const std::byte* memory, size_t bytes, uint64_t* sum) override;
+  absl::Status Signal(uint64_t* address, uint64_t value) override;
+  absl::Status Finish() override;
+
+ private:
+  explicit Gpu(const Settings& settings) : settings_(settings) {}
+  absl::Status CreateHandles();
+
+  const Settings settings_;
+  cudaDeviceProp properties_{};
+  Owned<cudaStream_t> stream_;
+  Owned<cudnnHandle_t> cudnn_;
+  Owned<cublasHandle_t> cublas_;
+};
+
+}  // namespace zooparity::cudnn
+
+#endif  // ZOOPARITY_BACKENDS_CUDNN_GPU_H_

@@ -1,0 +1,88 @@
+#ifndef ZOOPARITY_BACKENDS_CUDNN_KERNEL_BUILDER_H_
+#define ZOOPARITY_BACKENDS_CUDNN_KERNEL_BUILDER_H_
+
+#include <array>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/cudnn/gpu.h"
+#include "backends/worker/kernel_table.h"
+
+namespace zooparity::cudnn {
+
+using Buffers = Kernel::Buffers;
+
+// cuDNN's alpha and beta, which it takes by address.
+inline constexpr float kOne = 1;
+inline constexpr float kZero = 0;
+
+// A strided tensor of up to four axes, whose address is known only when the kernel runs.
+struct Memory {
+  float* operator()(const Buffers& buffers) const { return address(buffers); }
+
+  // Both are filled up to four axes.
+  std::vector<int64_t> Lengths() const;
+  std::vector<int64_t> Strides() const;
+  // A view of `count` channels.
+  Memory Channels(int64_t first, int64_t count) const;
+  // For cuDNN's legacy calls.
+  absl::StatusOr<Owned<cudnnTensorDescriptor_t>> Describe() const;
+
+  Shape shape;
+  Layout layout;
+  std::function<float*(const Buffers&)> address;
+};
+
+// Puts a kernel together from library calls and the layout conversions round them.
+class KernelBuilder {
+ public:
+  using Stage = std::function<absl::Status(const Buffers&)>;
+
+  KernelBuilder(const Problem& problem, Gpu& gpu);
+
+  const Problem& problem() const { return problem_; }
+  const Shape& input_shape(int index) const { return problem_.inputs[index].shape; }
+  const Shape& output_shape(int index) const { return problem_.output_shapes[index]; }
+  Gpu& gpu() const { return gpu_; }
+
+  // The side's layout for images and filters.
+  Layout Preferred(const Shape& shape) const;
+
+  // As it was recorded.
+  Memory Input(int index) const;
+  // Converted into scratch, unless it has the wanted layout already.
+  Memory Input(int index, const Layout& wanted);
+  Memory Output(int index, const Layout& layout);
+  Memory Scratch(const Shape& shape, const Layout& layout);
+  Memory Workspace(int64_t bytes);
+  Memory Saved(int64_t elements);
+
+  void Then(Stage stage) { stages_.push_back(std::move(stage)); }
+  void ThenCopy(const Memory& from, const Memory& to);
+  void Name(const std::string& implementation, v1::Precision precision = v1::PRECISION_FP32);
+
+  Kernel Build() &&;
+
+ private:
+  const Problem& problem_;
+  Gpu& gpu_;
+  Kernel kernel_;
+  std::vector<Stage> stages_;
+};
+
+using Table = KernelTable<absl::Status(KernelBuilder&)>;
+
+void AddActivations(Table& table);
+void AddBatchNorm(Table& table);
+void AddConvolutions(Table& table);
+void AddDense(Table& table);
+void AddLosses(Table& table);
+void AddMovements(Table& table);
+void AddPooling(Table& table);
+void AddSums(Table& table);
+
+}  // namespace zooparity::cudnn
+
+#endif  // ZOOPARITY_BACKENDS_CUDNN_KERNEL_BUILDER_H_

@@ -1,0 +1,71 @@
+#include <malloc.h>
+
+#include <chrono>
+#include <optional>
+
+#include "backends/judge/judge.h"
+#include "proto/serve_requests.h"
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+constexpr Mapping::Access kReadOnly = Mapping::Access::kReadOnly;
+
+// Each task allocates and frees a few large arrays. By default each of them would be mapped anew,
+// and the page faults would cost more than the arithmetic.
+void KeepFreedMemory() {
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
+}
+
+absl::StatusOr<Judge> Open(const wire::JudgeRequest::Open& open,
+                           const std::vector<Descriptor>& fds) {
+  ASSIGN_OR_RETURN(Recording inputs, Recording::Map(open.inputs(), fds.at(0).get(), kReadOnly));
+  std::vector<Recording> sides;
+  for (int side = 0; side < open.sides_size(); ++side) {
+    ASSIGN_OR_RETURN(Recording recording,
+                     Recording::Map(open.sides(side), fds.at(side + 1).get(), kReadOnly));
+    sides.push_back(std::move(recording));
+  }
+  return Judge(std::move(inputs), std::move(sides), open.mxnet_error());
+}
+
+TaskProgress ProgressTo(Channel& server) {
+  using Clock = std::chrono::steady_clock;
+  return [&server, due = Clock::now()](int64_t done, int64_t total) mutable {
+    if (Clock::now() < due) return;
+    due = Clock::now() + std::chrono::milliseconds(100);
+    wire::Reply reply;
+    reply.mutable_progress()->set_done(done);
+    reply.mutable_progress()->set_total(total);
+    server.Send(reply).IgnoreError();
+  };
+}
+
+int JudgeMain() {
+  KeepFreedMemory();
+  std::optional<Judge> judge;
+  return ServeRequests<wire::JudgeRequest>([&](const wire::JudgeRequest& request,
+                                               const std::vector<Descriptor>& fds,
+                                               Channel& server) -> absl::StatusOr<wire::Reply> {
+    wire::Reply reply;
+    if (request.has_open()) {
+      ASSIGN_OR_RETURN(judge, Open(request.open(), fds));
+    } else if (request.has_judge()) {
+      const auto& sides = request.judge().sides();
+      *reply.mutable_judgement() = judge.value().JudgeStep(
+          request.judge().step(), {sides.begin(), sides.end()}, ProgressTo(server));
+    } else {
+      judge.reset();
+      malloc_trim(0);
+    }
+    return reply;
+  });
+}
+
+}  // namespace
+}  // namespace zooparity
+
+int main() { return zooparity::JudgeMain(); }

@@ -1,0 +1,43 @@
+#include "backends/judge/task_pool.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+
+namespace zooparity {
+
+void RunTasks(std::vector<Task> tasks, const TaskProgress& progress) {
+  const int64_t total = std::ssize(tasks);
+  std::ranges::sort(tasks, std::greater(), &Task::bytes);
+  std::mutex mutex;
+  std::condition_variable freed;
+  int64_t in_flight = 0, done = 0;
+
+  // The largest task that fits, so that small ones fill the cores beside the large.
+  const auto next = [&] {
+    if (in_flight == 0) return tasks.begin();
+    return std::ranges::lower_bound(tasks, kJudgeMemoryBudget - in_flight, std::greater(),
+                                    &Task::bytes);
+  };
+
+#pragma omp parallel
+  {
+    std::unique_lock lock(mutex);
+    while (true) {
+      freed.wait(lock, [&] { return tasks.empty() || next() != tasks.end(); });
+      if (tasks.empty()) break;
+      const auto chosen = next();
+      const Task task = std::move(*chosen);
+      tasks.erase(chosen);
+      in_flight += task.bytes;
+      lock.unlock();
+      task.run();
+      lock.lock();
+      in_flight -= task.bytes;
+      progress(++done, total);
+      freed.notify_all();
+    }
+  }
+}
+
+}  // namespace zooparity

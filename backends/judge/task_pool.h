@@ -1,0 +1,28 @@
+#ifndef ZOOPARITY_BACKENDS_JUDGE_TASK_POOL_H_
+#define ZOOPARITY_BACKENDS_JUDGE_TASK_POOL_H_
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+namespace zooparity {
+
+struct Task {
+  // About the most memory that it takes.
+  int64_t bytes;
+  std::function<void()> run;
+};
+
+// What the tasks in flight may take together. A larger task runs alone.
+inline constexpr int64_t kJudgeMemoryBudget = int64_t{1} << 30;
+
+// Called with the tasks done and their total, by one thread at a time.
+using TaskProgress = std::function<void(int64_t, int64_t)>;
+
+// Runs each task on one thread, and as many at a time as the cores and the budget allow. So no
+// result depends on the number of cores.
+void RunTasks(std::vector<Task> tasks, const TaskProgress& progress);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_BACKENDS_JUDGE_TASK_POOL_H_

@@ -1,0 +1,14 @@
+# scripts/setup puts the current release into .deps where it can; otherwise the system's serves.
+# Not through its CMake package: Debian's asks for OpenCL, which a CPU backend has no use for.
+set(ONEDNN_ROOT ${PROJECT_SOURCE_DIR}/.deps/onednn CACHE PATH "Where to look for oneDNN first")
+find_path(onednn_include oneapi/dnnl/dnnl.hpp HINTS ${ONEDNN_ROOT}/include REQUIRED NO_CACHE)
+find_library(onednn_library dnnl HINTS ${ONEDNN_ROOT}/lib REQUIRED NO_CACHE)
+message(STATUS "oneDNN: ${onednn_library}")
+
+zooparity_worker(onednn
+  SOURCES activation.cc batch_norm.cc convolution.cc dense.cc kernel_builder.cc layouts.cc loss.cc
+          main.cc movement.cc onednn_backend.cc pooling.cc sum.cc
+  DEPS zooparity_worker ${onednn_library})
+target_include_directories(zooparity-worker-onednn SYSTEM PRIVATE ${onednn_include})
+# conda-forge's build wants a newer libstdc++ than the linker sees; the rpath finds it at run time.
+target_link_options(zooparity-worker-onednn PRIVATE LINKER:--allow-shlib-undefined)

@@ -1,0 +1,140 @@
+#ifndef ZOOPARITY_BACKENDS_ONEDNN_API_H_
+#define ZOOPARITY_BACKENDS_ONEDNN_API_H_
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include <vector>
+
+// oneDNN's API as version 3 has it. All that differs in version 2 is in this file.
+
+namespace zooparity::onednn {
+
+using Desc = dnnl::memory::desc;
+using Dims = dnnl::memory::dims;
+using Tag = dnnl::memory::format_tag;
+
+inline const dnnl::engine& Cpu() {
+  static const auto* const engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *engine;
+}
+
+// Of every primitive. The scratchpad is ours, so that it is accounted for and never shared; strict
+// arithmetic overrides an inherited ONEDNN_DEFAULT_FPMATH_MODE.
+inline dnnl::primitive_attr StrictAttributes() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  return attributes;
+}
+
+struct Blocking {
+  Dims strides;
+  Dims block_axes;
+  Dims block_sizes;
+};
+
+#if DNNL_VERSION_MAJOR >= 3
+
+using PoolingForward = dnnl::pooling_forward;
+using PoolingBackward = dnnl::pooling_backward;
+using SoftmaxForward = dnnl::softmax_forward;
+using SoftmaxBackward = dnnl::softmax_backward;
+
+inline Blocking BlockingOf(const Desc& desc) {
+  return {desc.get_strides(), desc.get_inner_idxs(), desc.get_inner_blks()};
+}
+
+template <typename Primitive, typename... Args>
+typename Primitive::primitive_desc Describe(const Args&... args) {
+  return typename Primitive::primitive_desc(Cpu(), args..., StrictAttributes());
+}
+
+template <typename Primitive, typename Hint, typename... Args>
+typename Primitive::primitive_desc DescribeBackward(const Hint& forward, const Args&... args) {
+  return Describe<Primitive>(args..., forward);
+}
+
+// For sum and concat.
+template <typename Primitive, typename... Args>
+typename Primitive::primitive_desc DescribeJoin(const Args&... args) {
+  return Describe<Primitive>(args...);
+}
+
+// In these four, every image has the layout `data`.
+inline auto DescribeEltwise(dnnl::algorithm algorithm, const Desc& data) {
+  return Describe<dnnl::eltwise_forward>(dnnl::prop_kind::forward_training, algorithm, data, data,
+                                         0.0F, 0.0F);
+}
+
+inline auto DescribeEltwiseBackward(dnnl::algorithm algorithm, const Desc& data) {
+  return DescribeBackward<dnnl::eltwise_backward>(DescribeEltwise(algorithm, data), algorithm, data,
+                                                  data, data, 0.0F, 0.0F);
+}
+
+inline auto DescribeBatchNorm(dnnl::prop_kind kind, const Desc& data, float epsilon,
+                              dnnl::normalization_flags flags) {
+  return Describe<dnnl::batch_normalization_forward>(kind, data, data, epsilon, flags);
+}
+
+inline auto DescribeBatchNormBackward(const Desc& data, float epsilon,
+                                      dnnl::normalization_flags flags) {
+  return DescribeBackward<dnnl::batch_normalization_backward>(
+      DescribeBatchNorm(dnnl::prop_kind::forward_training, data, epsilon, flags),
+      dnnl::prop_kind::backward, data, data, data, epsilon, flags);
+}
+
+#else
+
+using PoolingForward = dnnl::pooling_v2_forward;
+using PoolingBackward = dnnl::pooling_v2_backward;
+using SoftmaxForward = dnnl::softmax_v2_forward;
+using SoftmaxBackward = dnnl::softmax_v2_backward;
+
+inline Blocking BlockingOf(const Desc& desc) {
+  const dnnl_blocking_desc_t& blocking = desc.data.format_desc.blocking;
+  return {{blocking.strides, blocking.strides + desc.data.ndims},
+          {blocking.inner_idxs, blocking.inner_idxs + blocking.inner_nblks},
+          {blocking.inner_blks, blocking.inner_blks + blocking.inner_nblks}};
+}
+
+template <typename Primitive, typename... Args>
+typename Primitive::primitive_desc Describe(const Args&... args) {
+  return {typename Primitive::desc(args...), StrictAttributes(), Cpu()};
+}
+
+template <typename Primitive, typename Hint, typename... Args>
+typename Primitive::primitive_desc DescribeBackward(const Hint& forward, const Args&... args) {
+  return {typename Primitive::desc(args...), StrictAttributes(), Cpu(), forward};
+}
+
+template <typename Primitive, typename... Args>
+typename Primitive::primitive_desc DescribeJoin(const Args&... args) {
+  return {args..., Cpu(), StrictAttributes()};
+}
+
+inline auto DescribeEltwise(dnnl::algorithm algorithm, const Desc& data) {
+  return Describe<dnnl::eltwise_forward>(dnnl::prop_kind::forward_training, algorithm, data);
+}
+
+inline auto DescribeEltwiseBackward(dnnl::algorithm algorithm, const Desc& data) {
+  return DescribeBackward<dnnl::eltwise_backward>(DescribeEltwise(algorithm, data), algorithm, data,
+                                                  data);
+}
+
+inline auto DescribeBatchNorm(dnnl::prop_kind kind, const Desc& data, float epsilon,
+                              dnnl::normalization_flags flags) {
+  return Describe<dnnl::batch_normalization_forward>(kind, data, epsilon, flags);
+}
+
+inline auto DescribeBatchNormBackward(const Desc& data, float epsilon,
+                                      dnnl::normalization_flags flags) {
+  return DescribeBackward<dnnl::batch_normalization_backward>(
+      DescribeBatchNorm(dnnl::prop_kind::forward_training, data, epsilon, flags),
+      dnnl::prop_kind::backward, data, data, epsilon, flags);
+}
+
+#endif
+
+}  // namespace zooparity::onednn
+
+#endif  // ZOOPARITY_BACKENDS_ONEDNN_API_H_

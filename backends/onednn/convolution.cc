@@ -1,0 +1,64 @@
+#include "backends/onednn/weighted_layer.h"
+
+namespace zooparity::onednn {
+namespace {
+
+constexpr dnnl::algorithm kDirect = dnnl::algorithm::convolution_direct;
+
+// Each pass chooses its own layout for the weights.
+struct Convolution {
+  Convolution(const KernelBuilder& kernel, const Shape& x_shape, const Shape& weight_shape,
+              const Shape& y_shape, bool has_bias)
+      : x(F32(x_shape, kernel.image_tag())),
+        weight(F32(weight_shape, Tag::any)),
+        bias(BiasDesc(has_bias, weight_shape)),
+        y(F32(y_shape, kernel.image_tag())),
+        window(kernel.problem().operation) {}
+
+  auto Forward() const {
+    return Describe<dnnl::convolution_forward>(dnnl::prop_kind::forward_training, kDirect, x,
+                                               weight, bias, y, window.strides, window.padding,
+                                               window.padding);
+  }
+
+  auto BackwardData() const {
+    return DescribeBackward<dnnl::convolution_backward_data>(
+        Forward(), kDirect, x, weight, y, window.strides, window.padding, window.padding);
+  }
+
+  auto BackwardWeights() const {
+    return DescribeBackward<dnnl::convolution_backward_weights>(
+        Forward(), kDirect, x, weight, bias, y, window.strides, window.padding, window.padding);
+  }
+
+  Desc x, weight, bias, y;
+  WindowDims window;
+};
+
+void Forward(KernelBuilder& kernel) {
+  const Convolution convolution(kernel, kernel.input_shape(0), kernel.input_shape(1),
+                                kernel.output_shape(0), kernel.problem().inputs.size() > 2);
+  RunForward(kernel, convolution.Forward());
+}
+
+void BackwardData(KernelBuilder& kernel) {
+  const Convolution convolution(kernel, kernel.output_shape(0), kernel.input_shape(1),
+                                kernel.input_shape(0), /*has_bias=*/false);
+  RunBackwardData(kernel, convolution.BackwardData());
+}
+
+void BackwardWeights(KernelBuilder& kernel) {
+  const Convolution convolution(kernel, kernel.input_shape(0), kernel.output_shape(0),
+                                kernel.input_shape(1), kernel.problem().output_shapes.size() > 1);
+  RunBackwardWeights(kernel, convolution.BackwardWeights());
+}
+
+}  // namespace
+
+void AddConvolutions(Table& table) {
+  table.Add(CONVOLUTION, Forward);
+  table.Add(CONVOLUTION_BACKWARD_DATA, BackwardData);
+  table.Add(CONVOLUTION_BACKWARD_WEIGHTS, BackwardWeights);
+}
+
+}  // namespace zooparity::onednn

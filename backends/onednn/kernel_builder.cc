@@ -1,0 +1,115 @@
+#include "backends/onednn/kernel_builder.h"
+
+#include <unordered_map>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace zooparity::onednn {
+namespace {
+
+constexpr int64_t kScratchAlignment = 256;
+
+dnnl::reorder::primitive_desc DescribeReorder(const Desc& from, const Desc& to) {
+  return {Cpu(), from, Cpu(), to, StrictAttributes()};
+}
+
+}  // namespace
+
+KernelBuilder::KernelBuilder(const Problem& problem, Tag image_tag)
+    : problem_(problem), image_tag_(image_tag) {
+  kernel_.output_layouts.resize(problem.output_shapes.size());
+}
+
+KernelBuilder::Memory KernelBuilder::Input(int index) const {
+  // dnnl::memory has no read-only form.
+  return {DescOf(input_shape(index), problem_.inputs[index].layout),
+          [index](const Kernel::Buffers& buffers) {
+            return const_cast<std::byte*>(buffers.inputs[index]);
+          }};
+}
+
+KernelBuilder::Memory KernelBuilder::Input(int index, const Desc& wanted) {
+  const Memory recorded = Input(index);
+  if (recorded.desc == wanted) return recorded.ViewedAs(wanted);
+  Memory copy = Scratch(wanted);
+  Append(DescribeReorder(recorded.desc, wanted), {{DNNL_ARG_FROM, recorded}, {DNNL_ARG_TO, copy}});
+  return copy;
+}
+
+KernelBuilder::Memory KernelBuilder::Output(int index, const Desc& desc) {
+  kernel_.output_layouts[index] = LayoutOf(desc);
+  return {desc, [index](const Kernel::Buffers& buffers) { return buffers.outputs[index]; }};
+}
+
+KernelBuilder::Memory KernelBuilder::Scratch(const Desc& desc) {
+  const int64_t offset =
+      (kernel_.scratch_bytes + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
+  kernel_.scratch_bytes = offset + static_cast<int64_t>(desc.get_size());
+  return {desc, [offset](const Kernel::Buffers& buffers) { return buffers.scratch + offset; }};
+}
+
+KernelBuilder::Memory KernelBuilder::Saved(const Desc& desc) {
+  if (!problem_.operation.has_forward())
+    kernel_.saved_bytes = static_cast<int64_t>(desc.get_size());
+  return {desc, [](const Kernel::Buffers& buffers) { return buffers.saved; }};
+}
+
+void KernelBuilder::Run(const dnnl::primitive_desc_base& primitive,
+                        std::map<int, Memory> arguments) {
+  kernel_.implementation = primitive.impl_info_str();
+  Append(primitive, std::move(arguments));
+}
+
+void KernelBuilder::RunReorder(const Memory& from, const Memory& to) {
+  Run(DescribeReorder(from.desc, to.desc), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+}
+
+void KernelBuilder::RunOnHost(std::function<void(const Kernel::Buffers&)> code) {
+  stages_.push_back(std::move(code));
+}
+
+void KernelBuilder::Append(const dnnl::primitive_desc_base& primitive,
+                           std::map<int, Memory> arguments) {
+  if (const Desc scratchpad = primitive.scratchpad_desc(); scratchpad.get_size() > 0) {
+    arguments[DNNL_ARG_SCRATCHPAD] = Scratch(scratchpad);
+  }
+  stages_.emplace_back([code = dnnl::primitive(primitive.get()), stream = dnnl::stream(Cpu()),
+                        arguments = std::move(arguments)](const Kernel::Buffers& buffers) mutable {
+    std::unordered_map<int, dnnl::memory> bound;
+    for (const auto& [name, memory] : arguments) {
+      bound.emplace(name, dnnl::memory(memory.desc, Cpu(), memory.address(buffers)));
+    }
+    code.execute(stream, bound);
+    stream.wait();
+  });
+}
+
+Kernel KernelBuilder::Build() && {
+  kernel_.run = [stages = std::move(stages_)](const Kernel::Buffers& buffers) {
+    try {
+      for (const auto& stage : stages) stage(buffers);
+    } catch (const dnnl::error& error) {
+      return ToStatus(error);
+    }
+    return absl::OkStatus();
+  };
+  return std::move(kernel_);
+}
+
+WindowDims::WindowDims(const Operation& operation) {
+  const auto [rows, columns] = Slides::Of(operation);
+  size = {rows.size, columns.size};
+  strides = {rows.stride, columns.stride};
+  padding = {rows.padding, columns.padding};
+}
+
+absl::Status ToStatus(const dnnl::error& error) {
+  const std::string message =
+      absl::StrCat("oneDNN: ", error.what(), " (status ", error.status, ")");
+  if (error.status == dnnl_out_of_memory) return absl::ResourceExhaustedError(message);
+  if (error.status == dnnl_unimplemented) return absl::UnimplementedError(message);
+  return absl::InternalError(message);
+}
+
+}  // namespace zooparity::onednn

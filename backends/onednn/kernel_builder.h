@@ -1,0 +1,83 @@
+#ifndef ZOOPARITY_BACKENDS_ONEDNN_KERNEL_BUILDER_H_
+#define ZOOPARITY_BACKENDS_ONEDNN_KERNEL_BUILDER_H_
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/onednn/layouts.h"
+#include "backends/worker/kernel_table.h"
+
+namespace zooparity::onednn {
+
+// Puts a kernel together from a primitive and the reorders round it. Throws dnnl::error.
+class KernelBuilder {
+ public:
+  // A buffer whose address is known only when the kernel runs.
+  struct Memory {
+    Desc desc;
+    std::function<void*(const Kernel::Buffers&)> address;
+
+    Memory ViewedAs(const Desc& other) const { return {other, address}; }
+  };
+
+  // `image_tag` is the layout asked of convolutions; Tag::any leaves it to the library.
+  KernelBuilder(const Problem& problem, Tag image_tag);
+
+  const Problem& problem() const { return problem_; }
+  const Shape& input_shape(int index) const { return problem_.inputs[index].shape; }
+  const Shape& output_shape(int index) const { return problem_.output_shapes[index]; }
+  Tag image_tag() const { return image_tag_; }
+
+  // As it was recorded.
+  Memory Input(int index) const;
+  // Reordered into scratch, unless it has the wanted layout already.
+  Memory Input(int index, const Desc& wanted);
+  Memory Output(int index, const Desc& desc);
+  Memory Scratch(const Desc& desc);
+  Memory Saved(const Desc& desc);
+
+  // The primitive that gives the kernel its name.
+  void Run(const dnnl::primitive_desc_base& primitive, std::map<int, Memory> arguments);
+  // For a kernel that does nothing else.
+  void RunReorder(const Memory& from, const Memory& to);
+  void RunOnHost(std::function<void(const Kernel::Buffers&)> code);
+
+  Kernel Build() &&;
+
+ private:
+  void Append(const dnnl::primitive_desc_base& primitive, std::map<int, Memory> arguments);
+
+  const Problem& problem_;
+  const Tag image_tag_;
+  Kernel kernel_;
+  std::vector<std::function<void(const Kernel::Buffers&)>> stages_;
+};
+
+// The geometry of a window, as primitives take it.
+struct WindowDims {
+  explicit WindowDims(const Operation& operation);
+
+  Dims size;
+  Dims strides;
+  Dims padding;
+};
+
+absl::Status ToStatus(const dnnl::error& error);
+
+using Table = KernelTable<void(KernelBuilder&)>;
+
+void AddActivations(Table& table);
+void AddBatchNorm(Table& table);
+void AddConvolutions(Table& table);
+void AddDense(Table& table);
+void AddLosses(Table& table);
+void AddMovements(Table& table);
+void AddPooling(Table& table);
+void AddSums(Table& table);
+
+}  // namespace zooparity::onednn
+
+#endif  // ZOOPARITY_BACKENDS_ONEDNN_KERNEL_BUILDER_H_

@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "backends/onednn/kernel_builder.h"
+
+// oneDNN has the log-softmax and its gradient; picking out the labels is left to its callers.
+
+namespace zooparity::onednn {
+namespace {
+
+constexpr int kClassAxis = 1;
+
+auto DescribeLogSoftmax(const Desc& matrix) {
+  return Describe<SoftmaxForward>(dnnl::prop_kind::forward_training, dnnl::algorithm::softmax_log,
+                                  matrix, matrix, kClassAxis);
+}
+
+const int32_t* Labels(const Kernel::Buffers& buffers) {
+  return reinterpret_cast<const int32_t*>(buffers.inputs[1]);
+}
+
+void CrossEntropy(KernelBuilder& kernel) {
+  const Nchw shape(kernel.input_shape(0));
+  const Desc matrix = F32(kernel.input_shape(0), Tag::nc);
+  const KernelBuilder::Memory log_probabilities = kernel.Output(0, matrix);
+  const KernelBuilder::Memory loss = kernel.Output(1, F32({1}, Tag::x));
+  kernel.Run(DescribeLogSoftmax(matrix),
+             {{DNNL_ARG_SRC, kernel.Input(0, matrix)}, {DNNL_ARG_DST, log_probabilities}});
+  kernel.RunOnHost([=](const Kernel::Buffers& buffers) {
+    const auto* values = static_cast<const float*>(log_probabilities.address(buffers));
+    float sum = 0;
+    for (int64_t n = 0; n < shape.n; ++n) sum -= values[shape.Index(n, Labels(buffers)[n])];
+    *static_cast<float*>(loss.address(buffers)) = sum / static_cast<float>(shape.n);
+  });
+}
+
+void CrossEntropyBackward(KernelBuilder& kernel) {
+  const Nchw shape(kernel.input_shape(0));
+  const Desc matrix = F32(kernel.input_shape(0), Tag::nc);
+  const KernelBuilder::Memory gradient = kernel.Scratch(matrix);
+  kernel.RunOnHost([=](const Kernel::Buffers& buffers) {
+    auto* values = static_cast<float*>(gradient.address(buffers));
+    std::fill_n(values, shape.n * shape.c, 0.0F);
+    for (int64_t n = 0; n < shape.n; ++n) {
+      values[shape.Index(n, Labels(buffers)[n])] = -1 / static_cast<float>(shape.n);
+    }
+  });
+  kernel.Run(
+      DescribeBackward<SoftmaxBackward>(DescribeLogSoftmax(matrix), dnnl::algorithm::softmax_log,
+                                        matrix, matrix, matrix, kClassAxis),
+      {{DNNL_ARG_DST, kernel.Input(0, matrix)},
+       {DNNL_ARG_DIFF_DST, gradient},
+       {DNNL_ARG_DIFF_SRC, kernel.Output(0, matrix)}});
+}
+
+}  // namespace
+
+void AddLosses(Table& table) {
+  table.Add(CROSS_ENTROPY, CrossEntropy);
+  table.Add(CROSS_ENTROPY_BACKWARD, CrossEntropyBackward);
+}
+
+}  // namespace zooparity::onednn

@@ -1,0 +1,3 @@
+#include "backends/onednn/onednn_backend.h"
+
+int main() { return zooparity::WorkerMain(zooparity::onednn::Definition()); }

@@ -1,0 +1,126 @@
+#include "backends/onednn/onednn_backend.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "backends/onednn/kernel_builder.h"
+#include "backends/worker/host_device.h"
+#include "proto/status_macros.h"
+
+namespace zooparity::onednn {
+namespace {
+
+struct Isa {
+  const char* name;
+  dnnl::cpu_isa value;
+};
+
+// Each includes those before it.
+constexpr std::array<Isa, 7> kIsas = {{
+    {"sse41", dnnl::cpu_isa::sse41},
+    {"avx", dnnl::cpu_isa::avx},
+    {"avx2", dnnl::cpu_isa::avx2},
+    {"avx512_core", dnnl::cpu_isa::avx512_core},
+    {"avx512_core_vnni", dnnl::cpu_isa::avx512_core_vnni},
+    {"avx512_core_bf16", dnnl::cpu_isa::avx512_core_bf16},
+    {"avx512_core_amx", dnnl::cpu_isa::avx512_core_amx},
+}};
+
+// An instruction set is a mask of features, so this also names those newer than the table.
+std::string EffectiveIsa() {
+  const auto effective = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
+  std::string name = "none";
+  for (const Isa& isa : kIsas) {
+    const auto features = static_cast<unsigned>(isa.value);
+    if ((effective & features) == features) name = isa.name;
+  }
+  return name;
+}
+
+absl::Status LimitIsa(const std::string& name) {
+  const auto* const isa = std::ranges::find(kIsas, name, &Isa::name);
+  if (isa == kIsas.end()) return absl::OkStatus();
+  if (dnnl::set_max_cpu_isa(isa->value) == dnnl::status::success && EffectiveIsa() == name) {
+    return absl::OkStatus();
+  }
+  return absl::UnavailableError(absl::StrCat(
+      "oneDNN cannot use ", name, " on this processor, which gives it ", EffectiveIsa()));
+}
+
+// The system's headers and library are both on the default paths, and easily mixed with another's.
+absl::Status CheckLoadedVersion() {
+  const dnnl::version_t& loaded = *dnnl::version();
+  if (loaded.major == DNNL_VERSION_MAJOR && loaded.minor >= DNNL_VERSION_MINOR)
+    return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat("the worker was built for oneDNN ", DNNL_VERSION_MAJOR,
+                                             ".", DNNL_VERSION_MINOR, " but loaded ", loaded.major,
+                                             ".", loaded.minor));
+}
+
+class OneDnnBackend final : public Backend {
+ public:
+  OneDnnBackend(int threads, std::string layout) : threads_(threads), layout_(std::move(layout)) {
+    for (const auto add : {AddActivations, AddBatchNorm, AddConvolutions, AddDense, AddLosses,
+                           AddMovements, AddPooling, AddSums}) {
+      add(table_);
+    }
+  }
+
+  Facts Environment() const override {
+    const dnnl::version_t& version = *dnnl::version();
+    return {
+        {"library", absl::StrCat("oneDNN ", version.major, ".", version.minor, ".", version.patch)},
+        {"device", ProcessorName()},
+        {"isa", EffectiveIsa()},
+        {"threads", absl::StrCat(threads_)},
+        {"layout", layout_}};
+  }
+
+  Device& device() override { return device_; }
+
+  absl::StatusOr<Kernel> Prepare(const Problem& problem) override {
+    ASSIGN_OR_RETURN(const auto prepare, table_.Find(problem.operation.opcode()));
+    try {
+      KernelBuilder builder(problem, ImageTag());
+      prepare(builder);
+      return std::move(builder).Build();
+    } catch (const dnnl::error& error) {
+      return ToStatus(error);
+    }
+  }
+
+ private:
+  Tag ImageTag() const {
+    if (layout_ == "auto") return Tag::any;
+    return layout_ == "nchw" ? Tag::nchw : Tag::nhwc;
+  }
+
+  const int threads_;
+  const std::string layout_;
+  HostDevice device_;
+  Table table_;
+};
+
+absl::StatusOr<std::unique_ptr<Backend>> Create(const OptionValues& options) {
+  RETURN_IF_ERROR(CheckLoadedVersion());
+  RETURN_IF_ERROR(LimitIsa(options.at("isa")));
+  ASSIGN_OR_RETURN(const int threads, UseThreads(options));
+  return std::make_unique<OneDnnBackend>(threads, options.at("layout"));
+}
+
+}  // namespace
+
+BackendDefinition Definition() {
+  std::vector<std::string> isas = {"auto"};
+  for (const Isa& isa : kIsas) isas.emplace_back(isa.name);
+  return {
+      .summary = "oneDNN on the CPU, fp32",
+      .options = {ChoiceOption("isa", "the newest instruction set to use", isas), ThreadsOption(),
+                  ChoiceOption("layout", "of images; auto lets each convolution choose",
+                               {"auto", "nchw", "nhwc"})},
+      .create = Create};
+}
+
+}  // namespace zooparity::onednn

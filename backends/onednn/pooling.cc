@@ -1,0 +1,61 @@
+#include "backends/onednn/kernel_builder.h"
+
+namespace zooparity::onednn {
+namespace {
+
+// Both passes describe the forward one alike, so they agree on its opaque workspace.
+struct Pooling {
+  Pooling(const KernelBuilder& kernel, const Shape& y_shape)
+      : is_max(kernel.problem().operation.opcode() == MAX_POOL ||
+               kernel.problem().operation.opcode() == MAX_POOL_BACKWARD),
+        algorithm(is_max ? dnnl::algorithm::pooling_max
+                         : dnnl::algorithm::pooling_avg_include_padding),
+        window(kernel.problem().operation),
+        x(kernel.Input(0)),
+        forward(Describe<PoolingForward>(dnnl::prop_kind::forward_training, algorithm, x.desc,
+                                         F32(y_shape, Tag::any), window.strides, window.size,
+                                         no_gaps, window.padding, window.padding)) {}
+
+  // oneDNN's dilation counts the gaps between taps.
+  const Dims no_gaps = {0, 0};
+  bool is_max;
+  dnnl::algorithm algorithm;
+  WindowDims window;
+  KernelBuilder::Memory x;
+  PoolingForward::primitive_desc forward;
+};
+
+void Forward(KernelBuilder& kernel) {
+  const Pooling pooling(kernel, kernel.output_shape(0));
+  std::map<int, KernelBuilder::Memory> arguments = {
+      {DNNL_ARG_SRC, pooling.x}, {DNNL_ARG_DST, kernel.Output(0, pooling.forward.dst_desc())}};
+  if (pooling.is_max)
+    arguments[DNNL_ARG_WORKSPACE] = kernel.Saved(pooling.forward.workspace_desc());
+  kernel.Run(pooling.forward, arguments);
+}
+
+void Backward(KernelBuilder& kernel) {
+  const Pooling pooling(kernel, kernel.input_shape(1));
+  const WindowDims& window = pooling.window;
+  const Desc y = pooling.forward.dst_desc();
+  std::map<int, KernelBuilder::Memory> arguments = {
+      {DNNL_ARG_DIFF_DST, kernel.Input(2, y)},
+      {DNNL_ARG_DIFF_SRC, kernel.Output(0, pooling.x.desc)}};
+  if (pooling.is_max)
+    arguments[DNNL_ARG_WORKSPACE] = kernel.Saved(pooling.forward.workspace_desc());
+  kernel.Run(DescribeBackward<PoolingBackward>(pooling.forward, pooling.algorithm, pooling.x.desc,
+                                               y, window.strides, window.size, pooling.no_gaps,
+                                               window.padding, window.padding),
+             arguments);
+}
+
+}  // namespace
+
+void AddPooling(Table& table) {
+  table.Add(MAX_POOL, Forward);
+  table.Add(MAX_POOL_BACKWARD, Backward);
+  table.Add(AVERAGE_POOL, Forward);
+  table.Add(AVERAGE_POOL_BACKWARD, Backward);
+}
+
+}  // namespace zooparity::onednn

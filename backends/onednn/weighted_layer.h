@@ -1,0 +1,48 @@
+#ifndef ZOOPARITY_BACKENDS_ONEDNN_WEIGHTED_LAYER_H_
+#define ZOOPARITY_BACKENDS_ONEDNN_WEIGHTED_LAYER_H_
+
+#include <map>
+
+#include "backends/onednn/kernel_builder.h"
+
+// Convolution and inner product take the same arguments in each of their three passes.
+
+namespace zooparity::onednn {
+
+// The descriptor of a bias, or the empty one that means there is none.
+inline Desc BiasDesc(bool present, const Shape& weight) {
+  return present ? F32({weight[0]}, Tag::x) : Desc();
+}
+
+template <typename Primitive>
+void RunForward(KernelBuilder& kernel, const Primitive& primitive) {
+  std::map<int, KernelBuilder::Memory> arguments = {
+      {DNNL_ARG_SRC, kernel.Input(0, primitive.src_desc())},
+      {DNNL_ARG_WEIGHTS, kernel.Input(1, primitive.weights_desc())},
+      {DNNL_ARG_DST, kernel.Output(0, primitive.dst_desc())}};
+  if (kernel.problem().inputs.size() > 2) arguments[DNNL_ARG_BIAS] = kernel.Input(2);
+  kernel.Run(primitive, arguments);
+}
+
+template <typename Primitive>
+void RunBackwardData(KernelBuilder& kernel, const Primitive& primitive) {
+  kernel.Run(primitive, {{DNNL_ARG_DIFF_DST, kernel.Input(0, primitive.diff_dst_desc())},
+                         {DNNL_ARG_WEIGHTS, kernel.Input(1, primitive.weights_desc())},
+                         {DNNL_ARG_DIFF_SRC, kernel.Output(0, primitive.diff_src_desc())}});
+}
+
+template <typename Primitive>
+void RunBackwardWeights(KernelBuilder& kernel, const Primitive& primitive) {
+  std::map<int, KernelBuilder::Memory> arguments = {
+      {DNNL_ARG_SRC, kernel.Input(0, primitive.src_desc())},
+      {DNNL_ARG_DIFF_DST, kernel.Input(1, primitive.diff_dst_desc())},
+      {DNNL_ARG_DIFF_WEIGHTS, kernel.Output(0, primitive.diff_weights_desc())}};
+  if (kernel.problem().output_shapes.size() > 1) {
+    arguments[DNNL_ARG_DIFF_BIAS] = kernel.Output(1, primitive.diff_bias_desc());
+  }
+  kernel.Run(primitive, arguments);
+}
+
+}  // namespace zooparity::onednn
+
+#endif  // ZOOPARITY_BACKENDS_ONEDNN_WEIGHTED_LAYER_H_

@@ -1,0 +1,32 @@
+#ifndef ZOOPARITY_BACKENDS_RECORDING_FINGERPRINT_H_
+#define ZOOPARITY_BACKENDS_RECORDING_FINGERPRINT_H_
+
+#include <cstddef>
+#include <cstdint>
+
+// A buffer's fingerprint is the sum, modulo 2^64, of one term for each 32-bit word. A sum can be
+// taken in any order, so a GPU and any number of threads arrive at the same value.
+
+#ifdef __CUDACC__
+#define ZOOPARITY_HOST_DEVICE __host__ __device__
+#else
+#define ZOOPARITY_HOST_DEVICE
+#endif
+
+namespace zooparity {
+
+// One-to-one in `word`, so changing a single word always changes the fingerprint, and not linear,
+// so that exchanging words does too.
+ZOOPARITY_HOST_DEVICE inline uint64_t FingerprintTerm(uint64_t index, uint32_t word) {
+  constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
+  uint64_t term = (((index + 1) << 32) | word) * kOddMultiplier;
+  term = (term ^ (term >> 32)) * kOddMultiplier;
+  return term ^ (term >> 29);
+}
+
+// `bytes` is a multiple of 4. Uses all threads, unless called from a parallel region.
+uint64_t Fingerprint(const std::byte* memory, size_t bytes);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_BACKENDS_RECORDING_FINGERPRINT_H_

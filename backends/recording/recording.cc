@@ -1,0 +1,83 @@
+#include "backends/recording/recording.h"
+
+#include <atomic>
+#include <utility>
+
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+// What cudaMalloc gives; enough for any vector instruction too.
+constexpr int64_t kAlignment = 256;
+
+int64_t Aligned(int64_t offset) { return (offset + kAlignment - 1) / kAlignment * kAlignment; }
+
+std::atomic_ref<uint64_t> CounterIn(std::span<std::byte> page) {
+  return std::atomic_ref(*reinterpret_cast<uint64_t*>(page.data()));
+}
+
+}  // namespace
+
+absl::StatusOr<Counter> Counter::Map(int fd) {
+  ASSIGN_OR_RETURN(Mapping mapping, Mapping::Create(fd, kPageBytes, Mapping::Access::kReadWrite));
+  return Counter(std::move(mapping));
+}
+
+std::optional<int> Counter::Load() const {
+  const uint64_t word = CounterIn(page()).load();
+  return word == 0 ? std::nullopt : std::optional(static_cast<int>(word - 1));
+}
+
+void Counter::Store(std::optional<int> operation) const {
+  CounterIn(page()).store(Encode(operation));
+}
+
+Plan PlaceBuffers(const Program& program, const std::vector<Layout>& layouts) {
+  Plan plan;
+  int64_t end = Counter::kPageBytes + layouts.size() * sizeof(uint64_t);
+  for (TensorId id = 0; id < program.tensors_size(); ++id) {
+    Plan::Buffer& buffer = *plan.add_buffers();
+    buffer.set_offset(Aligned(end));
+    *buffer.mutable_layout() = layouts[id];
+    end = buffer.offset() + layouts[id].capacity() * SizeOf(program.tensors(id).type());
+  }
+  plan.set_bytes(Aligned(end));
+  return plan;
+}
+
+absl::StatusOr<Recording> Recording::Map(Manifest manifest, int fd, Mapping::Access access) {
+  if (manifest.program().format_version() != kProgramFormatVersion) {
+    return absl::FailedPreconditionError(
+        "the program's format is not that of this process: the installation mixes two releases");
+  }
+  ASSIGN_OR_RETURN(Mapping mapping, Mapping::Create(fd, manifest.plan().bytes(), access));
+  return Recording(std::move(manifest), std::move(mapping));
+}
+
+Recording::Recording(Manifest manifest, Mapping mapping)
+    : manifest_(std::move(manifest)), mapping_(std::move(mapping)) {
+  for (TensorId id = 0; id < program().tensors_size(); ++id) ids_.emplace(KeyOf(tensor(id)), id);
+}
+
+std::optional<TensorId> Recording::Find(const TensorKey& key) const {
+  const auto found = ids_.find(key);
+  return found == ids_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::span<std::byte> Recording::Buffer(TensorId id) const {
+  const Plan::Buffer& buffer = plan().buffers(id);
+  return mapping_.bytes().subspan(buffer.offset(),
+                                  buffer.layout().capacity() * SizeOf(tensor(id).type()));
+}
+
+TensorView Recording::View(TensorId id) const {
+  return {tensor(id).type(), ShapeOf(tensor(id)), plan().buffers(id).layout(), Buffer(id).data()};
+}
+
+std::span<uint64_t> Recording::fingerprints() const {
+  return {reinterpret_cast<uint64_t*>(mapping_.bytes().data() + Counter::kPageBytes),
+          static_cast<size_t>(program().tensors_size())};
+}
+
+}  // namespace zooparity

@@ -1,0 +1,69 @@
+#ifndef ZOOPARITY_BACKENDS_RECORDING_RECORDING_H_
+#define ZOOPARITY_BACKENDS_RECORDING_RECORDING_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "backends/recording/shared_memory.h"
+#include "backends/recording/tensor_view.h"
+#include "models/graph/program.h"
+
+// A recording's bytes: a page that holds the counter, a fingerprint for each tensor, the buffers.
+
+namespace zooparity {
+
+// Which operation the worker is preparing or running. It is all that the server reads of a
+// recording, and it places a crash or a hang.
+class Counter {
+ public:
+  static constexpr size_t kPageBytes = 4096;
+
+  static absl::StatusOr<Counter> Map(int fd);
+
+  // What the page's first word holds during `operation`, or outside any.
+  static uint64_t Encode(std::optional<int> operation) { return operation ? *operation + 1 : 0; }
+
+  std::optional<int> Load() const;
+  void Store(std::optional<int> operation) const;
+  std::span<std::byte> page() const { return mapping_.bytes(); }
+
+ private:
+  explicit Counter(Mapping mapping) : mapping_(std::move(mapping)) {}
+
+  Mapping mapping_;
+};
+
+// Gives each tensor of `program` a buffer that holds it in its layout.
+Plan PlaceBuffers(const Program& program, const std::vector<Layout>& layouts);
+
+// A program and its buffers. Safe to read from many threads.
+class Recording {
+ public:
+  static absl::StatusOr<Recording> Map(Manifest manifest, int fd, Mapping::Access access);
+
+  const Manifest& manifest() const { return manifest_; }
+  const Program& program() const { return manifest_.program(); }
+  const Plan& plan() const { return manifest_.plan(); }
+  const Tensor& tensor(TensorId id) const { return program().tensors(id); }
+
+  std::optional<TensorId> Find(const TensorKey& key) const;
+  std::span<std::byte> Buffer(TensorId id) const;
+  TensorView View(TensorId id) const;
+  // Of each buffer, taken right after it was written.
+  std::span<uint64_t> fingerprints() const;
+
+ private:
+  Recording(Manifest manifest, Mapping mapping);
+
+  Manifest manifest_;
+  Mapping mapping_;
+  std::map<TensorKey, TensorId> ids_;
+};
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_BACKENDS_RECORDING_RECORDING_H_

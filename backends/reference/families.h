@@ -1,0 +1,64 @@
+#ifndef ZOOPARITY_BACKENDS_REFERENCE_FAMILIES_H_
+#define ZOOPARITY_BACKENDS_REFERENCE_FAMILIES_H_
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/worker/kernel_table.h"
+
+// The reference is the specification of each operation: fp64, row-major, and nothing but loops.
+
+namespace zooparity::reference {
+
+template <typename Element>
+struct Array {
+  Element& operator[](int64_t index) const { return values[index]; }
+  Element& operator()(int64_t n, int64_t c, int64_t h = 0, int64_t w = 0) const {
+    return values[shape.Index(n, c, h, w)];
+  }
+  int64_t size() const { return std::ssize(values); }
+
+  Nchw shape;
+  std::span<Element> values;
+};
+
+using Input = Array<const double>;
+using Output = Array<double>;
+
+// The operands of one operation, in the order that program.proto gives. Outputs start as zeros.
+struct Call {
+  const Operation& operation;
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  std::span<const int32_t> labels;
+};
+
+using Table = KernelTable<void(const Call&)>;
+
+void AddActivations(Table& table);
+void AddBatchNorm(Table& table);
+void AddConvolutions(Table& table);
+void AddLosses(Table& table);
+void AddMovements(Table& table);
+void AddPooling(Table& table);
+void AddSums(Table& table);
+
+// Calls visit(row, column, tap_row, tap_column) for each tap of one window that is not padding.
+template <typename Visit>
+void ForEachTap(const Slides& window, const Nchw& input, int64_t output_row, int64_t output_column,
+                const Visit& visit) {
+  for (int64_t tap_row = 0; tap_row < window.rows.size; ++tap_row) {
+    const int64_t row = window.rows.InputAt(output_row, tap_row);
+    if (row < 0 || row >= input.h) continue;
+    for (int64_t tap_column = 0; tap_column < window.columns.size; ++tap_column) {
+      const int64_t column = window.columns.InputAt(output_column, tap_column);
+      if (column >= 0 && column < input.w) visit(row, column, tap_row, tap_column);
+    }
+  }
+}
+
+}  // namespace zooparity::reference
+
+#endif  // ZOOPARITY_BACKENDS_REFERENCE_FAMILIES_H_

@@ -1,0 +1,77 @@
+#include <algorithm>
+#include <vector>
+
+#include "backends/reference/families.h"
+
+namespace zooparity::reference {
+namespace {
+
+// The indices in x of one window's elements, without its padding.
+using Taps = std::vector<int64_t>;
+
+// Calls visit(index in y, taps) for each window.
+template <typename Visit>
+void ForEachWindow(const Call& call, const Nchw& x, const Nchw& y, const Visit& visit) {
+  const Slides window = Slides::Of(call.operation);
+  Taps taps;
+  for (int64_t plane = 0; plane < y.n * y.c; ++plane) {
+    for (int64_t h = 0; h < y.h; ++h) {
+      for (int64_t w = 0; w < y.w; ++w) {
+        taps.clear();
+        ForEachTap(window, x, h, w,
+                   [&](int64_t row, int64_t column, int64_t /*tap_row*/, int64_t /*tap_column*/) {
+                     taps.push_back(x.Index(0, plane, row, column));
+                   });
+        visit(y.Index(0, plane, h, w), taps);
+      }
+    }
+  }
+}
+
+int64_t FirstMaximum(const Input& x, const Taps& taps) {
+  return *std::ranges::max_element(taps, {}, [&](int64_t i) { return x[i]; });
+}
+
+void Max(const Call& call) {
+  const Input& x = call.inputs[0];
+  const Output& y = call.outputs[0];
+  ForEachWindow(call, x.shape, y.shape,
+                [&](int64_t k, const Taps& taps) { y[k] = x[FirstMaximum(x, taps)]; });
+}
+
+void MaxBackward(const Call& call) {
+  const Input &x = call.inputs[0], &dy = call.inputs[2];
+  const Output& dx = call.outputs[0];
+  ForEachWindow(call, x.shape, dy.shape,
+                [&](int64_t k, const Taps& taps) { dx[FirstMaximum(x, taps)] += dy[k]; });
+}
+
+void Average(const Call& call) {
+  const Input& x = call.inputs[0];
+  const Output& y = call.outputs[0];
+  const auto divisor = static_cast<double>(Slides::Of(call.operation).taps());
+  ForEachWindow(call, x.shape, y.shape, [&](int64_t k, const Taps& taps) {
+    for (const int64_t i : taps) y[k] += x[i];
+    y[k] /= divisor;
+  });
+}
+
+void AverageBackward(const Call& call) {
+  const Input& dy = call.inputs[2];
+  const Output& dx = call.outputs[0];
+  const auto divisor = static_cast<double>(Slides::Of(call.operation).taps());
+  ForEachWindow(call, dx.shape, dy.shape, [&](int64_t k, const Taps& taps) {
+    for (const int64_t i : taps) dx[i] += dy[k] / divisor;
+  });
+}
+
+}  // namespace
+
+void AddPooling(Table& table) {
+  table.Add(MAX_POOL, Max);
+  table.Add(MAX_POOL_BACKWARD, MaxBackward);
+  table.Add(AVERAGE_POOL, Average);
+  table.Add(AVERAGE_POOL_BACKWARD, AverageBackward);
+}
+
+}  // namespace zooparity::reference

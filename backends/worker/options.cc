@@ -1,0 +1,53 @@
+#include "backends/worker/options.h"
+
+#include <omp.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace zooparity {
+
+v1::BackendOption ChoiceOption(const std::string& key, const std::string& help,
+                               const std::vector<std::string>& choices) {
+  v1::BackendOption option;
+  option.set_key(key);
+  option.set_help(help);
+  option.set_default_value(choices.front());
+  option.mutable_choices()->Assign(choices.begin(), choices.end());
+  return option;
+}
+
+v1::BackendOption NumberOption(const std::string& key, const std::string& help, int64_t minimum,
+                               int64_t maximum) {
+  v1::BackendOption option;
+  option.set_key(key);
+  option.set_help(help);
+  option.set_default_value(absl::StrCat(minimum));
+  option.set_minimum(minimum);
+  option.set_maximum(maximum);
+  return option;
+}
+
+v1::BackendOption ThreadsOption() {
+  v1::BackendOption option = NumberOption("threads", "OpenMP threads", 1, 1024);
+  option.add_choices("all");
+  option.set_default_value("all");
+  return option;
+}
+
+absl::StatusOr<int> UseThreads(const OptionValues& options) {
+  const std::string& wanted = options.at("threads");
+  const int limit = omp_get_thread_limit();
+  const int threads = wanted == "all" ? std::min(omp_get_max_threads(), limit) : std::stoi(wanted);
+  // oneDNN waits for ever at its barriers if OpenMP grants fewer threads than it counted on.
+  if (threads > limit) {
+    return absl::UnavailableError(absl::StrCat("OMP_THREAD_LIMIT allows only ", limit, " threads"));
+  }
+  omp_set_dynamic(0);
+  omp_set_max_active_levels(1);
+  omp_set_num_threads(threads);
+  return threads;
+}
+
+}  // namespace zooparity

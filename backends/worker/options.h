@@ -1,0 +1,30 @@
+#ifndef ZOOPARITY_BACKENDS_WORKER_OPTIONS_H_
+#define ZOOPARITY_BACKENDS_WORKER_OPTIONS_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "zooparity/v1/service.pb.h"
+
+namespace zooparity {
+
+// A value for each option that the backend described, already checked by the server.
+using OptionValues = std::map<std::string, std::string>;
+
+// The first choice is the default.
+v1::BackendOption ChoiceOption(const std::string& key, const std::string& help,
+                               const std::vector<std::string>& choices);
+
+v1::BackendOption NumberOption(const std::string& key, const std::string& help, int64_t minimum,
+                               int64_t maximum);
+
+// `threads`, for backends that run on OpenMP, and what puts its value into effect.
+v1::BackendOption ThreadsOption();
+absl::StatusOr<int> UseThreads(const OptionValues& options);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_BACKENDS_WORKER_OPTIONS_H_

@@ -1,0 +1,109 @@
+#include "backends/worker/worker.h"
+
+#include <utility>
+
+#include "backends/faults/faulty_backend.h"
+#include "backends/recording/layout.h"
+#include "backends/worker/executor.h"
+#include "proto/serve_requests.h"
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+// Runs one real convolution. A library may load its parts on first use and abort if one is
+// missing; that has to happen now, when it means "unavailable", and not in a user's first layer.
+absl::Status Probe(Backend& backend, DataType type) {
+  const Shape shape = {4, 4, 4, 4};
+  const Shape result = {4, 4, 1, 1};
+  Problem problem{.inputs = {{shape, type, RowMajor(shape)}, {shape, type, RowMajor(shape)}},
+                  .output_shapes = {result}};
+  problem.operation.set_opcode(CONVOLUTION);
+  *problem.operation.mutable_attributes()->mutable_window() =
+      Slides::Square({.size = 4}).ToWindow();
+  ASSIGN_OR_RETURN(const Kernel kernel, backend.Prepare(problem));
+
+  Device& device = backend.device();
+  const size_t input_bytes = ElementCount(shape) * SizeOf(type);
+  ASSIGN_OR_RETURN(const Device::Memory input, device.Allocate(input_bytes));
+  ASSIGN_OR_RETURN(const Device::Memory output,
+                   device.Allocate(kernel.output_layouts[0].capacity() * SizeOf(type)));
+  ASSIGN_OR_RETURN(const Device::Memory scratch, device.Allocate(kernel.scratch_bytes));
+  RETURN_IF_ERROR(device.Fill(input.get(), input_bytes, 0));
+  RETURN_IF_ERROR(kernel.run({{input.get(), input.get()}, {output.get()}, scratch.get()}));
+  return device.Finish();
+}
+
+class Worker {
+ public:
+  explicit Worker(const BackendDefinition& definition) : definition_(definition) {}
+
+  absl::StatusOr<wire::Reply> Handle(const wire::WorkerRequest& request,
+                                     const std::vector<Descriptor>& fds) {
+    switch (request.request_case()) {
+      case wire::WorkerRequest::kDescribe:
+        return Describe();
+      case wire::WorkerRequest::kStart:
+        return Start(request.start());
+      case wire::WorkerRequest::kPrepare:
+        return Prepare(request.prepare(), fds.at(0).get(), fds.at(1).get());
+      case wire::WorkerRequest::kStep:
+        RETURN_IF_ERROR(executor_->RunStep(request.step().step()));
+        return wire::Reply();
+      case wire::WorkerRequest::kForget:
+        executor_.reset();
+        return wire::Reply();
+      case wire::WorkerRequest::REQUEST_NOT_SET:
+        break;
+    }
+    return absl::UnimplementedError("the worker got a request that it does not know");
+  }
+
+ private:
+  wire::Reply Describe() const {
+    wire::Reply reply;
+    wire::Description& description = *reply.mutable_description();
+    description.set_summary(definition_.summary);
+    description.mutable_options()->Assign(definition_.options.begin(), definition_.options.end());
+    description.set_type(definition_.type);
+    return reply;
+  }
+
+  absl::StatusOr<wire::Reply> Start(const wire::WorkerRequest::Start& start) {
+    ASSIGN_OR_RETURN(backend_,
+                     definition_.create({start.options().begin(), start.options().end()}));
+    RETURN_IF_ERROR(Probe(*backend_, definition_.type));
+    const Backend::Facts facts = backend_->Environment();
+    wire::Reply reply;
+    reply.mutable_environment()->mutable_facts()->insert(facts.begin(), facts.end());
+    return reply;
+  }
+
+  absl::StatusOr<wire::Reply> Prepare(const wire::WorkerRequest::Prepare& prepare, int recording_fd,
+                                      int inputs_fd) {
+    ASSIGN_OR_RETURN(Recording inputs,
+                     Recording::Map(prepare.inputs(), inputs_fd, Mapping::Access::kReadOnly));
+    // Kernels refer to the healthy backend alone, so the wrapper need not outlive this call.
+    FaultyBackend backend(*backend_, {prepare.faults().begin(), prepare.faults().end()});
+    ASSIGN_OR_RETURN(executor_,
+                     Executor::Create(backend, prepare.program(), recording_fd, std::move(inputs)));
+    wire::Reply reply;
+    *reply.mutable_plan() = executor_->plan();
+    return reply;
+  }
+
+  const BackendDefinition& definition_;
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Executor> executor_;
+};
+
+}  // namespace
+
+int WorkerMain(const BackendDefinition& definition) {
+  Worker worker(definition);
+  return ServeRequests<wire::WorkerRequest>(
+      [&](const wire::WorkerRequest& request, const std::vector<Descriptor>& fds,
+          Channel& /*server*/) { return worker.Handle(request, fds); });
+}
+
+}  // namespace zooparity

@@ -1,0 +1,40 @@
+#ifndef ZOOPARITY_CLIENTS_CLI_CLIENT_H_
+#define ZOOPARITY_CLIENTS_CLI_CLIENT_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "zooparity/v1/service.pb.h"
+
+namespace zooparity::cli {
+
+// The API as plain calls. Thread-safe.
+class Client {
+ public:
+  // With an empty address it starts the service in this process, and speaks gRPC to that.
+  static absl::StatusOr<Client> Connect(const std::string& address);
+
+  absl::StatusOr<v1::Run> Submit(const v1::Comparison& request) const;
+  // Calls `on_change` until the run has ended, and returns it as it ended.
+  absl::StatusOr<v1::Run> Watch(const std::string& run_id,
+                                const std::function<void(const v1::Run&)>& on_change) const;
+  absl::StatusOr<v1::Run> Get(const std::string& run_id) const;
+  absl::StatusOr<v1::Report> GetReport(const std::string& run_id) const;
+  absl::StatusOr<v1::Run> Cancel(const std::string& run_id) const;
+  absl::StatusOr<v1::ListRunsResponse> ListRuns(int count, const std::string& page_token) const;
+  absl::StatusOr<v1::ListModelsResponse> ListModels(const std::string& name) const;
+  absl::StatusOr<v1::ListBackendsResponse> ListBackends() const;
+
+ private:
+  struct Connection;
+
+  explicit Client(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+
+  std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace zooparity::cli
+
+#endif  // ZOOPARITY_CLIENTS_CLI_CLIENT_H_

@@ -1,0 +1,34 @@
+#ifndef ZOOPARITY_CLIENTS_CLI_END_SIGNALS_H_
+#define ZOOPARITY_CLIENTS_CLI_END_SIGNALS_H_
+
+#include <csignal>
+
+namespace zooparity::cli {
+
+// Turns SIGINT and SIGTERM into something to wait for. Create it before any thread, since threads
+// inherit the mask.
+class EndSignals {
+ public:
+  EndSignals() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGINT);
+    sigaddset(&signals_, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+  }
+
+  int Wait() const {
+    int signal = 0;
+    sigwait(&signals_, &signal);
+    return signal;
+  }
+
+  // Lets them end the process again.
+  void Release() const { pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr); }
+
+ private:
+  sigset_t signals_{};
+};
+
+}  // namespace zooparity::cli
+
+#endif  // ZOOPARITY_CLIENTS_CLI_END_SIGNALS_H_

@@ -1,0 +1,21 @@
+#include <iostream>
+
+#include "absl/strings/str_format.h"
+#include "clients/cli/commands.h"
+#include "proto/names.h"
+#include "proto/status_macros.h"
+
+namespace zooparity::cli {
+
+absl::StatusOr<Exit> PackImages(const PackOptions& options) {
+  ASSIGN_OR_RETURN(const PackSummary summary, Pack(options));
+  for (const std::string& skipped : summary.skipped)
+    std::cerr << "left out " << Printable(skipped) << "\n";
+  std::cout << absl::StrFormat(
+      "packed %d images of %d classes (labels up to %d) into %s (%.1f MB) and %s\n",
+      summary.records, summary.classes, summary.largest_label, Printable(options.output.string()),
+      static_cast<double>(summary.bytes) / 1e6, Printable(summary.index.string()));
+  return Exit::kPass;
+}
+
+}  // namespace zooparity::cli

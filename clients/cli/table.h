@@ -1,0 +1,19 @@
+#ifndef ZOOPARITY_CLIENTS_CLI_TABLE_H_
+#define ZOOPARITY_CLIENTS_CLI_TABLE_H_
+
+#include <string>
+#include <vector>
+
+namespace zooparity::cli {
+
+using Row = std::vector<std::string>;
+
+// Rows in aligned columns, each line after `indent`. Control characters in a cell are escaped.
+std::string Tabulate(const std::vector<Row>& rows, const std::string& indent = "");
+
+// "11,689,512".
+std::string Grouped(int64_t number);
+
+}  // namespace zooparity::cli
+
+#endif  // ZOOPARITY_CLIENTS_CLI_TABLE_H_

@@ -1,0 +1,17 @@
+#include "models/graph/program.h"
+
+namespace zooparity {
+
+TensorKey KeyOf(const Tensor& tensor) { return {tensor.layer(), tensor.phase(), tensor.name()}; }
+
+TensorKey ImagesKey() { return {"data", v1::PHASE_UNSPECIFIED, "images"}; }
+
+TensorKey LabelsKey() { return {"data", v1::PHASE_UNSPECIFIED, "labels"}; }
+
+int64_t SizeOf(DataType type) { return type == DATA_TYPE_F64 ? 8 : 4; }
+
+v1::Phase PhaseOf(const Program& program, const Operation& operation) {
+  return program.tensors(operation.outputs(0)).phase();
+}
+
+}  // namespace zooparity

@@ -1,0 +1,33 @@
+#ifndef ZOOPARITY_MODELS_GRAPH_PROGRAM_H_
+#define ZOOPARITY_MODELS_GRAPH_PROGRAM_H_
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+
+#include "zooparity/program.pb.h"
+
+namespace zooparity {
+
+inline constexpr int kProgramFormatVersion = 1;
+
+// An index into Program::tensors.
+using TensorId = int;
+
+// What identifies a tensor across sides: layer, phase and name.
+using TensorKey = std::tuple<std::string, v1::Phase, std::string>;
+
+TensorKey KeyOf(const Tensor& tensor);
+
+// The keys of the two tensors of ORIGIN_BATCH.
+TensorKey ImagesKey();
+TensorKey LabelsKey();
+
+int64_t SizeOf(DataType type);
+
+// That of its first output. Only batch norm's backward operation spans two phases.
+v1::Phase PhaseOf(const Program& program, const Operation& operation);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_MODELS_GRAPH_PROGRAM_H_

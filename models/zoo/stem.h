@@ -1,0 +1,30 @@
+#ifndef ZOOPARITY_MODELS_ZOO_STEM_H_
+#define ZOOPARITY_MODELS_ZOO_STEM_H_
+
+#include "models/graph/graph_builder.h"
+
+// What ResNet and DenseNet have in common.
+
+namespace zooparity {
+
+struct ModelSize {
+  int64_t batch = 1;
+  int64_t image_size = 224;
+  int64_t classes = 1000;
+
+  Shape ImageShape() const { return {batch, 3, image_size, image_size}; }
+};
+
+// A square window, padded so that at stride 1 the map keeps its size.
+Slides Padded(int64_t size, int64_t stride = 1);
+
+// Batch norm and ReLU, named PREFIX.bnSUFFIX and PREFIX.reluSUFFIX.
+NodeId Activate(GraphBuilder& graph, const std::string& prefix, const std::string& suffix,
+                NodeId x);
+
+// A 7x7 convolution, batch norm, ReLU and max pooling: a quarter of the height and width.
+NodeId Stem(GraphBuilder& graph, NodeId images, int64_t channels, GraphBuilder::Fan fan);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_MODELS_ZOO_STEM_H_

@@ -1,0 +1,21 @@
+#ifndef ZOOPARITY_PROTO_KEY_VALUES_H_
+#define ZOOPARITY_PROTO_KEY_VALUES_H_
+
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace zooparity {
+
+// The form `name[:key=value,...]`, in which a request gives a side or a fault.
+struct KeyValues {
+  std::string name;
+  std::map<std::string, std::string> values;
+};
+
+absl::StatusOr<KeyValues> ParseKeyValues(const std::string& text);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_PROTO_KEY_VALUES_H_

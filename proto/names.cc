@@ -1,0 +1,64 @@
+#include "proto/names.h"
+
+#include <google/protobuf/stubs/common.h>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+
+namespace zooparity {
+namespace {
+
+std::string Lowered(const std::string& constant, absl::string_view prefix) {
+  return absl::AsciiStrToLower(absl::StripPrefix(constant, prefix));
+}
+
+}  // namespace
+
+const char* ProjectVersion() { return ZOOPARITY_VERSION; }
+
+std::string Name(v1::Phase phase) {
+  return phase == v1::PHASE_UNSPECIFIED ? "input" : Lowered(Phase_Name(phase), "PHASE_");
+}
+
+std::string Name(v1::Mode mode) { return Lowered(Mode_Name(mode), "MODE_"); }
+
+std::string Name(v1::Verdict verdict) { return Lowered(Verdict_Name(verdict), "VERDICT_"); }
+
+std::string Name(v1::Precision precision) {
+  return Lowered(Precision_Name(precision), "PRECISION_");
+}
+
+std::string Name(v1::FindingKind kind) { return Lowered(FindingKind_Name(kind), "FINDING_KIND_"); }
+
+std::string Name(v1::RunState state) { return Lowered(RunState_Name(state), "RUN_STATE_"); }
+
+std::string AllowedValues(const v1::BackendOption& option) {
+  std::vector<std::string> values(option.choices().begin(), option.choices().end());
+  if (option.has_maximum())
+    values.push_back(absl::StrCat(option.minimum(), " to ", option.maximum()));
+  return absl::StrJoin(values, ", ");
+}
+
+bool IsUtf8(absl::string_view text) {
+  // The very check that protobuf's parser applies.
+  return google::protobuf::internal::IsStructurallyValidUTF8(text.data(),
+                                                             static_cast<int>(text.size()));
+}
+
+std::string Printable(absl::string_view text) {
+  const bool is_utf8 = IsUtf8(text);
+  std::string printable;
+  for (const unsigned char byte : text) {
+    if (absl::ascii_iscntrl(byte) || (!is_utf8 && !absl::ascii_isascii(byte))) {
+      absl::StrAppendFormat(&printable, "\\x%02x", byte);
+    } else {
+      printable.push_back(static_cast<char>(byte));
+    }
+  }
+  return printable;
+}
+
+}  // namespace zooparity

@@ -1,0 +1,6 @@
+add_subdirectory(workers)
+add_subdirectory(comparison)
+add_subdirectory(runs)
+add_subdirectory(metrics)
+add_subdirectory(rpc)
+add_subdirectory(app)

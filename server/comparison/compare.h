@@ -1,0 +1,24 @@
+#ifndef ZOOPARITY_SERVER_COMPARISON_COMPARE_H_
+#define ZOOPARITY_SERVER_COMPARISON_COMPARE_H_
+
+#include <functional>
+#include <stop_token>
+
+#include "absl/status/statusor.h"
+#include "server/comparison/job.h"
+#include "server/workers/worker_pool.h"
+
+namespace zooparity {
+
+inline constexpr int kReportFormatVersion = 1;
+
+using ProgressSink = std::function<void(const v1::Progress&)>;
+
+// Runs a job to its report. A side that is missing, crashes or hangs still gives a report. The only
+// errors are Cancelled, and InvalidArgument for data that turn out to be damaged.
+absl::StatusOr<v1::Report> Compare(const Job& job, WorkerPool& pool, const std::stop_token& stop,
+                                   const ProgressSink& progress);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_COMPARISON_COMPARE_H_

@@ -1,0 +1,105 @@
+#include "server/comparison/inputs.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "backends/recording/layout.h"
+#include "models/inputs/random.h"
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+// A program without operations, of the tensors that `step` is given.
+Manifest ManifestOfInputs(const Program& step) {
+  Manifest manifest;
+  Program& program = *manifest.mutable_program();
+  program.set_format_version(kProgramFormatVersion);
+  std::vector<Layout> layouts;
+  for (const Tensor& tensor : step.tensors()) {
+    if (tensor.origin() == ORIGIN_COMPUTED) continue;
+    Tensor& input = *program.add_tensors() = tensor;
+    if (input.type() != DATA_TYPE_I32) input.set_type(DATA_TYPE_F32);
+    layouts.push_back(RowMajor(ShapeOf(input)));
+  }
+  *manifest.mutable_plan() = PlaceBuffers(program, layouts);
+  return manifest;
+}
+
+void Initialize(const Initializer& initializer, uint64_t seed, const std::string& name,
+                std::span<float> values) {
+  switch (initializer.kind) {
+    case Initializer::Kind::kConstant:
+      std::ranges::fill(values, static_cast<float>(initializer.value));
+      break;
+    case Initializer::Kind::kUniform:
+      FillUniform(seed, name, initializer.value, values);
+      break;
+    case Initializer::Kind::kNormal:
+      FillNormal(seed, name, initializer.value, values);
+      break;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Inputs> Inputs::Create(const Job& job) {
+  Manifest manifest = ManifestOfInputs(job.sides[0].program);
+  ASSIGN_OR_RETURN(Descriptor memory,
+                   CreateSharedMemory("zooparity-inputs", manifest.plan().bytes()));
+  ASSIGN_OR_RETURN(Recording recording,
+                   Recording::Map(std::move(manifest), memory.get(), Mapping::Access::kReadWrite));
+  Inputs inputs(job, std::move(memory), std::move(recording));
+  inputs.MakeWeights();
+  return inputs;
+}
+
+Inputs::Inputs(const Job& job, Descriptor memory, Recording recording)
+    : job_(&job),
+      memory_(std::move(memory)),
+      recording_(std::move(recording)),
+      digest_(XXH3_createState(), XXH3_freeState) {
+  XXH3_128bits_reset(digest_.get());
+}
+
+template <typename Element>
+std::span<Element> Inputs::Elements(const TensorKey& key) const {
+  const std::span<std::byte> buffer = recording_.Buffer(recording_.Find(key).value());
+  return {reinterpret_cast<Element*>(buffer.data()), buffer.size() / sizeof(Element)};
+}
+
+// Momentum starts as the zeros of new shared memory.
+void Inputs::MakeWeights() {
+  for (const Node& node : job_->graph.nodes) {
+    for (const Parameter& parameter : node.parameters) {
+      const std::span<float> values =
+          Elements<float>({node.name, v1::PHASE_UNSPECIFIED, parameter.name});
+      Initialize(parameter.initializer, job_->request.seed(), node.name + "/" + parameter.name,
+                 values);
+      AddToDigest(std::as_bytes(values));
+    }
+  }
+}
+
+absl::Status Inputs::MakeBatch(int step) {
+  const std::span<float> images = Elements<float>(ImagesKey());
+  const std::span<int32_t> labels = Elements<int32_t>(LabelsKey());
+  RETURN_IF_ERROR(job_->fill_batch(step, images, labels));
+  AddToDigest(std::as_bytes(images));
+  AddToDigest(std::as_bytes(labels));
+  return absl::OkStatus();
+}
+
+void Inputs::AddToDigest(std::span<const std::byte> bytes) {
+  XXH3_128bits_update(digest_.get(), bytes.data(), bytes.size());
+}
+
+std::string Inputs::Digest() const {
+  const XXH128_hash_t digest = XXH3_128bits_digest(digest_.get());
+  return absl::StrFormat("%016x%016x", digest.high64, digest.low64);
+}
+
+}  // namespace zooparity

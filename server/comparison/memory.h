@@ -1,0 +1,22 @@
+#ifndef ZOOPARITY_SERVER_COMPARISON_MEMORY_H_
+#define ZOOPARITY_SERVER_COMPARISON_MEMORY_H_
+
+#include "absl/status/status.h"
+#include "server/comparison/job.h"
+
+// A run that does not fit would be killed by the kernel, and might take others with it.
+
+namespace zooparity {
+
+// Of one side's tensors. A double, since an absurd request overflows an integer.
+double RecordingBytes(const Program& program);
+
+// InvalidArgument if the job needs more than the machine, or this process's cgroup, has in all.
+absl::Status CheckCouldFit(const Job& job);
+
+// ResourceExhausted if it needs more than is free now.
+absl::Status CheckFitsNow(const Job& job);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_COMPARISON_MEMORY_H_

@@ -1,0 +1,67 @@
+#include "server/comparison/request.h"
+
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+constexpr int kMostSides = 8;
+
+template <typename Number>
+absl::Status CheckRange(const char* flag, Number value, Number least, Number most) {
+  if (value >= least && value <= most) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, " must be from ", least, " to ", most, ", not ", value));
+}
+
+}  // namespace
+
+v1::Comparison WithDefaults(v1::Comparison request) {
+  if (request.model().empty() && request.preset() == kMxnetPreset) request.set_model("resnet18_v1");
+  if (request.backends().empty()) {
+    request.add_backends("onednn");
+    request.add_backends("cudnn");
+  }
+  // 32 bits are short enough to type, and survive a JSON reader that has only doubles.
+  if (!request.has_seed()) request.set_seed(std::random_device()());
+  if (!request.has_batch()) request.set_batch(10);
+  if (!request.has_image_size()) request.set_image_size(224);
+  if (!request.has_classes()) request.set_classes(1000);
+  if (!request.has_steps()) request.set_steps(1);
+  if (request.mode() == v1::MODE_UNSPECIFIED) request.set_mode(v1::MODE_TRAINING);
+  if (!request.has_lr()) request.set_lr(0.1);
+  if (!request.has_momentum()) request.set_momentum(0);
+  if (!request.has_weight_decay()) request.set_weight_decay(0);
+  if (!request.has_timeout()) request.set_timeout(300);
+  return request;
+}
+
+absl::Status CheckRanges(const v1::Comparison& request) {
+  if (!request.preset().empty() && request.preset() != kMxnetPreset) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("unknown preset '", request.preset(), "'; there is ", kMxnetPreset));
+  }
+  if (request.model().empty()) {
+    return absl::InvalidArgumentError("--model is required; `zooparity models` lists them");
+  }
+  if (request.backends_size() < 2 || request.backends_size() > kMostSides) {
+    return absl::InvalidArgumentError(absl::StrCat("a comparison has 2 to ", kMostSides,
+                                                   " sides, not ", request.backends_size(),
+                                                   ": give --backend once for each"));
+  }
+  if (!v1::Mode_IsValid(request.mode()))
+    return absl::InvalidArgumentError("--mode must be training or inference");
+  RETURN_IF_ERROR(CheckRange("--batch", request.batch(), 1, 65536));
+  RETURN_IF_ERROR(CheckRange("--image-size", request.image_size(), 1, 8192));
+  RETURN_IF_ERROR(CheckRange("--classes", request.classes(), 1, 999999));
+  RETURN_IF_ERROR(CheckRange("--steps", request.steps(), 1, 10000));
+  RETURN_IF_ERROR(CheckRange("--lr", request.lr(), 0.0, 1e38));
+  RETURN_IF_ERROR(CheckRange("--momentum", request.momentum(), 0.0, 1.0));
+  RETURN_IF_ERROR(CheckRange("--weight-decay", request.weight_decay(), 0.0, 1.0));
+  return CheckRange("--timeout", request.timeout(), 0.1, 604800.0);
+}
+
+}  // namespace zooparity

@@ -1,0 +1,20 @@
+#ifndef ZOOPARITY_SERVER_COMPARISON_REQUEST_H_
+#define ZOOPARITY_SERVER_COMPARISON_REQUEST_H_
+
+#include "absl/status/statusor.h"
+#include "zooparity/v1/report.pb.h"
+
+namespace zooparity {
+
+inline constexpr const char* kMxnetPreset = "mxnet-test-training";
+
+// Fills in all that the request leaves open. A seed is drawn anew on each call.
+v1::Comparison WithDefaults(v1::Comparison request);
+
+// Checks the numbers of a request that has its defaults. The messages name the command line's
+// flags.
+absl::Status CheckRanges(const v1::Comparison& request);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_COMPARISON_REQUEST_H_

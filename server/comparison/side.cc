@@ -1,0 +1,131 @@
+#include "server/comparison/side.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "proto/names.h"
+#include "proto/status_macros.h"
+#include "server/comparison/memory.h"
+
+namespace zooparity {
+namespace {
+
+using Seconds = ChildProcess::Seconds;
+
+// Outside its operations a worker allocates, fills and copies the whole recording, and the counter
+// stands still. A short timeout must not take that for a hang.
+Seconds HousekeepingAllowance(const Program& program) {
+  constexpr double kSlowestBytesPerSecond = 100e6;
+  return Seconds(5 + RecordingBytes(program) / kSlowestBytesPerSecond);
+}
+
+}  // namespace
+
+RunningSide::RunningSide(const Job& job, int index, WorkerPool& pool, std::stop_token stop)
+    : side_(job.sides[index]),
+      index_(index),
+      timeout_(job.request.timeout()),
+      pool_(pool),
+      stop_(std::move(stop)) {}
+
+RunningSide::~RunningSide() {
+  wire::WorkerRequest request;
+  request.mutable_forget();
+  if (worker_.process && Call(request, 0, nullptr).ok()) pool_.PutBack(std::move(worker_));
+}
+
+absl::Status RunningSide::Start() {
+  absl::StatusOr<WarmProcess> worker = pool_.TakeWorker(side_.spec, stop_);
+  if (!worker.ok()) {
+    return {worker.status().code(),
+            absl::StrCat(Label(), " is unavailable: ", worker.status().message())};
+  }
+  worker_ = *std::move(worker);
+  return absl::OkStatus();
+}
+
+absl::Status RunningSide::Prepare(const Inputs& inputs) {
+  ASSIGN_OR_RETURN(recording_, CreateSharedMemory("zooparity-recording", Counter::kPageBytes));
+  ASSIGN_OR_RETURN(counter_, Counter::Map(recording_.get()));
+  wire::WorkerRequest request;
+  wire::WorkerRequest::Prepare& prepare = *request.mutable_prepare();
+  *prepare.mutable_program() = side_.program;
+  *prepare.mutable_inputs() = inputs.recording().manifest();
+  prepare.mutable_faults()->Assign(side_.faults.begin(), side_.faults.end());
+  ASSIGN_OR_RETURN(const wire::Reply reply,
+                   Call(request, 0, nullptr, std::array{recording_.get(), inputs.fd()}));
+  *manifest_.mutable_program() = side_.program;
+  *manifest_.mutable_plan() = reply.plan();
+  return absl::OkStatus();
+}
+
+absl::Status RunningSide::RunStep(int step, const OnProgress& on_progress) {
+  wire::WorkerRequest request;
+  request.mutable_step()->set_step(step);
+  return Call(request, step, on_progress).status();
+}
+
+absl::StatusOr<wire::Reply> RunningSide::Call(const wire::WorkerRequest& request, int step,
+                                              const OnProgress& on_progress,
+                                              std::span<const int> fds) {
+  const Seconds allowance = HousekeepingAllowance(side_.program);
+  std::optional<int> position;
+  Seconds arrived(0);
+  const auto is_hung = [&](Seconds now) {
+    if (const std::optional<int> current = Position(); current != position) {
+      position = current;
+      arrived = now;
+      if (position && on_progress) on_progress(*position, side_.program.operations_size());
+    }
+    return now - arrived > (position ? timeout_ : timeout_ + allowance);
+  };
+  absl::StatusOr<wire::Reply> reply = worker_.process->Call(request, {stop_, is_hung}, fds);
+  if (reply.ok()) return reply;
+
+  worker_.process.reset();
+  const absl::Status& failure = reply.status();
+  // An error while preparing only turns the operation down; in a step, it breaks a promise.
+  const bool failed_in_step = request.has_step() && absl::IsInternal(failure);
+  if (failed_in_step || absl::IsAborted(failure) || absl::IsDeadlineExceeded(failure))
+    Blame(failure, step);
+  std::string place;
+  if (const std::optional<int> index = Position()) {
+    const Operation& operation = side_.program.operations(*index);
+    place = absl::StrCat(" at ", operation.layer(), ", ", Name(PhaseOf(side_.program, operation)));
+  }
+  return absl::Status(failure.code(),
+                      absl::StrCat(Label(), " could not go on", place, ": ", failure.message()));
+}
+
+std::optional<int> RunningSide::Position() const {
+  const std::optional<int> index = counter_ ? counter_->Load() : std::nullopt;
+  // A worker that has run wild may have overwritten its counter.
+  return index >= 0 && index < side_.program.operations_size() ? index : std::nullopt;
+}
+
+void RunningSide::Blame(const absl::Status& failure, int step) {
+  v1::Finding& finding = finding_.emplace();
+  finding.set_side(index_);
+  finding.set_step(step);
+  if (absl::IsDeadlineExceeded(failure)) {
+    finding.set_kind(v1::FINDING_KIND_HUNG);
+    finding.set_detail(absl::StrCat("no progress for more than ", timeout_.count(), " s"));
+  } else {
+    finding.set_kind(v1::FINDING_KIND_CRASHED);
+    finding.set_detail(std::string(failure.message()));
+  }
+  const std::optional<int> index = Position();
+  if (!index) return;
+  const Operation& operation = side_.program.operations(*index);
+  finding.set_layer(operation.layer());
+  finding.set_op(operation.family());
+  finding.set_phase(PhaseOf(side_.program, operation));
+  if (manifest_.has_plan())
+    finding.set_implementation(manifest_.plan().implementations(*index).name());
+}
+
+std::string RunningSide::Label() const {
+  return absl::StrCat("side ", index_, " (", side_.spec.text, ")");
+}
+
+}  // namespace zooparity

@@ -1,0 +1,59 @@
+#ifndef ZOOPARITY_SERVER_COMPARISON_SIDE_H_
+#define ZOOPARITY_SERVER_COMPARISON_SIDE_H_
+
+#include <functional>
+#include <optional>
+#include <stop_token>
+
+#include "server/comparison/inputs.h"
+#include "server/workers/worker_pool.h"
+
+namespace zooparity {
+
+// One side of a run: its worker and its recording. One thread at a time.
+class RunningSide {
+ public:
+  // Told how many of the step's operations have run.
+  using OnProgress = std::function<void(int done, int total)>;
+
+  // `job` and `pool` must outlive it.
+  RunningSide(const Job& job, int index, WorkerPool& pool, std::stop_token stop);
+  RunningSide(const RunningSide&) = delete;
+  RunningSide& operator=(const RunningSide&) = delete;
+  ~RunningSide();
+
+  // After an error of any of these three the worker is gone. If it crashed or hung, `finding` says
+  // where; any other error is no fault of the backend.
+  absl::Status Start();
+  absl::Status Prepare(const Inputs& inputs);
+  absl::Status RunStep(int step, const OnProgress& on_progress);
+
+  const std::optional<v1::Finding>& finding() const { return finding_; }
+  const wire::Environment& environment() const { return worker_.environment; }
+  const Manifest& manifest() const { return manifest_; }
+  int fd() const { return recording_.get(); }
+
+ private:
+  absl::StatusOr<wire::Reply> Call(const wire::WorkerRequest& request, int step,
+                                   const OnProgress& on_progress, std::span<const int> fds = {});
+  // The operation that the worker is in, if any.
+  std::optional<int> Position() const;
+  void Blame(const absl::Status& failure, int step);
+  std::string Label() const;
+
+  const Job::Side& side_;
+  const int index_;
+  const ChildProcess::Seconds timeout_;
+  WorkerPool& pool_;
+  const std::stop_token stop_;
+
+  Descriptor recording_;
+  std::optional<Counter> counter_;
+  Manifest manifest_;
+  WarmProcess worker_;
+  std::optional<v1::Finding> finding_;
+};
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_COMPARISON_SIDE_H_

@@ -1,0 +1,65 @@
+#include "server/rpc/listings.h"
+
+#include <utility>
+
+#include "models/zoo/zoo.h"
+#include "proto/names.h"
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+absl::StatusOr<v1::Model> DescribeModel(const ZooModel& entry, bool with_layers) {
+  ASSIGN_OR_RETURN(const Graph graph, entry.Build({}));
+  v1::Model model;
+  model.set_name(entry.name);
+  model.set_summary(entry.Summary());
+  model.set_trainable_parameters(CountTrainableParameters(graph));
+  model.set_layer_count(static_cast<int>(graph.nodes.size()) - 1);
+  model.set_smallest_image_size(static_cast<int>(entry.SmallestImageSize()));
+  if (!with_layers) return model;
+  for (const Node& node : std::span(graph.nodes).subspan(1)) {
+    v1::Model::Layer& layer = *model.add_layers();
+    layer.set_name(node.name);
+    layer.set_op(FamilyName(node.kind));
+    layer.mutable_shape()->Assign(node.shape.begin(), node.shape.end());
+  }
+  return model;
+}
+
+absl::Status TryBackend(WorkerPool& pool, v1::BackendInfo& info) {
+  ASSIGN_OR_RETURN(const wire::Description description, pool.catalog().Describe(info.name()));
+  info.set_summary(description.summary());
+  *info.mutable_options() = description.options();
+  ASSIGN_OR_RETURN(const SideSpec side, pool.catalog().ParseSide(info.name()));
+  ASSIGN_OR_RETURN(WarmProcess worker, pool.TakeWorker(side, {}));
+  *info.mutable_environment() = worker.environment.facts();
+  pool.PutBack(std::move(worker));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::ListModelsResponse> DescribeModels(const std::string& name) {
+  if (!name.empty()) RETURN_IF_ERROR(FindZooModel(name).status());
+  v1::ListModelsResponse response;
+  for (const ZooModel& entry : Zoo()) {
+    if (!name.empty() && entry.name != name) continue;
+    ASSIGN_OR_RETURN(*response.add_models(), DescribeModel(entry, !name.empty()));
+  }
+  return response;
+}
+
+v1::ListBackendsResponse DescribeBackends(WorkerPool& pool) {
+  v1::ListBackendsResponse response;
+  for (const std::string& name : pool.catalog().Backends()) {
+    v1::BackendInfo& info = *response.add_backends();
+    info.set_name(name);
+    const absl::Status status = TryBackend(pool, info);
+    info.set_available(status.ok());
+    info.set_reason(Printable(status.message()));
+  }
+  return response;
+}
+
+}  // namespace zooparity

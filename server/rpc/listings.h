@@ -1,0 +1,19 @@
+#ifndef ZOOPARITY_SERVER_RPC_LISTINGS_H_
+#define ZOOPARITY_SERVER_RPC_LISTINGS_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/workers/worker_pool.h"
+
+namespace zooparity {
+
+// The whole zoo or, given a name, that model with its layers.
+absl::StatusOr<v1::ListModelsResponse> DescribeModels(const std::string& name);
+
+// Starts each backend with its default options, to see whether it can run.
+v1::ListBackendsResponse DescribeBackends(WorkerPool& pool);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_RPC_LISTINGS_H_

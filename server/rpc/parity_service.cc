@@ -1,0 +1,106 @@
+#include "server/rpc/parity_service.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "proto/names.h"
+#include "server/rpc/listings.h"
+#include "server/rpc/report_parts.h"
+
+namespace zooparity {
+namespace {
+
+constexpr int kDefaultPageSize = 50;
+constexpr int kLargestPageSize = 500;
+// gRPC does not interrupt a handler whose client has gone, so a watcher looks this often.
+constexpr std::chrono::milliseconds kWatchInterval(250);
+
+// The two sets of codes have the same numbers. A long message would arrive as RESOURCE_EXHAUSTED.
+grpc::Status ToGrpc(const absl::Status& status) {
+  constexpr size_t kLongestMessage = 1500;
+  return {static_cast<grpc::StatusCode>(status.code()),
+          Printable(status.message().substr(0, kLongestMessage))};
+}
+
+template <typename Message>
+grpc::Status Respond(absl::StatusOr<Message> result, Message* response) {
+  if (result.ok()) *response = *std::move(result);
+  return ToGrpc(result.status());
+}
+
+}  // namespace
+
+grpc::Status ParityService::SubmitRun(grpc::ServerContext* /*context*/,
+                                      const v1::SubmitRunRequest* request, v1::Run* response) {
+  if (const absl::Status allowed = policy_.Check(request->comparison()); !allowed.ok())
+    return ToGrpc(allowed);
+  return Respond(runs_.Submit(request->comparison()), response);
+}
+
+grpc::Status ParityService::WatchRun(grpc::ServerContext* context,
+                                     const v1::WatchRunRequest* request,
+                                     grpc::ServerWriter<v1::Run>* writer) {
+  std::string sent;
+  absl::StatusOr<v1::Run> run = runs_.Get(request->run_id());
+  for (; run.ok(); run = runs_.AwaitChange(*run, kWatchInterval)) {
+    if (context->IsCancelled()) return grpc::Status::CANCELLED;
+    if (std::string current = run->SerializeAsString(); current != sent) {
+      writer->Write(*run);
+      sent = std::move(current);
+    }
+    if (run->has_ended()) break;
+  }
+  return ToGrpc(run.status());
+}
+
+grpc::Status ParityService::GetRun(grpc::ServerContext* /*context*/,
+                                   const v1::GetRunRequest* request, v1::Run* response) {
+  return Respond(runs_.Get(request->run_id()), response);
+}
+
+grpc::Status ParityService::GetReport(grpc::ServerContext* /*context*/,
+                                      const v1::GetReportRequest* request,
+                                      grpc::ServerWriter<v1::Report>* writer) {
+  absl::StatusOr<v1::Report> report = runs_.GetReport(request->run_id());
+  if (!report.ok()) return ToGrpc(report.status());
+  for (const v1::Report& part : SplitReport(*std::move(report))) {
+    if (!writer->Write(part)) return grpc::Status::CANCELLED;
+  }
+  return grpc::Status::OK;
+}
+
+grpc::Status ParityService::ListRuns(grpc::ServerContext* /*context*/,
+                                     const v1::ListRunsRequest* request,
+                                     v1::ListRunsResponse* response) {
+  const int size = request->page_size() > 0 ? std::min(request->page_size(), kLargestPageSize)
+                                            : kDefaultPageSize;
+  // One more than a page tells whether there is another.
+  absl::StatusOr<std::vector<v1::Run>> runs = runs_.List(request->page_token(), size + 1);
+  if (!runs.ok()) return ToGrpc(runs.status());
+  if (std::ssize(*runs) > size) {
+    runs->pop_back();
+    response->set_next_page_token(runs->back().run_id());
+  }
+  response->mutable_runs()->Assign(runs->begin(), runs->end());
+  return grpc::Status::OK;
+}
+
+grpc::Status ParityService::CancelRun(grpc::ServerContext* /*context*/,
+                                      const v1::CancelRunRequest* request, v1::Run* response) {
+  return Respond(runs_.Cancel(request->run_id()), response);
+}
+
+grpc::Status ParityService::ListModels(grpc::ServerContext* /*context*/,
+                                       const v1::ListModelsRequest* request,
+                                       v1::ListModelsResponse* response) {
+  return Respond(DescribeModels(request->name()), response);
+}
+
+grpc::Status ParityService::ListBackends(grpc::ServerContext* /*context*/,
+                                         const v1::ListBackendsRequest* /*request*/,
+                                         v1::ListBackendsResponse* response) {
+  *response = DescribeBackends(pool_);
+  return grpc::Status::OK;
+}
+
+}  // namespace zooparity

@@ -1,0 +1,41 @@
+#ifndef ZOOPARITY_SERVER_RPC_PARITY_SERVICE_H_
+#define ZOOPARITY_SERVER_RPC_PARITY_SERVICE_H_
+
+#include "server/rpc/request_policy.h"
+#include "server/runs/run_queue.h"
+#include "zooparity/v1/service.grpc.pb.h"
+
+namespace zooparity {
+
+// The gRPC edge. `runs` and `pool` must outlive it.
+class ParityService final : public v1::Parity::Service {
+ public:
+  ParityService(RunQueue& runs, WorkerPool& pool, RequestPolicy policy)
+      : runs_(runs), pool_(pool), policy_(std::move(policy)) {}
+
+  grpc::Status SubmitRun(grpc::ServerContext* context, const v1::SubmitRunRequest* request,
+                         v1::Run* response) override;
+  grpc::Status WatchRun(grpc::ServerContext* context, const v1::WatchRunRequest* request,
+                        grpc::ServerWriter<v1::Run>* writer) override;
+  grpc::Status GetRun(grpc::ServerContext* context, const v1::GetRunRequest* request,
+                      v1::Run* response) override;
+  grpc::Status GetReport(grpc::ServerContext* context, const v1::GetReportRequest* request,
+                         grpc::ServerWriter<v1::Report>* writer) override;
+  grpc::Status ListRuns(grpc::ServerContext* context, const v1::ListRunsRequest* request,
+                        v1::ListRunsResponse* response) override;
+  grpc::Status CancelRun(grpc::ServerContext* context, const v1::CancelRunRequest* request,
+                         v1::Run* response) override;
+  grpc::Status ListModels(grpc::ServerContext* context, const v1::ListModelsRequest* request,
+                          v1::ListModelsResponse* response) override;
+  grpc::Status ListBackends(grpc::ServerContext* context, const v1::ListBackendsRequest* request,
+                            v1::ListBackendsResponse* response) override;
+
+ private:
+  RunQueue& runs_;
+  WorkerPool& pool_;
+  const RequestPolicy policy_;
+};
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_RPC_PARITY_SERVICE_H_

@@ -1,0 +1,149 @@
+#include "server/runs/run_store.h"
+
+#include <fcntl.h>
+#include <sqlite3.h>
+#include <sys/file.h>
+
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+absl::StatusOr<Descriptor> Claim(const std::filesystem::path& folder) {
+  const auto refuse = [&](const std::string& problem) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot use the state folder ", folder.string(), ": ", problem));
+  };
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) return refuse(error.message());
+  Descriptor lock(open((folder / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0644));
+  if (!lock.valid()) return refuse(std::generic_category().message(errno));
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return refuse("another server is using it");
+  return lock;
+}
+
+template <typename Message>
+absl::StatusOr<std::vector<Message>> Parse(const absl::StatusOr<std::vector<std::string>>& rows) {
+  RETURN_IF_ERROR(rows.status());
+  std::vector<Message> messages;
+  for (const std::string& row : *rows) {
+    if (!messages.emplace_back().ParseFromString(row))
+      return absl::DataLossError("a stored run is damaged");
+  }
+  return messages;
+}
+
+template <typename Message>
+absl::StatusOr<Message> ParseOne(const absl::StatusOr<std::vector<std::string>>& rows,
+                                 const std::string& run_id) {
+  ASSIGN_OR_RETURN(std::vector<Message> messages, Parse<Message>(rows));
+  if (messages.empty()) return absl::NotFoundError(absl::StrCat("there is no run '", run_id, "'"));
+  return std::move(messages.front());
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<RunStore>> RunStore::Open(
+    const std::optional<std::filesystem::path>& folder) {
+  Descriptor lock;
+  if (folder) {
+    ASSIGN_OR_RETURN(lock, Claim(*folder));
+  }
+  const std::string path = folder ? (*folder / "runs.sqlite").string() : ":memory:";
+  // If this fails, so does the first statement, with the same message.
+  sqlite3* handle = nullptr;
+  sqlite3_open(path.c_str(), &handle);
+  std::unique_ptr<RunStore> store(new RunStore(std::move(lock), {handle, sqlite3_close}));
+  if (const absl::Status status = store->CreateSchema(); !status.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat("cannot use ", path, ": ", status.message()));
+  }
+  return store;
+}
+
+RunStore::RunStore(Descriptor lock, std::shared_ptr<sqlite3> database)
+    : lock_(std::move(lock)), database_(std::move(database)) {}
+
+absl::Status RunStore::CreateSchema() {
+  ASSIGN_OR_RETURN(const std::vector<std::string> version, Query("PRAGMA user_version"));
+  if (std::stoi(version.at(0)) > kSchemaVersion) {
+    return absl::FailedPreconditionError("a later release of zooparity wrote it");
+  }
+  // `run` and `report` are the API's messages. The report is last, so that listing never reads it.
+  RETURN_IF_ERROR(Query(R"(CREATE TABLE IF NOT EXISTS runs (
+      sequence INTEGER PRIMARY KEY AUTOINCREMENT,
+      run_id BLOB NOT NULL UNIQUE,
+      ended INTEGER NOT NULL,
+      run BLOB NOT NULL,
+      report BLOB NOT NULL))")
+                      .status());
+  return Query(absl::StrCat("PRAGMA user_version = ", kSchemaVersion).c_str()).status();
+}
+
+absl::Status RunStore::Save(const v1::Run& run, const v1::Report* report) {
+  RETURN_IF_ERROR(Query(R"(INSERT INTO runs (run_id, ended, run, report) VALUES (?1, ?2, ?3, ?4)
+                           ON CONFLICT (run_id) DO UPDATE SET ended = ?2, run = ?3, report = ?4)",
+                        {run.run_id(), int64_t{run.has_ended()}, run.SerializeAsString(),
+                         report == nullptr ? "" : report->SerializeAsString()})
+                      .status());
+  if (lock_.valid()) return absl::OkStatus();
+  return Query(R"(DELETE FROM runs WHERE sequence IN
+                    (SELECT sequence FROM runs WHERE ended ORDER BY sequence DESC LIMIT -1 OFFSET ?))",
+               {int64_t{kRunsKeptInMemory}})
+      .status();
+}
+
+absl::StatusOr<v1::Run> RunStore::Load(const std::string& run_id) {
+  return ParseOne<v1::Run>(Query("SELECT run FROM runs WHERE run_id = ?", {run_id}), run_id);
+}
+
+absl::StatusOr<v1::Report> RunStore::LoadReport(const std::string& run_id) {
+  return ParseOne<v1::Report>(Query("SELECT report FROM runs WHERE run_id = ?", {run_id}), run_id);
+}
+
+absl::StatusOr<std::vector<v1::Run>> RunStore::List(const std::string& after, int count) {
+  return Parse<v1::Run>(Query(R"(SELECT run FROM runs
+      WHERE length(?1) = 0 OR sequence < (SELECT sequence FROM runs WHERE run_id = ?1)
+      ORDER BY sequence DESC LIMIT ?2)",
+                              {after, int64_t{count}}));
+}
+
+absl::StatusOr<std::vector<v1::Run>> RunStore::ListUnended() {
+  return Parse<v1::Run>(Query("SELECT run FROM runs WHERE NOT ended ORDER BY sequence"));
+}
+
+absl::StatusOr<std::vector<std::string>> RunStore::Query(const char* sql,
+                                                         const std::vector<Value>& values) {
+  const std::lock_guard lock(mutex_);
+  const auto failure = [&] {
+    return absl::UnavailableError(
+        absl::StrCat("the store of runs failed: ", sqlite3_errmsg(database_.get())));
+  };
+  sqlite3_stmt* statement = nullptr;
+  if (sqlite3_prepare_v2(database_.get(), sql, -1, &statement, nullptr) != SQLITE_OK)
+    return failure();
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
+  for (int i = 0; i < std::ssize(values); ++i) {
+    const auto* bytes = std::get_if<std::string>(&values[i]);
+    const int bound =
+        bytes != nullptr
+            ? sqlite3_bind_blob64(statement, i + 1, bytes->data(), bytes->size(), SQLITE_STATIC)
+            : sqlite3_bind_int64(statement, i + 1, std::get<int64_t>(values[i]));
+    if (bound != SQLITE_OK) return failure();
+  }
+
+  std::vector<std::string> rows;
+  int result = 0;
+  while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+    const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement, 0));
+    rows.emplace_back(bytes, bytes + sqlite3_column_bytes(statement, 0));
+  }
+  if (result != SQLITE_DONE) return failure();
+  return rows;
+}
+
+}  // namespace zooparity

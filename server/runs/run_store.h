@@ -1,0 +1,61 @@
+#ifndef ZOOPARITY_SERVER_RUNS_RUN_STORE_H_
+#define ZOOPARITY_SERVER_RUNS_RUN_STORE_H_
+
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "proto/descriptor.h"
+#include "zooparity/v1/service.pb.h"
+
+struct sqlite3;
+
+namespace zooparity {
+
+// Runs and their reports, in SQLite. Thread-safe.
+class RunStore {
+ public:
+  static constexpr int kSchemaVersion = 1;
+  // Without a state folder, older runs that have ended are forgotten.
+  static constexpr int kRunsKeptInMemory = 200;
+
+  // In `folder`, which is created if need be and which no other server may hold; or in memory.
+  static absl::StatusOr<std::unique_ptr<RunStore>> Open(
+      const std::optional<std::filesystem::path>& folder);
+
+  // Adds a run, or replaces the one of that id.
+  absl::Status Save(const v1::Run& run, const v1::Report* report = nullptr);
+
+  // Both are NotFound for an unknown id.
+  absl::StatusOr<v1::Run> Load(const std::string& run_id);
+  absl::StatusOr<v1::Report> LoadReport(const std::string& run_id);
+
+  // Up to `count` runs, newest first: those before the run `after`, unless that is empty.
+  absl::StatusOr<std::vector<v1::Run>> List(const std::string& after, int count);
+  // Oldest first.
+  absl::StatusOr<std::vector<v1::Run>> ListUnended();
+
+ private:
+  using Value = std::variant<int64_t, std::string>;
+
+  RunStore(Descriptor lock, std::shared_ptr<sqlite3> database);
+
+  absl::Status CreateSchema();
+  // Runs one statement, and gives the first column of each row.
+  absl::StatusOr<std::vector<std::string>> Query(const char* sql,
+                                                 const std::vector<Value>& values = {});
+
+  // Not valid for a store in memory.
+  const Descriptor lock_;
+  std::mutex mutex_;
+  const std::shared_ptr<sqlite3> database_;
+};
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_RUNS_RUN_STORE_H_

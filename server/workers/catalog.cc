@@ -1,0 +1,111 @@
+#include "server/workers/catalog.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "proto/key_values.h"
+#include "proto/names.h"
+#include "proto/status_macros.h"
+#include "server/workers/child_process.h"
+
+namespace zooparity {
+namespace {
+
+constexpr std::string_view kWorkerPrefix = "zooparity-worker-";
+
+// The spelling that the worker expects, if `value` is allowed.
+std::optional<std::string> Canonical(const v1::BackendOption& option, const std::string& value) {
+  const auto offers = [&](const std::string& choice) {
+    return std::ranges::count(option.choices(), choice) > 0;
+  };
+  if (offers(value)) return value;
+  if (bool on = false; offers("on") && absl::SimpleAtob(value, &on)) return on ? "on" : "off";
+  if (int64_t number = 0; option.has_maximum() && absl::SimpleAtoi(value, &number) &&
+                          number >= option.minimum() && number <= option.maximum()) {
+    return absl::StrCat(number);
+  }
+  return std::nullopt;
+}
+
+absl::Status ApplyOptions(const wire::Description& description, const KeyValues& given,
+                          SideSpec& side) {
+  std::vector<std::string> keys;
+  for (const v1::BackendOption& option : description.options()) {
+    side.options[option.key()] = option.default_value();
+    keys.push_back(option.key());
+  }
+  for (const auto& [key, value] : given.values) {
+    const auto option = std::ranges::find(description.options(), key, &v1::BackendOption::key);
+    if (option == description.options().end()) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          side.backend, " has no key '", key, "'; its keys are ", absl::StrJoin(keys, ", ")));
+    }
+    const std::optional<std::string> canonical = Canonical(*option, value);
+    if (!canonical) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          side.backend, "'s ", key, " cannot be '", value, "'; it takes ", AllowedValues(*option)));
+    }
+    side.options[key] = *canonical;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::filesystem::path Catalog::DefaultFolder() {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() /
+         "libexec/zooparity";
+}
+
+std::vector<std::string> Catalog::Backends() const {
+  std::vector<std::string> names;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
+    const std::string file = entry.path().filename();
+    if (file.starts_with(kWorkerPrefix)) names.push_back(file.substr(kWorkerPrefix.size()));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::filesystem::path Catalog::WorkerProgram(const std::string& backend) const {
+  return folder_ / (std::string(kWorkerPrefix) + backend);
+}
+
+absl::StatusOr<wire::Description> Catalog::Describe(const std::string& backend) {
+  const std::lock_guard lock(mutex_);
+  if (!descriptions_.contains(backend)) {
+    ASSIGN_OR_RETURN(const std::unique_ptr<ChildProcess> worker,
+                     ChildProcess::Spawn(WorkerProgram(backend)));
+    wire::WorkerRequest request;
+    request.mutable_describe();
+    const absl::StatusOr<wire::Reply> reply = worker->Call(request, {});
+    if (!reply.ok()) return absl::UnavailableError(reply.status().message());
+    descriptions_[backend] = reply->description();
+  }
+  return descriptions_[backend];
+}
+
+absl::StatusOr<SideSpec> Catalog::ParseSide(const std::string& text) {
+  ASSIGN_OR_RETURN(const KeyValues given, ParseKeyValues(text));
+  const std::vector<std::string> known = Backends();
+  if (known.empty()) {
+    return absl::UnavailableError(absl::StrCat("no backend is installed in ", folder_.string()));
+  }
+  if (std::ranges::count(known, given.name) == 0) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "unknown backend '", given.name, "'; the backends are ", absl::StrJoin(known, ", ")));
+  }
+  SideSpec side{.text = text, .backend = given.name};
+  if (const absl::StatusOr<wire::Description> description = Describe(given.name);
+      description.ok()) {
+    side.type = description->type();
+    RETURN_IF_ERROR(ApplyOptions(*description, given, side));
+  }
+  return side;
+}
+
+}  // namespace zooparity

@@ -1,0 +1,220 @@
+// Every operation, in every phase, on every backend and layout. Each case is a small graph that
+// must pass the audit and agree with the reference. The reference is a side too, which tests the
+// audit's own arithmetic against it at fp64's bounds.
+
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "models/zoo/stem.h"
+#include "proto/names.h"
+#include "tests/support/graph_runs.h"
+#include "tests/support/status_matchers.h"
+
+namespace zooparity {
+namespace {
+
+using Body = std::function<NodeId(GraphBuilder&, NodeId)>;
+
+class Conformance : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    ASSERT_OK_AND_ASSIGN(const SideSpec side, TestPool().catalog().ParseSide(GetParam()));
+    absl::StatusOr<WarmProcess> worker = TestPool().TakeWorker(side, {});
+    // Only hardware may be missing, and where it is known to be there, not even that.
+    const bool optional =
+        absl::StrContains(GetParam(), "isa=") ||
+        (side.backend == "cudnn" && std::getenv("ZOOPARITY_REQUIRE_GPU") == nullptr);
+    if (!worker.ok() && optional) GTEST_SKIP() << worker.status().message();
+    ASSERT_OK(worker);
+    TestPool().PutBack(*std::move(worker));
+  }
+
+  static bool IsTf32() { return absl::StrContains(GetParam(), "tf32"); }
+
+  static void Check(const Shape& input, const Body& body) {
+    const Graph graph = Around(input, body);
+    for (const v1::Mode mode : {v1::MODE_TRAINING, v1::MODE_INFERENCE}) {
+      SCOPED_TRACE(absl::StrCat(ShapeName(input), " to ", ShapeName(graph.nodes.rbegin()[2].shape),
+                                " in ", Name(mode)));
+      v1::Comparison request = TestRequest({"reference", GetParam()});
+      request.set_mode(mode);
+      ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
+      ASSERT_EQ(report.verdict(), v1::VERDICT_PASS)
+          << report.reason()
+          << (report.findings().empty() ? "" : "\n" + report.findings(0).DebugString());
+      ExpectCloseToReference(report);
+    }
+  }
+
+  // A check of the audit from outside: it could be wrong in the same way as a backend.
+  static void ExpectCloseToReference(const v1::Report& report) {
+    ASSERT_FALSE(report.divergences().empty());
+    for (const v1::Divergence& divergence : report.divergences()) {
+      if (divergence.step() > 0 || divergence.noise()) continue;
+      // TF32 flips enough ReLUs and maxima to part the gradients.
+      if (IsTf32() && divergence.phase() != v1::PHASE_FORWARD) continue;
+      EXPECT_LT(divergence.relative_l2(), IsTf32() ? 1e-2 : 1e-4) << divergence.DebugString();
+    }
+  }
+
+  static void CheckConvolution(const Shape& input,
+                               const GraphBuilder::ConvolutionOptions& options) {
+    Check(input,
+          [&](GraphBuilder& graph, NodeId x) { return graph.Convolution("conv", x, options); });
+  }
+};
+
+TEST_P(Conformance, Convolution) {
+  CheckConvolution({2, 16, 8, 8}, {32, Padded(3)});
+  CheckConvolution({4, 64, 14, 14}, {64, Padded(3)});
+  CheckConvolution({3, 48, 7, 7}, {80, Padded(1), true});
+  CheckConvolution({2, 32, 9, 9}, {16, Padded(1, 2)});
+  CheckConvolution({2, 3, 23, 23}, {16, Padded(7, 2)});
+}
+
+TEST_P(Conformance, ConvolutionOfOddShapes) {
+  CheckConvolution({1, 1, 1, 1}, {1, Padded(1), true});
+  CheckConvolution({1, 17, 1, 1}, {19, Padded(3)});
+  CheckConvolution({3, 5, 11, 7}, {13, Padded(3, 2), true});
+  CheckConvolution({2, 7, 10, 13}, {9, {{1, 1, 0}, {5, 2, 2}}});
+  // The stride is above the window, and the last rows and columns are never read.
+  CheckConvolution({5, 18, 12, 10}, {3, Slides::Square({2, 3, 0}), true});
+  CheckConvolution({2, 6, 5, 5}, {10, Slides::Square({5, 1, 0})});
+}
+
+TEST_P(Conformance, Dense) {
+  for (const auto& [batch, in, out] :
+       {std::tuple(1, 1, 1), {1, 33, 17}, {7, 5, 129}, {16, 512, 64}}) {
+    Check({batch, in, 1, 1}, [out = out](GraphBuilder& graph, NodeId x) {
+      return graph.Dense("dense", graph.Flatten("rows", x), out, /*bias=*/out % 2 == 1);
+    });
+  }
+}
+
+TEST_P(Conformance, BatchNorm) {
+  for (const Shape& shape : {Shape{1, 3, 3, 3}, {9, 1, 1, 1}, {3, 17, 5, 7}, {4, 32, 20, 20}}) {
+    Check(shape, [](GraphBuilder& graph, NodeId x) { return graph.BatchNorm("norm", x); });
+  }
+  Check({8, 5, 2, 1}, [](GraphBuilder& graph, NodeId x) {
+    return graph.BatchNorm("norm", graph.Flatten("rows", x), /*trainable=*/false);
+  });
+}
+
+TEST_P(Conformance, Relu) {
+  for (const Shape& shape : {Shape{1, 1, 1, 3}, {3, 17, 5, 7}, {2, 32, 8, 8}}) {
+    Check(shape, [](GraphBuilder& graph, NodeId x) { return graph.Relu("relu", x); });
+  }
+}
+
+TEST_P(Conformance, Pooling) {
+  const std::vector<std::pair<Shape, Slides>> cases = {
+      {{2, 16, 12, 12}, Padded(3, 2)},         {{3, 5, 7, 9}, Slides::Square({2, 2, 0})},
+      {{1, 17, 1, 1}, Padded(3, 2)},           {{2, 3, 6, 5}, Padded(3)},
+      {{2, 9, 11, 8}, {{2, 3, 1}, {3, 1, 0}}}, {{2, 32, 9, 9}, Slides::Square({7, 7, 0})}};
+  for (const auto& [shape, window] : cases) {
+    const Slides slides = window;
+    Check(shape,
+          [&](GraphBuilder& graph, NodeId x) { return graph.AveragePool("pool", x, slides); });
+    Check(shape, [&](GraphBuilder& graph, NodeId x) { return graph.MaxPool("pool", x, slides); });
+  }
+}
+
+// Whichever of the tied zeros gets the gradient, the ReLU behind it stops it; but the gradient of
+// the pooling itself may differ, so this case is for the audit alone.
+TEST_P(Conformance, MaxPoolingWithTies) {
+  const Graph graph = Around({3, 10, 13, 11}, [](GraphBuilder& builder, NodeId x) {
+    return builder.MaxPool("again", builder.MaxPool("pool", builder.Relu("relu", x), Padded(3)),
+                           Padded(3, 2));
+  });
+  ASSERT_OK_AND_ASSIGN(const v1::Report report,
+                       RunGraph(graph, TestRequest({"reference", GetParam()})));
+  EXPECT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
+}
+
+TEST_P(Conformance, SumsOfManyConsumers) {
+  for (const Shape& shape : {Shape{2, 16, 6, 6}, {3, 5, 3, 7}}) {
+    Check(shape, [](GraphBuilder& graph, NodeId x) {
+      std::vector<NodeId> terms = {x, x};
+      for (int i = 0; i < 7; ++i) {
+        terms.push_back(graph.Convolution(absl::StrCat("branch", i), x,
+                                          {graph.Channels(x), Padded(1 + i % 2 * 2)}));
+      }
+      return graph.Add("add", terms);
+    });
+  }
+}
+
+TEST_P(Conformance, Concat) {
+  for (const auto& [first, second] : {std::pair(16, 32), {3, 5}, {17, 16}, {16, 1}}) {
+    Check({3, first, 4, 5}, [second = second](GraphBuilder& graph, NodeId x) {
+      return graph.Concat("concat", {x, graph.Convolution("conv", x, {second, Padded(3)}), x});
+    });
+  }
+}
+
+TEST_P(Conformance, CrossEntropy) {
+  for (const auto& [batch, classes] : {std::pair(1, 1), {1, 2}, {37, 3}, {5, 1001}}) {
+    GraphBuilder builder({batch, 3, 2, 2});
+    builder.Dense("logits", builder.Flatten("rows", GraphBuilder::kImages), classes);
+    ASSERT_OK_AND_ASSIGN(const Graph graph, std::move(builder).Finish());
+    ASSERT_OK_AND_ASSIGN(const v1::Report report,
+                         RunGraph(graph, TestRequest({"reference", GetParam()})));
+    ASSERT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
+    ExpectCloseToReference(report);
+  }
+}
+
+// The bounds are sharp as well as safe: whichever result is scaled, the first finding names it.
+TEST_P(Conformance, EveryScaledResultIsPlaced) {
+  const Graph graph = GraphOfEveryKind();
+  ASSERT_OK_AND_ASSIGN(const Job healthy, TestJob(graph, TestRequest({"reference", GetParam()})));
+  for (const Tensor& tensor : healthy.sides[1].program.tensors()) {
+    if (tensor.origin() != ORIGIN_COMPUTED) continue;
+    const std::string place = absl::StrCat(
+        "layer=", tensor.layer(), ",phase=", Name(tensor.phase()), ",tensor=", tensor.name());
+    v1::Comparison request = healthy.request;
+    request.add_inject(
+        absl::StrCat("scaled-output:side=1,step=1,", place, ",factor=", IsTf32() ? 1.05 : 1.001));
+    ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
+    ASSERT_EQ(report.verdict(), v1::VERDICT_FAIL) << place << ": " << report.reason();
+    const v1::Finding& cause = report.findings(0);
+    EXPECT_EQ(
+        std::tuple(cause.kind(), cause.side(), cause.step(), cause.layer(), cause.phase(),
+                   cause.tensor()),
+        std::tuple(v1::FINDING_KIND_WRONG, 1, 1, tensor.layer(), tensor.phase(), tensor.name()));
+  }
+}
+
+std::string TestName(const testing::TestParamInfo<const char*>& info) {
+  std::string name = info.param;
+  std::ranges::replace_if(
+      name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+  return name;
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Conformance,
+                         testing::Values("reference", "onednn", "onednn:layout=nchw",
+                                         "onednn:layout=nhwc,threads=3", "onednn:isa=avx2",
+                                         "onednn:isa=sse41,threads=1"),
+                         TestName);
+INSTANTIATE_TEST_SUITE_P(Gpu, Conformance,
+                         testing::Values("cudnn", "cudnn:layout=nhwc", "cudnn:deterministic=on",
+                                         "cudnn:math=tf32", "cudnn:math=tf32,layout=nhwc"),
+                         TestName);
+
+TEST(ConformanceSuite, ReachesEveryOpcode) {
+  std::set<int> reached;
+  for (const v1::Mode mode : {v1::MODE_TRAINING, v1::MODE_INFERENCE}) {
+    v1::Comparison request = TestRequest({"reference", "reference"});
+    request.set_mode(mode);
+    ASSERT_OK_AND_ASSIGN(const Job job, TestJob(GraphOfEveryKind(), request));
+    for (const Operation& operation : job.sides[0].program.operations())
+      reached.insert(operation.opcode());
+  }
+  EXPECT_EQ(reached.size(), Opcode_MAX);
+}
+
+}  // namespace
+}  // namespace zooparity

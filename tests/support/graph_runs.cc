@@ -1,0 +1,83 @@
+#include "tests/support/graph_runs.h"
+
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "models/inputs/random.h"
+#include "models/zoo/stem.h"
+#include "proto/status_macros.h"
+#include "server/comparison/compare.h"
+#include "server/comparison/request.h"
+
+namespace zooparity {
+
+WorkerPool& TestPool() {
+  // Test programs lie in libexec/zooparity/tests.
+  static WorkerPool pool(
+      std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path());
+  return pool;
+}
+
+v1::Comparison TestRequest(const std::vector<std::string>& sides) {
+  v1::Comparison request;
+  request.mutable_backends()->Assign(sides.begin(), sides.end());
+  request.set_seed(1);
+  request.set_steps(2);
+  request.set_lr(0.01);
+  request.set_momentum(0.9);
+  request.set_weight_decay(0.01);
+  return WithDefaults(request);
+}
+
+absl::StatusOr<Job> TestJob(const Graph& graph, const v1::Comparison& request) {
+  ASSIGN_OR_RETURN(Job job, PlanJobForGraph(request, graph, TestPool().catalog()));
+  job.fill_batch = [seed = request.seed(), classes = graph.nodes.back().shape[1]](
+                       int step, std::span<float> images, std::span<int32_t> labels) {
+    FillNormal(seed, absl::StrCat("images", step), 1, images);
+    for (size_t n = 0; n < labels.size(); ++n)
+      labels[n] = static_cast<int32_t>((3 * n + step) % classes);
+    return absl::OkStatus();
+  };
+  return job;
+}
+
+absl::StatusOr<v1::Report> RunJob(const Job& job) {
+  return Compare(job, TestPool(), {}, [](const v1::Progress& /*ignored*/) {});
+}
+
+absl::StatusOr<v1::Report> RunGraph(const Graph& graph, const v1::Comparison& request) {
+  ASSIGN_OR_RETURN(const Job job, TestJob(graph, request));
+  return RunJob(job);
+}
+
+Graph Around(const Shape& input, const std::function<NodeId(GraphBuilder&, NodeId)>& body) {
+  GraphBuilder builder({input[0], 3, input[2], input[3]});
+  const NodeId x = builder.Convolution("first", GraphBuilder::kImages,
+                                       {.channels = input[1], .fan = GraphBuilder::Fan::kIn});
+  builder.Dense("last", builder.Flatten("flatten", body(builder, x)), 7);
+  Graph graph = std::move(builder).Finish().value();
+  // A gamma of 1 or a mean of 0 would hide a kernel that ignores them.
+  for (Node& node : graph.nodes) {
+    for (Parameter& parameter : node.parameters) {
+      if (parameter.initializer.kind != Initializer::Kind::kConstant) continue;
+      parameter.initializer = parameter.name == "running_variance"
+                                  ? Initializer{.value = 1.7}
+                                  : Initializer{Initializer::Kind::kNormal, 1};
+    }
+  }
+  return graph;
+}
+
+Graph GraphOfEveryKind() {
+  return Around({3, 5, 9, 8}, [](GraphBuilder& graph, NodeId input) {
+    const NodeId x =
+        graph.MaxPool("max", graph.Relu("relu", graph.BatchNorm("norm", input)), Padded(3, 2));
+    const NodeId branch =
+        graph.Convolution("conv", x, {.channels = 5, .window = Padded(3), .bias = true});
+    const NodeId joined = graph.Concat("concat", {x, graph.Add("add", {branch, x})});
+    return graph.AveragePool("average", joined, Padded(3, 2));
+  });
+}
+
+}  // namespace zooparity

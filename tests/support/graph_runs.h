@@ -1,0 +1,38 @@
+#ifndef ZOOPARITY_TESTS_SUPPORT_GRAPH_RUNS_H_
+#define ZOOPARITY_TESTS_SUPPORT_GRAPH_RUNS_H_
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "models/graph/graph_builder.h"
+#include "server/comparison/job.h"
+#include "server/workers/worker_pool.h"
+
+// Runs graphs made in code through real workers and the real judge.
+
+namespace zooparity {
+
+// Shared by the tests of one program, so that workers stay warm.
+WorkerPool& TestPool();
+
+// Two seeded training steps with momentum and weight decay, so that every operation occurs.
+v1::Comparison TestRequest(const std::vector<std::string>& sides);
+
+// On seeded normal images with seeded labels.
+absl::StatusOr<Job> TestJob(const Graph& graph, const v1::Comparison& request);
+
+absl::StatusOr<v1::Report> RunJob(const Job& job);
+absl::StatusOr<v1::Report> RunGraph(const Graph& graph, const v1::Comparison& request);
+
+// A classifier round `body`, which gets a map of shape `input` from a convolution: so a gradient
+// is wanted of it, and it comes in the backend's own layout. No parameter starts as a constant.
+Graph Around(const Shape& input, const std::function<NodeId(GraphBuilder&, NodeId)>& body);
+
+// A small graph with every kind of node, and an activation that has several consumers.
+Graph GraphOfEveryKind();
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_TESTS_SUPPORT_GRAPH_RUNS_H_
