@@ -1,6 +1,8 @@
 # How this project declares its libraries and programs. The build tree has the layout of an
 # installation (bin/, lib/zooparity/, libexec/zooparity/), so programs find each other alike in both.
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME product)
+
 add_library(zooparity_options INTERFACE)
 target_include_directories(zooparity_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(zooparity_options INTERFACE
@@ -16,7 +18,6 @@ function(zooparity_library name)
 endfunction()
 
 # zooparity_program(NAME FOLDER dir [COMPONENT name] SOURCES file... DEPS target...)
-# A program with a COMPONENT is installed only when that component is asked for.
 function(zooparity_program name)
   cmake_parse_arguments(arg "" "FOLDER;COMPONENT" "SOURCES;DEPS" ${ARGN})
   add_executable(${name} ${arg_SOURCES})
@@ -26,11 +27,10 @@ function(zooparity_program name)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${arg_FOLDER}
     INSTALL_RPATH "$ORIGIN/${libraries}"
     INSTALL_RPATH_USE_LINK_PATH ON)
-  if(arg_COMPONENT)
-    install(TARGETS ${name} DESTINATION ${arg_FOLDER} COMPONENT ${arg_COMPONENT} EXCLUDE_FROM_ALL)
-  else()
-    install(TARGETS ${name} DESTINATION ${arg_FOLDER})
+  if(NOT arg_COMPONENT)
+    set(arg_COMPONENT ${CMAKE_INSTALL_DEFAULT_COMPONENT_NAME})
   endif()
+  install(TARGETS ${name} DESTINATION ${arg_FOLDER} COMPONENT ${arg_COMPONENT})
 endfunction()
 
 # zooparity_worker(BACKEND SOURCES file... DEPS target...)

@@ -1,20 +1,34 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Tests check our logic, not their own speed, and compile twice as fast this way.
+add_compile_options(-O0)
+
+# zooparity_tool(NAME SOURCES file... DEPS target...) makes a program that is installed with the
+# tests, so that they can run on a machine with a GPU.
+function(zooparity_tool name)
+  zooparity_program(${name} FOLDER libexec/zooparity/tests COMPONENT tests ${ARGN})
+endfunction()
+
 # zooparity_test(NAME SOURCES file... DEPS target...) makes the program NAME_test.
 function(zooparity_test name)
   cmake_parse_arguments(arg "" "" "SOURCES;DEPS" ${ARGN})
-  zooparity_program(${name}_test FOLDER libexec/zooparity/tests COMPONENT tests
-    SOURCES ${arg_SOURCES} DEPS ${arg_DEPS} GTest::gmock GTest::gtest_main)
-  # Tests check our logic, not their own speed, and compile twice as fast this way.
-  target_compile_options(${name}_test PRIVATE -O0)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  zooparity_tool(${name}_test SOURCES ${arg_SOURCES} DEPS ${arg_DEPS} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 
+zooparity_library(test_support
+  SOURCES support/graph_runs.cc support/reference_run.cc
+  DEPS zooparity_comparison zooparity_reference)
+
 add_subdirectory(models/inputs)
-
-zooparity_library(test_support SOURCES support/graph_runs.cc DEPS zooparity_comparison)
-target_compile_options(zooparity_test_support PRIVATE -O0)
-
+zooparity_test(models
+  SOURCES models/graph_test.cc models/zoo_test.cc
+  DEPS zooparity_test_support)
+zooparity_test(backends
+  SOURCES backends/audit_test.cc backends/judge_test.cc backends/recording_test.cc
+  DEPS zooparity_test_support zooparity_judge)
 zooparity_test(conformance SOURCES backends/conformance_test.cc DEPS zooparity_test_support)
+zooparity_test(server SOURCES server/store_test.cc DEPS zooparity_rpc)
+zooparity_tool(dump_reference SOURCES pytorch/dump_reference.cc DEPS zooparity_test_support)

@@ -77,20 +77,23 @@ class TiedGradients {
     }
   }
 
-  // Writes the permitted values that are nearest to the recorded ones.
+  // Writes the permitted values that are nearest to the recorded ones. What a group lacks, or has
+  // too much of, is charged to one of its pixels.
   void Settle(const double* recorded, double* exact, double* bound) {
     std::vector<BoundedValue> missing(pixels_.size());
     for (int64_t i = 0; i < std::ssize(pixels_); ++i) {
       const Pixel& pixel = pixels_[i];
-      exact[i] = std::isfinite(recorded[i]) ? std::clamp(recorded[i], pixel.least, pixel.most)
-                                            : pixel.given;
+      const double value = std::isfinite(recorded[i]) ? recorded[i] : pixel.given;
+      exact[i] = std::clamp(value, pixel.least, pixel.most);
       bound[i] = pixel.bound;
-      missing[GroupOf(i)].exact += pixel.given - exact[i];
+      missing[GroupOf(i)].exact += pixel.given - value;
       missing[GroupOf(i)].bound += pixel.bound;
     }
     for (size_t i = 0; i < pixels_.size(); ++i) {
-      if (std::abs(missing[i].exact) > kWorstCase.element * missing[i].bound)
-        exact[i] += missing[i].exact;
+      if (std::isfinite(recorded[i]) &&
+          std::abs(missing[i].exact) > kWorstCase.element * missing[i].bound) {
+        exact[i] = recorded[i] + missing[i].exact;
+      }
     }
   }
 

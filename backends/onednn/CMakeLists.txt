@@ -12,3 +12,6 @@ zooparity_worker(onednn
 target_include_directories(zooparity-worker-onednn SYSTEM PRIVATE ${onednn_include})
 # conda-forge's build wants a newer libstdc++ than the linker sees; the rpath finds it at run time.
 target_link_options(zooparity-worker-onednn PRIVATE LINKER:--allow-shlib-undefined)
+# CMake leaves folders of the source tree, such as .deps, out of an installed program's rpath.
+cmake_path(GET onednn_library PARENT_PATH onednn_folder)
+set_property(TARGET zooparity-worker-onednn APPEND PROPERTY INSTALL_RPATH ${onednn_folder})

@@ -1,0 +1,149 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <limits>
+
+#include "backends/audit/assess.h"
+#include "backends/audit/distance.h"
+
+namespace zooparity::audit {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Assessment AssessFirst(void (*add_rules)(Rules&), const Operation& operation,
+                       const std::vector<Recorded>& inputs, const Recorded& output,
+                       v1::Precision precision = v1::PRECISION_FP32) {
+  Rules rules;
+  add_rules(rules);
+  const Evidence evidence{operation, Rounding::Of(precision), inputs, {output}};
+  return Assess(output.values, rules.at(operation.opcode())(evidence).front(), evidence.rounding);
+}
+
+Recorded Row(const Values& values) { return {Nchw({1, 1, 1, std::ssize(values)}), values}; }
+
+// Windows of two pixels, at every pixel.
+v1::AuditOutcome MaxPoolGradient(const Values& x, const Values& dy, const Values& dx) {
+  Operation operation;
+  operation.set_opcode(MAX_POOL_BACKWARD);
+  *operation.mutable_attributes()->mutable_window() = Slides{.columns = {.size = 2}}.ToWindow();
+  return AssessFirst(AddPooling, operation, {Row(x), Row(dy), Row(dy)}, Row(dx)).outcome;
+}
+
+TEST(MaxPoolGradient, MayGoToAnyTiedMaximum) {
+  for (const Values& dx :
+       {Values{1, 10, 0, 100}, {0, 11, 0, 100}, {1, 0, 10, 100}, {0, 1, 10, 100}}) {
+    EXPECT_EQ(MaxPoolGradient({5, 5, 5, 7}, {1, 10, 100}, dx), v1::AUDIT_OUTCOME_WITHIN_BOUND)
+        << testing::PrintToString(dx);
+  }
+}
+
+TEST(MaxPoolGradient, MayNotBeLostDoubledOrGivenToAnother) {
+  for (const Values& dx : {Values{0, 10, 0, 100},
+                           {1, 11, 10, 100},
+                           {11, 0, 0, 100},
+                           {6, 0, 0, 100},
+                           {1, 10, 100, 0}}) {
+    EXPECT_EQ(MaxPoolGradient({5, 5, 5, 7}, {1, 10, 100}, dx), v1::AUDIT_OUTCOME_BEYOND_BOUND)
+        << testing::PrintToString(dx);
+  }
+}
+
+Assessment Sum(const Values& a, const Values& b, const Values& sum) {
+  Operation operation;
+  operation.set_opcode(WEIGHTED_SUM);
+  operation.mutable_attributes()->mutable_coefficients()->Resize(2, 1);
+  return AssessFirst(AddSums, operation, {Row(a), Row(b)}, Row(sum));
+}
+
+TEST(Assess, FindsTheWorstElementAndCountsTheWrongOnes) {
+  const Assessment assessment = Sum({1, 2, 3, 4}, {1, 1, 1, 1}, {2, 3.001, 4.5, 5});
+  EXPECT_EQ(assessment.outcome, v1::AUDIT_OUTCOME_BEYOND_BOUND);
+  EXPECT_EQ(assessment.wrong_elements, 2);
+  EXPECT_EQ(std::tuple(assessment.worst, assessment.worst_value, assessment.worst_exact),
+            std::tuple(2, 4.5, 4));
+}
+
+TEST(Assess, NothingNonFinitePasses) {
+  for (const double value : {kInfinity, -kInfinity, std::nan("")}) {
+    const Assessment assessment = Sum({1, 2}, {1, 1}, {2, value});
+    EXPECT_EQ(assessment.outcome, v1::AUDIT_OUTCOME_NON_FINITE);
+    EXPECT_EQ(assessment.worst, 1);
+  }
+}
+
+TEST(Assess, AnHonestOverflowIsNobodysFault) {
+  EXPECT_EQ(Sum({3e38}, {3e38}, {kInfinity}).outcome, v1::AUDIT_OUTCOME_OVERFLOWED);
+}
+
+TEST(Assess, TheBoundFollowsTheTermsAndNotTheResult) {
+  const Assessment cancelled = Sum({1e6}, {-1e6}, {0.05});
+  EXPECT_EQ(cancelled.outcome, v1::AUDIT_OUTCOME_WITHIN_BOUND);
+  EXPECT_TRUE(cancelled.zero_within_bound);
+  EXPECT_EQ(Sum({1}, {-1}, {0.05}).outcome, v1::AUDIT_OUTCOME_BEYOND_BOUND);
+}
+
+TEST(Assess, ASubnormalMayBeFlushed) {
+  EXPECT_EQ(Sum({1e-39}, {1e-39}, {0}).outcome, v1::AUDIT_OUTCOME_WITHIN_BOUND);
+}
+
+TEST(Assess, ACopyMustBeExact) {
+  Operation operation;
+  operation.set_opcode(RESHAPE);
+  const Assessment assessment =
+      AssessFirst(AddMovements, operation, {Row({1, 2})}, Row({1, std::nextafter(2.0F, 3.0F)}));
+  EXPECT_EQ(assessment.outcome, v1::AUDIT_OUTCOME_BEYOND_BOUND);
+  EXPECT_EQ(assessment.worst, 1);
+}
+
+TEST(Assess, Tf32RoundingPassesOnlyWhereItWasDeclared) {
+  Operation operation;
+  operation.set_opcode(DENSE);
+  const Recorded x{Nchw({1, 1}), {1 + 0x1p-10 - 0x1p-23}}, truncated{Nchw({1, 1}), {1}};
+  EXPECT_EQ(AssessFirst(AddConvolutions, operation, {x, x}, truncated, v1::PRECISION_TF32).outcome,
+            v1::AUDIT_OUTCOME_WITHIN_BOUND);
+  EXPECT_EQ(AssessFirst(AddConvolutions, operation, {x, x}, truncated).outcome,
+            v1::AUDIT_OUTCOME_BEYOND_BOUND);
+}
+
+TEST(Distance, GivesEachFigure) {
+  const v1::Divergence divergence =
+      MeasureDistance({3, 0, 0, 0}, {3, 0, 4, 0}, {2, 2}, DATA_TYPE_F32);
+  EXPECT_DOUBLE_EQ(divergence.relative_l2(), 0.8);
+  EXPECT_DOUBLE_EQ(divergence.cosine(), 0.6);
+  EXPECT_EQ(divergence.max_abs(), 4);
+  EXPECT_THAT(divergence.max_abs_at(), testing::ElementsAre(1, 0));
+  EXPECT_EQ(std::pair(divergence.baseline_value(), divergence.side_value()), std::pair(0.0, 4.0));
+}
+
+TEST(Distance, CountsUlpsAcrossZero) {
+  constexpr double kStep = std::numeric_limits<float>::denorm_min();
+  EXPECT_EQ(MeasureDistance({-2 * kStep}, {3 * kStep}, {1}, DATA_TYPE_F32).max_ulp(), 5);
+  EXPECT_EQ(MeasureDistance({-0.0}, {0.0}, {1}, DATA_TYPE_F32).max_ulp(), 0);
+  EXPECT_EQ(MeasureDistance({-1}, {-1 - 0x1p-23}, {1}, DATA_TYPE_F32).max_ulp(), 1);
+  EXPECT_EQ(MeasureDistance({1}, {1 + 0x1p-23}, {1}, DATA_TYPE_F64).max_ulp(), 1 << 29);
+}
+
+TEST(Distance, OfZeros) {
+  const v1::Divergence both = MeasureDistance({0}, {0}, {1}, DATA_TYPE_F32);
+  const v1::Divergence one = MeasureDistance({0}, {2}, {1}, DATA_TYPE_F32);
+  EXPECT_EQ(std::pair(both.relative_l2(), both.cosine()), std::pair(0.0, 1.0));
+  EXPECT_EQ(std::pair(one.relative_l2(), one.cosine()), std::pair(1.0, 0.0));
+}
+
+TEST(Distance, NanAgreesWithNothing) {
+  const v1::Divergence divergence =
+      MeasureDistance({1, NAN, 2}, {1, NAN, kInfinity}, {3}, DATA_TYPE_F32);
+  EXPECT_TRUE(std::isnan(divergence.relative_l2()));
+  EXPECT_EQ(std::pair(divergence.baseline_non_finite(), divergence.side_non_finite()),
+            std::pair(1L, 2L));
+  EXPECT_THAT(divergence.max_abs_at(), testing::ElementsAre(1));
+}
+
+TEST(MxnetError, GivesTheFigureOfTheOriginalFailure) {
+  EXPECT_NEAR(MxnetError({1, 0.584048}, {1, -0.051143}), 60.4286, 1e-4);
+}
+
+}  // namespace
+}  // namespace zooparity::audit

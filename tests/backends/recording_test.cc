@@ -1,0 +1,87 @@
+#include "backends/recording/recording.h"
+
+#include <omp.h>
+
+#include <numeric>
+
+#include "backends/recording/fingerprint.h"
+#include "backends/recording/layout.h"
+#include "tests/support/status_matchers.h"
+
+namespace zooparity {
+namespace {
+
+using testing::ElementsAre;
+
+// Reads a buffer whose every element is its own offset.
+Values OffsetsOf(const Shape& shape, const Layout& layout) {
+  std::vector<float> buffer(layout.capacity());
+  std::iota(buffer.begin(), buffer.end(), 0.0F);
+  return TensorView(DATA_TYPE_F32, shape, layout, reinterpret_cast<std::byte*>(buffer.data()))
+      .Read();
+}
+
+Layout Blocked(const std::vector<int64_t>& strides, const std::vector<std::pair<int, int>>& blocks,
+               int64_t capacity) {
+  Layout layout;
+  layout.mutable_strides()->Assign(strides.begin(), strides.end());
+  for (const auto& [axis, size] : blocks) {
+    layout.add_blocks()->set_axis(axis);
+    layout.mutable_blocks()->rbegin()->set_size(size);
+  }
+  layout.set_capacity(capacity);
+  return layout;
+}
+
+TEST(TensorView, ReadsChannelsLast) {
+  const Shape shape = {2, 3, 1, 2};
+  EXPECT_THAT(OffsetsOf(shape, ChannelsLast(shape)),
+              ElementsAre(0, 3, 1, 4, 2, 5, 6, 9, 7, 10, 8, 11));
+}
+
+TEST(TensorView, SkipsThePaddingOfABlock) {
+  // nChw2c, with three channels in two blocks.
+  EXPECT_THAT(OffsetsOf({1, 3, 1, 2}, Blocked({8, 4, 4, 2}, {{1, 2}}, 8)),
+              ElementsAre(0, 2, 1, 3, 4, 6));
+}
+
+TEST(TensorView, ReadsTwoBlocksOfOneAxis) {
+  // OI2i2o2i.
+  EXPECT_THAT(OffsetsOf({2, 4}, Blocked({8, 8}, {{1, 2}, {0, 2}, {1, 2}}, 8)),
+              ElementsAre(0, 1, 4, 5, 2, 3, 6, 7));
+}
+
+TEST(Layout, IgnoresTheStrideOfAnAxisOfLengthOne) {
+  EXPECT_TRUE(SameLayout({2, 5, 1, 1}, RowMajor({2, 5, 1, 1}), ChannelsLast({2, 5, 1, 1})));
+  EXPECT_FALSE(SameLayout({2, 5, 1, 2}, RowMajor({2, 5, 1, 2}), ChannelsLast({2, 5, 1, 2})));
+}
+
+uint64_t FingerprintOf(const std::vector<uint32_t>& words) {
+  return Fingerprint(reinterpret_cast<const std::byte*>(words.data()),
+                     words.size() * sizeof(uint32_t));
+}
+
+TEST(Fingerprint, SeesOneBitAndOneExchangeWithAnyThreadCount) {
+  std::vector<uint32_t> words(200'001);
+  std::iota(words.begin(), words.end(), 7);
+  uint64_t expected = 0;
+  for (size_t i = 0; i < words.size(); ++i) expected += FingerprintTerm(i, words[i]);
+  for (const int threads : {1, 3}) {
+    omp_set_num_threads(threads);
+    EXPECT_EQ(FingerprintOf(words), expected);
+  }
+  words.back() ^= 1U << 31;
+  EXPECT_NE(FingerprintOf(words), expected);
+  words.back() ^= 1U << 31;
+  std::swap(words[5], words[6]);
+  EXPECT_NE(FingerprintOf(words), expected);
+}
+
+TEST(SharedMemory, CannotBeShrunkOrMappedBeyondItsEnd) {
+  ASSERT_OK_AND_ASSIGN(const Descriptor memory, CreateSharedMemory("test", 8192));
+  EXPECT_NE(ftruncate(memory.get(), 4096), 0);
+  EXPECT_FALSE(Mapping::Create(memory.get(), 8193, Mapping::Access::kReadOnly).ok());
+}
+
+}  // namespace
+}  // namespace zooparity

@@ -1,0 +1,156 @@
+"""Runs the product's processes for the tests."""
+
+import json
+import os
+import re
+import struct
+import subprocess
+import tempfile
+import time
+import urllib.request
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+CPU_SIDES = ("onednn", "onednn:layout=nchw")
+SMALL = {"model": "resnet18_v1", "seed": 1, "batch": 2, "image_size": 40, "classes": 10}
+# Runs for minutes, unless something ends it.
+ENDLESS = {"steps": 1000, "lr": 0}
+
+# A proxy that is set for the internet cannot reach loopback.
+http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def zooparity(*arguments, env=None, cwd=None):
+    return subprocess.run(
+        ["zooparity", *map(str, arguments)],
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=900,
+        check=False,
+    )
+
+
+def compare_arguments(sides=CPU_SIDES, **flags):
+    """Those of a small comparison. A flag set to None is left out."""
+    arguments = ["compare"]
+    for side in sides:
+        arguments += ["--backend", side]
+    for name, value in {**SMALL, **flags}.items():
+        if value is not None:
+            arguments += ["--" + name.replace("_", "-"), str(value)]
+    return arguments
+
+
+@dataclass
+class Result:
+    code: int
+    output: str
+    errors: str
+    report: dict | None
+
+
+def compare(sides=CPU_SIDES, env=None, **flags):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "report.json"
+        done = zooparity(*compare_arguments(sides, **{"json": path, **flags}), env=env)
+        report = json.loads(path.read_text()) if path.exists() else None
+    return Result(done.returncode, done.stdout, done.stderr, report)
+
+
+def start_compare(sides=CPU_SIDES, **flags):
+    """Its standard output is the report, unless `json` names a file."""
+    command = ["zooparity", *compare_arguments(sides, **{"json": "-", **flags})]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def entries(report, kind, **fields):
+    return [entry for entry in report[kind] if fields.items() <= entry.items()]
+
+
+def place(finding):
+    return finding["side"], finding["step"], finding["layer"], finding["phase"]
+
+
+def eventually(probe):
+    """The first true value of `probe`. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + 120
+    while not (value := probe()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def read_proc(pid, name):
+    """Empty for a process that has gone."""
+    try:
+        return Path(f"/proc/{pid}/{name}").read_text()
+    except OSError:
+        return ""
+
+
+def process_status(pid):
+    """The fields of /proc/PID/stat from the state on; none for a process that has ended."""
+    fields = read_proc(pid, "stat").rpartition(")")[2].split()
+    return [] if fields[:1] == ["Z"] else fields
+
+
+def children(parent, program=""):
+    pids = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
+    own = sorted(pid for pid in pids if process_status(pid)[1:2] == [str(parent)])
+    return [pid for pid in own if program in read_proc(pid, "cmdline")]
+
+
+def png(seed, size=48):
+    """An image of seeded noise."""
+    rows = b"".join(b"\0" + Random(seed * size + row).randbytes(3 * size) for row in range(size))
+    header = struct.pack(">IIBBBBB", size, size, 8, 2, 0, 0, 0)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
+
+
+def pack_noise(folder, name="noise.rec", classes=4):
+    for label in range(classes):
+        (folder / "images" / f"class{label}").mkdir(parents=True, exist_ok=True)
+        (folder / "images" / f"class{label}" / "image.png").write_bytes(png(label))
+    assert zooparity("pack", folder / "images", folder / name).returncode == 0
+    return folder / name
+
+
+class Server:
+    """`zooparity serve`, on free ports of loopback."""
+
+    def __init__(self, *flags):
+        addresses = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
+        command = ["zooparity", "serve", *addresses, *map(str, flags)]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        greeting = self.process.stdout.readline()
+        self.address, self.metrics_address = re.findall(r"127\.0\.0\.1:\d+", greeting)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.communicate(timeout=60)
+
+    def metrics(self):
+        with http.open(f"http://{self.metrics_address}/metrics") as response:
+            return response.read().decode()
+
+    def runs(self, *arguments):
+        return zooparity("runs", *arguments, "--server", self.address)
+
+    def states(self):
+        """By run id, newest first."""
+        rows = [line.split() for line in self.runs("list").stdout.splitlines()[1:]]
+        return {row[0]: row[2] for row in rows}
+
+    def await_run(self, state):
+        return eventually(lambda: next((i for i, s in self.states().items() if s == state), None))

@@ -1,0 +1,74 @@
+"""The main job: oneDNN against cuDNN. With -s, the full-size tests print their figures."""
+
+import pytest
+from driver import compare, entries, place, zooparity
+
+pytestmark = pytest.mark.usefixtures("gpu")
+
+SIDES = ("onednn", "cudnn")
+FULL_SIZE = {"batch": 10, "image_size": 224, "classes": 1000}
+MODELS = [line.split()[0] for line in zooparity("models").stdout.splitlines()[1:]]
+
+
+def worst_ratios(report):
+    sides = range(len(report["sides"]))
+    return [round(max(a["ratio"] for a in entries(report, "audits", side=i)), 2) for i in sides]
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("phase", ["forward", "backward_data", "backward_weights"])
+def test_a_convolution_scaled_by_a_thousandth_is_placed(server, side, phase):
+    layer = "stage1.block2.conv1"
+    fault = f"scaled-output:side={side},layer={layer},phase={phase}"
+    result = compare(SIDES, server=server.address, inject=fault, image_size=224)
+    assert result.code == 1
+    [finding] = result.report["findings"]
+    assert place(finding) == (side, 0, layer, f"PHASE_{phase.upper()}")
+
+
+def test_deterministic_engines_repeat_their_bits():
+    result = compare(["cudnn:deterministic=on"] * 2, image_size=96, steps=2)
+    assert result.code == 0
+    assert {entry["max_ulp"] for entry in result.report["divergences"]} == {"0"}
+
+
+def test_only_the_sides_option_decides_on_tf32():
+    sides = ("cudnn", "cudnn:math=tf32")
+    report = compare(sides, {"NVIDIA_TF32_OVERRIDE": "0"}, image_size=96).report
+    assert report["verdict"] == "VERDICT_PASS"
+    assert not entries(report, "audits", side=0, precision="PRECISION_TF32")
+    narrowed = entries(report, "audits", side=1, precision="PRECISION_TF32")
+    assert max(audit["relative_error"] for audit in narrowed) > 1e-4
+
+
+def test_a_gpu_that_is_not_there_gives_no_verdict():
+    result = compare(("onednn", "cudnn:device=200"))
+    assert result.code == 3
+    assert "there is no GPU 200" in result.output
+
+
+@pytest.mark.full_size
+@pytest.mark.parametrize("model", ["resnet18_v1", "resnet50_v1", "resnet50_v2", "densenet121"])
+def test_two_steps_pass_on_photographs_in_fp32_and_tf32(server, photos, model):
+    sides = (*SIDES, "cudnn:math=tf32")
+    result = compare(sides, server=server.address, model=model, data=photos, steps=2, **FULL_SIZE)
+    assert result.code == 0, result.output
+    report = result.report
+    fp32, tf32 = (report["sides"][side]["logits_relative_l2"] for side in (1, 2))
+    print(model, "logits", fp32, tf32, "ratios", worst_ratios(report), report["timings"])
+    assert fp32[0] < 1e-4
+    assert tf32[0] >= 30 * fp32[0]
+    assert entries(report, "audits", side=2, op="convolution", precision="PRECISION_TF32")
+    gradients = entries(report, "divergences", side=1, tensor="weight_gradient")
+    assert {gradient["step"] for gradient in gradients} == {0, 1}
+    # The cosine is 0 or exactly 1 where a gradient is zero.
+    assert all(gradient["cosine"] > 0 and gradient["relative_l2"] > 0 for gradient in gradients)
+
+
+@pytest.mark.full_size
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_passes(server, photos, model):
+    flags = {**FULL_SIZE, "batch": 2}
+    result = compare(SIDES, server=server.address, model=model, data=photos, **flags)
+    assert result.code == 0, result.output
+    print(model, "ratios", worst_ratios(result.report), result.report["timings"])
