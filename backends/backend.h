@@ -46,7 +46,9 @@ struct Kernel {
   };
 
   std::string implementation;
+  // The audit holds the kernel to these two.
   v1::Precision precision = v1::PRECISION_FP32;
+  Algorithm algorithm = ALGORITHM_DIRECT;
   // The kernel's own choice. It takes its inputs in whatever layout they have.
   std::vector<Layout> output_layouts;
   int64_t scratch_bytes = 0;

@@ -18,7 +18,7 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-STEPS, LR, MOMENTUM, WEIGHT_DECAY = 3, 0.01, 0.9, 1e-4
+STEPS, MOMENTUM, WEIGHT_DECAY = 3, 0.9, 1e-4
 TOLERANCE = 1e-9  # Of the largest value of a kind.
 
 # One step's tensors by layer, phase and name, with the layers in the network's order.
@@ -81,12 +81,14 @@ def gluon_resnet50(version: int) -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 1000))
 
 
-# How to build each model, its batch and its image size.
-MODELS: dict[str, tuple[Callable[[], nn.Module], int, int]] = {
-    "resnet18_v1": (torchvision.models.resnet18, 4, 64),
-    "resnet50_v1": (lambda: gluon_resnet50(1), 4, 96),
-    "resnet50_v2": (lambda: gluon_resnet50(2), 4, 96),
-    "densenet121": (torchvision.models.densenet121, 2, 224),
+# How to build each model, its batch, its image size and its learning rate. At 0.01, each step of
+# resnet50_v1 magnifies any difference a hundredfold: PyTorch then ends more than the tolerance away
+# from itself, if its weights start one rounding apart.
+MODELS: dict[str, tuple[Callable[[], nn.Module], int, int, float]] = {
+    "resnet18_v1": (torchvision.models.resnet18, 4, 64, 0.01),
+    "resnet50_v1": (lambda: gluon_resnet50(1), 4, 96, 0.0001),
+    "resnet50_v2": (lambda: gluon_resnet50(2), 4, 96, 0.01),
+    "densenet121": (torchvision.models.densenet121, 2, 224, 0.01),
 }
 
 
@@ -135,10 +137,10 @@ def pairs(step: Step, modules: dict[str, nn.Module]) -> Iterator[tuple[str, Tens
 
 
 def compare(name: str, dump: Path) -> bool:
-    build, batch, size = MODELS[name]
+    build, batch, size, lr = MODELS[name]
     model = build().double().train()
-    optimizer = torch.optim.SGD(model.parameters(), LR, MOMENTUM, weight_decay=WEIGHT_DECAY)
-    command = [str(word) for word in (dump, name, batch, size, STEPS, LR, MOMENTUM, WEIGHT_DECAY)]
+    optimizer = torch.optim.SGD(model.parameters(), lr, MOMENTUM, weight_decay=WEIGHT_DECAY)
+    command = [str(word) for word in (dump, name, batch, size, STEPS, lr, MOMENTUM, WEIGHT_DECAY)]
     modules: dict[str, nn.Module] = {}
     shares: dict[str, list[float]] = defaultdict(list)
     losses = []

@@ -19,7 +19,7 @@ function(zooparity_test name)
 endfunction()
 
 zooparity_library(test_support
-  SOURCES support/graph_runs.cc support/reference_run.cc
+  SOURCES support/awkward_images.cc support/graph_runs.cc support/reference_run.cc
   DEPS zooparity_comparison zooparity_reference)
 
 add_subdirectory(models/inputs)
@@ -32,3 +32,4 @@ zooparity_test(backends
 zooparity_test(conformance SOURCES backends/conformance_test.cc DEPS zooparity_test_support)
 zooparity_test(server SOURCES server/store_test.cc DEPS zooparity_rpc)
 zooparity_tool(dump_reference SOURCES pytorch/dump_reference.cc DEPS zooparity_test_support)
+zooparity_tool(healthy_campaign SOURCES benchmarks/healthy_campaign.cc DEPS zooparity_test_support)

@@ -31,7 +31,9 @@ bool IsFinite(const Recorded& tensor) {
 std::vector<Assessment> AuditOperation(const Recording& recording, int index) {
   const Operation& operation = recording.program().operations(index);
   const auto rule = AllRules().find(operation.opcode());
-  Evidence evidence{operation, Rounding::Of(recording.plan().implementations(index).precision())};
+  const Implementation& implementation = recording.plan().implementations(index);
+  Evidence evidence{operation,
+                    Rounding::Of(implementation.precision(), implementation.algorithm())};
   for (const TensorId id : operation.inputs()) evidence.inputs.push_back(Read(recording, id));
   if (rule == AllRules().end() || !std::ranges::all_of(evidence.inputs, IsFinite)) {
     return Unchecked(operation);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "backends/audit/repeats.h"
 #include "models/graph/shape.h"
 
 // The vocabulary of rounding bounds. docs/audit.md derives them.
@@ -12,7 +13,7 @@ namespace zooparity::audit {
 
 // What rounding may do in one implementation's arithmetic.
 struct Rounding {
-  static Rounding Of(v1::Precision precision);
+  static Rounding Of(v1::Precision precision, Algorithm algorithm = ALGORITHM_DIRECT);
 
   // The largest relative error of one rounded operation.
   double unit;
@@ -21,6 +22,8 @@ struct Rounding {
   // A result smaller than this may be flushed to zero.
   double tiny;
   double largest;
+  // How much a transform magnifies the terms of a convolution; 0 if there is none.
+  double transform_growth;
 };
 
 // How many times its bound an error may be.
@@ -46,7 +49,8 @@ struct SumShape {
   double squares = 0;
   // The magnitude that partial sums reach, where the terms do not cancel at random.
   double drift = 0;
-  // How many terms repeat a neighbour. Those round the same way each time, and do not cancel.
+  // Equal terms round the same way each time, so their errors add up and do not cancel. This is the
+  // size of one group of them that would do as much.
   double repeats = 0;
 };
 
@@ -58,23 +62,16 @@ inline double SumBound(const SumShape& sum, const Rounding& rounding) {
 
 inline double ProductSumBound(const SumShape& sum, const Rounding& rounding) {
   if (rounding.product_unit == 0) return SumBound(sum, rounding);
+  const double equals_per_term = 1 + sum.repeats * sum.repeats / sum.terms;
   return SumBound(sum, rounding) +
-         rounding.product_unit * std::sqrt((1 + sum.repeats) * sum.squares + sum.drift * sum.drift);
+         rounding.product_unit * std::sqrt(equals_per_term * sum.squares + sum.drift * sum.drift);
 }
 
-// Counts the non-zero values of a channel within `tolerance` of the one two places before, which
-// finds flat areas and patterns of period 2.
-template <typename Term>
-double CountRepeats(const Nchw& shape, int64_t channel, double tolerance, const Term& term) {
-  int64_t repeats = 0;
-  double previous = NAN, before_previous = NAN;
-  shape.ForEachInChannel(channel, [&](int64_t index) {
-    const double value = term(index);
-    repeats += (value != 0) & (std::abs(value - before_previous) <= tolerance);
-    before_previous = previous;
-    previous = value;
-  });
-  return static_cast<double>(repeats);
+// What a transform adds to the error of each element of a tile. `energy` bounds the sum of the
+// squared terms of any of them, and `depth` transformed tiles are added up.
+inline double TransformBound(double energy, double depth, const Rounding& rounding) {
+  return rounding.transform_growth *
+         (rounding.unit * (2 + std::sqrt(depth)) + rounding.product_unit) * std::sqrt(energy);
 }
 
 struct BoundedValue {

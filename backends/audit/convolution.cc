@@ -2,6 +2,7 @@
 
 #include "backends/audit/matrix_product.h"
 #include "backends/audit/rules.h"
+#include "backends/audit/transforms.h"
 
 // Each pass is a matrix product with the unfolded image (im2col), one sample at a time. The same
 // product of the squared operands gives the sum of the squared terms, which the bound needs.
@@ -104,6 +105,7 @@ Expectations Forward(const Evidence& evidence) {
     });
   }
   BoundFromSquares(expected, patches.rows() + (has_bias ? 1 : 0), evidence.rounding);
+  AllowForwardTransform(evidence, expected);
   return Only(std::move(expected));
 }
 
@@ -123,6 +125,7 @@ Expectations BackwardData(const Evidence& evidence) {
     patches.FoldInto(&expected.bound[x.Index(n, 0)]);
   }
   BoundFromSquares(expected, channels * weight.shape.pixels(), evidence.rounding);
+  AllowBackwardDataTransform(evidence, expected);
   return Only(std::move(expected));
 }
 
@@ -161,6 +164,7 @@ Expectation WeightGradient(const Evidence& evidence) {
           ProductSumBound({terms, expected.bound[i], drift[i], repeats}, evidence.rounding);
     }
   }
+  AllowBackwardWeightsTransform(evidence, expected);
   return expected;
 }
 

@@ -78,11 +78,12 @@ absl::Status Execute(cudnnHandle_t cudnn, const GraphObject& plan,
 // Each of x, weight and y is the tensor itself or its gradient, as the pass has it.
 absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, const Memory& x,
                           const Memory& weight, const Memory& y) {
+  const Geometry geometry{Slides::Of(kernel.problem().operation), Nchw(x.shape), Nchw(y.shape),
+                          &pass == &kBackwardWeights};
   ASSIGN_OR_RETURN(const GraphObject x_tensor, DescribeTensor(x, kXId));
   ASSIGN_OR_RETURN(const GraphObject weight_tensor, DescribeTensor(weight, kWeightId));
   ASSIGN_OR_RETURN(const GraphObject y_tensor, DescribeTensor(y, kYId));
-  ASSIGN_OR_RETURN(const GraphObject convolution,
-                   DescribeConvolution(Slides::Of(kernel.problem().operation)));
+  ASSIGN_OR_RETURN(const GraphObject convolution, DescribeConvolution(geometry.window));
   ASSIGN_OR_RETURN(const GraphObject operation, GraphObject(pass.type)
                                                     .SetObject(pass.x, x_tensor)
                                                     .SetObject(pass.weight, weight_tensor)
@@ -91,9 +92,9 @@ absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, const Memory&
                                                     .Set(pass.alpha, CUDNN_TYPE_FLOAT, kOne)
                                                     .Set(pass.beta, CUDNN_TYPE_FLOAT, kZero)
                                                     .Finalize());
-  ASSIGN_OR_RETURN(const EnginePlan engine, ChooseEngine(kernel.gpu(), operation));
+  ASSIGN_OR_RETURN(const EnginePlan engine, ChooseEngine(kernel.gpu(), operation, geometry));
 
-  kernel.Name(engine.name, engine.precision);
+  kernel.Name(engine.name, engine.precision, engine.algorithm);
   const Memory workspace = kernel.Workspace(engine.workspace_bytes);
   kernel.Then([=, cudnn = kernel.gpu().cudnn()](const Buffers& buffers) {
     return Execute(cudnn, engine.plan, {x(buffers), weight(buffers), y(buffers)},

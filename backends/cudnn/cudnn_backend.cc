@@ -42,6 +42,7 @@ class CudnnBackend final : public Backend {
             {"cuda_driver", CudaVersion(cudaDriverGetVersion)},
             {"math", settings.tf32 ? "tf32" : "fp32"},
             {"deterministic", settings.deterministic ? "on" : "off"},
+            {"engine", settings.engine},
             {"layout", settings.channels_last ? "nhwc" : "nchw"}};
   }
 
@@ -65,7 +66,8 @@ absl::StatusOr<std::unique_ptr<Backend>> Create(const OptionValues& options) {
   const Settings settings{.device = std::stoi(options.at("device")),
                           .tf32 = options.at("math") == "tf32",
                           .deterministic = options.at("deterministic") == "on",
-                          .channels_last = options.at("layout") == "nhwc"};
+                          .channels_last = options.at("layout") == "nhwc",
+                          .engine = options.at("engine")};
   ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(settings));
   return std::make_unique<CudnnBackend>(std::move(gpu));
 }

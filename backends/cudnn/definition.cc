@@ -9,6 +9,9 @@ BackendDefinition Definition(const decltype(BackendDefinition::create)& create) 
                                    {"fp32", "tf32"}),
                       ChoiceOption("deterministic", "use only engines that repeat their bits",
                                    {"off", "on"}),
+                      NumberOption("engine",
+                                   "for the convolutions that it can do; the rest keep auto's", 0,
+                                   9999, {"auto", "fft", "winograd"}),
                       ChoiceOption("layout", "of images; auto is nchw", {"auto", "nchw", "nhwc"})},
           .create = create};
 }

@@ -13,6 +13,15 @@ using Note = cudnnBackendNumericalNote_t;
 struct Engine {
   int64_t number;
   std::set<Note> notes;
+
+  bool IsFft() const { return notes.contains(CUDNN_NUMERICAL_NOTE_FFT); }
+
+  bool IsWinograd() const {
+    return notes.contains(CUDNN_NUMERICAL_NOTE_WINOGRAD) ||
+           notes.contains(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4) ||
+           notes.contains(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6) ||
+           notes.contains(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13);
+  }
 };
 
 absl::StatusOr<Engine> EngineOf(const GraphObject& configuration) {
@@ -36,16 +45,36 @@ bool IsAllowed(const Engine& engine, const Settings& settings) {
   return !(engine.notes.contains(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) && settings.deterministic);
 }
 
-std::string NameOf(const Engine& engine) {
-  std::string name = absl::StrCat("cudnn:engine", engine.number);
-  for (const auto& [note, word] :
-       {std::pair(CUDNN_NUMERICAL_NOTE_TENSOR_CORE, "tensor_core"),
-        std::pair(CUDNN_NUMERICAL_NOTE_WINOGRAD, "winograd"),
-        std::pair(CUDNN_NUMERICAL_NOTE_FFT, "fft"),
-        std::pair(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, "nondeterministic")}) {
-    if (engine.notes.contains(note)) absl::StrAppend(&name, ":", word);
+// cuDNN's Winograd weight gradient carries no note. What gives it away is its workspace, which
+// holds both images in tiles of 6x6 for each 4x4 pixels. Taking another engine for it by mistake
+// only blunts that engine's bound.
+bool LooksLikeWinograd(const Engine& engine, const Geometry& geometry, int64_t workspace_bytes) {
+  const auto& [rows, columns] = geometry.window;
+  const int64_t image_bytes =
+      geometry.y.n * geometry.y.pixels() * (geometry.x.c + geometry.y.c) * int64_t{sizeof(float)};
+  return geometry.is_weight_gradient && !engine.notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) &&
+         rows.stride * columns.stride == 1 && rows.size == columns.size &&
+         (rows.size == 3 || rows.size == 5) && workspace_bytes >= 2 * image_bytes;
+}
+
+EnginePlan Characterize(const GraphObject& plan, const Engine& engine, const Geometry& geometry,
+                        int64_t workspace_bytes) {
+  EnginePlan result{plan, absl::StrCat("cudnn:engine", engine.number), v1::PRECISION_FP32,
+                    ALGORITHM_DIRECT, workspace_bytes};
+  if (engine.notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) {
+    result.name += ":tensor_core";
+    result.precision = v1::PRECISION_TF32;
   }
-  return name;
+  if (engine.IsFft()) {
+    result.name += ":fft";
+    result.algorithm = ALGORITHM_FFT;
+  } else if (engine.IsWinograd() || LooksLikeWinograd(engine, geometry, workspace_bytes)) {
+    result.name += engine.IsWinograd() ? ":winograd" : ":presumed_winograd";
+    result.algorithm = ALGORITHM_WINOGRAD;
+  }
+  if (engine.notes.contains(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC))
+    result.name += ":nondeterministic";
+  return result;
 }
 
 absl::StatusOr<std::vector<GraphObject>> Suggestions(const GraphObject& graph,
@@ -58,8 +87,35 @@ absl::StatusOr<std::vector<GraphObject>> Suggestions(const GraphObject& graph,
   return heuristics.GetObjects(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
 }
 
+// Each engine that takes the graph, with its default knobs.
+absl::StatusOr<std::vector<GraphObject>> AllEngines(const GraphObject& graph) {
+  ASSIGN_OR_RETURN(const int64_t count,
+                   graph.GetNumber(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT));
+  std::vector<GraphObject> configurations;
+  for (int64_t number = 0; number < count; ++number) {
+    const absl::StatusOr<GraphObject> engine =
+        GraphObject(CUDNN_BACKEND_ENGINE_DESCRIPTOR)
+            .SetObject(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph)
+            .SetNumbers(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, {number})
+            .Finalize();
+    if (!engine.ok()) continue;
+    const absl::StatusOr<GraphObject> configuration =
+        GraphObject(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)
+            .SetObject(CUDNN_ATTR_ENGINECFG_ENGINE, *engine)
+            .Finalize();
+    if (configuration.ok()) configurations.push_back(*configuration);
+  }
+  return configurations;
+}
+
+bool Matches(const Engine& engine, const std::string& wanted) {
+  if (wanted == "fft") return engine.IsFft();
+  if (wanted == "winograd") return engine.IsWinograd();
+  return wanted == "auto" || wanted == absl::StrCat(engine.number);
+}
+
 absl::StatusOr<EnginePlan> PlanFor(const Gpu& gpu, const GraphObject& configuration,
-                                   const Engine& engine) {
+                                   const Engine& engine, const Geometry& geometry) {
   ASSIGN_OR_RETURN(const GraphObject plan,
                    GraphObject(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
                        .Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, gpu.cudnn())
@@ -67,31 +123,47 @@ absl::StatusOr<EnginePlan> PlanFor(const Gpu& gpu, const GraphObject& configurat
                        .Finalize());
   ASSIGN_OR_RETURN(const int64_t workspace_bytes,
                    plan.GetNumber(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
-  const bool tensor_cores = engine.notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
-  return EnginePlan{plan, NameOf(engine), tensor_cores ? v1::PRECISION_TF32 : v1::PRECISION_FP32,
-                    workspace_bytes};
+  const EnginePlan result = Characterize(plan, engine, geometry, workspace_bytes);
+  if (result.algorithm == ALGORITHM_WINOGRAD && geometry.window.taps() > 9) {
+    return absl::UnimplementedError(
+        "Winograd's tiles for larger windows lose too many bits to be audited");
+  }
+  return result;
+}
+
+// Unimplemented if none will do.
+absl::StatusOr<EnginePlan> FirstThatWorks(
+    const Gpu& gpu, const Geometry& geometry,
+    const absl::StatusOr<std::vector<GraphObject>>& configurations, const std::string& wanted) {
+  RETURN_IF_ERROR(configurations.status());
+  for (const GraphObject& configuration : *configurations) {
+    ASSIGN_OR_RETURN(const Engine engine, EngineOf(configuration));
+    if (!IsAllowed(engine, gpu.settings()) || !Matches(engine, wanted)) continue;
+    // An engine may still turn the problem down on a closer look.
+    absl::StatusOr<EnginePlan> plan = PlanFor(gpu, configuration, engine, geometry);
+    if (!absl::IsUnimplemented(plan.status())) return plan;
+  }
+  return absl::UnimplementedError(
+      "cuDNN has no engine for this convolution that the side's options allow");
 }
 
 }  // namespace
 
-absl::StatusOr<EnginePlan> ChooseEngine(const Gpu& gpu, const GraphObject& operation) {
+absl::StatusOr<EnginePlan> ChooseEngine(const Gpu& gpu, const GraphObject& operation,
+                                        const Geometry& geometry) {
   ASSIGN_OR_RETURN(const GraphObject graph,
                    GraphObject(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
                        .Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, gpu.cudnn())
                        .SetObject(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
                        .Finalize());
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    ASSIGN_OR_RETURN(const std::vector<GraphObject> configurations, Suggestions(graph, mode));
-    for (const GraphObject& configuration : configurations) {
-      ASSIGN_OR_RETURN(const Engine engine, EngineOf(configuration));
-      if (!IsAllowed(engine, gpu.settings())) continue;
-      // The heuristics also suggest engines that turn the problem down on a closer look.
-      absl::StatusOr<EnginePlan> plan = PlanFor(gpu, configuration, engine);
-      if (!absl::IsUnimplemented(plan.status())) return plan;
-    }
+  if (const std::string& wanted = gpu.settings().engine; wanted != "auto") {
+    absl::StatusOr<EnginePlan> plan = FirstThatWorks(gpu, geometry, AllEngines(graph), wanted);
+    if (!absl::IsUnimplemented(plan.status())) return plan;
   }
-  return absl::UnimplementedError(
-      "cuDNN has no engine for this convolution that the side's options allow");
+  absl::StatusOr<EnginePlan> plan =
+      FirstThatWorks(gpu, geometry, Suggestions(graph, CUDNN_HEUR_MODE_A), "auto");
+  if (!absl::IsUnimplemented(plan.status())) return plan;
+  return FirstThatWorks(gpu, geometry, Suggestions(graph, CUDNN_HEUR_MODE_FALLBACK), "auto");
 }
 
 }  // namespace zooparity::cudnn

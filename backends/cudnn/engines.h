@@ -8,17 +8,27 @@
 
 namespace zooparity::cudnn {
 
+struct Geometry {
+  Slides window;
+  Nchw x;
+  Nchw y;
+  bool is_weight_gradient;
+};
+
 struct EnginePlan {
   GraphObject plan;
   // The engine's number, which holds within one cuDNN version, and its numerical notes.
   std::string name;
   v1::Precision precision;
+  Algorithm algorithm;
   int64_t workspace_bytes;
 };
 
-// The first engine in the order of cuDNN's heuristics that the side's settings allow. Never one
-// chosen by timing or by free memory, which would change the bits from run to run.
-absl::StatusOr<EnginePlan> ChooseEngine(const Gpu& gpu, const GraphObject& operation);
+// The engine that the side asked for, if it can do this operation; otherwise the first in the order
+// of cuDNN's heuristics that the side's settings allow. Never one chosen by timing or by free
+// memory, which would change the bits from run to run.
+absl::StatusOr<EnginePlan> ChooseEngine(const Gpu& gpu, const GraphObject& operation,
+                                        const Geometry& geometry);
 
 }  // namespace zooparity::cudnn
 

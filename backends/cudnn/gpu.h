@@ -13,6 +13,8 @@ struct Settings {
   bool tf32 = false;
   bool deterministic = false;
   bool channels_last = false;
+  // "auto", "fft", "winograd" or a number.
+  std::string engine;
 };
 
 // One GPU with one stream, and the libraries' handles bound to that stream.
@@ -39,7 +41,7 @@ class Gpu final : public Device {
   absl::Status Finish() override;
 
  private:
-  explicit Gpu(const Settings& settings) : settings_(settings) {}
+  explicit Gpu(Settings settings) : settings_(std::move(settings)) {}
   absl::Status CreateHandles();
 
   const Settings settings_;

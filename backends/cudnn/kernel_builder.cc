@@ -116,9 +116,11 @@ void KernelBuilder::ThenCopy(const Memory& from, const Memory& to) {
   });
 }
 
-void KernelBuilder::Name(const std::string& implementation, v1::Precision precision) {
+void KernelBuilder::Name(const std::string& implementation, v1::Precision precision,
+                         Algorithm algorithm) {
   kernel_.implementation = implementation;
   kernel_.precision = precision;
+  kernel_.algorithm = algorithm;
 }
 
 Kernel KernelBuilder::Build() && {

@@ -61,7 +61,8 @@ class KernelBuilder {
 
   void Then(Stage stage) { stages_.push_back(std::move(stage)); }
   void ThenCopy(const Memory& from, const Memory& to);
-  void Name(const std::string& implementation, v1::Precision precision = v1::PRECISION_FP32);
+  void Name(const std::string& implementation, v1::Precision precision = v1::PRECISION_FP32,
+            Algorithm algorithm = ALGORITHM_DIRECT);
 
   Kernel Build() &&;
 

@@ -63,6 +63,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Backend& backend, con
     Implementation& implementation = *manifest.mutable_plan()->add_implementations();
     implementation.set_name(kernel.implementation);
     implementation.set_precision(kernel.precision);
+    implementation.set_algorithm(kernel.algorithm);
   }
   RETURN_IF_ERROR(GrowSharedMemory(recording_fd, manifest.plan().bytes()));
   ASSIGN_OR_RETURN(Recording recording,

@@ -13,27 +13,22 @@ v1::BackendOption ChoiceOption(const std::string& key, const std::string& help,
   v1::BackendOption option;
   option.set_key(key);
   option.set_help(help);
-  option.set_default_value(choices.front());
+  if (!choices.empty()) option.set_default_value(choices.front());
   option.mutable_choices()->Assign(choices.begin(), choices.end());
   return option;
 }
 
 v1::BackendOption NumberOption(const std::string& key, const std::string& help, int64_t minimum,
-                               int64_t maximum) {
-  v1::BackendOption option;
-  option.set_key(key);
-  option.set_help(help);
-  option.set_default_value(absl::StrCat(minimum));
+                               int64_t maximum, const std::vector<std::string>& words) {
+  v1::BackendOption option = ChoiceOption(key, help, words);
+  if (words.empty()) option.set_default_value(absl::StrCat(minimum));
   option.set_minimum(minimum);
   option.set_maximum(maximum);
   return option;
 }
 
 v1::BackendOption ThreadsOption() {
-  v1::BackendOption option = NumberOption("threads", "OpenMP threads", 1, 1024);
-  option.add_choices("all");
-  option.set_default_value("all");
-  return option;
+  return NumberOption("threads", "OpenMP threads", 1, 1024, {"all"});
 }
 
 absl::StatusOr<int> UseThreads(const OptionValues& options) {

@@ -18,8 +18,9 @@ using OptionValues = std::map<std::string, std::string>;
 v1::BackendOption ChoiceOption(const std::string& key, const std::string& help,
                                const std::vector<std::string>& choices);
 
+// Takes `words` as well as numbers. The default is the first word, or else the minimum.
 v1::BackendOption NumberOption(const std::string& key, const std::string& help, int64_t minimum,
-                               int64_t maximum);
+                               int64_t maximum, const std::vector<std::string>& words = {});
 
 // `threads`, for backends that run on OpenMP, and what puts its value into effect.
 v1::BackendOption ThreadsOption();

@@ -1,5 +1,6 @@
 #include "server/app/service.h"
 
+#include <grpc/health/v1/health.pb.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
@@ -38,6 +39,7 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) 
   parts->handlers = std::make_unique<ParityService>(*parts->runs, parts->pool, options.policy);
 
   grpc::EnableDefaultHealthCheckService(true);
+  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.RegisterService(parts->handlers.get());

@@ -201,7 +201,8 @@ INSTANTIATE_TEST_SUITE_P(Cpu, Conformance,
                          TestName);
 INSTANTIATE_TEST_SUITE_P(Gpu, Conformance,
                          testing::Values("cudnn", "cudnn:layout=nhwc", "cudnn:deterministic=on",
-                                         "cudnn:math=tf32", "cudnn:math=tf32,layout=nhwc"),
+                                         "cudnn:math=tf32", "cudnn:math=tf32,layout=nhwc",
+                                         "cudnn:engine=fft", "cudnn:engine=winograd"),
                          TestName);
 
 TEST(ConformanceSuite, ReachesEveryOpcode) {

@@ -58,7 +58,9 @@ def test_a_query_returns_the_reports_figures_for_the_last_step(server, query):
         ("zooparity_layer_divergence_max_absolute", divergence["max_abs"]),
         ("zooparity_layer_audit_ratio", audit["ratio"]),
     ]:
-        assert eventually(lambda metric=metric: query(f"{metric}{{{labels}}}")) == [value]
+        found = eventually(lambda metric=metric: query(f"{metric}{{{labels}}}"))
+        # prometheus-cpp writes 16 digits, one fewer than a double may need.
+        assert found == pytest.approx([value], rel=1e-15, abs=0)
     assert query("zooparity_side_passed") == [1, 1]
 
 

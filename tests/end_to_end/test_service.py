@@ -119,17 +119,17 @@ def grpcurl(server, method, request=None):
 def test_grpcurl_runs_a_comparison_by_reflection_alone(server):
     request = {"comparison": {**SMALL, "backends": CPU_SIDES}}
     [submitted] = grpcurl(server, "zooparity.v1.Parity/SubmitRun", request)
-    about = {"run_id": submitted["runId"]}
+    about = {"run_id": submitted["run_id"]}
     *earlier, last = grpcurl(server, "zooparity.v1.Parity/WatchRun", about)
     assert all(run["progress"]["activity"] for run in earlier)
     assert (last["state"], last["verdict"]) == ("RUN_STATE_FINISHED", "VERDICT_PASS")
     [report] = grpcurl(server, "zooparity.v1.Parity/GetReport", about)
-    assert report["inputsDigest"] == compare().report["inputs_digest"]
+    assert report["inputs_digest"] == compare().report["inputs_digest"]
     assert report["divergences"][0]["layer"] == "stem.conv"
 
     compare(server=server.address, mode="inference")
     [newest] = grpcurl(server, "zooparity.v1.Parity/ListRuns", {"page_size": 1})
-    following = {"page_size": 1, "page_token": newest["nextPageToken"]}
+    following = {"page_size": 1, "page_token": newest["next_page_token"]}
     assert grpcurl(server, "zooparity.v1.Parity/ListRuns", following)[0]["runs"] == [last]
 
 

@@ -1,0 +1,31 @@
+#include "backends/audit/repeats.h"
+
+#include <random>
+
+namespace zooparity::audit {
+
+std::vector<int64_t> SamplePositions(int64_t count) {
+  // A short sum needs few: the bound on its random errors is close to its worst case anyway.
+  constexpr int64_t kShortestStretch = 16, kMostPositions = 512;
+  const int64_t stretch = std::max(kShortestStretch, count / kMostPositions);
+  std::minstd_rand engine;
+  std::vector<int64_t> positions(count / stretch);
+  for (int64_t i = 0; i < std::ssize(positions); ++i) {
+    positions[i] = i * stretch + static_cast<int64_t>(engine()) % stretch;
+  }
+  return positions;
+}
+
+double ShareOfEqualPairs(std::vector<double> sample, double tolerance) {
+  const auto size = static_cast<double>(sample.size());
+  std::erase_if(sample, [](double value) { return value == 0 || std::isnan(value); });
+  std::ranges::sort(sample);
+  int64_t pairs = 0;
+  for (int64_t first = 0, last = 0; last < std::ssize(sample); ++last) {
+    while (sample[last] - sample[first] > tolerance) ++first;
+    pairs += last - first;
+  }
+  return pairs == 0 ? 0 : static_cast<double>(pairs) / (size * (size - 1) / 2);
+}
+
+}  // namespace zooparity::audit
