@@ -27,7 +27,8 @@ zooparity_test(models
   SOURCES models/graph_test.cc models/zoo_test.cc
   DEPS zooparity_test_support)
 zooparity_test(backends
-  SOURCES backends/audit_test.cc backends/judge_test.cc backends/recording_test.cc
+  SOURCES backends/audit_test.cc backends/judge_test.cc backends/real_faults_test.cc
+          backends/recording_test.cc
   DEPS zooparity_test_support zooparity_judge)
 zooparity_test(conformance SOURCES backends/conformance_test.cc DEPS zooparity_test_support)
 zooparity_test(server SOURCES server/store_test.cc DEPS zooparity_rpc)

@@ -17,7 +17,7 @@ matrix_product_library(zooparity_matrix_product lib/zooparity)
 
 zooparity_library(audit
   SOURCES activation.cc assess.cc audit.cc batch_norm.cc bounds.cc convolution.cc distance.cc
-          loss.cc movement.cc pooling.cc repeats.cc sum.cc transforms.cc
+          loss.cc movement.cc pattern.cc pooling.cc repeats.cc sum.cc transforms.cc
   DEPS zooparity_recording zooparity_matrix_product)
 target_compile_options(zooparity_audit PRIVATE -O3 -fno-math-errno)
 

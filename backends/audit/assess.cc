@@ -8,22 +8,37 @@ namespace {
 
 struct Norms {
   double error, exact, bound;
-  double largest_exact, largest_bound;
+  double largest_exact;
+  // The largest norm of the bounds of one plane.
+  double plane_bound;
 };
 
 // A value that is not finite spoils its norm, and so cannot go unnoticed.
 Norms NormsOf(const Values& recorded, const Expectation& expected) {
-  double errors = 0, exacts = 0, bounds = 0, largest_exact = 0, largest_bound = 0;
-#pragma omp simd reduction(+ : errors, exacts, bounds) reduction(max : largest_exact, largest_bound)
-  for (size_t i = 0; i < recorded.size(); ++i) {
-    const double exact = expected.exact[i], bound = expected.bound[i];
-    errors += (recorded[i] - exact) * (recorded[i] - exact);
-    exacts += exact * exact;
-    bounds += bound * bound;
-    largest_exact = largest_exact < std::abs(exact) ? std::abs(exact) : largest_exact;
-    largest_bound = largest_bound < bound ? bound : largest_bound;
+  double errors = 0, exacts = 0, bounds = 0, largest_exact = 0, largest_plane = 0;
+  for (size_t first = 0; first < recorded.size(); first += expected.plane) {
+    double plane = 0;
+    for (size_t i = first; i < first + expected.plane; ++i) {
+      const double exact = expected.exact[i];
+      errors += (recorded[i] - exact) * (recorded[i] - exact);
+      exacts += exact * exact;
+      plane += expected.bound[i] * expected.bound[i];
+      largest_exact = std::max(largest_exact, std::abs(exact));
+    }
+    bounds += plane;
+    largest_plane = std::max(largest_plane, plane);
   }
-  return {std::sqrt(errors), std::sqrt(exacts), std::sqrt(bounds), largest_exact, largest_bound};
+  return {std::sqrt(errors), std::sqrt(exacts), std::sqrt(bounds), largest_exact,
+          std::sqrt(largest_plane)};
+}
+
+bool IsTypical(const Limits& limits) { return limits.norm > 0; }
+
+// A typical size is itself an estimate, and may come out small by chance: add the tensor's RMS.
+double Pooled(const Expectation& expected, const Norms& norms) {
+  return IsTypical(expected.limits)
+             ? norms.bound / std::sqrt(static_cast<double>(expected.bound.size()))
+             : 0;
 }
 
 // Infinite where the bound is zero and the error is not.
@@ -31,7 +46,7 @@ double Share(double error, double allowed) { return error == 0 ? 0 : error / all
 
 // A bound is some units of the magnitudes that went into a result, so it tells how large they were.
 bool MayOverflow(const Norms& norms, const Expectation& expected, const Rounding& rounding) {
-  const double reach = std::max(norms.largest_exact, norms.largest_bound / rounding.unit);
+  const double reach = std::max(norms.largest_exact, norms.plane_bound / rounding.unit);
   return reach * expected.headroom > rounding.largest;
 }
 
@@ -46,9 +61,7 @@ void FindNonFinite(const Values& recorded, Assessment& assessment) {
 void Measure(const Values& recorded, const Expectation& expected, const Norms& norms,
              Assessment& assessment) {
   const Limits& limits = expected.limits;
-  const bool typical = limits.norm > 0;
-  // A typical size is itself an estimate, and may come out small by chance: add the tensor's mean.
-  const double pooled = typical ? norms.bound / std::sqrt(static_cast<double>(recorded.size())) : 0;
+  const double pooled = Pooled(expected, norms);
   double worst_share = 0;
   for (int64_t i = 0; i < std::ssize(recorded); ++i) {
     const double error = std::abs(recorded[i] - expected.exact[i]);
@@ -60,9 +73,10 @@ void Measure(const Values& recorded, const Expectation& expected, const Norms& n
     }
   }
 
-  // With few elements nothing averages out, so the norm has room for one of them at its limit.
-  const double allowed_norm = typical
-                                  ? limits.norm * norms.bound + limits.element * norms.largest_bound
+  // A flat plane repeats one error, and with few planes nothing averages out. So the norm has room
+  // for one whole plane at the elements' limit.
+  const double allowed_norm = IsTypical(limits)
+                                  ? limits.norm * norms.bound + limits.element * norms.plane_bound
                                   : limits.element * norms.bound;
   assessment.ratio = std::max(worst_share, Share(norms.error, allowed_norm));
   assessment.relative_error = Share(norms.error, norms.exact);
@@ -94,6 +108,17 @@ Assessment Assess(const Values& recorded, const Expectation& expected, const Rou
     assessment.outcome = v1::AUDIT_OUTCOME_UNCHECKED;
   }
   return assessment;
+}
+
+std::vector<int64_t> WrongElements(const Values& recorded, const Expectation& expected) {
+  const double pooled = Pooled(expected, NormsOf(recorded, expected));
+  std::vector<int64_t> wrong;
+  for (int64_t i = 0; i < std::ssize(recorded); ++i) {
+    const bool right = std::abs(recorded[i] - expected.exact[i]) <=
+                       expected.limits.element * (expected.bound[i] + pooled);
+    if (!right) wrong.push_back(i);
+  }
+  return wrong;
 }
 
 }  // namespace zooparity::audit

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "backends/audit/pattern.h"
 #include "backends/audit/rules.h"
 
 namespace zooparity::audit {
@@ -24,9 +25,20 @@ struct Assessment {
   int64_t worst = 0;
   double worst_value = 0;
   double worst_exact = 0;
+
+  // AuditOperation fills these in for a fault.
+  Pattern pattern;
+  bool right_as_tf32 = false;
+
+  bool IsFault() const {
+    return outcome == v1::AUDIT_OUTCOME_BEYOND_BOUND || outcome == v1::AUDIT_OUTCOME_NON_FINITE;
+  }
 };
 
 Assessment Assess(const Values& recorded, const Expectation& expected, const Rounding& rounding);
+
+// The indices of the elements that are beyond their own bound, or not finite.
+std::vector<int64_t> WrongElements(const Values& recorded, const Expectation& expected);
 
 }  // namespace zooparity::audit
 

@@ -6,6 +6,9 @@
 namespace zooparity::audit {
 namespace {
 
+// Rounding factors to 10 bits gives an error of about 3e-4; one far below that has another cause.
+constexpr double kLeastTf32Error = 3e-5;
+
 const Rules& AllRules() {
   static const Rules* const rules = [] {
     auto* all = new Rules;
@@ -42,8 +45,21 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index) {
 
   std::vector<Assessment> assessments;
   for (const Expectation& expected : rule->second(evidence)) {
-    assessments.push_back(
-        Assess(evidence.outputs[expected.output].values, expected, evidence.rounding));
+    const Values& values = evidence.outputs[expected.output].values;
+    Assessment& assessment = assessments.emplace_back(Assess(values, expected, evidence.rounding));
+    if (!assessment.IsFault()) continue;
+    const Shape shape = ShapeOf(recording.tensor(operation.outputs(expected.output)));
+    assessment.pattern = FindPattern(values, shape, expected, evidence.rounding);
+  }
+
+  // A constant factor or a few bad elements may be small enough to pass as TF32, but are not TF32.
+  Assessment& first = assessments.front();
+  if (first.pattern.kind == v1::ERROR_PATTERN_SCATTERED && evidence.rounding.product_unit == 0) {
+    evidence.rounding = Rounding::Of(v1::PRECISION_TF32, implementation.algorithm());
+    const Assessment relaxed = Assess(evidence.outputs[first.output].values,
+                                      rule->second(evidence).front(), evidence.rounding);
+    first.right_as_tf32 = relaxed.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND &&
+                          relaxed.relative_error > kLeastTf32Error;
   }
   return assessments;
 }

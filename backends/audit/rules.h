@@ -33,6 +33,7 @@ struct Expectation {
   Expectation(const Evidence& evidence, int output, Limits limits)
       : output(output),
         limits(limits),
+        plane(evidence.outputs[output].shape.pixels()),
         exact(evidence.outputs[output].size()),
         bound(exact.size()) {}
 
@@ -43,6 +44,8 @@ struct Expectation {
 
   int output;
   Limits limits;
+  // The elements in one channel of one sample.
+  int64_t plane;
   Values exact;
   Values bound;
   // How much larger than the terms of the result an intermediate value may be, as a sum is before

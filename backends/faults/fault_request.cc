@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -18,6 +19,18 @@ namespace {
 std::optional<std::string> Take(KeyValues& request, const std::string& key) {
   auto entry = request.values.extract(key);
   return entry.empty() ? std::nullopt : std::optional(entry.mapped());
+}
+
+absl::StatusOr<wire::Fault::Kind> ParseKind(const std::string& text) {
+  std::vector<std::string> names;
+  for (int number = 1; number <= wire::Fault::Kind_MAX; ++number) {
+    const auto kind = static_cast<wire::Fault::Kind>(number);
+    names.push_back(
+        absl::StrReplaceAll(absl::AsciiStrToLower(wire::Fault::Kind_Name(kind)), {{"_", "-"}}));
+    if (names.back() == text) return kind;
+  }
+  return absl::InvalidArgumentError(absl::StrCat("unknown kind of fault '", text,
+                                                 "'; the kinds are ", absl::StrJoin(names, ", ")));
 }
 
 absl::StatusOr<int> ParseIndex(const std::string& key, const std::string& text, int count) {
@@ -76,12 +89,9 @@ absl::Status Locate(const Program& program, KeyValues& request, wire::Fault& fau
 absl::StatusOr<PlantedFault> ParseFault(const std::string& text, const Program& program, int sides,
                                         int steps) {
   ASSIGN_OR_RETURN(KeyValues request, ParseKeyValues(text));
-  if (request.name != "scaled-output") {
-    return absl::InvalidArgumentError(
-        absl::StrCat("unknown kind of fault '", request.name, "'; there is scaled-output"));
-  }
+  ASSIGN_OR_RETURN(const wire::Fault::Kind kind, ParseKind(request.name));
   PlantedFault planted{.side = sides - 1};
-  planted.fault.set_kind(wire::Fault::SCALED_OUTPUT);
+  planted.fault.set_kind(kind);
   if (const auto side = Take(request, "side")) {
     ASSIGN_OR_RETURN(planted.side, ParseIndex("side", *side, sides));
   }
@@ -89,7 +99,10 @@ absl::StatusOr<PlantedFault> ParseFault(const std::string& text, const Program& 
     ASSIGN_OR_RETURN(const int index, ParseIndex("step", *step, steps));
     planted.fault.set_step(index);
   }
-  ASSIGN_OR_RETURN(const double factor, ParseFactor(Take(request, "factor").value_or("1.001")));
+  ASSIGN_OR_RETURN(
+      const double factor,
+      ParseFactor(
+          Take(request, "factor").value_or(kind == wire::Fault::STRAY_ELEMENT ? "0.01" : "1.001")));
   planted.fault.set_factor(factor);
   RETURN_IF_ERROR(Locate(program, request, planted.fault));
   if (!request.values.empty()) {

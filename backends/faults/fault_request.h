@@ -13,13 +13,14 @@ struct PlantedFault {
   wire::Fault fault;
 };
 
-// Reads `kind[:key=value,...]` and finds its place in `program`. The kind is `scaled-output`.
-//   side    default: the last
-//   layer   default: the first convolution
-//   phase   default: forward
-//   tensor  default: the first that the layer computes in that phase
-//   step    default: every step
-//   factor  default: 1.001
+// Reads `kind[:key=value,...]` and finds its place in `program`. A kind is one of wire::Fault's,
+// written as "scaled-output". The keys and their defaults:
+//   side    the last
+//   layer   the first convolution
+//   phase   forward
+//   tensor  the first that the layer computes in that phase
+//   step    every step
+//   factor  1.001 for a scaled output, 0.01 for a stray element
 absl::StatusOr<PlantedFault> ParseFault(const std::string& text, const Program& program, int sides,
                                         int steps);
 

@@ -8,13 +8,6 @@
 #include "backends/recording/fingerprint.h"
 
 namespace zooparity {
-namespace {
-
-bool IsFault(v1::AuditOutcome outcome) {
-  return outcome == v1::AUDIT_OUTCOME_BEYOND_BOUND || outcome == v1::AUDIT_OUTCOME_NON_FINITE;
-}
-
-}  // namespace
 
 SideJudge::SideJudge(int side, Recording recording)
     : side_(side),
@@ -98,10 +91,10 @@ void SideJudge::Conclude(int step, wire::Judgement& judgement) {
     const Operation& operation = program.operations(index);
     for (const audit::Assessment& assessment : assessments_[index]) {
       add(AuditOf(recording_, index, assessment), judgement.mutable_audits());
-      if (IsFault(assessment.outcome))
+      if (assessment.IsFault())
         add(FindingOf(recording_, index, assessment), judgement.mutable_findings());
       tensors_[operation.outputs(assessment.output)].negligible =
-          assessment.zero_within_bound && !IsFault(assessment.outcome);
+          assessment.zero_within_bound && !assessment.IsFault();
     }
     FollowNegligible(operation);
   }

@@ -5,14 +5,18 @@
 
 namespace zooparity::cli {
 
-// Turns SIGINT and SIGTERM into something to wait for. Create it before any thread, since threads
-// inherit the mask.
+// Turns SIGINT, SIGTERM and SIGHUP into something to wait for. Create it before any thread, since
+// threads inherit the mask.
 class EndSignals {
  public:
   EndSignals() {
     sigemptyset(&signals_);
     sigaddset(&signals_, SIGINT);
     sigaddset(&signals_, SIGTERM);
+    // A blocked signal is delivered even if it is ignored, which would defeat nohup.
+    struct sigaction hangup {};
+    sigaction(SIGHUP, nullptr, &hangup);
+    if (hangup.sa_handler != SIG_IGN) sigaddset(&signals_, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
   }
 

@@ -17,6 +17,8 @@ using Action = std::function<absl::StatusOr<Exit>()>;
 
 constexpr const char* kCompareFooter =
     R"(A side is name[:key=value,...]; `zooparity backends` lists the names and keys.
+A fault is kind[:side=,layer=,phase=,tensor=,step=,factor=]. The kinds are scaled-output,
+stray-element, wrong-border, unwritten-tail, silent-tf32, sticky-fault and hang.
 
 Examples:
   zooparity compare --model resnet18_v1 --data train.rec --steps 2
@@ -116,7 +118,7 @@ void AddCompare(CLI::App& app, Action& action) {
   AddText(command, "--preset", *request.mutable_preset(), "NAME",
           "mxnet-test-training: that test's inputs, weights and figure");
   AddList(command, "--inject", *request.mutable_inject(), "FAULT",
-          "Plant scaled-output[:side=,layer=,phase=,tensor=,step=,factor=]");
+          "Plant a fault, to see it found");
   AddJson(command, flags.json);
   AddServer(command, flags.server);
 }
@@ -138,7 +140,8 @@ void AddServe(CLI::App& app, Action& action) {
       ->check(CLI::Validator(CLI::ExistingDirectory).description(""))
       ->allow_extra_args(false);
   command.add_flag("--allow-injection", flags.allow_injection, "Let requests plant faults");
-  command.add_flag("--insecure", flags.insecure, "Listen beyond loopback, with no authentication");
+  command.add_flag("--insecure", flags.insecure,
+                   "Let --listen go beyond loopback, with no authentication");
 }
 
 void AddListings(CLI::App& app, Action& action) {

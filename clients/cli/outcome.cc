@@ -26,9 +26,11 @@ absl::StatusOr<Exit> Present(const Client& client, const v1::Run& run, const std
   }
   ASSIGN_OR_RETURN(const v1::Report report, client.GetReport(run.run_id()));
   (json == kStandardOutput ? std::cerr : std::cout) << Summarize(report, server) << std::flush;
-  if (!json.empty()) RETURN_IF_ERROR(WriteJson(report, json));
-  if (report.verdict() == v1::VERDICT_PASS) return Exit::kPass;
-  return report.verdict() == v1::VERDICT_FAIL ? Exit::kFault : Exit::kNoVerdict;
+  const absl::Status written = json.empty() ? absl::OkStatus() : WriteJson(report, json);
+  if (!written.ok()) std::cerr << "zooparity: " << Printable(written.message()) << "\n";
+  // A fault stays a fault, even if its report is lost.
+  if (report.verdict() == v1::VERDICT_FAIL) return Exit::kFault;
+  return report.verdict() == v1::VERDICT_PASS && written.ok() ? Exit::kPass : Exit::kNoVerdict;
 }
 
 }  // namespace zooparity::cli

@@ -24,12 +24,11 @@ constexpr size_t kMostLayers = 5;
 
 std::string Scientific(double value) { return value == 0 ? "0" : absl::StrFormat("%.1e", value); }
 
-// The first step's value and the last's.
+// The values of the first step and of step `last`.
 template <typename Values, typename Format>
-std::string FirstToLast(const Values& values, const Format& format) {
-  if (values.empty()) return "-";
-  return values.size() == 1 ? format(values[0])
-                            : format(values[0]) + " > " + format(*values.rbegin());
+std::string FirstToLast(const Values& values, int last, const Format& format) {
+  if (last < 0 || last >= values.size()) return "-";
+  return last == 0 ? format(values[0]) : format(values[0]) + " to " + format(values[last]);
 }
 
 std::string Headline(const v1::Report& report) {
@@ -87,15 +86,19 @@ std::string WorstRatio(const v1::Report& report, int side) {
 }
 
 std::string Sides(const v1::Report& report) {
-  std::vector<Row> names, figures = {{"side", "loss", "error / bound", "logits from side 0"}};
+  const int last =
+      std::ranges::min_element(report.sides(), {}, &v1::Side::losses_size)->losses_size() - 1;
+  const std::string loss = last > 0 ? absl::StrCat("loss, step 0 to ", last) : "loss";
+  std::vector<Row> names, figures = {{"side", loss, "logits from side 0", "worst error / bound"}};
   std::string mxnet;
   for (int index = 0; index < report.sides_size(); ++index) {
     const v1::Side& side = report.sides(index);
     names.push_back({absl::StrCat("side ", index), side.backend(), RunsOn(side)});
-    figures.push_back(
-        {absl::StrCat(index),
-         FirstToLast(side.losses(), [](double loss) { return absl::StrFormat("%.7g", loss); }),
-         WorstRatio(report, index), FirstToLast(side.logits_relative_l2(), Scientific)});
+    figures.push_back({absl::StrCat(index),
+                       FirstToLast(side.losses(), last,
+                                   [](double value) { return absl::StrFormat("%.7g", value); }),
+                       FirstToLast(side.logits_relative_l2(), last, Scientific),
+                       WorstRatio(report, index)});
     if (side.has_mxnet_error()) {
       absl::StrAppendFormat(
           &mxnet, "MXNet's test_training, side 0 against %d: Error %.6g (it fails above 1)\n",
@@ -128,21 +131,21 @@ std::string FurthestApart(const v1::Report& report) {
                     Name(divergence->phase()), divergence->tensor(),
                     Scientific(divergence->relative_l2()), Scientific(divergence->max_abs())});
   }
-  return absl::StrCat("\nFurthest apart in step ", step,
-                      report.verdict() == v1::VERDICT_PASS
-                          ? " (rounding, amplified by the network; no fault):\n"
-                          : ":\n",
-                      Tabulate(rows));
+  return absl::StrCat(
+      "\nFurthest apart in step ", step,
+      report.verdict() == v1::VERDICT_PASS ? " (rounding, which the network magnifies):\n" : ":\n",
+      Tabulate(rows));
 }
 
 std::string Advice(const v1::Report& report) {
-  const bool missing_side = report.verdict() == v1::VERDICT_INCONCLUSIVE &&
-                            std::ranges::any_of(report.sides(), [](const v1::Side& side) {
-                              return side.environment().empty();
-                            });
-  if (!missing_side) return "";
-  return "\nTwo CPU sides need no GPU: --backend onednn --backend onednn:layout=nchw\n"
-         "`zooparity backends` shows what can run.\n";
+  const auto missing = std::ranges::find_if(
+      report.sides(), [](const v1::Side& side) { return side.environment().empty(); });
+  if (missing == report.sides().end() || report.verdict() != v1::VERDICT_INCONCLUSIVE) return "";
+  return absl::StrCat(
+      "\n`zooparity backends` shows what can run.\n",
+      missing->backend().starts_with("cudnn")
+          ? "Two CPU sides need no GPU: --backend onednn --backend onednn:layout=nchw\n"
+          : "");
 }
 
 std::string ShellWord(const std::string& word) {

@@ -29,7 +29,7 @@ std::string Tabulate(const std::vector<Row>& rows, const std::string& indent) {
 
 std::string Grouped(int64_t number) {
   std::string digits = absl::StrCat(number);
-  for (int64_t at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  for (int64_t at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, 1, ',');
   return digits;
 }
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <deque>
 #include <future>
 #include <utility>
 
@@ -35,6 +34,7 @@ class Comparison {
   absl::Status Run() {
     absl::Status interruption = RunSteps();
     for (int index = 0; index < std::ssize(sides_); ++index) {
+      sides_[index].Finish();
       *report_.mutable_sides(index)->mutable_environment() = sides_[index].environment().facts();
       if (const auto& finding = sides_[index].finding()) *report_.add_findings() = *finding;
     }
@@ -162,7 +162,7 @@ class Comparison {
   const std::stop_token stop_;
   const ProgressSink& progress_;
   v1::Report& report_;
-  std::deque<RunningSide> sides_;
+  std::vector<RunningSide> sides_;
   WarmProcess judge_;
   // Further steps would hold nothing but NaN.
   bool overflowed_ = false;

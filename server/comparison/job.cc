@@ -16,7 +16,7 @@
 namespace zooparity {
 namespace {
 
-// A longer run goes round them again, with other crops.
+// A larger batch goes round them again, with other crops.
 constexpr int64_t kMostGeneratedRecords = 256;
 // Audits and divergences: about 250 MB of report.
 constexpr int64_t kMostReportEntries = 2'000'000;
@@ -36,16 +36,23 @@ Sampling SamplingOf(const v1::Comparison& request) {
   return request.mode() == v1::MODE_TRAINING ? Sampling::kTraining : Sampling::kInference;
 }
 
-absl::StatusOr<Job::FillBatch> OpenBatches(const v1::Comparison& request) {
-  const int64_t samples = int64_t{request.batch()} * request.steps();
+// Each step has a file of its own, so that a batch does not depend on how many steps follow it.
+absl::Status FillGeneratedBatch(BatchOptions options, int step, std::span<float> images,
+                                std::span<int32_t> labels) {
+  constexpr uint64_t kOddStride = 0x9e3779b97f4a7c15;
+  options.seed += kOddStride * step;
   ASSIGN_OR_RETURN(std::unique_ptr<Dataset> dataset,
-                   request.data().empty()
-                       ? Dataset::Generate(request.seed(), std::min(samples, kMostGeneratedRecords),
-                                           request.image_size(), request.classes())
-                       : Dataset::Open(request.data()));
-  const auto source = std::make_shared<BatchSource>(
-      std::move(dataset), BatchOptions{request.seed(), request.batch(), request.image_size(),
-                                       request.classes(), SamplingOf(request)});
+                   Dataset::Generate(options.seed, std::min(options.batch, kMostGeneratedRecords),
+                                     options.image_size, options.classes));
+  return BatchSource(std::move(dataset), options).Fill(0, images, labels);
+}
+
+absl::StatusOr<Job::FillBatch> OpenBatches(const v1::Comparison& request) {
+  const BatchOptions options{request.seed(), request.batch(), request.image_size(),
+                             request.classes(), SamplingOf(request)};
+  if (request.data().empty()) return std::bind_front(FillGeneratedBatch, options);
+  ASSIGN_OR_RETURN(std::unique_ptr<Dataset> dataset, Dataset::Open(request.data()));
+  const auto source = std::make_shared<BatchSource>(std::move(dataset), options);
   RETURN_IF_ERROR(source->Check(request.steps()));
   return std::bind_front(&BatchSource::Fill, source);
 }

@@ -28,10 +28,10 @@ RunningSide::RunningSide(const Job& job, int index, WorkerPool& pool, std::stop_
       pool_(pool),
       stop_(std::move(stop)) {}
 
-RunningSide::~RunningSide() {
+void RunningSide::Finish() {
   wire::WorkerRequest request;
   request.mutable_forget();
-  if (worker_.process && Call(request, 0, nullptr).ok()) pool_.PutBack(std::move(worker_));
+  if (worker_.process && Call(request, nullptr).ok()) pool_.PutBack(std::move(worker_));
 }
 
 absl::Status RunningSide::Start() {
@@ -41,6 +41,7 @@ absl::Status RunningSide::Start() {
             absl::StrCat(Label(), " is unavailable: ", worker.status().message())};
   }
   worker_ = *std::move(worker);
+  environment_ = worker_.environment;
   return absl::OkStatus();
 }
 
@@ -53,7 +54,7 @@ absl::Status RunningSide::Prepare(const Inputs& inputs) {
   *prepare.mutable_inputs() = inputs.recording().manifest();
   prepare.mutable_faults()->Assign(side_.faults.begin(), side_.faults.end());
   ASSIGN_OR_RETURN(const wire::Reply reply,
-                   Call(request, 0, nullptr, std::array{recording_.get(), inputs.fd()}));
+                   Call(request, nullptr, std::array{recording_.get(), inputs.fd()}));
   *manifest_.mutable_program() = side_.program;
   *manifest_.mutable_plan() = reply.plan();
   return absl::OkStatus();
@@ -62,10 +63,11 @@ absl::Status RunningSide::Prepare(const Inputs& inputs) {
 absl::Status RunningSide::RunStep(int step, const OnProgress& on_progress) {
   wire::WorkerRequest request;
   request.mutable_step()->set_step(step);
-  return Call(request, step, on_progress).status();
+  step_ = step;
+  return Call(request, on_progress).status();
 }
 
-absl::StatusOr<wire::Reply> RunningSide::Call(const wire::WorkerRequest& request, int step,
+absl::StatusOr<wire::Reply> RunningSide::Call(const wire::WorkerRequest& request,
                                               const OnProgress& on_progress,
                                               std::span<const int> fds) {
   const Seconds allowance = HousekeepingAllowance(side_.program);
@@ -87,14 +89,14 @@ absl::StatusOr<wire::Reply> RunningSide::Call(const wire::WorkerRequest& request
   // An error while preparing only turns the operation down; in a step, it breaks a promise.
   const bool failed_in_step = request.has_step() && absl::IsInternal(failure);
   if (failed_in_step || absl::IsAborted(failure) || absl::IsDeadlineExceeded(failure))
-    Blame(failure, step);
+    Blame(failure);
   std::string place;
   if (const std::optional<int> index = Position()) {
     const Operation& operation = side_.program.operations(*index);
     place = absl::StrCat(" at ", operation.layer(), ", ", Name(PhaseOf(side_.program, operation)));
   }
-  return absl::Status(failure.code(),
-                      absl::StrCat(Label(), " could not go on", place, ": ", failure.message()));
+  return absl::Status(failure.code(), absl::StrCat(Label(), " could not go on in step ", step_,
+                                                   place, ": ", failure.message()));
 }
 
 std::optional<int> RunningSide::Position() const {
@@ -103,10 +105,10 @@ std::optional<int> RunningSide::Position() const {
   return index >= 0 && index < side_.program.operations_size() ? index : std::nullopt;
 }
 
-void RunningSide::Blame(const absl::Status& failure, int step) {
+void RunningSide::Blame(const absl::Status& failure) {
   v1::Finding& finding = finding_.emplace();
   finding.set_side(index_);
-  finding.set_step(step);
+  finding.set_step(step_);
   if (absl::IsDeadlineExceeded(failure)) {
     finding.set_kind(v1::FINDING_KIND_HUNG);
     finding.set_detail(absl::StrCat("no progress for more than ", timeout_.count(), " s"));

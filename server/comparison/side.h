@@ -18,27 +18,28 @@ class RunningSide {
 
   // `job` and `pool` must outlive it.
   RunningSide(const Job& job, int index, WorkerPool& pool, std::stop_token stop);
-  RunningSide(const RunningSide&) = delete;
-  RunningSide& operator=(const RunningSide&) = delete;
-  ~RunningSide();
 
-  // After an error of any of these three the worker is gone. If it crashed or hung, `finding` says
+  // After an error of any of these the worker is gone. If it crashed or hung, `finding` says
   // where; any other error is no fault of the backend.
   absl::Status Start();
   absl::Status Prepare(const Inputs& inputs);
   absl::Status RunStep(int step, const OnProgress& on_progress);
 
+  // Frees the run's buffers, which is often when a corrupted heap shows, and returns the worker to
+  // the pool. Without this call the worker is ended.
+  void Finish();
+
   const std::optional<v1::Finding>& finding() const { return finding_; }
-  const wire::Environment& environment() const { return worker_.environment; }
+  const wire::Environment& environment() const { return environment_; }
   const Manifest& manifest() const { return manifest_; }
   int fd() const { return recording_.get(); }
 
  private:
-  absl::StatusOr<wire::Reply> Call(const wire::WorkerRequest& request, int step,
+  absl::StatusOr<wire::Reply> Call(const wire::WorkerRequest& request,
                                    const OnProgress& on_progress, std::span<const int> fds = {});
   // The operation that the worker is in, if any.
   std::optional<int> Position() const;
-  void Blame(const absl::Status& failure, int step);
+  void Blame(const absl::Status& failure);
   std::string Label() const;
 
   const Job::Side& side_;
@@ -51,6 +52,8 @@ class RunningSide {
   std::optional<Counter> counter_;
   Manifest manifest_;
   WarmProcess worker_;
+  wire::Environment environment_;
+  int step_ = 0;
   std::optional<v1::Finding> finding_;
 };
 

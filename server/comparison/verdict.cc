@@ -19,6 +19,22 @@ std::string Place(const v1::Report& report, const Message& message) {
   return place;
 }
 
+std::string WhatPassed(const v1::Report& report) {
+  const auto& audits = report.audits();
+  std::string text =
+      absl::StrCat("all ", audits.size(), " results of all sides lie within their rounding bounds");
+  if (const int64_t tf32 = std::ranges::count(audits, v1::PRECISION_TF32, &v1::Audit::precision);
+      tf32 > 0) {
+    absl::StrAppend(&text, "; ", tf32, " were judged as TF32");
+  }
+  if (const int64_t trivial = std::ranges::count_if(audits, &v1::Audit::trivial); trivial > 0) {
+    absl::StrAppend(&text, "; ", trivial, " are zero, and so test little");
+  }
+  if (!report.comparison().inject().empty())
+    text += "; what was planted is no larger than rounding";
+  return text;
+}
+
 void Conclude(v1::Verdict verdict, const std::string& reason, v1::Report& report) {
   report.set_verdict(verdict);
   report.set_reason(Printable(reason));
@@ -54,12 +70,7 @@ void Decide(const absl::Status& interruption, v1::Report& report) {
   }
   if (audits.empty()) return Conclude(v1::VERDICT_INCONCLUSIVE, "nothing was audited", report);
 
-  const int64_t tf32 = std::ranges::count(audits, v1::PRECISION_TF32, &v1::Audit::precision);
-  Conclude(v1::VERDICT_PASS,
-           absl::StrCat("every operation of every side is right: all ", audits.size(),
-                        " results lie within their rounding bounds",
-                        tf32 > 0 ? absl::StrCat(", ", tf32, " of them judged as TF32") : ""),
-           report);
+  Conclude(v1::VERDICT_PASS, WhatPassed(report), report);
 }
 
 }  // namespace zooparity

@@ -43,9 +43,13 @@ std::string SideLabel(const v1::Report& report, int side) {
   return before == 0 ? backend : absl::StrCat(backend, "#", before + 1);
 }
 
+bool HasFinding(const v1::Report& report, int side) {
+  return std::ranges::count(report.findings(), side, &v1::Finding::side) > 0;
+}
+
 bool Passed(const v1::Report& report, int side) {
   return report.sides(side).losses_size() == report.comparison().steps() &&
-         std::ranges::count(report.findings(), side, &v1::Finding::side) == 0 &&
+         !HasFinding(report, side) &&
          std::ranges::none_of(report.audits(), [&](const v1::Audit& audit) {
            return audit.side() == side && audit.outcome() != v1::AUDIT_OUTCOME_WITHIN_BOUND;
          });
@@ -93,6 +97,8 @@ void LayerMetrics::Record(const v1::Report& report) {
   const std::string &model = report.comparison().model(), baseline = SideLabel(report, 0);
   const std::lock_guard lock(mutex_);
   for (int side = 0; side < report.sides_size(); ++side) {
+    // A side that never ran has nothing to say against what its last run showed.
+    if (report.sides(side).losses().empty() && !HasFinding(report, side)) continue;
     const std::string label = SideLabel(report, side);
     Snapshot snapshot{
         {model, baseline, label},

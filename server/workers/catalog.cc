@@ -100,8 +100,9 @@ absl::StatusOr<SideSpec> Catalog::ParseSide(const std::string& text) {
         "unknown backend '", given.name, "'; the backends are ", absl::StrJoin(known, ", ")));
   }
   SideSpec side{.text = text, .backend = given.name};
-  if (const absl::StatusOr<wire::Description> description = Describe(given.name);
-      description.ok()) {
+  const absl::StatusOr<wire::Description> description = Describe(given.name);
+  side.broken = description.status();
+  if (description.ok()) {
     side.type = description->type();
     RETURN_IF_ERROR(ApplyOptions(*description, given, side));
   }

@@ -20,6 +20,8 @@ struct SideSpec {
   // With the defaults filled in.
   std::map<std::string, std::string> options;
   DataType type = DATA_TYPE_F32;
+  // Why the worker could not even describe itself. That is no bad request: the run will report it.
+  absl::Status broken;
 };
 
 // The backends that are installed. Each is a program `zooparity-worker-NAME` that describes itself,
@@ -38,8 +40,7 @@ class Catalog {
   // Unavailable if the worker does not even start.
   absl::StatusOr<wire::Description> Describe(const std::string& backend);
 
-  // Reads `name[:key=value,...]`. An unknown name, key or value is InvalidArgument. The options of
-  // a worker that does not start go unchecked, and the run says why it does not.
+  // Reads `name[:key=value,...]`. An unknown name, key or value is InvalidArgument.
   absl::StatusOr<SideSpec> ParseSide(const std::string& text);
 
  private:

@@ -17,6 +17,7 @@ constexpr const char* kJudgeKey = "judge";
 
 absl::StatusOr<WarmProcess> WorkerPool::TakeWorker(const SideSpec& side,
                                                    const std::stop_token& stop) {
+  RETURN_IF_ERROR(side.broken);
   const std::string key =
       absl::StrCat(side.backend, ":", absl::StrJoin(side.options, ",", absl::PairFormatter("=")));
   if (std::optional<WarmProcess> idle = TakeIdle(key)) return *std::move(idle);

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <limits>
+#include <random>
 
 #include "backends/audit/assess.h"
 #include "backends/audit/distance.h"
@@ -14,10 +15,11 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Assessment AssessFirst(void (*add_rules)(Rules&), const Operation& operation,
                        const std::vector<Recorded>& inputs, const Recorded& output,
-                       v1::Precision precision = v1::PRECISION_FP32) {
+                       v1::Precision precision = v1::PRECISION_FP32,
+                       Algorithm algorithm = ALGORITHM_DIRECT) {
   Rules rules;
   add_rules(rules);
-  const Evidence evidence{operation, Rounding::Of(precision), inputs, {output}};
+  const Evidence evidence{operation, Rounding::Of(precision, algorithm), inputs, {output}};
   return Assess(output.values, rules.at(operation.opcode())(evidence).front(), evidence.rounding);
 }
 
@@ -105,6 +107,40 @@ TEST(Assess, Tf32RoundingPassesOnlyWhereItWasDeclared) {
             v1::AUDIT_OUTCOME_WITHIN_BOUND);
   EXPECT_EQ(AssessFirst(AddConvolutions, operation, {x, x}, truncated).outcome,
             v1::AUDIT_OUTCOME_BEYOND_BOUND);
+}
+
+TEST(Assess, OnlyATransformMayLeakErrorFromABrightPixel) {
+  Operation operation;
+  operation.set_opcode(CONVOLUTION);
+  const auto outcome = [&](double leak, Algorithm algorithm) {
+    Values x(10'000), y(x.size());
+    x[0] = y[0] = 1;
+    y[5] = leak;
+    return AssessFirst(AddConvolutions, operation, {Row(x), Row({1})}, Row(y), v1::PRECISION_FP32,
+                       algorithm)
+        .outcome;
+  };
+  EXPECT_EQ(outcome(1e-7, ALGORITHM_DIRECT), v1::AUDIT_OUTCOME_BEYOND_BOUND);
+  EXPECT_EQ(outcome(1e-7, ALGORITHM_FFT), v1::AUDIT_OUTCOME_WITHIN_BOUND);
+  EXPECT_EQ(outcome(1e-5, ALGORITHM_FFT), v1::AUDIT_OUTCOME_BEYOND_BOUND);
+  EXPECT_EQ(outcome(1e-5, ALGORITHM_WINOGRAD), v1::AUDIT_OUTCOME_WITHIN_BOUND);
+  EXPECT_EQ(outcome(1e-4, ALGORITHM_WINOGRAD), v1::AUDIT_OUTCOME_BEYOND_BOUND);
+}
+
+// One running sum in fp32 is the least accurate order that a healthy kernel may choose.
+TEST(SumBound, CoversARunningSumOfAnyPeriodAndStaysSharpWithoutOne) {
+  const Nchw shape({1, 1, 1, 100'000});
+  std::mt19937 engine(1);
+  for (const int64_t period : {1, 2, 3, 7, 16, 56, 500, 100'000}) {
+    std::vector<float> cycle(period);
+    for (float& value : cycle) value = static_cast<float>(engine()) * 0x1p-32F;
+    const auto term = [&](int64_t i) { return cycle[i % period]; };
+    float sum = 0;
+    for (int64_t i = 0; i < shape.w; ++i) sum += term(i);
+    const auto [exact, bound] = SumOverChannel(shape, 0, Rounding::Of(v1::PRECISION_FP32), term);
+    EXPECT_LT(std::abs(sum - exact), kChannelSum.norm * bound) << period;
+    EXPECT_LT(bound / exact, period == shape.w ? 1e-4 : 2e-3) << period;
+  }
 }
 
 TEST(Distance, GivesEachFigure) {

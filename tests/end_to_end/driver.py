@@ -67,6 +67,12 @@ def start_compare(sides=CPU_SIDES, **flags):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
+def finish(client):
+    """The exit code and the report of a client that start_compare gave."""
+    report = json.loads(client.communicate()[0])
+    return client.returncode, report
+
+
 def entries(report, kind, **fields):
     return [entry for entry in report[kind] if fields.items() <= entry.items()]
 

@@ -9,7 +9,7 @@ import pytest
 from driver import CPU_SIDES, compare, compare_arguments, entries, pack_noise, place, zooparity
 
 # Of two steps with seed 1. It must be the same on every machine.
-PINNED_DIGEST = "55b3cdedbc3bf40cdd41c6306b39c825"
+PINNED_DIGEST = "229f007d6e2a3b1828a7ab15e5e4562e"
 
 
 @pytest.fixture(scope="module")
@@ -80,12 +80,32 @@ def test_the_digest_depends_on_the_seed_and_not_on_threads_sides_or_machine():
     assert digest(2, 1) != PINNED_DIGEST
 
 
+def test_a_shorter_run_is_the_start_of_a_longer_one(healthy):
+    short = compare(steps=1, momentum=0.9, weight_decay=1e-4).report
+    assert short["divergences"] == entries(healthy.report, "divergences", step=0)
+
+
+def test_a_pass_says_what_it_could_not_test():
+    result = compare(classes=1, inject="scaled-output:phase=backward_weights,factor=1000")
+    assert result.code == 0
+    gradients = entries(result.report, "audits", phase="PHASE_BACKWARD_WEIGHTS")
+    assert {audit["trivial"] for audit in gradients} == {True}
+    assert "are zero, and so test little; what was planted is no larger" in result.output
+
+
+def test_a_report_that_cannot_be_written_hides_no_fault_and_gives_no_pass():
+    for fault, code in (("scaled-output", 1), (None, 3)):
+        result = compare(json="/dev/full", inject=fault)
+        assert result.code == code
+        assert "No space left on device" in result.errors
+
+
 def test_the_reference_gives_pytorchs_losses():
     """The figures are PyTorch's, as scripts/compare_with_pytorch.py prints them."""
     flags = {"batch": 4, "image_size": 64, "classes": 1000, "steps": 3}
     result = compare(("reference", "onednn"), lr=0.01, momentum=0.9, weight_decay=1e-4, **flags)
     assert result.code == 0
-    expected = [6.908907316226873, 6.714209164074647, 7.235417207256401]
+    expected = [6.821607088524852, 7.214022804863111, 7.566251606400824]
     assert result.report["sides"][0]["losses"] == pytest.approx(expected, rel=1e-9)
 
 

@@ -1,7 +1,9 @@
 """The main job: oneDNN against cuDNN. With -s, the full-size tests print their figures."""
 
+import json
+
 import pytest
-from driver import compare, entries, place, zooparity
+from driver import compare, compare_arguments, entries, place, zooparity
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -16,14 +18,31 @@ def worst_ratios(report):
 
 
 @pytest.mark.parametrize("side", [0, 1])
-@pytest.mark.parametrize("phase", ["forward", "backward_data", "backward_weights"])
-def test_a_convolution_scaled_by_a_thousandth_is_placed(server, side, phase):
-    layer = "stage1.block2.conv1"
-    fault = f"scaled-output:side={side},layer={layer},phase={phase}"
-    result = compare(SIDES, server=server.address, inject=fault, image_size=224)
-    assert result.code == 1
-    [finding] = result.report["findings"]
-    assert place(finding) == (side, 0, layer, f"PHASE_{phase.upper()}")
+def test_each_convolution_scaled_by_a_thousandth_is_placed(server, photos, side):
+    """Each operation is judged on its own inputs, so all can be spoiled in one run."""
+    rows = [line.split() for line in zooparity("models", "resnet18_v1").stdout.splitlines()]
+    layers = [row[0] for row in rows if row[1:2] == ["convolution"]]
+    places = {
+        (layer, phase)
+        for layer in layers
+        for phase in ("forward", "backward_data", "backward_weights")
+    }
+    places.remove(("stem.conv", "backward_data"))
+    arguments = compare_arguments(SIDES, server=server.address, data=photos, json="-", **FULL_SIZE)
+    for layer, phase in sorted(places):
+        arguments += ["--inject", f"scaled-output:side={side},layer={layer},phase={phase}"]
+    done = zooparity(*arguments)
+    assert done.returncode == 1
+    findings = json.loads(done.stdout)["findings"]
+    print(
+        "side",
+        side,
+        "weakest:",
+        sorted((round(f["ratio"], 1), f["layer"], f["phase"]) for f in findings)[:3],
+    )
+    assert set(map(place, findings)) == {
+        (side, 0, layer, f"PHASE_{phase.upper()}") for layer, phase in places
+    }
 
 
 def test_deterministic_engines_repeat_their_bits():

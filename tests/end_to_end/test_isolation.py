@@ -1,6 +1,5 @@
 """Whatever happens to a worker, the server lives on, and blames only what is to blame."""
 
-import json
 import os
 import re
 import signal
@@ -12,6 +11,7 @@ from driver import (
     children,
     compare,
     eventually,
+    finish,
     process_status,
     read_proc,
     start_compare,
@@ -40,11 +40,6 @@ def catch_in_a_step(parent):
         return None
 
     return eventually(probe)
-
-
-def finish(client):
-    report = json.loads(client.communicate()[0])
-    return client.returncode, report
 
 
 @pytest.mark.parametrize(("ending", "kind"), [(signal.SIGSEGV, "CRASHED"), (None, "HUNG")])

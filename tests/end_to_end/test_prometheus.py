@@ -84,3 +84,13 @@ def test_promtool_finds_nothing_even_with_equal_sides(server):
     series = [line.rpartition(" ")[0] for line in text.splitlines() if not line.startswith("#")]
     assert len(series) == len(set(series))
     assert 'side="onednn#3"' in text
+
+
+def test_a_run_that_never_started_leaves_the_gauges_alone(server):
+    def gauges():
+        return [line for line in server.metrics().splitlines() if "baseline=" in line]
+
+    assert compare(server=server.address).code == 0
+    before = gauges()
+    assert compare(("onednn", "cudnn:device=200"), server=server.address).code == 3
+    assert gauges() == before != []

@@ -57,10 +57,11 @@ def test_a_waiting_and_a_running_run_can_be_cancelled(server):
     assert compare(server=server.address).code == 0
 
 
-def test_interrupting_the_client_cancels_its_run(server):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_interrupting_the_client_cancels_its_run(server, ending):
     client = start_compare(server=server.address, **ENDLESS)
     run_id = server.await_run("running")
-    client.terminate()
+    client.send_signal(ending)
     client.communicate()
     assert server.states()[run_id] == "cancelled"
 

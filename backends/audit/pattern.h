@@ -1,0 +1,26 @@
+#ifndef ZOOPARITY_BACKENDS_AUDIT_PATTERN_H_
+#define ZOOPARITY_BACKENDS_AUDIT_PATTERN_H_
+
+#include <vector>
+
+#include "backends/audit/rules.h"
+
+namespace zooparity::audit {
+
+// What the errors of a result that failed its audit have in common. It hints at the bug.
+struct Pattern {
+  v1::ErrorPattern kind = v1::ERROR_PATTERN_UNSPECIFIED;
+  // For a constant factor.
+  double factor = 1;
+  // The smallest box that holds every wrong element: its first and last coordinate on each axis.
+  Shape first;
+  Shape last;
+};
+
+// For a result that is beyond its bound or not finite.
+Pattern FindPattern(const Values& recorded, const Shape& shape, const Expectation& expected,
+                    const Rounding& rounding);
+
+}  // namespace zooparity::audit
+
+#endif  // ZOOPARITY_BACKENDS_AUDIT_PATTERN_H_
