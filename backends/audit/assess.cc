@@ -8,14 +8,15 @@ namespace {
 
 struct Norms {
   double error, exact, bound;
-  double largest_exact;
+  double largest_exact, largest_bound;
   // The largest norm of the bounds of one plane.
   double plane_bound;
 };
 
 // A value that is not finite spoils its norm, and so cannot go unnoticed.
 Norms NormsOf(const Values& recorded, const Expectation& expected) {
-  double errors = 0, exacts = 0, bounds = 0, largest_exact = 0, largest_plane = 0;
+  double errors = 0, exacts = 0, bounds = 0, largest_exact = 0, largest_bound = 0,
+         largest_plane = 0;
   for (size_t first = 0; first < recorded.size(); first += expected.plane) {
     double plane = 0;
     for (size_t i = first; i < first + expected.plane; ++i) {
@@ -24,12 +25,13 @@ Norms NormsOf(const Values& recorded, const Expectation& expected) {
       exacts += exact * exact;
       plane += expected.bound[i] * expected.bound[i];
       largest_exact = std::max(largest_exact, std::abs(exact));
+      largest_bound = std::max(largest_bound, expected.bound[i]);
     }
     bounds += plane;
     largest_plane = std::max(largest_plane, plane);
   }
-  return {std::sqrt(errors), std::sqrt(exacts), std::sqrt(bounds), largest_exact,
-          std::sqrt(largest_plane)};
+  return {std::sqrt(errors), std::sqrt(exacts), std::sqrt(bounds),
+          largest_exact,     largest_bound,     std::sqrt(largest_plane)};
 }
 
 bool IsTypical(const Limits& limits) { return limits.norm > 0; }
@@ -46,7 +48,7 @@ double Share(double error, double allowed) { return error == 0 ? 0 : error / all
 
 // A bound is some units of the magnitudes that went into a result, so it tells how large they were.
 bool MayOverflow(const Norms& norms, const Expectation& expected, const Rounding& rounding) {
-  const double reach = std::max(norms.largest_exact, norms.plane_bound / rounding.unit);
+  const double reach = std::max(norms.largest_exact, norms.largest_bound / rounding.unit);
   return reach * expected.headroom > rounding.largest;
 }
 
@@ -56,6 +58,29 @@ void FindNonFinite(const Values& recorded, Assessment& assessment) {
     ++assessment.wrong_elements;
     assessment.worst = i;
   }
+}
+
+// With few elements nothing averages out, and a flat plane repeats one error. So a typical norm has
+// room for one element at its limit, and for one whole plane at twice its bound.
+double AllowedNorm(const Limits& limits, const Norms& norms) {
+  if (!IsTypical(limits)) return limits.element * norms.bound;
+  return limits.norm * norms.bound + limits.element * norms.largest_bound + 2 * norms.plane_bound;
+}
+
+// The part of the error that lies along the exact result. Independent rounding errors cancel in it,
+// and a constant factor does not. Within a group the errors may all be alike.
+double GainShare(const Values& recorded, const Expectation& expected) {
+  if (expected.independent_group == 0) return 0;
+  double along = 0, typical = 0;
+  for (size_t first = 0; first < recorded.size(); first += expected.independent_group) {
+    double most = 0;
+    for (size_t i = first; i < first + expected.independent_group; ++i) {
+      along += (recorded[i] - expected.exact[i]) * expected.exact[i];
+      most += expected.bound[i] * std::abs(expected.exact[i]);
+    }
+    typical = std::hypot(typical, most);
+  }
+  return Share(std::abs(along), kGainLimit * typical);
 }
 
 void Measure(const Values& recorded, const Expectation& expected, const Norms& norms,
@@ -73,12 +98,9 @@ void Measure(const Values& recorded, const Expectation& expected, const Norms& n
     }
   }
 
-  // A flat plane repeats one error, and with few planes nothing averages out. So the norm has room
-  // for one whole plane at the elements' limit.
-  const double allowed_norm = IsTypical(limits)
-                                  ? limits.norm * norms.bound + limits.element * norms.plane_bound
-                                  : limits.element * norms.bound;
-  assessment.ratio = std::max(worst_share, Share(norms.error, allowed_norm));
+  const double allowed_norm = AllowedNorm(limits, norms);
+  assessment.ratio =
+      std::max({worst_share, Share(norms.error, allowed_norm), GainShare(recorded, expected)});
   assessment.relative_error = Share(norms.error, norms.exact);
   assessment.zero_within_bound = norms.exact <= allowed_norm;
 }

@@ -14,7 +14,7 @@ struct Assessment {
   v1::AuditOutcome outcome = v1::AUDIT_OUTCOME_UNCHECKED;
   // Which of the operation's outputs.
   int output = 0;
-  // The error as a share of what its bound allows: the larger of the norm's and any element's.
+  // The error as a share of what its bound allows: the largest over all its tests.
   double ratio = std::numeric_limits<double>::quiet_NaN();
   double relative_error = std::numeric_limits<double>::quiet_NaN();
   // Zeros would have passed too, so the tensor holds nothing but rounding error.

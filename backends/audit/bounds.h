@@ -1,6 +1,7 @@
 #ifndef ZOOPARITY_BACKENDS_AUDIT_BOUNDS_H_
 #define ZOOPARITY_BACKENDS_AUDIT_BOUNDS_H_
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -41,6 +42,8 @@ inline constexpr Limits kProductSum = {1, 5};
 inline constexpr Limits kWeightGradient = {2.1, 33};
 inline constexpr Limits kChannelSum = {4, 6};
 inline constexpr Limits kNormalization = {5, 13};
+// For the part of the error that is a constant factor.
+inline constexpr double kGainLimit = 4;
 
 // What the error of a long sum depends on.
 struct SumShape {
@@ -96,8 +99,9 @@ BoundedValue SumOverChannel(const Nchw& shape, int64_t channel, const Rounding& 
     total += part;
     sum.drift += std::abs(part);
   }
-  // Terms closer than a unit of the running sum are rounded alike.
-  sum.repeats = CountRepeats(shape, channel, rounding.unit * sum.drift, term);
+  const double unit_of_sum = rounding.unit * sum.drift;
+  sum.repeats = std::max(RepeatsInRuns(shape, channel, unit_of_sum, term),
+                         RepeatsAnywhere(shape, channel, unit_of_sum / 64, term));
   return {total, SumBound(sum, rounding)};
 }
 

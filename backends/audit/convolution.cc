@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "backends/audit/matrix_product.h"
 #include "backends/audit/rules.h"
@@ -130,11 +131,17 @@ Expectations BackwardData(const Evidence& evidence) {
 }
 
 // The terms are products, too many to look at one by one, so the repeats of dy stand for theirs.
-double RepeatsOfGradient(const Recorded& dy, int64_t channel, const Rounding& rounding) {
-  double magnitude = 0;
-  dy.shape.ForEachInChannel(channel, [&](int64_t i) { magnitude += std::abs(dy[i]); });
-  return CountRepeats(dy.shape, channel, rounding.unit * magnitude / 8,
-                      [&](int64_t i) { return dy[i]; });
+// `squares` and `drifts` are those of the channel's elements.
+double RepeatsOfGradient(const Recorded& dy, int64_t channel, std::span<const double> squares,
+                         std::span<const double> drifts, const Rounding& rounding) {
+  double energy = 0;
+  dy.shape.ForEachInChannel(channel, [&](int64_t i) { energy += dy[i] * dy[i]; });
+  const double wander = std::accumulate(squares.begin(), squares.end(), 0.0);
+  const double drift = std::inner_product(drifts.begin(), drifts.end(), drifts.begin(), 0.0);
+  if (wander == 0) return 0;
+  // A unit of the running sum, divided by a typical x.
+  const double unit_of_sum = rounding.unit * std::sqrt(energy * (1 + drift / wander));
+  return RepeatsAnywhere(dy.shape, channel, unit_of_sum / 16, [&](int64_t i) { return dy[i]; });
 }
 
 Expectation WeightGradient(const Evidence& evidence) {
@@ -156,15 +163,21 @@ Expectation WeightGradient(const Evidence& evidence) {
     for (size_t i = 0; i < part.size(); ++i) expected.bound[i] += part[i];
   }
 
+  const int64_t rows = patches.rows();
   const auto terms = static_cast<double>(dy.shape.n * dy.shape.pixels());
   for (int64_t c = 0; c < channels; ++c) {
-    const double repeats = RepeatsOfGradient(dy, c, evidence.rounding);
-    for (int64_t i = c * patches.rows(); i < (c + 1) * patches.rows(); ++i) {
+    const double repeats =
+        RepeatsOfGradient(dy, c, std::span(expected.bound).subspan(c * rows, rows),
+                          std::span(drift).subspan(c * rows, rows), evidence.rounding);
+    for (int64_t i = c * rows; i < (c + 1) * rows; ++i) {
       expected.bound[i] =
           ProductSumBound({terms, expected.bound[i], drift[i], repeats}, evidence.rounding);
     }
   }
   AllowBackwardWeightsTransform(evidence, expected);
+  // These sums are the longest and have the widest bounds, but each output channel has its own dy.
+  // Truncating to TF32, though, shrinks every product alike.
+  if (evidence.rounding.product_unit == 0) expected.independent_group = rows;
   return expected;
 }
 

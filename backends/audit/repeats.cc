@@ -1,5 +1,6 @@
 #include "backends/audit/repeats.h"
 
+#include <algorithm>
 #include <random>
 
 namespace zooparity::audit {

@@ -51,6 +51,8 @@ struct Expectation {
   // How much larger than the terms of the result an intermediate value may be, as a sum is before
   // it is divided. It tells an honest overflow from a fault.
   double headroom = 1;
+  // If not 0, each run of this many elements errs independently of the others, and with no bias.
+  int64_t independent_group = 0;
 };
 
 // One for each output. An output that is judged from another's recorded value comes after it.

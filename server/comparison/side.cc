@@ -114,7 +114,7 @@ void RunningSide::Blame(const absl::Status& failure) {
     finding.set_detail(absl::StrCat("no progress for more than ", timeout_.count(), " s"));
   } else {
     finding.set_kind(v1::FINDING_KIND_CRASHED);
-    finding.set_detail(std::string(failure.message()));
+    finding.set_detail(Printable(failure.message()));
   }
   const std::optional<int> index = Position();
   if (!index) return;

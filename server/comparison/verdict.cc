@@ -35,7 +35,7 @@ std::string WhatPassed(const v1::Report& report) {
   return text;
 }
 
-void Conclude(v1::Verdict verdict, const std::string& reason, v1::Report& report) {
+void Conclude(v1::Verdict verdict, absl::string_view reason, v1::Report& report) {
   report.set_verdict(verdict);
   report.set_reason(Printable(reason));
 }
@@ -48,8 +48,7 @@ void Decide(const absl::Status& interruption, v1::Report& report) {
     return Conclude(v1::VERDICT_FAIL, absl::StrCat(Place(report, cause), ": ", Name(cause.kind())),
                     report);
   }
-  if (!interruption.ok())
-    return Conclude(v1::VERDICT_INCONCLUSIVE, std::string(interruption.message()), report);
+  if (!interruption.ok()) return Conclude(v1::VERDICT_INCONCLUSIVE, interruption.message(), report);
 
   const auto& audits = report.audits();
   const auto overflow =

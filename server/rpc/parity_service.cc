@@ -24,8 +24,9 @@ grpc::Status ToGrpc(const absl::Status& status) {
 
 template <typename Message>
 grpc::Status Respond(absl::StatusOr<Message> result, Message* response) {
-  if (result.ok()) *response = *std::move(result);
-  return ToGrpc(result.status());
+  if (!result.ok()) return ToGrpc(result.status());
+  *response = *std::move(result);
+  return grpc::Status::OK;
 }
 
 }  // namespace

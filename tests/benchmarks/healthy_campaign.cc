@@ -60,6 +60,7 @@ absl::StatusOr<Trial> DrawTrial(uint64_t seed, const std::vector<std::string>& s
   const std::string kind = dice.Pick(ImageKinds());
   v1::Comparison request = TestRequest(sides);
   request.set_seed(seed);
+  request.set_timeout(20);
   request.set_steps(large ? dice.Pick<int>({1, 2}) : dice.Pick<int>({1, 2, 2, 3, 3, 5, 20}));
   request.set_mode(dice.Pick<int>({0, 1, 2, 3, 4, 5}) == 0 ? v1::MODE_INFERENCE
                                                            : v1::MODE_TRAINING);

@@ -134,6 +134,13 @@ def test_a_convolution_scaled_by_a_thousandth_is_placed(side, phase):
     assert f"side {side} ({CPU_SIDES[side]}), step 0, {layer}, {phase}" in result.output
 
 
+def test_a_thousandth_shows_in_the_longest_sums_too(photos):
+    """Each element of this gradient adds up 125,440 products."""
+    fault = "scaled-output:layer=stem.conv,phase=backward_weights"
+    report = compare(data=photos, batch=10, image_size=224, classes=1000, inject=fault).report
+    assert list(map(place, report["findings"])) == [(1, 0, "stem.conv", "PHASE_BACKWARD_WEIGHTS")]
+
+
 def test_the_mxnet_preset_prints_its_figure_and_keeps_noise_out_of_the_list():
     result = compare(preset="mxnet-test-training", model="resnet50_v1", image_size=64, steps=2)
     assert result.code == 0

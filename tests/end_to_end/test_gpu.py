@@ -17,6 +17,7 @@ def worst_ratios(report):
     return [round(max(a["ratio"] for a in entries(report, "audits", side=i)), 2) for i in sides]
 
 
+@pytest.mark.full_size
 @pytest.mark.parametrize("side", [0, 1])
 def test_each_convolution_scaled_by_a_thousandth_is_placed(server, photos, side):
     """Each operation is judged on its own inputs, so all can be spoiled in one run."""
@@ -78,10 +79,11 @@ def test_two_steps_pass_on_photographs_in_fp32_and_tf32(server, photos, model):
     assert fp32[0] < 1e-4
     assert tf32[0] >= 30 * fp32[0]
     assert entries(report, "audits", side=2, op="convolution", precision="PRECISION_TF32")
-    gradients = entries(report, "divergences", side=1, tensor="weight_gradient")
-    assert {gradient["step"] for gradient in gradients} == {0, 1}
-    # The cosine is 0 or exactly 1 where a gradient is zero.
-    assert all(gradient["cosine"] > 0 and gradient["relative_l2"] > 0 for gradient in gradients)
+    gradients = entries(report, "audits", tensor="weight_gradient")
+    assert {(gradient["step"], gradient["trivial"]) for gradient in gradients} == {
+        (0, False),
+        (1, False),
+    }
 
 
 @pytest.mark.full_size

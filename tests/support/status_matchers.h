@@ -6,6 +6,7 @@
 
 #include <string>
 
+#include "absl/strings/match.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
@@ -21,8 +22,7 @@ const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
 MATCHER_P(IsRefusedWith, text, "is InvalidArgument and mentions " + testing::PrintToString(text)) {
   const absl::Status& status = StatusOf(arg);
   *result_listener << status;
-  return absl::IsInvalidArgument(status) &&
-         std::string(status.message()).find(text) != std::string::npos;
+  return absl::IsInvalidArgument(status) && absl::StrContains(status.message(), text);
 }
 
 }  // namespace zooparity
