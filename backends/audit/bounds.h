@@ -55,6 +55,8 @@ struct SumShape {
   // Equal terms round the same way each time, so their errors add up and do not cancel. This is the
   // size of one group of them that would do as much.
   double repeats = 0;
+  // How many others equal a term, on average over the terms' squares.
+  double equals_per_term = 0;
 };
 
 inline double SumBound(const SumShape& sum, const Rounding& rounding) {
@@ -65,9 +67,10 @@ inline double SumBound(const SumShape& sum, const Rounding& rounding) {
 
 inline double ProductSumBound(const SumShape& sum, const Rounding& rounding) {
   if (rounding.product_unit == 0) return SumBound(sum, rounding);
-  const double equals_per_term = 1 + sum.repeats * sum.repeats / sum.terms;
+
   return SumBound(sum, rounding) +
-         rounding.product_unit * std::sqrt(equals_per_term * sum.squares + sum.drift * sum.drift);
+         rounding.product_unit *
+             std::sqrt((1 + sum.equals_per_term) * sum.squares + sum.drift * sum.drift);
 }
 
 // What a transform adds to the error of each element of a tile. `energy` bounds the sum of the
@@ -87,7 +90,7 @@ template <typename Term>
 BoundedValue SumOverChannel(const Nchw& shape, int64_t channel, const Rounding& rounding,
                             const Term& term) {
   SumShape sum{.terms = static_cast<double>(shape.n * shape.pixels())};
-  double total = 0;
+  double total = 0, excursion = 0;
   for (int64_t sample = 0; sample < shape.n; ++sample) {
     const int64_t first = shape.Index(sample, channel);
     double part = 0;
@@ -95,13 +98,16 @@ BoundedValue SumOverChannel(const Nchw& shape, int64_t channel, const Rounding& 
       const double value = term(index);
       part += value;
       sum.squares += value * value;
+      excursion = std::max(excursion, std::abs(total + part));
     }
     total += part;
     sum.drift += std::abs(part);
   }
+  sum.drift = std::max(sum.drift, excursion);
   const double unit_of_sum = rounding.unit * sum.drift;
-  sum.repeats = std::max(RepeatsInRuns(shape, channel, unit_of_sum, term),
-                         RepeatsAnywhere(shape, channel, unit_of_sum / 64, term));
+  sum.repeats =
+      std::max(RepeatsInRuns(shape, channel, unit_of_sum, term),
+               SampleEqualPairs(shape, channel, unit_of_sum / 64, term).Repeats(sum.terms));
   return {total, SumBound(sum, rounding)};
 }
 

@@ -130,18 +130,34 @@ Expectations BackwardData(const Evidence& evidence) {
   return Only(std::move(expected));
 }
 
-// The terms are products, too many to look at one by one, so the repeats of dy stand for theirs.
-// `squares` and `drifts` are those of the channel's elements.
-double RepeatsOfGradient(const Recorded& dy, int64_t channel, std::span<const double> squares,
-                         std::span<const double> drifts, const Rounding& rounding) {
-  double energy = 0;
-  dy.shape.ForEachInChannel(channel, [&](int64_t i) { energy += dy[i] * dy[i]; });
-  const double wander = std::accumulate(squares.begin(), squares.end(), 0.0);
-  const double drift = std::inner_product(drifts.begin(), drifts.end(), drifts.begin(), 0.0);
-  if (wander == 0) return 0;
-  // A unit of the running sum, divided by a typical x.
-  const double unit_of_sum = rounding.unit * std::sqrt(energy * (1 + drift / wander));
-  return RepeatsAnywhere(dy.shape, channel, unit_of_sum / 16, [&](int64_t i) { return dy[i]; });
+// Bounds the elements of one output channel. On entry `bounds` holds the sums of their squared
+// terms. The terms are products, too many to look at one by one, so dy stands for them: for how
+// they repeat, and for how far their running sum strays before it cancels.
+void BoundFilter(const Recorded& dy, int64_t channel, const Rounding& rounding,
+                 std::span<double> drifts, std::span<double> bounds) {
+  double energy = 0, running = 0, excursion = 0;
+  dy.shape.ForEachInChannel(channel, [&](int64_t i) {
+    energy += dy[i] * dy[i];
+    running += dy[i];
+    excursion = std::max(excursion, std::abs(running));
+  });
+  const auto terms = static_cast<double>(dy.shape.n * dy.shape.pixels());
+  const double squares = std::accumulate(bounds.begin(), bounds.end(), 0.0);
+  double repeats = 0, equals_per_term = 0;
+  if (squares > 0 && energy > 0) {
+    for (size_t i = 0; i < drifts.size(); ++i)
+      drifts[i] = std::max(drifts[i], excursion * std::sqrt(bounds[i] / energy));
+    // A unit of the running sum, divided by a typical x.
+    const double drift = std::inner_product(drifts.begin(), drifts.end(), drifts.begin(), 0.0);
+    const double unit_of_sum = rounding.unit * std::sqrt(energy * (1 + drift / squares));
+    const EqualPairs pairs =
+        SampleEqualPairs(dy.shape, channel, unit_of_sum / 16, [&](int64_t i) { return dy[i]; });
+    repeats = pairs.Repeats(terms);
+    equals_per_term = std::min(terms, terms * terms * pairs.mean_product / energy);
+  }
+  for (size_t i = 0; i < bounds.size(); ++i) {
+    bounds[i] = ProductSumBound({terms, bounds[i], drifts[i], repeats, equals_per_term}, rounding);
+  }
 }
 
 Expectation WeightGradient(const Evidence& evidence) {
@@ -164,15 +180,9 @@ Expectation WeightGradient(const Evidence& evidence) {
   }
 
   const int64_t rows = patches.rows();
-  const auto terms = static_cast<double>(dy.shape.n * dy.shape.pixels());
   for (int64_t c = 0; c < channels; ++c) {
-    const double repeats =
-        RepeatsOfGradient(dy, c, std::span(expected.bound).subspan(c * rows, rows),
-                          std::span(drift).subspan(c * rows, rows), evidence.rounding);
-    for (int64_t i = c * rows; i < (c + 1) * rows; ++i) {
-      expected.bound[i] =
-          ProductSumBound({terms, expected.bound[i], drift[i], repeats}, evidence.rounding);
-    }
+    BoundFilter(dy, c, evidence.rounding, std::span(drift).subspan(c * rows, rows),
+                std::span(expected.bound).subspan(c * rows, rows));
   }
   AllowBackwardWeightsTransform(evidence, expected);
   // These sums are the longest and have the widest bounds, but each output channel has its own dy.

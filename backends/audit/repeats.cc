@@ -17,16 +17,19 @@ std::vector<int64_t> SamplePositions(int64_t count) {
   return positions;
 }
 
-double ShareOfEqualPairs(std::vector<double> sample, double tolerance) {
+EqualPairs FindEqualPairs(std::vector<double> sample, double tolerance) {
   const auto size = static_cast<double>(sample.size());
+  const double pair_share = 2 / (size * (size - 1));
   std::erase_if(sample, [](double value) { return value == 0 || std::isnan(value); });
   std::ranges::sort(sample);
-  int64_t pairs = 0;
-  for (int64_t first = 0, last = 0; last < std::ssize(sample); ++last) {
+  EqualPairs pairs;
+  for (int64_t first = 0, last = 1; last < std::ssize(sample); ++last) {
     while (sample[last] - sample[first] > tolerance) ++first;
-    pairs += last - first;
+    const double share = static_cast<double>(last - first) * pair_share;
+    pairs.share += share;
+    pairs.mean_product += share * sample[last] * sample[last];
   }
-  return pairs == 0 ? 0 : static_cast<double>(pairs) / (size * (size - 1) / 2);
+  return pairs;
 }
 
 }  // namespace zooparity::audit

@@ -15,27 +15,33 @@ namespace zooparity::audit {
 // Where to sample `count` terms: one place at random, but always the same, in each stretch.
 std::vector<int64_t> SamplePositions(int64_t count);
 
-// The share of all pairs in `sample` that are non-zero and within `tolerance` of each other.
-double ShareOfEqualPairs(std::vector<double> sample, double tolerance);
+// Over all pairs of terms, those that are not zero and are within a tolerance of each other.
+struct EqualPairs {
+  // Groups of m equal terms add up their errors as the root of the sum of m^2, which counts equal
+  // pairs. This is the size of one group that would do as much, among `count` terms.
+  double Repeats(double count) const { return count * std::sqrt(share); }
 
-// Both of the following give the size of one group of equal terms whose errors would add up as
-// those of a channel do.
+  double share = 0;
+  // The same share, with each pair weighted by its product.
+  double mean_product = 0;
+};
 
-// For equal terms anywhere: flat areas, any pattern, few distinct values. Groups of m terms add up
-// as the root of the sum of m^2, which counts equal pairs. `tolerance` must be well below a unit of
+EqualPairs FindEqualPairs(std::vector<double> sample, double tolerance);
+
+// Finds flat areas, any pattern, and few distinct values. `tolerance` must be well below a unit of
 // the running sum: a smooth distribution has many close pairs too, and their errors cancel.
 template <typename Term>
-double RepeatsAnywhere(const Nchw& shape, int64_t channel, double tolerance, const Term& term) {
-  const int64_t count = shape.n * shape.pixels();
+EqualPairs SampleEqualPairs(const Nchw& shape, int64_t channel, double tolerance,
+                            const Term& term) {
   std::vector<double> sample;
-  for (const int64_t position : SamplePositions(count)) {
+  for (const int64_t position : SamplePositions(shape.n * shape.pixels())) {
     sample.push_back(
         term(shape.Index(position / shape.pixels(), channel) + position % shape.pixels()));
   }
-  return static_cast<double>(count) * std::sqrt(ShareOfEqualPairs(std::move(sample), tolerance));
+  return FindEqualPairs(std::move(sample), tolerance);
 }
 
-// For slowly changing terms: those within `tolerance` of the one two places before.
+// Counts slowly changing terms: those within `tolerance` of the one two places before.
 template <typename Term>
 double RepeatsInRuns(const Nchw& shape, int64_t channel, double tolerance, const Term& term) {
   int64_t repeats = 0;

@@ -143,6 +143,17 @@ TEST(SumBound, CoversARunningSumOfAnyPeriodAndStaysSharpWithoutOne) {
   }
 }
 
+// As at the border of a white image: the sum is zero, but on the way it is far from it.
+TEST(SumBound, FollowsARunningSumThatStraysAndCancels) {
+  const Nchw shape({1, 1, 1, 20'000});
+  const auto term = [](int64_t i) { return i < 4000 ? 1.0F : i < 16'000 ? 1e-4F : -1.0003F; };
+  float sum = 0;
+  for (int64_t i = 0; i < shape.w; ++i) sum += term(i);
+  const auto [exact, bound] = SumOverChannel(shape, 0, Rounding::Of(v1::PRECISION_FP32), term);
+  EXPECT_GT(std::abs(sum - exact), 1);
+  EXPECT_LT(std::abs(sum - exact), 2 * bound);
+}
+
 TEST(Distance, GivesEachFigure) {
   const v1::Divergence divergence =
       MeasureDistance({3, 0, 0, 0}, {3, 0, 4, 0}, {2, 2}, DATA_TYPE_F32);

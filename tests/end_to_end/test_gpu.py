@@ -80,10 +80,8 @@ def test_two_steps_pass_on_photographs_in_fp32_and_tf32(server, photos, model):
     assert tf32[0] >= 30 * fp32[0]
     assert entries(report, "audits", side=2, op="convolution", precision="PRECISION_TF32")
     gradients = entries(report, "audits", tensor="weight_gradient")
-    assert {(gradient["step"], gradient["trivial"]) for gradient in gradients} == {
-        (0, False),
-        (1, False),
-    }
+    assert {gradient["step"] for gradient in gradients} == {0, 1}
+    assert [place(gradient) for gradient in gradients if gradient["trivial"]] == []
 
 
 @pytest.mark.full_size
