@@ -20,8 +20,8 @@ Expectations ReluBackward(const Evidence& evidence) {
   Expectation dx(evidence, 0, kWorstCase);
   for (int64_t i = 0; i < y.size(); ++i) {
     // A subnormal y may have been read as zero.
-    const bool passes = (y[i] >= tiny) | ((y[i] > 0) & (recorded[i] != 0));
-    dx.Set(i, {dy[i] * passes, tiny});
+    const double threshold = recorded[i] == 0 ? tiny : 0;
+    dx.Set(i, {dy[i] * static_cast<double>(y[i] > threshold), tiny});
   }
   return Only(std::move(dx));
 }

@@ -48,7 +48,7 @@ double RepeatsInRuns(const Nchw& shape, int64_t channel, double tolerance, const
   double previous = NAN, before_previous = NAN;
   shape.ForEachInChannel(channel, [&](int64_t index) {
     const double value = term(index);
-    repeats += (value != 0) & (std::abs(value - before_previous) <= tolerance);
+    if (value != 0 && std::abs(value - before_previous) <= tolerance) ++repeats;
     before_previous = previous;
     previous = value;
   });
