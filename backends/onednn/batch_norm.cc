@@ -41,6 +41,8 @@ void Backward(KernelBuilder& kernel) {
              {{DNNL_ARG_SRC, x},
               {DNNL_ARG_DIFF_DST, kernel.Input(1, x.desc)},
               {DNNL_ARG_SCALE, gamma},
+              // No gradient depends on it, but version 2 counts it among the arguments.
+              {DNNL_ARG_SHIFT, gamma},
               {DNNL_ARG_MEAN, kernel.Input(3)},
               {DNNL_ARG_VARIANCE, kernel.Input(4)},
               {DNNL_ARG_DIFF_SRC, kernel.Output(0, x.desc)},

@@ -162,7 +162,12 @@ TEST_P(Conformance, CrossEntropy) {
     ASSERT_OK_AND_ASSIGN(const v1::Report report,
                          RunGraph(graph, TestRequest({"reference", GetParam()})));
     ASSERT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
-    ExpectCloseToReference(report);
+    if (classes > 1) {
+      ExpectCloseToReference(report);
+    } else {
+      // The loss is exactly 0, so nothing relative applies; oneDNN 2's log(1) is 1.4e-6 off.
+      EXPECT_THAT(report.sides(1).losses(), testing::Each(testing::DoubleNear(0, 1e-5)));
+    }
   }
 }
 
