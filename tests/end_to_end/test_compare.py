@@ -86,7 +86,9 @@ def test_a_shorter_run_is_the_start_of_a_longer_one(healthy):
 
 
 def test_a_pass_says_what_it_could_not_test():
-    result = compare(classes=1, inject="scaled-output:phase=backward_weights,factor=1000")
+    """With one class every gradient is zero; on the reference, exactly so."""
+    fault = "scaled-output:phase=backward_weights,factor=1000"
+    result = compare(("reference", "reference"), classes=1, inject=fault)
     assert result.code == 0
     gradients = entries(result.report, "audits", phase="PHASE_BACKWARD_WEIGHTS")
     assert {audit["trivial"] for audit in gradients} == {True}
