@@ -14,6 +14,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(proto)
+zooparity_precompile(common_headers)
 add_subdirectory(models)
 add_subdirectory(backends)
 add_subdirectory(server)

@@ -1,3 +1,5 @@
 add_subdirectory(graph)
 add_subdirectory(zoo)
+add_subdirectory(files)
+add_subdirectory(formats)
 add_subdirectory(inputs)

@@ -3,6 +3,7 @@ include(GoogleTest)
 
 # Tests check our logic, not their own speed, and compile twice as fast this way.
 add_compile_options(-O0)
+zooparity_precompile(test_headers <gmock/gmock.h> <gtest/gtest.h>)
 
 # zooparity_tool(NAME SOURCES file... DEPS target...) makes a program that is installed with the
 # tests, so that they can run on a machine with a GPU.
@@ -25,6 +26,9 @@ zooparity_library(test_support
 add_subdirectory(models/inputs)
 zooparity_test(models
   SOURCES models/graph_test.cc models/zoo_test.cc
+  DEPS zooparity_test_support)
+zooparity_test(formats
+  SOURCES models/formats/onnx_cases_test.cc
   DEPS zooparity_test_support)
 zooparity_test(backends
   SOURCES backends/audit_test.cc backends/judge_test.cc backends/real_faults_test.cc

@@ -16,10 +16,11 @@ endfunction()
 matrix_product_library(zooparity_matrix_product lib/zooparity)
 
 zooparity_library(audit
-  SOURCES activation.cc assess.cc audit.cc batch_norm.cc bounds.cc convolution.cc distance.cc
-          loss.cc movement.cc pattern.cc pooling.cc repeats.cc sum.cc transforms.cc
+  SOURCES activation.cc assess.cc audit.cc batch_norm.cc bounds.cc broadcast.cc convolution.cc
+          distance.cc loss.cc lrn.cc matrices.cc movement.cc pattern.cc pooling.cc repeats.cc
+          resample.cc softmax.cc sum.cc transforms.cc
   DEPS zooparity_recording zooparity_matrix_product)
-target_compile_options(zooparity_audit PRIVATE -O3 -fno-math-errno)
+target_compile_options(zooparity_audit PRIVATE -O3)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   foreach(level x86-64-v3 x86-64-v4)

@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "backends/audit/rules.h"
-
-// Selections are exact, but for a subnormal that is flushed to zero.
 
 namespace zooparity::audit {
 namespace {
 
+// Selections are exact, but for a subnormal that is flushed to zero.
 Expectations Relu(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
   Expectation y(evidence, 0, kWorstCase);
@@ -27,16 +27,116 @@ Expectations ReluBackward(const Evidence& evidence) {
   return Only(std::move(dx));
 }
 
-Expectations Multiply(const Evidence& evidence) {
-  const Recorded &x = evidence.inputs[0], &mask = evidence.inputs[1];
+// The smooth functions are built round a gate of size 1: a sigmoid, tanh or erf. Libraries compute
+// it by a polynomial, to within this many units of 1.
+constexpr double kGateUnits = 8;
+
+// A function at one point. The errors that rounding may give are in units.
+struct Local {
+  double value, value_units;
+  double slope, slope_units;
+};
+
+Local TimesX(double x, const Local& gate) {
+  return {x * gate.value, std::abs(x) * (gate.value_units + 2), gate.value + x * gate.slope,
+          gate.value_units + 2 + std::abs(x) * (gate.slope_units + 2 * std::abs(gate.slope))};
+}
+
+// Of an argument z that moves `rate` times as fast as x. The slope may be computed from the value.
+Local Logistic(double z, double rate = 1) {
+  const double small = std::exp(-std::abs(z)), value = (z < 0 ? small : 1) / (1 + small);
+  return {value, kGateUnits, rate * small / (1 + small) / (1 + small), rate * (kGateUnits + 2)};
+}
+
+Local Ramp(double x, double alpha, double beta) {
+  const double line = alpha * x + beta;
+  return {std::clamp(line, 0.0, 1.0),
+          3 * std::min(std::abs(alpha * x), 1 + std::abs(beta)) + 2 * std::abs(beta),
+          line > 0 && line < 1 ? alpha : 0, 2 * std::abs(alpha)};
+}
+
+Local At(const Activation& activation, double x) {
+  constexpr double kCubic = 0.044715,
+                   kRootOf8OverPi = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const double alpha = activation.alpha(), beta = activation.beta();
+  switch (activation.function()) {
+    case Activation::CLIP: {
+      const double value = std::min(std::max(x, alpha), beta);
+      return {value, std::abs(value), x > alpha && x < beta ? 1.0 : 0.0, 0};
+    }
+    case Activation::LEAKY_RELU:
+      return x > 0 ? Local{x, 0, 1, 0}
+                   : Local{alpha * x, 2 * std::abs(alpha * x), alpha, 2 * std::abs(alpha)};
+    case Activation::SIGMOID:
+      return Logistic(x);
+    case Activation::TANH:
+      return {std::tanh(x), kGateUnits * std::min(1.0, std::abs(x)), 4 * Logistic(2 * x).slope,
+              2 * kGateUnits + 2};
+    case Activation::SILU:
+      return TimesX(x, Logistic(x));
+    case Activation::GELU:
+      return TimesX(x, {std::erfc(-x / std::numbers::sqrt2) / 2, kGateUnits,
+                        kRootOf8OverPi / 4 * std::exp(-x * x / 2), kGateUnits});
+    case Activation::GELU_TANH:
+      return TimesX(x, Logistic(kRootOf8OverPi * x * (1 + kCubic * x * x),
+                                kRootOf8OverPi * (1 + 3 * kCubic * x * x)));
+    case Activation::HARD_SIGMOID:
+      return Ramp(x, alpha, beta);
+    default:
+      return TimesX(x, Ramp(x, 1.0 / 6, 0.5));
+  }
+}
+
+// How far from a corner x may be and still be taken for the other side of it; 0 if there is none.
+double CornerWidth(const Activation& activation, double x, const Rounding& rounding) {
+  switch (activation.function()) {
+    case Activation::HARD_SIGMOID:
+      if (activation.alpha() == 0) return 0;
+      return 4 * rounding.unit *
+             (std::abs(x) + (1 + std::abs(activation.beta())) / std::abs(activation.alpha()));
+    case Activation::CLIP:
+    case Activation::LEAKY_RELU:
+    case Activation::HARD_SWISH:
+      return 8 * rounding.unit * std::abs(x) + 2 * rounding.tiny;
+    default:
+      return 0;
+  }
+}
+
+Expectations Activate(const Evidence& evidence) {
+  const Recorded& x = evidence.inputs[0];
+  const Activation& activation = evidence.operation.attributes().activation();
   const Rounding& rounding = evidence.rounding;
+  const double underflow =
+      rounding.tiny *
+      (1 + std::abs(activation.function() == Activation::LEAKY_RELU ? activation.alpha() : 0));
   Expectation y(evidence, 0, kWorstCase);
   for (int64_t i = 0; i < x.size(); ++i) {
-    const double product = x[i] * mask[i];
-    y.Set(i,
-          {product, rounding.unit * std::abs(product) + rounding.tiny * (1 + std::abs(mask[i]))});
+    const Local local = At(activation, x[i]);
+    y.Set(i, {local.value, rounding.unit * local.value_units + underflow});
   }
   return Only(std::move(y));
+}
+
+Expectations ActivateBackward(const Evidence& evidence) {
+  const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[2], &recorded = evidence.outputs[0];
+  const Activation& activation = evidence.operation.attributes().activation();
+  const Rounding& rounding = evidence.rounding;
+  Expectation dx(evidence, 0, kWorstCase);
+  for (int64_t i = 0; i < x.size(); ++i) {
+    const Local local = At(activation, x[i]);
+    const double bound = rounding.unit * local.slope_units * std::abs(dy[i]) + rounding.tiny;
+    const auto error = [&](double slope) { return std::abs(dy[i] * slope - recorded[i]); };
+    double slope = local.slope;
+    if (error(slope) > bound) {
+      const double width = CornerWidth(activation, x[i], rounding);
+      slope = std::ranges::min(
+          {slope, At(activation, x[i] - width).slope, At(activation, x[i] + width).slope}, {},
+          error);
+    }
+    dx.Set(i, {dy[i] * slope, bound + 2 * rounding.unit * std::abs(dy[i] * slope)});
+  }
+  return Only(std::move(dx));
 }
 
 }  // namespace
@@ -44,7 +144,8 @@ Expectations Multiply(const Evidence& evidence) {
 void AddActivations(Rules& rules) {
   rules[RELU] = Relu;
   rules[RELU_BACKWARD] = ReluBackward;
-  rules[MULTIPLY] = Multiply;
+  rules[ACTIVATION] = Activate;
+  rules[ACTIVATION_BACKWARD] = ActivateBackward;
 }
 
 }  // namespace zooparity::audit

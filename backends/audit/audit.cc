@@ -12,8 +12,9 @@ constexpr double kLeastTf32Error = 3e-5;
 const Rules& AllRules() {
   static const Rules* const rules = [] {
     auto* all = new Rules;
-    for (const auto add : {AddActivations, AddBatchNorm, AddConvolutions, AddLosses, AddMovements,
-                           AddPooling, AddSums}) {
+    for (const auto add :
+         {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddLosses, AddLrn,
+          AddMatrixProducts, AddMovements, AddPooling, AddResampling, AddSoftmax, AddSums}) {
       add(*all);
     }
     return all;

@@ -5,26 +5,25 @@
 #include "backends/audit/rules.h"
 #include "backends/audit/transforms.h"
 
-// Each pass is a matrix product with the unfolded image (im2col), one sample at a time. The same
-// product of the squared operands gives the sum of the squared terms, which the bound needs.
-// A dense layer is the 1x1 convolution of one-pixel images.
+// Each pass is a matrix product with the unfolded image (im2col), for one group of one sample at a
+// time. The same product of the squared operands gives the sum of the squared terms, which the
+// bound needs. A dense layer is the 1x1 convolution of one-pixel images.
 
 namespace zooparity::audit {
 namespace {
 
-Values Squared(std::span<const double> values) {
-  Values squares(values.size());
-  std::ranges::transform(values, squares.begin(), [](double value) { return value * value; });
-  return squares;
-}
-
-// A matrix with a row for each input channel and tap, and a column for each output pixel.
+// A matrix with a row for each input channel of a group and each tap, and a column for each output
+// pixel.
 class Patches {
  public:
   Patches(const Operation& operation, const Nchw& x, const Nchw& y)
-      : window_(Slides::Of(operation)), x_(x), y_(y), values_(rows() * y.pixels()) {}
+      : window_(Slides::Of(operation)),
+        channels_(x.c / GroupsOf(operation)),
+        x_(x),
+        y_(y),
+        values_(rows() * y.pixels()) {}
 
-  int64_t rows() const { return x_.c * window_.taps(); }
+  int64_t rows() const { return channels_ * window_.taps(); }
   MatrixView matrix() const { return {values_.data(), rows(), y_.pixels()}; }
   double* data() { return values_.data(); }
 
@@ -45,7 +44,7 @@ class Patches {
   void ForEachEntry(const Visit& visit) {
     const auto [rows, columns] = window_;
     double* entries = values_.data();
-    for (int64_t channel = 0; channel < x_.c; ++channel) {
+    for (int64_t channel = 0; channel < channels_; ++channel) {
       for (int64_t tap = 0; tap < window_.taps(); ++tap) {
         for (int64_t h = 0; h < y_.h; ++h, entries += y_.w) {
           const int64_t row = rows.InputAt(h, tap / columns.size);
@@ -61,42 +60,58 @@ class Patches {
   }
 
   const Slides window_;
+  const int64_t channels_;
   const Nchw x_;
   const Nchw y_;
   Values values_;
 };
-
-std::span<const double> Sample(const Recorded& images, int64_t n) {
-  return std::span(images.values)
-      .subspan(images.shape.Index(n, 0), images.shape.c * images.shape.pixels());
-}
 
 // A row for each output channel.
 MatrixView ByChannel(std::span<const double> values, int64_t channels) {
   return {values.data(), channels, std::ssize(values) / channels};
 }
 
-// `expected.bound` holds the sums of the squared terms on entry.
-void BoundFromSquares(Expectation& expected, int64_t terms, const Rounding& rounding) {
-  for (size_t i = 0; i < expected.bound.size(); ++i) {
-    expected.bound[i] = ProductSumBound(
-        {static_cast<double>(terms), expected.bound[i], expected.exact[i]}, rounding);
+// One of `count` equal parts. Images have one for each group of each sample, weights for each
+// group.
+template <typename Vector>
+auto Part(Vector& values, int64_t index, int64_t count) {
+  const int64_t length = std::ssize(values) / count;
+  return std::span(values).subspan(index * length, length);
+}
+
+// `expected.bound` holds the sums of the squared terms on entry. `weights_of` gives those that make
+// one channel. Where they are equal, as in a model that has placeholders for weights, the channels
+// of the layer before are equal too, and so the terms are.
+template <typename WeightsOf>
+void BoundFromSquares(const Evidence& evidence, int64_t count, const WeightsOf& weights_of,
+                      Expectation& expected) {
+  const Nchw& shape = evidence.outputs[0].shape;
+  const auto terms = static_cast<double>(count);
+  for (int64_t c = 0; c < shape.c; ++c) {
+    const double share = ShareOfEqualPairs(count, weights_of(c), evidence.rounding.unit);
+    shape.ForEachInChannel(c, [&, repeats = terms * std::sqrt(share)](int64_t i) {
+      expected.bound[i] = ProductSumBound(
+          {terms, expected.bound[i], expected.exact[i], repeats, terms * share}, evidence.rounding);
+    });
   }
 }
 
 Expectations Forward(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &weight = evidence.inputs[1];
   const Nchw& y = evidence.outputs[0].shape;
+  const int64_t groups = GroupsOf(evidence.operation), parts = y.n * groups,
+                channels = y.c / groups;
   const Values squared_weight = Squared(weight.values);
   Patches patches(evidence.operation, x.shape, y);
   Expectation expected(evidence, 0, kProductSum);
-  for (int64_t n = 0; n < y.n; ++n) {
-    patches.Unfold(Sample(x, n).data());
-    Multiply(ByChannel(weight.values, y.c), patches.matrix(), &expected.exact[y.Index(n, 0)]);
+  for (int64_t part = 0; part < parts; ++part) {
+    patches.Unfold(Part(x.values, part, parts).data());
+    Multiply(ByChannel(Part(weight.values, part % groups, groups), channels), patches.matrix(),
+             Part(expected.exact, part, parts).data());
     patches.Square();
-    Multiply(ByChannel(squared_weight, y.c), patches.matrix(), &expected.bound[y.Index(n, 0)]);
+    Multiply(ByChannel(Part(squared_weight, part % groups, groups), channels), patches.matrix(),
+             Part(expected.bound, part, parts).data());
   }
-
   const bool has_bias = evidence.inputs.size() > 2;
   for (int64_t c = 0; has_bias && c < y.c; ++c) {
     const double bias = evidence.inputs[2][c];
@@ -105,7 +120,11 @@ Expectations Forward(const Evidence& evidence) {
       expected.bound[i] += bias * bias;
     });
   }
-  BoundFromSquares(expected, patches.rows() + (has_bias ? 1 : 0), evidence.rounding);
+  const int64_t rows = patches.rows();
+  const auto weights_of = [&](int64_t c) {
+    return [&weight, rows, c](int64_t i) { return weight[c * rows + i % rows]; };
+  };
+  BoundFromSquares(evidence, rows + (has_bias ? 1 : 0), weights_of, expected);
   AllowForwardTransform(evidence, expected);
   return Only(std::move(expected));
 }
@@ -113,19 +132,28 @@ Expectations Forward(const Evidence& evidence) {
 Expectations BackwardData(const Evidence& evidence) {
   const Recorded &dy = evidence.inputs[0], &weight = evidence.inputs[1];
   const Nchw& x = evidence.outputs[0].shape;
-  const int64_t channels = dy.shape.c;
+  const int64_t groups = GroupsOf(evidence.operation), parts = x.n * groups,
+                channels = dy.shape.c / groups;
   const Values squared_weight = Squared(weight.values);
   Patches patches(evidence.operation, x, dy.shape);
   Expectation expected(evidence, 0, kProductSum);
-  for (int64_t n = 0; n < x.n; ++n) {
-    MultiplyLeftTransposed(ByChannel(weight.values, channels), ByChannel(Sample(dy, n), channels),
-                           patches.data());
-    patches.FoldInto(&expected.exact[x.Index(n, 0)]);
-    MultiplyLeftTransposed(ByChannel(squared_weight, channels),
-                           ByChannel(Squared(Sample(dy, n)), channels), patches.data());
-    patches.FoldInto(&expected.bound[x.Index(n, 0)]);
+  for (int64_t part = 0; part < parts; ++part) {
+    const std::span<const double> gradient = Part(dy.values, part, parts);
+    MultiplyLeftTransposed(ByChannel(Part(weight.values, part % groups, groups), channels),
+                           ByChannel(gradient, channels), patches.data());
+    patches.FoldInto(Part(expected.exact, part, parts).data());
+    MultiplyLeftTransposed(ByChannel(Part(squared_weight, part % groups, groups), channels),
+                           ByChannel(Squared(gradient), channels), patches.data());
+    patches.FoldInto(Part(expected.bound, part, parts).data());
   }
-  BoundFromSquares(expected, channels * weight.shape.pixels(), evidence.rounding);
+  const Nchw& filters = weight.shape;
+  const auto weights_of = [&](int64_t c) {
+    return [&, c](int64_t i) {
+      return weight[filters.Index(c / filters.c * channels + i / filters.pixels(), c % filters.c) +
+                    i % filters.pixels()];
+    };
+  };
+  BoundFromSquares(evidence, channels * filters.pixels(), weights_of, expected);
   AllowBackwardDataTransform(evidence, expected);
   return Only(std::move(expected));
 }
@@ -162,25 +190,26 @@ void BoundFilter(const Recorded& dy, int64_t channel, const Rounding& rounding,
 
 Expectation WeightGradient(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[1];
-  const int64_t channels = dy.shape.c;
+  const int64_t groups = GroupsOf(evidence.operation), parts = x.shape.n * groups,
+                channels = dy.shape.c / groups;
   Patches patches(evidence.operation, x.shape, dy.shape);
   Expectation expected(evidence, 0, kWeightGradient);
-  Values part(expected.exact.size()), drift(part.size());
-  for (int64_t n = 0; n < x.shape.n; ++n) {
-    patches.Unfold(Sample(x, n).data());
-    MultiplyRightTransposed(ByChannel(Sample(dy, n), channels), patches.matrix(), part.data());
-    for (size_t i = 0; i < part.size(); ++i) {
-      expected.exact[i] += part[i];
-      drift[i] += std::abs(part[i]);
+  Values drift(expected.exact.size()), sums(drift.size() / groups);
+  for (int64_t part = 0; part < parts; ++part) {
+    const std::span<const double> gradient = Part(dy.values, part, parts);
+    const size_t first = part % groups * sums.size();
+    patches.Unfold(Part(x.values, part, parts).data());
+    MultiplyRightTransposed(ByChannel(gradient, channels), patches.matrix(), sums.data());
+    for (size_t i = 0; i < sums.size(); ++i) {
+      expected.exact[first + i] += sums[i];
+      drift[first + i] += std::abs(sums[i]);
     }
     patches.Square();
-    MultiplyRightTransposed(ByChannel(Squared(Sample(dy, n)), channels), patches.matrix(),
-                            part.data());
-    for (size_t i = 0; i < part.size(); ++i) expected.bound[i] += part[i];
+    MultiplyRightTransposed(ByChannel(Squared(gradient), channels), patches.matrix(), sums.data());
+    for (size_t i = 0; i < sums.size(); ++i) expected.bound[first + i] += sums[i];
   }
-
   const int64_t rows = patches.rows();
-  for (int64_t c = 0; c < channels; ++c) {
+  for (int64_t c = 0; c < dy.shape.c; ++c) {
     BoundFilter(dy, c, evidence.rounding, std::span(drift).subspan(c * rows, rows),
                 std::span(expected.bound).subspan(c * rows, rows));
   }

@@ -1,43 +1,17 @@
 #include <algorithm>
 
 #include "backends/audit/rules.h"
+#include "backends/audit/softmax.h"
 
 namespace zooparity::audit {
 namespace {
-
-// A vectorised exp is a polynomial, good to a few units of its result. It also inherits the
-// rounding of its argument, which is a unit for each 1 of that argument's size.
-constexpr double kExpUnits = 8;
-// The absolute error of log. oneDNN's goes through a table, and alone it is up to 73 units off.
-constexpr double kLogUnits = 80;
 
 int64_t LabelOf(const Evidence& evidence, int64_t sample) {
   return static_cast<int64_t>(evidence.inputs[1][sample]);
 }
 
-Expectation LogSoftmax(const Evidence& evidence) {
-  const Recorded& logits = evidence.inputs[0];
-  const int64_t classes = logits.shape.c;
-  Expectation expected(evidence, 0, kWorstCase);
-  for (int64_t n = 0; n < logits.shape.n; ++n) {
-    const std::span<const double> row(&logits.values[n * classes], classes);
-    const double largest = std::ranges::max(row);
-    double sum = 0;
-    for (const double logit : row) sum += std::exp(logit - largest);
-    const double log_sum = std::log(sum);
-    // The sum's relative error is its logarithm's absolute one, and a term can be lost whole.
-    const double shared = static_cast<double>(classes) + kExpUnits * (1 + log_sum) + kLogUnits +
-                          2 * std::abs(largest);
-    for (int64_t c = 0; c < classes; ++c) {
-      expected.Set(n * classes + c, {row[c] - largest - log_sum,
-                                     evidence.rounding.unit * (shared + 2 * std::abs(row[c]))});
-    }
-  }
-  return expected;
-}
-
 Expectations CrossEntropy(const Evidence& evidence) {
-  Expectations expectations = Only(LogSoftmax(evidence));
+  Expectations expectations = Only(LogSoftmaxOf(evidence));
   const Recorded& own = evidence.outputs[0];
   const auto batch = static_cast<double>(own.shape.n);
   double sum = 0, magnitude = 0;

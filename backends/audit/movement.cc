@@ -36,12 +36,25 @@ Expectations Reshape(const Evidence& evidence) {
   return Only(std::move(y));
 }
 
+Expectations Transpose(const Evidence& evidence) {
+  const Recorded& x = evidence.inputs[0];
+  const Nchw& to = evidence.outputs[0].shape;
+  std::vector<int> order = {0, 1, 2, 3};
+  std::ranges::copy(evidence.operation.attributes().permutation(), order.begin());
+  Expectation y(evidence, 0, kWorstCase);
+  ForEachStrided({to.n, to.c, to.h, to.w},
+                 Permuted({x.shape.Index(1, 0), x.shape.pixels(), x.shape.w, 1}, order),
+                 [&](int64_t index, int64_t source) { y.exact[index] = x[source]; });
+  return Only(std::move(y));
+}
+
 }  // namespace
 
 void AddMovements(Rules& rules) {
   rules[CONCAT] = Concat;
   rules[SLICE] = Slice;
   rules[RESHAPE] = Reshape;
+  rules[TRANSPOSE] = Transpose;
 }
 
 }  // namespace zooparity::audit

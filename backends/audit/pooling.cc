@@ -14,8 +14,8 @@ Windows WindowsOf(const Operation& operation, const Nchw& x, const Nchw& y) {
   for (int64_t k = 0; k < y.pixels(); ++k) {
     const auto [top, bottom] = rows.InputsUnder(k / y.w, x.h);
     const auto [left, right] = columns.InputsUnder(k % y.w, x.w);
-    for (int64_t h = top; h < bottom; ++h) {
-      for (int64_t w = left; w < right; ++w) {
+    for (int64_t h = top; h < bottom; h += rows.dilation) {
+      for (int64_t w = left; w < right; w += columns.dilation) {
         windows[k].push_back(h * x.w + w);
       }
     }
@@ -36,8 +36,9 @@ void ForEachWindow(const Operation& operation, const Nchw& x, const Nchw& y, con
 // The most windows that share one pixel.
 double Overlap(const Operation& operation) {
   const auto [rows, columns] = Slides::Of(operation);
-  const int64_t down = (rows.size + rows.stride - 1) / rows.stride;
-  const int64_t across = (columns.size + columns.stride - 1) / columns.stride;
+  const int64_t down = std::min(rows.size, (rows.span() + rows.stride - 1) / rows.stride);
+  const int64_t across =
+      std::min(columns.size, (columns.span() + columns.stride - 1) / columns.stride);
   return static_cast<double>(down * across);
 }
 
@@ -140,14 +141,26 @@ Expectations MaxBackward(const Evidence& evidence) {
   return Only(std::move(dx));
 }
 
+struct Divisor {
+  explicit Divisor(const Operation& operation)
+      : whole(operation.attributes().exclude_padding() ? 0 : Slides::Of(operation).taps()) {}
+
+  double Of(const std::vector<int64_t>& pixels) const {
+    return static_cast<double>(std::max(whole, std::ssize(pixels)));
+  }
+
+  int64_t whole;
+};
+
 Expectations Average(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
-  const auto taps = static_cast<double>(Slides::Of(evidence.operation).taps());
+  const Divisor divisor(evidence.operation);
   const Rounding& rounding = evidence.rounding;
   Expectation y(evidence, 0, kWorstCase);
   ForEachWindow(
       evidence.operation, x.shape, evidence.outputs[0].shape,
       [&](int64_t k, int64_t first, const std::vector<int64_t>& pixels) {
+        const double taps = divisor.Of(pixels);
         double sum = 0, magnitude = 0;
         for (const int64_t pixel : pixels) {
           sum += x[first + pixel];
@@ -160,11 +173,12 @@ Expectations Average(const Evidence& evidence) {
 
 Expectations AverageBackward(const Evidence& evidence) {
   const Recorded& dy = evidence.inputs[2];
-  const auto taps = static_cast<double>(Slides::Of(evidence.operation).taps());
+  const Divisor divisor(evidence.operation);
   const double unit = (Overlap(evidence.operation) + 1) * evidence.rounding.unit;
   Expectation dx(evidence, 0, kWorstCase);
   ForEachWindow(evidence.operation, evidence.outputs[0].shape, dy.shape,
                 [&](int64_t k, int64_t first, const std::vector<int64_t>& pixels) {
+                  const double taps = divisor.Of(pixels);
                   for (const int64_t pixel : pixels) {
                     dx.exact[first + pixel] += dy[k] / taps;
                     dx.bound[first + pixel] +=

@@ -1,6 +1,7 @@
 #ifndef ZOOPARITY_BACKENDS_AUDIT_REPEATS_H_
 #define ZOOPARITY_BACKENDS_AUDIT_REPEATS_H_
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <vector>
@@ -39,6 +40,17 @@ EqualPairs SampleEqualPairs(const Nchw& shape, int64_t channel, double tolerance
         term(shape.Index(position / shape.pixels(), channel) + position % shape.pixels()));
   }
   return FindEqualPairs(std::move(sample), tolerance);
+}
+
+// The same share for the `count` factors that one operand brings to a sum of products.
+template <typename Factor>
+double ShareOfEqualPairs(int64_t count, const Factor& factor, double unit) {
+  std::vector<double> sample;
+  double largest = 0;
+  for (const int64_t position : SamplePositions(count))
+    largest = std::max(largest, std::abs(sample.emplace_back(factor(position))));
+  // A unit of a running sum of equal terms is up to `count` units of one of them.
+  return FindEqualPairs(std::move(sample), unit * static_cast<double>(count) * largest / 64).share;
 }
 
 // Counts slowly changing terms: those within `tolerance` of the one two places before.

@@ -1,7 +1,9 @@
 #ifndef ZOOPARITY_BACKENDS_AUDIT_RULES_H_
 #define ZOOPARITY_BACKENDS_AUDIT_RULES_H_
 
+#include <algorithm>
 #include <map>
+#include <span>
 #include <vector>
 
 #include "backends/audit/bounds.h"
@@ -64,14 +66,25 @@ inline Expectations Only(Expectation expectation) {
   return expectations;
 }
 
+inline Values Squared(std::span<const double> values) {
+  Values squares(values.size());
+  std::ranges::transform(values, squares.begin(), [](double value) { return value * value; });
+  return squares;
+}
+
 using Rules = std::map<Opcode, Expectations (*)(const Evidence&)>;
 
 void AddActivations(Rules& rules);
 void AddBatchNorm(Rules& rules);
+void AddBroadcasts(Rules& rules);
 void AddConvolutions(Rules& rules);
 void AddLosses(Rules& rules);
+void AddLrn(Rules& rules);
+void AddMatrixProducts(Rules& rules);
 void AddMovements(Rules& rules);
 void AddPooling(Rules& rules);
+void AddResampling(Rules& rules);
+void AddSoftmax(Rules& rules);
 void AddSums(Rules& rules);
 
 }  // namespace zooparity::audit

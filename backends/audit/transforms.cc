@@ -2,17 +2,15 @@
 
 #include <algorithm>
 
-#include "backends/audit/matrix_product.h"
-
 namespace zooparity::audit {
 namespace {
 
 // The output pixels of Winograd's largest tile; an FFT's tiles are larger, and so fewer.
 constexpr double kPixelsPerTile = 16;
 
-// One number for each plane of a tensor: a matrix over its first two axes.
+// One number for each plane of a tensor.
 struct PerPlane {
-  MatrixView matrix() const { return {values.data(), shape.n, shape.c}; }
+  double At(int64_t n, int64_t c) const { return values[n * shape.c + c]; }
 
   Nchw shape;
   Values values;
@@ -35,16 +33,19 @@ PerPlane Peaks(const Recorded& tensor) {
 
 PerPlane Energies(const Recorded& tensor) { return CombineSquares(tensor, std::plus<>()); }
 
-// `multiply` gives the energy of each plane of the output from `left` and `right`.
-void Allow(const Evidence& evidence, decltype(Multiply)* multiply, const PerPlane& left,
-           const PerPlane& right, double depth, Expectation& expected) {
+// The energy of the output's plane (n, c) is the sum of term(n, c, i) for i below `count`.
+template <typename Term>
+void Allow(const Evidence& evidence, int64_t count, double depth, Expectation& expected,
+           const Term& term) {
   const Nchw& shape = evidence.outputs[0].shape;
-  Values energies(shape.n * shape.c);
-  multiply(left.matrix(), right.matrix(), energies.data());
   auto bound = expected.bound.begin();
-  for (const double energy : energies) {
-    const double extra = TransformBound(energy, depth, evidence.rounding);
-    for (int64_t p = 0; p < shape.pixels(); ++p) *bound++ += extra;
+  for (int64_t n = 0; n < shape.n; ++n) {
+    for (int64_t c = 0; c < shape.c; ++c) {
+      double energy = 0;
+      for (int64_t i = 0; i < count; ++i) energy += term(n, c, i);
+      const double extra = TransformBound(energy, depth, evidence.rounding);
+      for (int64_t p = 0; p < shape.pixels(); ++p) *bound++ += extra;
+    }
   }
 }
 
@@ -52,22 +53,30 @@ void Allow(const Evidence& evidence, decltype(Multiply)* multiply, const PerPlan
 
 void AllowForwardTransform(const Evidence& evidence, Expectation& y) {
   if (evidence.rounding.transform_growth == 0) return;
-  const Recorded &x = evidence.inputs[0], &weight = evidence.inputs[1];
-  Allow(evidence, MultiplyRightTransposed, Peaks(x), Energies(weight),
-        static_cast<double>(x.shape.c), y);
+  const PerPlane x = Peaks(evidence.inputs[0]), weight = Energies(evidence.inputs[1]);
+  const int64_t in = weight.shape.c, out = weight.shape.n / GroupsOf(evidence.operation);
+  Allow(evidence, in, static_cast<double>(in), y, [&](int64_t n, int64_t k, int64_t c) {
+    return x.At(n, k / out * in + c) * weight.At(k, c);
+  });
 }
 
 void AllowBackwardDataTransform(const Evidence& evidence, Expectation& dx) {
   if (evidence.rounding.transform_growth == 0) return;
-  const Recorded &dy = evidence.inputs[0], &weight = evidence.inputs[1];
-  Allow(evidence, Multiply, Peaks(dy), Energies(weight), static_cast<double>(dy.shape.c), dx);
+  const PerPlane dy = Peaks(evidence.inputs[0]), weight = Energies(evidence.inputs[1]);
+  const int64_t in = weight.shape.c, out = weight.shape.n / GroupsOf(evidence.operation);
+  Allow(evidence, out, static_cast<double>(out), dx, [&](int64_t n, int64_t c, int64_t k) {
+    return dy.At(n, c / in * out + k) * weight.At(c / in * out + k, c % in);
+  });
 }
 
 void AllowBackwardWeightsTransform(const Evidence& evidence, Expectation& dweight) {
   if (evidence.rounding.transform_growth == 0) return;
-  const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[1];
+  const PerPlane x = Peaks(evidence.inputs[0]), dy = Energies(evidence.inputs[1]);
+  const int64_t groups = GroupsOf(evidence.operation), in = x.shape.c / groups,
+                out = dy.shape.c / groups;
   const double tiles = static_cast<double>(dy.shape.n * dy.shape.pixels()) / kPixelsPerTile;
-  Allow(evidence, MultiplyLeftTransposed, Energies(dy), Peaks(x), tiles, dweight);
+  Allow(evidence, x.shape.n, tiles, dweight,
+        [&](int64_t k, int64_t c, int64_t n) { return dy.At(n, k) * x.At(n, k / out * in + c); });
 }
 
 }  // namespace zooparity::audit

@@ -24,7 +24,7 @@ if(NOT CMAKE_CUDA_ARCHITECTURES)
 endif()
 enable_language(CUDA)
 
-add_library(zooparity_cuda_kernels STATIC kernels.cu)
+add_library(zooparity_cuda_kernels STATIC kernels.cu layer_kernels.cu)
 set_target_properties(zooparity_cuda_kernels PROPERTIES CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Shared)
 target_link_libraries(zooparity_cuda_kernels PUBLIC CUDA::cudart)
 target_include_directories(zooparity_cuda_kernels PRIVATE ${PROJECT_SOURCE_DIR})
@@ -32,9 +32,9 @@ target_compile_options(zooparity_cuda_kernels PRIVATE
   -lineinfo --Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
 
 zooparity_worker(cudnn
-  SOURCES activation.cc batch_norm.cc convolution.cc cudnn_backend.cc definition.cc dense.cc
-          engines.cc gpu.cc graph_api.cc kernel_builder.cc loss.cc main.cc movement.cc pooling.cc
-          random_streams.cc status.cc sum.cc
+  SOURCES activation.cc batch_norm.cc broadcast.cc convolution.cc cudnn_backend.cc definition.cc
+          dense.cc engines.cc gpu.cc graph_api.cc kernel_builder.cc loss.cc lrn.cc main.cc
+          movement.cc pooling.cc random_streams.cc resample.cc softmax.cc status.cc sum.cc
   DEPS zooparity_worker zooparity_cuda_kernels CUDA::cublas ${cudnn_library})
 set_target_properties(zooparity-worker-cudnn PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 target_include_directories(zooparity-worker-cudnn SYSTEM PRIVATE ${cudnn_include})

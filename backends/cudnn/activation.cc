@@ -1,48 +1,76 @@
+#include <optional>
+
 #include "backends/cudnn/kernel_builder.h"
 #include "backends/cudnn/kernels.h"
+#include "backends/cudnn/layer_kernels.h"
 
 namespace zooparity::cudnn {
 namespace {
 
-absl::StatusOr<Owned<cudnnActivationDescriptor_t>> DescribeRelu(KernelBuilder& kernel) {
-  kernel.Name("cudnn:activation");
-  ASSIGN_OR_RETURN(auto relu,
-                   Make(cudnnCreateActivationDescriptor, cudnnDestroyActivationDescriptor));
-  RETURN_IF_ERROR(CALL(cudnnSetActivationDescriptor, relu.get(), CUDNN_ACTIVATION_RELU,
-                       CUDNN_PROPAGATE_NAN, 0));
-  return relu;
+std::optional<cudnnActivationMode_t> ModeOf(const Operation& operation) {
+  if (operation.opcode() == RELU || operation.opcode() == RELU_BACKWARD)
+    return CUDNN_ACTIVATION_RELU;
+  const Activation& activation = operation.attributes().activation();
+  if (activation.function() == Activation::SIGMOID) return CUDNN_ACTIVATION_SIGMOID;
+  if (activation.function() == Activation::TANH) return CUDNN_ACTIVATION_TANH;
+  if (activation.function() == Activation::CLIP && activation.alpha() == 0 && activation.beta() > 0)
+    return CUDNN_ACTIVATION_CLIPPED_RELU;
+  return std::nullopt;
 }
 
-absl::Status Relu(KernelBuilder& kernel) {
+absl::StatusOr<Owned<cudnnActivationDescriptor_t>> Describe(KernelBuilder& kernel,
+                                                            cudnnActivationMode_t mode) {
+  kernel.Name("cudnn:activation");
+  ASSIGN_OR_RETURN(auto function,
+                   Make(cudnnCreateActivationDescriptor, cudnnDestroyActivationDescriptor));
+  RETURN_IF_ERROR(CALL(cudnnSetActivationDescriptor, function.get(), mode, CUDNN_PROPAGATE_NAN,
+                       kernel.problem().operation.attributes().activation().beta()));
+  return function;
+}
+
+// With no `dy` it gives the function, and otherwise the gradient.
+absl::Status ThenOwnKernel(KernelBuilder& kernel, const Memory& x, const std::optional<Memory>& dy,
+                           const Memory& result) {
+  static_assert(static_cast<int>(Function::Kind::kHardSwish) == Activation::HARD_SWISH);
+  const Activation& activation = kernel.problem().operation.attributes().activation();
+  const Function function{static_cast<Function::Kind>(activation.function()),
+                          static_cast<float>(activation.alpha()),
+                          static_cast<float>(activation.beta())};
+  kernel.Name("cuda:activation");
+  kernel.Then([=, stream = kernel.gpu().stream()](const Buffers& buffers) {
+    return CALL(LaunchActivation, stream, function, x(buffers), dy ? (*dy)(buffers) : nullptr,
+                x.layout.capacity(), result(buffers));
+  });
+  return absl::OkStatus();
+}
+
+absl::Status Forward(KernelBuilder& kernel) {
   const Memory x = kernel.Input(0), y = kernel.Output(0, x.layout);
-  ASSIGN_OR_RETURN(const auto relu, DescribeRelu(kernel));
+  const std::optional<cudnnActivationMode_t> mode = ModeOf(kernel.problem().operation);
+  if (!mode) return ThenOwnKernel(kernel, x, std::nullopt, y);
+  ASSIGN_OR_RETURN(const auto function, Describe(kernel, *mode));
   ASSIGN_OR_RETURN(const auto images, x.Describe());
   kernel.Then([=, cudnn = kernel.gpu().cudnn()](const Buffers& buffers) {
-    return CALL(cudnnActivationForward, cudnn, relu.get(), &kOne, images.get(), x(buffers), &kZero,
-                images.get(), y(buffers));
+    return CALL(cudnnActivationForward, cudnn, function.get(), &kOne, images.get(), x(buffers),
+                &kZero, images.get(), y(buffers));
   });
   return absl::OkStatus();
 }
 
-absl::Status ReluBackward(KernelBuilder& kernel) {
-  const Memory y = kernel.Input(0), dy = kernel.Input(1, y.layout), dx = kernel.Output(0, y.layout);
-  ASSIGN_OR_RETURN(const auto relu, DescribeRelu(kernel));
-  ASSIGN_OR_RETURN(const auto images, y.Describe());
-  // y stands in for x too, as after a ReLU in place: both are positive at the same elements.
+// For ReLU y stands in for x, as after a ReLU in place: both are positive at the same elements.
+absl::Status Backward(KernelBuilder& kernel) {
+  const int last = static_cast<int>(kernel.problem().inputs.size()) - 1;
+  const Memory x = kernel.Input(0), dy = kernel.Input(last, x.layout),
+               dx = kernel.Output(0, x.layout);
+  const std::optional<cudnnActivationMode_t> mode = ModeOf(kernel.problem().operation);
+  if (!mode) return ThenOwnKernel(kernel, x, dy, dx);
+  const Memory y = kernel.Input(last - 1, x.layout);
+  ASSIGN_OR_RETURN(const auto function, Describe(kernel, *mode));
+  ASSIGN_OR_RETURN(const auto images, x.Describe());
   kernel.Then([=, cudnn = kernel.gpu().cudnn()](const Buffers& buffers) {
-    return CALL(cudnnActivationBackward, cudnn, relu.get(), &kOne, images.get(), y(buffers),
-                images.get(), dy(buffers), images.get(), y(buffers), &kZero, images.get(),
+    return CALL(cudnnActivationBackward, cudnn, function.get(), &kOne, images.get(), y(buffers),
+                images.get(), dy(buffers), images.get(), x(buffers), &kZero, images.get(),
                 dx(buffers));
-  });
-  return absl::OkStatus();
-}
-
-absl::Status Multiply(KernelBuilder& kernel) {
-  kernel.Name("cuda:multiply");
-  const Memory x = kernel.Input(0), mask = kernel.Input(1, x.layout),
-               y = kernel.Output(0, x.layout);
-  kernel.Then([=, stream = kernel.gpu().stream()](const Buffers& buffers) {
-    return CALL(LaunchMultiply, stream, x(buffers), mask(buffers), x.layout.capacity(), y(buffers));
   });
   return absl::OkStatus();
 }
@@ -50,9 +78,10 @@ absl::Status Multiply(KernelBuilder& kernel) {
 }  // namespace
 
 void AddActivations(Table& table) {
-  table.Add(RELU, Relu);
-  table.Add(RELU_BACKWARD, ReluBackward);
-  table.Add(MULTIPLY, Multiply);
+  table.Add(RELU, Forward);
+  table.Add(RELU_BACKWARD, Backward);
+  table.Add(ACTIVATION, Forward);
+  table.Add(ACTIVATION_BACKWARD, Backward);
 }
 
 }  // namespace zooparity::cudnn

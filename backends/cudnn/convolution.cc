@@ -59,7 +59,7 @@ absl::StatusOr<GraphObject> DescribeConvolution(const Slides& window) {
       .SetNumbers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {rows.padding, columns.padding})
       .SetNumbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {rows.padding, columns.padding})
       .SetNumbers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {rows.stride, columns.stride})
-      .SetNumbers(CUDNN_ATTR_CONVOLUTION_DILATIONS, {1, 1})
+      .SetNumbers(CUDNN_ATTR_CONVOLUTION_DILATIONS, {rows.dilation, columns.dilation})
       .Finalize();
 }
 
@@ -75,10 +75,58 @@ absl::Status Execute(cudnnHandle_t cudnn, const GraphObject& plan,
   return CALL(cudnnBackendExecute, cudnn, plan.get(), arguments.get());
 }
 
-// Each of x, weight and y is the tensor itself or its gradient, as the pass has it.
-absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, const Memory& x,
+// Few engines take uneven padding. So, as in the frameworks, what one end has more than the other
+// is added to a copy of the images.
+class EvenPadding {
+ public:
+  EvenPadding(KernelBuilder& kernel, const Memory& images)
+      : kernel_(kernel),
+        images_(images),
+        padded_(images),
+        inside_(images),
+        window_(Slides::Of(kernel.problem().operation)) {
+    const Slides uneven = window_;
+    Shape shape = images.shape;
+    for (const auto& [axis, slide] : {std::pair(2, &window_.rows), {3, &window_.columns}}) {
+      shape[axis] += std::abs(slide->extra_end_padding);
+      slide->padding = std::min(slide->padding, slide->end_padding());
+      slide->extra_end_padding = 0;
+    }
+    if (shape == images.shape) return;
+    padded_ = kernel.Scratch(shape, kernel.Preferred(shape));
+    inside_ = padded_.Part(2, uneven.rows.padding - window_.rows.padding, images.shape[2])
+                  .Part(3, uneven.columns.padding - window_.columns.padding, images.shape[3]);
+  }
+
+  const Slides& window() const { return window_; }
+  const Memory& padded() const { return padded_; }
+
+  void ThenPad() const {
+    if (padded_.shape == images_.shape) return;
+    kernel_.Then([padded = padded_, stream = kernel_.gpu().stream()](const Buffers& buffers) {
+      return CALL(cudaMemsetAsync, padded(buffers), 0, padded.layout.capacity() * sizeof(float),
+                  stream);
+    });
+    kernel_.ThenCopy(images_, inside_);
+  }
+
+  void ThenCrop() const {
+    if (padded_.shape != images_.shape) kernel_.ThenCopy(inside_, images_);
+  }
+
+ private:
+  KernelBuilder& kernel_;
+  Memory images_, padded_, inside_;
+  Slides window_;
+};
+
+// Each of images, weight and y is the tensor itself or its gradient, as the pass has it.
+absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, const Memory& images,
                           const Memory& weight, const Memory& y) {
-  const Geometry geometry{Slides::Of(kernel.problem().operation), Nchw(x.shape), Nchw(y.shape),
+  const EvenPadding padding(kernel, images);
+  const Memory x = padding.padded();
+  if (&pass != &kBackwardData) padding.ThenPad();
+  const Geometry geometry{padding.window(), Nchw(x.shape), Nchw(y.shape),
                           &pass == &kBackwardWeights};
   ASSIGN_OR_RETURN(const GraphObject x_tensor, DescribeTensor(x, kXId));
   ASSIGN_OR_RETURN(const GraphObject weight_tensor, DescribeTensor(weight, kWeightId));
@@ -100,6 +148,7 @@ absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, const Memory&
     return Execute(cudnn, engine.plan, {x(buffers), weight(buffers), y(buffers)},
                    workspace(buffers));
   });
+  if (&pass == &kBackwardData) padding.ThenCrop();
   return absl::OkStatus();
 }
 

@@ -23,8 +23,9 @@ std::string CudaVersion(cudaError_t (*query)(int*)) {
 class CudnnBackend final : public Backend {
  public:
   explicit CudnnBackend(std::unique_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {
-    for (const auto add : {AddActivations, AddBatchNorm, AddConvolutions, AddDense, AddLosses,
-                           AddMovements, AddPooling, AddSums}) {
+    for (const auto add :
+         {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddDense, AddLosses, AddLrn,
+          AddMatrixProducts, AddMovements, AddPooling, AddResampling, AddSoftmax, AddSums}) {
       add(table_);
     }
   }

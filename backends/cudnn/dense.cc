@@ -8,22 +8,25 @@ struct Factor {
   cublasOperation_t transposition = CUBLAS_OP_N;
 };
 
-// product = left * right, all row-major. cuBLAS is column-major and so sees each matrix transposed;
-// asking it for right * left gives the same bytes.
+// product = left * right: row-major matrices, or batches of them. cuBLAS is column-major and so
+// sees each matrix transposed; asking it for right * left gives the same bytes.
 void ThenMultiply(KernelBuilder& kernel, const Factor& left, const Factor& right,
                   const Memory& product) {
-  const auto columns = [](const Memory& matrix) { return static_cast<int>(matrix.shape[1]); };
-  const auto rows = static_cast<int>(product.shape[0]);
-  const auto depth = static_cast<int>(left.matrix.shape[left.transposition == CUBLAS_OP_N ? 1 : 0]);
+  const auto rows = [](const Memory& matrix) { return static_cast<int>(matrix.shape.rbegin()[1]); };
+  const auto columns = [](const Memory& matrix) { return static_cast<int>(matrix.shape.back()); };
+  const auto size = [=](const Memory& matrix) { return int64_t{rows(matrix)} * columns(matrix); };
+  const int depth = left.transposition == CUBLAS_OP_N ? columns(left.matrix) : rows(left.matrix);
+  const auto batch = static_cast<int>(ElementCount(product.shape) / size(product));
   // cuBLAS does not say whether it used the tensor cores that it was allowed.
   const bool tf32 = kernel.gpu().settings().tf32;
   kernel.Name(tf32 ? "cublas:sgemm:tensor_core" : "cublas:sgemm",
               tf32 ? v1::PRECISION_TF32 : v1::PRECISION_FP32);
   kernel.Then([=, cublas = kernel.gpu().cublas()](const Buffers& buffers) {
-    return CALL(cublasSgemm, cublas, right.transposition, left.transposition, columns(product),
-                rows, depth, &kOne, right.matrix(buffers), columns(right.matrix),
-                left.matrix(buffers), columns(left.matrix), &kZero, product(buffers),
-                columns(product));
+    return CALL(cublasSgemmStridedBatched, cublas, right.transposition, left.transposition,
+                columns(product), rows(product), depth, &kOne, right.matrix(buffers),
+                columns(right.matrix), size(right.matrix), left.matrix(buffers),
+                columns(left.matrix), size(left.matrix), &kZero, product(buffers), columns(product),
+                size(product), batch);
   });
 }
 
@@ -46,7 +49,19 @@ absl::Status BackwardWeights(KernelBuilder& kernel) {
   return ThenBiasGradient(kernel, dy);
 }
 
+absl::Status MatrixProduct(KernelBuilder& kernel) {
+  const Attributes& attributes = kernel.problem().operation.attributes();
+  const Factor a{kernel.Input(0, RowMajor(kernel.input_shape(0))),
+                 attributes.transpose_a() ? CUBLAS_OP_T : CUBLAS_OP_N};
+  const Factor b{kernel.Input(1, RowMajor(kernel.input_shape(1))),
+                 attributes.transpose_b() ? CUBLAS_OP_T : CUBLAS_OP_N};
+  ThenMultiply(kernel, a, b, Result(kernel));
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+void AddMatrixProducts(Table& table) { table.Add(MATRIX_PRODUCT, MatrixProduct); }
 
 void AddDense(Table& table) {
   table.Add(DENSE, Forward);

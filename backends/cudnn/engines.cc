@@ -53,8 +53,9 @@ bool LooksLikeWinograd(const Engine& engine, const Geometry& geometry, int64_t w
   const int64_t image_bytes =
       geometry.y.n * geometry.y.pixels() * (geometry.x.c + geometry.y.c) * int64_t{sizeof(float)};
   return geometry.is_weight_gradient && !engine.notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) &&
-         rows.stride * columns.stride == 1 && rows.size == columns.size &&
-         (rows.size == 3 || rows.size == 5) && workspace_bytes >= 2 * image_bytes;
+         rows.stride * columns.stride == 1 && !geometry.window.is_dilated() &&
+         rows.size == columns.size && (rows.size == 3 || rows.size == 5) &&
+         workspace_bytes >= 2 * image_bytes;
 }
 
 EnginePlan Characterize(const GraphObject& plan, const Engine& engine, const Geometry& geometry,

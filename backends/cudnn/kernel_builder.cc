@@ -31,10 +31,10 @@ std::vector<int64_t> Memory::Strides() const {
   return strides;
 }
 
-Memory Memory::Channels(int64_t first, int64_t count) const {
+Memory Memory::Part(int axis, int64_t first, int64_t count) const {
   Memory view = *this;
-  view.shape[1] = count;
-  view.address = [whole = address, offset = first * layout.strides(1)](const Buffers& buffers) {
+  view.shape[axis] = count;
+  view.address = [whole = address, offset = first * layout.strides(axis)](const Buffers& buffers) {
     return whole(buffers) + offset;
   };
   return view;
@@ -98,6 +98,14 @@ Memory KernelBuilder::Saved(int64_t elements) {
   return {.address = [](const Buffers& buffers) { return Floats(buffers.saved); }};
 }
 
+absl::StatusOr<const std::byte*> KernelBuilder::Upload(std::span<const std::byte> bytes) {
+  if (bytes.empty()) return nullptr;
+  ASSIGN_OR_RETURN(const Device::Memory memory, gpu_.Allocate(bytes.size()));
+  RETURN_IF_ERROR(gpu_.Copy(bytes.data(), memory.get(), bytes.size()));
+  RETURN_IF_ERROR(gpu_.Finish());
+  return constants_.emplace_back(memory).get();
+}
+
 void KernelBuilder::ThenCopy(const Memory& from, const Memory& to) {
   const std::vector<int64_t> lengths = to.Lengths(), from_strides = from.Strides(),
                              to_strides = to.Strides();
@@ -123,7 +131,8 @@ void KernelBuilder::Name(const std::string& implementation, v1::Precision precis
 }
 
 Kernel KernelBuilder::Build() && {
-  kernel_.run = [stages = std::move(stages_)](const Buffers& buffers) {
+  kernel_.run = [stages = std::move(stages_),
+                 constants = std::move(constants_)](const Buffers& buffers) {
     for (const Stage& stage : stages) RETURN_IF_ERROR(stage(buffers));
     return absl::OkStatus();
   };

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,8 +26,8 @@ struct Memory {
   // Both are filled up to four axes.
   std::vector<int64_t> Lengths() const;
   std::vector<int64_t> Strides() const;
-  // A view of `count` channels.
-  Memory Channels(int64_t first, int64_t count) const;
+  // A view of `count` positions along one axis.
+  Memory Part(int axis, int64_t first, int64_t count) const;
   // For cuDNN's legacy calls.
   absl::StatusOr<Owned<cudnnTensorDescriptor_t>> Describe() const;
 
@@ -59,6 +60,13 @@ class KernelBuilder {
   Memory Workspace(int64_t bytes);
   Memory Saved(int64_t elements);
 
+  // Copied to the GPU now, and kept for as long as the kernel.
+  template <typename Element>
+  absl::StatusOr<const Element*> Constant(const std::vector<Element>& values) {
+    ASSIGN_OR_RETURN(const std::byte* address, Upload(std::as_bytes(std::span(values))));
+    return reinterpret_cast<const Element*>(address);
+  }
+
   void Then(Stage stage) { stages_.push_back(std::move(stage)); }
   void ThenCopy(const Memory& from, const Memory& to);
   void Name(const std::string& implementation, v1::Precision precision = v1::PRECISION_FP32,
@@ -67,21 +75,29 @@ class KernelBuilder {
   Kernel Build() &&;
 
  private:
+  absl::StatusOr<const std::byte*> Upload(std::span<const std::byte> bytes);
+
   const Problem& problem_;
   Gpu& gpu_;
   Kernel kernel_;
   std::vector<Stage> stages_;
+  std::vector<Device::Memory> constants_;
 };
 
 using Table = KernelTable<absl::Status(KernelBuilder&)>;
 
 void AddActivations(Table& table);
 void AddBatchNorm(Table& table);
+void AddBroadcasts(Table& table);
 void AddConvolutions(Table& table);
 void AddDense(Table& table);
 void AddLosses(Table& table);
+void AddLrn(Table& table);
+void AddMatrixProducts(Table& table);
 void AddMovements(Table& table);
 void AddPooling(Table& table);
+void AddResampling(Table& table);
+void AddSoftmax(Table& table);
 void AddSums(Table& table);
 
 }  // namespace zooparity::cudnn

@@ -3,17 +3,13 @@
 #include <algorithm>
 
 #include "backends/cudnn/kernels.h"
+#include "backends/cudnn/launch.cuh"
 #include "backends/recording/fingerprint.h"
 
 namespace zooparity::cudnn {
 namespace {
 
 constexpr int kWarp = 32;
-constexpr int kThreads = 256;
-constexpr int64_t kMostBlocks = 4096;
-
-__device__ int64_t FirstIndex() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
-__device__ int64_t GridSize() { return int64_t{gridDim.x} * blockDim.x; }
 
 // The result is in the warp's first thread.
 template <typename T>
@@ -46,11 +42,6 @@ __global__ void WeightedSum(Terms terms, int64_t size, float* sum) {
     }
     sum[index] = total;
   }
-}
-
-__global__ void Multiply(const float* a, const float* b, int64_t size, float* product) {
-  for (int64_t index = FirstIndex(); index < size; index += GridSize())
-    product[index] = a[index] * b[index];
 }
 
 __global__ void LabelLoss(const float* log_probabilities, const int32_t* labels, int64_t batch,
@@ -104,19 +95,6 @@ __global__ void Draw(uint64_t seed, int64_t count, uint32_t* words) {
   }
 }
 
-// Never 0: an empty grid is a launch error.
-unsigned BlocksFor(int64_t size) {
-  return static_cast<unsigned>(
-      std::clamp<int64_t>((size + kThreads - 1) / kThreads, 1, kMostBlocks));
-}
-
-template <typename... Parameters, typename... Arguments>
-Launch Start(void (*kernel)(Parameters...), unsigned blocks, unsigned threads, cudaStream_t stream,
-             Arguments... arguments) {
-  kernel<<<blocks, threads, 0, stream>>>(arguments...);
-  return {cudaGetLastError(), blocks, threads};
-}
-
 unsigned long long* ForAtomics(uint64_t* sum) { return reinterpret_cast<unsigned long long*>(sum); }
 
 }  // namespace
@@ -128,11 +106,6 @@ Launch LaunchCopy(cudaStream_t stream, const StridedCopy& copy, const float* fro
 
 Launch LaunchWeightedSum(cudaStream_t stream, const Terms& terms, int64_t size, float* sum) {
   return Start(WeightedSum, BlocksFor(size), kThreads, stream, terms, size, sum);
-}
-
-Launch LaunchMultiply(cudaStream_t stream, const float* a, const float* b, int64_t size,
-                      float* product) {
-  return Start(Multiply, BlocksFor(size), kThreads, stream, a, b, size, product);
 }
 
 Launch LaunchLabelLoss(cudaStream_t stream, const float* log_probabilities, const int32_t* labels,

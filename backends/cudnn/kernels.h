@@ -37,9 +37,6 @@ struct Terms {
 // `sum` may be one of the terms.
 Launch LaunchWeightedSum(cudaStream_t stream, const Terms& terms, int64_t size, float* sum);
 
-Launch LaunchMultiply(cudaStream_t stream, const float* a, const float* b, int64_t size,
-                      float* product);
-
 // The mean over the batch of minus each label's log-probability, and the gradient of that mean.
 Launch LaunchLabelLoss(cudaStream_t stream, const float* log_probabilities, const int32_t* labels,
                        int64_t batch, int64_t classes, float* loss);

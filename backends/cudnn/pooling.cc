@@ -1,4 +1,6 @@
 #include "backends/cudnn/kernel_builder.h"
+#include "backends/cudnn/layer_kernels.h"
+#include "backends/recording/layout.h"
 
 namespace zooparity::cudnn {
 namespace {
@@ -10,17 +12,23 @@ struct Pooling {
   Owned<cudnnTensorDescriptor_t> y;
 };
 
+bool IsAverage(const Operation& operation) {
+  return operation.opcode() == AVERAGE_POOL || operation.opcode() == AVERAGE_POOL_BACKWARD;
+}
+
 cudnnPoolingMode_t ChooseMode(KernelBuilder& kernel) {
-  const Opcode opcode = kernel.problem().operation.opcode();
-  if (opcode == AVERAGE_POOL || opcode == AVERAGE_POOL_BACKWARD) {
+  if (IsAverage(kernel.problem().operation)) {
     kernel.Name("cudnn:pooling:average");
-    return CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
+    return kernel.problem().operation.attributes().exclude_padding()
+               ? CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING
+               : CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
   }
   const bool deterministic = kernel.gpu().settings().deterministic;
   kernel.Name(deterministic ? "cudnn:pooling:max_deterministic" : "cudnn:pooling:max");
   return deterministic ? CUDNN_POOLING_MAX_DETERMINISTIC : CUDNN_POOLING_MAX;
 }
 
+// The end padding and ceil mode are not stated: cuDNN computes as many windows as y has.
 absl::StatusOr<Pooling> Describe(KernelBuilder& kernel, const Memory& x, const Memory& y) {
   Pooling pooling{kernel.gpu().cudnn()};
   ASSIGN_OR_RETURN(pooling.x, x.Describe());
@@ -38,7 +46,32 @@ Memory PreferredInput(KernelBuilder& kernel, int index) {
   return kernel.Input(index, kernel.Preferred(kernel.input_shape(index)));
 }
 
+// cuDNN's pooling has no dilation.
+absl::Status Dilated(KernelBuilder& kernel, bool is_backward) {
+  kernel.Name("cuda:dilated_pooling");
+  const Operation& operation = kernel.problem().operation;
+  const Memory x = kernel.Input(0, RowMajor(kernel.input_shape(0)));
+  const Memory dy = is_backward ? kernel.Input(2, RowMajor(kernel.input_shape(2))) : Memory();
+  const Memory result = kernel.Output(0, RowMajor(kernel.output_shape(0)));
+  const Nchw in(x.shape), out(is_backward ? dy.shape : result.shape);
+  const auto [rows, columns] = Slides::Of(operation);
+  const DilatedPooling pooling{
+      .planes = in.n * in.c,
+      .rows = {in.h, out.h, rows.size, rows.stride, rows.padding, rows.dilation},
+      .columns = {in.w, out.w, columns.size, columns.stride, columns.padding, columns.dilation},
+      .is_average = IsAverage(operation),
+      .exclude_padding = operation.attributes().exclude_padding()};
+  kernel.Then([=, stream = kernel.gpu().stream()](const Buffers& buffers) {
+    return is_backward ? CALL(LaunchPoolingBackward, stream, pooling, x(buffers), dy(buffers),
+                              result(buffers))
+                       : CALL(LaunchPooling, stream, pooling, x(buffers), result(buffers));
+  });
+  return absl::OkStatus();
+}
+
 absl::Status Forward(KernelBuilder& kernel) {
+  if (Slides::Of(kernel.problem().operation).is_dilated())
+    return Dilated(kernel, /*is_backward=*/false);
   const Memory x = PreferredInput(kernel, 0);
   const Memory y = kernel.Output(0, kernel.Preferred(kernel.output_shape(0)));
   ASSIGN_OR_RETURN(const Pooling pooling, Describe(kernel, x, y));
@@ -50,6 +83,8 @@ absl::Status Forward(KernelBuilder& kernel) {
 }
 
 absl::Status Backward(KernelBuilder& kernel) {
+  if (Slides::Of(kernel.problem().operation).is_dilated())
+    return Dilated(kernel, /*is_backward=*/true);
   const Memory x = PreferredInput(kernel, 0), y = PreferredInput(kernel, 1),
                dy = PreferredInput(kernel, 2);
   const Memory dx = kernel.Output(0, x.layout);

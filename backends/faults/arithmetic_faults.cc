@@ -106,17 +106,19 @@ absl::Status AccumulateInFp16(const Strike& strike) {
   ASSIGN_OR_RETURN(const Values bias,
                    strike.problem.inputs.size() > 2 ? strike.Input(2) : Values(out.c));
   const Slides window = Slides::Of(strike.problem.operation);
+  const int64_t groups = GroupsOf(strike.problem.operation);
   return strike.RunThenSpoil([&](Values& y) {
     for (int64_t i = 0; i < std::ssize(y); ++i) {
       const int64_t n = i / out.pixels() / out.c, channel = i / out.pixels() % out.c,
-                    terms = in.c * window.taps();
+                    terms = in.c / groups * window.taps();
+      const int64_t first = channel / (out.c / groups) * (in.c / groups);
       y[i] = RoundTo10Bits(bias[channel]);
       for (int64_t term = 0; term < terms; ++term) {
         const int64_t row =
             window.rows.InputAt(i / out.w % out.h, term % window.taps() / window.columns.size);
         const int64_t column = window.columns.InputAt(i % out.w, term % window.columns.size);
         if (row < 0 || row >= in.h || column < 0 || column >= in.w) continue;
-        y[i] = RoundTo10Bits(y[i] + x[in.Index(n, term / window.taps(), row, column)] *
+        y[i] = RoundTo10Bits(y[i] + x[in.Index(n, first + term / window.taps(), row, column)] *
                                         weight[channel * terms + term]);
       }
     }
@@ -168,7 +170,8 @@ absl::Status KeepVarianceBiased(const Strike& strike) {
 
 bool IsPaddedAverage(const Place& place) {
   const auto [rows, columns] = Slides::Of(place.operation());
-  return place.operation().opcode() == AVERAGE_POOL && rows.padding + columns.padding > 0;
+  return place.operation().opcode() == AVERAGE_POOL &&
+         !place.operation().attributes().exclude_padding() && rows.padding + columns.padding > 0;
 }
 
 absl::Status DivideWithoutPadding(const Strike& strike) {
@@ -176,9 +179,8 @@ absl::Status DivideWithoutPadding(const Strike& strike) {
   const Slides window = Slides::Of(strike.problem.operation);
   return strike.RunThenSpoil([&](Values& y) {
     for (int64_t i = 0; i < std::ssize(y); ++i) {
-      const auto [top, bottom] = window.rows.InputsUnder(i / out.w % out.h, in.h);
-      const auto [left, right] = window.columns.InputsUnder(i % out.w, in.w);
-      const int64_t taps = (bottom - top) * (right - left);
+      const int64_t taps = window.rows.CountUnder(i / out.w % out.h, in.h) *
+                           window.columns.CountUnder(i % out.w, in.w);
       y[i] *= static_cast<double>(window.taps()) / static_cast<double>(taps);
     }
   });
@@ -263,7 +265,7 @@ std::vector<FaultKind> ArithmeticFaults() {
       {"transposed-gradient", IsWeightGradient, Transpose},
       {"silent-tf32",
        FirstOutputOf<CONVOLUTION, CONVOLUTION_BACKWARD_DATA, CONVOLUTION_BACKWARD_WEIGHTS, DENSE,
-                     DENSE_BACKWARD_DATA, DENSE_BACKWARD_WEIGHTS>,
+                     DENSE_BACKWARD_DATA, DENSE_BACKWARD_WEIGHTS, MATRIX_PRODUCT>,
        UseTf32},
       {"narrow-accumulator", FirstOutputOf<CONVOLUTION, DENSE>, AccumulateInFp16},
       {"one-pass-variance", IsBatchVariance, OnePassVariance},

@@ -64,8 +64,8 @@ Choices FlippedMaxima(const Pair& x, const Slides& window, const Nchw& in, const
     const auto [top, bottom] = window.rows.InputsUnder(k / out.w % out.h, in.h);
     const auto [left, right] = window.columns.InputsUnder(k % out.w, in.w);
     int64_t a = -1, b = -1;
-    for (int64_t h = top; h < bottom; ++h) {
-      for (int64_t w = left; w < right; ++w) {
+    for (int64_t h = top; h < bottom; h += window.rows.dilation) {
+      for (int64_t w = left; w < right; w += window.columns.dilation) {
         const int64_t i = in.Index(0, k / out.pixels(), h, w);
         if (a < 0 || x.a[i] > x.a[a]) a = i;
         if (b < 0 || x.b[i] > x.b[b]) b = i;
@@ -144,8 +144,10 @@ v1::Contrast ContrastOf(const Recording& recording, const Recording& against, bo
   v1::Contrast contrast;
   const Pair logits = contraster.Read(program.logits());
   contrast.set_logits_relative_l2(SquaresOf(logits).RelativeL2());
-  contrast.set_changed_predictions(
-      CountChangedPredictions(logits, program.tensors(program.logits()).shape(1)));
+  if (recording.Find(LabelsKey())) {
+    contrast.set_changed_predictions(
+        CountChangedPredictions(logits, program.tensors(program.logits()).shape(1)));
+  }
 
   Squares gradients;
   for (TensorId id = 0; id < program.tensors_size(); ++id) {

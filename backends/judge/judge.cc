@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/audit/distance.h"
+#include "backends/judge/results.h"
 #include "backends/recording/naming.h"
 
 namespace zooparity {
@@ -45,6 +46,10 @@ wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
   judgement.mutable_tolerance_scores()->insert(scores.begin(), scores.end());
 
   for (const int side : sides) sides_[side].Conclude(judgement);
+  for (const int side : request.sides()) {
+    if (request.wants_predictions()) AddPredictions(side, recording(side), judgement);
+    if (request.wants_outputs()) AddOutputs(side, recording(side), judgement);
+  }
   for (v1::Divergence& divergence : *judgement.mutable_divergences()) MarkNoise(divergence);
   return judgement;
 }

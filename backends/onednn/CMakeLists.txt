@@ -12,8 +12,9 @@ target_link_libraries(zooparity_dnnl INTERFACE ${onednn_library})
 target_link_options(zooparity_dnnl INTERFACE LINKER:--allow-shlib-undefined)
 
 zooparity_worker(onednn
-  SOURCES activation.cc batch_norm.cc benchdnn.cc convolution.cc dense.cc kernel_builder.cc
-          layouts.cc loss.cc main.cc movement.cc onednn_backend.cc pooling.cc sum.cc
+  SOURCES activation.cc batch_norm.cc benchdnn.cc broadcast.cc convolution.cc dense.cc
+          kernel_builder.cc layouts.cc loss.cc lrn.cc main.cc matrices.cc movement.cc
+          onednn_backend.cc pooling.cc resample.cc softmax.cc sum.cc
   DEPS zooparity_worker zooparity_dnnl)
 # CMake leaves folders of the source tree, such as .deps, out of an installed program's rpath.
 cmake_path(GET onednn_library PARENT_PATH onednn_folder)

@@ -3,6 +3,7 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include <optional>
 #include <vector>
 
 // oneDNN's API as version 3 has it. All that differs in version 2 is in this file.
@@ -61,15 +62,19 @@ typename Primitive::primitive_desc DescribeJoin(const Args&... args) {
   return Describe<Primitive>(args...);
 }
 
-// In these four, every image has the layout `data`.
-inline auto DescribeEltwise(dnnl::algorithm algorithm, const Desc& data) {
-  return Describe<dnnl::eltwise_forward>(dnnl::prop_kind::forward_training, algorithm, data, data,
-                                         0.0F, 0.0F);
+inline constexpr std::optional<dnnl::algorithm> kHardSigmoid = dnnl::algorithm::eltwise_hardsigmoid;
+
+// For eltwise, LRN and batch norm, whose images all have the layout `data`. Version 3 names it once
+// for each of them.
+template <typename Primitive, typename... Args>
+auto DescribeUnary(dnnl::algorithm algorithm, const Desc& data, const Args&... args) {
+  return Describe<Primitive>(dnnl::prop_kind::forward_training, algorithm, data, data, args...);
 }
 
-inline auto DescribeEltwiseBackward(dnnl::algorithm algorithm, const Desc& data) {
-  return DescribeBackward<dnnl::eltwise_backward>(DescribeEltwise(algorithm, data), algorithm, data,
-                                                  data, data, 0.0F, 0.0F);
+template <typename Primitive, typename Hint, typename... Args>
+auto DescribeUnaryBackward(const Hint& forward, dnnl::algorithm algorithm, const Desc& data,
+                           const Args&... args) {
+  return DescribeBackward<Primitive>(forward, algorithm, data, data, data, args...);
 }
 
 inline auto DescribeBatchNorm(dnnl::prop_kind kind, const Desc& data, float epsilon,
@@ -114,13 +119,17 @@ typename Primitive::primitive_desc DescribeJoin(const Args&... args) {
   return {args..., Cpu(), StrictAttributes()};
 }
 
-inline auto DescribeEltwise(dnnl::algorithm algorithm, const Desc& data) {
-  return Describe<dnnl::eltwise_forward>(dnnl::prop_kind::forward_training, algorithm, data);
+inline constexpr std::optional<dnnl::algorithm> kHardSigmoid;
+
+template <typename Primitive, typename... Args>
+auto DescribeUnary(dnnl::algorithm algorithm, const Desc& data, const Args&... args) {
+  return Describe<Primitive>(dnnl::prop_kind::forward_training, algorithm, data, args...);
 }
 
-inline auto DescribeEltwiseBackward(dnnl::algorithm algorithm, const Desc& data) {
-  return DescribeBackward<dnnl::eltwise_backward>(DescribeEltwise(algorithm, data), algorithm, data,
-                                                  data);
+template <typename Primitive, typename Hint, typename... Args>
+auto DescribeUnaryBackward(const Hint& forward, dnnl::algorithm algorithm, const Desc& data,
+                           const Args&... args) {
+  return DescribeBackward<Primitive>(forward, algorithm, data, data, args...);
 }
 
 inline auto DescribeBatchNorm(dnnl::prop_kind kind, const Desc& data, float epsilon,
@@ -136,6 +145,16 @@ inline auto DescribeBatchNormBackward(const Desc& data, float epsilon,
 }
 
 #endif
+
+// Both are along the channels.
+inline auto DescribeSoftmax(dnnl::algorithm algorithm, const Desc& data) {
+  return Describe<SoftmaxForward>(dnnl::prop_kind::forward_training, algorithm, data, data, 1);
+}
+
+inline auto DescribeSoftmaxBackward(dnnl::algorithm algorithm, const Desc& data) {
+  return DescribeBackward<SoftmaxBackward>(DescribeSoftmax(algorithm, data), algorithm, data, data,
+                                           data, 1);
+}
 
 }  // namespace zooparity::onednn
 

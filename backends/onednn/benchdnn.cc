@@ -6,8 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "backends/onednn/activation.h"
 #include "backends/onednn/layouts.h"
 #include "backends/recording/layout.h"
+#include "models/graph/axis_map.h"
 
 namespace zooparity::onednn {
 namespace {
@@ -38,9 +40,14 @@ std::string Direction(const Operands& operands) {
 
 std::string Geometry(const Operation& operation, const Nchw& x, const Nchw& y) {
   const auto [rows, columns] = Slides::Of(operation);
-  return absl::StrFormat("ih%doh%dkh%dsh%dph%d_iw%dow%dkw%dsw%dpw%d", x.h, y.h, rows.size,
-                         rows.stride, rows.padding, x.w, y.w, columns.size, columns.stride,
-                         columns.padding);
+  const auto axis = [](char letter, const Slide& slide, int64_t in, int64_t out) {
+    return absl::StrFormat(
+        "i%1$c%2$do%1$c%3$dk%1$c%4$ds%1$c%5$d%6$sp%1$c%7$d", letter, in, out, slide.size,
+        slide.stride,
+        slide.dilation > 1 ? absl::StrFormat("d%c%d", letter, slide.dilation - 1) : "",
+        slide.padding);
+  };
+  return axis('h', rows, x.h, y.h) + "_" + axis('w', columns, x.w, y.w);
 }
 
 // With the layouts as they were asked for. The library's choice of kernel depends on that, even
@@ -52,15 +59,18 @@ std::string Weighted(const Operation& operation, Tag image_tag, const Operands& 
                           : image_tag == Tag::any  ? "any"
                           : image_tag == Tag::nchw ? "abcd"
                                                    : "acdb";
-  const std::string common = absl::StrFormat("%s --stag=%s --dtag=%s mb%d_ic%doc%d",
-                                             Direction(operands), tag, tag, x.n, x.c, y.c);
+  const std::string common = absl::StrFormat(
+      "%s --stag=%s --dtag=%s %smb%d_ic%doc%d", Direction(operands), tag, tag,
+      GroupsOf(operation) > 1 ? absl::StrCat("g", GroupsOf(operation)) : "", x.n, x.c, y.c);
   return dense ? "--ip " + common : absl::StrCat("--conv ", common, "_", Geometry(operation, x, y));
 }
 
 std::string Pooling(const Operation& operation, const Operands& operands) {
   const Nchw x(DimsOf(Source(operands))), y(DimsOf(Destination(operands)));
   return absl::StrFormat("--pool %s --alg=%s --tag=%s mb%dic%d_%s", Direction(operands),
-                         operands.contains(DNNL_ARG_WORKSPACE) ? "max" : "avg_p",
+                         operands.contains(DNNL_ARG_WORKSPACE)      ? "max"
+                         : operation.attributes().exclude_padding() ? "avg_np"
+                                                                    : "avg_p",
                          TagName(Source(operands)), x.n, x.c, Geometry(operation, x, y));
 }
 
@@ -73,6 +83,27 @@ std::string BatchNorm(const Operation& operation, const Operands& operands) {
                                                  : Direction(operands) + " --flags=CH",
       TagName(Source(operands)), x.n, x.c,
       dims.size() == 4 ? absl::StrCat("ih", x.h, "iw", x.w) : "", operation.attributes().epsilon());
+}
+
+std::string Eltwise(const Operation& operation, const Operands& operands) {
+  const Function function = FunctionOf(operation);
+  return absl::StrFormat("--eltwise %s --alg=%s --alpha=%g --beta=%g --tag=%s %s",
+                         Direction(operands), function.name, function.alpha, function.beta,
+                         TagName(Destination(operands)), DimsName(Destination(operands)));
+}
+
+std::string Normalization(const Lrn& lrn, const Operands& operands) {
+  const Nchw x(DimsOf(Source(operands)));
+  return absl::StrFormat("--lrn %s --alg=ACROSS --tag=%s mb%dic%d_ih%diw%d_ls%d_alpha%fbeta%fk%f",
+                         Direction(operands), TagName(Source(operands)), x.n, x.c, x.h, x.w,
+                         lrn.size(), lrn.alpha(), lrn.beta(), lrn.bias());
+}
+
+std::string Resampling(const Operands& operands, bool is_nearest) {
+  const Nchw x(DimsOf(Source(operands))), y(DimsOf(Destination(operands)));
+  return absl::StrFormat("--resampling %s --alg=%s --tag=%s mb%dic%d_ih%diw%d_oh%dow%d",
+                         Direction(operands), is_nearest ? "nearest" : "linear",
+                         TagName(Source(operands)), x.n, x.c, x.h, x.w, y.h, y.w);
 }
 
 // For sum and concat.
@@ -102,11 +133,31 @@ std::string BenchdnnArguments(const Problem& problem, Tag image_tag, const Opera
       return BatchNorm(operation, operands);
     case RELU:
     case RELU_BACKWARD:
-      return absl::StrFormat("--eltwise %s --alg=relu_dst --alpha=0 --beta=0 --tag=%s %s",
-                             Direction(operands), tag, dims);
+    case ACTIVATION:
+    case ACTIVATION_BACKWARD:
+      return Eltwise(operation, operands);
     case MULTIPLY:
-      return absl::StrFormat("--binary --alg=mul --stag=%s:%s --dtag=%s %s:%s", tag, tag, tag, dims,
-                             dims);
+    case BROADCAST_ADD:
+      return absl::StrFormat("--binary --alg=%s --stag=%s:%s --dtag=%s %s:%s",
+                             operation.opcode() == MULTIPLY ? "mul" : "add", tag,
+                             TagName(operands.at(DNNL_ARG_SRC_1)), tag, dims,
+                             DimsName(operands.at(DNNL_ARG_SRC_1)));
+    case REDUCE_SUM:
+      return absl::StrFormat("--reduction --alg=sum --stag=%s --dtag=%s %s:%s",
+                             TagName(Source(operands)), tag, DimsName(Source(operands)), dims);
+    case MATRIX_PRODUCT:
+      return absl::StrFormat("--matmul --stag=%s --wtag=%s --dtag=abc %s:%s",
+                             TagName(Source(operands)), TagName(operands.at(DNNL_ARG_WEIGHTS)),
+                             DimsName(Source(operands)), DimsName(operands.at(DNNL_ARG_WEIGHTS)));
+    case LRN:
+    case LRN_BACKWARD:
+      return Normalization(operation.attributes().lrn(), operands);
+    case RESAMPLE:
+    case RESAMPLE_BACKWARD:
+      return Resampling(operands, IsUnweighted(operation));
+    case SOFTMAX:
+    case SOFTMAX_BACKWARD:
+      return absl::StrFormat("--softmax %s --alg=SOFTMAX --axis=1 %s", Direction(operands), dims);
     case MAX_POOL:
     case MAX_POOL_BACKWARD:
     case AVERAGE_POOL:
@@ -124,10 +175,13 @@ std::string BenchdnnArguments(const Problem& problem, Tag image_tag, const Opera
                              Joined(problem, operands, DimsName));
     case SLICE:
     case RESHAPE:
+    case TRANSPOSE:
       return absl::StrFormat("--reorder --stag=%s --dtag=%s %s", TagName(Source(operands)), tag,
                              dims);
     case CROSS_ENTROPY:
     case CROSS_ENTROPY_BACKWARD:
+    case LOG_SOFTMAX:
+    case LOG_SOFTMAX_BACKWARD:
       return absl::StrFormat("--softmax %s --alg=LOGSOFTMAX --axis=1 %s", Direction(operands),
                              dims);
     default:

@@ -5,30 +5,36 @@ namespace {
 
 constexpr dnnl::algorithm kDirect = dnnl::algorithm::convolution_direct;
 
+Shape Grouped(const Shape& weight, int64_t groups) {
+  return groups == 1 ? weight : Shape{groups, weight[0] / groups, weight[1], weight[2], weight[3]};
+}
+
 // Each pass chooses its own layout for the weights.
 struct Convolution {
   Convolution(const KernelBuilder& kernel, const Shape& x_shape, const Shape& weight_shape,
               const Shape& y_shape, bool has_bias)
       : x(F32(x_shape, kernel.image_tag())),
-        weight(F32(weight_shape, Tag::any)),
+        weight(F32(Grouped(weight_shape, GroupsOf(kernel.problem().operation)), Tag::any)),
         bias(BiasDesc(has_bias, weight_shape)),
         y(F32(y_shape, kernel.image_tag())),
-        window(kernel.problem().operation) {}
+        window(kernel.problem().operation, x_shape) {}
 
   auto Forward() const {
     return Describe<dnnl::convolution_forward>(dnnl::prop_kind::forward_training, kDirect, x,
-                                               weight, bias, y, window.strides, window.padding,
-                                               window.padding);
+                                               weight, bias, y, window.strides, window.gaps,
+                                               window.padding, window.end_padding);
   }
 
   auto BackwardData() const {
-    return DescribeBackward<dnnl::convolution_backward_data>(
-        Forward(), kDirect, x, weight, y, window.strides, window.padding, window.padding);
+    return DescribeBackward<dnnl::convolution_backward_data>(Forward(), kDirect, x, weight, y,
+                                                             window.strides, window.gaps,
+                                                             window.padding, window.end_padding);
   }
 
   auto BackwardWeights() const {
-    return DescribeBackward<dnnl::convolution_backward_weights>(
-        Forward(), kDirect, x, weight, bias, y, window.strides, window.padding, window.padding);
+    return DescribeBackward<dnnl::convolution_backward_weights>(Forward(), kDirect, x, weight, bias,
+                                                                y, window.strides, window.gaps,
+                                                                window.padding, window.end_padding);
   }
 
   Desc x, weight, bias, y;

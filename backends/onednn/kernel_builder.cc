@@ -28,12 +28,15 @@ KernelBuilder::Memory KernelBuilder::Input(int index) const {
           }};
 }
 
-KernelBuilder::Memory KernelBuilder::Input(int index, const Desc& wanted) {
-  const Memory recorded = Input(index);
-  if (recorded.desc == wanted) return recorded.ViewedAs(wanted);
+KernelBuilder::Memory KernelBuilder::Reordered(const Memory& memory, const Desc& wanted) {
+  if (memory.desc == wanted) return memory.ViewedAs(wanted);
   Memory copy = Scratch(wanted);
-  Append(DescribeReorder(recorded.desc, wanted), {{DNNL_ARG_FROM, recorded}, {DNNL_ARG_TO, copy}});
+  AppendReorder(memory, copy);
   return copy;
+}
+
+void KernelBuilder::AppendReorder(const Memory& from, const Memory& to) {
+  Append(DescribeReorder(from.desc, to.desc), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
 }
 
 KernelBuilder::Memory KernelBuilder::Output(int index, const Desc& desc) {
@@ -98,11 +101,13 @@ Kernel KernelBuilder::Build() && {
   return std::move(kernel_);
 }
 
-WindowDims::WindowDims(const Operation& operation) {
+WindowDims::WindowDims(const Operation& operation, const Shape& input) {
   const auto [rows, columns] = Slides::Of(operation);
   size = {rows.size, columns.size};
   strides = {rows.stride, columns.stride};
   padding = {rows.padding, columns.padding};
+  gaps = {rows.dilation - 1, columns.dilation - 1};
+  end_padding = {rows.EndReach(Nchw(input).h), columns.EndReach(Nchw(input).w)};
 }
 
 absl::Status ToStatus(const dnnl::error& error) {

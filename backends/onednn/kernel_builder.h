@@ -34,22 +34,26 @@ class KernelBuilder {
   // As it was recorded.
   Memory Input(int index) const;
   // Reordered into scratch, unless it has the wanted layout already.
-  Memory Input(int index, const Desc& wanted);
+  Memory Input(int index, const Desc& wanted) { return Reordered(Input(index), wanted); }
+  Memory Reordered(const Memory& memory, const Desc& wanted);
   Memory Output(int index, const Desc& desc);
   Memory Scratch(const Desc& desc);
   Memory Saved(const Desc& desc);
 
   // The primitive that gives the kernel its name.
   void Run(const dnnl::primitive_desc_base& primitive, std::map<int, Memory> arguments);
+  // One that runs before or after it.
+  void Append(const dnnl::primitive_desc_base& primitive, std::map<int, Memory> arguments);
+  void AppendReorder(const Memory& from, const Memory& to);
   // For a kernel that does nothing else.
   void RunReorder(const Memory& from, const Memory& to);
   void RunOnHost(std::function<void(const Kernel::Buffers&)> code);
+  // For a kernel that has no primitive, since the library has none for its job.
+  void Name(const std::string& implementation) { kernel_.implementation = implementation; }
 
   Kernel Build() &&;
 
  private:
-  void Append(const dnnl::primitive_desc_base& primitive, std::map<int, Memory> arguments);
-
   const Problem& problem_;
   const Tag image_tag_;
   Kernel kernel_;
@@ -58,11 +62,15 @@ class KernelBuilder {
 
 // The geometry of a window, as primitives take it.
 struct WindowDims {
-  explicit WindowDims(const Operation& operation);
+  WindowDims(const Operation& operation, const Shape& input);
 
   Dims size;
   Dims strides;
+  // oneDNN's dilation counts the gaps between taps.
+  Dims gaps;
   Dims padding;
+  // It has no ceil mode.
+  Dims end_padding;
 };
 
 absl::Status ToStatus(const dnnl::error& error);
@@ -71,11 +79,16 @@ using Table = KernelTable<void(KernelBuilder&)>;
 
 void AddActivations(Table& table);
 void AddBatchNorm(Table& table);
+void AddBroadcasts(Table& table);
 void AddConvolutions(Table& table);
 void AddDense(Table& table);
 void AddLosses(Table& table);
+void AddLrn(Table& table);
+void AddMatrixProducts(Table& table);
 void AddMovements(Table& table);
 void AddPooling(Table& table);
+void AddResampling(Table& table);
+void AddSoftmax(Table& table);
 void AddSums(Table& table);
 
 }  // namespace zooparity::onednn

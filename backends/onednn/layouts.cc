@@ -6,6 +6,10 @@ namespace zooparity::onednn {
 
 Desc F32(const Shape& shape, Tag tag) { return {shape, dnnl::memory::data_type::f32, tag}; }
 
+Desc Strided(const Shape& shape, const Dims& strides) {
+  return {shape, dnnl::memory::data_type::f32, strides};
+}
+
 Layout LayoutOf(const Desc& desc) {
   const Blocking blocking = BlockingOf(desc);
   Layout layout;
@@ -22,8 +26,7 @@ Layout LayoutOf(const Desc& desc) {
 // oneDNN builds a descriptor with inner blocks from a format's name only.
 Desc DescOf(const Shape& shape, const Layout& layout) {
   if (!layout.blocks().empty()) return F32(shape, TagOf(shape, layout));
-  return {shape, dnnl::memory::data_type::f32,
-          Dims(layout.strides().begin(), layout.strides().end())};
+  return Strided(shape, {layout.strides().begin(), layout.strides().end()});
 }
 
 Tag TagOf(const Shape& shape, const Layout& layout) {

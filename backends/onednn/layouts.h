@@ -9,6 +9,9 @@
 namespace zooparity::onednn {
 
 Desc F32(const Shape& shape, Tag tag);
+Desc Strided(const Shape& shape, const Dims& strides);
+// Row-major.
+inline Desc Plain(const Shape& shape) { return Strided(shape, StridesOf(shape)); }
 
 Layout LayoutOf(const Desc& desc);
 

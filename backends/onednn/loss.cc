@@ -7,12 +7,7 @@
 namespace zooparity::onednn {
 namespace {
 
-constexpr int kClassAxis = 1;
-
-auto DescribeLogSoftmax(const Desc& matrix) {
-  return Describe<SoftmaxForward>(dnnl::prop_kind::forward_training, dnnl::algorithm::softmax_log,
-                                  matrix, matrix, kClassAxis);
-}
+constexpr dnnl::algorithm kLogSoftmax = dnnl::algorithm::softmax_log;
 
 const int32_t* Labels(const Kernel::Buffers& buffers) {
   return reinterpret_cast<const int32_t*>(buffers.inputs[1]);
@@ -23,7 +18,7 @@ void CrossEntropy(KernelBuilder& kernel) {
   const Desc matrix = F32(kernel.input_shape(0), Tag::nc);
   const KernelBuilder::Memory log_probabilities = kernel.Output(0, matrix);
   const KernelBuilder::Memory loss = kernel.Output(1, F32({1}, Tag::x));
-  kernel.Run(DescribeLogSoftmax(matrix),
+  kernel.Run(DescribeSoftmax(kLogSoftmax, matrix),
              {{DNNL_ARG_SRC, kernel.Input(0, matrix)}, {DNNL_ARG_DST, log_probabilities}});
   kernel.RunOnHost([=](const Kernel::Buffers& buffers) {
     const auto* values = static_cast<const float*>(log_probabilities.address(buffers));
@@ -44,12 +39,10 @@ void CrossEntropyBackward(KernelBuilder& kernel) {
       values[shape.Index(n, Labels(buffers)[n])] = -1 / static_cast<float>(shape.n);
     }
   });
-  kernel.Run(
-      DescribeBackward<SoftmaxBackward>(DescribeLogSoftmax(matrix), dnnl::algorithm::softmax_log,
-                                        matrix, matrix, matrix, kClassAxis),
-      {{DNNL_ARG_DST, kernel.Input(0, matrix)},
-       {DNNL_ARG_DIFF_DST, gradient},
-       {DNNL_ARG_DIFF_SRC, kernel.Output(0, matrix)}});
+  kernel.Run(DescribeSoftmaxBackward(kLogSoftmax, matrix),
+             {{DNNL_ARG_DST, kernel.Input(0, matrix)},
+              {DNNL_ARG_DIFF_DST, gradient},
+              {DNNL_ARG_DIFF_SRC, kernel.Output(0, matrix)}});
 }
 
 }  // namespace

@@ -51,9 +51,16 @@ void Slice(KernelBuilder& kernel) {
 
 void Reshape(KernelBuilder& kernel) {
   const Shape &from = kernel.input_shape(0), &to = kernel.output_shape(0);
-  kernel.RunReorder(
-      kernel.Input(0),
-      kernel.Output(0, DescOf(to, RowMajor(to))).ViewedAs(DescOf(from, RowMajor(from))));
+  kernel.RunReorder(kernel.Input(0), kernel.Output(0, Plain(to)).ViewedAs(Plain(from)));
+}
+
+void Transpose(KernelBuilder& kernel) {
+  const Shape &from = kernel.input_shape(0), &to = kernel.output_shape(0);
+  const Dims own_strides = StridesOf(to);
+  Dims strides(from.size());
+  for (int axis = 0; axis < std::ssize(to); ++axis)
+    strides[kernel.problem().operation.attributes().permutation(axis)] = own_strides[axis];
+  kernel.RunReorder(kernel.Input(0), kernel.Output(0, Plain(to)).ViewedAs(Strided(from, strides)));
 }
 
 }  // namespace
@@ -62,6 +69,7 @@ void AddMovements(Table& table) {
   table.Add(CONCAT, Concat);
   table.Add(SLICE, Slice);
   table.Add(RESHAPE, Reshape);
+  table.Add(TRANSPOSE, Transpose);
 }
 
 }  // namespace zooparity::onednn

@@ -67,8 +67,9 @@ class OneDnnBackend final : public Backend {
         layout_(options.at("layout")),
         benchdnn_(BenchdnnPrefix(options.at("isa"), threads)),
         device_(options.at("strict") == "on") {
-    for (const auto add : {AddActivations, AddBatchNorm, AddConvolutions, AddDense, AddLosses,
-                           AddMovements, AddPooling, AddSums}) {
+    for (const auto add :
+         {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddDense, AddLosses, AddLrn,
+          AddMatrixProducts, AddMovements, AddPooling, AddResampling, AddSoftmax, AddSums}) {
       add(table_);
     }
   }
@@ -92,7 +93,7 @@ class OneDnnBackend final : public Backend {
       KernelBuilder builder(problem, ImageTag());
       prepare(builder);
       Kernel kernel = std::move(builder).Build();
-      kernel.library_command = benchdnn_ + kernel.library_command;
+      if (!kernel.library_command.empty()) kernel.library_command.insert(0, benchdnn_);
       return kernel;
     } catch (const dnnl::error& error) {
       return ToStatus(error);

@@ -3,21 +3,23 @@
 namespace zooparity::onednn {
 namespace {
 
+dnnl::algorithm AverageOf(const Operation& operation) {
+  return operation.attributes().exclude_padding() ? dnnl::algorithm::pooling_avg_exclude_padding
+                                                  : dnnl::algorithm::pooling_avg_include_padding;
+}
+
 // Both passes describe the forward one alike, so they agree on its opaque workspace.
 struct Pooling {
   Pooling(const KernelBuilder& kernel, const Shape& y_shape)
       : is_max(kernel.problem().operation.opcode() == MAX_POOL ||
                kernel.problem().operation.opcode() == MAX_POOL_BACKWARD),
-        algorithm(is_max ? dnnl::algorithm::pooling_max
-                         : dnnl::algorithm::pooling_avg_include_padding),
-        window(kernel.problem().operation),
+        algorithm(is_max ? dnnl::algorithm::pooling_max : AverageOf(kernel.problem().operation)),
+        window(kernel.problem().operation, kernel.input_shape(0)),
         x(kernel.Input(0)),
         forward(Describe<PoolingForward>(dnnl::prop_kind::forward_training, algorithm, x.desc,
                                          F32(y_shape, Tag::any), window.strides, window.size,
-                                         no_gaps, window.padding, window.padding)) {}
+                                         window.gaps, window.padding, window.end_padding)) {}
 
-  // oneDNN's dilation counts the gaps between taps.
-  const Dims no_gaps = {0, 0};
   bool is_max;
   dnnl::algorithm algorithm;
   WindowDims window;
@@ -44,8 +46,8 @@ void Backward(KernelBuilder& kernel) {
   if (pooling.is_max)
     arguments[DNNL_ARG_WORKSPACE] = kernel.Saved(pooling.forward.workspace_desc());
   kernel.Run(DescribeBackward<PoolingBackward>(pooling.forward, pooling.algorithm, pooling.x.desc,
-                                               y, window.strides, window.size, pooling.no_gaps,
-                                               window.padding, window.padding),
+                                               y, window.strides, window.size, window.gaps,
+                                               window.padding, window.end_padding),
              arguments);
 }
 

@@ -14,11 +14,18 @@ inline Desc BiasDesc(bool present, const Shape& weight) {
   return present ? F32({weight[0]}, Tag::x) : Desc();
 }
 
+// For a grouped convolution oneDNN wants the groups as an axis of their own.
+inline KernelBuilder::Memory Weights(KernelBuilder& kernel, const Desc& wanted) {
+  const Shape& shape = kernel.input_shape(1);
+  if (DimsOf(wanted) == shape) return kernel.Input(1, wanted);
+  return kernel.Reordered(kernel.Input(1, Plain(shape)).ViewedAs(Plain(DimsOf(wanted))), wanted);
+}
+
 template <typename Primitive>
 void RunForward(KernelBuilder& kernel, const Primitive& primitive) {
   std::map<int, KernelBuilder::Memory> arguments = {
       {DNNL_ARG_SRC, kernel.Input(0, primitive.src_desc())},
-      {DNNL_ARG_WEIGHTS, kernel.Input(1, primitive.weights_desc())},
+      {DNNL_ARG_WEIGHTS, Weights(kernel, primitive.weights_desc())},
       {DNNL_ARG_DST, kernel.Output(0, primitive.dst_desc())}};
   if (kernel.problem().inputs.size() > 2) arguments[DNNL_ARG_BIAS] = kernel.Input(2);
   kernel.Run(primitive, arguments);
@@ -27,20 +34,26 @@ void RunForward(KernelBuilder& kernel, const Primitive& primitive) {
 template <typename Primitive>
 void RunBackwardData(KernelBuilder& kernel, const Primitive& primitive) {
   kernel.Run(primitive, {{DNNL_ARG_DIFF_DST, kernel.Input(0, primitive.diff_dst_desc())},
-                         {DNNL_ARG_WEIGHTS, kernel.Input(1, primitive.weights_desc())},
+                         {DNNL_ARG_WEIGHTS, Weights(kernel, primitive.weights_desc())},
                          {DNNL_ARG_DIFF_SRC, kernel.Output(0, primitive.diff_src_desc())}});
 }
 
 template <typename Primitive>
 void RunBackwardWeights(KernelBuilder& kernel, const Primitive& primitive) {
+  const Desc native = primitive.diff_weights_desc();
+  const Shape& shape = kernel.output_shape(0);
+  const bool grouped = DimsOf(native) != shape;
+  const KernelBuilder::Memory dweight = grouped ? kernel.Scratch(native) : kernel.Output(0, native);
   std::map<int, KernelBuilder::Memory> arguments = {
       {DNNL_ARG_SRC, kernel.Input(0, primitive.src_desc())},
       {DNNL_ARG_DIFF_DST, kernel.Input(1, primitive.diff_dst_desc())},
-      {DNNL_ARG_DIFF_WEIGHTS, kernel.Output(0, primitive.diff_weights_desc())}};
+      {DNNL_ARG_DIFF_WEIGHTS, dweight}};
   if (kernel.problem().output_shapes.size() > 1) {
     arguments[DNNL_ARG_DIFF_BIAS] = kernel.Output(1, primitive.diff_bias_desc());
   }
   kernel.Run(primitive, arguments);
+  if (grouped)
+    kernel.AppendReorder(dweight, kernel.Output(0, Plain(shape)).ViewedAs(Plain(DimsOf(native))));
 }
 
 }  // namespace zooparity::onednn

@@ -22,6 +22,7 @@ template <typename Visit>
 void ForEachProduct(const Slides& window, const Nchw& x, const Nchw& weight, const Nchw& y,
                     int64_t n, int64_t out, int64_t in, const Visit& visit) {
   const auto [rows, columns] = window;
+  const int64_t in_group = in % weight.c;
   for (int64_t r = 0; r < rows.size; ++r) {
     const auto [first_row, end_row] = OutputsInside(rows, r, x.h, y.h);
     for (int64_t s = 0; s < columns.size; ++s) {
@@ -29,11 +30,18 @@ void ForEachProduct(const Slides& window, const Nchw& x, const Nchw& weight, con
       for (int64_t h = first_row; h < end_row; ++h) {
         for (int64_t w = first_column; w < end_column; ++w) {
           visit(x.Index(n, in, rows.InputAt(h, r), columns.InputAt(w, s)),
-                weight.Index(out, in, r, s), y.Index(n, out, h, w));
+                weight.Index(out, in_group, r, s), y.Index(n, out, h, w));
         }
       }
     }
   }
+}
+
+// Each channel meets only those of its own group on the other side, where there are `others`.
+std::pair<int64_t, int64_t> Partners(const Call& call, int64_t channel, int64_t channels,
+                                     int64_t others) {
+  const int64_t groups = GroupsOf(call.operation), group = channel / (channels / groups);
+  return {group * others / groups, (group + 1) * others / groups};
 }
 
 void Forward(const Call& call) {
@@ -43,7 +51,7 @@ void Forward(const Call& call) {
 #pragma omp parallel for
   for (int64_t out = 0; out < y.shape.c; ++out) {
     for (int64_t n = 0; n < y.shape.n; ++n) {
-      for (int64_t in = 0; in < x.shape.c; ++in) {
+      for (auto [in, end] = Partners(call, out, y.shape.c, x.shape.c); in < end; ++in) {
         ForEachProduct(window, x.shape, weight.shape, y.shape, n, out, in,
                        [&](int64_t i, int64_t j, int64_t k) { y[k] += x[i] * weight[j]; });
       }
@@ -60,7 +68,7 @@ void BackwardData(const Call& call) {
 #pragma omp parallel for
   for (int64_t in = 0; in < dx.shape.c; ++in) {
     for (int64_t n = 0; n < dx.shape.n; ++n) {
-      for (int64_t out = 0; out < dy.shape.c; ++out) {
+      for (auto [out, end] = Partners(call, in, dx.shape.c, dy.shape.c); out < end; ++out) {
         ForEachProduct(window, dx.shape, weight.shape, dy.shape, n, out, in,
                        [&](int64_t i, int64_t j, int64_t k) { dx[i] += weight[j] * dy[k]; });
       }
@@ -75,7 +83,7 @@ void BackwardWeights(const Call& call) {
 #pragma omp parallel for
   for (int64_t out = 0; out < dy.shape.c; ++out) {
     for (int64_t n = 0; n < dy.shape.n; ++n) {
-      for (int64_t in = 0; in < x.shape.c; ++in) {
+      for (auto [in, end] = Partners(call, out, dy.shape.c, x.shape.c); in < end; ++in) {
         ForEachProduct(window, x.shape, dweight.shape, dy.shape, n, out, in,
                        [&](int64_t i, int64_t j, int64_t k) { dweight[j] += x[i] * dy[k]; });
       }

@@ -39,10 +39,15 @@ using Table = KernelTable<void(const Call&)>;
 
 void AddActivations(Table& table);
 void AddBatchNorm(Table& table);
+void AddBroadcasts(Table& table);
 void AddConvolutions(Table& table);
 void AddLosses(Table& table);
+void AddLrn(Table& table);
+void AddMatrixProducts(Table& table);
 void AddMovements(Table& table);
 void AddPooling(Table& table);
+void AddResampling(Table& table);
+void AddSoftmax(Table& table);
 void AddSums(Table& table);
 
 // Calls visit(row, column, tap_row, tap_column) for each tap of one window that is not padding.

@@ -29,12 +29,23 @@ void Reshape(const Call& call) {
   std::ranges::copy(call.inputs[0].values, call.outputs[0].values.begin());
 }
 
+void Transpose(const Call& call) {
+  const Input& x = call.inputs[0];
+  const auto& permutation = call.operation.attributes().permutation();
+  const std::vector<int> order(permutation.begin(), permutation.end());
+  Shape shape = {x.shape.n, x.shape.c, x.shape.h, x.shape.w};
+  shape.resize(order.size());
+  ForEachStrided(Permuted(shape, order), Permuted(StridesOf(shape), order),
+                 [&](int64_t to, int64_t from) { call.outputs[0][to] = x[from]; });
+}
+
 }  // namespace
 
 void AddMovements(Table& table) {
   table.Add(CONCAT, Concat);
   table.Add(SLICE, Slice);
   table.Add(RESHAPE, Reshape);
+  table.Add(TRANSPOSE, Transpose);
 }
 
 }  // namespace zooparity::reference

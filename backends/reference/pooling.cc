@@ -46,22 +46,29 @@ void MaxBackward(const Call& call) {
                 [&](int64_t k, const Taps& taps) { dx[FirstMaximum(x, taps)] += dy[k]; });
 }
 
+double Divisor(const Call& call, const Taps& taps) {
+  const bool exclude_padding = call.operation.attributes().exclude_padding();
+  return static_cast<double>(exclude_padding ? std::ssize(taps)
+                                             : Slides::Of(call.operation).taps());
+}
+
 void Average(const Call& call) {
   const Input& x = call.inputs[0];
   const Output& y = call.outputs[0];
-  const auto divisor = static_cast<double>(Slides::Of(call.operation).taps());
+
   ForEachWindow(call, x.shape, y.shape, [&](int64_t k, const Taps& taps) {
     for (const int64_t i : taps) y[k] += x[i];
-    y[k] /= divisor;
+    y[k] /= Divisor(call, taps);
   });
 }
 
 void AverageBackward(const Call& call) {
   const Input& dy = call.inputs[2];
   const Output& dx = call.outputs[0];
-  const auto divisor = static_cast<double>(Slides::Of(call.operation).taps());
+
   ForEachWindow(call, dx.shape, dy.shape, [&](int64_t k, const Taps& taps) {
-    for (const int64_t i : taps) dx[i] += dy[k] / divisor;
+    const double share = dy[k] / Divisor(call, taps);
+    for (const int64_t i : taps) dx[i] += share;
   });
 }
 

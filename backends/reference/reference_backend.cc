@@ -35,8 +35,9 @@ Call CallOf(const Problem& problem, const Kernel::Buffers& buffers) {
 }  // namespace
 
 ReferenceBackend::ReferenceBackend(bool strict) : device_(strict) {
-  for (const auto add : {AddActivations, AddBatchNorm, AddConvolutions, AddLosses, AddMovements,
-                         AddPooling, AddSums}) {
+  for (const auto add :
+       {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddLosses, AddLrn,
+        AddMatrixProducts, AddMovements, AddPooling, AddResampling, AddSoftmax, AddSums}) {
     add(table_);
   }
 }

@@ -8,7 +8,7 @@ zooparity_library(cli
 
 zooparity_program(zooparity FOLDER bin
   SOURCES client.cc compare.cc listings.cc main.cc outcome.cc pack.cc progress_line.cc replay.cc
-          runner.cc runs.cc selftest.cc serve.cc
+          runner.cc runs.cc selftest.cc serve.cc uploads.cc
   DEPS zooparity_app zooparity_cli CLI11::CLI11)
 
 # Parsing flags takes no time, but optimising CLI11 does.

@@ -57,7 +57,7 @@ absl::StatusOr<Client> Client::Connect(const std::string& address) {
   if (address.empty()) {
     // Its only client is its own user.
     ASSIGN_OR_RETURN(connection->own_service,
-                     Service::Start({.policy = {.allow_injection = true, .data_roots = {"/"}}}));
+                     Service::Start({.policy = {.allow_injection = true}, .data_roots = {"/"}}));
     connection->stub = v1::Parity::NewStub(connection->own_service->InProcessChannel());
   } else {
     ASSIGN_OR_RETURN(const Address parsed, Address::Parse("--server", address));
@@ -74,6 +74,18 @@ absl::StatusOr<v1::Run> Client::Submit(const v1::Comparison& request) const {
   v1::SubmitRunRequest submission;
   *submission.mutable_comparison() = request;
   return connection_->Call(&Stub::SubmitRun, submission);
+}
+
+absl::StatusOr<v1::Digests> Client::FindMissingChunks(const v1::Digests& digests) const {
+  return connection_->Call(&Stub::FindMissingChunks, digests);
+}
+
+absl::StatusOr<std::string> Client::PutChunk(const std::string& bytes) const {
+  v1::PutChunkRequest request;
+  request.set_data(bytes);
+  ASSIGN_OR_RETURN(const v1::PutChunkResponse response,
+                   connection_->Call(&Stub::PutChunk, request));
+  return response.digest();
 }
 
 absl::StatusOr<v1::Run> Client::Watch(const std::string& run_id,

@@ -18,6 +18,9 @@ class Client {
   static absl::StatusOr<Client> Connect(const std::string& address);
 
   absl::StatusOr<v1::Run> Submit(const v1::Comparison& request) const;
+  absl::StatusOr<v1::Digests> FindMissingChunks(const v1::Digests& digests) const;
+  // Returns its digest.
+  absl::StatusOr<std::string> PutChunk(const std::string& bytes) const;
   // Calls `on_change` until the run has ended, and returns it as it ended.
   absl::StatusOr<v1::Run> Watch(const std::string& run_id,
                                 const std::function<void(const v1::Run&)>& on_change) const;

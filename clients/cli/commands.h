@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "models/inputs/pack.h"
+#include "server/runs/chunk_store.h"
 #include "zooparity/v1/report.pb.h"
 
 // One function for each subcommand. main.cc parses the flags, and turns an error into its exit
@@ -33,6 +34,8 @@ struct CompareFlags {
   // Empty: a service in this process.
   std::string server;
   Outputs outputs = {.reproducers = kDefaultReproducers};
+  // The paths are the server's, even where they exist here too.
+  bool no_upload = false;
 };
 absl::StatusOr<Exit> Compare(const CompareFlags& flags);
 
@@ -55,6 +58,7 @@ struct ServeFlags {
   std::string metrics_listen = kDefaultMetricsAddress;
   std::string state;
   std::vector<std::string> data_roots;
+  int64_t upload_limit_mib = ChunkStore::kDefaultCapacity >> 20;
   bool allow_injection = false;
   bool insecure = false;
 };

@@ -1,3 +1,5 @@
+#include "server/rpc/listings.h"
+
 #include <iostream>
 #include <map>
 
@@ -8,8 +10,29 @@
 #include "clients/cli/table.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/comparison/workload.h"
 
 namespace zooparity::cli {
+
+namespace {
+
+absl::StatusOr<v1::ListModelsResponse> AskForModels(const std::string& server,
+                                                    const std::string& name) {
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
+  return client.ListModels(Printable(name));
+}
+
+absl::StatusOr<v1::ListModelsResponse> DescribeFile(const std::string& path) {
+  v1::Comparison request;
+  request.set_model(path);
+  ASSIGN_OR_RETURN(const LoadedModel loaded, LoadModel(request, Files()));
+  v1::ListModelsResponse response;
+  v1::Model& model = *response.add_models() = DescribeGraph(path, loaded.graph);
+  model.set_summary("takes " + Describe(loaded.input));
+  return response;
+}
+
+}  // namespace
 
 absl::StatusOr<Exit> ListBackends(const std::string& server) {
   ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
@@ -33,14 +56,15 @@ absl::StatusOr<Exit> ListBackends(const std::string& server) {
 }
 
 absl::StatusOr<Exit> ListModels(const std::string& server, const std::string& name) {
-  ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
-  ASSIGN_OR_RETURN(const v1::ListModelsResponse response, client.ListModels(Printable(name)));
+  const bool is_file = !name.empty() && IsModelFile(name, Files());
+  ASSIGN_OR_RETURN(const v1::ListModelsResponse response,
+                   is_file ? DescribeFile(name) : AskForModels(server, name));
   std::vector<Row> models = {{"model", "parameters", "layers", "smallest image", "structure"}};
-  std::vector<Row> layers = {{"layer", "op", "output for one image at 224"}};
+  std::vector<Row> layers = {{"layer", "op", is_file ? "output" : "output for one image at 224"}};
   for (const v1::Model& model : response.models()) {
     models.push_back({model.name(), Grouped(model.trainable_parameters()),
-                      absl::StrCat(model.layer_count()), absl::StrCat(model.smallest_image_size()),
-                      model.summary()});
+                      absl::StrCat(model.layer_count()),
+                      is_file ? "-" : absl::StrCat(model.smallest_image_size()), model.summary()});
     for (const v1::Model::Layer& layer : model.layers()) {
       layers.push_back({layer.name(), layer.op(), absl::StrJoin(layer.shape(), "x")});
     }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <functional>
 #include <iostream>
+#include <map>
 
 #include "clients/cli/commands.h"
 #include "proto/names.h"
@@ -21,6 +22,8 @@ A fault is kind[:side=,layer=,phase=,tensor=,step=,factor=,rate=]; `zooparity se
 
 Examples:
   zooparity compare --model resnet18_v1 --data train.rec --steps 2
+  zooparity compare --model net.onnx --data batch.safetensors
+  zooparity compare --model resnet50 --weights model.safetensors
   zooparity compare --model densenet121 --backend onednn --backend cudnn:math=tf32
   zooparity compare --model resnet18_v1 --backend onednn --backend onednn:layout=nchw
   zooparity compare --model resnet18_v1 --explain
@@ -88,6 +91,42 @@ void AddSwitch(CLI::App& command, const std::string& flag, v1::Comparison& reque
       flag, [&request, set] { (request.*set)(true); }, help);
 }
 
+template <typename Choice>
+void AddChoice(CLI::App& command, const std::string& flag, v1::Comparison& request,
+               void (v1::Comparison::*set)(Choice), const std::map<std::string, Choice>& choices,
+               const std::string& help) {
+  std::vector<std::string> names;
+  names.reserve(choices.size());
+  for (const auto& [name, choice] : choices) names.push_back(name);
+  command
+      .add_option_function<std::string>(
+          flag,
+          [&request, set, choices](const std::string& name) { (request.*set)(choices.at(name)); },
+          help)
+      ->type_name("NAME")
+      ->check(CLI::IsMember(names).description(""));
+}
+
+void AddImageOptions(CLI::App& command, v1::Comparison& request) {
+  const auto add = [&](const std::string& flag, google::protobuf::RepeatedField<double>& numbers,
+                       const std::string& help) {
+    command
+        .add_option_function<std::vector<double>>(
+            flag,
+            [&numbers](const std::vector<double>& given) {
+              numbers.Assign(given.begin(), given.end());
+            },
+            help)
+        ->type_name("R,G,B")
+        ->delimiter(',');
+  };
+  add("--mean", *request.mutable_mean(),
+      "Taken off each channel; of 1, or of 255 if any is above 1 [ImageNet's]");
+  add("--std", *request.mutable_std(), "Divides each channel, on the same scale [ImageNet's]");
+  AddText(command, "--resize", *request.mutable_resize(), "N|none|box",
+          "The short edge before the crop; box averages the whole image down [8/7 of the crop]");
+}
+
 void AddRepeats(CLI::App& command, v1::Comparison& request) {
   using Request = v1::Comparison;
   AddNumber(command, "--repeat", request, &Request::set_repeat,
@@ -113,23 +152,29 @@ void AddCompare(CLI::App& app, Action& action) {
   auto& flags = FlagsFor<CompareFlags>(command, action, Compare);
   v1::Comparison& request = flags.request;
   using Request = v1::Comparison;
-  AddText(command, "--model", *request.mutable_model(), "NAME", "One of `zooparity models`");
+  AddText(command, "--model", *request.mutable_model(), "NAME|FILE",
+          "One of `zooparity models`, an ONNX file or an MXNet symbol");
+  AddText(command, "--weights", *request.mutable_weights(), "FILE",
+          "MXNet parameters or safetensors [the model's own, else seeded]");
   AddText(command, "--data", *request.mutable_data(), "FILE",
-          "Images in RecordIO [generated from the seed]");
+          "Images in RecordIO, or one batch in safetensors [generated from the seed]");
   AddList(command, "--backend", *request.mutable_backends(), "SIDE",
           "Once for each side, the baseline first [onednn, cudnn]");
   AddNumber(command, "--seed", request, &Request::set_seed,
             "Drives weights, record order, crops and masks [drawn]");
   AddNumber(command, "--batch", request, &Request::set_batch, "Images in a step [10]");
-  AddNumber(command, "--image-size", request, &Request::set_image_size, "Height and width [224]");
-  AddNumber(command, "--classes", request, &Request::set_classes, "Outputs of the model [1000]");
+  AddNumber(command, "--image-size", request, &Request::set_image_size,
+            "Height and width [the model's own, or 224]");
+  AddNumber(command, "--classes", request, &Request::set_classes,
+            "Outputs of the model [its own, or 1000]");
+  AddImageOptions(command, request);
   AddNumber(command, "--steps", request, &Request::set_steps, "Steps, each on a new batch [1]");
-  const auto set_mode = [&request](const std::string& mode) {
-    request.set_mode(mode == "training" ? v1::MODE_TRAINING : v1::MODE_INFERENCE);
-  };
-  command.add_option_function<std::string>("--mode", set_mode, "training or inference [training]")
-      ->type_name("MODE")
-      ->check(CLI::IsMember({"training", "inference"}).description(""));
+  AddChoice(command, "--mode", request, &Request::set_mode,
+            {{"training", v1::MODE_TRAINING}, {"inference", v1::MODE_INFERENCE}},
+            "training or inference [training]");
+  AddChoice(command, "--loss", request, &Request::set_loss,
+            {{"cross-entropy", v1::LOSS_CROSS_ENTROPY}, {"seeded", v1::LOSS_SEEDED}},
+            "cross-entropy, or a seeded gradient of each output [the first for a classifier]");
   AddNumber(command, "--lr", request, &Request::set_lr, "Learning rate of SGD [0.1]");
   AddNumber(command, "--momentum", request, &Request::set_momentum, "Momentum of SGD [0]");
   AddNumber(command, "--weight-decay", request, &Request::set_weight_decay,
@@ -152,7 +197,13 @@ void AddCompare(CLI::App& app, Action& action) {
       .add_flag_callback(
           "--no-reproducers", [&flags] { flags.outputs.reproducers.clear(); }, "Save none")
       ->excludes("--reproducers");
+  AddSwitch(command, "--keep-outputs", request, &Request::set_keep_outputs,
+            "Put the model's outputs in the first step into the report");
   AddServer(command, flags.server);
+  command
+      .add_flag("--no-upload", flags.no_upload,
+                "The paths are the server's, even where they exist here too")
+      ->needs("--server");
 }
 
 void AddReplay(CLI::App& app, Action& action) {
@@ -200,10 +251,15 @@ void AddServe(CLI::App& app, Action& action) {
           "Keep runs and reports there [the last 200, in memory]");
   command
       .add_option("--data-root", flags.data_roots,
-                  "A folder that requests may read [on loopback any, else none]")
+                  "A folder whose files requests may read without uploading them [none]")
       ->type_name("DIR")
       ->check(CLI::Validator(CLI::ExistingDirectory).description(""))
       ->allow_extra_args(false);
+  command
+      .add_option("--upload-limit", flags.upload_limit_mib,
+                  "Keep this many MiB of uploads [" + std::to_string(flags.upload_limit_mib) + "]")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1 << 30).description(""));
   command.add_flag("--allow-injection", flags.allow_injection, "Let requests plant faults");
   command.add_flag("--insecure", flags.insecure,
                    "Let --listen go beyond loopback, with no authentication");
@@ -221,7 +277,7 @@ void AddListings(CLI::App& app, Action& action) {
   auto& flags = FlagsFor<ModelsFlags>(models, action, [](const ModelsFlags& given) {
     return ListModels(given.server, given.name);
   });
-  AddText(models, "name", flags.name, "NAME", "List this model's layers");
+  AddText(models, "name", flags.name, "NAME|FILE", "List this model's layers");
   AddServer(models, flags.server);
 }
 

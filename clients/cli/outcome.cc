@@ -9,7 +9,7 @@
 #include "clients/cli/progress_line.h"
 #include "clients/cli/repeat_command.h"
 #include "clients/cli/summary.h"
-#include "models/inputs/staged_file.h"
+#include "models/files/staged_file.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
 

@@ -6,9 +6,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "proto/names.h"
 #include "server/comparison/request.h"
+#include "server/comparison/workload.h"
 
 namespace zooparity::cli {
 namespace {
@@ -42,12 +44,25 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   };
   add("--preset", request.preset());
   add("--model", request.model());
+  add("--weights", request.weights());
   add("--data", request.data());
   for (const std::string& backend : request.backends()) add("--backend", backend);
   add("--seed", Exact(request.seed()));
+  // A file has defaults of its own.
+  const bool is_file = IsModelFile(request.model(), Files());
   add("--batch", Exact(request.batch()), Exact(defaults.batch()));
-  add("--image-size", Exact(request.image_size()), Exact(defaults.image_size()));
-  add("--classes", Exact(request.classes()), Exact(defaults.classes()));
+  if (request.has_image_size())
+    add("--image-size", Exact(request.image_size()), is_file ? "" : Exact(defaults.image_size()));
+  if (!is_file) add("--classes", Exact(request.classes()), Exact(defaults.classes()));
+  const auto join = [](const auto& numbers) {
+    return absl::StrJoin(numbers, ",",
+                         [](std::string* text, double number) { *text += Exact(number); });
+  };
+  add("--mean", join(request.mean()));
+  add("--std", join(request.std()));
+  add("--resize", request.resize());
+  if (request.loss() == v1::LOSS_SEEDED) add("--loss", "seeded");
+  if (request.loss() == v1::LOSS_CROSS_ENTROPY && is_file) add("--loss", "cross-entropy");
   add("--steps", Exact(request.steps()), Exact(defaults.steps()));
   add("--mode", Name(request.mode()), Name(defaults.mode()));
   add("--lr", Exact(request.lr()), Exact(defaults.lr()));
@@ -62,7 +77,10 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   if (request.stress()) command += " --stress";
   if (request.explain()) command += " --explain";
   for (const std::string& fault : request.inject()) add("--inject", fault);
+  if (request.keep_outputs()) command += " --keep-outputs";
   add("--server", server);
+  const bool names_files = is_file || !request.weights().empty() || !request.data().empty();
+  if (!server.empty() && names_files && request.uploads().empty()) command += " --no-upload";
   return command;
 }
 

@@ -57,7 +57,7 @@ absl::StatusOr<v1::Run> RunSmallest(const Runner& runner, v1::Run run, std::ostr
 absl::StatusOr<Exit> Replay(ReplayFlags flags) {
   v1::Comparison& request = flags.request;
   RETURN_IF_ERROR(CheckOutputs(flags.outputs));
-  ASSIGN_OR_RETURN(const StoredRecording stored, ReadReproducer(request.recording()));
+  ASSIGN_OR_RETURN(const StoredRecording stored, ReadReproducer(request.recording(), Files()));
   std::ostream& console = Console(flags.outputs);
   console << Origin(stored.header);
   if (request.backends().empty() && request.inject().empty() && !stored.header.planted().empty()) {

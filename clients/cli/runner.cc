@@ -1,6 +1,5 @@
 #include "clients/cli/runner.h"
 
-#include <filesystem>
 #include <iostream>
 #include <mutex>
 #include <thread>
@@ -10,6 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "clients/cli/end_signals.h"
 #include "clients/cli/outcome.h"
+#include "clients/cli/table.h"
+#include "clients/cli/uploads.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
 
@@ -18,8 +19,8 @@ namespace {
 
 // Protobuf would send such a request and the other end would fail to parse it.
 absl::Status CheckText(const v1::Comparison& request) {
-  std::vector<std::string> texts = {request.model(), request.data(), request.preset(),
-                                    request.recording()};
+  std::vector<std::string> texts = {request.model(),     request.data(),    request.preset(),
+                                    request.recording(), request.weights(), request.resize()};
   texts.insert(texts.end(), request.backends().begin(), request.backends().end());
   texts.insert(texts.end(), request.inject().begin(), request.inject().end());
   for (const std::string& text : texts) {
@@ -63,12 +64,16 @@ absl::StatusOr<Runner> Runner::Connect(const std::string& server) {
 
 const Client& Runner::client() const { return state_->client; }
 
-absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request) const {
-  // The server's working directory is not ours.
-  for (std::string* path : {request.mutable_data(), request.mutable_recording()}) {
-    if (state_->remote && !path->empty()) *path = std::filesystem::absolute(*path);
-  }
+absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request, bool upload) const {
   RETURN_IF_ERROR(CheckText(request));
+  if (state_->remote && upload && request.uploads().empty()) {
+    ASSIGN_OR_RETURN(const UploadSummary summary, UploadFiles(client(), request));
+    if (summary.needed_bytes > 0)
+      std::cerr << "zooparity: uploaded " << Grouped(summary.sent_bytes) << " of "
+                << Grouped(summary.needed_bytes) << " bytes"
+                << (summary.sent_bytes < summary.needed_bytes ? "; the server had the rest\n"
+                                                              : "\n");
+  }
   std::unique_lock lock(state_->mutex);
   ASSIGN_OR_RETURN(const v1::Run submitted, client().Submit(request));
   state_->run_id = submitted.run_id();

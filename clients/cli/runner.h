@@ -20,8 +20,8 @@ class Runner {
 
   const Client& client() const;
 
-  // Returns the run as it ended.
-  absl::StatusOr<v1::Run> Run(v1::Comparison request) const;
+  // Returns the run as it ended. A server that is not our own is first sent the files, if `upload`.
+  absl::StatusOr<v1::Run> Run(v1::Comparison request, bool upload = true) const;
 
  private:
   struct State;

@@ -10,8 +10,9 @@ namespace zooparity::cli {
 namespace {
 
 absl::StatusOr<Service::Options> OptionsOf(const ServeFlags& flags) {
-  Service::Options options{
-      .policy = {flags.allow_injection, {flags.data_roots.begin(), flags.data_roots.end()}}};
+  Service::Options options{.policy = {flags.allow_injection},
+                           .data_roots = {flags.data_roots.begin(), flags.data_roots.end()},
+                           .upload_limit = flags.upload_limit_mib << 20};
   ASSIGN_OR_RETURN(const Address listen, Address::Parse("--listen", flags.listen));
   options.listen = listen;
   ASSIGN_OR_RETURN(options.metrics_listen,
@@ -22,7 +23,7 @@ absl::StatusOr<Service::Options> OptionsOf(const ServeFlags& flags) {
         absl::StrCat("the API has no authentication, so anyone who reaches ", flags.listen,
                      " could use it; add --insecure if that is intended"));
   }
-  if (listen.IsLoopback() && flags.data_roots.empty()) options.policy.data_roots = {"/"};
+
   return options;
 }
 

@@ -34,15 +34,17 @@ std::string Headline(const v1::Report& report) {
   const std::string verdict = report.verdict() == v1::VERDICT_INCONCLUSIVE
                                   ? "NO VERDICT"
                                   : absl::AsciiStrToUpper(Name(report.verdict()));
-  const std::string data = request.data().empty()
-                               ? "generated images"
-                               : std::filesystem::path(request.data()).filename().string();
+  const std::string data =
+      request.data().empty() ? (request.has_image_size() ? "generated images" : "generated inputs")
+                             : std::filesystem::path(request.data()).filename().string();
   const std::string work =
-      IsReplay(report) ? Describe(request.cut())
-                       : absl::StrFormat("%s, seed %d, %d %s step%s, batch %d at %d, %s",
-                                         request.model(), report.seed(), request.steps(),
-                                         Name(request.mode()), request.steps() == 1 ? "" : "s",
-                                         request.batch(), request.image_size(), data);
+      IsReplay(report)
+          ? Describe(request.cut())
+          : absl::StrFormat(
+                "%s, seed %d, %d %s step%s, batch %d%s, %s", request.model(), report.seed(),
+                request.steps(), Name(request.mode()), request.steps() == 1 ? "" : "s",
+                request.batch(),
+                request.has_image_size() ? absl::StrCat(" at ", request.image_size()) : "", data);
   return absl::StrFormat("%s: %s\n%s, %.1f s\n", verdict, Printable(report.reason()),
                          Printable(work), report.timings().total_seconds());
 }
@@ -109,6 +111,13 @@ std::string FurthestApart(const v1::Report& report) {
       Tabulate(rows));
 }
 
+std::string Notes(const v1::Report& report) {
+  std::string text = report.notes().empty() ? "" : "\n";
+  for (const std::string& note : report.notes())
+    absl::StrAppend(&text, "Note: ", Printable(note), "\n");
+  return text;
+}
+
 std::string Advice(const v1::Report& report) {
   const auto missing = std::ranges::find_if(
       report.sides(), [](const v1::Side& side) { return side.environment().empty(); });
@@ -156,7 +165,7 @@ std::string Describe(const v1::Sizes& sizes) {
 std::string Summarize(const v1::Report& report, const std::string& server) {
   const std::string results = absl::StrCat(
       Headline(report), DescribeFindings(report), Sides(report), DescribeRepeats(report),
-      FurthestApart(report), DescribeExplanation(report), Advice(report));
+      FurthestApart(report), DescribeExplanation(report), Notes(report), Advice(report));
   if (IsReplay(report)) return results + LibraryCommands(report);
   return absl::StrCat(
       results, server.empty() ? "\nTo repeat it:\n" : "\nTo repeat run " + report.run_id() + ":\n",

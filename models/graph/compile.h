@@ -15,7 +15,7 @@ struct StepOptions {
 };
 
 // One step of `graph` as a flat program: forward and loss; in training also backward, gradient
-// sums, running statistics and SGD, all with PyTorch's conventions.
+// sums, running statistics and SGD as PyTorch defines it.
 absl::StatusOr<Program> CompileStep(const Graph& graph, const StepOptions& options, DataType type);
 
 }  // namespace zooparity

@@ -1,6 +1,7 @@
 #include "models/graph/derivatives.h"
 
 #include "absl/strings/str_cat.h"
+#include "models/graph/axis_map.h"
 
 namespace zooparity {
 namespace {
@@ -19,6 +20,7 @@ Opcode ForwardOpcode(NodeKind kind, v1::Mode mode) {
     case NodeKind::kRelu:
       return RELU;
     case NodeKind::kDropout:
+    case NodeKind::kMultiply:
       return MULTIPLY;
     case NodeKind::kMaxPool:
       return MAX_POOL;
@@ -28,9 +30,29 @@ Opcode ForwardOpcode(NodeKind kind, v1::Mode mode) {
       return WEIGHTED_SUM;
     case NodeKind::kConcat:
       return CONCAT;
+    case NodeKind::kSlice:
+      return SLICE;
     case NodeKind::kFlatten:
+    case NodeKind::kReshape:
       return RESHAPE;
+    case NodeKind::kTranspose:
+      return TRANSPOSE;
+    case NodeKind::kActivation:
+      return ACTIVATION;
+    case NodeKind::kBroadcastAdd:
+      return BROADCAST_ADD;
+    case NodeKind::kMatrixProduct:
+      return MATRIX_PRODUCT;
+    case NodeKind::kSoftmax:
+      return SOFTMAX;
+    case NodeKind::kLogSoftmax:
+      return LOG_SOFTMAX;
+    case NodeKind::kLrn:
+      return LRN;
+    case NodeKind::kResample:
+      return RESAMPLE;
     case NodeKind::kInput:
+    case NodeKind::kParameter:
       break;
   }
   return OPCODE_UNSPECIFIED;
@@ -44,7 +66,7 @@ class BackwardWriter {
         node_(node),
         forward_(forward),
         wanted_(wanted),
-        site_{node.name, FamilyName(node.kind), node.attributes, forward.operation},
+        site_{node.name, FamilyName(node), node.attributes, forward.operation},
         x_(forward.inputs.front()),
         y_(forward.outputs.front()),
         dy_(dy) {}
@@ -66,20 +88,46 @@ class BackwardWriter {
       case NodeKind::kAveragePool:
         return Unary(AVERAGE_POOL_BACKWARD, {x_, y_, dy_});
       case NodeKind::kFlatten:
+      case NodeKind::kReshape:
         return Unary(RESHAPE, {dy_});
+      case NodeKind::kActivation:
+        return Unary(ACTIVATION_BACKWARD, {x_, y_, dy_});
+      case NodeKind::kSoftmax:
+        return Unary(SOFTMAX_BACKWARD, {y_, dy_});
+      case NodeKind::kLogSoftmax:
+        return Unary(LOG_SOFTMAX_BACKWARD, {y_, dy_});
+      case NodeKind::kLrn:
+        return Unary(LRN_BACKWARD, {x_, y_, dy_});
       case NodeKind::kAdd:
-        return Add();
+        return ForEachWanted(&BackwardWriter::OfSum);
+      case NodeKind::kBroadcastAdd:
+        return ForEachWanted(&BackwardWriter::OfBroadcastSum);
+      case NodeKind::kMultiply:
+        return ForEachWanted(&BackwardWriter::OfProduct);
+      case NodeKind::kMatrixProduct:
+        return ForEachWanted(&BackwardWriter::OfMatrixProduct);
       case NodeKind::kConcat:
-        return Concat();
+        return ForEachWanted(&BackwardWriter::OfConcat);
+      case NodeKind::kSlice:
+        return ForEachWanted(&BackwardWriter::OfSlice);
+      case NodeKind::kTranspose:
+        return ForEachWanted(&BackwardWriter::OfTranspose);
+      case NodeKind::kResample:
+        return ForEachWanted(&BackwardWriter::OfResample);
       case NodeKind::kInput:
+      case NodeKind::kParameter:
         break;
     }
     return {};
   }
 
  private:
-  Output InputGradient() const {
-    return {v1::PHASE_BACKWARD_DATA, "input_gradient", writer_.shape(x_)};
+  Output InputGradient(size_t input = 0) const {
+    const TensorId x = forward_.inputs[input];
+    const bool is_parameter = writer_.program().tensors(x).origin() == ORIGIN_STATE;
+    return {is_parameter ? v1::PHASE_BACKWARD_WEIGHTS : v1::PHASE_BACKWARD_DATA,
+            node_.inputs.size() == 1 ? "input_gradient" : absl::StrCat("input", input, "_gradient"),
+            writer_.shape(x)};
   }
 
   static Output GradientOf(const Parameter& parameter) {
@@ -110,26 +158,82 @@ class BackwardWriter {
             .parameters = {outputs[1], outputs[2]}};
   }
 
-  // The gradient passes through unchanged, so there is nothing to compute.
-  Gradients Add() const {
+  Gradients ForEachWanted(TensorId (BackwardWriter::*gradient_of)(size_t input)) {
     Gradients gradients;
-    for (const bool wanted : wanted_) {
-      gradients.inputs.push_back(wanted ? std::optional(dy_) : std::nullopt);
+    gradients.inputs.resize(wanted_.size());
+    for (size_t i = 0; i < wanted_.size(); ++i) {
+      if (wanted_[i]) gradients.inputs[i] = (this->*gradient_of)(i);
     }
     return gradients;
   }
 
-  Gradients Concat() {
-    Gradients gradients;
-    gradients.inputs.resize(forward_.inputs.size());
-    Site slice = site_;
-    for (size_t i = 0; i < forward_.inputs.size(); ++i) {
-      const Output output{v1::PHASE_BACKWARD_DATA, absl::StrCat("input", i, "_gradient"),
-                          writer_.shape(forward_.inputs[i])};
-      if (wanted_[i]) gradients.inputs[i] = writer_.Write(slice, SLICE, {dy_}, {output}).front();
-      slice.attributes.set_first_channel(slice.attributes.first_channel() + output.shape[1]);
+  TensorId WriteGradient(size_t input, Opcode opcode, const std::vector<TensorId>& operands,
+                         const Attributes& attributes = {}) {
+    Site site = site_;
+    site.attributes = attributes;
+    return writer_.Write(site, opcode, operands, {InputGradient(input)}).front();
+  }
+
+  bool IsRepeated(size_t input) const {
+    return writer_.shape(forward_.inputs[input]) != node_.shape;
+  }
+
+  // Where the gradient passes through unchanged, there is nothing to compute.
+  TensorId OfSum(size_t input) {
+    Attributes scale;
+    scale.add_coefficients(node_.attributes.coefficients(static_cast<int>(input)));
+    return scale.coefficients(0) == 1 ? dy_ : WriteGradient(input, WEIGHTED_SUM, {dy_}, scale);
+  }
+
+  TensorId OfBroadcastSum(size_t input) {
+    return IsRepeated(input) ? WriteGradient(input, REDUCE_SUM, {dy_}) : dy_;
+  }
+
+  TensorId OfProduct(size_t input) {
+    return WriteGradient(input, IsRepeated(input) ? REDUCE_SUM : MULTIPLY,
+                         {dy_, forward_.inputs[1 - input]});
+  }
+
+  TensorId OfMatrixProduct(size_t input) {
+    Attributes transposed;
+    transposed.set_transpose_b(input == 0);
+    transposed.set_transpose_a(input == 1);
+    std::vector<TensorId> operands = forward_.inputs;
+    operands[input] = dy_;
+
+    return WriteGradient(input, MATRIX_PRODUCT, operands, transposed);
+  }
+
+  TensorId OfConcat(size_t input) {
+    Attributes slice;
+    for (size_t i = 0; i < input; ++i)
+      slice.set_first_channel(slice.first_channel() + writer_.shape(forward_.inputs[i])[1]);
+    return WriteGradient(input, SLICE, {dy_}, slice);
+  }
+
+  TensorId OfSlice(size_t input) {
+    const int64_t before = node_.attributes.first_channel(), kept = node_.shape[1];
+    const int64_t after = writer_.shape(x_)[1] - before - kept;
+    Attributes padding;
+    for (size_t axis = 0; axis < node_.shape.size(); ++axis) padding.add_axis_tables();
+    *padding.mutable_axis_tables(1) = ToTable(Picking(Padding(kept, before, after, Border::kZero)));
+    return WriteGradient(input, RESAMPLE_BACKWARD, {dy_}, padding);
+  }
+
+  TensorId OfTranspose(size_t input) {
+    Attributes inverse = node_.attributes;
+    for (int axis = 0; axis < inverse.permutation_size(); ++axis)
+      inverse.set_permutation(node_.attributes.permutation(axis), axis);
+    return WriteGradient(input, TRANSPOSE, {dy_}, inverse);
+  }
+
+  TensorId OfResample(size_t input) {
+    Attributes transposed;
+    for (const int64_t length : writer_.shape(x_)) {
+      const AxisMap map = ToMap(node_.attributes.axis_tables(transposed.axis_tables_size()));
+      *transposed.add_axis_tables() = map.empty() ? AxisTable() : ToTable(Transposed(map, length));
     }
-    return gradients;
+    return WriteGradient(input, RESAMPLE_BACKWARD, {dy_}, transposed);
   }
 
   ProgramWriter& writer_;
@@ -156,8 +260,11 @@ Forward WriteForward(ProgramWriter& writer, const Node& node, const std::vector<
                                               parameter.shape, ORIGIN_STATE));
   }
 
+  if (node.kind == NodeKind::kParameter)
+    return {.parameters = forward.parameters, .outputs = forward.parameters};
+
   const Opcode opcode = ForwardOpcode(node.kind, mode);
-  Site site{node.name, FamilyName(node.kind), node.attributes};
+  const Site site{node.name, FamilyName(node), node.attributes};
   std::vector<TensorId> operands = forward.inputs;
   operands.insert(operands.end(), forward.parameters.begin(), forward.parameters.end());
   std::vector<Output> outputs = {{v1::PHASE_FORWARD, "output", node.shape}};
@@ -165,8 +272,6 @@ Forward WriteForward(ProgramWriter& writer, const Node& node, const std::vector<
     operands = {inputs[0], forward.parameters[0], forward.parameters[1]};
     outputs.push_back({v1::PHASE_FORWARD, "mean", {node.shape[1]}});
     outputs.push_back({v1::PHASE_FORWARD, "variance", {node.shape[1]}});
-  } else if (opcode == WEIGHTED_SUM) {
-    site.attributes.mutable_coefficients()->Resize(static_cast<int>(inputs.size()), 1.0);
   }
   forward.outputs = writer.Write(site, opcode, operands, outputs);
   return forward;
@@ -174,6 +279,7 @@ Forward WriteForward(ProgramWriter& writer, const Node& node, const std::vector<
 
 Gradients WriteBackward(ProgramWriter& writer, const Node& node, const Forward& forward,
                         TensorId output_gradient, const std::vector<bool>& wanted) {
+  if (node.kind == NodeKind::kParameter) return {.parameters = {output_gradient}};
   return BackwardWriter(writer, node, forward, output_gradient, wanted).Write();
 }
 

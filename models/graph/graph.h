@@ -2,9 +2,11 @@
 #define ZOOPARITY_MODELS_GRAPH_GRAPH_H_
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "models/graph/program.h"
 #include "models/graph/shape.h"
 
 namespace zooparity {
@@ -20,11 +22,24 @@ enum class NodeKind {
   kAveragePool,
   kAdd,
   kConcat,
+  kSlice,
   kFlatten,
+  kReshape,
+  kTranspose,
+  kActivation,
+  kBroadcastAdd,
+  kMultiply,
+  kMatrixProduct,
+  kSoftmax,
+  kLogSoftmax,
+  kLrn,
+  kResample,
+  // A parameter or a constant as an operand of its own.
+  kParameter,
 };
 
-// The `op` of a report: "convolution", "batch_norm".
-std::string FamilyName(NodeKind kind);
+// From a file, in row-major order.
+using SharedValues = std::shared_ptr<const std::vector<float>>;
 
 // How a parameter gets its first value from the seed.
 struct Initializer {
@@ -40,6 +55,8 @@ struct Parameter {
   Shape shape;
   Initializer initializer;
   bool trainable = true;
+  // If set, they take the place of the initializer.
+  SharedValues values;
 };
 
 // An index into Graph::nodes.
@@ -48,6 +65,7 @@ using NodeId = int;
 // A layer. It has one output and owns its parameters:
 //   convolution, dense   weight, [bias]
 //   batch norm           gamma, beta, running_mean, running_variance
+//   parameter            value
 struct Node {
   std::string name;
   NodeKind kind = NodeKind::kInput;
@@ -57,13 +75,40 @@ struct Node {
   std::vector<Parameter> parameters;
   // For dropout: the share of elements that it zeroes.
   double dropped = 0;
+  // For batch norm, with PyTorch's conventions: the weight of the newest batch in the running
+  // statistics, and whether the running variance is the unbiased one.
+  double momentum = 0.1;
+  bool unbiased = true;
+  // Where the kind does not say what the node is for: "pad", "resize".
+  std::string family;
+  // For an input: its values in every step, if a file gave them.
+  SharedValues given;
 };
 
-// A classifier at one batch and image size. Nodes come after their inputs; the first is the images
-// and the last is the logits.
+// The `op` of a report: "convolution", "batch_norm".
+std::string FamilyName(const Node& node);
+
+// A model at one size of its inputs. Nodes come after their inputs, and the first is the images, or
+// whatever else the model's first input is.
 struct Graph {
+  struct Output {
+    std::string name;
+    NodeId node;
+    // As in ModelOutput.
+    Shape shape;
+  };
+
+  // Of a graph whose loss is the cross-entropy.
+  int64_t classes() const { return nodes[outputs[0].node].shape[1]; }
+
   std::vector<Node> nodes;
+  // For the cross-entropy, one matrix of logits.
+  std::vector<Output> outputs;
+  v1::Loss loss = v1::LOSS_CROSS_ENTROPY;
 };
+
+// The tensor that an input node is given.
+TensorKey InputKey(const Graph& graph, NodeId input);
 
 int64_t CountTrainableParameters(const Graph& graph);
 

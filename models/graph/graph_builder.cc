@@ -12,27 +12,56 @@ namespace {
 constexpr double kBatchNormEpsilon = 1e-5;
 
 // PyTorch's default for a dense layer's weights, and for every bias.
-Initializer UniformForFanIn(int64_t fan_in) {
-  return {Initializer::Kind::kUniform, 1 / std::sqrt(static_cast<double>(fan_in))};
+Initializer UniformForFanIn(double fan_in) {
+  return {Initializer::Kind::kUniform, 1 / std::sqrt(fan_in)};
+}
+
+bool IsPadded(const Slide& slide) { return slide.padding + slide.end_padding() > 0; }
+
+bool HasEmptyWindow(const Slides& window, const Nchw& x) {
+  return window.rows.HasEmptyWindow(x.h) || window.columns.HasEmptyWindow(x.w);
+}
+
+bool Overhangs(const Slide& slide, int64_t length) {
+  return slide.EndReach(length) > slide.end_padding();
 }
 
 }  // namespace
 
-GraphBuilder::GraphBuilder(const Shape& images) {
-  Append({.name = "data", .kind = NodeKind::kInput, .shape = images});
+GraphBuilder::GraphBuilder(const Shape& images) { Input("data", images); }
+
+NodeId GraphBuilder::Input(const std::string& name, const Shape& shape) {
+  return Append({.name = name, .kind = NodeKind::kInput, .shape = shape});
+}
+
+NodeId GraphBuilder::Constant(const std::string& name, Parameter value) {
+  value.name = "value";
+  return Append(
+      {.name = name, .kind = NodeKind::kParameter, .shape = value.shape, .parameters = {value}});
 }
 
 NodeId GraphBuilder::Convolution(const std::string& name, NodeId input,
                                  const ConvolutionOptions& options) {
   const Slides& window = options.window;
+  const int64_t groups = options.groups;
+  if (groups < 1 || options.channels < 1 || Channels(input) % groups != 0 ||
+      options.channels % groups != 0) {
+    Refuse(name, absl::StrCat("cannot divide ", Channels(input), " input and ", options.channels,
+                              " output channels into ", groups, " groups"));
+  }
   Node node = Windowed(name, NodeKind::kConvolution, input, window);
+  if (!status_.ok()) return Append(std::move(node));
   node.shape[1] = options.channels;
-  const int64_t fan_in = Channels(input) * window.taps();
-  const int64_t fan = options.fan == Fan::kIn ? fan_in : options.channels * window.taps();
+  if (groups > 1) node.attributes.set_groups(groups);
+  const int64_t channels_in_group = Channels(input) / groups;
+  const auto taps = static_cast<double>(window.taps());
+  const double fan_in = static_cast<double>(channels_in_group) * taps;
+  const double fan =
+      options.fan == Fan::kIn ? fan_in : static_cast<double>(options.channels) * taps;
   node.parameters.push_back(
       {"weight",
-       {options.channels, Channels(input), window.rows.size, window.columns.size},
-       {Initializer::Kind::kNormal, std::sqrt(2.0 / static_cast<double>(fan))}});
+       {options.channels, channels_in_group, window.rows.size, window.columns.size},
+       {Initializer::Kind::kNormal, std::sqrt(2 / fan)}});
   if (options.bias) {
     node.parameters.push_back({"bias", {options.channels}, UniformForFanIn(fan_in)});
   }
@@ -41,10 +70,10 @@ NodeId GraphBuilder::Convolution(const std::string& name, NodeId input,
 
 NodeId GraphBuilder::Dense(const std::string& name, NodeId input, int64_t features, bool bias) {
   if (shape(input).size() != 2) Refuse(name, "needs a flattened input");
-  const int64_t fan_in = Channels(input);
+  const Initializer initializer = UniformForFanIn(static_cast<double>(Channels(input)));
   Node node{name, NodeKind::kDense, {input}, {shape(input)[0], features}};
-  node.parameters.push_back({"weight", {features, fan_in}, UniformForFanIn(fan_in)});
-  if (bias) node.parameters.push_back({"bias", {features}, UniformForFanIn(fan_in)});
+  node.parameters.push_back({"weight", {features, Channels(input)}, initializer});
+  if (bias) node.parameters.push_back({"bias", {features}, initializer});
   return Append(std::move(node));
 }
 
@@ -63,6 +92,33 @@ NodeId GraphBuilder::Relu(const std::string& name, NodeId input) {
   return Append({name, NodeKind::kRelu, {input}, shape(input)});
 }
 
+NodeId GraphBuilder::Activate(const std::string& name, NodeId input, Activation::Function function,
+                              double alpha, double beta) {
+  Node node{name, NodeKind::kActivation, {input}, shape(input)};
+  Activation& activation = *node.attributes.mutable_activation();
+  activation.set_function(function);
+  activation.set_alpha(alpha);
+  activation.set_beta(beta);
+  return Append(std::move(node));
+}
+
+NodeId GraphBuilder::Softmax(const std::string& name, NodeId input, bool logarithm) {
+  return Append(
+      {name, logarithm ? NodeKind::kLogSoftmax : NodeKind::kSoftmax, {input}, shape(input)});
+}
+
+NodeId GraphBuilder::Normalize(const std::string& name, NodeId input, const LrnOptions& options) {
+  Node node{name, NodeKind::kLrn, {input}, shape(input)};
+  Lrn& lrn = *node.attributes.mutable_lrn();
+  lrn.set_size(options.size);
+  lrn.set_alpha(options.alpha);
+  lrn.set_beta(options.beta);
+  lrn.set_bias(options.bias);
+  if (!IsSound(lrn))
+    Refuse(name, "needs an odd size, a positive bias and beta, and no negative alpha");
+  return Append(std::move(node));
+}
+
 NodeId GraphBuilder::Dropout(const std::string& name, NodeId input, double share) {
   if (share == 0) return input;
   return Append({.name = name,
@@ -73,14 +129,32 @@ NodeId GraphBuilder::Dropout(const std::string& name, NodeId input, double share
 }
 
 NodeId GraphBuilder::MaxPool(const std::string& name, NodeId input, const Slides& window) {
-  if (window.rows.padding >= window.rows.size || window.columns.padding >= window.columns.size) {
-    Refuse(name, "has windows that hold nothing but padding");
-  }
-  return Append(Windowed(name, NodeKind::kMaxPool, input, window));
+  return Pool(name, NodeKind::kMaxPool, input, window);
 }
 
-NodeId GraphBuilder::AveragePool(const std::string& name, NodeId input, const Slides& window) {
-  return Append(Windowed(name, NodeKind::kAveragePool, input, window));
+NodeId GraphBuilder::AveragePool(const std::string& name, NodeId input, const Slides& window,
+                                 bool exclude_padding) {
+  Windowed(name, NodeKind::kAveragePool, input, window);
+  const Nchw x(shape(input));
+  const auto& [rows, columns] = window;
+  // Libraries count all that lies outside their input, or none of it. Where that will not do, the
+  // padding is made a part of the input.
+  if (status_.ok() && !exclude_padding &&
+      (Overhangs(rows, x.h) || Overhangs(columns, x.w) || HasEmptyWindow(window, x))) {
+    Slides bare = window;
+    std::vector<AxisMap> maps(shape(input).size());
+    for (const auto& [axis, slide] : {std::pair(2, &bare.rows), {3, &bare.columns}}) {
+      const int64_t length = shape(input)[axis], reach = slide->EndReach(length);
+      const int64_t counted = std::min(reach, slide->end_padding());
+      maps[axis] = Picking(Padding(length, slide->padding, counted, Border::kZero));
+      *slide = {slide->size, slide->stride, 0, slide->dilation, reach - counted};
+    }
+    if (IsPadded(rows) || IsPadded(columns)) input = Resample(name + "/pad", input, maps, "pad");
+    return AveragePool(name, input, bare, /*exclude_padding=*/true);
+  }
+  const NodeId pool = Pool(name, NodeKind::kAveragePool, input, window);
+  node(pool).attributes.set_exclude_padding(exclude_padding);
+  return pool;
 }
 
 NodeId GraphBuilder::GlobalAveragePool(const std::string& name, NodeId input) {
@@ -88,13 +162,34 @@ NodeId GraphBuilder::GlobalAveragePool(const std::string& name, NodeId input) {
   return AveragePool(name, input, {{.size = x.h}, {.size = x.w}});
 }
 
-NodeId GraphBuilder::Add(const std::string& name, const std::vector<NodeId>& inputs) {
+NodeId GraphBuilder::Add(const std::string& name, const std::vector<NodeId>& inputs,
+                         std::vector<double> coefficients) {
   const Shape& first = shape(inputs.front());
   for (const NodeId input : inputs) {
     if (shape(input) == first) continue;
     Refuse(name, absl::StrCat("adds ", ShapeName(shape(input)), " to ", ShapeName(first)));
   }
-  return Append({name, NodeKind::kAdd, inputs, first});
+  Node node{name, NodeKind::kAdd, inputs, first};
+  coefficients.resize(inputs.size(), 1);
+  node.attributes.mutable_coefficients()->Assign(coefficients.begin(), coefficients.end());
+  return Append(std::move(node));
+}
+
+NodeId GraphBuilder::BroadcastAdd(const std::string& name, NodeId input, NodeId term) {
+  return Broadcast(name, NodeKind::kBroadcastAdd, input, term);
+}
+
+NodeId GraphBuilder::Multiply(const std::string& name, NodeId input, NodeId factor) {
+  return Broadcast(name, NodeKind::kMultiply, input, factor);
+}
+
+NodeId GraphBuilder::MatrixProduct(const std::string& name, NodeId a, NodeId b) {
+  const Nchw left(shape(a)), right(shape(b));
+  if (shape(a).size() != 3 || shape(b).size() != 3 || left.n != right.n || left.h != right.c) {
+    Refuse(name,
+           absl::StrCat("cannot multiply ", ShapeName(shape(a)), " by ", ShapeName(shape(b))));
+  }
+  return Append({name, NodeKind::kMatrixProduct, {a, b}, {left.n, left.c, right.h}});
 }
 
 NodeId GraphBuilder::Concat(const std::string& name, const std::vector<NodeId>& inputs) {
@@ -109,25 +204,87 @@ NodeId GraphBuilder::Concat(const std::string& name, const std::vector<NodeId>& 
   return Append({name, NodeKind::kConcat, inputs, joined});
 }
 
+NodeId GraphBuilder::Slice(const std::string& name, NodeId input, int64_t first_channel,
+                           int64_t channels) {
+  Node node{name, NodeKind::kSlice, {input}, shape(input)};
+  node.shape[1] = channels;
+  node.attributes.set_first_channel(first_channel);
+  return Append(std::move(node));
+}
+
 NodeId GraphBuilder::Flatten(const std::string& name, NodeId input) {
   const Nchw x(shape(input));
   return Append({name, NodeKind::kFlatten, {input}, {x.n, x.c * x.pixels()}});
 }
 
+NodeId GraphBuilder::Reshape(const std::string& name, NodeId input, const Shape& shape) {
+  return Append({name, NodeKind::kReshape, {input}, shape});
+}
+
+NodeId GraphBuilder::Transpose(const std::string& name, NodeId input,
+                               const std::vector<int>& order) {
+  Node node{name, NodeKind::kTranspose, {input}, Permuted(shape(input), order)};
+  node.attributes.mutable_permutation()->Assign(order.begin(), order.end());
+  return Append(std::move(node));
+}
+
+NodeId GraphBuilder::Resample(const std::string& name, NodeId input,
+                              const std::vector<AxisMap>& maps, const std::string& family) {
+  Node node{.name = name,
+            .kind = NodeKind::kResample,
+            .inputs = {input},
+            .shape = shape(input),
+            .family = family};
+  for (size_t axis = 0; axis < maps.size(); ++axis) {
+    if (!maps[axis].empty()) node.shape[axis] = std::ssize(maps[axis]);
+    *node.attributes.add_axis_tables() = ToTable(maps[axis]);
+  }
+  return Append(std::move(node));
+}
+
 absl::StatusOr<Graph> GraphBuilder::Finish() && {
   const Node& logits = graph_.nodes.back();
   if (logits.shape.size() != 2) Refuse(logits.name, "is last, but is no matrix of logits");
+  graph_.outputs = {{logits.name, static_cast<NodeId>(size()) - 1, logits.shape}};
   if (!status_.ok()) return status_;
   return std::move(graph_);
+}
+
+absl::StatusOr<Graph> GraphBuilder::Finish(std::vector<Graph::Output> outputs) && {
+  graph_.outputs = std::move(outputs);
+  graph_.loss = v1::LOSS_SEEDED;
+  if (!status_.ok()) return status_;
+  return std::move(graph_);
+}
+
+NodeId GraphBuilder::Broadcast(const std::string& name, NodeKind kind, NodeId input,
+                               NodeId operand) {
+  if (!BroadcastsTo(shape(operand), shape(input))) {
+    Refuse(name, absl::StrCat("cannot spread ", ShapeName(shape(operand)), " over ",
+                              ShapeName(shape(input))));
+  }
+  return Append({name, kind, {input, operand}, shape(input)});
+}
+
+NodeId GraphBuilder::Pool(const std::string& name, NodeKind kind, NodeId input,
+                          const Slides& window) {
+  Node node = Windowed(name, kind, input, window);
+  if (status_.ok() && HasEmptyWindow(window, Nchw(shape(input))))
+    Refuse(name, "has windows that hold nothing but padding");
+  return Append(std::move(node));
 }
 
 Node GraphBuilder::Windowed(const std::string& name, NodeKind kind, NodeId input,
                             const Slides& window) {
   const Nchw x(shape(input));
+  if (!window.rows.IsSound() || !window.columns.IsSound()) {
+    Refuse(name, "has a window whose size, stride, dilation or padding is out of range");
+    return {name, kind, {input}, shape(input)};
+  }
   const int64_t height = window.rows.OutputLength(x.h);
   const int64_t width = window.columns.OutputLength(x.w);
   if (height == 0 || width == 0) {
-    Refuse(name, absl::StrCat("has a window of ", window.rows.size, "x", window.columns.size,
+    Refuse(name, absl::StrCat("has a window of ", window.rows.span(), "x", window.columns.span(),
                               " but gets a map of ", x.h, "x", x.w));
   }
   // After a refusal the later layers still need some shape.

@@ -10,6 +10,10 @@ TensorKey LabelsKey() { return {"data", v1::PHASE_UNSPECIFIED, "labels"}; }
 
 TensorKey MaskKey(const std::string& layer) { return {layer, v1::PHASE_UNSPECIFIED, "mask"}; }
 
+TensorKey OutputGradientKey(int output) {
+  return {kLossLayer, v1::PHASE_UNSPECIFIED, "output" + std::to_string(output) + "_gradient"};
+}
+
 int64_t SizeOf(DataType type) { return type == DATA_TYPE_F64 ? 8 : 4; }
 
 v1::Phase PhaseOf(const Program& program, const Operation& operation) {

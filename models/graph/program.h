@@ -19,11 +19,16 @@ using TensorKey = std::tuple<std::string, v1::Phase, std::string>;
 
 TensorKey KeyOf(const Tensor& tensor);
 
+// No model may have a layer of this name.
+inline constexpr const char* kLossLayer = "loss";
+
 // The keys of the tensors of ORIGIN_BATCH.
 TensorKey ImagesKey();
 TensorKey LabelsKey();
 // Holds 0 where a dropout layer drops, and elsewhere the factor that keeps the mean.
 TensorKey MaskKey(const std::string& layer);
+// For a seeded loss: the gradient of one of the model's outputs.
+TensorKey OutputGradientKey(int output);
 
 int64_t SizeOf(DataType type);
 

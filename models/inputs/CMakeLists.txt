@@ -1,3 +1,6 @@
+# It knows nothing of the messages.
+unset(zooparity_precompiled)
+
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
@@ -12,10 +15,10 @@ find_library(OPENCV_IMGPROC_LIBRARY opencv_imgproc REQUIRED)
 # imgcodecs loads about 140 shared libraries, so no worker should link this.
 zooparity_library(inputs
   SOURCES
-    batches.cc class_folders.cc dataset.cc file.cc image_operations.cc image_record.cc
-    image_validation.cc index_file.cc list_file.cc pack.cc parallel_for.cc random.cc
-    random_stream.cc recordio.cc staged_file.cc synthetic_image.cc text_file.cc text_table.cc
-  DEPS zooparity_status)
+    batches.cc class_folders.cc dataset.cc image_operations.cc image_record.cc image_validation.cc
+    index_file.cc list_file.cc pack.cc parallel_for.cc random.cc random_stream.cc recordio.cc
+    synthetic_image.cc
+  DEPS zooparity_files)
 target_include_directories(zooparity_inputs SYSTEM PRIVATE
   ${OPENCV_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(zooparity_inputs PRIVATE
@@ -23,4 +26,4 @@ target_link_libraries(zooparity_inputs PRIVATE
   OpenMP::OpenMP_CXX PkgConfig::UTF8PROC PkgConfig::XXHASH)
 
 # A fused multiply-add rounds once, so the inputs would differ between CPUs with and without it.
-target_compile_options(zooparity_inputs PRIVATE -ffp-contract=off -fno-math-errno)
+target_compile_options(zooparity_inputs PRIVATE -ffp-contract=off)

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "models/files/refusal.h"
 #include "models/inputs/image_operations.h"
 #include "models/inputs/image_validation.h"
 #include "models/inputs/parallel_for.h"
 #include "models/inputs/random_stream.h"
-#include "models/inputs/refusal.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
@@ -25,13 +25,14 @@ struct Crop {
 };
 
 absl::Status CheckOptions(const BatchOptions& options) {
-  if (options.batch < 1 || options.image_size < 1 || options.classes < 1) {
-    return Refusal("the batch, the image size and the number of classes must be positive");
+  if (options.batch < 1 || options.image_size < 1 || options.classes < 0) {
+    return Refusal("the batch and the image size must be positive");
   }
-  return At("the image size", CheckPixelLimit({options.image_size, options.image_size}));
+  return At("the image size", CheckPixelLimit({options.width(), options.image_size}));
 }
 
 absl::StatusOr<int32_t> ClassOf(const ImageRecord& record, int64_t classes) {
+  if (classes == 0) return 0;
   const float label = record.labels.front();
   if (IsClassNumber(label, std::min(classes, kMaxClasses))) return static_cast<int32_t>(label);
   if (IsClassNumber(label, kMaxClasses)) {
@@ -43,18 +44,25 @@ absl::StatusOr<int32_t> ClassOf(const ImageRecord& record, int64_t classes) {
 
 // Keeps the aspect ratio, and rounds the long edge down as MXNet and torchvision do.
 absl::StatusOr<ImageSize> SizeBeforeCrop(ImageSize size, const BatchOptions& options) {
-  const int64_t edge = std::min(size.width, size.height);
-  const int64_t new_edge = options.sampling == Sampling::kMxnetTest
-                               ? std::max(edge, options.image_size)
-                               : options.image_size * 8 / 7;
-  const ImageSize resized = {size.width * new_edge / edge, size.height * new_edge / edge};
+  if (options.short_edge == BatchOptions::kWholeImage)
+    return ImageSize{options.width(), options.image_size};
+  const bool leaves_room = !options.short_edge && options.sampling != Sampling::kMxnetTest;
+  const auto least = [&](int64_t length) { return leaves_room ? length * 8 / 7 : length; };
+  const int64_t edge = std::min(size.width, size.height), asked = options.short_edge.value_or(0);
+  // Each is a new length and the old one. The largest of these ratios meets them all.
+  using Ratio = std::pair<int64_t, int64_t>;
+  const auto [to, from] = std::max(
+      {Ratio(least(options.width()), size.width), Ratio(least(options.image_size), size.height),
+       Ratio(asked > 0 || leaves_room ? asked : edge, edge)},
+      [](const Ratio& a, const Ratio& b) { return a.first * b.second < b.first * a.second; });
+  const ImageSize resized = {size.width * to / from, size.height * to / from};
   RETURN_IF_ERROR(At(absl::StrCat("cannot resize the ", size.width, "x", size.height, " image"),
                      CheckPixelLimit(resized)));
   return resized;
 }
 
 Crop ChooseCrop(ImageSize size, int64_t sample, const BatchOptions& options) {
-  const int spare_width = size.width - options.image_size;
+  const int spare_width = size.width - options.width();
   const int spare_height = size.height - options.image_size;
   if (options.sampling != Sampling::kTraining) {
     return {.left = spare_width / 2, .top = spare_height / 2, .is_mirrored = false};
@@ -65,27 +73,38 @@ Crop ChooseCrop(ImageSize size, int64_t sample, const BatchOptions& options) {
           .is_mirrored = random.NextBetween(0, 1) == 1};
 }
 
-std::array<float, 256> ValuesOfLevels(int channel, Sampling sampling) {
+std::array<float, 256> ValuesOfLevels(int channel, const BatchOptions& options) {
+  const bool is_raw =
+      options.sampling == Sampling::kMxnetTest && !options.mean && !options.deviation;
+  // Green is the nearest to gray.
+  const int usual = options.is_gray ? 1 : channel;
+  const float mean = options.mean ? (*options.mean)[channel] : kImageNetMean[usual];
+  const float deviation =
+      options.deviation ? (*options.deviation)[channel] : kImageNetDeviation[usual];
   std::array<float, 256> values;
   for (size_t i = 0; i < values.size(); ++i) {
     const auto level = static_cast<float>(i);
-    values[i] = sampling == Sampling::kMxnetTest
-                    ? level
-                    : (level / 255 - kImageNetMean[channel]) / kImageNetDeviation[channel];
+    values[i] = is_raw ? level : (level / 255 - mean) / deviation;
   }
   return values;
 }
 
+// The weights of ITU-R BT.601, in 256ths.
+int GrayOf(const uint8_t* rgb) { return (77 * rgb[0] + 150 * rgb[1] + 29 * rgb[2] + 128) >> 8; }
+
 void WritePlanes(const Image& image, Crop crop, const BatchOptions& options,
                  std::span<float> planes) {
-  const int64_t side = options.image_size;
-  auto output = planes.begin();
-  for (int channel = 0; channel < Image::kChannels; ++channel) {
-    const std::array<float, 256> values = ValuesOfLevels(channel, options.sampling);
-    for (int64_t y = 0; y < side; ++y) {
-      for (int64_t x = 0; x < side; ++x) {
-        const int64_t column = crop.is_mirrored ? side - 1 - x : x;
-        *output++ = values[image.At(crop.left + column, crop.top + y)[channel]];
+  const int64_t width = options.width(), pixels = width * options.image_size;
+  for (int channel = 0; channel < options.channels(); ++channel) {
+    const std::array<float, 256> values = ValuesOfLevels(channel, options);
+    for (int64_t y = 0; y < options.image_size; ++y) {
+      for (int64_t x = 0; x < width; ++x) {
+        const uint8_t* const rgb =
+            image.At(crop.left + (crop.is_mirrored ? width - 1 - x : x), crop.top + y);
+        const int64_t pixel = y * width + x;
+        planes[options.channels_last ? pixel * options.channels() + channel
+                                     : channel * pixels + pixel] =
+            values[options.is_gray ? GrayOf(rgb) : rgb[channel]];
       }
     }
   }
@@ -102,7 +121,9 @@ absl::Status FillSample(const ImageRecord& record, int64_t sample, const BatchOp
   ASSIGN_OR_RETURN(label, ClassOf(record, options.classes));
   ASSIGN_OR_RETURN(Image decoded, DecodeImage(record.image));
   ASSIGN_OR_RETURN(const ImageSize size, SizeBeforeCrop(decoded.size, options));
-  ASSIGN_OR_RETURN(const Image resized, Resize(std::move(decoded), size));
+  ASSIGN_OR_RETURN(const Image resized, options.short_edge == BatchOptions::kWholeImage
+                                            ? AverageTo(decoded, size)
+                                            : Resize(std::move(decoded), size));
   WritePlanes(resized, ChooseCrop(size, sample, options), options, planes);
   return absl::OkStatus();
 }
@@ -127,8 +148,8 @@ absl::Status BatchSource::Check(int64_t steps) const {
 absl::Status BatchSource::Fill(int64_t step, std::span<float> images,
                                std::span<int32_t> labels) const {
   RETURN_IF_ERROR(CheckOptions(options_));
-  const int64_t sample_size = Image::kChannels * options_.image_size * options_.image_size;
-  if (step < 0 || std::ssize(labels) != options_.batch ||
+  const int64_t sample_size = options_.channels() * options_.image_size * options_.width();
+  if (step < 0 || (options_.classes > 0 && std::ssize(labels) != options_.batch) ||
       std::ssize(images) != options_.batch * sample_size) {
     return absl::InternalError("a batch was asked for with a negative step or wrong buffer sizes");
   }
@@ -137,7 +158,10 @@ absl::Status BatchSource::Fill(int64_t step, std::span<float> images,
     const int64_t index = RecordOf(sample);
     ASSIGN_OR_RETURN(const ImageRecord record, dataset_->Read(index));
     const std::span<float> planes = images.subspan(slot * sample_size, sample_size);
-    return At(dataset_->PlaceOf(index), FillSample(record, sample, options_, planes, labels[slot]));
+    int32_t unwanted = 0;
+    const absl::Status status =
+        FillSample(record, sample, options_, planes, labels.empty() ? unwanted : labels[slot]);
+    return status.ok() ? status : At(dataset_->PlaceOf(index), status);
   });
 }
 

@@ -1,12 +1,15 @@
 #ifndef ZOOPARITY_MODELS_INPUTS_BATCHES_H_
 #define ZOOPARITY_MODELS_INPUTS_BATCHES_H_
 
+#include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "absl/status/status.h"
 #include "models/inputs/dataset.h"
+#include "models/inputs/image.h"
 
 namespace zooparity {
 
@@ -23,11 +26,31 @@ enum class Sampling {
 };
 
 struct BatchOptions {
+  using PerChannel = std::array<float, Image::kChannels>;
+
+  // As `short_edge`: no crop, and the whole image is averaged down to the size.
+  static constexpr int64_t kWholeImage = -1;
+
+  int64_t width() const { return image_width == 0 ? image_size : image_width; }
+  int channels() const { return is_gray ? 1 : Image::kChannels; }
+
   uint64_t seed;
   int64_t batch;
+  // The height, and the width too unless that is given.
   int64_t image_size;
+  // 0 if no labels are wanted.
   int64_t classes;
   Sampling sampling;
+
+  int64_t image_width = 0;
+  bool is_gray = false;
+  bool channels_last = false;
+
+  // Each takes the place of the sampling's own. An image is still enlarged if the crop needs that.
+  std::optional<int64_t> short_edge;
+  // On a scale of 0 to 1.
+  std::optional<PerChannel> mean;
+  std::optional<PerChannel> deviation;
 };
 
 // Turns records into batches. A batch depends on the data, the options and the step alone, and has
@@ -41,13 +64,13 @@ class BatchSource {
   // within an image shows only in Fill.
   absl::Status Check(int64_t steps) const;
 
-  // `images` is batch x 3 x size x size, in RGB order. Steps count from 0.
+  // `images` is batch x channels x height x width, in RGB order. Steps count from 0.
   absl::Status Fill(int64_t step, std::span<float> images, std::span<int32_t> labels) const;
 
- private:
   // A sample is one image of one batch; they are numbered on through the steps.
   int64_t RecordOf(int64_t sample) const;
 
+ private:
   std::shared_ptr<const Dataset> dataset_;
   BatchOptions options_;
 };

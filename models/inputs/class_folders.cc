@@ -6,10 +6,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "models/inputs/file.h"
+#include "models/files/file.h"
+#include "models/files/refusal.h"
 #include "models/inputs/image_record.h"
 #include "models/inputs/image_validation.h"
-#include "models/inputs/refusal.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "models/files/refusal.h"
 #include "models/inputs/image_operations.h"
 #include "models/inputs/index_file.h"
 #include "models/inputs/random_stream.h"
 #include "models/inputs/recordio.h"
-#include "models/inputs/refusal.h"
 #include "models/inputs/synthetic_image.h"
 #include "proto/status_macros.h"
 
@@ -28,20 +28,42 @@ absl::StatusOr<ImageRecord> GenerateRecord(uint64_t seed, int64_t index, int sid
                      .image = std::move(png)};
 }
 
+RecordOffsets OffsetsOf(const RecordSelection& selection, const std::string& name) {
+  return {selection.count, [selection, name](int64_t index) -> absl::StatusOr<int64_t> {
+            if (!selection.offsets.contains(index))
+              return Refusal(name, ": record ", index, " was not uploaded; give --batch");
+            return selection.offsets.at(index);
+          }};
+}
+
+absl::StatusOr<RecordOffsets> FindRecords(const File& file, const Files& files) {
+  if (const std::filesystem::path path = IndexPathFor(file.name());
+      path != file.name() && files.Exists(path)) {
+    ASSIGN_OR_RETURN(File index, files.Open(path));
+    return ReadIndex(std::move(index), file);
+  }
+  ASSIGN_OR_RETURN(std::vector<int64_t> offsets, ScanRecordOffsets(file));
+  return RecordOffsets::Of(std::move(offsets));
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Dataset>> Dataset::Open(const std::filesystem::path& path) {
-  std::error_code error;
-  if (std::filesystem::is_directory(path, error)) {
+absl::StatusOr<std::unique_ptr<Dataset>> Dataset::Open(const std::filesystem::path& path,
+                                                       const Files& files) {
+  absl::StatusOr<File> file = files.Open(path);
+  if (std::error_code error;
+      absl::IsInvalidArgument(file.status()) && std::filesystem::is_directory(path, error)) {
     return Refusal(path.native(), ": is a folder, not a RecordIO file; ",
                    "make one from it with `zooparity pack`");
   }
-  ASSIGN_OR_RETURN(File file, File::Open(path));
-  RETURN_IF_ERROR(CheckIsRecordIo(file));
-  const std::filesystem::path index = IndexPathFor(path);
-  const bool has_index = index != path && std::filesystem::exists(index, error);
-  ASSIGN_OR_RETURN(auto offsets, has_index ? ReadIndex(index, file) : ScanRecordOffsets(file));
-  return Create(std::move(file), std::move(offsets));
+  RETURN_IF_ERROR(file.status());
+  // Whoever chose them has looked at the whole file.
+  if (const std::optional<RecordSelection> selection = files.SelectionOf(path)) {
+    return std::unique_ptr<Dataset>(new Dataset(*std::move(file), OffsetsOf(*selection, path)));
+  }
+  RETURN_IF_ERROR(CheckIsRecordIo(*file));
+  ASSIGN_OR_RETURN(RecordOffsets offsets, FindRecords(*file, files));
+  return Create(*std::move(file), std::move(offsets));
 }
 
 absl::StatusOr<std::unique_ptr<Dataset>> Dataset::Generate(uint64_t seed, int64_t count,
@@ -56,20 +78,21 @@ absl::StatusOr<std::unique_ptr<Dataset>> Dataset::Generate(uint64_t seed, int64_
     RETURN_IF_ERROR(AppendRecord(SerializeImageRecord(record), file));
   }
   ASSIGN_OR_RETURN(std::vector<int64_t> offsets, ScanRecordOffsets(file));
-  return Create(std::move(file), std::move(offsets));
+  return Create(std::move(file), RecordOffsets::Of(std::move(offsets)));
 }
 
-absl::StatusOr<std::unique_ptr<Dataset>> Dataset::Create(File file, std::vector<int64_t> offsets) {
+absl::StatusOr<std::unique_ptr<Dataset>> Dataset::Create(File file, RecordOffsets offsets) {
   std::unique_ptr<Dataset> dataset(new Dataset(std::move(file), std::move(offsets)));
+  RETURN_IF_ERROR(dataset->LeaveOutRangesOfKeys());
   RETURN_IF_ERROR(dataset->CheckIsForClassification());
   return dataset;
 }
 
-Dataset::Dataset(File file, std::vector<int64_t> offsets)
-    : file_(std::move(file)), offsets_(std::move(offsets)) {}
+Dataset::Dataset(File file, RecordOffsets offsets)
+    : file_(std::move(file)), offsets_(std::move(offsets)), end_(offsets_.count) {}
 
 absl::StatusOr<ImageRecord> Dataset::Read(int64_t index) const {
-  const int64_t offset = offsets_[index];
+  ASSIGN_OR_RETURN(const int64_t offset, OffsetOf(index));
   const absl::StatusOr<std::string> payload = ReadRecord(file_, offset);
   if (!payload.ok()) return ExplainUnreadableRecord(file_, offset, payload.status());
   absl::StatusOr<ImageRecord> parsed = ParseImageRecord(*payload);
@@ -77,9 +100,30 @@ absl::StatusOr<ImageRecord> Dataset::Read(int64_t index) const {
   return parsed;
 }
 
-std::string Dataset::PlaceOf(int64_t index) const { return RecordPlace(file_, offsets_[index]); }
+std::string Dataset::PlaceOf(int64_t index) const {
+  return RecordPlace(file_, OffsetOf(index).value_or(-1));
+}
 
-// Reading both ends also refuses InsightFace's files, which keep records without images there.
+absl::Status Dataset::LeaveOutRangesOfKeys() {
+  ASSIGN_OR_RETURN(const ImageRecord first, Read(0));
+  ASSIGN_OR_RETURN(const ImageRecord last, Read(size() - 1));
+  if (first.IsRangeOfKeys()) first_ = 1;
+  // The images are those below `images`, and none from `others` on.
+  int64_t images = last.IsRangeOfKeys() ? 0 : size(), others = size();
+  while (images < others) {
+    const int64_t middle = images + (others - images) / 2;
+    ASSIGN_OR_RETURN(const ImageRecord record, Read(middle));
+    if (record.IsRangeOfKeys()) {
+      others = middle;
+    } else {
+      images = middle + 1;
+    }
+  }
+  end_ = first_ + images;
+  if (images == 0) return Refusal(file_.name(), ": has InsightFace's ranges of keys, and no image");
+  return absl::OkStatus();
+}
+
 absl::Status Dataset::CheckIsForClassification() const {
   std::vector<std::vector<float>> samples;
   for (const int64_t index : {int64_t{0}, size() / 2, size() - 1}) {

@@ -8,17 +8,20 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "models/inputs/file.h"
+#include "models/files/file.h"
+#include "models/files/files.h"
 #include "models/inputs/image_record.h"
+#include "models/inputs/index_file.h"
 
 namespace zooparity {
 
-// An image RecordIO file, of which only the records' offsets are kept in memory. Thread-safe.
+// The images of a RecordIO file, which stay on the disk until they are read. Thread-safe.
 class Dataset {
  public:
   // Takes the records that the .idx beside the file lists, which may be a subset. Without one, it
   // scans the records' headers and takes them all.
-  static absl::StatusOr<std::unique_ptr<Dataset>> Open(const std::filesystem::path& path);
+  static absl::StatusOr<std::unique_ptr<Dataset>> Open(const std::filesystem::path& path,
+                                                       const Files& files = Files());
 
   // Writes a RecordIO file in memory, of `count` seeded images that suit a model of `image_size`,
   // with seeded labels below `classes`. Record i does not depend on `count`. A record takes 0.2 MB
@@ -27,23 +30,29 @@ class Dataset {
                                                            int64_t image_size, int64_t classes);
 
   // The number of records: at least 1.
-  int64_t size() const { return static_cast<int64_t>(offsets_.size()); }
+  int64_t size() const { return end_ - first_; }
 
   // `index` counts in file order, and is below size().
   absl::StatusOr<ImageRecord> Read(int64_t index) const;
+
+  absl::StatusOr<int64_t> OffsetOf(int64_t index) const { return offsets_.at(first_ + index); }
 
   // "file: record at byte N", for messages.
   std::string PlaceOf(int64_t index) const;
 
  private:
-  static absl::StatusOr<std::unique_ptr<Dataset>> Create(File file, std::vector<int64_t> offsets);
+  static absl::StatusOr<std::unique_ptr<Dataset>> Create(File file, RecordOffsets offsets);
 
-  Dataset(File file, std::vector<int64_t> offsets);
+  Dataset(File file, RecordOffsets offsets);
 
+  absl::Status LeaveOutRangesOfKeys();
   absl::Status CheckIsForClassification() const;
 
   File file_;
-  std::vector<int64_t> offsets_;  // Ascending.
+  RecordOffsets offsets_;
+  // The records that are images.
+  int64_t first_ = 0;
+  int64_t end_;
 };
 
 }  // namespace zooparity

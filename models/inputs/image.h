@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "models/inputs/refusal.h"
+#include "models/files/refusal.h"
 
 namespace zooparity {
 

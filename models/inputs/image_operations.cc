@@ -4,11 +4,13 @@
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
+#include <algorithm>
+#include <array>
 #include <mutex>
 #include <vector>
 
+#include "models/files/refusal.h"
 #include "models/inputs/image_validation.h"
-#include "models/inputs/refusal.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
@@ -69,6 +71,31 @@ absl::StatusOr<Image> Resize(Image image, ImageSize size) {
                cv::INTER_LINEAR_EXACT);
     return resized;
   });
+}
+
+Image AverageTo(const Image& image, ImageSize size) {
+  // In units of 1 / `to` of an old pixel: how much of old pixel `i` new pixel `k` covers.
+  const auto overlap = [](int64_t i, int64_t k, int64_t from, int64_t to) {
+    return std::min((i + 1) * to, (k + 1) * from) - std::max(i * to, k * from);
+  };
+  const auto [width, height] = image.size;
+  Image averaged(size);
+  for (int64_t y = 0; y < size.height; ++y) {
+    for (int64_t x = 0; x < size.width; ++x) {
+      std::array<int64_t, Image::kChannels> sums{};
+      for (int64_t row = y * height / size.height; row * size.height < (y + 1) * height; ++row) {
+        for (int64_t column = x * width / size.width; column * size.width < (x + 1) * width;
+             ++column) {
+          const int64_t area =
+              overlap(row, y, height, size.height) * overlap(column, x, width, size.width);
+          for (int c = 0; c < Image::kChannels; ++c) sums[c] += area * image.At(column, row)[c];
+        }
+      }
+      for (int c = 0; c < Image::kChannels; ++c)
+        averaged.At(x, y)[c] = (sums[c] + width * height / 2) / (width * height);
+    }
+  }
+  return averaged;
 }
 
 }  // namespace zooparity

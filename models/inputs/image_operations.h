@@ -20,6 +20,10 @@ absl::StatusOr<std::string> EncodePng(const Image& image);
 // Bilinear, in fixed point, and so the same on every CPU.
 absl::StatusOr<Image> Resize(Image image, ImageSize size);
 
+// Each new pixel is the mean of the area that it covers. OpenCV does this in floating point, whose
+// bits depend on the CPU.
+Image AverageTo(const Image& image, ImageSize size);
+
 }  // namespace zooparity
 
 #endif  // ZOOPARITY_MODELS_INPUTS_IMAGE_OPERATIONS_H_

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
-#include "models/inputs/refusal.h"
+#include "models/files/refusal.h"
 
 namespace zooparity {
 namespace {
@@ -47,10 +47,6 @@ absl::StatusOr<ImageRecord> ParseImageRecord(absl::string_view payload) {
   if (header.label_count > 0) {
     record.labels.resize(header.label_count);
     std::memcpy(record.labels.data(), payload.data() + sizeof(header), labels_size);
-  }
-  if (record.image.empty() && header.label_count == 2) {
-    return Refusal("holds a range of keys and no image, as in InsightFace's files, ",
-                   "which are not supported; pack the images with `zooparity pack`");
   }
   return record;
 }

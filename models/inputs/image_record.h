@@ -19,6 +19,9 @@ struct ImageRecord {
   uint64_t id = 0;
   std::vector<float> labels;  // Never empty. The first is the class.
   std::string image;          // As encoded.
+
+  // InsightFace's files have such records after their images, and one more at either end.
+  bool IsRangeOfKeys() const { return image.empty() && labels.size() == 2; }
 };
 
 absl::StatusOr<ImageRecord> ParseImageRecord(absl::string_view payload);

@@ -16,7 +16,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "models/inputs/refusal.h"
+#include "models/files/refusal.h"
 #include "proto/status_macros.h"
 
 // Both libraries report an error by a long jump, so nothing with a destructor may be alive between

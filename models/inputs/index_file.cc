@@ -1,10 +1,13 @@
 #include "models/inputs/index_file.h"
 
 #include <algorithm>
+#include <charconv>
+#include <memory>
+#include <utility>
 
+#include "models/files/refusal.h"
+#include "models/files/text_table.h"
 #include "models/inputs/recordio.h"
-#include "models/inputs/refusal.h"
-#include "models/inputs/text_table.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
@@ -12,9 +15,54 @@ namespace {
 
 constexpr absl::string_view kFix = "; delete the index, and the records are found without it";
 
-absl::StatusOr<std::vector<int64_t>> ReadSortedOffsets(const std::filesystem::path& path) {
+// The index of a large file may list millions of records, of which a run reads a few. So where it
+// is exactly as the tools write it, only the place of one line in so many is kept.
+constexpr int64_t kLinesPerMark = 512;
+constexpr int64_t kLongestLine = 42;
+
+// Takes a line of "key TAB offset" off `text`, and gives the offset; or -1, and leaves the text.
+int64_t TakePlainLine(std::string_view& text) {
+  uint64_t key = 0;
+  int64_t offset = -1;
+  const char* const end = text.data() + std::min<int64_t>(std::ssize(text), kLongestLine);
+  const auto tab = std::from_chars(text.data(), end, key);
+  if (tab.ec != std::errc() || tab.ptr == end || *tab.ptr != '\t') return -1;
+  const char* line_end = std::from_chars(tab.ptr + 1, end, offset).ptr;
+  if (line_end != end && *line_end == '\r') ++line_end;
+  if (offset < 0 || line_end == end || *line_end != '\n') return -1;
+  text.remove_prefix(line_end + 1 - text.data());
+  return offset;
+}
+
+// Its count is 0 unless all the lines are plain and their offsets ascend.
+absl::StatusOr<RecordOffsets> MarkPlainIndex(const std::shared_ptr<const File>& index) {
+  std::vector<int64_t> marks;
+  int64_t count = 0;
+  for (int64_t position = 0, last = -1; position < index->size();) {
+    marks.push_back(position);
+    ASSIGN_OR_RETURN(const std::string block, index->Read(position, kLinesPerMark * kLongestLine));
+    std::string_view rest = block;
+    for (int line = 0; line < kLinesPerMark && !rest.empty(); ++line, ++count) {
+      const int64_t offset = TakePlainLine(rest);
+      if (offset <= std::exchange(last, offset)) return RecordOffsets();
+    }
+    position += std::ssize(block) - std::ssize(rest);
+  }
+  return RecordOffsets{
+      count, [index, marks](int64_t record) -> absl::StatusOr<int64_t> {
+        ASSIGN_OR_RETURN(const std::string block,
+                         index->Read(marks[record / kLinesPerMark], kLinesPerMark * kLongestLine));
+        std::string_view rest = block;
+        int64_t offset = 0;
+        for (int line = 0; line <= record % kLinesPerMark; ++line) offset = TakePlainLine(rest);
+        if (offset < 0) return Refusal(index->name(), ": changed while it was being read");
+        return offset;
+      }};
+}
+
+absl::StatusOr<RecordOffsets> ReadSortedOffsets(const File& index) {
   std::vector<int64_t> offsets;
-  const absl::Status status = ReadTextTable(path, [&](int64_t, std::span<const std::string> row) {
+  const absl::Status status = ReadTextTable(index, [&](int64_t, std::span<const std::string> row) {
     if (row.size() != 2) return Refusal("expected a key and an offset");
     const std::optional<int64_t> offset = ParseWholeNumber(row[1]);
     if (!offset) return Refusal("the offset ", Quoted(row[1]), " is not a whole number");
@@ -24,16 +72,16 @@ absl::StatusOr<std::vector<int64_t>> ReadSortedOffsets(const std::filesystem::pa
   if (!status.ok()) return absl::Status(status.code(), absl::StrCat(status.message(), kFix));
   std::sort(offsets.begin(), offsets.end());
   offsets.erase(std::unique(offsets.begin(), offsets.end()), offsets.end());
-  return offsets;
+  return RecordOffsets::Of(std::move(offsets));
 }
 
 // Every record that a run reads is checked then. This catches a stale index at once, without a
 // seek to each of a million records.
-absl::Status SpotCheck(const File& records, const std::vector<int64_t>& offsets) {
-  constexpr size_t kSpots = 256;
-  const size_t spots = std::min(kSpots, offsets.size());
-  for (size_t spot = 1; spot <= spots; ++spot) {
-    const int64_t offset = offsets[spot * offsets.size() / spots - 1];
+absl::Status SpotCheck(const File& records, const RecordOffsets& offsets) {
+  constexpr int64_t kSpots = 256;
+  const int64_t spots = std::min(kSpots, offsets.count);
+  for (int64_t spot = 1; spot <= spots; ++spot) {
+    ASSIGN_OR_RETURN(const int64_t offset, offsets.at(spot * offsets.count / spots - 1));
     const absl::Status status = FindRecordEnd(records, offset).status();
     if (!status.ok()) return ExplainUnreadableRecord(records, offset, status);
   }
@@ -41,6 +89,11 @@ absl::Status SpotCheck(const File& records, const std::vector<int64_t>& offsets)
 }
 
 }  // namespace
+
+RecordOffsets RecordOffsets::Of(std::vector<int64_t> offsets) {
+  const int64_t count = std::ssize(offsets);
+  return {count, [offsets = std::move(offsets)](int64_t index) { return offsets[index]; }};
+}
 
 std::filesystem::path IndexPathFor(const std::filesystem::path& records) {
   return std::filesystem::path(records).replace_extension(".idx");
@@ -50,13 +103,17 @@ std::string FormatIndexLine(uint64_t key, int64_t offset) {
   return absl::StrCat(key, "\t", offset, "\n");
 }
 
-absl::StatusOr<std::vector<int64_t>> ReadIndex(const std::filesystem::path& path,
-                                               const File& records) {
-  ASSIGN_OR_RETURN(std::vector<int64_t> offsets, ReadSortedOffsets(path));
-  if (offsets.back() >= records.size()) {
+absl::StatusOr<RecordOffsets> ReadIndex(File index, const File& records) {
+  const auto shared = std::make_shared<const File>(std::move(index));
+  ASSIGN_OR_RETURN(RecordOffsets offsets, MarkPlainIndex(shared));
+  if (offsets.count == 0) {
+    ASSIGN_OR_RETURN(offsets, ReadSortedOffsets(*shared));
+  }
+  ASSIGN_OR_RETURN(const int64_t last, offsets.at(offsets.count - 1));
+  if (last >= records.size()) {
     return Refusal(
-        records.name(), ": ends at byte ", records.size(), ", but ", path.native(),
-        " lists a record at byte ", offsets.back(),
+        records.name(), ": ends at byte ", records.size(), ", but ", shared->name(),
+        " lists a record at byte ", last,
         "; either the file is truncated (copy it again) or the index is stale (delete it)");
   }
   RETURN_IF_ERROR(SpotCheck(records, offsets));

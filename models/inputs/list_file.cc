@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "absl/strings/str_replace.h"
+#include "models/files/refusal.h"
+#include "models/files/text_table.h"
 #include "models/inputs/image_record.h"
-#include "models/inputs/refusal.h"
-#include "models/inputs/text_table.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
@@ -73,7 +73,8 @@ absl::StatusOr<Listing> ReadListFile(const fs::path& path, const fs::path& root)
     images.push_back(std::move(image));
     return absl::OkStatus();
   };
-  RETURN_IF_ERROR(ReadTextTable(path, add_row));
+  ASSIGN_OR_RETURN(const File file, File::Open(path));
+  RETURN_IF_ERROR(ReadTextTable(file, add_row));
 
   const std::vector<float> samples[] = {images.front().labels, images[images.size() / 2].labels,
                                         images.back().labels};

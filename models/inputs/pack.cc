@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "models/files/refusal.h"
+#include "models/files/staged_file.h"
 #include "models/inputs/class_folders.h"
 #include "models/inputs/image_operations.h"
 #include "models/inputs/image_record.h"
@@ -13,8 +15,6 @@
 #include "models/inputs/list_file.h"
 #include "models/inputs/parallel_for.h"
 #include "models/inputs/recordio.h"
-#include "models/inputs/refusal.h"
-#include "models/inputs/staged_file.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
-#include "models/inputs/refusal.h"
+#include "models/files/refusal.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {

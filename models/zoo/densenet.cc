@@ -41,7 +41,9 @@ absl::StatusOr<Graph> Build(const DenseNet& model, const ModelSize& size) {
     }
   }
   x = Activate(graph, "head", "", x);
-  x = graph.AveragePool("head.pool", x, Slides::Square({.size = 7, .stride = 7}));
+  x = model.vendor == Vendor::kTorchvision
+          ? graph.GlobalAveragePool("head.pool", x)
+          : graph.AveragePool("head.pool", x, Slides::Square({.size = 7, .stride = 7}));
   graph.Dense("head.dense", graph.Flatten("head.flatten", x), size.classes);
   return std::move(graph).Finish();
 }

@@ -8,12 +8,13 @@
 
 namespace zooparity {
 
-// A DenseNet-BC as MXNet's Gluon model zoo builds it. Its last pooling window is a fixed 7x7.
+// A DenseNet-BC. Its last pooling window is a fixed 7x7 in Gluon, and the whole map in torchvision.
 struct DenseNet {
   std::vector<int> layers_per_stage;
   int64_t stem_channels = 64;
   // The channels that each layer adds.
   int64_t growth = 32;
+  Vendor vendor = Vendor::kGluon;
 };
 
 absl::StatusOr<Graph> Build(const DenseNet& model, const ModelSize& size);

@@ -16,7 +16,7 @@ absl::StatusOr<Graph> Build(const EveryLayer& /*model*/, const ModelSize& size) 
   // 12 channels end inside a block of 8 or 16.
   const NodeId offset = builder.Convolution("offset.conv", stem, {12, Padded(1), true, kFan});
   NodeId x = Activate(builder, "offset", "", offset);
-  x = builder.Dropout("offset.dropout", x, size.dropout > 0 ? size.dropout : 0.25);
+  x = builder.Dropout("offset.dropout", x, size.DropoutOr(0.25));
   x = builder.Concat("block.concat", {x, stem});
   x = builder.Add("block.add",
                   {x, builder.Convolution("block.conv", x, {28, Padded(3), false, kFan})});

@@ -14,8 +14,11 @@ using Branch = std::vector<GraphBuilder::ConvolutionOptions>;
 // first convolution and gives both 1x1 convolutions a bias.
 Branch BranchOf(const ResNet& model, int64_t width, int64_t stride) {
   if (!model.bottleneck) return {{width, Padded(3, stride)}, {width, Padded(3)}};
-  if (model.version == 2) {
-    return {{width, Padded(1)}, {width, Padded(3, stride)}, {4 * width, Padded(1)}};
+  if (model.version == 2 || model.vendor == Vendor::kTorchvision) {
+    const int64_t inner = width * model.widening;
+    return {{inner, Padded(1)},
+            {.channels = inner, .window = Padded(3, stride), .groups = model.groups},
+            {4 * width, Padded(1)}};
   }
   return {{.channels = width, .window = Padded(1, stride), .bias = true},
           {.channels = width, .window = Padded(3)},

@@ -3,19 +3,23 @@
 
 #include "models/graph/graph_builder.h"
 
-// What ResNet and DenseNet have in common.
+// What the models of the zoo have in common.
 
 namespace zooparity {
+
+// Whose model zoo an architecture is from.
+enum class Vendor { kGluon, kTorchvision };
 
 struct ModelSize {
   int64_t batch = 1;
   int64_t image_size = 224;
   int64_t classes = 1000;
-  // The share that dropout zeroes: after each dense layer of a DenseNet, and before a ResNet's
-  // head.
+  // The share that dropout zeroes: after each dense layer of a DenseNet, and before the head of a
+  // ResNet or MobileNet. For a model that has dropout of its own, 0 keeps that.
   double dropout = 0;
 
   Shape ImageShape() const { return {batch, 3, image_size, image_size}; }
+  double DropoutOr(double own) const { return dropout > 0 ? dropout : own; }
 };
 
 // A square window, padded so that at stride 1 the map keeps its size.

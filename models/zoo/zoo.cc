@@ -1,5 +1,7 @@
 #include "models/zoo/zoo.h"
 
+#include <map>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
@@ -11,24 +13,97 @@ absl::StatusOr<Graph> BuildArchitecture(const ZooModel& model, const ModelSize& 
                     model.architecture);
 }
 
+void AddResNets(std::vector<ZooModel>& zoo) {
+  const std::map<int, std::vector<int>> blocks = {{18, {2, 2, 2, 2}},
+                                                  {34, {3, 4, 6, 3}},
+                                                  {50, {3, 4, 6, 3}},
+                                                  {101, {3, 4, 23, 3}},
+                                                  {152, {3, 8, 36, 3}}};
+  for (const int version : {1, 2}) {
+    for (const auto& [depth, stages] : blocks)
+      zoo.push_back(
+          {absl::StrCat("resnet", depth, "_v", version), ResNet{version, depth >= 50, stages}});
+  }
+  const auto add = [&](const std::string& name, int depth, int64_t widening = 1,
+                       int64_t groups = 1) {
+    zoo.push_back({name, ResNet{1, depth >= 50, blocks.at(depth), 64, Vendor::kTorchvision,
+                                widening, groups}});
+  };
+  for (const auto& [depth, stages] : blocks) add(absl::StrCat("resnet", depth), depth);
+  add("resnext50_32x4d", 50, 2, 32);
+  add("resnext101_32x8d", 101, 4, 32);
+  add("resnext101_64x4d", 101, 4, 64);
+  add("wide_resnet50_2", 50, 2);
+  add("wide_resnet101_2", 101, 2);
+}
+
 std::vector<ZooModel> MakeZoo() {
   std::vector<ZooModel> zoo;
-  for (const int version : {1, 2}) {
-    const auto add = [&](int depth, bool bottleneck, const std::vector<int>& blocks) {
-      zoo.push_back(
-          {absl::StrCat("resnet", depth, "_v", version), ResNet{version, bottleneck, blocks}});
-    };
-    add(18, false, {2, 2, 2, 2});
-    add(34, false, {3, 4, 6, 3});
-    add(50, true, {3, 4, 6, 3});
-    add(101, true, {3, 4, 23, 3});
-    add(152, true, {3, 8, 36, 3});
+  AddResNets(zoo);
+  for (const Vendor vendor : {Vendor::kGluon, Vendor::kTorchvision}) {
+    const std::string name = vendor == Vendor::kGluon ? "densenet" : "tv_densenet";
+    zoo.push_back({name + "121", DenseNet{{6, 12, 24, 16}, 64, 32, vendor}});
+    zoo.push_back({name + "161", DenseNet{{6, 12, 36, 24}, 96, 48, vendor}});
+    zoo.push_back({name + "169", DenseNet{{6, 12, 32, 32}, 64, 32, vendor}});
+    zoo.push_back({name + "201", DenseNet{{6, 12, 48, 32}, 64, 32, vendor}});
   }
-  zoo.push_back({"densenet121", DenseNet{{6, 12, 24, 16}}});
-  zoo.push_back({"densenet161", DenseNet{{6, 12, 36, 24}, 96, 48}});
-  zoo.push_back({"densenet169", DenseNet{{6, 12, 32, 32}}});
-  zoo.push_back({"densenet201", DenseNet{{6, 12, 48, 32}}});
+  for (const bool batch_norm : {false, true}) {
+    const std::string suffix = batch_norm ? "_bn" : "";
+    zoo.push_back({"vgg11" + suffix, Vgg{{1, 1, 2, 2, 2}, batch_norm}});
+    zoo.push_back({"vgg13" + suffix, Vgg{{2, 2, 2, 2, 2}, batch_norm}});
+    zoo.push_back({"vgg16" + suffix, Vgg{{2, 2, 3, 3, 3}, batch_norm}});
+    zoo.push_back({"vgg19" + suffix, Vgg{{2, 2, 4, 4, 4}, batch_norm}});
+  }
+  zoo.push_back({"alexnet", AlexNet()});
+  zoo.push_back({"squeezenet1.0", SqueezeNet{0}});
+  zoo.push_back({"squeezenet1.1", SqueezeNet{1}});
+  for (const int version : {1, 2}) {
+    for (const auto& [name, width] :
+         {std::pair("0.25", 0.25), {"0.5", 0.5}, {"0.75", 0.75}, {"1.0", 1.0}}) {
+      zoo.push_back({absl::StrCat(version == 1 ? "mobilenet" : "mobilenetv2_", name),
+                     MobileNet{version, width}});
+    }
+  }
+  zoo.push_back({"mobilenet_v2", MobileNet{2, 1, Vendor::kTorchvision}});
   return zoo;
+}
+
+std::string Whose(Vendor vendor) {
+  return vendor == Vendor::kGluon ? "Gluon's " : "torchvision's ";
+}
+
+std::string SummaryOf(const ResNet& model) {
+  return absl::StrCat(Whose(model.vendor), model.version == 2 ? "pre-activation " : "",
+                      model.bottleneck ? "bottleneck" : "basic", " blocks ",
+                      absl::StrJoin(model.blocks_per_stage, "-"),
+                      model.groups > 1 ? absl::StrCat(", ", model.groups, " groups") : "");
+}
+
+std::string SummaryOf(const DenseNet& model) {
+  return absl::StrCat(Whose(model.vendor), "dense layers ",
+                      absl::StrJoin(model.layers_per_stage, "-"), ", growth ", model.growth);
+}
+
+std::string SummaryOf(const Vgg& model) {
+  return absl::StrCat("3x3 convolutions ", absl::StrJoin(model.layers_per_stage, "-"),
+                      model.batch_norm ? ", with batch norm" : "");
+}
+
+std::string SummaryOf(const AlexNet& /*model*/) {
+  return "five convolutions and three dense layers";
+}
+
+std::string SummaryOf(const SqueezeNet& /*model*/) {
+  return "eight fire modules, ceil-mode pooling";
+}
+
+std::string SummaryOf(const MobileNet& model) {
+  return Whose(model.vendor) +
+         (model.version == 1 ? "depthwise separable convolutions" : "inverted residual blocks");
+}
+
+std::string SummaryOf(const EveryLayer& /*model*/) {
+  return "a place for each kind of fault, for the self-test";
 }
 
 }  // namespace
@@ -52,16 +127,7 @@ int64_t ZooModel::SmallestImageSize() const {
 }
 
 std::string ZooModel::Summary() const {
-  if (const auto* resnet = std::get_if<ResNet>(&architecture)) {
-    return absl::StrCat(resnet->version == 2 ? "pre-activation " : "",
-                        resnet->bottleneck ? "bottleneck" : "basic", " blocks ",
-                        absl::StrJoin(resnet->blocks_per_stage, "-"));
-  }
-  if (std::holds_alternative<EveryLayer>(architecture))
-    return "one of each kind of layer, for the self-test";
-  const auto& densenet = std::get<DenseNet>(architecture);
-  return absl::StrCat("dense layers ", absl::StrJoin(densenet.layers_per_stage, "-"), ", growth ",
-                      densenet.growth);
+  return std::visit([](const auto& model) { return SummaryOf(model); }, architecture);
 }
 
 const std::vector<ZooModel>& Zoo() {

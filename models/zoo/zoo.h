@@ -8,13 +8,16 @@
 #include "absl/status/statusor.h"
 #include "models/zoo/densenet.h"
 #include "models/zoo/every_layer.h"
+#include "models/zoo/mobilenet.h"
 #include "models/zoo/resnet.h"
+#include "models/zoo/squeezenet.h"
+#include "models/zoo/vgg.h"
 
 namespace zooparity {
 
 struct ZooModel {
   std::string name;
-  std::variant<ResNet, DenseNet, EveryLayer> architecture;
+  std::variant<ResNet, DenseNet, Vgg, AlexNet, SqueezeNet, MobileNet, EveryLayer> architecture;
 
   // An image that is too small is refused with the smallest size that would do.
   absl::StatusOr<Graph> Build(const ModelSize& size) const;

@@ -18,6 +18,7 @@ namespace zooparity {
 struct Service::Parts {
   WorkerPool pool{Catalog::DefaultFolder()};
   std::unique_ptr<RunStore> store;
+  std::unique_ptr<ChunkStore> chunks;
   std::unique_ptr<Metrics> metrics;
   std::unique_ptr<RunQueue> runs;
   std::unique_ptr<ParityService> handlers;
@@ -28,6 +29,7 @@ struct Service::Parts {
 absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) {
   auto parts = std::make_unique<Parts>();
   ASSIGN_OR_RETURN(parts->store, RunStore::Open(options.state));
+  ASSIGN_OR_RETURN(parts->chunks, ChunkStore::Open(options.state, options.upload_limit));
   if (options.metrics_listen) {
     ASSIGN_OR_RETURN(parts->metrics, Metrics::Serve(options.metrics_listen->ToString()));
   }
@@ -35,8 +37,10 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) 
                                                        const v1::Report* report) {
     if (metrics != nullptr) metrics->Record(run, report);
   };
-  ASSIGN_OR_RETURN(parts->runs, RunQueue::Create(*parts->store, parts->pool, on_end));
-  parts->handlers = std::make_unique<ParityService>(*parts->runs, parts->pool, options.policy);
+  ASSIGN_OR_RETURN(parts->runs, RunQueue::Create(*parts->store, parts->pool,
+                                                 {*parts->chunks, options.data_roots}, on_end));
+  parts->handlers =
+      std::make_unique<ParityService>(*parts->runs, parts->pool, *parts->chunks, options.policy);
 
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();

@@ -4,10 +4,12 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/app/address.h"
 #include "server/rpc/request_policy.h"
+#include "server/runs/chunk_store.h"
 
 namespace grpc {
 class Channel;
@@ -25,6 +27,10 @@ class Service {
     // Without it, runs are kept in memory.
     std::optional<std::filesystem::path> state;
     RequestPolicy policy;
+    // The folders whose files requests may read.
+    std::vector<std::filesystem::path> data_roots;
+    // In bytes.
+    int64_t upload_limit = ChunkStore::kDefaultCapacity;
   };
 
   static absl::StatusOr<std::unique_ptr<Service>> Start(const Options& options);

@@ -136,6 +136,8 @@ class Comparison {
     wire::JudgeRequest::Judge& judged = *request.mutable_judge();
     judged.set_step(step);
     judged.set_repeat(repeat);
+    judged.set_wants_predictions(ledger_.in_first_run() && step == 0);
+    judged.set_wants_outputs(judged.wants_predictions() && request_.keep_outputs());
     absl::Status interruption;
     std::vector<v1::Finding> deaths;
     for (int index = 0; index < std::ssize(sides_); ++index) {
@@ -225,6 +227,7 @@ absl::StatusOr<v1::Report> Compare(const Job& job, WorkerPool& pool, const std::
   report.set_seed(job.request.seed());
   *report.mutable_comparison() = job.request;
   report.mutable_injections()->Assign(job.injections.begin(), job.injections.end());
+  for (const std::string& note : job.notes) report.add_notes(Printable(note));
   *report.mutable_timings()->mutable_started() = google::protobuf::util::TimeUtil::GetCurrentTime();
   for (const Job::Side& side : job.sides) report.add_sides()->set_backend(side.spec.text);
 

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -67,7 +68,9 @@ Inputs::Inputs(const Job& job, Descriptor memory, Recording recording)
 
 template <typename Element>
 std::span<Element> Inputs::Elements(const TensorKey& key) const {
-  const std::span<std::byte> buffer = recording_.Buffer(recording_.Find(key).value());
+  const std::optional<TensorId> id = recording_.Find(key);
+  if (!id) return {};
+  const std::span<std::byte> buffer = recording_.Buffer(*id);
   return {reinterpret_cast<Element*>(buffer.data()), buffer.size() / sizeof(Element)};
 }
 
@@ -90,7 +93,11 @@ void Inputs::MakeWeights(uint64_t seed) {
     for (const Parameter& parameter : node.parameters) {
       const std::span<float> values =
           Elements<float>({node.name, v1::PHASE_UNSPECIFIED, parameter.name});
-      Initialize(parameter.initializer, seed, node.name + "/" + parameter.name, values);
+      if (parameter.values) {
+        std::ranges::copy(*parameter.values, values.begin());
+      } else {
+        Initialize(parameter.initializer, seed, node.name + "/" + parameter.name, values);
+      }
       AddToDigest(std::as_bytes(values));
     }
   }
@@ -102,11 +109,30 @@ absl::Status Inputs::MakeBatch(uint64_t seed, int step) {
   RETURN_IF_ERROR(job_->fill_batch(seed, step, images, labels));
   AddToDigest(std::as_bytes(images));
   AddToDigest(std::as_bytes(labels));
-  for (const Node& node : job_->graph.nodes) {
-    if (!recording_.Find(MaskKey(node.name))) continue;
-    const std::span<float> mask = Elements<float>(MaskKey(node.name));
-    FillMask(seed, absl::StrCat(node.name, "/mask/", step), node.dropped, mask);
-    AddToDigest(std::as_bytes(mask));
+  const Graph& graph = job_->graph;
+  for (NodeId id = 1; id < std::ssize(graph.nodes); ++id) {
+    const Node& node = graph.nodes[id];
+    std::span<float> values;
+    if (node.kind == NodeKind::kDropout) {
+      values = Elements<float>(MaskKey(node.name));
+      FillMask(seed, absl::StrCat(node.name, "/mask/", step), node.dropped, values);
+    } else if (node.kind == NodeKind::kInput) {
+      values = Elements<float>(InputKey(graph, id));
+      if (node.given) {
+        std::ranges::copy(*node.given, values.begin());
+      } else {
+        FillNormal(seed, absl::StrCat(node.name, "/input/", step), 1, values);
+      }
+    }
+    AddToDigest(std::as_bytes(values));
+  }
+  for (int output = 0; graph.loss == v1::LOSS_SEEDED && output < std::ssize(graph.outputs);
+       ++output) {
+    // Of norm 1 or so, as the gradient of the cross-entropy is.
+    const std::span<float> gradient = Elements<float>(OutputGradientKey(output));
+    FillNormal(seed, absl::StrCat("loss/gradient", output, "/", step),
+               1 / std::sqrt(gradient.size()), gradient);
+    AddToDigest(std::as_bytes(gradient));
   }
   return absl::OkStatus();
 }

@@ -33,6 +33,7 @@ class Inputs {
 
   void MakeWeights(uint64_t seed);
   absl::Status MakeBatch(uint64_t seed, int step);
+  // Empty for a tensor that the step does not have.
   template <typename Element>
   std::span<Element> Elements(const TensorKey& key) const;
   void AddToDigest(std::span<const std::byte> bytes);

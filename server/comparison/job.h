@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "backends/recording/recording_file.h"
 #include "models/graph/graph.h"
+#include "server/comparison/data.h"
 #include "server/workers/catalog.h"
 
 namespace zooparity {
@@ -31,9 +32,6 @@ struct Job {
     int side;
     int against;
   };
-  using FillBatch = std::function<absl::Status(uint64_t seed, int step, std::span<float> images,
-                                               std::span<int32_t> labels)>;
-
   // The witnesses count on from the sides.
   const Side& SideOrWitness(size_t index) const {
     return index < sides.size() ? sides[index] : witnesses[index - sides.size()];
@@ -47,6 +45,7 @@ struct Job {
   // Either a model and its data, or a reproducer.
   Graph graph;
   FillBatch fill_batch;
+  std::vector<std::string> notes;
   std::optional<StoredRecording> recording;
 
   // For an explanation. A witness is a side that is run only to be contrasted with.
@@ -55,7 +54,7 @@ struct Job {
 };
 
 // Refuses, before any work starts, a request that is bad or cannot fit in this machine's memory.
-absl::StatusOr<Job> PlanJob(const v1::Comparison& request, Catalog& catalog);
+absl::StatusOr<Job> PlanJob(v1::Comparison request, Catalog& catalog, const Files& files = Files());
 
 // The same for a graph made in code. The request has its defaults; its model, sizes and data are
 // not used, and the caller sets `fill_batch`.

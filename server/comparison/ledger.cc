@@ -113,6 +113,8 @@ void Ledger::AddAudits(const wire::JudgeRequest::Judge& step, const wire::Judgem
 void Ledger::KeepWhole(const wire::Judgement& judgement) {
   report_.mutable_audits()->MergeFrom(judgement.audits());
   report_.mutable_divergences()->MergeFrom(judgement.divergences());
+  report_.mutable_predictions()->MergeFrom(judgement.predictions());
+  report_.mutable_outputs()->MergeFrom(judgement.outputs());
   for (const auto& [side, loss] : judgement.losses()) report_.mutable_sides(side)->add_losses(loss);
   for (const auto& [side, score] : judgement.tolerance_scores())
     *report_.mutable_sides(side)->add_tolerance_scores() = score;

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "backends/recording/layout.h"
+#include "models/files/file.h"
+#include "models/files/refusal.h"
 #include "models/graph/sizes.h"
-#include "models/inputs/file.h"
-#include "models/inputs/refusal.h"
 #include "proto/key_values.h"
 #include "proto/status_macros.h"
 
@@ -54,8 +54,8 @@ Values Corner(const Values& values, const Nchw& whole, const Nchw& part) {
 
 }  // namespace
 
-absl::StatusOr<StoredRecording> ReadReproducer(const std::string& path) {
-  ASSIGN_OR_RETURN(const File file, File::Open(path));
+absl::StatusOr<StoredRecording> ReadReproducer(const std::string& path, const Files& files) {
+  ASSIGN_OR_RETURN(const File file, files.Open(path));
   if (file.size() > kLargestFile)
     return Refusal(path, ": it is not a reproducer, which has at most 1 GiB");
   ASSIGN_OR_RETURN(const std::string bytes, file.Read(0, file.size()));
@@ -64,9 +64,9 @@ absl::StatusOr<StoredRecording> ReadReproducer(const std::string& path) {
   return Refusal(path, ": ", stored.status().message());
 }
 
-absl::Status PlanReplay(Catalog& catalog, Job& job) {
+absl::Status PlanReplay(Catalog& catalog, const Files& files, Job& job) {
   v1::Comparison& request = job.request;
-  ASSIGN_OR_RETURN(job.recording, ReadReproducer(request.recording()));
+  ASSIGN_OR_RETURN(job.recording, ReadReproducer(request.recording(), files));
   const RecordingHeader& header = job.recording->header;
   ASSIGN_OR_RETURN(const Program program, CutTo(request.cut(), header.manifest().program()));
   ASSIGN_OR_RETURN(*request.mutable_cut(), SizesOf(program));

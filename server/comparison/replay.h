@@ -12,11 +12,11 @@
 namespace zooparity {
 
 // Whatever is wrong with the file is InvalidArgument, and names it.
-absl::StatusOr<StoredRecording> ReadReproducer(const std::string& path);
+absl::StatusOr<StoredRecording> ReadReproducer(const std::string& path, const Files& files);
 
 // Fills in the job's recording and its sides, and the request's cut. The request has its defaults,
 // but may lack sides.
-absl::Status PlanReplay(Catalog& catalog, Job& job);
+absl::Status PlanReplay(Catalog& catalog, const Files& files, Job& job);
 
 // Gives each tensor of `inputs` the corner of its namesake in `recorded`.
 absl::Status CopyCorners(const Recording& recorded, const Program& program,

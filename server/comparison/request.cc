@@ -26,7 +26,9 @@ absl::Status CheckReplay(const v1::Comparison& request) {
       !request.model().empty() || !request.data().empty() || !request.preset().empty() ||
       request.has_batch() || request.has_image_size() || request.has_classes() ||
       request.mode() != v1::MODE_UNSPECIFIED || request.has_lr() || request.has_momentum() ||
-      request.has_weight_decay() || request.has_dropout();
+      request.has_weight_decay() || request.has_dropout() || !request.weights().empty() ||
+      !request.mean().empty() || !request.std().empty() || !request.resize().empty() ||
+      request.loss() != v1::LOSS_UNSPECIFIED;
   if (describes_a_model || request.steps() != 1 || request.seeds() != 1 || request.explain()) {
     return absl::InvalidArgumentError(
         "a reproducer is one operation with its own inputs: it takes no model, data, steps, seeds "
@@ -75,7 +77,7 @@ absl::Status CheckRanges(const v1::Comparison& request) {
         absl::StrCat("unknown preset '", request.preset(), "'; there is ", kMxnetPreset));
   }
   if (request.model().empty()) {
-    return absl::InvalidArgumentError("--model is required; `zooparity models` lists them");
+    return absl::InvalidArgumentError("--model is required: a file, or one of `zooparity models`");
   }
   if (request.backends_size() < 2 || request.backends_size() > kMostSides) {
     return absl::InvalidArgumentError(absl::StrCat("a comparison has 2 to ", kMostSides,
@@ -84,8 +86,13 @@ absl::Status CheckRanges(const v1::Comparison& request) {
   }
   if (!v1::Mode_IsValid(request.mode()))
     return absl::InvalidArgumentError("--mode must be training or inference");
+  if (!v1::Loss_IsValid(request.loss()))
+    return absl::InvalidArgumentError("--loss must be cross-entropy or seeded");
+  for (const double mean : request.mean()) RETURN_IF_ERROR(CheckRange("--mean", mean, 0.0, 255.0));
+  for (const double deviation : request.std())
+    RETURN_IF_ERROR(CheckRange("--std", deviation, 1e-6, 255.0));
   RETURN_IF_ERROR(CheckRange("--batch", request.batch(), 1, 65536));
-  RETURN_IF_ERROR(CheckRange("--image-size", request.image_size(), 1, 8192));
+  RETURN_IF_ERROR(CheckRange("--image-size", request.image_size(), 1, kLargestImageSize));
   RETURN_IF_ERROR(CheckRange("--classes", request.classes(), 1, 999999));
   RETURN_IF_ERROR(CheckRange("--steps", request.steps(), 1, 10000));
   RETURN_IF_ERROR(CheckRange("--lr", request.lr(), 0.0, 1e38));

@@ -7,6 +7,7 @@
 namespace zooparity {
 
 inline constexpr const char* kMxnetPreset = "mxnet-test-training";
+inline constexpr int kLargestImageSize = 8192;
 
 // Fills in all that the request leaves open. A seed is drawn anew on each call.
 v1::Comparison WithDefaults(v1::Comparison request);

@@ -1,6 +1,7 @@
 #include "server/metrics/layer_metrics.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -94,7 +95,9 @@ Families FamiliesOf(const v1::Report& report, int side, const Labels& side_label
 }  // namespace
 
 void LayerMetrics::Record(const v1::Report& report) {
-  const std::string &model = report.comparison().model(), baseline = SideLabel(report, 0);
+  // One model, whichever checkout it was submitted from.
+  const std::string model = std::filesystem::path(report.comparison().model()).filename(),
+                    baseline = SideLabel(report, 0);
   const std::lock_guard lock(mutex_);
   for (int side = 0; side < report.sides_size(); ++side) {
     // A side that never ran has nothing to say against what its last run showed.

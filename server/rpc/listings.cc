@@ -12,19 +12,10 @@ namespace {
 
 absl::StatusOr<v1::Model> DescribeModel(const ZooModel& entry, bool with_layers) {
   ASSIGN_OR_RETURN(const Graph graph, entry.Build({}));
-  v1::Model model;
-  model.set_name(entry.name);
+  v1::Model model = DescribeGraph(entry.name, graph);
   model.set_summary(entry.Summary());
-  model.set_trainable_parameters(CountTrainableParameters(graph));
-  model.set_layer_count(static_cast<int>(graph.nodes.size()) - 1);
   model.set_smallest_image_size(static_cast<int>(entry.SmallestImageSize()));
-  if (!with_layers) return model;
-  for (const Node& node : std::span(graph.nodes).subspan(1)) {
-    v1::Model::Layer& layer = *model.add_layers();
-    layer.set_name(node.name);
-    layer.set_op(FamilyName(node.kind));
-    layer.mutable_shape()->Assign(node.shape.begin(), node.shape.end());
-  }
+  if (!with_layers) model.clear_layers();
   return model;
 }
 
@@ -40,6 +31,20 @@ absl::Status TryBackend(WorkerPool& pool, v1::BackendInfo& info) {
 }
 
 }  // namespace
+
+v1::Model DescribeGraph(const std::string& name, const Graph& graph) {
+  v1::Model model;
+  model.set_name(name);
+  model.set_trainable_parameters(CountTrainableParameters(graph));
+  model.set_layer_count(static_cast<int>(graph.nodes.size()) - 1);
+  for (const Node& node : std::span(graph.nodes).subspan(1)) {
+    v1::Model::Layer& layer = *model.add_layers();
+    layer.set_name(node.name);
+    layer.set_op(FamilyName(node));
+    layer.mutable_shape()->Assign(node.shape.begin(), node.shape.end());
+  }
+  return model;
+}
 
 absl::StatusOr<v1::ListModelsResponse> DescribeModels(const std::string& name) {
   v1::ListModelsResponse response;

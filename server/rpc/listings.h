@@ -4,9 +4,13 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "models/graph/graph.h"
 #include "server/workers/worker_pool.h"
 
 namespace zooparity {
+
+// With its layers.
+v1::Model DescribeGraph(const std::string& name, const Graph& graph);
 
 // The whole zoo or, given a name, that model with its layers.
 absl::StatusOr<v1::ListModelsResponse> DescribeModels(const std::string& name);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "proto/names.h"
 #include "server/rpc/listings.h"
 #include "server/rpc/report_parts.h"
@@ -17,9 +18,17 @@ constexpr std::chrono::milliseconds kWatchInterval(250);
 
 // The two sets of codes have the same numbers. A long message would arrive as RESOURCE_EXHAUSTED.
 grpc::Status ToGrpc(const absl::Status& status) {
-  constexpr size_t kLongestMessage = 1500;
+  constexpr size_t kLongestMessage = 6000;
+  // gRPC sends three bytes for each that is not ASCII.
+  const std::string message = Printable(status.message());
+  size_t length = 0;
+  for (size_t sent = 0;
+       length < message.size() && (sent < kLongestMessage || (message[length] & 0xC0) == 0x80);
+       ++length) {
+    sent += absl::ascii_isascii(message[length]) && message[length] != '%' ? 1 : 3;
+  }
   return {static_cast<grpc::StatusCode>(status.code()),
-          Printable(status.message().substr(0, kLongestMessage))};
+          message.substr(0, length) + (length < message.size() ? "..." : "")};
 }
 
 template <typename Message>
@@ -36,6 +45,22 @@ grpc::Status ParityService::SubmitRun(grpc::ServerContext* /*context*/,
   if (const absl::Status allowed = policy_.Check(request->comparison()); !allowed.ok())
     return ToGrpc(allowed);
   return Respond(runs_.Submit(request->comparison()), response);
+}
+
+grpc::Status ParityService::FindMissingChunks(grpc::ServerContext* /*context*/,
+                                              const v1::Digests* request, v1::Digests* response) {
+  for (const std::string& digest : request->digests()) {
+    const absl::StatusOr<bool> is_there = chunks_.Has(digest);
+    if (!is_there.ok()) return ToGrpc(is_there.status());
+    if (!*is_there) response->add_digests(digest);
+  }
+  return grpc::Status::OK;
+}
+
+grpc::Status ParityService::PutChunk(grpc::ServerContext* /*context*/,
+                                     const v1::PutChunkRequest* request,
+                                     v1::PutChunkResponse* response) {
+  return Respond(chunks_.Put(request->data()), response->mutable_digest());
 }
 
 grpc::Status ParityService::WatchRun(grpc::ServerContext* context,
@@ -96,6 +121,8 @@ grpc::Status ParityService::ListRuns(grpc::ServerContext* /*context*/,
     runs->pop_back();
     response->set_next_page_token(runs->back().run_id());
   }
+  // Or a page could pass the limit on a message.
+  for (v1::Run& run : *runs) run.mutable_comparison()->clear_uploads();
   response->mutable_runs()->Assign(runs->begin(), runs->end());
   return grpc::Status::OK;
 }

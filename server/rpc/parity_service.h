@@ -7,14 +7,18 @@
 
 namespace zooparity {
 
-// The gRPC edge. `runs` and `pool` must outlive it.
+// The gRPC edge. `runs`, `pool` and `chunks` must outlive it.
 class ParityService final : public v1::Parity::Service {
  public:
-  ParityService(RunQueue& runs, WorkerPool& pool, RequestPolicy policy)
-      : runs_(runs), pool_(pool), policy_(std::move(policy)) {}
+  ParityService(RunQueue& runs, WorkerPool& pool, ChunkStore& chunks, RequestPolicy policy)
+      : runs_(runs), pool_(pool), chunks_(chunks), policy_(policy) {}
 
   grpc::Status SubmitRun(grpc::ServerContext* context, const v1::SubmitRunRequest* request,
                          v1::Run* response) override;
+  grpc::Status FindMissingChunks(grpc::ServerContext* context, const v1::Digests* request,
+                                 v1::Digests* response) override;
+  grpc::Status PutChunk(grpc::ServerContext* context, const v1::PutChunkRequest* request,
+                        v1::PutChunkResponse* response) override;
   grpc::Status WatchRun(grpc::ServerContext* context, const v1::WatchRunRequest* request,
                         grpc::ServerWriter<v1::Run>* writer) override;
   grpc::Status GetRun(grpc::ServerContext* context, const v1::GetRunRequest* request,
@@ -38,6 +42,7 @@ class ParityService final : public v1::Parity::Service {
  private:
   RunQueue& runs_;
   WorkerPool& pool_;
+  ChunkStore& chunks_;
   const RequestPolicy policy_;
 };
 

@@ -11,6 +11,7 @@ std::vector<v1::Report> SplitReport(v1::Report report, size_t part_bytes) {
   lists.mutable_divergences()->Swap(report.mutable_divergences());
   lists.mutable_audits()->Swap(report.mutable_audits());
   lists.mutable_seeds()->Swap(report.mutable_seeds());
+  lists.mutable_outputs()->Swap(report.mutable_outputs());
   if (report.has_explanation())
     lists.mutable_explanation()->mutable_contrasts()->Swap(
         report.mutable_explanation()->mutable_contrasts());
@@ -32,6 +33,7 @@ std::vector<v1::Report> SplitReport(v1::Report report, size_t part_bytes) {
   deal(lists.mutable_divergences(), &v1::Report::add_divergences);
   deal(lists.mutable_audits(), &v1::Report::add_audits);
   deal(lists.mutable_seeds(), &v1::Report::add_seeds);
+  deal(lists.mutable_outputs(), &v1::Report::add_outputs);
   deal(lists.mutable_explanation()->mutable_contrasts(),
        [](v1::Report& part) { return part.mutable_explanation()->add_contrasts(); });
   return parts;

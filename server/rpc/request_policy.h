@@ -1,9 +1,6 @@
 #ifndef ZOOPARITY_SERVER_RPC_REQUEST_POLICY_H_
 #define ZOOPARITY_SERVER_RPC_REQUEST_POLICY_H_
 
-#include <filesystem>
-#include <vector>
-
 #include "absl/status/status.h"
 #include "zooparity/v1/report.pb.h"
 
@@ -12,8 +9,6 @@ namespace zooparity {
 // What a server lets its clients ask for.
 struct RequestPolicy {
   bool allow_injection = false;
-  // Data files and reproducers must lie under one of these, links followed.
-  std::vector<std::filesystem::path> data_roots;
 
   // PermissionDenied, naming the flag of `serve` that would allow it.
   absl::Status Check(const v1::Comparison& request) const;

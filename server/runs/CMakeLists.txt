@@ -1,2 +1,6 @@
-find_package(SQLite3 REQUIRED)
-zooparity_library(runs SOURCES run_queue.cc run_store.cc DEPS zooparity_comparison SQLite::SQLite3)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(SQLite3 3.35 REQUIRED)
+
+zooparity_library(runs
+  SOURCES chunk_store.cc database.cc request_files.cc run_queue.cc run_store.cc
+  DEPS zooparity_comparison OpenSSL::Crypto SQLite::SQLite3)

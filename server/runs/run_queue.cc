@@ -35,24 +35,30 @@ void MarkEnded(v1::RunState state, absl::string_view reason, v1::Run& run) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RunQueue>> RunQueue::Create(RunStore& store, WorkerPool& pool,
-                                                           OnEnd on_end) {
+                                                           FileSources files, OnEnd on_end) {
   ASSIGN_OR_RETURN(std::vector<v1::Run> abandoned, store.ListUnended());
   for (v1::Run& run : abandoned) {
     MarkEnded(v1::RUN_STATE_CANCELLED, kServerStopped, run);
     RETURN_IF_ERROR(store.Save(run));
   }
-  return std::unique_ptr<RunQueue>(new RunQueue(store, pool, std::move(on_end)));
+  return std::unique_ptr<RunQueue>(new RunQueue(store, pool, std::move(files), std::move(on_end)));
 }
 
-RunQueue::RunQueue(RunStore& store, WorkerPool& pool, OnEnd on_end)
+RunQueue::RunQueue(RunStore& store, WorkerPool& pool, FileSources files, OnEnd on_end)
     : store_(store),
       pool_(pool),
+      files_(std::move(files)),
       on_end_(std::move(on_end)),
       thread_(std::bind_front(&RunQueue::Work, this)) {}
 
+absl::StatusOr<Job> RunQueue::Plan(const v1::Comparison& request) {
+  ASSIGN_OR_RETURN(const RequestFiles files, RequestFiles::Of(request, files_));
+  return PlanJob(request, pool_.catalog(), files);
+}
+
 absl::StatusOr<v1::Run> RunQueue::Submit(const v1::Comparison& request) {
   // Planned here only to refuse it at once: a waiting run holds no files and no memory.
-  ASSIGN_OR_RETURN(const Job job, PlanJob(request, pool_.catalog()));
+  ASSIGN_OR_RETURN(const Job job, Plan(request));
   v1::Run run;
   run.set_run_id(NewRunId());
   run.set_state(v1::RUN_STATE_QUEUED);
@@ -66,7 +72,8 @@ absl::StatusOr<v1::Run> RunQueue::Submit(const v1::Comparison& request) {
     return absl::ResourceExhaustedError(absl::StrCat(kMostWaiting, " runs are waiting already"));
   }
   RETURN_IF_ERROR(store_.Save(run));
-  entries_.push_back({run});
+  entries_.push_back({.run = run, .request = request});
+  entries_.back().request.set_seed(job.request.seed());
   changed_.notify_all();
   return run;
 }
@@ -142,7 +149,7 @@ void RunQueue::Work(const std::stop_token& stop) {
 absl::StatusOr<v1::Report> RunQueue::Execute(Entry& entry) {
   if (entry.stop.stop_requested()) return absl::CancelledError("cancelled");
   try {
-    ASSIGN_OR_RETURN(const Job job, PlanJob(entry.run.comparison(), pool_.catalog()));
+    ASSIGN_OR_RETURN(const Job job, Plan(entry.request));
     const auto show = [&](const v1::Progress& progress) {
       const std::lock_guard lock(mutex_);
       *entry.run.mutable_progress() = progress;

@@ -10,6 +10,8 @@
 #include <stop_token>
 #include <thread>
 
+#include "server/comparison/job.h"
+#include "server/runs/request_files.h"
 #include "server/runs/run_store.h"
 #include "server/workers/worker_pool.h"
 
@@ -27,7 +29,7 @@ class RunQueue {
 
   // Marks what an earlier server left unfinished as cancelled. `store` and `pool` must outlive it.
   static absl::StatusOr<std::unique_ptr<RunQueue>> Create(RunStore& store, WorkerPool& pool,
-                                                          OnEnd on_end);
+                                                          FileSources files, OnEnd on_end);
   ~RunQueue() { Stop(); }
 
   absl::StatusOr<v1::Run> Submit(const v1::Comparison& request);
@@ -50,11 +52,15 @@ class RunQueue {
   struct Entry {
     v1::Run run;
     std::stop_source stop;
+    // As it was submitted, with its seed. A default that a file decides is not the same as a size
+    // that was asked for.
+    v1::Comparison request;
   };
   using Entries = std::list<Entry>;
 
-  RunQueue(RunStore& store, WorkerPool& pool, OnEnd on_end);
+  RunQueue(RunStore& store, WorkerPool& pool, FileSources files, OnEnd on_end);
 
+  absl::StatusOr<Job> Plan(const v1::Comparison& request);
   void Work(const std::stop_token& stop);
   absl::StatusOr<v1::Report> Execute(Entry& entry);
   // These need `mutex_` held.
@@ -64,6 +70,7 @@ class RunQueue {
 
   RunStore& store_;
   WorkerPool& pool_;
+  const FileSources files_;
   const OnEnd on_end_;
 
   std::mutex mutex_;

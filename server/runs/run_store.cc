@@ -1,7 +1,6 @@
 #include "server/runs/run_store.h"
 
 #include <fcntl.h>
-#include <sqlite3.h>
 #include <sys/file.h>
 
 #include <system_error>
@@ -55,79 +54,85 @@ absl::StatusOr<std::unique_ptr<RunStore>> RunStore::Open(
     ASSIGN_OR_RETURN(lock, Claim(*folder));
   }
   const std::string path = folder ? (*folder / "runs.sqlite").string() : ":memory:";
-  // If this fails, so does the first statement, with the same message.
-  sqlite3* handle = nullptr;
-  sqlite3_open(path.c_str(), &handle);
-  std::unique_ptr<RunStore> store(new RunStore(std::move(lock), {handle, sqlite3_close}));
+  std::unique_ptr<RunStore> store(new RunStore(std::move(lock), path));
   if (const absl::Status status = store->CreateSchema(); !status.ok()) {
     return absl::InvalidArgumentError(absl::StrCat("cannot use ", path, ": ", status.message()));
   }
   return store;
 }
 
-RunStore::RunStore(Descriptor lock, std::shared_ptr<sqlite3> database)
-    : lock_(std::move(lock)), database_(std::move(database)) {}
+RunStore::RunStore(Descriptor lock, const std::string& path)
+    : lock_(std::move(lock)), database_(path, "runs") {}
 
 absl::Status RunStore::CreateSchema() {
-  ASSIGN_OR_RETURN(const std::vector<std::string> version, Query("PRAGMA user_version"));
+  ASSIGN_OR_RETURN(const std::vector<std::string> version, database_.Query("PRAGMA user_version"));
   if (std::stoi(version.at(0)) > kSchemaVersion) {
     return absl::FailedPreconditionError("a later release of zooparity wrote it");
   }
   // `run` and `report` are the API's messages. The report is last, so that listing never reads it.
-  RETURN_IF_ERROR(Query(R"(CREATE TABLE IF NOT EXISTS runs (
+  RETURN_IF_ERROR(database_
+                      .Query(R"(CREATE TABLE IF NOT EXISTS runs (
       sequence INTEGER PRIMARY KEY AUTOINCREMENT,
       run_id BLOB NOT NULL UNIQUE,
       ended INTEGER NOT NULL,
       run BLOB NOT NULL,
       report BLOB NOT NULL))")
                       .status());
-  RETURN_IF_ERROR(Query(R"(CREATE TABLE IF NOT EXISTS reproducers (
+  RETURN_IF_ERROR(database_
+                      .Query(R"(CREATE TABLE IF NOT EXISTS reproducers (
       run_id BLOB NOT NULL,
       name BLOB NOT NULL,
       file BLOB NOT NULL,
       UNIQUE (run_id, name)))")
                       .status());
-  return Query(absl::StrCat("PRAGMA user_version = ", kSchemaVersion).c_str()).status();
+  return database_.Query(absl::StrCat("PRAGMA user_version = ", kSchemaVersion).c_str()).status();
 }
 
 absl::Status RunStore::Save(const v1::Run& run, const v1::Report* report) {
-  RETURN_IF_ERROR(Query(R"(INSERT INTO runs (run_id, ended, run, report) VALUES (?1, ?2, ?3, ?4)
+  RETURN_IF_ERROR(
+      database_
+          .Query(R"(INSERT INTO runs (run_id, ended, run, report) VALUES (?1, ?2, ?3, ?4)
                            ON CONFLICT (run_id) DO UPDATE SET ended = ?2, run = ?3, report = ?4)",
-                        {run.run_id(), int64_t{run.has_ended()}, run.SerializeAsString(),
-                         report == nullptr ? "" : report->SerializeAsString()})
-                      .status());
+                 {run.run_id(), int64_t{run.has_ended()}, run.SerializeAsString(),
+                  report == nullptr ? "" : report->SerializeAsString()})
+          .status());
   if (lock_.valid()) return absl::OkStatus();
-  return Query(R"(DELETE FROM runs WHERE sequence IN
+  return database_
+      .Query(R"(DELETE FROM runs WHERE sequence IN
                     (SELECT sequence FROM runs WHERE ended ORDER BY sequence DESC LIMIT -1 OFFSET ?))",
-               {int64_t{kRunsKeptInMemory}})
+             {int64_t{kRunsKeptInMemory}})
       .status();
 }
 
 absl::StatusOr<v1::Run> RunStore::Load(const std::string& run_id) {
-  return ParseOne<v1::Run>(Query("SELECT run FROM runs WHERE run_id = ?", {run_id}), run_id);
+  return ParseOne<v1::Run>(database_.Query("SELECT run FROM runs WHERE run_id = ?", {run_id}),
+                           run_id);
 }
 
 absl::StatusOr<v1::Report> RunStore::LoadReport(const std::string& run_id) {
-  return ParseOne<v1::Report>(Query("SELECT report FROM runs WHERE run_id = ?", {run_id}), run_id);
+  return ParseOne<v1::Report>(database_.Query("SELECT report FROM runs WHERE run_id = ?", {run_id}),
+                              run_id);
 }
 
 absl::Status RunStore::SaveReproducer(const std::string& run_id, const std::string& name,
                                       const std::string& file) {
-  RETURN_IF_ERROR(Query("INSERT INTO reproducers VALUES (?, ?, ?)", {run_id, name, file}).status());
+  RETURN_IF_ERROR(
+      database_.Query("INSERT INTO reproducers VALUES (?, ?, ?)", {run_id, name, file}).status());
   if (lock_.valid()) return absl::OkStatus();
-  return Query(R"(DELETE FROM reproducers WHERE rowid IN (SELECT id FROM
+  return database_
+      .Query(R"(DELETE FROM reproducers WHERE rowid IN (SELECT id FROM
       (SELECT id, sum(bytes) OVER (ORDER BY id DESC) AS with_newer FROM
         (SELECT rowid AS id, length(file) AS bytes FROM reproducers))
       WHERE with_newer > ?))",
-               {kReproducerBytesKeptInMemory})
+             {kReproducerBytesKeptInMemory})
       .status();
 }
 
 absl::StatusOr<std::string> RunStore::LoadReproducer(const std::string& run_id,
                                                      const std::string& name) {
-  ASSIGN_OR_RETURN(
-      std::vector<std::string> files,
-      Query("SELECT file FROM reproducers WHERE run_id = ? AND name = ?", {run_id, name}));
+  ASSIGN_OR_RETURN(std::vector<std::string> files,
+                   database_.Query("SELECT file FROM reproducers WHERE run_id = ? AND name = ?",
+                                   {run_id, name}));
   if (files.empty())
     return absl::NotFoundError(
         absl::StrCat("the server holds no reproducer '", name, "' of run '", run_id, "'"));
@@ -135,44 +140,14 @@ absl::StatusOr<std::string> RunStore::LoadReproducer(const std::string& run_id,
 }
 
 absl::StatusOr<std::vector<v1::Run>> RunStore::List(const std::string& after, int count) {
-  return Parse<v1::Run>(Query(R"(SELECT run FROM runs
+  return Parse<v1::Run>(database_.Query(R"(SELECT run FROM runs
       WHERE length(?1) = 0 OR sequence < (SELECT sequence FROM runs WHERE run_id = ?1)
       ORDER BY sequence DESC LIMIT ?2)",
-                              {after, int64_t{count}}));
+                                        {after, int64_t{count}}));
 }
 
 absl::StatusOr<std::vector<v1::Run>> RunStore::ListUnended() {
-  return Parse<v1::Run>(Query("SELECT run FROM runs WHERE NOT ended ORDER BY sequence"));
-}
-
-absl::StatusOr<std::vector<std::string>> RunStore::Query(const char* sql,
-                                                         const std::vector<Value>& values) {
-  const std::lock_guard lock(mutex_);
-  const auto failure = [&] {
-    return absl::UnavailableError(
-        absl::StrCat("the store of runs failed: ", sqlite3_errmsg(database_.get())));
-  };
-  sqlite3_stmt* statement = nullptr;
-  if (sqlite3_prepare_v2(database_.get(), sql, -1, &statement, nullptr) != SQLITE_OK)
-    return failure();
-  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
-  for (int i = 0; i < std::ssize(values); ++i) {
-    const auto* bytes = std::get_if<std::string_view>(&values[i]);
-    const int bound =
-        bytes != nullptr
-            ? sqlite3_bind_blob64(statement, i + 1, bytes->data(), bytes->size(), SQLITE_STATIC)
-            : sqlite3_bind_int64(statement, i + 1, std::get<int64_t>(values[i]));
-    if (bound != SQLITE_OK) return failure();
-  }
-
-  std::vector<std::string> rows;
-  int result = 0;
-  while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
-    const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement, 0));
-    rows.emplace_back(bytes, bytes + sqlite3_column_bytes(statement, 0));
-  }
-  if (result != SQLITE_DONE) return failure();
-  return rows;
+  return Parse<v1::Run>(database_.Query("SELECT run FROM runs WHERE NOT ended ORDER BY sequence"));
 }
 
 }  // namespace zooparity

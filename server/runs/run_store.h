@@ -3,18 +3,14 @@
 
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "proto/descriptor.h"
+#include "server/runs/database.h"
 #include "zooparity/v1/service.pb.h"
-
-struct sqlite3;
 
 namespace zooparity {
 
@@ -48,19 +44,12 @@ class RunStore {
   absl::StatusOr<std::vector<v1::Run>> ListUnended();
 
  private:
-  using Value = std::variant<int64_t, std::string_view>;
-
-  RunStore(Descriptor lock, std::shared_ptr<sqlite3> database);
+  RunStore(Descriptor lock, const std::string& path);
 
   absl::Status CreateSchema();
-  // Runs one statement, and gives the first column of each row.
-  absl::StatusOr<std::vector<std::string>> Query(const char* sql,
-                                                 const std::vector<Value>& values = {});
-
   // Not valid for a store in memory.
   const Descriptor lock_;
-  std::mutex mutex_;
-  const std::shared_ptr<sqlite3> database_;
+  Database database_;
 };
 
 }  // namespace zooparity

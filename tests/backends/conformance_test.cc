@@ -7,6 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "models/graph/excerpt.h"
+#include "models/graph/sizes.h"
 #include "models/zoo/stem.h"
 #include "proto/names.h"
 #include "tests/support/graph_runs.h"
@@ -20,15 +22,7 @@ using Body = std::function<NodeId(GraphBuilder&, NodeId)>;
 class Conformance : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
-    ASSERT_OK_AND_ASSIGN(const SideSpec side, TestPool().catalog().ParseSide(GetParam()));
-    absl::StatusOr<WarmProcess> worker = TestPool().TakeWorker(side, {});
-    // Only hardware may be missing, and where it is known to be there, not even that.
-    const bool optional =
-        absl::StrContains(GetParam(), "isa=") ||
-        (side.backend == "cudnn" && std::getenv("ZOOPARITY_REQUIRE_GPU") == nullptr);
-    if (!worker.ok() && optional) GTEST_SKIP() << worker.status().message();
-    ASSERT_OK(worker);
-    TestPool().PutBack(*std::move(worker));
+    if (const absl::Status status = CheckCanRun(GetParam()); !status.ok()) GTEST_SKIP() << status;
   }
 
   static bool IsTf32() { return absl::StrContains(GetParam(), "tf32"); }
@@ -59,6 +53,9 @@ class Conformance : public testing::TestWithParam<const char*> {
     }
   }
 
+  static void ExpectEveryScaledResultPlaced(const Graph& graph);
+  static void ExpectEveryOperationReplays(const Graph& graph);
+
   static void CheckConvolution(const Shape& input,
                                const GraphBuilder::ConvolutionOptions& options) {
     Check(input,
@@ -82,6 +79,157 @@ TEST_P(Conformance, ConvolutionOfOddShapes) {
   // The stride is above the window, and the last rows and columns are never read.
   CheckConvolution({5, 18, 12, 10}, {3, Slides::Square({2, 3, 0}), true});
   CheckConvolution({2, 6, 5, 5}, {10, Slides::Square({5, 1, 0})});
+}
+
+TEST_P(Conformance, GroupedAndDepthwiseConvolution) {
+  const auto grouped = [](int64_t channels, const Slides& window, int64_t groups) {
+    return GraphBuilder::ConvolutionOptions{channels, window, channels % 3 == 0,
+                                            GraphBuilder::Fan::kIn, groups};
+  };
+  CheckConvolution({2, 32, 9, 9}, grouped(64, Padded(3), 2));
+  CheckConvolution({3, 15, 7, 6}, grouped(9, Padded(3, 2), 3));
+  CheckConvolution({2, 64, 8, 8}, grouped(64, Padded(1), 16));
+  CheckConvolution({2, 48, 12, 12}, grouped(48, Padded(3), 48));
+  CheckConvolution({3, 19, 11, 9}, grouped(19, Padded(5, 2), 19));
+  CheckConvolution({2, 5, 6, 6}, grouped(10, Padded(3), 5));
+}
+
+TEST_P(Conformance, DilatedAndUnevenlyPaddedConvolution) {
+  CheckConvolution({2, 16, 12, 12}, {32, Slides::Square({3, 1, 2, 2})});
+  CheckConvolution({2, 5, 13, 9}, {7, {{3, 2, 1, 3}, {2, 1, 0, 2}}, true});
+  CheckConvolution({2, 16, 10, 10}, {16, Slides::Square({3, 2, 0, 1, 1})});
+  CheckConvolution({3, 6, 7, 8}, {9, {{4, 1, 2, 1, -2}, {3, 1, 1, 1, 2}}, true});
+  CheckConvolution({2, 8, 9, 9},
+                   {8, Slides::Square({3, 1, 4, 4, -1}), false, GraphBuilder::Fan::kIn, 8});
+}
+
+// As the placeholders of a model that was published without its weights.
+TEST_P(Conformance, ConvolutionWithEqualWeights) {
+  Graph graph = Around({2, 512, 4, 4}, [](GraphBuilder& builder, NodeId x) {
+    return builder.Convolution("conv", x, {512, Padded(3)});
+  });
+  for (const NodeId id : {1, 2}) graph.nodes[id].parameters[0].initializer = {.value = 0.02};
+  v1::Comparison request = TestRequest({"reference", GetParam()});
+  request.set_lr(1e-9);
+  ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
+  EXPECT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
+}
+
+TEST_P(Conformance, Activations) {
+  const std::vector<std::tuple<Activation::Function, double, double>> functions = {
+      {Activation::CLIP, 0, 6},
+      {Activation::CLIP, -0.7, 1.3},
+      {Activation::LEAKY_RELU, 0.01, 0},
+      {Activation::SIGMOID, 0, 0},
+      {Activation::TANH, 0, 0},
+      {Activation::SILU, 0, 0},
+      {Activation::GELU, 0, 0},
+      {Activation::GELU_TANH, 0, 0},
+      {Activation::HARD_SIGMOID, 0.2, 0.5},
+      {Activation::HARD_SWISH, 0, 0}};
+  // From where all are nearly linear to where all are saturated.
+  for (const double scale : {1e-3, 3.0, 40.0}) {
+    Check({3, 19, 9, 7}, [&](GraphBuilder& graph, NodeId input) {
+      const NodeId x = graph.Add("scale", {input}, {scale});
+      std::vector<NodeId> all;
+      all.reserve(functions.size());
+      for (const auto& [function, alpha, beta] : functions)
+        all.push_back(graph.Activate(absl::StrCat("f", all.size()), x, function, alpha, beta));
+      return graph.Add("shrink", {graph.Concat("concat", all)}, {1 / (1 + scale)});
+    });
+  }
+}
+
+TEST_P(Conformance, Broadcasts) {
+  for (const Shape& part : {Shape{1, 17, 1, 1},
+                            {3, 17, 1, 1},
+                            {3, 1, 5, 7},
+                            {1, 1, 1, 1},
+                            {1, 17, 5, 1},
+                            {3, 17, 5, 7}}) {
+    Check({3, 17, 5, 7}, [&](GraphBuilder& graph, NodeId x) {
+      const Parameter value{.shape = part, .initializer = {Initializer::Kind::kNormal, 1}};
+      const NodeId product = graph.Multiply("multiply", x, graph.Constant("factor", value));
+      return graph.BroadcastAdd("add", product, graph.Constant("term", value));
+    });
+  }
+}
+
+TEST_P(Conformance, Softmax) {
+  for (const Shape& shape : {Shape{3, 17, 5, 7}, {2, 32, 4, 4}, {5, 300, 1, 1}}) {
+    Check(shape, [](GraphBuilder& graph, NodeId x) {
+      return graph.Concat(
+          "concat", {graph.Softmax("softmax", x), graph.Softmax("log", x, /*logarithm=*/true)});
+    });
+  }
+}
+
+TEST_P(Conformance, Lrn) {
+  const std::vector<std::pair<Shape, GraphBuilder::LrnOptions>> cases = {
+      {{2, 32, 6, 6}, {5, 1e-4, 0.75, 2}},
+      {{2, 48, 7, 7}, {5, 2, 0.75, 1}},
+      {{3, 7, 5, 3}, {3, 0.8, 0.6, 0.5}},
+      {{2, 3, 4, 4}, {9, 1, 1, 1}}};
+  for (const auto& [shape, options] : cases) {
+    Check(shape, [options = options](GraphBuilder& graph, NodeId x) {
+      return graph.Normalize("lrn", x, options);
+    });
+  }
+}
+
+TEST_P(Conformance, MatrixProductAndTranspose) {
+  for (const Shape& shape : {Shape{1, 1, 1, 1}, {3, 17, 5, 7}, {2, 64, 16, 16}}) {
+    Check(shape, [&](GraphBuilder& graph, NodeId x) {
+      const int64_t pixels = shape[2] * shape[3];
+      const NodeId rows = graph.Reshape("rows", x, {shape[0], shape[1], pixels});
+      const NodeId columns = graph.Reshape("columns", graph.Transpose("transpose", x, {0, 3, 2, 1}),
+                                           {shape[0], pixels, shape[1]});
+      return graph.Add("shrink", {graph.MatrixProduct("product", rows, columns)},
+                       {1 / static_cast<double>(pixels)});
+    });
+  }
+}
+
+TEST_P(Conformance, PadAndResize) {
+  const auto resize = [](int64_t from, int64_t to) {
+    AxisMap map(to);
+    for (int64_t i = 0; i < to; ++i)
+      map[i] = Interpolating(
+          (static_cast<double>(i) + 0.5) * static_cast<double>(from) / static_cast<double>(to) -
+              0.5,
+          from);
+    return map;
+  };
+  const std::vector<std::vector<AxisMap>> cases = {
+      {{},
+       Picking(Padding(17, 2, 1, Border::kZero)),
+       Picking(Padding(3, 4, 1, Border::kReflect)),
+       Picking(Padding(4, -1, 2, Border::kEdge))},
+      {{}, {}, Picking({0, 0, 1, 1, 2, 2}), Picking({0, 0, 1, 1, 2, 2, 3, 3})},
+      {{}, {}, resize(3, 12), resize(4, 8)},
+      {{}, {}, resize(3, 10), resize(4, 3)}};
+  for (const std::vector<AxisMap>& maps : cases) {
+    Check({2, 17, 3, 4}, [&](GraphBuilder& graph, NodeId x) {
+      return graph.Resample("resample", x, maps, "resize");
+    });
+  }
+}
+
+TEST_P(Conformance, IrregularPooling) {
+  const std::vector<std::pair<Shape, Slides>> cases = {
+      {{2, 16, 12, 12}, Slides::Square({3, 2, 0, 1, 0, true})},
+      {{2, 5, 8, 10}, Slides::Square({3, 2, 1, 1, 0, true})},
+      // The window that would start in the end padding is dropped.
+      {{2, 9, 5, 5}, Slides::Square({2, 2, 1, 1, 0, true})},
+      {{3, 17, 8, 7}, {{3, 2, 0, 1, 1}, {2, 1, 1, 1, -1}}},
+      {{2, 8, 11, 9}, {{2, 1, 1, 2}, {3, 2, 1, 3, 0, true}}}};
+  for (const auto& [shape, window] : cases) {
+    Check(shape, [window = window](GraphBuilder& graph, NodeId x) {
+      return graph.Concat("concat",
+                          {graph.MaxPool("max", x, window), graph.AveragePool("whole", x, window),
+                           graph.AveragePool("inside", x, window, /*exclude_padding=*/true)});
+    });
+  }
 }
 
 TEST_P(Conformance, Dense) {
@@ -181,8 +329,7 @@ TEST_P(Conformance, CrossEntropy) {
 }
 
 // The bounds are sharp as well as safe: whichever result is scaled, the first finding names it.
-TEST_P(Conformance, EveryScaledResultIsPlaced) {
-  const Graph graph = GraphOfEveryKind();
+void Conformance::ExpectEveryScaledResultPlaced(const Graph& graph) {
   ASSERT_OK_AND_ASSIGN(const Job healthy, TestJob(graph, TestRequest({"reference", GetParam()})));
   for (const Tensor& tensor : healthy.sides[1].program.tensors()) {
     if (tensor.origin() != ORIGIN_COMPUTED) continue;
@@ -202,19 +349,22 @@ TEST_P(Conformance, EveryScaledResultIsPlaced) {
 }
 
 // On its own side, on one with other layouts and another type, and cut down.
-TEST_P(Conformance, EveryOperationReplays) {
+void Conformance::ExpectEveryOperationReplays(const Graph& graph) {
   std::vector<v1::Comparison> replays(2);
   replays[0].add_backends(GetParam());
   replays[0].add_backends(GetParam() == std::string_view("reference") ? "onednn" : "reference");
-  replays[1].mutable_cut()->set_batch(2);
+
   v1::Comparison request = TestRequest({"reference", GetParam()});
   request.set_steps(1);
-  ASSERT_OK_AND_ASSIGN(Job job, TestJob(GraphOfEveryKind(), request));
+  ASSERT_OK_AND_ASSIGN(Job job, TestJob(graph, request));
   wire::Fault& fault = job.sides[1].faults.emplace_back();
   fault.set_kind("overrun");
   fault.set_rate(1);
   for (int index = 0; index < job.sides[1].program.operations_size(); ++index) {
     fault.set_operation(index);
+    const absl::StatusOr<v1::Sizes> sizes = SizesOf(ExcerptOf(job.sides[1].program, index).program);
+    ASSERT_OK(sizes);
+    replays[1].mutable_cut()->set_batch(std::min<int64_t>(sizes->batch(), 2));
     ASSERT_OK_AND_ASSIGN(const Replayed result, RunAndReplay(job, replays));
     const v1::Finding& cause = result.original.findings(0);
     SCOPED_TRACE(cause.DebugString());
@@ -226,6 +376,16 @@ TEST_P(Conformance, EveryOperationReplays) {
     const auto& audits = result.replays[0]->audits();
     EXPECT_EQ(audits[audits.size() / 2 - 1].implementation(), cause.implementation());
   }
+}
+
+TEST_P(Conformance, EveryScaledResultIsPlaced) {
+  ExpectEveryScaledResultPlaced(GraphOfEveryKind());
+  ExpectEveryScaledResultPlaced(GraphOfOtherKinds());
+}
+
+TEST_P(Conformance, EveryOperationReplays) {
+  ExpectEveryOperationReplays(GraphOfEveryKind());
+  ExpectEveryOperationReplays(GraphOfOtherKinds());
 }
 
 std::string TestName(const testing::TestParamInfo<const char*>& info) {
@@ -252,9 +412,11 @@ TEST(ConformanceSuite, ReachesEveryOpcode) {
   for (const v1::Mode mode : {v1::MODE_TRAINING, v1::MODE_INFERENCE}) {
     v1::Comparison request = TestRequest({"reference", "reference"});
     request.set_mode(mode);
-    ASSERT_OK_AND_ASSIGN(const Job job, TestJob(GraphOfEveryKind(), request));
-    for (const Operation& operation : job.sides[0].program.operations())
-      reached.insert(operation.opcode());
+    for (const Graph& graph : {GraphOfEveryKind(), GraphOfOtherKinds()}) {
+      ASSERT_OK_AND_ASSIGN(const Job job, TestJob(graph, request));
+      for (const Operation& operation : job.sides[0].program.operations())
+        reached.insert(operation.opcode());
+    }
   }
   EXPECT_EQ(reached.size(), Opcode_MAX);
 }

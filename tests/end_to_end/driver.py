@@ -13,6 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
+import numpy as np
+from safetensors.numpy import save_file
+
 CPU_SIDES = ("onednn", "onednn:layout=nchw")
 SMALL = {"model": "resnet18_v1", "seed": 1, "batch": 2, "image_size": 40, "classes": 10}
 # Runs for minutes, unless something ends it.
@@ -60,6 +63,27 @@ def compare(sides=CPU_SIDES, env=None, **flags):
         done = zooparity(*compare_arguments(sides, **{"json": path, **flags}), env=env)
         report = json.loads(path.read_text()) if path.exists() else None
     return Result(done.returncode, done.stdout, done.stderr, report)
+
+
+def compare_file(sides=CPU_SIDES, **flags):
+    """At the sizes that the files have."""
+    return compare(sides, **{"batch": None, "image_size": None, "classes": None, **flags})
+
+
+def logits_of(run, side=0, output=0):
+    """Of a run with keep_outputs."""
+    entry = entries(run.report, "outputs", side=side)[output]
+    return np.reshape(entry["values"], [int(length) for length in entry["shape"]])
+
+
+def relative_error(ours, expected):
+    assert ours.shape == expected.shape
+    return np.linalg.norm(ours - expected) / np.linalg.norm(expected)
+
+
+def save_tensors(path, /, **tensors):
+    save_file({name: np.array(tensor, order="C") for name, tensor in tensors.items()}, path)
+    return path
 
 
 def start_compare(sides=CPU_SIDES, **flags):

@@ -64,8 +64,8 @@ std::vector<std::string> ImageKinds() {
   return kinds;
 }
 
-absl::StatusOr<Job::FillBatch> AwkwardBatches(const std::string& kind, uint64_t seed,
-                                              const Graph& graph) {
+absl::StatusOr<FillBatch> AwkwardBatches(const std::string& kind, uint64_t seed,
+                                         const Graph& graph) {
   const Nchw shape(graph.nodes.front().shape);
   const int64_t classes = graph.nodes.back().shape[1];
   ASSIGN_OR_RETURN(std::unique_ptr<Dataset> photos,

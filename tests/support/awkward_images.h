@@ -17,8 +17,8 @@ namespace zooparity {
 std::vector<std::string> ImageKinds();
 
 // Seeded batches of that kind, for a graph's input and classes.
-absl::StatusOr<Job::FillBatch> AwkwardBatches(const std::string& kind, uint64_t seed,
-                                              const Graph& graph);
+absl::StatusOr<FillBatch> AwkwardBatches(const std::string& kind, uint64_t seed,
+                                         const Graph& graph);
 
 }  // namespace zooparity
 

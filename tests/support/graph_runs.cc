@@ -1,6 +1,7 @@
 #include "tests/support/graph_runs.h"
 
 #include <cmath>
+#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -23,6 +24,17 @@ WorkerPool& TestPool() {
   return pool;
 }
 
+absl::Status CheckCanRun(const std::string& side) {
+  const bool is_optional =
+      side.find("isa=") != std::string::npos ||
+      (side.starts_with("cudnn") && std::getenv("ZOOPARITY_REQUIRE_GPU") == nullptr);
+  const absl::StatusOr<SideSpec> spec = TestPool().catalog().ParseSide(side);
+  if (!is_optional || !spec.ok()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(WarmProcess worker, TestPool().TakeWorker(*spec, {}));
+  TestPool().PutBack(std::move(worker));
+  return absl::OkStatus();
+}
+
 v1::Comparison TestRequest(const std::vector<std::string>& sides) {
   v1::Comparison request;
   request.mutable_backends()->Assign(sides.begin(), sides.end());
@@ -36,10 +48,11 @@ v1::Comparison TestRequest(const std::vector<std::string>& sides) {
 
 absl::StatusOr<Job> TestJob(const Graph& graph, const v1::Comparison& request) {
   ASSIGN_OR_RETURN(Job job, PlanJobForGraph(request, graph, TestPool().catalog()));
-  job.fill_batch = [classes = graph.nodes.back().shape[1]](uint64_t seed, int step,
-                                                           std::span<float> images,
-                                                           std::span<int32_t> labels) {
+  job.fill_batch = [given = graph.nodes[0].given, classes = Nchw(graph.nodes.back().shape).c](
+                       uint64_t seed, int step, std::span<float> images,
+                       std::span<int32_t> labels) {
     FillNormal(seed, absl::StrCat("images", step), 1, images);
+    if (given) std::ranges::copy(*given, images.begin());
     for (size_t n = 0; n < labels.size(); ++n)
       labels[n] = static_cast<int32_t>((3 * n + step) % classes);
     return absl::OkStatus();
@@ -99,6 +112,26 @@ Graph GraphOfEveryKind() {
         graph.Concat("concat", {x, graph.Add("add", {graph.Dropout("dropout", branch, 0.3), x})});
     return graph.AveragePool("average", joined, Padded(3, 2));
   });
+}
+
+Graph GraphOfOtherKinds() {
+  GraphBuilder graph({3, 4, 5, 6});
+  NodeId x =
+      graph.Convolution("conv", GraphBuilder::kImages,
+                        {6, Slides::Square({2, 1, 1, 2, 1}), false, GraphBuilder::Fan::kIn, 2});
+  x = graph.Activate("silu", graph.Normalize("lrn", x, {3, 0.5, 0.75, 1}), Activation::SILU);
+  const NodeId gate = graph.Softmax("softmax", graph.GlobalAveragePool("pool", x));
+  const NodeId shift = graph.Constant(
+      "shift", {.shape = {1, 6, 1, 1}, .initializer = {Initializer::Kind::kNormal, 1}});
+  x = graph.BroadcastAdd("add", graph.Multiply("scale", x, gate), shift);
+  const NodeId padded =
+      graph.Resample("pad", graph.Slice("slice", x, 1, 3),
+                     {{}, {}, Picking(Padding(6, 2, -1, Border::kReflect)), {}}, "pad");
+  const NodeId rows = graph.Reshape("rows", x, {3, 6, 42});
+  const NodeId gram =
+      graph.MatrixProduct("gram", rows, graph.Transpose("columns", rows, {0, 2, 1}));
+  const NodeId last = graph.Softmax("log_softmax", gram, /*logarithm=*/true);
+  return std::move(graph).Finish({{"a", last, {3, 6, 6}}, {"b", padded, {3, 3, 7, 7}}}).value();
 }
 
 }  // namespace zooparity

@@ -21,10 +21,14 @@ std::filesystem::path TestPrograms();
 // Shared by the tests of one program, so that workers stay warm.
 WorkerPool& TestPool();
 
+// Why a test of this side must be skipped. Only hardware may be missing, and where
+// ZOOPARITY_REQUIRE_GPU says that it is there, not even that: the test is then left to fail.
+absl::Status CheckCanRun(const std::string& side);
+
 // Two seeded training steps with momentum and weight decay, so that every operation occurs.
 v1::Comparison TestRequest(const std::vector<std::string>& sides);
 
-// On seeded normal images with seeded labels.
+// On seeded normal images, unless the graph was given its own, with seeded labels.
 absl::StatusOr<Job> TestJob(const Graph& graph, const v1::Comparison& request);
 
 absl::StatusOr<v1::Report> RunJob(const Job& job);
@@ -41,8 +45,10 @@ absl::StatusOr<Replayed> RunAndReplay(const Job& job, const std::vector<v1::Comp
 // is wanted of it, and it comes in the backend's own layout. No parameter starts as a constant.
 Graph Around(const Shape& input, const std::function<NodeId(GraphBuilder&, NodeId)>& body);
 
-// A small graph with every kind of node, and an activation that has several consumers.
+// Small graphs that between them have every kind of node. The first has those of a ResNet or
+// DenseNet, and an activation that has several consumers.
 Graph GraphOfEveryKind();
+Graph GraphOfOtherKinds();
 
 }  // namespace zooparity
 

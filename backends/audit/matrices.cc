@@ -1,0 +1,65 @@
+#include <cmath>
+
+#include "backends/audit/matrix_product.h"
+#include "backends/audit/rules.h"
+
+namespace zooparity::audit {
+namespace {
+
+MatrixView MatrixOf(const Values& values, const Nchw& shape, int64_t n) {
+  return {&values[shape.Index(n, 0)], shape.c, shape.h};
+}
+
+// Either operand may be a weight, an activation or a gradient. So the sums have the limits of a
+// weight's gradient, which assume the least of their terms.
+Expectations MatrixProduct(const Evidence& evidence) {
+  const Recorded &a = evidence.inputs[0], &b = evidence.inputs[1];
+  const Nchw& shape = evidence.outputs[0].shape;
+  const bool transpose_a = evidence.operation.attributes().transpose_a(),
+             transpose_b = evidence.operation.attributes().transpose_b();
+  const auto multiply = transpose_a   ? MultiplyLeftTransposed
+                        : transpose_b ? MultiplyRightTransposed
+                                      : Multiply;
+  const int64_t depth = transpose_a ? a.shape.c : a.shape.h;
+  const auto terms = static_cast<double>(depth);
+  const Values a_squared = Squared(a.values), b_squared = Squared(b.values);
+  const double unit = evidence.rounding.unit;
+  Expectation y(evidence, 0, kWeightGradient);
+  Values column_shares(shape.h);
+  for (int64_t n = 0; n < shape.n; ++n) {
+    multiply(MatrixOf(a.values, a.shape, n), MatrixOf(b.values, b.shape, n),
+             &y.exact[shape.Index(n, 0)]);
+    multiply(MatrixOf(a_squared, a.shape, n), MatrixOf(b_squared, b.shape, n),
+             &y.bound[shape.Index(n, 0)]);
+    for (int64_t j = 0; j < shape.h; ++j) {
+      column_shares[j] = ShareOfEqualPairs(
+          depth,
+          [&](int64_t k) {
+            return b[transpose_b ? b.shape.Index(n, j, k) : b.shape.Index(n, k, j)];
+          },
+          unit);
+    }
+    for (int64_t i = 0; i < shape.c; ++i) {
+      const double row_share = ShareOfEqualPairs(
+          depth,
+          [&](int64_t k) {
+            return a[transpose_a ? a.shape.Index(n, k, i) : a.shape.Index(n, i, k)];
+          },
+          unit);
+      for (int64_t j = 0, index = shape.Index(n, i); j < shape.h; ++j, ++index) {
+        // Two terms are equal where both their factors are.
+        const double share = std::min(row_share, column_shares[j]);
+        y.bound[index] = ProductSumBound(
+            {terms, y.bound[index], y.exact[index], terms * std::sqrt(share), terms * share},
+            evidence.rounding);
+      }
+    }
+  }
+  return Only(std::move(y));
+}
+
+}  // namespace
+
+void AddMatrixProducts(Rules& rules) { rules[MATRIX_PRODUCT] = MatrixProduct; }
+
+}  // namespace zooparity::audit

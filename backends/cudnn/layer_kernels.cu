@@ -1,0 +1,162 @@
+#include "backends/cudnn/launch.cuh"
+#include "backends/cudnn/layer_kernels.h"
+
+namespace zooparity::cudnn {
+namespace {
+
+struct Point {
+  float value;
+  float slope;
+};
+
+__device__ Point Clip(float x, float least, float most) {
+  return {x < least ? least : x > most ? most : x, x > least && x < most ? 1.0F : 0.0F};
+}
+
+__device__ Point Ramp(float x, float alpha, float beta) {
+  const Point clipped = Clip(alpha * x + beta, 0, 1);
+  return {clipped.value, alpha * clipped.slope};
+}
+
+__device__ Point Gate(Function::Kind kind, float x) {
+  constexpr float kRootOf2OverPi = 0.7978845608F, kCubic = 0.044715F;
+  if (kind == Function::Kind::kHardSwish) return Ramp(x, 1.0F / 6, 0.5F);
+  if (kind == Function::Kind::kGelu) return {normcdff(x), kRootOf2OverPi / 2 * expf(-x * x / 2)};
+  const bool is_silu = kind == Function::Kind::kSilu;
+  const float z = is_silu ? x : 2 * kRootOf2OverPi * x * (1 + kCubic * x * x);
+  const float gate = 1 / (1 + expf(-z)), slope = gate * (1 - gate);
+  return {gate, is_silu ? slope : slope * 2 * kRootOf2OverPi * (1 + 3 * kCubic * x * x)};
+}
+
+__device__ Point Evaluate(const Function& function, float x) {
+  if (function.kind == Function::Kind::kClip) return Clip(x, function.alpha, function.beta);
+  if (function.kind == Function::Kind::kHardSigmoid) return Ramp(x, function.alpha, function.beta);
+  if (function.kind == Function::Kind::kLeakyRelu)
+    return x > 0 ? Point{x, 1} : Point{function.alpha * x, function.alpha};
+  const Point gate = Gate(function.kind, x);
+  return {x * gate.value, gate.value + x * gate.slope};
+}
+
+__global__ void Activate(Function function, const float* x, const float* dy, int64_t size,
+                         float* result) {
+  for (int64_t index = FirstIndex(); index < size; index += GridSize()) {
+    const Point point = Evaluate(function, x[index]);
+    result[index] = dy == nullptr ? point.value : point.slope * dy[index];
+  }
+}
+
+struct Window {
+  float sum = 0;
+  float divisor = 0;
+  // The pixel of the first maximum.
+  int64_t largest = -1;
+};
+
+__device__ Window Scan(const DilatedPooling& pooling, const float* plane, int64_t h, int64_t w) {
+  const DilatedPooling::Axis &rows = pooling.rows, &columns = pooling.columns;
+  Window window;
+  for (int64_t tap = 0; tap < rows.size * columns.size; ++tap) {
+    const int64_t row = h * rows.stride - rows.padding + tap / columns.size * rows.dilation;
+    const int64_t column =
+        w * columns.stride - columns.padding + tap % columns.size * columns.dilation;
+    const bool inside = row >= 0 && row < rows.inputs && column >= 0 && column < columns.inputs;
+    if (inside || !pooling.exclude_padding) window.divisor += 1;
+    if (!inside) continue;
+    const int64_t pixel = row * columns.inputs + column;
+    window.sum += plane[pixel];
+    if (window.largest < 0 || plane[pixel] > plane[window.largest]) window.largest = pixel;
+  }
+  return window;
+}
+
+__global__ void Pool(DilatedPooling pooling, const float* x, float* y) {
+  const int64_t width = pooling.columns.outputs, outputs = pooling.rows.outputs * width;
+  for (int64_t index = FirstIndex(); index < pooling.planes * outputs; index += GridSize()) {
+    const float* const plane = x + index / outputs * pooling.rows.inputs * pooling.columns.inputs;
+    const Window window = Scan(pooling, plane, index % outputs / width, index % width);
+    y[index] = pooling.is_average ? window.sum / window.divisor : plane[window.largest];
+  }
+}
+
+// The window that has `input` under `tap`, or -1.
+__device__ int64_t WindowOver(const DilatedPooling::Axis& axis, int64_t input, int64_t tap) {
+  const int64_t start = input + axis.padding - tap * axis.dilation;
+  return start >= 0 && start % axis.stride == 0 && start / axis.stride < axis.outputs
+             ? start / axis.stride
+             : -1;
+}
+
+// Each pixel collects from its windows, so there are no atomics and the bits repeat.
+__global__ void PoolBackward(DilatedPooling pooling, const float* x, const float* dy, float* dx) {
+  const DilatedPooling::Axis &rows = pooling.rows, &columns = pooling.columns;
+  const int64_t inputs = rows.inputs * columns.inputs;
+  for (int64_t index = FirstIndex(); index < pooling.planes * inputs; index += GridSize()) {
+    const int64_t plane = index / inputs, pixel = index % inputs;
+    float sum = 0;
+    for (int64_t tap = 0; tap < rows.size * columns.size; ++tap) {
+      const int64_t h = WindowOver(rows, pixel / columns.inputs, tap / columns.size);
+      const int64_t w = WindowOver(columns, pixel % columns.inputs, tap % columns.size);
+      if (h < 0 || w < 0) continue;
+      const Window window = Scan(pooling, x + plane * inputs, h, w);
+      const float gradient = dy[(plane * rows.outputs + h) * columns.outputs + w];
+      sum += pooling.is_average        ? gradient / window.divisor
+             : window.largest == pixel ? gradient
+                                       : 0;
+    }
+    dx[index] = sum;
+  }
+}
+
+// Adds the terms of the axes from `kAxis` on.
+template <int kAxis>
+__device__ void Gather(const Resampling& resampling, const int64_t* at, const float* x,
+                       float weight, float& sum) {
+  if constexpr (kAxis == 4) {
+    sum += weight * *x;
+  } else {
+    const Resampling::Axis& axis = resampling.axes[kAxis];
+    for (int32_t tap = axis.starts[at[kAxis]]; tap < axis.starts[at[kAxis] + 1]; ++tap) {
+      Gather<kAxis + 1>(resampling, at, x + axis.sources[tap] * axis.input_stride,
+                        weight * axis.weights[tap], sum);
+    }
+  }
+}
+
+__global__ void Resample(Resampling resampling, const float* x, int64_t size, float* y) {
+  for (int64_t index = FirstIndex(); index < size; index += GridSize()) {
+    int64_t at[4], rest = index;
+    for (int axis = 3; axis >= 0; --axis) {
+      at[axis] = rest % resampling.axes[axis].length;
+      rest /= resampling.axes[axis].length;
+    }
+    float sum = 0;
+    Gather<0>(resampling, at, x, 1, sum);
+    y[index] = sum;
+  }
+}
+
+}  // namespace
+
+Launch LaunchActivation(cudaStream_t stream, const Function& function, const float* x,
+                        const float* dy, int64_t size, float* result) {
+  return Start(Activate, BlocksFor(size), kThreads, stream, function, x, dy, size, result);
+}
+
+Launch LaunchPooling(cudaStream_t stream, const DilatedPooling& pooling, const float* x, float* y) {
+  const int64_t size = pooling.planes * pooling.rows.outputs * pooling.columns.outputs;
+  return Start(Pool, BlocksFor(size), kThreads, stream, pooling, x, y);
+}
+
+Launch LaunchPoolingBackward(cudaStream_t stream, const DilatedPooling& pooling, const float* x,
+                             const float* dy, float* dx) {
+  const int64_t size = pooling.planes * pooling.rows.inputs * pooling.columns.inputs;
+  return Start(PoolBackward, BlocksFor(size), kThreads, stream, pooling, x, dy, dx);
+}
+
+Launch LaunchResample(cudaStream_t stream, const Resampling& resampling, const float* x, float* y) {
+  int64_t size = 1;
+  for (const Resampling::Axis& axis : resampling.axes) size *= axis.length;
+  return Start(Resample, BlocksFor(size), kThreads, stream, resampling, x, size, y);
+}
+
+}  // namespace zooparity::cudnn

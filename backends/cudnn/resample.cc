@@ -1,0 +1,42 @@
+#include <vector>
+
+#include "backends/cudnn/kernel_builder.h"
+#include "backends/cudnn/layer_kernels.h"
+#include "backends/recording/layout.h"
+#include "models/graph/axis_map.h"
+
+namespace zooparity::cudnn {
+namespace {
+
+absl::Status Resample(KernelBuilder& kernel) {
+  kernel.Name("cuda:resample");
+  const Memory x = kernel.Input(0), y = kernel.Output(0, RowMajor(kernel.output_shape(0)));
+  const Resampler resampler(kernel.problem().operation, Nchw(y.shape));
+  Resampling resampling{};
+  for (int index = 0; index < std::ssize(resampler.maps()); ++index) {
+    const AxisTable table = ToTable(resampler.maps()[index]);
+    std::vector<int32_t> starts = {0};
+    starts.insert(starts.end(), table.ends().begin(), table.ends().end());
+    Resampling::Axis& axis = resampling.axes[index];
+    axis.length = table.ends_size();
+    axis.input_stride = x.Strides()[index];
+    ASSIGN_OR_RETURN(axis.starts, kernel.Constant(starts));
+    ASSIGN_OR_RETURN(axis.sources,
+                     kernel.Constant<int32_t>({table.sources().begin(), table.sources().end()}));
+    ASSIGN_OR_RETURN(axis.weights,
+                     kernel.Constant<float>({table.weights().begin(), table.weights().end()}));
+  }
+  kernel.Then([=, stream = kernel.gpu().stream()](const Buffers& buffers) {
+    return CALL(LaunchResample, stream, resampling, x(buffers), y(buffers));
+  });
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddResampling(Table& table) {
+  table.Add(RESAMPLE, Resample);
+  table.Add(RESAMPLE_BACKWARD, Resample);
+}
+
+}  // namespace zooparity::cudnn

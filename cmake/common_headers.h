@@ -1,0 +1,22 @@
+// Precompiled, to save time. Each file still includes what it uses, and scripts/lint would tell.
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "zooparity/program.pb.h"
+#include "zooparity/wire.pb.h"

@@ -1,0 +1,17 @@
+#ifndef ZOOPARITY_MODELS_FILES_TEXT_FILE_H_
+#define ZOOPARITY_MODELS_FILES_TEXT_FILE_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "models/files/file.h"
+
+namespace zooparity {
+
+// Reads text in UTF-8, UTF-16, UTF-32 or Windows-1252, with any line ends. Returns UTF-8 with "\n"
+// and no byte-order mark.
+absl::StatusOr<std::string> ReadText(const File& file);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_MODELS_FILES_TEXT_FILE_H_

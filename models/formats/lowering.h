@@ -1,0 +1,162 @@
+#ifndef ZOOPARITY_MODELS_FORMATS_LOWERING_H_
+#define ZOOPARITY_MODELS_FORMATS_LOWERING_H_
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "models/formats/array.h"
+#include "models/formats/resizing.h"
+#include "models/formats/weights.h"
+#include "models/graph/graph_builder.h"
+
+namespace zooparity {
+
+// A tensor of a model's file, on its way into a graph. It is computed by a node, or is a constant,
+// or is a weight that the file gives no values for.
+struct Value {
+  static Value Of(const Array& array) { return {.shape = array.shape, .constant = array}; }
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  // Of a constant, under `shape`.
+  Array array() const { return {shape, constant->floats, constant->integers}; }
+
+  // The file's, with up to 8 axes. The node or the constant has the same elements, under any shape.
+  Shape shape;
+  std::optional<NodeId> node;
+  std::optional<Array> constant;
+  // The name of the weight that it is, or is a rearrangement of.
+  std::string weight;
+};
+
+// Counts a negative axis from the end, and refuses one that is out of range.
+absl::StatusOr<int> AxisOf(int64_t axis, int rank);
+
+// Turns the operators that formats have in common into the nodes of a graph, which have four axes
+// at most and know fewer variants. An operator on constants alone is worked out at once. Each use
+// of a weight gets a parameter of its own, since exporters merge weights that happen to be equal.
+class Lowering {
+ public:
+  using Result = absl::StatusOr<Value>;
+
+  enum class Arithmetic { kAdd, kSubtract, kMultiply, kDivide };
+  enum class Pooling { kMax, kAverage, kAverageInside };
+
+  struct Normalization {
+    Value gamma, beta, mean, variance;
+    double epsilon;
+    // The weight of the old value.
+    double momentum;
+  };
+
+  // `allowance` and `weights`, which may be null, must outlive it.
+  Lowering(Allowance& allowance, Weights* weights) : allowance_(allowance), weights_(weights) {}
+
+  // The nodes that follow take this name. Helpers add to it, as in "pool/pad".
+  void BeginLayer(const std::string& name);
+
+  // The first must come before any operator. `given` may be null.
+  Result Input(const Shape& shape, const Array* given);
+
+  // With the values of the file of weights, if that has them; otherwise with its `own`, if any.
+  Result Weight(const std::string& name, const Shape& shape, const std::optional<Array>& own);
+
+  // Layers; in lowering_layers.cc. They take one or two spatial axes, and a Slide for each.
+
+  Result Convolve(const Value& x, const Value& weight, const std::optional<Value>& bias,
+                  const std::vector<Slide>& window, int64_t groups);
+  // Along the last axis of x. The weight is outputs x inputs.
+  Result Dense(const Value& x, const Value& weight, const std::optional<Value>& bias);
+  // As NumPy's matmul.
+  Result MatrixProduct(const Value& a, const Value& b);
+  Result BatchNorm(const Value& x, const Normalization& normalization);
+  Result Pool(Pooling kind, const Value& x, const std::vector<Slide>& window);
+  Result GlobalPool(Pooling kind, const Value& x);
+  Result Normalize(const Value& x, const GraphBuilder::LrnOptions& options);
+  Result Softmax(const Value& x, int64_t axis, bool logarithm);
+
+  // Element by element; in lowering_elementwise.cc.
+
+  Result Relu(const Value& x);
+  Result Activate(const Value& x, Activation::Function function, double alpha = 0, double beta = 0);
+  Result ParametricRelu(const Value& x, const Value& slope);
+  Result Dropout(const Value& x, double share);
+  Result Scale(const Value& x, double factor);
+  // With broadcasting. A divisor must be a constant.
+  Result Combine(Arithmetic arithmetic, const Value& a, const Value& b);
+  Result Sum(const std::vector<Value>& terms);
+  // Of constants alone, with broadcasting.
+  Result Fold(const std::vector<Value>& operands, bool integral,
+              const std::function<double(std::span<const double>)>& compute);
+
+  // Movements; in lowering_movements.cc.
+
+  // One length may be -1.
+  Result Reshape(const Value& x, Shape shape);
+  Result Transpose(const Value& x, const std::vector<int64_t>& order);
+  Result Concat(const std::vector<Value>& parts, int64_t axis);
+  Result Expand(const Value& x, const Shape& shape);
+  // As Python's slices.
+  Result Slice(const Value& x, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
+  Result Pick(const Value& x, int axis, const Picks& picks, const std::string& family);
+  // `amounts` has those before each axis, then those after.
+  Result Pad(const Value& x, const std::vector<int64_t>& amounts, Border border, double fill);
+  // One map for each axis.
+  Result Resample(const Value& x, const std::vector<AxisMap>& maps, const std::string& family);
+  Result Resize(const Value& x, const std::vector<std::optional<Resizing>>& axes);
+  // The axes stay, with length 1.
+  Result Reduce(const Value& x, const std::vector<int64_t>& axes, bool mean);
+
+  // Call it before making a map, or a list of this many numbers.
+  absl::Status AllowTaps(int64_t count);
+  Allowance& allowance() { return allowance_; }
+
+  absl::StatusOr<Graph> Finish(const std::vector<std::pair<std::string, Value>>& outputs) &&;
+
+ private:
+  // While one lives, the nodes that are made are helpers of the layer, and take its suffix.
+  class Helping {
+   public:
+    Helping(Lowering& lowering, const std::string& suffix)
+        : lowering_(lowering),
+          before_(std::exchange(lowering.layer_, lowering.layer_ + "/" + suffix)) {}
+    ~Helping() { lowering_.layer_ = before_; }
+
+   private:
+    Lowering& lowering_;
+    std::string before_;
+  };
+
+  // A name that is still free.
+  std::string Name();
+  // Refuses what the builder has refused, and a result that is empty or too large.
+  Result Made(NodeId node, const Shape& shape);
+  // A node of that shape, which has one to four axes. A constant becomes a parameter.
+  absl::StatusOr<NodeId> NodeOf(const Value& value, const Shape& shape, bool may_learn = true);
+  absl::StatusOr<NodeId> NodeOf(const Value& value);
+  absl::Status Bind(const Value& value, Parameter& parameter);
+  absl::Status BindAll(NodeId node, const std::vector<Value>& values);
+  bool HasWeightsBehind(const Value& value);
+  Result CombineNodes(bool multiply, const Value& a, const Value& b);
+  absl::StatusOr<NodeId> ImagesOf(const Value& x);
+
+  Allowance& allowance_;
+  Weights* weights_;
+  std::optional<GraphBuilder> graph_;
+  std::string layer_;
+  std::map<std::string, int> uses_of_name_;
+  // By node, as far as it was asked for.
+  std::vector<bool> has_weights_behind_;
+};
+
+// The shape of a node that holds a tensor of this shape.
+Shape NodeShape(Shape shape);
+
+// For a computed tensor, which is not allocated here. A run checks its memory as a whole.
+absl::Status CheckComputedShape(const Shape& shape);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_MODELS_FORMATS_LOWERING_H_

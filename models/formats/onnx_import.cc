@@ -1,0 +1,236 @@
+#include <algorithm>
+#include <limits>
+
+#include "models/files/refusal.h"
+#include "models/formats/import.h"
+#include "models/formats/onnx_fusions.h"
+#include "models/formats/onnx_operators.h"
+#include "models/formats/onnx_survey.h"
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+constexpr int64_t kNewestOpset = 23;
+
+absl::StatusOr<onnx::ModelProto> Parse(const File& file) {
+  if (file.size() > std::numeric_limits<int>::max())
+    return Refusal("is over protobuf's limit of 2 GiB; save it with external data");
+  ASSIGN_OR_RETURN(const std::string bytes, file.Read(0, file.size()));
+  onnx::ModelProto model;
+  if (!model.ParseFromString(bytes) || !model.has_graph())
+    return Refusal("is neither ONNX nor an MXNet symbol, or is truncated or damaged");
+  const onnx::GraphProto& graph = model.graph();
+  if (const int64_t count = std::max({graph.node_size(), graph.input_size(), graph.output_size()});
+      count > kMostFileNodes) {
+    return Refusal("its ", count, " nodes are over the limit of ", kMostFileNodes);
+  }
+  return model;
+}
+
+// 0 for a length that the file leaves open.
+Shape DeclaredShape(const onnx::ValueInfoProto& input) {
+  Shape shape;
+  for (const auto& axis : input.type().tensor_type().shape().dim())
+    shape.push_back(std::max<int64_t>(axis.dim_value(), 0));
+  return shape;
+}
+
+// One attempt at one batch size.
+class Importer {
+ public:
+  Importer(const onnx::GraphProto& graph, const OnnxSurvey& survey, int64_t opset,
+           OnnxTensors& tensors, const ImportOptions& options, int64_t batch)
+      : graph_(graph),
+        survey_(survey),
+        opset_(opset),
+        tensors_(tensors),
+        options_(options),
+        batch_(batch),
+        allowance_(options.allowance),
+        weights_(options.weights ? std::optional<Weights>({options.weights_name, *options.weights})
+                                 : std::nullopt),
+        lowering_(allowance_, weights_ ? &*weights_ : nullptr) {}
+
+  absl::StatusOr<ImportedModel> Run() {
+    for (const onnx::ValueInfoProto* input : survey_.data_inputs)
+      RETURN_IF_ERROR(At("input " + Quoted(input->name()), AddDataInput(*input)));
+    for (const onnx::TensorProto& tensor : graph_.initializer())
+      RETURN_IF_ERROR(At("tensor " + Quoted(tensor.name()), AddInitializer(tensor)));
+    for (const onnx::ValueInfoProto& input : graph_.input())
+      RETURN_IF_ERROR(At("input " + Quoted(input.name()), AddOtherInput(input)));
+    for (const onnx::NodeProto* node : survey_.nodes)
+      RETURN_IF_ERROR(At(absl::StrCat("node ", LayerNameOf(*node), " (", node->op_type(), ")"),
+                         AddNode(*node)));
+    std::vector<std::pair<std::string, Value>> outputs;
+    for (const std::string& name : survey_.outputs) {
+      if (!values_.contains(name)) return Refusal("nothing computes the output ", Quoted(name));
+      outputs.emplace_back(name, values_.at(name));
+    }
+    ASSIGN_OR_RETURN(Graph graph, std::move(lowering_).Finish(outputs));
+    return ImportedModel{std::move(graph), first_shape_};
+  }
+
+ private:
+  const Array* Given(const std::string& name) const {
+    const auto found = options_.inputs.find(name);
+    return found == options_.inputs.end() ? nullptr : &found->second;
+  }
+
+  absl::StatusOr<Shape> ShapeFor(const onnx::ValueInfoProto& input, bool is_first) {
+    const Shape images = DefaultImages(options_);
+    if (!input.type().tensor_type().has_shape())
+      return Shape{batch_, images[1], images[2], images[3]};
+    Shape shape = DeclaredShape(input);
+    // Of four axes, the channels are the last only if that one alone looks like it.
+    const bool is_image = shape.size() == 4, is_channels_last = is_image &&
+                                                                (shape[3] == 3 || shape[3] == 1) &&
+                                                                shape[1] != 1 && shape[1] != 3;
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      const std::string& symbol = input.type().tensor_type().shape().dim(axis).dim_param();
+      const bool is_spatial = is_image && axis != 0 && axis != (is_channels_last ? 3 : 1);
+      if (axis == 0 && (shape[0] == 0 || (shape[0] == baked_batch_ && shape.size() > 1))) {
+        shape[0] = batch_;
+      } else if (shape[axis] == 0 && lengths_.contains(symbol)) {
+        shape[axis] = lengths_.at(symbol);
+      } else if (is_spatial && (shape[axis] == 0 || (is_first && options_.image_size))) {
+        shape[axis] = images[2];
+      } else if (shape[axis] == 0) {
+        if (!is_image)
+          return Refusal("the length of its axis ", axis,
+                         " is open; give its values in a safetensors file as --data");
+        shape[axis] = images[1];
+      }
+    }
+    return shape;
+  }
+
+  absl::Status AddDataInput(const onnx::ValueInfoProto& input) {
+    const bool is_first = &input == survey_.data_inputs[0];
+    const Shape declared = DeclaredShape(input);
+    if (is_first && !declared.empty()) baked_batch_ = declared[0];
+    const Array* given = Given(input.name());
+    if (is_first && given == nullptr) given = Given("data");
+    if (given != nullptr && input.type().tensor_type().has_shape() &&
+        given->shape.size() != declared.size()) {
+      return Refusal("has ", declared.size(), " axes, but the data are ", Describe(given->shape));
+    }
+    ASSIGN_OR_RETURN(const Shape shape,
+                     given != nullptr ? given->shape : ShapeFor(input, is_first));
+    for (int axis = 0; axis < std::ssize(declared); ++axis)
+      lengths_.emplace(input.type().tensor_type().shape().dim(axis).dim_param(), shape[axis]);
+    lengths_.erase("");
+    if (is_first) first_shape_ = shape;
+    if (is_first && !shape.empty()) batch_ = shape[0];
+    lowering_.BeginLayer(input.name());
+    ASSIGN_OR_RETURN(values_[input.name()], lowering_.Input(shape, given));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddInitializer(const onnx::TensorProto& tensor) {
+    if (!survey_.needed.contains(tensor.name())) {
+      if (weights_) weights_->Excuse(tensor.name());
+      return absl::OkStatus();
+    }
+    ASSIGN_OR_RETURN(const Array array, tensors_.Read(tensor, allowance_));
+    ASSIGN_OR_RETURN(
+        values_[tensor.name()],
+        array.integral() ? Value::Of(array) : lowering_.Weight(tensor.name(), array.shape, array));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddOtherInput(const onnx::ValueInfoProto& input) {
+    const std::string& name = input.name();
+    if (values_.contains(name) || !survey_.needed.contains(name)) return absl::OkStatus();
+    const Array* const given = Given(name);
+    if (given != nullptr) {
+      ASSIGN_OR_RETURN(values_[name], given->integral()
+                                          ? Value::Of(*given)
+                                          : lowering_.Weight(name, given->shape, *given));
+    } else if (IsFloatingPoint(input.type().tensor_type().elem_type())) {
+      ASSIGN_OR_RETURN(values_[name], lowering_.Weight(name, DeclaredShape(input), std::nullopt));
+    } else {
+      return Refusal(
+          "is not of floating point, so it cannot be seeded; give its values in a safetensors file "
+          "as --data");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddNode(const onnx::NodeProto& node) {
+    const OnnxOperator& known = *FindOnnxOperator(node);
+    OnnxCall call{OnnxAttributes(node), lowering_, tensors_, opset_, {baked_batch_, batch_}};
+    for (const std::string& name : node.input()) {
+      if (!name.empty() && !values_.contains(name))
+        return Refusal("nothing computes its input ", Quoted(name));
+      call.inputs.push_back(name.empty() ? std::nullopt : std::optional(values_.at(name)));
+    }
+    for (int i = 0; i < known.required; ++i) {
+      if (!call.Optional(i)) return Refusal("lacks its input ", i);
+    }
+    lowering_.BeginLayer(LayerNameOf(node));
+    for (; call.output < (node.op_type() == "Split" ? node.output_size() : 1); ++call.output) {
+      const std::string& name = node.output(call.output);
+      if (!survey_.needed.contains(name)) continue;
+      ASSIGN_OR_RETURN(values_[name], known.lower(call));
+    }
+    return absl::OkStatus();
+  }
+
+  const onnx::GraphProto& graph_;
+  const OnnxSurvey& survey_;
+  const int64_t opset_;
+  OnnxTensors& tensors_;
+  const ImportOptions& options_;
+  int64_t batch_;
+  // The file's own, or 0.
+  int64_t baked_batch_ = 0;
+  Shape first_shape_;
+  Allowance allowance_;
+  std::optional<Weights> weights_;
+  Lowering lowering_;
+  std::map<std::string, Value> values_;
+  // By the file's names for open lengths.
+  std::map<std::string, int64_t> lengths_;
+};
+
+}  // namespace
+
+absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
+                                         const ImportOptions& options) {
+  ASSIGN_OR_RETURN(onnx::ModelProto model, Parse(file));
+  int64_t opset = 1;
+  for (const onnx::OperatorSetIdProto& set : model.opset_import()) {
+    if (set.domain().empty() || set.domain() == "ai.onnx") opset = set.version();
+  }
+  FuseActivations(*model.mutable_graph());
+  ASSIGN_OR_RETURN(const OnnxSurvey survey, Survey(model.graph()));
+  if (survey.data_inputs.empty())
+    return Refusal("has no input of floating point that its output depends on");
+  OnnxTensors tensors(file.name(), files);
+  const auto import_at = [&](int64_t batch) {
+    return Importer(model.graph(), survey, opset, tensors, options, batch).Run();
+  };
+
+  absl::StatusOr<ImportedModel> imported = import_at(options.batch);
+  const Shape declared = DeclaredShape(*survey.data_inputs[0]);
+  if (!imported.ok() && options.batch_is_open && !declared.empty() && declared[0] != 0 &&
+      declared[0] != options.batch) {
+    imported = import_at(declared[0]);
+    if (imported.ok())
+      imported->notes.push_back(
+          absl::StrCat("The model works only at its file's own batch of ", declared[0], "."));
+  }
+  RETURN_IF_ERROR(imported.status());
+  if (!survey.dropped_outputs.empty()) {
+    imported->notes.push_back(
+        absl::StrCat("Left out, since they need operators that are not supported: the outputs ",
+                     Listed(survey.dropped_outputs, 10), "."));
+  }
+  if (opset > kNewestOpset)
+    imported->notes.push_back(
+        absl::StrCat("Its opset is ", opset, ", and was read as ", kNewestOpset, "."));
+  return imported;
+}
+
+}  // namespace zooparity

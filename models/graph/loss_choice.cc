@@ -1,0 +1,86 @@
+#include "models/graph/loss_choice.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+
+namespace zooparity {
+namespace {
+
+bool IsMatrixOfScores(const Graph& graph) {
+  const Shape& shape = graph.outputs[0].shape;
+  return shape.size() >= 2 && shape[0] == graph.nodes[0].shape[0] && shape[1] > 1 &&
+         ElementCount(shape) == shape[0] * shape[1];
+}
+
+// The first node that is not of these kinds, going back from `id`.
+const Node& Behind(const Graph& graph, NodeId id, const std::set<NodeKind>& kinds) {
+  while (kinds.contains(graph.nodes[id].kind)) id = graph.nodes[id].inputs[0];
+  return graph.nodes[id];
+}
+
+void DropUnneeded(Graph& graph) {
+  std::vector<bool> needed(graph.nodes.size());
+  needed[0] = needed[graph.outputs[0].node] = true;
+  for (size_t id = needed.size(); id-- > 0;) {
+    for (const NodeId input : graph.nodes[id].inputs) needed[input] = needed[input] || needed[id];
+  }
+  std::vector<NodeId> renumbered(needed.size());
+  std::vector<Node> kept;
+  for (size_t id = 0; id < needed.size(); ++id) {
+    if (!needed[id]) continue;
+    renumbered[id] = static_cast<NodeId>(kept.size());
+    for (NodeId& input : kept.emplace_back(std::move(graph.nodes[id])).inputs)
+      input = renumbered[input];
+  }
+  graph.nodes = std::move(kept);
+  graph.outputs[0].node = renumbered[graph.outputs[0].node];
+}
+
+}  // namespace
+
+bool CouldClassify(const Graph& graph) {
+  return graph.outputs.size() == 1 &&
+         std::ranges::count(graph.nodes, NodeKind::kInput, &Node::kind) == 1 &&
+         IsMatrixOfScores(graph);
+}
+
+bool EndsAsClassifier(const Graph& graph) {
+  using enum NodeKind;
+  // SqueezeNet's head is a convolution, ReLU and pooling.
+  const NodeKind kind =
+      Behind(graph, graph.outputs[0].node,
+             {kReshape, kBroadcastAdd, kDropout, kAveragePool, kMaxPool, kResample, kRelu})
+          .kind;
+  const bool is_biased_dense =
+      kind == kAdd && Behind(graph, graph.outputs[0].node, {kReshape, kAdd}).kind == kDense;
+  return kind == kDense || kind == kConvolution || kind == kSoftmax || kind == kLogSoftmax ||
+         is_biased_dense;
+}
+
+absl::Status UseCrossEntropy(Graph& graph) {
+  Graph::Output& output = graph.outputs[0];
+  if (!IsMatrixOfScores(graph)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the cross-entropy needs a score for each class of each sample, but the output ",
+        output.name, " is ", ShapeName(output.shape)));
+  }
+  output.shape.resize(2);
+  const Node& last = Behind(graph, output.node, {NodeKind::kReshape});
+  if ((last.kind == NodeKind::kSoftmax || last.kind == NodeKind::kLogSoftmax) &&
+      Shape{Nchw(last.shape).n, Nchw(last.shape).c} == output.shape)
+    output.node = last.inputs[0];
+  if (graph.nodes[output.node].shape != output.shape) {
+    std::string name = graph.nodes[output.node].name + "/flatten";
+    while (std::ranges::count(graph.nodes, name, &Node::name) > 0) name += "'";
+    graph.nodes.push_back({name, NodeKind::kFlatten, {output.node}, output.shape});
+    output.node = static_cast<NodeId>(graph.nodes.size()) - 1;
+  }
+  graph.outputs.resize(1);
+  graph.loss = v1::LOSS_CROSS_ENTROPY;
+  DropUnneeded(graph);
+  return absl::OkStatus();
+}
+
+}  // namespace zooparity

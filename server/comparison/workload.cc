@@ -1,0 +1,216 @@
+#include "server/comparison/workload.h"
+
+#include <algorithm>
+
+#include "models/files/refusal.h"
+#include "models/formats/import.h"
+#include "models/formats/tensor_files.h"
+#include "models/formats/weights.h"
+#include "models/formats/zoo_weights.h"
+#include "models/graph/loss_choice.h"
+#include "models/zoo/zoo.h"
+#include "proto/status_macros.h"
+#include "server/comparison/data.h"
+#include "server/comparison/request.h"
+
+namespace zooparity {
+namespace {
+
+// Gluon's default: weights uniform in +-0.07, and biases of zero.
+void InitializeAsMxnet(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    for (Parameter& parameter : node.parameters) {
+      if (parameter.name == "weight") parameter.initializer = {Initializer::Kind::kUniform, 0.07};
+      if (parameter.name == "bias") parameter.initializer = {Initializer::Kind::kConstant, 0};
+    }
+  }
+}
+
+// What would make a pass say less than it seems to.
+void NoteBlindSpots(const Graph& graph, bool is_file, std::vector<std::string>& notes) {
+  const auto count = [&](NodeKind kind) {
+    return std::ranges::count(graph.nodes, kind, &Node::kind);
+  };
+  if (is_file && count(NodeKind::kBatchNorm) == 0 && count(NodeKind::kConvolution) > 0) {
+    notes.emplace_back(
+        "The file has no batch norm, so none is tested. Exporters fold it into the convolutions; "
+        "torch.onnx.export keeps it with dynamo=False, training=TRAINING and "
+        "do_constant_folding=False.");
+  }
+  std::vector<std::string> silenced;
+  for (const Node& node : graph.nodes) {
+    if (node.kind != NodeKind::kBatchNorm || !node.parameters[0].values) continue;
+    const std::vector<float>& gamma = *node.parameters[0].values;
+    if (std::ranges::count(gamma, 0.0F) == std::ssize(gamma)) silenced.push_back(node.name);
+  }
+  if (!silenced.empty()) {
+    notes.push_back(
+        absl::StrCat("The scale of ", Listed(silenced, 3),
+                     " is zero, so the layers before each get no gradient in the first step."));
+  }
+  const auto is_seeded = [](const Node& node) {
+    return !node.parameters.empty() && !node.parameters.back().values;
+  };
+  if (const int64_t seeded = std::ranges::count_if(graph.nodes, is_seeded); is_file && seeded > 0) {
+    notes.push_back(absl::StrCat("No file gave the weights of ", seeded,
+                                 " of its layers, so they are seeded."));
+  }
+}
+
+class Loader {
+ public:
+  Loader(const v1::Comparison& asked, const Files& files)
+      : asked_(asked),
+        files_(files),
+        model_{.request = WithDefaults(asked)},
+        request_(model_.request),
+        is_file_(IsModelFile(request_.model(), files)) {}
+
+  absl::StatusOr<LoadedModel> Load() && {
+    options_.batch = request_.batch();
+    options_.batch_is_open = !asked_.has_batch();
+    if (asked_.has_image_size()) options_.image_size = asked_.image_size();
+    RETURN_IF_ERROR(ReadBatch());
+    RETURN_IF_ERROR(ReadWeights());
+    RETURN_IF_ERROR(is_file_ ? Import() : BuildFromZoo());
+    if (request_.preset() == kMxnetPreset) InitializeAsMxnet(model_.graph);
+    RETURN_IF_ERROR(ChooseLoss());
+    RETURN_IF_ERROR(SettleSizes());
+    NoteBlindSpots(model_.graph, is_file_, model_.notes);
+    return std::move(model_);
+  }
+
+ private:
+  absl::Status ReadBatch() {
+    if (request_.data().empty() || !HoldsTensors(request_.data(), files_)) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const File file, files_.Open(request_.data()));
+    ASSIGN_OR_RETURN(options_.inputs, ReadSafetensors(file, options_.allowance));
+    std::vector<std::string> names;
+    for (const auto& [name, array] : options_.inputs) {
+      if (!array.IsFinite())
+        return Refusal(file.name(), ": tensor ", Quoted(name), " holds NaN or infinity");
+      names.push_back(Quoted(name));
+    }
+    if (options_.inputs.contains("label")) model_.labels = options_.inputs.at("label");
+    options_.batch_is_open = false;
+    lacks_data_ = Refusal(
+        file.name(), ": has no tensor named \"data\", or as the model's first input is; it has ",
+        names.empty() ? "none" : Listed(names, 10));
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadWeights() {
+    if (is_file_ && request_.weights().empty())
+      request_.set_weights(FindMxnetWeights(request_.model(), files_).value_or(""));
+    if (request_.weights().empty()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const File file, files_.Open(request_.weights()));
+    ASSIGN_OR_RETURN(options_.weights, ReadTensorFile(file, options_.allowance));
+    options_.weights_name = file.name();
+    return absl::OkStatus();
+  }
+
+  absl::Status Import() {
+    if (request_.dropout() > 0)
+      return Refusal("--dropout is for the models of the zoo; a file has its own dropout layers");
+    ASSIGN_OR_RETURN(const File file, files_.Open(request_.model()));
+    ASSIGN_OR_RETURN(ImportedModel imported, ImportModel(file, files_, options_));
+    model_.graph = std::move(imported.graph);
+    model_.input = imported.input;
+    model_.notes = imported.notes;
+    return lacks_data_.ok() || model_.graph.nodes[0].given ? absl::OkStatus() : lacks_data_;
+  }
+
+  absl::Status BuildFromZoo() {
+    ASSIGN_OR_RETURN(const ZooModel* model, FindZooModel(request_.model()));
+    ModelSize size{request_.batch(), request_.image_size(), request_.classes(), request_.dropout()};
+    const auto data = options_.inputs.find("data");
+    if (data == options_.inputs.end()) {
+      RETURN_IF_ERROR(lacks_data_);
+    } else {
+      const Shape& shape = data->second.shape;
+      size.batch = Nchw(shape).n;
+      size.image_size = Nchw(shape).h;
+      if (shape != size.ImageShape() || data->second.size() == 0) {
+        return Refusal(request_.data(), ": its data are ", Describe(shape),
+                       ", and a model of the zoo takes batch x 3 x size x size");
+      }
+    }
+    ASSIGN_OR_RETURN(model_.graph, options_.weights
+                                       ? BuildWithWeights(*model, size, !asked_.has_classes(),
+                                                          options_.weights_name, *options_.weights)
+                                       : model->Build(size));
+    model_.input = size.ImageShape();
+    if (data != options_.inputs.end())
+      model_.graph.nodes[0].given = data->second.As(/*integral=*/false).floats;
+    return absl::OkStatus();
+  }
+
+  absl::Status ChooseLoss() {
+    Graph& graph = model_.graph;
+    const bool is_one_batch = graph.nodes[0].given != nullptr;
+    if (request_.loss() == v1::LOSS_UNSPECIFIED) {
+      const bool classifies =
+          CouldClassify(graph) &&
+          (is_one_batch ? model_.labels.has_value() : !is_file_ || EndsAsClassifier(graph));
+      request_.set_loss(classifies ? v1::LOSS_CROSS_ENTROPY : v1::LOSS_SEEDED);
+      if (!classifies) {
+        model_.notes.push_back(
+            absl::StrCat(CouldClassify(graph) && is_one_batch
+                             ? "The data have no \"label\""
+                             : "It is no classifier of one input and one output",
+                         ", so the model is trained against a seeded gradient of each output."));
+      }
+    }
+    graph.loss = request_.loss();
+    if (graph.loss == v1::LOSS_SEEDED) return absl::OkStatus();
+    if (is_one_batch && !model_.labels)
+      return Refusal(request_.data(),
+                     ": has no tensor named \"label\", which the cross-entropy needs");
+    return UseCrossEntropy(graph);
+  }
+
+  // A size that the request gave must be the one that came of it.
+  absl::Status SettleSizes() {
+    const std::optional<ImageLayout> images = ImageLayoutOf(model_.input);
+    const int64_t batch = Nchw(model_.input).n,
+                  side = images && images->height == images->width ? images->height : 0;
+    const int64_t classes =
+        model_.graph.loss == v1::LOSS_CROSS_ENTROPY ? model_.graph.classes() : 0;
+    if ((asked_.has_batch() && asked_.batch() != batch) ||
+        (asked_.has_image_size() && asked_.image_size() != side)) {
+      return Refusal("the files fix the model's input at ", Describe(model_.input),
+                     "; leave out --batch and --image-size");
+    }
+    if (asked_.has_classes() && classes > 0 && asked_.classes() != classes)
+      return Refusal("the model has ", classes, " classes; leave out --classes");
+    request_.set_batch(static_cast<int32_t>(batch));
+    request_.set_image_size(static_cast<int32_t>(side));
+    if (side == 0) request_.clear_image_size();
+    if (classes > 0) request_.set_classes(static_cast<int32_t>(classes));
+    if (classes == 0 && is_file_) request_.clear_classes();
+    return absl::OkStatus();
+  }
+
+  const v1::Comparison& asked_;
+  const Files& files_;
+  LoadedModel model_;
+  v1::Comparison& request_;
+  const bool is_file_;
+  ImportOptions options_;
+  // What to say if the data are tensors and the model takes none of them for its first input.
+  absl::Status lacks_data_;
+};
+
+}  // namespace
+
+bool IsModelFile(const std::string& model, const Files& files) {
+  const bool looks_like_path =
+      model.find('/') != std::string::npos || model.ends_with(".onnx") || model.ends_with(".json");
+  return looks_like_path || (!FindZooModel(model).ok() && files.Exists(model));
+}
+
+absl::StatusOr<LoadedModel> LoadModel(const v1::Comparison& request, const Files& files) {
+  return Loader(request, files).Load();
+}
+
+}  // namespace zooparity
