@@ -72,10 +72,12 @@ void FindNonFinite(const Values& recorded, Assessment& assessment) {
 }
 
 // With few elements nothing averages out, and a flat plane repeats one error. So a typical norm has
-// room for one element at its limit, and for one whole plane at twice its bound.
-double AllowedNorm(const Limits& limits, const Norms& norms) {
+// room for one element and its copies at its limit, and for one whole plane at twice its bound.
+double AllowedNorm(const Expectation& expected, const Norms& norms) {
+  const Limits& limits = expected.limits;
   if (!IsTypical(limits)) return limits.element * norms.bound;
-  return limits.norm * norms.bound + limits.element * norms.largest_bound + 2 * norms.plane_bound;
+  return limits.norm * norms.bound +
+         limits.element * norms.largest_bound * std::sqrt(expected.copies) + 2 * norms.plane_bound;
 }
 
 // The part of the error that lies along the exact result, and the most that it may be. Independent
@@ -97,7 +99,7 @@ Gain GainOf(const Values& recorded, const Expectation& expected) {
     }
     typical = std::hypot(typical, most);
   }
-  return {std::abs(along), kGainLimit * typical};
+  return {std::abs(along), kGainLimit * typical * std::sqrt(expected.copies)};
 }
 
 void Measure(const Values& recorded, const Expectation& expected, const Norms& norms,
@@ -115,7 +117,7 @@ void Measure(const Values& recorded, const Expectation& expected, const Norms& n
     }
     if (size > full_share * allowed) full_share = size / allowed;
   }
-  const double allowed_norm = AllowedNorm(expected.limits, norms);
+  const double allowed_norm = AllowedNorm(expected, norms);
   const Gain gain = GainOf(recorded, expected);
   assessment.ratio =
       std::max({worst_share, Share(norms.error, allowed_norm), Share(gain.along, gain.allowed)});

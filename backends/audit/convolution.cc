@@ -188,6 +188,20 @@ void BoundFilter(const Recorded& dy, int64_t channel, const Rounding& rounding,
   }
 }
 
+// Equal filters give equal channels, whose gradients then round alike. Equal energy gives them
+// away.
+double CopiesOfAChannel(const Recorded& dy) {
+  constexpr double kAlike = 1e-6;
+  Values logarithms(dy.shape.c);
+  for (int64_t c = 0; c < dy.shape.c; ++c) {
+    double energy = 0;
+    dy.shape.ForEachInChannel(c, [&](int64_t i) { energy += dy[i] * dy[i]; });
+    logarithms[c] = energy > 0 ? std::log(energy) : NAN;
+  }
+  return 1 +
+         static_cast<double>(dy.shape.c - 1) * FindEqualPairs(std::move(logarithms), kAlike).share;
+}
+
 Expectation WeightGradient(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[1];
   const int64_t groups = GroupsOf(evidence.operation), parts = x.shape.n * groups,
@@ -213,6 +227,7 @@ Expectation WeightGradient(const Evidence& evidence) {
     BoundFilter(dy, c, evidence.rounding, std::span(drift).subspan(c * rows, rows),
                 std::span(expected.bound).subspan(c * rows, rows));
   }
+  expected.copies = CopiesOfAChannel(dy);
   AllowBackwardWeightsTransform(evidence, expected);
   // These sums are the longest and have the widest bounds, but each output channel has its own dy.
   // Truncating to TF32, though, shrinks every product alike.

@@ -55,6 +55,8 @@ struct Expectation {
   double headroom = 1;
   // If not 0, each run of this many elements errs independently of the others, and with no bias.
   int64_t independent_group = 0;
+  // How many copies there are of a typical element, which then all have its error.
+  double copies = 1;
 };
 
 // One for each output. An output that is judged from another's recorded value comes after it.

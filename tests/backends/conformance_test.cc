@@ -105,12 +105,16 @@ TEST_P(Conformance, DilatedAndUnevenlyPaddedConvolution) {
 
 // As the placeholders of a model that was published without its weights.
 TEST_P(Conformance, ConvolutionWithEqualWeights) {
-  Graph graph = Around({2, 512, 4, 4}, [](GraphBuilder& builder, NodeId x) {
-    return builder.Convolution("conv", x, {512, Padded(3)});
+  Graph graph = Around({2, 256, 7, 7}, [](GraphBuilder& builder, NodeId x) {
+    x = builder.Relu("relu",
+                     builder.BatchNorm("norm", builder.Convolution("conv", x, {256, Padded(3)})));
+    return builder.BatchNorm("again", builder.Convolution("wide", x, {1024, Padded(1)}));
   });
-  for (const NodeId id : {1, 2}) graph.nodes[id].parameters[0].initializer = {.value = 0.02};
+  for (Node& node : graph.nodes) {
+    for (Parameter& parameter : node.parameters) parameter.initializer = {.value = 0.02};
+  }
   v1::Comparison request = TestRequest({"reference", GetParam()});
-  request.set_lr(1e-9);
+
   ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
   EXPECT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
 }
