@@ -20,16 +20,19 @@ function(zooparity_test name)
 endfunction()
 
 zooparity_library(test_support
-  SOURCES support/awkward_images.cc support/graph_runs.cc support/reference_run.cc
+  SOURCES support/awkward_images.cc support/graph_runs.cc support/random_graph.cc
+          support/reference_run.cc
   DEPS zooparity_comparison zooparity_reference)
+target_include_directories(zooparity_test_support SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 
 add_subdirectory(models/inputs)
 zooparity_test(models
   SOURCES models/graph_test.cc models/zoo_test.cc
   DEPS zooparity_test_support)
 zooparity_test(formats
-  SOURCES models/formats/onnx_cases_test.cc
-  DEPS zooparity_test_support)
+  SOURCES models/formats/mxnet_import_test.cc models/formats/onnx_cases_test.cc
+          models/formats/tensor_files_test.cc
+  DEPS zooparity_test_support PkgConfig::LIBZIP)
 zooparity_test(backends
   SOURCES backends/audit_test.cc backends/judge_test.cc backends/real_faults_test.cc
           backends/recording_file_test.cc backends/recording_test.cc
@@ -42,3 +45,12 @@ zooparity_tool(campaign
   SOURCES benchmarks/campaign.cc benchmarks/campaign_tally.cc benchmarks/campaign_trials.cc
   DEPS zooparity_test_support absl::flags absl::flags_parse)
 zooparity_tool(onednn_overrun SOURCES benchmarks/onednn_overrun.cc DEPS zooparity_dnnl)
+
+# Built everywhere, so that it does not rot; the preset `fuzz` makes a program of it.
+zooparity_library(fuzz_targets
+  SOURCES fuzz/parsers.cc
+  DEPS zooparity_formats zooparity_inputs zooparity_recording)
+if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
+  target_compile_options(zooparity_fuzz_targets PRIVATE -O1)
+  zooparity_tool(fuzz SOURCES fuzz/main.cc DEPS zooparity_fuzz_targets -fsanitize=fuzzer)
+endif()

@@ -15,6 +15,10 @@ struct Factor {
   double units;
 };
 
+// cuDNN slides its sums: it adds what enters the window and takes off what leaves. So each term is
+// in the sum for this many roundings, whose errors stay for all the later channels.
+double SlidingUnits(const Lrn& lrn) { return 2 * static_cast<double>(lrn.size()); }
+
 std::span<const int64_t> WindowAt(const Indices& row, int64_t center, const Lrn& lrn) {
   const int64_t first = std::max<int64_t>(center - lrn.size() / 2, 0);
   return std::span(row).subspan(first,
@@ -23,13 +27,16 @@ std::span<const int64_t> WindowAt(const Indices& row, int64_t center, const Lrn&
 
 std::vector<Factor> FactorsOf(const Recorded& x, const Indices& row, const Lrn& lrn) {
   const auto size = static_cast<double>(lrn.size());
+  double all_squares = 0;
+  for (const int64_t i : row) all_squares += x[i] * x[i];
   std::vector<Factor> factors(row.size());
   for (int64_t c = 0; c < std::ssize(row); ++c) {
     double squares = 0;
     for (const int64_t i : WindowAt(row, c, lrn)) squares += x[i] * x[i];
     const double base = lrn.bias() + lrn.alpha() * squares / size;
+    const double base_units = 4 + SlidingUnits(lrn) * lrn.alpha() * all_squares / size / base;
     // The power may be exp(-beta log(base)).
-    const double exponent_units = size + 4 + kExpUnits * (1 + std::abs(std::log(base)));
+    const double exponent_units = base_units + kExpUnits * (1 + std::abs(std::log(base)));
     factors[c] = {base, std::pow(base, -lrn.beta()), kExpUnits + lrn.beta() * exponent_units};
   }
   return factors;
@@ -71,14 +78,18 @@ Expectations Backward(const Evidence& evidence) {
   };
   x.shape.ForEachAcrossChannels([&](const Indices& row) {
     const std::vector<Factor> factors = FactorsOf(x, row, lrn);
+    double all_pulls = 0;
     for (int64_t c = 0; c < std::ssize(row); ++c) {
       const Factor& factor = factors[c];
       const double direct = dy[row[c]] * factor.value;
       const double pull = -2 * lrn.alpha() * lrn.beta() / size * direct * x[row[c]] / factor.base;
       add(row[c], direct, factor.units + 2);
       for (const int64_t i : WindowAt(row, c, lrn))
-        add(i, pull * x[i], factor.units + 2 * size + 12);
+        add(i, pull * x[i], factor.units * (1 + 1 / lrn.beta()) + 8);
+      all_pulls += std::abs(pull);
     }
+    for (const int64_t i : row)
+      dx.bound[i] += rounding.unit * SlidingUnits(lrn) * all_pulls * std::abs(x[i]);
   });
   return Only(std::move(dx));
 }

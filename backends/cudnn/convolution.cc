@@ -1,5 +1,6 @@
 #include "backends/cudnn/bias.h"
 #include "backends/cudnn/engines.h"
+#include "backends/cudnn/even_padding.h"
 
 // Through the graph API, since only that tells which engine runs and what it does to the numbers.
 
@@ -75,55 +76,10 @@ absl::Status Execute(cudnnHandle_t cudnn, const GraphObject& plan,
   return CALL(cudnnBackendExecute, cudnn, plan.get(), arguments.get());
 }
 
-// Few engines take uneven padding. So, as in the frameworks, what one end has more than the other
-// is added to a copy of the images.
-class EvenPadding {
- public:
-  EvenPadding(KernelBuilder& kernel, const Memory& images)
-      : kernel_(kernel),
-        images_(images),
-        padded_(images),
-        inside_(images),
-        window_(Slides::Of(kernel.problem().operation)) {
-    const Slides uneven = window_;
-    Shape shape = images.shape;
-    for (const auto& [axis, slide] : {std::pair(2, &window_.rows), {3, &window_.columns}}) {
-      shape[axis] += std::abs(slide->extra_end_padding);
-      slide->padding = std::min(slide->padding, slide->end_padding());
-      slide->extra_end_padding = 0;
-    }
-    if (shape == images.shape) return;
-    padded_ = kernel.Scratch(shape, kernel.Preferred(shape));
-    inside_ = padded_.Part(2, uneven.rows.padding - window_.rows.padding, images.shape[2])
-                  .Part(3, uneven.columns.padding - window_.columns.padding, images.shape[3]);
-  }
-
-  const Slides& window() const { return window_; }
-  const Memory& padded() const { return padded_; }
-
-  void ThenPad() const {
-    if (padded_.shape == images_.shape) return;
-    kernel_.Then([padded = padded_, stream = kernel_.gpu().stream()](const Buffers& buffers) {
-      return CALL(cudaMemsetAsync, padded(buffers), 0, padded.layout.capacity() * sizeof(float),
-                  stream);
-    });
-    kernel_.ThenCopy(images_, inside_);
-  }
-
-  void ThenCrop() const {
-    if (padded_.shape != images_.shape) kernel_.ThenCopy(inside_, images_);
-  }
-
- private:
-  KernelBuilder& kernel_;
-  Memory images_, padded_, inside_;
-  Slides window_;
-};
-
 // Each of images, weight and y is the tensor itself or its gradient, as the pass has it.
 absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, const Memory& images,
                           const Memory& weight, const Memory& y) {
-  const EvenPadding padding(kernel, images);
+  const EvenPadding padding(kernel, images, Slides::Of(kernel.problem().operation));
   const Memory x = padding.padded();
   if (&pass != &kBackwardData) padding.ThenPad();
   const Geometry geometry{padding.window(), Nchw(x.shape), Nchw(y.shape),

@@ -1,3 +1,4 @@
+#include "backends/cudnn/even_padding.h"
 #include "backends/cudnn/kernel_builder.h"
 #include "backends/cudnn/layer_kernels.h"
 #include "backends/recording/layout.h"
@@ -28,14 +29,22 @@ cudnnPoolingMode_t ChooseMode(KernelBuilder& kernel) {
   return deterministic ? CUDNN_POOLING_MAX_DETERMINISTIC : CUDNN_POOLING_MAX;
 }
 
-// The end padding and ceil mode are not stated: cuDNN computes as many windows as y has.
-absl::StatusOr<Pooling> Describe(KernelBuilder& kernel, const Memory& x, const Memory& y) {
+// cuDNN computes as many windows as y has, so it need not be told of ceil mode or of the end
+// padding, unless that counts in an average.
+Slides StatedWindow(const Operation& operation) {
+  Slides window = Slides::Of(operation);
+  if (!IsAverage(operation) || operation.attributes().exclude_padding())
+    window.rows.extra_end_padding = window.columns.extra_end_padding = 0;
+  return window;
+}
+
+absl::StatusOr<Pooling> Describe(KernelBuilder& kernel, const EvenPadding& x, const Memory& y) {
   Pooling pooling{kernel.gpu().cudnn()};
-  ASSIGN_OR_RETURN(pooling.x, x.Describe());
+  ASSIGN_OR_RETURN(pooling.x, x.padded().Describe());
   ASSIGN_OR_RETURN(pooling.y, y.Describe());
   ASSIGN_OR_RETURN(pooling.window,
                    Make(cudnnCreatePoolingDescriptor, cudnnDestroyPoolingDescriptor));
-  const auto [rows, columns] = Slides::Of(kernel.problem().operation);
+  const auto [rows, columns] = x.window();
   RETURN_IF_ERROR(CALL(cudnnSetPooling2dDescriptor, pooling.window.get(), ChooseMode(kernel),
                        CUDNN_PROPAGATE_NAN, rows.size, columns.size, rows.padding, columns.padding,
                        rows.stride, columns.stride));
@@ -72,9 +81,12 @@ absl::Status Dilated(KernelBuilder& kernel, bool is_backward) {
 absl::Status Forward(KernelBuilder& kernel) {
   if (Slides::Of(kernel.problem().operation).is_dilated())
     return Dilated(kernel, /*is_backward=*/false);
-  const Memory x = PreferredInput(kernel, 0);
+  const EvenPadding input(kernel, PreferredInput(kernel, 0),
+                          StatedWindow(kernel.problem().operation));
+  input.ThenPad();
+  const Memory x = input.padded();
   const Memory y = kernel.Output(0, kernel.Preferred(kernel.output_shape(0)));
-  ASSIGN_OR_RETURN(const Pooling pooling, Describe(kernel, x, y));
+  ASSIGN_OR_RETURN(const Pooling pooling, Describe(kernel, input, y));
   kernel.Then([=](const Buffers& buffers) {
     return CALL(cudnnPoolingForward, pooling.cudnn, pooling.window.get(), &kOne, pooling.x.get(),
                 x(buffers), &kZero, pooling.y.get(), y(buffers));
@@ -85,15 +97,20 @@ absl::Status Forward(KernelBuilder& kernel) {
 absl::Status Backward(KernelBuilder& kernel) {
   if (Slides::Of(kernel.problem().operation).is_dilated())
     return Dilated(kernel, /*is_backward=*/true);
-  const Memory x = PreferredInput(kernel, 0), y = PreferredInput(kernel, 1),
-               dy = PreferredInput(kernel, 2);
-  const Memory dx = kernel.Output(0, x.layout);
-  ASSIGN_OR_RETURN(const Pooling pooling, Describe(kernel, x, y));
+  const Slides window = StatedWindow(kernel.problem().operation);
+  const EvenPadding input(kernel, PreferredInput(kernel, 0), window);
+  const EvenPadding gradient(kernel, kernel.Output(0, kernel.Preferred(kernel.output_shape(0))),
+                             window);
+  input.ThenPad();
+  const Memory x = input.padded(), dx = gradient.padded();
+  const Memory y = PreferredInput(kernel, 1), dy = PreferredInput(kernel, 2);
+  ASSIGN_OR_RETURN(const Pooling pooling, Describe(kernel, input, y));
   kernel.Then([=](const Buffers& buffers) {
     return CALL(cudnnPoolingBackward, pooling.cudnn, pooling.window.get(), &kOne, pooling.y.get(),
                 y(buffers), pooling.y.get(), dy(buffers), pooling.x.get(), x(buffers), &kZero,
                 pooling.x.get(), dx(buffers));
   });
+  gradient.ThenCrop();
   return absl::OkStatus();
 }
 

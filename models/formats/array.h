@@ -70,7 +70,8 @@ using Arrays = std::map<std::string, Array>;
 // counted here first.
 class Allowance {
  public:
-  explicit Allowance(int64_t elements = kMostElementsInModel) : whole_(elements), left_(elements) {}
+  Allowance() = default;
+  explicit Allowance(int64_t elements) : whole_(elements), left_(elements) {}
 
   static constexpr int64_t kMostElementsInModel = int64_t{1} << 30;
 
@@ -78,8 +79,8 @@ class Allowance {
   absl::Status Take(const Shape& shape);
 
  private:
-  int64_t whole_;
-  int64_t left_;
+  int64_t whole_ = kMostElementsInModel;
+  int64_t left_ = kMostElementsInModel;
 };
 
 // Refuses more than 8 axes, a negative length, and more than `most` elements. An axis of length 0

@@ -12,6 +12,7 @@
 #include "models/zoo/stem.h"
 #include "proto/names.h"
 #include "tests/support/graph_runs.h"
+#include "tests/support/random_graph.h"
 #include "tests/support/status_matchers.h"
 
 namespace zooparity {
@@ -226,6 +227,7 @@ TEST_P(Conformance, IrregularPooling) {
       // The window that would start in the end padding is dropped.
       {{2, 9, 5, 5}, Slides::Square({2, 2, 1, 1, 0, true})},
       {{3, 17, 8, 7}, {{3, 2, 0, 1, 1}, {2, 1, 1, 1, -1}}},
+      {{2, 4, 9, 8}, {{3, 1, 2, 1, -2}, {4, 3, 1, 1, 2, true}}},
       {{2, 8, 11, 9}, {{2, 1, 1, 2}, {3, 2, 1, 3, 0, true}}}};
   for (const auto& [shape, window] : cases) {
     Check(shape, [window = window](GraphBuilder& graph, NodeId x) {
@@ -312,6 +314,19 @@ TEST_P(Conformance, Concat) {
     Check({3, first, 4, 5}, [second = second](GraphBuilder& graph, NodeId x) {
       return graph.Concat("concat", {x, graph.Convolution("conv", x, {second, Padded(3)}), x});
     });
+  }
+}
+
+TEST_P(Conformance, RandomGraphs) {
+  const char* const asked = std::getenv("ZOOPARITY_RANDOM_GRAPHS");
+  for (int seed = 0; seed < (asked == nullptr ? 20 : std::stoi(asked)); ++seed) {
+    ASSERT_OK_AND_ASSIGN(const v1::Report report,
+                         RunGraph(RandomGraph(seed), TestRequest({"reference", GetParam()})));
+    EXPECT_EQ(report.verdict(), v1::VERDICT_PASS)
+        << "seed " << seed << ": " << report.reason()
+        << (report.findings().empty()
+                ? ""
+                : "\n" + report.findings(0).detail() + "\n" + report.findings(0).library_command());
   }
 }
 

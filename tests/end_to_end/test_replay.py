@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from driver import Server, compare, zooparity
+from driver import compare, zooparity
 
 # oneDNN's issue 6035, in version 1 of the format. This file must open in every later release.
 LIBRARY_BUG = Path(__file__).parent / "data/strided_1x1_format1.zpr"
@@ -126,7 +126,6 @@ def test_a_bad_file_is_refused_by_name(content, words):
     assert (done.returncode, "bad.zpr" in done.stderr, words in done.stderr) == (2, True, True)
 
 
-def test_a_server_reads_reproducers_only_under_its_roots(tmp_path):
-    with Server("--data-root", tmp_path) as server:
-        done = zooparity("replay", LIBRARY_BUG, "--server", server.address)
-    assert (done.returncode, "--data-root" in done.stderr) == (2, True)
+def test_a_reproducer_is_uploaded_to_a_server(server):
+    done = zooparity("replay", LIBRARY_BUG, "--backend", "reference", "--server", server.address)
+    assert (done.returncode, "uploaded" in done.stderr) == (0, True)

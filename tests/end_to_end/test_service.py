@@ -96,14 +96,14 @@ def test_a_server_plants_and_reads_only_what_it_was_allowed(tmp_path):
     inside, outside = pack_noise(tmp_path / "inside"), pack_noise(tmp_path / "outside")
     (inside.parent / "link.rec").symlink_to(outside)
     with Server("--data-root", inside.parent) as strict:
-        assert compare(server=strict.address, data=inside).code == 0
+        assert compare(server=strict.address, data=inside, no_upload=True).code == 0
         for flags, cause in [
             ({"data": outside}, "--data-root"),
             ({"data": inside.parent / "link.rec"}, "--data-root"),
             ({"data": inside.parent / "../outside/noise.rec"}, "--data-root"),
             ({"inject": "scaled-output"}, "--allow-injection"),
         ]:
-            result = compare(server=strict.address, **flags)
+            result = compare(server=strict.address, no_upload=True, **flags)
             assert result.code == 2
             assert cause in result.errors
 

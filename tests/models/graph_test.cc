@@ -4,6 +4,7 @@
 #include "models/graph/compile.h"
 #include "models/zoo/zoo.h"
 #include "tests/support/graph_runs.h"
+#include "tests/support/random_graph.h"
 #include "tests/support/reference_run.h"
 #include "tests/support/status_matchers.h"
 
@@ -29,6 +30,17 @@ double NumericalSlope(ReferenceRun& run, const TensorView& weights, size_t index
   return (losses[1] - losses[0]) / (points[1] - points[0]);
 }
 
+// What SGD read, which is the second term of the momentum's update.
+Values GradientOf(const ReferenceRun& run, TensorKey updated) {
+  std::get<2>(updated) += "_momentum";
+  const Program& program = run.recording().program();
+  const TensorId momentum = run.recording().Find(updated).value();
+  const auto update =
+      std::ranges::find(program.operations(), momentum,
+                        [](const Operation& operation) { return operation.outputs(0); });
+  return run.recording().View(update->inputs(1)).Read();
+}
+
 void ExpectGradientsMatchFiniteDifferences(const Graph& graph) {
   ASSERT_OK_AND_ASSIGN(Job job, TestJob(graph, TestRequest({"reference", "reference"})));
   ASSERT_OK_AND_ASSIGN(const auto run, ReferenceRun::Start(std::move(job)));
@@ -37,8 +49,7 @@ void ExpectGradientsMatchFiniteDifferences(const Graph& graph) {
     for (const Parameter& parameter : node.parameters) {
       if (!parameter.trainable) continue;
       ASSERT_OK(run->Step(0));
-      const Values gradient =
-          run->View({node.name, v1::PHASE_BACKWARD_WEIGHTS, parameter.name + "_gradient"}).Read();
+      const Values gradient = GradientOf(*run, {node.name, v1::PHASE_UPDATE, parameter.name});
       const TensorView weights = run->inputs().View(
           run->inputs().Find({node.name, v1::PHASE_UNSPECIFIED, parameter.name}).value());
       for (const size_t index : {size_t{0}, gradient.size() / 3, gradient.size() - 1}) {
@@ -54,6 +65,14 @@ void ExpectGradientsMatchFiniteDifferences(const Graph& graph) {
 
 TEST(FiniteDifferences, EveryKindOfNode) {
   ExpectGradientsMatchFiniteDifferences(GraphOfEveryKind());
+  ExpectGradientsMatchFiniteDifferences(GraphOfOtherKinds());
+}
+
+TEST(FiniteDifferences, RandomGraphs) {
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    ExpectGradientsMatchFiniteDifferences(RandomGraph(seed));
+  }
 }
 
 TEST(FiniteDifferences, ResNets) {

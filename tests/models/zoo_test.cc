@@ -1,6 +1,7 @@
 #include "models/zoo/zoo.h"
 
 #include <algorithm>
+#include <map>
 
 #include "tests/support/status_matchers.h"
 
@@ -44,7 +45,6 @@ const Node& Layer(const Graph& graph, const std::string& name) {
 }
 
 TEST(Zoo, HasGluonsParameterCounts) {
-  ASSERT_EQ(Zoo().size(), kCounts.size());
   for (const Counts& expected : kCounts) {
     SCOPED_TRACE(expected.model);
     ASSERT_OK_AND_ASSIGN(const Graph graph, BuildModel(expected.model));
@@ -59,6 +59,52 @@ TEST(Zoo, HasGluonsParameterCounts) {
     EXPECT_EQ(std::ranges::count(graph.nodes, NodeKind::kBatchNorm, &Node::kind),
               expected.batch_norms);
   }
+}
+
+TEST(Zoo, HasTheParameterCountsOfTheOtherFamilies) {
+  const std::map<std::string, int64_t> counts = {
+      // Counted by torchvision.
+      {"resnet18", 11'689'512},
+      {"resnet34", 21'797'672},
+      {"resnet50", 25'557'032},
+      {"resnet101", 44'549'160},
+      {"resnet152", 60'192'808},
+      {"resnext50_32x4d", 25'028'904},
+      {"resnext101_32x8d", 88'791'336},
+      {"resnext101_64x4d", 83'455'272},
+      {"wide_resnet50_2", 68'883'240},
+      {"wide_resnet101_2", 126'886'696},
+      {"alexnet", 61'100'840},
+      {"mobilenet_v2", 3'504'872},
+      {"vgg11", 132'863'336},
+      {"vgg11_bn", 132'868'840},
+      {"vgg13", 133'047'848},
+      {"vgg13_bn", 133'053'736},
+      {"vgg16", 138'357'544},
+      {"vgg16_bn", 138'365'992},
+      {"vgg19", 143'667'240},
+      {"vgg19_bn", 143'678'248},
+      {"tv_densenet121", 7'978'856},
+      {"tv_densenet161", 28'681'000},
+      {"tv_densenet169", 14'149'480},
+      {"tv_densenet201", 20'013'928},
+      {"squeezenet1.0", 1'248'424},
+      {"squeezenet1.1", 1'235'496},
+      // Counted by Gluon.
+      {"mobilenet0.25", 470'072},
+      {"mobilenet0.5", 1'331'592},
+      {"mobilenet0.75", 2'585'560},
+      {"mobilenet1.0", 4'231'976},
+      {"mobilenetv2_0.25", 1'516'392},
+      {"mobilenetv2_0.5", 1'964'736},
+      {"mobilenetv2_0.75", 2'627'592},
+      {"mobilenetv2_1.0", 3'504'960},
+  };
+  for (const auto& [name, count] : counts) {
+    ASSERT_OK_AND_ASSIGN(const Graph graph, BuildModel(name));
+    EXPECT_EQ(CountTrainableParameters(graph), count) << name;
+  }
+  EXPECT_EQ(Zoo().size(), kCounts.size() + counts.size());
 }
 
 TEST(Zoo, BottlenecksStrideWhereGluonsDo) {

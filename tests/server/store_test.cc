@@ -1,7 +1,10 @@
 #include <sqlite3.h>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "proto/status_macros.h"
 #include "server/rpc/report_parts.h"
+#include "server/runs/request_files.h"
 #include "server/runs/run_store.h"
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status_matchers.h"
@@ -78,6 +81,46 @@ TEST(ReportParts, MergeBackIntoTheReport) {
     merged.MergeFrom(part);
   }
   EXPECT_EQ(merged.DebugString(), report.DebugString());
+}
+
+TEST(ChunkStore, DropsWhatWasWantedLeastRecently) {
+  ASSERT_OK_AND_ASSIGN(const auto store, ChunkStore::Open(std::nullopt, 10));
+  for (const char* bytes : {"aaaa", "bbbb", "aaaa", "cccc"})
+    EXPECT_EQ(store->Put(bytes).value(), DigestOf(bytes));
+  EXPECT_EQ(store->Get(DigestOf("aaaa")).value(), "aaaa");
+  EXPECT_TRUE(absl::IsNotFound(store->Get(DigestOf("bbbb")).status()));
+  EXPECT_THAT(store->Put("eleven bytes"), IsRefusedWith("1 to 10 bytes"));
+}
+
+TEST(ChunkStore, BeginsADamagedFileAnew) {
+  const ScratchFolder folder;
+  folder.Write("uploads1.sqlite", std::string(4096, 'x'));
+  ASSERT_OK_AND_ASSIGN(const auto store, ChunkStore::Open(folder.path(), 10));
+  EXPECT_EQ(store->Get(store->Put("aaaa").value()).value(), "aaaa");
+}
+
+TEST(RequestFiles, PutsAnUploadTogetherOrSaysWhyNot) {
+  ASSERT_OK_AND_ASSIGN(const auto store, ChunkStore::Open(std::nullopt, 1 << 20));
+  const FileSources sources{*store};
+  const auto read = [&](int64_t size,
+                        const std::vector<int64_t>& offsets) -> absl::StatusOr<std::string> {
+    v1::Upload upload;
+    upload.set_size(size);
+    for (const int64_t offset : offsets) {
+      upload.add_pieces()->set_offset(offset);
+      upload.mutable_pieces()->rbegin()->set_digest(store->Put("abc").value());
+    }
+    v1::Comparison request;
+    (*request.mutable_uploads())["net.onnx"] =
+        absl::BytesToHexString(store->Put(upload.SerializeAsString()).value());
+    ASSIGN_OR_RETURN(const RequestFiles files, RequestFiles::Of(request, sources));
+    ASSIGN_OR_RETURN(const File file, files.Open("./net.onnx"));
+    return file.Read(0, file.size());
+  };
+  EXPECT_EQ(read(6, {0, 3}).value(), "abcabc");
+  EXPECT_THAT(read(7, {0, 3}), IsRefusedWith("lacks its end"));
+  for (const int64_t second : {-1, 2, 4})
+    EXPECT_THAT(read(7, {0, second}), IsRefusedWith("do not fit together"));
 }
 
 }  // namespace

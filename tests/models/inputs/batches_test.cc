@@ -94,6 +94,34 @@ TEST_F(BatchesTest, InferenceResizesCentresAndNormalises) {
   EXPECT_FLOAT_EQ(batch.At(0, 2, 0, 0), 2.64f);
 }
 
+TEST_F(BatchesTest, TakesAMeanADeviationAndAShortEdge) {
+  options.sampling = Sampling::kInference;
+  options.short_edge = 48;
+  options.mean = {0.2F, 0, 0};
+  options.deviation = {0.5F, 1, 1};
+  // It is not resized, so the crop starts at 41, 17.
+  const Batch batch = Draw(SourceOf(WholeRecord({3}, CoordinatePng({96, 48}))), 0);
+  EXPECT_FLOAT_EQ(batch.At(0, 0, 0, 0), (41.0F / 255 - 0.2F) / 0.5F);
+  EXPECT_FLOAT_EQ(batch.At(0, 1, 0, 0), 17.0F / 255);
+}
+
+TEST_F(BatchesTest, AveragesTheWholeImageIntoAnyShape) {
+  options.sampling = Sampling::kMxnetTest;
+  options.short_edge = BatchOptions::kWholeImage;
+  options.image_size = 1;
+  options.image_width = 2;
+  options.channels_last = true;
+  options.classes = 0;
+  const std::string record = WholeRecord({-0.5}, CoordinatePng({25, 7}, 200));
+  std::vector<float> colour(6), gray(2);
+  ASSERT_OK(SourceOf(record).Fill(0, colour, {}));
+  // The middle column is shared: the means of red are 5.76 and 18.24.
+  EXPECT_THAT(colour, ElementsAre(6, 3, 200, 18, 3, 200));
+  options.is_gray = true;
+  ASSERT_OK(SourceOf(record).Fill(0, gray, {}));
+  EXPECT_THAT(gray, ElementsAre(26, 30));
+}
+
 TEST_F(BatchesTest, TrainingUsesEveryCropBothWaysRound) {
   options.batch = 400;
   const Batch batch = Draw(SourceOf(NumberedRecords(1)), 0);

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <bit>
+#include <random>
 #include <set>
 
 #include "absl/strings/escaping.h"
@@ -137,8 +139,51 @@ TEST_F(DatasetTest, NamesTheFormatsThatItDoesNotRead) {
   EXPECT_THAT(Open("version https://git-lfs.github.com/spec/v1\n"), IsRefusedWith("git lfs pull"));
   EXPECT_THAT(Open(Part(0, "raw")), IsRefusedWith("has no image header"));
   EXPECT_THAT(Open(Part(0, "\n\x1a\n\x06values and so on, at length")), IsRefusedWith("SageMaker"));
-  EXPECT_THAT(Open(WholeRecord({4, 6}, "") + records), IsRefusedWith("InsightFace"));
-  EXPECT_THAT(Open(records + WholeRecord({4, 6}, "")), IsRefusedWith("InsightFace"));
+}
+
+TEST_F(DatasetTest, TakesTheImagesOfInsightFacesFiles) {
+  const std::string header = WholeRecord({4, 6}, "");
+  const std::string identities = WholeRecord({1, 3}, "") + WholeRecord({3, 4}, "");
+  for (const std::string& file :
+       {header + records + identities, records + identities + header, header + records}) {
+    ASSERT_OK_AND_ASSIGN(const auto dataset, Open(file));
+    EXPECT_THAT(ClassesOf(*dataset), ElementsAre(7, 8, 9));
+  }
+  EXPECT_THAT(Open(header + identities), IsRefusedWith("no image"));
+  EXPECT_THAT(Open(header), IsRefusedWith("no image"));
+}
+
+// Payloads are rich in the magic number, at any alignment, and many enough for the index to be read
+// in parts.
+TEST_F(DatasetTest, WhatIsPackedReadsBack) {
+  std::mt19937 random(1);
+  std::vector<ImageRecord> packed(1500);
+  ASSERT_OK_AND_ASSIGN(File file, File::CreateInMemory("packed"));
+  std::string index;
+  for (ImageRecord& record : packed) {
+    record.id = random();
+    record.labels.resize(1 + random() % 4);
+    for (float& label : record.labels)
+      label =
+          random() % 4 == 0 ? std::bit_cast<float>(0xced7230a) : static_cast<float>(random() % 2);
+    for (size_t parts = 1 + random() % 9; parts > 0; --parts)
+      record.image += random() % 2 == 0
+                          ? "\x0a\x23\xd7\xce"
+                          : std::string(1 + random() % 5, static_cast<char>(random()));
+    index += FormatIndexLine(record.id, file.size());
+    ASSERT_OK(AppendRecord(SerializeImageRecord(record), file));
+  }
+  // None, as the tools write it, and as a person might.
+  for (const std::string& lines : {std::string(), index, "key\toffset\n" + index}) {
+    if (!lines.empty()) folder.Write("data.idx", lines);
+    ASSERT_OK_AND_ASSIGN(const auto dataset, Open(file.Read(0, file.size()).value()));
+    ASSERT_EQ(dataset->size(), std::ssize(packed));
+    for (int64_t i = 0; i < dataset->size(); ++i) {
+      ASSERT_OK_AND_ASSIGN(const ImageRecord read, dataset->Read(i));
+      ASSERT_EQ(std::tie(read.id, read.labels, read.image),
+                std::tie(packed[i].id, packed[i].labels, packed[i].image));
+    }
+  }
 }
 
 TEST_F(DatasetTest, TellsBoxesFromLabelsThatLookLikeThemByChance) {

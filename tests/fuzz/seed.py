@@ -1,0 +1,118 @@
+"""Writes the first inputs of each fuzzer into the folder that is named."""
+
+import io
+import json
+import struct
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from safetensors.numpy import save
+
+ROOT = Path(__file__).parents[2]
+sys.path.insert(0, str(ROOT / "tests/end_to_end"))
+from driver import png  # noqa: E402
+from onnx_models import Model, small_classifier  # noqa: E402
+
+
+def onnx_files():
+    """ONNX's cases, with all inputs but the first stored in the model; and two whole networks."""
+    for folder in sorted((ROOT / ".deps/onnx_cases").iterdir()):
+        model = onnx.load(folder / "model.onnx")
+        for i, declared in list(enumerate(model.graph.input))[1:]:
+            if declared.type.HasField("tensor_type"):
+                model.graph.initializer.append(
+                    onnx.load_tensor(folder / f"test_data_set_0/input_{i}.pb")
+                )
+        yield model.SerializeToString()
+    model = Model(x=[1, 3, 8, 8])
+    x = model.Mul("x", model.Sigmoid("x"))
+    x = model.Mul(model.Mul(x, model.Add(model.Erf(model.Div(x, 2**0.5)), 1.0)), 0.5)
+    batch = model.Unsqueeze(model.Gather(model.Shape(x), 0), [0])
+    model.Softmax(model.Reshape(x, model.Concat(batch, [-1], axis=0)))
+    yield model.proto().SerializeToString()
+    external = small_classifier().proto()
+    onnx.external_data_helper.set_external_data(external.graph.initializer[0], "data", 0, 432)
+    yield external.SerializeToString()
+
+
+def symbols():
+    window = {"kernel": "(3, 3)", "stride": "(2, 2)", "pad": "(1, 1)"}
+    operators = {
+        "Convolution": {**window, "num_filter": "6", "num_group": "3", "dilate": "(1, 2)"},
+        "Pooling": {**window, "pool_type": "avg", "pooling_convention": "full"},
+        "FullyConnected": {"num_hidden": "4", "flatten": "True"},
+        "BatchNorm": {"eps": "0.001", "fix_gamma": "False"},
+        "LeakyReLU": {"act_type": "prelu"},
+        "Reshape": {"shape": "(0, -4, 1, -1, -3)"},
+        "Pad": {"mode": "edge", "pad_width": "(0, 0, 0, 0, 1, 1, 2, 2)"},
+        "UpSampling": {"scale": "2", "sample_type": "nearest"},
+        "_contrib_BilinearResize2D": {"height": "5", "scale_width": "0.5"},
+        "slice_axis": {"axis": "1", "begin": "1", "end": "None"},
+        "SwapAxis": {"dim1": "1", "dim2": "2"},
+        "LRN": {"nsize": "3"},
+        "_mul_scalar": {"scalar": "2"},
+        **{op: {} for op in ("Concat", "add_n", "broadcast_mul", "Dropout", "transpose")},
+    }
+    for op, attributes in operators.items():
+        nodes = [{"op": "null", "name": name, "inputs": []} for name in ("data", "w", "b")]
+        nodes[0]["attrs"] = {"__shape__": "(1, 3, 8, 8)"}
+        inputs = [[i, 0, 0] for i in range(1 if op == "UpSampling" else 3)]
+        nodes.append({"op": op, "name": "node", "attrs": attributes, "inputs": inputs})
+        nodes.append({"op": "SoftmaxOutput", "name": "softmax", "inputs": [[3, 0, 0]]})
+        yield json.dumps({"nodes": nodes, "heads": [[4, 0, 0]]}).encode()
+
+
+ARRAYS = {"a": np.ones((2, 3), np.float16).T, "b": np.arange(3), "c": np.zeros((), np.float32)}
+
+
+def zips():
+    for write in (np.savez, np.savez_compressed):
+        file = io.BytesIO()
+        write(file, **ARRAYS)
+        yield file.getvalue()
+
+
+def params():
+    for header in (struct.pack("<II", 1, 2), struct.pack("<IiIq", 0xF993FACA, 0, 1, 2)):
+        array = header + struct.pack("<iii2f", 1, 0, 0, 1, 2)
+        yield struct.pack("<QQQ", 0x112, 0, 1) + array + struct.pack("<QQ", 1, 5) + b"arg:w"
+
+
+def record(payload, kind=0):
+    framed = struct.pack("<II", 0xCED7230A, kind << 29 | len(payload)) + payload
+    return framed + bytes(-len(framed) % 4)
+
+
+def records():
+    image = struct.pack("<IfQQ", 0, 1, 1, 0) + b"image..."
+    keys = struct.pack("<IfQQ2f", 2, 0, 0, 1, 3, 4)
+    yield record(image) + record(image, 1) + record(b"", 2) + record(b"end", 3) + record(keys)
+
+
+def images():
+    yield png(1, size=8)
+    yield from (path.read_bytes()[:4000] for path in (ROOT / "../shared").rglob("codec*/*.jpg"))
+
+
+SEEDS = {
+    "onnx": onnx_files(),
+    "symbol": symbols(),
+    "safetensors": [save({name: array.copy() for name, array in ARRAYS.items()})],
+    "params": params(),
+    "npz": zips(),
+    "recordio": records(),
+    "index": [b"0\t0\n1\t16\n", 'key;offset\r\n"1";32\r\n'.encode("utf-16")],
+    "list": [b"0\t1.0\t2\tcats/a b.jpg\n# note\n1,2,c.png\n"],
+    "image": images(),
+    "reproducer": [path.read_bytes() for path in (ROOT / "tests/end_to_end/data").glob("*.zpr")],
+}
+
+if __name__ == "__main__":
+    for parser, seeds in SEEDS.items():
+        folder = Path(sys.argv[1]) / parser
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds):
+            if len(seed) < 20_000:
+                (folder / f"seed{number}").write_bytes(seed)
