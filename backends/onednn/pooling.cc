@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "backends/onednn/kernel_builder.h"
 
 namespace zooparity::onednn {
@@ -8,13 +10,23 @@ dnnl::algorithm AverageOf(const Operation& operation) {
                                                   : dnnl::algorithm::pooling_avg_include_padding;
 }
 
+// oneDNN refuses an end padding as long as the window, even if no window reaches that far.
+WindowDims WindowOf(const KernelBuilder& kernel) {
+  WindowDims window(kernel.problem().operation, kernel.input_shape(0));
+  for (const int axis : {0, 1}) {
+    window.end_padding[axis] =
+        std::min(window.end_padding[axis], (window.size[axis] - 1) * (window.gaps[axis] + 1));
+  }
+  return window;
+}
+
 // Both passes describe the forward one alike, so they agree on its opaque workspace.
 struct Pooling {
   Pooling(const KernelBuilder& kernel, const Shape& y_shape)
       : is_max(kernel.problem().operation.opcode() == MAX_POOL ||
                kernel.problem().operation.opcode() == MAX_POOL_BACKWARD),
         algorithm(is_max ? dnnl::algorithm::pooling_max : AverageOf(kernel.problem().operation)),
-        window(kernel.problem().operation, kernel.input_shape(0)),
+        window(WindowOf(kernel)),
         x(kernel.Input(0)),
         forward(Describe<PoolingForward>(dnnl::prop_kind::forward_training, algorithm, x.desc,
                                          F32(y_shape, Tag::any), window.strides, window.size,

@@ -39,8 +39,7 @@ RecordOffsets OffsetsOf(const RecordSelection& selection, const std::string& nam
 absl::StatusOr<RecordOffsets> FindRecords(const File& file, const Files& files) {
   if (const std::filesystem::path path = IndexPathFor(file.name());
       path != file.name() && files.Exists(path)) {
-    ASSIGN_OR_RETURN(File index, files.Open(path));
-    return ReadIndex(std::move(index), file);
+    return ReadIndex(files, file);
   }
   ASSIGN_OR_RETURN(std::vector<int64_t> offsets, ScanRecordOffsets(file));
   return RecordOffsets::Of(std::move(offsets));

@@ -15,6 +15,10 @@ namespace {
 
 constexpr absl::string_view kFix = "; delete the index, and the records are found without it";
 
+absl::Status WithFix(const absl::Status& error) {
+  return {error.code(), absl::StrCat(error.message(), kFix)};
+}
+
 // The index of a large file may list millions of records, of which a run reads a few. So where it
 // is exactly as the tools write it, only the place of one line in so many is kept.
 constexpr int64_t kLinesPerMark = 512;
@@ -69,7 +73,7 @@ absl::StatusOr<RecordOffsets> ReadSortedOffsets(const File& index) {
     offsets.push_back(*offset);
     return absl::OkStatus();
   });
-  if (!status.ok()) return absl::Status(status.code(), absl::StrCat(status.message(), kFix));
+  if (!status.ok()) return WithFix(status);
   std::sort(offsets.begin(), offsets.end());
   offsets.erase(std::unique(offsets.begin(), offsets.end()), offsets.end());
   return RecordOffsets::Of(std::move(offsets));
@@ -103,8 +107,10 @@ std::string FormatIndexLine(uint64_t key, int64_t offset) {
   return absl::StrCat(key, "\t", offset, "\n");
 }
 
-absl::StatusOr<RecordOffsets> ReadIndex(File index, const File& records) {
-  const auto shared = std::make_shared<const File>(std::move(index));
+absl::StatusOr<RecordOffsets> ReadIndex(const Files& files, const File& records) {
+  absl::StatusOr<File> index = files.Open(IndexPathFor(records.name()));
+  if (!index.ok()) return WithFix(index.status());
+  const auto shared = std::make_shared<const File>(*std::move(index));
   ASSIGN_OR_RETURN(RecordOffsets offsets, MarkPlainIndex(shared));
   if (offsets.count == 0) {
     ASSIGN_OR_RETURN(offsets, ReadSortedOffsets(*shared));

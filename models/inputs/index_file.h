@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "models/files/file.h"
+#include "models/files/files.h"
 
 // The .idx beside a RecordIO file: a line of "key TAB offset" for each record, or for
 // those of a subset.
@@ -29,7 +29,7 @@ std::string FormatIndexLine(uint64_t key, int64_t offset);
 
 // Like MXNet's iterator, it ignores the keys. Refuses an index with an offset that starts no
 // record, as far as a few hundred reads can tell. An index as the tools write it stays on the disk.
-absl::StatusOr<RecordOffsets> ReadIndex(File index, const File& records);
+absl::StatusOr<RecordOffsets> ReadIndex(const Files& files, const File& records);
 
 // Says whether the file or its index is to blame for `error`, met in reading the record at
 // `offset`. Scans the whole file to find out.

@@ -52,6 +52,22 @@ TEST(MaxPoolGradient, MayNotBeLostDoubledOrGivenToAnother) {
   }
 }
 
+TEST(ActivationGradient, MayTakeEitherSlopeAtACornerAndOnlyThere) {
+  Operation operation;
+  operation.set_opcode(ACTIVATION_BACKWARD);
+  Activation& clip = *operation.mutable_attributes()->mutable_activation();
+  clip.set_function(Activation::CLIP);
+  clip.set_beta(6);
+  const auto is_right = [&](const Values& dx) {
+    const Recorded x = Row({0, 6, 5.999}), dy = Row({2, 2, 2});
+    return !AssessFirst(AddActivations, operation, {x, x, dy}, Row(dx)).IsFault();
+  };
+  EXPECT_TRUE(is_right({0, 0, 2}));
+  EXPECT_TRUE(is_right({2, 2, 2}));
+  EXPECT_FALSE(is_right({1, 0, 2}));
+  EXPECT_FALSE(is_right({0, 0, 0}));
+}
+
 Assessment Sum(const Values& a, const Values& b, const Values& sum) {
   Operation operation;
   operation.set_opcode(WEIGHTED_SUM);

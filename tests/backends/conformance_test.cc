@@ -228,6 +228,8 @@ TEST_P(Conformance, IrregularPooling) {
       {{2, 9, 5, 5}, Slides::Square({2, 2, 1, 1, 0, true})},
       {{3, 17, 8, 7}, {{3, 2, 0, 1, 1}, {2, 1, 1, 1, -1}}},
       {{2, 4, 9, 8}, {{3, 1, 2, 1, -2}, {4, 3, 1, 1, 2, true}}},
+      // No window reaches the end of the padding.
+      {{2, 3, 7, 7}, Slides::Square({2, 2, 0, 1, 2})},
       {{2, 8, 11, 9}, {{2, 1, 1, 2}, {3, 2, 1, 3, 0, true}}}};
   for (const auto& [shape, window] : cases) {
     Check(shape, [window = window](GraphBuilder& graph, NodeId x) {

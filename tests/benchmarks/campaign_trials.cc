@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "absl/flags/flag.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -13,6 +14,9 @@
 #include "proto/status_macros.h"
 #include "server/comparison/request.h"
 #include "tests/support/awkward_images.h"
+#include "tests/support/random_graph.h"
+
+ABSL_FLAG(uint64_t, random_graph_in, 3, "one model in so many is a small graph of any layers");
 
 namespace zooparity::campaign {
 namespace {
@@ -27,6 +31,7 @@ class Dice {
     return choices[engine_() % choices.size()];
   }
   bool OneIn(uint64_t count) { return engine_() % count == 0; }
+  uint64_t Next() { return engine_(); }
 
  private:
   std::mt19937_64 engine_;
@@ -51,6 +56,10 @@ absl::StatusOr<Model> FromZoo(const std::string& name, const ModelSize& size) {
 
 // Mostly shallow models of every family and width, so that the time goes into different shapes.
 absl::StatusOr<Model> DrawModel(Dice& dice) {
+  if (dice.OneIn(absl::GetFlag(FLAGS_random_graph_in))) {
+    const uint64_t seed = dice.Next();
+    return Model{absl::StrCat("random graph ", seed), RandomGraph(seed)};
+  }
   ModelSize size{dice.Pick<int64_t>({1, 2, 3, 4, 10}),
                  dice.Pick<int64_t>({33, 33, 48, 48, 64, 64, 97, 128, 224}),
                  dice.Pick<int64_t>({2, 10, 1000}), dice.Pick<double>({0, 0, 0.3})};

@@ -146,6 +146,16 @@ def png(seed, size=48):
     )
 
 
+def part(payload, kind=0):
+    """In RecordIO's framing. A whole record is of kind 0."""
+    framed = struct.pack("<II", 0xCED7230A, kind << 29 | len(payload)) + payload
+    return framed + bytes(-len(framed) % 4)
+
+
+def record(image, label):
+    return part(struct.pack("<IfQQ", 0, label, 0, 0) + image)
+
+
 def pack_noise(folder, name="noise.rec", classes=4):
     for label in range(classes):
         (folder / "images" / f"class{label}").mkdir(parents=True, exist_ok=True)

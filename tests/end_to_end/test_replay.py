@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from driver import compare, zooparity
+from driver import Server, compare, zooparity
 
 # oneDNN's issue 6035, in version 1 of the format. This file must open in every later release.
 LIBRARY_BUG = Path(__file__).parent / "data/strided_1x1_format1.zpr"

@@ -32,7 +32,7 @@ def test_gluons_models(name, tmp_path):
     images = mx.nd.random.normal(shape=(2, 3, 224, 224))
     model(images)
     for key, parameter in model.collect_params().items():
-        if not key.endswith("weight") and parameter.grad_req != "null" or "running" in key:
+        if "running" in key or (not key.endswith("weight") and parameter.grad_req != "null"):
             middle = 1 if key.endswith("var") else 0.6 if key.endswith("gamma") else 0
             parameter.set_data(mx.nd.random.uniform(middle - 0.2, middle + 0.2, parameter.shape))
     model.hybridize()
@@ -82,7 +82,9 @@ def images(tmp_path):
 
 def test_it_reads_what_we_pack(images, tmp_path):
     assert zooparity("pack", images, tmp_path / "ours.rec").returncode == 0
-    records = mx.recordio.MXIndexedRecordIO(*(str(tmp_path / f"ours.{e}") for e in ("idx", "rec")), "r")
+    records = mx.recordio.MXIndexedRecordIO(
+        *(str(tmp_path / f"ours.{e}") for e in ("idx", "rec")), "r"
+    )
     for key in range(6):
         header, image = mx.recordio.unpack(records.read_idx(key))
         assert (header.label, image) == (key, png(key))
@@ -101,7 +103,9 @@ def test_we_read_what_it_packs(options, images, tmp_path):
     subprocess.run([*im2rec, "--list", "--recursive", tmp_path / "theirs", images], check=True)
     subprocess.run([*im2rec, *options, tmp_path / "theirs", images], check=True)
     path = tmp_path / "theirs.rec"
-    batch = mx.io.ImageRecordIter(path_imgrec=str(path), data_shape=(3, 40, 40), batch_size=6).next()
+    batch = mx.io.ImageRecordIter(
+        path_imgrec=str(path), data_shape=(3, 40, 40), batch_size=6
+    ).next()
     mx.sym.flatten(mx.sym.var("data")).save(str(tmp_path / "copy.json"))
     run = compare_file(
         CPU_SIDES,

@@ -86,9 +86,7 @@ void Index(const File& file) {
     for (int i = 0; i < 50; ++i) Require(AppendRecord("12345678", *made));
     return made;
   }();
-  absl::StatusOr<File> index = File::Open(OnlyInput(file).path());
-  if (!index.ok()) return;
-  const absl::StatusOr<RecordOffsets> offsets = ReadIndex(*std::move(index), *records);
+  const absl::StatusOr<RecordOffsets> offsets = ReadIndex(OnlyInput(file), *records);
   for (int64_t i = 0; offsets.ok() && i < offsets->count; ++i) Require(offsets->at(i).status());
 }
 

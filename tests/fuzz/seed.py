@@ -12,7 +12,7 @@ from safetensors.numpy import save
 
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "tests/end_to_end"))
-from driver import png  # noqa: E402
+from driver import part, png  # noqa: E402
 from onnx_models import Model, small_classifier  # noqa: E402
 
 
@@ -80,15 +80,10 @@ def params():
         yield struct.pack("<QQQ", 0x112, 0, 1) + array + struct.pack("<QQ", 1, 5) + b"arg:w"
 
 
-def record(payload, kind=0):
-    framed = struct.pack("<II", 0xCED7230A, kind << 29 | len(payload)) + payload
-    return framed + bytes(-len(framed) % 4)
-
-
 def records():
     image = struct.pack("<IfQQ", 0, 1, 1, 0) + b"image..."
     keys = struct.pack("<IfQQ2f", 2, 0, 0, 1, 3, 4)
-    yield record(image) + record(image, 1) + record(b"", 2) + record(b"end", 3) + record(keys)
+    yield part(image) + part(image, 1) + part(b"", 2) + part(b"end", 3) + part(keys)
 
 
 def images():
@@ -114,5 +109,5 @@ if __name__ == "__main__":
         folder = Path(sys.argv[1]) / parser
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds):
-            if len(seed) < 20_000:
+            if len(seed) < 40_000:
                 (folder / f"seed{number}").write_bytes(seed)

@@ -71,7 +71,9 @@ absl::StatusOr<FillBatch> AwkwardBatches(const std::string& kind, uint64_t seed,
   ASSIGN_OR_RETURN(std::unique_ptr<Dataset> photos,
                    Dataset::Generate(seed, 2 * shape.n, shape.h, classes));
   const auto source = std::make_shared<BatchSource>(
-      std::move(photos), BatchOptions{seed, shape.n, shape.h, classes, Sampling::kTraining});
+      std::move(photos),
+      BatchOptions{seed, shape.n, shape.h, graph.loss == v1::LOSS_SEEDED ? 0 : classes,
+                   Sampling::kTraining, shape.w});
   return [=, recipe = Recipes().at(kind)](uint64_t /*same_seed*/, int step, std::span<float> images,
                                           std::span<int32_t> labels) {
     std::vector<float> photo(images.size()), noise(images.size());
