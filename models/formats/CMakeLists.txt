@@ -10,9 +10,9 @@ add_custom_command(
 zooparity_library(formats
   SOURCES array.cc array_math.cc import.cc json.cc lowering.cc lowering_elementwise.cc
           lowering_layers.cc lowering_movements.cc mxnet_arrays.cc mxnet_import.cc
-          mxnet_operators.cc npz.cc onnx.pb.cc onnx_arithmetic.cc onnx_fusions.cc onnx_import.cc
-          onnx_layers.cc onnx_movements.cc onnx_operators.cc onnx_survey.cc onnx_tensors.cc
-          resizing.cc safetensors.cc tensor_files.cc weights.cc zoo_weights.cc
+          mxnet_node.cc mxnet_operators.cc npz.cc onnx.pb.cc onnx_arithmetic.cc onnx_fusions.cc
+          onnx_import.cc onnx_layers.cc onnx_movements.cc onnx_operators.cc onnx_survey.cc
+          onnx_tensors.cc resizing.cc safetensors.cc tensor_files.cc weights.cc zoo_weights.cc
   DEPS zooparity_files zooparity_zoo)
 target_link_libraries(zooparity_formats PRIVATE nlohmann_json::nlohmann_json PkgConfig::LIBZIP)
 target_include_directories(zooparity_formats SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})

@@ -33,7 +33,8 @@ absl::StatusOr<ImportedModel> ImportByContents(const File& file, const Files& fi
         "is a zip file or a pickle, as PyTorch saves them; export the model with "
         "torch.onnx.export");
   }
-  return BeginsAsJson(start) ? ImportMxnet(file, options) : ImportOnnx(file, files, options);
+  return BeginsAsJson(start) || file.name().ends_with(".json") ? ImportMxnet(file, options)
+                                                               : ImportOnnx(file, files, options);
 }
 
 }  // namespace

@@ -72,9 +72,6 @@ Lowering::Result Lowering::Input(const Shape& shape, const Array* given) {
 
 Lowering::Result Lowering::Weight(const std::string& name, const Shape& shape,
                                   const std::optional<Array>& own) {
-  // Seeded values take memory too, when the run starts.
-  if (!own && (weights_ == nullptr || weights_->Find(name) == nullptr))
-    RETURN_IF_ERROR(allowance_.Take(shape));
   RETURN_IF_ERROR(CheckShape(shape, Allowance::kMostElementsInModel));
   Value value{.shape = shape, .constant = own, .weight = name};
   if (weights_ != nullptr && weights_->Find(name) != nullptr)
@@ -87,6 +84,7 @@ absl::Status Lowering::Bind(const Value& value, Parameter& parameter) {
     return Refusal("its ", parameter.name,
                    " is computed by the model, and only a stored one is supported");
   RETURN_IF_ERROR(CheckComputedShape(parameter.shape));
+  RETURN_IF_ERROR(parameters_.Take(parameter.shape));
   if (ElementCount(value.shape) != ElementCount(parameter.shape)) {
     return Refusal("its ", parameter.name, " is ", Describe(value.shape), ", where it needs ",
                    Describe(parameter.shape));

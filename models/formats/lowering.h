@@ -43,6 +43,7 @@ class Lowering {
 
   enum class Arithmetic { kAdd, kSubtract, kMultiply, kDivide };
   enum class Pooling { kMax, kAverage, kAverageInside };
+  enum class Reduction { kMean, kSum, kMax };
 
   struct Normalization {
     Value gamma, beta, mean, variance;
@@ -52,7 +53,8 @@ class Lowering {
   };
 
   // `allowance` and `weights`, which may be null, must outlive it.
-  Lowering(Allowance& allowance, Weights* weights) : allowance_(allowance), weights_(weights) {}
+  Lowering(Allowance& allowance, Weights* weights)
+      : allowance_(allowance), parameters_(allowance), weights_(weights) {}
 
   // The nodes that follow take this name. Helpers add to it, as in "pool/pad".
   void BeginLayer(const std::string& name);
@@ -106,8 +108,10 @@ class Lowering {
   // One map for each axis.
   Result Resample(const Value& x, const std::vector<AxisMap>& maps, const std::string& family);
   Result Resize(const Value& x, const std::vector<std::optional<Resizing>>& axes);
-  // The axes stay, with length 1.
-  Result Reduce(const Value& x, const std::vector<int64_t>& axes, bool mean);
+  // No axes means all of them.
+  Result Reduce(Reduction kind, const Value& x, const std::vector<int64_t>& axes, bool keep_axes);
+  // No axes means all that have length 1.
+  Result Squeeze(const Value& x, const std::vector<int64_t>& axes);
 
   // Call it before making a map, or a list of this many numbers.
   absl::Status AllowTaps(int64_t count);
@@ -141,8 +145,11 @@ class Lowering {
   bool HasWeightsBehind(const Value& value);
   Result CombineNodes(bool multiply, const Value& a, const Value& b);
   absl::StatusOr<NodeId> ImagesOf(const Value& x);
+  Result ReduceKeepingAxes(Reduction kind, const Value& x, const std::vector<bool>& reduced);
 
   Allowance& allowance_;
+  // Each use of a weight, and each seeded one, takes memory when the run starts.
+  Allowance parameters_;
   Weights* weights_;
   std::optional<GraphBuilder> graph_;
   std::string layer_;

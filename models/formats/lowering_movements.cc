@@ -16,6 +16,24 @@ Value Rearranged(const Value& x, const Array& array) {
   return {.shape = array.shape, .constant = array, .weight = x.weight};
 }
 
+// For each axis, whether it is among `axes`. None means all.
+absl::StatusOr<std::vector<bool>> Marked(const std::vector<int64_t>& axes, int rank) {
+  std::vector<bool> marked(rank, axes.empty());
+  for (const int64_t axis : axes) {
+    ASSIGN_OR_RETURN(const int index, AxisOf(axis, rank));
+    marked[index] = true;
+  }
+  return marked;
+}
+
+Shape Without(const Shape& shape, const std::vector<bool>& dropped) {
+  Shape kept;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!dropped[axis]) kept.push_back(shape[axis]);
+  }
+  return kept;
+}
+
 // Joins the axes that a transposition keeps together, and drops those of length 1.
 void MergeAxes(Shape& shape, std::vector<int>& order) {
   for (int i = static_cast<int>(order.size()) - 1; i >= 0 && order.size() > 4; --i) {
@@ -228,15 +246,37 @@ Lowering::Result Lowering::Resize(const Value& x,
   return Resample(x, maps, "resize");
 }
 
-Lowering::Result Lowering::Reduce(const Value& x, const std::vector<int64_t>& axes, bool mean) {
+Lowering::Result Lowering::Squeeze(const Value& x, const std::vector<int64_t>& axes) {
+  ASSIGN_OR_RETURN(std::vector<bool> dropped, Marked(axes, x.rank()));
+  for (int axis = 0; axes.empty() && axis < x.rank(); ++axis) dropped[axis] = x.shape[axis] == 1;
+  return Reshape(x, Without(x.shape, dropped));
+}
+
+Lowering::Result Lowering::Reduce(Reduction kind, const Value& x, const std::vector<int64_t>& axes,
+                                  bool keep_axes) {
   RETURN_IF_ERROR(CheckComputedShape(x.shape));
-  std::vector<bool> reduced(x.rank());
-  for (const int64_t axis : axes) {
-    ASSIGN_OR_RETURN(const int index, AxisOf(axis, x.rank()));
-    reduced[index] = true;
+  ASSIGN_OR_RETURN(const std::vector<bool> reduced, Marked(axes, x.rank()));
+  ASSIGN_OR_RETURN(Value y, ReduceKeepingAxes(kind, x, reduced));
+  if (!keep_axes) y.shape = Without(y.shape, reduced);
+  return y;
+}
+
+Lowering::Result Lowering::ReduceKeepingAxes(Reduction kind, const Value& x,
+                                             const std::vector<bool>& reduced) {
+  const bool mean = kind == Reduction::kMean;
+  if (kind != Reduction::kSum && reduced == std::vector{false, false, true, true})
+    return GlobalPool(mean ? Pooling::kAverage : Pooling::kMax, x);
+  if (kind == Reduction::kMax) {
+    Value y = x;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (!reduced[axis]) continue;
+      Shape shape = y.shape;
+      y.shape = Ranked(Around(shape, axis), 4);
+      ASSIGN_OR_RETURN(y, Pool(Pooling::kMax, y, {{.size = std::exchange(shape[axis], 1)}, {}}));
+      y.shape = shape;
+    }
+    return y;
   }
-  if (mean && reduced == std::vector{false, false, true, true})
-    return GlobalPool(Pooling::kAverage, x);
   std::vector<AxisMap> maps(x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (!reduced[axis]) continue;

@@ -1,10 +1,5 @@
 #include <algorithm>
-#include <set>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "models/files/refusal.h"
 #include "models/files/text_file.h"
 #include "models/formats/import.h"
@@ -122,11 +117,11 @@ class Importer final : public MxnetCall {
   }
 
   const MxnetNode& node() const override { return *node_; }
-  Lowering& to() const override { return lowering_; }
+  Lowering& to() override { return lowering_; }
 
   // Where a variable is no layer's weight, it is a weight if the file of weights has it, and
   // otherwise one more input.
-  Lowering::Result Data(size_t index) const override {
+  Lowering::Result Data(size_t index) override {
     if (index >= node_->inputs.size()) return Refusal("lacks its input ", index);
     std::optional<Value>& value = values_[node_->inputs[index]];
     if (value) return *value;
@@ -144,8 +139,7 @@ class Importer final : public MxnetCall {
     return *value;
   }
 
-  Lowering::Result Weight(size_t index, const Shape& shape,
-                          const std::string& suffix) const override {
+  Lowering::Result Weight(size_t index, const Shape& shape, const std::string& suffix) override {
     if (index >= node_->inputs.size())
       return suffix.empty() ? Refusal("lacks its input ", index)
                             : lowering_.Weight(node_->name + suffix, shape, std::nullopt);
@@ -211,54 +205,14 @@ class Importer final : public MxnetCall {
   const ImportOptions& options_;
   Allowance allowance_;
   std::optional<Weights> weights_;
-  mutable Lowering lowering_;
+  Lowering lowering_;
   // By node.
-  mutable std::vector<std::optional<Value>> values_;
+  std::vector<std::optional<Value>> values_;
   const MxnetNode* node_ = nullptr;
   Shape first_shape_;
 };
 
 }  // namespace
-
-std::string MxnetNode::Text(const std::string& key, const std::string& otherwise) const {
-  const auto found = attributes.find(key);
-  return found == attributes.end() || found->second == "None" ? otherwise : found->second;
-}
-
-bool MxnetNode::Flag(const std::string& key, bool otherwise) const {
-  const std::string text = Text(key, "");
-  bool flag = false;
-  if (absl::SimpleAtob(text, &flag)) return flag;
-  if (!text.empty())
-    problem.Update(Refusal("its ", key, ", ", Quoted(text), ", is neither True nor False"));
-  return otherwise;
-}
-
-double MxnetNode::Float(const std::string& key, double otherwise) const {
-  const std::string text = Text(key, "");
-  double number = 0;
-  // Python 2 marks a long integer with an L.
-  if (absl::SimpleAtod(absl::StripSuffix(text, "L"), &number)) return number;
-  if (!text.empty()) problem.Update(Refusal("its ", key, ", ", Quoted(text), ", is no number"));
-  return otherwise;
-}
-
-int64_t MxnetNode::Int(const std::string& key, int64_t otherwise) const {
-  return Array::Whole(Float(key, static_cast<double>(otherwise)));
-}
-
-std::vector<int64_t> MxnetNode::Ints(const std::string& key, std::vector<int64_t> otherwise) const {
-  const std::string text = Text(key, "");
-  std::vector<int64_t> numbers;
-  for (const absl::string_view word :
-       absl::StrSplit(text, absl::ByAnyChar("()[], L"), absl::SkipEmpty())) {
-    int32_t number = 0;
-    if (!absl::SimpleAtoi(word, &number))
-      problem.Update(Refusal("its ", key, ", ", Quoted(text), ", is no tuple of whole numbers"));
-    numbers.push_back(number);
-  }
-  return numbers.empty() ? std::move(otherwise) : numbers;
-}
 
 absl::StatusOr<ImportedModel> ImportMxnet(const File& file, const ImportOptions& options) {
   if (file.size() > kLargestFile) return Refusal("is over the limit of 64 MiB for a symbol");

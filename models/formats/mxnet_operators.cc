@@ -1,12 +1,11 @@
 #include "models/formats/mxnet_operators.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "models/files/refusal.h"
 #include "models/formats/array_math.h"
@@ -16,7 +15,7 @@ namespace zooparity {
 namespace {
 
 using Arithmetic = Lowering::Arithmetic;
-using Call = const MxnetCall&;
+using Call = MxnetCall&;
 using Operators = std::map<std::string, MxnetOperator>;
 using Result = Lowering::Result;
 using X = const Value&;
@@ -225,6 +224,32 @@ absl::StatusOr<std::vector<Value>> AllOf(Call call) {
   return all;
 }
 
+Result Dot(Call call, X x) {
+  ASSIGN_OR_RETURN(const Value other, call.Data(1));
+  std::array factors = {x, other};
+  for (const int i : {0, 1}) {
+    if (factors[i].rank() != (Canonical(call.node().op) == "dot" ? 2 : 3))
+      return Refusal("is supported only on matrices, or for batch_dot on batches of them");
+    if (!call.node().Flag(i == 0 ? "transpose_a" : "transpose_b", false)) continue;
+    ASSIGN_OR_RETURN(factors[i],
+                     call.to().Transpose(factors[i], x.rank() == 2 ? Shape{1, 0} : Shape{0, 2, 1}));
+  }
+  return call.to().MatrixProduct(factors[0], factors[1]);
+}
+
+void AddReductions(Operators& operators) {
+  using enum Lowering::Reduction;
+  for (const auto& [name, kind] : {std::pair("mean", kMean), {"sum", kSum}, {"max", kMax}}) {
+    operators[name] = {
+        [kind = kind](Call call, X x) {
+          return call.to().Reduce(kind, x, call.node().Ints("axis"),
+                                  call.node().Flag("keepdims", false));
+        },
+        [](const MxnetNode& node) { return node.Flag("exclude", false) ? "with exclude" : ""; }};
+  }
+  operators["dot"] = operators["batchdot"] = {Dot};
+}
+
 void AddArithmetic(Operators& operators) {
   for (const auto& [name, kind] : {std::pair<std::string, Arithmetic>("add", Arithmetic::kAdd),
                                    {"sub", Arithmetic::kSubtract},
@@ -259,6 +284,12 @@ void AddActivations(Operators& operators) {
   operators["clip"] = {[](Call call, X x) {
     return call.to().Activate(x, Activation::CLIP, call.node().Float("a_min", -INFINITY),
                               call.node().Float("a_max", INFINITY));
+  }};
+  operators["minimumscalar"] = {[](Call call, X x) {
+    return call.to().Activate(x, Activation::CLIP, -INFINITY, call.node().Float("scalar", 0));
+  }};
+  operators["maximumscalar"] = {[](Call call, X x) {
+    return call.to().Activate(x, Activation::CLIP, call.node().Float("scalar", 0), INFINITY);
   }};
   operators["hardsigmoid"] = {[](Call call, X x) {
     return call.to().Activate(x, Activation::HARD_SIGMOID, call.node().Float("alpha", 0.2),
@@ -325,6 +356,16 @@ void AddMovements(Operators& operators) {
     return call.to().Slice(x, call.node().Int("axis", 0), call.node().Int("begin", 0),
                            call.node().Int("end", Array::Whole(INFINITY)));
   }};
+  operators["squeeze"] = {
+      [](Call call, X x) { return call.to().Squeeze(x, call.node().Ints("axis")); }};
+  operators[Canonical("broadcast_like")] = {
+      [](Call call, X x) -> Result {
+        ASSIGN_OR_RETURN(const Value model, call.Data(1));
+        return call.to().Expand(x, model.shape);
+      },
+      [](const MxnetNode& node) {
+        return node.Ints("lhs_axes").empty() ? "" : "along chosen axes";
+      }};
   operators["pad"] = {Pad};
   operators["upsampling"] = {UpSampling, [](const MxnetNode& node) {
                                return node.Text("sample_type", "") == "nearest" &&
@@ -340,7 +381,8 @@ void AddMovements(Operators& operators) {
 
 Operators MakeOperators() {
   Operators operators;
-  for (const auto add : {AddArithmetic, AddActivations, AddMovements}) add(operators);
+  for (const auto add : {AddArithmetic, AddActivations, AddMovements, AddReductions})
+    add(operators);
   operators["convolution"] = {Convolution, HasOtherLayout};
   operators["fullyconnected"] = {FullyConnected};
   operators["batchnorm"] = operators["syncbatchnorm"] = {

@@ -39,7 +39,7 @@ Result Constant(Call call) {
       Array::Make({std::ssize(numbers)}, integral, [&](int64_t i) { return numbers[i]; }));
 }
 
-// A model that was published without its weights makes them so.
+// A model that was published without its weights makes them so. Zeros and ones are what they seem.
 Result ConstantOfShape(Call call) {
   ASSIGN_OR_RETURN(const Shape shape, call.Integers(0, "shape"));
   const onnx::AttributeProto* const value = call.Find("value");
@@ -50,7 +50,8 @@ Result ConstantOfShape(Call call) {
   RETURN_IF_ERROR(call.to.allowance().Take(shape));
   const Array array =
       Array::Make(shape, one.integral(), [number = one[0]](int64_t /*index*/) { return number; });
-  return one.integral() ? Value::Of(array) : call.to.Weight(call.node().output(0), shape, array);
+  const bool is_placeholder = !one.integral() && one[0] != 0 && one[0] != 1;
+  return !is_placeholder ? Value::Of(array) : call.to.Weight(call.node().output(0), shape, array);
 }
 
 Result ShapeOfInput(Call call) {

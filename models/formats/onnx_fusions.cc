@@ -1,5 +1,7 @@
 #include "models/formats/onnx_fusions.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <numbers>
@@ -7,12 +9,19 @@
 #include <string>
 #include <vector>
 
-#include "models/formats/onnx_tensors.h"
+#include "models/formats/onnx_operators.h"
 
 namespace zooparity {
 namespace {
 
 using Node = onnx::NodeProto;
+
+// An operator of one input.
+struct Fused {
+  std::string type;
+  std::string input;
+  std::map<std::string, double> attributes;
+};
 
 class Matcher {
  public:
@@ -28,29 +37,74 @@ class Matcher {
     }
   }
 
-  // The operator that a * b is, and its input.
-  std::optional<std::pair<std::string, std::string>> Match(const std::string& a,
-                                                           const std::string& b) const {
+  std::optional<Fused> Match(const Node& node) const {
+    if (node.input_size() != 2) return std::nullopt;
+    if (node.op_type() == "Mul") return MatchProduct(node.input(0), node.input(1));
+    if (node.op_type() == "Div") return MatchLrn(node.input(0), node.input(1));
+    const Node* const random = From(node.input(0), "RandomUniformLike", 1);
+    if (node.op_type() != "Less" || random == nullptr || !numbers_.contains(node.input(1)))
+      return std::nullopt;
+    const OnnxAttributes range(*random);
+    if (range.Float("low", 0) != 0 || range.Float("high", 1) != 1) return std::nullopt;
+    return Fused{kKeepMask, random->input(0), {{"kept", numbers_.at(node.input(1))}}};
+  }
+
+ private:
+  std::optional<Fused> MatchProduct(const std::string& a, const std::string& b) const {
     for (const auto& [x, gate] : {std::pair(a, b), {b, a}}) {
       if (const Node* node = From(gate, "Sigmoid", 1); node != nullptr && node->input(0) == x)
-        return std::pair("Swish", x);
+        return Fused{"Swish", x};
       if (const Node* node = From(gate, "HardSigmoid", 1);
           node != nullptr && node->input(0) == x && IsOfHardSwish(*node))
-        return std::pair("HardSwish", x);
+        return Fused{"HardSwish", x};
       // The three factors of GELU are multiplied in any order.
       if (const Node* node = From(gate, "Mul", 2)) {
         std::vector<std::string> factors = {x, node->input(0), node->input(1)};
         std::ranges::sort(factors);
         do {
           if (IsNumber(factors[0], 0.5) && IsOnePlusErf(factors[1], factors[2]))
-            return std::pair("Gelu", factors[2]);
+            return Fused{"Gelu", factors[2]};
         } while (std::ranges::next_permutation(factors).found);
       }
     }
     return std::nullopt;
   }
 
- private:
+  // PyTorch's: x / (pool(pad(x * x)) * alpha + bias) ^ beta, where the channels are the depth of a
+  // pooling in three dimensions.
+  std::optional<Fused> MatchLrn(const std::string& x, std::string name) const {
+    Fused lrn{"LRN", x};
+    for (const auto& [type, attribute] :
+         {std::pair("Pow", "beta"), {"Add", "bias"}, {"Mul", "alpha"}}) {
+      const Node* const node = From(name, type, 2);
+      if (node == nullptr || !numbers_.contains(node->input(1))) return std::nullopt;
+      lrn.attributes[attribute] = numbers_.at(node->input(1));
+      name = node->input(0);
+    }
+    const Node* const pool = From(BeforeReshaping(name), "AveragePool", 1);
+    const std::vector<int64_t> window =
+        pool == nullptr ? Shape() : OnnxAttributes(*pool).Ints("kernel_shape");
+    if (window.size() != 3 || window[1] != 1 || window[2] != 1) return std::nullopt;
+    const Node* const square = From(BeforeReshaping(pool->input(0)), "Mul", 2);
+    if (square == nullptr || square->input(0) != x || square->input(1) != x) return std::nullopt;
+    lrn.attributes["size"] = static_cast<double>(window[0]);
+    return lrn;
+  }
+
+  // The older exporter squeezes an axis in an If, whose other branch only copies.
+  std::string BeforeReshaping(std::string name) const {
+    constexpr int kMostSteps = 4;
+    for (int step = 0; step < kMostSteps && producers_.contains(name); ++step) {
+      const Node* node = producers_.at(name);
+      const onnx::AttributeProto* const otherwise = OnnxAttributes(*node).Find("else_branch");
+      if (otherwise != nullptr && otherwise->g().node_size() == 1) node = &otherwise->g().node(0);
+      const std::array kinds = {"Reshape", "Squeeze", "Unsqueeze", "Identity", "Pad"};
+      if (node->input().empty() || std::ranges::count(kinds, node->op_type()) == 0) break;
+      name = node->input(0);
+    }
+    return name;
+  }
+
   void AddNumber(const std::string& name, const onnx::TensorProto& tensor) {
     if (!tensor.dims().empty() || tensor.data_location() == onnx::TensorProto::EXTERNAL) return;
     const Files no_files;
@@ -87,10 +141,9 @@ class Matcher {
   }
 
   static bool IsOfHardSwish(const Node& node) {
-    std::map<std::string, double> attributes = {{"alpha", 0.2}, {"beta", 0.5}};
-    for (const onnx::AttributeProto& attribute : node.attribute())
-      attributes[attribute.name()] = attribute.f();
-    return std::abs(attributes["alpha"] - 1.0 / 6) < 1e-7 && attributes["beta"] == 0.5;
+    const OnnxAttributes attributes(node);
+    return std::abs(attributes.Float("alpha", 0.2) - 1.0 / 6) < 1e-7 &&
+           attributes.Float("beta", 0.5) == 0.5;
   }
 
   bool IsOnePlusErf(const std::string& name, const std::string& x) const {
@@ -105,15 +158,21 @@ class Matcher {
 
 }  // namespace
 
-void FuseActivations(onnx::GraphProto& graph) {
+void FuseFormulas(onnx::GraphProto& graph) {
   const Matcher matcher(graph);
   for (onnx::NodeProto& node : *graph.mutable_node()) {
-    if (node.op_type() != "Mul" || node.input_size() != 2) continue;
-    const auto match = matcher.Match(node.input(0), node.input(1));
-    if (!match) continue;
-    node.set_op_type(match->first);
+    const std::optional<Fused> fused = matcher.Match(node);
+    if (!fused) continue;
+    node.set_op_type(fused->type);
     node.clear_input();
-    node.add_input(match->second);
+    node.add_input(fused->input);
+    node.clear_attribute();
+    for (const auto& [name, number] : fused->attributes) {
+      onnx::AttributeProto& attribute = *node.add_attribute();
+      attribute.set_name(name);
+      attribute.set_f(static_cast<float>(number));
+      attribute.set_i(Array::Whole(number));
+    }
   }
 }
 

@@ -5,10 +5,13 @@
 
 namespace zooparity {
 
-// An exporter spells out an activation that its opset lacks, where the framework ran one kernel.
-// This turns the last node of each such formula into that activation: SiLU, hard swish and GELU.
+// An operator of our own. It draws a mask of the shape of its input, as stochastic depth does.
+inline constexpr const char* kKeepMask = "zooparity.KeepMask";
+
+// An exporter spells out what its opset lacks, where the framework ran one kernel. This turns the
+// last node of each such formula into that operator: SiLU, hard swish, GELU, LRN, a random mask.
 // The others stay, for whatever else may read them.
-void FuseActivations(onnx::GraphProto& graph);
+void FuseFormulas(onnx::GraphProto& graph);
 
 }  // namespace zooparity
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/strings/str_join.h"
 #include "models/files/refusal.h"
 #include "models/formats/import.h"
 #include "models/formats/onnx_fusions.h"
@@ -36,20 +37,40 @@ Shape DeclaredShape(const onnx::ValueInfoProto& input) {
   return shape;
 }
 
+std::string DescribeDeclared(const Shape& shape) {
+  return absl::StrJoin(shape, "x", [](std::string* text, int64_t length) {
+    *text += length == 0 ? "N" : absl::StrCat(length);
+  });
+}
+
+// What each attempt to import a file shares.
+struct Source {
+  const onnx::GraphProto& graph;
+  const OnnxSurvey& survey;
+  int64_t opset;
+  OnnxTensors& tensors;
+  const ImportOptions& options;
+  // 0 if the file leaves it open.
+  int64_t baked_batch;
+  // By node, once the model has been imported at that batch.
+  std::map<const onnx::NodeProto*, BakedCall> baked_calls;
+  // Read once.
+  Arrays initializers;
+};
+
 // One attempt at one batch size.
 class Importer {
  public:
-  Importer(const onnx::GraphProto& graph, const OnnxSurvey& survey, int64_t opset,
-           OnnxTensors& tensors, const ImportOptions& options, int64_t batch)
-      : graph_(graph),
-        survey_(survey),
-        opset_(opset),
-        tensors_(tensors),
-        options_(options),
+  Importer(Source& source, int64_t batch)
+      : source_(source),
+        graph_(source.graph),
+        survey_(source.survey),
+        options_(source.options),
         batch_(batch),
-        allowance_(options.allowance),
-        weights_(options.weights ? std::optional<Weights>({options.weights_name, *options.weights})
-                                 : std::nullopt),
+        allowance_(options_.allowance),
+        weights_(options_.weights
+                     ? std::optional<Weights>({options_.weights_name, *options_.weights})
+                     : std::nullopt),
         lowering_(allowance_, weights_ ? &*weights_ : nullptr) {}
 
   absl::StatusOr<ImportedModel> Run() {
@@ -65,10 +86,11 @@ class Importer {
     std::vector<std::pair<std::string, Value>> outputs;
     for (const std::string& name : survey_.outputs) {
       if (!values_.contains(name)) return Refusal("nothing computes the output ", Quoted(name));
+      RETURN_IF_ERROR(CheckOutput(name));
       outputs.emplace_back(name, values_.at(name));
     }
     ASSIGN_OR_RETURN(Graph graph, std::move(lowering_).Finish(outputs));
-    return ImportedModel{std::move(graph), first_shape_};
+    return ImportedModel{std::move(graph), first_shape_, notes_};
   }
 
  private:
@@ -89,7 +111,7 @@ class Importer {
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
       const std::string& symbol = input.type().tensor_type().shape().dim(axis).dim_param();
       const bool is_spatial = is_image && axis != 0 && axis != (is_channels_last ? 3 : 1);
-      if (axis == 0 && (shape[0] == 0 || (shape[0] == baked_batch_ && shape.size() > 1))) {
+      if (axis == 0 && (shape[0] == 0 || (shape[0] == source_.baked_batch))) {
         shape[0] = batch_;
       } else if (shape[axis] == 0 && lengths_.contains(symbol)) {
         shape[axis] = lengths_.at(symbol);
@@ -108,20 +130,33 @@ class Importer {
   absl::Status AddDataInput(const onnx::ValueInfoProto& input) {
     const bool is_first = &input == survey_.data_inputs[0];
     const Shape declared = DeclaredShape(input);
-    if (is_first && !declared.empty()) baked_batch_ = declared[0];
     const Array* given = Given(input.name());
     if (is_first && given == nullptr) given = Given("data");
     if (given != nullptr && input.type().tensor_type().has_shape() &&
         given->shape.size() != declared.size()) {
       return Refusal("has ", declared.size(), " axes, but the data are ", Describe(given->shape));
     }
-    ASSIGN_OR_RETURN(const Shape shape,
-                     given != nullptr ? given->shape : ShapeFor(input, is_first));
+    ASSIGN_OR_RETURN(Shape shape, given != nullptr ? given->shape : ShapeFor(input, is_first));
+    // The attempt at the file's own batch may be only for its shapes.
+    if (batch_ == source_.baked_batch && !declared.empty() && declared[0] == batch_ &&
+        shape[0] != batch_) {
+      shape[0] = batch_;
+      given = nullptr;
+    }
+    const auto fits = [](int64_t stated, int64_t length) {
+      return stated == 0 || stated == length;
+    };
+    if (!declared.empty() &&
+        !std::equal(declared.begin() + 1, declared.end(), shape.begin() + 1, fits)) {
+      notes_.push_back(absl::StrCat(
+          "The file was exported for an input of ", DescribeDeclared(declared),
+          ". A window or a size that was baked into it stays as it is at ", Describe(shape), "."));
+    }
     for (int axis = 0; axis < std::ssize(declared); ++axis)
       lengths_.emplace(input.type().tensor_type().shape().dim(axis).dim_param(), shape[axis]);
     lengths_.erase("");
     if (is_first) first_shape_ = shape;
-    if (is_first && !shape.empty()) batch_ = shape[0];
+
     lowering_.BeginLayer(input.name());
     ASSIGN_OR_RETURN(values_[input.name()], lowering_.Input(shape, given));
     return absl::OkStatus();
@@ -132,7 +167,11 @@ class Importer {
       if (weights_) weights_->Excuse(tensor.name());
       return absl::OkStatus();
     }
-    ASSIGN_OR_RETURN(const Array array, tensors_.Read(tensor, allowance_));
+    const auto [entry, is_new] = source_.initializers.try_emplace(tensor.name());
+    Array& array = entry->second;
+    if (is_new) {
+      ASSIGN_OR_RETURN(array, source_.tensors.Read(tensor, allowance_));
+    }
     ASSIGN_OR_RETURN(
         values_[tensor.name()],
         array.integral() ? Value::Of(array) : lowering_.Weight(tensor.name(), array.shape, array));
@@ -157,9 +196,35 @@ class Importer {
     return absl::OkStatus();
   }
 
+  static std::vector<int64_t> SettingOf(const OnnxCall& call) {
+    const std::optional<Value> second = call.Optional(1);
+    const bool is_short = second && second->constant && second->constant->size() <= 8;
+    return is_short ? second->constant->WholeNumbers() : std::vector<int64_t>();
+  }
+
+  // At other sizes than its own, a shape such as -1 x 512 turns what is left over into more
+  // samples.
+  absl::Status CheckOutput(const std::string& name) const {
+    const Shape declared = DeclaredShape(
+                    *std::ranges::find(graph_.output(), name, &onnx::ValueInfoProto::name)),
+                shape = values_.at(name).shape;
+    const bool is_by_sample =
+        !declared.empty() && declared[0] == source_.baked_batch && source_.baked_batch != 0;
+    if (!is_by_sample || (!shape.empty() && shape[0] == batch_)) return absl::OkStatus();
+    return Refusal("an input of ", Describe(first_shape_), " gives an output of ", Describe(shape),
+                   ", where the file has ", Describe(declared));
+  }
+
   absl::Status AddNode(const onnx::NodeProto& node) {
     const OnnxOperator& known = *FindOnnxOperator(node);
-    OnnxCall call{OnnxAttributes(node), lowering_, tensors_, opset_, {baked_batch_, batch_}};
+    const bool is_baked = batch_ == source_.baked_batch;
+    const auto baked = source_.baked_calls.find(&node);
+    OnnxCall call{OnnxAttributes(node),
+                  lowering_,
+                  source_.tensors,
+                  source_.opset,
+                  {source_.baked_batch, batch_},
+                  is_baked || baked == source_.baked_calls.end() ? nullptr : &baked->second};
     for (const std::string& name : node.input()) {
       if (!name.empty() && !values_.contains(name))
         return Refusal("nothing computes its input ", Quoted(name));
@@ -173,19 +238,19 @@ class Importer {
       const std::string& name = node.output(call.output);
       if (!survey_.needed.contains(name)) continue;
       ASSIGN_OR_RETURN(values_[name], known.lower(call));
+      if (is_baked && known.required > 0)
+        source_.baked_calls[&node] = {call[0].shape, SettingOf(call), values_[name].shape};
     }
     return absl::OkStatus();
   }
 
+  Source& source_;
   const onnx::GraphProto& graph_;
   const OnnxSurvey& survey_;
-  const int64_t opset_;
-  OnnxTensors& tensors_;
   const ImportOptions& options_;
-  int64_t batch_;
-  // The file's own, or 0.
-  int64_t baked_batch_ = 0;
+  const int64_t batch_;
   Shape first_shape_;
+  std::vector<std::string> notes_;
   Allowance allowance_;
   std::optional<Weights> weights_;
   Lowering lowering_;
@@ -193,6 +258,25 @@ class Importer {
   // By the file's names for open lengths.
   std::map<std::string, int64_t> lengths_;
 };
+
+// A file that fixes its batch is first imported at that, which shows where the batch is in each
+// shape.
+absl::StatusOr<ImportedModel> ImportAtBatch(Source& source) {
+  const ImportOptions& options = source.options;
+  auto given = options.inputs.find(source.survey.data_inputs[0]->name());
+  if (given == options.inputs.end()) given = options.inputs.find("data");
+  const int64_t batch = given == options.inputs.end() ? options.batch : Nchw(given->second.shape).n,
+                baked = source.baked_batch;
+  if (baked == 0 || baked == batch) return Importer(source, batch).Run();
+  ASSIGN_OR_RETURN(ImportedModel own, Importer(source, baked).Run());
+  absl::StatusOr<ImportedModel> asked = Importer(source, batch).Run();
+  if (asked.ok()) return asked;
+  if (!options.batch_is_open)
+    return Refusal(asked.status().message(), "; the model works only at its file's own batch of ",
+                   baked);
+  own.notes.push_back(absl::StrCat("The model works only at its file's own batch of ", baked, "."));
+  return own;
+}
 
 }  // namespace
 
@@ -203,24 +287,16 @@ absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
   for (const onnx::OperatorSetIdProto& set : model.opset_import()) {
     if (set.domain().empty() || set.domain() == "ai.onnx") opset = set.version();
   }
-  FuseActivations(*model.mutable_graph());
+  FuseFormulas(*model.mutable_graph());
   ASSIGN_OR_RETURN(const OnnxSurvey survey, Survey(model.graph()));
   if (survey.data_inputs.empty())
     return Refusal("has no input of floating point that its output depends on");
   OnnxTensors tensors(file.name(), files);
-  const auto import_at = [&](int64_t batch) {
-    return Importer(model.graph(), survey, opset, tensors, options, batch).Run();
-  };
-
-  absl::StatusOr<ImportedModel> imported = import_at(options.batch);
   const Shape declared = DeclaredShape(*survey.data_inputs[0]);
-  if (!imported.ok() && options.batch_is_open && !declared.empty() && declared[0] != 0 &&
-      declared[0] != options.batch) {
-    imported = import_at(declared[0]);
-    if (imported.ok())
-      imported->notes.push_back(
-          absl::StrCat("The model works only at its file's own batch of ", declared[0], "."));
-  }
+  // A vector has no batch.
+  Source source{model.graph(), survey,  opset,
+                tensors,       options, declared.size() > 1 ? declared[0] : 0};
+  absl::StatusOr<ImportedModel> imported = ImportAtBatch(source);
   RETURN_IF_ERROR(imported.status());
   if (!survey.dropped_outputs.empty()) {
     imported->notes.push_back(

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "models/files/refusal.h"
 #include "models/formats/array_math.h"
+#include "models/formats/onnx_fusions.h"
 #include "models/formats/onnx_operators.h"
 #include "proto/status_macros.h"
 
@@ -12,6 +12,7 @@ namespace {
 
 using Call = const OnnxCall&;
 using Pooling = Lowering::Pooling;
+using Reduction = Lowering::Reduction;
 using Result = Lowering::Result;
 
 absl::StatusOr<std::vector<Slide>> WindowOf(Call call, const Shape& sizes) {
@@ -118,30 +119,19 @@ Result Clip(Call call) {
   });
 }
 
-enum class Reduction { kMean, kSum, kMax };
-
 Result Reduce(Reduction kind, Call call) {
-  const Value& x = call[0];
-  ASSIGN_OR_RETURN(std::vector<int64_t> axes, call.Integers(1, "axes"));
-  if (axes.empty() && call.Int("noop_with_empty_axes", 0) != 0) return x;
-  if (axes.empty()) {
-    axes.resize(x.rank());
-    std::iota(axes.begin(), axes.end(), 0);
-  }
-  for (int64_t& axis : axes) {
-    ASSIGN_OR_RETURN(axis, AxisOf(axis, x.rank()));
-  }
-  std::ranges::sort(axes);
-  if (kind == Reduction::kMax && !(x.rank() == 4 && axes == std::vector<int64_t>{2, 3}))
-    return Refusal("is supported only over the height and the width");
-  ASSIGN_OR_RETURN(Value y, kind == Reduction::kMax
-                                ? call.to.GlobalPool(Pooling::kMax, x)
-                                : call.to.Reduce(x, axes, kind == Reduction::kMean));
-  for (int axis = x.rank() - 1; axis >= 0 && call.Int("keepdims", 1) == 0; --axis) {
-    if (std::ranges::binary_search(axes, axis)) y.shape.erase(y.shape.begin() + axis);
-  }
+  ASSIGN_OR_RETURN(const std::vector<int64_t> axes, call.Integers(1, "axes"));
+  if (axes.empty() && call.Int("noop_with_empty_axes", 0) != 0) return call[0];
+  return call.to.Reduce(kind, call[0], axes, call.Int("keepdims", 1) != 0);
+}
 
-  return y;
+// 1 with the chance `kept`, and otherwise 0; in inference, that chance. The dropout makes it so.
+Result KeepMask(Call call) {
+  Shape shape = call[0].shape;
+  if (!shape.empty() && shape[0] == call.batches.first) shape[0] = call.batches.second;
+  const double kept = call.Float("kept", 1);
+  ASSIGN_OR_RETURN(const Value chances, call.to.Expand(Value::Of(Array::Scalar(kept)), shape));
+  return call.to.Dropout(chances, 1 - kept);
 }
 
 void AddActivations(OnnxOperators& operators) {
@@ -197,6 +187,7 @@ void AddOnnxLayers(OnnxOperators& operators) {
   operators["Softmax"] = {std::bind_front(Softmax, false)};
   operators["LogSoftmax"] = {std::bind_front(Softmax, true)};
   operators["Dropout"] = {Dropout};
+  operators[kKeepMask] = {KeepMask};
   operators["LRN"] = {[](Call call) {
                         return call.to.Normalize(call[0],
                                                  {call.Int("size", 0), call.Float("alpha", 1e-4),

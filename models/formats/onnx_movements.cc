@@ -30,27 +30,35 @@ absl::StatusOr<Integers> AxesOr(Integers axes, size_t count, int rank) {
   return axes;
 }
 
-// An exporter bakes the batch size of its example into constants.
+// An exporter bakes the batch size of its example into constants. For a shape that has the axes of
+// x.
 void FollowBatch(Call call, Shape& shape) {
-  const auto [baked, batch] = call.batches;
   const Value& x = call[0];
-  if (baked == batch || baked == 0 || !x.node || shape.empty() || x.shape.empty() || shape[0] < 1)
-    return;
-  const auto elements = [](const Shape& lengths) {
-    return std::accumulate(lengths.begin(), lengths.end(), 1.0, std::multiplies<>());
-  };
-  if (shape[0] == baked && x.shape[0] == batch) {
-    shape[0] = batch;
-  } else if (shape[0] % baked == 0 && elements(shape) * static_cast<double>(batch) ==
-                                          elements(x.shape) * static_cast<double>(baked)) {
-    shape[0] = Array::Whole(static_cast<double>(shape[0]) * static_cast<double>(batch) /
-                            static_cast<double>(baked));
+  if (call.baked == nullptr || !x.node || shape.empty() || shape.size() != x.shape.size()) return;
+  if (call.baked->input.size() == shape.size() && shape[0] == call.baked->input[0])
+    shape[0] = x.shape[0];
+}
+
+// The same for any shape. The samples must stay apart, so the axis that grows with the batch is the
+// one that begins where it did in the input.
+Result ReshapeAsBaked(Call call) {
+  const Shape& before = call.baked->input;
+  const auto batch_axis = std::ranges::mismatch(before, call[0].shape).in1;
+  const int64_t outer = ElementCount(std::span(before.begin(), batch_axis));
+  const auto [baked, batch] = call.batches;
+  Shape shape = call.baked->output;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (ElementCount(std::span(shape).first(axis)) != outer || shape[axis] % baked != 0) continue;
+    shape[axis] = shape[axis] / baked * batch;
+    return call.to.Reshape(call[0], shape);
   }
+  return Refusal("mixes the samples of a batch");
 }
 
 Result Reshape(Call call) {
   ASSIGN_OR_RETURN(Shape shape, call.Integers(1, "shape"));
-  FollowBatch(call, shape);
+  const bool grew = call.baked != nullptr && call.baked->input != call[0].shape;
+  if (grew && call[0].node && call.baked->setting == shape) return ReshapeAsBaked(call);
   for (size_t axis = 0; axis < std::min(shape.size(), call[0].shape.size()); ++axis) {
     if (shape[axis] == 0 && call.Int("allowzero", 0) == 0) shape[axis] = call[0].shape[axis];
   }
@@ -66,15 +74,8 @@ Result Flatten(Call call) {
 }
 
 Result Squeeze(Call call) {
-  const Value& x = call[0];
-  ASSIGN_OR_RETURN(const Integers given, call.Integers(1, "axes"));
-  ASSIGN_OR_RETURN(const Integers axes, AxesOr(given, x.rank(), x.rank()));
-  Shape shape;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (std::ranges::count(axes, axis) == 0 || (given.empty() && x.shape[axis] != 1))
-      shape.push_back(x.shape[axis]);
-  }
-  return call.to.Reshape(x, shape);
+  ASSIGN_OR_RETURN(const Integers axes, call.Integers(1, "axes"));
+  return call.to.Squeeze(call[0], axes);
 }
 
 Result Unsqueeze(Call call) {
@@ -137,7 +138,7 @@ Result Gather(Call call) {
 
 Result Expand(Call call) {
   ASSIGN_OR_RETURN(Shape shape, call.Integers(1, "shape"));
-  if (shape.size() == call[0].shape.size()) FollowBatch(call, shape);
+  FollowBatch(call, shape);
   return call.to.Expand(call[0], shape);
 }
 

@@ -32,6 +32,14 @@ class OnnxAttributes {
   const onnx::NodeProto& node_;
 };
 
+// What a node took and gave at the batch size of its file.
+struct BakedCall {
+  Shape input;
+  // Its second input, if that holds a few integers.
+  std::vector<int64_t> setting;
+  Shape output;
+};
+
 // One node, as it is being lowered.
 struct OnnxCall : OnnxAttributes {
   // It exists if it is among the operator's `required` ones.
@@ -53,6 +61,8 @@ struct OnnxCall : OnnxAttributes {
   int64_t opset;
   // That of the file, or 0 if it is open; and that of the run.
   std::pair<int64_t, int64_t> batches;
+  // Null unless those two differ.
+  const BakedCall* baked;
   std::vector<std::optional<Value>> inputs;
   // Which of the node's outputs is wanted.
   int output = 0;

@@ -119,7 +119,7 @@ class Surveyor {
     const OnnxOperator* const known = FindOnnxOperator(node);
     const std::string type =
         absl::StrCat(node.domain(), node.domain().empty() ? "" : ".", node.op_type());
-    if (known == nullptr) return type;
+    if (known == nullptr) return type.empty() ? "one with no name" : type;
     if (const std::string words = known->objection ? known->objection(OnnxAttributes(node)) : "";
         !words.empty())
       return absl::StrCat(type, " ", words);

@@ -34,8 +34,8 @@ void NoteBlindSpots(const Graph& graph, bool is_file, std::vector<std::string>& 
   if (is_file && count(NodeKind::kBatchNorm) == 0 && count(NodeKind::kConvolution) > 0) {
     notes.emplace_back(
         "The file has no batch norm, so none is tested. Exporters fold it into the convolutions; "
-        "torch.onnx.export keeps it with dynamo=False, training=TRAINING and "
-        "do_constant_folding=False.");
+        "torch.onnx.export keeps it with optimize=False, or with dynamo=False, training=TRAINING "
+        "and do_constant_folding=False.");
   }
   std::vector<std::string> silenced;
   for (const Node& node : graph.nodes) {
@@ -154,11 +154,13 @@ class Loader {
           (is_one_batch ? model_.labels.has_value() : !is_file_ || EndsAsClassifier(graph));
       request_.set_loss(classifies ? v1::LOSS_CROSS_ENTROPY : v1::LOSS_SEEDED);
       if (!classifies) {
-        model_.notes.push_back(
-            absl::StrCat(CouldClassify(graph) && is_one_batch
-                             ? "The data have no \"label\""
-                             : "It is no classifier of one input and one output",
-                         ", so the model is trained against a seeded gradient of each output."));
+        model_.notes.push_back(absl::StrCat(
+            CouldClassify(graph) && is_one_batch
+                ? "The data have no \"label\""
+                : "It does not end as a classifier of one input does",
+            ", so the model is trained against a seeded gradient of each output",
+            CouldClassify(graph) && !is_one_batch ? "; --loss cross-entropy overrides that."
+                                                  : "."));
       }
     }
     graph.loss = request_.loss();

@@ -80,9 +80,10 @@ absl::StatusOr<std::string> ChunkStore::Get(const std::string& digest) {
   if (!rows.empty() && DigestOf(rows[0]) == digest) return std::move(rows[0]);
   const std::lock_guard lock(mutex_);
   if (!rows.empty()) RETURN_IF_ERROR(Drop(digest));
-  return absl::NotFoundError(
-      "the server does not hold a part of its upload; submit the run again, or raise the server's "
-      "--upload-limit");
+  return absl::NotFoundError(absl::StrCat(
+      "the server has dropped a part of its upload, since it keeps only ", capacity_ >> 20,
+      " MiB; if the run's files are larger, raise its --upload-limit, and otherwise submit the run "
+      "again"));
 }
 
 absl::Status ChunkStore::Drop(const std::string& digest) {

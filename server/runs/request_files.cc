@@ -52,8 +52,10 @@ absl::StatusOr<File> RequestFiles::Open(const std::filesystem::path& path) const
     return file.ok() ? std::move(file) : At(path.native(), file.status());
   }
   if (MayRead(path)) return Files::Open(path);
-  return absl::PermissionDeniedError(absl::StrCat(
-      path.native(), ": was not uploaded, and is under none of the server's --data-root folders"));
+  return absl::PermissionDeniedError(
+      absl::StrCat(path.native(),
+                   ": the client uploaded no such file, and it is under none of the server's "
+                   "--data-root folders"));
 }
 
 absl::StatusOr<File> RequestFiles::Assemble(const v1::Upload& upload,

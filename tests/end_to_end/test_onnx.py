@@ -63,6 +63,60 @@ def test_a_batch_that_is_baked_in_gives_way(target, tmp_path):
     assert run.report["comparison"]["image_size"] == 8
 
 
+def grouped(model):
+    """Attention within each group of channels, which joins the groups to the batch."""
+    groups = model.Reshape("x", [2, -1, 8, 8])
+    return model.Reshape(model.Mul(groups, model.ReduceMean(groups, axes=[1])), [1, 4, 8, 8])
+
+
+def shuffled(model):
+    """A channel shuffle that moves the batch to the second axis."""
+    pairs = model.Transpose(model.Reshape("x", [2, 2, 64]), perm=[1, 0, 2])
+    return model.Gather(model.Reshape(pairs, [2, 1, 2, 8, 8]), 1)
+
+
+@pytest.mark.parametrize("build", [grouped, shuffled])
+def test_samples_stay_apart_at_another_batch(build, tmp_path):
+    model = Model(x=[1, 4, 8, 8])
+    build(model)
+    images = model.random.normal(size=(3, 4, 8, 8)).astype(np.float32)
+    data = save_tensors(tmp_path / "batch.safetensors", data=images)
+    run = compare_file(model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    evaluate = ReferenceEvaluator(model.proto()).run
+    expected = np.concatenate([evaluate(None, {"x": image[None]})[0] for image in images])
+    assert relative_error(logits_of(run), expected) < 1e-6
+
+
+def test_another_image_size_is_noted_or_refused(tmp_path):
+    path = small_classifier().save(tmp_path / "net.onnx")
+    assert "exported for an input of Nx3x8x8" in compare_file(model=path, image_size=12).output
+    model = Model(x=[1, 3, 8, 8])
+    model.MatMul(model.Reshape("x", [-1, 192]), model.weight(192, 5))
+    proto = onnx.shape_inference.infer_shapes(model.proto())
+    onnx.save(proto, path)
+    assert "gives an output of 4x5" in refusal_of(model=path, image_size=16)
+
+
+def test_pytorchs_lrn_and_stochastic_depth_are_recognised(sides, tmp_path):
+    model = Model(x=[2, 4, 8, 8])
+    x = model.Conv("x", model.weight(4, 4, 1, 1))
+    squares = model.Pad(model.Reshape(model.Mul(x, x), [2, 1, 4, 8, -1]), [0, 0, 1, 0, 0] * 2)
+    means = model.Squeeze(model.AveragePool(squares, kernel_shape=[3, 1, 1]), [1])
+    x = model.Div(x, model.Pow(model.Add(model.Mul(means, 0.5), 2.0), 0.75), name="lrn")
+    mask = model.Less(model.RandomUniformLike(np.zeros((2, 1, 1, 1))), 0.5, name="mask")
+    model.Mul(x, model.Div(model.Cast(mask, to=onnx.TensorProto.FLOAT), 0.5))
+    images = model.random.normal(size=(2, 4, 8, 8)).astype(np.float32)
+    expected = np.tile(ReferenceEvaluator(model.proto(x)).run(None, {"x": images})[0], (8, 1, 1, 1))
+    data = save_tensors(tmp_path / "batch.safetensors", data=np.tile(images, (8, 1, 1, 1)))
+    flags = {"model": model.save(tmp_path / "net.onnx"), "data": data, "keep_outputs": True}
+    assert (
+        relative_error(logits_of(compare_file(sides, mode="inference", **flags)), expected) < 1e-6
+    )
+    run = compare_file(sides, **flags)
+    assert (run.code, layers_of(run)["lrn"], layers_of(run)["mask"]) == (0, "lrn", "dropout")
+    assert set(np.round(logits_of(run) / expected, 3).flat) == {0, 2}
+
+
 def test_a_model_that_needs_its_own_batch_keeps_it(tmp_path):
     model = Model(x=[2, 3, 8, 8])
     model.classify(model.Add("x", model.weight(2, 3, 1, 1)), 3)
@@ -101,7 +155,8 @@ def test_constants_learn_unless_they_prepare_the_input(tmp_path):
     shared = model.weight(3, 3, 1, 1)
     x = model.Conv(model.Conv(x, shared, name="first"), shared, name="second")
     x = model.Mul(x, model.Unsqueeze(model.weight(3), [1, 2]), name="scale")
-    model.classify(model.Add(x, 3.0, name="shift"), 3)
+    x = model.Concat(model.Add(x, 3.0, name="shift"), model.ConstantOfShape(model.Shape(x)), axis=1)
+    model.classify(x, 6)
     run = compare_file(model=model.save(tmp_path / "net.onnx"))
     assert updated_in(run) == {"first", "second", "scale/operand", "fc"}
 

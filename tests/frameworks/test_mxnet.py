@@ -62,6 +62,8 @@ def test_other_operators(tmp_path):
     x = sym.contrib.BilinearResize2D(sym.clip(x, -1, 1), height=5, width=7)
     x = sym.reshape(sym.swapaxes(sym.reshape(x, (0, -4, 2, -1, -2)), 1, 2), (0, -3, -2))
     x = sym.add_n(sym.tanh(x), sym.LeakyReLU(x, act_type="gelu"), sym.softmax(x, axis=1))
+    rows = sym.reshape(sym.minimum(x, 2) + sym.broadcast_like(sym.mean(x, 1, True), x), (0, 0, -1))
+    x = sym.batch_dot(rows, rows, transpose_b=True)
     net = sym.FullyConnected(sym.slice_axis(x, 1, 1, None), num_hidden=5)
     executor = net.simple_bind(mx.cpu(), data=(2, 3, 14, 13))
     for array in [*executor.arg_dict.values(), *executor.aux_dict.values()]:

@@ -98,7 +98,8 @@ class Sundry(nn.Module):
         self.head = nn.Linear(16, 7)
 
     def forward(self, x):
-        x = functional.gelu(self.stem(x))
+        x = functional.local_response_norm(functional.gelu(self.stem(x)), 5, alpha=0.5)
+        x = x * x.amax(1, keepdim=True).sigmoid()
         x = functional.avg_pool2d(x, 3, 2, 1, ceil_mode=True) + x.mean((2, 3), keepdim=True)
         y = functional.interpolate(self.slope(self.reflected(x)), scale_factor=2, mode="bilinear")
         y = functional.interpolate(y.tanh(), x.shape[2:], mode="bilinear", align_corners=True)
@@ -115,7 +116,7 @@ FAMILIES = {
     "densenet": (lambda: vision.DenseNet(8, (2, 2, 2), 16, num_classes=7), 64),
     "mobilenet_v2": (lambda: vision.mobilenet_v2(num_classes=7, width_mult=0.5), 64),
     "mobilenet_v3": (lambda: vision.mobilenet_v3_small(num_classes=7), 64),
-    "efficientnet": (lambda: vision.efficientnet_b0(num_classes=7, stochastic_depth_prob=0), 64),
+    "efficientnet": (lambda: vision.efficientnet_b0(num_classes=7), 64),
     "regnet": (lambda: vision.regnet_y_400mf(num_classes=7), 64),
     "shufflenet": (lambda: vision.shufflenet_v2_x0_5(num_classes=7), 64),
     "squeezenet": (lambda: vision.squeezenet1_1(num_classes=7), 100),

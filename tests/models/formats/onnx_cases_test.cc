@@ -40,7 +40,7 @@ constexpr std::array<Excuse, 10> kOutOfScope = {{
     {"^test_(sce|momentum|nesterov_momentum)", "a run has its own loss and optimiser"},
     {"^test_(constant|constantofshape|shape|size|range)(_|$)", "no output depends on an input"},
     {"^test_(div|pow|max|min|mod|abs|floor|ceil|sqrt|reciprocal|where|not|equal|less|greater|"
-     "reduce_prod|reduce_max)(_|$)",
+     "reduce_prod)(_|$)",
      "supported on constants, or in the forms that networks have"},
     {"empty|zero_size|out_of_bounds|allowzero", "empty tensors"},
     {"tf_crop_and_resize", "a region of interest"},
