@@ -45,6 +45,7 @@ zooparity_tool(campaign
   SOURCES benchmarks/campaign.cc benchmarks/campaign_tally.cc benchmarks/campaign_trials.cc
   DEPS zooparity_test_support absl::flags absl::flags_parse)
 zooparity_tool(onednn_overrun SOURCES benchmarks/onednn_overrun.cc DEPS zooparity_dnnl)
+zooparity_tool(onednn_lrn_crash SOURCES benchmarks/onednn_lrn_crash.cc DEPS zooparity_dnnl)
 
 # Built everywhere, so that it does not rot; the preset `fuzz` makes a program of it.
 zooparity_library(fuzz_targets

@@ -17,7 +17,7 @@ struct Factor {
 
 // cuDNN slides its sums: it adds what enters the window and takes off what leaves. So each term is
 // in the sum for this many roundings, whose errors stay for all the later channels.
-double SlidingUnits(const Lrn& lrn) { return 2 * static_cast<double>(lrn.size()); }
+double SlidingUnits(const Lrn& lrn) { return 2 * static_cast<double>(lrn.size()) + 1; }
 
 std::span<const int64_t> WindowAt(const Indices& row, int64_t center, const Lrn& lrn) {
   const int64_t first = std::max<int64_t>(center - lrn.size() / 2, 0);

@@ -72,9 +72,10 @@ int RacedInput(const Operation& operation) {
 // Batch norm's gradient spans two phases, so a fault in its input has no one place.
 bool ReadsAnImage(const Place& place) {
   const Operation& operation = place.operation();
-  const Nchw input(ShapeOf(place.program->tensors(operation.inputs(RacedInput(operation)))));
-  return place.output == 0 && operation.opcode() != BATCH_NORM_BACKWARD && input.c > 1 &&
-         input.pixels() > 1;
+  const Shape shape = ShapeOf(place.program->tensors(operation.inputs(RacedInput(operation))));
+  const Nchw input(shape);
+  return place.output == 0 && operation.opcode() != BATCH_NORM_BACKWARD && shape.size() == 4 &&
+         input.c > 1 && input.pixels() > 1;
 }
 
 // Blocked or channels last for a plain tensor, and plain for any other.

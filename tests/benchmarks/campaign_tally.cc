@@ -23,13 +23,25 @@ std::string RowOf(const v1::Audit& audit) {
 
 // oneDNN's issue 6035, which the narrowest models run into and onednn_overrun.cc shows without us.
 // Such a run is not healthy, and has more than the planted fault.
-bool MeetsLibraryBug(const v1::Report& report) {
+bool MeetsOverrun(const v1::Report& report) {
   return std::ranges::any_of(report.findings(), [](const v1::Finding& finding) {
     const std::string& command = finding.library_command();
     return absl::StrContains(finding.implementation(), "jit_1x1:avx") &&
            absl::StrContains(command, "--dir=BWD_W") && absl::StrContains(command, "kh1sh2") &&
            finding.inputs(0).shape(1) <
                (absl::StrContains(finding.implementation(), "avx512") ? 16 : 8);
+  });
+}
+
+// Likewise, with onednn_lrn_crash.cc.
+bool MeetsLrnCrash(const Trial& trial, const v1::Report& report) {
+  return std::ranges::any_of(report.findings(), [&](const v1::Finding& finding) {
+    const Operation& operation =
+        trial.job.sides[finding.side()].program.operations(finding.operation());
+    // With no implementation, it died while the operation was being prepared.
+    return finding.kind() == v1::FINDING_KIND_CRASHED && finding.implementation().empty() &&
+           BackendOf(report, finding.side()) == "onednn" && operation.opcode() == LRN_BACKWARD &&
+           operation.attributes().lrn().size() == 1;
   });
 }
 
@@ -75,7 +87,7 @@ void Tally::Alarms::Add(const v1::Report& report, int step, bool alarm) {
 }
 
 void Tally::Add(const Trial& trial, const v1::Report& report) {
-  if (MeetsLibraryBug(report)) {
+  if (MeetsOverrun(report) || MeetsLrnCrash(trial, report)) {
     ++library_bugs_;
     PrintRun("library bug", trial, report);
   } else if (!report.injections().empty()) {
@@ -153,7 +165,7 @@ void Tally::PrintTables() const {
   for (const auto& [side, runs] : runs_of_side_)
     std::cout << runs << " healthy runs had " << side << "\n";
   std::cout << absl::StrFormat(
-      "Not counted: %d runs with no verdict, %d that met the known library bug.\n"
+      "Not counted: %d runs with no verdict, %d that met a known library bug.\n"
       "Of %d healthy results the worst had %.2f of its bound: %s\n",
       without_verdict_, library_bugs_, results_, worst_ratio_, worst_result_);
 }

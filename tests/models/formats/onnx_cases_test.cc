@@ -147,7 +147,7 @@ class OnnxCases : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(OnnxCases, OfThePackage) {
-  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 272);
+  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 280);
 }
 
 TEST_P(OnnxCases, OfTheSharedFolder) {
