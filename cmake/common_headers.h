@@ -1,4 +1,4 @@
-// Precompiled, to save time. Each file still includes what it uses, and scripts/lint would tell.
+// Precompiled, to save time. Each file still includes what it uses.
 
 #include <algorithm>
 #include <chrono>

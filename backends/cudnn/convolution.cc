@@ -80,7 +80,7 @@ absl::Status Execute(cudnnHandle_t cudnn, const GraphObject& plan,
 absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, const Memory& images,
                           const Memory& weight, const Memory& y) {
   const EvenPadding padding(kernel, images, Slides::Of(kernel.problem().operation));
-  const Memory x = padding.padded();
+  const Memory& x = padding.padded();
   if (&pass != &kBackwardData) padding.ThenPad();
   const Geometry geometry{padding.window(), Nchw(x.shape), Nchw(y.shape),
                           &pass == &kBackwardWeights};

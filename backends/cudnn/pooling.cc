@@ -84,7 +84,7 @@ absl::Status Forward(KernelBuilder& kernel) {
   const EvenPadding input(kernel, PreferredInput(kernel, 0),
                           StatedWindow(kernel.problem().operation));
   input.ThenPad();
-  const Memory x = input.padded();
+  const Memory& x = input.padded();
   const Memory y = kernel.Output(0, kernel.Preferred(kernel.output_shape(0)));
   ASSIGN_OR_RETURN(const Pooling pooling, Describe(kernel, input, y));
   kernel.Then([=](const Buffers& buffers) {
@@ -102,7 +102,7 @@ absl::Status Backward(KernelBuilder& kernel) {
   const EvenPadding gradient(kernel, kernel.Output(0, kernel.Preferred(kernel.output_shape(0))),
                              window);
   input.ThenPad();
-  const Memory x = input.padded(), dx = gradient.padded();
+  const Memory &x = input.padded(), &dx = gradient.padded();
   const Memory y = PreferredInput(kernel, 1), dy = PreferredInput(kernel, 2);
   ASSIGN_OR_RETURN(const Pooling pooling, Describe(kernel, input, y));
   kernel.Then([=](const Buffers& buffers) {

@@ -79,7 +79,8 @@ Lowering::Result Lowering::ParametricRelu(const Value& x, const Value& slope) {
 }
 
 Lowering::Result Lowering::Dropout(const Value& x, double share) {
-  if (!(share >= 0 && share < 1)) return Refusal("cannot drop a share of ", share);
+  if (std::isnan(share) || share < 0 || share >= 1)
+    return Refusal("cannot drop a share of ", share);
   ASSIGN_OR_RETURN(const NodeId input, NodeOf(x));
   return Made(graph_->Dropout(Name(), input, share), x.shape);
 }

@@ -94,8 +94,9 @@ Lowering::Result Lowering::MatrixProduct(const Value& a, const Value& b) {
 
 // Both formats keep the biased variance.
 Lowering::Result Lowering::BatchNorm(const Value& x, const Normalization& normalization) {
-  if (!(normalization.epsilon >= 0 && normalization.epsilon < 1e30 && normalization.momentum >= 0 &&
-        normalization.momentum <= 1)) {
+  const bool is_sound = normalization.epsilon >= 0 && normalization.epsilon < 1e30 &&
+                        normalization.momentum >= 0 && normalization.momentum <= 1;
+  if (!is_sound) {
     return Refusal("its epsilon or its momentum is out of range");
   }
   ASSIGN_OR_RETURN(const NodeId input, x.rank() == 2 ? NodeOf(x, x.shape) : ImagesOf(x));

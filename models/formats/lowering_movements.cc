@@ -192,7 +192,7 @@ Lowering::Result Lowering::Pad(const Value& x, const std::vector<int64_t>& amoun
     for (int64_t& pick : picks) pick = std::min<int64_t>(pick, 0);
     ASSIGN_OR_RETURN(inside, Pick(inside, axis, picks, ""));
   }
-  ASSIGN_OR_RETURN(const Value padded, Resample(x, maps, "pad"));
+  ASSIGN_OR_RETURN(Value padded, Resample(x, maps, "pad"));
   if (!is_filled) return padded;
   // Minus infinity comes before max pooling, where the lowest number does as well and can be
   // audited.

@@ -41,7 +41,7 @@ absl::StatusOr<BatchOptions> OptionsOf(const v1::Comparison& request, const Imag
   } else if (!request.resize().empty()) {
     int edge = 0;
     if (request.resize() != "none" &&
-        !(absl::SimpleAtoi(request.resize(), &edge) && edge > 0 && edge <= kLargestImageSize)) {
+        (!absl::SimpleAtoi(request.resize(), &edge) || edge < 1 || edge > kLargestImageSize)) {
       return Refusal("--resize must be a length from 1 to ", kLargestImageSize,
                      ", none or box, not ", Quoted(request.resize()));
     }

@@ -144,8 +144,9 @@ TEST_F(DatasetTest, NamesTheFormatsThatItDoesNotRead) {
 TEST_F(DatasetTest, TakesTheImagesOfInsightFacesFiles) {
   const std::string header = WholeRecord({4, 6}, "");
   const std::string identities = WholeRecord({1, 3}, "") + WholeRecord({3, 4}, "");
-  for (const std::string& file :
-       {header + records + identities, records + identities + header, header + records}) {
+  const std::vector files = {header + records + identities, records + identities + header,
+                             header + records};
+  for (const std::string& file : files) {
     ASSERT_OK_AND_ASSIGN(const auto dataset, Open(file));
     EXPECT_THAT(ClassesOf(*dataset), ElementsAre(7, 8, 9));
   }
