@@ -3,6 +3,8 @@ include(GoogleTest)
 
 # Tests check our logic, not their own speed, and compile twice as fast this way.
 add_compile_options(-O0)
+# GoogleTest defines it for some targets, and the precompiled headers must suit them all.
+add_compile_definitions(GTEST_HAS_PTHREAD=1)
 zooparity_precompile(test_headers <gmock/gmock.h> <gtest/gtest.h>)
 
 # zooparity_tool(NAME SOURCES file... DEPS target...) makes a program that is installed with the

@@ -12,4 +12,4 @@ zooparity_program(zooparity FOLDER bin
   DEPS zooparity_app zooparity_cli CLI11::CLI11)
 
 # Parsing flags takes no time, but optimising CLI11 does.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
