@@ -57,13 +57,16 @@ def test_a_waiting_and_a_running_run_can_be_cancelled(server):
     assert compare(server=server.address).code == 0
 
 
+@pytest.mark.parametrize("inherited", [signal.SIG_DFL, signal.SIG_IGN])
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
-def test_interrupting_the_client_cancels_its_run(server, ending):
+def test_interrupting_the_client_cancels_its_run(server, ending, inherited):
+    own = signal.signal(ending, inherited)
     client = start_compare(server=server.address, **ENDLESS)
+    signal.signal(ending, own)
     run_id = server.await_run("running")
     client.send_signal(ending)
-    client.communicate()
-    assert server.states()[run_id] == "cancelled"
+    client.communicate(timeout=60)
+    assert (client.returncode, server.states()[run_id]) == (-ending, "cancelled")
 
 
 def test_reports_outlive_the_server(tmp_path):
