@@ -10,7 +10,7 @@ namespace {
 
 bool IsMatrixOfScores(const Graph& graph) {
   const Shape& shape = graph.outputs[0].shape;
-  return shape.size() >= 2 && shape[0] == graph.nodes[0].shape[0] && shape[1] > 1 &&
+  return shape.size() >= 2 && shape[0] == graph.nodes[0].shape[0] &&
          ElementCount(shape) == shape[0] * shape[1];
 }
 
@@ -43,7 +43,7 @@ void DropUnneeded(Graph& graph) {
 bool CouldClassify(const Graph& graph) {
   return graph.outputs.size() == 1 &&
          std::ranges::count(graph.nodes, NodeKind::kInput, &Node::kind) == 1 &&
-         IsMatrixOfScores(graph);
+         IsMatrixOfScores(graph) && graph.outputs[0].shape[1] > 1;
 }
 
 bool EndsAsClassifier(const Graph& graph) {

@@ -149,18 +149,17 @@ class Loader {
     Graph& graph = model_.graph;
     const bool is_one_batch = graph.nodes[0].given != nullptr;
     if (request_.loss() == v1::LOSS_UNSPECIFIED) {
+      const bool could_classify = !is_file_ || CouldClassify(graph);
       const bool classifies =
-          CouldClassify(graph) &&
+          could_classify &&
           (is_one_batch ? model_.labels.has_value() : !is_file_ || EndsAsClassifier(graph));
       request_.set_loss(classifies ? v1::LOSS_CROSS_ENTROPY : v1::LOSS_SEEDED);
       if (!classifies) {
         model_.notes.push_back(absl::StrCat(
-            CouldClassify(graph) && is_one_batch
-                ? "The data have no \"label\""
-                : "It does not end as a classifier of one input does",
+            could_classify && is_one_batch ? "The data have no \"label\""
+                                           : "It does not end as a classifier of one input does",
             ", so the model is trained against a seeded gradient of each output",
-            CouldClassify(graph) && !is_one_batch ? "; --loss cross-entropy overrides that."
-                                                  : "."));
+            could_classify && !is_one_batch ? "; --loss cross-entropy overrides that." : "."));
       }
     }
     graph.loss = request_.loss();
