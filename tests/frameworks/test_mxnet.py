@@ -1,4 +1,4 @@
-"""Needs MXNet 1.9.1, with NumPy below 1.24 and OpenCV."""
+"""Needs MXNet 1.9.1, with NumPy below 1.24, OpenCV and safetensors; for its exporter, onnx 1.14."""
 
 import subprocess
 import sys
@@ -18,14 +18,8 @@ def predict(folder, images, **flags):
     return logits_of(run)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        *("resnet18_v1", "resnet50_v1", "resnet18_v2", "resnet50_v2", "densenet121"),
-        *("vgg11_bn", "alexnet", "squeezenet1.0", "mobilenet0.25", "mobilenetv2_0.5"),
-    ],
-)
-def test_gluons_models(name, tmp_path):
+def export(name, folder):
+    """The model, some images, and its logits for them."""
     mx.random.seed(1)
     model = mx.gluon.model_zoo.vision.get_model(name, classes=7)
     model.initialize(mx.init.MSRAPrelu())
@@ -37,7 +31,19 @@ def test_gluons_models(name, tmp_path):
             parameter.set_data(mx.nd.random.uniform(middle - 0.2, middle + 0.2, parameter.shape))
     model.hybridize()
     expected = model(images).asnumpy()
-    model.export(str(tmp_path / "net"))
+    model.export(str(folder / "net"))
+    return model, images, expected
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("resnet18_v1", "resnet50_v1", "resnet18_v2", "resnet50_v2", "densenet121"),
+        *("vgg11_bn", "alexnet", "squeezenet1.0", "mobilenet0.25", "mobilenetv2_0.5"),
+    ],
+)
+def test_gluons_models(name, tmp_path):
+    model, images, expected = export(name, tmp_path)
     model.save_parameters(str(tmp_path / "structural.params"))
     errors = [
         relative_error(predict(tmp_path, images, **flags), expected)
@@ -123,3 +129,15 @@ def test_we_read_what_it_packs(options, images, tmp_path):
     assert np.array_equal(logits_of(run), batch.data[0].asnumpy().reshape(6, -1))
     labels = [entry["label"] for entry in run.report["predictions"] if entry["side"] == 0]
     assert labels == batch.label[0].asnumpy().tolist()
+
+
+@pytest.mark.parametrize("name", ["resnet18_v1", "resnet18_v2", "densenet121", "mobilenetv2_0.25"])
+def test_its_onnx_exports(name, tmp_path):
+    pytest.importorskip("onnx")
+    images, expected = export(name, tmp_path)[1:]
+    files = [str(tmp_path / file) for file in ("net-symbol.json", "net-0000.params")]
+    path = tmp_path / "net.onnx"
+    mx.onnx.export_model(*files, [(1, 3, 224, 224)], [np.float32], str(path))
+    error = relative_error(predict(tmp_path, images, model=path), expected)
+    print(f"{name} through ONNX: logits within {error:.1e}")
+    assert error < 1e-5
