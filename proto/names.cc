@@ -36,7 +36,18 @@ std::string Name(v1::FindingKind kind) { return Lowered(FindingKind_Name(kind), 
 std::string Name(v1::ErrorPattern pattern) {
   return Lowered(ErrorPattern_Name(pattern), "ERROR_PATTERN_");
 }
+
 std::string Name(v1::RunState state) { return Lowered(RunState_Name(state), "RUN_STATE_"); }
+
+std::string Name(v1::Stability stability) {
+  return Lowered(Stability_Name(stability), "STABILITY_");
+}
+
+std::string OutcomeName(const v1::Run& run) {
+  return run.state() == v1::RUN_STATE_FINISHED ? Name(run.verdict()) : Name(run.state());
+}
+
+std::string ModelName(const std::string& model) { return model.substr(model.rfind('/') + 1); }
 
 std::string AllowedValues(const v1::BackendOption& option) {
   std::vector<std::string> values(option.choices().begin(), option.choices().end());

@@ -18,6 +18,13 @@ std::string Name(v1::Precision precision);
 std::string Name(v1::FindingKind kind);
 std::string Name(v1::ErrorPattern pattern);
 std::string Name(v1::RunState state);
+std::string Name(v1::Stability stability);
+
+// A finished run's verdict, and otherwise its state.
+std::string OutcomeName(const v1::Run& run);
+
+// A model in a file goes by the file's name, whichever checkout it lies in.
+std::string ModelName(const std::string& model);
 
 // "auto, nchw, nhwc", or "all, 1 to 1024".
 std::string AllowedValues(const v1::BackendOption& option);

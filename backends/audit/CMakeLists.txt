@@ -19,7 +19,7 @@ zooparity_library(audit
   SOURCES activation.cc assess.cc audit.cc batch_norm.cc bounds.cc broadcast.cc convolution.cc
           distance.cc loss.cc lrn.cc matrices.cc movement.cc pattern.cc pooling.cc repeats.cc
           resample.cc softmax.cc sum.cc transforms.cc
-  DEPS zooparity_recording zooparity_matrix_product)
+  DEPS zooparity_recording zooparity_matrix_product PkgConfig::XXHASH)
 target_compile_options(zooparity_audit PRIVATE -O3)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

@@ -29,8 +29,10 @@ struct Assessment {
   // As in v1.Audit.
   double smallest_scale = 0;
   double smallest_element = 0;
+  // AuditOperation fills this in.
+  uint64_t fingerprint = 0;
 
-  // AuditOperation fills this in for a fault.
+  // And this, for a fault.
   Pattern pattern;
 
   bool IsFault() const {

@@ -1,5 +1,7 @@
 #include "backends/audit/audit.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -48,6 +50,7 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index) {
   for (const Expectation& expected : rule->second(evidence)) {
     const Values& values = evidence.outputs[expected.output].values;
     Assessment& assessment = assessments.emplace_back(Assess(values, expected, evidence.rounding));
+    assessment.fingerprint = XXH3_64bits(values.data(), values.size() * sizeof(double));
     if (!assessment.IsFault()) continue;
     assessment.pattern = FindPattern(values, recording.tensor(operation.outputs(expected.output)),
                                      expected, evidence.rounding);

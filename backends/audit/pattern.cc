@@ -75,6 +75,35 @@ v1::ErrorPattern Whereabouts(const std::vector<int64_t>& wrong, const Tensor& te
                                                    : v1::ERROR_PATTERN_SCATTERED;
 }
 
+v1::ErrorMap MapOf(const std::vector<int64_t>& wrong, const Shape& shape, size_t axis) {
+  constexpr int64_t kMostCells = 64;
+  const int64_t height = shape[axis], width = axis + 1 < shape.size() ? shape[axis + 1] : 1;
+  const int64_t rows = std::min(height, kMostCells), columns = std::min(width, kMostCells);
+  int64_t inner = 1;
+  for (size_t later = axis + 2; later < shape.size(); ++later) inner *= shape[later];
+
+  std::vector<int64_t> counts(rows * columns);
+  for (const int64_t index : wrong) {
+    const int64_t y = index / inner / width % height, x = index / inner % width;
+    ++counts[y * rows / height * columns + x * columns / width];
+  }
+  // How many of an axis's coordinates fall in one of its cells.
+  const auto span = [](int64_t cell, int64_t cells, int64_t length) {
+    return ((cell + 1) * length + cells - 1) / cells - (cell * length + cells - 1) / cells;
+  };
+  const int64_t depth = ElementCount(shape) / (height * width);
+  v1::ErrorMap map;
+  map.set_axis(static_cast<int32_t>(axis));
+  map.set_rows(static_cast<int32_t>(rows));
+  map.set_columns(static_cast<int32_t>(columns));
+  for (int64_t cell = 0; cell < rows * columns; ++cell) {
+    const int64_t elements =
+        span(cell / columns, rows, height) * span(cell % columns, columns, width) * depth;
+    map.add_shares(static_cast<float>(counts[cell]) / static_cast<float>(elements));
+  }
+  return map;
+}
+
 }  // namespace
 
 Pattern FindPattern(const Values& recorded, const Tensor& tensor, const Expectation& expected,
@@ -88,6 +117,9 @@ Pattern FindPattern(const Values& recorded, const Tensor& tensor, const Expectat
     std::ranges::transform(pattern.first, coordinates, pattern.first.begin(), std::ranges::min);
     std::ranges::transform(pattern.last, coordinates, pattern.last.begin(), std::ranges::max);
   }
+
+  for (size_t axis = 0; axis < shape.size() && !wrong.empty(); axis += 2)
+    pattern.maps.push_back(MapOf(wrong, shape, axis));
 
   if (wrong.size() == 1) {
     pattern.kind = v1::ERROR_PATTERN_ONE_ELEMENT;

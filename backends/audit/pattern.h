@@ -1,6 +1,8 @@
 #ifndef ZOOPARITY_BACKENDS_AUDIT_PATTERN_H_
 #define ZOOPARITY_BACKENDS_AUDIT_PATTERN_H_
 
+#include <vector>
+
 #include "backends/audit/rules.h"
 
 namespace zooparity::audit {
@@ -15,6 +17,8 @@ struct Pattern {
   // The smallest box that holds every wrong element: its first and last coordinate on each axis.
   Shape first;
   Shape last;
+  // See v1.Finding.
+  std::vector<v1::ErrorMap> maps;
 };
 
 // For a result that is beyond its bound or not finite.

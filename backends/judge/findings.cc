@@ -105,6 +105,7 @@ v1::Audit AuditOf(const Recording& recording, int operation, const audit::Assess
   audit.set_ratio(assessment.ratio);
   audit.set_trivial(assessment.zero_within_bound);
   audit.set_relative_error(assessment.relative_error);
+  audit.set_fingerprint(assessment.fingerprint);
   if (assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND) {
     audit.set_smallest_scale(assessment.smallest_scale);
     audit.set_smallest_element(assessment.smallest_element);
@@ -130,6 +131,7 @@ v1::Finding FindingOf(const Recording& recording, int operation,
   finding.set_pattern(pattern.kind);
   finding.mutable_wrong_from()->Assign(pattern.first.begin(), pattern.first.end());
   finding.mutable_wrong_to()->Assign(pattern.last.begin(), pattern.last.end());
+  finding.mutable_maps()->Assign(pattern.maps.begin(), pattern.maps.end());
   finding.set_detail(
       Describe(assessment, shape, recording.plan().implementations(operation).precision()));
   return finding;

@@ -1,6 +1,7 @@
 #include "backends/worker/executor.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -119,15 +120,19 @@ Entry* Executor::OnDevice(Entry& entry) const {
       trail_.get() + (reinterpret_cast<std::byte*>(&entry) - recording_.trail().data()));
 }
 
-absl::Status Executor::RunStep(int step) {
+absl::StatusOr<double> Executor::RunStep(int step) {
   RETURN_IF_ERROR(device_.Fill(trail_.get(), recording_.trail().size(), 0));
   RETURN_IF_ERROR(LoadInputs(step));
+  RETURN_IF_ERROR(device_.Finish());
+  const auto began = std::chrono::steady_clock::now();
   const absl::Status queued = RunOperations();
   // The counter is right only once the queue has drained. And a kernel that faulted makes later
   // launches fail, so the queue's own error is the cause.
   RETURN_IF_ERROR(device_.Finish());
   RETURN_IF_ERROR(queued);
-  return CopyOut();
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
+  RETURN_IF_ERROR(CopyOut());
+  return took.count();
 }
 
 absl::Status Executor::LoadInputs(int step) {

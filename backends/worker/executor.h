@@ -31,8 +31,8 @@ class Executor {
   const Plan& plan() const { return plan_; }
 
   // Steps come in order, and step 0 starts a run afresh. After a failure the counter says which
-  // operation caused it.
-  absl::Status RunStep(int step);
+  // operation caused it. Returns the seconds that the operations took.
+  absl::StatusOr<double> RunStep(int step);
 
  private:
   Executor(Device& device, std::vector<Kernel> kernels, Counter counter, Recording recording,

@@ -54,9 +54,7 @@ class Worker {
       case wire::WorkerRequest::kPrepare:
         return Prepare(request.prepare(), fds.at(0).get(), fds.at(1).get());
       case wire::WorkerRequest::kStep:
-        planted_->set_step(request.step().step());
-        RETURN_IF_ERROR(executor_->RunStep(request.step().step()));
-        return wire::Reply();
+        return Step(request.step().step());
       case wire::WorkerRequest::kForget:
         executor_.reset();
         return wire::Reply();
@@ -101,6 +99,14 @@ class Worker {
                                                  std::move(inputs), options));
     wire::Reply reply;
     *reply.mutable_plan() = executor_->plan();
+    return reply;
+  }
+
+  absl::StatusOr<wire::Reply> Step(int step) {
+    planted_->set_step(step);
+    ASSIGN_OR_RETURN(const double seconds, executor_->RunStep(step));
+    wire::Reply reply;
+    reply.set_step_seconds(seconds);
     return reply;
   }
 

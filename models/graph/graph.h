@@ -100,6 +100,8 @@ struct Graph {
 
   // Of a graph whose loss is the cross-entropy.
   int64_t classes() const { return nodes[outputs[0].node].shape[1]; }
+  // 0 if the loss takes no labels.
+  int64_t labelled_classes() const { return loss == v1::LOSS_CROSS_ENTROPY ? classes() : 0; }
 
   std::vector<Node> nodes;
   // For the cross-entropy, one matrix of logits.

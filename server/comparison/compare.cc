@@ -11,6 +11,7 @@
 #include "proto/names.h"
 #include "proto/status_macros.h"
 #include "server/comparison/explainer.h"
+#include "server/comparison/known_faults.h"
 #include "server/comparison/ledger.h"
 #include "server/comparison/memory.h"
 #include "server/comparison/request.h"
@@ -185,6 +186,7 @@ class Comparison {
     const Plan& plan = side.manifest().plan();
     v1::Side& reported = *report_.mutable_sides(index);
     *reported.mutable_environment() = side.environment().facts();
+    reported.mutable_step_seconds()->Assign(side.step_seconds().begin(), side.step_seconds().end());
     if (job_.recording && !plan.implementations().empty())
       reported.set_library_command(plan.implementations().rbegin()->library_command());
     if (request_.preset() == kMxnetPreset && !reported.tolerance_scores().empty())
@@ -236,6 +238,7 @@ absl::StatusOr<v1::Report> Compare(const Job& job, WorkerPool& pool, const std::
   // A fault that was found stays found, whatever a later batch holds.
   if (absl::IsInvalidArgument(gap) && report.findings().empty()) return gap;
   Decide(gap, report);
+  MarkKnownFaults(report);
   report.mutable_timings()->set_total_seconds(
       ChildProcess::Seconds(std::chrono::steady_clock::now() - began).count());
   return report;

@@ -22,10 +22,6 @@ Sampling SamplingOf(const v1::Comparison& request) {
   return request.mode() == v1::MODE_TRAINING ? Sampling::kTraining : Sampling::kInference;
 }
 
-bool HasImageOptions(const v1::Comparison& request) {
-  return !request.mean().empty() || !request.std().empty() || !request.resize().empty();
-}
-
 absl::StatusOr<BatchOptions> OptionsOf(const v1::Comparison& request, const ImageLayout& layout,
                                        int64_t classes) {
   BatchOptions options{.seed = request.seed(),
@@ -126,7 +122,7 @@ bool HoldsTensors(const std::string& data, const Files& files) {
 
 absl::StatusOr<FillBatch> OpenBatches(const LoadedModel& model, const Files& files) {
   const v1::Comparison& request = model.request;
-  const int64_t classes = model.graph.loss == v1::LOSS_CROSS_ENTROPY ? model.graph.classes() : 0;
+  const int64_t classes = model.graph.labelled_classes();
   const std::optional<ImageLayout> layout = ImageLayoutOf(model.input);
   if (model.graph.nodes[0].given) {
     if (HasImageOptions(request))

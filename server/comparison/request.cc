@@ -9,6 +9,7 @@ namespace zooparity {
 namespace {
 
 constexpr int kMostSides = 8;
+constexpr int kMostLabels = 32;
 constexpr int kMostRuns = 1'000'000;
 constexpr int kMostSeeds = 100'000;
 // For --until-fail: enough to rule out one failure in 3,300.
@@ -21,14 +22,25 @@ absl::Status CheckRange(const char* flag, Number value, Number least, Number mos
       absl::StrCat(flag, " must be from ", least, " to ", most, ", not ", value));
 }
 
+absl::Status CheckNames(const v1::Comparison& request) {
+  RETURN_IF_ERROR(CheckRange("the number of labels", request.labels_size(), 0, kMostLabels));
+  if (request.labels().contains("")) return absl::InvalidArgumentError("a label needs a name");
+  if (request.suite().empty() != request.case_name().empty())
+    return absl::InvalidArgumentError("a run names both its suite and its case, or neither");
+  for (const v1::KnownFault& known : request.known_faults()) {
+    if (known.name().empty() || known.reason().empty())
+      return absl::InvalidArgumentError("a known fault needs a name and a reason");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckReplay(const v1::Comparison& request) {
   const bool describes_a_model =
       !request.model().empty() || !request.data().empty() || !request.preset().empty() ||
       request.has_batch() || request.has_image_size() || request.has_classes() ||
       request.mode() != v1::MODE_UNSPECIFIED || request.has_lr() || request.has_momentum() ||
       request.has_weight_decay() || request.has_dropout() || !request.weights().empty() ||
-      !request.mean().empty() || !request.std().empty() || !request.resize().empty() ||
-      request.loss() != v1::LOSS_UNSPECIFIED;
+      HasImageOptions(request) || request.loss() != v1::LOSS_UNSPECIFIED;
   if (describes_a_model || request.steps() != 1 || request.seeds() != 1 || request.explain()) {
     return absl::InvalidArgumentError(
         "a reproducer is one operation with its own inputs: it takes no model, data, steps, seeds "
@@ -38,6 +50,10 @@ absl::Status CheckReplay(const v1::Comparison& request) {
 }
 
 }  // namespace
+
+bool HasImageOptions(const v1::Comparison& request) {
+  return !request.mean().empty() || !request.std().empty() || !request.resize().empty();
+}
 
 v1::Comparison WithDefaults(v1::Comparison request) {
   // 32 bits are short enough to type, and survive a JSON reader that has only doubles.
@@ -66,6 +82,9 @@ v1::Comparison WithDefaults(v1::Comparison request) {
 }
 
 absl::Status CheckRanges(const v1::Comparison& request) {
+  RETURN_IF_ERROR(CheckNames(request));
+  if (request.has_deadline())
+    RETURN_IF_ERROR(CheckRange("--deadline", request.deadline(), 0.1, 604800.0));
   RETURN_IF_ERROR(CheckRange("--timeout", request.timeout(), 0.1, 604800.0));
   RETURN_IF_ERROR(CheckRange("--seeds", request.seeds(), 1, kMostSeeds));
   RETURN_IF_ERROR(CheckRange("--repeat", request.repeat(), 1, kMostRuns / request.seeds()));

@@ -9,6 +9,9 @@ namespace zooparity {
 inline constexpr const char* kMxnetPreset = "mxnet-test-training";
 inline constexpr int kLargestImageSize = 8192;
 
+// Whether it gives --mean, --std or --resize.
+bool HasImageOptions(const v1::Comparison& request);
+
 // Fills in all that the request leaves open. A seed is drawn anew on each call.
 v1::Comparison WithDefaults(v1::Comparison request);
 

@@ -1,5 +1,7 @@
 #include "server/comparison/side.h"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -88,7 +90,10 @@ absl::Status RunningSide::RunStep(int step, const OnProgress& on_progress) {
   wire::WorkerRequest request;
   request.mutable_step()->set_step(step);
   step_ = step;
-  return Call(request, on_progress).status();
+  ASSIGN_OR_RETURN(const wire::Reply reply, Call(request, on_progress));
+  if (step == std::ssize(step_seconds_)) step_seconds_.push_back(INFINITY);
+  step_seconds_[step] = std::min(step_seconds_[step], reply.step_seconds());
+  return absl::OkStatus();
 }
 
 absl::StatusOr<wire::Reply> RunningSide::Call(const wire::WorkerRequest& request,

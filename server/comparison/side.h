@@ -5,6 +5,7 @@
 #include <optional>
 #include <stop_token>
 #include <utility>
+#include <vector>
 
 #include "server/comparison/inputs.h"
 #include "server/workers/worker_pool.h"
@@ -38,6 +39,8 @@ class RunningSide {
   const wire::Environment& environment() const { return environment_; }
   const Manifest& manifest() const { return manifest_; }
   int fd() const { return recording_.get(); }
+  // See v1.Side.
+  const std::vector<double>& step_seconds() const { return step_seconds_; }
 
  private:
   absl::StatusOr<wire::Reply> Call(const wire::WorkerRequest& request,
@@ -61,6 +64,7 @@ class RunningSide {
   WarmProcess worker_;
   wire::Environment environment_;
   int step_ = 0;
+  std::vector<double> step_seconds_;
   uint64_t restarts_ = 0;
   std::optional<v1::Finding> finding_;
 };

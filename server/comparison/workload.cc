@@ -175,8 +175,7 @@ class Loader {
     const std::optional<ImageLayout> images = ImageLayoutOf(model_.input);
     const int64_t batch = Nchw(model_.input).n,
                   side = images && images->height == images->width ? images->height : 0;
-    const int64_t classes =
-        model_.graph.loss == v1::LOSS_CROSS_ENTROPY ? model_.graph.classes() : 0;
+    const int64_t classes = model_.graph.labelled_classes();
     if ((asked_.has_batch() && asked_.batch() != batch) ||
         (asked_.has_image_size() && asked_.image_size() != side)) {
       return Refusal("the files fix the model's input at ", Describe(model_.input),

@@ -21,8 +21,10 @@ def test_a_remote_run_equals_a_local_one_and_can_be_shown_again(server, tmp_path
     data = pack_noise(tmp_path)
     local, remote = compare(data=data), compare(data=data, server=server.address)
     assert remote.code == 0
-    for field in ("inputs_digest", "sides", "divergences", "audits"):
+    for field in ("inputs_digest", "divergences", "audits"):
         assert remote.report[field] == local.report[field]
+    for here, there in zip(local.report["sides"], remote.report["sides"], strict=True):
+        assert {**here, "step_seconds": []} == {**there, "step_seconds": []}
     shown = server.runs("show", remote.report["run_id"], "--json", tmp_path / "shown.json")
     assert (shown.returncode, shown.stdout) == (0, remote.output)
     assert json.loads((tmp_path / "shown.json").read_text()) == remote.report

@@ -20,7 +20,7 @@ absl::StatusOr<std::unique_ptr<ReferenceRun>> ReferenceRun::Start(Job job) {
 
 absl::Status ReferenceRun::Step(int step) {
   RETURN_IF_ERROR(inputs_->Make(job_.request.seed(), step));
-  return executor_->RunStep(step);
+  return executor_->RunStep(step).status();
 }
 
 }  // namespace zooparity

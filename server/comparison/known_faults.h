@@ -1,0 +1,13 @@
+#ifndef ZOOPARITY_SERVER_COMPARISON_KNOWN_FAULTS_H_
+#define ZOOPARITY_SERVER_COMPARISON_KNOWN_FAULTS_H_
+
+#include "zooparity/v1/report.pb.h"
+
+namespace zooparity {
+
+// Sets Finding.known_as on each finding that matches one of the request's known faults.
+void MarkKnownFaults(v1::Report& report);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_COMPARISON_KNOWN_FAULTS_H_
