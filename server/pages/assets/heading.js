@@ -1,0 +1,70 @@
+// The top of the page: the verdict, its reason, and what ran.
+
+function verdictName({ verdict }) {
+  return verdict === "VERDICT_INCONCLUSIVE" ? "no verdict" : lowered(verdict, "VERDICT_");
+}
+
+function subjectOf({ comparison: { recording, model } }) {
+  return recording ? `replay of ${fileName(recording)}` : fileName(model);
+}
+
+function describeSizes(sizes = {}) {
+  return ["batch", "channels", "output_channels", "height", "width"]
+    .filter((name) => sizes[name] > 0)
+    .map((name) => `${name.replace("_", " ")} ${sizes[name]}`)
+    .join(", ");
+}
+
+function workFacts({ comparison, seed }) {
+  const { recording, model, steps, mode, batch, image_size: size, data, weights } = comparison;
+  if (recording) return [["replay of", fileName(recording)], ["at", describeSizes(comparison.cut)]];
+  return [
+    ["model", model],
+    ["weights", fileName(weights)],
+    ["seed", seed],
+    ["work", `${counted(steps, `${lowered(mode, "MODE_")} step`)}, batch ${batch}` +
+      (size ? ` at ${size}` : "")],
+    ["data", fileName(data) || (size ? "generated images" : "generated inputs")],
+  ];
+}
+
+function runFacts(report) {
+  const { comparison, timings } = report;
+  return facts([
+    ["suite", comparison.suite && `${comparison.suite} / ${comparison.case_name}`],
+    ...workFacts(report),
+    ["started", timings?.started?.replace(/T([\d:]+).*/, " $1 UTC")],
+    ["took", timings && duration(timings.total_seconds)],
+    ...Object.entries(comparison.labels).sort(),
+  ]);
+}
+
+// What changes how the verdict is to be read.
+function caveats({ verdict, findings, injections, sides }) {
+  const known = findings.filter((finding) => finding.known_as).length;
+  const unstarted = sides.some(({ environment }) => Object.keys(environment).length === 0);
+  return [
+    known > 0 && (known === findings.length
+      ? "Every finding is a known fault."
+      : `Known faults account for ${grouped(known)} of ${counted(findings.length, "finding")}.`),
+    verdict === "VERDICT_INCONCLUSIVE" && [
+      "No fault was found, but not everything could be audited. ",
+      unstarted && [code("zooparity backends"), " shows what can run."],
+    ],
+    ...injections.map((injection) =>
+      `Planted with --inject: ${injection.kind} on side ${injection.side}, ` +
+      `${whereabouts(injection)}.`),
+  ].filter(isPresent).map((caveat) => hint(caveat));
+}
+
+function heading({ report, served }) {
+  return html("header", { class: lowered(report.verdict, "VERDICT_") },
+    html("p", { class: "masthead" },
+      html("b", {}, "zooparity"),
+      html("span", {}, "run ", code(report.run_id)),
+      served && html("a", { href: runUrl(report, "report.json") }, "JSON report")),
+    html("h1", {},
+      html("span", { class: "verdict" }, verdictName(report)), " ", html("span", {}, report.reason)),
+    runFacts(report),
+    caveats(report));
+}

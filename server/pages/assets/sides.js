@@ -1,0 +1,79 @@
+// What each side ran on, what it computed, and whether it repeated itself.
+
+const LEADING_ENVIRONMENT = ["library", "device"];
+
+function describeStability({ stability, frequency }) {
+  const runs = counted(frequency.runs, "run");
+  const clean = `right in all ${runs}, which rules out a fault rate above ${percent(frequency.high)}`;
+  switch (stability) {
+    case "STABILITY_BITWISE_STABLE":
+      return `bitwise stable; ${clean}`;
+    case "STABILITY_NONDETERMINISTIC":
+      return `harmlessly nondeterministic; ${clean}`;
+    case "STABILITY_FLAKY":
+      return `flaky: it failed in ${describeFrequency(frequency)}`;
+    case "STABILITY_ALWAYS_WRONG":
+      return `always wrong: it failed in all ${runs}`;
+    case "STABILITY_WRONG_FOR_SOME_SEEDS":
+      return `wrong for some seeds: it failed in ${describeFrequency(frequency)}`;
+    default:
+      if (frequency.runs > 1) return clean;
+      if (frequency.runs === 0) return "it completed no run";
+      return frequency.failures > 0 ? "it failed in its only run" : "right in its only run";
+  }
+}
+
+// Of values that are one for each step.
+function firstToLast(values, format) {
+  if (values.length < 2) return values.map((value) => format(value));
+  return `${format(values[0])} in step 0, ${format(values.at(-1))} in step ${values.length - 1}`;
+}
+
+function stepTime(seconds) {
+  if (seconds.length < 2) return seconds.map(duration);
+  const median = [...seconds].sort((a, b) => a - b)[(seconds.length - 1) >> 1];
+  return `${duration(median)}, the median of ${counted(seconds.length, "step")}`;
+}
+
+function environmentFacts({ environment }) {
+  const entries = new Map(Object.entries(environment).sort());
+  if (entries.size === 0) return [["state", "did not start"]];
+  const settings = [...entries].filter(([key]) => !LEADING_ENVIRONMENT.includes(key));
+  return [
+    ...LEADING_ENVIRONMENT.map((key) => [key, entries.get(key)]),
+    ["settings", settings.map(([key, value]) => `${key}=${value}`).join(", ")],
+  ];
+}
+
+function sideCard(report, side, index) {
+  const { repeatability } = side;
+  const variation = repeatability?.first_variation;
+  const blamed = report.findings.some((finding) => finding.side === index);
+  const audited = report.audits.some((audit) => audit.side === index);
+  return html("div", { class: "card" },
+    html("h3", {}, `side ${index} `, code(side.backend), " ",
+      index === 0 && report.sides.length > 1 && [html("span", { class: "tag" }, "baseline"), " "],
+      blamed && html("span", { class: "tag fault" }, "at fault")),
+    facts([
+      ...environmentFacts(side),
+      ["loss", firstToLast(side.losses, (loss) => figure(loss, 7))],
+      ["logits from side 0", firstToLast(side.logits_relative_l2, scientific)],
+      ["worst error / bound", audited && repeatability && figure(repeatability.worst_ratio)],
+      ["MXNet’s test", "mxnet_error" in side &&
+        `Error ${figure(side.mxnet_error, 6)} (test_training fails above 1)`],
+      ["step time", stepTime(side.step_seconds)],
+      ["repeatability", (audited || blamed) && repeatability && describeStability(repeatability)],
+      ["its bits vary from", variation &&
+        `step ${variation.step}, ${whereabouts(variation)} (${variation.implementation})`],
+    ]),
+    libraryCommand(side));
+}
+
+function sidesSection(report) {
+  const failed = report.seeds.filter(({ verdict }) => verdict === "VERDICT_FAIL");
+  return section("sides", "Sides",
+    html("div", { class: "cards" }, report.sides.map((side, i) => sideCard(report, side, i))),
+    failed.length > 0 && html("p", {},
+      `Of ${counted(report.seeds.length, "seed")}, these failed: `,
+      firstFew(failed.map(({ seed }) => seed), 20)));
+}
