@@ -13,6 +13,10 @@ const CHART = { left: 44, right: 8, top: 20, bottom: 24, plot: 160, lane: 20, le
 // A log axis has no place for these, so each has a lane of its own, above or below it.
 const LANES = { notFinite: "NaN, ∞", zero: "0", unchecked: "unchecked" };
 
+function phasesOf(tensors) {
+  return [...PHASE_MARKS.keys()].filter((phase) => tensors.some((each) => each.phase === phase));
+}
+
 function laneOf({ value, unchecked }) {
   if (unchecked) return LANES.unchecked;
   if (!Number.isFinite(value)) return LANES.notFinite;
@@ -37,7 +41,8 @@ function logAxis(points, including = []) {
   const ticks = [];
   const stride = Math.ceil((high - low) / 7);
   for (let power = Math.ceil(low / stride) * stride; power <= high; power += stride) {
-    ticks.push({ label: power === 0 ? "1" : `1e${power}`, y: heightOf(10 ** power) });
+    const label = Math.abs(power) < 2 ? figure(10 ** power) : `1e${power}`;
+    ticks.push({ label, y: heightOf(10 ** power) });
   }
   const widest = Math.max(0, ...[...lanes].map((lane) => lane.length));
   return {
@@ -88,7 +93,7 @@ function drawFlags(flags, x, axis, right) {
     const leftwards = x(layer) > (axis.left + right) / 2;
     const room = leftwards ? x(layer) : right - x(layer);
     return svg("g", { class: "flag" },
-      svg("line", { x1: x(layer), x2: x(layer), y1: 2, y2: axis.bottom }),
+      svg("line", { x1: x(layer), x2: x(layer), y1: index === 0 ? 2 : 16, y2: axis.bottom }),
       index === 0 && svg("text",
         { x: x(layer) + (leftwards ? -5 : 5), y: 10, "text-anchor": leftwards ? "end" : "start" },
         shortened(label, Math.floor(room / CHART.letter) - 3)));
@@ -109,7 +114,12 @@ function drawChart({ label, layers, axis, points, flags, bound, describe }, widt
   const pitch = (right - axis.left) / layers.length;
   const depths = new Map(layers.map((layer, depth) => [layer, depth]));
   const x = (layer) => axis.left + pitch * (depths.get(layer) + 0.5);
-  const placed = points.map((point) => ({ point, x: x(point.tensor.layer), y: axis.y(point) }));
+  // A layer's phases stand side by side, or equal values would hide each other.
+  const phases = phasesOf(points.map(({ tensor }) => tensor));
+  const aside = (phase) =>
+    (phases.indexOf(phase) - (phases.length - 1) / 2) * Math.min(pitch / 5, 6);
+  const placed = points.map((point) =>
+    ({ point, x: x(point.tensor.layer) + aside(point.tensor.phase), y: axis.y(point) }));
   const boundY = bound && axis.y({ value: bound });
   const cursor = svg("circle", { class: "cursor", r: 0 });
 
@@ -121,7 +131,7 @@ function drawChart({ label, layers, axis, points, flags, bound, describe }, widt
     bound && svg("g", { class: "bound" },
       svg("line", { x1: axis.left, x2: right, y1: boundY, y2: boundY }),
       svg("text", { x: right, y: boundY - 5 }, "bound")),
-    drawMarks(placed, pitch < 3 ? 1.25 : pitch < 10 ? 2 : 2.5),
+    drawMarks(placed, pitch < 3 ? 1.25 : pitch < 10 ? 2 : 2.75),
     placed.filter(({ point }) => point.fault).map(({ x: cx, y: cy }) =>
       svg("circle", { class: "ring", cx, cy, r: 7 })),
     cursor);
@@ -153,10 +163,9 @@ function chart(plot) {
 function legend(tensors) {
   const key = (text, mark) =>
     html("li", {}, svg("svg", { viewBox: "-8 -8 16 16", "aria-hidden": "true" }, mark), text);
-  const phases = new Set(tensors.map(({ phase }) => phase));
   return html("ul", { class: "legend" },
-    [...PHASE_MARKS].filter(([phase]) => phases.has(phase)).map(([phase, shape]) =>
-      key(phaseName(phase), svg("path", { class: phaseName(phase), d: `M0 0${shape(4)}` }))),
+    phasesOf(tensors).map((phase) => key(phaseName(phase),
+      svg("path", { class: phaseName(phase), d: `M0 0${PHASE_MARKS.get(phase)(4)}` }))),
     tensors.some(({ audits }) => audits.some(isFault)) &&
       key("fault", svg("circle", { class: "ring", r: 6 })));
 }

@@ -78,7 +78,9 @@ function button(text, onClick) {
 }
 
 function commandLine(label, command, ...extras) {
-  const text = code(command);
+  // Each word is a box, since a browser would break a line after the hyphens of a flag.
+  const text = code(command.split(" ").map((word, index) =>
+    [index > 0 && " ", html("span", {}, word)]));
   const copy = button("Copy", async () => {
     getSelection().selectAllChildren(text);
     try {

@@ -8,8 +8,9 @@ function contrastName({ kind, backend, against }) {
 }
 
 function distancesTable({ mode, batch }, step, contrasts) {
-  const headings =
-    [`step ${step}`, "logits", "gradients", "ReLUs flipped", "maxima flipped", "predictions changed"];
+  const headings = [
+    `step ${step}`, "logits", "gradients", "ReLUs flipped", "maxima flipped", "predictions changed",
+  ];
   return figuresTable(`Distances in step ${step}`, headings, contrasts.map((contrast) => [
     contrastName(contrast),
     scientific(contrast.logits_relative_l2),

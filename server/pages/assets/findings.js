@@ -22,7 +22,8 @@ function foldSteps(findings) {
   for (const finding of findings) {
     const place = `${finding.side} ${finding.kind} ${tensorKey(finding)}`;
     if (!places.has(place)) places.set(place, { ...finding, otherSteps: new Set() });
-    else if (finding.step !== places.get(place).step) places.get(place).otherSteps.add(finding.step);
+    const { step, otherSteps } = places.get(place);
+    if (finding.step !== step) otherSteps.add(finding.step);
   }
   return [...places.values()];
 }
@@ -86,7 +87,8 @@ function findingBody(page, finding) {
         findingFacts(page.report, finding)),
       errorMaps(finding)),
     finding.reproducer !== "" && reproducerCommand(page, finding),
-    libraryCommand(finding),
+    // A replay has the command with each side.
+    page.report.comparison.recording === "" && libraryCommand(finding),
   ];
 }
 

@@ -64,7 +64,8 @@ function heading({ report, served }) {
       html("span", {}, "run ", code(report.run_id)),
       served && html("a", { href: runUrl(report, "report.json") }, "JSON report")),
     html("h1", {},
-      html("span", { class: "verdict" }, verdictName(report)), " ", html("span", {}, report.reason)),
+      html("span", { class: "verdict" }, verdictName(report)), " ",
+      html("span", {}, report.reason)),
     runFacts(report),
     caveats(report));
 }

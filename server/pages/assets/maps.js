@@ -1,17 +1,18 @@
 // Draws where the wrong elements of a finding's tensor lie.
 
-const MAP = { left: 44, top: 6, right: 8, bottom: 22, longest: 192, shortest: 48, largestCell: 32 };
+const MAP = { left: 44, top: 6, right: 8, bottom: 22, longest: 160, shortest: 48, largestCell: 32 };
 
 function axisNames({ phase, tensor, shape }) {
   const ofParameter = phase === "PHASE_BACKWARD_WEIGHTS" || phase === "PHASE_UPDATE";
-  let names = shape.length === 1 ? ["channel"] : ["sample", "channel", "height", "width"];
-  if (ofParameter && tensor.startsWith("weight")) {
+  let names = ["sample", "channel", ...(shape.length === 3 ? ["position"] : ["height", "width"])];
+  if (shape.length === 1) {
+    names = ["channel"];
+  } else if (ofParameter && tensor.startsWith("weight")) {
     names = ["output channel", "input channel", "kernel height", "kernel width"];
-  } else if (ofParameter && shape.length > 1) {
+  } else if (ofParameter) {
     names = []; // A stored operand, whose axes may mean anything.
   }
-  return shape.map((_, axis) => (shape.length === 3 && axis === 2 ? "position" : names[axis]))
-    .map((name, axis) => name ?? `axis ${axis}`);
+  return shape.map((_, axis) => names[axis] ?? `axis ${axis}`);
 }
 
 // One axis of the tensor, divided into `cells`. An axis that it lacks has no name.
@@ -44,7 +45,7 @@ function drawCells(shares, columns, down, across) {
     width: across.pitch,
     height: down.pitch,
     // One wrong element among millions must still show.
-    "fill-opacity": 0.4 + 0.6 * share,
+    style: `--strength: ${40 + 60 * share}%`,
   }));
 }
 
@@ -52,7 +53,7 @@ function errorMap(finding, { axis, rows, columns, shares }) {
   let [down, across] = [mapAxis(finding, axis, rows), mapAxis(finding, axis + 1, columns)];
   // A single axis lies on its side, which leaves the shares in their order.
   if (!across.name) [down, across, rows, columns] = [across, down, columns, rows];
-  const caption = [down.name && `${down.name} ↓`, `${across.name ?? "element"} →`]
+  const caption = [down.name && `${down.name} ↓`, `${across.name} →`]
     .filter(isPresent).join("  ");
 
   const width = MAP.left + across.size + MAP.right;
@@ -79,7 +80,7 @@ function errorMap(finding, { axis, rows, columns, shares }) {
 }
 
 function errorMaps(finding) {
-  if (finding.maps.length === 0 || finding.shape.length === 0) return undefined;
+  if (finding.maps.length === 0) return undefined;
   const elements = finding.shape.reduce((product, length) => product * length, 1);
   return html("div", { class: "maps" },
     html("h4", {}, `${grouped(finding.wrong_elements)} of ${counted(elements, "element")} wrong`),

@@ -4,7 +4,8 @@ const LEADING_ENVIRONMENT = ["library", "device"];
 
 function describeStability({ stability, frequency }) {
   const runs = counted(frequency.runs, "run");
-  const clean = `right in all ${runs}, which rules out a fault rate above ${percent(frequency.high)}`;
+  const clean =
+    `right in all ${runs}, which rules out a fault rate above ${percent(frequency.high)}`;
   switch (stability) {
     case "STABILITY_BITWISE_STABLE":
       return `bitwise stable; ${clean}`;
@@ -32,7 +33,7 @@ function firstToLast(values, format) {
 function stepTime(seconds) {
   if (seconds.length < 2) return seconds.map(duration);
   const median = [...seconds].sort((a, b) => a - b)[(seconds.length - 1) >> 1];
-  return `${duration(median)}, the median of ${counted(seconds.length, "step")}`;
+  return `${duration(median)} (median)`;
 }
 
 function environmentFacts({ environment }) {

@@ -1,29 +1,28 @@
 // The parts of the page that show one step at a time: the charts, and the table of tensors.
 
-// The findings of one side in one step, as flags for its charts.
-function flagsOf(report, step, tensors, side) {
-  const audits = new Map(tensors.map((tensor) => [tensorKey(tensor), tensor.audits[side]]));
-  const own = report.findings.filter((finding) => finding.step === step && finding.side === side);
-  return own.map((finding) => {
+// The step's findings, as flags for the charts.
+function flagsOf({ report, step, tensors }) {
+  const audits = new Map(tensors.map((tensor) => [tensorKey(tensor), tensor.audits]));
+  return report.findings.filter((finding) => finding.step === step).map((finding) => {
+    const { side, layer, kind, seed } = finding;
     // Audits are of the first run, so they may show no sign of a finding.
-    const later = finding.seed !== report.seed || (finding.wrong_elements > 0 &&
-      audits.get(tensorKey(finding))?.outcome === "AUDIT_OUTCOME_WITHIN_BOUND");
-    const label = `${finding.layer}: ${kindName(finding.kind)}${later ? " in a later run" : ""}`;
-    return { layer: finding.layer, label };
+    const passed = audits.get(tensorKey(finding))?.[side]?.outcome === "AUDIT_OUTCOME_WITHIN_BOUND";
+    const later = seed !== report.seed || (passed && finding.wrong_elements > 0);
+    return { side, layer, label: `${layer}: ${kindName(kind)}${later ? " in a later run" : ""}` };
   });
 }
 
 // Charts of several sides, on one axis. Each of `plots` has a side, its points and a remark.
-function chartRow({ report, step, tensors, layers }, { title, plots, including, ...shared }) {
+// `flagsOn` gives the flags of a side's chart.
+function chartRow({ report, step, layers }, { title, plots, including, flagsOn, ...shared }) {
   const axis = logAxis(plots.flatMap(({ points }) => points), including);
   return html("div", { class: "charts" }, plots.map(({ side, points, remark }) => {
     const label = `${title} of ${sideName(report, side)} in step ${step}: ${remark}`;
-    const flags = flagsOf(report, step, tensors, side);
     return html("figure", {},
       html("figcaption", {},
         html("b", {}, `side ${side}`), " ", code(report.sides[side].backend),
         html("span", { class: "hint" }, remark)),
-      chart({ label, layers, axis, points, flags, ...shared }));
+      chart({ label, layers, axis, points, flags: flagsOn(side), ...shared }));
   }));
 }
 
@@ -36,7 +35,7 @@ function divergencePlot(tensors, side) {
   const noise = compared.length - points.length;
   let remark = counted(points.length, "tensor");
   if (points.every(({ value }) => value === 0)) remark += ", equal in every element";
-  if (noise > 0) remark += `; ${grouped(noise)} of noise left out`;
+  if (noise > 0) remark += `; ${grouped(noise)} left out as noise`;
   return { side, points, remark: compared.length > 0 ? remark : "nothing to compare" };
 }
 
@@ -59,6 +58,7 @@ function auditPlot(tensors, side) {
 function stepCharts(view) {
   const { report, tensors } = view;
   const sides = [...report.sides.keys()];
+  const flags = flagsOf(view);
   return [
     legend(tensors),
     html("div", { id: "audits" },
@@ -67,6 +67,7 @@ function stepCharts(view) {
       chartRow(view, {
         title: "Error against its bound",
         plots: sides.map((side) => auditPlot(tensors, side)),
+        flagsOn: (side) => flags.filter((flag) => flag.side === side),
         bound: 1,
         including: [0.1, 10],
         describe: ({ audit }) => describeAudit(audit),
@@ -78,6 +79,8 @@ function stepCharts(view) {
       chartRow(view, {
         title: "Divergence",
         plots: sides.slice(1).map((side) => divergencePlot(tensors, side)),
+        flagsOn: (side) => flags.filter((flag) => flag.side === side || flag.side === 0)
+          .map((flag) => ({ ...flag, label: `side ${flag.side}, ${flag.label}` })),
         describe: ({ divergence }) => describeDivergence(divergence),
       })),
   ];

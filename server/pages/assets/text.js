@@ -28,7 +28,8 @@ function figure(value, digits = 3) {
 }
 
 const percent = (share) => `${figure(100 * share, share < 0.1 ? 2 : 3)}%`;
-const duration = (seconds) => (seconds < 1 ? `${figure(1e3 * seconds)} ms` : `${figure(seconds)} s`);
+const duration = (seconds) =>
+  (seconds < 1 ? `${figure(1e3 * seconds)} ms` : `${figure(seconds)} s`);
 
 function describeFrequency({ failures, runs, low, high }) {
   return `${grouped(failures)} of ${counted(runs, "run")} (${percent(failures / runs)}; ` +
