@@ -89,13 +89,14 @@ function drawMarks(placed, radius) {
 
 // A line at the layer of each. Only the first is named, as more names would run into each other.
 function drawFlags(flags, x, axis, right) {
-  return flags.map(({ layer, label }, index) => {
-    const leftwards = x(layer) > (axis.left + right) / 2;
-    const room = leftwards ? x(layer) : right - x(layer);
+  return flags.map(({ layer, phase, label }, index) => {
+    const at = x(layer, phase);
+    const leftwards = at > (axis.left + right) / 2;
+    const room = leftwards ? at : right - at;
     return svg("g", { class: "flag" },
-      svg("line", { x1: x(layer), x2: x(layer), y1: index === 0 ? 2 : 16, y2: axis.bottom }),
+      svg("line", { x1: at, x2: at, y1: index === 0 ? 2 : 16, y2: axis.bottom }),
       index === 0 && svg("text",
-        { x: x(layer) + (leftwards ? -5 : 5), y: 10, "text-anchor": leftwards ? "end" : "start" },
+        { x: at + (leftwards ? -5 : 5), y: 10, "text-anchor": leftwards ? "end" : "start" },
         shortened(label, Math.floor(room / CHART.letter) - 3)));
   });
 }
@@ -113,13 +114,14 @@ function drawChart({ label, layers, axis, points, flags, bound, describe }, widt
   const right = width - CHART.right;
   const pitch = (right - axis.left) / layers.length;
   const depths = new Map(layers.map((layer, depth) => [layer, depth]));
-  const x = (layer) => axis.left + pitch * (depths.get(layer) + 0.5);
   // A layer's phases stand side by side, or equal values would hide each other.
   const phases = phasesOf(points.map(({ tensor }) => tensor));
-  const aside = (phase) =>
-    (phases.indexOf(phase) - (phases.length - 1) / 2) * Math.min(pitch / 5, 6);
+  const offsets = new Map(phases.map((phase, index) =>
+    [phase, (index - (phases.length - 1) / 2) * Math.min(pitch / 5, 6)]));
+  const x = (layer, phase) =>
+    axis.left + pitch * (depths.get(layer) + 0.5) + (offsets.get(phase) ?? 0);
   const placed = points.map((point) =>
-    ({ point, x: x(point.tensor.layer) + aside(point.tensor.phase), y: axis.y(point) }));
+    ({ point, x: x(point.tensor.layer, point.tensor.phase), y: axis.y(point) }));
   const boundY = bound && axis.y({ value: bound });
   const cursor = svg("circle", { class: "cursor", r: 0 });
 
@@ -146,7 +148,7 @@ function drawChart({ label, layers, axis, points, flags, bound, describe }, widt
 // `plot` has:
 //   points    {tensor, value, unchecked, fault}; a fault gets a ring
 //   describe  gives a point's hover text
-//   flags     {layer, label}, to be marked with a line
+//   flags     {layer, phase, label}, to be marked with a line
 //   layers, axis, a label for screen readers, and perhaps the value of a bound
 // It is drawn at the width that it gets, so that its text keeps its size on a phone.
 function chart(plot) {

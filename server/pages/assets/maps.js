@@ -37,14 +37,16 @@ function mapAxis(finding, axis, cells) {
   };
 }
 
+// One wrong element among millions must still show. So no cell is very pale, and if there are only
+// a few, they have an outline.
 function drawCells(shares, columns, down, across) {
+  const few = shares.filter((share) => share > 0).length <= shares.length / 50;
   return shares.map((share, cell) => share > 0 && svg("rect", {
-    class: "cell",
+    class: few ? "cell rare" : "cell",
     x: (cell % columns) * across.pitch,
     y: Math.floor(cell / columns) * down.pitch,
     width: across.pitch,
     height: down.pitch,
-    // One wrong element among millions must still show.
     style: `--strength: ${40 + 60 * share}%`,
   }));
 }

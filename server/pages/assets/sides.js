@@ -27,7 +27,7 @@ function describeStability({ stability, frequency }) {
 // Of values that are one for each step.
 function firstToLast(values, format) {
   if (values.length < 2) return values.map((value) => format(value));
-  return `${format(values[0])} in step 0, ${format(values.at(-1))} in step ${values.length - 1}`;
+  return `${format(values[0])} to ${format(values.at(-1))}`;
 }
 
 function stepTime(seconds) {
@@ -72,7 +72,9 @@ function sideCard(report, side, index) {
 
 function sidesSection(report) {
   const failed = report.seeds.filter(({ verdict }) => verdict === "VERDICT_FAIL");
+  const stepped = report.sides.some(({ losses }) => losses.length > 1);
   return section("sides", "Sides",
+    stepped && hint("Losses and logits are given from the first step to the last."),
     html("div", { class: "cards" }, report.sides.map((side, i) => sideCard(report, side, i))),
     failed.length > 0 && html("p", {},
       `Of ${counted(report.seeds.length, "seed")}, these failed: `,

@@ -4,11 +4,12 @@
 function flagsOf({ report, step, tensors }) {
   const audits = new Map(tensors.map((tensor) => [tensorKey(tensor), tensor.audits]));
   return report.findings.filter((finding) => finding.step === step).map((finding) => {
-    const { side, layer, kind, seed } = finding;
+    const { side, layer, phase, kind, seed } = finding;
     // Audits are of the first run, so they may show no sign of a finding.
     const passed = audits.get(tensorKey(finding))?.[side]?.outcome === "AUDIT_OUTCOME_WITHIN_BOUND";
     const later = seed !== report.seed || (passed && finding.wrong_elements > 0);
-    return { side, layer, label: `${layer}: ${kindName(kind)}${later ? " in a later run" : ""}` };
+    const label = `${layer}: ${kindName(kind)}${later ? " in a later run" : ""}`;
+    return { side, layer, phase, label };
   });
 }
 
