@@ -1,0 +1,234 @@
+"""The calls of a zooparity service."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from zooparity._connection import Connection
+from zooparity._credentials import find_tls, find_token
+from zooparity._errors import BadRequestError, Error, NoVerdictError
+from zooparity._files import local_files
+from zooparity._flags import Flags, StrPath, build_request
+from zooparity._outputs import check_writable, write_json, write_whole
+from zooparity._progress import OnProgress, showing
+from zooparity._uploads import upload
+from zooparity.v1 import service_pb2 as api
+from zooparity.v1.report_pb2 import Report
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+# Whoever interrupts a run does not want to wait for a server that is away.
+_ABANDON_SECONDS = 10
+_LARGEST_PAGE = 500
+
+
+class Client:
+    """A connection to `zooparity serve`, made at the first call. Threads may share it.
+
+    Args:
+        address: HOST:PORT.
+        token, token_file: a bearer token, or a file with one. Default: $ZOOPARITY_TOKEN.
+        tls: use TLS, with gRPC's own root certificates unless `tls_ca` gives others.
+        tls_ca, tls_cert, tls_key: PEM files, any of which turns TLS on; the last two are for
+            mutual TLS. Defaults: $ZOOPARITY_TLS_CA, $ZOOPARITY_TLS_CERT, $ZOOPARITY_TLS_KEY.
+        wait: seconds to wait for a server that is away. Default: 300 once it has answered, and 0
+            before that.
+    """
+
+    def __init__(
+        self,
+        address: str = "127.0.0.1:7460",
+        *,
+        token: str | None = None,
+        token_file: StrPath | None = None,
+        tls: bool = False,
+        tls_ca: StrPath | None = None,
+        tls_cert: StrPath | None = None,
+        tls_key: StrPath | None = None,
+        wait: float | None = None,
+    ) -> None:
+        self._connection = Connection(
+            address, find_tls(tls, tls_ca, tls_cert, tls_key), find_token(token, token_file), wait
+        )
+        self._stub = self._connection.stub
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Runs that were submitted go on."""
+        self._connection.close()
+
+    def compare(
+        self,
+        model: StrPath | None = None,
+        *,
+        json: StrPath | None = None,
+        reproducers: StrPath | None = None,
+        progress: OnProgress | bool = True,
+        **flags: Unpack[Flags],
+    ) -> Report:
+        """Uploads the files, runs the comparison, and returns its report, whatever the verdict.
+
+        KeyboardInterrupt, or an exception from `progress`, cancels the run.
+
+        Args:
+            model: a name of the zoo, an ONNX file or an MXNet symbol.
+            json: also write the report to this file; "-" is standard output.
+            reproducers: save each failing operation in this folder.
+            progress: a callback; True for a line on a terminal; False for nothing.
+
+        Raises:
+            BadRequestError: the request or a file is bad.
+            NoVerdictError: the run has no report, or the server is unavailable.
+        """
+        if json is not None:
+            check_writable(json)
+        with showing(progress) as on_progress:
+            run = self._run_to_end(self._prepare(model, flags, on_progress), on_progress)
+        report = self._report_of(run, json)
+        if reproducers is not None:
+            self.save_reproducers(report, reproducers)
+        return report
+
+    def submit(
+        self,
+        model: StrPath | None = None,
+        *,
+        progress: OnProgress | bool = True,
+        **flags: Unpack[Flags],
+    ) -> api.Run:
+        """As `compare`, but returns as soon as the run is queued."""
+        with showing(progress) as on_progress:
+            request = self._prepare(model, flags, on_progress)
+        return self._connection.call(self._stub.SubmitRun, request)
+
+    def watch(self, run_id: str, *, progress: OnProgress | bool = True) -> api.Run:
+        """Waits for a run to end, and returns it. An interruption leaves it running."""
+
+        def follow(changes: Iterator[api.Run]) -> api.Run:
+            for run in changes:
+                if run.HasField("ended"):
+                    return run
+                on_progress(run.progress)
+            raise NoVerdictError(f"the server stopped reporting on run {run_id}")
+
+        with showing(progress) as on_progress:
+            request = api.WatchRunRequest(run_id=run_id)
+            return self._connection.stream(self._stub.WatchRun, request, follow)
+
+    def run(self, run_id: str) -> api.Run:
+        """A run as it is now."""
+        return self._connection.call(self._stub.GetRun, api.GetRunRequest(run_id=run_id))
+
+    def report(self, run_id: str, *, json: StrPath | None = None) -> Report:
+        """A finished run's report. For any other run it raises as `compare` does."""
+        if json is not None:
+            check_writable(json)
+        return self._report_of(self.run(run_id), json)
+
+    def cancel(self, run_id: str) -> api.Run:
+        """Stops a run, and returns it once it has ended. An ended run is left as it is."""
+        return self._connection.call(self._stub.CancelRun, api.CancelRunRequest(run_id=run_id))
+
+    def runs(
+        self,
+        *,
+        model: str | None = None,
+        verdict: Literal["pass", "fail", "inconclusive", "refused", "cancelled"] | None = None,
+        labels: Mapping[str, str] | None = None,
+        suite: str | None = None,
+        limit: int | None = 20,
+    ) -> list[api.Run]:
+        """The newest runs that match all that is given; with `limit=None`, all of them."""
+        request = api.ListRunsRequest(
+            model=model or "", verdict=verdict or "", labels=dict(labels or {}), suite=suite or ""
+        )
+        runs: list[api.Run] = []
+        while limit is None or len(runs) < limit:
+            wanted = _LARGEST_PAGE if limit is None else limit - len(runs)
+            request.page_size = min(wanted, _LARGEST_PAGE)
+            page = self._connection.call(self._stub.ListRuns, request)
+            runs += page.runs
+            if not page.next_page_token:
+                break
+            request.page_token = page.next_page_token
+        return runs
+
+    def save_reproducers(self, report: Report, folder: StrPath) -> list[Path]:
+        """Saves each failing operation for `zooparity replay`, and returns the files."""
+        names = dict.fromkeys(finding.reproducer for finding in report.findings)
+        return [self._save_reproducer(report.run_id, name, folder) for name in names if name]
+
+    def models(self, name: str = "") -> list[api.Model]:
+        """The zoo; or the one model of that name, with its layers."""
+        request = api.ListModelsRequest(name=name)
+        return list(self._connection.call(self._stub.ListModels, request).models)
+
+    def backends(self) -> list[api.BackendInfo]:
+        """Each backend, its keys, and whether it can run on the server's machine."""
+        request = api.ListBackendsRequest()
+        return list(self._connection.call(self._stub.ListBackends, request).backends)
+
+    def _prepare(
+        self, model: StrPath | None, flags: Flags, on_progress: OnProgress
+    ) -> api.SubmitRunRequest:
+        request = build_request(model, flags)
+        if not flags.get("no_upload"):
+            for path in local_files(request.comparison):
+                request.comparison.uploads[path] = upload(self._connection, path, on_progress)
+        return request
+
+    def _run_to_end(self, request: api.SubmitRunRequest, on_progress: OnProgress) -> api.Run:
+        run_id = None
+        try:
+            run_id = self._connection.call(self._stub.SubmitRun, request).run_id
+            return self.watch(run_id, progress=on_progress)
+        except Error:
+            raise
+        except BaseException:
+            self._abandon(request, run_id)
+            raise
+
+    def _abandon(self, request: api.SubmitRunRequest, run_id: str | None) -> None:
+        call = self._connection.call_once
+        with suppress(Error):
+            # An interrupted submission may have arrived. Its request id leads to its run.
+            run_id = run_id or call(self._stub.SubmitRun, request, _ABANDON_SECONDS).run_id
+            call(self._stub.CancelRun, api.CancelRunRequest(run_id=run_id), _ABANDON_SECONDS)
+
+    def _report_of(self, run: api.Run, json: StrPath | None) -> Report:
+        if run.state == api.RUN_STATE_REFUSED:
+            raise BadRequestError(run.reason)
+        if run.state != api.RUN_STATE_FINISHED:
+            reason = run.reason if run.HasField("ended") else "it has not ended"
+            raise NoVerdictError(f"run {run.run_id} has no verdict: {reason}")
+        request = api.GetReportRequest(run_id=run.run_id)
+        report = self._connection.stream(self._stub.GetReport, request, _merged)
+        if json is not None:
+            write_json(report, json)
+        return report
+
+    def _save_reproducer(self, run_id: str, name: str, folder: StrPath) -> Path:
+        # The server chooses a name, and never a folder.
+        path = Path(folder, Path(f"{run_id}-{name}").name)
+        self._connection.stream(
+            self._stub.GetReproducer,
+            api.GetReproducerRequest(run_id=run_id, name=name),
+            lambda parts: write_whole(path, (part.data for part in parts)),
+        )
+        return path
+
+
+def _merged(parts: Iterator[Report]) -> Report:
+    report = Report()
+    for part in parts:
+        report.MergeFrom(part)
+    return report

@@ -1,0 +1,49 @@
+"""Assertions for pytest or unittest. Neither is imported."""
+
+from zooparity._text import printable
+from zooparity.v1.report_pb2 import VERDICT_FAIL, VERDICT_PASS, Finding, FindingKind, Phase, Report
+
+__all__ = ["assert_parity"]
+
+# Keeps this module's frames out of unittest's tracebacks, as __tracebackhide__ does for pytest.
+__unittest = True
+
+_MOST_FINDINGS = 3
+
+
+def assert_parity(report: Report) -> None:
+    """Raises AssertionError unless the verdict is a pass. A run with no verdict is no pass."""
+    __tracebackhide__ = True
+    if report.verdict != VERDICT_PASS:
+        raise AssertionError("\n".join(map(printable, _describe(report))))
+
+
+def _describe(report: Report) -> list[str]:
+    verdict = "FAIL" if report.verdict == VERDICT_FAIL else "NO VERDICT"
+    lines = [
+        f"{verdict}: {report.reason}",
+        f"run {report.run_id}: {report.comparison.model}, seed {report.seed}",
+    ]
+    for finding in report.findings[:_MOST_FINDINGS]:
+        lines += ["", *_describe_finding(report, finding)]
+    if len(report.findings) > _MOST_FINDINGS:
+        lines += ["", f"and {len(report.findings) - _MOST_FINDINGS} more in report.findings"]
+    return lines
+
+
+def _describe_finding(report: Report, finding: Finding) -> list[str]:
+    kind = FindingKind.Name(finding.kind).removeprefix("FINDING_KIND_").lower()
+    side = f"side {finding.side} ({report.sides[finding.side].backend})"
+    lines = [f"{kind}: {side}, step {finding.step}, {_place(finding)}"]
+    runs, failures = finding.frequency.runs, finding.frequency.failures
+    if runs > 1:
+        lines.append(f"  in {failures} of {runs} runs, first with seed {finding.seed}")
+    return lines + [f"  {remark}" for remark in finding.detail.split("; ")]
+
+
+def _place(finding: Finding) -> str:
+    if not finding.layer:
+        return "outside any operation"
+    phase = Phase.Name(finding.phase).removeprefix("PHASE_").lower()
+    place = f"{finding.layer}, {phase} {finding.tensor}".rstrip()
+    return f"{place} ({finding.op}, {finding.implementation})" if finding.implementation else place
