@@ -16,6 +16,17 @@ zooparity_worker(onednn
           kernel_builder.cc layouts.cc loss.cc lrn.cc main.cc matrices.cc movement.cc
           onednn_backend.cc pooling.cc resample.cc softmax.cc sum.cc
   DEPS zooparity_worker zooparity_dnnl)
-# CMake leaves folders of the source tree, such as .deps, out of an installed program's rpath.
+
+# A oneDNN that is not the system's is installed too, with the runtime libraries that came with it.
 cmake_path(GET onednn_library PARENT_PATH onednn_folder)
-set_property(TARGET zooparity-worker-onednn APPEND PROPERTY INSTALL_RPATH ${onednn_folder})
+if(NOT onednn_folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+  file(GLOB bundled ${onednn_folder}/libdnnl.so.? ${onednn_folder}/libgomp.so.1
+    ${onednn_folder}/libstdc++.so.6 ${onednn_folder}/libgcc_s.so.1)
+  foreach(link ${bundled})
+    file(REAL_PATH ${link} target)
+    cmake_path(GET link FILENAME name)
+    install(FILES ${target} DESTINATION lib/zooparity/onednn RENAME ${name})
+  endforeach()
+  set_target_properties(zooparity-worker-onednn PROPERTIES
+    INSTALL_RPATH "$ORIGIN/../../lib/zooparity/onednn" INSTALL_RPATH_USE_LINK_PATH OFF)
+endif()

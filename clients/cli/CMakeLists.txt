@@ -1,15 +1,19 @@
 find_package(CLI11 CONFIG REQUIRED)
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-cpp)
 
-# All that needs no server, so that tests can link it.
+# Apart from the program, so that tests can link it.
 zooparity_library(cli
-  SOURCES explanation_text.cc finding_text.cc json_report.cc repeat_command.cc shrink.cc
-          stream_check.cc summary.cc table.cc
-  DEPS zooparity_comparison)
+  SOURCES client.cc comparison_flags.cc endpoint.cc exit.cc explanation_text.cc finding_text.cc
+          outcome.cc output_file.cc outputs.cc progress_line.cc pushgateway.cc run_diff.cc runner.cc
+          shrink.cc stream_check.cc summary.cc table.cc uploads.cc
+          gate/baseline.cc gate/benchmark_suite.cc gate/case_result.cc gate/ci_labels.cc
+          gate/junit.cc gate/markdown.cc gate/result_files.cc gate/suite_file.cc gate/suite_text.cc
+          gate/yaml_fields.cc
+  DEPS zooparity_app PkgConfig::YAML)
 
 zooparity_program(zooparity FOLDER bin
-  SOURCES client.cc compare.cc listings.cc main.cc outcome.cc pack.cc progress_line.cc replay.cc
-          runner.cc runs.cc selftest.cc serve.cc uploads.cc
-  DEPS zooparity_app zooparity_cli CLI11::CLI11)
+  SOURCES compare.cc listings.cc main.cc pack.cc replay.cc run_suite.cc runs.cc selftest.cc serve.cc
+  DEPS zooparity_cli CLI11::CLI11)
 
 # Parsing flags takes no time, but optimising CLI11 does.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

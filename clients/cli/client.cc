@@ -2,8 +2,12 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include <atomic>
 #include <chrono>
+#include <iostream>
+#include <thread>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "proto/status_macros.h"
 #include "server/app/service.h"
@@ -13,9 +17,13 @@ namespace zooparity::cli {
 namespace {
 
 using Stub = v1::Parity::Stub;
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
 
 // Submitting may have to scan a large RecordIO file that has no index.
 constexpr std::chrono::minutes kCallDeadline(10);
+constexpr double kDefaultWaitSeconds = 300;
+constexpr std::chrono::milliseconds kRetryInterval(100);
 
 template <typename Request>
 Request About(const std::string& run_id) {
@@ -27,52 +35,104 @@ Request About(const std::string& run_id) {
 }  // namespace
 
 struct Client::Connection {
-  absl::Status FromGrpc(const grpc::Status& status) const {
-    if (status.error_code() == grpc::StatusCode::UNAVAILABLE && !address.empty()) {
-      return absl::UnavailableError(
-          absl::StrCat("the server at ", address, " is unavailable: ", status.error_message()));
+  // Makes a call, and makes it again while the server is away. `attempt` notes each sign of life.
+  absl::Status Persist(
+      const std::function<grpc::Status(grpc::ClientContext&, bool& heard)>& attempt) {
+    std::optional<Clock::time_point> away_since;
+    while (true) {
+      grpc::ClientContext context;
+      if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+      bool heard = false;
+      const grpc::Status status = attempt(context, heard);
+      const bool is_away =
+          status.error_code() == grpc::StatusCode::UNAVAILABLE && own_service == nullptr;
+      if (heard || !is_away || status.error_message() == kServerStopping) has_answered = true;
+      if (!is_away) return FromGrpc(status);
+
+      const Seconds patience(server.wait.value_or(has_answered ? kDefaultWaitSeconds : 0));
+      if (heard || !away_since) {
+        away_since = Clock::now();
+        if (patience.count() > 0 && may_wait)
+          std::cerr << "zooparity: the server is away; waiting up to " << patience.count()
+                    << " s\n";
+      }
+      if (!may_wait || Clock::now() - *away_since >= patience) return FromGrpc(status);
+      std::this_thread::sleep_for(kRetryInterval);
     }
-    return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+  }
+
+  absl::Status FromGrpc(const grpc::Status& status) const {
+    const auto code = static_cast<absl::StatusCode>(status.error_code());
+    if (code == absl::StatusCode::kUnauthenticated)
+      return {code, status.error_message() + "; see --token-file and --tls-cert"};
+    if (code != absl::StatusCode::kUnavailable || own_service != nullptr)
+      return {code, status.error_message()};
+    // A handshake that fails shows only as a connection that closes.
+    const bool may_be_tls =
+        !has_answered && !absl::StrContains(status.error_message(), "Connection refused");
+    return {code, absl::StrCat("the server at ", server.address,
+                               " is unavailable: ", status.error_message(),
+                               may_be_tls ? "; if it is up, check the --tls flags" : "")};
   }
 
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                              Response*),
-                                const Request& request) const {
-    grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + kCallDeadline);
+                                const Request& request) {
     Response response;
-    RETURN_IF_ERROR(FromGrpc(((*stub).*method)(&context, request, &response)));
+    RETURN_IF_ERROR(Persist([&](grpc::ClientContext& context, bool& /*heard*/) {
+      context.set_deadline(std::chrono::system_clock::now() + kCallDeadline);
+      return ((*stub).*method)(&context, request, &response);
+    }));
     return response;
   }
 
-  std::string address;
+  // Folds a stream's messages into a result, which starts afresh if the stream has to.
+  template <typename Result, typename Request, typename Part, typename Fold>
+  absl::StatusOr<Result> Stream(std::unique_ptr<grpc::ClientReader<Part>> (Stub::*method)(
+                                    grpc::ClientContext*, const Request&),
+                                const Request& request, const Fold& fold) {
+    Result result;
+    RETURN_IF_ERROR(Persist([&](grpc::ClientContext& context, bool& heard) {
+      result = {};
+      const auto stream = ((*stub).*method)(&context, request);
+      for (Part part; stream->Read(&part); heard = true) fold(result, part);
+      return stream->Finish();
+    }));
+    return result;
+  }
+
+  Endpoint server;
+  std::string token;
   std::unique_ptr<Service> own_service;
   std::unique_ptr<Stub> stub;
+  std::atomic<bool> has_answered = false;
+  std::atomic<bool> may_wait = true;
 };
 
-absl::StatusOr<Client> Client::Connect(const std::string& address) {
+absl::StatusOr<Client> Client::Connect(const Endpoint& server) {
   auto connection = std::make_shared<Connection>();
-  connection->address = address;
-  if (address.empty()) {
+  connection->server = server;
+  if (server.address.empty()) {
     // Its only client is its own user.
     ASSIGN_OR_RETURN(connection->own_service,
                      Service::Start({.policy = {.allow_injection = true}, .data_roots = {"/"}}));
     connection->stub = v1::Parity::NewStub(connection->own_service->InProcessChannel());
   } else {
-    ASSIGN_OR_RETURN(const Address parsed, Address::Parse("--server", address));
-    grpc::ChannelArguments arguments;
-    // A proxy set for the internet cannot reach this machine's loopback.
-    if (parsed.IsLoopback()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    connection->stub = v1::Parity::NewStub(
-        grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
+    ASSIGN_OR_RETURN(connection->token, server.Token());
+    ASSIGN_OR_RETURN(const std::shared_ptr<grpc::Channel> channel, server.OpenChannel());
+    connection->stub = v1::Parity::NewStub(channel);
   }
   return Client(std::move(connection));
 }
 
-absl::StatusOr<v1::Run> Client::Submit(const v1::Comparison& request) const {
+void Client::StopWaiting() const { connection_->may_wait = false; }
+
+absl::StatusOr<v1::Run> Client::Submit(const v1::Comparison& request,
+                                       const std::string& request_id) const {
   v1::SubmitRunRequest submission;
   *submission.mutable_comparison() = request;
+  submission.set_request_id(request_id);
   return connection_->Call(&Stub::SubmitRun, submission);
 }
 
@@ -90,12 +150,9 @@ absl::StatusOr<std::string> Client::PutChunk(const std::string& bytes) const {
 
 absl::StatusOr<v1::Run> Client::Watch(const std::string& run_id,
                                       const std::function<void(const v1::Run&)>& on_change) const {
-  grpc::ClientContext context;
-  const auto stream = connection_->stub->WatchRun(&context, About<v1::WatchRunRequest>(run_id));
-  v1::Run last;
-  for (v1::Run run; stream->Read(&run); last = run) on_change(run);
-  RETURN_IF_ERROR(connection_->FromGrpc(stream->Finish()));
-  return last;
+  return connection_->Stream<v1::Run>(
+      &Stub::WatchRun, About<v1::WatchRunRequest>(run_id),
+      [&](v1::Run& last, const v1::Run& run) { on_change(last = run); });
 }
 
 absl::StatusOr<v1::Run> Client::Get(const std::string& run_id) const {
@@ -103,35 +160,25 @@ absl::StatusOr<v1::Run> Client::Get(const std::string& run_id) const {
 }
 
 absl::StatusOr<v1::Report> Client::GetReport(const std::string& run_id) const {
-  grpc::ClientContext context;
-  const auto stream = connection_->stub->GetReport(&context, About<v1::GetReportRequest>(run_id));
-  v1::Report report;
-  for (v1::Report part; stream->Read(&part);) report.MergeFrom(part);
-  RETURN_IF_ERROR(connection_->FromGrpc(stream->Finish()));
-  return report;
+  return connection_->Stream<v1::Report>(
+      &Stub::GetReport, About<v1::GetReportRequest>(run_id),
+      [](v1::Report& report, const v1::Report& part) { report.MergeFrom(part); });
 }
 
 absl::StatusOr<std::string> Client::GetReproducer(const std::string& run_id,
                                                   const std::string& name) const {
-  grpc::ClientContext context;
   auto request = About<v1::GetReproducerRequest>(run_id);
   request.set_name(name);
-  const auto stream = connection_->stub->GetReproducer(&context, request);
-  std::string file;
-  for (v1::FilePart part; stream->Read(&part);) file += part.data();
-  RETURN_IF_ERROR(connection_->FromGrpc(stream->Finish()));
-  return file;
+  return connection_->Stream<std::string>(
+      &Stub::GetReproducer, request,
+      [](std::string& file, const v1::FilePart& part) { file += part.data(); });
 }
 
 absl::StatusOr<v1::Run> Client::Cancel(const std::string& run_id) const {
   return connection_->Call(&Stub::CancelRun, About<v1::CancelRunRequest>(run_id));
 }
 
-absl::StatusOr<v1::ListRunsResponse> Client::ListRuns(int count,
-                                                      const std::string& page_token) const {
-  v1::ListRunsRequest request;
-  request.set_page_size(count);
-  request.set_page_token(page_token);
+absl::StatusOr<v1::ListRunsResponse> Client::ListRuns(const v1::ListRunsRequest& request) const {
   return connection_->Call(&Stub::ListRuns, request);
 }
 

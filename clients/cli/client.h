@@ -7,17 +7,22 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "clients/cli/endpoint.h"
 #include "zooparity/v1/service.pb.h"
 
 namespace zooparity::cli {
 
-// The API as plain calls. Thread-safe.
+// The API as plain calls, which wait out a restart of the server. Thread-safe.
 class Client {
  public:
   // With an empty address it starts the service in this process, and speaks gRPC to that.
-  static absl::StatusOr<Client> Connect(const std::string& address);
+  static absl::StatusOr<Client> Connect(const Endpoint& server);
 
-  absl::StatusOr<v1::Run> Submit(const v1::Comparison& request) const;
+  // From now on, a server that is away is an error at once.
+  void StopWaiting() const;
+
+  absl::StatusOr<v1::Run> Submit(const v1::Comparison& request,
+                                 const std::string& request_id) const;
   absl::StatusOr<v1::Digests> FindMissingChunks(const v1::Digests& digests) const;
   // Returns its digest.
   absl::StatusOr<std::string> PutChunk(const std::string& bytes) const;
@@ -29,7 +34,7 @@ class Client {
   absl::StatusOr<std::string> GetReproducer(const std::string& run_id,
                                             const std::string& name) const;
   absl::StatusOr<v1::Run> Cancel(const std::string& run_id) const;
-  absl::StatusOr<v1::ListRunsResponse> ListRuns(int count, const std::string& page_token) const;
+  absl::StatusOr<v1::ListRunsResponse> ListRuns(const v1::ListRunsRequest& request) const;
   absl::StatusOr<v1::ListModelsResponse> ListModels(const std::string& name) const;
   absl::StatusOr<v1::ListBackendsResponse> ListBackends() const;
   absl::StatusOr<v1::DrawRandomStreamsResponse> DrawRandomStreams(

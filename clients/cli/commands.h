@@ -1,47 +1,68 @@
 #ifndef ZOOPARITY_CLIENTS_CLI_COMMANDS_H_
 #define ZOOPARITY_CLIENTS_CLI_COMMANDS_H_
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "clients/cli/endpoint.h"
+#include "clients/cli/exit.h"
+#include "clients/cli/gate/case_result.h"
+#include "clients/cli/outputs.h"
 #include "models/inputs/pack.h"
-#include "server/runs/chunk_store.h"
-#include "zooparity/v1/report.pb.h"
+#include "server/app/service.h"
 
 // One function for each subcommand. main.cc parses the flags, and turns an error into its exit
 // code.
 
 namespace zooparity::cli {
 
-enum class Exit { kPass = 0, kFault = 1, kBadInput = 2, kNoVerdict = 3 };
-
 inline constexpr const char* kDefaultAddress = "127.0.0.1:7460";
 inline constexpr const char* kDefaultMetricsAddress = "127.0.0.1:7461";
 
-inline constexpr const char* kDefaultReproducers = "zooparity-reproducers";
+using LabelFlags = std::map<std::string, std::string>;
 
-// The files to write. Each is empty if it is not wanted.
-struct Outputs {
-  std::string json;
-  // A folder.
-  std::string reproducers;
-};
+// Those of compare, suite and benchmark.
+struct GateFlags {
+  // Checks the outputs, and reads the baseline.
+  absl::StatusOr<Gate> Open() const;
+  // Adds the labels of the CI job, then those of the flags. An empty value takes a label away.
+  void Label(google::protobuf::Map<std::string, std::string>& labelled) const;
 
-struct CompareFlags {
-  v1::Comparison request;
-  // Empty: a service in this process.
-  std::string server;
+  Endpoint server;
   Outputs outputs = {.reproducers = kDefaultReproducers};
+  std::string baseline;
+  std::string fail_on = "any";
+  LabelFlags labels;
+  std::string request_id;
   // The paths are the server's, even where they exist here too.
   bool no_upload = false;
 };
+
+struct CompareFlags : GateFlags {
+  v1::Comparison request;
+};
 absl::StatusOr<Exit> Compare(const CompareFlags& flags);
+
+struct SuiteFlags : GateFlags {
+  // Empty: the benchmark.
+  std::string file;
+  // Patterns for the names of the cases to run.
+  std::vector<std::string> only;
+  // Its sides and its deadline replace each case's.
+  v1::Comparison overrides;
+  // A folder for each run's HTML and JSON.
+  std::string reports;
+  // Another machine's result.
+  std::string against;
+};
+absl::StatusOr<Exit> RunSuite(const SuiteFlags& flags);
 
 struct ReplayFlags {
   v1::Comparison request;
-  std::string server;
+  Endpoint server;
   Outputs outputs;
   bool shrink = false;
 };
@@ -49,36 +70,51 @@ absl::StatusOr<Exit> Replay(ReplayFlags flags);
 
 struct SelfTestFlags {
   v1::Comparison request;
-  std::string server;
+  Endpoint server;
 };
 absl::StatusOr<Exit> RunSelfTest(SelfTestFlags flags);
 
 struct ServeFlags {
   std::string listen = kDefaultAddress;
   std::string metrics_listen = kDefaultMetricsAddress;
-  std::string state;
-  std::vector<std::string> data_roots;
-  int64_t upload_limit_mib = ChunkStore::kDefaultCapacity >> 20;
-  bool allow_injection = false;
+  std::string public_url;
+  Access::Files access;
   bool insecure = false;
+  double drain_seconds = 60;
+  // All but its ports.
+  Service::Options service = {.host = {.memory_wait = std::chrono::minutes(5)}};
 };
 absl::StatusOr<Exit> Serve(const ServeFlags& flags);
 
-absl::StatusOr<Exit> ListBackends(const std::string& server);
-absl::StatusOr<Exit> ListModels(const std::string& server, const std::string& name);
+absl::StatusOr<Exit> ListBackends(const Endpoint& server);
+absl::StatusOr<Exit> ListModels(const Endpoint& server, const std::string& name);
 
 absl::StatusOr<Exit> PackImages(const PackOptions& options);
 
 struct RunsFlags {
-  std::string server = kDefaultAddress;
+  Endpoint server = {kDefaultAddress};
   std::string run_id;
   Outputs outputs;
-  int limit = 20;
 };
-absl::StatusOr<Exit> ListRuns(const RunsFlags& flags);
 absl::StatusOr<Exit> ShowRun(const RunsFlags& flags);
 absl::StatusOr<Exit> WatchRun(const RunsFlags& flags);
 absl::StatusOr<Exit> CancelRun(const RunsFlags& flags);
+
+struct ListRunsFlags {
+  Endpoint server = {kDefaultAddress};
+  v1::ListRunsRequest filter;
+  LabelFlags labels;
+  int limit = 20;
+};
+absl::StatusOr<Exit> ListRuns(const ListRunsFlags& flags);
+
+struct DiffRunsFlags {
+  Endpoint server = {kDefaultAddress};
+  // Each is a run's id, or a file that --json wrote.
+  std::string before;
+  std::string after;
+};
+absl::StatusOr<Exit> DiffRuns(const DiffRunsFlags& flags);
 
 }  // namespace zooparity::cli
 

@@ -1,15 +1,38 @@
 #include "clients/cli/commands.h"
+#include "clients/cli/gate/ci_labels.h"
+#include "clients/cli/gate/result_files.h"
 #include "clients/cli/outcome.h"
 #include "clients/cli/runner.h"
 #include "proto/status_macros.h"
 
 namespace zooparity::cli {
 
+absl::StatusOr<Gate> GateFlags::Open() const {
+  RETURN_IF_ERROR(outputs.Check());
+  Gate gate{.fail_on_new = fail_on == "new", .server = server.address};
+  if (!baseline.empty()) {
+    ASSIGN_OR_RETURN(gate.baseline, ReadSuiteReport(baseline));
+  }
+  return gate;
+}
+
+void GateFlags::Label(google::protobuf::Map<std::string, std::string>& labelled) const {
+  for (const auto& [name, value] : CiLabels()) {
+    if (!value.empty()) labelled.insert({name, value});
+  }
+  for (const auto& [name, value] : labels) {
+    labelled[name] = value;
+    if (value.empty()) labelled.erase(name);
+  }
+}
+
 absl::StatusOr<Exit> Compare(const CompareFlags& flags) {
-  RETURN_IF_ERROR(CheckOutputs(flags.outputs));
+  ASSIGN_OR_RETURN(const Gate gate, flags.Open());
   ASSIGN_OR_RETURN(const Runner runner, Runner::Connect(flags.server));
-  ASSIGN_OR_RETURN(const v1::Run run, runner.Run(flags.request, /*upload=*/!flags.no_upload));
-  return Present(runner.client(), run, flags.server, flags.outputs);
+  v1::Comparison request = flags.request;
+  flags.Label(*request.mutable_labels());
+  return Present(runner.client(), runner.Run(request, {flags.request_id, !flags.no_upload}), gate,
+                 flags.outputs, request);
 }
 
 }  // namespace zooparity::cli

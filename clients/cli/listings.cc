@@ -16,7 +16,7 @@ namespace zooparity::cli {
 
 namespace {
 
-absl::StatusOr<v1::ListModelsResponse> AskForModels(const std::string& server,
+absl::StatusOr<v1::ListModelsResponse> AskForModels(const Endpoint& server,
                                                     const std::string& name) {
   ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
   return client.ListModels(Printable(name));
@@ -34,7 +34,7 @@ absl::StatusOr<v1::ListModelsResponse> DescribeFile(const std::string& path) {
 
 }  // namespace
 
-absl::StatusOr<Exit> ListBackends(const std::string& server) {
+absl::StatusOr<Exit> ListBackends(const Endpoint& server) {
   ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
   ASSIGN_OR_RETURN(const v1::ListBackendsResponse response, client.ListBackends());
   for (const v1::BackendInfo& backend : response.backends()) {
@@ -55,7 +55,7 @@ absl::StatusOr<Exit> ListBackends(const std::string& server) {
   return Exit::kPass;
 }
 
-absl::StatusOr<Exit> ListModels(const std::string& server, const std::string& name) {
+absl::StatusOr<Exit> ListModels(const Endpoint& server, const std::string& name) {
   const bool is_file = !name.empty() && IsModelFile(name, Files());
   ASSIGN_OR_RETURN(const v1::ListModelsResponse response,
                    is_file ? DescribeFile(name) : AskForModels(server, name));

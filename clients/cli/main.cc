@@ -1,20 +1,11 @@
-#include <CLI/CLI.hpp>
 #include <grpc/support/log.h>
 
-#include <charconv>
-#include <cstdlib>
-#include <functional>
 #include <iostream>
-#include <map>
 
-#include "clients/cli/commands.h"
-#include "proto/names.h"
+#include "clients/cli/flags.h"
 
 namespace zooparity::cli {
 namespace {
-
-// What the parsed command line asks for.
-using Action = std::function<absl::StatusOr<Exit>()>;
 
 constexpr const char* kCompareFooter =
     R"(A side is name[:key=value,...]; `zooparity backends` lists the names and keys.
@@ -32,178 +23,51 @@ Examples:
 
 Exit codes: 0 pass, 1 a backend is at fault, 2 bad request or input, 3 no verdict.)";
 
-// A flag that is not given stays unset, so that the defaults are the server's. CLI11 would read 010
-// as octal and wrap -1 round, so the text is converted here.
-template <typename Number>
-void AddNumber(CLI::App& command, const std::string& flag, v1::Comparison& request,
-               void (v1::Comparison::*set)(Number), const std::string& help) {
-  const auto convert = [&request, flag, set](const std::string& text) {
-    Number number{};
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error == std::errc::result_out_of_range)
-      throw CLI::ValidationError(flag, text + " is out of range");
-    if (error != std::errc() || end != text.data() + text.size()) {
-      throw CLI::ValidationError(
-          flag, "'" + text + "' is not a " +
-                    (std::is_integral_v<Number> ? "whole, non-negative " : "") + "number");
-    }
-    (request.*set)(number);
-  };
-  command.add_option_function<std::string>(flag, convert, help)
-      ->type_name(std::is_integral_v<Number> ? "N" : "X");
-}
+constexpr const char* kSuiteFooter =
+    R"(The file lists models, sides and seeds, and may set any flag of compare:
+  name: nightly
+  sides: [onednn, cudnn]
+  seeds: [1, 2]
+  batch: 4
+  models: [resnet18_v1, nets/mine.onnx]
 
-void AddList(CLI::App& command, const std::string& flag,
-             google::protobuf::RepeatedPtrField<std::string>& list, const std::string& type,
-             const std::string& help) {
-  const auto assign = [&list](const std::vector<std::string>& values) {
-    list.Assign(values.begin(), values.end());
-  };
-  command.add_option_function<std::vector<std::string>>(flag, assign, help)
-      ->type_name(type)
-      ->allow_extra_args(false);
-}
-
-// An unset shell variable must not quietly mean the default.
-CLI::Option* AddText(CLI::App& command, const std::string& flag, std::string& text,
-                     const std::string& type, const std::string& help) {
-  return command.add_option(flag, text, help)->type_name(type)->check([](const std::string& value) {
-    return std::string(value.empty() ? "it is empty" : "");
-  });
-}
-
-void AddServer(CLI::App& command, std::string& server) {
-  AddText(command, "--server", server, "HOST:PORT",
-          "A running service [" + (server.empty() ? "one in this process" : server) + "]");
-}
-
-void AddOutputs(CLI::App& command, Outputs& outputs) {
-  AddText(command, "--json", outputs.json, "FILE",
-          "Write the whole report there; - is standard output");
-  AddText(command, "--reproducers", outputs.reproducers, "DIR",
-          "Save each failing operation there" +
-              (outputs.reproducers.empty() ? "" : " [" + outputs.reproducers + "]"));
-}
-
-void AddSwitch(CLI::App& command, const std::string& flag, v1::Comparison& request,
-               void (v1::Comparison::*set)(bool), const std::string& help) {
-  command.add_flag_callback(
-      flag, [&request, set] { (request.*set)(true); }, help);
-}
-
-template <typename Choice>
-void AddChoice(CLI::App& command, const std::string& flag, v1::Comparison& request,
-               void (v1::Comparison::*set)(Choice), const std::map<std::string, Choice>& choices,
-               const std::string& help) {
-  std::vector<std::string> names;
-  names.reserve(choices.size());
-  for (const auto& [name, choice] : choices) names.push_back(name);
-  command
-      .add_option_function<std::string>(
-          flag,
-          [&request, set, choices](const std::string& name) { (request.*set)(choices.at(name)); },
-          help)
-      ->type_name("NAME")
-      ->check(CLI::IsMember(names).description(""));
-}
-
-void AddImageOptions(CLI::App& command, v1::Comparison& request) {
-  const auto add = [&](const std::string& flag, google::protobuf::RepeatedField<double>& numbers,
-                       const std::string& help) {
-    command
-        .add_option_function<std::vector<double>>(
-            flag,
-            [&numbers](const std::vector<double>& given) {
-              numbers.Assign(given.begin(), given.end());
-            },
-            help)
-        ->type_name("R,G,B")
-        ->delimiter(',');
-  };
-  add("--mean", *request.mutable_mean(),
-      "Taken off each channel; of 1, or of 255 if any is above 1 [ImageNet's]");
-  add("--std", *request.mutable_std(), "Divides each channel, on the same scale [ImageNet's]");
-  AddText(command, "--resize", *request.mutable_resize(), "N|none|box",
-          "The short edge before the crop; box averages the whole image down [8/7 of the crop]");
-}
-
-void AddRepeats(CLI::App& command, v1::Comparison& request) {
-  using Request = v1::Comparison;
-  AddNumber(command, "--repeat", request, &Request::set_repeat,
-            "Times that each side runs the same work [1]");
-  AddSwitch(command, "--until-fail", request, &Request::set_until_fail,
-            "Stop at the first run that fails; alone, it means --repeat 10000");
-  AddSwitch(command, "--stress", request, &Request::set_stress,
-            "Disturb the timing, to bring out races");
-}
-
-// The flags of a subcommand that, if it is the one chosen, sets `action` to run on them.
-template <typename Flags, typename Run>
-Flags& FlagsFor(CLI::App& command, Action& action, Run run) {
-  const auto flags = std::make_shared<Flags>();
-  command.callback([&action, flags, run] { action = [flags, run] { return run(*flags); }; });
-  return *flags;
-}
+Exit codes: 0 pass, 1 a fault or an overspent budget, 2 bad request or input, 3 no verdict.)";
 
 void AddCompare(CLI::App& app, Action& action) {
   CLI::App& command =
       *app.add_subcommand("compare", "Run steps on two or more sides, and audit each");
   command.footer(kCompareFooter);
   auto& flags = FlagsFor<CompareFlags>(command, action, Compare);
-  v1::Comparison& request = flags.request;
-  using Request = v1::Comparison;
-  AddText(command, "--model", *request.mutable_model(), "NAME|FILE",
-          "One of `zooparity models`, an ONNX file or an MXNet symbol");
-  AddText(command, "--weights", *request.mutable_weights(), "FILE",
-          "MXNet parameters or safetensors [the model's own, else seeded]");
-  AddText(command, "--data", *request.mutable_data(), "FILE",
-          "Images in RecordIO, or one batch in safetensors [generated from the seed]");
-  AddList(command, "--backend", *request.mutable_backends(), "SIDE",
-          "Once for each side, the baseline first [onednn, cudnn]");
-  AddNumber(command, "--seed", request, &Request::set_seed,
-            "Drives weights, record order, crops and masks [drawn]");
-  AddNumber(command, "--batch", request, &Request::set_batch, "Images in a step [10]");
-  AddNumber(command, "--image-size", request, &Request::set_image_size,
-            "Height and width [the model's own, or 224]");
-  AddNumber(command, "--classes", request, &Request::set_classes,
-            "Outputs of the model [its own, or 1000]");
-  AddImageOptions(command, request);
-  AddNumber(command, "--steps", request, &Request::set_steps, "Steps, each on a new batch [1]");
-  AddChoice(command, "--mode", request, &Request::set_mode,
-            {{"training", v1::MODE_TRAINING}, {"inference", v1::MODE_INFERENCE}},
-            "training or inference [training]");
-  AddChoice(command, "--loss", request, &Request::set_loss,
-            {{"cross-entropy", v1::LOSS_CROSS_ENTROPY}, {"seeded", v1::LOSS_SEEDED}},
-            "cross-entropy, or a seeded gradient of each output [the first for a classifier]");
-  AddNumber(command, "--lr", request, &Request::set_lr, "Learning rate of SGD [0.1]");
-  AddNumber(command, "--momentum", request, &Request::set_momentum, "Momentum of SGD [0]");
-  AddNumber(command, "--weight-decay", request, &Request::set_weight_decay,
-            "Weight decay of SGD [0]");
-  AddNumber(command, "--dropout", request, &Request::set_dropout,
-            "Add dropout layers that zero this share [0]");
-  AddRepeats(command, request);
-  AddNumber(command, "--seeds", request, &Request::set_seeds,
-            "Run this many seeds, from --seed on [1]");
-  AddSwitch(command, "--explain", request, &Request::set_explain,
-            "Show where the difference comes from; also runs the steps in fp64");
-  AddNumber(command, "--timeout", request, &Request::set_timeout,
-            "Seconds without progress until a side counts as hung [300]");
-  AddText(command, "--preset", *request.mutable_preset(), "NAME",
-          "mxnet-test-training: that test's inputs, weights and figure");
-  AddList(command, "--inject", *request.mutable_inject(), "FAULT",
-          "Plant a fault, to see it found");
-  AddOutputs(command, flags.outputs);
-  command
-      .add_flag_callback(
-          "--no-reproducers", [&flags] { flags.outputs.reproducers.clear(); }, "Save none")
-      ->excludes("--reproducers");
-  AddSwitch(command, "--keep-outputs", request, &Request::set_keep_outputs,
-            "Put the model's outputs in the first step into the report");
-  AddServer(command, flags.server);
-  command
-      .add_flag("--no-upload", flags.no_upload,
-                "The paths are the server's, even where they exist here too")
-      ->needs("--server");
+  for (const ComparisonFlag& flag : ComparisonFlags())
+    AddComparisonFlag(command, flag.name, flags.request);
+  AddGate(command, flags, /*is_one_run=*/true);
+}
+
+void AddSuites(CLI::App& app, Action& action) {
+  CLI::App& suite = *app.add_subcommand("suite", "Run the comparisons that a YAML file lists");
+  suite.footer(kSuiteFooter);
+  CLI::App& benchmark =
+      *app.add_subcommand("benchmark", "Run the whole zoo with fixed seeds, and print one table");
+  for (CLI::App* command : {&suite, &benchmark}) {
+    auto& flags = FlagsFor<SuiteFlags>(*command, action, RunSuite);
+    if (command == &suite) {
+      AddText(suite, "file", flags.file, "FILE", "The suite")->required();
+    } else {
+      AddText(benchmark, "--against", flags.against, "FILE",
+              "Set the figures beside those of another --json");
+    }
+    AddTexts(
+        *command, "--only", [&flags](const auto& patterns) { flags.only = patterns; }, "PATTERN",
+        "Run only the cases of such a name; may be repeated");
+    AddComparisonFlag(*command, "backend", flags.overrides,
+                      command == &suite ? "Once for each side [the file's]"
+                                        : "Once for each side [onednn, cudnn, cudnn:math=tf32]");
+    AddComparisonFlag(*command, "deadline", flags.overrides);
+    AddText(*command, "--reports", flags.reports, "DIR",
+            "Write each run's HTML and JSON report there")
+        ->group("Reports");
+    AddGate(*command, flags, /*is_one_run=*/false);
+  }
 }
 
 void AddReplay(CLI::App& app, Action& action) {
@@ -215,15 +79,14 @@ void AddReplay(CLI::App& app, Action& action) {
   auto& flags = FlagsFor<ReplayFlags>(command, action, Replay);
   v1::Comparison& request = flags.request;
   AddText(command, "file", *request.mutable_recording(), "FILE", "A reproducer")->required();
-  AddList(command, "--backend", *request.mutable_backends(), "SIDE",
-          "Once for each side [the one that it was recorded on]");
+  AddComparisonFlag(command, "backend", request,
+                    "Once for each side [the one that it was recorded on]");
   command.add_flag("--shrink", flags.shrink, "Find and save the smallest shape that still fails");
-  AddRepeats(command, request);
-  AddNumber(command, "--timeout", request, &v1::Comparison::set_timeout,
-            "Seconds until a side counts as hung [20]");
-  AddList(command, "--inject", *request.mutable_inject(), "FAULT", "Plant a fault, as in compare");
-  AddNumber(command, "--seed", request, &v1::Comparison::set_seed,
-            "Drives a planted fault [that of the recorded run]");
+  for (const char* name : {"repeat", "until-fail", "stress"})
+    AddComparisonFlag(command, name, request);
+  AddComparisonFlag(command, "timeout", request, "Seconds until a side counts as hung [20]");
+  AddComparisonFlag(command, "inject", request, "Plant a fault, as in compare");
+  AddComparisonFlag(command, "seed", request, "Drives a planted fault [that of the recorded run]");
   AddOutputs(command, flags.outputs);
   AddServer(command, flags.server);
 }
@@ -232,46 +95,101 @@ void AddSelfTest(CLI::App& app, Action& action) {
   CLI::App& command = *app.add_subcommand(
       "selftest", "Plant every kind of fault on each side, and show what is caught");
   auto& flags = FlagsFor<SelfTestFlags>(command, action, RunSelfTest);
-  AddList(command, "--backend", *flags.request.mutable_backends(), "SIDE",
-          "Once for each side; one is enough [onednn, cudnn]");
-  AddNumber(command, "--seed", flags.request, &v1::Comparison::set_seed,
-            "Drives the inputs and the faults [1]");
+  AddComparisonFlag(command, "backend", flags.request,
+                    "Once for each side; one is enough [onednn, cudnn]");
+  AddComparisonFlag(command, "seed", flags.request, "Drives the inputs and the faults [1]");
   AddServer(command, flags.server);
+}
+
+void AddAccess(CLI::App& command, ServeFlags& flags) {
+  command.option_defaults()->group("Access");
+  AddText(command, "--tls-cert", flags.access.certificate, "FILE",
+          "Speak TLS on both ports, with this certificate");
+  AddText(command, "--tls-key", flags.access.key, "FILE", "Its key");
+  AddText(command, "--tls-client-ca", flags.access.client_authority, "FILE",
+          "Admit only clients that this authority has certified");
+  AddText(command, "--token-file", flags.access.tokens, "FILE",
+          "Admit only clients that have one of its lines as a token");
+  command.add_flag("--insecure", flags.insecure, "Go beyond loopback with none of these");
+  Service::Options& service = flags.service;
+  AddTexts(
+      command, "--data-root",
+      [&service](const auto& roots) { service.data_roots.assign(roots.begin(), roots.end()); },
+      "DIR", "A folder whose files requests may read without uploading them [none]")
+      ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
+  command.add_flag("--allow-injection", service.policy.allow_injection,
+                   "Let requests plant faults");
+}
+
+void AddLimits(CLI::App& command, Service::Options& service) {
+  using Seconds = RunQueue::Seconds;
+  command.option_defaults()->group("Limits");
+  AddNumber<int64_t>(
+      command, "--keep-runs", [&](int64_t runs) { service.retention.runs = runs; },
+      "Forget all but so many runs [all are kept]");
+  AddNumber<int64_t>(
+      command, "--keep-days",
+      [&](int64_t days) { service.retention.days = std::min<int64_t>(days, 36'500); },
+      "Forget older runs [all are kept]");
+  AddNumber<int64_t>(
+      command, "--queue-limit", [&](int64_t runs) { service.queue.waiting = runs; },
+      absl::StrCat("Runs that may wait [", service.queue.waiting, "]"));
+  AddNumber<double>(
+      command, "--longest-run",
+      [&](double seconds) { service.queue.longest_run = Seconds(seconds); },
+      "Cancel a run that has run so long [none]");
+  AddNumber<int64_t>(
+      command, "--memory-limit", [&](int64_t mib) { service.host.memory_bytes = mib << 20; },
+      "Refuse a run that needs more MiB [the machine's]");
+  AddNumber<double>(
+      command, "--memory-wait",
+      [&](double seconds) { service.host.memory_wait = Seconds(seconds); },
+      absl::StrCat("How long a run waits for memory that others hold [",
+                   service.host.memory_wait.count(), "]"));
+  AddNumber<int64_t>(
+      command, "--upload-limit", [&](int64_t mib) { service.upload_limit = mib << 20; },
+      absl::StrCat("Keep this many MiB of uploads [", service.upload_limit >> 20, "]"));
+  AddNumber<int64_t>(
+      command, "--series-limit", [&](int64_t series) { service.series_limit = series; },
+      absl::StrCat("Series that show runs in /metrics [", service.series_limit, "]"));
 }
 
 void AddServe(CLI::App& app, Action& action) {
   CLI::App& command =
       *app.add_subcommand("serve", "Run the gRPC service, with metrics for Prometheus");
   auto& flags = FlagsFor<ServeFlags>(command, action, Serve);
+  Service::Options& service = flags.service;
   AddText(command, "--listen", flags.listen, "HOST:PORT",
           "For gRPC; port 0 takes a free one [" + flags.listen + "]");
   AddText(command, "--metrics-listen", flags.metrics_listen, "HOST:PORT",
-          "For /metrics [" + flags.metrics_listen + "]");
-  AddText(command, "--state", flags.state, "DIR",
-          "Keep runs and reports there [the last 200, in memory]");
+          "For /metrics and the runs' pages [" + flags.metrics_listen + "]");
+  AddText(command, "--public-url", flags.public_url, "URL",
+          "Where browsers reach those pages [at that address]");
   command
-      .add_option("--data-root", flags.data_roots,
-                  "A folder whose files requests may read without uploading them [none]")
+      .add_option_function<std::string>(
+          "--state", [&service](const std::string& path) { service.state = path; },
+          "Keep runs and reports there [the last 200, in memory]")
       ->type_name("DIR")
-      ->check(CLI::Validator(CLI::ExistingDirectory).description(""))
-      ->allow_extra_args(false);
-  command
-      .add_option("--upload-limit", flags.upload_limit_mib,
-                  "Keep this many MiB of uploads [" + std::to_string(flags.upload_limit_mib) + "]")
-      ->type_name("N")
-      ->check(CLI::Range(1, 1 << 30).description(""));
-  command.add_flag("--allow-injection", flags.allow_injection, "Let requests plant faults");
-  command.add_flag("--insecure", flags.insecure,
-                   "Let --listen go beyond loopback, with no authentication");
+      ->check(RefuseEmpty);
+  AddTexts(
+      command, "--main-branch",
+      [&service](const auto& names) { service.policy.main_branches = names; }, "NAME",
+      "A branch whose suites feed trends and alerts [main, master]");
+  AddNumber<double>(
+      command, "--drain", [&flags](double seconds) { flags.drain_seconds = seconds; },
+      absl::StrCat("How long a run may go on after SIGTERM [", flags.drain_seconds, "]"));
+  AddAccess(command, flags);
+  AddLimits(command, service);
 }
 
 void AddListings(CLI::App& app, Action& action) {
   CLI::App& backends =
       *app.add_subcommand("backends", "List the backends, their keys, and whether they can run");
-  AddServer(backends, FlagsFor<std::string>(backends, action, ListBackends));
+  AddServer(backends, FlagsFor<Endpoint>(backends, action, ListBackends));
 
   struct ModelsFlags {
-    std::string server, name;
+    Endpoint server;
+    std::string name;
   };
   CLI::App& models = *app.add_subcommand("models", "List the models, or the layers of one");
   auto& flags = FlagsFor<ModelsFlags>(models, action, [](const ModelsFlags& given) {
@@ -306,14 +224,27 @@ void AddPack(CLI::App& app, Action& action) {
 }
 
 void AddRuns(CLI::App& app, Action& action) {
-  CLI::App& runs = *app.add_subcommand("runs", "List, show, watch or cancel the runs of a service");
+  CLI::App& runs =
+      *app.add_subcommand("runs", "List, show, watch, cancel or compare the runs of a service");
   runs.require_subcommand(1);
   CLI::App& list = *runs.add_subcommand("list", "The latest runs");
-  auto& list_flags = FlagsFor<RunsFlags>(list, action, ListRuns);
-  list.add_option("--limit", list_flags.limit, "How many [20]")
-      ->type_name("N")
-      ->check(CLI::Range(1, 1000000).description(""));
-  AddServer(list, list_flags.server);
+  auto& listed = FlagsFor<ListRunsFlags>(list, action, ListRuns);
+  AddNumber<int>(
+      list, "--limit", [&listed](int limit) { listed.limit = limit; }, "How many [20]");
+  AddText(list, "--model", *listed.filter.mutable_model(), "NAME",
+          "Only those of this model, or of a file of this name");
+  AddChoice(list, "--verdict", *listed.filter.mutable_verdict(),
+            {"pass", "fail", "inconclusive", "refused", "cancelled"},
+            "pass, fail, inconclusive, refused or cancelled");
+  AddText(list, "--suite", *listed.filter.mutable_suite(), "NAME", "Only those of this suite");
+  AddLabels(list, listed.labels, "Only those with this label; may be repeated");
+  AddServer(list, listed.server);
+
+  CLI::App& diff = *runs.add_subcommand("diff", "What changed from one run to another");
+  auto& pair = FlagsFor<DiffRunsFlags>(diff, action, DiffRuns);
+  AddText(diff, "from", pair.before, "ID|FILE", "A run, or a report that --json wrote")->required();
+  AddText(diff, "to", pair.after, "ID|FILE", "Another")->required();
+  AddServer(diff, pair.server);
 
   for (const auto& [name, help, run] :
        {std::tuple("show", "Print a run's result, and exit as compare would", &ShowRun),
@@ -328,10 +259,8 @@ void AddRuns(CLI::App& app, Action& action) {
 }
 
 Exit Complain(const absl::Status& error) {
-  std::cerr << "zooparity: " << Printable(error.message()) << "\n";
-  const bool bad_input =
-      absl::IsInvalidArgument(error) || absl::IsNotFound(error) || absl::IsPermissionDenied(error);
-  return bad_input ? Exit::kBadInput : Exit::kNoVerdict;
+  WarnOf(error);
+  return ExitOf(error);
 }
 
 Exit Main(int argc, char** argv) {
@@ -343,7 +272,7 @@ Exit Main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Action action;
   for (const auto add :
-       {AddCompare, AddReplay, AddSelfTest, AddServe, AddListings, AddPack, AddRuns})
+       {AddCompare, AddSuites, AddReplay, AddSelfTest, AddServe, AddListings, AddPack, AddRuns})
     add(app, action);
   try {
     app.parse(argc, argv);
@@ -359,7 +288,7 @@ Exit Main(int argc, char** argv) {
   }
 
   // gRPC logs, at length, errors that it also returns.
-  if (std::getenv("GRPC_VERBOSITY") == nullptr)
+  if (Environment("GRPC_VERBOSITY").empty())
     gpr_set_log_function([](gpr_log_func_args* /*entry*/) {});
   const absl::StatusOr<Exit> exit = action();
   return exit.ok() ? *exit : Complain(exit.status());

@@ -40,7 +40,7 @@ absl::StatusOr<v1::Run> RunSmallest(const Runner& runner, v1::Run run, std::ostr
     if (absl::IsInvalidArgument(smaller.status())) return false;
     RETURN_IF_ERROR(smaller.status());
     ++tries;
-    ASSIGN_OR_RETURN(const v1::Report report, ReportOf(runner.client(), *smaller));
+    ASSIGN_OR_RETURN(const v1::Report report, ReportOf(runner.client(), smaller));
     const bool same = !report.findings().empty() && report.findings(0).side() == cause.side() &&
                       report.findings(0).operation() == cause.operation();
     if (same) run = *smaller;
@@ -56,9 +56,9 @@ absl::StatusOr<v1::Run> RunSmallest(const Runner& runner, v1::Run run, std::ostr
 
 absl::StatusOr<Exit> Replay(ReplayFlags flags) {
   v1::Comparison& request = flags.request;
-  RETURN_IF_ERROR(CheckOutputs(flags.outputs));
+  RETURN_IF_ERROR(flags.outputs.Check());
   ASSIGN_OR_RETURN(const StoredRecording stored, ReadReproducer(request.recording(), Files()));
-  std::ostream& console = Console(flags.outputs);
+  std::ostream& console = flags.outputs.Console();
   console << Origin(stored.header);
   if (request.backends().empty() && request.inject().empty() && !stored.header.planted().empty()) {
     *request.mutable_inject() = stored.header.planted();
@@ -77,7 +77,7 @@ absl::StatusOr<Exit> Replay(ReplayFlags flags) {
     console << "It passed this time. A race may need --until-fail.\n";
   }
   console << "\n";
-  return Present(runner.client(), run, flags.server, flags.outputs);
+  return Present(runner.client(), run, {.server = flags.server.address}, flags.outputs);
 }
 
 }  // namespace zooparity::cli

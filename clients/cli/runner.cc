@@ -1,12 +1,16 @@
 #include "clients/cli/runner.h"
 
+#include <xxhash.h>
+
 #include <iostream>
 #include <mutex>
+#include <random>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "clients/cli/end_signals.h"
 #include "clients/cli/outcome.h"
 #include "clients/cli/table.h"
@@ -30,6 +34,16 @@ absl::Status CheckText(const v1::Comparison& request) {
   return absl::OkStatus();
 }
 
+absl::Status Upload(const Client& client, v1::Comparison& request) {
+  ASSIGN_OR_RETURN(const UploadSummary summary, UploadFiles(client, request));
+  if (summary.needed_bytes > 0) {
+    std::cerr << "zooparity: uploaded " << Grouped(summary.sent_bytes) << " of "
+              << Grouped(summary.needed_bytes) << " bytes"
+              << (summary.sent_bytes < summary.needed_bytes ? "; the server had the rest\n" : "\n");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 struct Runner::State {
@@ -42,16 +56,17 @@ struct Runner::State {
   std::string run_id;
 };
 
-absl::StatusOr<Runner> Runner::Connect(const std::string& server) {
+absl::StatusOr<Runner> Runner::Connect(const Endpoint& server) {
   const EndSignals signals;
   ASSIGN_OR_RETURN(Client client, Client::Connect(server));
-  const auto state = std::make_shared<State>(std::move(client), !server.empty());
+  const auto state = std::make_shared<State>(std::move(client), !server.address.empty());
   std::thread([signals, watched = std::weak_ptr(state)] {
     const int signal = signals.Wait();
     // A second signal ends the process, should the server not answer.
     signals.Release();
     const std::shared_ptr<State> alive = watched.lock();
     if (alive) {
+      alive->client.StopWaiting();
       // It stays locked until the process is gone.
       alive->mutex.lock();
       const absl::StatusOr<v1::Run> run = alive->client.Cancel(alive->run_id);
@@ -64,18 +79,28 @@ absl::StatusOr<Runner> Runner::Connect(const std::string& server) {
 
 const Client& Runner::client() const { return state_->client; }
 
-absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request, bool upload) const {
+absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request, Submission submission) const {
   RETURN_IF_ERROR(CheckText(request));
-  if (state_->remote && upload && request.uploads().empty()) {
-    ASSIGN_OR_RETURN(const UploadSummary summary, UploadFiles(client(), request));
-    if (summary.needed_bytes > 0)
-      std::cerr << "zooparity: uploaded " << Grouped(summary.sent_bytes) << " of "
-                << Grouped(summary.needed_bytes) << " bytes"
-                << (summary.sent_bytes < summary.needed_bytes ? "; the server had the rest\n"
-                                                              : "\n");
+  std::string& id = submission.request_id;
+  if (std::random_device entropy; id.empty())
+    id = absl::StrFormat("%08x%08x%08x%08x", entropy(), entropy(), entropy(), entropy());
+  // The same id has to make the same request.
+  if (!request.has_seed()) request.set_seed(XXH32(id.data(), id.size(), 0));
+
+  // A server with no state folder forgets a run, and its files, when it restarts.
+  constexpr int kMostSubmissions = 3;
+  const bool uploads = state_->remote && submission.upload && request.uploads().empty();
+  for (int count = 1;; ++count) {
+    if (uploads) RETURN_IF_ERROR(Upload(client(), request));
+    absl::StatusOr<v1::Run> run = SubmitAndAwait(request, Printable(id));
+    if (!absl::IsNotFound(run.status()) || !state_->remote || count == kMostSubmissions) return run;
   }
+}
+
+absl::StatusOr<v1::Run> Runner::SubmitAndAwait(const v1::Comparison& request,
+                                               const std::string& request_id) const {
   std::unique_lock lock(state_->mutex);
-  ASSIGN_OR_RETURN(const v1::Run submitted, client().Submit(request));
+  ASSIGN_OR_RETURN(const v1::Run submitted, client().Submit(request, request_id));
   state_->run_id = submitted.run_id();
   lock.unlock();
   absl::StatusOr<v1::Run> ended = AwaitEnd(client(), submitted.run_id());

@@ -15,18 +15,31 @@ namespace zooparity::cli {
 // shown.
 class Runner {
  public:
+  struct Submission {
+    // Empty: one is drawn.
+    std::string request_id;
+    // A server that is not our own is first sent the files.
+    bool upload = true;
+  };
+
   // Before any other thread is started. An empty address means a service in this process.
-  static absl::StatusOr<Runner> Connect(const std::string& server);
+  static absl::StatusOr<Runner> Connect(const Endpoint& server);
 
   const Client& client() const;
 
-  // Returns the run as it ended. A server that is not our own is first sent the files, if `upload`.
-  absl::StatusOr<v1::Run> Run(v1::Comparison request, bool upload = true) const;
+  // Returns the run as it ended.
+  absl::StatusOr<v1::Run> Run(v1::Comparison request, Submission submission) const;
+  absl::StatusOr<v1::Run> Run(v1::Comparison request) const {
+    return Run(std::move(request), Submission());
+  }
 
  private:
   struct State;
 
   explicit Runner(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  absl::StatusOr<v1::Run> SubmitAndAwait(const v1::Comparison& request,
+                                         const std::string& request_id) const;
 
   std::shared_ptr<State> state_;
 };

@@ -4,7 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "clients/cli/commands.h"
+#include "clients/cli/gate/result_files.h"
 #include "clients/cli/outcome.h"
+#include "clients/cli/run_diff.h"
 #include "clients/cli/table.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
@@ -12,43 +15,53 @@
 namespace zooparity::cli {
 namespace {
 
-std::string StateOf(const v1::Run& run) {
-  return run.state() == v1::RUN_STATE_FINISHED ? Name(run.verdict()) : Name(run.state());
-}
-
 Row RowOf(const v1::Run& run) {
   google::protobuf::Timestamp submitted = run.submitted();
   submitted.clear_nanos();
   const v1::Comparison& request = run.comparison();
   return {run.run_id(),
           google::protobuf::util::TimeUtil::ToString(submitted),
-          StateOf(run),
+          OutcomeName(run),
           request.recording().empty() ? request.model() : "(replay)",
           absl::StrCat(request.seed()),
-          absl::StrJoin(request.backends(), " ")};
+          absl::StrJoin(request.backends(), " "),
+          request.suite(),
+          absl::StrJoin(LabelFlags(request.labels().begin(), request.labels().end()), " ",
+                        absl::PairFormatter("="))};
 }
 
 absl::StatusOr<Exit> Show(const RunsFlags& flags, bool wait) {
-  RETURN_IF_ERROR(CheckOutputs(flags.outputs));
+  RETURN_IF_ERROR(flags.outputs.Check());
   ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
   const std::string run_id = Printable(flags.run_id);
   ASSIGN_OR_RETURN(const v1::Run run, wait ? AwaitEnd(client, run_id) : client.Get(run_id));
-  return Present(client, run, flags.server, flags.outputs);
+  return Present(client, run, {.server = flags.server.address}, flags.outputs);
+}
+
+absl::StatusOr<v1::Report> FetchReport(const Endpoint& server, const std::string& id_or_path) {
+  if (id_or_path.find_first_of("./") != std::string::npos || Files().Exists(id_or_path))
+    return ReadReport(id_or_path);
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
+  return ReportOf(client, client.Get(Printable(id_or_path)));
 }
 
 }  // namespace
 
-absl::StatusOr<Exit> ListRuns(const RunsFlags& flags) {
+absl::StatusOr<Exit> ListRuns(const ListRunsFlags& flags) {
   ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
-  std::vector<Row> rows = {{"run", "submitted", "state", "model", "seed", "sides"}};
-  std::string token;
-  int wanted = flags.limit;
+  std::vector<Row> rows = {
+      {"run", "submitted", "state", "model", "seed", "sides", "suite", "labels"}};
+  v1::ListRunsRequest request = flags.filter;
+  request.set_model(Printable(request.model()));
+  request.set_suite(Printable(request.suite()));
+  request.mutable_labels()->insert(flags.labels.begin(), flags.labels.end());
+  request.set_page_size(flags.limit);
   do {
-    ASSIGN_OR_RETURN(const v1::ListRunsResponse page, client.ListRuns(wanted, token));
+    ASSIGN_OR_RETURN(const v1::ListRunsResponse page, client.ListRuns(request));
     for (const v1::Run& run : page.runs()) rows.push_back(RowOf(run));
-    wanted -= page.runs_size();
-    token = page.next_page_token();
-  } while (wanted > 0 && !token.empty());
+    request.set_page_size(request.page_size() - page.runs_size());
+    request.set_page_token(page.next_page_token());
+  } while (request.page_size() > 0 && !request.page_token().empty());
   std::cout << Tabulate(rows);
   return Exit::kPass;
 }
@@ -60,7 +73,14 @@ absl::StatusOr<Exit> WatchRun(const RunsFlags& flags) { return Show(flags, /*wai
 absl::StatusOr<Exit> CancelRun(const RunsFlags& flags) {
   ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
   ASSIGN_OR_RETURN(const v1::Run run, client.Cancel(Printable(flags.run_id)));
-  std::cout << "run " << run.run_id() << ": " << StateOf(run) << "\n";
+  std::cout << "run " << run.run_id() << ": " << OutcomeName(run) << "\n";
+  return Exit::kPass;
+}
+
+absl::StatusOr<Exit> DiffRuns(const DiffRunsFlags& flags) {
+  ASSIGN_OR_RETURN(const v1::Report before, FetchReport(flags.server, flags.before));
+  ASSIGN_OR_RETURN(const v1::Report after, FetchReport(flags.server, flags.after));
+  std::cout << DescribeChanges(before, after);
   return Exit::kPass;
 }
 

@@ -128,7 +128,8 @@ absl::StatusOr<Exit> RunSelfTest(SelfTestFlags flags) {
 
   ASSIGN_OR_RETURN(const Runner runner, Runner::Connect(flags.server));
   ASSIGN_OR_RETURN(const v1::Run run, runner.Run(request));
-  if (run.verdict() != v1::VERDICT_PASS) return Present(runner.client(), run, flags.server, {});
+  if (run.verdict() != v1::VERDICT_PASS)
+    return Present(runner.client(), run, {.server = flags.server.address}, {});
   ASSIGN_OR_RETURN(const v1::Report healthy, ReportOf(runner.client(), run));
   std::cout << "With nothing planted, " << Printable(healthy.reason()) << ".\n";
 

@@ -1,44 +1,54 @@
 #include <iostream>
 
-#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/end_signals.h"
+#include "models/files/refusal.h"
+#include "proto/names.h"
 #include "proto/status_macros.h"
-#include "server/app/service.h"
 
 namespace zooparity::cli {
 namespace {
 
-absl::StatusOr<Service::Options> OptionsOf(const ServeFlags& flags) {
-  Service::Options options{.policy = {flags.allow_injection},
-                           .data_roots = {flags.data_roots.begin(), flags.data_roots.end()},
-                           .upload_limit = flags.upload_limit_mib << 20};
-  ASSIGN_OR_RETURN(const Address listen, Address::Parse("--listen", flags.listen));
-  options.listen = listen;
-  ASSIGN_OR_RETURN(options.metrics_listen,
-                   Address::Parse("--metrics-listen", flags.metrics_listen));
-  if (!flags.state.empty()) options.state = flags.state;
-  if (!listen.IsLoopback() && !flags.insecure) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the API has no authentication, so anyone who reaches ", flags.listen,
-                     " could use it; add --insecure if that is intended"));
-  }
+absl::StatusOr<Service::Ports> PortsOf(const ServeFlags& flags) {
+  Service::Ports ports{.public_url = std::string(absl::StripSuffix(flags.public_url, "/"))};
+  const bool is_url =
+      flags.public_url.starts_with("http://") || flags.public_url.starts_with("https://");
+  if (!flags.public_url.empty() && (!is_url || !IsUtf8(flags.public_url)))
+    return Refusal("--public-url must begin with http:// or https://");
+  ASSIGN_OR_RETURN(ports.api, Address::Parse("--listen", flags.listen));
+  ASSIGN_OR_RETURN(ports.web, Address::Parse("--metrics-listen", flags.metrics_listen));
+  ASSIGN_OR_RETURN(ports.access, Access::Load(flags.access));
 
-  return options;
+  const Address& exposed = ports.api.IsLoopback() ? ports.web : ports.api;
+  const Access& access = ports.access;
+  if (exposed.IsLoopback() || flags.insecure) return ports;
+  if (!access.uses_tls() && !access.wants_token()) {
+    return Refusal("anyone who reaches ", exposed.ToString(),
+                   " could use the service; give it --tls-cert and --token-file, or --insecure if "
+                   "that is intended");
+  }
+  if (!access.uses_tls())
+    std::cerr << "zooparity: without --tls-cert, tokens cross the network in the clear\n";
+  if (!access.wants_token() && !access.wants_certificate())
+    std::cerr << "zooparity: without --token-file or --tls-client-ca, anyone may use the service\n";
+  return ports;
 }
 
 }  // namespace
 
 absl::StatusOr<Exit> Serve(const ServeFlags& flags) {
   const EndSignals signals;
-  ASSIGN_OR_RETURN(const Service::Options options, OptionsOf(flags));
+  Service::Options options = flags.service;
+  ASSIGN_OR_RETURN(options.ports, PortsOf(flags));
   ASSIGN_OR_RETURN(const std::unique_ptr<Service> service, Service::Start(options));
-  std::cout << "zooparity is listening on " << options.listen->host << ":" << service->port()
-            << ", with metrics at http://" << options.metrics_listen->host << ":"
-            << service->metrics_port() << "/metrics\n"
+  std::cout << "zooparity is listening on " << service->api_address().ToString()
+            << ", with metrics at " << service->web_url() << "/metrics\n"
             << std::flush;
-  signals.Wait();
+  const int signal = signals.Wait();
+  // A second signal ends the process at once, which loses nothing that is in a state folder.
   signals.Release();
+  if (signal == SIGTERM) service->Drain(RunQueue::Seconds(flags.drain_seconds));
   return Exit::kPass;
 }
 

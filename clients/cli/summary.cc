@@ -11,9 +11,9 @@
 #include "absl/strings/str_join.h"
 #include "clients/cli/explanation_text.h"
 #include "clients/cli/finding_text.h"
-#include "clients/cli/repeat_command.h"
 #include "clients/cli/table.h"
 #include "proto/names.h"
+#include "server/pages/repeat_command.h"
 
 namespace zooparity::cli {
 namespace {
@@ -118,17 +118,6 @@ std::string Notes(const v1::Report& report) {
   return text;
 }
 
-std::string Advice(const v1::Report& report) {
-  const auto missing = std::ranges::find_if(
-      report.sides(), [](const v1::Side& side) { return side.environment().empty(); });
-  if (missing == report.sides().end() || report.verdict() != v1::VERDICT_INCONCLUSIVE) return "";
-  return absl::StrCat(
-      "\n`zooparity backends` shows what can run.\n",
-      missing->backend().starts_with("cudnn")
-          ? "Two CPU sides need no GPU: --backend onednn --backend onednn:layout=nchw\n"
-          : "");
-}
-
 std::string LibraryCommands(const v1::Report& report) {
   std::string text;
   for (int index = 0; index < report.sides_size(); ++index) {
@@ -141,6 +130,24 @@ std::string LibraryCommands(const v1::Report& report) {
 }
 
 }  // namespace
+
+const v1::Side* MissingSide(const v1::Report& report) {
+  const auto missing = std::ranges::find_if(
+      report.sides(), [](const v1::Side& side) { return side.environment().empty(); });
+  return missing == report.sides().end() || report.verdict() != v1::VERDICT_INCONCLUSIVE
+             ? nullptr
+             : &*missing;
+}
+
+std::string Advice(const v1::Report& report) {
+  const v1::Side* const missing = MissingSide(report);
+  if (missing == nullptr) return "";
+  return absl::StrCat(
+      "\n`zooparity backends` shows what can run.\n",
+      missing->backend().starts_with("cudnn")
+          ? "Two CPU sides need no GPU: --backend onednn --backend onednn:layout=nchw\n"
+          : "");
+}
 
 std::string RunsOn(const v1::Side& side) {
   std::vector<std::string> facts;

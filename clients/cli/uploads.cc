@@ -102,7 +102,7 @@ class Uploader {
 absl::StatusOr<UploadSummary> UploadFiles(const Client& client, v1::Comparison& request) {
   v1::Comparison full = WithDefaults(request);
   RETURN_IF_ERROR(CheckRanges(full));
-  request.set_seed(full.seed());
+
   const WatchedFiles files;
   const auto is_here = [&](const std::string& path) {
     return !path.empty() && Files().Exists(path);

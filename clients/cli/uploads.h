@@ -15,8 +15,8 @@ struct UploadSummary {
 };
 
 // Sends what the request's runs read of this machine's files, and enters it in `request.uploads`.
-// A path that does not exist here is left for the server to find. It draws the seed if there is
-// none, since the records depend on it.
+// A path that does not exist here is left for the server to find. The request must have its
+// seed, since the records depend on it.
 absl::StatusOr<UploadSummary> UploadFiles(const Client& client, v1::Comparison& request);
 
 }  // namespace zooparity::cli

@@ -60,4 +60,9 @@ absl::StatusOr<std::string> ReadText(const File& file) {
   return absl::StrReplaceAll(*text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\uFEFF", ""}, {"\x1a", ""}});
 }
 
+absl::StatusOr<std::string> ReadText(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const File file, File::Open(path));
+  return ReadText(file);
+}
+
 }  // namespace zooparity

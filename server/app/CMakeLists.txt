@@ -8,6 +8,6 @@ add_custom_command(
           grpc/health/v1/health.proto)
 
 zooparity_library(app
-  SOURCES address.cc service.cc grpc/health/v1/health.pb.cc
-  DEPS zooparity_metrics zooparity_rpc ${GRPC_REFLECTION_LIBRARY})
+  SOURCES service.cc grpc/health/v1/health.pb.cc
+  DEPS zooparity_rpc ${GRPC_REFLECTION_LIBRARY})
 target_include_directories(zooparity_app SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

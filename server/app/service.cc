@@ -8,58 +8,89 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "models/files/refusal.h"
 #include "proto/status_macros.h"
-#include "server/metrics/metrics.h"
+#include "server/rpc/guarded_credentials.h"
 #include "server/rpc/parity_service.h"
+#include "server/rpc/routes.h"
 
 namespace zooparity {
 
 // Each may use those above it.
 struct Service::Parts {
+  absl::Status OpenWeb();
+  absl::Status OpenApi();
+
+  const Options options;
   WorkerPool pool{Catalog::DefaultFolder()};
   std::unique_ptr<RunStore> store;
   std::unique_ptr<ChunkStore> chunks;
+  std::unique_ptr<RunHost> host;
   std::unique_ptr<Metrics> metrics;
   std::unique_ptr<RunQueue> runs;
   std::unique_ptr<ParityService> handlers;
   std::unique_ptr<grpc::Server> server;
-  int port = 0;
+  std::unique_ptr<WebServer> web;
+  int api_port = 0;
+  std::string web_url;
 };
 
-absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) {
-  auto parts = std::make_unique<Parts>();
-  ASSIGN_OR_RETURN(parts->store, RunStore::Open(options.state));
-  ASSIGN_OR_RETURN(parts->chunks, ChunkStore::Open(options.state, options.upload_limit));
-  if (options.metrics_listen) {
-    ASSIGN_OR_RETURN(parts->metrics, Metrics::Serve(options.metrics_listen->ToString()));
-  }
-  const auto on_end = [metrics = parts->metrics.get()](const v1::Run& run,
-                                                       const v1::Report* report) {
-    if (metrics != nullptr) metrics->Record(run, report);
+absl::Status Service::Parts::OpenWeb() {
+  const Ports& ports = *options.ports;
+  ASSIGN_OR_RETURN(web, WebServer::Bind(ports.web, ports.access));
+  const auto url_at = [&](const std::string& host) {
+    return absl::StrCat(ports.access.uses_tls() ? "https://" : "http://", host, ":", web->port());
   };
-  ASSIGN_OR_RETURN(parts->runs, RunQueue::Create(*parts->store, parts->pool,
-                                                 {*parts->chunks, options.data_roots}, on_end));
-  parts->handlers =
-      std::make_unique<ParityService>(*parts->runs, parts->pool, *parts->chunks, options.policy);
+  web_url = url_at(ports.web.host);
+  metrics = std::make_unique<Metrics>(
+      *store, options.series_limit,
+      ports.public_url.empty() ? url_at(ports.web.ReachableHost()) : ports.public_url);
+  return metrics->Restore();
+}
 
+absl::Status Service::Parts::OpenApi() {
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.RegisterService(parts->handlers.get());
+  builder.RegisterService(handlers.get());
   // Otherwise a second server binds the same port without a word, and gets half the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  if (options.listen) {
-    builder.AddListeningPort(options.listen->ToString(), grpc::InsecureServerCredentials(),
-                             &parts->port);
+  // A client that waits in the queue pings, to notice a server whose machine has gone.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
+  if (options.ports)
+    builder.AddListeningPort(options.ports->api.ToString(),
+                             GuardedCredentials(options.ports->access), &api_port);
+  server = builder.BuildAndStart();
+  if (server == nullptr) {
+    return Refusal("cannot listen on ", options.ports.value_or(Ports()).api.ToString(),
+                   ": the port is in use, or the address is not this machine's");
   }
-  parts->server = builder.BuildAndStart();
-  if (parts->server == nullptr) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("cannot listen on ", options.listen.value_or(Address()).ToString(),
-                     ": the port is in use, or the address is not this machine's"));
+  server->GetHealthCheckService()->SetServingStatus(v1::Parity::service_full_name(), true);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) {
+  std::unique_ptr<Parts> parts(new Parts{options});
+  ASSIGN_OR_RETURN(parts->store, RunStore::Open(options.state, options.retention));
+  ASSIGN_OR_RETURN(parts->chunks, ChunkStore::Open(options.state, options.upload_limit));
+  parts->host = std::make_unique<RunHost>(
+      parts->pool, FileSources{*parts->chunks, options.data_roots}, options.host);
+  if (options.ports) RETURN_IF_ERROR(parts->OpenWeb());
+  const auto on_report = [metrics = parts->metrics.get()](const v1::Run& run,
+                                                          const v1::Report& report) {
+    if (metrics != nullptr) metrics->Record(run, report);
+  };
+  ASSIGN_OR_RETURN(parts->runs,
+                   RunQueue::Create(*parts->store, *parts->host, options.queue, on_report));
+  parts->handlers =
+      std::make_unique<ParityService>(*parts->runs, parts->pool, *parts->chunks, options.policy);
+  RETURN_IF_ERROR(parts->OpenApi());
+  if (options.ports) {
+    const Address api{options.ports->api.ReachableHost(), parts->api_port};
+    parts->web->Serve(Routes{*parts->runs, *parts->metrics, api.ToString()});
   }
-  parts->server->GetHealthCheckService()->SetServingStatus(v1::Parity::service_full_name(), true);
+  parts->runs->Start();
   return std::unique_ptr<Service>(new Service(std::move(parts)));
 }
 
@@ -67,17 +98,24 @@ Service::Service(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Service::~Service() {
   parts_->server->GetHealthCheckService()->Shutdown();
-  // First, so that each watcher is told that its run has ended, and returns.
+  // First, so that each watcher is told what became of its run, and returns.
   parts_->runs->Stop();
   parts_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(2));
+}
+
+void Service::Drain(RunQueue::Seconds patience) {
+  constexpr RunQueue::Seconds kTimeToFetchReport(2);
+  parts_->server->GetHealthCheckService()->Shutdown();
+  if (parts_->runs->Drain(patience))
+    std::this_thread::sleep_for(std::min(patience, kTimeToFetchReport));
 }
 
 std::shared_ptr<grpc::Channel> Service::InProcessChannel() const {
   return parts_->server->InProcessChannel({});
 }
 
-int Service::port() const { return parts_->port; }
+Address Service::api_address() const { return {parts_->options.ports->api.host, parts_->api_port}; }
 
-int Service::metrics_port() const { return parts_->metrics->port(); }
+std::string Service::web_url() const { return parts_->web_url; }
 
 }  // namespace zooparity

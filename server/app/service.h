@@ -7,9 +7,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/app/address.h"
+#include "server/metrics/metrics.h"
+#include "server/rpc/access.h"
+#include "server/rpc/address.h"
 #include "server/rpc/request_policy.h"
-#include "server/runs/chunk_store.h"
 
 namespace grpc {
 class Channel;
@@ -17,20 +18,31 @@ class Channel;
 
 namespace zooparity {
 
-// The whole service, running. Destroying it cancels its runs and ends its workers.
+// The whole service, running. Destroying it stops its runs and ends its workers.
 class Service {
  public:
+  struct Ports {
+    Address api;
+    Address web;
+    Access access;
+    // Where browsers reach `web`. Empty: at that address.
+    std::string public_url;
+  };
+
   struct Options {
-    // Without these two it opens no port, and serves this process alone.
-    std::optional<Address> listen;
-    std::optional<Address> metrics_listen;
+    // Without them it serves this process alone, and keeps no metrics.
+    std::optional<Ports> ports;
     // Without it, runs are kept in memory.
     std::optional<std::filesystem::path> state;
+    Retention retention;
     RequestPolicy policy;
     // The folders whose files requests may read.
     std::vector<std::filesystem::path> data_roots;
     // In bytes.
     int64_t upload_limit = ChunkStore::kDefaultCapacity;
+    size_t series_limit = Metrics::kDefaultSeriesLimit;
+    RunQueue::Limits queue;
+    RunHost::Options host;
   };
 
   static absl::StatusOr<std::unique_ptr<Service>> Start(const Options& options);
@@ -38,9 +50,12 @@ class Service {
 
   std::shared_ptr<grpc::Channel> InProcessChannel() const;
 
-  // The ports that were bound, for options that asked for any free one.
-  int port() const;
-  int metrics_port() const;
+  // With the ports that were bound, for options that asked for any free one.
+  Address api_address() const;
+  std::string web_url() const;
+
+  // Takes no more runs, and gives those under way up to `patience` to end.
+  void Drain(RunQueue::Seconds patience);
 
  private:
   struct Parts;

@@ -7,14 +7,10 @@
 #include "proto/names.h"
 
 namespace zooparity {
-namespace {
 
-// A name that has brackets in it can be pasted as it is.
 bool Matches(const std::string& pattern, const std::string& name) {
   return pattern.empty() || pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
-
-}  // namespace
 
 void MarkKnownFaults(v1::Report& report) {
   const auto& known_faults = report.comparison().known_faults();

@@ -89,15 +89,18 @@ double RecordingBytes(const Program& program) {
   return bytes;
 }
 
-absl::Status CheckCouldFit(const Job& job) {
-  const double needed = NeededBytes(job), total = ReadMemory().total;
-  if (needed <= total) return absl::OkStatus();
+absl::Status CheckFitsIn(const Job& job, double bytes, const char* limit) {
+  const double needed = NeededBytes(job);
+  if (needed <= bytes) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrFormat(
-      "the run needs about %.1f GiB of memory to keep every tensor of %d sides%s, "
-      "and there are %.1f GiB; "
+      "the run needs about %.1f GiB of memory to keep every tensor of %d sides%s, and %s %.1f GiB; "
       "use a smaller --batch or --image-size",
       needed / kGibibyte, job.sides.size(),
-      job.witnesses.empty() ? "" : " and of those that --explain adds", total / kGibibyte));
+      job.witnesses.empty() ? "" : " and of those that --explain adds", limit, bytes / kGibibyte));
+}
+
+absl::Status CheckCouldFit(const Job& job) {
+  return CheckFitsIn(job, ReadMemory().total, "there are");
 }
 
 absl::Status CheckFitsNow(const Job& job) {

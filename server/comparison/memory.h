@@ -11,7 +11,10 @@ namespace zooparity {
 // Of one side's tensors. A double, since an absurd request overflows an integer.
 double RecordingBytes(const Program& program);
 
-// InvalidArgument if the job needs more than the machine, or this process's cgroup, has in all.
+// InvalidArgument if the job needs more than `bytes`, which follow `limit` in the message.
+absl::Status CheckFitsIn(const Job& job, double bytes, const char* limit);
+
+// The same for all that the machine, or this process's cgroup, has.
 absl::Status CheckCouldFit(const Job& job);
 
 // ResourceExhausted if it needs more than is free now.

@@ -1,4 +1,4 @@
 find_package(prometheus-cpp CONFIG REQUIRED)
 zooparity_library(metrics
-  SOURCES layer_metrics.cc metrics.cc
-  DEPS zooparity_proto prometheus-cpp::core prometheus-cpp::pull)
+  SOURCES exposition.cc latest_runs.cc metrics.cc side_gauges.cc
+  DEPS zooparity_runs prometheus-cpp::core PkgConfig::XXHASH)

@@ -1,59 +1,121 @@
 #include "server/metrics/metrics.h"
 
-#include <prometheus/counter.h>
-#include <prometheus/exposer.h>
-#include <prometheus/registry.h>
+#include <unistd.h>
 
-#include "absl/strings/str_cat.h"
+#include <filesystem>
+#include <fstream>
+
 #include "proto/names.h"
-#include "server/metrics/layer_metrics.h"
+#include "proto/status_macros.h"
 
 namespace zooparity {
+namespace {
 
-absl::StatusOr<std::unique_ptr<Metrics>> Metrics::Serve(const std::string& address) {
-  try {
-    return std::unique_ptr<Metrics>(new Metrics(address));
-  } catch (const std::exception&) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("cannot serve metrics on ", address,
-                     ": the port is in use, or the address is not this machine's"));
+constexpr Metric kRuns = {"zooparity_runs_total",
+                          "Runs that have ended, by verdict; or as refused or cancelled."};
+constexpr Metric kTrackedRuns = {
+    "zooparity_tracked_runs_total",
+    "The same for tracked runs. One whose findings are all known faults counts as accepted."};
+constexpr Metric kFindings = {"zooparity_findings_total", "Findings, by kind."};
+constexpr Metric kRunSeconds = {"zooparity_run_seconds_total", "Time that finished runs took."};
+constexpr Metric kWaiting = {"zooparity_queue_waiting_runs", "Runs that wait for their turn."};
+constexpr Metric kQueueLimit = {"zooparity_queue_limit_runs", "Runs that may wait."};
+constexpr Metric kOldestWait = {"zooparity_queue_oldest_wait_seconds",
+                                "How long the next run has waited."};
+constexpr Metric kRunning = {"zooparity_queue_running_seconds",
+                             "How long the running run has run."};
+constexpr Metric kStalled = {"zooparity_queue_stalled_seconds",
+                             "Time since the running run last made progress."};
+constexpr Metric kFreeBytes = {"zooparity_state_free_bytes",
+                               "Free space on the disk of the state folder."};
+constexpr Metric kUnsaved = {"zooparity_state_unsaved_runs",
+                             "Runs whose reports found no room on the disk."};
+constexpr Metric kSeries = {"zooparity_series", "Series that show runs."};
+constexpr Metric kDropped = {"zooparity_series_dropped",
+                             "Per-layer series that are beyond the limit."};
+constexpr Metric kBuild = {"zooparity_build_info", "The server's release."};
+constexpr Metric kResident = {"process_resident_memory_bytes",
+                              "The server's memory, without that of its workers."};
+constexpr Metric kDescriptors = {"process_open_fds", "The server's open file descriptors."};
+
+// Restoring reads a report for each, and so delays the start.
+constexpr int kMostRestoredCases = 5000, kMostRestoredAdHoc = 100;
+
+// Each is there from 0 on, or `increase` would miss its first event.
+void AddTotals(Totals totals, Exposition& page) {
+  const auto total = [&](const char* prefix, const std::string& name) {
+    return static_cast<double>(totals[prefix + name]);
+  };
+  for (const char* verdict : {"pass", "fail", "inconclusive", "refused", "cancelled"}) {
+    page.Add(kRuns, {{"verdict", verdict}}, total(kRunsTotal, verdict));
+    page.Add(kTrackedRuns, {{"verdict", verdict}}, total(kTrackedRunsTotal, verdict));
   }
+  page.Add(kTrackedRuns, {{"verdict", "accepted"}}, total(kTrackedRunsTotal, "accepted"));
+  for (int number = v1::FINDING_KIND_WRONG; number <= v1::FindingKind_MAX; ++number) {
+    const std::string kind = Name(static_cast<v1::FindingKind>(number));
+    page.Add(kFindings, {{"kind", kind}}, total(kFindingsTotal, kind));
+  }
+  page.Add(kRunSeconds, {}, total(kMillisecondsTotal, "") / 1000);
 }
 
-Metrics::Metrics(const std::string& address)
-    : counters_(std::make_shared<prometheus::Registry>()),
-      runs_(prometheus::BuildCounter()
-                .Name("zooparity_runs_total")
-                .Help("Runs that have ended, by verdict; or as refused or cancelled.")
-                .Register(*counters_)),
-      findings_(prometheus::BuildCounter()
-                    .Name("zooparity_findings_total")
-                    .Help("Findings, by kind.")
-                    .Register(*counters_)),
-      layers_(std::make_shared<LayerMetrics>()),
-      exposer_(std::make_unique<prometheus::Exposer>(address)) {
-  // Each starts at 0, or `increase` would miss its first event.
-  for (const char* verdict : {"pass", "fail", "inconclusive", "refused", "cancelled"})
-    runs_.Add({{"verdict", verdict}});
-  for (int kind = v1::FINDING_KIND_WRONG; kind <= v1::FindingKind_MAX; ++kind) {
-    findings_.Add({{"kind", Name(static_cast<v1::FindingKind>(kind))}});
-  }
-  exposer_->RegisterCollectable(counters_);
-  exposer_->RegisterCollectable(layers_);
+void AddLoad(const RunQueue::Load& load, Exposition& page) {
+  page.Add(kWaiting, {}, static_cast<double>(load.waiting));
+  page.Add(kQueueLimit, {}, static_cast<double>(load.limit));
+  page.Add(kOldestWait, {}, load.oldest_wait.count());
+  page.Add(kRunning, {}, load.running.count());
+  page.Add(kStalled, {}, load.stalled.count());
 }
 
-Metrics::~Metrics() = default;
+void AddProcess(Exposition& page) {
+  page.Add(kBuild, {{"version", ProjectVersion()}}, 1);
+  if (double size = 0, resident = 0; std::ifstream("/proc/self/statm") >> size >> resident)
+    page.Add(kResident, {}, resident * getpagesize());
+  std::error_code error;
+  const std::filesystem::directory_iterator descriptors("/proc/self/fd", error);
+  if (!error) page.Add(kDescriptors, {}, static_cast<double>(std::distance(descriptors, {})));
+}
 
-int Metrics::port() const { return exposer_->GetListeningPorts().front(); }
+}  // namespace
 
-void Metrics::Record(const v1::Run& run, const v1::Report* report) {
-  if (report != nullptr) {
-    // A reproducer has no model, and one layer says nothing of the others.
-    if (report->comparison().recording().empty()) layers_->Record(*report);
-    for (const v1::Finding& finding : report->findings())
-      findings_.Add({{"kind", Name(finding.kind())}}).Increment();
+absl::Status Metrics::Restore() {
+  for (const bool tracked : {true, false}) {
+    ASSIGN_OR_RETURN(
+        const std::vector<v1::Run> runs,
+        store_.tables().ListLatest(tracked, tracked ? kMostRestoredCases : kMostRestoredAdHoc));
+    for (const v1::Run& run : runs) {
+      // One report that is lost must not keep the server from starting.
+      if (const absl::StatusOr<v1::Report> report = store_.LoadReport(run.run_id()); report.ok())
+        Record(run, *report);
+    }
   }
-  runs_.Add({{"verdict", report != nullptr ? Name(run.verdict()) : Name(run.state())}}).Increment();
+  return absl::OkStatus();
+}
+
+void Metrics::Record(const v1::Run& run, const v1::Report& report) {
+  std::vector<SideGauges> sides = GaugesOf(run, report, public_url_);
+  const LatestRuns::Time ended(std::chrono::seconds(run.ended().seconds()));
+  const std::lock_guard lock(mutex_);
+  for (SideGauges& side : sides) (run.tracked() ? tracked_ : ad_hoc_).Add(std::move(side), ended);
+}
+
+std::string Metrics::Scrape(const RunQueue::Load& load) {
+  Exposition page;
+  AddTotals(store_.totals(), page);
+  AddLoad(load, page);
+  AddProcess(page);
+  page.Add(kUnsaved, {}, static_cast<double>(store_.unsaved_runs()));
+  if (store_.folder() != nullptr)
+    page.Add(kFreeBytes, {}, static_cast<double>(store_.folder()->FreeBytes()));
+
+  std::vector<const Exposition*> parts = {&page};
+  const std::lock_guard lock(mutex_);
+  for (const auto& [runs, tracked] : {std::pair(&tracked_, "true"), {&ad_hoc_, "false"}}) {
+    runs->Expire(std::chrono::system_clock::now());
+    runs->AppendTo(parts);
+    page.Add(kSeries, {{"tracked", tracked}}, static_cast<double>(runs->series()));
+    page.Add(kDropped, {{"tracked", tracked}}, static_cast<double>(runs->dropped_series()));
+  }
+  return Exposition::Join(parts);
 }
 
 }  // namespace zooparity

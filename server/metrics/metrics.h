@@ -1,44 +1,38 @@
 #ifndef ZOOPARITY_SERVER_METRICS_METRICS_H_
 #define ZOOPARITY_SERVER_METRICS_METRICS_H_
 
-#include <memory>
+#include <mutex>
 #include <string>
 
-#include "absl/status/statusor.h"
-#include "zooparity/v1/service.pb.h"
-
-namespace prometheus {
-class Counter;
-class Exposer;
-class Registry;
-template <typename T>
-class Family;
-}  // namespace prometheus
+#include "server/metrics/latest_runs.h"
+#include "server/runs/run_queue.h"
 
 namespace zooparity {
 
-class LayerMetrics;
-
-// Serves /metrics for Prometheus. Thread-safe.
+// What /metrics shows. Thread-safe.
 class Metrics {
  public:
-  // `address` is HOST:PORT; with port 0, one is chosen.
-  static absl::StatusOr<std::unique_ptr<Metrics>> Serve(const std::string& address);
-  ~Metrics();
+  static constexpr size_t kDefaultSeriesLimit = 300'000;
 
-  int port() const;
+  // A fifth of the series are for ad-hoc runs, which thus never push out a tracked one. `store`
+  // must outlive it.
+  Metrics(RunStore& store, size_t series_limit, std::string public_url)
+      : store_(store),
+        public_url_(std::move(public_url)),
+        tracked_(series_limit - series_limit / 5),
+        ad_hoc_(series_limit / 5) {}
 
-  // For a run that has ended; `report` is null unless it finished.
-  void Record(const v1::Run& run, const v1::Report* report);
+  // Takes up the gauges of the stored runs.
+  absl::Status Restore();
+  void Record(const v1::Run& run, const v1::Report& report);
+
+  std::string Scrape(const RunQueue::Load& load);
 
  private:
-  explicit Metrics(const std::string& address);
-
-  const std::shared_ptr<prometheus::Registry> counters_;
-  prometheus::Family<prometheus::Counter>& runs_;
-  prometheus::Family<prometheus::Counter>& findings_;
-  const std::shared_ptr<LayerMetrics> layers_;
-  const std::unique_ptr<prometheus::Exposer> exposer_;
+  RunStore& store_;
+  const std::string public_url_;
+  std::mutex mutex_;
+  LatestRuns tracked_, ad_hoc_;
 };
 
 }  // namespace zooparity

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kDefaultPageSize = 50;
 constexpr int kLargestPageSize = 500;
+constexpr size_t kLargestPageBytes = 3 << 20;
 // gRPC does not interrupt a handler whose client has gone, so a watcher looks this often.
 constexpr std::chrono::milliseconds kWatchInterval(250);
 
@@ -27,8 +28,11 @@ grpc::Status ToGrpc(const absl::Status& status) {
        ++length) {
     sent += absl::ascii_isascii(message[length]) && message[length] != '%' ? 1 : 3;
   }
-  return {static_cast<grpc::StatusCode>(status.code()),
-          message.substr(0, length) + (length < message.size() ? "..." : "")};
+  // Clients try again after UNAVAILABLE, which would not bring back a backend that is missing.
+  const bool lasts = absl::IsUnavailable(status) && status.message() != kServerStopping;
+  return {
+      lasts ? grpc::StatusCode::FAILED_PRECONDITION : static_cast<grpc::StatusCode>(status.code()),
+      message.substr(0, length) + (length < message.size() ? "..." : "")};
 }
 
 template <typename Message>
@@ -42,9 +46,8 @@ grpc::Status Respond(absl::StatusOr<Message> result, Message* response) {
 
 grpc::Status ParityService::SubmitRun(grpc::ServerContext* /*context*/,
                                       const v1::SubmitRunRequest* request, v1::Run* response) {
-  if (const absl::Status allowed = policy_.Check(request->comparison()); !allowed.ok())
-    return ToGrpc(allowed);
-  return Respond(runs_.Submit(request->comparison()), response);
+  if (const absl::Status allowed = policy_.Check(*request); !allowed.ok()) return ToGrpc(allowed);
+  return Respond(runs_.Submit(*request, policy_.Tracks(request->comparison())), response);
 }
 
 grpc::Status ParityService::FindMissingChunks(grpc::ServerContext* /*context*/,
@@ -115,15 +118,18 @@ grpc::Status ParityService::ListRuns(grpc::ServerContext* /*context*/,
   const int size = request->page_size() > 0 ? std::min(request->page_size(), kLargestPageSize)
                                             : kDefaultPageSize;
   // One more than a page tells whether there is another.
-  absl::StatusOr<std::vector<v1::Run>> runs = runs_.List(request->page_token(), size + 1);
+  absl::StatusOr<std::vector<v1::Run>> runs = runs_.List(*request, size + 1);
   if (!runs.ok()) return ToGrpc(runs.status());
-  if (std::ssize(*runs) > size) {
-    runs->pop_back();
-    response->set_next_page_token(runs->back().run_id());
+  size_t bytes = 0;
+  for (v1::Run& run : *runs) {
+    if (response->runs_size() == size || bytes > kLargestPageBytes) {
+      response->set_next_page_token(response->runs().rbegin()->run_id());
+      break;
+    }
+    Abridge(*run.mutable_comparison());
+    bytes += run.ByteSizeLong();
+    *response->add_runs() = std::move(run);
   }
-  // Or a page could pass the limit on a message.
-  for (v1::Run& run : *runs) run.mutable_comparison()->clear_uploads();
-  response->mutable_runs()->Assign(runs->begin(), runs->end());
   return grpc::Status::OK;
 }
 

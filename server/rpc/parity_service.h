@@ -11,7 +11,7 @@ namespace zooparity {
 class ParityService final : public v1::Parity::Service {
  public:
   ParityService(RunQueue& runs, WorkerPool& pool, ChunkStore& chunks, RequestPolicy policy)
-      : runs_(runs), pool_(pool), chunks_(chunks), policy_(policy) {}
+      : runs_(runs), pool_(pool), chunks_(chunks), policy_(std::move(policy)) {}
 
   grpc::Status SubmitRun(grpc::ServerContext* context, const v1::SubmitRunRequest* request,
                          v1::Run* response) override;

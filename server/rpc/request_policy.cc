@@ -1,24 +1,38 @@
 #include "server/rpc/request_policy.h"
 
-#include "absl/strings/str_cat.h"
+#include <algorithm>
+
+#include "models/files/refusal.h"
 
 namespace zooparity {
 
-absl::Status RequestPolicy::Check(const v1::Comparison& request) const {
-  constexpr size_t kMostBytes = 8192, kMostBytesOfUploads = 256 << 10;
+absl::Status RequestPolicy::Check(const v1::SubmitRunRequest& submission) const {
+  constexpr size_t kMostBytes = 8192, kMostBytesOfLists = 256 << 10, kLongestId = 512;
+  const v1::Comparison& request = submission.comparison();
   v1::Comparison rest = request;
-  rest.clear_uploads();
-  if (rest.ByteSizeLong() > kMostBytes ||
-      request.ByteSizeLong() > kMostBytes + kMostBytesOfUploads) {
-    return absl::InvalidArgumentError(absl::StrCat("a request may be at most ", kMostBytes,
-                                                   " bytes long, and its list of uploads ",
-                                                   kMostBytesOfUploads));
+  Abridge(rest);
+  if (rest.ByteSizeLong() > kMostBytes || request.ByteSizeLong() > kMostBytes + kMostBytesOfLists) {
+    return Refusal("a request may be at most ", kMostBytes,
+                   " bytes long, and its lists of uploads and known faults ", kMostBytesOfLists);
   }
+  if (submission.request_id().size() > kLongestId)
+    return Refusal("a request id may be at most ", kLongestId, " bytes long");
   if (!request.inject().empty() && !allow_injection) {
     return absl::PermissionDeniedError(
         "the server plants no faults unless it is started with --allow-injection");
   }
   return absl::OkStatus();
+}
+
+bool RequestPolicy::Tracks(const v1::Comparison& request) const {
+  const auto& labels = request.labels();
+  return !request.suite().empty() && request.has_seed() && !labels.contains("pull_request") &&
+         labels.contains("branch") && std::ranges::count(main_branches, labels.at("branch")) > 0;
+}
+
+void Abridge(v1::Comparison& request) {
+  request.clear_uploads();
+  request.clear_known_faults();
 }
 
 }  // namespace zooparity

@@ -1,6 +1,6 @@
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(SQLite3 3.35 REQUIRED)
 
 zooparity_library(runs
-  SOURCES chunk_store.cc database.cc request_files.cc run_queue.cc run_store.cc
-  DEPS zooparity_comparison OpenSSL::Crypto SQLite::SQLite3)
+  SOURCES chunk_store.cc database.cc request_files.cc run_host.cc run_queue.cc run_store.cc
+          run_tables.cc state_folder.cc totals.cc
+  DEPS zooparity_comparison absl::cleanup OpenSSL::Crypto SQLite::SQLite3)

@@ -1,5 +1,6 @@
 #include "server/runs/run_queue.h"
 
+#include <google/protobuf/util/message_differencer.h>
 #include <google/protobuf/util/time_util.h>
 
 #include <algorithm>
@@ -7,182 +8,318 @@
 #include <random>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
-#include "server/comparison/compare.h"
 
 namespace zooparity {
 namespace {
 
 using google::protobuf::util::TimeUtil;
 
+constexpr const char* kCancelled = "cancelled";
 constexpr const char* kServerStopped = "the server stopped before the run ended";
+// Planning loads the model, so a crowd of submissions could use up the memory.
+constexpr int kMostPlanning = 4;
+constexpr std::chrono::seconds kTidyInterval(60);
 
 std::string NewRunId() {
   std::random_device entropy;
   return absl::StrFormat("%08x%08x", entropy(), entropy());
 }
 
-void MarkEnded(v1::RunState state, absl::string_view reason, v1::Run& run) {
-  run.set_state(state);
-  run.set_reason(Printable(reason));
+void MarkWaiting(v1::Run& run) {
+  run.set_state(v1::RUN_STATE_QUEUED);
+  run.clear_progress();
+  run.mutable_progress()->set_activity("waiting for its turn");
+}
+
+void MarkEnded(const absl::StatusOr<v1::Report>& result, v1::Run& run) {
+  if (result.ok()) run.set_verdict(result->verdict());
+  run.set_state(result.ok()                                ? v1::RUN_STATE_FINISHED
+                : absl::IsInvalidArgument(result.status()) ? v1::RUN_STATE_REFUSED
+                                                           : v1::RUN_STATE_CANCELLED);
+  run.set_reason(result.ok() ? result->reason() : Printable(result.status().message()));
   run.clear_progress();
   *run.mutable_ended() = TimeUtil::GetCurrentTime();
 }
 
+std::chrono::system_clock::time_point SubmissionTime(const v1::Run& run) {
+  return std::chrono::system_clock::time_point(
+      std::chrono::microseconds(TimeUtil::TimestampToMicroseconds(run.submitted())));
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RunQueue>> RunQueue::Create(RunStore& store, WorkerPool& pool,
-                                                           FileSources files, OnEnd on_end) {
-  ASSIGN_OR_RETURN(std::vector<v1::Run> abandoned, store.ListUnended());
-  for (v1::Run& run : abandoned) {
-    MarkEnded(v1::RUN_STATE_CANCELLED, kServerStopped, run);
-    RETURN_IF_ERROR(store.Save(run));
+absl::StatusOr<std::unique_ptr<RunQueue>> RunQueue::Create(RunStore& store, const RunHost& host,
+                                                           const Limits& limits,
+                                                           OnReport on_report) {
+  std::unique_ptr<RunQueue> queue(new RunQueue(store, host, limits, std::move(on_report)));
+  ASSIGN_OR_RETURN(std::vector<v1::Run> unended, store.tables().ListUnended());
+  Lock lock(queue->mutex_);
+  for (v1::Run& run : unended) {
+    ASSIGN_OR_RETURN(const v1::SubmitRunRequest submission,
+                     store.tables().LoadSubmission(run.run_id()));
+    MarkWaiting(run);
+    queue->Enqueue(run, submission.comparison());
+    if (run.attempts() < kMostAttempts) continue;
+    queue->Cancel(std::prev(queue->entries_.end()),
+                  absl::StrCat("the server went down during each of ", kMostAttempts, " attempts"),
+                  lock);
   }
-  return std::unique_ptr<RunQueue>(new RunQueue(store, pool, std::move(files), std::move(on_end)));
+  return queue;
 }
 
-RunQueue::RunQueue(RunStore& store, WorkerPool& pool, FileSources files, OnEnd on_end)
-    : store_(store),
-      pool_(pool),
-      files_(std::move(files)),
-      on_end_(std::move(on_end)),
-      thread_(std::bind_front(&RunQueue::Work, this)) {}
-
-absl::StatusOr<Job> RunQueue::Plan(const v1::Comparison& request) {
-  ASSIGN_OR_RETURN(const RequestFiles files, RequestFiles::Of(request, files_));
-  return PlanJob(request, pool_.catalog(), files);
+void RunQueue::Start() {
+  worker_ = std::jthread(std::bind_front(&RunQueue::Work, this));
+  timekeeper_ = std::jthread(std::bind_front(&RunQueue::EnforceDeadlines, this));
 }
 
-absl::StatusOr<v1::Run> RunQueue::Submit(const v1::Comparison& request) {
-  // Planned here only to refuse it at once: a waiting run holds no files and no memory.
-  ASSIGN_OR_RETURN(const Job job, Plan(request));
+absl::StatusOr<v1::Run> RunQueue::Submit(const v1::SubmitRunRequest& submission, bool tracked) {
+  // Both are asked twice: now to answer quickly, and below where nothing can come between.
+  if (auto earlier = FindEarlier(submission); !absl::IsNotFound(earlier.status())) return earlier;
+  RETURN_IF_ERROR(CheckRoom());
+  ASSIGN_OR_RETURN(Job job, PlanInTurn(submission.comparison()));
   v1::Run run;
   run.set_run_id(NewRunId());
-  run.set_state(v1::RUN_STATE_QUEUED);
-  run.mutable_progress()->set_activity("waiting for its turn");
+  run.set_tracked(tracked);
   *run.mutable_comparison() = job.request;
   *run.mutable_submitted() = TimeUtil::GetCurrentTime();
+  MarkWaiting(run);
 
-  const std::lock_guard lock(mutex_);
-  if (stopped_) return absl::UnavailableError("the server is stopping");
-  if (entries_.size() >= kMostWaiting) {
-    return absl::ResourceExhaustedError(absl::StrCat(kMostWaiting, " runs are waiting already"));
-  }
-  RETURN_IF_ERROR(store_.Save(run));
-  entries_.push_back({.run = run, .request = request});
-  entries_.back().request.set_seed(job.request.seed());
-  changed_.notify_all();
+  const std::lock_guard admitting(admitting_);
+  if (auto earlier = FindEarlier(submission); !absl::IsNotFound(earlier.status())) return earlier;
+  RETURN_IF_ERROR(CheckRoom());
+  RETURN_IF_ERROR(store_.Add(run, submission));
+  const Lock lock(mutex_);
+  Entry& entry = Enqueue(run, submission.comparison());
+  if (entries_.size() == 1) entry.job = std::move(job);
   return run;
 }
 
+absl::StatusOr<v1::Run> RunQueue::FindEarlier(const v1::SubmitRunRequest& submission) {
+  ASSIGN_OR_RETURN(const v1::Run run, store_.tables().LoadByRequestId(submission.request_id()));
+  ASSIGN_OR_RETURN(const v1::SubmitRunRequest earlier,
+                   store_.tables().LoadSubmission(run.run_id()));
+  if (google::protobuf::util::MessageDifferencer::Equals(earlier, submission))
+    return Get(run.run_id());
+  return absl::InvalidArgumentError(absl::StrCat("the request id '", submission.request_id(),
+                                                 "' is that of run ", run.run_id(),
+                                                 ", which has other flags, labels or files"));
+}
+
+absl::Status RunQueue::CheckRoom() {
+  if (!is_open()) return absl::UnavailableError(kServerStopping);
+  if (load().waiting < limits_.waiting) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the server's queue is full: its --queue-limit is ", limits_.waiting));
+}
+
+absl::StatusOr<Job> RunQueue::PlanInTurn(const v1::Comparison& request) {
+  Lock lock(mutex_);
+  changed_.wait(lock, [&] { return planning_ < kMostPlanning; });
+  ++planning_;
+  lock.unlock();
+  const absl::Cleanup give_way = [&] {
+    lock.lock();
+    --planning_;
+    changed_.notify_all();
+  };
+  return host_.Plan(request);
+}
+
 absl::StatusOr<v1::Run> RunQueue::Get(const std::string& run_id) {
-  const std::lock_guard lock(mutex_);
-  return Current(run_id);
+  Lock lock(mutex_);
+  if (const auto entry = Find(run_id); entry != entries_.end()) return entry->run;
+  lock.unlock();
+  return store_.Load(run_id);
 }
 
 absl::StatusOr<v1::Report> RunQueue::GetReport(const std::string& run_id) {
-  std::unique_lock lock(mutex_);
-  ASSIGN_OR_RETURN(const v1::Run run, Current(run_id));
-  if (run.state() != v1::RUN_STATE_FINISHED) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("run ", run_id, " has no report: it is ", Name(run.state())));
-  }
-  if (const auto found = unsaved_.find(run_id); found != unsaved_.end())
-    return found->second.second;
-  lock.unlock();
-  return store_.LoadReport(run_id);
+  ASSIGN_OR_RETURN(const v1::Run run, Get(run_id));
+  if (run.state() == v1::RUN_STATE_FINISHED) return store_.LoadReport(run_id);
+  return absl::FailedPreconditionError(
+      absl::StrCat("run ", run_id, " has no report: it is ", Name(run.state())));
 }
 
-absl::StatusOr<std::vector<v1::Run>> RunQueue::List(const std::string& after, int count) {
-  const std::lock_guard lock(mutex_);
-  ASSIGN_OR_RETURN(std::vector<v1::Run> runs, store_.List(after, count));
+absl::StatusOr<std::vector<v1::Run>> RunQueue::List(const v1::ListRunsRequest& request, int count) {
+  ASSIGN_OR_RETURN(std::vector<v1::Run> runs, store_.tables().List(request, count));
   for (v1::Run& run : runs) {
-    if (run.has_ended()) continue;
-    ASSIGN_OR_RETURN(run, Current(run.run_id()));
+    if (!run.has_ended()) run = Get(run.run_id()).value_or(run);
   }
   return runs;
 }
 
 absl::StatusOr<v1::Run> RunQueue::Cancel(const std::string& run_id) {
-  std::unique_lock lock(mutex_);
-  if (const auto entry = Find(run_id); entry != entries_.end()) {
-    entry->stop.request_stop();
-    if (entry->run.state() == v1::RUN_STATE_QUEUED) End(entry, absl::CancelledError("cancelled"));
-    changed_.wait(lock, [&] { return Find(run_id) == entries_.end(); });
-  }
-  return Current(run_id);
+  Lock lock(mutex_);
+  if (const auto entry = Find(run_id); entry != entries_.end()) Cancel(entry, kCancelled, lock);
+  changed_.wait(lock, [&] { return Find(run_id) == entries_.end(); });
+  lock.unlock();
+  return Get(run_id);
 }
 
 absl::StatusOr<v1::Run> RunQueue::AwaitChange(const v1::Run& seen,
                                               std::chrono::milliseconds patience) {
-  std::unique_lock lock(mutex_);
+  const std::string before = seen.SerializeAsString();
+  Lock lock(mutex_);
   changed_.wait_for(lock, patience, [&] {
     const auto entry = Find(seen.run_id());
-    return entry == entries_.end() || entry->run.SerializeAsString() != seen.SerializeAsString();
+    return entry == entries_.end() || entry->run.SerializeAsString() != before;
   });
-  return Current(seen.run_id());
+  const bool left_behind = stopped_ && store_.folder() != nullptr;
+  lock.unlock();
+  ASSIGN_OR_RETURN(v1::Run run, Get(seen.run_id()));
+  if (left_behind && !run.has_ended()) return absl::UnavailableError(kServerStopping);
+  return run;
+}
+
+RunQueue::Load RunQueue::load() {
+  const Lock lock(mutex_);
+  const Clock::time_point now = Clock::now();
+  Load load{.limit = limits_.waiting};
+  for (const Entry& entry : entries_) {
+    if (entry.run.state() == v1::RUN_STATE_RUNNING) {
+      load.running = now - entry.began;
+      load.stalled = now - entry.progressed;
+    } else if (load.waiting++ == 0) {
+      load.oldest_wait = now - SubmissionTime(entry.run);
+    }
+  }
+  return load;
+}
+
+bool RunQueue::is_open() {
+  const Lock lock(mutex_);
+  return open_;
+}
+
+bool RunQueue::Drain(Seconds patience) {
+  std::unique_lock admitting(admitting_);
+  Lock lock(mutex_);
+  open_ = false;
+  admitting.unlock();
+  const auto is_drained = [&] {
+    return store_.folder() == nullptr ? entries_.empty()
+                                      : std::ranges::none_of(entries_, &Entry::taken);
+  };
+  const bool had_work = !is_drained();
+  changed_.wait_for(lock, patience, is_drained);
+  return had_work;
 }
 
 void RunQueue::Stop() {
-  std::unique_lock lock(mutex_);
+  Drain(Seconds(0));
+  Lock lock(mutex_);
   stopped_ = true;
   for (Entry& entry : entries_) entry.stop.request_stop();
-  changed_.wait(lock, [&] { return entries_.empty(); });
-}
-
-void RunQueue::Work(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !entries_.empty(); })) {
-    Entry& entry = entries_.front();
-    entry.run.set_state(v1::RUN_STATE_RUNNING);
-    lock.unlock();
-    absl::StatusOr<v1::Report> result = Execute(entry);
-    lock.lock();
-    End(entries_.begin(), std::move(result));
+  changed_.wait(lock, [&] { return std::ranges::none_of(entries_, &Entry::taken); });
+  while (store_.folder() == nullptr && !entries_.empty()) {
+    Cancel(entries_.begin(), kServerStopped, lock);
+    changed_.wait(lock, [&] { return std::ranges::none_of(entries_, &Entry::taken); });
   }
 }
 
-// Only this thread writes to a running entry, so it may read one without the lock.
+void RunQueue::Work(const std::stop_token& stop) {
+  const auto next = [&] {
+    const bool may_begin = !stopped_ && (open_ || store_.folder() == nullptr);
+    return may_begin ? std::ranges::find(entries_, false, &Entry::taken) : entries_.end();
+  };
+  while (!stop.stop_requested()) {
+    // A full disk has been reported by then, and is tried again the next time.
+    store_.Tidy().IgnoreError();
+    Lock lock(mutex_);
+    if (changed_.wait_for(lock, stop, kTidyInterval, [&] { return next() != entries_.end(); }))
+      Run(next(), lock);
+  }
+}
+
+void RunQueue::Run(Entries::iterator entry, Lock& lock) {
+  entry->taken = true;
+  entry->began = entry->progressed = Clock::now();
+  entry->run.set_state(v1::RUN_STATE_RUNNING);
+  entry->run.set_attempts(entry->run.attempts() + 1);
+  changed_.notify_all();
+  lock.unlock();
+  absl::StatusOr<v1::Report> result = Execute(*entry);
+  lock.lock();
+
+  if (!absl::IsCancelled(result.status())) return End(entry, std::move(result), lock);
+  if (entry->cancellation.empty() && store_.folder() != nullptr) {
+    MarkWaiting(entry->run);
+    entry->taken = false;
+    return changed_.notify_all();
+  }
+  // The rest of the message says what the run had shown so far.
+  End(entry,
+      absl::CancelledError(
+          absl::StrCat(entry->cancellation.empty() ? kServerStopped : entry->cancellation,
+                       absl::StripPrefix(result.status().message(), kCancelled))),
+      lock);
+}
+
+// Only this thread writes to a running entry's run and job, so it may read them without the lock.
 absl::StatusOr<v1::Report> RunQueue::Execute(Entry& entry) {
-  if (entry.stop.stop_requested()) return absl::CancelledError("cancelled");
+  // On a full disk the attempt goes uncounted.
+  store_.tables().Update(entry.run).IgnoreError();
+  const auto show = [&](const v1::Progress& progress) {
+    const Lock lock(mutex_);
+    *entry.run.mutable_progress() = progress;
+    entry.progressed = Clock::now();
+    changed_.notify_all();
+  };
   try {
-    ASSIGN_OR_RETURN(const Job job, Plan(entry.request));
-    const auto show = [&](const v1::Progress& progress) {
-      const std::lock_guard lock(mutex_);
-      *entry.run.mutable_progress() = progress;
-      changed_.notify_all();
-    };
-    return Compare(job, pool_, entry.stop.get_token(),
-                   {show, std::bind_front(&RunStore::SaveReproducer, &store_, entry.run.run_id())});
+    std::optional<Job> job = std::exchange(entry.job, std::nullopt);
+    if (!job) {
+      ASSIGN_OR_RETURN(job, host_.Plan(entry.request));
+    }
+    return host_.Execute(
+        *job, entry.stop.get_token(),
+        {show, std::bind_front(&RunStore::AddReproducer, &store_, entry.run.run_id())});
   } catch (const std::exception& error) {
     return absl::ResourceExhaustedError(absl::StrCat("the server could not go on: ", error.what()));
   }
 }
 
-void RunQueue::End(Entries::iterator entry, absl::StatusOr<v1::Report> result) {
-  v1::Run& run = entry->run;
-  if (result.ok()) {
-    result->set_run_id(run.run_id());
-    run.set_verdict(result->verdict());
-    MarkEnded(v1::RUN_STATE_FINISHED, result->reason(), run);
-  } else if (absl::IsInvalidArgument(result.status())) {
-    MarkEnded(v1::RUN_STATE_REFUSED, result.status().message(), run);
-  } else {
-    MarkEnded(v1::RUN_STATE_CANCELLED, stopped_ ? kServerStopped : result.status().message(), run);
+void RunQueue::EnforceDeadlines(const std::stop_token& stop) {
+  Lock lock(mutex_);
+  const auto due = [&](const Entry& entry) { return DeadlineOf(entry).first; };
+  const auto next_due = [&] {
+    return entries_.empty() ? Clock::time_point::max()
+                            : due(*std::ranges::min_element(entries_, {}, due));
+  };
+  while (!stop.stop_requested()) {
+    const Clock::time_point awaited = next_due();
+    if (awaited <= Clock::now()) {
+      const auto entry = std::ranges::min_element(entries_, {}, due);
+      Cancel(entry, DeadlineOf(*entry).second, lock);
+    } else {
+      changed_.wait_until(lock, stop, awaited, [&] { return next_due() != awaited; });
+    }
   }
+}
 
-  const v1::Report* const report = result.ok() ? &*result : nullptr;
-  if (const absl::Status saved = store_.Save(run, report); !saved.ok()) {
-    std::cerr << "zooparity: run " << run.run_id() << " is kept in memory only: " << saved.message()
-              << "\n";
-    unsaved_[run.run_id()] = {run, result.value_or(v1::Report())};
-  }
-  on_end_(run, report);
-  entries_.erase(entry);
+std::pair<RunQueue::Clock::time_point, std::string> RunQueue::DeadlineOf(const Entry& entry) const {
+  std::pair<Clock::time_point, std::string> first = {Clock::time_point::max(), ""};
+  if (!entry.cancellation.empty()) return first;
+  const auto consider = [&](Clock::time_point from, Seconds limit, const char* flag) {
+    first = std::min(first, {from + std::chrono::duration_cast<Clock::duration>(limit),
+                             absl::StrCat(flag, " of ", limit.count(), " s passed")});
+  };
+  if (entry.request.has_deadline())
+    consider(SubmissionTime(entry.run), Seconds(entry.request.deadline()), "its --deadline");
+  if (limits_.longest_run && entry.run.state() == v1::RUN_STATE_RUNNING)
+    consider(entry.began, *limits_.longest_run, "the server's --longest-run");
+  return first;
+}
+
+RunQueue::Entry& RunQueue::Enqueue(const v1::Run& run, v1::Comparison request) {
+  request.set_seed(run.comparison().seed());
+  entries_.push_back({.run = run, .request = std::move(request)});
   changed_.notify_all();
+  return entries_.back();
 }
 
 RunQueue::Entries::iterator RunQueue::Find(const std::string& run_id) {
@@ -190,10 +327,25 @@ RunQueue::Entries::iterator RunQueue::Find(const std::string& run_id) {
                               [&](const Entry& entry) { return entry.run.run_id() == run_id; });
 }
 
-absl::StatusOr<v1::Run> RunQueue::Current(const std::string& run_id) {
-  if (const auto entry = Find(run_id); entry != entries_.end()) return entry->run;
-  if (const auto found = unsaved_.find(run_id); found != unsaved_.end()) return found->second.first;
-  return store_.Load(run_id);
+void RunQueue::Cancel(Entries::iterator entry, const std::string& reason, Lock& lock) {
+  if (entry->cancellation.empty()) entry->cancellation = reason;
+  entry->stop.request_stop();
+  if (!std::exchange(entry->taken, true)) End(entry, absl::CancelledError(reason), lock);
+}
+
+void RunQueue::End(Entries::iterator entry, absl::StatusOr<v1::Report> result, Lock& lock) {
+  v1::Run run = entry->run;
+  lock.unlock();
+  if (result.ok()) result->set_run_id(run.run_id());
+  MarkEnded(result, run);
+  if (const absl::Status saved = store_.End(run, result.ok() ? &*result : nullptr); !saved.ok()) {
+    std::cerr << "zooparity: run " << run.run_id()
+              << " is kept in memory for now: " << saved.message() << "\n";
+  }
+  if (result.ok()) on_report_(run, *result);
+  lock.lock();
+  entries_.erase(entry);
+  changed_.notify_all();
 }
 
 }  // namespace zooparity

@@ -7,80 +7,130 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <thread>
 
-#include "server/comparison/job.h"
-#include "server/runs/request_files.h"
+#include "server/runs/run_host.h"
 #include "server/runs/run_store.h"
-#include "server/workers/worker_pool.h"
 
 namespace zooparity {
 
+// The one refusal that a client should wait out.
+inline constexpr const char* kServerStopping = "the server is stopping";
+
 // Takes runs from submission to their end, one at a time: a run uses every core and may need most
-// of the memory. Thread-safe.
+// of the memory. Each run that it accepts ends exactly once, even across restarts. Thread-safe.
 class RunQueue {
  public:
-  static constexpr size_t kMostWaiting = 1000;
+  using Seconds = std::chrono::duration<double>;
 
-  // Called once for each run that ends, before any client can see that it has. There is a report
-  // only if the run finished.
-  using OnEnd = std::function<void(const v1::Run&, const v1::Report*)>;
+  // A run that was under way this often when the server went down may be what brings it down.
+  static constexpr int kMostAttempts = 5;
 
-  // Marks what an earlier server left unfinished as cancelled. `store` and `pool` must outlive it.
-  static absl::StatusOr<std::unique_ptr<RunQueue>> Create(RunStore& store, WorkerPool& pool,
-                                                          FileSources files, OnEnd on_end);
+  struct Limits {
+    size_t waiting = 1000;
+    std::optional<Seconds> longest_run;
+  };
+
+  struct Load {
+    size_t waiting = 0;
+    size_t limit = 0;
+    Seconds oldest_wait{0};
+    // Since the running run began, and since it last made progress.
+    Seconds running{0};
+    Seconds stalled{0};
+  };
+
+  // Called for each run that finishes, before a client that waits for it hears of that.
+  using OnReport = std::function<void(const v1::Run&, const v1::Report&)>;
+
+  // Takes up what an earlier server left unfinished. `store` and `host` must outlive it.
+  static absl::StatusOr<std::unique_ptr<RunQueue>> Create(RunStore& store, const RunHost& host,
+                                                          const Limits& limits, OnReport on_report);
   ~RunQueue() { Stop(); }
 
-  absl::StatusOr<v1::Run> Submit(const v1::Comparison& request);
+  // Runs begin only after this, so that none is charged an attempt by a server that cannot start.
+  void Start();
+
+  absl::StatusOr<v1::Run> Submit(const v1::SubmitRunRequest& submission, bool tracked);
   absl::StatusOr<v1::Run> Get(const std::string& run_id);
   absl::StatusOr<v1::Report> GetReport(const std::string& run_id);
   absl::StatusOr<std::string> GetReproducer(const std::string& run_id, const std::string& name) {
-    return store_.LoadReproducer(run_id, name);
+    return store_.tables().LoadReproducer(run_id, name);
   }
-  absl::StatusOr<std::vector<v1::Run>> List(const std::string& after, int count);
+  absl::StatusOr<std::vector<v1::Run>> List(const v1::ListRunsRequest& request, int count);
   // Returns once the run has ended.
   absl::StatusOr<v1::Run> Cancel(const std::string& run_id);
 
-  // The run, as soon as it differs from `seen`; or as it is, when patience runs out.
+  // The run, as soon as it differs from `seen`; or as it is, when patience runs out. Unavailable if
+  // it is left to the next server.
   absl::StatusOr<v1::Run> AwaitChange(const v1::Run& seen, std::chrono::milliseconds patience);
 
-  // Cancels every run and takes no more.
+  Load load();
+  bool is_open();
+
+  // Takes no more runs, and gives up to `patience` to those that would otherwise be interrupted or
+  // lost. Returns whether there were any.
+  bool Drain(Seconds patience);
+  // What has not ended is left to the next server if there is a state folder, and else cancelled.
   void Stop();
 
  private:
+  using Clock = std::chrono::system_clock;
+
   struct Entry {
     v1::Run run;
-    std::stop_source stop;
     // As it was submitted, with its seed. A default that a file decides is not the same as a size
     // that was asked for.
     v1::Comparison request;
+    // Kept only for a run that starts at once: one that waits holds no files and no memory.
+    std::optional<Job> job;
+    // One thread has taken it, to run it or to end it.
+    bool taken = false;
+    std::stop_source stop;
+    // Why it is being cancelled, unless that is because the server stops.
+    std::string cancellation;
+    Clock::time_point began, progressed;
   };
   using Entries = std::list<Entry>;
+  using Lock = std::unique_lock<std::mutex>;
 
-  RunQueue(RunStore& store, WorkerPool& pool, FileSources files, OnEnd on_end);
+  RunQueue(RunStore& store, const RunHost& host, const Limits& limits, OnReport on_report)
+      : store_(store), host_(host), limits_(limits), on_report_(std::move(on_report)) {}
 
-  absl::StatusOr<Job> Plan(const v1::Comparison& request);
+  // NotFound if the submission is no repeat.
+  absl::StatusOr<v1::Run> FindEarlier(const v1::SubmitRunRequest& submission);
+  absl::Status CheckRoom();
+  absl::StatusOr<Job> PlanInTurn(const v1::Comparison& request);
+
   void Work(const std::stop_token& stop);
   absl::StatusOr<v1::Report> Execute(Entry& entry);
-  // These need `mutex_` held.
-  void End(Entries::iterator entry, absl::StatusOr<v1::Report> result);
+  void EnforceDeadlines(const std::stop_token& stop);
+
+  // These need `mutex_` held. Those that take the lock let go of it while they write.
+  Entry& Enqueue(const v1::Run& run, v1::Comparison request);
   Entries::iterator Find(const std::string& run_id);
-  absl::StatusOr<v1::Run> Current(const std::string& run_id);
+  void Run(Entries::iterator entry, Lock& lock);
+  void Cancel(Entries::iterator entry, const std::string& reason, Lock& lock);
+  void End(Entries::iterator entry, absl::StatusOr<v1::Report> result, Lock& lock);
+  std::pair<Clock::time_point, std::string> DeadlineOf(const Entry& entry) const;
 
   RunStore& store_;
-  WorkerPool& pool_;
-  const FileSources files_;
-  const OnEnd on_end_;
+  const RunHost& host_;
+  const Limits limits_;
+  const OnReport on_report_;
 
+  // Held while a run is stored and queued, so that a request id gives one run. Taken first.
+  std::mutex admitting_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  // The runs that have not ended, in order. Only the first can be running.
+  // The runs that have not ended, in order.
   Entries entries_;
-  // Runs that ended when the store would not take them, so that their clients still get an answer.
-  std::map<std::string, std::pair<v1::Run, v1::Report>> unsaved_;
+  int planning_ = 0;
+  bool open_ = true;
   bool stopped_ = false;
-  std::jthread thread_;
+  std::jthread worker_, timekeeper_;
 };
 
 }  // namespace zooparity

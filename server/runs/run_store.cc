@@ -1,153 +1,116 @@
 #include "server/runs/run_store.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
-#include <system_error>
+#include <iterator>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "proto/names.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
-namespace {
-
-absl::StatusOr<Descriptor> Claim(const std::filesystem::path& folder) {
-  const auto refuse = [&](const std::string& problem) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("cannot use the state folder ", folder.string(), ": ", problem));
-  };
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) return refuse(error.message());
-  Descriptor lock(open((folder / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0644));
-  if (!lock.valid()) return refuse(std::generic_category().message(errno));
-  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return refuse("another server is using it");
-  return lock;
-}
-
-template <typename Message>
-absl::StatusOr<std::vector<Message>> Parse(const absl::StatusOr<std::vector<std::string>>& rows) {
-  RETURN_IF_ERROR(rows.status());
-  std::vector<Message> messages;
-  for (const std::string& row : *rows) {
-    if (!messages.emplace_back().ParseFromString(row))
-      return absl::DataLossError("a stored run is damaged");
-  }
-  return messages;
-}
-
-template <typename Message>
-absl::StatusOr<Message> ParseOne(const absl::StatusOr<std::vector<std::string>>& rows,
-                                 const std::string& run_id) {
-  ASSIGN_OR_RETURN(std::vector<Message> messages, Parse<Message>(rows));
-  if (messages.empty()) return absl::NotFoundError(absl::StrCat("there is no run '", run_id, "'"));
-  return std::move(messages.front());
-}
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<RunStore>> RunStore::Open(
-    const std::optional<std::filesystem::path>& folder) {
-  Descriptor lock;
+    const std::optional<std::filesystem::path>& folder, Retention retention) {
+  std::optional<StateFolder> claimed;
   if (folder) {
-    ASSIGN_OR_RETURN(lock, Claim(*folder));
+    ASSIGN_OR_RETURN(claimed, StateFolder::Claim(*folder));
+  } else {
+    if (retention.runs == 0) retention.runs = kRetentionInMemory.runs;
+    retention.reproducer_bytes = kRetentionInMemory.reproducer_bytes;
   }
   const std::string path = folder ? (*folder / "runs.sqlite").string() : ":memory:";
-  std::unique_ptr<RunStore> store(new RunStore(std::move(lock), path));
-  if (const absl::Status status = store->CreateSchema(); !status.ok()) {
+  std::unique_ptr<RunStore> store(new RunStore(std::move(claimed), path, retention));
+  if (const absl::Status status = store->tables_.Migrate(); !status.ok())
     return absl::InvalidArgumentError(absl::StrCat("cannot use ", path, ": ", status.message()));
-  }
+  ASSIGN_OR_RETURN(store->totals_, store->tables_.LoadTotals());
   return store;
 }
 
-RunStore::RunStore(Descriptor lock, const std::string& path)
-    : lock_(std::move(lock)), database_(path, "runs") {}
-
-absl::Status RunStore::CreateSchema() {
-  ASSIGN_OR_RETURN(const std::vector<std::string> version, database_.Query("PRAGMA user_version"));
-  if (std::stoi(version.at(0)) > kSchemaVersion) {
-    return absl::FailedPreconditionError("a later release of zooparity wrote it");
-  }
-  // `run` and `report` are the API's messages. The report is last, so that listing never reads it.
-  RETURN_IF_ERROR(database_
-                      .Query(R"(CREATE TABLE IF NOT EXISTS runs (
-      sequence INTEGER PRIMARY KEY AUTOINCREMENT,
-      run_id BLOB NOT NULL UNIQUE,
-      ended INTEGER NOT NULL,
-      run BLOB NOT NULL,
-      report BLOB NOT NULL))")
-                      .status());
-  RETURN_IF_ERROR(database_
-                      .Query(R"(CREATE TABLE IF NOT EXISTS reproducers (
-      run_id BLOB NOT NULL,
-      name BLOB NOT NULL,
-      file BLOB NOT NULL,
-      UNIQUE (run_id, name)))")
-                      .status());
-  return database_.Query(absl::StrCat("PRAGMA user_version = ", kSchemaVersion).c_str()).status();
+absl::Status RunStore::Add(const v1::Run& run, const v1::SubmitRunRequest& submission) {
+  const std::lock_guard writing(writing_);
+  RETURN_IF_ERROR(FillReserve());
+  return tables_.Add(run, submission);
 }
 
-absl::Status RunStore::Save(const v1::Run& run, const v1::Report* report) {
-  RETURN_IF_ERROR(
-      database_
-          .Query(R"(INSERT INTO runs (run_id, ended, run, report) VALUES (?1, ?2, ?3, ?4)
-                           ON CONFLICT (run_id) DO UPDATE SET ended = ?2, run = ?3, report = ?4)",
-                 {run.run_id(), int64_t{run.has_ended()}, run.SerializeAsString(),
-                  report == nullptr ? "" : report->SerializeAsString()})
-          .status());
-  if (lock_.valid()) return absl::OkStatus();
-  return database_
-      .Query(R"(DELETE FROM runs WHERE sequence IN
-                    (SELECT sequence FROM runs WHERE ended ORDER BY sequence DESC LIMIT -1 OFFSET ?))",
-             {int64_t{kRunsKeptInMemory}})
-      .status();
+absl::Status RunStore::AddReproducer(const std::string& run_id, const std::string& name,
+                                     const std::string& file) {
+  const std::lock_guard writing(writing_);
+  RETURN_IF_ERROR(FillReserve());
+  return tables_.AddReproducer(run_id, name, file);
+}
+
+absl::Status RunStore::End(const v1::Run& run, const v1::Report* report) {
+  const Totals added = TotalsOf(run, report);
+  const std::lock_guard writing(writing_);
+  absl::Status saved = SaveWhole(run, report, added);
+  // The verdict alone, so that the run is not started again after a restart.
+  if (!saved.ok()) WithReserve([&] { return tables_.End(run, nullptr, added); }).IgnoreError();
+
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, value] : added) totals_[name] += value;
+  if (saved.ok()) return saved;
+  unsaved_.push_front({run, report == nullptr ? std::nullopt : std::optional(*report), added});
+  if (unsaved_.size() > kMostUnsavedReports)
+    std::next(unsaved_.begin(), kMostUnsavedReports)->report.reset();
+  return saved;
+}
+
+absl::Status RunStore::Tidy() {
+  const std::lock_guard writing(writing_);
+  RETURN_IF_ERROR(WithReserve([&] { return tables_.Prune(retention_); }));
+  while (!unsaved_.empty()) {
+    const auto& [run, report, totals] = unsaved_.back();
+    RETURN_IF_ERROR(SaveWhole(run, report ? &*report : nullptr, totals));
+    const std::lock_guard lock(mutex_);
+    unsaved_.pop_back();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunStore::SaveWhole(const v1::Run& run, const v1::Report* report,
+                                 const Totals& totals) {
+  RETURN_IF_ERROR(FillReserve());
+  return tables_.End(run, report, totals);
+}
+
+absl::Status RunStore::WithReserve(const std::function<absl::Status()>& write) const {
+  absl::Status status = write();
+  if (!absl::IsResourceExhausted(status) || !folder_) return status;
+  folder_->SpendReserve();
+  return write();
 }
 
 absl::StatusOr<v1::Run> RunStore::Load(const std::string& run_id) {
-  return ParseOne<v1::Run>(database_.Query("SELECT run FROM runs WHERE run_id = ?", {run_id}),
-                           run_id);
+  std::unique_lock lock(mutex_);
+  for (const Unsaved& unsaved : unsaved_) {
+    if (unsaved.run.run_id() == run_id) return unsaved.run;
+  }
+  lock.unlock();
+  return tables_.Load(run_id);
 }
 
 absl::StatusOr<v1::Report> RunStore::LoadReport(const std::string& run_id) {
-  return ParseOne<v1::Report>(database_.Query("SELECT report FROM runs WHERE run_id = ?", {run_id}),
-                              run_id);
+  std::unique_lock lock(mutex_);
+  for (const Unsaved& unsaved : unsaved_) {
+    if (unsaved.run.run_id() == run_id && unsaved.report) return *unsaved.report;
+  }
+  lock.unlock();
+  ASSIGN_OR_RETURN(v1::Report report, tables_.LoadReport(run_id));
+  if (!report.run_id().empty()) return report;
+  ASSIGN_OR_RETURN(const v1::Run run, Load(run_id));
+  return absl::DataLossError(
+      absl::StrCat("the server had no room on its disk for the report of run ", run_id,
+                   ", whose verdict was ", Name(run.verdict()), ": ", run.reason()));
 }
 
-absl::Status RunStore::SaveReproducer(const std::string& run_id, const std::string& name,
-                                      const std::string& file) {
-  RETURN_IF_ERROR(
-      database_.Query("INSERT INTO reproducers VALUES (?, ?, ?)", {run_id, name, file}).status());
-  if (lock_.valid()) return absl::OkStatus();
-  return database_
-      .Query(R"(DELETE FROM reproducers WHERE rowid IN (SELECT id FROM
-      (SELECT id, sum(bytes) OVER (ORDER BY id DESC) AS with_newer FROM
-        (SELECT rowid AS id, length(file) AS bytes FROM reproducers))
-      WHERE with_newer > ?))",
-             {kReproducerBytesKeptInMemory})
-      .status();
+Totals RunStore::totals() const {
+  const std::lock_guard lock(mutex_);
+  return totals_;
 }
 
-absl::StatusOr<std::string> RunStore::LoadReproducer(const std::string& run_id,
-                                                     const std::string& name) {
-  ASSIGN_OR_RETURN(std::vector<std::string> files,
-                   database_.Query("SELECT file FROM reproducers WHERE run_id = ? AND name = ?",
-                                   {run_id, name}));
-  if (files.empty())
-    return absl::NotFoundError(
-        absl::StrCat("the server holds no reproducer '", name, "' of run '", run_id, "'"));
-  return std::move(files.front());
-}
-
-absl::StatusOr<std::vector<v1::Run>> RunStore::List(const std::string& after, int count) {
-  return Parse<v1::Run>(database_.Query(R"(SELECT run FROM runs
-      WHERE length(?1) = 0 OR sequence < (SELECT sequence FROM runs WHERE run_id = ?1)
-      ORDER BY sequence DESC LIMIT ?2)",
-                                        {after, int64_t{count}}));
-}
-
-absl::StatusOr<std::vector<v1::Run>> RunStore::ListUnended() {
-  return Parse<v1::Run>(database_.Query("SELECT run FROM runs WHERE NOT ended ORDER BY sequence"));
+size_t RunStore::unsaved_runs() const {
+  const std::lock_guard lock(mutex_);
+  return unsaved_.size();
 }
 
 }  // namespace zooparity

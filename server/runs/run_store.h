@@ -2,54 +2,77 @@
 #define ZOOPARITY_SERVER_RUNS_RUN_STORE_H_
 
 #include <filesystem>
+#include <list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "absl/status/statusor.h"
-#include "proto/descriptor.h"
-#include "server/runs/database.h"
-#include "zooparity/v1/service.pb.h"
+#include "server/runs/run_tables.h"
+#include "server/runs/state_folder.h"
 
 namespace zooparity {
 
-// Runs and their reports, in SQLite. Thread-safe.
+// A server's history. On a full disk it takes no new run, records how the accepted ones end, and
+// holds their reports in memory until there is room. Thread-safe.
 class RunStore {
  public:
-  static constexpr int kSchemaVersion = 1;
-  // Without a state folder, older runs that have ended are forgotten.
-  static constexpr int kRunsKeptInMemory = 200;
-  // And so are older reproducers.
-  static constexpr int64_t kReproducerBytesKeptInMemory = int64_t{1} << 30;
+  static constexpr Retention kRetentionInMemory = {.runs = 200,
+                                                   .reproducer_bytes = int64_t{1} << 30};
+  static constexpr size_t kMostUnsavedReports = 32;
 
-  // In `folder`, which is created if need be and which no other server may hold; or in memory.
+  // In `folder`, or else in memory.
   static absl::StatusOr<std::unique_ptr<RunStore>> Open(
-      const std::optional<std::filesystem::path>& folder);
+      const std::optional<std::filesystem::path>& folder, Retention retention = {});
 
-  // Adds a run, or replaces the one of that id.
-  absl::Status Save(const v1::Run& run, const v1::Report* report = nullptr);
+  // Null for a store in memory.
+  const StateFolder* folder() const { return folder_ ? &*folder_ : nullptr; }
+  // For all that a full disk has no bearing on.
+  RunTables& tables() { return tables_; }
 
-  // Both are NotFound for an unknown id.
+  // Once it returns OK, the run is on the disk.
+  absl::Status Add(const v1::Run& run, const v1::SubmitRunRequest& submission);
+  absl::Status AddReproducer(const std::string& run_id, const std::string& name,
+                             const std::string& file);
+  // The error says why the run or its report is in memory only.
+  absl::Status End(const v1::Run& run, const v1::Report* report);
+
+  // Forgets what is too old, and saves what had no room before.
+  absl::Status Tidy();
+
   absl::StatusOr<v1::Run> Load(const std::string& run_id);
+  // For a run that has finished.
   absl::StatusOr<v1::Report> LoadReport(const std::string& run_id);
 
-  absl::Status SaveReproducer(const std::string& run_id, const std::string& name,
-                              const std::string& file);
-  absl::StatusOr<std::string> LoadReproducer(const std::string& run_id, const std::string& name);
-
-  // Up to `count` runs, newest first: those before the run `after`, unless that is empty.
-  absl::StatusOr<std::vector<v1::Run>> List(const std::string& after, int count);
-  // Oldest first.
-  absl::StatusOr<std::vector<v1::Run>> ListUnended();
+  Totals totals() const;
+  size_t unsaved_runs() const;
 
  private:
-  RunStore(Descriptor lock, const std::string& path);
+  struct Unsaved {
+    v1::Run run;
+    std::optional<v1::Report> report;
+    Totals totals;
+  };
 
-  absl::Status CreateSchema();
-  // Not valid for a store in memory.
-  const Descriptor lock_;
-  Database database_;
+  RunStore(std::optional<StateFolder> folder, const std::string& path, const Retention& retention)
+      : folder_(std::move(folder)), retention_(retention), tables_(path) {}
+
+  absl::Status FillReserve() const { return folder_ ? folder_->FillReserve() : absl::OkStatus(); }
+  // Gives the reserve up, and tries again, if `write` finds the disk full.
+  absl::Status WithReserve(const std::function<absl::Status()>& write) const;
+  absl::Status SaveWhole(const v1::Run& run, const v1::Report* report, const Totals& totals);
+
+  const std::optional<StateFolder> folder_;
+  const Retention retention_;
+  RunTables tables_;
+
+  // Held by whoever writes, since each depends on what is left of the reserve.
+  std::mutex writing_;
+  // Guards the rest; only a writer changes them.
+  mutable std::mutex mutex_;
+  // Newest first.
+  std::list<Unsaved> unsaved_;
+  Totals totals_;
 };
 
 }  // namespace zooparity

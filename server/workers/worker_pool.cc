@@ -45,6 +45,11 @@ void WorkerPool::PutBack(WarmProcess warm) {
   if (idle_.size() > kMostIdle) idle_.pop_back();
 }
 
+void WorkerPool::EndIdle() {
+  const std::lock_guard lock(mutex_);
+  idle_.clear();
+}
+
 std::optional<WarmProcess> WorkerPool::TakeIdle(const std::string& key) {
   const std::lock_guard lock(mutex_);
   // One that died while it waited is no fault of the next run.

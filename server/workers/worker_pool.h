@@ -33,6 +33,8 @@ class WorkerPool {
 
   // Only for a process whose calls all succeeded. To be rid of any other, let it go out of scope.
   void PutBack(WarmProcess warm);
+  // To free their memory.
+  void EndIdle();
 
  private:
   std::optional<WarmProcess> TakeIdle(const std::string& key);

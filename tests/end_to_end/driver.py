@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import struct
 import subprocess
 import tempfile
@@ -18,6 +19,8 @@ from safetensors.numpy import save_file
 
 CPU_SIDES = ("onednn", "onednn:layout=nchw")
 SMALL = {"model": "resnet18_v1", "seed": 1, "batch": 2, "image_size": 40, "classes": 10}
+# A tenth of a second.
+TINY = {"model": "mobilenet0.25", "seed": 1, "batch": 2, "image_size": 32, "classes": 10}
 # Runs for minutes, unless something ends it.
 ENDLESS = {"steps": 1000, "lr": 0}
 
@@ -167,19 +170,31 @@ def pack_noise(folder, name="noise.rec", classes=4):
 class Server:
     """`zooparity serve`, on free ports of loopback."""
 
-    def __init__(self, *flags):
-        addresses = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
-        command = ["zooparity", "serve", *addresses, *map(str, flags)]
+    def __init__(self, *flags, prefix=()):
+        # Unless a test is about draining, nobody should have to wait for it.
+        self.flags = [*map(str, flags), *([] if "--drain" in flags else ["--drain", "0"])]
+        self.prefix = prefix
+        self.address = self.metrics_address = "127.0.0.1:0"
+        self.start()
+
+    def start(self):
+        """Again on the same ports, after the process has ended."""
+        addresses = ["--listen", self.address, "--metrics-listen", self.metrics_address]
+        command = [*self.prefix, "zooparity", "serve", *addresses, *self.flags]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         greeting = self.process.stdout.readline()
         self.address, self.metrics_address = re.findall(r"127\.0\.0\.1:\d+", greeting)
+
+    def end(self, ending):
+        self.process.send_signal(ending)
+        self.process.communicate(timeout=60)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.process.terminate()
-        self.process.communicate(timeout=60)
+        if not self.process.stdout.closed:
+            self.end(signal.SIGTERM)
 
     def metrics(self):
         with http.open(f"http://{self.metrics_address}/metrics") as response:
@@ -188,9 +203,9 @@ class Server:
     def runs(self, *arguments):
         return zooparity("runs", *arguments, "--server", self.address)
 
-    def states(self):
+    def states(self, *filters):
         """By run id, newest first."""
-        rows = [line.split() for line in self.runs("list").stdout.splitlines()[1:]]
+        rows = [line.split() for line in self.runs("list", *filters).stdout.splitlines()[1:]]
         return {row[0]: row[2] for row in rows}
 
     def await_run(self, state):

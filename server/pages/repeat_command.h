@@ -1,11 +1,11 @@
-#ifndef ZOOPARITY_CLIENTS_CLI_REPEAT_COMMAND_H_
-#define ZOOPARITY_CLIENTS_CLI_REPEAT_COMMAND_H_
+#ifndef ZOOPARITY_SERVER_PAGES_REPEAT_COMMAND_H_
+#define ZOOPARITY_SERVER_PAGES_REPEAT_COMMAND_H_
 
 #include <string>
 
 #include "zooparity/v1/report.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 // Quoted, if a shell would otherwise read it as more than text.
 std::string ShellWord(const std::string& word);
@@ -14,6 +14,6 @@ std::string ShellWord(const std::string& word);
 // default.
 std::string RepeatCommand(const v1::Comparison& request, const std::string& server);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
-#endif  // ZOOPARITY_CLIENTS_CLI_REPEAT_COMMAND_H_
+#endif  // ZOOPARITY_SERVER_PAGES_REPEAT_COMMAND_H_

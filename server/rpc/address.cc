@@ -1,6 +1,7 @@
-#include "server/app/address.h"
+#include "server/rpc/address.h"
 
 #include <arpa/inet.h>
+#include <sys/utsname.h>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -23,6 +24,12 @@ bool Address::IsLoopback() const {
   if (inet_pton(AF_INET, host.c_str(), &ipv4) == 1)
     return ntohl(ipv4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
   return host == "localhost" || host == "[::1]";
+}
+
+std::string Address::ReachableHost() const {
+  if (host != "0.0.0.0" && host != "[::]") return host;
+  utsname machine{};
+  return uname(&machine) == 0 ? machine.nodename : host;
 }
 
 std::string Address::ToString() const { return absl::StrCat(host, ":", port); }

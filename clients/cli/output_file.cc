@@ -1,6 +1,5 @@
-#include "clients/cli/json_report.h"
+#include "clients/cli/output_file.h"
 
-#include <google/protobuf/util/json_util.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -30,20 +29,13 @@ absl::Status CheckWritable(const std::string& path) {
   return absl::InvalidArgumentError(CannotWrite(path, errno));
 }
 
-absl::Status WriteJson(const v1::Report& report, const std::string& path) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  if (const auto status = MessageToJsonString(report, &json, options); !status.ok()) {
-    return absl::InternalError(status.ToString());
-  }
-
+absl::Status WriteOutput(const std::string& path, const absl::StatusOr<std::string>& contents) {
+  if (!contents.ok()) return contents.status();
   std::ofstream file;
   if (path != kStandardOutput) file.open(path, std::ios::binary);
   std::ostream& out = path == kStandardOutput ? std::cout : file;
-  if (!(out << json << std::flush)) return absl::ResourceExhaustedError(CannotWrite(path, errno));
+  if (!(out << *contents << std::flush))
+    return absl::ResourceExhaustedError(CannotWrite(path, errno));
   return absl::OkStatus();
 }
 

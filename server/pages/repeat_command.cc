@@ -1,4 +1,4 @@
-#include "clients/cli/repeat_command.h"
+#include "server/pages/repeat_command.h"
 
 #include <algorithm>
 #include <array>
@@ -8,11 +8,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "models/zoo/zoo.h"
 #include "proto/names.h"
 #include "server/comparison/request.h"
-#include "server/comparison/workload.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 // The shortest text that reads back as the same number.
@@ -49,7 +49,7 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   for (const std::string& backend : request.backends()) add("--backend", backend);
   add("--seed", Exact(request.seed()));
   // A file has defaults of its own.
-  const bool is_file = IsModelFile(request.model(), Files());
+  const bool is_file = !FindZooModel(request.model()).ok();
   add("--batch", Exact(request.batch()), Exact(defaults.batch()));
   if (request.has_image_size())
     add("--image-size", Exact(request.image_size()), is_file ? "" : Exact(defaults.image_size()));
@@ -84,4 +84,4 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   return command;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -1,5 +1,5 @@
-#ifndef ZOOPARITY_SERVER_APP_ADDRESS_H_
-#define ZOOPARITY_SERVER_APP_ADDRESS_H_
+#ifndef ZOOPARITY_SERVER_RPC_ADDRESS_H_
+#define ZOOPARITY_SERVER_RPC_ADDRESS_H_
 
 #include <string>
 
@@ -13,6 +13,8 @@ struct Address {
   static absl::StatusOr<Address> Parse(const std::string& flag, const std::string& text);
 
   bool IsLoopback() const;
+  // The host; or this machine's name, if it stands for all its interfaces.
+  std::string ReachableHost() const;
   std::string ToString() const;
 
   std::string host;
@@ -21,4 +23,4 @@ struct Address {
 
 }  // namespace zooparity
 
-#endif  // ZOOPARITY_SERVER_APP_ADDRESS_H_
+#endif  // ZOOPARITY_SERVER_RPC_ADDRESS_H_

@@ -1,0 +1,81 @@
+#include "clients/cli/gate/baseline.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "proto/names.h"
+
+namespace zooparity::cli {
+namespace {
+
+bool RanToItsEnd(const v1::CaseResult& result, const std::string& backend) {
+  const int side = FindSide(result, backend);
+  return side >= 0 && !result.sides(side).incomplete();
+}
+
+std::set<FindingIdentity> PresentIn(const v1::CaseResult& result) {
+  std::set<FindingIdentity> present;
+  for (const v1::SortedFinding& sorted : result.findings()) {
+    if (sorted.novelty() != v1::NOVELTY_FIXED) present.insert(IdentityOf(sorted));
+  }
+  return present;
+}
+
+}  // namespace
+
+FindingIdentity IdentityOf(const v1::SortedFinding& sorted) {
+  const v1::Finding& finding = sorted.finding();
+  return {sorted.side(), finding.layer(), finding.phase(), finding.kind()};
+}
+
+std::string Describe(const v1::SortedFinding& sorted) {
+  const v1::Finding& finding = sorted.finding();
+  return absl::StrCat(Name(finding.kind()),
+                      finding.layer().empty()
+                          ? ""
+                          : absl::StrCat(" at ", finding.layer(), ", ", Name(finding.phase()), ","),
+                      " on ", sorted.side());
+}
+
+const v1::CaseResult* FindCase(const v1::SuiteReport& suite, const v1::CaseResult& like) {
+  const v1::CaseResult* found = nullptr;
+  for (const v1::CaseResult& each : suite.cases()) {
+    if (each.name() == like.name() && each.has_report() &&
+        (found == nullptr || each.seed() == like.seed()))
+      found = &each;
+  }
+  return found;
+}
+
+int FindSide(const v1::CaseResult& result, const std::string& backend) {
+  const auto& sides = result.report().sides();
+  const auto found = std::ranges::find(sides, backend, &v1::Side::backend);
+  return found == sides.end() ? -1 : static_cast<int>(found - sides.begin());
+}
+
+void SortAgainst(const v1::SuiteReport& baseline, v1::CaseResult& result) {
+  const v1::CaseResult* const found = FindCase(baseline, result);
+  const v1::CaseResult& earlier = found == nullptr ? v1::CaseResult::default_instance() : *found;
+  const std::set<FindingIdentity> then = PresentIn(earlier), now = PresentIn(result);
+  for (v1::SortedFinding& sorted : *result.mutable_findings())
+    sorted.set_novelty(then.contains(IdentityOf(sorted)) ? v1::NOVELTY_EXISTING : v1::NOVELTY_NEW);
+
+  // Another seed, or a run that was cut short, may only have missed it.
+  for (const v1::SortedFinding& old : earlier.findings()) {
+    if (old.novelty() == v1::NOVELTY_FIXED || now.contains(IdentityOf(old))) continue;
+    if (earlier.seed() != result.seed() || !RanToItsEnd(result, old.side())) continue;
+    (*result.add_findings() = old).set_novelty(v1::NOVELTY_FIXED);
+  }
+
+  const auto place = [](const v1::ReferenceKernel& kernel) {
+    return std::tuple(kernel.side(), kernel.layer(), kernel.phase());
+  };
+  std::set<std::tuple<std::string, std::string, v1::Phase>> slow_then;
+  for (const v1::ReferenceKernel& kernel : earlier.reference_kernels())
+    slow_then.insert(place(kernel));
+  for (v1::ReferenceKernel& kernel : *result.mutable_reference_kernels())
+    kernel.set_fell_back(RanToItsEnd(earlier, kernel.side()) && !slow_then.contains(place(kernel)));
+}
+
+}  // namespace zooparity::cli

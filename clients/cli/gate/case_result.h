@@ -1,0 +1,37 @@
+#ifndef ZOOPARITY_CLIENTS_CLI_GATE_CASE_RESULT_H_
+#define ZOOPARITY_CLIENTS_CLI_GATE_CASE_RESULT_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "clients/cli/gate/suite.h"
+#include "zooparity/v1/suite.pb.h"
+
+namespace zooparity::cli {
+
+inline constexpr int kSuiteFormatVersion = 1;
+
+// What decides, beside a run's verdict, whether it passes the gate.
+struct Gate {
+  std::optional<v1::SuiteReport> baseline;
+  // The findings that the baseline has too are tolerated.
+  bool fail_on_new = false;
+  // For the commands that repeat a case.
+  std::string server;
+
+  // An error in place of the report gives a case that was refused or has no verdict.
+  v1::CaseResult Judge(const Suite::Case& asked, const absl::StatusOr<v1::Report>& report) const;
+};
+
+// A report with no case yet.
+v1::SuiteReport BeginSuiteReport(const std::string& suite);
+// Sets its outcome from its cases'.
+void Conclude(v1::SuiteReport& report);
+
+// "pass", "no verdict", "over budget".
+std::string WordFor(v1::Outcome outcome);
+
+}  // namespace zooparity::cli
+
+#endif  // ZOOPARITY_CLIENTS_CLI_GATE_CASE_RESULT_H_

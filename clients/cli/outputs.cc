@@ -1,0 +1,86 @@
+#include "clients/cli/outputs.h"
+
+#include <filesystem>
+#include <iostream>
+#include <set>
+
+#include "clients/cli/exit.h"
+#include "clients/cli/gate/junit.h"
+#include "clients/cli/gate/markdown.h"
+#include "clients/cli/output_file.h"
+#include "clients/cli/pushgateway.h"
+#include "models/files/refusal.h"
+#include "models/files/staged_file.h"
+#include "proto/status_macros.h"
+#include "server/pages/html_report.h"
+#include "server/pages/json.h"
+#include "server/pages/repeat_command.h"
+
+namespace zooparity::cli {
+namespace {
+
+absl::Status Download(const Client& client, const std::string& run_id, const std::string& name,
+                      const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const std::string bytes, client.GetReproducer(run_id, name));
+  // If this fails, so does the next step, with a better message.
+  std::error_code ignored;
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  ASSIGN_OR_RETURN(const std::unique_ptr<StagedFile> staged, StagedFile::Create(path));
+  RETURN_IF_ERROR(staged->file().Append(bytes));
+  RETURN_IF_ERROR(staged->Seal());
+  return staged->Publish();
+}
+
+}  // namespace
+
+absl::Status Outputs::Check() const {
+  std::set<std::filesystem::path> taken;
+  for (const std::string& path : {json, html, junit, markdown}) {
+    if (path.empty()) continue;
+    RETURN_IF_ERROR(CheckWritable(path));
+    if (!taken.insert(std::filesystem::path(path).lexically_normal()).second)
+      return Refusal("two reports cannot both go to ", path);
+  }
+  return pushgateway.empty() ? absl::OkStatus() : CheckPushgatewayUrl(pushgateway);
+}
+
+std::ostream& Outputs::Console() const {
+  return std::set{json, html, junit, markdown}.contains(kStandardOutput) ? std::cerr : std::cout;
+}
+
+bool Outputs::WriteSummaries(const v1::SuiteReport& report, const v1::SuiteReport* against) const {
+  bool delivered = junit.empty() || WarnOf(WriteOutput(junit, JUnitOf(report)));
+  delivered &= markdown.empty() || WarnOf(WriteOutput(markdown, MarkdownOf(report, against)));
+  return delivered;
+}
+
+bool Outputs::WriteRun(const v1::Run& run, const v1::Report& report,
+                       const std::string& server) const {
+  bool delivered = json.empty() || WarnOf(WriteOutput(json, ToJson(report)));
+  delivered &= html.empty() || WarnOf(WriteOutput(html, HtmlReport(report, {.server = server})));
+  delivered &= pushgateway.empty() || WarnOf(PushGauges(pushgateway, run, report));
+  return delivered;
+}
+
+void Outputs::SaveReproducers(const Client& client, const v1::Report& report) const {
+  if (reproducers.empty()) return;
+  std::set<std::string> saved;
+  for (const v1::Finding& finding : report.findings()) {
+    const std::string& name = finding.reproducer();
+    if (name.empty() || !saved.insert(name).second) continue;
+    // The server chooses a name, and never a folder.
+    const std::filesystem::path path =
+        reproducers / std::filesystem::path(report.run_id() + "-" + name).filename();
+    if (!WarnOf(Download(client, report.run_id(), name, path))) continue;
+    const bool rare = finding.frequency().failures() < finding.frequency().runs() ||
+                      finding.kind() == v1::FINDING_KIND_FLAKY;
+    Console() << (saved.size() == 1 ? "\nTo run the failing operation alone:\n" : "")
+              << "zooparity replay " << ShellWord(path) << (rare ? " --until-fail" : "") << "\n";
+  }
+  if (saved.empty() && !report.findings().empty()) {
+    Console() << "\nThere is no reproducer: the finding has no one operation, or its inputs were "
+                 "lost or too large.\n";
+  }
+}
+
+}  // namespace zooparity::cli

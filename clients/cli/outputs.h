@@ -1,0 +1,42 @@
+#ifndef ZOOPARITY_CLIENTS_CLI_OUTPUTS_H_
+#define ZOOPARITY_CLIENTS_CLI_OUTPUTS_H_
+
+#include <ostream>
+#include <string>
+
+#include "clients/cli/client.h"
+#include "zooparity/v1/suite.pb.h"
+
+namespace zooparity::cli {
+
+inline constexpr const char* kDefaultReproducers = "zooparity-reproducers";
+
+// Where results go. Each is empty if it is not wanted. Those that write say what went wrong, go
+// on, and return whether all was delivered.
+struct Outputs {
+  // To be asked before a run, so that no result is lost to a mistyped folder.
+  absl::Status Check() const;
+
+  // Where text for people goes: standard output, unless a file has taken that.
+  std::ostream& Console() const;
+
+  // JUnit and Markdown. `against` may be null.
+  bool WriteSummaries(const v1::SuiteReport& report, const v1::SuiteReport* against) const;
+  // One run's JSON, HTML and metrics. `server` is where it ran.
+  bool WriteRun(const v1::Run& run, const v1::Report& report, const std::string& server) const;
+  // Also prints how to replay them.
+  void SaveReproducers(const Client& client, const v1::Report& report) const;
+
+  std::string json;
+  std::string html;
+  std::string junit;
+  std::string markdown;
+  // A folder.
+  std::string reproducers;
+  // A URL.
+  std::string pushgateway;
+};
+
+}  // namespace zooparity::cli
+
+#endif  // ZOOPARITY_CLIENTS_CLI_OUTPUTS_H_

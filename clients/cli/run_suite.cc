@@ -1,0 +1,237 @@
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "clients/cli/commands.h"
+#include "clients/cli/gate/baseline.h"
+#include "clients/cli/gate/result_files.h"
+#include "clients/cli/gate/suite_text.h"
+#include "clients/cli/outcome.h"
+#include "clients/cli/output_file.h"
+#include "clients/cli/runner.h"
+#include "clients/cli/summary.h"
+#include "models/files/refusal.h"
+#include "proto/names.h"
+#include "proto/status_macros.h"
+#include "server/comparison/known_faults.h"
+#include "server/pages/json.h"
+
+namespace zooparity::cli {
+namespace {
+
+absl::StatusOr<Suite> ChooseCases(const SuiteFlags& flags) {
+  ASSIGN_OR_RETURN(Suite suite, flags.file.empty() ? BenchmarkSuite() : ReadSuite(flags.file));
+  const auto is_chosen_by = [](const std::string& pattern, const Suite::Case& each) {
+    return Matches(pattern, each.request.case_name());
+  };
+  for (const std::string& pattern : flags.only) {
+    if (std::ranges::none_of(suite.cases, std::bind_front(is_chosen_by, pattern)))
+      return Refusal(suite.name, " has no case '", pattern, "'");
+  }
+  std::erase_if(suite.cases, [&](const Suite::Case& each) {
+    return !flags.only.empty() && std::ranges::none_of(flags.only, [&](const std::string& pattern) {
+      return is_chosen_by(pattern, each);
+    });
+  });
+  for (auto& [request, budgets] : suite.cases) {
+    if (!flags.overrides.backends().empty()) request.clear_backends();
+    request.MergeFrom(flags.overrides);
+    flags.Label(*request.mutable_labels());
+  }
+  return suite;
+}
+
+// Those that did not occur, though each case that they apply to was audited to its end.
+std::set<std::string> UnusedKnownFaults(const Suite& suite, const v1::SuiteReport& report) {
+  std::set<std::string> unused, in_doubt;
+  for (int index = 0; index < report.cases_size(); ++index) {
+    const v1::CaseResult& result = report.cases(index);
+    const bool complete =
+        result.has_report() && std::ranges::none_of(result.sides(), &v1::SideFigures::incomplete);
+    for (const v1::KnownFault& known : suite.cases[index].request.known_faults())
+      (complete ? unused : in_doubt).insert(known.name());
+    for (const v1::SortedFinding& sorted : result.findings()) {
+      if (sorted.novelty() != v1::NOVELTY_FIXED)
+        in_doubt.insert(sorted.finding().known_as().name());
+    }
+  }
+  std::erase_if(unused, [&](const std::string& name) { return in_doubt.contains(name); });
+  return unused;
+}
+
+// A pipe or a terminal would get every version.
+bool CanBeRewritten(const std::string& path) {
+  std::error_code ignored;
+  const std::filesystem::file_status status = std::filesystem::symlink_status(path, ignored);
+  return path != kStandardOutput && (!exists(status) || is_regular_file(status));
+}
+
+class SuiteRun {
+ public:
+  SuiteRun(const SuiteFlags& flags, const Suite& suite, const Gate& gate,
+           const v1::SuiteReport* against)
+      : flags_(flags),
+        suite_(suite),
+        gate_(gate),
+        against_(against),
+        console_(flags.outputs.Console()),
+        report_(BeginSuiteReport(suite.name)) {
+    flags.Label(*report_.mutable_labels());
+    for (const Suite::Case& each : suite.cases)
+      *report_.add_cases() =
+          gate.Judge(each, absl::AbortedError("the suite was stopped before this case ended"));
+  }
+
+  Exit Run(const Runner& runner) {
+    // So that a job which is killed leaves what it had, and never the files of an earlier one.
+    const Outputs& outputs = flags_.outputs;
+    const bool writes_early = std::ranges::all_of(
+        std::array{outputs.json, outputs.junit, outputs.markdown}, CanBeRewritten);
+    for (int index = 0; index < report_.cases_size(); ++index) {
+      if (writes_early) Write();
+      RunCase(runner, index);
+    }
+    delivered_ &= Write();
+    PrintConclusion();
+    return ExitOf(report_.outcome(), delivered_);
+  }
+
+ private:
+  void RunCase(const Runner& runner, int index) {
+    const Suite::Case& asked = suite_.cases[index];
+    v1::CaseResult& result = *report_.mutable_cases(index);
+    if (const absl::Status hopeless = Obstacle(asked.request); !hopeless.ok()) {
+      result = gate_.Judge(asked, hopeless);
+      return;
+    }
+    const std::string request_id =
+        flags_.request_id.empty()
+            ? ""
+            : absl::StrCat(flags_.request_id, "/", result.name(), "/", result.seed());
+    const absl::StatusOr<v1::Run> run = runner.Run(asked.request, {request_id, !flags_.no_upload});
+    const absl::StatusOr<v1::Report> report = ReportOf(runner.client(), run);
+    result = gate_.Judge(asked, report);
+    Print(result);
+    if (absl::IsUnavailable(report.status()) || absl::IsUnauthenticated(report.status()))
+      server_lost_ = report.status();
+    if (!report.ok()) return;
+
+    tracked_ = run->tracked();
+    if (const v1::Side* missing = MissingSide(*report)) {
+      missing_sides_[missing->backend()] = absl::UnavailableError(report->reason());
+      console_ << Advice(*report);
+    }
+    Outputs files = {.pushgateway = flags_.outputs.pushgateway};
+    if (!flags_.reports.empty()) {
+      const std::string stem = FileStem(result);
+      files.json = stem + ".json";
+      files.html = stem + ".html";
+    }
+    delivered_ &= files.WriteRun(*run, *report, gate_.server);
+    if (result.outcome() == v1::OUTCOME_FAIL)
+      flags_.outputs.SaveReproducers(runner.client(), *report);
+  }
+
+  // What an earlier case has shown to be missing is not waited for again.
+  absl::Status Obstacle(const v1::Comparison& request) const {
+    for (const std::string& side : request.backends()) {
+      if (missing_sides_.contains(side)) return missing_sides_.at(side);
+    }
+    return server_lost_;
+  }
+
+  std::string FileStem(const v1::CaseResult& result) {
+    constexpr size_t kLongestName = 100;
+    std::string name = result.name().substr(0, kLongestName);
+    std::ranges::replace_if(
+        name, [](char c) { return !absl::ascii_isalnum(c) && c != '.' && c != '-'; }, '_');
+    absl::StrAppend(&name, "-seed-", result.seed());
+    if (const int uses = ++stems_[absl::AsciiStrToLower(name)]; uses > 1)
+      absl::StrAppend(&name, "-", uses);
+    return std::filesystem::path(flags_.reports) / name;
+  }
+
+  void Print(const v1::CaseResult& result) const {
+    const std::string word = WordFor(result.outcome());
+    console_ << absl::StrFormat(
+        "%-11s %s", result.outcome() <= v1::OUTCOME_TOLERATED ? word : absl::AsciiStrToUpper(word),
+        TitleOf(result));
+    if (result.has_report())
+      console_ << absl::StrFormat(" (%.1f s)", result.report().timings().total_seconds());
+    if (result.outcome() != v1::OUTCOME_PASS) console_ << ": " << result.reason();
+    const std::string details = "\n" + DescribeCase(result, /*with_details=*/true);
+    console_ << absl::StrReplaceAll(absl::StripSuffix(details, "\n"), {{"\n", "\n    "}}) << "\n"
+             << std::flush;
+  }
+
+  void PrintConclusion() const {
+    if (flags_.file.empty()) {
+      console_ << "\n"
+               << Tabulate(ResultRows(report_, against_)) << "\n"
+               << Tabulate(MachineRows(report_, against_));
+    }
+    console_ << "\n";
+    for (const std::string& note : NotesOn(report_)) console_ << note << "\n";
+    if (tracked_ && (!gate_.server.empty() || !flags_.outputs.pushgateway.empty())) {
+      console_ << (*tracked_ ? "The runs feed the suite's trends and alerts.\n"
+                             : "The runs count as ad hoc: trends and alerts take the label branch "
+                               "of a main branch, and no pull_request.\n");
+    }
+    console_ << Headline(report_) << "\n";
+  }
+
+  bool Write() {
+    Conclude(report_);
+    if (flags_.only.empty() && flags_.overrides.backends().empty()) {
+      const std::set<std::string> unused = UnusedKnownFaults(suite_, report_);
+      report_.mutable_unused_known_faults()->Assign(unused.begin(), unused.end());
+    }
+    report_.mutable_timings()->set_total_seconds(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - began_).count());
+    const Outputs& outputs = flags_.outputs;
+    const bool delivered =
+        outputs.json.empty() || WarnOf(WriteOutput(outputs.json, ToJson(report_)));
+    return outputs.WriteSummaries(report_, against_) && delivered;
+  }
+
+  const SuiteFlags& flags_;
+  const Suite& suite_;
+  const Gate& gate_;
+  const v1::SuiteReport* const against_;
+  std::ostream& console_;
+  const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+
+  v1::SuiteReport report_;
+  bool delivered_ = true;
+  std::optional<bool> tracked_;
+  absl::Status server_lost_;
+  std::map<std::string, absl::Status> missing_sides_;
+  std::map<std::string, int> stems_;
+};
+
+}  // namespace
+
+absl::StatusOr<Exit> RunSuite(const SuiteFlags& flags) {
+  ASSIGN_OR_RETURN(const Suite suite, ChooseCases(flags));
+  std::optional<v1::SuiteReport> against;
+  if (!flags.against.empty()) {
+    ASSIGN_OR_RETURN(against, ReadSuiteReport(flags.against));
+    if (against->suite() != suite.name)
+      return Refusal(flags.against, ": is no result of the benchmark ", suite.name,
+                     ", so its figures cannot be compared");
+  }
+  // First, since the other files may be meant to lie in it.
+  if (std::error_code error;
+      !flags.reports.empty() && !std::filesystem::create_directories(flags.reports, error) && error)
+    return Refusal("cannot write ", flags.reports, ": ", error.message());
+  ASSIGN_OR_RETURN(const Gate gate, flags.Open());
+  ASSIGN_OR_RETURN(const Runner runner, Runner::Connect(flags.server));
+  return SuiteRun(flags, suite, gate, against ? &*against : nullptr).Run(runner);
+}
+
+}  // namespace zooparity::cli

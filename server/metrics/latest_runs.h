@@ -1,0 +1,45 @@
+#ifndef ZOOPARITY_SERVER_METRICS_LATEST_RUNS_H_
+#define ZOOPARITY_SERVER_METRICS_LATEST_RUNS_H_
+
+#include <chrono>
+#include <list>
+#include <vector>
+
+#include "server/metrics/side_gauges.h"
+
+namespace zooparity {
+
+// The gauges of each side's latest run, within a limit on series. Beyond it the oldest runs lose
+// their per-layer series, and only then the rest. One thread at a time.
+class LatestRuns {
+ public:
+  using Time = std::chrono::system_clock::time_point;
+
+  // So that a case which was taken out of its suite does not stay on the panels for ever.
+  static constexpr std::chrono::days kLifetime{30};
+
+  explicit LatestRuns(size_t most_series) : most_series_(most_series) {}
+
+  // They replace those with the same labels as a whole, so that a scrape never mixes two runs.
+  void Add(SideGauges gauges, Time ended);
+  void Expire(Time now);
+
+  void AppendTo(std::vector<const Exposition*>& parts) const;
+  size_t series() const;
+  size_t dropped_series() const;
+
+ private:
+  struct Snapshot {
+    SideGauges gauges;
+    Time ended;
+    size_t dropped_series = 0;
+  };
+
+  const size_t most_series_;
+  // Newest first.
+  std::list<Snapshot> snapshots_;
+};
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_METRICS_LATEST_RUNS_H_

@@ -1,0 +1,43 @@
+#include "server/rpc/routes.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_split.h"
+#include "proto/status_macros.h"
+#include "server/pages/html_report.h"
+#include "server/pages/json.h"
+
+namespace zooparity {
+
+absl::StatusOr<Page> Routes::operator()(const std::string& path) const {
+  if (path == WebServer::kHealthPath) {
+    if (!runs.is_open()) return absl::UnavailableError(kServerStopping);
+    return Page{"text/plain", "ok\n"};
+  }
+  if (path == "/metrics")
+    return Page{"text/plain; version=0.0.4; charset=utf-8", metrics.Scrape(runs.load())};
+
+  const std::vector<std::string> parts = absl::StrSplit(path, '/');
+  const bool is_of_run = parts.size() >= 3 && parts[1] == "runs";
+  if (is_of_run && parts.size() == 3) {
+    ASSIGN_OR_RETURN(v1::Report report, runs.GetReport(parts[2]));
+    ASSIGN_OR_RETURN(std::string html,
+                     HtmlReport(std::move(report), {.server = api_address, .served = true}));
+    return Page{"text/html; charset=utf-8", std::move(html)};
+  }
+  if (is_of_run && parts.size() == 4 && parts[3] == "report.json") {
+    ASSIGN_OR_RETURN(const v1::Report report, runs.GetReport(parts[2]));
+    ASSIGN_OR_RETURN(std::string json, ToJson(report));
+    return Page{"application/json", std::move(json)};
+  }
+  if (is_of_run && parts.size() == 5 && parts[3] == "reproducers") {
+    ASSIGN_OR_RETURN(std::string file, runs.GetReproducer(parts[2], parts[4]));
+    return Page{"application/octet-stream", std::move(file)};
+  }
+  return absl::NotFoundError(
+      "the pages are /healthz, /metrics, /runs/ID, /runs/ID/report.json and "
+      "/runs/ID/reproducers/NAME");
+}
+
+}  // namespace zooparity

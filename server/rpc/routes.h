@@ -1,0 +1,24 @@
+#ifndef ZOOPARITY_SERVER_RPC_ROUTES_H_
+#define ZOOPARITY_SERVER_RPC_ROUTES_H_
+
+#include <string>
+
+#include "server/metrics/metrics.h"
+#include "server/rpc/web_server.h"
+#include "server/runs/run_queue.h"
+
+namespace zooparity {
+
+// The pages of the HTTP port. Thread-safe.
+struct Routes {
+  absl::StatusOr<Page> operator()(const std::string& path) const;
+
+  RunQueue& runs;
+  Metrics& metrics;
+  // Where clients reach the API, for the command that repeats a run.
+  std::string api_address;
+};
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_RPC_ROUTES_H_
