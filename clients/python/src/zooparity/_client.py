@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from zooparity._connection import Connection
 from zooparity._credentials import find_tls, find_token
-from zooparity._errors import BadRequestError, Error, NoVerdictError
+from zooparity._errors import BadRequestError, Error, NoVerdictError, UnavailableError
 from zooparity._files import local_files
 from zooparity._flags import Flags, StrPath, build_request
 from zooparity._outputs import check_writable, write_json, write_whole
@@ -120,9 +120,12 @@ class Client:
                 on_progress(run.progress)
             raise NoVerdictError(f"the server stopped reporting on run {run_id}")
 
-        with showing(progress) as on_progress:
-            request = api.WatchRunRequest(run_id=run_id)
-            return self._connection.stream(self._stub.WatchRun, request, follow)
+        request = api.WatchRunRequest(run_id=run_id)
+        try:
+            with showing(progress) as on_progress:
+                return self._connection.stream(self._stub.WatchRun, request, follow)
+        except UnavailableError as error:
+            raise UnavailableError(f"lost sight of run {run_id}: {error}") from None
 
     def run(self, run_id: str) -> api.Run:
         """A run as it is now."""

@@ -31,8 +31,8 @@ _CHANNEL_OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.use_local_subchannel_pool", 1),
-    # A host that loses power closes no connection. Servers allow a ping every five minutes.
-    ("grpc.keepalive_time_ms", 360_000),
+    # A host that loses power closes no connection.
+    ("grpc.keepalive_time_ms", 60_000),
     ("grpc.http2.max_pings_without_data", 0),
 )
 
@@ -139,6 +139,9 @@ class Connection:
             code, details = error.code(), error.details()
             if code == grpc.StatusCode.UNAVAILABLE:
                 message = f"the server at {self._address} is unavailable: {details}"
+                # A handshake that fails may show only as a connection that closes.
+                if self._last_answer is None and "Connection refused" not in message:
+                    message += "; if it is up, check the tls keywords"
                 raise UnavailableError(message) from None
             raise _ERRORS.get(code, NoVerdictError)(details or code.name) from None
 
