@@ -66,10 +66,14 @@ function drawValueAxis(axis, right) {
 
 // Names as many layers as have room.
 function drawLayerAxis(layers, x, axis, right) {
-  const count = Math.max(1, Math.min(layers.length, Math.floor((right - axis.left) / 150)));
-  const longest = Math.floor((right - axis.left) / count / CHART.letter) - 2;
-  const named = Array.from({ length: count }, (_, slot) =>
-    layers[Math.floor(((slot + 0.5) * layers.length) / count)]);
+  const pitch = (right - axis.left) / layers.length;
+  const room = Math.max(1, Math.floor((right - axis.left) / 150));
+  const stride = Math.ceil(layers.length / room);
+  const longest = Math.floor((stride * pitch) / CHART.letter) - 2;
+  const middle = Math.floor((stride - 1) / 2);
+  // A name too near the end would be cut off.
+  const named = layers.filter((_, depth) =>
+    depth % stride === middle && layers.length - depth > 0.4 * stride);
   return svg("g", { class: "layers" },
     svg("path", { d: `M${axis.left} ${axis.bottom}H${right}` }),
     named.map((layer) => [
