@@ -1,0 +1,76 @@
+"""Tables of the latest runs, which link to their reports and reproducers."""
+
+from collections.abc import Sequence
+
+from grafana_foundation_sdk.builders import table
+from grafana_foundation_sdk.models import dashboard as schema
+from panels import Figure, Setting, listing, sort_by
+from queries import SIDE, Status, by_side, status
+
+STATUS_COLORS = {
+    Status.PASS: "green",
+    Status.ACCEPTED: "blue",
+    Status.NO_VERDICT: "yellow",
+    Status.FLAKY: "orange",
+    Status.FAULT: "red",
+}
+STATUS_WORDS = {
+    str(code): schema.ValueMappingResult(code.name.lower().replace("_", " "), color)
+    for code, color in STATUS_COLORS.items()
+}
+AS_STATUS = [
+    Setting("unit", "none"),
+    Setting("mappings", [schema.ValueMap(STATUS_WORDS)]),
+    Setting("custom.cellOptions", {"type": "color-background"}),
+]
+SCIENTIFIC = [Setting("unit", "sci"), Setting("decimals", 1)]
+SECONDS = [Setting("unit", "s")]
+
+
+def as_link(word: str) -> list[Setting]:
+    """For a column of addresses: shows `word` in place of each."""
+    shorten = schema.DashboardRegexMapOptions(".+", schema.ValueMappingResult(word))
+    return [
+        Setting("displayName", word),
+        Setting("mappings", [schema.RegexMap(shorten)]),
+        # Without :raw, Grafana would encode the address a second time.
+        Setting("links", [{"title": word, "url": "${__value.raw:raw}", "targetBlank": True}]),
+    ]
+
+
+def sides(scope: str, names: Sequence[str]) -> table.Panel:
+    """The worst first. `names` are the labels that say which run a row is of."""
+    figures = [
+        Figure("status", status(scope), AS_STATUS),
+        Figure("logits", by_side("zooparity_side_logits_relative_l2", scope), SCIENTIFIC),
+        Figure("error / bound", by_side("zooparity_side_worst_audit_ratio", scope), SCIENTIFIC),
+        Figure("step", by_side("zooparity_side_step_seconds", scope), SECONDS),
+        Figure(
+            "age",
+            "time() - " + by_side("zooparity_side_completed_timestamp_seconds", scope),
+            SECONDS,
+        ),
+    ]
+    details = ["report_url", "commit", "library", "device"]
+    info = f"group by ({SIDE}, {', '.join(details)}) (zooparity_side_info{{{scope}}})"
+    columns = [*names, "baseline", "side", *(figure.title for figure in figures), *details]
+    return (
+        listing("Latest runs", columns, info, *figures)
+        .description(
+            "Logits: their relative L2 distance from the baseline's, in the first step. "
+            "Error / bound: that of the side's worst result; above 1 is a fault."
+        )
+        .with_transformation(sort_by("status", descending=True))
+        .override_by_name("report_url", as_link("report"))
+    )
+
+
+def findings(scope: str, names: Sequence[str]) -> table.Panel:
+    columns = [*names, "side", "kind", "layer", "phase", "accepted", "report_url", "reproducer_url"]
+    return (
+        listing("Findings", columns, f"zooparity_finding_info{{{scope}}}")
+        .description("The first 10 of each side's latest run. Its report has them all.")
+        .with_transformation(sort_by("accepted"))
+        .override_by_name("report_url", as_link("report"))
+        .override_by_name("reproducer_url", as_link("reproducer"))
+    )

@@ -1,0 +1,255 @@
+"""The dashboards and alerts, against a real Prometheus that scraped real runs."""
+
+import json
+import re
+import subprocess
+import sys
+import urllib.parse
+from pathlib import Path
+
+import pytest
+import yaml
+from driver import Server, compare_file, eventually, http, zooparity
+from onnx_models import Model
+from prometheus import DEPLOY, Prometheus, shipped_config
+
+DASHBOARDS = DEPLOY / "grafana/dashboards"
+NAMES = ["overview", "model", "ad-hoc", "service"]
+
+# fp64 against fp32 differs in every phase, on any processor.
+SIDES = ("reference", "onednn:layout=nchw")
+SUITE = 'nightly "a.b" (c|d)'
+FAULTY = "faulty [1] 'x'+y\\z & 50%"
+LAYER = '/conv.0 "a" (b)'
+FAULT = "scaled-output:side=1,factor=1.5"
+PASS, ACCEPTED, NO_VERDICT, FLAKY, AT_FAULT = range(5)
+
+
+def save_network(path):
+    model = Model()
+    x = model.Conv("x", model.weight(4, 3, 3, 3), name=LAYER)
+    x = model.Conv(model.Relu(x, name="relu"), model.weight(4, 4, 3, 3), name="another_conv")
+    model.classify(x, 4)
+    return model.save(path)
+
+
+def run_suite(server, folder, cases, *labels):
+    suite = {
+        "name": SUITE,
+        "sides": list(SIDES),
+        "batch": 2,
+        "models": [{"model": "net.onnx", "name": name, **flags} for name, flags in cases.items()],
+        "accept": [{"name": "old", "reason": "reported upstream", "case": "known", "layer": "*"}],
+    }
+    (folder / "suite.yaml").write_text(yaml.safe_dump(suite))
+    flags = [f"--label={label}" for label in ("branch=main", "commit=abc123", *labels)]
+    done = zooparity("suite", "suite.yaml", "--server", server.address, *flags, cwd=folder)
+    assert done.returncode == 1, done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def prometheus(tmp_path_factory):
+    """It has seen a suite on main with a case of each status, and then two ad-hoc failures."""
+    folder = tmp_path_factory.mktemp("dashboards")
+    save_network(folder / "net.onnx")
+    with (
+        Server("--allow-injection", "--state", folder / "state") as server,
+        Prometheus(folder, shipped_config(server.metrics_address)) as running,
+    ):
+        cases = {
+            "healthy": {},
+            FAULTY: {"inject": FAULT},
+            "known": {"inject": FAULT},
+            "flaky": {"inject": f"{FAULT},rate=0.5", "repeat": 8},
+            "overflowing": {"lr": 1e38, "steps": 3},
+        }
+        run_suite(server, folder, cases)
+        run_suite(server, folder, {"known": {}, "healthy": {"inject": FAULT}}, "pull_request=7")
+        own = {"model": save_network(folder / "own (v2).onnx"), "batch": 2, "no_reproducers": True}
+        assert compare_file(SIDES, server=server.address, inject=FAULT, **own).code == 1
+        # A rate needs two scrapes; and by the second, the rules have seen the first.
+        last_run = 'zooparity_side_passed{model=~"own.*"}'
+        eventually(lambda: running.rows(f"count_over_time({last_run}[1m]) > 2"))
+        eventually(lambda: len(running.rows("ALERTS")) >= 2)
+        yield running
+
+
+class Dashboard:
+    """Does with a dashboard's variables and queries what Grafana would."""
+
+    def __init__(self, prometheus, name, **choices):
+        self.prometheus = prometheus
+        model = json.loads((DASHBOARDS / f"zooparity-{name}.json").read_text())
+        self.panels = {panel["title"]: panel for panel in model["panels"] if panel["type"] != "row"}
+        self.variables = {}
+        for variable in model["templating"]["list"]:
+            options = self.options(variable["query"])
+            assert options, variable["query"]
+            choice = choices.pop(variable["name"], None)
+            assert choice in [None, *options]
+            default = options if variable["includeAll"] else options[:1]
+            self.variables[variable["name"]] = [choice] if choice else default
+        assert not choices
+
+    def fill(self, query):
+        """Grafana's format `regex`."""
+
+        def alternatives(match):
+            values = [
+                re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", v) for v in self.variables[match[1]]
+            ]
+            return values[0] if len(values) == 1 else f"({'|'.join(values)})"
+
+        reference = re.compile(r"\$\{(\w+):regex\}")
+        assert "$" not in reference.sub("", query)
+        return reference.sub(alternatives, query)
+
+    def options(self, query):
+        series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", self.fill(query)).groups()
+        return self.prometheus.get(f"label/{label}/values", {"match[]": series})
+
+    def ask(self, target):
+        ask = self.prometheus.rows if target["instant"] else self.prometheus.history
+        return ask(self.fill(target["expr"]))
+
+    def rows(self, title, query=0):
+        return self.ask(self.panels[title]["targets"][query])
+
+    def links(self, title):
+        """As (column, template)."""
+        for override in self.panels[title]["fieldConfig"]["overrides"]:
+            for setting in override["properties"]:
+                if setting["id"] == "links":
+                    yield override["matcher"]["options"], setting["value"][0]["url"]
+
+
+def open_dashboard(prometheus, name):
+    choices = {"case": FAULTY, "layer": LAYER} if name == "model" else {}
+    return Dashboard(prometheus, name, **choices)
+
+
+def fields_named_by(panel):
+    """The columns that its transformations take from the queries."""
+    for transformation in panel.get("transformations", []):
+        options = transformation["options"]
+        yield from options.get("includeByName", [])
+        yield from (options[key] for key in ("rowField", "columnField") if key in options)
+
+
+def test_the_json_is_what_the_generator_writes(tmp_path):
+    pytest.importorskip("grafana_foundation_sdk")
+    generator = DEPLOY / "grafana/generator/generate.py"
+    subprocess.run([sys.executable, "-B", generator, tmp_path], check=True)
+    written = {path.name: path.read_text() for path in tmp_path.iterdir()}
+    assert written == {path.name: path.read_text() for path in DASHBOARDS.iterdir()}
+    assert set(written) == {f"zooparity-{name}.json" for name in NAMES}
+
+
+def test_every_query_goes_to_the_provisioned_datasource():
+    provisioned = DEPLOY / "grafana/provisioning/datasources/zooparity.yml"
+    [source] = yaml.safe_load(provisioned.read_text())["datasources"]
+    text = "".join(path.read_text() for path in DASHBOARDS.iterdir())
+    used = {json.loads(each)["uid"] for each in re.findall(r'"datasource": (\{.*?\})', text, re.S)}
+    assert used == {source["uid"]}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_query_returns_what_its_panel_shows(prometheus, name):
+    dashboard = open_dashboard(prometheus, name)
+    assert len(dashboard.panels) >= 10
+    for title, panel in dashboard.panels.items():
+        fields = set()
+        for target in panel["targets"]:
+            rows = dashboard.ask(target)
+            assert rows, title
+            labels = set().union(*rows)
+            assert set(re.findall(r"\{\{(\w+)\}\}", target.get("legendFormat", ""))) <= labels
+            fields |= labels | {f"Value #{target['refId']}"}
+        assert set(fields_named_by(panel)) <= fields, title
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_links_lead_to_reports_and_reproducers(prometheus, name):
+    dashboard = open_dashboard(prometheus, name)
+    addresses = {
+        (column, row[column])
+        for title in dashboard.panels
+        if dashboard.panels[title]["type"] == "table"
+        for column, template in dashboard.links(title)
+        if template == "${__value.raw:raw}"
+        for row in dashboard.rows(title)
+        if column in row
+    }
+    expected = {"report_url"} if name == "service" else {"report_url", "reproducer_url"}
+    assert {column for column, _ in addresses} == expected
+    for column, address in addresses:
+        with http.open(address) as response:
+            assert response.status == 200
+            assert (response.headers.get_content_type() == "text/html") == (column == "report_url")
+            if column == "reproducer_url":
+                Path("reproducer").write_bytes(response.read())
+    if name == "model":
+        replayed = zooparity("replay", "reproducer")
+        assert replayed.returncode == 1
+        assert LAYER in replayed.stdout
+
+
+def test_the_overview_shows_each_status_and_no_ad_hoc_run(prometheus):
+    overview = Dashboard(prometheus, "overview")
+    shown = {(row["case"], row["side"]): row["Value"] for row in overview.rows("Models by side")}
+    statuses = {"healthy": PASS, FAULTY: AT_FAULT, "known": ACCEPTED, "flaky": FLAKY}
+    assert shown.pop(("overflowing", SIDES[1])) == NO_VERDICT
+    del shown["overflowing", SIDES[0]]
+    assert shown == {
+        **{(case, SIDES[0]): PASS for case in statuses},
+        **{(case, SIDES[1]): status for case, status in statuses.items()},
+    }
+    for title in ["Sides at fault", "Flaky", "Accepted faults"]:
+        assert overview.rows(title) == [{"Value": 1}]
+    assert {row["case"] for row in overview.rows("Findings")} == {FAULTY, "known", "flaky"}
+
+
+def test_the_ad_hoc_dashboard_shows_the_rest(prometheus):
+    findings = Dashboard(prometheus, "ad-hoc", model="own (v2).onnx").rows("Findings")
+    assert sorted(row["model"] for row in findings) == ["net.onnx", "own (v2).onnx"]
+
+
+def test_a_case_links_to_its_layers_in_network_order(prometheus):
+    overview = Dashboard(prometheus, "overview")
+    row = next(row for row in overview.rows("Latest runs") if row["case"] == FAULTY)
+    link = re.sub(
+        r"\$\{__data\.fields\.(\w+):percentencode\}",
+        lambda match: urllib.parse.quote(row[match[1]], safe=""),
+        dict(overview.links("Latest runs"))["case"],
+    )
+    name, query = link.removeprefix("/d/zooparity-").split("?")
+    choices = {key.removeprefix("var-"): value for key, value in urllib.parse.parse_qsl(query)}
+
+    bars = Dashboard(prometheus, name, **choices).rows("Error / bound: forward")
+    ratios = {
+        bar["place"].partition(" ")[2]: bar["Value"]
+        for bar in sorted(bars, key=lambda bar: bar["place"])
+        if bar["side"] == SIDES[1]
+    }
+    in_order = [LAYER, "another_conv", "fc"]
+    assert [layer for layer in ratios if layer in in_order] == in_order
+    assert [layer for layer, ratio in ratios.items() if ratio > 1] == [LAYER]
+
+
+def test_only_tracked_faults_that_are_not_accepted_alert(prometheus):
+    assert len(prometheus.rows('zooparity_side_findings{suite="", accepted="false"} > 0')) == 2
+    alerts = prometheus.get("alerts")["alerts"]
+    assert sorted(
+        (each["labels"]["alertname"], each["labels"].get("case"), each["state"]) for each in alerts
+    ) == [("ZooparityFault", FAULTY, "firing"), ("ZooparityFlaky", "flaky", "firing")]
+    for alert in alerts:
+        assert alert["labels"]["side"] == SIDES[1]
+        with http.open(alert["annotations"]["report"]) as response:
+            assert response.status == 200
+
+
+def test_the_rules_name_only_metrics_that_exist(prometheus):
+    rules = (DEPLOY / "prometheus/alerts.yml").read_text()
+    named = set(re.findall(r"\bzooparity_\w+", rules))
+    assert named
+    assert named <= set(prometheus.get("label/__name__/values"))
