@@ -2,7 +2,9 @@
 
 install(FILES README.md DESTINATION share/doc/zooparity)
 install(DIRECTORY docs DESTINATION share/doc/zooparity)
-install(DIRECTORY deploy DESTINATION share/zooparity PATTERN __pycache__ EXCLUDE)
+# Without the secrets that a user may have put there.
+install(DIRECTORY deploy DESTINATION share/zooparity
+  PATTERN __pycache__ EXCLUDE PATTERN .env EXCLUDE PATTERN token EXCLUDE)
 install(DIRECTORY deploy/systemd/ DESTINATION lib/systemd/system
   FILES_MATCHING PATTERN *.service PATTERN *.timer)
 

@@ -40,8 +40,10 @@ zooparity_test(backends
           backends/recording_file_test.cc backends/recording_test.cc
   DEPS zooparity_test_support zooparity_judge)
 zooparity_test(conformance SOURCES backends/conformance_test.cc DEPS zooparity_test_support)
-zooparity_test(server SOURCES server/ledger_test.cc server/store_test.cc DEPS zooparity_rpc)
-zooparity_test(cli SOURCES clients/cli_test.cc DEPS zooparity_cli)
+zooparity_test(server
+  SOURCES server/ledger_test.cc server/metrics_test.cc server/store_test.cc
+  DEPS zooparity_rpc)
+zooparity_test(cli SOURCES clients/cli_test.cc clients/gate_test.cc DEPS zooparity_cli)
 zooparity_tool(dump_reference SOURCES pytorch/dump_reference.cc DEPS zooparity_test_support)
 zooparity_tool(campaign
   SOURCES benchmarks/campaign.cc benchmarks/campaign_tally.cc benchmarks/campaign_trials.cc

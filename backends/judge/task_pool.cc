@@ -1,13 +1,20 @@
 #include "backends/judge/task_pool.h"
 
+#include <omp.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+
+#include "backends/recording/machine_memory.h"
 
 namespace zooparity {
 
 void RunTasks(std::vector<Task> tasks, const TaskProgress& progress) {
   const int64_t total = std::ssize(tasks);
+  const double to_spare = std::min(ReadMemory().free / 3,
+                                   static_cast<double>(omp_get_max_threads() * kJudgeMemoryBudget));
+  const int64_t budget = std::max(kJudgeMemoryBudget, static_cast<int64_t>(to_spare));
   std::ranges::sort(tasks, std::greater(), &Task::bytes);
   std::mutex mutex;
   std::condition_variable freed;
@@ -16,8 +23,7 @@ void RunTasks(std::vector<Task> tasks, const TaskProgress& progress) {
   // The largest task that fits, so that small ones fill the cores beside the large.
   const auto next = [&] {
     if (in_flight == 0) return tasks.begin();
-    return std::ranges::lower_bound(tasks, kJudgeMemoryBudget - in_flight, std::greater(),
-                                    &Task::bytes);
+    return std::ranges::lower_bound(tasks, budget - in_flight, std::greater(), &Task::bytes);
   };
 
 #pragma omp parallel

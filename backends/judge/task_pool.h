@@ -13,7 +13,8 @@ struct Task {
   std::function<void()> run;
 };
 
-// What the tasks in flight may take together. A larger task runs alone.
+// What the tasks in flight may take together; where memory is to spare, as much for each core. A
+// larger task runs alone.
 inline constexpr int64_t kJudgeMemoryBudget = int64_t{1} << 30;
 
 // Called with the tasks done and their total, by one thread at a time.

@@ -44,8 +44,10 @@ struct Client::Connection {
       if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
       bool heard = false;
       const grpc::Status status = attempt(context, heard);
+      // A server that is shutting down cancels the calls that it has not begun.
       const bool is_away =
-          status.error_code() == grpc::StatusCode::UNAVAILABLE && own_service == nullptr;
+          own_service == nullptr && (status.error_code() == grpc::StatusCode::UNAVAILABLE ||
+                                     status.error_code() == grpc::StatusCode::CANCELLED);
       if (heard || !is_away || status.error_message() == kServerStopping) has_answered = true;
       if (!is_away) return FromGrpc(status);
 
@@ -56,23 +58,26 @@ struct Client::Connection {
           std::cerr << "zooparity: the server is away; waiting up to " << patience.count()
                     << " s\n";
       }
-      if (!may_wait || Clock::now() - *away_since >= patience) return FromGrpc(status);
+      if (!may_wait || Clock::now() - *away_since >= patience) return Unavailable(status);
       std::this_thread::sleep_for(kRetryInterval);
     }
   }
 
-  absl::Status FromGrpc(const grpc::Status& status) const {
+  static absl::Status FromGrpc(const grpc::Status& status) {
     const auto code = static_cast<absl::StatusCode>(status.error_code());
     if (code == absl::StatusCode::kUnauthenticated)
       return {code, status.error_message() + "; see --token-file and --tls-cert"};
-    if (code != absl::StatusCode::kUnavailable || own_service != nullptr)
-      return {code, status.error_message()};
+    return {code, status.error_message()};
+  }
+
+  absl::Status Unavailable(const grpc::Status& status) const {
     // A handshake that fails shows only as a connection that closes.
     const bool may_be_tls =
         !has_answered && !absl::StrContains(status.error_message(), "Connection refused");
-    return {code, absl::StrCat("the server at ", server.address,
-                               " is unavailable: ", status.error_message(),
-                               may_be_tls ? "; if it is up, check the --tls flags" : "")};
+    return {
+        absl::StatusCode::kUnavailable,
+        absl::StrCat("the server at ", server.address, " is unavailable: ", status.error_message(),
+                     may_be_tls ? "; if it is up, check the --tls flags" : "")};
   }
 
   template <typename Request, typename Response>

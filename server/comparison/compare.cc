@@ -1,13 +1,12 @@
 #include "server/comparison/compare.h"
 
-#include <google/protobuf/util/time_util.h>
-
 #include <algorithm>
 #include <chrono>
 #include <future>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "proto/clock.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
 #include "server/comparison/explainer.h"
@@ -230,7 +229,7 @@ absl::StatusOr<v1::Report> Compare(const Job& job, WorkerPool& pool, const std::
   *report.mutable_comparison() = job.request;
   report.mutable_injections()->Assign(job.injections.begin(), job.injections.end());
   for (const std::string& note : job.notes) report.add_notes(Printable(note));
-  *report.mutable_timings()->mutable_started() = google::protobuf::util::TimeUtil::GetCurrentTime();
+  *report.mutable_timings()->mutable_started() = Now();
   for (const Job::Side& side : job.sides) report.add_sides()->set_backend(side.spec.text);
 
   absl::Status gap = Comparison(job, pool, stop, sinks, report).Run();

@@ -101,8 +101,8 @@ void Ledger::AddAudits(const wire::JudgeRequest::Judge& step, const wire::Judgem
   for (const v1::Audit& audit : judgement.audits()) {
     v1::Repeatability& repeatability =
         *report_.mutable_sides(audit.side())->mutable_repeatability();
-    repeatability.set_worst_ratio(std::fmax(repeatability.worst_ratio(), audit.ratio()));
-    seed_.set_worst_ratio(std::fmax(seed_.worst_ratio(), audit.ratio()));
+    repeatability.set_worst_ratio(std::fmax(repeatability.worst_ratio(), RatioOf(audit)));
+    seed_.set_worst_ratio(std::fmax(seed_.worst_ratio(), RatioOf(audit)));
     if (audit.outcome() != v1::AUDIT_OUTCOME_WITHIN_BOUND) unsound.insert(audit.side());
     run_overflowed_ |= audit.outcome() == v1::AUDIT_OUTCOME_OVERFLOWED;
   }

@@ -1,6 +1,7 @@
 #include "server/comparison/verdict.h"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
@@ -77,6 +78,10 @@ absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
   });
   if (unchecked == audits.end()) return absl::OkStatus();
   return absl::UnknownError(absl::StrCat(Place(report, seed, *unchecked), " could not be audited"));
+}
+
+double RatioOf(const v1::Audit& audit) {
+  return audit.outcome() == v1::AUDIT_OUTCOME_NON_FINITE ? INFINITY : audit.ratio();
 }
 
 std::string WhatWasSeen(const v1::Report& report) {

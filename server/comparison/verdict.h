@@ -23,6 +23,9 @@ std::string WhatWasSeen(const v1::Report& report);
 // Whether the first finding has the side, layer and phase of the first injection.
 bool FindsWhatWasPlanted(const v1::Report& report);
 
+// Infinite for a result that is not finite: as NaN it would slip through `max` and `> 1`.
+double RatioOf(const v1::Audit& audit);
+
 }  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_COMPARISON_VERDICT_H_

@@ -1,6 +1,7 @@
 #include "server/metrics/latest_runs.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 namespace zooparity {
@@ -10,19 +11,31 @@ void LatestRuns::Add(SideGauges gauges, Time ended) {
   snapshots_.remove_if([&](const Snapshot& old) {
     return std::ranges::equal(old.gauges.labels, gauges.labels, {}, value, value);
   });
-  snapshots_.push_front({std::move(gauges), ended});
+  // It would push out all the others, and then go itself.
+  const size_t dropped = gauges.summary.series() + gauges.layers.series() > most_series_
+                             ? std::exchange(gauges.layers, {}).series()
+                             : 0;
+  snapshots_.push_front({std::move(gauges), ended, dropped});
 
   size_t used = 0;
-  const auto admit = [&](const Exposition& part) {
-    const bool fits = used + part.series() <= most_series_;
-    if (fits) used += part.series();
-    return fits;
-  };
-  snapshots_.remove_if([&](const Snapshot& snapshot) { return !admit(snapshot.gauges.summary); });
+  snapshots_.remove_if([&](const Snapshot& snapshot) {
+    return (used += snapshot.gauges.summary.series()) > most_series_;
+  });
+  while (series() > most_series_) DropLayers();
+}
+
+void LatestRuns::DropLayers() {
+  std::map<std::string, std::pair<size_t, Snapshot*>> by_suite;
   for (Snapshot& snapshot : snapshots_) {
-    if (!admit(snapshot.gauges.layers))
-      snapshot.dropped_series = std::exchange(snapshot.gauges.layers, {}).series();
+    if (snapshot.gauges.layers.series() == 0) continue;
+    auto& [series, oldest] = by_suite[snapshot.gauges.suite()];
+    series += snapshot.gauges.layers.series();
+    oldest = &snapshot;
   }
+  Snapshot& snapshot = *std::ranges::max_element(by_suite, {}, [](const auto& suite) {
+                          return suite.second.first;
+                        })->second.second;
+  snapshot.dropped_series = std::exchange(snapshot.gauges.layers, {}).series();
 }
 
 void LatestRuns::Expire(Time now) {

@@ -9,8 +9,9 @@
 
 namespace zooparity {
 
-// The gauges of each side's latest run, within a limit on series. Beyond it the oldest runs lose
-// their per-layer series, and only then the rest. One thread at a time.
+// The gauges of each side's latest run, within a limit on series. Beyond it the oldest runs of the
+// largest suite lose their per-layer series; the other series go only when there is no room for
+// them alone. One thread at a time.
 class LatestRuns {
  public:
   using Time = std::chrono::system_clock::time_point;
@@ -34,6 +35,8 @@ class LatestRuns {
     Time ended;
     size_t dropped_series = 0;
   };
+
+  void DropLayers();
 
   const size_t most_series_;
   // Newest first.

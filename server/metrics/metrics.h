@@ -12,7 +12,8 @@ namespace zooparity {
 // What /metrics shows. Thread-safe.
 class Metrics {
  public:
-  static constexpr size_t kDefaultSeriesLimit = 300'000;
+  // Room for the benchmark on three sides, beside a team's own suites.
+  static constexpr size_t kDefaultSeriesLimit = 600'000;
 
   // A fifth of the series are for ad-hoc runs, which thus never push out a tracked one. `store`
   // must outlive it.

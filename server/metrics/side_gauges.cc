@@ -3,13 +3,13 @@
 #include <google/protobuf/util/time_util.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "proto/names.h"
+#include "server/comparison/verdict.h"
 
 namespace zooparity {
 namespace {
@@ -56,11 +56,6 @@ std::string SideLabel(const v1::Report& report, int side) {
 
 std::string ValueOr(const google::protobuf::Map<std::string, std::string>& map, const char* key) {
   return map.contains(key) ? map.at(key) : "";
-}
-
-// As NaN it would slip through `max` and `> 1`.
-double RatioOf(const v1::Audit& audit) {
-  return audit.outcome() == v1::AUDIT_OUTCOME_NON_FINITE ? INFINITY : audit.ratio();
 }
 
 class Gauger {
@@ -123,14 +118,12 @@ class Gauger {
   }
 
   void GaugeSide() {
-    bool passed = side_.losses_size() == report_.comparison().steps() &&
-                  std::ranges::count(report_.findings(), index_, &v1::Finding::side) == 0;
-    double worst = side_.repeatability().worst_ratio();
-    for (const v1::Audit& audit : report_.audits()) {
-      if (audit.side() != index_) continue;
-      passed &= audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND;
-      worst = std::fmax(worst, RatioOf(audit));
-    }
+    const bool passed =
+        side_.losses_size() == report_.comparison().steps() &&
+        std::ranges::count(report_.findings(), index_, &v1::Finding::side) == 0 &&
+        std::ranges::none_of(report_.audits(), [&](const v1::Audit& audit) {
+          return audit.side() == index_ && audit.outcome() != v1::AUDIT_OUTCOME_WITHIN_BOUND;
+        });
     Set(kPassed, passed ? 1 : 0);
     Set(kCompleted, static_cast<double>(
                         google::protobuf::util::TimeUtil::TimestampToMilliseconds(run_.ended())) /
@@ -144,7 +137,7 @@ class Gauger {
          {"report_url", report_url_}});
     if (side_.losses().empty()) return;
     Set(kLoss, *side_.losses().rbegin());
-    Set(kWorstRatio, worst);
+    Set(kWorstRatio, side_.repeatability().worst_ratio());
     if (!side_.logits_relative_l2().empty()) Set(kLogits, side_.logits_relative_l2(0));
     if (!side_.step_seconds().empty()) Set(kStepSeconds, std::ranges::min(side_.step_seconds()));
   }

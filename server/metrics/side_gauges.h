@@ -11,6 +11,8 @@ namespace zooparity {
 
 // What one run says of one of its sides.
 struct SideGauges {
+  const std::string& suite() const { return labels.front().second; }
+
   // Those that every series has. A later run with the same ones takes this one's place.
   Labels labels;
   Exposition summary;

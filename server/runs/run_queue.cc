@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "proto/clock.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
 
@@ -44,7 +45,7 @@ void MarkEnded(const absl::StatusOr<v1::Report>& result, v1::Run& run) {
                                                            : v1::RUN_STATE_CANCELLED);
   run.set_reason(result.ok() ? result->reason() : Printable(result.status().message()));
   run.clear_progress();
-  *run.mutable_ended() = TimeUtil::GetCurrentTime();
+  *run.mutable_ended() = Now();
 }
 
 std::chrono::system_clock::time_point SubmissionTime(const v1::Run& run) {
@@ -87,7 +88,7 @@ absl::StatusOr<v1::Run> RunQueue::Submit(const v1::SubmitRunRequest& submission,
   run.set_run_id(NewRunId());
   run.set_tracked(tracked);
   *run.mutable_comparison() = job.request;
-  *run.mutable_submitted() = TimeUtil::GetCurrentTime();
+  *run.mutable_submitted() = Now();
   MarkWaiting(run);
 
   const std::lock_guard admitting(admitting_);

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "proto/clock.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
 
@@ -193,7 +194,7 @@ absl::Status RunTables::Prune(const Retention& retention) {
     for (const std::string& run_id : surplus) RETURN_IF_ERROR(Forget(run_id));
   }
   if (retention.days > 0) {
-    const int64_t oldest = TimeUtil::TimestampToMicroseconds(TimeUtil::GetCurrentTime()) -
+    const int64_t oldest = TimeUtil::TimestampToMicroseconds(Now()) -
                            std::chrono::microseconds(std::chrono::days(retention.days)).count();
     ASSIGN_OR_RETURN(const std::vector<std::string> old,
                      database_.Query("SELECT run_id FROM details WHERE ended_at < ?", {oldest}));

@@ -63,3 +63,10 @@ def sides(request):
 def _in_a_new_folder(tmp_path_factory, monkeypatch):
     """A failing comparison saves its reproducers in the working directory."""
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _outside_any_ci_job():
+    """The variables of one would label every run."""
+    for variable in ("GITHUB_ACTIONS", "GITLAB_CI", "JENKINS_URL"):
+        os.environ.pop(variable, None)

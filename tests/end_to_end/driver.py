@@ -10,11 +10,13 @@ import tempfile
 import time
 import urllib.request
 import zlib
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
 import numpy as np
+import pytest
 from safetensors.numpy import save_file
 
 CPU_SIDES = ("onednn", "onednn:layout=nchw")
@@ -97,12 +99,19 @@ def start_compare(sides=CPU_SIDES, **flags):
 
 def finish(client):
     """The exit code and the report of a client that start_compare gave."""
-    report = json.loads(client.communicate()[0])
-    return client.returncode, report
+    output, errors = client.communicate()
+    assert output, errors
+    return client.returncode, json.loads(output)
 
 
 def entries(report, kind, /, **fields):
     return [entry for entry in report[kind] if fields.items() <= entry.items()]
+
+
+def repeatable(report):
+    """What the same request gives again."""
+    sides = [{**side, "step_seconds": None} for side in report["sides"]]
+    return report["inputs_digest"], sides, report["divergences"], report["audits"]
 
 
 def place(finding):
@@ -136,6 +145,24 @@ def children(parent, program=""):
     pids = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
     own = sorted(pid for pid in pids if process_status(pid)[1:2] == [str(parent)])
     return [pid for pid in own if program in read_proc(pid, "cmdline")]
+
+
+def hold_up(server):
+    """Freezes the warm judge, so that the next run stays under way. Returns its process."""
+    [judge] = children(server.process.pid, "judge")
+    os.kill(judge, signal.SIGSTOP)
+    return judge
+
+
+@contextmanager
+def mount_namespace(*mount):
+    """Gives the words that run a command where this mount, and no other process, has effect."""
+    script = 'mount "$@" && echo mounted && exec cat'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", *map(str, mount)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("this system allows no mount namespace")
+        yield ["nsenter", f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials"]
 
 
 def png(seed, size=48):

@@ -6,7 +6,16 @@ import shlex
 import subprocess
 
 import pytest
-from driver import CPU_SIDES, compare, compare_arguments, entries, pack_noise, place, zooparity
+from driver import (
+    CPU_SIDES,
+    compare,
+    compare_arguments,
+    entries,
+    pack_noise,
+    place,
+    repeatable,
+    zooparity,
+)
 
 # Of two steps with seed 1. It must be the same on every machine.
 PINNED_DIGEST = "229f007d6e2a3b1828a7ab15e5e4562e"
@@ -58,8 +67,8 @@ def test_the_summary_fits_a_screen_and_its_command_repeats_the_run(healthy):
     assert lines[0].startswith("PASS")
     assert len(lines) <= 24
     again = json.loads(zooparity(*shlex.split(lines[-1])[1:], "--json", "-").stdout)
-    for field in ("comparison", "inputs_digest", "sides", "divergences", "audits"):
-        assert again[field] == healthy.report[field]
+    assert again["comparison"] == healthy.report["comparison"]
+    assert repeatable(again) == repeatable(healthy.report)
 
 
 def test_a_drawn_seed_and_an_awkward_path_are_repeatable(tmp_path):

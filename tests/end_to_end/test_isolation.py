@@ -83,7 +83,7 @@ def test_a_worker_that_died_while_idle_is_replaced(server):
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_no_process_outlives_the_server(ending):
     with Server() as server:
-        client = start_compare(SIDES, server=server.address, **ENDLESS)
+        client = start_compare(SIDES, server=server.address, wait=0, **ENDLESS)
         eventually(lambda: children(server.process.pid, "judge"))
         spawned = children(server.process.pid)
         server.process.send_signal(ending)

@@ -1,12 +1,24 @@
 import json
 import shutil
+import signal
 import socket
 import subprocess
-import urllib.parse
 from pathlib import Path
 
 import pytest
-from driver import CPU_SIDES, compare, entries, eventually, http
+from driver import (
+    CPU_SIDES,
+    TINY,
+    Server,
+    compare,
+    compare_file,
+    entries,
+    eventually,
+    http,
+    zooparity,
+)
+from onnx_models import Model
+from prometheus import Prometheus, shipped_config
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("prometheus"), reason="Prometheus is not installed"
@@ -18,29 +30,19 @@ LAYER = "stage3.block1.conv2"
 @pytest.fixture(scope="module")
 def query(server, tmp_path_factory):
     """Asks a real Prometheus, which scrapes the server with the configuration that we ship."""
-    folder = tmp_path_factory.mktemp("prometheus")
-    shipped = (Path(__file__).parents[2] / "deploy/prometheus/prometheus.yml").read_text()
-    config = shipped.replace("127.0.0.1:7461", server.metrics_address)
-    (folder / "config.yml").write_text(config.replace("30s", "1s").replace("20s", "1s"))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    config = shipped_config(server.metrics_address)
+    with Prometheus(tmp_path_factory.mktemp("prometheus"), config) as prometheus:
+        yield prometheus.values
 
-    def ask(expression):
-        url = f"http://{address}/api/v1/query?" + urllib.parse.urlencode({"query": expression})
-        try:
-            with http.open(url) as response:
-                return [float(row["value"][1]) for row in json.load(response)["data"]["result"]]
-        except OSError:
-            return []
 
-    flags = [
-        "--config.file=config.yml",
-        "--storage.tsdb.path=data",
-        f"--web.listen-address={address}",
-    ]
-    with subprocess.Popen(["prometheus", *flags], cwd=folder, stderr=subprocess.DEVNULL) as process:
-        yield ask
-        process.terminate()
+def run_gauges(text):
+    return [line for line in text.splitlines() if "baseline=" in line]
+
+
+def run_suite(*flags, fault=""):
+    settings = {**TINY, "sides": CPU_SIDES, **({"inject": fault} if fault else {})}
+    Path("nightly.yaml").write_text(json.dumps({"models": [settings]}))
+    return zooparity("suite", "nightly.yaml", *flags).returncode
 
 
 def test_a_query_returns_the_reports_figures_for_the_last_step(server, query):
@@ -74,7 +76,15 @@ def test_a_fault_shows_in_the_counters_and_at_its_layer(server, query):
     assert query('zooparity_side_passed{side="onednn"}') == [0]
 
 
-def test_promtool_finds_nothing_even_with_equal_sides(server):
+def test_promtool_finds_nothing_with_equal_sides_and_odd_names(server, tmp_path):
+    model = Model()
+    x = "x"
+    for name in ('<script>"\\', "two\nlines", "??", "\u5c42" * 300 + "a", "\u5c42" * 300 + "b"):
+        x = model.Relu(x, name=name)
+    model.classify(x, 3)
+    path = tmp_path / 'a"b\n.onnx'
+    path.write_bytes(model.proto().SerializeToString().replace(b"??", b"\xff\xc0"))
+    assert compare_file(model=path, server=server.address).code == 0
     assert compare(("onednn", "onednn", "onednn"), server=server.address).code == 0
     text = server.metrics()
     checked = subprocess.run(
@@ -87,10 +97,72 @@ def test_promtool_finds_nothing_even_with_equal_sides(server):
 
 
 def test_a_run_that_never_started_leaves_the_gauges_alone(server):
-    def gauges():
-        return [line for line in server.metrics().splitlines() if "baseline=" in line]
-
     assert compare(server=server.address).code == 0
-    before = gauges()
+    before = run_gauges(server.metrics())
     assert compare(("onednn", "cudnn:device=200"), server=server.address).code == 3
-    assert gauges() == before != []
+    assert run_gauges(server.metrics()) == before != []
+
+
+def test_only_a_main_branchs_suite_sets_its_series_and_all_return_after_a_crash(tmp_path):
+    def tracked():
+        return [line for line in run_gauges(server.metrics()) if 'suite="nightly"' in line]
+
+    flags = ("--state", tmp_path, "--allow-injection", "--main-branch", "trunk")
+    with Server(*flags, "--series-limit", 5000) as server:
+        remote = ("--server", server.address)
+        assert run_suite(*remote, "--label", "branch=trunk") == 0
+        before = tracked()
+        for labels in ([], ["branch=main"], ["branch=trunk", "pull_request=7"]):
+            labelled = [f"--label={label}" for label in labels]
+            assert run_suite(*remote, *labelled, fault="scaled-output") == 1
+        for model in ("mobilenet0.5", "squeezenet1.1"):
+            assert compare(server=server.address, **{**TINY, "model": model}).code == 0
+        assert tracked() == before != []
+
+        def counted():
+            lines = server.metrics().splitlines()
+            return {line for line in lines if "_total" in line or "baseline=" in line}
+
+        everything = counted()
+        assert len(run_gauges(server.metrics())) - len(before) <= 1000
+        assert 'zooparity_series_dropped{tracked="false"} 0' not in server.metrics()
+        assert 'zooparity_tracked_runs_total{verdict="fail"} 0' in everything
+        assert 'zooparity_runs_total{verdict="fail"} 3' in everything
+        server.end(signal.SIGKILL)
+        server.start()
+        assert counted() == everything
+
+
+def test_a_run_with_no_server_is_pushed_to_a_real_gateway():
+    def pushed():
+        try:
+            with http.open(f"http://{address}/metrics") as response:
+                return response.read().decode()
+        except OSError:
+            return ""
+
+    if not shutil.which("prometheus-pushgateway"):
+        pytest.skip("the Pushgateway is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    flags = [f"--web.listen-address={address}", "--persistence.file="]
+    with subprocess.Popen(["prometheus-pushgateway", *flags], stderr=subprocess.DEVNULL) as gateway:
+        try:
+            eventually(pushed)
+            url = f"http://{address}"
+            assert run_suite("--pushgateway", url, "--label", "branch=main") == 0
+            assert compare(pushgateway=url, inject="scaled-output", **TINY).code == 1
+            passed = [
+                line for line in pushed().splitlines() if line.startswith("zooparity_side_passed")
+            ]
+        finally:
+            gateway.kill()
+    assert sorted(('suite="nightly"' in line, line[-1]) for line in passed) == [
+        (False, "0"),
+        (False, "1"),
+        (True, "1"),
+        (True, "1"),
+    ]
+    lost = compare(pushgateway=url, **TINY)
+    assert (lost.code, lost.report["verdict"]) == (3, "VERDICT_PASS")
+    assert "cannot push the metrics" in lost.errors

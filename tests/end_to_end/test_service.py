@@ -12,6 +12,7 @@ from driver import (
     children,
     compare,
     pack_noise,
+    repeatable,
     start_compare,
     zooparity,
 )
@@ -21,10 +22,7 @@ def test_a_remote_run_equals_a_local_one_and_can_be_shown_again(server, tmp_path
     data = pack_noise(tmp_path)
     local, remote = compare(data=data), compare(data=data, server=server.address)
     assert remote.code == 0
-    for field in ("inputs_digest", "divergences", "audits"):
-        assert remote.report[field] == local.report[field]
-    for here, there in zip(local.report["sides"], remote.report["sides"], strict=True):
-        assert {**here, "step_seconds": []} == {**there, "step_seconds": []}
+    assert repeatable(remote.report) == repeatable(local.report)
     shown = server.runs("show", remote.report["run_id"], "--json", tmp_path / "shown.json")
     assert (shown.returncode, shown.stdout) == (0, remote.output)
     assert json.loads((tmp_path / "shown.json").read_text()) == remote.report
@@ -69,19 +67,6 @@ def test_interrupting_the_client_cancels_its_run(server, ending, inherited):
     client.send_signal(ending)
     client.communicate(timeout=60)
     assert (client.returncode, server.states()[run_id]) == (-ending, "cancelled")
-
-
-def test_reports_outlive_the_server(tmp_path):
-    with Server("--state", tmp_path / "state") as first:
-        report = compare(server=first.address).report
-        client = start_compare(server=first.address, **ENDLESS)
-        interrupted = first.await_run("running")
-        first.process.send_signal(signal.SIGKILL)
-        assert "unavailable" in client.communicate()[1]
-        assert client.returncode == 3
-    with Server("--state", tmp_path / "state") as second:
-        assert second.states() == {interrupted: "cancelled", report["run_id"]: "pass"}
-        assert json.loads(second.runs("show", report["run_id"], "--json", "-").stdout) == report
 
 
 def test_a_port_or_state_folder_in_use_is_an_error(tmp_path):

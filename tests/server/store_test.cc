@@ -1,7 +1,9 @@
+#include <google/protobuf/util/time_util.h>
 #include <sqlite3.h>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "proto/clock.h"
 #include "proto/status_macros.h"
 #include "server/rpc/report_parts.h"
 #include "server/runs/request_files.h"
@@ -14,11 +16,23 @@ namespace {
 
 using testing::ElementsAre;
 
-v1::Run RunNamed(const std::string& id, bool ended = true) {
+using google::protobuf::util::TimeUtil;
+
+v1::Run Add(RunStore& store, const std::string& id, bool tracked = false) {
   v1::Run run;
   run.set_run_id(id);
-  if (ended) run.mutable_ended()->set_seconds(1);
+  run.set_tracked(tracked);
+  run.mutable_comparison()->set_model("nets/net.onnx");
+  EXPECT_TRUE(store.Add(run, {}).ok());
   return run;
+}
+
+void End(RunStore& store, v1::Run run, int hours_ago = 0) {
+  run.set_state(v1::RUN_STATE_FINISHED);
+  run.set_verdict(v1::VERDICT_PASS);
+  *run.mutable_ended() = Now() - TimeUtil::HoursToDuration(hours_ago);
+  ASSERT_OK(store.End(run, nullptr));
+  ASSERT_OK(store.Tidy());
 }
 
 std::vector<std::string> Ids(const absl::StatusOr<std::vector<v1::Run>>& runs) {
@@ -27,23 +41,45 @@ std::vector<std::string> Ids(const absl::StatusOr<std::vector<v1::Run>>& runs) {
   return ids;
 }
 
-TEST(RunStore, ListsNewestFirstInPagesAndKeepsAnUpdatedRunInItsPlace) {
+TEST(RunStore, ListsNewestFirstInPagesAndKeepsAnEndedRunInItsPlace) {
   ASSERT_OK_AND_ASSIGN(const auto store, RunStore::Open(std::nullopt));
-  for (const char* id : {"b", "c", "a", "d"}) ASSERT_OK(store->Save(RunNamed(id, false)));
-  ASSERT_OK(store->Save(RunNamed("c")));
-  EXPECT_THAT(Ids(store->List("", 2)), ElementsAre("d", "a"));
-  EXPECT_THAT(Ids(store->List("a", 5)), ElementsAre("c", "b"));
-  EXPECT_THAT(Ids(store->ListUnended()), ElementsAre("b", "a", "d"));
+  for (const char* id : {"b", "c", "a", "d"}) Add(*store, id);
+  End(*store, store->Load("c").value());
+  v1::ListRunsRequest request;
+  EXPECT_THAT(Ids(store->tables().List(request, 2)), ElementsAre("d", "a"));
+  request.set_page_token("a");
+  EXPECT_THAT(Ids(store->tables().List(request, 5)), ElementsAre("c", "b"));
+  EXPECT_THAT(Ids(store->tables().ListUnended()), ElementsAre("b", "a", "d"));
 }
 
 TEST(RunStore, InMemoryForgetsOnlyOldRunsThatHaveEnded) {
   ASSERT_OK_AND_ASSIGN(const auto store, RunStore::Open(std::nullopt));
-  ASSERT_OK(store->Save(RunNamed("waiting", false)));
-  for (int i = 0; i <= RunStore::kRunsKeptInMemory; ++i)
-    ASSERT_OK(store->Save(RunNamed(absl::StrCat(i))));
+  Add(*store, "waiting");
+  for (int i = 0; i <= RunStore::kRetentionInMemory.runs; ++i)
+    End(*store, Add(*store, absl::StrCat(i)));
   EXPECT_TRUE(absl::IsNotFound(store->Load("0").status()));
   ASSERT_OK(store->Load("1"));
   ASSERT_OK(store->Load("waiting"));
+}
+
+TEST(RunStore, KeepsTheLatestTrackedRunAmongManyOthersAndCountsThoseItForgot) {
+  ASSERT_OK_AND_ASSIGN(const auto store, RunStore::Open(std::nullopt, {.runs = 2}));
+  for (const char* id : {"main1", "main2"}) End(*store, Add(*store, id, /*tracked=*/true));
+  for (const char* id : {"a", "b", "c"}) End(*store, Add(*store, id));
+  EXPECT_THAT(Ids(store->tables().List({}, 9)), ElementsAre("c", "b", "main2"));
+  EXPECT_THAT(Ids(store->tables().ListLatest(/*tracked=*/false, 9)), ElementsAre("c"));
+  EXPECT_EQ(store->tables().LoadTotals().value(), (Totals{{"runs/pass", 5}, {"tracked/pass", 2}}));
+}
+
+TEST(RunStore, ForgetsAnOldRunWithItsReproducers) {
+  ASSERT_OK_AND_ASSIGN(const auto store, RunStore::Open(std::nullopt, {.days = 2}));
+  for (const auto& [id, hours_ago] : {std::pair("old", 49), {"new", 47}}) {
+    ASSERT_OK(store->AddReproducer(id, "file", "bytes"));
+    End(*store, Add(*store, id), hours_ago);
+  }
+  EXPECT_THAT(Ids(store->tables().List({}, 9)), ElementsAre("new"));
+  EXPECT_TRUE(absl::IsNotFound(store->tables().LoadReproducer("old", "file").status()));
+  EXPECT_EQ(store->tables().LoadReproducer("new", "file").value(), "bytes");
 }
 
 TEST(RunStore, RefusesTheFolderOfALaterRelease) {

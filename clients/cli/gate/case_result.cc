@@ -1,7 +1,5 @@
 #include "clients/cli/gate/case_result.h"
 
-#include <google/protobuf/util/time_util.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -13,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "clients/cli/exit.h"
 #include "clients/cli/gate/baseline.h"
+#include "proto/clock.h"
 #include "proto/names.h"
 #include "server/pages/repeat_command.h"
 
@@ -195,7 +194,7 @@ v1::SuiteReport BeginSuiteReport(const std::string& suite) {
   report.set_format_version(kSuiteFormatVersion);
   report.set_zooparity_version(ProjectVersion());
   report.set_suite(suite);
-  *report.mutable_timings()->mutable_started() = google::protobuf::util::TimeUtil::GetCurrentTime();
+  *report.mutable_timings()->mutable_started() = Now();
   return report;
 }
 

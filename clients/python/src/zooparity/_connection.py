@@ -137,7 +137,8 @@ class Connection:
             yield
         except grpc.RpcError as error:
             code, details = error.code(), error.details()
-            if code == grpc.StatusCode.UNAVAILABLE:
+            # A server that is shutting down cancels the calls that it has not begun.
+            if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
                 message = f"the server at {self._address} is unavailable: {details}"
                 # A handshake that fails may show only as a connection that closes.
                 if self._last_answer is None and "Connection refused" not in message:
