@@ -10,11 +10,14 @@
 
 namespace zooparity {
 
-void RunTasks(std::vector<Task> tasks, const TaskProgress& progress) {
-  const int64_t total = std::ssize(tasks);
+int64_t MemoryBudget() {
   const double to_spare = std::min(ReadMemory().free / 3,
                                    static_cast<double>(omp_get_max_threads() * kJudgeMemoryBudget));
-  const int64_t budget = std::max(kJudgeMemoryBudget, static_cast<int64_t>(to_spare));
+  return std::max(kJudgeMemoryBudget, static_cast<int64_t>(to_spare));
+}
+
+void RunTasks(std::vector<Task> tasks, const TaskProgress& progress, int64_t budget) {
+  const int64_t total = std::ssize(tasks);
   std::ranges::sort(tasks, std::greater(), &Task::bytes);
   std::mutex mutex;
   std::condition_variable freed;

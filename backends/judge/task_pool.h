@@ -13,16 +13,19 @@ struct Task {
   std::function<void()> run;
 };
 
-// What the tasks in flight may take together; where memory is to spare, as much for each core. A
-// larger task runs alone.
+// What the tasks in flight may always take together. A larger task runs alone.
 inline constexpr int64_t kJudgeMemoryBudget = int64_t{1} << 30;
+
+// As much for each core, where memory is to spare.
+int64_t MemoryBudget();
 
 // Called with the tasks done and their total, by one thread at a time.
 using TaskProgress = std::function<void(int64_t, int64_t)>;
 
 // Runs each task on one thread, and as many at a time as the cores and the budget allow. So no
 // result depends on the number of cores.
-void RunTasks(std::vector<Task> tasks, const TaskProgress& progress);
+void RunTasks(std::vector<Task> tasks, const TaskProgress& progress,
+              int64_t budget = MemoryBudget());
 
 }  // namespace zooparity
 

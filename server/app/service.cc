@@ -21,7 +21,7 @@ struct Service::Parts {
   absl::Status OpenWeb();
   absl::Status OpenApi();
 
-  const Options options;
+  Options options;
   WorkerPool pool{Catalog::DefaultFolder()};
   std::unique_ptr<RunStore> store;
   std::unique_ptr<ChunkStore> chunks;
@@ -71,7 +71,8 @@ absl::Status Service::Parts::OpenApi() {
 }
 
 absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) {
-  std::unique_ptr<Parts> parts(new Parts{options});
+  auto parts = std::make_unique<Parts>();
+  parts->options = options;
   ASSIGN_OR_RETURN(parts->store, RunStore::Open(options.state, options.retention));
   ASSIGN_OR_RETURN(parts->chunks, ChunkStore::Open(options.state, options.upload_limit));
   parts->host = std::make_unique<RunHost>(

@@ -145,7 +145,8 @@ TEST(TaskPool, RunsEachTaskOnceWithinTheBudget) {
                      }});
   }
   int64_t reported = 0;
-  RunTasks(tasks, [&](int64_t done, int64_t /*total*/) { reported = done; });
+  RunTasks(
+      tasks, [&](int64_t done, int64_t /*total*/) { reported = done; }, kJudgeMemoryBudget);
   EXPECT_EQ(std::tuple(runs.load(), reported, excesses.load()), std::tuple(200, 200, 0));
 }
 

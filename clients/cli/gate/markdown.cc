@@ -26,7 +26,7 @@ std::string FenceFor(const std::string& text, size_t shortest) {
 
 // As it is if nothing in it could be markup, a link or a mention, and otherwise as code.
 std::string Inline(const std::string& raw) {
-  const std::string text = Printable(raw);
+  std::string text = Printable(raw);
   bool is_plain = text.find("www.") == std::string::npos && text.find("//") == std::string::npos;
   for (size_t i = 0; i < text.size(); ++i) {
     const bool within_word =

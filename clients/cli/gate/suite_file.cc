@@ -180,7 +180,7 @@ class SuiteReader {
     };
     resolve(*request.mutable_weights());
     resolve(*request.mutable_data());
-    const absl::Status in_zoo = FindZooModel(request.model()).status();
+    absl::Status in_zoo = FindZooModel(request.model()).status();
     if (in_zoo.ok()) return in_zoo;
     if (!IsModelFile(request.model(), Files()) && !Files().Exists(folder_ / request.model()))
       return in_zoo;
