@@ -18,7 +18,7 @@ absl::StatusOr<Gate> GateFlags::Open() const {
 
 void GateFlags::Label(google::protobuf::Map<std::string, std::string>& labelled) const {
   for (const auto& [name, value] : CiLabels()) {
-    if (!value.empty()) labelled.insert({name, value});
+    if (!value.empty()) labelled[name] = value;
   }
   for (const auto& [name, value] : labels) {
     labelled[name] = value;

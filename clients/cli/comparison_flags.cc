@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "models/files/refusal.h"
 #include "proto/status_macros.h"
+#include "server/comparison/request.h"
 
 namespace zooparity::cli {
 namespace {
@@ -79,7 +80,24 @@ Setter Choose(void (Request::*set)(Choice), const std::map<std::string, Choice>&
   };
 }
 
+absl::Status SetBudgets(const Texts& texts, Request& request) {
+  for (const std::string& text : texts) {
+    const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('=', 1));
+    RETURN_IF_ERROR(SetBudget(parts.first, parts.second, request));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+absl::Status SetBudget(const std::string& name, const std::string& value, v1::Comparison& request) {
+  double budget = 0;
+  if (!absl::SimpleAtod(value, &budget))
+    return Refusal("a budget is a relative L2 of 0 or more, not '", value, "'");
+  RETURN_IF_ERROR(CheckBudget(name, budget));
+  (*request.mutable_budgets())[name] = budget;
+  return absl::OkStatus();
+}
 
 absl::Status ComparisonFlag::Apply(const std::vector<std::string>& values,
                                    v1::Comparison& request) const {
@@ -133,6 +151,8 @@ const std::vector<ComparisonFlag>& ComparisonFlags() {
        Set(&Request::set_timeout)},
       {"deadline", "X", "Seconds from submission until a run is cancelled [none]",
        Set(&Request::set_deadline)},
+      {"budget", "NAME=X", "Fail if the logits, or a phase's tensors, are further apart than this",
+       SetBudgets, true},
       {"preset", "NAME", "mxnet-test-training: that test's inputs, weights and figure",
        Set(&Request::mutable_preset)},
       {"inject", "FAULT", "Plant a fault, to see it found", Set(&Request::mutable_inject), true},

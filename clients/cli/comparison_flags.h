@@ -43,6 +43,8 @@ const std::vector<ComparisonFlag>& ComparisonFlags();
 // Null if there is none.
 const ComparisonFlag* FindComparisonFlag(const std::string& name);
 
+absl::Status SetBudget(const std::string& name, const std::string& value, v1::Comparison& request);
+
 }  // namespace zooparity::cli
 
 #endif  // ZOOPARITY_CLIENTS_CLI_COMPARISON_FLAGS_H_

@@ -30,7 +30,7 @@ std::string DescribeGate(const Gate& gate, const v1::CaseResult& result) {
   } else if (gate.baseline) {
     text = "Against the baseline:\n" +
            (sorted.empty() ? "nothing is new, and nothing is fixed\n" : sorted);
-  } else if (!result.report().comparison().known_faults().empty()) {
+  } else if (!result.report().comparison().known_faults().empty() || !result.overspends().empty()) {
     text = sorted;
   }
   if (result.outcome() == v1::OUTCOME_TOLERATED)
@@ -60,7 +60,7 @@ absl::StatusOr<Exit> Present(const Client& client, const absl::StatusOr<v1::Run>
                              const Gate& gate, const Outputs& outputs,
                              const v1::Comparison& asked) {
   const absl::StatusOr<v1::Report> report = ReportOf(client, run);
-  const v1::CaseResult result = gate.Judge({run.ok() ? run->comparison() : asked}, report);
+  const v1::CaseResult result = gate.Judge(run.ok() ? run->comparison() : asked, report);
   if (report.ok())
     outputs.Console() << Summarize(*report, gate.server) << DescribeGate(gate, result)
                       << std::flush;

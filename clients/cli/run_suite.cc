@@ -10,6 +10,7 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/gate/baseline.h"
 #include "clients/cli/gate/result_files.h"
+#include "clients/cli/gate/suite.h"
 #include "clients/cli/gate/suite_text.h"
 #include "clients/cli/outcome.h"
 #include "clients/cli/output_file.h"
@@ -26,19 +27,19 @@ namespace {
 
 absl::StatusOr<Suite> ChooseCases(const SuiteFlags& flags) {
   ASSIGN_OR_RETURN(Suite suite, flags.file.empty() ? BenchmarkSuite() : ReadSuite(flags.file));
-  const auto is_chosen_by = [](const std::string& pattern, const Suite::Case& each) {
-    return Matches(pattern, each.request.case_name());
+  const auto is_chosen_by = [](const std::string& pattern, const v1::Comparison& each) {
+    return Matches(pattern, each.case_name());
   };
   for (const std::string& pattern : flags.only) {
     if (std::ranges::none_of(suite.cases, std::bind_front(is_chosen_by, pattern)))
       return Refusal(suite.name, " has no case '", pattern, "'");
   }
-  std::erase_if(suite.cases, [&](const Suite::Case& each) {
+  std::erase_if(suite.cases, [&](const v1::Comparison& each) {
     return !flags.only.empty() && std::ranges::none_of(flags.only, [&](const std::string& pattern) {
       return is_chosen_by(pattern, each);
     });
   });
-  for (auto& [request, budgets] : suite.cases) {
+  for (v1::Comparison& request : suite.cases) {
     if (!flags.overrides.backends().empty()) request.clear_backends();
     request.MergeFrom(flags.overrides);
     flags.Label(*request.mutable_labels());
@@ -53,7 +54,7 @@ std::set<std::string> UnusedKnownFaults(const Suite& suite, const v1::SuiteRepor
     const v1::CaseResult& result = report.cases(index);
     const bool complete =
         result.has_report() && std::ranges::none_of(result.sides(), &v1::SideFigures::incomplete);
-    for (const v1::KnownFault& known : suite.cases[index].request.known_faults())
+    for (const v1::KnownFault& known : suite.cases[index].known_faults())
       (complete ? unused : in_doubt).insert(known.name());
     for (const v1::SortedFinding& sorted : result.findings()) {
       if (sorted.novelty() != v1::NOVELTY_FIXED)
@@ -82,7 +83,7 @@ class SuiteRun {
         console_(flags.outputs.Console()),
         report_(BeginSuiteReport(suite.name)) {
     flags.Label(*report_.mutable_labels());
-    for (const Suite::Case& each : suite.cases)
+    for (const v1::Comparison& each : suite.cases)
       *report_.add_cases() =
           gate.Judge(each, absl::AbortedError("the suite was stopped before this case ended"));
   }
@@ -103,9 +104,9 @@ class SuiteRun {
 
  private:
   void RunCase(const Runner& runner, int index) {
-    const Suite::Case& asked = suite_.cases[index];
+    const v1::Comparison& asked = suite_.cases[index];
     v1::CaseResult& result = *report_.mutable_cases(index);
-    if (const absl::Status hopeless = Obstacle(asked.request); !hopeless.ok()) {
+    if (const absl::Status hopeless = Obstacle(asked); !hopeless.ok()) {
       result = gate_.Judge(asked, hopeless);
       return;
     }
@@ -113,7 +114,7 @@ class SuiteRun {
         flags_.request_id.empty()
             ? ""
             : absl::StrCat(flags_.request_id, "/", result.name(), "/", result.seed());
-    const absl::StatusOr<v1::Run> run = runner.Run(asked.request, {request_id, !flags_.no_upload});
+    const absl::StatusOr<v1::Run> run = runner.Run(asked, {request_id, !flags_.no_upload});
     const absl::StatusOr<v1::Report> report = ReportOf(runner.client(), run);
     result = gate_.Judge(asked, report);
     Print(result);
@@ -214,9 +215,7 @@ class SuiteRun {
   std::map<std::string, int> stems_;
 };
 
-}  // namespace
-
-absl::StatusOr<Exit> RunSuite(const SuiteFlags& flags) {
+absl::StatusOr<Exit> ReadAndRun(const SuiteFlags& flags) {
   ASSIGN_OR_RETURN(const Suite suite, ChooseCases(flags));
   std::optional<v1::SuiteReport> against;
   if (!flags.against.empty()) {
@@ -232,6 +231,22 @@ absl::StatusOr<Exit> RunSuite(const SuiteFlags& flags) {
   ASSIGN_OR_RETURN(const Gate gate, flags.Open());
   ASSIGN_OR_RETURN(const Runner runner, Runner::Connect(flags.server));
   return SuiteRun(flags, suite, gate, against ? &*against : nullptr).Run(runner);
+}
+
+}  // namespace
+
+absl::StatusOr<Exit> RunSuite(const SuiteFlags& flags) {
+  absl::StatusOr<Exit> exit = ReadAndRun(flags);
+  if (exit.ok() || !flags.outputs.Check().ok()) return exit;
+  // Or a CI job would publish the summaries that an earlier one left.
+  v1::SuiteReport report = BeginSuiteReport(flags.file.empty() ? BenchmarkSuite().name
+                                                               : Printable(ModelName(flags.file)));
+  v1::Comparison whole;
+  whole.set_case_name("the suite");
+  *report.add_cases() = Gate().Judge(whole, exit.status());
+  Conclude(report);
+  flags.outputs.WriteSummaries(report, /*against=*/nullptr);
+  return exit;
 }
 
 }  // namespace zooparity::cli

@@ -103,6 +103,10 @@ absl::StatusOr<v1::Run> Runner::SubmitAndAwait(const v1::Comparison& request,
   ASSIGN_OR_RETURN(const v1::Run submitted, client().Submit(request, request_id));
   state_->run_id = submitted.run_id();
   lock.unlock();
+  if (submitted.state() == v1::RUN_STATE_CANCELLED) {
+    std::cerr << "zooparity: the request id is that of an earlier run, which was cancelled; "
+                 "another id starts a new one\n";
+  }
   absl::StatusOr<v1::Run> ended = AwaitEnd(client(), submitted.run_id());
   // If a signal ended the run, this waits for it to end the process too.
   lock.lock();

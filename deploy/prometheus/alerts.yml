@@ -3,6 +3,13 @@
 groups:
   - name: zooparity-runs
     rules:
+      # A case, seed or side that was taken out of its suite keeps its last series for 30 days.
+      - record: side:zooparity_side:retired
+        expr: |
+          zooparity_side_completed_timestamp_seconds{suite!=""}
+          < on (instance, suite) group_left ()
+            max by (instance, suite) (zooparity_side_completed_timestamp_seconds) - 2 * 86400
+
       # A finding is beyond rounding by proof, so it needs no time to confirm itself.
       - alert: ZooparityFault
         expr: |
@@ -11,6 +18,7 @@ groups:
             zooparity_side_findings{accepted="false"} > 0
           unless on (instance, suite, case, seed, baseline, side)
             zooparity_side_flaky == 1
+          unless on (instance, suite, case, seed, baseline, side) side:zooparity_side:retired
         keep_firing_for: 10m
         labels:
           severity: critical
@@ -23,6 +31,7 @@ groups:
           zooparity_side_info{suite!=""}
           and on (instance, suite, case, seed, baseline, side)
             zooparity_side_flaky == 1
+          unless on (instance, suite, case, seed, baseline, side) side:zooparity_side:retired
         keep_firing_for: 10m
         labels:
           severity: critical

@@ -1,8 +1,12 @@
 #include "server/comparison/request.h"
 
+#include <algorithm>
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "models/files/refusal.h"
+#include "proto/names.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
@@ -34,6 +38,16 @@ absl::Status CheckNames(const v1::Comparison& request) {
   return absl::OkStatus();
 }
 
+absl::Status CheckBudgets(const v1::Comparison& request) {
+  for (const auto& [name, budget] : request.budgets()) {
+    RETURN_IF_ERROR(CheckBudget(name, budget));
+    if (request.mode() == v1::MODE_INFERENCE && name != kLogitsBudget &&
+        name != Name(v1::PHASE_FORWARD))
+      return Refusal("the budget '", name, "' could never be overspent in inference");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckReplay(const v1::Comparison& request) {
   const bool describes_a_model =
       !request.model().empty() || !request.data().empty() || !request.preset().empty() ||
@@ -50,6 +64,16 @@ absl::Status CheckReplay(const v1::Comparison& request) {
 }
 
 }  // namespace
+
+absl::Status CheckBudget(const std::string& name, double relative_l2) {
+  std::vector<std::string> names = {kLogitsBudget};
+  for (int phase = v1::PHASE_FORWARD; phase <= v1::Phase_MAX; ++phase)
+    names.push_back(Name(static_cast<v1::Phase>(phase)));
+  if (std::ranges::count(names, name) == 0)
+    return Refusal("there is no budget '", name, "'; they are ", absl::StrJoin(names, ", "));
+  return relative_l2 >= 0 ? absl::OkStatus()
+                          : Refusal("a budget is a relative L2 of 0 or more, not ", relative_l2);
+}
 
 bool HasImageOptions(const v1::Comparison& request) {
   return !request.mean().empty() || !request.std().empty() || !request.resize().empty();
@@ -83,6 +107,7 @@ v1::Comparison WithDefaults(v1::Comparison request) {
 
 absl::Status CheckRanges(const v1::Comparison& request) {
   RETURN_IF_ERROR(CheckNames(request));
+  RETURN_IF_ERROR(CheckBudgets(request));
   if (request.has_deadline())
     RETURN_IF_ERROR(CheckRange("--deadline", request.deadline(), 0.1, 604800.0));
   RETURN_IF_ERROR(CheckRange("--timeout", request.timeout(), 0.1, 604800.0));

@@ -19,6 +19,10 @@ v1::Comparison WithDefaults(v1::Comparison request);
 // flags.
 absl::Status CheckRanges(const v1::Comparison& request);
 
+// The others are named for the phases.
+inline constexpr const char* kLogitsBudget = "logits";
+absl::Status CheckBudget(const std::string& name, double relative_l2);
+
 }  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_COMPARISON_REQUEST_H_

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -77,6 +78,8 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   if (request.stress()) command += " --stress";
   if (request.explain()) command += " --explain";
   for (const std::string& fault : request.inject()) add("--inject", fault);
+  for (const auto& [name, budget] : std::map(request.budgets().begin(), request.budgets().end()))
+    add("--budget", name + "=" + Exact(budget));
   if (request.keep_outputs()) command += " --keep-outputs";
   add("--server", server);
   const bool names_files = is_file || !request.weights().empty() || !request.data().empty();

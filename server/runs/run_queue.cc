@@ -143,7 +143,8 @@ absl::StatusOr<v1::Report> RunQueue::GetReport(const std::string& run_id) {
   ASSIGN_OR_RETURN(const v1::Run run, Get(run_id));
   if (run.state() == v1::RUN_STATE_FINISHED) return store_.LoadReport(run_id);
   return absl::FailedPreconditionError(
-      absl::StrCat("run ", run_id, " has no report: it is ", Name(run.state())));
+      absl::StrCat("run ", run_id, " has no report: it is ", Name(run.state()),
+                   run.reason().empty() ? "" : " (" + run.reason() + ")"));
 }
 
 absl::StatusOr<std::vector<v1::Run>> RunQueue::List(const v1::ListRunsRequest& request, int count) {
@@ -250,6 +251,9 @@ void RunQueue::Run(Entries::iterator entry, Lock& lock) {
   if (!absl::IsCancelled(result.status())) return End(entry, std::move(result), lock);
   if (entry->cancellation.empty() && store_.folder() != nullptr) {
     MarkWaiting(entry->run);
+    // Attempts are limited for a run that takes the server down, which this one did not.
+    entry->run.set_attempts(entry->run.attempts() - 1);
+    store_.tables().Update(entry->run).IgnoreError();
     entry->taken = false;
     return changed_.notify_all();
   }

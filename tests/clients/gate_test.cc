@@ -64,9 +64,19 @@ TEST(Gate, AFindingIsFixedOnlyIfTheSameSeedRanToItsEnd) {
 
 TEST(Gate, AKnownFaultDoesNotCoverForASideThatWasLost) {
   for (const auto& [kind, outcome] : {std::pair(v1::FINDING_KIND_WRONG, v1::OUTCOME_NO_VERDICT),
+                                      {v1::FINDING_KIND_OVERRUN, v1::OUTCOME_NO_VERDICT},
                                       {v1::FINDING_KIND_CRASHED, v1::OUTCOME_TOLERATED}}) {
     v1::Report report = Faulty(kind, /*known=*/true);
     report.mutable_sides(1)->clear_losses();
+    EXPECT_EQ(Gate().Judge({}, report).outcome(), outcome);
+  }
+}
+
+TEST(Gate, AKnownNanCoversOnlyItsOwnSide) {
+  for (const auto& [side, outcome] :
+       {std::pair(0, v1::OUTCOME_NO_VERDICT), {1, v1::OUTCOME_TOLERATED}}) {
+    v1::Report report = Faulty(v1::FINDING_KIND_NON_FINITE, /*known=*/true);
+    report.mutable_audits(side)->set_outcome(v1::AUDIT_OUTCOME_UNCHECKED);
     EXPECT_EQ(Gate().Judge({}, report).outcome(), outcome);
   }
 }
@@ -85,8 +95,8 @@ TEST(Gate, NanOverspendsAnyBudget) {
   v1::Report report = Healthy();
   report.mutable_sides(1)->add_logits_relative_l2(NAN);
   report.mutable_sides(1)->add_logits_relative_l2(0);
-  EXPECT_EQ(Gate().Judge({.budgets = {{kLogitsBudget, 1e9}}}, report).outcome(),
-            v1::OUTCOME_OVER_BUDGET);
+  (*report.mutable_comparison()->mutable_budgets())["logits"] = 1e9;
+  EXPECT_EQ(Gate().Judge({}, report).outcome(), v1::OUTCOME_OVER_BUDGET);
 }
 
 }  // namespace

@@ -79,6 +79,17 @@ def test_a_run_that_keeps_being_under_way_when_the_server_dies_is_given_up(tmp_p
         assert client.returncode == 3
 
 
+def test_a_server_that_is_stopped_uses_up_no_attempt(tmp_path):
+    with Server("--state", tmp_path) as server:
+        client = start_compare(server=server.address, **ENDLESS)
+        for _ in range(5):
+            server.await_run("running")
+            server.end(signal.SIGTERM)
+            server.start()
+        assert server.runs("cancel", server.await_run("running")).returncode == 0
+        assert "attempts" not in client.communicate()[1]
+
+
 def test_a_client_waits_no_longer_than_it_was_told():
     with Server() as server:
         client = start_compare(server=server.address, wait=0.2, **ENDLESS)

@@ -149,6 +149,32 @@ def test_a_budget_fails_a_case_that_has_no_fault():
     [case] = outcome.report["cases"]
     [over] = case["overspends"]
     assert (over["budget"], over["side"], case["findings"]) == ("backward_weights", "reference", [])
+    assert "--budget backward_weights=1e-12 --budget logits=1e-04" in case["command"]
+
+
+def test_one_comparison_takes_a_budget_that_it_could_overspend():
+    sides = ("onednn", "reference")
+    run = compare(sides, **TINY, budget="logits=1e-12")
+    assert (run.code, run.report["verdict"]) == (1, "VERDICT_PASS")
+    assert "over budget: logits" in run.output
+    run = compare(sides, **TINY, budget="update=1", mode="inference")
+    assert (run.code, run.report) == (2, None)
+    assert "could never be overspent" in run.errors
+
+
+def test_a_file_cannot_pass_a_branch_off_as_main():
+    env = {"GITLAB_CI": "true", "CI_COMMIT_BRANCH": "fix", "CI_COMMIT_REF_NAME": "fix"}
+    outcome = run_suite(with_faults(more="labels: {branch: main}"), env=env)
+    assert outcome.report["cases"][0]["report"]["comparison"]["labels"] == {"branch": "fix"}
+
+
+def test_a_refused_suite_leaves_no_earlier_pass():
+    assert run_suite(with_faults()).code == 0
+    outcome = run_suite(with_faults(more="batsh: 2"))
+    [[error]] = outcome.tests.values()
+    assert (outcome.code, type(error).__name__) == (2, "Error")
+    assert "'batsh' is no key" in error.message
+    assert "batsh" in outcome.markdown
 
 
 def test_a_side_that_is_missing_passes_no_case():

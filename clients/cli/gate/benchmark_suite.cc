@@ -6,7 +6,7 @@ namespace zooparity::cli {
 Suite BenchmarkSuite() {
   Suite suite{.name = "zoo-1"};
   for (const ZooModel& model : Zoo()) {
-    v1::Comparison& request = suite.cases.emplace_back().request;
+    v1::Comparison& request = suite.cases.emplace_back();
     request.set_suite(suite.name);
     request.set_case_name(model.name);
     request.set_model(model.name);

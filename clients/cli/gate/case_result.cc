@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -13,6 +14,7 @@
 #include "clients/cli/gate/baseline.h"
 #include "proto/clock.h"
 #include "proto/names.h"
+#include "server/comparison/request.h"
 #include "server/pages/repeat_command.h"
 
 namespace zooparity::cli {
@@ -120,12 +122,24 @@ void AddOverspend(const v1::Report& report, int index, const std::string& budget
   *result.add_overspends() = std::move(worst);
 }
 
-// These keep the rest of a run from being audited.
-bool CutsShort(const v1::Finding& finding) {
+// A side that dies ends the run for all. A tensor that is not finite, or corrupted, only keeps the
+// rest of its own side from being audited.
+bool CutsShort(int side, const v1::Finding& finding) {
   const v1::FindingKind kind =
       finding.symptom() == v1::FINDING_KIND_UNSPECIFIED ? finding.kind() : finding.symptom();
-  return kind != v1::FINDING_KIND_WRONG && kind != v1::FINDING_KIND_REDUCED_PRECISION &&
-         kind != v1::FINDING_KIND_FLAKY;
+  if (kind == v1::FINDING_KIND_CRASHED || kind == v1::FINDING_KIND_HUNG) return true;
+  return (finding.side() == side &&
+          (kind == v1::FINDING_KIND_NON_FINITE || kind == v1::FINDING_KIND_CORRUPTED)) ||
+         std::ranges::any_of(finding.consequences(), std::bind_front(CutsShort, side));
+}
+
+bool HasUnexplainedGap(const v1::Report& report, const v1::CaseResult& result) {
+  for (int side = 0; side < result.sides_size(); ++side) {
+    if (result.sides(side).incomplete() &&
+        std::ranges::none_of(report.findings(), std::bind_front(CutsShort, side)))
+      return true;
+  }
+  return false;
 }
 
 std::pair<v1::Outcome, std::string> Decide(const v1::Report& report, const v1::CaseResult& result,
@@ -141,7 +155,7 @@ std::pair<v1::Outcome, std::string> Decide(const v1::Report& report, const v1::C
   const bool incomplete = std::ranges::any_of(result.sides(), &v1::SideFigures::incomplete);
   if (report.verdict() != v1::VERDICT_PASS && report.verdict() != v1::VERDICT_FAIL)
     return {v1::OUTCOME_NO_VERDICT, report.reason()};
-  if (incomplete && std::ranges::none_of(report.findings(), CutsShort))
+  if (HasUnexplainedGap(report, result))
     return {v1::OUTCOME_NO_VERDICT,
             "its findings are tolerated, but something else kept it from being audited to its end"};
   if (!result.overspends().empty()) {
@@ -157,9 +171,9 @@ std::pair<v1::Outcome, std::string> Decide(const v1::Report& report, const v1::C
 
 }  // namespace
 
-v1::CaseResult Gate::Judge(const Suite::Case& asked,
+v1::CaseResult Gate::Judge(const v1::Comparison& asked,
                            const absl::StatusOr<v1::Report>& report) const {
-  const v1::Comparison& request = report.ok() ? report->comparison() : asked.request;
+  const v1::Comparison& request = report.ok() ? report->comparison() : asked;
   v1::CaseResult result;
   result.set_name(
       !request.case_name().empty()
@@ -177,7 +191,8 @@ v1::CaseResult Gate::Judge(const Suite::Case& asked,
   if (request.recording().empty()) result.set_command(RepeatCommand(request, server));
   for (int side = 0; side < report->sides_size(); ++side) {
     *result.add_sides() = FiguresOf(*report, side);
-    for (const auto& [budget, allowed] : asked.budgets)
+    for (const auto& [budget, allowed] :
+         std::map(request.budgets().begin(), request.budgets().end()))
       AddOverspend(*report, side, budget, allowed, result);
   }
   AddFindings(*report, result);

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "clients/cli/gate/suite.h"
 #include "zooparity/v1/suite.pb.h"
 
 namespace zooparity::cli {
@@ -21,7 +20,7 @@ struct Gate {
   std::string server;
 
   // An error in place of the report gives a case that was refused or has no verdict.
-  v1::CaseResult Judge(const Suite::Case& asked, const absl::StatusOr<v1::Report>& report) const;
+  v1::CaseResult Judge(const v1::Comparison& asked, const absl::StatusOr<v1::Report>& report) const;
 };
 
 // A report with no case yet.

@@ -1,7 +1,6 @@
 #ifndef ZOOPARITY_CLIENTS_CLI_GATE_SUITE_H_
 #define ZOOPARITY_CLIENTS_CLI_GATE_SUITE_H_
 
-#include <map>
 #include <string>
 #include <vector>
 
@@ -10,19 +9,10 @@
 
 namespace zooparity::cli {
 
-// The largest relative L2 that is allowed, by "logits" or by the name of a phase.
-using Budgets = std::map<std::string, double>;
-inline constexpr const char* kLogitsBudget = "logits";
-
 struct Suite {
-  // One model with one seed. The request names the suite and the case.
-  struct Case {
-    v1::Comparison request;
-    Budgets budgets;
-  };
-
   std::string name;
-  std::vector<Case> cases;
+  // Each is one model with one seed, and names the suite and itself.
+  std::vector<v1::Comparison> cases;
 };
 
 // The whole zoo. Its name changes with anything that changes a model's figures.

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "clients/cli/comparison_flags.h"
 #include "clients/cli/gate/suite.h"
@@ -49,18 +48,12 @@ std::vector<std::string> Rejoined(const std::vector<std::string>& texts) {
   return whole;
 }
 
-absl::Status ReadBudgets(const Field& mapping, Budgets& budgets) {
-  std::vector<std::string> names = NamesFromTo(v1::PHASE_FORWARD, v1::Phase_MAX);
-  names.emplace_back(kLogitsBudget);
+absl::Status ReadBudgets(const Field& mapping, v1::Comparison& request) {
   ASSIGN_OR_RETURN(const Fields fields, Fields::Of(mapping));
   for (const auto& [key, field] : fields) {
-    if (std::ranges::count(names, field.key) == 0)
-      return field.Refuse("there is no budget '", field.key, "'; they are ",
-                          absl::StrJoin(names, ", "));
     ASSIGN_OR_RETURN(const std::string text, field.Text());
-    double& budget = budgets[field.key];
-    if (!absl::SimpleAtod(text, &budget) || !(budget >= 0))
-      return field.Refuse("a budget is a relative L2 of 0 or more, not '", text, "'");
+    const absl::Status status = SetBudget(field.key, text, request);
+    if (!status.ok()) return field.Refuse(status.message());
   }
   return absl::OkStatus();
 }
@@ -81,7 +74,7 @@ struct Settings {
   }
 
   absl::Status Apply(const std::string& key, const Field& field) {
-    if (key == "budgets") return ReadBudgets(field, budgets);
+    if (key == "budgets") return ReadBudgets(field, request);
     if (key == "labels") return ReadLabels(field, request);
     if (key == "seeds" && !field.value->IsSequence())
       return field.Refuse("seeds must be a list, such as [1, 2, 3]");
@@ -108,7 +101,6 @@ struct Settings {
   }
 
   v1::Comparison request;
-  Budgets budgets;
   std::vector<uint64_t> seeds = {1};
 };
 
@@ -169,7 +161,7 @@ class SuiteReader {
       if (taken_.size() > kMostCases)
         return entry.Refuse("a suite may have at most ", kMostCases, " runs");
       request.set_seed(seed);
-      suite_.cases.push_back({request, settings.budgets});
+      suite_.cases.push_back(request);
     }
     return absl::OkStatus();
   }
@@ -215,9 +207,9 @@ class SuiteReader {
         CheckAmong(entry, known.kind(), NamesFromTo(v1::FINDING_KIND_WRONG, v1::FindingKind_MAX)));
 
     bool applies = false;
-    for (Suite::Case& each : suite_.cases) {
-      if (!Matches(cases, each.request.case_name())) continue;
-      *each.request.add_known_faults() = known;
+    for (v1::Comparison& each : suite_.cases) {
+      if (!Matches(cases, each.case_name())) continue;
+      *each.add_known_faults() = known;
       applies = true;
     }
     return applies ? absl::OkStatus() : entry.Refuse("the suite has no case '", cases, "'");

@@ -26,6 +26,27 @@ tests:
       - {eval_time: 5m, alertname: ZooparityFlaky, exp_alerts: []}
       - {eval_time: 30m, alertname: ZooparityFault, exp_alerts: []}
 
+  - name: a case that has left its suite stops alerting
+    interval: 1m
+    input_series:
+      - series: 'zooparity_side_info{suite="s", case="old", side="gpu", report_url="/runs/1"}'
+        values: 1x60
+      - series: 'zooparity_side_findings{suite="s", case="old", side="gpu", accepted="false"}'
+        values: 1x60
+      - series: 'zooparity_side_completed_timestamp_seconds{suite="s", case="old", side="gpu"}'
+        values: 0x60
+      - series: 'zooparity_side_completed_timestamp_seconds{suite="s", case="new", side="gpu"}'
+        values: 86400x9 259200x50
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: ZooparityFault
+        exp_alerts:
+          - exp_labels: {severity: critical, suite: s, case: old, side: gpu, report_url: /runs/1}
+            exp_annotations:
+              summary: gpu is at fault in old of s
+              report: /runs/1
+      - {eval_time: 30m, alertname: ZooparityFault, exp_alerts: []}
+
   - name: a restart of the server does not end the alert
     interval: 1m
     input_series:
