@@ -5,7 +5,7 @@ target_link_libraries(zooparity_status INTERFACE
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(protos zooparity/v1/report zooparity/v1/service zooparity/v1/suite zooparity/program
-  zooparity/wire)
+  zooparity/trace zooparity/wire)
 list(TRANSFORM protos APPEND .proto OUTPUT_VARIABLE proto_files)
 list(TRANSFORM protos APPEND .pb.cc OUTPUT_VARIABLE message_sources)
 list(TRANSFORM protos APPEND .pb.h OUTPUT_VARIABLE message_headers)
@@ -20,7 +20,7 @@ add_custom_command(
   DEPENDS ${proto_files})
 
 zooparity_library(proto
-  SOURCES ${message_sources} channel.cc key_values.cc names.cc serve_requests.cc
+  SOURCES ${message_sources} channel.cc json.cc key_values.cc names.cc serve_requests.cc
   DEPS zooparity_status protobuf::libprotobuf Threads::Threads)
 target_include_directories(zooparity_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(names.cc PROPERTIES
@@ -31,3 +31,4 @@ zooparity_library(grpc SOURCES ${service_source} DEPS zooparity_proto PkgConfig:
 
 install(FILES zooparity/v1/report.proto zooparity/v1/service.proto zooparity/v1/suite.proto
   DESTINATION include/zooparity/v1)
+install(FILES zooparity/program.proto zooparity/trace.proto DESTINATION include/zooparity)

@@ -16,9 +16,10 @@ endfunction()
 matrix_product_library(zooparity_matrix_product lib/zooparity)
 
 zooparity_library(audit
-  SOURCES activation.cc assess.cc audit.cc batch_norm.cc bounds.cc broadcast.cc convolution.cc
-          distance.cc loss.cc lrn.cc matrices.cc movement.cc pattern.cc pooling.cc repeats.cc
-          resample.cc softmax.cc sum.cc transforms.cc
+  SOURCES activation.cc assess.cc attention.cc audit.cc batch_norm.cc bounds.cc broadcast.cc
+          convolution.cc distance.cc formula.cc loss.cc lrn.cc matrices.cc movement.cc
+          normalization.cc pattern.cc pooling.cc repeats.cc resample.cc softmax.cc sum.cc
+          transforms.cc
   DEPS zooparity_recording zooparity_matrix_product PkgConfig::XXHASH)
 target_compile_options(zooparity_audit PRIVATE -O3)
 

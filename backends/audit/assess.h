@@ -19,6 +19,8 @@ struct Assessment {
   double relative_error = std::numeric_limits<double>::quiet_NaN();
   // Zeros would have passed too, so the tensor holds nothing but rounding error.
   bool zero_within_bound = false;
+  // As in v1.Audit.
+  bool has_no_rule = false;
 
   int64_t wrong_elements = 0;
   // A row-major index.

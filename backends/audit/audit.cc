@@ -15,8 +15,9 @@ const Rules& AllRules() {
   static const Rules* const rules = [] {
     auto* all = new Rules;
     for (const auto add :
-         {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddLosses, AddLrn,
-          AddMatrixProducts, AddMovements, AddPooling, AddResampling, AddSoftmax, AddSums}) {
+         {AddActivations, AddAttention, AddBatchNorm, AddBroadcasts, AddConvolutions, AddFormulas,
+          AddLosses, AddLrn, AddMatrixProducts, AddMovements, AddNormalizations, AddPooling,
+          AddResampling, AddSoftmax, AddSums}) {
       add(*all);
     }
     return all;
@@ -32,41 +33,100 @@ bool IsFinite(const Recorded& tensor) {
   return std::ranges::all_of(tensor.values, [](double value) { return std::isfinite(value); });
 }
 
-}  // namespace
+bool HasNan(const Recorded& tensor) {
+  return std::ranges::any_of(tensor.values, [](double value) { return std::isnan(value); });
+}
 
-std::vector<Assessment> AuditOperation(const Recording& recording, int index) {
-  const Operation& operation = recording.program().operations(index);
-  const auto rule = AllRules().find(operation.opcode());
-  const Implementation& implementation = recording.plan().implementations(index);
-  Evidence evidence{operation,
-                    Rounding::Of(implementation.precision(), implementation.algorithm())};
-  for (const TensorId id : operation.inputs()) evidence.inputs.push_back(Read(recording, id));
-  if (rule == AllRules().end() || !std::ranges::all_of(evidence.inputs, IsFinite)) {
-    return Unchecked(operation);
+// Frameworks mask with infinities, and these rules say what becomes of one.
+bool TakesInfinities(Opcode opcode) {
+  return opcode == FORMULA || opcode == SOFTMAX || opcode == LOG_SOFTMAX || opcode == ATTENTION ||
+         opcode == ATTENTION_BACKWARD;
+}
+
+// A result that should not be finite, and is not, is right; but it would spoil every norm.
+void SetAsideInfinities(const Rounding& rounding, Values& recorded, Expectation& expected) {
+  for (int64_t i = 0; i < std::ssize(recorded); ++i) {
+    const double exact = expected.exact[i];
+    if (std::abs(exact) < rounding.largest) continue;
+    if (exact == recorded[i] || (!std::isfinite(exact) && !std::isfinite(recorded[i]))) {
+      recorded[i] = 0;
+      expected.Set(i, {0, 0});
+    } else if (std::isinf(exact)) {
+      expected.Set(i, {std::copysign(rounding.largest / 2, exact), 0});
+    }
   }
-  for (const TensorId id : operation.outputs()) evidence.outputs.push_back(Read(recording, id));
+}
 
+std::vector<Assessment> WithoutRule(const Operation& operation) {
+  std::vector<Assessment> assessments = Unchecked(operation);
+  for (Assessment& assessment : assessments) assessment.has_no_rule = true;
+  return assessments;
+}
+
+// The transform that a convolution of this window could have used.
+Algorithm LikelyTransform(const Operation& operation) {
+  const auto [rows, columns] = Slides::Of(operation);
+  const bool is_small =
+      rows.span() * columns.span() > 1 && std::max(rows.span(), columns.span()) <= 5;
+  return is_small && rows.stride * columns.stride == 1 ? ALGORITHM_WINOGRAD : ALGORITHM_FFT;
+}
+
+std::vector<Assessment> AssessAll(const Recording& recording, Evidence& evidence) {
+  const Operation& operation = evidence.operation;
   std::vector<Assessment> assessments;
-  for (const Expectation& expected : rule->second(evidence)) {
-    const Values& values = evidence.outputs[expected.output].values;
+  for (Expectation& expected : AllRules().at(operation.opcode())(evidence)) {
+    Values& values = evidence.outputs[expected.output].values;
+    const uint64_t fingerprint = XXH3_64bits(values.data(), values.size() * sizeof(double));
+    if (recording.plan().traced() && TakesInfinities(operation.opcode()))
+      SetAsideInfinities(evidence.rounding, values, expected);
     Assessment& assessment = assessments.emplace_back(Assess(values, expected, evidence.rounding));
-    assessment.fingerprint = XXH3_64bits(values.data(), values.size() * sizeof(double));
+    assessment.fingerprint = fingerprint;
     if (!assessment.IsFault()) continue;
     assessment.pattern = FindPattern(values, recording.tensor(operation.outputs(expected.output)),
                                      expected, evidence.rounding);
   }
+  return assessments;
+}
 
-  // A constant factor or a few bad elements may be small enough to pass as TF32, but are not TF32.
-  Assessment& first = assessments.front();
-  if (first.pattern.kind == v1::ERROR_PATTERN_SCATTERED && evidence.rounding.product_unit == 0) {
-    evidence.rounding = Rounding::Of(v1::PRECISION_TF32, implementation.algorithm());
-    const Assessment relaxed = Assess(evidence.outputs[first.output].values,
-                                      rule->second(evidence).front(), evidence.rounding);
-    if (relaxed.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND &&
-        relaxed.relative_error > kLeastTf32Error) {
-      first.pattern.kind = v1::ERROR_PATTERN_NARROWER_FORMAT;
-    }
+// A constant factor or a few bad elements may be small enough to pass as TF32, but are not TF32.
+bool LooksLikeTf32(const Assessment& first, Algorithm algorithm, Evidence& evidence) {
+  if (first.pattern.kind != v1::ERROR_PATTERN_SCATTERED || evidence.rounding.product_unit != 0)
+    return false;
+  evidence.rounding = Rounding::Of(v1::PRECISION_TF32, algorithm);
+  const Assessment relaxed =
+      Assess(evidence.outputs[first.output].values,
+             AllRules().at(evidence.operation.opcode())(evidence).front(), evidence.rounding);
+  return relaxed.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND &&
+         relaxed.relative_error > kLeastTf32Error;
+}
+
+}  // namespace
+
+std::vector<Assessment> AuditOperation(const Recording& recording, int index) {
+  const Operation& operation = recording.program().operations(index);
+  if (!AllRules().contains(operation.opcode())) return WithoutRule(operation);
+  const Implementation& implementation = recording.plan().implementations(index);
+  Algorithm algorithm = implementation.algorithm();
+  Evidence evidence{operation, Rounding::Of(implementation.precision(), algorithm)};
+  for (const TensorId id : operation.inputs()) evidence.inputs.push_back(Read(recording, id));
+  if (!std::ranges::all_of(evidence.inputs, IsFinite)) {
+    // A copy may be of memory that was never written.
+    const bool is_copy = operation.attributes().formula() == "x0";
+    if (!recording.plan().traced() || (!is_copy && std::ranges::any_of(evidence.inputs, HasNan)))
+      return Unchecked(operation);
+    if (!TakesInfinities(operation.opcode())) return WithoutRule(operation);
   }
+  for (const TensorId id : operation.outputs()) evidence.outputs.push_back(Read(recording, id));
+
+  std::vector<Assessment> assessments = AssessAll(recording, evidence);
+  if (algorithm == ALGORITHM_UNSTATED &&
+      assessments.front().outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND) {
+    algorithm = LikelyTransform(operation);
+    evidence.rounding = Rounding::Of(implementation.precision(), algorithm);
+    assessments = AssessAll(recording, evidence);
+  }
+  if (LooksLikeTf32(assessments.front(), algorithm, evidence))
+    assessments.front().pattern.kind = v1::ERROR_PATTERN_NARROWER_FORMAT;
   return assessments;
 }
 
@@ -79,6 +139,7 @@ std::vector<Assessment> Unchecked(const Operation& operation) {
 
 int64_t AuditBytes(const Program& program, const Operation& operation) {
   // An output is held as recorded, as exact values and as bounds, with one more copy to work in.
+  if (operation.opcode() == OPAQUE) return 0;
   int64_t elements = 0;
   for (const TensorId id : operation.inputs())
     elements += ElementCount(ShapeOf(program.tensors(id)));

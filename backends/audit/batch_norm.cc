@@ -14,7 +14,6 @@ double InverseDeviation(const Evidence& evidence, double variance) {
   return 1 / std::sqrt(variance + evidence.operation.attributes().epsilon());
 }
 
-// A kernel may fold the mean into the shift, so the terms are x and the mean, not their difference.
 Expectation Normalized(const Evidence& evidence, const Recorded& mean, const Recorded& variance) {
   const Recorded &x = evidence.inputs[0], &gamma = evidence.inputs[1], &beta = evidence.inputs[2];
   const Rounding rounding = evidence.rounding;
@@ -24,12 +23,8 @@ Expectation Normalized(const Evidence& evidence, const Recorded& mean, const Rec
                  shift = beta[c];
     y.headroom =
         std::max({y.headroom, std::sqrt(variance[c]), InverseDeviation(evidence, variance[c])});
-    x.shape.ForEachInChannel(c, [&](int64_t i) {
-      const double magnitude = std::abs(x[i]) + std::abs(center);
-      y.Set(i, {scale * (x[i] - center) + shift,
-                rounding.unit * (std::abs(scale) * magnitude + std::abs(shift)) +
-                    rounding.tiny * (1 + std::abs(scale) + magnitude)});
-    });
+    x.shape.ForEachInChannel(
+        c, [&](int64_t i) { y.Set(i, NormalizedValue(x[i], center, scale, shift, rounding)); });
   }
   return y;
 }
@@ -47,12 +42,7 @@ Expectations Training(const Evidence& evidence) {
 
     const BoundedValue squares = SumOverChannel(
         x.shape, c, rounding, [&](int64_t i) { return (x[i] - mean) * (x[i] - mean); });
-    const double variance = squares.exact / count;
-    // Two passes centre on the side's own mean, and gain the square of its error. A streaming
-    // algorithm centres on partial means, each of which is rounded by a unit or so.
-    const double mean_error = own_mean[c] - mean, jitter = rounding.unit * std::abs(mean);
-    variances.Set(c, {variance, squares.bound / count + mean_error * mean_error +
-                                    jitter * (2 * std::sqrt(variance) + 16 * jitter)});
+    variances.Set(c, VarianceOf(squares, count, mean, own_mean[c], rounding));
   }
   Expectations expectations = Only(std::move(means));
   expectations.push_back(std::move(variances));

@@ -85,6 +85,26 @@ struct BoundedValue {
   double bound;
 };
 
+// From the sum of `count` squares round the exact mean. Two passes centre on the side's own mean,
+// and gain the square of its error. A streaming algorithm centres on partial means, each of which
+// is rounded by a unit or so.
+inline BoundedValue VarianceOf(BoundedValue squares, double count, double mean, double own_mean,
+                               const Rounding& rounding) {
+  const double variance = squares.exact / count, mean_error = own_mean - mean,
+               jitter = rounding.unit * std::abs(mean);
+  return {variance, squares.bound / count + mean_error * mean_error +
+                        jitter * (2 * std::sqrt(variance) + 16 * jitter)};
+}
+
+// A kernel may fold the mean into the shift, so the terms are x and the mean, not their difference.
+inline BoundedValue NormalizedValue(double x, double mean, double scale, double shift,
+                                    const Rounding& rounding) {
+  const double magnitude = std::abs(x) + std::abs(mean);
+  return {scale * (x - mean) + shift,
+          rounding.unit * (std::abs(scale) * magnitude + std::abs(shift)) +
+              rounding.tiny * (1 + std::abs(scale) + magnitude)};
+}
+
 // The sum of term(index) over one channel of all samples.
 template <typename Term>
 BoundedValue SumOverChannel(const Nchw& shape, int64_t channel, const Rounding& rounding,

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "backends/audit/rules.h"
+#include "backends/audit/sums.h"
 
 namespace zooparity::audit {
 namespace {
@@ -27,23 +28,12 @@ Expectations Add(const Evidence& evidence) {
   return Only(std::move(y));
 }
 
-// The terms are sorted into one channel for each sum, which is then bounded as a bias's gradient
-// is.
 Expectations Reduce(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
-  const Nchw& kept = evidence.outputs[0].shape;
-  const int64_t sums = evidence.outputs[0].size(), samples = x.shape.n / kept.n;
-  const Nchw sorted({samples, sums, x.size() / sums / samples});
-  Values terms(x.size());
-  std::vector<int64_t> counts(sums);
-  x.shape.ForEachWith(kept, [&](int64_t i, int64_t j) {
-    const int64_t position = counts[j]++;
-    terms[sorted.Index(position / sorted.h, j, position % sorted.h)] =
-        evidence.inputs.size() > 1 ? x[i] * evidence.inputs[1][i] : x[i];
-  });
   Expectation y(evidence, 0, kChannelSum);
-  for (int64_t j = 0; j < sums; ++j)
-    y.Set(j, SumOverChannel(sorted, j, evidence.rounding, [&](int64_t i) { return terms[i]; }));
+  y.SetAll(SumsOver(x.shape, evidence.outputs[0].shape, evidence.rounding, [&](int64_t i) {
+    return evidence.inputs.size() > 1 ? x[i] * evidence.inputs[1][i] : x[i];
+  }));
   return Only(std::move(y));
 }
 

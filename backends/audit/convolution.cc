@@ -96,6 +96,20 @@ void BoundFromSquares(const Evidence& evidence, int64_t count, const WeightsOf& 
   }
 }
 
+// Returns whether there is one. `expected.bound` holds the sums of the squared terms.
+bool AddBias(const Evidence& evidence, Expectation& expected) {
+  if (evidence.inputs.size() < 3) return false;
+  const Nchw& y = evidence.outputs[0].shape;
+  for (int64_t c = 0; c < y.c; ++c) {
+    const double bias = evidence.inputs[2][c];
+    y.ForEachInChannel(c, [&](int64_t i) {
+      expected.exact[i] += bias;
+      expected.bound[i] += bias * bias;
+    });
+  }
+  return true;
+}
+
 Expectations Forward(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &weight = evidence.inputs[1];
   const Nchw& y = evidence.outputs[0].shape;
@@ -112,14 +126,7 @@ Expectations Forward(const Evidence& evidence) {
     Multiply(ByChannel(Part(squared_weight, part % groups, groups), channels), patches.matrix(),
              Part(expected.bound, part, parts).data());
   }
-  const bool has_bias = evidence.inputs.size() > 2;
-  for (int64_t c = 0; has_bias && c < y.c; ++c) {
-    const double bias = evidence.inputs[2][c];
-    y.ForEachInChannel(c, [&](int64_t i) {
-      expected.exact[i] += bias;
-      expected.bound[i] += bias * bias;
-    });
-  }
+  const bool has_bias = AddBias(evidence, expected);
   const int64_t rows = patches.rows();
   const auto weights_of = [&](int64_t c) {
     return [&weight, rows, c](int64_t i) { return weight[c * rows + i % rows]; };
@@ -146,6 +153,7 @@ Expectations BackwardData(const Evidence& evidence) {
                            ByChannel(Squared(gradient), channels), patches.data());
     patches.FoldInto(Part(expected.bound, part, parts).data());
   }
+  AddBias(evidence, expected);
   const Nchw& filters = weight.shape;
   const auto weights_of = [&](int64_t c) {
     return [&, c](int64_t i) {
@@ -252,7 +260,8 @@ Expectations BackwardWeights(const Evidence& evidence) {
 
 void AddConvolutions(Rules& rules) {
   rules[CONVOLUTION] = rules[DENSE] = Forward;
-  rules[CONVOLUTION_BACKWARD_DATA] = rules[DENSE_BACKWARD_DATA] = BackwardData;
+  rules[CONVOLUTION_BACKWARD_DATA] = rules[DENSE_BACKWARD_DATA] = rules[TRANSPOSED_CONVOLUTION] =
+      BackwardData;
   rules[CONVOLUTION_BACKWARD_WEIGHTS] = rules[DENSE_BACKWARD_WEIGHTS] = BackwardWeights;
 }
 

@@ -6,8 +6,9 @@
 namespace zooparity::audit {
 namespace {
 
-int64_t LabelOf(const Evidence& evidence, int64_t sample) {
-  return static_cast<int64_t>(evidence.inputs[1][sample]);
+// A trace may hold any number there.
+bool IsLabel(const Evidence& evidence, int64_t sample, int64_t label) {
+  return evidence.inputs[1][sample] == static_cast<double>(label);
 }
 
 Expectations CrossEntropy(const Evidence& evidence) {
@@ -16,7 +17,10 @@ Expectations CrossEntropy(const Evidence& evidence) {
   const auto batch = static_cast<double>(own.shape.n);
   double sum = 0, magnitude = 0;
   for (int64_t n = 0; n < own.shape.n; ++n) {
-    const double log_probability = own[own.shape.Index(n, LabelOf(evidence, n))];
+    double log_probability = NAN;
+    for (int64_t c = 0; c < own.shape.c; ++c) {
+      if (IsLabel(evidence, n, c)) log_probability = own[own.shape.Index(n, c)];
+    }
     sum -= log_probability;
     magnitude += std::abs(log_probability);
   }
@@ -34,7 +38,7 @@ Expectations CrossEntropyBackward(const Evidence& evidence) {
   Expectation dlogits(evidence, 0, kWorstCase);
   for (int64_t i = 0; i < log_probabilities.size(); ++i) {
     const double probability = std::exp(log_probabilities[i]);
-    const double target = i % shape.c == LabelOf(evidence, i / shape.c) ? 1 : 0;
+    const double target = IsLabel(evidence, i / shape.c, i % shape.c) ? 1 : 0;
     const double units =
         (kExpUnits + 3 + std::abs(log_probabilities[i])) * probability + 2 * target;
     // oneDNN's exp returns zero from a few times the smallest normal number down.

@@ -12,7 +12,7 @@ MatrixView MatrixOf(const Values& values, const Nchw& shape, int64_t n) {
 
 // Either operand may be a weight, an activation or a gradient. So the sums have the limits of a
 // weight's gradient, which assume the least of their terms.
-Expectations MatrixProduct(const Evidence& evidence) {
+Expectation ProductOf(const Evidence& evidence, const Recorded* addend, double alpha, double beta) {
   const Recorded &a = evidence.inputs[0], &b = evidence.inputs[1];
   const Nchw& shape = evidence.outputs[0].shape;
   const bool transpose_a = evidence.operation.attributes().transpose_a(),
@@ -49,17 +49,31 @@ Expectations MatrixProduct(const Evidence& evidence) {
       for (int64_t j = 0, index = shape.Index(n, i); j < shape.h; ++j, ++index) {
         // Two terms are equal where both their factors are.
         const double share = std::min(row_share, column_shares[j]);
-        y.bound[index] = ProductSumBound(
-            {terms, y.bound[index], y.exact[index], terms * std::sqrt(share), terms * share},
-            evidence.rounding);
+        const double added = addend == nullptr ? 0 : beta * (*addend)[index];
+        y.exact[index] = alpha * y.exact[index] + added;
+        y.bound[index] = ProductSumBound({terms, alpha * alpha * y.bound[index] + added * added,
+                                          y.exact[index], terms * std::sqrt(share), terms * share},
+                                         evidence.rounding);
       }
     }
   }
-  return Only(std::move(y));
+  return y;
+}
+
+Expectations MatrixProduct(const Evidence& evidence) {
+  return Only(ProductOf(evidence, nullptr, 1, 0));
+}
+
+Expectations MatrixProductAdd(const Evidence& evidence) {
+  const auto& coefficients = evidence.operation.attributes().coefficients();
+  return Only(ProductOf(evidence, &evidence.inputs[2], coefficients[0], coefficients[1]));
 }
 
 }  // namespace
 
-void AddMatrixProducts(Rules& rules) { rules[MATRIX_PRODUCT] = MatrixProduct; }
+void AddMatrixProducts(Rules& rules) {
+  rules[MATRIX_PRODUCT] = MatrixProduct;
+  rules[MATRIX_PRODUCT_ADD] = MatrixProductAdd;
+}
 
 }  // namespace zooparity::audit

@@ -22,7 +22,7 @@ struct Recorded {
   Values values;
 };
 
-// One operation as a side recorded it. Every input is finite.
+// One operation as a side recorded it. Every input is finite, unless audit.cc lists the opcode.
 struct Evidence {
   const Operation& operation;
   Rounding rounding;
@@ -42,6 +42,9 @@ struct Expectation {
   void Set(int64_t index, BoundedValue value) {
     exact[index] = value.exact;
     bound[index] = value.bound;
+  }
+  void SetAll(const std::vector<BoundedValue>& values) {
+    for (int64_t index = 0; index < std::ssize(values); ++index) Set(index, values[index]);
   }
 
   int output;
@@ -77,13 +80,16 @@ inline Values Squared(std::span<const double> values) {
 using Rules = std::map<Opcode, Expectations (*)(const Evidence&)>;
 
 void AddActivations(Rules& rules);
+void AddAttention(Rules& rules);
 void AddBatchNorm(Rules& rules);
 void AddBroadcasts(Rules& rules);
 void AddConvolutions(Rules& rules);
+void AddFormulas(Rules& rules);
 void AddLosses(Rules& rules);
 void AddLrn(Rules& rules);
 void AddMatrixProducts(Rules& rules);
 void AddMovements(Rules& rules);
+void AddNormalizations(Rules& rules);
 void AddPooling(Rules& rules);
 void AddResampling(Rules& rules);
 void AddSoftmax(Rules& rules);

@@ -19,7 +19,11 @@ Expectations Softmax(const Evidence& evidence) {
   Expectation y = LogSoftmaxOf(evidence);
   for (int64_t i = 0; i < std::ssize(y.exact); ++i) {
     const double exact = std::exp(y.exact[i]);
-    y.Set(i, {exact, exact * y.bound[i] + ExpUnderflow(evidence.rounding)});
+    // What is masked gets nothing; so may a row that is masked whole.
+    const bool is_masked =
+        evidence.inputs[0][i] == -INFINITY && (exact == 0 || evidence.outputs[0][i] == 0);
+    y.Set(i, is_masked ? BoundedValue{0, 0}
+                       : BoundedValue{exact, exact * y.bound[i] + ExpUnderflow(evidence.rounding)});
   }
   return Only(std::move(y));
 }

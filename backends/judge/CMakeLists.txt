@@ -1,4 +1,5 @@
 zooparity_library(judge
-  SOURCES contrast.cc cut_out.cc findings.cc judge.cc results.cc side_judge.cc task_pool.cc
+  SOURCES contrast.cc coverage.cc cut_out.cc findings.cc judge.cc results.cc side_judge.cc
+          task_pool.cc
   DEPS zooparity_audit)
 zooparity_program(zooparity-judge FOLDER libexec/zooparity SOURCES main.cc DEPS zooparity_judge)

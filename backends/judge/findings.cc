@@ -106,6 +106,7 @@ v1::Audit AuditOf(const Recording& recording, int operation, const audit::Assess
   audit.set_trivial(assessment.zero_within_bound);
   audit.set_relative_error(assessment.relative_error);
   audit.set_fingerprint(assessment.fingerprint);
+  audit.set_has_no_rule(assessment.has_no_rule);
   if (assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND) {
     audit.set_smallest_scale(assessment.smallest_scale);
     audit.set_smallest_element(assessment.smallest_element);
@@ -182,7 +183,8 @@ int CountDependents(const Program& program, int operation) {
   int count = 0;
   for (int index = operation + 1; index < program.operations_size(); ++index) {
     const Operation& later = program.operations(index);
-    if (std::ranges::none_of(later.inputs(), [&](TensorId id) -> bool { return depends[id]; }))
+    if (std::ranges::none_of(later.inputs(),
+                             [&](TensorId id) -> bool { return depends[BaseOf(program, id)]; }))
       continue;
     for (const TensorId id : later.outputs()) depends[id] = true;
     count += later.outputs_size();

@@ -12,6 +12,16 @@
 
 namespace zooparity {
 
+namespace {
+
+// Sides that ran other operations may have given one name to tensors of different shapes.
+std::optional<TensorId> Counterpart(const Tensor& tensor, const Recording& other) {
+  const std::optional<TensorId> match = other.Find(KeyOf(tensor));
+  return match && ShapeOf(other.tensor(*match)) == ShapeOf(tensor) ? match : std::nullopt;
+}
+
+}  // namespace
+
 Judge::Judge(Recording inputs, std::vector<Recording> sides) : inputs_(std::move(inputs)) {
   for (int side = 0; side < std::ssize(sides); ++side)
     sides_.emplace_back(side, std::move(sides[side]));
@@ -25,6 +35,7 @@ wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
   if (request.step() == 0 && !request.repeat())
     std::ranges::for_each(sides_, &SideJudge::ForgetOriginals);
 
+  for (const auto& [side, step] : request.traced()) sides_[side].Open(step);
   std::vector<Task> checks;
   for (const int side : sides) sides_[side].CheckIntegrity(request, inputs_, checks);
   RunTasks(std::move(checks), [&](int64_t /*done*/, int64_t /*total*/) { progress(0, 0); });
@@ -38,7 +49,7 @@ wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
     if (side == 0 || !has_baseline || request.repeat() || request.cut_short().contains(side))
       continue;
     Compare(request.step(), side, judgement, tasks);
-    if (recording(0).program().has_logits()) {
+    if (recording(0).program().has_logits() && recording(side).program().has_logits()) {
       tasks.push_back({0, [this, side, &score = scores[side]] { score = Score(side); }});
     }
   }
@@ -60,7 +71,7 @@ void Judge::Compare(int step, int side, wire::Judgement& judgement,
   for (const Operation& operation : baseline.program().operations()) {
     for (const TensorId id : operation.outputs()) {
       const Tensor& tensor = baseline.tensor(id);
-      const std::optional<TensorId> match = other.Find(KeyOf(tensor));
+      const std::optional<TensorId> match = Counterpart(tensor, other);
       if (!match) continue;
       v1::Divergence& divergence = *judgement.add_divergences();
       divergence.set_side(side);
@@ -94,10 +105,13 @@ v1::ToleranceScore Judge::Score(int side) const {
   const Recording &baseline = recording(0), &other = recording(side);
   v1::ToleranceScore score;
   for (TensorId id = 0; id < baseline.program().tensors_size(); ++id) {
+    const Tensor& tensor = baseline.tensor(id);
     const bool is_logits = id == baseline.program().logits();
-    if (!is_logits && baseline.tensor(id).phase() != v1::PHASE_BACKWARD_WEIGHTS) continue;
-    const Values cpu = baseline.View(id).Read(),
-                 gpu = other.View(other.Find(KeyOf(baseline.tensor(id))).value()).Read();
+    if (!is_logits && (tensor.phase() != v1::PHASE_BACKWARD_WEIGHTS || tensor.has_base())) continue;
+    const std::optional<TensorId> match =
+        is_logits ? other.program().logits() : other.Find(KeyOf(tensor));
+    if (!match || ShapeOf(other.tensor(*match)) != ShapeOf(tensor)) continue;
+    const Values cpu = baseline.View(id).Read(), gpu = other.View(*match).Read();
     // The two rules take opposite sides for the expected one.
     if (is_logits) score.set_mxnet(audit::kMxnetTestTraining.Share(cpu, gpu));
     const double share = audit::kTorchTesting.Share(gpu, cpu);

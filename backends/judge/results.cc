@@ -25,7 +25,7 @@ void AddPredictions(int side, const Recording& recording, wire::Judgement& judge
     v1::Prediction& prediction = *judgement.add_predictions();
     prediction.set_side(side);
     prediction.set_sample(sample);
-    prediction.set_label(static_cast<int>(labels[sample]));
+    prediction.set_label(static_cast<int>(std::clamp(std::fmax(labels[sample], -1), -1.0, 1e9)));
     prediction.set_predicted(static_cast<int>(best - row.begin()));
     prediction.set_probability(std::exp(*best));
   }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backends/audit/audit.h"
+#include "backends/judge/coverage.h"
 #include "backends/judge/findings.h"
 #include "backends/recording/fingerprint.h"
 #include "backends/recording/naming.h"
@@ -15,7 +16,7 @@ namespace {
 
 bool AreRight(const std::vector<audit::Assessment>& assessments) {
   return std::ranges::all_of(assessments, [](const audit::Assessment& assessment) {
-    return assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND;
+    return assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND || assessment.has_no_rule;
   });
 }
 
@@ -27,15 +28,33 @@ SideJudge::SideJudge(int side, Recording recording)
       tensors_(recording_.program().tensors_size()),
       assessments_(recording_.program().operations_size()) {}
 
+void SideJudge::Open(Manifest step) {
+  recording_ = recording_.At(std::move(step));
+  tensors_.assign(recording_.program().tensors_size(), {});
+  assessments_.assign(recording_.program().operations_size(), {});
+  Manifest work = recording_.manifest();
+  for (Plan::Buffer& buffer : *work.mutable_plan()->mutable_buffers()) buffer.clear_offset();
+  work_ = std::hash<std::string>()(work.SerializeAsString());
+}
+
 void SideJudge::CheckIntegrity(const wire::JudgeRequest::Judge& request, const Recording& inputs,
                                std::vector<Task>& tasks) {
   const Program& program = recording_.program();
   step_ = request.step();
 
-  original_ = originals_.contains(step_) ? &originals_.at(step_) : nullptr;
+  original_ = originals_.contains(step_) && originals_.at(step_).work == work_
+                  ? &originals_.at(step_)
+                  : nullptr;
   completed_operations_ = request.cut_short().contains(side_) ? request.cut_short().at(side_)
                                                               : program.operations_size();
 
+  if (recording_.plan().traced()) {
+    for (const TensorId id : recording_.plan().corrupted())
+      tensors_[id].corruption = "the trace says so";
+    for (TensorId id = 0; id < std::ssize(tensors_); ++id)
+      tasks.push_back({0, [this, id] { NoteTracedTensor(id); }});
+    return;
+  }
   const auto check = [&](TensorId id, int64_t bytes) {
     tasks.push_back({bytes, [this, id, &inputs] { CheckTensor(id, inputs); }});
   };
@@ -70,8 +89,19 @@ void SideJudge::CheckTensor(TensorId id, const Recording& inputs) {
   }
 }
 
+// Its recorder has looked for corruption already.
+void SideJudge::NoteTracedTensor(TensorId id) {
+  const std::span<std::byte> buffer = recording_.Buffer(id);
+  recording_.fingerprints()[id] = Fingerprint(buffer.data(), buffer.size());
+  tensors_[id].negligible =
+      std::ranges::all_of(buffer, [](std::byte byte) { return byte == std::byte{0}; });
+}
+
 bool SideJudge::TouchesCorruption(const Operation& operation) const {
-  const auto corrupted = [&](TensorId id) { return !tensors_[id].corruption.empty(); };
+  const auto corrupted = [&](TensorId id) {
+    return !tensors_[id].corruption.empty() ||
+           !tensors_[BaseOf(recording_.program(), id)].corruption.empty();
+  };
   return std::ranges::any_of(operation.inputs(), corrupted) ||
          std::ranges::any_of(operation.outputs(), corrupted);
 }
@@ -103,8 +133,8 @@ void SideJudge::Audit(std::vector<Task>& tasks) {
 
 std::optional<TensorId> SideJudge::FindVariation(int index) const {
   const Operation& operation = recording_.program().operations(index);
-  if (!AreAsOriginally(operation.inputs()) || !AreRight(assessments_[index]) ||
-      !AreRight(original_->assessments[index])) {
+  if (original_ == nullptr || !AreAsOriginally(operation.inputs()) ||
+      !AreRight(assessments_[index]) || !AreRight(original_->assessments[index])) {
     return std::nullopt;
   }
   for (const TensorId id : operation.outputs()) {
@@ -129,7 +159,7 @@ std::vector<v1::Finding> SideJudge::FindingsAt(int index) const {
 std::vector<v1::Finding> SideJudge::Causes() const {
   std::vector<v1::Finding> corruptions;
   for (TensorId id = 0; id < std::ssize(tensors_); ++id) {
-    if (!tensors_[id].corruption.empty())
+    if (!tensors_[id].corruption.empty() && !recording_.plan().traced())
       corruptions.push_back(CorruptionOf(recording_, id, tensors_[id].corruption));
   }
   std::vector<v1::Finding> causes;
@@ -154,8 +184,15 @@ std::vector<v1::Finding> SideJudge::Causes() const {
 // that starts at zero and only ever gets gradients of pure noise is pure noise too.
 void SideJudge::FollowNegligible(const Operation& operation) {
   const Opcode opcode = operation.opcode();
-  if (opcode == BATCH_NORM_BACKWARD) {
+  const auto shape = [&](TensorId id) { return Nchw(ShapeOf(recording_.tensor(id))); };
+  const auto is_by_channel = [&](TensorId id) { return shape(id).n * shape(id).pixels() == 1; };
+  if (opcode == BATCH_NORM_BACKWARD ||
+      (opcode == NORMALIZE_BACKWARD_DATA && is_by_channel(operation.inputs(3)))) {
     tensors_[operation.outputs(0)].centered = true;
+  } else if (opcode == FORMULA_SUM && is_by_channel(operation.outputs(0))) {
+    tensors_[operation.outputs(0)].negligible |=
+        operation.attributes().formula() == "x0" &&
+        tensors_[BaseOf(recording_.program(), operation.inputs(0))].centered;
   } else if ((opcode == CONVOLUTION_BACKWARD_WEIGHTS || opcode == DENSE_BACKWARD_WEIGHTS) &&
              operation.outputs_size() > 1) {
     tensors_[operation.outputs(1)].negligible |= tensors_[operation.inputs(1)].centered;
@@ -195,6 +232,7 @@ void SideJudge::Conclude(wire::Judgement& judgement) {
       NameKernel(recording_.manifest(), index, variation);
     }
   }
+  (*judgement.mutable_coverages())[side_] = CoverageOf(program, assessments_);
   if (program.has_loss())
     (*judgement.mutable_losses())[side_] = recording_.View(program.loss()).Read().front();
 
@@ -206,7 +244,7 @@ void SideJudge::Conclude(wire::Judgement& judgement) {
   const bool intact = std::ranges::all_of(
       tensors_, [](const TensorState& state) { return state.corruption.empty(); });
   if (original_ == nullptr && intact)
-    originals_[step_] = {{fingerprints.begin(), fingerprints.end()}, assessments_};
+    originals_[step_] = {work_, {fingerprints.begin(), fingerprints.end()}, assessments_};
 }
 
 }  // namespace zooparity

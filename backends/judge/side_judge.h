@@ -25,6 +25,9 @@ class SideJudge {
   // To be called when the inputs change, even if this side does not survive to be judged.
   void ForgetOriginals() { originals_.clear(); }
 
+  // For a trace: turns to another of its steps.
+  void Open(Manifest step);
+
   // Is each tensor as it was written, and each input what the side was given?
   void CheckIntegrity(const wire::JudgeRequest::Judge& request, const Recording& inputs,
                       std::vector<Task>& tasks);
@@ -50,11 +53,13 @@ class SideJudge {
 
   // A step as it was in the first run that corrupted nothing. The same bits need no second audit.
   struct Original {
+    uint64_t work;
     std::vector<uint64_t> fingerprints;
     std::vector<Assessments> assessments;
   };
 
   void CheckTensor(TensorId id, const Recording& inputs);
+  void NoteTracedTensor(TensorId id);
   bool TouchesCorruption(const Operation& operation) const;
   bool IsCutShort() const { return completed_operations_ < std::ssize(assessments_); }
   bool IsAsOriginally(TensorId id) const;
@@ -68,6 +73,8 @@ class SideJudge {
   int side_;
   Recording recording_;
   int step_ = 0;
+  // A digest of the operations and layouts, which in a trace may change from run to run.
+  uint64_t work_ = 0;
   // All of them, unless the side died in this step.
   int completed_operations_ = 0;
   // Null until the step has one.

@@ -1,5 +1,11 @@
 zooparity_library(recording
-  SOURCES fingerprint.cc layout.cc machine_memory.cc naming.cc recording.cc recording_file.cc shared_memory.cc
-          tensor_view.cc
+  SOURCES fingerprint.cc layout.cc machine_memory.cc naming.cc recording.cc recording_file.cc
+          shared_memory.cc tensor_view.cc
   DEPS zooparity_graph OpenMP::OpenMP_CXX PkgConfig::XXHASH)
 target_compile_options(zooparity_recording PRIVATE -O3)
+
+# Apart, since neither the workers nor the judge read the file's own structure.
+find_package(ZLIB REQUIRED)
+zooparity_library(trace
+  SOURCES trace_file.cc trace_step.cc
+  DEPS zooparity_files zooparity_recording ZLIB::ZLIB)

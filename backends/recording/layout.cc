@@ -79,24 +79,29 @@ Layout LayoutLike(const Layout& model, const Shape& shape) {
   return Dense(shape, AxesOutermostFirst(model), model);
 }
 
-bool IsSound(const Shape& shape, const Layout& layout) {
+std::optional<double> ExtentOf(const Shape& shape, const Layout& layout) {
   constexpr int kMostBlocks = 6;
   constexpr int64_t kLargestBlock = 256;
   if (layout.strides_size() != std::ssize(shape) || layout.blocks_size() > kMostBlocks)
-    return false;
-  for (const Layout::Block& block : layout.blocks()) {
-    if (block.axis() < 0 || block.axis() >= std::ssize(shape)) return false;
-    if (block.size() < 1 || block.size() > kLargestBlock) return false;
-  }
-  // In floating point, which no stride can overflow.
+    return std::nullopt;
   double end = 1;
-  for (const Layout::Block& block : layout.blocks()) end *= static_cast<double>(block.size());
+  for (const Layout::Block& block : layout.blocks()) {
+    if (block.axis() < 0 || block.axis() >= std::ssize(shape)) return std::nullopt;
+    if (block.size() < 1 || block.size() > kLargestBlock) return std::nullopt;
+    end *= static_cast<double>(block.size());
+  }
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (layout.strides(axis) < 0) return false;
+    if (layout.strides(axis) < 0) return std::nullopt;
     const int64_t last = (shape[axis] - 1) / BlockLength(layout, axis);
     end += static_cast<double>(last) * static_cast<double>(layout.strides(axis));
   }
-  return end <= static_cast<double>(layout.capacity()) && ElementCount(shape) <= layout.capacity();
+  return end;
+}
+
+bool IsSound(const Shape& shape, const Layout& layout) {
+  const std::optional<double> extent = ExtentOf(shape, layout);
+  return extent && *extent <= static_cast<double>(layout.capacity()) &&
+         ElementCount(shape) <= layout.capacity();
 }
 
 std::string LayoutName(const Shape& shape, const Layout& layout, absl::string_view letters) {

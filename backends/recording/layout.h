@@ -2,6 +2,7 @@
 #define ZOOPARITY_BACKENDS_RECORDING_LAYOUT_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,10 @@ std::vector<int64_t> AxisOffsets(const Shape& shape, const Layout& layout, int a
 
 // The dense layout of `shape` that has the order of axes and the blocks of `model`.
 Layout LayoutLike(const Layout& model, const Shape& shape);
+
+// The least capacity that holds every element, or nothing if the layout is malformed. It is in
+// floating point, which no stride from a file can overflow.
+std::optional<double> ExtentOf(const Shape& shape, const Layout& layout);
 
 // Whether a layout from a file keeps every element of `shape` inside its capacity.
 bool IsSound(const Shape& shape, const Layout& layout);

@@ -57,6 +57,7 @@ absl::StatusOr<Recording> Recording::Map(Manifest manifest, int fd, Mapping::Acc
     return absl::FailedPreconditionError(
         "the program's format is not that of this process: the installation mixes two releases");
   }
+  if (manifest.plan().traced()) access = Mapping::Access::kReadOnDemand;
   ASSIGN_OR_RETURN(Mapping mapping, Mapping::Create(fd, manifest.plan().bytes(), access));
   return Recording(std::move(manifest), std::move(mapping));
 }
@@ -70,6 +71,9 @@ absl::StatusOr<Recording> Recording::Create(Manifest manifest) {
 Recording::Recording(Manifest manifest, Mapping mapping)
     : manifest_(std::move(manifest)), mapping_(std::move(mapping)) {
   for (TensorId id = 0; id < program().tensors_size(); ++id) ids_.emplace(KeyOf(tensor(id)), id);
+  if (plan().traced())
+    trail_of_trace_ =
+        std::make_shared<std::vector<uint64_t>>(TrailBytes(program()) / sizeof(uint64_t));
 }
 
 std::optional<TensorId> Recording::Find(const TensorKey& key) const {
@@ -88,6 +92,7 @@ TensorView Recording::View(TensorId id) const {
 }
 
 std::span<std::byte> Recording::trail() const {
+  if (trail_of_trace_) return std::as_writable_bytes(std::span(*trail_of_trace_));
   return bytes().subspan(Counter::kPageBytes, TrailBytes(program()));
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -58,6 +59,9 @@ class Recording {
   // In this process's own memory, and zeroed.
   static absl::StatusOr<Recording> Create(Manifest manifest);
 
+  // Another step of the same trace.
+  Recording At(Manifest manifest) const { return {std::move(manifest), mapping_}; }
+
   std::span<std::byte> bytes() const { return mapping_.bytes(); }
   const Manifest& manifest() const { return manifest_; }
   const Program& program() const { return manifest_.program(); }
@@ -81,6 +85,8 @@ class Recording {
   Manifest manifest_;
   Mapping mapping_;
   std::map<TensorKey, TensorId> ids_;
+  // A trace has none of its own, so the judge fills this in. Copies share it.
+  std::shared_ptr<std::vector<uint64_t>> trail_of_trace_;
 };
 
 }  // namespace zooparity

@@ -37,13 +37,15 @@ absl::Status CheckTensors(const Manifest& manifest, int64_t bytes) {
   const Program& program = manifest.program();
   const Plan& plan = manifest.plan();
   absl::Status malformed = absl::DataLossError("its tensors do not fit in it");
-  if (plan.buffers_size() != program.tensors_size() || plan.bytes() != bytes) return malformed;
+  if (plan.buffers_size() != program.tensors_size() || plan.bytes() != bytes || plan.traced())
+    return malformed;
   std::set<TensorKey> keys;
   std::vector<Layout> layouts;
   for (TensorId id = 0; id < program.tensors_size(); ++id) {
     const Tensor& tensor = program.tensors(id);
     const Layout& layout = layouts.emplace_back(plan.buffers(id).layout());
-    if (!IsSound(ShapeOf(tensor), layout) || layout.capacity() > bytes) return malformed;
+    if (!IsSound(ShapeOf(tensor), layout) || layout.capacity() > bytes || tensor.has_base())
+      return malformed;
     if (!keys.insert(KeyOf(tensor)).second) return absl::DataLossError("two tensors have one name");
   }
   const Plan placed = PlaceBuffers(program, layouts);

@@ -42,8 +42,9 @@ absl::StatusOr<Mapping> Mapping::Create(int fd, size_t bytes, Access access) {
   if (fstat(fd, &memory) != 0 || static_cast<size_t>(memory.st_size) < bytes) {
     return absl::DataLossError("a recording is shorter than its plan says");
   }
-  const int protection = access == Access::kReadOnly ? PROT_READ : PROT_READ | PROT_WRITE;
-  void* const start = mmap(nullptr, bytes, protection, MAP_SHARED | MAP_POPULATE, fd, 0);
+  const int protection = access == Access::kReadWrite ? PROT_READ | PROT_WRITE : PROT_READ;
+  const int flags = access == Access::kReadOnDemand ? MAP_SHARED : MAP_SHARED | MAP_POPULATE;
+  void* const start = mmap(nullptr, bytes, protection, flags, fd, 0);
   if (start == MAP_FAILED) return OutOfResources("map", bytes);
   return Mapping(static_cast<std::byte*>(start), bytes);
 }

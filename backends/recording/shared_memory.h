@@ -20,7 +20,8 @@ absl::Status GrowSharedMemory(int fd, size_t bytes);
 // The first bytes of shared memory, mapped into this process. Copies share the mapping.
 class Mapping {
  public:
-  enum class Access { kReadOnly, kReadWrite };
+  // The last is for a file of which only a part may be read.
+  enum class Access { kReadOnly, kReadWrite, kReadOnDemand };
 
   static absl::StatusOr<Mapping> Create(int fd, size_t bytes, Access access);
 

@@ -156,6 +156,12 @@ const std::vector<ComparisonFlag>& ComparisonFlags() {
       {"preset", "NAME", "mxnet-test-training: that test's inputs, weights and figure",
        Set(&Request::mutable_preset)},
       {"inject", "FAULT", "Plant a fault, to see it found", Set(&Request::mutable_inject), true},
+      {"record", "DIR", "Write a trace of each side there, for --backend trace:FILE",
+       Set(&Request::mutable_record)},
+      {"dump", "GLOB", "Save the tensors of such a layer, or layer/phase/name, as safetensors",
+       Set(&Request::mutable_dump), true},
+      {"dump-to", "DIR", "Where those go [that of --record, or zooparity-dump]",
+       Set(&Request::mutable_dump_to)},
       {"keep-outputs", "", "Put the model's outputs in the first step into the report",
        Set(&Request::set_keep_outputs)},
   };

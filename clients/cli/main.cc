@@ -8,7 +8,8 @@ namespace zooparity::cli {
 namespace {
 
 constexpr const char* kCompareFooter =
-    R"(A side is name[:key=value,...]; `zooparity backends` lists the names and keys.
+    R"(A side is name[:key=value,...]; `zooparity backends` lists the names and keys. Or it is
+trace:FILE, which was recorded elsewhere and needs no --model.
 A fault is kind[:side=,layer=,phase=,tensor=,step=,factor=,rate=]; `zooparity selftest` shows each kind.
 
 Examples:

@@ -11,9 +11,10 @@
 #include "clients/cli/pushgateway.h"
 #include "models/files/refusal.h"
 #include "models/files/staged_file.h"
+#include "proto/json.h"
 #include "proto/status_macros.h"
+#include "server/comparison/request.h"
 #include "server/pages/html_report.h"
-#include "server/pages/json.h"
 #include "server/pages/repeat_command.h"
 
 namespace zooparity::cli {
@@ -77,7 +78,7 @@ void Outputs::SaveReproducers(const Client& client, const v1::Report& report) co
     Console() << (saved.size() == 1 ? "\nTo run the failing operation alone:\n" : "")
               << "zooparity replay " << ShellWord(path) << (rare ? " --until-fail" : "") << "\n";
   }
-  if (saved.empty() && !report.findings().empty()) {
+  if (saved.empty() && !report.findings().empty() && !HasOnlyTraces(report.comparison())) {
     Console() << "\nThere is no reproducer: the finding has no one operation, or its inputs were "
                  "lost or too large.\n";
   }

@@ -20,7 +20,7 @@
 #include "proto/names.h"
 #include "proto/status_macros.h"
 #include "server/comparison/known_faults.h"
-#include "server/pages/json.h"
+#include "proto/json.h"
 
 namespace zooparity::cli {
 namespace {

@@ -17,6 +17,7 @@
 #include "clients/cli/uploads.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/comparison/request.h"
 
 namespace zooparity::cli {
 namespace {
@@ -24,7 +25,9 @@ namespace {
 // Protobuf would send such a request and the other end would fail to parse it.
 absl::Status CheckText(const v1::Comparison& request) {
   std::vector<std::string> texts = {request.model(),     request.data(),    request.preset(),
-                                    request.recording(), request.weights(), request.resize()};
+                                    request.recording(), request.weights(), request.resize(),
+                                    request.record(),    request.dump_to()};
+  texts.insert(texts.end(), request.dump().begin(), request.dump().end());
   texts.insert(texts.end(), request.backends().begin(), request.backends().end());
   texts.insert(texts.end(), request.inject().begin(), request.inject().end());
   for (const std::string& text : texts) {
@@ -84,8 +87,9 @@ absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request, Submission submissio
   std::string& id = submission.request_id;
   if (std::random_device entropy; id.empty())
     id = absl::StrFormat("%08x%08x%08x%08x", entropy(), entropy(), entropy(), entropy());
-  // The same id has to make the same request.
-  if (!request.has_seed()) request.set_seed(XXH32(id.data(), id.size(), 0));
+  // The same id has to make the same request. A trace brings its own seed.
+  if (!request.has_seed() && TracePaths(request).empty())
+    request.set_seed(XXH32(id.data(), id.size(), 0));
 
   // A server with no state folder forgets a run, and its files, when it restarts.
   constexpr int kMostSubmissions = 3;

@@ -9,10 +9,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "clients/cli/coverage_text.h"
 #include "clients/cli/explanation_text.h"
 #include "clients/cli/finding_text.h"
 #include "clients/cli/table.h"
 #include "proto/names.h"
+#include "server/comparison/request.h"
 #include "server/pages/repeat_command.h"
 
 namespace zooparity::cli {
@@ -38,8 +40,9 @@ std::string Headline(const v1::Report& report) {
       request.data().empty() ? (request.has_image_size() ? "generated images" : "generated inputs")
                              : std::filesystem::path(request.data()).filename().string();
   const std::string work =
-      IsReplay(report)
-          ? Describe(request.cut())
+      IsReplay(report) ? Describe(request.cut())
+      : request.mode() == v1::MODE_UNSPECIFIED
+          ? absl::StrCat(request.model(), ", seed ", report.seed(), ", as recorded")
           : absl::StrFormat(
                 "%s, seed %d, %d %s step%s, batch %d%s, %s", request.model(), report.seed(),
                 request.steps(), Name(request.mode()), request.steps() == 1 ? "" : "s",
@@ -105,7 +108,8 @@ std::string FurthestApart(const v1::Report& report) {
   return absl::StrCat(
       "\nFurthest apart in step ", step,
       report.comparison().repeat() * report.comparison().seeds() > 1 ? " of the first run" : "",
-      report.verdict() == v1::VERDICT_PASS && !IsReplay(report)
+      report.verdict() == v1::VERDICT_PASS && !IsReplay(report) &&
+              TracePaths(report.comparison()).empty()
           ? " (rounding, which the network magnifies" + hint + "):\n"
           : ":\n",
       Tabulate(rows));
@@ -170,9 +174,10 @@ std::string Describe(const v1::Sizes& sizes) {
 }
 
 std::string Summarize(const v1::Report& report, const std::string& server) {
-  const std::string results = absl::StrCat(
-      Headline(report), DescribeFindings(report), Sides(report), DescribeRepeats(report),
-      FurthestApart(report), DescribeExplanation(report), Notes(report), Advice(report));
+  const std::string results =
+      absl::StrCat(Headline(report), DescribeFindings(report), Sides(report),
+                   DescribeCoverage(report), DescribeRepeats(report), FurthestApart(report),
+                   DescribeExplanation(report), Notes(report), Advice(report));
   if (IsReplay(report)) return results + LibraryCommands(report);
   return absl::StrCat(
       results, server.empty() ? "\nTo repeat it:\n" : "\nTo repeat run " + report.run_id() + ":\n",

@@ -115,12 +115,16 @@ absl::StatusOr<UploadSummary> UploadFiles(const Client& client, v1::Comparison& 
     full.set_batch(model.request.batch());
   }
   std::set<std::string> paths = files.opened;
-  for (const std::string& path : {request.weights(), request.data(), request.recording()}) {
+  std::vector<std::string> named = TracePaths(request);
+  named.insert(named.end(), {request.weights(), request.data(), request.recording()});
+  for (const std::string& path : named) {
     if (is_here(path)) paths.insert(path);
   }
   Uploader uploader(client);
   for (const std::string& path : paths) {
-    const bool is_records = path == request.data() && !HoldsTensors(path, files);
+    // With a trace, only the server knows the seed, and so which records are needed.
+    const bool is_records =
+        path == request.data() && TracePaths(request).empty() && !HoldsTensors(path, files);
     ASSIGN_OR_RETURN(const RecordSelection records,
                      is_records ? SelectRecords(full, files, kMostPieces) : RecordSelection());
     ASSIGN_OR_RETURN(const File file, File::Open(path));

@@ -4,6 +4,10 @@ namespace zooparity {
 
 TensorKey KeyOf(const Tensor& tensor) { return {tensor.layer(), tensor.phase(), tensor.name()}; }
 
+TensorId BaseOf(const Program& program, TensorId id) {
+  return program.tensors(id).has_base() ? program.tensors(id).base() : id;
+}
+
 TensorKey ImagesKey() { return {"data", v1::PHASE_UNSPECIFIED, "images"}; }
 
 TensorKey LabelsKey() { return {"data", v1::PHASE_UNSPECIFIED, "labels"}; }

@@ -19,6 +19,9 @@ using TensorKey = std::tuple<std::string, v1::Phase, std::string>;
 
 TensorKey KeyOf(const Tensor& tensor);
 
+// The tensor that a view is of; any other is its own.
+TensorId BaseOf(const Program& program, TensorId id);
+
 // No model may have a layer of this name.
 inline constexpr const char* kLossLayer = "loss";
 

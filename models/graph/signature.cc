@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "models/graph/formula.h"
 #include "models/graph/shape.h"
 
 namespace zooparity {
@@ -28,6 +29,8 @@ Signature OfWeightedLayer(const Operation& operation) {
     return {.inputs = {x, weight}, .outputs = {y}, .optional_input = bias};
   if (opcode == CONVOLUTION_BACKWARD_DATA || opcode == DENSE_BACKWARD_DATA)
     return {{y, weight}, {x}};
+  if (opcode == TRANSPOSED_CONVOLUTION)
+    return {.inputs = {y, weight}, .outputs = {x}, .optional_input = ".111"};
   return {.inputs = {x, y}, .outputs = {weight}, .optional_output = bias};
 }
 
@@ -49,7 +52,7 @@ Signature OfMovement(const Program& program, const Operation& operation) {
 
 bool GroupsFit(const Operation& operation, const Shapes& in, const Shapes& out) {
   const Opcode opcode = operation.opcode();
-  const bool to_data = opcode == CONVOLUTION_BACKWARD_DATA,
+  const bool to_data = opcode == CONVOLUTION_BACKWARD_DATA || opcode == TRANSPOSED_CONVOLUTION,
              to_weights = opcode == CONVOLUTION_BACKWARD_WEIGHTS;
   const Nchw x(to_data ? out[0] : in[0]), weight(to_weights ? out[0] : in[1]);
   const Nchw y(to_data ? in[0] : to_weights ? in[1] : out[0]);
@@ -57,7 +60,7 @@ bool GroupsFit(const Operation& operation, const Shapes& in, const Shapes& out) 
   const bool has_bias = in.size() + out.size() > 3;
   return in[0].size() == 4 && in[1].size() == 4 && out[0].size() == 4 && x.c % groups == 0 &&
          y.c % groups == 0 && weight.n == y.c && weight.c == x.c / groups &&
-         (!has_bias || (to_weights ? out[1] : in[2])[0] == y.c);
+         (!has_bias || (to_weights ? out[1] : in[2])[0] == (to_data ? x.c : y.c));
 }
 
 bool MatricesFit(const Attributes& attributes, Shape a, Shape b, const Shape& y) {
@@ -81,8 +84,8 @@ bool TablesFit(const Attributes& attributes, const Shape& x, const Shape& y) {
     const AxisTable& table = attributes.axis_tables(axis);
     if (table.ends().empty()) continue;
     const auto is_inside = [&](int source) { return source >= 0 && source < x[axis]; };
-    if (table.ends_size() != y[axis] || !std::ranges::is_sorted(table.ends()) ||
-        *table.ends().rbegin() != table.sources_size() ||
+    if (table.ends_size() != y[axis] || table.ends(0) < 0 ||
+        !std::ranges::is_sorted(table.ends()) || *table.ends().rbegin() != table.sources_size() ||
         table.weights_size() != table.sources_size() ||
         !std::ranges::all_of(table.sources(), is_inside)) {
       return false;
@@ -91,10 +94,26 @@ bool TablesFit(const Attributes& attributes, const Shape& x, const Shape& y) {
   return true;
 }
 
+// Of samples, heads, positions and features. The gradient has the same operands, in the same order.
+bool AttentionFits(const Attributes& attributes, Shapes operands, const Shapes& out) {
+  const bool is_backward = out.size() == 3;
+  const Shapes mask(operands.begin() + (is_backward ? 6 : 3), operands.end());
+  operands.resize(operands.size() - mask.size());
+  operands.insert(operands.end(), out.begin(), out.end());
+  const Nchw query(operands[0]), value(operands[2]);
+  const auto [n, c, rows, depth] = query;
+  const Shape q = {n, c, rows, depth}, k = {n, c, value.h, depth}, v = {n, c, value.h, value.w},
+              y = {n, c, rows, value.w};
+  Shapes expected = {q, k, v, y, {n, c, rows}, y, q, k, v};
+  expected.resize(operands.size());
+  return attributes.coefficients_size() == 1 && operands == expected &&
+         (mask.empty() || BroadcastsTo(mask[0], {n, c, rows, value.h}));
+}
+
 }  // namespace
 
 Signature SignatureOf(const Program& program, const Operation& operation) {
-  const std::string x = "nchw", repeated = "NCHW", pooled = "ncpq", channel = "c111";
+  const std::string x = "nchw", repeated = "NCHW", pooled = "ncpq", channel = "c111", any = "....";
   switch (operation.opcode()) {
     case CONVOLUTION:
     case CONVOLUTION_BACKWARD_DATA:
@@ -102,6 +121,7 @@ Signature SignatureOf(const Program& program, const Operation& operation) {
     case DENSE:
     case DENSE_BACKWARD_DATA:
     case DENSE_BACKWARD_WEIGHTS:
+    case TRANSPOSED_CONVOLUTION:
       return OfWeightedLayer(operation);
     case BATCH_NORM_TRAINING:
       return {{x, channel, channel}, {x, channel, channel}};
@@ -134,7 +154,24 @@ Signature SignatureOf(const Program& program, const Operation& operation) {
     case AVERAGE_POOL_BACKWARD:
       return {{x, pooled, pooled}, {x}};
     case WEIGHTED_SUM:
+    case FORMULA:
       return {.inputs = {x}, .outputs = {x}, .variadic = true};
+    case FORMULA_SUM:
+      return {.inputs = {x}, .outputs = {repeated}, .variadic = true};
+    case NORMALIZE:
+      return {{x, repeated, repeated}, {x, repeated, repeated}};
+    case NORMALIZE_BACKWARD_DATA:
+      return {{x, x, repeated, repeated, repeated}, {x}};
+    case NORMALIZE_BACKWARD_SCALE:
+      return {{x, x, repeated, repeated}, {repeated}};
+    case RUNNING_VARIANCE:
+      return {{x, repeated, repeated}, {repeated}};
+    case ATTENTION:
+      return {.inputs = {3, any}, .outputs = {any}, .optional_input = any, .optional_output = any};
+    case ATTENTION_BACKWARD:
+      return {.inputs = {6, any}, .outputs = {3, any}, .optional_input = any};
+    case MATRIX_PRODUCT_ADD:
+      return {{"n..1", "n..1", "n..1"}, {"n..1"}};
     case CONCAT:
       return {.inputs = {"n.hw"}, .outputs = {"n.hw"}, .variadic = true};
     case SLICE:
@@ -166,7 +203,28 @@ bool HasConsistentAttributes(const Program& program, const Operation& operation)
     case CONVOLUTION:
     case CONVOLUTION_BACKWARD_DATA:
     case CONVOLUTION_BACKWARD_WEIGHTS:
+    case TRANSPOSED_CONVOLUTION:
       return GroupsFit(operation, in, out);
+    case FORMULA:
+    case FORMULA_SUM:
+      return ParseFormula(attributes.formula(), operation.inputs_size()).ok() &&
+             BroadcastsTo(out[0], in[0]);
+    case NORMALIZE:
+      return out[1] == out[2] && BroadcastsTo(out[1], in[0]) && in[1] == in[2] &&
+             BroadcastsTo(in[1], in[0]);
+    case NORMALIZE_BACKWARD_DATA:
+    case NORMALIZE_BACKWARD_SCALE:
+      return in.back() == in[in.size() - 2] && BroadcastsTo(in.back(), in[0]) &&
+             BroadcastsTo(in[2], in[0]) && BroadcastsTo(out[0], in[0]);
+    case RUNNING_VARIANCE:
+      return attributes.coefficients_size() == 2 && in[1] == in[2] && in[1] == out[0] &&
+             BroadcastsTo(in[1], in[0]);
+    case ATTENTION:
+    case ATTENTION_BACKWARD:
+      return AttentionFits(attributes, in, out);
+    case MATRIX_PRODUCT_ADD:
+      return attributes.coefficients_size() == 2 && in[2] == out[0] &&
+             MatricesFit(attributes, in[0], in[1], out[0]);
     case MAX_POOL:
     case MAX_POOL_BACKWARD:
     case AVERAGE_POOL:

@@ -10,10 +10,13 @@
 #include "proto/names.h"
 #include "proto/status_macros.h"
 #include "server/comparison/explainer.h"
+#include "server/comparison/keepsakes.h"
 #include "server/comparison/known_faults.h"
 #include "server/comparison/ledger.h"
 #include "server/comparison/memory.h"
 #include "server/comparison/request.h"
+#include "server/comparison/traced_side.h"
+#include "server/comparison/traces.h"
 #include "server/comparison/verdict.h"
 
 namespace zooparity {
@@ -42,9 +45,15 @@ class Comparison {
         ledger_(report, LogitsOf(job.sides[0].program)),
         judge_(pool, stop, announce_),
         explainer_(job, pool, stop, announce_, report),
-        reproducers_(job, sinks.reproducer) {
-    for (int index = 0; index < std::ssize(job.sides); ++index)
-      sides_.emplace_back(job, index, pool, stop);
+        reproducers_(job, sinks.reproducer),
+        keepsakes_(job, sides_, ledger_) {
+    for (int index = 0; index < std::ssize(job.sides); ++index) {
+      if (job.sides[index].trace) {
+        sides_.push_back(std::make_unique<TracedSide>(job, index, stop));
+      } else {
+        sides_.push_back(std::make_unique<WorkerSide>(job, index, pool, stop));
+      }
+    }
   }
 
   // Fills in the report, but for its verdict. Returns why not everything was audited, if so.
@@ -56,6 +65,7 @@ class Comparison {
     judge_.Finish();
     ledger_.Close();
     gap.Update(ledger_.gap());
+    for (const auto& side : sides_) gap.Update(side->Gap());
     return gap;
   }
 
@@ -73,7 +83,7 @@ class Comparison {
     RETURN_IF_ERROR(OnEachSideAtOnce([&](RunningSide& side) { return side.Prepare(inputs); }));
     std::vector<const RunningSide*> recordings;
     recordings.reserve(sides_.size());
-    for (const RunningSide& side : sides_) recordings.push_back(&side);
+    for (const auto& side : sides_) recordings.push_back(side.get());
     explainer_.Prepare(inputs, recordings);
     RETURN_IF_ERROR(judge_.Open(inputs, recordings));
 
@@ -85,8 +95,8 @@ class Comparison {
   absl::Status OnEachSideAtOnce(const std::function<absl::Status(RunningSide&)>& action) {
     std::vector<std::future<absl::Status>> results;
     results.reserve(sides_.size());
-    for (RunningSide& side : sides_)
-      results.push_back(std::async(std::launch::async, action, std::ref(side)));
+    for (const auto& side : sides_)
+      results.push_back(std::async(std::launch::async, action, std::ref(*side)));
     absl::Status first_error;
     for (auto& result : results) first_error.Update(result.get());
     return first_error;
@@ -116,8 +126,14 @@ class Comparison {
   }
 
   absl::Status RunOnce(uint64_t seed, bool repeat, Inputs& inputs) {
-    for (RunningSide& side : sides_) {
-      if (!side.is_alive()) RETURN_IF_ERROR(side.Restart(inputs));
+    absl::Status ran = RunSteps(seed, repeat, inputs);
+    ran.Update(keepsakes_.EndRun(seed, report_.inputs_digest()));
+    return ran;
+  }
+
+  absl::Status RunSteps(uint64_t seed, bool repeat, Inputs& inputs) {
+    for (const auto& side : sides_) {
+      if (!side->is_alive()) RETURN_IF_ERROR(side->Restart(inputs));
     }
     for (int step = 0; step < request_.steps() && !ledger_.run_overflowed(); ++step) {
       RETURN_IF_ERROR(inputs.Make(seed, step));
@@ -141,13 +157,15 @@ class Comparison {
     absl::Status interruption;
     std::vector<v1::Finding> deaths;
     for (int index = 0; index < std::ssize(sides_); ++index) {
-      RunningSide& side = sides_[index];
+      RunningSide& side = *sides_[index];
       const std::string activity =
           absl::StrCat("step ", step, ": running ", job_.sides[index].spec.text);
       announce_(activity, 0, 0);
       const absl::Status ran = side.RunStep(step, std::bind_front(announce_, activity));
       const std::optional<v1::Finding> death = side.TakeFinding();
-      if (ran.ok()) judged.add_sides(index);
+      if (ran.ok()) side.Enter(judged);
+      // A damaged trace is refused, whatever the other sides hold.
+      if (absl::IsInvalidArgument(ran) && job_.sides[index].trace) return ran;
       if (!death || death->kind() == v1::FINDING_KIND_HUNG || ++crashes_ >= kMostCrashes)
         interruption.Update(ran);
       if (!death) continue;
@@ -157,19 +175,21 @@ class Comparison {
         (*judged.mutable_cut_short())[index] = death->operation();
     }
 
-    const absl::StatusOr<wire::Reply> reply =
+    absl::StatusOr<wire::Reply> reply =
         judge_.Call(request, absl::StrCat("step ", step, ": judging"));
     if (reply.ok()) {
+      for (const auto& side : sides_) side->AddFaults(*reply->mutable_judgement());
       for (v1::Finding* finding : ledger_.AddStep(judged, reply->judgement()))
-        reproducers_.Save(sides_[finding->side()], finding->side(), judge_, *finding);
+        reproducers_.Save(*sides_[finding->side()], finding->side(), judge_, *finding);
     }
     for (const v1::Finding& death : deaths) BookDeath(death, judged);
     RETURN_IF_ERROR(reply.status());
+    interruption.Update(keepsakes_.AddStep(judged, reply->judgement(), deaths));
     return interruption;
   }
 
   void BookDeath(const v1::Finding& death, const wire::JudgeRequest::Judge& judged) {
-    const RunningSide& side = sides_[death.side()];
+    const RunningSide& side = *sides_[death.side()];
     // What a GPU computed died with its worker, but another side had nearly the same inputs. Those
     // of a reproducer were not computed.
     const bool has_own_inputs = side.manifest().plan().in_place() || job_.recording;
@@ -180,12 +200,11 @@ class Comparison {
   }
 
   void FinishSide(int index) {
-    RunningSide& side = sides_[index];
+    RunningSide& side = *sides_[index];
     side.Finish();
     const Plan& plan = side.manifest().plan();
     v1::Side& reported = *report_.mutable_sides(index);
-    *reported.mutable_environment() = side.environment().facts();
-    reported.mutable_step_seconds()->Assign(side.step_seconds().begin(), side.step_seconds().end());
+    reported.MergeFrom(side.Describe());
     if (job_.recording && !plan.implementations().empty())
       reported.set_library_command(plan.implementations().rbegin()->library_command());
     if (request_.preset() == kMxnetPreset && !reported.tolerance_scores().empty())
@@ -210,11 +229,12 @@ class Comparison {
   const Announce announce_;
   std::string run_label_;
   Ledger ledger_;
-  std::vector<RunningSide> sides_;
+  Keepsakes::Sides sides_;
   int crashes_ = 0;
   RunningJudge judge_;
   Explainer explainer_;
   Reproducers reproducers_;
+  Keepsakes keepsakes_;
 };
 
 }  // namespace
@@ -236,6 +256,7 @@ absl::StatusOr<v1::Report> Compare(const Job& job, WorkerPool& pool, const std::
   if (stop.stop_requested()) return absl::CancelledError("cancelled" + WhatWasSeen(report));
   // A fault that was found stays found, whatever a later batch holds.
   if (absl::IsInvalidArgument(gap) && report.findings().empty()) return gap;
+  AddNotesOfTraces(job, report);
   Decide(gap, report);
   MarkKnownFaults(report);
   report.mutable_timings()->set_total_seconds(

@@ -73,7 +73,7 @@ Explainer::Explainer(const Job& job, WorkerPool& pool, const std::stop_token& st
   for (int side = 0; side < std::ssize(job.sides); ++side) recordings_[side] = side;
   for (size_t i = 0; i < job.witnesses.size(); ++i) {
     const int index = static_cast<int>(job.sides.size() + i);
-    witnesses_.push_back({index, RunningSide(job, index, pool, stop)});
+    witnesses_.push_back({index, WorkerSide(job, index, pool, stop)});
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "server/comparison/running_judge.h"
+#include "server/comparison/worker_side.h"
 
 namespace zooparity {
 
@@ -32,7 +33,7 @@ class Explainer {
   struct Witness {
     // As the job counts it.
     int index;
-    RunningSide side;
+    WorkerSide side;
   };
 
   bool Survives(const Witness& witness, const absl::Status& status);

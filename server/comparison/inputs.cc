@@ -50,7 +50,8 @@ void Initialize(const Initializer& initializer, uint64_t seed, const std::string
 }  // namespace
 
 absl::StatusOr<Inputs> Inputs::Create(const Job& job) {
-  Manifest manifest = ManifestOfInputs(job.sides[0].program);
+  const Job::Side* const live = job.FirstLiveSide();
+  Manifest manifest = ManifestOfInputs(live == nullptr ? Program() : live->program);
   ASSIGN_OR_RETURN(Descriptor memory,
                    CreateSharedMemory("zooparity-inputs", manifest.plan().bytes()));
   ASSIGN_OR_RETURN(Recording recording,
@@ -76,7 +77,7 @@ std::span<Element> Inputs::Elements(const TensorKey& key) const {
 
 absl::Status Inputs::Make(uint64_t seed, int step) {
   const auto before = std::exchange(made_, std::pair(seed, step));
-  if (before == made_) return absl::OkStatus();
+  if (before == made_ || job_->FirstLiveSide() == nullptr) return absl::OkStatus();
   if (job_->recording) {
     RETURN_IF_ERROR(CopyCorners(job_->recording->recording, job_->sides[0].program, recording_));
     for (TensorId id = 0; id < recording_.program().tensors_size(); ++id)
@@ -142,6 +143,7 @@ void Inputs::AddToDigest(std::span<const std::byte> bytes) {
 }
 
 std::string Inputs::Digest() const {
+  if (job_->FirstLiveSide() == nullptr) return "";
   const XXH128_hash_t digest = XXH3_128bits_digest(digest_.get());
   return absl::StrFormat("%016x%016x", digest.high64, digest.low64);
 }

@@ -25,7 +25,7 @@ class Inputs {
 
   const Recording& recording() const { return recording_; }
   int fd() const { return memory_.get(); }
-  // Of all that was made so far.
+  // Of all that was made so far. Empty if each side is a trace.
   std::string Digest() const;
 
  private:

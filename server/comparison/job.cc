@@ -10,9 +10,11 @@
 #include "models/graph/compile.h"
 #include "proto/status_macros.h"
 #include "server/comparison/explainer.h"
+#include "server/comparison/keepsakes.h"
 #include "server/comparison/memory.h"
 #include "server/comparison/replay.h"
 #include "server/comparison/request.h"
+#include "server/comparison/traces.h"
 
 namespace zooparity {
 namespace {
@@ -21,8 +23,10 @@ namespace {
 constexpr int64_t kMostReportEntries = 2'000'000;
 
 absl::Status CheckReportSize(const Job& job) {
-  const int64_t computed =
-      std::ranges::count(job.sides[0].program.tensors(), ORIGIN_COMPUTED, &Tensor::origin);
+  int64_t computed = 1;
+  for (const Job::Side& side : job.sides)
+    computed = std::max(
+        computed, std::ranges::count(side.program.tensors(), ORIGIN_COMPUTED, &Tensor::origin));
   const int64_t most_steps = kMostReportEntries / (computed * (2 * std::ssize(job.sides) - 1));
   if (job.request.steps() <= most_steps) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat("--steps can be at most ", most_steps,
@@ -49,7 +53,21 @@ absl::StatusOr<Job> Complete(Job job) {
   RETURN_IF_ERROR(PlantFaults(job));
   RETURN_IF_ERROR(CheckCouldFit(job));
   RETURN_IF_ERROR(CheckReportSize(job));
+  RETURN_IF_ERROR(PlanKeepsakes(job));
   return job;
+}
+
+absl::StatusOr<Job> PlanSides(Job job, const Traces& traces, Catalog& catalog) {
+  for (int side = 0; side < job.request.backends_size(); ++side) {
+    if (traces.contains(side)) {
+      ASSIGN_OR_RETURN(job.sides.emplace_back(), PlanTracedSide(traces.at(side)));
+    } else {
+      ASSIGN_OR_RETURN(const SideSpec spec, catalog.ParseSide(job.request.backends(side)));
+      ASSIGN_OR_RETURN(job.sides.emplace_back(), PlanSide(job, spec));
+    }
+  }
+  if (job.request.explain()) RETURN_IF_ERROR(PlanExplanation(catalog, job));
+  return Complete(std::move(job));
 }
 
 }  // namespace
@@ -64,18 +82,17 @@ absl::StatusOr<Job::Side> PlanSide(const Job& job, const SideSpec& spec) {
 }
 
 absl::StatusOr<Job> PlanJobForGraph(const v1::Comparison& request, Graph graph, Catalog& catalog) {
-  Job job{.request = request, .graph = std::move(graph)};
-  for (const std::string& text : request.backends()) {
-    ASSIGN_OR_RETURN(const SideSpec spec, catalog.ParseSide(text));
-    ASSIGN_OR_RETURN(job.sides.emplace_back(), PlanSide(job, spec));
-  }
-  if (request.explain()) RETURN_IF_ERROR(PlanExplanation(catalog, job));
-  return Complete(std::move(job));
+  return PlanSides({.request = request, .graph = std::move(graph)}, {}, catalog);
 }
 
 absl::StatusOr<Job> PlanJob(v1::Comparison request, Catalog& catalog, const Files& files) {
+  ASSIGN_OR_RETURN(const Traces traces, OpenTraces(request, files));
+  if (!traces.empty()) {
+    ASSIGN_OR_RETURN(request, WithWorkOf(traces, request));
+  }
   const v1::Comparison full = WithDefaults(request);
   RETURN_IF_ERROR(CheckRanges(full));
+  if (HasOnlyTraces(full)) return PlanSides({full}, traces, catalog);
   if (!full.recording().empty()) {
     Job job{full};
     RETURN_IF_ERROR(PlanReplay(catalog, files, job));
@@ -83,7 +100,8 @@ absl::StatusOr<Job> PlanJob(v1::Comparison request, Catalog& catalog, const File
   }
   request.set_seed(full.seed());
   ASSIGN_OR_RETURN(const LoadedModel model, LoadModel(request, files));
-  ASSIGN_OR_RETURN(Job job, PlanJobForGraph(model.request, model.graph, catalog));
+  ASSIGN_OR_RETURN(Job job,
+                   PlanSides({.request = model.request, .graph = model.graph}, traces, catalog));
   ASSIGN_OR_RETURN(job.fill_batch, OpenBatches(model, files));
   job.notes = model.notes;
   return job;

@@ -1,15 +1,18 @@
 #ifndef ZOOPARITY_SERVER_COMPARISON_JOB_H_
 #define ZOOPARITY_SERVER_COMPARISON_JOB_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "backends/recording/recording_file.h"
+#include "backends/recording/trace_file.h"
 #include "models/graph/graph.h"
 #include "server/comparison/data.h"
 #include "server/workers/catalog.h"
@@ -24,6 +27,8 @@ struct Job {
     std::vector<wire::Fault> faults;
     // For the tensors that it is given, where they are not row-major.
     std::map<TensorId, Layout> layouts;
+    // Null for a side that runs now.
+    std::shared_ptr<const Trace> trace;
   };
 
   // The two are indices for SideOrWitness.
@@ -35,6 +40,12 @@ struct Job {
   // The witnesses count on from the sides.
   const Side& SideOrWitness(size_t index) const {
     return index < sides.size() ? sides[index] : witnesses[index - sides.size()];
+  }
+
+  // Null if each side is a trace.
+  const Side* FirstLiveSide() const {
+    const auto live = std::ranges::find(sides, nullptr, &Side::trace);
+    return live == sides.end() ? nullptr : &*live;
   }
 
   // With its defaults.

@@ -103,7 +103,7 @@ void Ledger::AddAudits(const wire::JudgeRequest::Judge& step, const wire::Judgem
         *report_.mutable_sides(audit.side())->mutable_repeatability();
     repeatability.set_worst_ratio(std::fmax(repeatability.worst_ratio(), RatioOf(audit)));
     seed_.set_worst_ratio(std::fmax(seed_.worst_ratio(), RatioOf(audit)));
-    if (audit.outcome() != v1::AUDIT_OUTCOME_WITHIN_BOUND) unsound.insert(audit.side());
+    if (!AllowsAPass(audit)) unsound.insert(audit.side());
     run_overflowed_ |= audit.outcome() == v1::AUDIT_OUTCOME_OVERFLOWED;
   }
   for (const int side : step.sides()) sides_[side].sound_steps += !unsound.contains(side);
@@ -115,6 +115,10 @@ void Ledger::KeepWhole(const wire::Judgement& judgement) {
   report_.mutable_divergences()->MergeFrom(judgement.divergences());
   report_.mutable_predictions()->MergeFrom(judgement.predictions());
   report_.mutable_outputs()->MergeFrom(judgement.outputs());
+  for (const auto& [side, coverage] : judgement.coverages()) {
+    if (!report_.sides(side).has_coverage())
+      *report_.mutable_sides(side)->mutable_coverage() = coverage;
+  }
   for (const auto& [side, loss] : judgement.losses()) report_.mutable_sides(side)->add_losses(loss);
   for (const auto& [side, score] : judgement.tolerance_scores())
     *report_.mutable_sides(side)->add_tolerance_scores() = score;

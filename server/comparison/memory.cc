@@ -17,18 +17,20 @@ constexpr double kAuditBytesPerElement = 6 * sizeof(double);
 double Elements(const Tensor& tensor) { return static_cast<double>(ElementCount(ShapeOf(tensor))); }
 
 double NeededBytes(const Job& job) {
-  double recordings = 0;
+  double recordings = 0, inputs = 0, largest = 0;
   for (size_t index = 0; index < job.sides.size() + job.witnesses.size(); ++index) {
     const Job::Side& side = job.SideOrWitness(index);
+    for (const Tensor& tensor : side.program.tensors()) {
+      if (&side == job.FirstLiveSide() && tensor.origin() != ORIGIN_COMPUTED)
+        inputs += Elements(tensor) * sizeof(float);
+      largest = std::max(largest, Elements(tensor));
+    }
+    // A trace stays in its file.
+    if (side.trace) continue;
     // A strict side works on copies.
     const auto strict = side.spec.options.find("strict");
     recordings += (strict != side.spec.options.end() && strict->second == "on" ? 2 : 1) *
                   RecordingBytes(side.program);
-  }
-  double inputs = 0, largest = 0;
-  for (const Tensor& tensor : job.sides[0].program.tensors()) {
-    if (tensor.origin() != ORIGIN_COMPUTED) inputs += Elements(tensor) * sizeof(float);
-    largest = std::max(largest, Elements(tensor));
   }
   const double judge =
       std::max(largest * kAuditBytesPerElement, std::min<double>(recordings, kJudgeMemoryBudget));

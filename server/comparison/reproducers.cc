@@ -23,7 +23,10 @@ std::string FileName(size_t number, const v1::Finding& finding) {
 
 void Reproducers::Save(const RunningSide& side, int source, RunningJudge& judge,
                        v1::Finding& finding) {
-  if (!sink_ || !finding.has_operation()) return;
+  // A trace is its own reproducer.
+  if (!sink_ || !finding.has_operation() || job_.sides[finding.side()].trace ||
+      job_.sides[source].trace)
+    return;
   const std::pair key(finding.side(), finding.operation());
   if (names_.contains(key)) return finding.set_reproducer(names_[key]);
   if (names_.size() == kMostFiles) return;
@@ -42,7 +45,7 @@ void Reproducers::Save(const RunningSide& side, int source, RunningJudge& judge,
   header.set_zooparity_version(ProjectVersion());
   *header.mutable_manifest() = reply->excerpt().manifest();
   header.mutable_side()->set_backend(planned.spec.text);
-  *header.mutable_side()->mutable_environment() = side.environment().facts();
+  *header.mutable_side()->mutable_environment() = side.Describe().environment();
   *header.mutable_comparison() =
       job_.recording ? job_.recording->header.comparison() : job_.request;
   *header.mutable_finding() = finding;

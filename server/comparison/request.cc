@@ -55,10 +55,11 @@ absl::Status CheckReplay(const v1::Comparison& request) {
       request.mode() != v1::MODE_UNSPECIFIED || request.has_lr() || request.has_momentum() ||
       request.has_weight_decay() || request.has_dropout() || !request.weights().empty() ||
       HasImageOptions(request) || request.loss() != v1::LOSS_UNSPECIFIED;
-  if (describes_a_model || request.steps() != 1 || request.seeds() != 1 || request.explain()) {
+  if (describes_a_model || request.steps() != 1 || request.seeds() != 1 || request.explain() ||
+      !request.record().empty()) {
     return absl::InvalidArgumentError(
-        "a reproducer is one operation with its own inputs: it takes no model, data, steps, seeds "
-        "or explanation");
+        "a reproducer is one operation with its own inputs: it takes no model, data, steps, seeds, "
+        "explanation or trace");
   }
   return CheckRange("the number of sides", request.backends_size(), 0, kMostSides);
 }
@@ -75,6 +76,23 @@ absl::Status CheckBudget(const std::string& name, double relative_l2) {
                           : Refusal("a budget is a relative L2 of 0 or more, not ", relative_l2);
 }
 
+std::optional<std::string> TracePath(const std::string& side) {
+  if (!(side + ":").starts_with(kTracePrefix)) return std::nullopt;
+  return side.substr(std::min(side.size(), std::string_view(kTracePrefix).size()));
+}
+
+std::vector<std::string> TracePaths(const v1::Comparison& request) {
+  std::vector<std::string> paths;
+  for (const std::string& side : request.backends()) {
+    if (const std::optional<std::string> path = TracePath(side)) paths.push_back(*path);
+  }
+  return paths;
+}
+
+bool HasOnlyTraces(const v1::Comparison& request) {
+  return !request.backends().empty() && std::ssize(TracePaths(request)) == request.backends_size();
+}
+
 bool HasImageOptions(const v1::Comparison& request) {
   return !request.mean().empty() || !request.std().empty() || !request.resize().empty();
 }
@@ -87,7 +105,7 @@ v1::Comparison WithDefaults(v1::Comparison request) {
   if (!request.has_repeat())
     request.set_repeat(request.until_fail() && request.seeds() == 1 ? kPatientRepeats : 1);
   if (!request.has_timeout()) request.set_timeout(300);
-  if (!request.recording().empty()) return request;
+  if (!request.recording().empty() || HasOnlyTraces(request)) return request;
 
   if (request.model().empty() && request.preset() == kMxnetPreset) request.set_model("resnet18_v1");
   if (request.backends().empty()) {
@@ -114,16 +132,20 @@ absl::Status CheckRanges(const v1::Comparison& request) {
   RETURN_IF_ERROR(CheckRange("--seeds", request.seeds(), 1, kMostSeeds));
   RETURN_IF_ERROR(CheckRange("--repeat", request.repeat(), 1, kMostRuns / request.seeds()));
   if (!request.recording().empty()) return CheckReplay(request);
+  if (HasOnlyTraces(request))
+    return CheckRange("the number of sides", request.backends_size(), 1, kMostSides);
 
   if (request.has_cut()) return absl::InvalidArgumentError("only a reproducer can be cut");
   if (!request.preset().empty() && request.preset() != kMxnetPreset) {
     return absl::InvalidArgumentError(
         absl::StrCat("unknown preset '", request.preset(), "'; there is ", kMxnetPreset));
   }
-  if (request.model().empty()) {
+  if (request.model().empty() && TracePaths(request).empty()) {
     return absl::InvalidArgumentError("--model is required: a file, or one of `zooparity models`");
   }
-  if (request.backends_size() < 2 || request.backends_size() > kMostSides) {
+  // One that is recorded meets its baseline later.
+  if (request.backends_size() < (request.record().empty() ? 2 : 1) ||
+      request.backends_size() > kMostSides) {
     return absl::InvalidArgumentError(absl::StrCat("a comparison has 2 to ", kMostSides,
                                                    " sides, not ", request.backends_size(),
                                                    ": give --backend once for each"));

@@ -1,6 +1,9 @@
 #ifndef ZOOPARITY_SERVER_COMPARISON_REQUEST_H_
 #define ZOOPARITY_SERVER_COMPARISON_REQUEST_H_
 
+#include <optional>
+#include <vector>
+
 #include "absl/status/statusor.h"
 #include "zooparity/v1/report.pb.h"
 
@@ -18,6 +21,12 @@ v1::Comparison WithDefaults(v1::Comparison request);
 // Checks the numbers of a request that has its defaults. The messages name the command line's
 // flags.
 absl::Status CheckRanges(const v1::Comparison& request);
+
+inline constexpr const char* kTracePrefix = "trace:";
+// Set if the side is a trace.
+std::optional<std::string> TracePath(const std::string& side);
+std::vector<std::string> TracePaths(const v1::Comparison& request);
+bool HasOnlyTraces(const v1::Comparison& request);
 
 // The others are named for the phases.
 inline constexpr const char* kLogitsBudget = "logits";

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/comparison/side.h"
+#include "server/workers/worker_pool.h"
 
 namespace zooparity {
 

@@ -3,70 +3,46 @@
 
 #include <functional>
 #include <optional>
-#include <stop_token>
-#include <utility>
-#include <vector>
 
 #include "server/comparison/inputs.h"
-#include "server/workers/worker_pool.h"
+#include "zooparity/wire.pb.h"
 
 namespace zooparity {
 
-// One side of a run: its worker and its recording. One thread at a time.
+// One side of a run: a worker that makes a recording, or a trace that holds one. One thread at a
+// time.
 class RunningSide {
  public:
   // Told how many of the step's operations have run.
   using OnProgress = std::function<void(int done, int total)>;
 
-  // `index` may be a witness's. `job` and `pool` must outlive it.
-  RunningSide(const Job& job, int index, WorkerPool& pool, std::stop_token stop);
+  virtual ~RunningSide() = default;
 
-  // After an error of any of these the worker is gone. If it crashed or hung, TakeFinding says
+  // After an error of any of these the side is not alive. If it crashed or hung, TakeFinding says
   // where; any other error is no fault of the backend.
-  absl::Status Start();
-  absl::Status Prepare(const Inputs& inputs);
-  absl::Status RunStep(int step, const OnProgress& on_progress);
+  virtual absl::Status Start() = 0;
+  virtual absl::Status Prepare(const Inputs& inputs) = 0;
+  virtual absl::Status RunStep(int step, const OnProgress& on_progress) = 0;
+  // After a crash, for the next run.
+  virtual absl::Status Restart(const Inputs& inputs) = 0;
+  // There may be one more finding after it.
+  virtual void Finish() = 0;
 
-  // After a crash: a new worker on the same recording.
-  absl::Status Restart(const Inputs& inputs);
+  virtual bool is_alive() const = 0;
+  virtual std::optional<v1::Finding> TakeFinding() = 0;
 
-  // Frees the run's buffers, which is often when a corrupted heap shows, and returns the worker to
-  // the pool. Without this call the worker is ended.
-  void Finish();
+  // After a step that went well: asks for it to be judged, and then adds what the judge cannot see.
+  virtual void Enter(wire::JudgeRequest::Judge& request) const = 0;
+  virtual void AddFaults(wire::Judgement& /*judgement*/) const {}
 
-  bool is_alive() const { return worker_.process != nullptr; }
-  std::optional<v1::Finding> TakeFinding() { return std::exchange(finding_, std::nullopt); }
-  const wire::Environment& environment() const { return environment_; }
-  const Manifest& manifest() const { return manifest_; }
-  int fd() const { return recording_.get(); }
-  // See v1.Side.
-  const std::vector<double>& step_seconds() const { return step_seconds_; }
+  // Of the latest step. The descriptor stays the same.
+  virtual const Manifest& manifest() const = 0;
+  virtual int fd() const = 0;
 
- private:
-  absl::StatusOr<wire::Reply> Call(const wire::WorkerRequest& request,
-                                   const OnProgress& on_progress, std::span<const int> fds = {});
-  // The operation that the worker is in, if any.
-  std::optional<int> Position() const;
-  void Blame(const absl::Status& failure);
-
-  const Job::Side& side_;
-  const int index_;
-  // "side 1 (cudnn)".
-  const std::string label_;
-  const bool stress_;
-  const ChildProcess::Seconds timeout_;
-  WorkerPool& pool_;
-  const std::stop_token stop_;
-
-  Descriptor recording_;
-  std::optional<Counter> counter_;
-  Manifest manifest_;
-  WarmProcess worker_;
-  wire::Environment environment_;
-  int step_ = 0;
-  std::vector<double> step_seconds_;
-  uint64_t restarts_ = 0;
-  std::optional<v1::Finding> finding_;
+  // Its `backend`, `environment`, `step_seconds` and the like.
+  virtual v1::Side Describe() const = 0;
+  // Why it cannot pass, even if each of its steps does.
+  virtual absl::Status Gap() const { return absl::OkStatus(); }
 };
 
 }  // namespace zooparity

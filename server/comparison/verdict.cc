@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "proto/names.h"
 #include "server/comparison/frequency.h"
 
@@ -38,12 +39,27 @@ std::string WhatIsRuledOut(const v1::Report& report) {
                       Percent(frequency.high()));
 }
 
+double LeastShareAudited(const v1::Report& report) {
+  double least = 1;
+  for (const v1::Side& side : report.sides())
+    least = std::min(least, side.coverage().arithmetic_share());
+  return least;
+}
+
+std::string WhatWasCovered(const v1::Report& report) {
+  const int64_t all = report.audits_size(),
+                unchecked = std::ranges::count_if(report.audits(), &v1::Audit::has_no_rule);
+  if (all == 1) return "the result lies within its rounding bound";
+  if (unchecked == 0)
+    return absl::StrCat("all ", all, " results of all sides lie within their rounding bounds");
+  return absl::StrCat(all - unchecked, " results lie within their rounding bounds, and ", unchecked,
+                      " are unchecked; at least ", PercentRoundedDown(LeastShareAudited(report)),
+                      " of each side's arithmetic was audited");
+}
+
 std::string WhatPassed(const v1::Report& report) {
   const auto& audits = report.audits();
-  std::string text = audits.size() == 1
-                         ? "the result lies within its rounding bound"
-                         : absl::StrCat("all ", audits.size(),
-                                        " results of all sides lie within their rounding bounds");
+  std::string text = WhatWasCovered(report);
   if (const int64_t tf32 = std::ranges::count(audits, v1::PRECISION_TF32, &v1::Audit::precision);
       tf32 > 0) {
     absl::StrAppend(&text, "; ", tf32, " were judged as TF32");
@@ -52,6 +68,9 @@ std::string WhatPassed(const v1::Report& report) {
     absl::StrAppend(&text, "; ", trivial, " are zero, and so test little");
   }
   text += WhatIsRuledOut(report);
+  // Any trace but those of our own sides has no mode.
+  if (report.comparison().mode() != v1::MODE_UNSPECIFIED)
+    text += "; this tested the libraries, and no framework";
   if (!report.comparison().inject().empty())
     text += "; what was planted did not strike, or did no more harm than rounding";
   return text;
@@ -64,6 +83,20 @@ void Conclude(v1::Verdict verdict, absl::string_view reason, v1::Report& report)
 
 }  // namespace
 
+bool AllowsAPass(const v1::Audit& audit) {
+  return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND || audit.has_no_rule();
+}
+
+int StepsOf(const v1::Report& report, int side) {
+  const auto last =
+      std::ranges::find(report.audits().rbegin(), report.audits().rend(), side, &v1::Audit::side);
+  return last == report.audits().rend() ? 0 : last->step() + 1;
+}
+
+std::string PercentRoundedDown(double share) {
+  return absl::StrFormat("%g%%", std::floor(share * 1000) / 10);
+}
+
 absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
                              const google::protobuf::RepeatedPtrField<v1::Audit>& audits) {
   const auto overflow =
@@ -71,11 +104,10 @@ absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
   if (overflow != audits.end()) {
     return absl::OutOfRangeError(
         absl::StrCat("the arithmetic itself overflowed, first at ", Place(report, seed, *overflow),
-                     "; no backend is to blame, and a smaller --lr may help"));
+                     "; no backend is to blame",
+                     report.comparison().has_lr() ? ", and a smaller --lr may help" : ""));
   }
-  const auto unchecked = std::ranges::find_if(audits, [](const v1::Audit& audit) {
-    return audit.outcome() != v1::AUDIT_OUTCOME_WITHIN_BOUND;
-  });
+  const auto unchecked = std::ranges::find_if_not(audits, AllowsAPass);
   if (unchecked == audits.end()) return absl::OkStatus();
   return absl::UnknownError(absl::StrCat(Place(report, seed, *unchecked), " could not be audited"));
 }
@@ -100,6 +132,9 @@ void Decide(const absl::Status& gap, v1::Report& report) {
   if (!gap.ok()) return Conclude(v1::VERDICT_INCONCLUSIVE, gap.message(), report);
   if (report.audits().empty())
     return Conclude(v1::VERDICT_INCONCLUSIVE, "nothing was audited", report);
+  if (LeastShareAudited(report) == 0)
+    return Conclude(v1::VERDICT_INCONCLUSIVE, "the judge has a rule for no operation of a side",
+                    report);
 
   Conclude(v1::VERDICT_PASS, WhatPassed(report), report);
 }

@@ -8,6 +8,18 @@
 
 namespace zooparity {
 
+// The key of Side.environment that names the framework, if the side ran in one.
+inline constexpr const char* kFrameworkFact = "framework";
+
+// It is within its bound, or there is no rule for it.
+bool AllowsAPass(const v1::Audit& audit);
+
+// Those that the side completed in the first run.
+int StepsOf(const v1::Report& report, int side);
+
+// "99.9%" for anything just short of all.
+std::string PercentRoundedDown(double share);
+
 // Unless every audit was carried out, an error that says where and why the first was not.
 absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
                              const google::protobuf::RepeatedPtrField<v1::Audit>& audits);

@@ -31,6 +31,9 @@ constexpr Metric kCompleted = {"zooparity_side_completed_timestamp_seconds",
                                "When the run that these gauges show ended."};
 constexpr Metric kWorstRatio = {"zooparity_side_worst_audit_ratio",
                                 "The largest share of a rounding bound in any step of the run."};
+constexpr Metric kCoverage = {
+    "zooparity_side_audited_arithmetic_ratio",
+    "The share of a side's arithmetic that was audited, in the run's first step."};
 constexpr Metric kLogits = {
     "zooparity_side_logits_relative_l2",
     "Relative L2 distance of the model's output from the baseline's, in the run's first step."};
@@ -65,6 +68,7 @@ class Gauger {
         report_(report),
         index_(side),
         side_(report.sides(side)),
+        steps_(StepsOf(report, side)),
         report_url_(public_url.empty() ? "" : absl::StrCat(public_url, "/runs/", run.run_id())) {
     const v1::Comparison& request = report.comparison();
     gauges_.labels = {{"suite", run.tracked() ? request.suite() : ""},
@@ -103,10 +107,11 @@ class Gauger {
                    {"position", absl::StrFormat("%04d", position)}});
     };
     const auto is_shown = [&](const auto& entry) {
-      return entry.side() == index_ && entry.step() == side_.losses_size() - 1;
+      return entry.side() == index_ && entry.step() == steps_ - 1;
     };
     for (const v1::Audit& audit : report_.audits()) {
-      if (is_shown(audit)) gauges_.layers.Add(kAuditRatio, labels_of(audit), RatioOf(audit));
+      if (is_shown(audit) && !audit.has_no_rule())
+        gauges_.layers.Add(kAuditRatio, labels_of(audit), RatioOf(audit));
     }
     for (const v1::Divergence& divergence : report_.divergences()) {
       if (!is_shown(divergence)) continue;
@@ -118,12 +123,12 @@ class Gauger {
   }
 
   void GaugeSide() {
-    const bool passed =
-        side_.losses_size() == report_.comparison().steps() &&
-        std::ranges::count(report_.findings(), index_, &v1::Finding::side) == 0 &&
-        std::ranges::none_of(report_.audits(), [&](const v1::Audit& audit) {
-          return audit.side() == index_ && audit.outcome() != v1::AUDIT_OUTCOME_WITHIN_BOUND;
-        });
+    const bool passed = steps_ == report_.comparison().steps() &&
+                        side_.unrecorded().likeness() != v1::LIKENESS_DIFFERENT &&
+                        std::ranges::count(report_.findings(), index_, &v1::Finding::side) == 0 &&
+                        std::ranges::none_of(report_.audits(), [&](const v1::Audit& audit) {
+                          return audit.side() == index_ && !AllowsAPass(audit);
+                        });
     Set(kPassed, passed ? 1 : 0);
     Set(kCompleted, static_cast<double>(
                         google::protobuf::util::TimeUtil::TimestampToMilliseconds(run_.ended())) /
@@ -135,8 +140,9 @@ class Gauger {
          {"library", ValueOr(side_.environment(), "library")},
          {"device", ValueOr(side_.environment(), "device")},
          {"report_url", report_url_}});
-    if (side_.losses().empty()) return;
-    Set(kLoss, *side_.losses().rbegin());
+    if (steps_ == 0) return;
+    if (side_.has_coverage()) Set(kCoverage, side_.coverage().arithmetic_share());
+    if (!side_.losses().empty()) Set(kLoss, *side_.losses().rbegin());
     Set(kWorstRatio, side_.repeatability().worst_ratio());
     if (!side_.logits_relative_l2().empty()) Set(kLogits, side_.logits_relative_l2(0));
     if (!side_.step_seconds().empty()) Set(kStepSeconds, std::ranges::min(side_.step_seconds()));
@@ -182,6 +188,7 @@ class Gauger {
   const v1::Report& report_;
   const int index_;
   const v1::Side& side_;
+  const int steps_;
   const std::string report_url_;
   SideGauges gauges_;
 };
@@ -194,7 +201,7 @@ std::vector<SideGauges> GaugesOf(const v1::Run& run, const v1::Report& report,
   // A reproducer has no model, and one layer says nothing of the others.
   if (!report.comparison().recording().empty()) return sides;
   for (int side = 0; side < report.sides_size(); ++side) {
-    if (!report.sides(side).losses().empty() ||
+    if (StepsOf(report, side) > 0 ||
         std::ranges::count(report.findings(), side, &v1::Finding::side) > 0)
       sides.push_back(Gauger(run, report, side, public_url).Gauge());
   }

@@ -12,5 +12,5 @@ string(REPLACE "/*STYLE*/" "${style}" page "${page}")
 string(REPLACE "/*SCRIPT*/" "${script}" page "${page}")
 file(CONFIGURE OUTPUT report_page.inc CONTENT "R\"report_page(@page@)report_page\"" @ONLY)
 
-zooparity_library(pages SOURCES html_report.cc json.cc repeat_command.cc DEPS zooparity_comparison)
+zooparity_library(pages SOURCES html_report.cc repeat_command.cc DEPS zooparity_comparison)
 target_include_directories(zooparity_pages PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

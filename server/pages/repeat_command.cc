@@ -43,6 +43,11 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   const auto add = [&](const char* flag, const std::string& value, const std::string& usual = "") {
     if (value != usual) absl::StrAppend(&command, " ", flag, " ", ShellWord(value));
   };
+  if (HasOnlyTraces(request)) {
+    for (const std::string& backend : request.backends()) add("--backend", backend);
+    add("--server", server);
+    return command;
+  }
   add("--preset", request.preset());
   add("--model", request.model());
   add("--weights", request.weights());

@@ -17,6 +17,10 @@ absl::Status RequestPolicy::Check(const v1::SubmitRunRequest& submission) const 
   }
   if (submission.request_id().size() > kLongestId)
     return Refusal("a request id may be at most ", kLongestId, " bytes long");
+  if (!allow_writing && !(request.record().empty() && request.dump().empty())) {
+    return absl::PermissionDeniedError(
+        "--record and --dump write files where the sides run, and so work only without --server");
+  }
   if (!request.inject().empty() && !allow_injection) {
     return absl::PermissionDeniedError(
         "the server plants no faults unless it is started with --allow-injection");

@@ -12,6 +12,8 @@ namespace zooparity {
 // What a server lets its clients ask for.
 struct RequestPolicy {
   bool allow_injection = false;
+  // For a service in its client's own process.
+  bool allow_writing = false;
   std::vector<std::string> main_branches = {"main", "master"};
 
   // InvalidArgument if it is too long; or PermissionDenied, naming the flag of `serve` that would

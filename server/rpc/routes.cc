@@ -6,7 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "proto/status_macros.h"
 #include "server/pages/html_report.h"
-#include "server/pages/json.h"
+#include "proto/json.h"
 
 namespace zooparity {
 

@@ -439,7 +439,9 @@ TEST(ConformanceSuite, ReachesEveryOpcode) {
         reached.insert(operation.opcode());
     }
   }
-  EXPECT_EQ(reached.size(), Opcode_MAX);
+  // Those from OPAQUE on occur only in traces.
+  for (int opcode = 1; opcode < OPAQUE; ++opcode)
+    EXPECT_EQ(reached.contains(opcode), Opcode_IsValid(opcode)) << opcode;
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ TEST(Gate, AFindingIsFixedOnlyIfTheSameSeedRanToItsEnd) {
   EXPECT_TRUE(gate.Judge({}, other_seed).findings().empty());
   v1::Report cut_short = Healthy();
   cut_short.set_verdict(v1::VERDICT_INCONCLUSIVE);
-  cut_short.mutable_sides(1)->clear_losses();
+  cut_short.mutable_audits()->RemoveLast();
   EXPECT_TRUE(gate.Judge({}, cut_short).findings().empty());
 }
 
@@ -67,7 +67,7 @@ TEST(Gate, AKnownFaultDoesNotCoverForASideThatWasLost) {
                                       {v1::FINDING_KIND_OVERRUN, v1::OUTCOME_NO_VERDICT},
                                       {v1::FINDING_KIND_CRASHED, v1::OUTCOME_TOLERATED}}) {
     v1::Report report = Faulty(kind, /*known=*/true);
-    report.mutable_sides(1)->clear_losses();
+    report.mutable_audits()->RemoveLast();
     EXPECT_EQ(Gate().Judge({}, report).outcome(), outcome);
   }
 }

@@ -47,7 +47,7 @@ def test_keywords_give_the_command_lines_report(client, server):
 
 def test_every_flag_of_a_comparison_is_a_keyword():
     fields = set(zooparity.Report().comparison.DESCRIPTOR.fields_by_name)
-    of_other_commands = {"recording", "cut", "suite", "case_name", "known_faults", "budgets"}
+    of_other_commands = {"recording", "cut", "known_faults", "budgets", "record", "dump", "dump_to"}
     assert fields - set(zooparity.Flags.__annotations__) == {"model", "uploads", *of_other_commands}
 
 

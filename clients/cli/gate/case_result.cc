@@ -15,6 +15,7 @@
 #include "proto/clock.h"
 #include "proto/names.h"
 #include "server/comparison/request.h"
+#include "server/comparison/verdict.h"
 #include "server/pages/repeat_command.h"
 
 namespace zooparity::cli {
@@ -36,12 +37,13 @@ v1::SideFigures FiguresOf(const v1::Report& report, int index) {
   const v1::Side& side = report.sides(index);
   const int runs = request.until_fail() ? 1 : request.repeat() * request.seeds();
   const auto is_unchecked = [&](const v1::Audit& audit) {
-    return audit.side() == index && (audit.outcome() == v1::AUDIT_OUTCOME_UNCHECKED ||
-                                     audit.outcome() == v1::AUDIT_OUTCOME_OVERFLOWED);
+    return audit.side() == index && !audit.has_no_rule() &&
+           (audit.outcome() == v1::AUDIT_OUTCOME_UNCHECKED ||
+            audit.outcome() == v1::AUDIT_OUTCOME_OVERFLOWED);
   };
   v1::SideFigures figures;
   figures.set_incomplete(report.verdict() != v1::VERDICT_PASS &&
-                         (side.losses_size() < request.steps() ||
+                         (StepsOf(report, index) < request.steps() ||
                           side.repeatability().frequency().runs() < runs ||
                           std::ranges::any_of(report.audits(), is_unchecked)));
 

@@ -7,7 +7,7 @@
 #include "models/files/text_file.h"
 #include "proto/status_macros.h"
 #include "server/comparison/compare.h"
-#include "server/pages/json.h"
+#include "proto/json.h"
 
 namespace zooparity::cli {
 namespace {

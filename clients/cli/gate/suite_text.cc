@@ -105,7 +105,9 @@ Row FiguresOf(const v1::CaseResult& result, int index) {
   return {VerdictOf(result, index),
           side.logits_relative_l2().empty() ? "-" : Scientific(side.logits_relative_l2(0)),
           figures.has_gradients_relative_l2() ? Scientific(figures.gradients_relative_l2()) : "-",
-          side.losses().empty() ? "-" : absl::StrFormat("%.2f", side.repeatability().worst_ratio()),
+          side.losses().empty() && !side.has_coverage()
+              ? "-"
+              : absl::StrFormat("%.2f", side.repeatability().worst_ratio()),
           RepeatsOf(side),
           side.step_seconds().empty()
               ? "-"

@@ -18,6 +18,7 @@ function describeSizes(sizes = {}) {
 function workFacts({ comparison, seed }) {
   const { recording, model, steps, mode, batch, image_size: size, data, weights } = comparison;
   if (recording) return [["replay of", fileName(recording)], ["at", describeSizes(comparison.cut)]];
+  if (mode === "MODE_UNSPECIFIED") return [["model", model], ["seed", seed], ["work", "as recorded"]];
   return [
     ["model", model],
     ["weights", fileName(weights)],

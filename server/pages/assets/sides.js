@@ -46,6 +46,24 @@ function environmentFacts({ environment }) {
   ];
 }
 
+// Short of all is never shown as 100%.
+const percentRoundedDown = (share) => `${Math.floor(share * 1000) / 10}%`;
+
+function coverageFacts({ coverage, unrecorded, reruns = [] }) {
+  const likeness = (entry) => spaced(entry.likeness, "LIKENESS_");
+  return [
+    ["audited", coverage && `${grouped(coverage.audited_operations)} of ` +
+      `${counted(coverage.operations, "operation")}, ` +
+      `${percentRoundedDown(coverage.arithmetic_share)} of the arithmetic`],
+    ["unchecked", coverage?.unchecked
+      .map(({ op, operations, first_layer: layer }) => `${operations} of ${op}, from ${layer}`)
+      .join("; ")],
+    ["without recording", unrecorded && likeness(unrecorded)],
+    ["run alone", reruns.length > 0 &&
+      firstFew(reruns.map((rerun) => `${rerun.layer} (${rerun.reason || likeness(rerun)})`), 6)],
+  ];
+}
+
 function sideCard(report, side, index) {
   const { repeatability } = side;
   const variation = repeatability?.first_variation;
@@ -60,6 +78,7 @@ function sideCard(report, side, index) {
       ["loss", firstToLast(side.losses, (loss) => figure(loss, 7))],
       ["logits from side 0", firstToLast(side.logits_relative_l2, scientific)],
       ["worst error / bound", audited && repeatability && figure(repeatability.worst_ratio)],
+      ...coverageFacts(side),
       ["MXNet’s test", "mxnet_error" in side &&
         `Error ${figure(side.mxnet_error, 6)} (test_training fails above 1)`],
       ["step time", stepTime(side.step_seconds)],

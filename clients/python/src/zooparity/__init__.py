@@ -4,7 +4,9 @@ with zooparity.Client("127.0.0.1:7460") as client:
     report = client.compare("resnet18_v1", backend=["onednn", "cudnn"], seed=1)
 """
 
+from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
 from zooparity._client import Client
 from zooparity._errors import (
@@ -42,3 +44,10 @@ __all__ = [
     "Run",
     "UnavailableError",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These need PyTorch or NumPy, and are imported when they are first used."""
+    if name in ("torch", "trace"):
+        return import_module(f"zooparity.{name}")
+    raise AttributeError(f"module 'zooparity' has no attribute {name!r}")

@@ -15,13 +15,15 @@ from zooparity._errors import BadRequestError, reading
 from zooparity._onnx import external_locations
 from zooparity.v1.report_pb2 import Comparison
 
+_TRACE = "trace:"
 _RECORDIO_MAGIC = (0xCED7230A).to_bytes(4, "little")
 
 
 def local_files(comparison: Comparison) -> list[str]:
     """A path that does not exist here is the server's own, and is left out."""
     model, weights, data = comparison.model, comparison.weights, comparison.data
-    paths = [path for path in (weights, data) if os.path.exists(path)]
+    traces = [side[len(_TRACE) :] for side in comparison.backends if side.startswith(_TRACE)]
+    paths = [path for path in (weights, data, *traces) if os.path.exists(path)]
     # A folder may have the name of a model of the zoo.
     if os.path.isfile(model) or ("/" in model and os.path.exists(model)):
         paths.append(model)

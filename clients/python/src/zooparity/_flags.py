@@ -44,6 +44,8 @@ class Flags(TypedDict, total=False):
     inject: str | Sequence[str] | None
     keep_outputs: bool | None
     labels: Mapping[str, str] | None
+    suite: str | None
+    case_name: str | None
     deadline: float | None
     request_id: str | None
     no_upload: bool | None

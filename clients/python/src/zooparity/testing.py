@@ -11,11 +11,20 @@ __unittest = True
 _MOST_FINDINGS = 3
 
 
-def assert_parity(report: Report) -> None:
-    """Raises AssertionError unless the verdict is a pass. A run with no verdict is no pass."""
+def assert_parity(report: Report, *, least_coverage: float = 0) -> None:
+    """Raises AssertionError unless the verdict is a pass. A run with no verdict is no pass.
+
+    `least_coverage` is the share of each side's arithmetic that must have been audited.
+    """
     __tracebackhide__ = True
     if report.verdict != VERDICT_PASS:
         raise AssertionError("\n".join(map(printable, _describe(report))))
+    for side in report.sides:
+        if (share := side.coverage.arithmetic_share) < least_coverage:
+            names = ", ".join(each.op for each in side.coverage.unchecked)
+            raise AssertionError(
+                printable(f"only {share:.2%} of {side.backend} was audited; unchecked: {names}")
+            )
 
 
 def _describe(report: Report) -> list[str]:

@@ -1,5 +1,5 @@
-#ifndef ZOOPARITY_SERVER_PAGES_JSON_H_
-#define ZOOPARITY_SERVER_PAGES_JSON_H_
+#ifndef ZOOPARITY_PROTO_JSON_H_
+#define ZOOPARITY_PROTO_JSON_H_
 
 #include <google/protobuf/message.h>
 
@@ -9,12 +9,14 @@
 
 namespace zooparity {
 
+enum class UnknownFields : bool { kIgnore, kRefuse };
+
 // Protobuf's JSON, with the field names of the .proto file and with default values.
 absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message, bool indented = true);
 
-// Passes over the fields that it does not know.
-absl::Status FromJson(const std::string& json, google::protobuf::Message& message);
+absl::Status FromJson(const std::string& json, google::protobuf::Message& message,
+                      UnknownFields unknown = UnknownFields::kIgnore);
 
 }  // namespace zooparity
 
-#endif  // ZOOPARITY_SERVER_PAGES_JSON_H_
+#endif  // ZOOPARITY_PROTO_JSON_H_

@@ -1,4 +1,4 @@
-#include "server/pages/json.h"
+#include "proto/json.h"
 
 #include <google/protobuf/util/json_util.h>
 
@@ -15,9 +15,10 @@ absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message, boo
   return json;
 }
 
-absl::Status FromJson(const std::string& json, google::protobuf::Message& message) {
+absl::Status FromJson(const std::string& json, google::protobuf::Message& message,
+                      UnknownFields unknown) {
   google::protobuf::util::JsonParseOptions options;
-  options.ignore_unknown_fields = true;
+  options.ignore_unknown_fields = unknown == UnknownFields::kIgnore;
   const auto status = JsonStringToMessage(json, &message, options);
   if (status.ok()) return absl::OkStatus();
   // The parser goes on to draw the place.

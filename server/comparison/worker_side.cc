@@ -1,4 +1,4 @@
-#include "server/comparison/side.h"
+#include "server/comparison/worker_side.h"
 
 #include <algorithm>
 #include <cmath>
@@ -24,7 +24,7 @@ Seconds HousekeepingAllowance(const Program& program) {
 
 }  // namespace
 
-RunningSide::RunningSide(const Job& job, int index, WorkerPool& pool, std::stop_token stop)
+WorkerSide::WorkerSide(const Job& job, int index, WorkerPool& pool, std::stop_token stop)
     : side_(job.SideOrWitness(index)),
       index_(index),
       label_(index < std::ssize(job.sides)
@@ -37,13 +37,13 @@ RunningSide::RunningSide(const Job& job, int index, WorkerPool& pool, std::stop_
   *manifest_.mutable_program() = side_.program;
 }
 
-void RunningSide::Finish() {
+void WorkerSide::Finish() {
   wire::WorkerRequest request;
   request.mutable_forget();
   if (worker_.process && Call(request, nullptr).ok()) pool_.PutBack(std::move(worker_));
 }
 
-absl::Status RunningSide::Start() {
+absl::Status WorkerSide::Start() {
   absl::StatusOr<WarmProcess> worker = pool_.TakeWorker(side_.spec, stop_);
   if (!worker.ok()) {
     return {worker.status().code(),
@@ -54,7 +54,7 @@ absl::Status RunningSide::Start() {
   return absl::OkStatus();
 }
 
-absl::Status RunningSide::Prepare(const Inputs& inputs) {
+absl::Status WorkerSide::Prepare(const Inputs& inputs) {
   if (!recording_.valid()) {
     ASSIGN_OR_RETURN(recording_, CreateSharedMemory("zooparity-recording", Counter::kPageBytes));
     ASSIGN_OR_RETURN(counter_, Counter::Map(recording_.get()));
@@ -75,7 +75,7 @@ absl::Status RunningSide::Prepare(const Inputs& inputs) {
   return absl::OkStatus();
 }
 
-absl::Status RunningSide::Restart(const Inputs& inputs) {
+absl::Status WorkerSide::Restart(const Inputs& inputs) {
   const std::string plan = manifest_.plan().SerializeAsString();
   ++restarts_;
   counter_->Store(std::nullopt);
@@ -86,7 +86,7 @@ absl::Status RunningSide::Restart(const Inputs& inputs) {
   return absl::UnavailableError(absl::StrCat(label_, " chose other kernels after its crash"));
 }
 
-absl::Status RunningSide::RunStep(int step, const OnProgress& on_progress) {
+absl::Status WorkerSide::RunStep(int step, const OnProgress& on_progress) {
   wire::WorkerRequest request;
   request.mutable_step()->set_step(step);
   step_ = step;
@@ -96,9 +96,17 @@ absl::Status RunningSide::RunStep(int step, const OnProgress& on_progress) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<wire::Reply> RunningSide::Call(const wire::WorkerRequest& request,
-                                              const OnProgress& on_progress,
-                                              std::span<const int> fds) {
+v1::Side WorkerSide::Describe() const {
+  v1::Side side;
+  side.set_backend(side_.spec.text);
+  *side.mutable_environment() = environment_.facts();
+  side.mutable_step_seconds()->Assign(step_seconds_.begin(), step_seconds_.end());
+  return side;
+}
+
+absl::StatusOr<wire::Reply> WorkerSide::Call(const wire::WorkerRequest& request,
+                                             const OnProgress& on_progress,
+                                             std::span<const int> fds) {
   const Seconds allowance = HousekeepingAllowance(side_.program);
   std::optional<int> position;
   Seconds arrived(0);
@@ -128,13 +136,13 @@ absl::StatusOr<wire::Reply> RunningSide::Call(const wire::WorkerRequest& request
                                                    place, ": ", failure.message()));
 }
 
-std::optional<int> RunningSide::Position() const {
+std::optional<int> WorkerSide::Position() const {
   const std::optional<int> index = counter_ ? counter_->Load() : std::nullopt;
   // A worker that has run wild may have overwritten its counter.
   return index >= 0 && index < side_.program.operations_size() ? index : std::nullopt;
 }
 
-void RunningSide::Blame(const absl::Status& failure) {
+void WorkerSide::Blame(const absl::Status& failure) {
   const std::optional<int> index = Position();
   v1::Finding& finding = finding_.emplace(index ? FindingAt(manifest_, *index) : v1::Finding());
   finding.set_side(index_);

@@ -1,0 +1,152 @@
+"""A module with its inputs and its loss, in a file from which any worker gets a copy of its own."""
+
+from __future__ import annotations
+
+import hashlib
+import random
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import torch
+from torch.nn.utils import parametrize
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from zooparity.torch._devices import Device, Settings
+
+
+def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    for leaf in tree_leaves(value):
+        if isinstance(leaf, torch.Tensor):
+            yield leaf
+        elif hasattr(leaf, "__dataclass_fields__") and hasattr(leaf, "__dict__"):
+            yield from tensors_in(vars(leaf))
+
+
+def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
+    """A tensor that is given twice stays one tensor. Attention looks for that."""
+    changed = {id(tensor): change(tensor) for tensor in tensors_in(value)}
+    return tree_map_only(torch.Tensor, lambda tensor: changed[id(tensor)], value)
+
+
+def compact(tensor: torch.Tensor) -> torch.Tensor:
+    """A batch that is a slice of a whole data set should not take that along."""
+    if tensor.layout != torch.strided or tensor.untyped_storage().nbytes() <= 8 * tensor.nbytes:
+        return tensor
+    return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+
+
+class SeededLoss(torch.nn.Module):
+    """The sum of each output times a seeded tensor, which is thus that output's gradient."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self.seed = seed
+
+    def forward(self, outputs: Any) -> torch.Tensor | None:
+        terms = [
+            (output * self.weights(index, output)).sum()
+            for index, output in enumerate(tensors_in(outputs))
+            if output.is_floating_point() and output.numel()
+        ]
+        return sum(terms[1:], terms[0]) if terms else None
+
+    def weights(self, index: int, output: torch.Tensor) -> torch.Tensor:
+        values = np.random.default_rng([self.seed, index]).standard_normal(output.shape)
+        values = np.asarray(values / np.sqrt(output.numel()), np.float32)
+        return torch.as_tensor(values, dtype=output.dtype, device=output.device)
+
+
+class Loss(torch.nn.Module):
+    """Makes a function a layer like any other."""
+
+    def __init__(self, function: Callable[[Any], torch.Tensor]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, outputs: Any) -> torch.Tensor:
+        loss = self.function(outputs)
+        if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
+            given = tuple(loss.shape) if isinstance(loss, torch.Tensor) else type(loss).__name__
+            raise TypeError(f"the loss must be a tensor of one element, not {given}")
+        return loss
+
+
+@dataclass
+class Case:
+    module: torch.nn.Module
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    loss: torch.nn.Module
+    seed: int
+    # It was cut out of a model, so its inputs were no leaves, and it may change them in place.
+    is_inner: bool = False
+    # Every tensor of the above, however deep in a closure. Saving fills it, so it comes last.
+    tensors: list[torch.Tensor] = field(default_factory=list)
+
+    @staticmethod
+    def of(model: torch.nn.Module, inputs: Any, loss: Any, seed: int) -> Case:
+        inputs = map_tensors(compact, inputs)
+        objective = SeededLoss(seed) if loss is None else Loss(loss)
+        if isinstance(inputs, Mapping):
+            return Case(model, (), dict(inputs), objective, seed)
+        return Case(model, inputs if type(inputs) is tuple else (inputs,), {}, objective, seed)
+
+    def digest(self) -> str:
+        """Of the tensors that were saved."""
+        digest = hashlib.sha256()
+        for tensor in self.tensors:
+            if tensor.layout == torch.strided and not torch.nn.parameter.is_lazy(tensor):
+                flat = tensor.detach().cpu().resolve_conj().reshape(-1)
+                digest.update(
+                    flat.clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
+                )
+        return digest.hexdigest()[:32]
+
+    def save(self, path: Path) -> None:
+        found = self.tensors
+
+        class Pickler(cloudpickle.Pickler):
+            def reducer_override(self, value: Any) -> Any:
+                if isinstance(value, torch.Tensor):
+                    found.append(value)
+                # Its own __getstate__ refuses, since plain pickle cannot save its class.
+                if isinstance(value, torch.nn.Module) and parametrize.is_parametrized(value):
+                    return object.__new__, (type(value),), vars(value)
+                return super().reducer_override(value)
+
+        found.clear()
+        torch.save(self, path, pickle_module=SimpleNamespace(Pickler=Pickler, __name__="pickle"))
+
+    @staticmethod
+    def load(path: Path, device: Device) -> Case:
+        """On the device, with every generator seeded."""
+        case: Case = torch.load(path, map_location=device.name, weights_only=False)
+        case.module.to(device.name)
+        if device.options.get("layout") == "nhwc":
+            for image in (tensor for tensor in case.tensors if tensor.ndim == 4):
+                image.data = image.data.contiguous(memory_format=torch.channels_last)
+        random.seed(case.seed)
+        np.random.seed(case.seed % 2**32)
+        torch.manual_seed(case.seed)
+        return case
+
+    def run(self, device: Device, settings: Settings) -> tuple[Any, torch.Tensor | None]:
+        """One step. Returns the outputs and the loss, and leaves the gradients in the tensors."""
+        args, kwargs = self.args, self.kwargs
+        if self.is_inner:
+            args, kwargs = map_tensors(torch.clone, (args, kwargs))
+        with settings.casting(device):
+            outputs = self.module(*args, **kwargs)
+            loss = self.loss(outputs)
+        if loss is not None and loss.requires_grad:
+            loss.backward()
+        return outputs, loss
+
+    def named_inputs(self) -> dict[str, torch.Tensor]:
+        inputs = {id(tensor): tensor for tensor in tensors_in((self.args, self.kwargs))}
+        return {f"input{index}": tensor for index, tensor in enumerate(inputs.values())}

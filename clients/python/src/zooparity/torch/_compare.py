@@ -1,0 +1,130 @@
+"""The public calls."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from zooparity import testing
+from zooparity._client import Client
+from zooparity._errors import BadRequestError
+from zooparity._flags import Flags, StrPath
+from zooparity._outputs import check_writable, write_json
+from zooparity.torch._case import Case
+from zooparity.torch._devices import Device
+from zooparity.torch._judging import find_program, judge_here, judge_there
+from zooparity.torch._series import Series
+from zooparity.torch._side import end_idle_workers
+from zooparity.v1.report_pb2 import VERDICT_PASS, Report
+
+_MOST_SIDES = 8
+_MOST_REPEATS = 10_000
+
+
+def compare(
+    model: torch.nn.Module,
+    inputs: Any,
+    loss: Callable[[Any], torch.Tensor] | None = None,
+    devices: Sequence[str | torch.device] = ("cpu", "cuda"),
+    *,
+    seed: int | None = None,
+    repeat: int = 1,
+    timeout: float = 300,
+    setup: Callable[[], object] | None = None,
+    server: Client | str | None = None,
+    name: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    suite: str | None = None,
+    json: StrPath | None = None,
+    html: StrPath | None = None,
+    record: StrPath | None = None,
+    dump: str | Sequence[str] = (),
+) -> Report:
+    """Runs a copy of the model forward and backward on each device, and audits every operation.
+
+    Args:
+        inputs: a tuple of the model's arguments, a dictionary of its keywords, or the only one.
+        loss: maps the model's output to a scalar. Default: a seeded gradient of each output.
+        devices: the first is the baseline.
+        timeout: seconds without progress until a side counts as hung.
+        setup: runs in each worker before the model is loaded there.
+        name, labels, suite: what a server's history and metrics know the run by.
+        json, html: files for the report.
+        record: a folder for the traces, and for the tensors that `dump` chooses.
+
+    Raises:
+        BadRequestError: an argument is bad, or the model itself raises on the baseline.
+        NoVerdictError: no judge could be had.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise BadRequestError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    if suite and (server is None or seed is None):
+        raise BadRequestError("suite= is for a server's trends, and needs server= and seed=")
+    if server is not None and (html or dump):
+        raise BadRequestError("html= and dump= need a judge on this machine, and so no server")
+    name, seed = name or type(model).__name__, secrets.randbits(32) if seed is None else seed
+    sides = [Device.parse(device) for device in _listed(devices)]
+    _check_range("the number of devices", len(sides), 1, _MOST_SIDES)
+    _check_range("seed", seed, 0, 2**64 - 1)
+    _check_range("repeat", repeat, 1, _MOST_REPEATS)
+    _check_range("timeout", timeout, 0.1, 604_800)
+    _check_ends(server, record, json, html)
+
+    with tempfile.TemporaryDirectory(prefix="zooparity-") as scratch:
+        series = Series(Case.of(model, inputs, loss, seed), Path(scratch), name)
+        traces = series.record(sides, repeat, timeout, setup)
+        if record is not None:
+            traces = [Path(shutil.move(each, Path(record, each.name))) for each in traces]
+        if server is None:
+            flags = [f"--label={label}={value}" for label, value in (labels or {}).items()]
+            flags += [f"--dump={pattern}" for pattern in _listed(dump)]
+            flags += [
+                f"--{flag}={path}" for flag, path in (("html", html), ("dump-to", record)) if path
+            ]
+            report = judge_here(traces, flags)
+        else:
+            naming = Flags(labels=labels, suite=suite, case_name=suite and name, seed=seed)
+            report = judge_there(server, traces, naming)
+    if report.verdict != VERDICT_PASS:
+        # Whatever went wrong may have left them in any state.
+        end_idle_workers()
+    if json is not None:
+        write_json(report, json)
+    return report
+
+
+def assert_parity(*arguments: Any, least_coverage: float = 0, **keywords: Any) -> Report:
+    """Calls `compare`, and raises AssertionError unless the verdict is a pass.
+
+    `least_coverage` is the share of each side's arithmetic that must have been audited.
+    """
+    __tracebackhide__ = True
+    report = compare(*arguments, **keywords)
+    testing.assert_parity(report, least_coverage=least_coverage)
+    return report
+
+
+def _listed(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str | torch.device) else list(values)
+
+
+def _check_range(name: str, value: float, least: float, most: float) -> None:
+    if not isinstance(value, type(least) | int) or not least <= value <= most:
+        raise BadRequestError(f"{name} must be from {least} to {most}, not {value!r}")
+
+
+def _check_ends(server: object, folder: StrPath | None, *files: StrPath | None) -> None:
+    """Before anything runs, so that no long run is lost to a mistyped path."""
+    if server is None:
+        find_program()
+    if folder is not None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    for file in files:
+        if file is not None:
+            check_writable(file)

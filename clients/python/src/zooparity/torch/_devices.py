@@ -1,0 +1,151 @@
+"""What a side runs on, and with which of PyTorch's settings."""
+
+from __future__ import annotations
+
+import platform
+import re
+import warnings
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.backends import cuda, cudnn, mkldnn
+
+from zooparity._errors import BadRequestError, NoVerdictError
+
+_KEYS = {
+    "cpu": {"layout": "nchw|nhwc", "onednn": "on|off", "threads": "[1-9][0-9]{0,3}"},
+    "cuda": {"layout": "nchw|nhwc", "cudnn": "on|off", "math": "fp32|tf32"},
+}
+_ATTENTIONS = ("flash", "mem_efficient", "math", "cudnn")
+
+
+@dataclass(frozen=True)
+class Device:
+    """`cuda`, `cuda:1` or `cuda:1,math=fp32`."""
+
+    text: str
+    name: str
+    options: dict[str, str]
+
+    @staticmethod
+    def parse(device: str | torch.device) -> Device:
+        kind, _, rest = str(device).partition(":")
+        if kind not in _KEYS:
+            raise BadRequestError(f"the device {str(device)!r} is neither cpu nor cuda")
+        parts = rest.split(",") if rest else []
+        name = f"{kind}:{parts.pop(0)}" if parts and parts[0].isdecimal() else kind
+        options = dict(part.partition("=")[::2] for part in parts)
+        for key, value in options.items():
+            if not re.fullmatch(_KEYS[kind].get(key, "(?!)"), value):
+                known = ", ".join(f"{key}={values}" for key, values in _KEYS[kind].items())
+                raise BadRequestError(f"{device}: {kind} takes {known}")
+        return Device(str(device), name, options)
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
+
+    def open(self) -> None:
+        if self.kind == "cpu":
+            return
+        index = torch.device(self.name).index or 0
+        if index >= torch.cuda.device_count():
+            raise NoVerdictError(f"PyTorch {torch.__version__} finds no GPU {index}")
+        torch.cuda.set_device(index)
+
+    def synchronize(self) -> None:
+        if self.kind == "cuda":
+            torch.cuda.synchronize()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Those of the caller, unless a device's keys say otherwise. A side is held to them."""
+
+    # By "convolution" and "matmul".
+    tf32: dict[str, bool]
+    onednn: bool
+    cudnn: bool
+    cudnn_benchmark: bool
+    cudnn_deterministic: bool
+    deterministic: tuple[bool, bool]
+    attentions: dict[str, bool]
+    threads: int
+    default_type: torch.dtype
+    autocast: torch.dtype | None
+    gradients: bool
+
+    @staticmethod
+    def of_caller(device: Device) -> Settings:
+        options = device.options
+        tf32 = {"convolution": _allows_tf32(cudnn, "conv"), "matmul": _allows_tf32(cuda.matmul)}
+        if "math" in options or device.kind == "cpu":
+            tf32 = dict.fromkeys(tf32, options.get("math") == "tf32")
+        casts = torch.is_autocast_enabled(device.kind)
+        return Settings(
+            tf32=tf32,
+            onednn=options["onednn"] == "on" if "onednn" in options else mkldnn.enabled,
+            cudnn=options["cudnn"] == "on" if "cudnn" in options else cudnn.enabled,
+            cudnn_benchmark=cudnn.benchmark,
+            cudnn_deterministic=cudnn.deterministic,
+            deterministic=(
+                torch.are_deterministic_algorithms_enabled(),
+                torch.is_deterministic_algorithms_warn_only_enabled(),
+            ),
+            attentions={name: getattr(cuda, f"{name}_sdp_enabled")() for name in _ATTENTIONS},
+            threads=int(options.get("threads", torch.get_num_threads())),
+            default_type=torch.get_default_dtype(),
+            autocast=torch.get_autocast_dtype(device.kind) if casts else None,
+            gradients=torch.is_grad_enabled(),
+        )
+
+    def apply(self) -> None:
+        # The older switches set the newer ones too, and a model may still read either.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            cudnn.allow_tf32, cuda.matmul.allow_tf32 = self.tf32["convolution"], self.tf32["matmul"]
+        mkldnn.enabled, cudnn.enabled = self.onednn, self.cudnn
+        cudnn.benchmark, cudnn.deterministic = self.cudnn_benchmark, self.cudnn_deterministic
+        # The call imports the compiler, which takes seconds.
+        if self.deterministic[0] or torch.are_deterministic_algorithms_enabled():
+            torch.use_deterministic_algorithms(
+                self.deterministic[0], warn_only=self.deterministic[1]
+            )
+        for name, enabled in self.attentions.items():
+            getattr(cuda, f"enable_{name}_sdp")(enabled)
+        torch.set_num_threads(self.threads)
+        torch.set_default_dtype(self.default_type)
+        torch.set_grad_enabled(self.gradients)
+
+    def casting(self, device: Device) -> AbstractContextManager[Any]:
+        return torch.autocast(device.kind, self.autocast) if self.autocast else nullcontext()
+
+    def describe(self, device: Device) -> dict[str, str]:
+        """As Side.environment."""
+        narrowed = [name for name, allowed in self.tf32.items() if allowed]
+        facts = {
+            "framework": "PyTorch",
+            "library": f"PyTorch {torch.__version__}",
+            "math": f"tf32 for {' and '.join(narrowed)}" if narrowed else "fp32",
+        }
+        if device.kind == "cuda":
+            version = str(cudnn.version()) if self.cudnn else "off"
+            return {**facts, "device": torch.cuda.get_device_name(), "cudnn": version}
+        isa = torch.backends.cpu.get_cpu_capability().lower()
+        return {**facts, "device": _processor(), "isa": isa, "threads": str(self.threads)}
+
+
+def _allows_tf32(backend: Any, part: str = "") -> bool:
+    """Once `fp32_precision` has been set, reading `allow_tf32` may raise."""
+    precision = getattr(
+        getattr(backend, part, backend) if part else backend, "fp32_precision", None
+    )
+    return bool(backend.allow_tf32 if precision is None else precision == "tf32")
+
+
+def _processor() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return model[1] if model else platform.machine()

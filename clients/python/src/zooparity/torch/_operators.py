@@ -1,0 +1,102 @@
+"""What PyTorch's schemas say of an operator, and what they leave out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import torch
+
+# Views that their schemas do not declare, and calls that touch no element.
+_TOUCH_NOTHING = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "record_stream"}
+_ALLOCATE = {
+    "empty",
+    "empty_like",
+    "empty_strided",
+    "empty_permuted",
+    "new_empty",
+    "new_empty_strided",
+}
+# They take no more than the shape of `self`.
+_OVERWRITE = {"copy", "fill", "zero", "bernoulli", "normal", "uniform", "random", "exponential"}
+_BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
+
+
+@dataclass(frozen=True)
+class Operator:
+    # "add" for aten::add_.Tensor, and "library::name" outside ATen.
+    name: str
+    full_name: str
+    # With their defaults.
+    parameters: dict[str, Any]
+    written: tuple[str, ...]
+    unread: tuple[str, ...]
+    is_view: bool
+    allocates: bool
+    is_random: bool
+
+    @property
+    def is_extension(self) -> bool:
+        return "::" in self.name
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        return {**self.parameters, **dict(zip(self.parameters, args, strict=False)), **kwargs}
+
+    def writes(self, arguments: dict[str, Any]) -> tuple[str, ...]:
+        if self.name in _BATCH_NORMS and arguments["training"]:
+            return "running_mean", "running_var"
+        return self.written
+
+
+@cache
+def operator_of(function: Any) -> Operator:
+    schema = function._schema
+    name = schema.name.removeprefix("aten::")
+    name = name.removesuffix("_") if not name.endswith("__") else name
+    written = tuple(
+        each.name for each in schema.arguments if each.alias_info and each.alias_info.is_write
+    )
+    unread = [each.name for each in schema.arguments if each.is_out]
+    if (name in _OVERWRITE and written) or name.endswith("_like") or name.startswith("new_"):
+        unread.append("self")
+    return Operator(
+        name=name,
+        full_name=schema.name,
+        parameters={each.name: each.default_value for each in schema.arguments},
+        written=written,
+        unread=tuple(unread),
+        is_view=function.is_view
+        or torch.Tag.inplace_view in function.tags
+        or name in _TOUCH_NOTHING
+        or function.namespace in ("prim", "profiler"),
+        allocates=name in _ALLOCATE,
+        is_random=torch.Tag.nondeterministic_seeded in function.tags,
+    )
+
+
+def in_native_terms(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A library's batch norm is PyTorch's own, under other names."""
+    if name.removesuffix("_backward") not in _BATCH_NORMS:
+        return name, arguments
+    synonyms = {
+        "exponential_average_factor": "momentum",
+        "epsilon": "eps",
+        "grad_output": "grad_out",
+        "save_var": "save_invstd",
+    }
+    native = {synonyms.get(key, key): value for key, value in arguments.items()}
+    if not name.endswith("_backward"):
+        return "native_batch_norm", native
+    for key in ("reserveSpace", "output_mask"):
+        native.pop(key, None)
+    return "native_batch_norm_backward", {"train": True, **native}
+
+
+def kernel_of(name: str, arguments: dict[str, Any]) -> str:
+    """For a convolution, the library that PyTorch hands it to."""
+    if name not in ("convolution", "convolution_backward"):
+        return ""
+    keys = ("stride", "padding", "dilation", "transposed", "output_padding", "groups")
+    operands = arguments["input"], arguments["weight"], arguments.get("bias")
+    return str(torch._C._select_conv_backend(*operands, *map(arguments.get, keys)).name).lower()

@@ -1,0 +1,36 @@
+"""Autograd has one backward pass. Where a gradient ends up tells the two phases apart."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from zooparity.torch._memory import Operand, Version
+from zooparity.torch._recorder import Event, operands_in
+from zooparity.trace import Phase
+
+
+def phases_of(events: list[Event], gradients: dict[Version, Operand]) -> dict[Event, Phase]:
+    """An operation is of the weights if it leads only to the gradient of one of its layer's."""
+    own: dict[str, set[Version]] = defaultdict(set)
+    for event in events:
+        for operand in operands_in(event.arguments):
+            names = operand.version.given_as
+            if names and not names[1].startswith("input") and not event.is_backward:
+                own[event.visit.layer].add(operand.version)
+                own[names[0]].add(operand.version)
+
+    leads_to: dict[Version, set[Version]] = defaultdict(set)
+    for given, gradient in gradients.items():
+        leads_to[gradient.version.settled()].add(given)
+    phases: dict[Event, Phase] = {}
+    for event in reversed(events):
+        if not event.is_backward:
+            phases[event] = "forward"
+            continue
+        ends = {end for result in operands_in(event.results) for end in leads_to[result.version]}
+        is_of_weights = len(ends) == 1 and ends <= own[event.visit.layer]
+        phases[event] = "backward_weights" if is_of_weights else "backward_data"
+        for operand in operands_in(event.arguments):
+            # Two ends say as much as more would.
+            leads_to[operand.version.settled()].update(list(ends)[:2])
+    return phases

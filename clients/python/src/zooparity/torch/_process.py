@@ -1,0 +1,141 @@
+"""Starts a worker, watches it, and keeps it warm: importing PyTorch takes seconds."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any, Literal
+
+from zooparity.torch._trail import Place, Trail
+
+# A worker with nothing to do ends after this long, and frees its GPU.
+IDLE_SECONDS = 60
+# Outside a step a worker imports, loads and writes, and leaves no marks.
+_HOUSEKEEPING_SECONDS = 600
+
+
+@dataclass
+class Failure(Exception):
+    """Why a worker gave no answer. "device" is an error of CUDA, and "raised" any other."""
+
+    kind: Literal["crashed", "hung", "device", "raised", "unavailable"]
+    summary: str
+    traceback: str = ""
+    missing_module: str | None = None
+    place: Place | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Failure, (self.kind, self.summary, self.traceback, self.missing_module)
+
+
+class Process:
+    """One thread at a time."""
+
+    def __init__(self, purpose: object) -> None:
+        self.purpose = purpose
+        self.idle_since = 0.0
+        self._folder = tempfile.TemporaryDirectory(prefix="zooparity-")
+        self._trail = Trail(Path(self._folder.name, "trail"))
+        self._channel, theirs = Pipe()
+        their_lifeline, self._lifeline = Pipe(duplex=False)
+        descriptors = theirs.fileno(), their_lifeline.fileno()
+        arguments = [*map(str, descriptors), self._folder.name]
+        self._child = subprocess.Popen(
+            [sys.executable, "-m", "zooparity.torch._worker", *arguments],
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            stdin=subprocess.DEVNULL,
+            pass_fds=descriptors,
+            # Ctrl-C is for the caller.
+            start_new_session=True,
+        )
+        theirs.close()
+        their_lifeline.close()
+
+    def call(self, method: str, *arguments: Any, timeout: float = 0) -> Any:
+        """Raises Failure. `timeout` is for a step that makes no progress."""
+        try:
+            self._channel.send((method, arguments))
+            answer = self._await_answer(timeout)
+        except (EOFError, OSError):
+            answer = self._autopsy()
+        if not isinstance(answer, Failure):
+            return answer
+        behind = self._trail.place(of_device=True) if answer.kind in ("hung", "device") else None
+        answer.place = behind or self._trail.place()
+        self._trail.mark(None)
+        raise answer
+
+    def is_usable(self) -> bool:
+        return self._child.poll() is None and time.monotonic() - self.idle_since < IDLE_SECONDS - 10
+
+    def end(self) -> None:
+        self._child.kill()
+        self._child.wait()
+        self._channel.close()
+        self._lifeline.close()
+        self._folder.cleanup()
+
+    def _await_answer(self, timeout: float) -> Any:
+        progress, since = b"", 0.0
+        while not self._channel.poll(0.05):
+            if (now := self._trail.progress()) != progress:
+                progress, since = now, time.monotonic()
+            patience = timeout if self._trail.place() else timeout + _HOUSEKEEPING_SECONDS
+            if time.monotonic() - since > patience:
+                return Failure("hung", f"no progress for more than {patience:g} s")
+            # A process that it started may keep the channel open.
+            if self._child.poll() is not None and not self._channel.poll():
+                raise EOFError
+        return self._channel.recv()
+
+    def _autopsy(self) -> Failure:
+        code = self._child.wait()
+        if code == -signal.SIGKILL:
+            return Failure("unavailable", "its process was killed, perhaps for lack of memory")
+        cause = f"of {signal.Signals(-code).name}" if code < 0 else f"with exit code {code}"
+        stack = Path(self._folder.name, "stack")
+        frame = re.search(r"File (.*)", stack.read_text(errors="replace") if stack.exists() else "")
+        return Failure(
+            "crashed", f"its process died {cause}" + (f"; in {frame[1]}" if frame else "")
+        )
+
+
+class Pool:
+    """Thread-safe."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[Process] = []
+
+    def take(self, device: str) -> Process:
+        # A worker keeps what it started with.
+        environment = {**os.environ, "PYTEST_CURRENT_TEST": ""}
+        purpose = os.getpid(), device, os.getcwd(), list(sys.path), environment
+        with self._lock:
+            for process in [each for each in self._idle if not each.is_usable()]:
+                self._idle.remove(process)
+                process.end()
+            for process in self._idle:
+                if process.purpose == purpose:
+                    self._idle.remove(process)
+                    return process
+        return Process(purpose)
+
+    def put_back(self, process: Process) -> None:
+        process.idle_since = time.monotonic()
+        with self._lock:
+            self._idle.append(process)
+
+    def end_all(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop().end()

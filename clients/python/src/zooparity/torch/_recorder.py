@@ -1,0 +1,269 @@
+"""Notes each operator that PyTorch dispatches, with copies of what it wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from zooparity.torch._case import Case, tensors_in
+from zooparity.torch._memory import Memory, Operand, Version, is_recordable, operand_of, overlaps
+from zooparity.torch._modules import ROOT, Visit, Whereabouts, layers_of, visiting
+from zooparity.torch._operators import Operator, in_native_terms, kernel_of, operator_of
+from zooparity.torch._rules.base import RULES
+from zooparity.torch._trail import Place
+
+# Memory that was written by code which the dispatcher does not see.
+FOREIGN = "foreign_code"
+# The call of a child module, or of a custom function of autograd.
+CALL, FUNCTION = "(call)", "(function)"
+# In place of a tensor that a trace cannot hold.
+UNRECORDED = "(unrecorded)"
+
+
+@dataclass(eq=False)
+class Event:
+    name: str
+    visit: Visit
+    is_backward: bool
+    # Each tensor is an Operand.
+    arguments: dict[str, Any] = field(default_factory=dict)
+    # What it returned, and then what else it wrote.
+    results: list[Any] = field(default_factory=list)
+    operator: Operator | None = None
+    kernel: str = ""
+
+
+@dataclass
+class Ending:
+    loss: Operand | None
+    logits: Operand | None
+    # Of each parameter and input, by the version that it was given as.
+    gradients: dict[Version, Operand]
+
+
+def operands_in(value: Any) -> Iterator[Operand]:
+    if isinstance(value, Operand):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from operands_in(each)
+
+
+def map_leaves(change: Callable[[Any], Any], kind: type, value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [map_leaves(change, kind, each) for each in value]
+    return change(value) if isinstance(value, kind) else value
+
+
+class Recorder(TorchDispatchMode):
+    """For one step of one case. `mark` is told of each place before anything runs there."""
+
+    def __init__(self, case: Case, mark: Callable[[Place], None]) -> None:
+        super().__init__()
+        self.events: list[Event] = []
+        self._case = case
+        self._mark = mark
+        self._memory = Memory()
+        self._given = _given_tensors(case)
+        owners = {id(tensor): layer for (layer, _), tensor in self._given.items()}
+        self._where = Whereabouts(owners, self._watch_node)
+        for names, tensor in self._given.items():
+            if is_recordable(tensor) and not self._memory.find(tensor):
+                self._memory.copy(tensor, given_as=names)
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """True would import the compiler, which takes seconds."""
+        return False
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        # Function.apply calls this one, even where a model has bound it to a name before.
+        base: Any = _SingleLevelFunction
+
+        def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            self._enter_function(function.__qualname__, (args, kwargs))
+            results = None
+            try:
+                results = super(base, function).apply(*args, **kwargs)
+                return results
+            finally:
+                self._leave_function((args, kwargs, results))
+
+        with (
+            visiting(self._case, self._visit),
+            patch.object(base, "apply", classmethod(apply)),
+            self,
+        ):
+            yield
+
+    def conclude(self, outputs: Any, loss: torch.Tensor | None) -> Ending:
+        """After the step. It reads all that outlasts it once more, in case that has changed."""
+
+        def read(values: Any) -> list[Operand]:
+            tensors = [each for each in tensors_in(values) if is_recordable(each) and each.numel()]
+            operands = [self._read(tensor) for tensor in tensors]
+            self.events.append(Event("", Visit(ROOT), False, {"tensors": operands}))
+            return operands
+
+        read(list(self._given.values()))
+        pairs = [read([leaf, leaf.grad]) for leaf in self._case.tensors if leaf.is_leaf]
+        gradients = {pair[0].version: pair[1] for pair in pairs if len(pair) == 2}
+        return Ending(next(iter(read(loss)), None), next(iter(read(outputs)), None), gradients)
+
+    def random_layers(self) -> list[str]:
+        def draws(event: Event) -> bool:
+            is_idle = event.arguments.get("dropout_p", event.arguments.get("dropout")) == 0
+            return bool(event.operator and event.operator.is_random and not is_idle)
+
+        return list(dict.fromkeys(event.visit.layer for event in self.events if draws(event)))
+
+    def __torch_dispatch__(
+        self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        operator, kwargs = operator_of(function), kwargs or {}
+        arguments = operator.bind(args, kwargs)
+        event = Event(operator.name, *self._where.now(), operator=operator)
+        if operator.is_view or operator.allocates:
+            results = function(*args, **kwargs)
+            self._note_without_elements(event, arguments, results)
+            return results
+
+        self._mark_at(event.visit, event.is_backward, operator.name)
+        written = [arguments[name] for name in operator.writes(arguments)]
+        name, native = in_native_terms(operator.name, arguments)
+        inputs = {key: value for key, value in native.items() if key not in operator.unread}
+        # An operator that has a rule leaves its other inputs alone. Reading those afterwards also
+        # sees a change during the operation.
+        early = [
+            each for each in tensors_in(inputs) if name not in RULES or overlaps(each, written)
+        ]
+        read = {id(each): self._read(each) for each in early}
+
+        results = function(*args, **kwargs)
+
+        def operand(tensor: torch.Tensor) -> Any:
+            if id(tensor) not in read:
+                read[id(tensor)] = self._read(tensor)
+            return read[id(tensor)]
+
+        event.name, event.kernel = name, kernel_of(name, arguments)
+        event.arguments = {
+            key: map_leaves(operand, torch.Tensor, value) if key in inputs else None
+            for key, value in native.items()
+        }
+        returned = list(results) if isinstance(results, list | tuple) else [results]
+        returned += [each for each in tensors_in(written) if not _is_among(each, returned)]
+        event.results = map_leaves(self._write, torch.Tensor, returned)
+        self.events.append(event)
+        if name not in RULES:
+            self._adopt([each for each in early if not _is_among(each, returned)])
+        return results
+
+    def _note_without_elements(self, event: Event, arguments: dict[str, Any], results: Any) -> None:
+        assert event.operator is not None
+        if event.operator.is_view:
+            event.arguments = {
+                key: value
+                for key, value in arguments.items()
+                if not isinstance(value, torch.Tensor)
+            }
+            self.events.append(event)
+        elif is_recordable(results):
+            self._memory.allocate(results)
+
+    def _read(self, tensor: torch.Tensor) -> Any:
+        if not is_recordable(tensor):
+            return UNRECORDED
+        version = self._memory.find(tensor)
+        if tensor.numel() == 0:
+            return operand_of(tensor, Version(None))
+        if self._where.in_functions or (version and version.copy is None):
+            self._adopt(tensor)
+            version = self._memory.find(tensor)
+        elif version:
+            operand = operand_of(tensor, version)
+            operand.was_changed = self._memory.differs(tensor, version)
+            return operand
+        constant = self._where.now()[0].layer, "constant"
+        return operand_of(tensor, version or self._memory.copy(tensor, given_as=constant))
+
+    def _write(self, tensor: torch.Tensor) -> Any:
+        if is_recordable(tensor):
+            return operand_of(tensor, self._memory.copy(tensor))
+        # It may be another view of a storage that is known, as a complex one is.
+        if tensor.layout == torch.strided and type(tensor) is torch.Tensor and not tensor.is_nested:
+            self._memory.forget(tensor)
+        return UNRECORDED
+
+    def _adopt(self, values: Any) -> None:
+        """Whatever has changed in these is the work of foreign code, and no corruption."""
+        for tensor in tensors_in(values):
+            if not is_recordable(tensor) or tensor.numel() == 0:
+                continue
+            if version := self._memory.copy_if_changed(tensor):
+                results = [operand_of(tensor, version)]
+                self.events.append(Event(FOREIGN, *self._where.now(), results=results))
+
+    def _visit(self, visit: Visit, call: Any, module: Any, args: Any, kwargs: Any) -> Any:
+        where = self._where
+        where.claim((args, kwargs))
+        self.events.append(Event(CALL, *where.now(), arguments={"layer": visit.layer}))
+        where.visits.append(visit)
+        self._mark_outside_operators("")
+        try:
+            outputs = call(module, *args, **kwargs)
+            where.claim(outputs)
+        finally:
+            where.visits.pop()
+        self._mark_outside_operators("")
+        return outputs
+
+    def _watch_node(self, node: Any) -> None:
+        if isinstance(node, BackwardCFunction) or "CppNode" in node.name():
+            # A hook that held its node would keep the graph alive.
+            name = node.name()
+            node.register_prehook(lambda given: self._enter_function(name, given))
+            node.register_hook(lambda made, given: self._leave_function((made, given)))
+
+    def _enter_function(self, name: str, values: Any) -> None:
+        with torch._C._DisableTorchDispatch():
+            inputs = [self._read(tensor) for tensor in tensors_in(values)]
+        arguments = {"name": name, "inputs": inputs}
+        self.events.append(Event(FUNCTION, *self._where.now(), arguments=arguments))
+        self._where.in_functions += 1
+        self._mark_outside_operators(name)
+
+    def _leave_function(self, values: Any) -> None:
+        with torch._C._DisableTorchDispatch():
+            self._adopt(values)
+        self._where.in_functions -= 1
+
+    def _mark_outside_operators(self, op: str) -> None:
+        with torch._C._DisableTorchDispatch():
+            self._mark_at(*self._where.now(), op)
+
+    def _mark_at(self, visit: Visit, is_backward: bool, op: str) -> None:
+        self._mark(Place(visit.layer, "backward_data" if is_backward else "forward", op))
+
+
+def _is_among(tensor: torch.Tensor, others: list[Any]) -> bool:
+    return any(tensor is other for other in others)
+
+
+def _given_tensors(case: Case) -> dict[tuple[str, str], torch.Tensor]:
+    """By layer and name."""
+    layers = layers_of(case)
+    given = {
+        (layers[id(module)], name): tensor
+        for module in case.module.modules()
+        for name, tensor in [*module.named_parameters("", False), *module.named_buffers("", False)]
+    }
+    return given | {(ROOT, name): tensor for name, tensor in case.named_inputs().items()}

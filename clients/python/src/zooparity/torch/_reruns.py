@@ -1,0 +1,170 @@
+"""The audit sees a wrong operation, and not a wrong choice of operations.
+
+So a module whose operations differ between two sides, or are hidden, is run alone on both, from
+the inputs that it had on the baseline.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from zooparity.torch._modules import ROOT, Visit
+from zooparity.torch._process import Failure
+from zooparity.torch._session import Probe
+from zooparity.torch._side import Side
+from zooparity.torch._signatures import Signature
+from zooparity.torch._trials import MARGIN, Key, distance, norm, nudge_for
+from zooparity.trace import Array, fault
+
+# A result that a nudge moves by more than this share of itself is noise, and shows nothing.
+_NOISE = 1 / 8
+
+
+def rerun_modules(sides: list[Side], folder: Path) -> None:
+    """Enters the outcomes in each side's facts, and the faults in those of the side to blame."""
+    baseline = sides[0]
+    for index, side in enumerate(sides[1:], 1):
+        visits = _in_doubt(_signatures(baseline), _signatures(side))
+        paths = {visit: folder / f"side-{index}-module-{n}" for n, visit in enumerate(visits)}
+        if paths and baseline.can_go_on:
+            baseline.ask("cut_out", paths)
+        faulty: list[str] = []
+        for visit, path in paths.items():
+            if not baseline.can_go_on or not side.can_go_on or not path.exists():
+                continue
+            # A child has shown why they would differ.
+            if any(_contains(visit.layer, layer) for layer in faulty):
+                continue
+            outcome = _Rerun(baseline, side, visit, path).outcome()
+            side.facts.setdefault("reruns", []).append({"layer": visit.layer, **outcome})
+            if outcome["likeness"] == "LIKENESS_DIFFERENT":
+                faulty.append(visit.layer)
+            path.unlink()
+
+
+def _signatures(side: Side) -> dict[Visit, Signature]:
+    return side.first_step.signatures if side.first_step else {}
+
+
+def _contains(outer: str, inner: str) -> bool:
+    return outer in (inner, ROOT) or inner.startswith(outer + ".")
+
+
+def _in_doubt(ours: dict[Visit, Signature], theirs: dict[Visit, Signature]) -> list[Visit]:
+    """Children before their parents. A call that only one side made shows in its parent."""
+    visits = [
+        visit
+        for visit, signature in ours.items()
+        if visit in theirs
+        and (
+            signature.digest != theirs[visit].digest
+            or signature.is_partly_hidden
+            or theirs[visit].is_partly_hidden
+        )
+    ]
+    return sorted(visits, key=lambda visit: (visit.layer == ROOT, -visit.layer.count(".")))
+
+
+@dataclass
+class _Rerun:
+    baseline: Side
+    side: Side
+    visit: Visit
+    path: Path
+
+    def outcome(self) -> dict[str, object]:
+        """As the message Rerun."""
+        layer = self.visit.layer
+        unit = max(
+            signature.unit
+            for side in (self.baseline, self.side)
+            for visit, signature in _signatures(side).items()
+            if _contains(layer, visit.layer)
+        )
+        try:
+            ours, theirs = (
+                side.ask("probe", self.path, layer, nudge_for(unit))
+                for side in (self.baseline, self.side)
+            )
+        except Failure as failure:
+            return _undecided("alone, it raised " + failure.summary.partition("\n")[0])
+        if ours is None or theirs is None:
+            return _undecided("a side did not get through it")
+        if ours.is_random or theirs.is_random:
+            return _undecided("it draws random numbers, even in eval mode")
+        return self._compare(ours, theirs)
+
+    def _compare(self, ours: Probe, theirs: Probe) -> dict[str, object]:
+        shares = []
+        for key in {**ours.values, **theirs.values}:
+            a, b = _paired(ours.values, theirs.values, key)
+            if a.shape != b.shape:
+                return self._blame(self.side, key, f"has the shape {b.shape}, and not {a.shape}")
+            spread = np.maximum(*_paired(ours.spreads, theirs.spreads, key))
+            share = _share(a, b, spread)
+            if share is not None and share > 1:
+                return self._explain(key, a, b, share)
+            shares.append(share)
+        if shares.count(None) == len(shares):
+            return _undecided("rounding alone could give any result")
+        return {
+            "likeness": "LIKENESS_WITHIN_ROUNDING",
+            "ratio": max(filter(None, shares), default=0),
+        }
+
+    def _explain(self, key: Key, a: Array, b: Array, share: float) -> dict[str, object]:
+        apart = norm(distance(a, b)) / max(norm(a), norm(b))
+        culprit, why = self._culprit(key, a, b)
+        what = f"differs by {apart:.2g}, {share:.3g} times what rounding explains; {why}"
+        return {**self._blame(culprit, key, what), "ratio": share}
+
+    def _culprit(self, key: Key, a: Array, b: Array) -> tuple[Side, str]:
+        """The outputs agree if a gradient is asked about, so their slope can settle it."""
+        direction = b.astype(np.float64) - a
+        if key.phase != "forward" and np.isfinite(direction).all():
+            slope = self.baseline.ask("slope", self.path, self.visit.layer, key, direction)
+            errors = [abs(float((each * direction).sum()) - (slope or 0)) for each in (a, b)]
+            if slope is not None and MARGIN * min(errors) < max(errors):
+                culprit = self.baseline if errors[0] > errors[1] else self.side
+                return culprit, "finite differences of the forward pass bear the other side out"
+        if np.isfinite(b).all() and not np.isfinite(a).all():
+            return self.baseline, "it is not finite on this side"
+        return self.side, "nothing shows which side is right, so the baseline is taken to be"
+
+    def _blame(self, culprit: Side, key: Key, what: str) -> dict[str, object]:
+        other = self.side if culprit is self.baseline else self.baseline
+        tensor = key.name if key.phase == "forward" else f"{key.name}_gradient"
+        detail = f"run alone from the same inputs as on {other.name}, its {tensor} {what}"
+        finding = fault("wrong", self.visit.layer, key.phase, detail, tensor=tensor, op="module")
+        if not any(each["layer"] == finding["layer"] for each in culprit.faults):
+            culprit.faults.append(finding)
+        return {"likeness": "LIKENESS_DIFFERENT"}
+
+
+def _undecided(reason: str) -> dict[str, object]:
+    return {"likeness": "LIKENESS_UNSPECIFIED", "reason": reason}
+
+
+def _paired(ours: dict[Key, Array], theirs: dict[Key, Array], key: Key) -> tuple[Array, Array]:
+    """A gradient that one side lacks is zero there."""
+    zeros = np.zeros_like(ours[key] if key in ours else theirs[key])
+    return ours.get(key, zeros), theirs.get(key, zeros)
+
+
+def _share(a: Array, b: Array, spread: Array) -> float | None:
+    """How far apart they are, as a share of what is allowed; None for noise.
+
+    A few tipped ties can dwarf all else in a norm, so the typical element is tested too.
+    """
+    apart = distance(a, b)
+    if not apart.any():
+        return 0
+    size = max(norm(np.nan_to_num(each, posinf=0, neginf=0)) for each in (a, b))
+    if not norm(spread) <= _NOISE * size:
+        return None
+    moved = spread > 0
+    typical = float(np.median(apart[moved] / spread[moved])) if moved.sum() >= 16 else 0
+    return max(norm(apart) / norm(spread) if moved.any() else np.inf, typical) / MARGIN

@@ -1,0 +1,10 @@
+"""How each operator of PyTorch is put to the judge. Each module enters its rules."""
+
+from zooparity.torch._rules import (  # noqa: F401
+    elementwise,
+    losses,
+    movement,
+    normalization,
+    products,
+    resampling,
+)

@@ -1,0 +1,111 @@
+"""A rule restates one call of an operator as operations of a trace. It judges nothing itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from zooparity.trace import Array, Phase
+
+
+class NoRuleError(Exception):
+    """The judge has no audit for this call, which is then listed as unchecked."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise NoRuleError
+
+
+class Recorded(np.ndarray):  # type: ignore[type-arg]
+    """An array that knows which recorded memory it came from, through any reshape or slice."""
+
+    source: Any
+
+    def __array_finalize__(self, parent: object) -> None:
+        self.source = getattr(parent, "source", None)
+
+
+def derived(array: Array, parent: Array) -> Array:
+    """For the NumPy functions that forget the source."""
+    result = array.view(Recorded)
+    result.source = getattr(parent, "source", None)
+    return result
+
+
+def broadcast(array: Array, shape: Sequence[int]) -> Array:
+    return np.broadcast_to(array, tuple(shape), subok=True)
+
+
+def fitted(array: Array, axes: int = 4) -> Array:
+    """With its leading axes merged, as far as a trace needs that."""
+    return array.reshape(-1, *array.shape[1 - axes :]) if array.ndim > axes else array
+
+
+def along(array: Array, axis: int) -> Array:
+    """With `axis` as the channels."""
+    array = np.atleast_1d(array)
+    axis %= array.ndim
+    if axis == 1 and array.ndim <= 4:
+        return array
+    return array.reshape(int(np.prod(array.shape[:axis])), array.shape[axis], -1)
+
+
+class Call:
+    """The arguments are attributes, named as in the operator's schema, with arrays for tensors.
+
+    One that was changed in place has the values from before.
+    """
+
+    def __init__(self, arguments: dict[str, Any], results: list[Any], types: list[str]) -> None:
+        self.arguments = arguments
+        self.results = results
+        self.result = results[0]
+        # PyTorch's own, of each tensor: the results first.
+        self.types = types
+
+    def __getattr__(self, name: str) -> Any:
+        # It belongs to an overload that the rule does not know.
+        require(name in self.arguments)
+        return self.arguments[name]
+
+
+@dataclass
+class Operation:
+    opcode: str
+    inputs: Sequence[Array]
+    # By name.
+    outputs: dict[str, Array]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    # Where the call's place in the step does not settle it.
+    phase: Phase | None = None
+    # Which of PyTorch's two TF32 settings governs it.
+    setting: Literal["convolution", "matmul"] | None = None
+
+
+Lower = Callable[[Call], Iterable[Operation]]
+LowerT = TypeVar("LowerT", bound=Lower)
+# "real": results in fp32 or fp64. "whole": small int64 too. "any": it computes nothing.
+Types = Literal["real", "whole", "any"]
+
+
+@dataclass(frozen=True)
+class Rule:
+    family: str
+    lower: Lower
+    types: Types
+
+
+# By the operator's name, without the "_" of its in-place form.
+RULES: dict[str, Rule] = {}
+
+
+def rule(family: str, *operators: str, types: Types = "real") -> Callable[[LowerT], LowerT]:
+    def enter(lower: LowerT) -> LowerT:
+        RULES.update(dict.fromkeys(operators or [family], Rule(family, lower, types)))
+        return lower
+
+    return enter

@@ -1,0 +1,96 @@
+"""Turns a Python expression into the operations FORMULA and FORMULA_SUM."""
+
+import ast
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from itertools import groupby
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from zooparity.torch._rules.base import Operation, broadcast, fitted, require
+from zooparity.trace import Array
+
+_SYMBOLS: dict[type, str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.Pow: "pow",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Eq: "==",
+}
+
+
+def formula(text: str, result: Array, names: Mapping[str, Any], name: str = "output") -> Operation:
+    """`names` gives a number or an array for each name in `text`."""
+    words, arrays = _compile(text, names)
+    inputs = [fitted(broadcast(array, result.shape)) for array in arrays]
+    return Operation("formula", inputs, {name: fitted(result)}, {"formula": words})
+
+
+def formula_sum(
+    text: str,
+    result: Array,
+    names: Mapping[str, Any],
+    axes: Collection[int] | None = None,
+    name: str = "output",
+) -> Operation:
+    """Over `axes`, or over all."""
+    words, arrays = _compile(text, names)
+    whole = np.broadcast_shapes(*(array.shape for array in arrays))
+    summed = {axis % max(len(whole), 1) for axis in axes} if axes else range(len(whole))
+    parts = [(length, axis in summed) for axis, length in enumerate(whole)]
+    if len(parts) > 4:
+        runs = groupby(parts, key=lambda part: part[1])
+        parts = [(prod(length for length, _ in run), is_summed) for is_summed, run in runs]
+    require(len(parts) <= 4)
+    inputs = [broadcast(array, whole).reshape([length for length, _ in parts]) for array in arrays]
+    kept = result.reshape([1 if is_summed else length for length, is_summed in parts])
+    return Operation("formula_sum", inputs, {name: kept}, {"formula": words})
+
+
+def copy(source: Array, result: Array) -> Operation:
+    return formula("x", result, {"x": source})
+
+
+def _compile(text: str, names: Mapping[str, Any]) -> tuple[str, list[Array]]:
+    arrays: dict[str, Array] = {}
+
+    def number(node: ast.expr) -> float | None:
+        value = names.get(node.id) if isinstance(node, ast.Name) else getattr(node, "value", None)
+        return float(value) if isinstance(value, int | float) else None
+
+    def postfix(node: ast.expr) -> Iterator[str]:
+        operands, word = [], ""
+        match node:
+            case _ if number(node) is not None:
+                word = repr(number(node))
+            case ast.Name(name):
+                require(isinstance(names.get(name), np.ndarray))
+                arrays.setdefault(name, names[name])
+                word = f"x{list(arrays).index(name)}"
+            # A factor of 1 rounds nothing, and must not widen the bound.
+            case ast.BinOp(left, ast.Mult(), right) if number(left) == 1:
+                operands = [right]
+            case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
+                operands, word = [left, right], _SYMBOLS[type(operator)]
+            case ast.UnaryOp(ast.USub(), operand):
+                operands, word = [operand], "neg"
+            case ast.Call(ast.Name(function), arguments):
+                operands, word = arguments, function
+        for operand in operands:
+            yield from postfix(operand)
+        if word:
+            yield word
+
+    words = " ".join(postfix(_parse(text)))
+    require(arrays)
+    return words, list(arrays.values())
+
+
+@cache
+def _parse(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body

@@ -1,0 +1,96 @@
+"""From a case to its traces: record each side, and check what the audit cannot see."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import cloudpickle
+
+from zooparity._errors import BadRequestError
+from zooparity.torch._case import Case
+from zooparity.torch._devices import Device
+from zooparity.torch._process import Failure
+from zooparity.torch._reruns import rerun_modules
+from zooparity.torch._side import Side
+
+
+@dataclass
+class Series:
+    case: Case
+    folder: Path
+    name: str
+
+    def record(
+        self, devices: list[Device], repeat: int, timeout: float, setup: Callable[[], object] | None
+    ) -> list[Path]:
+        with ExitStack() as stack:
+            sides = []
+            for index, device in enumerate(devices):
+                trace = self.folder / f"side-{index}.trace"
+                sides.append(Side(device, self.folder / "case", trace, timeout, setup))
+                stack.callback(sides[-1].end)
+            self._save()
+            for side in sides:
+                self._hand_over(side, stack)
+
+            self._run_first(sides)
+            # The sides take turns, so that each has all the cores.
+            for _ in range(1, repeat):
+                for side in sides if all(side.can_go_on for side in sides) else ():
+                    side.record()
+            digest = self.case.digest()
+            for side in sides:
+                side.finish(model=self.name, seed=self.case.seed, inputs_digest=digest)
+        return [side.trace for side in sides]
+
+    def _save(self) -> None:
+        try:
+            self.case.save(self.folder / "case")
+        except (pickle.PicklingError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+            raise BadRequestError(
+                f"the model, its inputs and its loss must be picklable, to run apart: {error}"
+            ) from error
+
+    def _hand_over(self, side: Side, stack: ExitStack) -> None:
+        """A module that a worker cannot import, as some tests' own, is sent by value instead."""
+        try:
+            side.begin()
+        except Failure as failure:
+            if failure.kind != "raised":
+                return side.give_up(failure)
+            package = f"{failure.missing_module}."
+            names = {name for name in sys.modules if f"{name}.".startswith(package)}
+            if not (names := names - cloudpickle.list_registry_pickle_by_value()):
+                raise _refusal(failure, "a worker cannot load the model") from None
+            for module in map(sys.modules.get, names):
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            self._save()
+            self._hand_over(side, stack)
+
+    def _run_first(self, sides: list[Side]) -> None:
+        baseline = sides[0]
+        for side in sides:
+            if side.can_go_on:
+                side.record()
+            if baseline.error:
+                raise _refusal(baseline.error, f"the step fails on {baseline.name}")
+            try:
+                if side.first_step:
+                    side.facts["unrecorded"] = side.ask("check_without_recording")
+            except Failure as failure:
+                side.give_up(failure)
+        try:
+            rerun_modules(sides, self.folder)
+        except Failure as failure:
+            failure.summary = f"a module could not be run alone: {failure.summary}"
+            baseline.give_up(failure)
+
+
+def _refusal(failure: Failure, doing: str) -> BadRequestError:
+    return BadRequestError(f"{doing}: {failure.summary}\n\n{failure.traceback}".strip())

@@ -1,0 +1,201 @@
+"""What a worker does for one comparison. The caller's process calls these methods by name."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from zooparity._errors import NoVerdictError
+from zooparity.torch._case import Case, SeededLoss, compact, map_tensors
+from zooparity.torch._devices import Device, Settings
+from zooparity.torch._modules import Visit, visiting
+from zooparity.torch._recorder import Recorder
+from zooparity.torch._signatures import Signature, signatures_of
+from zooparity.torch._trail import Place, StreamTrail, Trail
+from zooparity.torch._transcript import Transcript
+from zooparity.torch._trials import (
+    MARGIN,
+    Key,
+    Results,
+    Trial,
+    distance,
+    norm,
+    nudge_for,
+    results_of,
+)
+from zooparity.trace import Array, Json, Writer
+
+WITHOUT_RECORDING = Place(op="a run without recording")
+
+
+@dataclass
+class FirstStep:
+    """What the caller learns of it, beside the trace."""
+
+    signatures: dict[Visit, Signature]
+    # The layers that drew random numbers.
+    random_layers: list[str]
+    is_tf32_used: bool
+
+
+@dataclass
+class Probe:
+    values: Results
+    spreads: Results
+    is_random: bool
+
+
+class Session:
+    def __init__(
+        self, trail: Trail, case: Path, trace: Path, device: Device, settings: Settings
+    ) -> None:
+        device.open()
+        settings.apply()
+        self._trail = trail
+        self._trial = Trial(case, device, settings)
+        self._device = device
+        self._settings = settings
+        self._case = Case.load(case, device)
+        self._originals = [(tensor, tensor.detach().clone()) for tensor in self._case.tensors]
+        self._writer = Writer(trace, append=True)
+        self._first: tuple[Results, float] | None = None
+
+    def describe(self) -> dict[str, str]:
+        return self._settings.describe(self._device)
+
+    def close(self) -> None:
+        self._writer.leave_open()
+
+    def record(self) -> FirstStep | None:
+        """Appends a step to the trace."""
+        case = self._restored()
+        with self._marking() as mark:
+            recorder = Recorder(case, mark)
+            began = time.perf_counter()
+            with recorder.recording():
+                outputs, loss = case.run(self._device, self._settings)
+            ending = recorder.conclude(outputs, loss)
+            self._device.synchronize()
+            seconds = time.perf_counter() - began
+
+        try:
+            transcript = Transcript(self._writer.step(), self._settings)
+            transcript.write(recorder.events, ending, seconds)
+        except Exception as error:
+            raise NoVerdictError(f"the step could not be written down: {error!r}") from error
+        if self._first is not None:
+            return None
+        signatures = signatures_of(recorder.events, self._settings)
+        unit = max((each.unit for each in signatures.values()), default=0)
+        self._first = results_of(case, outputs), nudge_for(unit)
+        return FirstStep(signatures, recorder.random_layers(), transcript.is_tf32_used)
+
+    def check_without_recording(self) -> Json:
+        """As the message Unrecorded."""
+        assert self._first is not None
+        recorded, nudge = self._first
+        with self._at(WITHOUT_RECORDING):
+            plain = self._trial.run()
+            if [(key, each.shape) for key, each in plain.items()] != [
+                (key, each.shape) for key, each in recorded.items()
+            ]:
+                return {"likeness": "LIKENESS_DIFFERENT", "relative_l2": 1}
+            apart = {key: norm(distance(plain[key], recorded[key])) for key in plain}
+            if not any(apart.values()):
+                return {"likeness": "LIKENESS_SAME_BITS"}
+            spreads = self._trial.spread(plain, nudge, pairs=1)
+
+        def in_all(norms: Any) -> float:
+            return float(np.linalg.norm(list(norms)))
+
+        is_within = all(
+            in_all(apart[key] for key in plain if key.phase == phase)
+            <= MARGIN * in_all(norm(spreads[key]) for key in plain if key.phase == phase)
+            for phase in {key.phase for key in plain}
+        )
+        return {
+            "likeness": "LIKENESS_WITHIN_ROUNDING" if is_within else "LIKENESS_DIFFERENT",
+            "relative_l2": in_all(apart.values()) / (in_all(map(norm, plain.values())) or 1),
+        }
+
+    def cut_out(self, paths: dict[Visit, Path]) -> None:
+        """Saves each of these calls as a case: the module as it is then, and its inputs."""
+        case = Case.load(self._trial.path, self._device)
+
+        def around(visit: Visit, call: Any, module: Any, args: Any, kwargs: Any) -> Any:
+            if visit in paths:
+                own_args, own_kwargs = map_tensors(_as_leaf, (args, kwargs))
+                loss = SeededLoss(case.seed)
+                inner = Case(module, own_args, own_kwargs, loss, case.seed, is_inner=True)
+                inner.save(paths[visit])
+            return call(module, *args, **kwargs)
+
+        with self._at(WITHOUT_RECORDING), visiting(case, around):
+            case.run(self._device, self._settings)
+
+    def probe(self, path: Path, layer: str, nudge: float) -> Probe:
+        with self._at(Place(layer, "", "a run of this module alone")):
+            trial, values = self._steady_trial(path)
+            spreads = {} if trial.drew else trial.spread(values, nudge, pairs=2)
+        return Probe(values, spreads, trial.drew)
+
+    def slope(self, path: Path, layer: str, key: Key, direction: Array) -> float:
+        with self._at(Place(layer, "", "a run of this module alone")):
+            return self._steady_trial(path)[0].slope(key, direction)
+
+    def _steady_trial(self, path: Path) -> tuple[Trial, Results]:
+        trial = Trial(path, self._device, self._settings)
+        values = trial.run()
+        if trial.drew:
+            trial = Trial(path, self._device, self._settings, in_eval=True)
+            values = trial.run()
+        return trial, values
+
+    def _restored(self) -> Case:
+        """The same objects run again, as in training, so a stale cache or a thread can show."""
+        self._settings.apply()
+        for tensor, original in self._originals if self._first else ():
+            tensor.grad = None
+            if tensor.shape != original.shape:
+                tensor.data = original.clone()
+            elif tensor.layout == torch.strided and not torch.equal(tensor, original):
+                tensor.data.copy_(original)
+        torch.manual_seed(self._case.seed)
+        return self._case
+
+    @contextmanager
+    def _at(self, place: Place) -> Iterator[None]:
+        """An error leaves the mark, for the caller to read."""
+        self._trail.mark(place)
+        yield
+        self._device.synchronize()
+        self._trail.mark(None)
+
+    @contextmanager
+    def _marking(self) -> Iterator[Callable[[Place], None]]:
+        is_gpu = self._device.kind == "cuda"
+        stream = StreamTrail(self._trail, self._device.name) if is_gpu else None
+
+        def mark(place: Place) -> None:
+            self._trail.mark(place)
+            if stream:
+                stream.mark(place)
+
+        try:
+            yield mark
+        finally:
+            if stream:
+                stream.close()
+        self._trail.mark(None)
+        self._trail.mark(None, of_device=True)
+
+
+def _as_leaf(tensor: torch.Tensor) -> torch.Tensor:
+    return compact(tensor.detach().requires_grad_(tensor.requires_grad))

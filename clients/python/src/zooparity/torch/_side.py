@@ -1,0 +1,150 @@
+"""One side of a comparison, as its caller sees it: a worker, and the trace that it fills."""
+
+from __future__ import annotations
+
+import atexit
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import torch
+
+from zooparity.torch._devices import Device, Settings
+from zooparity.torch._process import Failure, Pool, Process
+from zooparity.torch._session import FirstStep
+from zooparity.torch._trail import Place
+from zooparity.trace import Json, Writer, fault
+
+# After so many the rate is known well enough. A hang ends a series at once.
+_MOST_CRASHES = 10
+
+_pool = Pool()
+atexit.register(_pool.end_all)
+
+
+class Side:
+    def __init__(
+        self,
+        device: Device,
+        case: Path,
+        trace: Path,
+        timeout: float,
+        setup: Callable[[], object] | None,
+    ) -> None:
+        self.name = f"torch:{device.text}"
+        self.trace = trace
+        self.first_step: FirstStep | None = None
+        # Parts of the trace's summary.
+        self.facts: dict[str, Any] = {"backend": self.name}
+        self.faults: list[Json] = []
+        self.notes: list[str] = []
+        self.gap = ""
+        # What the model itself raised.
+        self.error: Failure | None = None
+
+        self._timeout = timeout
+        self._device = device
+        libraries = sorted(torch.ops.loaded_libraries)
+        settings = Settings.of_caller(device)
+        self._beginning = libraries, cloudpickle.dumps(setup), case, trace, device, settings
+        self._crashes = 0
+        self._has_begun = False
+        Writer(trace).leave_open()
+        # Now, so that all sides import PyTorch at once.
+        self._process: Process | None = _pool.take(device.text)
+
+    @property
+    def can_go_on(self) -> bool:
+        return not self.gap and self._crashes < _MOST_CRASHES
+
+    def begin(self) -> None:
+        """Raises Failure if the worker cannot load the model."""
+        if self._has_begun:
+            return
+        self._process = self._process or _pool.take(self._device.text)
+        self.facts["environment"] = self._process.call("begin", *self._beginning)
+        self._has_begun = True
+
+    def record(self) -> None:
+        try:
+            first_step = self._call("record")
+            if first_step and not self.first_step:
+                self.first_step = first_step
+                self.notes += self._remarks(first_step)
+        except Failure as failure:
+            if death := self._death_of(failure):
+                writer = Writer(self.trace, append=True)
+                writer.step().finish(death=death)
+                writer.leave_open()
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """Outside the recorded steps. Raises Failure for an exception, and is None after worse."""
+        try:
+            return self._call(method, *arguments)
+        except Failure as failure:
+            if failure.kind == "raised":
+                raise
+            if death := self._death_of(failure):
+                self.faults.append(death)
+            return None
+
+    def give_up(self, failure: Failure) -> None:
+        self.gap = failure.summary.partition("\n")[0]
+        self.end()
+
+    def finish(self, **summary: Any) -> None:
+        """Completes the trace."""
+        if self._process and self._has_begun:
+            self._has_begun = False
+            with suppress(Failure):
+                if self._process.call("end"):
+                    _pool.put_back(self._process)
+                    self._process = None
+        self.end()
+        writer = Writer(self.trace, append=True, **summary)
+        writer.summary |= {"side": self.facts, "faults": self.faults, "gap": self.gap}
+        writer.summary["notes"] = self.notes
+        writer.close()
+
+    def end(self) -> None:
+        if self._process:
+            self._process.end()
+        self._process, self._has_begun = None, False
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        self.begin()
+        assert self._process is not None
+        return self._process.call(method, *arguments, timeout=self._timeout)
+
+    def _remarks(self, step: FirstStep) -> Iterator[str]:
+        if step.is_tf32_used and "math" not in self._device.options:
+            yield (
+                f"PyTorch's settings let {self.name} round to TF32, as they do for convolutions by "
+                "default. It is judged so, and may be 1e-3 from fp32 after one layer; "
+                'the device "cuda:math=fp32" turns that off.'
+            )
+        if step.random_layers and self._device.kind != "cpu":
+            yield (
+                f"{step.random_layers[0]} draws random numbers, which differ from a CPU's. From "
+                "there on a divergence is not rounding; the audit is as sharp as elsewhere."
+            )
+
+    def _death_of(self, failure: Failure) -> Json | None:
+        """None if it is no fault of the side."""
+        if failure.kind == "raised":
+            self.error = failure
+        if failure.kind in ("raised", "unavailable") or failure.place is None:
+            self.give_up(failure)
+            return None
+        self.end()
+        self._crashes += _MOST_CRASHES if failure.kind == "hung" else 1
+        place: Place = failure.place
+        detail = failure.summary.partition("\n")[0] + (f"; during {place.op}" if place.op else "")
+        kind = "hung" if failure.kind == "hung" else "crashed"
+        return fault(kind, place.layer, place.phase, detail, op=place.op if place.phase else "")
+
+
+def end_idle_workers() -> None:
+    _pool.end_all()

@@ -1,0 +1,83 @@
+"""Where a worker is in its step, in memory that outlives it. That places a crash or a hang."""
+
+from __future__ import annotations
+
+import json
+import mmap
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+
+class Place(NamedTuple):
+    layer: str = ""
+    phase: str = ""
+    op: str = ""
+
+
+_SLOT_BYTES = 8192
+_LONGEST_NAME = 300
+
+
+class Trail:
+    """A GPU runs behind its host, so each has a slot."""
+
+    def __init__(self, path: Path) -> None:
+        with path.open("a+b") as file:
+            file.truncate(2 * _SLOT_BYTES)
+            self._memory = mmap.mmap(file.fileno(), 2 * _SLOT_BYTES)
+        self._marks = 0
+
+    def mark(self, place: Place | None, of_device: bool = False) -> None:
+        """None: it is outside the step. No two marks are alike, so each one shows progress."""
+        self._marks += 1
+        text = json.dumps([self._marks, place and [name[:_LONGEST_NAME] for name in place]])
+        start = of_device * _SLOT_BYTES
+        self._memory[start : start + len(text) + 1] = text.encode() + b"\n"
+
+    def place(self, of_device: bool = False) -> Place | None:
+        try:
+            place = json.loads(self._line(of_device))[1]
+        except ValueError:
+            return None
+        return Place(*place) if place else None
+
+    def progress(self) -> bytes:
+        return self._line(False) + self._line(True)
+
+    def _line(self, of_device: bool) -> bytes:
+        start = of_device * _SLOT_BYTES
+        return self._memory[start : start + _SLOT_BYTES].partition(b"\n")[0]
+
+
+class StreamTrail:
+    """Follows a GPU without waiting for it: in stream order, it copies a counter to the host."""
+
+    _MOST_MARKS = 1 << 20
+
+    def __init__(self, trail: Trail, device: str) -> None:
+        self._trail = trail
+        self._places: list[Place | None] = [None]
+        self._ticks = torch.arange(self._MOST_MARKS, dtype=torch.int32, device=device)
+        self._reached = torch.zeros((), dtype=torch.int32).pin_memory()
+        self._ended = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, args=[self._reached.numpy()])
+        self._watcher.start()
+
+    def mark(self, place: Place) -> None:
+        if len(self._places) < self._MOST_MARKS:
+            self._places.append(place)
+            self._reached.copy_(self._ticks[len(self._places) - 1], non_blocking=True)
+
+    def close(self) -> None:
+        self._ended.set()
+        self._watcher.join()
+
+    def _watch(self, reached: object) -> None:
+        shown, ended = -1, False
+        while not ended:
+            ended = self._ended.wait(0.05)
+            if (now := int(reached)) != shown:  # type: ignore[call-overload]
+                self._trail.mark(self._places[shown := now], of_device=True)

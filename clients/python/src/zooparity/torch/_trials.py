@@ -1,0 +1,147 @@
+"""Runs a case with nothing recorded, and measures how much rounding could move its results.
+
+No bound can be derived for a whole module. So it is run again on inputs that are nudged by many
+roundings, both ways: whatever tie a rounding could tip, one of the two nudges tips as well.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from zooparity.torch._case import Case, SeededLoss, tensors_in
+from zooparity.torch._devices import Device, Settings
+from zooparity.trace import Array
+
+# Two results may be this many times as far apart as a nudge moves either.
+MARGIN = 4
+
+
+class Key(NamedTuple):
+    phase: str
+    # Of an output, or of the tensor whose gradient it is.
+    name: str
+
+
+Results = dict[Key, Array]
+
+
+def nudge_for(unit: float) -> float:
+    """An fp32 sum errs by many units. Narrower formats are summed in fp32."""
+    return max(2.0**-16, 4 * unit)
+
+
+def results_of(case: Case, outputs: Any) -> Results:
+    tensors = {
+        Key("forward", f"output{index or ''}"): output
+        for index, output in enumerate(tensors_in(outputs))
+    }
+    for phase, leaves in _leaves(case).items():
+        gradients = ((name, leaf.grad) for name, leaf in leaves.items() if leaf.grad is not None)
+        tensors |= {Key(phase, name): gradient for name, gradient in gradients}
+    return {key: _array(tensor) for key, tensor in tensors.items() if tensor.is_floating_point()}
+
+
+def norm(array: Array) -> float:
+    return float(np.sqrt(np.square(array, dtype=np.float64).sum()))
+
+
+def distance(a: Array, b: Array) -> Array:
+    """0 where both have the same value that is not finite, and infinite where only one has it."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        apart = np.nan_to_num(np.abs(a - b), copy=False, nan=np.inf, posinf=np.inf)
+    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, apart)
+
+
+@dataclass
+class Trial:
+    path: Path
+    device: Device
+    settings: Settings
+    # For a module that draws random numbers in training, and may not otherwise.
+    in_eval: bool = False
+    # Whether a run has drawn any.
+    drew: bool = False
+
+    def run(self, nudge: float = 0, stream: int = 0) -> Results:
+        case = self._load()
+        generator = torch.Generator().manual_seed(stream)
+        for tensor in case.tensors if nudge else ():
+            _nudge(tensor, nudge, generator)
+        before = self._random_state()
+        outputs, _ = case.run(self.device, self.settings)
+        self.drew |= before != self._random_state()
+        return results_of(case, outputs)
+
+    def spread(self, results: Results, nudge: float, pairs: int) -> Results:
+        """For each element, the most that a nudge moves it."""
+        spreads = {key: nudge * np.abs(np.nan_to_num(array)) for key, array in results.items()}
+        for stream in range(pairs):
+            for sign in (1, -1):
+                nudged = self.run(sign * nudge, stream)
+                for key, array in results.items():
+                    is_alike = key in nudged and nudged[key].shape == array.shape
+                    moved = distance(nudged[key], array) if is_alike else np.inf
+                    spreads[key] = np.maximum(spreads[key], moved)
+        return spreads
+
+    def slope(self, key: Key, direction: Array) -> float:
+        """Of the seeded loss, as the leaf `key` moves along `direction`: a central difference."""
+        losses = []
+        for sign in (1, -1):
+            case = self._load()
+            leaf = _leaves(case)[key.phase][key.name]
+            size = 2.0**-7 * (norm(_array(leaf)) or 1) / norm(direction)
+            leaf.data += torch.from_numpy(sign * size * direction).reshape(leaf.shape).to(leaf)
+            outputs, _ = case.run(self.device, self.settings)
+            weights = SeededLoss(case.seed).weights
+            losses.append(
+                sum(
+                    float((output.detach().double() * weights(index, output)).sum())
+                    for index, output in enumerate(tensors_in(outputs))
+                    if output.is_floating_point() and output.numel()
+                )
+            )
+        return (losses[0] - losses[1]) / (2 * size)
+
+    def _load(self) -> Case:
+        self.settings.apply()
+        case = Case.load(self.path, self.device)
+        if self.in_eval:
+            case.module.eval()
+        return case
+
+    def _random_state(self) -> list[bytes]:
+        states = [torch.get_rng_state()]
+        if self.device.kind == "cuda":
+            states.append(torch.cuda.get_rng_state())
+        return [state.numpy().tobytes() for state in states]
+
+
+def _leaves(case: Case) -> Mapping[str, Mapping[str, torch.Tensor]]:
+    """By the phase of their gradients."""
+    inputs = {name: each for name, each in case.named_inputs().items() if each.is_leaf}
+    return {"backward_data": inputs, "backward_weights": dict(case.module.named_parameters())}
+
+
+def _array(tensor: torch.Tensor) -> Array:
+    dense = tensor.to_padded_tensor(0) if tensor.is_nested else tensor.to_dense()
+    wide = dense.detach().cpu().to(torch.promote_types(dense.dtype, torch.float32))
+    return np.atleast_1d(wide.numpy()).copy()
+
+
+def _nudge(tensor: torch.Tensor, size: float, generator: torch.Generator) -> None:
+    """Within its own range, so that it stays a probability, a variance or a mask."""
+    if not tensor.is_floating_point() or tensor.layout != torch.strided or tensor.numel() < 2:
+        return
+    values = tensor.detach()
+    # Zeros move too, or a tie among them would hold.
+    scale = values.abs() + values.abs().mean().nan_to_num().clamp(max=1)
+    noise = torch.randn(values.shape, generator=generator).to(values)
+    nudged = (values + size * noise * scale).clamp(values.min(), values.max())
+    tensor.data = torch.empty_like(values).copy_(nudged.where(nudged.isfinite(), values))

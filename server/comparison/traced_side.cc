@@ -1,0 +1,145 @@
+#include "server/comparison/traced_side.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "backends/recording/trace_step.h"
+#include "models/inputs/parallel_for.h"
+#include "proto/names.h"
+#include "proto/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+// The layer that holds all others.
+constexpr const char* kWholeModel = "(model)";
+
+bool IsDeath(const v1::Finding& finding) {
+  return finding.kind() == v1::FINDING_KIND_CRASHED || finding.kind() == v1::FINDING_KIND_HUNG;
+}
+
+bool LiesIn(const std::string& layer, const v1::Finding& finding) {
+  return layer == kWholeModel || (finding.layer() + ".").starts_with(layer + ".");
+}
+
+}  // namespace
+
+TracedSide::TracedSide(const Job& job, int index, std::stop_token stop)
+    : trace_(*job.sides[index].trace),
+      index_(index),
+      name_(job.sides[index].spec.text),
+      label_(absl::StrCat("side ", index, " (", name_, ")")),
+      stop_(std::move(stop)) {
+  step_.manifest.mutable_program()->set_format_version(kProgramFormatVersion);
+  step_.manifest.mutable_plan()->set_traced(true);
+  step_.manifest.mutable_plan()->set_bytes(trace_.file().size());
+}
+
+absl::Status TracedSide::Start() {
+  if (trace_.runs() > 0) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat(label_, " is unavailable: ", trace_.summary().gap()));
+}
+
+absl::Status TracedSide::RunStep(int step, const OnProgress& on_progress) {
+  run_ += step == 0;
+  step_number_ = step;
+  takes_part_ = false;
+  if (run_ >= trace_.runs()) return absl::OkStatus();
+  if (step >= trace_.steps(run_))
+    return absl::OutOfRangeError(absl::StrCat("the trace of ", label_, " ends before step ", step));
+  ASSIGN_OR_RETURN(step_, trace_.Load(run_, step));
+  if (step_.rest.has_death()) {
+    is_alive_ = false;
+    death_ = Stamped(step_.rest.death());
+    return absl::AbortedError(absl::StrCat(label_, " could not go on in step ", step));
+  }
+  RETURN_IF_ERROR(VerifyBuffers(on_progress));
+  takes_part_ = true;
+  if (const double seconds = step_.rest.seconds();
+      seconds > 0 && step <= std::ssize(step_seconds_)) {
+    step_seconds_.resize(std::max<size_t>(step_seconds_.size(), step + 1), INFINITY);
+    step_seconds_[step] = std::min(step_seconds_[step], seconds);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TracedSide::VerifyBuffers(const OnProgress& on_progress) {
+  std::vector<int64_t> fresh;
+  std::ranges::set_difference(step_.buffers, verified_, std::back_inserter(fresh));
+  verified_.insert(fresh.begin(), fresh.end());
+  on_progress(0, 0);
+  return ParallelFor(std::ssize(fresh), [&](int64_t index) {
+    return stop_.stop_requested() ? absl::CancelledError() : trace_.Verify(fresh[index]);
+  });
+}
+
+absl::Status TracedSide::Restart(const Inputs& /*inputs*/) {
+  is_alive_ = true;
+  return absl::OkStatus();
+}
+
+void TracedSide::Finish() {
+  const auto& faults = trace_.summary().faults();
+  if (const auto death = std::ranges::find_if(faults, IsDeath); death != faults.end())
+    death_ = Stamped(*death);
+}
+
+void TracedSide::Enter(wire::JudgeRequest::Judge& request) const {
+  if (!takes_part_) return;
+  request.add_sides(index_);
+  (*request.mutable_traced())[index_] = step_.manifest;
+}
+
+void TracedSide::AddFaults(wire::Judgement& judgement) const {
+  if (!takes_part_) return;
+  auto& findings = *judgement.mutable_findings();
+  // What changed a tensor may explain what the audit found, and so comes first.
+  for (const v1::Finding& fault : step_.rest.faults()) *findings.Add() = Stamped(fault);
+  std::rotate(findings.pointer_begin(), findings.pointer_end() - step_.rest.faults_size(),
+              findings.pointer_end());
+  for (const v1::Finding& fault : trace_.summary().faults()) {
+    // A wrong operation in a module explains why its sides differ, and is surer of which to blame.
+    const bool is_explained = std::ranges::any_of(findings, [&](const v1::Finding& finding) {
+      return finding.has_operation() && LiesIn(fault.layer(), finding);
+    });
+    if (!IsDeath(fault) && !is_explained) *findings.Add() = Stamped(fault);
+  }
+}
+
+v1::Side TracedSide::Describe() const {
+  const v1::Side& stated = trace_.summary().side();
+  v1::Side side;
+  side.set_backend(name_);
+  *side.mutable_environment() = stated.environment();
+  // An empty environment means that a side did not start.
+  if (trace_.runs() > 0) side.mutable_environment()->insert({"library", "a trace"});
+  if (stated.has_unrecorded()) *side.mutable_unrecorded() = stated.unrecorded();
+  *side.mutable_reruns() = stated.reruns();
+  side.mutable_step_seconds()->Assign(step_seconds_.begin(), step_seconds_.end());
+  return side;
+}
+
+absl::Status TracedSide::Gap() const {
+  const TraceSummary& summary = trace_.summary();
+  if (!summary.gap().empty())
+    return absl::UnknownError(absl::StrCat(label_, " could not go on: ", summary.gap()));
+  if (summary.side().unrecorded().likeness() != v1::LIKENESS_DIFFERENT) return absl::OkStatus();
+  return absl::UnknownError(absl::StrFormat(
+      "without recording, the result of %s is another (by %.2g), so the recording may hide a fault",
+      label_, summary.side().unrecorded().relative_l2()));
+}
+
+v1::Finding TracedSide::Stamped(v1::Finding finding) const {
+  // The summary's were checked with the request, on a copy.
+  CheckFinding(finding).IgnoreError();
+  finding.set_side(index_);
+  finding.set_step(step_number_);
+  for (v1::Finding& consequence : *finding.mutable_consequences())
+    consequence = Stamped(consequence);
+  return finding;
+}
+
+}  // namespace zooparity

@@ -1,0 +1,62 @@
+#ifndef ZOOPARITY_SERVER_COMPARISON_TRACED_SIDE_H_
+#define ZOOPARITY_SERVER_COMPARISON_TRACED_SIDE_H_
+
+#include <optional>
+#include <set>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "server/comparison/side.h"
+
+namespace zooparity {
+
+// A side whose steps have run already, and lie in a trace. Each step 0 takes the next of its runs;
+// once they are used up, it takes no part.
+class TracedSide final : public RunningSide {
+ public:
+  // `job` must outlive it.
+  TracedSide(const Job& job, int index, std::stop_token stop);
+
+  absl::Status Start() override;
+  absl::Status Prepare(const Inputs& /*inputs*/) override { return absl::OkStatus(); }
+  absl::Status RunStep(int step, const OnProgress& on_progress) override;
+  absl::Status Restart(const Inputs& inputs) override;
+  void Finish() override;
+
+  bool is_alive() const override { return is_alive_; }
+  std::optional<v1::Finding> TakeFinding() override { return std::exchange(death_, std::nullopt); }
+
+  void Enter(wire::JudgeRequest::Judge& request) const override;
+  void AddFaults(wire::Judgement& judgement) const override;
+
+  const Manifest& manifest() const override { return step_.manifest; }
+  int fd() const override { return trace_.file().descriptor(); }
+  v1::Side Describe() const override;
+  absl::Status Gap() const override;
+
+ private:
+  absl::Status VerifyBuffers(const OnProgress& on_progress);
+  v1::Finding Stamped(v1::Finding finding) const;
+
+  const Trace& trace_;
+  const int index_;
+  const std::string name_;
+  // "side 1 (torch:cuda)".
+  const std::string label_;
+  const std::stop_token stop_;
+
+  int run_ = -1;
+  int step_number_ = 0;
+  Trace::Step step_;
+  // It completed `step_`.
+  bool takes_part_ = false;
+  bool is_alive_ = true;
+  std::optional<v1::Finding> death_;
+  std::set<int64_t> verified_;
+  std::vector<double> step_seconds_;
+};
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_COMPARISON_TRACED_SIDE_H_

@@ -1,0 +1,34 @@
+#ifndef ZOOPARITY_SERVER_COMPARISON_TRACES_H_
+#define ZOOPARITY_SERVER_COMPARISON_TRACES_H_
+
+#include <map>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "models/files/files.h"
+#include "server/comparison/job.h"
+
+// Requests with a side `trace:FILE`.
+
+namespace zooparity {
+
+// By side.
+using Traces = std::map<int, std::shared_ptr<const Trace>>;
+
+absl::StatusOr<Traces> OpenTraces(const v1::Comparison& request, const Files& files);
+
+// The request, with the work that the traces did. It may rename a file, but not ask for other work.
+absl::StatusOr<v1::Comparison> WithWorkOf(const Traces& traces, v1::Comparison request);
+
+// Its program is that of its first step.
+absl::StatusOr<Job::Side> PlanTracedSide(const std::shared_ptr<const Trace>& trace);
+
+// The fields of a request that decide what is computed.
+v1::Comparison WorkOf(const v1::Comparison& request);
+
+// Enters what the job's traces say of their inputs, and their notes. A live side's digest is there.
+void AddNotesOfTraces(const Job& job, v1::Report& report);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_COMPARISON_TRACES_H_

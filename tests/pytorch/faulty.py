@@ -1,0 +1,124 @@
+"""Modules that go wrong on the second of the `devices`, and are right on the first."""
+
+import ctypes
+import itertools
+import threading
+import time
+
+import torch
+from torch import nn
+from zooparity.v1.report_pb2 import FindingKind, Phase
+
+_calls = itertools.count()
+
+
+def is_second(tensor):
+    return tensor.is_cuda or not torch.backends.mkldnn.enabled
+
+
+def behind_pytorchs_back(action):
+    """What another thread does passes no recorder."""
+    thread = threading.Thread(target=action)
+    thread.start()
+    thread.join()
+
+
+def around(middle):
+    torch.manual_seed(1)
+    layers = {"conv": nn.Conv2d(3, 8, 3), "middle": middle, "last": nn.Conv2d(8, 4, 3)}
+    model = nn.Sequential()
+    for name, layer in layers.items():
+        model.add_module(name, layer)
+    return model, torch.randn(2, 3, 12, 12)
+
+
+def placed(report):
+    return [
+        (
+            FindingKind.Name(each.kind).removeprefix("FINDING_KIND_").lower(),
+            each.side,
+            each.layer,
+            Phase.Name(each.phase).removeprefix("PHASE_").lower(),
+        )
+        for each in report.findings
+    ]
+
+
+class Corrupts(nn.Module):
+    """Exchanges two elements of its input, or of that input's gradient. No sum would change."""
+
+    def __init__(self, gradient=False):
+        super().__init__()
+        self.gradient = gradient
+
+    def forward(self, x):
+        if self.gradient:
+            x.register_hook(self.exchange)
+        else:
+            self.exchange(x)
+        return x
+
+    def exchange(self, tensor):
+        if is_second(tensor):
+            row = tensor.data[0, 0, 1, :2]
+            behind_pytorchs_back(lambda: row.copy_(row.flip(0)))
+
+
+class RacedConvolution(nn.Conv2d):
+    def forward(self, x):
+        if is_second(x) and next(_calls) % 50 == 17:
+            weight = self.weight.data
+            behind_pytorchs_back(lambda: weight.copy_(weight.transpose(2, 3).clone()))
+        return super().forward(x)
+
+
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, factor, on_second):
+        context.save_for_backward(x)
+        context.factor = factor if is_second(x) == on_second else 1
+        return x * x
+
+    @staticmethod
+    def backward(context, dy):
+        return 2 * context.factor * context.saved_tensors[0] * dy, None, None
+
+
+class Applies(nn.Module):
+    def __init__(self, function, *arguments):
+        super().__init__()
+        self.function, self.arguments = function, arguments
+
+    def forward(self, x):
+        return self.function(x, *self.arguments)
+
+
+def square(x, factor, on_second=True):
+    return Square.apply(x, factor, on_second)
+
+
+def segfault():
+    ctypes.memset(0, 0, 8)
+
+
+def hang():
+    time.sleep(3600)
+
+
+class Breaks(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, accident, in_backward):
+        context.accident = accident if is_second(x) else None
+        if context.accident and not in_backward:
+            accident()
+        return x.clone()
+
+    @staticmethod
+    def backward(context, dy):
+        if context.accident:
+            context.accident()
+        return dy, None, None
+
+
+def breaks(x, accident, in_backward=False):
+    return Breaks.apply(x, accident, in_backward)

@@ -1,0 +1,203 @@
+"""Healthy models pass, and the report says what that covered."""
+
+import copy
+import random
+import threading
+from pathlib import Path
+
+import networks
+import numpy as np
+import pytest
+import torch
+import zooparity
+from driver import Server, compare_file
+from faulty import Applies, around, is_second
+from safetensors.numpy import load_file
+from torch import nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+from zooparity.torch import assert_parity, compare
+from zooparity.v1 import report_pb2 as api
+
+
+@pytest.mark.parametrize("name", networks.NAMES)
+def test_every_operation_of_a_network_is_audited_and_right(name, devices):
+    model, images, loss = networks.network(name, size=64 if name == "densenet121" else 32)
+    report = assert_parity(model, images, loss, devices, seed=1)
+    for side in report.sides:
+        unchecked = {each.op for each in side.coverage.unchecked}
+        # Nothing can say whether a random mask is right.
+        assert unchecked <= ({"bernoulli", "dropout"} if name == "mobilenet_v2" else set())
+        assert side.coverage.arithmetic_share > 0.999
+        assert side.unrecorded.likeness in (api.LIKENESS_SAME_BITS, api.LIKENESS_WITHIN_ROUNDING)
+    assert "no framework" not in report.reason
+
+    phases = {(each.layer, each.phase) for each in report.divergences}
+    for path, module in model.named_modules():
+        is_called = not path.endswith("out_proj")
+        if isinstance(module, nn.Conv2d | nn.Linear | nn.LayerNorm) and is_called:
+            assert {(path, api.PHASE_FORWARD), (path, api.PHASE_BACKWARD_WEIGHTS)} <= phases
+
+
+def test_the_loss_is_pytorchs_own_and_the_caller_is_left_as_it_was(devices):
+    model, images, loss = networks.network("unet")
+    model.head.bias.grad = torch.ones(5)
+    twin = copy.deepcopy(model)
+    states = torch.get_rng_state(), random.getstate()
+    report = assert_parity(model, images, loss, devices)
+
+    assert torch.equal(torch.get_rng_state(), states[0])
+    assert random.getstate() == states[1]
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=0, atol=0)
+    assert [name for name, each in model.named_parameters() if each.grad is not None] == [
+        "head.bias"
+    ]
+    assert report.sides[1].losses[0] == pytest.approx(loss(twin(images)).item(), rel=1e-5)
+
+
+class Awkward(nn.Module):
+    """Views that are written in place, a shared layer, checkpoints, and inputs of every kind."""
+
+    def __init__(self):
+        super().__init__()
+        self.shared = nn.utils.parametrizations.weight_norm(nn.Linear(6, 6))
+        self.embedding = nn.Embedding(10, 6, padding_idx=0)
+        self.block = nn.TransformerEncoderLayer(6, 2, 12, dropout=0, batch_first=True)
+
+    def forward(self, tokens, extra, scale=1.0):
+        x = self.embedding(tokens) + extra["offsets"][0]
+        x[:, 1:3].mul_(scale).relu_()
+        x = checkpoint(self.shared, self.shared(x), use_reentrant=False)
+        x = self.block(x, src_key_padding_mask=tokens == 0)
+        scores = (x @ x.transpose(1, 2)).masked_fill((tokens == 0)[:, None], -torch.inf)
+        return {"weights": scores.softmax(-1), "rest": (x.sum(), tokens)}
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_an_awkward_model_passes(training, devices):
+    torch.manual_seed(1)
+    tokens = torch.tensor([[3, 4, 4, 0], [9, 1, 0, 0]])
+    inputs = {"tokens": tokens, "extra": {"offsets": [torch.randn(9000, 6)[:4]]}, "scale": 0.3}
+    report = assert_parity(Awkward().train(training), inputs, devices=devices, seed=1)
+    assert {each.op for each in report.sides[1].coverage.unchecked} <= {"weight_norm_interface"}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_frozen_statistics_and_inference_pass(dtype, devices):
+    model, images, loss = networks.network("unet")
+    model, images = model.eval().to(dtype), images.to(dtype)
+    assert_parity(model, images, loss, devices, least_coverage=1)
+    with torch.no_grad():
+        report = assert_parity(model, images, loss, devices, least_coverage=1)
+    assert {each.phase for each in report.audits} == {api.PHASE_FORWARD}
+
+
+def test_an_operation_with_no_rule_is_listed_and_still_compared(devices):
+    model, x = around(Applies(torch.cumsum, 1))
+    report = assert_parity(model, x, devices=devices)
+    coverage = report.sides[1].coverage
+    assert [(each.op, each.operations, each.first_layer) for each in coverage.unchecked] == [
+        ("cumsum", 2, "middle")
+    ]
+    assert coverage.audited_operations == coverage.operations - 2
+    assert 0.9 < coverage.arithmetic_share < 1
+    assert "are unchecked" in report.reason
+    assert all(each.relative_l2 < 1e-5 for each in report.divergences if each.op == "cumsum")
+    assert "cumsum" in {each.op for each in report.divergences}
+    with pytest.raises(AssertionError, match="unchecked: cumsum"):
+        zooparity.testing.assert_parity(report, least_coverage=1)
+
+
+def test_a_recurrent_layer_does_not_overstate_its_coverage(devices):
+    torch.manual_seed(1)
+    report = assert_parity(nn.LSTM(32, 32), torch.randn(5, 2, 32), devices=devices)
+    assert report.sides[0].coverage.arithmetic_share < 0.1
+
+
+class InNumpy(torch.autograd.Function):
+    """Writes where the dispatcher cannot see, as an extension does."""
+
+    @staticmethod
+    def forward(context, x):
+        y = torch.zeros_like(x)
+        np.sin(x.detach().numpy(), out=y.numpy())
+        context.save_for_backward(x)
+        return y
+
+    @staticmethod
+    def backward(context, dy):
+        return torch.from_numpy(np.cos(context.saved_tensors[0].detach().numpy()) * dy.numpy())
+
+
+def test_foreign_code_is_no_corruption_and_is_run_alone():
+    report = assert_parity(*around(Applies(InNumpy.apply)), devices=("cpu", "cpu:onednn=off"))
+    assert [each.op for each in report.sides[1].coverage.unchecked] == ["foreign_code"]
+    [rerun] = report.sides[1].reruns
+    assert (rerun.layer, rerun.likeness) == ("middle", api.LIKENESS_WITHIN_ROUNDING)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (functional.silu, lambda x: x * x.sigmoid()),
+        # They give other gradients at 0, where half of the inputs are.
+        (lambda x: x.relu().relu(), lambda x: x.relu().clamp(min=0)),
+        (lambda x: x.softmax(1), lambda x: x.exp() / x.exp().sum(1, keepdim=True)),
+        (lambda x: x - x.mean(), lambda x: (x + 1) - (x + 1).mean()),
+    ],
+)
+def test_other_operations_for_the_same_function_pass(first, second, devices):
+    middle = Applies(lambda x: second(x) if is_second(x) else first(x))
+    report = assert_parity(*around(middle), devices=devices, seed=1)
+    assert "middle" in [each.layer for each in report.sides[1].reruns]
+
+
+def test_a_gpu_that_is_missing_gives_no_verdict():
+    report = compare(*around(nn.ReLU()), devices=("cpu", "cuda:99"))
+    assert report.verdict == zooparity.VERDICT_INCONCLUSIVE
+    assert "side 1 (torch:cuda:99) is unavailable" in report.reason
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"inputs": torch.zeros(2, 5, 12, 12)}, "to have 3 channels"),
+        ({"loss": lambda output: output}, "one element"),
+        ({"loss": threading.Lock().acquire}, "picklable"),
+        ({"devices": ["cpu:math=tf32"]}, "cpu takes layout="),
+        ({"devices": ["mps"]}, "neither cpu nor cuda"),
+        ({"repeat": 0}, "repeat must be from 1"),
+        ({"model": torch.relu}, "must be a torch.nn.Module"),
+    ],
+)
+def test_a_mistake_names_its_cause(arguments, cause):
+    model, x = around(nn.ReLU())
+    with pytest.raises(zooparity.BadRequestError, match=cause):
+        compare(**{"model": model, "inputs": x, "devices": ["cpu"], **arguments})
+
+
+def test_a_server_keeps_the_run_and_shows_its_layers():
+    with Server() as server:
+        options = {"name": "net", "suite": "nightly", "labels": {"branch": "main"}, "seed": 7}
+        report = assert_parity(
+            *around(nn.ReLU()), devices=["cpu"] * 2, server=server.address, **options
+        )
+        assert server.states("--model", "net") == {report.run_id: "pass"}
+        series = [line for line in server.metrics().splitlines() if 'side="torch:cpu#2"' in line]
+    assert all('suite="nightly"' in line and 'seed="7"' in line for line in series)
+    assert any("divergence_relative_l2{" in line and 'layer="middle"' in line for line in series)
+    assert any(line.startswith("zooparity_side_passed") and line.endswith(" 1") for line in series)
+
+
+def test_sides_that_never_met_are_compared_from_their_traces(tmp_path):
+    model, x = around(nn.ReLU())
+    for device in ("cpu", "cpu:onednn=off"):
+        assert_parity(model, x, devices=[device], seed=1, record=tmp_path / device, dump="conv")
+    traces = [f"trace:{path}" for path in sorted(tmp_path.glob("*/side-0.trace"))]
+    run = compare_file(traces, model=None, html=tmp_path / "report.html")
+    assert (run.code, run.report["notes"]) == (0, [])
+    assert 0 < max(each["relative_l2"] for each in run.report["divergences"]) < 1e-5
+
+    dumped = load_file(Path(tmp_path, "cpu/side-0-step-0.safetensors"))
+    assert np.array_equal(dumped["conv/forward/convolution.output"], model.conv(x).detach())
+    assert np.array_equal(dumped["conv/given/weight"], model.conv.weight.detach())
