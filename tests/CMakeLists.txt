@@ -54,7 +54,7 @@ zooparity_tool(onednn_lrn_crash SOURCES benchmarks/onednn_lrn_crash.cc DEPS zoop
 # Built everywhere, so that it does not rot; the preset `fuzz` makes a program of it.
 zooparity_library(fuzz_targets
   SOURCES fuzz/parsers.cc
-  DEPS zooparity_formats zooparity_inputs zooparity_recording)
+  DEPS zooparity_audit zooparity_formats zooparity_inputs zooparity_trace)
 if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
   target_compile_options(zooparity_fuzz_targets PRIVATE -O1)
   zooparity_tool(fuzz SOURCES fuzz/main.cc DEPS zooparity_fuzz_targets -fsanitize=fuzzer)

@@ -6,7 +6,10 @@
 #include <cstring>
 #include <iostream>
 
+#include "backends/audit/audit.h"
 #include "backends/recording/recording_file.h"
+#include "backends/recording/trace_file.h"
+#include "backends/recording/trace_step.h"
 #include "models/formats/import.h"
 #include "models/formats/tensor_files.h"
 #include "models/graph/compile.h"
@@ -17,6 +20,7 @@
 #include "models/inputs/image_validation.h"
 #include "models/inputs/list_file.h"
 #include "models/inputs/recordio.h"
+#include "proto/json.h"
 
 namespace zooparity {
 namespace {
@@ -115,6 +119,32 @@ void Reproducer(const File& file) {
   CutTo(cut, program).IgnoreError();
 }
 
+void TraceFile(const File& file) {
+  const auto trace = Trace::Open(File::Open(OnlyInput(file).path()).value());
+  for (int run = 0; trace.ok() && run < (*trace)->runs(); ++run) {
+    for (const int64_t buffer : (*trace)->Load(run, 0).value_or(Trace::Step()).buffers)
+      (*trace)->Verify(buffer).IgnoreError();
+  }
+}
+
+// Without its checksum, which would stop every change. Whatever is let through must be safe to
+// audit.
+void StepOfTrace(const File& file) {
+  constexpr int64_t kBytes = 1 << 16, kMostElements = 1 << 12;
+  TraceStep step;
+  if (!FromJson(BytesOf(file), step, UnknownFields::kRefuse).ok()) return;
+  absl::StatusOr<Manifest> manifest = TakeManifest(
+      step, [](int64_t at) { return at > 0 && at < kBytes && at % 16 == 0 ? kBytes - at : 0; });
+  const auto is_large = [](const Tensor& tensor) {
+    return ElementCount(ShapeOf(tensor)) > kMostElements;
+  };
+  if (!manifest.ok() || std::ranges::any_of(manifest->program().tensors(), is_large)) return;
+  manifest->mutable_plan()->set_bytes(kBytes);
+  const Recording recording = Recording::Create(*manifest).value();
+  for (int index = 0; index < recording.program().operations_size(); ++index)
+    audit::AuditOperation(recording, index);
+}
+
 }  // namespace
 
 const std::map<std::string, void (*)(const File&)>& FuzzTargets() {
@@ -128,7 +158,9 @@ const std::map<std::string, void (*)(const File&)>& FuzzTargets() {
       {"index", Index},
       {"list", List},
       {"image", Picture},
-      {"reproducer", Reproducer}};
+      {"reproducer", Reproducer},
+      {"trace", TraceFile},
+      {"step", StepOfTrace}};
   return targets;
 }
 

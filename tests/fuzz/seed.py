@@ -4,11 +4,13 @@ import io
 import json
 import struct
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 from safetensors.numpy import save
+from zooparity import trace
 
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "tests/end_to_end"))
@@ -91,6 +93,45 @@ def images():
     yield from (path.read_bytes()[:4000] for path in (ROOT / "../shared").rglob("codec*/*.jpg"))
 
 
+def steps():
+    """One for each kind of operation that only a trace has, and for some of the others."""
+    x, group, channel, rows = (2, 4, 3, 3), (2, 4, 1, 1), (1, 4, 1, 1), (2, 4, 3)
+    window, table = (
+        trace.window((2, 2)),
+        {"ends": [1, 2, 3], "sources": [2, 1, 0], "weights": [1] * 3},
+    )
+    for opcode, inputs, outputs, attributes in [
+        ("formula", [x, x], [x], {"formula": "x0 x1 2 pow x0 where exp"}),
+        ("formula_sum", [x], [channel], {"formula": "x0 abs"}),
+        (
+            "transposed_convolution",
+            [x, (4, 1, 2, 2), (2,)],
+            [(2, 2, 4, 4)],
+            {"window": window, "groups": 2},
+        ),
+        ("matrix_product_add", [rows, (2, 3, 3), rows], [rows], {"coefficients": [1, 2]}),
+        ("normalize", [x, channel, channel], [x, group, group], {"epsilon": 1}),
+        ("normalize_backward_data", [x, x, channel, group, group], [x], {}),
+        ("normalize_backward_scale", [x, x, group, group], [channel], {}),
+        ("running_variance", [x, channel, channel], [channel], {"coefficients": [1, 2]}),
+        ("attention", [x, x, x, group], [x, rows], {"coefficients": [1]}),
+        ("attention_backward", [x, x, x, x, rows, x], [x, x, x], {"coefficients": [1]}),
+        ("resample", [rows], [rows], {"axis_tables": [{}, {}, table]}),
+        ("max_pool_backward", [x, (2, 4, 2, 2), (2, 4, 2, 2)], [x], {"window": window}),
+        ("cross_entropy", [(2, 4), (2,)], [(2, 4), (1,)], {}),
+    ]:
+        with tempfile.NamedTemporaryFile() as file, trace.Writer(file.name) as writer:
+            step = writer.step()
+            given = [step.given("a", "x", np.zeros(shape)) for shape in inputs]
+            made = [
+                step.result("a", "forward", str(n), np.zeros(each))
+                for n, each in enumerate(outputs)
+            ]
+            step.operation(opcode, given, made, **attributes)
+            step.finish()
+            yield file.read().partition(b"STEP")[2][12:].rstrip(b"\0")
+
+
 SEEDS = {
     "onnx": onnx_files(),
     "symbol": symbols(),
@@ -102,6 +143,8 @@ SEEDS = {
     "list": [b"0\t1.0\t2\tcats/a b.jpg\n# note\n1,2,c.png\n"],
     "image": images(),
     "reproducer": [path.read_bytes() for path in (ROOT / "tests/end_to_end/data").glob("*.zpr")],
+    "trace": [path.read_bytes() for path in (ROOT / "tests/end_to_end/data").glob("*.trace")],
+    "step": steps(),
 }
 
 if __name__ == "__main__":
