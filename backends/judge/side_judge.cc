@@ -5,6 +5,7 @@
 #include <iterator>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "backends/audit/audit.h"
 #include "backends/judge/coverage.h"
 #include "backends/judge/findings.h"
@@ -32,9 +33,18 @@ void SideJudge::Open(Manifest step) {
   recording_ = recording_.At(std::move(step));
   tensors_.assign(recording_.program().tensors_size(), {});
   assessments_.assign(recording_.program().operations_size(), {});
-  Manifest work = recording_.manifest();
-  for (Plan::Buffer& buffer : *work.mutable_plan()->mutable_buffers()) buffer.clear_offset();
-  work_ = std::hash<std::string>()(work.SerializeAsString());
+  work_.clear();
+  for (int index = 0; index < std::ssize(assessments_); ++index) {
+    const Operation& operation = recording_.program().operations(index);
+    std::string work = operation.SerializeAsString() +
+                       recording_.plan().implementations(index).SerializeAsString();
+    for (const Ids* ids : {&operation.inputs(), &operation.outputs()}) {
+      for (const TensorId id : *ids)
+        absl::StrAppend(&work, recording_.tensor(id).SerializeAsString(),
+                        recording_.plan().buffers(id).layout().SerializeAsString());
+    }
+    work_.push_back(std::hash<std::string>()(work));
+  }
 }
 
 void SideJudge::CheckIntegrity(const wire::JudgeRequest::Judge& request, const Recording& inputs,
@@ -143,6 +153,16 @@ std::optional<TensorId> SideJudge::FindVariation(int index) const {
   return std::nullopt;
 }
 
+std::optional<int> SideJudge::FindOtherWork() const {
+  if (!originals_.contains(step_)) return std::nullopt;
+  const auto other = std::ranges::mismatch(work_, originals_.at(step_).work).in1;
+  if (other == work_.end()) return std::nullopt;
+  // A recorder gives up on an operation whose input was corrupted.
+  const auto index = static_cast<int>(other - work_.begin());
+  return recording_.program().operations(index).opcode() == OPAQUE ? std::nullopt
+                                                                   : std::optional(index);
+}
+
 // The first explains the others.
 std::vector<v1::Finding> SideJudge::FindingsAt(int index) const {
   std::vector<v1::Finding> findings = OverrunsOf(recording_, index);
@@ -215,6 +235,7 @@ void SideJudge::Conclude(wire::Judgement& judgement) {
   }
   if (IsCutShort()) return;
 
+  const std::optional<int> other_work = FindOtherWork();
   for (int index = 0; index < program.operations_size(); ++index) {
     const Operation& operation = program.operations(index);
     for (const audit::Assessment& assessment : assessments_[index]) {
@@ -223,7 +244,8 @@ void SideJudge::Conclude(wire::Judgement& judgement) {
           assessment.zero_within_bound && !assessment.IsFault();
     }
     if (AreRight(assessments_[index])) FollowNegligible(operation);
-    if (const std::optional<TensorId> varied = FindVariation(index);
+    if (const std::optional<TensorId> varied =
+            index == other_work ? operation.outputs(0) : FindVariation(index);
         varied && !judgement.variations().contains(side_)) {
       v1::Repeatability::Variation& variation = (*judgement.mutable_variations())[side_];
       variation.set_step(step_);
@@ -243,7 +265,7 @@ void SideJudge::Conclude(wire::Judgement& judgement) {
   for (const Carry& carry : program.carries()) tensors_[carry.state()] = tensors_[carry.updated()];
   const bool intact = std::ranges::all_of(
       tensors_, [](const TensorState& state) { return state.corruption.empty(); });
-  if (original_ == nullptr && intact)
+  if (!originals_.contains(step_) && intact)
     originals_[step_] = {work_, {fingerprints.begin(), fingerprints.end()}, assessments_};
 }
 

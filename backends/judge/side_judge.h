@@ -53,7 +53,7 @@ class SideJudge {
 
   // A step as it was in the first run that corrupted nothing. The same bits need no second audit.
   struct Original {
-    uint64_t work;
+    std::vector<size_t> work;
     std::vector<uint64_t> fingerprints;
     std::vector<Assessments> assessments;
   };
@@ -66,6 +66,8 @@ class SideJudge {
   bool AreAsOriginally(const Ids& ids) const;
   // The first output that has other bits than originally, from the same inputs, and both are right.
   std::optional<TensorId> FindVariation(int index) const;
+  // The first operation that is not the one that the step first had there.
+  std::optional<int> FindOtherWork() const;
   std::vector<v1::Finding> FindingsAt(int index) const;
   std::vector<v1::Finding> Causes() const;
   void FollowNegligible(const Operation& operation);
@@ -73,8 +75,8 @@ class SideJudge {
   int side_;
   Recording recording_;
   int step_ = 0;
-  // A digest of the operations and layouts, which in a trace may change from run to run.
-  uint64_t work_ = 0;
+  // For a trace, whose program may change from run to run: a digest of each operation.
+  std::vector<size_t> work_;
   // All of them, unless the side died in this step.
   int completed_operations_ = 0;
   // Null until the step has one.

@@ -12,6 +12,8 @@
 namespace zooparity {
 namespace {
 
+constexpr double kLeastShareForAPass = 0.5;
+
 // "side 1 (cudnn), step 0, stem.conv, forward".
 template <typename Message>
 std::string Place(const v1::Report& report, uint64_t seed, const Message& message) {
@@ -67,6 +69,12 @@ std::string WhatPassed(const v1::Report& report) {
   if (const int64_t trivial = std::ranges::count_if(audits, &v1::Audit::trivial); trivial > 0) {
     absl::StrAppend(&text, "; ", trivial, " are zero, and so test little");
   }
+  int64_t undecided = 0;
+  for (const v1::Side& side : report.sides())
+    undecided += std::ranges::count(side.reruns(), v1::LIKENESS_UNSPECIFIED, &v1::Rerun::likeness);
+  if (undecided > 0)
+    absl::StrAppend(
+        &text, "; modules with other or hidden operations that could not be compared: ", undecided);
   text += WhatIsRuledOut(report);
   // Any trace but those of our own sides has no mode.
   if (report.comparison().mode() != v1::MODE_UNSPECIFIED)
@@ -132,9 +140,12 @@ void Decide(const absl::Status& gap, v1::Report& report) {
   if (!gap.ok()) return Conclude(v1::VERDICT_INCONCLUSIVE, gap.message(), report);
   if (report.audits().empty())
     return Conclude(v1::VERDICT_INCONCLUSIVE, "nothing was audited", report);
-  if (LeastShareAudited(report) == 0)
-    return Conclude(v1::VERDICT_INCONCLUSIVE, "the judge has a rule for no operation of a side",
+  if (const double share = LeastShareAudited(report); share < kLeastShareForAPass) {
+    return Conclude(v1::VERDICT_INCONCLUSIVE,
+                    absl::StrCat("no fault was found, but the judge has rules for only ",
+                                 PercentRoundedDown(share), " of a side's arithmetic"),
                     report);
+  }
 
   Conclude(v1::VERDICT_PASS, WhatPassed(report), report);
 }

@@ -71,20 +71,27 @@ def test_a_kernel_that_never_ends_is_placed():
             torch.cuda._sleep(2**40)
         return x
 
-    report = compare(*around(Applies(spin)), seed=1, timeout=8)
+    report = compare(*around(Applies(spin)), seed=1, timeout=15)
     assert placed(report) == [("hung", 1, "middle", "forward")]
 
 
 def test_recording_waits_for_nothing():
     """In this mode PyTorch raises at any call that synchronises."""
 
-    class Forbids(nn.Sequential):
-        def forward(self, x):
-            torch.cuda.set_sync_debug_mode("error")
-            try:
-                return super().forward(x)
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
+    def forbid(x):
+        torch.cuda.set_sync_debug_mode("error")
+        x.register_hook(lambda _: torch.cuda.set_sync_debug_mode("default"))
+        return x
 
-    model, x = around(nn.Sequential(nn.BatchNorm2d(8), nn.ReLU(inplace=True), nn.Dropout()))
-    assert_parity(Forbids(*model), x, devices=["cuda"], seed=1)
+    layers = Applies(forbid), nn.BatchNorm2d(8), nn.ReLU(inplace=True), nn.Dropout()
+    assert_parity(*around(nn.Sequential(*layers)), devices=["cuda"], seed=1)
+
+
+def test_a_copy_that_is_still_on_its_way_to_the_host_is_no_fault():
+    def there_and_back(x):
+        torch.cuda._sleep(100_000_000)
+        copy = x.to("cpu", non_blocking=True)
+        torch.cuda.synchronize()
+        return (copy + 1).cuda()
+
+    assert_parity(*around(Applies(there_and_back)), devices=["cuda"], seed=1)

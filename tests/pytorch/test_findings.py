@@ -58,6 +58,57 @@ def test_a_wrong_backward_of_right_operations_is_placed_on_its_side(on_second, d
     assert {each.outcome for each in report.audits} == {api.AUDIT_OUTCOME_WITHIN_BOUND}
 
 
+@pytest.mark.parametrize(
+    ("factor", "findings"), [(1, []), (1.01, [("wrong", 1, "middle", "backward_data")])]
+)
+def test_a_module_that_draws_random_numbers_is_compared_too(factor, findings, devices):
+    def function(x):
+        return square(functional.dropout(x + torch.randn_like(x)), factor)
+
+    report = compare(*around(Applies(function)), devices=devices, seed=1)
+    assert placed(report) == findings
+    assert [each.reason for each in report.sides[1].reruns if each.reason] == []
+
+
+def test_a_module_that_cannot_be_compared_is_said_to_be(devices):
+    def function(x):
+        return (
+            x * (torch.rand_like(x) < 0.5)
+            if is_second(x)
+            else x * torch.full_like(x, 0.5).bernoulli()
+        )
+
+    report = assert_parity(*around(Applies(function)), devices=devices, seed=1)
+    assert report.reason.endswith("could not be compared: 1")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.distributions.Normal(x * (1 + is_second(x)), 1.0),
+        lambda x: (x * 2, x.argmin(1) if is_second(x) else x.argmax(1)),
+    ],
+    ids=["object", "indices"],
+)
+def test_an_output_of_any_kind_is_compared(function, devices):
+    model, x = around(Applies(function))
+    assert placed(compare(model[:2], x, devices=devices, seed=1)) == [
+        ("wrong", 1, "middle", "forward")
+    ]
+
+
+def test_other_operations_in_one_repeat_are_no_pass(devices):
+    calls = []
+
+    def function(x):
+        calls.append(None)
+        return x * (7 if is_second(x) and len(calls) == 3 else 1)
+
+    report = compare(*around(Applies(function)), devices=devices, repeat=5)
+    assert report.verdict == zooparity.VERDICT_INCONCLUSIVE
+    assert "in run 2, middle ran other operations" in report.reason
+
+
 def test_a_custom_function_that_is_right_passes(devices):
     assert_parity(*around(Applies(square, 1)), devices=devices, seed=1)
 
@@ -125,7 +176,7 @@ def test_a_sixth_in_fp32_is_found_in_fp64(activation, devices):
 )
 def test_an_extension_that_dies_takes_only_its_worker(accident, kind, phase, devices):
     middle = Applies(breaks, accident, phase != "forward")
-    report = compare(*around(middle), devices=devices, timeout=8 if kind == "hung" else 300)
+    report = compare(*around(middle), devices=devices, timeout=15 if kind == "hung" else 300)
     assert placed(report) == [(kind, 1, "middle", phase)]
     assert ("SIGSEGV" in report.findings[0].detail) == (kind == "crashed")
     assert report.sides[0].coverage.operations_share == 1

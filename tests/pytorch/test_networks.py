@@ -108,10 +108,68 @@ def test_an_operation_with_no_rule_is_listed_and_still_compared(devices):
         zooparity.testing.assert_parity(report, least_coverage=1)
 
 
-def test_a_recurrent_layer_does_not_overstate_its_coverage(devices):
+def test_a_model_that_is_mostly_unchecked_does_not_pass(devices):
     torch.manual_seed(1)
-    report = assert_parity(nn.LSTM(32, 32), torch.randn(5, 2, 32), devices=devices)
-    assert report.sides[0].coverage.arithmetic_share < 0.1
+    packed = nn.utils.rnn.pack_padded_sequence(torch.randn(5, 2, 32), [5, 3])
+    for model, x in [
+        (nn.Conv3d(4, 4, 3), torch.randn(1, 4, 5, 5, 5)),
+        (nn.LSTM(32, 32), packed.data),
+    ]:
+        assert "has rules for only" in compare(model, x, devices=devices).reason
+    assert not compare(model, packed, devices=devices).findings
+
+
+class ReusesAWeight(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(3))
+
+    def forward(self, x):
+        return torch.stack([torch.atan2(x, self.weight) for _ in range(1100)]).sum(0)
+
+
+def test_comparisons_that_are_settled_late_give_the_same_report():
+    def as_on_a_gpu():
+        from zooparity.torch._memory import Memory
+
+        at_once = Memory.differs
+        Memory.differs = staticmethod(lambda *arguments: torch.tensor(at_once(*arguments)))
+
+    reports = [
+        assert_parity(
+            ReusesAWeight(), torch.ones(3), devices=["cpu:threads=1"], seed=1, setup=setup
+        )
+        for setup in (None, as_on_a_gpu)
+    ]
+    assert reports[0].audits == reports[1].audits
+
+
+def test_numpy_may_fill_in_a_blank_tensor():
+    def masked(x):
+        mask = torch.ones(8, 1, 1)
+        mask.numpy()[2] = 0
+        return x * mask
+
+    assert_parity(*around(Applies(masked)), devices=["cpu"])
+
+
+def test_the_stated_precision_outlasts_what_a_worker_imports():
+    def check(x):
+        assert torch.backends.cudnn.conv.fp32_precision != "tf32"
+        return torch.ops.aten.relu(x)
+
+    def setup():
+        torch.backends.fp32_precision = "tf32"
+
+    assert_parity(*around(Applies(check)), devices=["cpu"], setup=setup)
+
+
+def test_repeats_that_differ_on_every_side_alike_are_not_called_stable():
+    model, x = around(Applies(lambda x: x * random.random()))
+    report = assert_parity(model, x, devices=["cpu"] * 2, repeat=3)
+    repeatability = report.sides[1].repeatability
+    assert repeatability.stability == api.STABILITY_NONDETERMINISTIC
+    assert repeatability.first_variation.layer == "middle"
 
 
 class InNumpy(torch.autograd.Function):
@@ -165,6 +223,7 @@ def test_a_gpu_that_is_missing_gives_no_verdict():
         ({"loss": lambda output: output}, "one element"),
         ({"loss": threading.Lock().acquire}, "picklable"),
         ({"devices": ["cpu:math=tf32"]}, "cpu takes layout="),
+        ({"model": nn.LazyLinear(2)}, "call the model once first"),
         ({"devices": ["mps"]}, "neither cpu nor cuda"),
         ({"repeat": 0}, "repeat must be from 1"),
         ({"model": torch.relu}, "must be a torch.nn.Module"),

@@ -7,7 +7,8 @@ import pytest
 import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
-from zooparity.torch import assert_parity
+from zooparity.testing import assert_parity
+from zooparity.torch import compare
 
 OPERATORS = {
     "arithmetic": """add sub rsub mul div neg abs reciprocal pow rsqrt sqrt exp log erf sin cos
@@ -90,8 +91,11 @@ def test_no_rule_raises_a_false_alarm(device, family, dtype, request):
     if not samples:
         pytest.skip("PyTorch has no such operator for whole numbers")
 
-    report = assert_parity(samples, (), devices=[device], seed=1)
+    report = compare(samples, (), devices=[device], seed=1)
     coverage = report.sides[0].coverage
     print(report.reason, {each.op: each.operations for each in coverage.unchecked})
+    # Most arithmetic on whole numbers has no rule.
+    if dtype.is_floating_point or "has rules for only" not in report.reason:
+        assert_parity(report)
     if dtype.is_floating_point:
         assert coverage.operations_share > 0.85

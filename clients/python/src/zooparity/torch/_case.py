@@ -7,24 +7,34 @@ import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import torch
-from torch.nn.utils import parametrize
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from zooparity.torch import _pickling
 from zooparity.torch._devices import Device, Settings
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:
-    for leaf in tree_leaves(value):
-        if isinstance(leaf, torch.Tensor):
-            yield leaf
-        elif hasattr(leaf, "__dataclass_fields__") and hasattr(leaf, "__dict__"):
-            yield from tensors_in(vars(leaf))
+    """In containers, and in plain objects such as a distribution."""
+    seen: set[int] = set()
+
+    def search(part: Any) -> Iterator[torch.Tensor]:
+        for leaf in tree_leaves(part):
+            if isinstance(leaf, torch.Tensor):
+                yield leaf
+            elif _is_plain_object(leaf) and id(leaf) not in seen:
+                seen.add(id(leaf))
+                yield from search(vars(leaf))
+
+    return search(value)
+
+
+def _is_plain_object(value: Any) -> bool:
+    return hasattr(value, "__dict__") and not callable(value) and not isinstance(value, ModuleType)
 
 
 def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
@@ -58,7 +68,7 @@ class SeededLoss(torch.nn.Module):
     def weights(self, index: int, output: torch.Tensor) -> torch.Tensor:
         values = np.random.default_rng([self.seed, index]).standard_normal(output.shape)
         values = np.asarray(values / np.sqrt(output.numel()), np.float32)
-        return torch.as_tensor(values, dtype=output.dtype, device=output.device)
+        return torch.from_numpy(values).to(output.dtype).to(output.device, non_blocking=True)
 
 
 class Loss(torch.nn.Module):
@@ -100,7 +110,7 @@ class Case:
         """Of the tensors that were saved."""
         digest = hashlib.sha256()
         for tensor in self.tensors:
-            if tensor.layout == torch.strided and not torch.nn.parameter.is_lazy(tensor):
+            if tensor.layout == torch.strided:
                 flat = tensor.detach().cpu().resolve_conj().reshape(-1)
                 digest.update(
                     flat.clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
@@ -108,24 +118,13 @@ class Case:
         return digest.hexdigest()[:32]
 
     def save(self, path: Path) -> None:
-        found = self.tensors
-
-        class Pickler(cloudpickle.Pickler):
-            def reducer_override(self, value: Any) -> Any:
-                if isinstance(value, torch.Tensor):
-                    found.append(value)
-                # Its own __getstate__ refuses, since plain pickle cannot save its class.
-                if isinstance(value, torch.nn.Module) and parametrize.is_parametrized(value):
-                    return object.__new__, (type(value),), vars(value)
-                return super().reducer_override(value)
-
-        found.clear()
-        torch.save(self, path, pickle_module=SimpleNamespace(Pickler=Pickler, __name__="pickle"))
+        self.tensors.clear()
+        _pickling.save(self, path, self.tensors)
 
     @staticmethod
     def load(path: Path, device: Device) -> Case:
         """On the device, with every generator seeded."""
-        case: Case = torch.load(path, map_location=device.name, weights_only=False)
+        case: Case = _pickling.load(path, device.name)
         case.module.to(device.name)
         if device.options.get("layout") == "nhwc":
             for image in (tensor for tensor in case.tensors if tensor.ndim == 4):

@@ -77,8 +77,8 @@ def compare(
     _check_ends(server, record, json, html)
 
     with tempfile.TemporaryDirectory(prefix="zooparity-") as scratch:
-        series = Series(Case.of(model, inputs, loss, seed), Path(scratch), name)
-        traces = series.record(sides, repeat, timeout, setup)
+        series = Series(Case.of(model, inputs, loss, seed), Path(scratch), name, setup)
+        traces = series.record(sides, repeat, timeout)
         if record is not None:
             traces = [Path(shutil.move(each, Path(record, each.name))) for each in traces]
         if server is None:

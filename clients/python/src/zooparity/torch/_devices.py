@@ -81,7 +81,10 @@ class Settings:
     @staticmethod
     def of_caller(device: Device) -> Settings:
         options = device.options
-        tf32 = {"convolution": _allows_tf32(cudnn, "conv"), "matmul": _allows_tf32(cuda.matmul)}
+        tf32 = {
+            "convolution": cudnn.conv.fp32_precision == "tf32",
+            "matmul": cuda.matmul.fp32_precision == "tf32",
+        }
         if "math" in options or device.kind == "cpu":
             tf32 = dict.fromkeys(tf32, options.get("math") == "tf32")
         casts = torch.is_autocast_enabled(device.kind)
@@ -103,6 +106,7 @@ class Settings:
         )
 
     def apply(self) -> None:
+        torch.backends.fp32_precision = cudnn.fp32_precision = "none"
         # The older switches set the newer ones too, and a model may still read either.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -136,14 +140,6 @@ class Settings:
             return {**facts, "device": torch.cuda.get_device_name(), "cudnn": version}
         isa = torch.backends.cpu.get_cpu_capability().lower()
         return {**facts, "device": _processor(), "isa": isa, "threads": str(self.threads)}
-
-
-def _allows_tf32(backend: Any, part: str = "") -> bool:
-    """Once `fp32_precision` has been set, reading `allow_tf32` may raise."""
-    precision = getattr(
-        getattr(backend, part, backend) if part else backend, "fp32_precision", None
-    )
-    return bool(backend.allow_tf32 if precision is None else precision == "tf32")
 
 
 def _processor() -> str:

@@ -36,12 +36,19 @@ class Version:
     # If it was copied in case foreign code had written to it: the one before, and whether it had.
     previous: Version | None = None
     differs: Any = True
+    # It was filled with a constant and has not been read, so foreign code may mean to write to it.
+    is_blank: bool = False
     _flat: dict[torch.dtype, Array] = field(default_factory=dict)
 
     def settled(self) -> Version:
         """After the step."""
-        self.differs = bool(self.differs)
-        return self if self.previous is None or self.differs else self.previous.settled()
+        unchanged, version = [], self
+        while version.previous is not None and not version.differs:
+            unchanged.append(version)
+            version = version.previous
+        for each in unchanged:
+            each.previous, each.differs = version, False
+        return version
 
     def flat(self, dtype: torch.dtype) -> Array:
         """After the step."""
@@ -117,6 +124,7 @@ class Memory:
         previous = self.find(tensor)
         if previous is None or previous.copy is None:
             return self.copy(tensor)
+        previous.is_blank = False
         if (differs := self.differs(tensor, previous)) is False:
             return None
         version = self.copy(tensor)

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 # Views that their schemas do not declare, and calls that touch no element.
 _TOUCH_NOTHING = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "record_stream"}
@@ -23,6 +24,13 @@ _OVERWRITE = {"copy", "fill", "zero", "bernoulli", "normal", "uniform", "random"
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 
 
+class Interceptor(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """True would import the compiler, which takes seconds."""
+        return False
+
+
 @dataclass(frozen=True)
 class Operator:
     # "add" for aten::add_.Tensor, and "library::name" outside ATen.
@@ -36,9 +44,10 @@ class Operator:
     allocates: bool
     is_random: bool
 
-    @property
-    def is_extension(self) -> bool:
-        return "::" in self.name
+    def draws(self, arguments: dict[str, Any]) -> bool:
+        """Attention and recurrent layers do so only for their dropout."""
+        is_idle = arguments.get("dropout_p", arguments.get("dropout")) == 0
+        return self.is_random and not is_idle and arguments.get("train") is not False
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         return {**self.parameters, **dict(zip(self.parameters, args, strict=False)), **kwargs}

@@ -14,20 +14,24 @@ def phases_of(events: list[Event], gradients: dict[Version, Operand]) -> dict[Ev
     own: dict[str, set[Version]] = defaultdict(set)
     for event in events:
         for operand in operands_in(event.arguments):
-            names = operand.version.given_as
+            names = (version := operand.version.settled()).given_as
             if names and not names[1].startswith("input") and not event.is_backward:
-                own[event.visit.layer].add(operand.version)
-                own[names[0]].add(operand.version)
+                own[event.visit.layer].add(version)
+                own[names[0]].add(version)
 
     leads_to: dict[Version, set[Version]] = defaultdict(set)
     for given, gradient in gradients.items():
-        leads_to[gradient.version.settled()].add(given)
+        leads_to[gradient.version.settled()].add(given.settled())
     phases: dict[Event, Phase] = {}
     for event in reversed(events):
         if not event.is_backward:
             phases[event] = "forward"
             continue
-        ends = {end for result in operands_in(event.results) for end in leads_to[result.version]}
+        ends = {
+            end
+            for result in operands_in(event.results)
+            for end in leads_to[result.version.settled()]
+        }
         is_of_weights = len(ends) == 1 and ends <= own[event.visit.layer]
         phases[event] = "backward_weights" if is_of_weights else "backward_data"
         for operand in operands_in(event.arguments):

@@ -10,12 +10,17 @@ from unittest.mock import patch
 
 import torch
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from zooparity.torch._case import Case, tensors_in
 from zooparity.torch._memory import Memory, Operand, Version, is_recordable, operand_of, overlaps
 from zooparity.torch._modules import ROOT, Visit, Whereabouts, layers_of, visiting
-from zooparity.torch._operators import Operator, in_native_terms, kernel_of, operator_of
+from zooparity.torch._operators import (
+    Interceptor,
+    Operator,
+    in_native_terms,
+    kernel_of,
+    operator_of,
+)
 from zooparity.torch._rules.base import RULES
 from zooparity.torch._trail import Place
 
@@ -62,7 +67,7 @@ def map_leaves(change: Callable[[Any], Any], kind: type, value: Any) -> Any:
     return change(value) if isinstance(value, kind) else value
 
 
-class Recorder(TorchDispatchMode):
+class Recorder(Interceptor):
     """For one step of one case. `mark` is told of each place before anything runs there."""
 
     def __init__(self, case: Case, mark: Callable[[Place], None]) -> None:
@@ -77,11 +82,6 @@ class Recorder(TorchDispatchMode):
         for names, tensor in self._given.items():
             if is_recordable(tensor) and not self._memory.find(tensor):
                 self._memory.copy(tensor, given_as=names)
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """True would import the compiler, which takes seconds."""
-        return False
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -119,11 +119,10 @@ class Recorder(TorchDispatchMode):
         return Ending(next(iter(read(loss)), None), next(iter(read(outputs)), None), gradients)
 
     def random_layers(self) -> list[str]:
-        def draws(event: Event) -> bool:
-            is_idle = event.arguments.get("dropout_p", event.arguments.get("dropout")) == 0
-            return bool(event.operator and event.operator.is_random and not is_idle)
-
-        return list(dict.fromkeys(event.visit.layer for event in self.events if draws(event)))
+        drawing = (
+            each for each in self.events if each.operator and each.operator.draws(each.arguments)
+        )
+        return list(dict.fromkeys(event.visit.layer for event in drawing))
 
     def __torch_dispatch__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -161,8 +160,14 @@ class Recorder(TorchDispatchMode):
         }
         returned = list(results) if isinstance(results, list | tuple) else [results]
         returned += [each for each in tensors_in(written) if not _is_among(each, returned)]
+        if arguments.get("non_blocking") and _leaves_a_gpu(inputs, returned[0]):
+            # It has not arrived yet. Whoever reads it first will have waited.
+            self._memory.allocate(returned[0])
+            return results
         event.results = map_leaves(self._write, torch.Tensor, returned)
         self.events.append(event)
+        for result in operands_in(event.results):
+            result.version.is_blank = name in RULES and RULES[name].family == "fill"
         if name not in RULES:
             self._adopt([each for each in early if not _is_among(each, returned)])
         return results
@@ -185,7 +190,7 @@ class Recorder(TorchDispatchMode):
         version = self._memory.find(tensor)
         if tensor.numel() == 0:
             return operand_of(tensor, Version(None))
-        if self._where.in_functions or (version and version.copy is None):
+        if self._where.in_functions or (version and (version.copy is None or version.is_blank)):
             self._adopt(tensor)
             version = self._memory.find(tensor)
         elif version:
@@ -252,6 +257,10 @@ class Recorder(TorchDispatchMode):
 
     def _mark_at(self, visit: Visit, is_backward: bool, op: str) -> None:
         self._mark(Place(visit.layer, "backward_data" if is_backward else "forward", op))
+
+
+def _leaves_a_gpu(inputs: Any, result: torch.Tensor) -> bool:
+    return result.is_cpu and not all(each.is_cpu for each in tensors_in(inputs))
 
 
 def _is_among(tensor: torch.Tensor, others: list[Any]) -> bool:

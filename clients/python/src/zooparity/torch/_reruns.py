@@ -6,14 +6,14 @@ the inputs that it had on the baseline.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from zooparity.torch._modules import ROOT, Visit
 from zooparity.torch._process import Failure
-from zooparity.torch._session import Probe
+from zooparity.torch._session import Alone, Probe
 from zooparity.torch._side import Side
 from zooparity.torch._signatures import Signature
 from zooparity.torch._trials import MARGIN, Key, distance, norm, nudge_for
@@ -38,7 +38,7 @@ def rerun_modules(sides: list[Side], folder: Path) -> None:
             # A child has shown why they would differ.
             if any(_contains(visit.layer, layer) for layer in faulty):
                 continue
-            outcome = _Rerun(baseline, side, visit, path).outcome()
+            outcome = _Rerun(baseline, side, Alone(visit.layer, path)).outcome()
             side.facts.setdefault("reruns", []).append({"layer": visit.layer, **outcome})
             if outcome["likeness"] == "LIKENESS_DIFFERENT":
                 faulty.append(visit.layer)
@@ -72,30 +72,36 @@ def _in_doubt(ours: dict[Visit, Signature], theirs: dict[Visit, Signature]) -> l
 class _Rerun:
     baseline: Side
     side: Side
-    visit: Visit
-    path: Path
+    alone: Alone
 
     def outcome(self) -> dict[str, object]:
         """As the message Rerun."""
-        layer = self.visit.layer
-        unit = max(
-            signature.unit
-            for side in (self.baseline, self.side)
+        sides = self.baseline, self.side
+        inner = [
+            signature
+            for side in sides
             for visit, signature in _signatures(side).items()
-            if _contains(layer, visit.layer)
-        )
+            if _contains(self.alone.layer, visit.layer)
+        ]
+        if any(signature.is_ambiguous for signature in inner):
+            return _undecided("a decomposition in it has more than one right result")
+        nudge = nudge_for(max(signature.unit for signature in inner))
         try:
-            ours, theirs = (
-                side.ask("probe", self.path, layer, nudge_for(unit))
-                for side in (self.baseline, self.side)
-            )
+            ours, theirs = (side.ask("probe", self.alone, nudge) for side in sides)
         except Failure as failure:
-            return _undecided("alone, it raised " + failure.summary.partition("\n")[0])
+            return _undecided("it raised " + failure.summary.partition("\n")[0])
         if ours is None or theirs is None:
             return _undecided("a side did not get through it")
-        if ours.is_random or theirs.is_random:
-            return _undecided("it draws random numbers, even in eval mode")
-        return self._compare(ours, theirs)
+        if ours.draws is not None and ours.draws == theirs.draws:
+            return self._compare(ours, theirs)
+        if self.alone.in_eval:
+            return _undecided("the sides draw other random numbers in it")
+        outcome = replace(self, alone=replace(self.alone, in_eval=True)).outcome()
+        if outcome["likeness"] == "LIKENESS_WITHIN_ROUNDING":
+            return _undecided(
+                "it agrees in eval mode, but in training the sides draw other random numbers"
+            )
+        return outcome
 
     def _compare(self, ours: Probe, theirs: Probe) -> dict[str, object]:
         shares = []
@@ -109,7 +115,7 @@ class _Rerun:
                 return self._explain(key, a, b, share)
             shares.append(share)
         if shares.count(None) == len(shares):
-            return _undecided("rounding alone could give any result")
+            return _undecided("it has no result that stands out from rounding")
         return {
             "likeness": "LIKENESS_WITHIN_ROUNDING",
             "ratio": max(filter(None, shares), default=0),
@@ -125,7 +131,7 @@ class _Rerun:
         """The outputs agree if a gradient is asked about, so their slope can settle it."""
         direction = b.astype(np.float64) - a
         if key.phase != "forward" and np.isfinite(direction).all():
-            slope = self.baseline.ask("slope", self.path, self.visit.layer, key, direction)
+            slope = self.baseline.ask("slope", self.alone, key, direction)
             errors = [abs(float((each * direction).sum()) - (slope or 0)) for each in (a, b)]
             if slope is not None and MARGIN * min(errors) < max(errors):
                 culprit = self.baseline if errors[0] > errors[1] else self.side
@@ -138,7 +144,7 @@ class _Rerun:
         other = self.side if culprit is self.baseline else self.baseline
         tensor = key.name if key.phase == "forward" else f"{key.name}_gradient"
         detail = f"run alone from the same inputs as on {other.name}, its {tensor} {what}"
-        finding = fault("wrong", self.visit.layer, key.phase, detail, tensor=tensor, op="module")
+        finding = fault("wrong", self.alone.layer, key.phase, detail, tensor=tensor, op="module")
         if not any(each["layer"] == finding["layer"] for each in culprit.faults):
             culprit.faults.append(finding)
         return {"likeness": "LIKENESS_DIFFERENT"}

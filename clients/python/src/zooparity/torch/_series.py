@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,6 +11,7 @@ from pathlib import Path
 import cloudpickle
 
 from zooparity._errors import BadRequestError
+from zooparity.torch import _pickling
 from zooparity.torch._case import Case
 from zooparity.torch._devices import Device
 from zooparity.torch._process import Failure
@@ -24,15 +24,14 @@ class Series:
     case: Case
     folder: Path
     name: str
+    setup: Callable[[], object] | None
 
-    def record(
-        self, devices: list[Device], repeat: int, timeout: float, setup: Callable[[], object] | None
-    ) -> list[Path]:
+    def record(self, devices: list[Device], repeat: int, timeout: float) -> list[Path]:
         with ExitStack() as stack:
             sides = []
             for index, device in enumerate(devices):
                 trace = self.folder / f"side-{index}.trace"
-                sides.append(Side(device, self.folder / "case", trace, timeout, setup))
+                sides.append(Side(device, self.folder, trace, timeout))
                 stack.callback(sides[-1].end)
             self._save()
             for side in sides:
@@ -40,21 +39,17 @@ class Series:
 
             self._run_first(sides)
             # The sides take turns, so that each has all the cores.
-            for _ in range(1, repeat):
-                for side in sides if all(side.can_go_on for side in sides) else ():
-                    side.record()
+            for run in range(1, repeat):
+                if all(side.can_go_on for side in sides):
+                    self._run_again(sides, run)
             digest = self.case.digest()
             for side in sides:
                 side.finish(model=self.name, seed=self.case.seed, inputs_digest=digest)
         return [side.trace for side in sides]
 
     def _save(self) -> None:
-        try:
-            self.case.save(self.folder / "case")
-        except (pickle.PicklingError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-            raise BadRequestError(
-                f"the model, its inputs and its loss must be picklable, to run apart: {error}"
-            ) from error
+        _pickling.save(self.setup, self.folder / "setup")
+        self.case.save(self.folder / "case")
 
     def _hand_over(self, side: Side, stack: ExitStack) -> None:
         """A module that a worker cannot import, as some tests' own, is sent by value instead."""
@@ -90,6 +85,15 @@ class Series:
         except Failure as failure:
             failure.summary = f"a module could not be run alone: {failure.summary}"
             baseline.give_up(failure)
+
+    def _run_again(self, sides: list[Side], run: int) -> None:
+        """A module may keep state in Python. But then it does so on every side alike."""
+        changes = [(side, layers) for side in sides if (layers := side.record()) is not None]
+        for side, layers in changes:
+            if alone := [
+                layer for layer in layers if any(layer not in each for _, each in changes)
+            ]:
+                side.gap = f"in run {run}, {min(alone)} ran other operations on this side alone"
 
 
 def _refusal(failure: Failure, doing: str) -> BadRequestError:

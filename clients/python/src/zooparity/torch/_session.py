@@ -36,8 +36,8 @@ WITHOUT_RECORDING = Place(op="a run without recording")
 
 
 @dataclass
-class FirstStep:
-    """What the caller learns of it, beside the trace."""
+class StepFacts:
+    """What the caller learns of a step, beside the trace."""
 
     signatures: dict[Visit, Signature]
     # The layers that drew random numbers.
@@ -45,11 +45,21 @@ class FirstStep:
     is_tf32_used: bool
 
 
+@dataclass(frozen=True)
+class Alone:
+    """A module that was cut out."""
+
+    layer: str
+    path: Path
+    in_eval: bool = False
+
+
 @dataclass
 class Probe:
     values: Results
     spreads: Results
-    is_random: bool
+    # As SharedDraws has them; None if an operator drew numbers of its own.
+    draws: object
 
 
 class Session:
@@ -73,7 +83,7 @@ class Session:
     def close(self) -> None:
         self._writer.leave_open()
 
-    def record(self) -> FirstStep | None:
+    def record(self) -> StepFacts:
         """Appends a step to the trace."""
         case = self._restored()
         with self._marking() as mark:
@@ -90,12 +100,11 @@ class Session:
             transcript.write(recorder.events, ending, seconds)
         except Exception as error:
             raise NoVerdictError(f"the step could not be written down: {error!r}") from error
-        if self._first is not None:
-            return None
         signatures = signatures_of(recorder.events, self._settings)
-        unit = max((each.unit for each in signatures.values()), default=0)
-        self._first = results_of(case, outputs), nudge_for(unit)
-        return FirstStep(signatures, recorder.random_layers(), transcript.is_tf32_used)
+        if self._first is None:
+            unit = max((each.unit for each in signatures.values()), default=0)
+            self._first = results_of(case, outputs), nudge_for(unit)
+        return StepFacts(signatures, recorder.random_layers(), transcript.is_tf32_used)
 
     def check_without_recording(self) -> Json:
         """As the message Unrecorded."""
@@ -140,23 +149,19 @@ class Session:
         with self._at(WITHOUT_RECORDING), visiting(case, around):
             case.run(self._device, self._settings)
 
-    def probe(self, path: Path, layer: str, nudge: float) -> Probe:
-        with self._at(Place(layer, "", "a run of this module alone")):
-            trial, values = self._steady_trial(path)
-            spreads = {} if trial.drew else trial.spread(values, nudge, pairs=2)
-        return Probe(values, spreads, trial.drew)
-
-    def slope(self, path: Path, layer: str, key: Key, direction: Array) -> float:
-        with self._at(Place(layer, "", "a run of this module alone")):
-            return self._steady_trial(path)[0].slope(key, direction)
-
-    def _steady_trial(self, path: Path) -> tuple[Trial, Results]:
-        trial = Trial(path, self._device, self._settings)
-        values = trial.run()
-        if trial.drew:
-            trial = Trial(path, self._device, self._settings, in_eval=True)
+    def probe(self, alone: Alone, nudge: float) -> Probe:
+        with self._running(alone) as trial:
             values = trial.run()
-        return trial, values
+            return Probe(values, trial.spread(values, nudge, pairs=2), trial.draws)
+
+    def slope(self, alone: Alone, key: Key, direction: Array) -> float:
+        with self._running(alone) as trial:
+            return trial.slope(key, direction)
+
+    @contextmanager
+    def _running(self, alone: Alone) -> Iterator[Trial]:
+        with self._at(Place(alone.layer, "", "a run of this module alone")):
+            yield Trial(alone.path, self._device, self._settings, alone.in_eval)
 
     def _restored(self) -> Case:
         """The same objects run again, as in training, so a stale cache or a thread can show."""

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import atexit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import torch
 
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._process import Failure, Pool, Process
-from zooparity.torch._session import FirstStep
+from zooparity.torch._session import StepFacts
 from zooparity.torch._trail import Place
 from zooparity.trace import Json, Writer, fault
 
@@ -25,17 +24,11 @@ atexit.register(_pool.end_all)
 
 
 class Side:
-    def __init__(
-        self,
-        device: Device,
-        case: Path,
-        trace: Path,
-        timeout: float,
-        setup: Callable[[], object] | None,
-    ) -> None:
+    def __init__(self, device: Device, folder: Path, trace: Path, timeout: float) -> None:
+        """`folder` will hold the files "setup" and "case"."""
         self.name = f"torch:{device.text}"
         self.trace = trace
-        self.first_step: FirstStep | None = None
+        self.first_step: StepFacts | None = None
         # Parts of the trace's summary.
         self.facts: dict[str, Any] = {"backend": self.name}
         self.faults: list[Json] = []
@@ -48,7 +41,7 @@ class Side:
         self._device = device
         libraries = sorted(torch.ops.loaded_libraries)
         settings = Settings.of_caller(device)
-        self._beginning = libraries, cloudpickle.dumps(setup), case, trace, device, settings
+        self._beginning = libraries, folder / "setup", folder / "case", trace, device, settings
         self._crashes = 0
         self._has_begun = False
         Writer(trace).leave_open()
@@ -67,17 +60,23 @@ class Side:
         self.facts["environment"] = self._process.call("begin", *self._beginning)
         self._has_begun = True
 
-    def record(self) -> None:
+    def record(self) -> set[str] | None:
+        """Returns the layers that ran other operations than in the first step; None if it died."""
         try:
-            first_step = self._call("record")
-            if first_step and not self.first_step:
-                self.first_step = first_step
-                self.notes += self._remarks(first_step)
+            step: StepFacts = self._call("record")
         except Failure as failure:
             if death := self._death_of(failure):
                 writer = Writer(self.trace, append=True)
                 writer.step().finish(death=death)
                 writer.leave_open()
+            return None
+        if self.first_step is None:
+            self.first_step = step
+            self.notes += self._remarks(step)
+        then, now = self.first_step.signatures, step.signatures
+        return {
+            visit.layer for visit in then.keys() | now.keys() if then.get(visit) != now.get(visit)
+        }
 
     def ask(self, method: str, *arguments: Any) -> Any:
         """Outside the recorded steps. Raises Failure for an exception, and is None after worse."""
@@ -118,7 +117,7 @@ class Side:
         assert self._process is not None
         return self._process.call(method, *arguments, timeout=self._timeout)
 
-    def _remarks(self, step: FirstStep) -> Iterator[str]:
+    def _remarks(self, step: StepFacts) -> Iterator[str]:
         if step.is_tf32_used and "math" not in self._device.options:
             yield (
                 f"PyTorch's settings let {self.name} round to TF32, as they do for convolutions by "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +35,8 @@ class Signature:
     digest: str = ""
     # It ran code that the audit cannot look into, so equal digests prove nothing.
     is_partly_hidden: bool = False
+    # It has a decomposition, whose signs each library chooses freely.
+    is_ambiguous: bool = False
     # Of its narrowest arithmetic.
     unit: float = 2.0**-24
 
@@ -76,6 +79,7 @@ def signatures_of(events: list[Event], settings: Settings) -> dict[Visit, Signat
         # Kernels differ in the state that they return beside their result.
         described += [("result", describe(result)) for result in results[:1]]
         signature.digest = _hash_of(repr([signature.digest, event.name, described]).encode())
+        signature.is_ambiguous |= bool(re.search("svd|eig|qr", event.name))
         signature.is_partly_hidden |= event.name == FUNCTION or "::" in event.name
     return dict(signatures)
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 import json
 import mmap
 import threading
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
+
+from zooparity.trace import Array
 
 
 class Place(NamedTuple):
@@ -60,8 +63,8 @@ class StreamTrail:
     def __init__(self, trail: Trail, device: str) -> None:
         self._trail = trail
         self._places: list[Place | None] = [None]
-        self._ticks = torch.arange(self._MOST_MARKS, dtype=torch.int32, device=device)
-        self._reached = torch.zeros((), dtype=torch.int32).pin_memory()
+        self._ticks, self._reached = _counters(device, self._MOST_MARKS)
+        self._reached.zero_()
         self._ended = threading.Event()
         self._watcher = threading.Thread(target=self._watch, args=[self._reached.numpy()])
         self._watcher.start()
@@ -75,9 +78,16 @@ class StreamTrail:
         self._ended.set()
         self._watcher.join()
 
-    def _watch(self, reached: object) -> None:
+    def _watch(self, reached: Array) -> None:
         shown, ended = -1, False
         while not ended:
             ended = self._ended.wait(0.05)
-            if (now := int(reached)) != shown:  # type: ignore[call-overload]
+            if (now := int(reached)) != shown:
                 self._trail.mark(self._places[shown := now], of_device=True)
+
+
+@cache
+def _counters(device: str, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """They are never freed, which could abort the process after an error of the GPU."""
+    ticks = torch.arange(count, dtype=torch.int32, device=device)
+    return ticks, torch.zeros((), dtype=torch.int32).pin_memory()

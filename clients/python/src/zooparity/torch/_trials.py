@@ -16,6 +16,7 @@ import torch
 
 from zooparity.torch._case import Case, SeededLoss, tensors_in
 from zooparity.torch._devices import Device, Settings
+from zooparity.torch._draws import SharedDraws
 from zooparity.trace import Array
 
 # Two results may be this many times as far apart as a nudge moves either.
@@ -44,7 +45,7 @@ def results_of(case: Case, outputs: Any) -> Results:
     for phase, leaves in _leaves(case).items():
         gradients = ((name, leaf.grad) for name, leaf in leaves.items() if leaf.grad is not None)
         tensors |= {Key(phase, name): gradient for name, gradient in gradients}
-    return {key: _array(tensor) for key, tensor in tensors.items() if tensor.is_floating_point()}
+    return {key: _array(tensor) for key, tensor in tensors.items() if not tensor.is_quantized}
 
 
 def norm(array: Array) -> float:
@@ -63,20 +64,16 @@ class Trial:
     path: Path
     device: Device
     settings: Settings
-    # For a module that draws random numbers in training, and may not otherwise.
     in_eval: bool = False
-    # Whether a run has drawn any.
-    drew: bool = False
+    # Of the latest run of an inner case, as in Probe.
+    draws: object = None
 
     def run(self, nudge: float = 0, stream: int = 0) -> Results:
         case = self._load()
         generator = torch.Generator().manual_seed(stream)
         for tensor in case.tensors if nudge else ():
             _nudge(tensor, nudge, generator)
-        before = self._random_state()
-        outputs, _ = case.run(self.device, self.settings)
-        self.drew |= before != self._random_state()
-        return results_of(case, outputs)
+        return results_of(case, self._outputs_of(case))
 
     def spread(self, results: Results, nudge: float, pairs: int) -> Results:
         """For each element, the most that a nudge moves it."""
@@ -98,7 +95,7 @@ class Trial:
             leaf = _leaves(case)[key.phase][key.name]
             size = 2.0**-7 * (norm(_array(leaf)) or 1) / norm(direction)
             leaf.data += torch.from_numpy(sign * size * direction).reshape(leaf.shape).to(leaf)
-            outputs, _ = case.run(self.device, self.settings)
+            outputs = self._outputs_of(case)
             weights = SeededLoss(case.seed).weights
             losses.append(
                 sum(
@@ -116,11 +113,13 @@ class Trial:
             case.module.eval()
         return case
 
-    def _random_state(self) -> list[bytes]:
-        states = [torch.get_rng_state()]
-        if self.device.kind == "cuda":
-            states.append(torch.cuda.get_rng_state())
-        return [state.numpy().tobytes() for state in states]
+    def _outputs_of(self, case: Case) -> Any:
+        if not case.is_inner:
+            return case.run(self.device, self.settings)[0]
+        with SharedDraws() as shared:
+            outputs, _ = case.run(self.device, self.settings)
+        self.draws = None if shared.missed_any else shared.draws
+        return outputs
 
 
 def _leaves(case: Case) -> Mapping[str, Mapping[str, torch.Tensor]]:
@@ -131,6 +130,7 @@ def _leaves(case: Case) -> Mapping[str, Mapping[str, torch.Tensor]]:
 
 def _array(tensor: torch.Tensor) -> Array:
     dense = tensor.to_padded_tensor(0) if tensor.is_nested else tensor.to_dense()
+    dense = torch.view_as_real(dense.resolve_conj()) if dense.is_complex() else dense
     wide = dense.detach().cpu().to(torch.promote_types(dense.dtype, torch.float32))
     return np.atleast_1d(wide.numpy()).copy()
 

@@ -4,7 +4,6 @@ import faulthandler
 import fcntl
 import gc
 import os
-import pickle
 import re
 import signal
 import sys
@@ -17,11 +16,12 @@ from typing import Any
 import torch
 
 from zooparity._errors import NoVerdictError
+from zooparity.torch import _pickling
 from zooparity.torch._process import IDLE_SECONDS, Failure
 from zooparity.torch._session import Session
 from zooparity.torch._trail import Trail
 
-_OF_THE_DEVICE = re.compile(r"CUDA error|CUDNN_STATUS_(EXECUTION|INTERNAL)|CUBLAS_STATUS_EXECUTION")
+_LACK_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory")
 
 
 class _Worker:
@@ -29,16 +29,19 @@ class _Worker:
         self._trail = trail
         self.session: Session | None = None
 
-    def answer(self, method: str, arguments: tuple[Any, ...]) -> Any:
+    def answer(self, caller: Connection, method: str, arguments: tuple[Any, ...]) -> None:
         try:
-            return getattr(self if method in ("begin", "end") else self.session, method)(*arguments)
+            caller.send(
+                getattr(self if method in ("begin", "end") else self.session, method)(*arguments)
+            )
         except BaseException as error:
-            return _failure_of(error)
+            # While the error holds the step's tensors: freeing them on a broken GPU may abort.
+            caller.send(_failure_of(error))
 
-    def begin(self, libraries: list[str], setup: bytes, *arguments: Any) -> dict[str, str]:
+    def begin(self, libraries: list[str], setup: Path, *arguments: Any) -> dict[str, str]:
         for library in libraries:
             torch.ops.load_library(library)
-        if prepare := pickle.loads(setup):
+        if prepare := _pickling.load(setup, "cpu"):
             prepare()
         self.session = Session(self._trail, *arguments)
         return self.session.describe()
@@ -58,11 +61,17 @@ def _failure_of(error: BaseException) -> Failure:
     text = "".join(traceback.format_exception(error))
     if isinstance(error, NoVerdictError):
         return Failure("unavailable", str(error), text)
-    if isinstance(error, MemoryError | OSError) or "out of memory" in summary:
+    if isinstance(error, MemoryError | OSError) or _LACK_OF_MEMORY.search(summary):
         return Failure("unavailable", summary, text)
     if isinstance(error, ModuleNotFoundError):
         return Failure("raised", summary, text, missing_module=error.name)
-    return Failure("device" if _OF_THE_DEVICE.search(text) else "raised", summary, text)
+    try:
+        # A library may meet a sticky error first, and call it anything.
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError as sticky:
+        return Failure("device", str(sticky), text)
+    return Failure("device" if "CUDA error" in summary else "raised", summary, text)
 
 
 def _die_with_caller(lifeline: int) -> None:
@@ -78,7 +87,7 @@ def main(channel: int, lifeline: int, folder: Path) -> None:
     with (folder / "stack").open("w") as stack:
         faulthandler.enable(stack, all_threads=False)
         while caller.poll(None if worker.session else IDLE_SECONDS):
-            caller.send(worker.answer(*caller.recv()))
+            worker.answer(caller, *caller.recv())
 
 
 if __name__ == "__main__":
