@@ -43,6 +43,8 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   const auto add = [&](const char* flag, const std::string& value, const std::string& usual = "") {
     if (value != usual) absl::StrAppend(&command, " ", flag, " ", ShellWord(value));
   };
+  for (const auto& [name, budget] : std::map(request.budgets().begin(), request.budgets().end()))
+    add("--budget", name + "=" + Exact(budget));
   if (HasOnlyTraces(request)) {
     for (const std::string& backend : request.backends()) add("--backend", backend);
     add("--server", server);
@@ -83,8 +85,6 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   if (request.stress()) command += " --stress";
   if (request.explain()) command += " --explain";
   for (const std::string& fault : request.inject()) add("--inject", fault);
-  for (const auto& [name, budget] : std::map(request.budgets().begin(), request.budgets().end()))
-    add("--budget", name + "=" + Exact(budget));
   if (request.keep_outputs()) command += " --keep-outputs";
   add("--server", server);
   const bool names_files = is_file || !request.weights().empty() || !request.data().empty();

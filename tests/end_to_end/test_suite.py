@@ -253,6 +253,7 @@ def test_a_side_with_several_keys_needs_no_quotes():
         ("models: []", "line 1: models is empty"),
         ("models: [net.onnx", "this is not YAML"),
         ("models: [net.onnx]\nversion: 2", "only version 1"),
+        ("models: [net.onnx]\nrecord: kept", "line 2: 'record' is no key"),
         ("models: [net.onnx]\nbudgets: {logit: 1}", "there is no budget 'logit'"),
         ("models: [net.onnx]\naccept: [{name: a, layer: b}]", "needs a name, a reason"),
         (

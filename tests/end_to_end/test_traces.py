@@ -90,6 +90,14 @@ def test_a_side_that_runs_now_meets_one_that_was_recorded_alone():
     assert "Side 1 had other inputs" in note
 
 
+def test_a_suite_finds_a_trace_beside_its_file():
+    compare(CPU_SIDES[1:], **TINY, record="ci")
+    Path("ci/suite.yaml").write_text(
+        f"sides: [onednn, trace:side-0.trace]\nmodels: [{TINY['model']}]"
+    )
+    assert zooparity("suite", "ci/suite.yaml").returncode == 0
+
+
 def test_chosen_tensors_are_dumped_in_row_major_order():
     run = compare(("onednn:layout=nhwc", "reference"), **TINY, dump="stem.conv", dump_to="out")
     ours, exact = (load_file(f"out/side-{side}-step-0.safetensors") for side in (0, 1))

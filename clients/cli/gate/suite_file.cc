@@ -92,7 +92,8 @@ struct Settings {
 
   absl::Status SetFlag(const std::string& name, const Field& field) {
     const ComparisonFlag* const flag = FindComparisonFlag(name);
-    if (flag == nullptr)
+    // Each case would overwrite the files of the one before.
+    if (flag == nullptr || name == "record" || name.starts_with("dump"))
       return field.Refuse("'", field.key,
                           "' is no key of a suite, and no flag of `compare` that describes a run");
     ASSIGN_OR_RETURN(const std::vector<std::string> texts, field.Texts());
@@ -172,6 +173,12 @@ class SuiteReader {
     };
     resolve(*request.mutable_weights());
     resolve(*request.mutable_data());
+    for (std::string& side : *request.mutable_backends()) {
+      if (std::optional<std::string> path = TracePath(side)) {
+        resolve(*path);
+        side = kTracePrefix + *path;
+      }
+    }
     absl::Status in_zoo = FindZooModel(request.model()).status();
     if (in_zoo.ok()) return in_zoo;
     if (!IsModelFile(request.model(), Files()) && !Files().Exists(folder_ / request.model()))
