@@ -47,9 +47,11 @@ absl::Status Damaged(int64_t position) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Trace>> Trace::Open(File file) {
-  const std::shared_ptr<Trace> trace(new Trace(std::move(file)));
+  std::shared_ptr<Trace> trace(new Trace(std::move(file)));
   RETURN_IF_ERROR(At(trace->file_.name(), trace->ReadPreamble()));
   RETURN_IF_ERROR(At(trace->file_.name(), trace->ReadRecords()));
+  for (v1::Finding& fault : *trace->summary_.mutable_faults())
+    RETURN_IF_ERROR(At(trace->file_.name(), CheckFinding(fault)));
   return trace;
 }
 

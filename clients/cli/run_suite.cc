@@ -17,10 +17,10 @@
 #include "clients/cli/runner.h"
 #include "clients/cli/summary.h"
 #include "models/files/refusal.h"
+#include "proto/json.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
 #include "server/comparison/known_faults.h"
-#include "proto/json.h"
 
 namespace zooparity::cli {
 namespace {

@@ -7,6 +7,7 @@
 #include "models/files/refusal.h"
 #include "proto/status_macros.h"
 #include "server/comparison/dump.h"
+#include "server/comparison/request.h"
 #include "server/comparison/traces.h"
 
 namespace zooparity {
@@ -15,6 +16,22 @@ namespace {
 std::filesystem::path DumpFolder(const v1::Comparison& request) {
   if (!request.dump_to().empty()) return request.dump_to();
   return request.record().empty() ? "zooparity-dump" : request.record();
+}
+
+std::filesystem::path TraceOf(int side, const v1::Comparison& request) {
+  return std::filesystem::path(request.record()) / absl::StrCat("side-", side, ".trace");
+}
+
+absl::Status CheckNoTraceIsLost(const Job& job) {
+  for (int side = 0; side < std::ssize(job.sides); ++side) {
+    for (const std::string& read : TracePaths(job.request)) {
+      std::error_code absent;
+      if (!job.sides[side].trace &&
+          std::filesystem::equivalent(TraceOf(side, job.request), read, absent))
+        return Refusal("--record would overwrite ", read, "; choose another folder");
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status MakeFolder(const std::filesystem::path& folder) {
@@ -70,7 +87,9 @@ absl::Status PlanKeepsakes(const Job& job) {
   if (!request.record().empty() && job.FirstLiveSide() == nullptr)
     return Refusal("--record has nothing to do: each side is a trace already");
   if (!request.dump().empty()) RETURN_IF_ERROR(MakeFolder(DumpFolder(request)));
-  return request.record().empty() ? absl::OkStatus() : MakeFolder(request.record());
+  if (request.record().empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(CheckNoTraceIsLost(job));
+  return MakeFolder(request.record());
 }
 
 absl::Status Keepsakes::AddStep(const wire::JudgeRequest::Judge& step,
@@ -98,9 +117,7 @@ absl::Status Keepsakes::AddStep(const wire::JudgeRequest::Judge& step,
 absl::Status Keepsakes::AddToTrace(int side, TraceStep step, const Recording* recording) {
   if (job_.sides[side].trace) return absl::OkStatus();
   if (!writers_.contains(side)) {
-    ASSIGN_OR_RETURN(TraceWriter writer,
-                     TraceWriter::Create(std::filesystem::path(job_.request.record()) /
-                                         absl::StrCat("side-", side, ".trace")));
+    ASSIGN_OR_RETURN(TraceWriter writer, TraceWriter::Create(TraceOf(side, job_.request)));
     writers_.emplace(side, std::move(writer));
   }
   const v1::Side described = sides_[side]->Describe();

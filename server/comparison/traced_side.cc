@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "backends/recording/trace_step.h"
 #include "models/inputs/parallel_for.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
@@ -133,8 +132,6 @@ absl::Status TracedSide::Gap() const {
 }
 
 v1::Finding TracedSide::Stamped(v1::Finding finding) const {
-  // The summary's were checked with the request, on a copy.
-  CheckFinding(finding).IgnoreError();
   finding.set_side(index_);
   finding.set_step(step_number_);
   for (v1::Finding& consequence : *finding.mutable_consequences())

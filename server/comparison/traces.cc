@@ -7,7 +7,6 @@
 #include <filesystem>
 
 #include "absl/strings/str_replace.h"
-#include "backends/recording/trace_step.h"
 #include "models/files/refusal.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
@@ -79,8 +78,6 @@ absl::StatusOr<Traces> OpenTraces(const v1::Comparison& request, const Files& fi
     ASSIGN_OR_RETURN(traces[side], Trace::Open(std::move(file)));
     if (traces[side]->runs() == 0 && traces[side]->summary().gap().empty())
       return Refusal(*path, ": it holds no step");
-    for (v1::Finding fault : traces[side]->summary().faults())
-      RETURN_IF_ERROR(At(*path, CheckFinding(fault)));
   }
   return traces;
 }

@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "proto/status_macros.h"
 #include "proto/json.h"
+#include "proto/status_macros.h"
 #include "server/pages/repeat_command.h"
 
 namespace zooparity {

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "proto/json.h"
 #include "proto/status_macros.h"
 #include "server/pages/html_report.h"
-#include "proto/json.h"
 
 namespace zooparity {
 

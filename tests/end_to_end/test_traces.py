@@ -83,6 +83,7 @@ def test_a_side_that_runs_now_meets_one_that_was_recorded_alone():
     assert (mixed.code, mixed.report["notes"]) == (0, [])
     assert mixed.report["audits"] == compare(**TINY).report["audits"]
 
+    assert "would overwrite" in judge(CPU_SIDES[0], recorded(0), record="kept").errors
     other = judge(CPU_SIDES[0], recorded(0), batch=3)
     assert (other.code, "not recorded with this --batch" in other.errors) == (2, True)
     compare(**{**TINY, "seed": 2}, record="other")

@@ -3,6 +3,7 @@
 import copy
 import random
 import threading
+import time
 from pathlib import Path
 
 import networks
@@ -208,6 +209,16 @@ def test_other_operations_for_the_same_function_pass(first, second, devices):
     middle = Applies(lambda x: second(x) if is_second(x) else first(x))
     report = assert_parity(*around(middle), devices=devices, seed=1)
     assert "middle" in [each.layer for each in report.sides[1].reruns]
+
+
+def test_a_step_that_outlasts_the_timeout_but_makes_progress_is_no_hang():
+    def slowly(x):
+        for _ in range(30):
+            time.sleep(0.1)
+            x = x + 1
+        return x
+
+    assert_parity(*around(Applies(slowly)), devices=["cpu"], timeout=2)
 
 
 def test_a_gpu_that_is_missing_gives_no_verdict():

@@ -5,9 +5,9 @@
 #include "clients/cli/gate/case_result.h"
 #include "models/files/refusal.h"
 #include "models/files/text_file.h"
+#include "proto/json.h"
 #include "proto/status_macros.h"
 #include "server/comparison/compare.h"
-#include "proto/json.h"
 
 namespace zooparity::cli {
 namespace {

@@ -43,6 +43,7 @@ class StepFacts:
     # The layers that drew random numbers.
     random_layers: list[str]
     is_tf32_used: bool
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Session:
         if self._first is None:
             unit = max((each.unit for each in signatures.values()), default=0)
             self._first = results_of(case, outputs), nudge_for(unit)
-        return StepFacts(signatures, recorder.random_layers(), transcript.is_tf32_used)
+        return StepFacts(signatures, recorder.random_layers(), transcript.is_tf32_used, seconds)
 
     def check_without_recording(self) -> Json:
         """As the message Unrecorded."""

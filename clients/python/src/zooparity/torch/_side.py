@@ -18,6 +18,7 @@ from zooparity.trace import Json, Writer, fault
 
 # After so many the rate is known well enough. A hang ends a series at once.
 _MOST_CRASHES = 10
+_LOADING_SECONDS = 60
 
 _pool = Pool()
 atexit.register(_pool.end_all)
@@ -63,7 +64,7 @@ class Side:
     def record(self) -> set[str] | None:
         """Returns the layers that ran other operations than in the first step; None if it died."""
         try:
-            step: StepFacts = self._call("record")
+            step: StepFacts = self._call(self._timeout, "record")
         except Failure as failure:
             if death := self._death_of(failure):
                 writer = Writer(self.trace, append=True)
@@ -80,8 +81,10 @@ class Side:
 
     def ask(self, method: str, *arguments: Any) -> Any:
         """Outside the recorded steps. Raises Failure for an exception, and is None after worse."""
+        # These load the model and run it several times, and leave no marks meanwhile.
+        allowance = _LOADING_SECONDS + 20 * (self.first_step.seconds if self.first_step else 0)
         try:
-            return self._call(method, *arguments)
+            return self._call(self._timeout + allowance, method, *arguments)
         except Failure as failure:
             if failure.kind == "raised":
                 raise
@@ -112,10 +115,10 @@ class Side:
             self._process.end()
         self._process, self._has_begun = None, False
 
-    def _call(self, method: str, *arguments: Any) -> Any:
+    def _call(self, timeout: float, method: str, *arguments: Any) -> Any:
         self.begin()
         assert self._process is not None
-        return self._process.call(method, *arguments, timeout=self._timeout)
+        return self._process.call(method, *arguments, timeout=timeout)
 
     def _remarks(self, step: StepFacts) -> Iterator[str]:
         if step.is_tf32_used and "math" not in self._device.options:

@@ -28,6 +28,7 @@ class _Worker:
     def __init__(self, trail: Trail) -> None:
         self._trail = trail
         self.session: Session | None = None
+        self._was_set_up = False
 
     def answer(self, caller: Connection, method: str, arguments: tuple[Any, ...]) -> None:
         try:
@@ -42,6 +43,7 @@ class _Worker:
         for library in libraries:
             torch.ops.load_library(library)
         if prepare := _pickling.load(setup, "cpu"):
+            self._was_set_up = True
             prepare()
         self.session = Session(self._trail, *arguments)
         return self.session.describe()
@@ -53,7 +55,7 @@ class _Worker:
         self.session = None
         gc.collect()
         torch.cuda.empty_cache()
-        return threading.active_count() == 1
+        return threading.active_count() == 1 and not self._was_set_up
 
 
 def _failure_of(error: BaseException) -> Failure:
