@@ -99,9 +99,13 @@ class Device {
                                      uint64_t* sum) = 0;
   // Stores `value` at an exposed address.
   virtual absl::Status Signal(uint64_t* address, uint64_t value) = 0;
+  // Notes the time at which the queue gets here.
+  virtual absl::Status MarkTime() = 0;
 
   // Waits until the queue is empty.
   virtual absl::Status Finish() = 0;
+  // After Finish: the seconds from each mark to the next. It forgets them.
+  virtual absl::StatusOr<std::vector<double>> TakeIntervals() = 0;
 
   // Keeps a part of the device busy, outside the queue, and returns when that is over. From any
   // thread.

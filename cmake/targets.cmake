@@ -6,7 +6,9 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME product)
 add_library(zooparity_options INTERFACE)
 target_include_directories(zooparity_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(zooparity_options INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-fno-math-errno>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
+  # Neither changes a value, and either would keep loops from being vectorised.
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${ZOOPARITY_WERROR}>>:-Werror>")
 target_link_options(zooparity_options INTERFACE LINKER:--as-needed)
 

@@ -2,29 +2,27 @@
 #include <cmath>
 #include <numbers>
 
-#include "backends/audit/rules.h"
+#include "backends/audit/elementwise.h"
 
 namespace zooparity::audit {
 namespace {
 
 // Selections are exact, but for a subnormal that is flushed to zero.
 Expectations Relu(const Evidence& evidence) {
-  const Recorded& x = evidence.inputs[0];
-  Expectation y(evidence, 0, kWorstCase);
-  for (int64_t i = 0; i < x.size(); ++i) y.Set(i, {std::max(x[i], 0.0), evidence.rounding.tiny});
-  return Only(std::move(y));
+  const auto at = [tiny = evidence.rounding.tiny](double x) {
+    return BoundedValue{Larger(x, 0), tiny};
+  };
+  return Only(Elementwise(evidence, 0, kWorstCase, at, evidence.inputs[0]));
 }
 
 Expectations ReluBackward(const Evidence& evidence) {
-  const Recorded &y = evidence.inputs[0], &dy = evidence.inputs[1], &recorded = evidence.outputs[0];
-  const double tiny = evidence.rounding.tiny;
-  Expectation dx(evidence, 0, kWorstCase);
-  for (int64_t i = 0; i < y.size(); ++i) {
+  const auto at = [tiny = evidence.rounding.tiny](double y, double dy, double recorded) {
     // A subnormal y may have been read as zero.
-    const double threshold = recorded[i] == 0 ? tiny : 0;
-    dx.Set(i, {dy[i] * static_cast<double>(y[i] > threshold), tiny});
-  }
-  return Only(std::move(dx));
+    const double threshold = recorded == 0 ? tiny : 0;
+    return BoundedValue{y > threshold ? dy : 0, tiny};
+  };
+  return Only(Elementwise(evidence, 0, kWorstCase, at, evidence.inputs[0], evidence.inputs[1],
+                          evidence.outputs[0]));
 }
 
 // The smooth functions are built round a gate of size 1: a sigmoid, tanh or erf. Libraries compute
@@ -55,7 +53,8 @@ Local Ramp(double x, double alpha, double beta) {
           line > 0 && line < 1 ? alpha : 0, 2 * std::abs(alpha)};
 }
 
-Local At(const Activation& activation, double x) {
+// Kept out of the vectorised loops, which would each hold several copies of it.
+[[gnu::noinline]] Local At(const Activation& activation, double x) {
   constexpr double kCubic = 0.044715,
                    kRootOf8OverPi = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   const double alpha = activation.alpha(), beta = activation.beta();
@@ -104,39 +103,34 @@ double CornerWidth(const Activation& activation, double x, const Rounding& round
 }
 
 Expectations Activate(const Evidence& evidence) {
-  const Recorded& x = evidence.inputs[0];
   const Activation& activation = evidence.operation.attributes().activation();
   const Rounding& rounding = evidence.rounding;
   const double underflow =
       rounding.tiny *
       (1 + std::abs(activation.function() == Activation::LEAKY_RELU ? activation.alpha() : 0));
-  Expectation y(evidence, 0, kWorstCase);
-  for (int64_t i = 0; i < x.size(); ++i) {
-    const Local local = At(activation, x[i]);
-    y.Set(i, {local.value, rounding.unit * local.value_units + underflow});
-  }
-  return Only(std::move(y));
+  const auto at = [&activation, unit = rounding.unit, underflow](double x) {
+    const Local local = At(activation, x);
+    return BoundedValue{local.value, unit * local.value_units + underflow};
+  };
+  return Only(Elementwise(evidence, 0, kWorstCase, at, evidence.inputs[0]));
 }
 
 Expectations ActivateBackward(const Evidence& evidence) {
-  const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[2], &recorded = evidence.outputs[0];
-  const Activation& activation = evidence.operation.attributes().activation();
-  const Rounding& rounding = evidence.rounding;
-  Expectation dx(evidence, 0, kWorstCase);
-  for (int64_t i = 0; i < x.size(); ++i) {
-    const Local local = At(activation, x[i]);
-    const double bound = rounding.unit * local.slope_units * std::abs(dy[i]) + rounding.tiny;
-    const auto error = [&](double slope) { return std::abs(dy[i] * slope - recorded[i]); };
+  const auto at = [&activation = evidence.operation.attributes().activation(),
+                   rounding = evidence.rounding](double x, double dy, double recorded) {
+    const Local local = At(activation, x);
+    const double bound = rounding.unit * local.slope_units * std::abs(dy) + rounding.tiny;
+    const auto error = [&](double slope) { return std::abs(dy * slope - recorded); };
     double slope = local.slope;
     if (error(slope) > bound) {
-      const double width = CornerWidth(activation, x[i], rounding);
+      const double width = CornerWidth(activation, x, rounding);
       slope = std::ranges::min(
-          {slope, At(activation, x[i] - width).slope, At(activation, x[i] + width).slope}, {},
-          error);
+          {slope, At(activation, x - width).slope, At(activation, x + width).slope}, {}, error);
     }
-    dx.Set(i, {dy[i] * slope, bound + 2 * rounding.unit * std::abs(dy[i] * slope)});
-  }
-  return Only(std::move(dx));
+    return BoundedValue{dy * slope, bound + 2 * rounding.unit * std::abs(dy * slope)};
+  };
+  return Only(Elementwise(evidence, 0, kWorstCase, at, evidence.inputs[0], evidence.inputs[2],
+                          evidence.outputs[0]));
 }
 
 }  // namespace

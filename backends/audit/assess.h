@@ -21,6 +21,7 @@ struct Assessment {
   bool zero_within_bound = false;
   // As in v1.Audit.
   bool has_no_rule = false;
+  bool by_bands = false;
 
   int64_t wrong_elements = 0;
   // A row-major index.
@@ -31,10 +32,10 @@ struct Assessment {
   // As in v1.Audit.
   double smallest_scale = 0;
   double smallest_element = 0;
-  // AuditOperation fills this in.
+
   uint64_t fingerprint = 0;
 
-  // And this, for a fault.
+  // AuditOperation fills this in, for a fault.
   Pattern pattern;
 
   bool IsFault() const {
@@ -42,9 +43,12 @@ struct Assessment {
   }
 };
 
-Assessment Assess(const Values& recorded, const Expectation& expected, const Rounding& rounding);
+// Infinite where the bound is zero and the error is not.
+inline double Share(double error, double allowed) { return error == 0 ? 0 : error / allowed; }
 
-// The indices of the elements that are beyond their own bound, or not finite.
+Assessment Assess(const Recorded& recorded, const Expectation& expected, const Rounding& rounding);
+
+// The indices of the elements that are beyond their own bound, or not finite. `expected` is whole.
 std::vector<int64_t> WrongElements(const Values& recorded, const Expectation& expected);
 
 }  // namespace zooparity::audit

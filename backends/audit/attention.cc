@@ -26,8 +26,8 @@ struct Matrix {
 };
 
 Matrix HeadOf(const Recorded& tensor, int64_t head) {
-  Matrix matrix(tensor.shape.h, tensor.shape.w);
-  std::copy_n(&tensor.values[head * tensor.shape.pixels()], tensor.shape.pixels(),
+  Matrix matrix(tensor.shape().h, tensor.shape().w);
+  std::copy_n(&tensor.values()[head * tensor.shape().pixels()], tensor.shape().pixels(),
               matrix.exact.begin());
   return matrix;
 }
@@ -77,7 +77,7 @@ Matrix Product(const Matrix& left, const Matrix& right, Transposed which,
 Matrix Scores(const Evidence& evidence, int64_t head, size_t operands) {
   const Rounding& rounding = evidence.rounding;
   const double scale = evidence.operation.attributes().coefficients(0);
-  const int64_t heads = evidence.inputs[0].shape.c;
+  const int64_t heads = evidence.inputs[0].shape().c;
   Matrix scores = Product(HeadOf(evidence.inputs[0], head), HeadOf(evidence.inputs[1], head),
                           Transposed::kRight, rounding);
   for (int64_t row = 0, i = 0; row < scores.rows; ++row) {
@@ -87,9 +87,9 @@ Matrix Scores(const Evidence& evidence, int64_t head, size_t operands) {
           std::abs(scale) * scores.bound[i] + 2 * rounding.unit * std::abs(scores.exact[i]);
       if (evidence.inputs.size() == operands) continue;
       const Recorded& mask = evidence.inputs.back();
-      const auto [n, c, h, w] = mask.shape;
+      const auto [n, c, h, w] = mask.shape();
       scores.exact[i] +=
-          mask[mask.shape.Index(head / heads % n, head % heads % c, row % h, column % w)];
+          mask[mask.shape().Index(head / heads % n, head % heads % c, row % h, column % w)];
     }
   }
   return scores;
@@ -122,7 +122,7 @@ BoundedValue Softmax(std::span<double> row, std::span<double> bounds, const Roun
 }
 
 Expectations Forward(const Evidence& evidence) {
-  const Nchw& shape = evidence.outputs[0].shape;
+  const Nchw& shape = evidence.outputs[0].shape();
   Expectations expectations = Only({evidence, 0, kWorstCase});
   if (evidence.outputs.size() > 1) expectations.emplace_back(evidence, 1, kWorstCase);
   for (int64_t head = 0; head < shape.n * shape.c; ++head) {
@@ -152,14 +152,14 @@ Expectations Backward(const Evidence& evidence) {
   const double scale = evidence.operation.attributes().coefficients(0);
   Expectations gradients;
   for (int output = 0; output < 3; ++output) gradients.emplace_back(evidence, output, kWorstCase);
-  for (int64_t head = 0; head < y.shape.n * y.shape.c; ++head) {
+  for (int64_t head = 0; head < y.shape().n * y.shape().c; ++head) {
     const Matrix dy = HeadOf(evidence.inputs[5], head);
     Matrix weights = Scores(evidence, head, 6),
            dscores = Product(dy, HeadOf(evidence.inputs[2], head), Transposed::kRight, rounding);
     for (int64_t row = 0, i = 0; row < weights.rows; ++row) {
       double offset = 0, magnitude = 0;
       for (int64_t k = row * dy.columns; k < (row + 1) * dy.columns; ++k) {
-        const double term = dy.exact[k] * y[head * y.shape.pixels() + k];
+        const double term = dy.exact[k] * y[head * y.shape().pixels() + k];
         offset += term;
         magnitude += std::abs(term);
       }

@@ -1,9 +1,9 @@
 #include "backends/audit/audit.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 #include <cmath>
+
+#include "backends/audit/screens.h"
 
 namespace zooparity::audit {
 namespace {
@@ -25,16 +25,12 @@ const Rules& AllRules() {
   return *rules;
 }
 
-Recorded Read(const Recording& recording, TensorId id) {
-  return {Nchw(ShapeOf(recording.tensor(id))), recording.View(id).Read()};
-}
-
 bool IsFinite(const Recorded& tensor) {
-  return std::ranges::all_of(tensor.values, [](double value) { return std::isfinite(value); });
+  return std::ranges::all_of(tensor.values(), [](double value) { return std::isfinite(value); });
 }
 
 bool HasNan(const Recorded& tensor) {
-  return std::ranges::any_of(tensor.values, [](double value) { return std::isnan(value); });
+  return std::ranges::any_of(tensor.values(), [](double value) { return std::isnan(value); });
 }
 
 // Frameworks mask with infinities, and these rules say what becomes of one.
@@ -44,7 +40,10 @@ bool TakesInfinities(Opcode opcode) {
 }
 
 // A result that should not be finite, and is not, is right; but it would spoil every norm.
-void SetAsideInfinities(const Rounding& rounding, Values& recorded, Expectation& expected) {
+Recorded SetAsideInfinities(const Rounding& rounding, const Recorded& output,
+                            Expectation& expected) {
+  expected.MakeWhole(output);
+  Values recorded = output.values();
   for (int64_t i = 0; i < std::ssize(recorded); ++i) {
     const double exact = expected.exact[i];
     if (std::abs(exact) < rounding.largest) continue;
@@ -55,6 +54,7 @@ void SetAsideInfinities(const Rounding& rounding, Values& recorded, Expectation&
       expected.Set(i, {std::copysign(rounding.largest / 2, exact), 0});
     }
   }
+  return {output.shape(), std::move(recorded)};
 }
 
 std::vector<Assessment> WithoutRule(const Operation& operation) {
@@ -71,18 +71,41 @@ Algorithm LikelyTransform(const Operation& operation) {
   return is_small && rows.stride * columns.stride == 1 ? ALGORITHM_WINOGRAD : ALGORITHM_FFT;
 }
 
-std::vector<Assessment> AssessAll(const Recording& recording, Evidence& evidence) {
+Screening Screen(const Evidence& evidence) {
+  switch (evidence.operation.opcode()) {
+    case CONVOLUTION:
+    case DENSE:
+      return ScreenForward(evidence);
+    case CONVOLUTION_BACKWARD_DATA:
+    case DENSE_BACKWARD_DATA:
+    case TRANSPOSED_CONVOLUTION:
+      return ScreenBackwardData(evidence);
+    case CONVOLUTION_BACKWARD_WEIGHTS:
+    case DENSE_BACKWARD_WEIGHTS:
+      return ScreenBackwardWeights(evidence);
+    case MAX_POOL_BACKWARD:
+      return ScreenMaxPoolBackward(evidence);
+    default:
+      return std::nullopt;
+  }
+}
+
+std::vector<Assessment> AssessAll(const Recording& recording, const Evidence& evidence) {
   const Operation& operation = evidence.operation;
   std::vector<Assessment> assessments;
   for (Expectation& expected : AllRules().at(operation.opcode())(evidence)) {
-    Values& values = evidence.outputs[expected.output].values;
-    const uint64_t fingerprint = XXH3_64bits(values.data(), values.size() * sizeof(double));
-    if (recording.plan().traced() && TakesInfinities(operation.opcode()))
-      SetAsideInfinities(evidence.rounding, values, expected);
-    Assessment& assessment = assessments.emplace_back(Assess(values, expected, evidence.rounding));
-    assessment.fingerprint = fingerprint;
+    Recorded output = evidence.outputs[expected.output];
+    Assessment& assessment = assessments.emplace_back(Assess(output, expected, evidence.rounding));
+    const bool is_plain = assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND;
+    if (!is_plain && recording.plan().traced() && TakesInfinities(operation.opcode())) {
+      const uint64_t fingerprint = assessment.fingerprint;
+      output = SetAsideInfinities(evidence.rounding, output, expected);
+      assessment = Assess(output, expected, evidence.rounding);
+      assessment.fingerprint = fingerprint;
+    }
     if (!assessment.IsFault()) continue;
-    assessment.pattern = FindPattern(values, recording.tensor(operation.outputs(expected.output)),
+    expected.MakeWhole(output);
+    assessment.pattern = FindPattern(output, recording.tensor(operation.outputs(expected.output)),
                                      expected, evidence.rounding);
   }
   return assessments;
@@ -94,7 +117,7 @@ bool LooksLikeTf32(const Assessment& first, Algorithm algorithm, Evidence& evide
     return false;
   evidence.rounding = Rounding::Of(v1::PRECISION_TF32, algorithm);
   const Assessment relaxed =
-      Assess(evidence.outputs[first.output].values,
+      Assess(evidence.outputs[first.output],
              AllRules().at(evidence.operation.opcode())(evidence).front(), evidence.rounding);
   return relaxed.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND &&
          relaxed.relative_error > kLeastTf32Error;
@@ -102,28 +125,34 @@ bool LooksLikeTf32(const Assessment& first, Algorithm algorithm, Evidence& evide
 
 }  // namespace
 
-std::vector<Assessment> AuditOperation(const Recording& recording, int index) {
+std::vector<Assessment> AuditOperation(const Recording& recording, int index,
+                                       const Options& options) {
   const Operation& operation = recording.program().operations(index);
   if (!AllRules().contains(operation.opcode())) return WithoutRule(operation);
   const Implementation& implementation = recording.plan().implementations(index);
   Algorithm algorithm = implementation.algorithm();
   Evidence evidence{operation, Rounding::Of(implementation.precision(), algorithm)};
-  for (const TensorId id : operation.inputs()) evidence.inputs.push_back(Read(recording, id));
-  if (!std::ranges::all_of(evidence.inputs, IsFinite)) {
+  for (const TensorId id : operation.inputs()) evidence.inputs.emplace_back(recording, id);
+  if (!options.inputs_are_finite && !std::ranges::all_of(evidence.inputs, IsFinite)) {
     // A copy may be of memory that was never written.
     const bool is_copy = operation.attributes().formula() == "x0";
     if (!recording.plan().traced() || (!is_copy && std::ranges::any_of(evidence.inputs, HasNan)))
       return Unchecked(operation);
     if (!TakesInfinities(operation.opcode())) return WithoutRule(operation);
   }
-  for (const TensorId id : operation.outputs()) evidence.outputs.push_back(Read(recording, id));
+  for (const TensorId id : operation.outputs()) evidence.outputs.emplace_back(recording, id);
 
-  std::vector<Assessment> assessments = AssessAll(recording, evidence);
-  if (algorithm == ALGORITHM_UNSTATED &&
-      assessments.front().outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND) {
-    algorithm = LikelyTransform(operation);
-    evidence.rounding = Rounding::Of(implementation.precision(), algorithm);
+  std::vector<Algorithm> candidates = {algorithm};
+  if (algorithm == ALGORITHM_UNSTATED) candidates.push_back(LikelyTransform(operation));
+  for (size_t i = 0; i < candidates.size() && !options.in_full; ++i) {
+    evidence.rounding = Rounding::Of(implementation.precision(), candidates[i]);
+    if (Screening passed = Screen(evidence)) return *std::move(passed);
+  }
+  std::vector<Assessment> assessments;
+  for (const Algorithm candidate : candidates) {
+    evidence.rounding = Rounding::Of(implementation.precision(), algorithm = candidate);
     assessments = AssessAll(recording, evidence);
+    if (assessments.front().outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND) break;
   }
   if (LooksLikeTf32(assessments.front(), algorithm, evidence))
     assessments.front().pattern.kind = v1::ERROR_PATTERN_NARROWER_FORMAT;

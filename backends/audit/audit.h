@@ -8,9 +8,17 @@
 
 namespace zooparity::audit {
 
+struct Options {
+  // Uses no screen.
+  bool in_full = false;
+  // The caller has seen that they are, so they need not be read for it.
+  bool inputs_are_finite = false;
+};
+
 // Judges each output of one operation against fp64 arithmetic on its own recorded inputs; causes
 // come before their consequences. Runs on the calling thread alone, and may be called from many.
-std::vector<Assessment> AuditOperation(const Recording& recording, int index);
+std::vector<Assessment> AuditOperation(const Recording& recording, int index,
+                                       const Options& options = {});
 
 // The same outputs, all left unchecked.
 std::vector<Assessment> Unchecked(const Operation& operation);

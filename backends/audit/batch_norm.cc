@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/audit/rules.h"
+#include "backends/audit/sums.h"
 
 // y is judged from the side's own mean and variance, and dx from its own dgamma and dbeta. So the
 // error of a long sum is charged once, to that sum, and the bounds on the images stay sharp.
@@ -8,42 +8,39 @@
 namespace zooparity::audit {
 namespace {
 
-double CountPerChannel(const Nchw& shape) { return static_cast<double>(shape.n * shape.pixels()); }
+Values InverseDeviations(const Evidence& evidence, const Recorded& variance) {
+  Values inverses = variance.values();
+  for (double& value : inverses)
+    value = 1 / std::sqrt(value + evidence.operation.attributes().epsilon());
+  return inverses;
+}
 
-double InverseDeviation(const Evidence& evidence, double variance) {
-  return 1 / std::sqrt(variance + evidence.operation.attributes().epsilon());
+Recorded ProductsByChannel(const Recorded& factors, Values others, double divisor = 1) {
+  for (int64_t c = 0; c < factors.size(); ++c) others[c] = factors[c] * others[c] / divisor;
+  return ByChannel(std::move(others));
 }
 
 Expectation Normalized(const Evidence& evidence, const Recorded& mean, const Recorded& variance) {
   const Recorded &x = evidence.inputs[0], &gamma = evidence.inputs[1], &beta = evidence.inputs[2];
-  const Rounding rounding = evidence.rounding;
-  Expectation y(evidence, 0, kNormalization);
-  for (int64_t c = 0; c < x.shape.c; ++c) {
-    const double scale = gamma[c] * InverseDeviation(evidence, variance[c]), center = mean[c],
-                 shift = beta[c];
-    y.headroom =
-        std::max({y.headroom, std::sqrt(variance[c]), InverseDeviation(evidence, variance[c])});
-    x.shape.ForEachInChannel(
-        c, [&](int64_t i) { y.Set(i, NormalizedValue(x[i], center, scale, shift, rounding)); });
-  }
+  const Values inverses = InverseDeviations(evidence, variance);
+  Expectation y = Elementwise(
+      evidence, 0, kNormalization,
+      [rounding = evidence.rounding](double value, double center, double scale, double shift) {
+        return NormalizedValue(value, center, scale, shift, rounding);
+      },
+      x, ByChannel(mean.values()), ProductsByChannel(gamma, inverses), ByChannel(beta.values()));
+  for (int64_t c = 0; c < x.shape().c; ++c)
+    y.headroom = std::max({y.headroom, std::sqrt(variance[c]), inverses[c]});
   return y;
 }
 
 Expectations Training(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &own_mean = evidence.outputs[1];
-  const Rounding& rounding = evidence.rounding;
-  const double count = CountPerChannel(x.shape);
+  const Moments moments = MomentsOf(x, ByChannel(own_mean.values()), evidence.rounding);
   Expectation means(evidence, 1, kChannelSum), variances(evidence, 2, kChannelSum);
-  means.headroom = variances.headroom = count;
-  for (int64_t c = 0; c < x.shape.c; ++c) {
-    const BoundedValue sum = SumOverChannel(x.shape, c, rounding, [&](int64_t i) { return x[i]; });
-    const double mean = sum.exact / count;
-    means.Set(c, {mean, sum.bound / count});
-
-    const BoundedValue squares = SumOverChannel(
-        x.shape, c, rounding, [&](int64_t i) { return (x[i] - mean) * (x[i] - mean); });
-    variances.Set(c, VarianceOf(squares, count, mean, own_mean[c], rounding));
-  }
+  means.headroom = variances.headroom = static_cast<double>(RowsOf(x.shape()));
+  means.SetAll(moments.means);
+  variances.SetAll(moments.variances);
   Expectations expectations = Only(std::move(means));
   expectations.push_back(std::move(variances));
   expectations.push_back(Normalized(evidence, own_mean, evidence.outputs[2]));
@@ -54,31 +51,42 @@ Expectations Inference(const Evidence& evidence) {
   return Only(Normalized(evidence, evidence.inputs[3], evidence.inputs[4]));
 }
 
-Expectations Backward(const Evidence& evidence) {
+Expectation DataGradient(const Evidence& evidence, const Recorded& means, const Values& inverses) {
   const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[1], &gamma = evidence.inputs[2];
-  const Rounding rounding = evidence.rounding;
-  const double count = CountPerChannel(x.shape);
-  Expectation dx(evidence, 0, kNormalization), dgamma(evidence, 1, kChannelSum),
-      dbeta(evidence, 2, kChannelSum);
-  for (int64_t c = 0; c < x.shape.c; ++c) {
-    const double mean = evidence.inputs[3][c],
-                 inverse = InverseDeviation(evidence, evidence.inputs[4][c]);
-    dbeta.Set(c, SumOverChannel(x.shape, c, rounding, [&](int64_t i) { return dy[i]; }));
-    const BoundedValue centered =
-        SumOverChannel(x.shape, c, rounding, [&](int64_t i) { return dy[i] * (x[i] - mean); });
-    dgamma.Set(c, {centered.exact * inverse, centered.bound * inverse + count * rounding.tiny});
-    dgamma.headroom = std::max(dgamma.headroom, 1 / inverse);
+  const auto count = static_cast<double>(RowsOf(x.shape()));
+  const auto at = [rounding = evidence.rounding](double value, double gradient, double mean,
+                                                 double inverse, double scale, double slope,
+                                                 double offset) {
+    const double magnitude = std::abs(value) + std::abs(mean);
+    const double terms = std::abs(gradient) + std::abs(offset) + magnitude * std::abs(slope);
+    return BoundedValue{
+        scale * (gradient - offset - (value - mean) * slope),
+        rounding.unit * std::abs(scale) * terms +
+            rounding.tiny * (1 + std::abs(scale)) * (1 + magnitude * (1 + inverse))};
+  };
+  return Elementwise(evidence, 0, kNormalization, at, x, dy, means, ByChannel(inverses),
+                     ProductsByChannel(gamma, inverses),
+                     ProductsByChannel(evidence.outputs[1], inverses, count),
+                     ProductsByChannel(evidence.outputs[2], Values(inverses.size(), 1), count));
+}
 
-    const double scale = gamma[c] * inverse;
-    const double slope = evidence.outputs[1][c] * inverse / count,
-                 offset = evidence.outputs[2][c] / count;
-    x.shape.ForEachInChannel(c, [&](int64_t i) {
-      const double magnitude = std::abs(x[i]) + std::abs(mean);
-      const double terms = std::abs(dy[i]) + std::abs(offset) + magnitude * std::abs(slope);
-      dx.Set(i, {scale * (dy[i] - offset - (x[i] - mean) * slope),
-                 rounding.unit * std::abs(scale) * terms +
-                     rounding.tiny * (1 + std::abs(scale)) * (1 + magnitude * (1 + inverse))});
-    });
+Expectations Backward(const Evidence& evidence) {
+  const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[1],
+                 means = ByChannel(evidence.inputs[3].values());
+  const Rounding& rounding = evidence.rounding;
+  const auto count = static_cast<double>(RowsOf(x.shape()));
+  const Values inverses = InverseDeviations(evidence, evidence.inputs[4]);
+  Expectation dx = DataGradient(evidence, means, inverses), dgamma(evidence, 1, kChannelSum),
+              dbeta(evidence, 2, kChannelSum);
+  dbeta.SetAll(SumsOver(means.shape(), rounding, dy));
+  const std::vector<BoundedValue> centered = SumsOver(
+      means.shape(), rounding,
+      [](double value, double gradient, double mean) { return gradient * (value - mean); }, x, dy,
+      means);
+  for (int64_t c = 0; c < x.shape().c; ++c) {
+    dgamma.Set(c, {centered[c].exact * inverses[c],
+                   centered[c].bound * inverses[c] + count * rounding.tiny});
+    dgamma.headroom = std::max(dgamma.headroom, 1 / inverses[c]);
   }
   dx.headroom = count * dgamma.headroom;
   Expectations expectations = Only(std::move(dgamma));

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdint>
 
-#include "backends/audit/repeats.h"
 #include "models/graph/shape.h"
 
 // The vocabulary of rounding bounds. docs/audit.md derives them.
@@ -103,32 +102,6 @@ inline BoundedValue NormalizedValue(double x, double mean, double scale, double 
   return {scale * (x - mean) + shift,
           rounding.unit * (std::abs(scale) * magnitude + std::abs(shift)) +
               rounding.tiny * (1 + std::abs(scale) + magnitude)};
-}
-
-// The sum of term(index) over one channel of all samples.
-template <typename Term>
-BoundedValue SumOverChannel(const Nchw& shape, int64_t channel, const Rounding& rounding,
-                            const Term& term) {
-  SumShape sum{.terms = static_cast<double>(shape.n * shape.pixels())};
-  double total = 0, excursion = 0;
-  for (int64_t sample = 0; sample < shape.n; ++sample) {
-    const int64_t first = shape.Index(sample, channel);
-    double part = 0;
-    for (int64_t index = first; index < first + shape.pixels(); ++index) {
-      const double value = term(index);
-      part += value;
-      sum.squares += value * value;
-      excursion = std::max(excursion, std::abs(total + part));
-    }
-    total += part;
-    sum.drift += std::abs(part);
-  }
-  sum.drift = std::max(sum.drift, excursion);
-  const double unit_of_sum = rounding.unit * sum.drift;
-  sum.repeats =
-      std::max(RepeatsInRuns(shape, channel, unit_of_sum, term),
-               SampleEqualPairs(shape, channel, unit_of_sum / 64, term).Repeats(sum.terms));
-  return {total, SumBound(sum, rounding)};
 }
 
 }  // namespace zooparity::audit

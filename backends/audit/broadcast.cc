@@ -1,39 +1,33 @@
 #include <cmath>
+#include <functional>
 
-#include "backends/audit/rules.h"
 #include "backends/audit/sums.h"
 
 namespace zooparity::audit {
 namespace {
 
 Expectations Multiply(const Evidence& evidence) {
-  const Recorded &x = evidence.inputs[0], &factor = evidence.inputs[1];
-  const Rounding& rounding = evidence.rounding;
-  Expectation y(evidence, 0, kWorstCase);
-  x.shape.ForEachWith(factor.shape, [&](int64_t i, int64_t j) {
-    const double product = x[i] * factor[j], underflow = 1 + std::abs(x[i]) + std::abs(factor[j]);
-    y.Set(i, {product, rounding.unit * std::abs(product) + rounding.tiny * underflow});
-  });
-  return Only(std::move(y));
+  const auto at = [rounding = evidence.rounding](double x, double factor) {
+    const double product = x * factor, underflow = 1 + std::abs(x) + std::abs(factor);
+    return BoundedValue{product, rounding.unit * std::abs(product) + rounding.tiny * underflow};
+  };
+  return Only(Elementwise(evidence, 0, kWorstCase, at, evidence.inputs[0], evidence.inputs[1]));
 }
 
 Expectations Add(const Evidence& evidence) {
-  const Recorded &x = evidence.inputs[0], &term = evidence.inputs[1];
-  const Rounding& rounding = evidence.rounding;
-  Expectation y(evidence, 0, kWorstCase);
-  x.shape.ForEachWith(term.shape, [&](int64_t i, int64_t j) {
-    const double sum = x[i] + term[j];
-    y.Set(i, {sum, rounding.unit * std::abs(sum) + 2 * rounding.tiny});
-  });
-  return Only(std::move(y));
+  const auto at = [rounding = evidence.rounding](double x, double term) {
+    return BoundedValue{x + term, rounding.unit * std::abs(x + term) + 2 * rounding.tiny};
+  };
+  return Only(Elementwise(evidence, 0, kWorstCase, at, evidence.inputs[0], evidence.inputs[1]));
 }
 
 Expectations Reduce(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
+  const Nchw& kept = evidence.outputs[0].shape();
   Expectation y(evidence, 0, kChannelSum);
-  y.SetAll(SumsOver(x.shape, evidence.outputs[0].shape, evidence.rounding, [&](int64_t i) {
-    return evidence.inputs.size() > 1 ? x[i] * evidence.inputs[1][i] : x[i];
-  }));
+  y.SetAll(evidence.inputs.size() > 1
+               ? SumsOver(kept, evidence.rounding, std::multiplies<>(), x, evidence.inputs[1])
+               : SumsOver(kept, evidence.rounding, x));
   return Only(std::move(y));
 }
 

@@ -1,8 +1,9 @@
+#include "backends/audit/convolution.h"
+
 #include <algorithm>
 #include <numeric>
 
 #include "backends/audit/matrix_product.h"
-#include "backends/audit/rules.h"
 #include "backends/audit/transforms.h"
 
 // Each pass is a matrix product with the unfolded image (im2col), for one group of one sample at a
@@ -67,7 +68,7 @@ class Patches {
 };
 
 // A row for each output channel.
-MatrixView ByChannel(std::span<const double> values, int64_t channels) {
+MatrixView AsMatrix(std::span<const double> values, int64_t channels) {
   return {values.data(), channels, std::ssize(values) / channels};
 }
 
@@ -79,164 +80,145 @@ auto Part(Vector& values, int64_t index, int64_t count) {
   return std::span(values).subspan(index * length, length);
 }
 
-// `expected.bound` holds the sums of the squared terms on entry. `weights_of` gives those that make
-// one channel. Where they are equal, as in a model that has placeholders for weights, the channels
-// of the layer before are equal too, and so the terms are.
-template <typename WeightsOf>
-void BoundFromSquares(const Evidence& evidence, int64_t count, const WeightsOf& weights_of,
-                      Expectation& expected) {
-  const Nchw& shape = evidence.outputs[0].shape;
+// `weight_of(channel, i)` gives the weights that make one channel. Where they are equal, as in a
+// model that has placeholders for weights, the channels of the layer before are equal too, and so
+// the terms are.
+template <typename WeightOf>
+std::vector<SumShape> SumsOfImage(const Evidence& evidence, int64_t count,
+                                  const WeightOf& weight_of) {
   const auto terms = static_cast<double>(count);
+  std::vector<SumShape> sums;
+  for (const double share :
+       SharesOfEqualPairs(evidence.outputs[0].shape().c, count, weight_of, evidence.rounding.unit))
+    sums.push_back(
+        {.terms = terms, .repeats = terms * std::sqrt(share), .equals_per_term = terms * share});
+  return sums;
+}
+
+// Adds the bias, if there is one. `expected.bound` holds the sums of the squared terms on entry.
+void BoundImage(const Evidence& evidence, const std::vector<SumShape>& sums,
+                Expectation& expected) {
+  const Nchw& shape = evidence.outputs[0].shape();
   for (int64_t c = 0; c < shape.c; ++c) {
-    const double share = ShareOfEqualPairs(count, weights_of(c), evidence.rounding.unit);
-    shape.ForEachInChannel(c, [&, repeats = terms * std::sqrt(share)](int64_t i) {
-      expected.bound[i] = ProductSumBound(
-          {terms, expected.bound[i], expected.exact[i], repeats, terms * share}, evidence.rounding);
+    const double bias = evidence.inputs.size() > 2 ? evidence.inputs[2][c] : 0;
+    SumShape sum = sums[c];
+    shape.ForEachInChannel(c, [&](int64_t i) {
+      sum.squares = expected.bound[i] + bias * bias;
+      sum.drift = expected.exact[i] += bias;
+      expected.bound[i] = ProductSumBound(sum, evidence.rounding);
     });
   }
 }
 
-// Returns whether there is one. `expected.bound` holds the sums of the squared terms.
-bool AddBias(const Evidence& evidence, Expectation& expected) {
-  if (evidence.inputs.size() < 3) return false;
-  const Nchw& y = evidence.outputs[0].shape;
-  for (int64_t c = 0; c < y.c; ++c) {
-    const double bias = evidence.inputs[2][c];
-    y.ForEachInChannel(c, [&](int64_t i) {
-      expected.exact[i] += bias;
-      expected.bound[i] += bias * bias;
-    });
+void AddToPlanes(const Values& extras, Values& bounds) {
+  for (int64_t plane = 0; plane < std::ssize(extras); ++plane) {
+    for (double& bound : Part(bounds, plane, std::ssize(extras))) bound += extras[plane];
   }
-  return true;
 }
 
 Expectations Forward(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &weight = evidence.inputs[1];
-  const Nchw& y = evidence.outputs[0].shape;
+  const Nchw& y = evidence.outputs[0].shape();
   const int64_t groups = GroupsOf(evidence.operation), parts = y.n * groups,
                 channels = y.c / groups;
-  const Values squared_weight = Squared(weight.values);
-  Patches patches(evidence.operation, x.shape, y);
+  const Values squared_weight = Squared(weight.values());
+  Patches patches(evidence.operation, x.shape(), y);
   Expectation expected(evidence, 0, kProductSum);
   for (int64_t part = 0; part < parts; ++part) {
-    patches.Unfold(Part(x.values, part, parts).data());
-    Multiply(ByChannel(Part(weight.values, part % groups, groups), channels), patches.matrix(),
+    patches.Unfold(Part(x.values(), part, parts).data());
+    Multiply(AsMatrix(Part(weight.values(), part % groups, groups), channels), patches.matrix(),
              Part(expected.exact, part, parts).data());
     patches.Square();
-    Multiply(ByChannel(Part(squared_weight, part % groups, groups), channels), patches.matrix(),
+    Multiply(AsMatrix(Part(squared_weight, part % groups, groups), channels), patches.matrix(),
              Part(expected.bound, part, parts).data());
   }
-  const bool has_bias = AddBias(evidence, expected);
-  const int64_t rows = patches.rows();
-  const auto weights_of = [&](int64_t c) {
-    return [&weight, rows, c](int64_t i) { return weight[c * rows + i % rows]; };
-  };
-  BoundFromSquares(evidence, rows + (has_bias ? 1 : 0), weights_of, expected);
-  AllowForwardTransform(evidence, expected);
+  BoundImage(evidence, SumsOfForward(evidence), expected);
+  AddToPlanes(ForwardTransformBounds(evidence), expected.bound);
   return Only(std::move(expected));
 }
 
 Expectations BackwardData(const Evidence& evidence) {
   const Recorded &dy = evidence.inputs[0], &weight = evidence.inputs[1];
-  const Nchw& x = evidence.outputs[0].shape;
+  const Nchw& x = evidence.outputs[0].shape();
   const int64_t groups = GroupsOf(evidence.operation), parts = x.n * groups,
-                channels = dy.shape.c / groups;
-  const Values squared_weight = Squared(weight.values);
-  Patches patches(evidence.operation, x, dy.shape);
+                channels = dy.shape().c / groups;
+  const Values squared_weight = Squared(weight.values());
+  Patches patches(evidence.operation, x, dy.shape());
   Expectation expected(evidence, 0, kProductSum);
   for (int64_t part = 0; part < parts; ++part) {
-    const std::span<const double> gradient = Part(dy.values, part, parts);
-    MultiplyLeftTransposed(ByChannel(Part(weight.values, part % groups, groups), channels),
-                           ByChannel(gradient, channels), patches.data());
+    const std::span<const double> gradient = Part(dy.values(), part, parts);
+    MultiplyLeftTransposed(AsMatrix(Part(weight.values(), part % groups, groups), channels),
+                           AsMatrix(gradient, channels), patches.data());
     patches.FoldInto(Part(expected.exact, part, parts).data());
-    MultiplyLeftTransposed(ByChannel(Part(squared_weight, part % groups, groups), channels),
-                           ByChannel(Squared(gradient), channels), patches.data());
+    MultiplyLeftTransposed(AsMatrix(Part(squared_weight, part % groups, groups), channels),
+                           AsMatrix(Squared(gradient), channels), patches.data());
     patches.FoldInto(Part(expected.bound, part, parts).data());
   }
-  AddBias(evidence, expected);
-  const Nchw& filters = weight.shape;
-  const auto weights_of = [&](int64_t c) {
-    return [&, c](int64_t i) {
-      return weight[filters.Index(c / filters.c * channels + i / filters.pixels(), c % filters.c) +
-                    i % filters.pixels()];
-    };
-  };
-  BoundFromSquares(evidence, channels * filters.pixels(), weights_of, expected);
-  AllowBackwardDataTransform(evidence, expected);
+  BoundImage(evidence, SumsOfBackwardData(evidence), expected);
+  AddToPlanes(BackwardDataTransformBounds(evidence), expected.bound);
   return Only(std::move(expected));
 }
 
 // Bounds the elements of one output channel. On entry `bounds` holds the sums of their squared
-// terms. The terms are products, too many to look at one by one, so dy stands for them: for how
-// they repeat, and for how far their running sum strays before it cancels.
-void BoundFilter(const Recorded& dy, int64_t channel, const Rounding& rounding,
+// terms. Their running sums stray, before they cancel, as that of dy does.
+void BoundFilter(const Survey& dy, int64_t channel, double terms, const Rounding& rounding,
                  std::span<double> drifts, std::span<double> bounds) {
-  double energy = 0, running = 0, excursion = 0;
-  dy.shape.ForEachInChannel(channel, [&](int64_t i) {
-    energy += dy[i] * dy[i];
-    running += dy[i];
-    excursion = std::max(excursion, std::abs(running));
-  });
-  const auto terms = static_cast<double>(dy.shape.n * dy.shape.pixels());
+  const double energy = dy.channels[channel].squares, excursion = dy.channels[channel].excursion;
   const double squares = std::accumulate(bounds.begin(), bounds.end(), 0.0);
-  double repeats = 0, equals_per_term = 0;
+  SumShape sum{.terms = terms};
   if (squares > 0 && energy > 0) {
     for (size_t i = 0; i < drifts.size(); ++i)
       drifts[i] = std::max(drifts[i], excursion * std::sqrt(bounds[i] / energy));
-    // A unit of the running sum, divided by a typical x.
     const double drift = std::inner_product(drifts.begin(), drifts.end(), drifts.begin(), 0.0);
-    const double unit_of_sum = rounding.unit * std::sqrt(energy * (1 + drift / squares));
-    const EqualPairs pairs =
-        SampleEqualPairs(dy.shape, channel, unit_of_sum / 16, [&](int64_t i) { return dy[i]; });
-    repeats = pairs.Repeats(terms);
-    equals_per_term = std::min(terms, terms * terms * pairs.mean_product / energy);
+    sum = SumOfFilterGradient(dy, channel, terms, drift / squares, rounding);
   }
   for (size_t i = 0; i < bounds.size(); ++i) {
-    bounds[i] = ProductSumBound({terms, bounds[i], drifts[i], repeats, equals_per_term}, rounding);
+    sum.squares = bounds[i];
+    sum.drift = drifts[i];
+    bounds[i] = ProductSumBound(sum, rounding);
   }
 }
 
 // Equal filters give equal channels, whose gradients then round alike. Equal energy gives them
 // away.
-double CopiesOfAChannel(const Recorded& dy) {
+double CopiesOfAChannel(const Survey& dy) {
   constexpr double kAlike = 1e-6;
-  Values logarithms(dy.shape.c);
-  for (int64_t c = 0; c < dy.shape.c; ++c) {
-    double energy = 0;
-    dy.shape.ForEachInChannel(c, [&](int64_t i) { energy += dy[i] * dy[i]; });
-    logarithms[c] = energy > 0 ? std::log(energy) : NAN;
-  }
-  return 1 +
-         static_cast<double>(dy.shape.c - 1) * FindEqualPairs(std::move(logarithms), kAlike).share;
+  Values logarithms;
+  for (const Survey::Channel& channel : dy.channels)
+    logarithms.push_back(channel.squares > 0 ? std::log(channel.squares) : NAN);
+  return 1 + static_cast<double>(dy.channels.size() - 1) *
+                 FindEqualPairs(std::move(logarithms), kAlike).share;
 }
 
 Expectation WeightGradient(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[1];
-  const int64_t groups = GroupsOf(evidence.operation), parts = x.shape.n * groups,
-                channels = dy.shape.c / groups;
-  Patches patches(evidence.operation, x.shape, dy.shape);
+  const int64_t groups = GroupsOf(evidence.operation), parts = x.shape().n * groups,
+                channels = dy.shape().c / groups;
+  Patches patches(evidence.operation, x.shape(), dy.shape());
   Expectation expected(evidence, 0, kWeightGradient);
   Values drift(expected.exact.size()), sums(drift.size() / groups);
   for (int64_t part = 0; part < parts; ++part) {
-    const std::span<const double> gradient = Part(dy.values, part, parts);
+    const std::span<const double> gradient = Part(dy.values(), part, parts);
     const size_t first = part % groups * sums.size();
-    patches.Unfold(Part(x.values, part, parts).data());
-    MultiplyRightTransposed(ByChannel(gradient, channels), patches.matrix(), sums.data());
+    patches.Unfold(Part(x.values(), part, parts).data());
+    MultiplyRightTransposed(AsMatrix(gradient, channels), patches.matrix(), sums.data());
     for (size_t i = 0; i < sums.size(); ++i) {
       expected.exact[first + i] += sums[i];
       drift[first + i] += std::abs(sums[i]);
     }
     patches.Square();
-    MultiplyRightTransposed(ByChannel(Squared(gradient), channels), patches.matrix(), sums.data());
+    MultiplyRightTransposed(AsMatrix(Squared(gradient), channels), patches.matrix(), sums.data());
     for (size_t i = 0; i < sums.size(); ++i) expected.bound[first + i] += sums[i];
   }
   const int64_t rows = patches.rows();
-  for (int64_t c = 0; c < dy.shape.c; ++c) {
-    BoundFilter(dy, c, evidence.rounding, std::span(drift).subspan(c * rows, rows),
+  const Survey survey(Terms::Of(dy));
+  for (int64_t c = 0; c < dy.shape().c; ++c) {
+    BoundFilter(survey, c, static_cast<double>(RowsOf(dy.shape())), evidence.rounding,
+                std::span(drift).subspan(c * rows, rows),
                 std::span(expected.bound).subspan(c * rows, rows));
   }
-  expected.copies = CopiesOfAChannel(dy);
-  AllowBackwardWeightsTransform(evidence, expected);
+  expected.copies = CopiesOfAChannel(survey);
+  AddToPlanes(BackwardWeightsTransformBounds(evidence), expected.bound);
   // These sums are the longest and have the widest bounds, but each output channel has its own dy.
   // Truncating to TF32, though, shrinks every product alike.
   if (evidence.rounding.product_unit == 0) expected.independent_group = rows;
@@ -245,18 +227,46 @@ Expectation WeightGradient(const Evidence& evidence) {
 
 Expectations BackwardWeights(const Evidence& evidence) {
   Expectations expectations = Only(WeightGradient(evidence));
-  if (evidence.outputs.size() > 1) {
-    const Recorded& dy = evidence.inputs[1];
-    Expectation& dbias = expectations.emplace_back(evidence, 1, kChannelSum);
-    for (int64_t c = 0; c < dy.shape.c; ++c) {
-      dbias.Set(c,
-                SumOverChannel(dy.shape, c, evidence.rounding, [&](int64_t i) { return dy[i]; }));
-    }
-  }
+  if (evidence.outputs.size() > 1) expectations.push_back(BiasGradient(evidence));
   return expectations;
 }
 
 }  // namespace
+
+std::vector<SumShape> SumsOfForward(const Evidence& evidence) {
+  const Recorded& weight = evidence.inputs[1];
+  const int64_t taps = weight.shape().pixels(), inputs = weight.shape().c;
+  return SumsOfImage(
+      evidence, inputs * taps + (evidence.inputs.size() > 2 ? 1 : 0),
+      [&](int64_t c, int64_t i) { return weight.At(c, i / taps % inputs, i % taps); });
+}
+
+std::vector<SumShape> SumsOfBackwardData(const Evidence& evidence) {
+  const Recorded& weight = evidence.inputs[1];
+  const int64_t taps = weight.shape().pixels(), inputs = weight.shape().c,
+                outputs = weight.shape().n / GroupsOf(evidence.operation);
+  return SumsOfImage(evidence, outputs * taps, [&](int64_t c, int64_t i) {
+    return weight.At(c / inputs * outputs + i / taps, c % inputs, i % taps);
+  });
+}
+
+SumShape SumOfFilterGradient(const Survey& dy, int64_t channel, double terms, double drift,
+                             const Rounding& rounding) {
+  const double energy = dy.channels[channel].squares;
+  if (energy == 0) return {.terms = terms};
+  // A unit of the running sum, divided by a typical x.
+  const double unit_of_sum = rounding.unit * std::sqrt(energy * (1 + drift));
+  const EqualPairs pairs = dy.samples.PairsIn(channel, unit_of_sum / 16);
+  return {.terms = terms,
+          .repeats = pairs.Repeats(terms),
+          .equals_per_term = std::min(terms, terms * terms * pairs.mean_product / energy)};
+}
+
+Expectation BiasGradient(const Evidence& evidence) {
+  Expectation dbias(evidence, 1, kChannelSum);
+  dbias.SetAll(SumChannels(Terms::Of(evidence.inputs[1]), evidence.rounding));
+  return dbias;
+}
 
 void AddConvolutions(Rules& rules) {
   rules[CONVOLUTION] = rules[DENSE] = Forward;

@@ -20,84 +20,129 @@ Bits Rank(double value) {
   return kSign + (((bits & ~kSign) ^ negative) - negative);
 }
 
+template <typename Visit>
+void ForEachPairOfTiles(const Recorded& first, const Recorded& second, const Visit& visit) {
+  Tile a, b;
+  first.ForEachPlace([&](const Place& place) {
+    first.Load(place, a);
+    second.Load(place, b);
+    visit(place, a, b);
+  });
+}
+
+// The largest difference, or the first that is not finite; and the values that are not.
+struct Extremes {
+  void Inspect(const Place& place, const Nchw& shape, Tile& a, Tile& b) {
+    for (int row = 0; row < place.rows; ++row) {
+      for (int lane = 0; lane < place.lanes; ++lane) {
+        double &x = a[row][lane], &y = b[row][lane];
+        const double difference = std::isfinite(x - y) ? std::abs(x - y) : INFINITY;
+        if (difference < largest) continue;
+        if (const int64_t at = place.Index(shape, row, lane); difference > largest || at < index) {
+          largest = difference;
+          index = at;
+          divergence.set_baseline_value(x);
+          divergence.set_side_value(y);
+        }
+        if (std::isfinite(difference)) continue;
+        divergence.set_baseline_non_finite(divergence.baseline_non_finite() + !std::isfinite(x));
+        divergence.set_side_non_finite(divergence.side_non_finite() + !std::isfinite(y));
+        // They have no distance in ULPs.
+        x = y = 0;
+      }
+    }
+  }
+
+  v1::Divergence& divergence;
+  double largest = -1;
+  int64_t index = 0;
+};
+
+struct Products {
+  void Add(const Tile& first, const Tile& second, int rows) {
+    largest = {};
+    for (int row = 0; row < rows; ++row) {
+      ForEachLane([&](int lane) {
+        const double a = first[row][lane], b = second[row][lane];
+        aa[lane] += a * a;
+        bb[lane] += b * b;
+        ab[lane] += a * b;
+        dd[lane] += (a - b) * (a - b);
+        largest[lane] = Larger(largest[lane], std::abs(a - b));
+      });
+    }
+  }
+
+  Lanes aa, bb, ab, dd;
+  // The largest difference in the last tile.
+  Lanes largest;
+};
+
 template <typename Float, typename Bits>
-uint64_t LargestUlpDistance(const Values& a, const Values& b) {
-  Bits largest = 0;
-  for (size_t i = 0; i < a.size(); ++i) {
-    const Bits first = Rank<Float, Bits>(a[i]), second = Rank<Float, Bits>(b[i]);
-    const Bits distance = std::max(first, second) - std::min(first, second);
-    largest = std::max<Bits>(largest, distance * static_cast<Bits>(std::isfinite(a[i] - b[i])));
-  }
-  return largest;
-}
-
-int64_t CountNonFinite(const Values& values) {
-  return std::ranges::count_if(values, [](double value) { return !std::isfinite(value); });
-}
-
-// The first difference that is not finite, if there is one.
-size_t IndexOfLargestDifference(const Values& a, const Values& b) {
-  size_t index = 0;
-  double largest = 0;
-  for (size_t i = 0; i < a.size(); ++i) {
-    const double difference = std::abs(a[i] - b[i]);
-    if (difference <= largest) continue;
-    if (!std::isfinite(difference)) return i;
-    largest = difference;
-    index = i;
-  }
-  return index;
+uint64_t LargestUlpDistance(const Tile& a, const Tile& b, int rows) {
+  std::array<Bits, kLanes> lanes{};
+  Update(lanes, [&](std::array<Bits, kLanes>& largest) {
+    for (int row = 0; row < rows; ++row) {
+      ForEachLane([&](int lane) {
+        const Bits first = Rank<Float, Bits>(a[row][lane]),
+                   second = Rank<Float, Bits>(b[row][lane]);
+        const Bits distance = first > second ? first - second : second - first;
+        largest[lane] = distance > largest[lane] ? distance : largest[lane];
+      });
+    }
+  });
+  return std::ranges::max(lanes);
 }
 
 }  // namespace
 
-v1::Divergence MeasureDistance(const Values& baseline, const Values& side, const Shape& shape,
+v1::Divergence MeasureDistance(const Recorded& baseline, const Recorded& side, const Shape& shape,
                                DataType ulp_type) {
-  double aa = 0, bb = 0, ab = 0, dd = 0;
-#pragma omp simd reduction(+ : aa, bb, ab, dd)
-  for (size_t i = 0; i < baseline.size(); ++i) {
-    const double a = baseline[i], b = side[i];
-    aa += a * a;
-    bb += b * b;
-    ab += a * b;
-    dd += (a - b) * (a - b);
-  }
-
+  const auto ulps = ulp_type == DATA_TYPE_F64 ? LargestUlpDistance<double, uint64_t>
+                                              : LargestUlpDistance<float, uint32_t>;
   v1::Divergence divergence;
-  const size_t index = IndexOfLargestDifference(baseline, side);
-  for (const int64_t coordinate : CoordinatesOf(static_cast<int64_t>(index), shape))
+  Extremes extremes{divergence};
+  Products products{};
+  ForEachPairOfTiles(baseline, side, [&](const Place& place, Tile& a, Tile& b) {
+    Update(products, [&](Products& own) { own.Add(a, b, place.rows); });
+    const double largest = products.largest.Max();
+    if (largest > extremes.largest || (largest == extremes.largest && largest > 0) ||
+        !std::isfinite(products.dd.Sum()))
+      extremes.Inspect(place, baseline.shape(), a, b);
+    if (largest > 0) divergence.set_max_ulp(std::max(divergence.max_ulp(), ulps(a, b, place.rows)));
+  });
+  for (const int64_t coordinate : CoordinatesOf(extremes.index, shape))
     divergence.add_max_abs_at(coordinate);
-  divergence.set_baseline_value(baseline[index]);
-  divergence.set_side_value(side[index]);
-  divergence.set_max_ulp(ulp_type == DATA_TYPE_F64
-                             ? LargestUlpDistance<double, uint64_t>(baseline, side)
-                             : LargestUlpDistance<float, uint32_t>(baseline, side));
+
+  const double aa = products.aa.Sum(), bb = products.bb.Sum(), dd = products.dd.Sum();
   if (!std::isfinite(aa + bb)) {
-    divergence.set_baseline_non_finite(CountNonFinite(baseline));
-    divergence.set_side_non_finite(CountNonFinite(side));
     divergence.set_max_abs(kNan);
     divergence.set_relative_l2(kNan);
     divergence.set_cosine(kNan);
     return divergence;
   }
-  divergence.set_max_abs(std::abs(baseline[index] - side[index]));
+  divergence.set_max_abs(extremes.largest);
   divergence.set_relative_l2(dd == 0 ? 0 : std::sqrt(dd / std::max(aa, bb)));
   if (aa > 0 && bb > 0) {
-    divergence.set_cosine(std::clamp(ab / (std::sqrt(aa) * std::sqrt(bb)), -1.0, 1.0));
+    divergence.set_cosine(
+        std::clamp(products.ab.Sum() / (std::sqrt(aa) * std::sqrt(bb)), -1.0, 1.0));
   } else {
     divergence.set_cosine(aa == bb ? 1 : 0);
   }
   return divergence;
 }
 
-double Tolerance::Share(const Values& actual, const Values& expected) const {
-  double largest = 0;
-  for (size_t i = 0; i < actual.size(); ++i) {
-    const double error = std::abs(actual[i] - expected[i]) / (atol + rtol * std::abs(expected[i]));
-    if (std::isnan(error)) return kNan;
-    largest = std::max(largest, error);
-  }
-  return largest;
+double Tolerance::Share(const Recorded& actual, const Recorded& expected) const {
+  Lanes largest{}, total{};
+  ForEachPairOfTiles(actual, expected, [&](const Place& place, const Tile& a, const Tile& b) {
+    ForEachElement(place, [&, *this](int row, int lane) {
+      const double share =
+          std::abs(a[row][lane] - b[row][lane]) / (atol + rtol * std::abs(b[row][lane]));
+      largest[lane] = Larger(largest[lane], share);
+      total[lane] += share;
+    });
+  });
+  return std::isnan(total.Sum()) ? kNan : largest.Max();
 }
 
 }  // namespace zooparity::audit

@@ -1,18 +1,18 @@
 #ifndef ZOOPARITY_BACKENDS_AUDIT_DISTANCE_H_
 #define ZOOPARITY_BACKENDS_AUDIT_DISTANCE_H_
 
-#include "backends/recording/tensor_view.h"
+#include "backends/audit/recorded.h"
 #include "zooparity/v1/report.pb.h"
 
 namespace zooparity::audit {
 
 // Fills in the figures of a divergence. ULPs are steps of `ulp_type`.
-v1::Divergence MeasureDistance(const Values& baseline, const Values& side, const Shape& shape,
+v1::Divergence MeasureDistance(const Recorded& baseline, const Recorded& side, const Shape& shape,
                                DataType ulp_type);
 
 // The largest |actual - expected| / (atol + rtol * |expected|), as allclose tests it.
 struct Tolerance {
-  double Share(const Values& actual, const Values& expected) const;
+  double Share(const Recorded& actual, const Recorded& expected) const;
 
   double rtol;
   double atol;

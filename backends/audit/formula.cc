@@ -1,7 +1,7 @@
 #include "models/graph/formula.h"
 
 #include <cmath>
-#include <span>
+#include <memory>
 
 #include "backends/audit/rules.h"
 #include "backends/audit/softmax.h"
@@ -12,74 +12,25 @@
 namespace zooparity::audit {
 namespace {
 
-// Few enough elements that the stack stays in the cache.
-constexpr int64_t kBlock = 512;
 // Of a polynomial for a function that is at most 1, such as a sine.
 constexpr double kPolynomialUnits = 8;
 
-using Block = std::span<BoundedValue>;
-
 // An exact 0 times an infinite slope adds no error.
-double Times(double a, double b) { return a == 0 || b == 0 ? 0 : std::abs(a * b); }
+double Times(double a, double b) {
+  const double product = std::abs(a * b);
+  return Smaller(std::abs(a), std::abs(b)) == 0 ? 0 : product;
+}
 
-class Evaluator {
+// What one word does to one element.
+class Arithmetic {
  public:
-  explicit Evaluator(const Evidence& evidence)
-      : evidence_(evidence),
-        unit_(evidence.rounding.unit),
-        tiny_(evidence.rounding.tiny),
-        formula_(ParseFormula(evidence.operation.attributes().formula(),
-                              evidence.operation.inputs_size())
-                     .value()),
-        stack_(formula_.size() * kBlock) {}
+  explicit Arithmetic(const Rounding& rounding) : unit_(rounding.unit), tiny_(rounding.tiny) {}
 
-  // Calls visit(index, value) for each element.
-  template <typename Visit>
-  void ForEach(const Visit& visit) {
-    const int64_t size = evidence_.inputs[0].size();
-    for (int64_t first = 0; first < size; first += kBlock) {
-      const int64_t count = std::min(kBlock, size - first);
-      int64_t depth = 0;
-      for (const Word& word : formula_) {
-        depth -= word.arity;
-        Apply(word, first, std::span(stack_).subspan(depth++ * kBlock, count));
-      }
-      for (int64_t i = 0; i < count; ++i) {
-        const BoundedValue& value = stack_[i];
-        visit(first + i, std::isfinite(value.exact) ? value : BoundedValue{value.exact, 0});
-      }
-    }
+  BoundedValue Number(double number) const {
+    return {number, static_cast<float>(number) == number ? 0 : Rounded(number, 0).bound};
   }
 
- private:
-  // The operands are `block` and those above it on the stack.
-  template <typename Function>
-  static void Map(Block block, const Function& function) {
-    for (BoundedValue& a : block) a = function(a, (&a)[kBlock]);
-  }
-
-  void Apply(const Word& word, int64_t first, Block block) const {
-    using enum Word::Kind;
-    if (word.kind == kInput) {
-      for (BoundedValue& value : block) value = {evidence_.inputs[word.input][first++], 0};
-    } else if (word.kind == kNumber) {
-      const bool is_exact = static_cast<float>(word.number) == word.number;
-      std::ranges::fill(block,
-                        BoundedValue{word.number, is_exact ? 0 : Rounded(word.number, 0).bound});
-    } else if (word.kind == kWhere) {
-      for (BoundedValue& a : block) a = (&a)[a.exact != 0 ? kBlock : 2 * kBlock];
-    } else if (word.arity == 1) {
-      for (BoundedValue& a : block) a = Unary(word.kind, a);
-    } else {
-      Map(block, [&](BoundedValue a, BoundedValue b) { return Binary(word.kind, a, b); });
-    }
-  }
-
-  BoundedValue Rounded(double value, double inherited, double units = 1) const {
-    return {value, inherited + Times(units * unit_, value) + tiny_};
-  }
-
-  BoundedValue Unary(Word::Kind kind, BoundedValue a) const {
+  [[gnu::noinline]] BoundedValue Unary(Word::Kind kind, BoundedValue a) const {
     using enum Word::Kind;
     const auto [x, error] = a;
     const double polynomial = kPolynomialUnits * unit_;
@@ -101,13 +52,14 @@ class Evaluator {
     }
   }
 
-  BoundedValue Binary(Word::Kind kind, BoundedValue a, BoundedValue b) const {
+  template <Word::Kind kKind>
+  BoundedValue Binary(BoundedValue a, BoundedValue b) const {
     using enum Word::Kind;
     const double x = a.exact, y = b.exact;
-    switch (kind) {
+    switch (kKind) {
       case kAdd:
       case kSubtract:
-        return Rounded(kind == kAdd ? x + y : x - y, a.bound + b.bound + tiny_);
+        return Rounded(kKind == kAdd ? x + y : x - y, a.bound + b.bound + tiny_);
       case kMultiply:
         return Rounded(x * y, Times(a.bound + tiny_, y) + Times(b.bound + tiny_, x));
       case kDivide:
@@ -116,56 +68,131 @@ class Evaluator {
       case kPow:
         return Power(a, b);
       case kMax:
-        return {std::max(x, y), std::max(a.bound, b.bound)};
+        return {Larger(x, y), Larger(a.bound, b.bound)};
       case kMin:
-        return {std::min(x, y), std::max(a.bound, b.bound)};
+        return {Smaller(x, y), Larger(a.bound, b.bound)};
       default:
-        return {static_cast<double>((x < y && kind != kEqual) || (x == y && kind != kLess)), 0};
+        return {(kKind == kLess ? x < y : kKind == kEqual ? x == y : x <= y) ? 1.0 : 0.0, 0};
     }
   }
 
+ private:
+  BoundedValue Rounded(double value, double inherited, double units = 1) const {
+    return {value, inherited + Times(units * unit_, value) + tiny_};
+  }
+
   // It may be computed as exp(y log x).
-  BoundedValue Power(BoundedValue base, BoundedValue exponent) const {
+  [[gnu::noinline]] BoundedValue Power(BoundedValue base, BoundedValue exponent) const {
     const double x = base.exact, y = exponent.exact, power = std::pow(x, y),
                  logarithm = x == 0 ? 0 : std::log(std::abs(x));
     const double relative = Times(base.bound, y / x) + Times(exponent.bound, logarithm);
     return Rounded(power, Times(relative, power), kExpUnits + Times(y, logarithm));
   }
 
-  const Evidence& evidence_;
-  const double unit_;
-  const double tiny_;
-  const Formula formula_;
-  std::vector<BoundedValue> stack_;
+  double unit_;
+  double tiny_;
 };
 
-Expectations Elementwise(const Evidence& evidence) {
-  Expectation y(evidence, 0, kWorstCase);
-  Evaluator(evidence).ForEach([&](int64_t i, BoundedValue value) { y.Set(i, value); });
-  return Only(std::move(y));
+// Works out a tile at a time, word by word.
+class Evaluator {
+ public:
+  Evaluator(const Evidence& evidence, std::vector<Recorded> inputs)
+      : inputs_(std::move(inputs)),
+        arithmetic_(evidence.rounding),
+        formula_(ParseFormula(evidence.operation.attributes().formula(),
+                              evidence.operation.inputs_size())
+                     .value()),
+        stack_(formula_.size()) {}
+
+  void operator()(const Place& place, BoundedTile& result) {
+    int64_t depth = 0;
+    for (const Word& word : formula_) {
+      depth -= word.arity;
+      Apply(word, place, &stack_[depth++]);
+    }
+    ForEachElement(place, [&result, &last = stack_[0]](int row, int lane) {
+      const auto [exact, bound] = last.At(row, lane);
+      result.Set(row, lane, {exact, std::abs(exact) < INFINITY ? bound : 0});
+    });
+  }
+
+ private:
+  // The operands are `top` and those above it on the stack.
+  void Apply(const Word& word, const Place& place, BoundedTile* top) const {
+    using enum Word::Kind;
+    const auto set = [&](const auto& value_at) {
+      ForEachElement(
+          place, [top, value_at](int row, int lane) { top->Set(row, lane, value_at(row, lane)); });
+    };
+    if (word.kind == kInput) {
+      inputs_[word.input].Load(place, top->exact);
+      ForEachElement(place, [top](int row, int lane) { top->bound[row][lane] = 0; });
+    } else if (word.kind == kNumber) {
+      set([number = arithmetic_.Number(word.number)](int /*row*/, int /*lane*/) { return number; });
+    } else if (word.kind == kWhere) {
+      set([top](int row, int lane) {
+        const BoundedValue yes = top[1].At(row, lane), no = top[2].At(row, lane);
+        const bool holds = top->exact[row][lane] != 0;
+        return BoundedValue{holds ? yes.exact : no.exact, holds ? yes.bound : no.bound};
+      });
+    } else if (word.arity == 1) {
+      set([this, top, kind = word.kind](int row, int lane) {
+        return arithmetic_.Unary(kind, top->At(row, lane));
+      });
+    } else {
+      ApplyOneOf<kAdd, kSubtract, kMultiply, kDivide, kPow, kMax, kMin, kLess, kLessOrEqual,
+                 kEqual>(word.kind, place, top);
+    }
+  }
+
+  // Each has a loop of its own, with no branch in it.
+  template <Word::Kind kKind, Word::Kind... kOthers>
+  void ApplyOneOf(Word::Kind kind, const Place& place, BoundedTile* top) const {
+    if constexpr (sizeof...(kOthers) > 0) {
+      if (kind != kKind) return ApplyOneOf<kOthers...>(kind, place, top);
+    }
+    ForEachElement(place, [top, arithmetic = arithmetic_](int row, int lane) {
+      top->Set(row, lane, arithmetic.Binary<kKind>(top[0].At(row, lane), top[1].At(row, lane)));
+    });
+  }
+
+  std::vector<Recorded> inputs_;
+  Arithmetic arithmetic_;
+  Formula formula_;
+  std::vector<BoundedTile> stack_;
+};
+
+Expectations Evaluated(const Evidence& evidence) {
+  return Only({0, kWorstCase, Evaluator(evidence, evidence.inputs)});
 }
 
 Expectations Summed(const Evidence& evidence) {
-  const Nchw &shape = evidence.inputs[0].shape, &kept = evidence.outputs[0].shape;
-  Values terms(evidence.inputs[0].size()), errors(terms.size());
-  Evaluator(evidence).ForEach([&](int64_t i, BoundedValue value) {
-    terms[i] = value.exact;
-    errors[i] = value.bound;
-  });
+  std::vector<Recorded> inputs;
+  inputs.reserve(evidence.inputs.size());
+  for (const Recorded& input : evidence.inputs)
+    inputs.push_back(input.GroupedBy(evidence.outputs[0].shape()));
+  Evaluator evaluate(evidence, inputs);
+  const auto terms_of = [&](Tile BoundedTile::*part) {
+    return Terms{inputs[0], [&evaluate, part](const Place& place, Tile& tile) {
+                   BoundedTile result;
+                   evaluate(place, result);
+                   std::copy_n((result.*part).begin(), place.rows, tile.begin());
+                 }};
+  };
   Expectation y(evidence, 0, kChannelSum);
-  y.SetAll(SumsOver(shape, kept, evidence.rounding, [&](int64_t i) { return terms[i]; }));
+  y.SetAll(SumChannels(terms_of(&BoundedTile::exact), evidence.rounding));
   // The terms' own errors are a worst case already, and need none of the room of a typical size.
-  shape.ForEachWith(kept, [&](int64_t i, int64_t j) {
-    y.bound[j] += errors[i] * kWorstCase.element / kChannelSum.norm;
-  });
-  y.headroom = static_cast<double>(terms.size()) / static_cast<double>(y.exact.size());
+  const Survey errors(terms_of(&BoundedTile::bound));
+  for (size_t j = 0; j < y.bound.size(); ++j)
+    y.bound[j] += errors.channels[j].total * kWorstCase.element / kChannelSum.norm;
+  y.headroom = static_cast<double>(RowsOf(inputs[0].shape()));
   return Only(std::move(y));
 }
 
 }  // namespace
 
 void AddFormulas(Rules& rules) {
-  rules[FORMULA] = Elementwise;
+  rules[FORMULA] = Evaluated;
   rules[FORMULA_SUM] = Summed;
 }
 

@@ -14,12 +14,12 @@ bool IsLabel(const Evidence& evidence, int64_t sample, int64_t label) {
 Expectations CrossEntropy(const Evidence& evidence) {
   Expectations expectations = Only(LogSoftmaxOf(evidence));
   const Recorded& own = evidence.outputs[0];
-  const auto batch = static_cast<double>(own.shape.n);
+  const auto batch = static_cast<double>(own.shape().n);
   double sum = 0, magnitude = 0;
-  for (int64_t n = 0; n < own.shape.n; ++n) {
+  for (int64_t n = 0; n < own.shape().n; ++n) {
     double log_probability = NAN;
-    for (int64_t c = 0; c < own.shape.c; ++c) {
-      if (IsLabel(evidence, n, c)) log_probability = own[own.shape.Index(n, c)];
+    for (int64_t c = 0; c < own.shape().c; ++c) {
+      if (IsLabel(evidence, n, c)) log_probability = own[own.shape().Index(n, c)];
     }
     sum -= log_probability;
     magnitude += std::abs(log_probability);
@@ -32,7 +32,7 @@ Expectations CrossEntropy(const Evidence& evidence) {
 
 Expectations CrossEntropyBackward(const Evidence& evidence) {
   const Recorded& log_probabilities = evidence.inputs[0];
-  const Nchw& shape = log_probabilities.shape;
+  const Nchw& shape = log_probabilities.shape();
   const Rounding& rounding = evidence.rounding;
   const auto batch = static_cast<double>(shape.n);
   Expectation dlogits(evidence, 0, kWorstCase);

@@ -45,7 +45,7 @@ std::vector<Factor> FactorsOf(const Recorded& x, const Indices& row, const Lrn& 
 // The squares, and powers of their sum up to the third, come before the result.
 double HeadroomOf(const Recorded& x) {
   return std::pow(
-      1 + std::abs(std::ranges::max(x.values, {}, [](double value) { return std::abs(value); })),
+      1 + std::abs(std::ranges::max(x.values(), {}, [](double value) { return std::abs(value); })),
       6);
 }
 
@@ -54,7 +54,7 @@ Expectations Forward(const Evidence& evidence) {
   const Rounding& rounding = evidence.rounding;
   Expectation y(evidence, 0, kWorstCase);
   y.headroom = HeadroomOf(x);
-  x.shape.ForEachAcrossChannels([&](const Indices& row) {
+  x.shape().ForEachAcrossChannels([&](const Indices& row) {
     const std::vector<Factor> factors = FactorsOf(x, row, evidence.operation.attributes().lrn());
     for (size_t c = 0; c < row.size(); ++c) {
       const double exact = x[row[c]] * factors[c].value;
@@ -76,7 +76,7 @@ Expectations Backward(const Evidence& evidence) {
     dx.exact[i] += term;
     dx.bound[i] += rounding.unit * units * std::abs(term) + rounding.tiny * (1 + std::abs(x[i]));
   };
-  x.shape.ForEachAcrossChannels([&](const Indices& row) {
+  x.shape().ForEachAcrossChannels([&](const Indices& row) {
     const std::vector<Factor> factors = FactorsOf(x, row, lrn);
     double all_pulls = 0;
     for (int64_t c = 0; c < std::ssize(row); ++c) {

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "backends/audit/matrix_product.h"
+#include "backends/audit/repeats.h"
 #include "backends/audit/rules.h"
 
 namespace zooparity::audit {
@@ -14,41 +15,33 @@ MatrixView MatrixOf(const Values& values, const Nchw& shape, int64_t n) {
 // weight's gradient, which assume the least of their terms.
 Expectation ProductOf(const Evidence& evidence, const Recorded* addend, double alpha, double beta) {
   const Recorded &a = evidence.inputs[0], &b = evidence.inputs[1];
-  const Nchw& shape = evidence.outputs[0].shape;
+  const Nchw& shape = evidence.outputs[0].shape();
   const bool transpose_a = evidence.operation.attributes().transpose_a(),
              transpose_b = evidence.operation.attributes().transpose_b();
   const auto multiply = transpose_a   ? MultiplyLeftTransposed
                         : transpose_b ? MultiplyRightTransposed
                                       : Multiply;
-  const int64_t depth = transpose_a ? a.shape.c : a.shape.h;
+  const int64_t depth = transpose_a ? a.shape().c : a.shape().h;
   const auto terms = static_cast<double>(depth);
-  const Values a_squared = Squared(a.values), b_squared = Squared(b.values);
+  const Values a_squared = Squared(a.values()), b_squared = Squared(b.values());
   const double unit = evidence.rounding.unit;
   Expectation y(evidence, 0, kWeightGradient);
-  Values column_shares(shape.h);
+
   for (int64_t n = 0; n < shape.n; ++n) {
-    multiply(MatrixOf(a.values, a.shape, n), MatrixOf(b.values, b.shape, n),
+    multiply(MatrixOf(a.values(), a.shape(), n), MatrixOf(b.values(), b.shape(), n),
              &y.exact[shape.Index(n, 0)]);
-    multiply(MatrixOf(a_squared, a.shape, n), MatrixOf(b_squared, b.shape, n),
+    multiply(MatrixOf(a_squared, a.shape(), n), MatrixOf(b_squared, b.shape(), n),
              &y.bound[shape.Index(n, 0)]);
-    for (int64_t j = 0; j < shape.h; ++j) {
-      column_shares[j] = ShareOfEqualPairs(
-          depth,
-          [&](int64_t k) {
-            return b[transpose_b ? b.shape.Index(n, j, k) : b.shape.Index(n, k, j)];
-          },
-          unit);
-    }
+    const Values column_shares = SharesOfEqualPairs(
+        shape.h, depth,
+        [&](int64_t j, int64_t k) { return transpose_b ? b.At(n, j, k) : b.At(n, k, j); }, unit);
+    const Values row_shares = SharesOfEqualPairs(
+        shape.c, depth,
+        [&](int64_t i, int64_t k) { return transpose_a ? a.At(n, k, i) : a.At(n, i, k); }, unit);
     for (int64_t i = 0; i < shape.c; ++i) {
-      const double row_share = ShareOfEqualPairs(
-          depth,
-          [&](int64_t k) {
-            return a[transpose_a ? a.shape.Index(n, k, i) : a.shape.Index(n, i, k)];
-          },
-          unit);
       for (int64_t j = 0, index = shape.Index(n, i); j < shape.h; ++j, ++index) {
         // Two terms are equal where both their factors are.
-        const double share = std::min(row_share, column_shares[j]);
+        const double share = std::min(row_shares[i], column_shares[j]);
         const double added = addend == nullptr ? 0 : beta * (*addend)[index];
         y.exact[index] = alpha * y.exact[index] + added;
         y.bound[index] = ProductSumBound({terms, alpha * alpha * y.bound[index] + added * added,

@@ -11,14 +11,15 @@ namespace zooparity::audit {
 namespace {
 
 // The factor that fits best, if dividing by it would make the result right.
-std::optional<double> ConstantFactor(const Values& recorded, const Expectation& expected,
+std::optional<double> ConstantFactor(const Recorded& recorded, const Expectation& expected,
                                      const Rounding& rounding) {
   const double factor =
-      std::inner_product(recorded.begin(), recorded.end(), expected.exact.begin(), 0.0) /
+      std::inner_product(expected.exact.begin(), expected.exact.end(), recorded.values().begin(),
+                         0.0) /
       std::inner_product(expected.exact.begin(), expected.exact.end(), expected.exact.begin(), 0.0);
   if (!std::isfinite(factor)) return std::nullopt;
   Expectation scaled = expected;
-  for (size_t i = 0; i < recorded.size(); ++i) {
+  for (int64_t i = 0; i < recorded.size(); ++i) {
     scaled.exact[i] *= factor;
     // The multiplication is rounded too, and the fit is no better than the data.
     scaled.bound[i] =
@@ -30,10 +31,10 @@ std::optional<double> ConstantFactor(const Values& recorded, const Expectation& 
 }
 
 // Whether the values have no more than fp16's 11 significant bits, and are right to about that.
-bool IsNarrow(const Values& recorded, const Expectation& expected, const Rounding& rounding) {
+bool IsNarrow(const Recorded& recorded, const Expectation& expected, const Rounding& rounding) {
   constexpr double kLargestError = 0.1;
   return Assess(recorded, expected, rounding).relative_error < kLargestError &&
-         std::ranges::all_of(recorded, [](double value) {
+         std::ranges::all_of(recorded.values(), [](double value) {
            int exponent = 0;
            const double scaled = std::frexp(value, &exponent) * 2048;
            return scaled == std::trunc(scaled);
@@ -106,10 +107,10 @@ v1::ErrorMap MapOf(const std::vector<int64_t>& wrong, const Shape& shape, size_t
 
 }  // namespace
 
-Pattern FindPattern(const Values& recorded, const Tensor& tensor, const Expectation& expected,
+Pattern FindPattern(const Recorded& recorded, const Tensor& tensor, const Expectation& expected,
                     const Rounding& rounding) {
   const Shape shape = ShapeOf(tensor);
-  const std::vector<int64_t> wrong = WrongElements(recorded, expected);
+  const std::vector<int64_t> wrong = WrongElements(recorded.values(), expected);
   Pattern pattern;
   if (!wrong.empty()) pattern.first = pattern.last = CoordinatesOf(wrong.front(), shape);
   for (const int64_t index : wrong) {

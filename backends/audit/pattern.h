@@ -21,8 +21,8 @@ struct Pattern {
   std::vector<v1::ErrorMap> maps;
 };
 
-// For a result that is beyond its bound or not finite.
-Pattern FindPattern(const Values& recorded, const Tensor& tensor, const Expectation& expected,
+// For a result that is beyond its bound or not finite. `expected` is whole.
+Pattern FindPattern(const Recorded& recorded, const Tensor& tensor, const Expectation& expected,
                     const Rounding& rounding);
 
 }  // namespace zooparity::audit

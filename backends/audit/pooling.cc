@@ -1,37 +1,11 @@
 #include <algorithm>
 
-#include "backends/audit/rules.h"
+#include "backends/audit/screens.h"
+#include "backends/audit/windows.h"
+#include "backends/recording/layout.h"
 
 namespace zooparity::audit {
 namespace {
-
-// The pixels under each window of one plane, without the padding.
-using Windows = std::vector<std::vector<int64_t>>;
-
-Windows WindowsOf(const Operation& operation, const Nchw& x, const Nchw& y) {
-  const auto [rows, columns] = Slides::Of(operation);
-  Windows windows(y.pixels());
-  for (int64_t k = 0; k < y.pixels(); ++k) {
-    const auto [top, bottom] = rows.InputsUnder(k / y.w, x.h);
-    const auto [left, right] = columns.InputsUnder(k % y.w, x.w);
-    for (int64_t h = top; h < bottom; h += rows.dilation) {
-      for (int64_t w = left; w < right; w += columns.dilation) {
-        windows[k].push_back(h * x.w + w);
-      }
-    }
-  }
-  return windows;
-}
-
-// Calls visit(index in y, index in x of the plane's first pixel, the window's pixels).
-template <typename Visit>
-void ForEachWindow(const Operation& operation, const Nchw& x, const Nchw& y, const Visit& visit) {
-  const Windows windows = WindowsOf(operation, x, y);
-  for (int64_t plane = 0; plane < y.n * y.c; ++plane) {
-    for (int64_t k = 0; k < y.pixels(); ++k)
-      visit(plane * y.pixels() + k, plane * x.pixels(), windows[k]);
-  }
-}
 
 // The most windows that share one pixel.
 double Overlap(const Operation& operation) {
@@ -48,14 +22,33 @@ double Largest(const double* plane, const std::vector<int64_t>& pixels) {
   return largest;
 }
 
+// The largest value under each window of a tile, and the first pixel that has it.
+void FindMaxima(const Recorded& x, const Links& windows, const Nchw& y, const Place& place,
+                Tile& largest, Tile& first) {
+  ForEachElement(place, [&](int row, int lane) { largest[row][lane] = -INFINITY; });
+  Tile tile;
+  ForEachLayer(windows, place, y, [&](const Layer& layer) {
+    x.Load(place, layer.to, tile);
+    ForEachElement(place, [&](int row, int lane) {
+      const double value = tile[row][lane], best = largest[row][lane],
+                   pixel = static_cast<int>(layer.to[row].pixel), before = first[row][lane];
+      const double offered = layer.present[row] > 0 ? value : best;
+      first[row][lane] = offered > best ? pixel : before;
+      largest[row][lane] = Larger(best, offered);
+    });
+  });
+}
+
 Expectations Max(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
-  Expectation y(evidence, 0, kWorstCase);
-  ForEachWindow(evidence.operation, x.shape, evidence.outputs[0].shape,
-                [&](int64_t k, int64_t first, const std::vector<int64_t>& pixels) {
-                  y.Set(k, {Largest(&x.values[first], pixels), evidence.rounding.tiny});
-                });
-  return Only(std::move(y));
+  const Nchw& shape = evidence.outputs[0].shape();
+  const auto fill = [x, shape, windows = WindowsOf(evidence.operation, x.shape(), shape),
+                     tiny = evidence.rounding.tiny](const Place& place, BoundedTile& y) {
+    Clear(place, y);
+    FindMaxima(x, windows, shape, place, y.exact, y.bound);
+    ForEachElement(place, [&y, tiny](int row, int lane) { y.bound[row][lane] = tiny; });
+  };
+  return Only({0, kWorstCase, fill});
 }
 
 // One plane of max pooling's gradient. A window with tied maxima may give its gradient to any one
@@ -120,75 +113,130 @@ class TiedGradients {
 Expectations MaxBackward(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[2];
   const Rounding& rounding = evidence.rounding;
-  const Windows windows = WindowsOf(evidence.operation, x.shape, dy.shape);
+  const Links windows = WindowsOf(evidence.operation, x.shape(), dy.shape());
   const double unit = Overlap(evidence.operation) * rounding.unit;
   Expectation dx(evidence, 0, kWorstCase);
   std::vector<int64_t> maxima;
-  for (int64_t plane = 0; plane < x.shape.n * x.shape.c; ++plane) {
-    const int64_t first = plane * x.shape.pixels();
-    TiedGradients gradients(x.shape.pixels());
+  for (int64_t plane = 0; plane < x.shape().n * x.shape().c; ++plane) {
+    const int64_t first = plane * x.shape().pixels();
+    TiedGradients gradients(x.shape().pixels());
     for (int64_t k = 0; k < std::ssize(windows); ++k) {
-      const double largest = Largest(&x.values[first], windows[k]);
+      const double largest = Largest(&x.values()[first], windows[k]);
       maxima.clear();
       for (const int64_t pixel : windows[k]) {
         if (largest - x[first + pixel] < rounding.tiny) maxima.push_back(pixel);
       }
-      const double gradient = dy[plane * dy.shape.pixels() + k];
+      const double gradient = dy[plane * dy.shape().pixels() + k];
       gradients.Give(gradient, unit * std::abs(gradient) + rounding.tiny, maxima);
     }
-    gradients.Settle(&evidence.outputs[0].values[first], &dx.exact[first], &dx.bound[first]);
+    gradients.Settle(&evidence.outputs[0].values()[first], &dx.exact[first], &dx.bound[first]);
   }
   return Only(std::move(dx));
 }
 
-struct Divisor {
-  explicit Divisor(const Operation& operation)
-      : whole(operation.attributes().exclude_padding() ? 0 : Slides::Of(operation).taps()) {}
-
-  double Of(const std::vector<int64_t>& pixels) const {
-    return static_cast<double>(std::max(whole, std::ssize(pixels)));
-  }
-
-  int64_t whole;
-};
+// By window.
+Values DivisorsOf(const Operation& operation, const Links& windows) {
+  const int64_t whole = operation.attributes().exclude_padding() ? 0 : Slides::Of(operation).taps();
+  Values divisors;
+  for (const std::vector<int64_t>& pixels : windows)
+    divisors.push_back(static_cast<double>(std::max(whole, std::ssize(pixels))));
+  return divisors;
+}
 
 Expectations Average(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
-  const Divisor divisor(evidence.operation);
-  const Rounding& rounding = evidence.rounding;
-  Expectation y(evidence, 0, kWorstCase);
-  ForEachWindow(
-      evidence.operation, x.shape, evidence.outputs[0].shape,
-      [&](int64_t k, int64_t first, const std::vector<int64_t>& pixels) {
-        const double taps = divisor.Of(pixels);
-        double sum = 0, magnitude = 0;
-        for (const int64_t pixel : pixels) {
-          sum += x[first + pixel];
-          magnitude += std::abs(x[first + pixel]);
-        }
-        y.Set(k, {sum / taps, (taps + 1) * (rounding.unit * magnitude / taps + rounding.tiny)});
+  const Nchw& shape = evidence.outputs[0].shape();
+  const Links windows = WindowsOf(evidence.operation, x.shape(), shape);
+  const auto fill = [x, shape, windows, divisors = DivisorsOf(evidence.operation, windows),
+                     rounding = evidence.rounding](const Place& place, BoundedTile& y) {
+    Clear(place, y);
+    Tile tile;
+    ForEachLayer(windows, place, shape, [&](const Layer& layer) {
+      x.Load(place, layer.to, tile);
+      ForEachElement(place, [&](int row, int lane) {
+        y.exact[row][lane] += layer.present[row] * tile[row][lane];
+        y.bound[row][lane] += layer.present[row] * std::abs(tile[row][lane]);
       });
-  return Only(std::move(y));
+    });
+    ForEachElement(place, [&](int row, int lane) {
+      const double taps = divisors[(place.row + row) % shape.pixels()];
+      const auto [sum, magnitude] = y.At(row, lane);
+      y.Set(row, lane,
+            {sum / taps, (taps + 1) * (rounding.unit * magnitude / taps + rounding.tiny)});
+    });
+  };
+  return Only({0, kWorstCase, fill});
 }
 
 Expectations AverageBackward(const Evidence& evidence) {
   const Recorded& dy = evidence.inputs[2];
-  const Divisor divisor(evidence.operation);
-  const double unit = (Overlap(evidence.operation) + 1) * evidence.rounding.unit;
-  Expectation dx(evidence, 0, kWorstCase);
-  ForEachWindow(evidence.operation, evidence.outputs[0].shape, dy.shape,
-                [&](int64_t k, int64_t first, const std::vector<int64_t>& pixels) {
-                  const double taps = divisor.Of(pixels);
-                  for (const int64_t pixel : pixels) {
-                    dx.exact[first + pixel] += dy[k] / taps;
-                    dx.bound[first + pixel] +=
-                        unit * std::abs(dy[k]) / taps + evidence.rounding.tiny;
-                  }
-                });
-  return Only(std::move(dx));
+  const Nchw& shape = evidence.outputs[0].shape();
+  const Links windows = WindowsOf(evidence.operation, shape, dy.shape());
+  const auto fill = [dy, shape, over = Reversed(windows, shape.pixels()),
+                     divisors = DivisorsOf(evidence.operation, windows),
+                     unit = (Overlap(evidence.operation) + 1) * evidence.rounding.unit,
+                     tiny = evidence.rounding.tiny](const Place& place, BoundedTile& dx) {
+    Clear(place, dx);
+    Tile tile;
+    ForEachLayer(over, place, shape, [&](const Layer& layer) {
+      dy.Load(place, layer.to, tile);
+      ForEachElement(place, [&](int row, int lane) {
+        const double share = tile[row][lane] / divisors[layer.to[row].pixel];
+        dx.exact[row][lane] += layer.present[row] * share;
+        dx.bound[row][lane] += layer.present[row] * (unit * std::abs(share) + tiny);
+      });
+    });
+  };
+  return Only({0, kWorstCase, fill});
+}
+
+// For each window, in channels-last order.
+std::vector<int32_t> FirstMaxima(const Recorded& x, const Links& windows, const Recorded& y) {
+  std::vector<int32_t> pixels(y.size());
+  Tile largest, first{};
+  y.ForEachPlace([&](const Place& place) {
+    FindMaxima(x, windows, y.shape(), place, largest, first);
+    for (int row = 0; row < place.rows; ++row)
+      std::copy_n(first[row].begin(), place.lanes,
+                  &pixels[(place.row + row) * y.shape().c + place.channel]);
+  });
+  return pixels;
 }
 
 }  // namespace
+
+// Most kernels choose each window's first maximum. With that choice there is one right answer.
+Screening ScreenMaxPoolBackward(const Evidence& evidence) {
+  const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[2];
+  if (x.shape().pixels() > std::numeric_limits<int32_t>::max()) return std::nullopt;
+  const Links windows = WindowsOf(evidence.operation, x.shape(), dy.shape()),
+              over = Reversed(windows, x.shape().pixels());
+  const std::vector<int32_t> pixels = FirstMaxima(x, windows, dy);
+  const Shape axes = {dy.shape().n, dy.shape().c, dy.shape().h, dy.shape().w};
+  const Recorded choices(DATA_TYPE_I32, axes, ChannelsLast(axes),
+                         reinterpret_cast<const std::byte*>(pixels.data()));
+  const double unit = Overlap(evidence.operation) * evidence.rounding.unit,
+               tiny = evidence.rounding.tiny;
+  const auto fill = [&](const Place& place, BoundedTile& dx) {
+    Clear(place, dx);
+    Tile gradients, chosen;
+    ForEachLayer(over, place, x.shape(), [&](const Layer& layer) {
+      dy.Load(place, layer.to, gradients);
+      choices.Load(place, layer.to, chosen);
+      ForEachElement(place, [&, unit, tiny](int row, int lane) {
+        const double present = layer.present[row], gradient = gradients[row][lane];
+        const double given =
+            chosen[row][lane] == static_cast<int>(layer.from[row].pixel) ? present : 0;
+        dx.exact[row][lane] += given * gradient;
+        dx.bound[row][lane] += given * (unit * std::abs(gradient) + tiny);
+      });
+    });
+  };
+  const Assessment assessment =
+      Assess(evidence.outputs[0], {0, kWorstCase, fill}, evidence.rounding);
+  return assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND ? Screening({assessment})
+                                                              : std::nullopt;
+}
 
 void AddPooling(Rules& rules) {
   rules[MAX_POOL] = Max;

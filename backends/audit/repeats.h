@@ -1,20 +1,16 @@
 #ifndef ZOOPARITY_BACKENDS_AUDIT_REPEATS_H_
 #define ZOOPARITY_BACKENDS_AUDIT_REPEATS_H_
 
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <vector>
 
-#include "models/graph/shape.h"
+#include "backends/audit/tile.h"
 
 // Adding t to a running sum makes an error that depends only on t and on the sum's exponent. So
 // terms that are equal, to within a unit of the running sum, all err in one direction.
 
 namespace zooparity::audit {
-
-// Where to sample `count` terms: one place at random, but always the same, in each stretch.
-std::vector<int64_t> SamplePositions(int64_t count);
 
 // Over all pairs of terms, those that are not zero and are within a tolerance of each other.
 struct EqualPairs {
@@ -29,42 +25,53 @@ struct EqualPairs {
 
 EqualPairs FindEqualPairs(std::vector<double> sample, double tolerance);
 
-// Finds flat areas, any pattern, and few distinct values. `tolerance` must be well below a unit of
-// the running sum: a smooth distribution has many close pairs too, and their errors cancel.
-template <typename Term>
-EqualPairs SampleEqualPairs(const Nchw& shape, int64_t channel, double tolerance,
-                            const Term& term) {
-  std::vector<double> sample;
-  for (const int64_t position : SamplePositions(shape.n * shape.pixels())) {
-    sample.push_back(
-        term(shape.Index(position / shape.pixels(), channel) + position % shape.pixels()));
+// Some of the terms of each channel: one at random, but always the same, from each stretch. They
+// show flat areas, any pattern, and few distinct values.
+class Samples {
+ public:
+  Samples(int64_t channels, int64_t terms);
+
+  // Either of these fills it, and then comes Sort.
+  void TakeFrom(const Tile& tile, const Place& place);
+  template <typename Term>
+  void TakeEach(int64_t channel, const Term& term) {
+    Lanes* row = BlockOf(channel);
+    for (const int64_t position : positions_) (*row++)[channel % kLanes] = term(position);
   }
-  return FindEqualPairs(std::move(sample), tolerance);
-}
+  void Sort();
 
-// The same share for the `count` factors that one operand brings to a sum of products.
+  double LargestIn(int64_t channel) const;
+  // `tolerance` must be well below a unit of the running sum: a smooth distribution has many close
+  // pairs too, and their errors cancel.
+  EqualPairs PairsIn(int64_t channel, double tolerance) const;
+
+ private:
+  Lanes* BlockOf(int64_t channel) { return rows_.data() + channel / kLanes * positions_.size(); }
+  const Lanes* BlockOf(int64_t channel) const {
+    return rows_.data() + channel / kLanes * positions_.size();
+  }
+
+  int64_t stretch_;
+  std::vector<int64_t> positions_;
+  // By block of channels, then by position.
+  std::vector<Lanes> rows_;
+};
+
+// For each channel, the share of equal pairs among the `count` factors that one operand brings to
+// its sums of products. factor(channel, i) gives one.
 template <typename Factor>
-double ShareOfEqualPairs(int64_t count, const Factor& factor, double unit) {
-  std::vector<double> sample;
-  double largest = 0;
-  for (const int64_t position : SamplePositions(count))
-    largest = std::max(largest, std::abs(sample.emplace_back(factor(position))));
+std::vector<double> SharesOfEqualPairs(int64_t channels, int64_t count, const Factor& factor,
+                                       double unit) {
+  Samples samples(channels, count);
+  for (int64_t c = 0; c < channels; ++c)
+    samples.TakeEach(c, [&](int64_t i) { return factor(c, i); });
+  samples.Sort();
+  std::vector<double> shares(channels);
   // A unit of a running sum of equal terms is up to `count` units of one of them.
-  return FindEqualPairs(std::move(sample), unit * static_cast<double>(count) * largest / 64).share;
-}
-
-// Counts slowly changing terms: those within `tolerance` of the one two places before.
-template <typename Term>
-double RepeatsInRuns(const Nchw& shape, int64_t channel, double tolerance, const Term& term) {
-  int64_t repeats = 0;
-  double previous = NAN, before_previous = NAN;
-  shape.ForEachInChannel(channel, [&](int64_t index) {
-    const double value = term(index);
-    if (value != 0 && std::abs(value - before_previous) <= tolerance) ++repeats;
-    before_previous = previous;
-    previous = value;
-  });
-  return static_cast<double>(repeats);
+  for (int64_t c = 0; c < channels; ++c)
+    shares[c] =
+        samples.PairsIn(c, unit * static_cast<double>(count) * samples.LargestIn(c) / 64).share;
+  return shares;
 }
 
 }  // namespace zooparity::audit

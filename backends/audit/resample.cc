@@ -12,7 +12,7 @@ constexpr double kWeightUnits = 8;
 Expectations Resample(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
   const Rounding& rounding = evidence.rounding;
-  const Resampler resampler(evidence.operation, evidence.outputs[0].shape);
+  const Resampler resampler(evidence.operation, evidence.outputs[0].shape());
   // Padding and cropping copy, and are exact. Where an operation interpolates, even what is a copy
   // at the edge may be two shares of one element.
   const bool is_weighted = !IsUnweighted(evidence.operation);
@@ -21,7 +21,7 @@ Expectations Resample(const Evidence& evidence) {
   for (int64_t k = 0; k < evidence.outputs[0].size(); ++k) {
     double sum = 0, magnitude = 0, unweighted = 0, terms = 0;
 
-    resampler.ForEachTerm(x.shape, k, [&](int64_t i, double weight) {
+    resampler.ForEachTerm(x.shape(), k, [&](int64_t i, double weight) {
       sum += weight * x[i];
       magnitude += std::abs(weight * x[i]);
       unweighted += std::abs(x[i]);

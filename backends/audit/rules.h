@@ -2,25 +2,19 @@
 #define ZOOPARITY_BACKENDS_AUDIT_RULES_H_
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "backends/audit/bounds.h"
-#include "backends/recording/tensor_view.h"
+#include "backends/audit/recorded.h"
 
 // A rule says what an operation should have computed from its recorded inputs, and how far
 // rounding may move each element from that.
 
 namespace zooparity::audit {
-
-struct Recorded {
-  double operator[](int64_t index) const { return values[index]; }
-  int64_t size() const { return std::ssize(values); }
-
-  Nchw shape;
-  Values values;
-};
 
 // One operation as a side recorded it. Every input is finite, unless audit.cc lists the opcode.
 struct Evidence {
@@ -30,14 +24,39 @@ struct Evidence {
   std::vector<Recorded> outputs;
 };
 
+struct BoundedTile {
+  BoundedValue At(int row, int lane) const { return {exact[row][lane], bound[row][lane]}; }
+  void Set(int row, int lane, BoundedValue value) {
+    exact[row][lane] = value.exact;
+    bound[row][lane] = value.bound;
+  }
+
+  Tile exact;
+  Tile bound;
+};
+
+inline void Clear(const Place& place, BoundedTile& tile) {
+  ForEachElement(place, [&tile](int row, int lane) { tile.Set(row, lane, {0, 0}); });
+}
+
+// It is given either whole, in `exact` and `bound`, or by a function that works out any one tile.
+// The second takes no memory, and suits whatever is computed from a few nearby elements.
 struct Expectation {
-  // Starts as zeros.
+  // It may leave anything in the spare lanes.
+  using Fill = std::function<void(const Place&, BoundedTile&)>;
+
+  // Whole, and starting as zeros.
   Expectation(const Evidence& evidence, int output, Limits limits)
       : output(output),
         limits(limits),
-        plane(evidence.outputs[output].shape.pixels()),
         exact(evidence.outputs[output].size()),
         bound(exact.size()) {}
+  Expectation(int output, Limits limits, Fill fill)
+      : output(output), limits(limits), fill(std::move(fill)) {}
+
+  // Either form as the other. The function must not outlive the expectation.
+  Fill Tiles(const Nchw& shape) const;
+  void MakeWhole(const Recorded& recorded);
 
   void Set(int64_t index, BoundedValue value) {
     exact[index] = value.exact;
@@ -49,14 +68,15 @@ struct Expectation {
 
   int output;
   Limits limits;
-  // The elements in one channel of one sample.
-  int64_t plane;
+  // In row-major order.
   Values exact;
   Values bound;
+  Fill fill;
   // How much larger than the terms of the result an intermediate value may be, as a sum is before
   // it is divided. It tells an honest overflow from a fault.
   double headroom = 1;
   // If not 0, each run of this many elements errs independently of the others, and with no bias.
+  // Only for the whole form.
   int64_t independent_group = 0;
   // How many copies there are of a typical element, which then all have its error.
   double copies = 1;

@@ -32,9 +32,9 @@ Expectations Backward(const Evidence& evidence) {
   const Recorded &y = evidence.inputs[0], &dy = evidence.inputs[1];
   const bool is_logarithm = evidence.operation.opcode() == LOG_SOFTMAX_BACKWARD;
   const Rounding& rounding = evidence.rounding;
-  const auto count = static_cast<double>(y.shape.c);
+  const auto count = static_cast<double>(y.shape().c);
   Expectation dx(evidence, 0, kWorstCase);
-  y.shape.ForEachAcrossChannels([&](const Indices& row) {
+  y.shape().ForEachAcrossChannels([&](const Indices& row) {
     double sum = 0, magnitude = 0;
     for (const int64_t i : row) {
       const double term = is_logarithm ? dy[i] : y[i] * dy[i];
@@ -58,7 +58,7 @@ Expectations Backward(const Evidence& evidence) {
 Expectation LogSoftmaxOf(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
   Expectation expected(evidence, 0, kWorstCase);
-  x.shape.ForEachAcrossChannels([&](const Indices& row) {
+  x.shape().ForEachAcrossChannels([&](const Indices& row) {
     const double largest = x[std::ranges::max(row, {}, [&](int64_t i) { return x[i]; })];
     double sum = 0;
     for (const int64_t i : row) sum += std::exp(x[i] - largest);

@@ -1,35 +1,71 @@
 #ifndef ZOOPARITY_BACKENDS_AUDIT_SUMS_H_
 #define ZOOPARITY_BACKENDS_AUDIT_SUMS_H_
 
+#include <functional>
 #include <vector>
 
-#include "backends/audit/bounds.h"
+#include "backends/audit/elementwise.h"
+#include "backends/audit/repeats.h"
+
+// Long sums, one for each channel, and what their rounding errors depend on.
 
 namespace zooparity::audit {
 
-// The sums of term(index) along the axes of `shape` where `kept` has length 1. The terms are sorted
-// into one channel for each sum, which is then bounded as a bias's gradient is.
-template <typename Term>
-std::vector<BoundedValue> SumsOver(const Nchw& shape, const Nchw& kept, const Rounding& rounding,
-                                   const Term& term) {
-  const int64_t count = kept.n * kept.c * kept.pixels(), samples = shape.n / kept.n;
-  const int64_t size = shape.n * shape.c * shape.pixels();
-  const Nchw sorted({samples, count, size / count / samples});
-  std::vector<double> terms(size);
-  // Where each sum's next term goes, and how many more fit in that sample.
-  std::vector<int64_t> next(count), room(count, sorted.h);
-  for (int64_t j = 0; j < count; ++j) next[j] = sorted.Index(0, j);
-  shape.ForEachWith(kept, [&](int64_t i, int64_t j) {
-    terms[next[j]++] = term(i);
-    if (--room[j] > 0) return;
-    room[j] = sorted.h;
-    next[j] += (count - 1) * sorted.h;
-  });
-  std::vector<BoundedValue> sums(count);
-  for (int64_t j = 0; j < count; ++j)
-    sums[j] = SumOverChannel(sorted, j, rounding, [&](int64_t i) { return terms[i]; });
-  return sums;
+// The terms of the sums, in a tensor that has the shape of `like` and is best read in its order.
+struct Terms {
+  static Terms Of(const Recorded& tensor) {
+    return {tensor, [tensor](const Place& place, Tile& tile) { tensor.Load(place, tile); }};
+  }
+
+  Recorded like;
+  std::function<void(const Place&, Tile&)> load;
+};
+
+// What one pass over the terms shows.
+struct Survey {
+  explicit Survey(const Terms& terms);
+
+  struct Channel {
+    double total;
+    double squares;
+    // The sum of the magnitudes of the per-sample sums.
+    double drift;
+    // The furthest that the running sum strays.
+    double excursion;
+  };
+
+  std::vector<Channel> channels;
+  Samples samples;
+};
+
+std::vector<BoundedValue> SumChannels(const Terms& terms, const Rounding& rounding);
+
+// The sums of term(the operands' elements...) along the axes of `first` where `kept` has length 1.
+template <typename Term, typename... Operands>
+std::vector<BoundedValue> SumsOver(const Nchw& kept, const Rounding& rounding, Term term,
+                                   const Recorded& first, const Operands&... others) {
+  const std::array operands = {first.GroupedBy(kept),
+                               others.BroadcastTo(first.shape()).GroupedBy(kept)...};
+  const auto load = [&](const Place& place, Tile& tile) {
+    MapTile(place, operands, term,
+            [&tile](int row, int lane, double value) { tile[row][lane] = value; });
+  };
+  return SumChannels({operands[0], load}, rounding);
 }
+
+// Of the elements themselves.
+inline std::vector<BoundedValue> SumsOver(const Nchw& kept, const Rounding& rounding,
+                                          const Recorded& tensor) {
+  return SumChannels(Terms::Of(tensor.GroupedBy(kept)), rounding);
+}
+
+// The means and biased variances of x, in the shape of the side's own means.
+struct Moments {
+  std::vector<BoundedValue> means;
+  std::vector<BoundedValue> variances;
+};
+
+Moments MomentsOf(const Recorded& x, const Recorded& own_means, const Rounding& rounding);
 
 }  // namespace zooparity::audit
 

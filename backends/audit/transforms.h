@@ -5,14 +5,14 @@
 
 // An FFT or Winograd kernel mixes all the pixels of a tile, so an element inherits the rounding
 // error of its largest neighbours even where its own terms are zero. The tiles are the library's
-// secret, so each plane counts as one. These add that error to the bounds of a convolution's
-// passes, and do nothing for a direct kernel.
+// secret, so each plane counts as one. These give what that adds to the bounds in each plane of a
+// convolution's result, by sample and then by channel; for a direct kernel, nothing.
 
 namespace zooparity::audit {
 
-void AllowForwardTransform(const Evidence& evidence, Expectation& y);
-void AllowBackwardDataTransform(const Evidence& evidence, Expectation& dx);
-void AllowBackwardWeightsTransform(const Evidence& evidence, Expectation& dweight);
+Values ForwardTransformBounds(const Evidence& evidence);
+Values BackwardDataTransformBounds(const Evidence& evidence);
+Values BackwardWeightsTransformBounds(const Evidence& evidence);
 
 }  // namespace zooparity::audit
 

@@ -1,6 +1,7 @@
 #include "backends/cudnn/gpu.h"
 
 #include <cstdlib>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "backends/cudnn/kernels.h"
@@ -87,6 +88,26 @@ absl::Status Gpu::AddMismatches(const std::byte* memory, size_t bytes, uint8_t v
 
 absl::Status Gpu::Signal(uint64_t* address, uint64_t value) {
   return CALL(LaunchSignal, stream(), address, value);
+}
+
+absl::Status Gpu::MarkTime() {
+  if (marks_ == events_.size()) {
+    ASSIGN_OR_RETURN(Owned<cudaEvent_t> event,
+                     (Make<cudaEvent_t, cudaError_t>(cudaEventCreate, cudaEventDestroy)));
+    events_.push_back(std::move(event));
+  }
+  return CALL(cudaEventRecord, events_[marks_++].get(), stream());
+}
+
+absl::StatusOr<std::vector<double>> Gpu::TakeIntervals() {
+  std::vector<double> intervals;
+  for (size_t i = 1, marks = std::exchange(marks_, 0); i < marks; ++i) {
+    float milliseconds = 0;
+    RETURN_IF_ERROR(
+        CALL(cudaEventElapsedTime, &milliseconds, events_[i - 1].get(), events_[i].get()));
+    intervals.push_back(milliseconds / 1000);
+  }
+  return intervals;
 }
 
 absl::Status Gpu::Finish() { return CALL(cudaStreamSynchronize, stream()); }

@@ -2,6 +2,7 @@
 #define ZOOPARITY_BACKENDS_CUDNN_GPU_H_
 
 #include <memory>
+#include <vector>
 
 #include "backends/backend.h"
 #include "backends/cudnn/status.h"
@@ -42,7 +43,9 @@ class Gpu final : public Device {
   absl::Status AddMismatches(const std::byte* memory, size_t bytes, uint8_t value,
                              uint64_t* sum) override;
   absl::Status Signal(uint64_t* address, uint64_t value) override;
+  absl::Status MarkTime() override;
   absl::Status Finish() override;
+  absl::StatusOr<std::vector<double>> TakeIntervals() override;
   absl::Status Occupy(int groups, std::chrono::microseconds duration) override;
 
  private:
@@ -54,6 +57,9 @@ class Gpu final : public Device {
   Owned<cudaStream_t> stream_;
   Owned<cudnnHandle_t> cudnn_;
   Owned<cublasHandle_t> cublas_;
+  // Kept from step to step. The first `marks_` are in use.
+  std::vector<Owned<cudaEvent_t>> events_;
+  size_t marks_ = 0;
 };
 
 }  // namespace zooparity::cudnn

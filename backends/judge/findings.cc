@@ -107,6 +107,7 @@ v1::Audit AuditOf(const Recording& recording, int operation, const audit::Assess
   audit.set_relative_error(assessment.relative_error);
   audit.set_fingerprint(assessment.fingerprint);
   audit.set_has_no_rule(assessment.has_no_rule);
+  audit.set_by_bands(assessment.by_bands);
   if (assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND) {
     audit.set_smallest_scale(assessment.smallest_scale);
     audit.set_smallest_element(assessment.smallest_element);

@@ -14,10 +14,22 @@ namespace zooparity {
 
 namespace {
 
+constexpr const char* kComparing = "judge: divergences";
+
 // Sides that ran other operations may have given one name to tensors of different shapes.
 std::optional<TensorId> Counterpart(const Tensor& tensor, const Recording& other) {
   const std::optional<TensorId> match = other.Find(KeyOf(tensor));
   return match && ShapeOf(other.tensor(*match)) == ShapeOf(tensor) ? match : std::nullopt;
+}
+
+v1::ToleranceScore WorstOf(const std::deque<v1::ToleranceScore>& scores) {
+  const auto worse = [](double a, double b) { return std::isnan(b) || b > a ? b : a; };
+  v1::ToleranceScore worst;
+  for (const v1::ToleranceScore& score : scores) {
+    worst.set_mxnet(worse(worst.mxnet(), score.mxnet()));
+    worst.set_torch_testing(worse(worst.torch_testing(), score.torch_testing()));
+  }
+  return worst;
 }
 
 }  // namespace
@@ -38,23 +50,24 @@ wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
   for (const auto& [side, step] : request.traced()) sides_[side].Open(step);
   std::vector<Task> checks;
   for (const int side : sides) sides_[side].CheckIntegrity(request, inputs_, checks);
-  RunTasks(std::move(checks), [&](int64_t /*done*/, int64_t /*total*/) { progress(0, 0); });
+  std::map<std::string, double> seconds =
+      RunTasks(std::move(checks), [&](int64_t /*done*/, int64_t /*total*/) { progress(0, 0); });
 
   wire::Judgement judgement;
-
-  std::map<int, v1::ToleranceScore> scores;
+  std::map<int, std::deque<v1::ToleranceScore>> scores;
   std::vector<Task> tasks;
   for (const int side : sides) {
-    sides_[side].Audit(tasks);
+    sides_[side].Audit(request.in_full(), tasks);
     if (side == 0 || !has_baseline || request.repeat() || request.cut_short().contains(side))
       continue;
     Compare(request.step(), side, judgement, tasks);
-    if (recording(0).program().has_logits() && recording(side).program().has_logits()) {
-      tasks.push_back({0, [this, side, &score = scores[side]] { score = Score(side); }});
-    }
+    if (recording(0).program().has_logits() && recording(side).program().has_logits())
+      Score(side, scores[side], tasks);
   }
-  RunTasks(std::move(tasks), progress);
-  judgement.mutable_tolerance_scores()->insert(scores.begin(), scores.end());
+  seconds.merge(RunTasks(std::move(tasks), progress));
+  judgement.mutable_core_seconds()->insert(seconds.begin(), seconds.end());
+  for (const auto& [side, each] : scores)
+    (*judgement.mutable_tolerance_scores())[side] = WorstOf(each);
 
   for (const int side : sides) sides_[side].Conclude(judgement);
   for (const int side : request.sides()) {
@@ -82,12 +95,12 @@ void Judge::Compare(int step, int side, wire::Judgement& judgement,
       const Shape shape = ShapeOf(tensor);
       const DataType narrower =
           std::ranges::min(tensor.type(), other.tensor(*match).type(), {}, SizeOf);
-      tasks.push_back({2 * ElementCount(shape) * int64_t{sizeof(double)},
-                       [&divergence, &baseline, &other, id, other_id = *match, shape, narrower] {
-                         divergence.MergeFrom(audit::MeasureDistance(baseline.View(id).Read(),
-                                                                     other.View(other_id).Read(),
-                                                                     shape, narrower));
-                       }});
+      const auto measure = [&divergence, &baseline, &other, id, other_id = *match, shape,
+                            narrower] {
+        divergence.MergeFrom(
+            audit::MeasureDistance({baseline, id}, {other, other_id}, shape, narrower));
+      };
+      tasks.push_back({0, measure, kComparing});
     }
   }
 }
@@ -101,9 +114,9 @@ void Judge::MarkNoise(v1::Divergence& divergence) const {
                        negligible(sides_[divergence.side()]));
 }
 
-v1::ToleranceScore Judge::Score(int side) const {
+void Judge::Score(int side, std::deque<v1::ToleranceScore>& scores,
+                  std::vector<Task>& tasks) const {
   const Recording &baseline = recording(0), &other = recording(side);
-  v1::ToleranceScore score;
   for (TensorId id = 0; id < baseline.program().tensors_size(); ++id) {
     const Tensor& tensor = baseline.tensor(id);
     const bool is_logits = id == baseline.program().logits();
@@ -111,13 +124,15 @@ v1::ToleranceScore Judge::Score(int side) const {
     const std::optional<TensorId> match =
         is_logits ? other.program().logits() : other.Find(KeyOf(tensor));
     if (!match || ShapeOf(other.tensor(*match)) != ShapeOf(tensor)) continue;
-    const Values cpu = baseline.View(id).Read(), gpu = other.View(*match).Read();
-    // The two rules take opposite sides for the expected one.
-    if (is_logits) score.set_mxnet(audit::kMxnetTestTraining.Share(cpu, gpu));
-    const double share = audit::kTorchTesting.Share(gpu, cpu);
-    if (std::isnan(share) || share > score.torch_testing()) score.set_torch_testing(share);
+    const auto measure = [&score = scores.emplace_back(), &baseline, &other, id, other_id = *match,
+                          is_logits] {
+      const audit::Recorded cpu(baseline, id), gpu(other, other_id);
+      // The two rules take opposite sides for the expected one.
+      if (is_logits) score.set_mxnet(audit::kMxnetTestTraining.Share(cpu, gpu));
+      score.set_torch_testing(audit::kTorchTesting.Share(gpu, cpu));
+    };
+    tasks.push_back({0, measure, kComparing});
   }
-  return score;
 }
 
 }  // namespace zooparity

@@ -1,6 +1,7 @@
 #ifndef ZOOPARITY_BACKENDS_JUDGE_JUDGE_H_
 #define ZOOPARITY_BACKENDS_JUDGE_JUDGE_H_
 
+#include <deque>
 #include <vector>
 
 #include "backends/judge/side_judge.h"
@@ -23,7 +24,8 @@ class Judge {
   // that fills it in.
   void Compare(int step, int side, wire::Judgement& judgement, std::vector<Task>& tasks) const;
   void MarkNoise(v1::Divergence& divergence) const;
-  v1::ToleranceScore Score(int side) const;
+  // Adds the tasks that fill in `scores`, one for each tensor that the tolerances look at.
+  void Score(int side, std::deque<v1::ToleranceScore>& scores, std::vector<Task>& tasks) const;
 
   Recording inputs_;
   std::vector<SideJudge> sides_;

@@ -2,18 +2,42 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <iterator>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "backends/audit/audit.h"
 #include "backends/judge/coverage.h"
 #include "backends/judge/findings.h"
 #include "backends/recording/fingerprint.h"
+#include "backends/recording/layout.h"
 #include "backends/recording/naming.h"
 
 namespace zooparity {
 namespace {
+
+constexpr const char* kChecking = "judge: fingerprints and inputs";
+
+bool AreSame(const Recording& own, TensorId id, const Recording& inputs, TensorId given) {
+  const Tensor& tensor = own.tensor(id);
+  const std::span<const std::byte> a = own.Buffer(id), b = inputs.Buffer(given);
+  if (tensor.type() == inputs.tensor(given).type() &&
+      SameLayout(ShapeOf(tensor), own.plan().buffers(id).layout(),
+                 inputs.plan().buffers(given).layout()) &&
+      std::memcmp(a.data(), b.data(), a.size()) == 0) {
+    return true;
+  }
+  // A reproducer may hold a NaN among its inputs.
+  const auto same = [](double x, double y) { return x == y || (std::isnan(x) && std::isnan(y)); };
+  return std::ranges::equal(own.View(id).Read(), inputs.View(given).Read(), same);
+}
+
+bool IsZero(std::span<const std::byte> buffer) {
+  return buffer[0] == std::byte{0} &&
+         std::memcmp(buffer.data(), buffer.data() + 1, buffer.size() - 1) == 0;
+}
 
 bool AreRight(const std::vector<audit::Assessment>& assessments) {
   return std::ranges::all_of(assessments, [](const audit::Assessment& assessment) {
@@ -62,11 +86,11 @@ void SideJudge::CheckIntegrity(const wire::JudgeRequest::Judge& request, const R
     for (const TensorId id : recording_.plan().corrupted())
       tensors_[id].corruption = "the trace says so";
     for (TensorId id = 0; id < std::ssize(tensors_); ++id)
-      tasks.push_back({0, [this, id] { NoteTracedTensor(id); }});
+      tasks.push_back({0, [this, id] { NoteTracedTensor(id); }, kChecking});
     return;
   }
   const auto check = [&](TensorId id, int64_t bytes) {
-    tasks.push_back({bytes, [this, id, &inputs] { CheckTensor(id, inputs); }});
+    tasks.push_back({bytes, [this, id, &inputs] { CheckTensor(id, inputs); }, kChecking});
   };
   for (TensorId id = 0; id < std::ssize(tensors_); ++id) {
     tensors_[id].corruption.clear();
@@ -78,10 +102,22 @@ void SideJudge::CheckIntegrity(const wire::JudgeRequest::Judge& request, const R
   }
 }
 
+uint64_t SideJudge::ScanTensor(TensorId id) {
+  const std::span<const std::byte> buffer = recording_.Buffer(id);
+  const Scan scan = ScanOf(buffer.data(), buffer.size());
+  const DataType type = recording_.tensor(id).type();
+  const std::span doubles(reinterpret_cast<const double*>(buffer.data()),
+                          buffer.size() / sizeof(double));
+  tensors_[id].is_finite =
+      type == DATA_TYPE_F64
+          ? std::ranges::all_of(doubles, [](double value) { return std::isfinite(value); })
+          : type == DATA_TYPE_I32 || scan.are_finite_floats;
+  return scan.fingerprint;
+}
+
 void SideJudge::CheckTensor(TensorId id, const Recording& inputs) {
   const Tensor& tensor = recording_.tensor(id);
-  const std::span<std::byte> buffer = recording_.Buffer(id);
-  const uint64_t fingerprint = Fingerprint(buffer.data(), buffer.size());
+  const uint64_t fingerprint = ScanTensor(id);
   TensorState& state = tensors_[id];
   if (fingerprint != recording_.fingerprints()[id]) {
     state.corruption = "it changed after it was written; something else wrote to its memory";
@@ -89,22 +125,17 @@ void SideJudge::CheckTensor(TensorId id, const Recording& inputs) {
     if (fingerprint != state.carried_fingerprint)
       state.corruption = "it is not what the step before left";
   } else if (tensor.origin() != ORIGIN_COMPUTED && !IsAsOriginally(id)) {
-    const Values values = recording_.View(id).Read();
     const std::optional<TensorId> given = inputs.Find(KeyOf(tensor));
-    // A reproducer may hold a NaN among its inputs.
-    const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
-    if (!given || !std::ranges::equal(values, inputs.View(*given).Read(), same))
+    if (!given || !AreSame(recording_, id, inputs, *given))
       state.corruption = "it is not what the server gave";
-    state.negligible = std::ranges::all_of(values, [](double value) { return value == 0; });
+    state.negligible = given && IsZero(inputs.Buffer(*given));
   }
 }
 
 // Its recorder has looked for corruption already.
 void SideJudge::NoteTracedTensor(TensorId id) {
-  const std::span<std::byte> buffer = recording_.Buffer(id);
-  recording_.fingerprints()[id] = Fingerprint(buffer.data(), buffer.size());
-  tensors_[id].negligible =
-      std::ranges::all_of(buffer, [](std::byte byte) { return byte == std::byte{0}; });
+  recording_.fingerprints()[id] = ScanTensor(id);
+  tensors_[id].negligible = IsZero(recording_.Buffer(id));
 }
 
 bool SideJudge::TouchesCorruption(const Operation& operation) const {
@@ -124,7 +155,7 @@ bool SideJudge::AreAsOriginally(const Ids& ids) const {
   return std::ranges::all_of(ids, [&](TensorId id) { return IsAsOriginally(id); });
 }
 
-void SideJudge::Audit(std::vector<Task>& tasks) {
+void SideJudge::Audit(bool in_full, std::vector<Task>& tasks) {
   const Program& program = recording_.program();
   for (int index = 0; index < completed_operations_; ++index) {
     const Operation& operation = program.operations(index);
@@ -134,9 +165,15 @@ void SideJudge::Audit(std::vector<Task>& tasks) {
     } else if (AreAsOriginally(operation.inputs()) && AreAsOriginally(operation.outputs())) {
       assessments_[index] = original_->assessments[index];
     } else {
-      tasks.push_back({audit::AuditBytes(program, operation), [this, index] {
-                         assessments_[index] = audit::AuditOperation(recording_, index);
-                       }});
+      const audit::Options options{
+          in_full, std::ranges::all_of(operation.inputs(),
+                                       [&](TensorId id) { return tensors_[id].is_finite; })};
+      tasks.push_back(
+          {audit::AuditBytes(program, operation),
+           [this, index, options] {
+             assessments_[index] = audit::AuditOperation(recording_, index, options);
+           },
+           "judge: auditing " + absl::AsciiStrToLower(Opcode_Name(operation.opcode()))});
     }
   }
 }

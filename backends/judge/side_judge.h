@@ -31,7 +31,7 @@ class SideJudge {
   // Is each tensor as it was written, and each input what the side was given?
   void CheckIntegrity(const wire::JudgeRequest::Judge& request, const Recording& inputs,
                       std::vector<Task>& tasks);
-  void Audit(std::vector<Task>& tasks);
+  void Audit(bool in_full, std::vector<Task>& tasks);
   void Conclude(wire::Judgement& judgement);
 
   // Whether the tensor was zero, but for rounding error, in the step last concluded.
@@ -44,6 +44,8 @@ class SideJudge {
   struct TensorState {
     // Empty while it is sound.
     std::string corruption;
+    // If not, it is unknown.
+    bool is_finite = false;
     bool negligible = false;
     // In exact arithmetic, each of its channels adds up to zero.
     bool centered = false;
@@ -59,6 +61,8 @@ class SideJudge {
   };
 
   void CheckTensor(TensorId id, const Recording& inputs);
+  // Returns its fingerprint.
+  uint64_t ScanTensor(TensorId id);
   void NoteTracedTensor(TensorId id);
   bool TouchesCorruption(const Operation& operation) const;
   bool IsCutShort() const { return completed_operations_ < std::ssize(assessments_); }

@@ -16,17 +16,23 @@ int64_t MemoryBudget() {
   return std::max(kJudgeMemoryBudget, static_cast<int64_t>(to_spare));
 }
 
-void RunTasks(std::vector<Task> tasks, const TaskProgress& progress, int64_t budget) {
+std::map<std::string, double> RunTasks(std::vector<Task> tasks, const TaskProgress& progress,
+                                       int64_t budget) {
   const int64_t total = std::ssize(tasks);
-  std::ranges::sort(tasks, std::greater(), &Task::bytes);
+  // The last goes first, and is the cheapest to take out.
+  std::ranges::reverse(tasks);
+  std::ranges::stable_sort(tasks, {}, &Task::bytes);
   std::mutex mutex;
   std::condition_variable freed;
   int64_t in_flight = 0, done = 0;
+  std::map<std::string, double> seconds;
 
   // The largest task that fits, so that small ones fill the cores beside the large.
   const auto next = [&] {
-    if (in_flight == 0) return tasks.begin();
-    return std::ranges::lower_bound(tasks, budget - in_flight, std::greater(), &Task::bytes);
+    const auto beyond = in_flight == 0
+                            ? tasks.end()
+                            : std::ranges::upper_bound(tasks, budget - in_flight, {}, &Task::bytes);
+    return beyond == tasks.begin() ? tasks.end() : beyond - 1;
   };
 
 #pragma omp parallel
@@ -40,13 +46,17 @@ void RunTasks(std::vector<Task> tasks, const TaskProgress& progress, int64_t bud
       tasks.erase(chosen);
       in_flight += task.bytes;
       lock.unlock();
+      const double began = omp_get_wtime();
       task.run();
+      const double took = omp_get_wtime() - began;
       lock.lock();
+      seconds[task.activity] += took;
       in_flight -= task.bytes;
       progress(++done, total);
       freed.notify_all();
     }
   }
+  return seconds;
 }
 
 }  // namespace zooparity

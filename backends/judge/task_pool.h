@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <string>
 #include <vector>
 
 namespace zooparity {
@@ -11,6 +13,8 @@ struct Task {
   // About the most memory that it takes.
   int64_t bytes;
   std::function<void()> run;
+  // What its time is booked to.
+  std::string activity;
 };
 
 // What the tasks in flight may always take together. A larger task runs alone.
@@ -23,9 +27,9 @@ int64_t MemoryBudget();
 using TaskProgress = std::function<void(int64_t, int64_t)>;
 
 // Runs each task on one thread, and as many at a time as the cores and the budget allow. So no
-// result depends on the number of cores.
-void RunTasks(std::vector<Task> tasks, const TaskProgress& progress,
-              int64_t budget = MemoryBudget());
+// result depends on the number of cores. Returns the seconds of each activity.
+std::map<std::string, double> RunTasks(std::vector<Task> tasks, const TaskProgress& progress,
+                                       int64_t budget = MemoryBudget());
 
 }  // namespace zooparity
 

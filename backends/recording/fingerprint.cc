@@ -2,32 +2,46 @@
 
 #include <algorithm>
 
+#include "backends/recording/vectorized.h"
+
 namespace zooparity {
 namespace {
 
 constexpr size_t kWordsPerChunk = size_t{1} << 15;
 
-#ifdef __x86_64__
-__attribute__((target_clones("arch=x86-64-v4", "default")))
-#endif
-uint64_t
-SumTerms(const uint32_t* words, size_t begin, size_t end) {
-  uint64_t sum = 0;
-  for (size_t index = begin; index < end; ++index) sum += FingerprintTerm(index, words[index]);
-  return sum;
+Scan ScanChunk(const uint32_t* words, size_t begin, size_t end) {
+  constexpr uint32_t kExponent = 0x7f800000;
+  Scan scan;
+  Vectorized([&scan, words, begin, end] {
+    uint64_t sum = 0;
+    uint32_t largest = 0;
+    for (size_t index = begin; index < end; ++index) {
+      sum += FingerprintTerm(index, words[index]);
+      largest = std::max(largest, words[index] & kExponent);
+    }
+    scan = {sum, largest < kExponent};
+  });
+  return scan;
 }
 
 }  // namespace
 
-uint64_t Fingerprint(const std::byte* memory, size_t bytes) {
+Scan ScanOf(const std::byte* memory, size_t bytes) {
   const auto* const words = reinterpret_cast<const uint32_t*>(memory);
   const size_t count = bytes / sizeof(uint32_t);
   uint64_t sum = 0;
-#pragma omp parallel for reduction(+ : sum) if (count > kWordsPerChunk)
+  bool are_finite = true;
+#pragma omp parallel for reduction(+ : sum) reduction(&& : are_finite) if (count > kWordsPerChunk)
   for (size_t begin = 0; begin < count; begin += kWordsPerChunk) {
-    sum += SumTerms(words, begin, std::min(begin + kWordsPerChunk, count));
+    const Scan chunk = ScanChunk(words, begin, std::min(begin + kWordsPerChunk, count));
+    sum += chunk.fingerprint;
+    are_finite = are_finite && chunk.are_finite_floats;
   }
-  return sum;
+  return {sum, are_finite};
+}
+
+uint64_t Fingerprint(const std::byte* memory, size_t bytes) {
+  return ScanOf(memory, bytes).fingerprint;
 }
 
 }  // namespace zooparity

@@ -27,6 +27,14 @@ ZOOPARITY_HOST_DEVICE inline uint64_t FingerprintTerm(uint64_t index, uint32_t w
 // `bytes` is a multiple of 4. Uses all threads, unless called from a parallel region.
 uint64_t Fingerprint(const std::byte* memory, size_t bytes);
 
+// The same, and what one more look at each word shows for next to nothing.
+struct Scan {
+  uint64_t fingerprint = 0;
+  bool are_finite_floats = true;
+};
+
+Scan ScanOf(const std::byte* memory, size_t bytes);
+
 }  // namespace zooparity
 
 #endif  // ZOOPARITY_BACKENDS_RECORDING_FINGERPRINT_H_

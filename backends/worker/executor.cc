@@ -120,19 +120,33 @@ Entry* Executor::OnDevice(Entry& entry) const {
       trail_.get() + (reinterpret_cast<std::byte*>(&entry) - recording_.trail().data()));
 }
 
-absl::StatusOr<double> Executor::RunStep(int step) {
+absl::StatusOr<std::vector<double>> Executor::RunStep(int step) {
   RETURN_IF_ERROR(device_.Fill(trail_.get(), recording_.trail().size(), 0));
   RETURN_IF_ERROR(LoadInputs(step));
   RETURN_IF_ERROR(device_.Finish());
-  const auto began = std::chrono::steady_clock::now();
   const absl::Status queued = RunOperations();
   // The counter is right only once the queue has drained. And a kernel that faulted makes later
   // launches fail, so the queue's own error is the cause.
   RETURN_IF_ERROR(device_.Finish());
   RETURN_IF_ERROR(queued);
-  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
   RETURN_IF_ERROR(CopyOut());
-  return took.count();
+  // The others lie between two kernels.
+  ASSIGN_OR_RETURN(const std::vector<double> intervals, device_.TakeIntervals());
+  std::vector<double> seconds;
+  for (size_t i = 0; i < intervals.size(); i += 2) seconds.push_back(intervals[i]);
+  return seconds;
+}
+
+absl::StatusOr<double> Executor::RunBareStep() {
+  std::vector<Kernel::Buffers> buffers(kernels_.size());
+  Watched unwatched;
+  for (int index = 0; index < std::ssize(kernels_); ++index)
+    buffers[index] = BuffersOf(index, unwatched);
+  const auto began = std::chrono::steady_clock::now();
+  for (size_t index = 0; index < kernels_.size(); ++index)
+    RETURN_IF_ERROR(kernels_[index].run(buffers[index]));
+  RETURN_IF_ERROR(device_.Finish());
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
 }
 
 absl::Status Executor::LoadInputs(int step) {
@@ -165,11 +179,10 @@ absl::Status Executor::RunOperations() {
   return Announce(std::nullopt);
 }
 
-// Guards are set right before the operation and read right after it, so what they show is its own.
-absl::Status Executor::RunOperation(int index) {
+Kernel::Buffers Executor::BuffersOf(int index, Watched& written) const {
   const Operation& operation = program().operations(index);
   const Kernel& kernel = kernels_[index];
-  std::vector<std::pair<GuardedBuffer, Overrun*>> written;
+
   const auto watch = [&](const GuardedBuffer& buffer, Overrun& overrun) {
     return written.emplace_back(buffer, OnDevice(overrun)).first.data;
   };
@@ -188,13 +201,22 @@ absl::Status Executor::RunOperation(int index) {
     const GuardedBuffer saved = saved_.at(saver).Place(kernels_[saver].saved_bytes);
     buffers.saved = saver == index ? watch(saved, workspace_overrun) : saved.data;
   }
+  return buffers;
+}
 
+// Guards are set right before the operation and read right after it, so what they show is its own.
+absl::Status Executor::RunOperation(int index) {
+  Watched written;
+  const Kernel::Buffers buffers = BuffersOf(index, written);
   RETURN_IF_ERROR(Announce(index));
   for (const auto& [buffer, overrun] : written) RETURN_IF_ERROR(buffer.Arm(device_));
-  RETURN_IF_ERROR(kernel.run(buffers));
+  RETURN_IF_ERROR(device_.MarkTime());
+  RETURN_IF_ERROR(kernels_[index].run(buffers));
+  RETURN_IF_ERROR(device_.MarkTime());
   for (const auto& [buffer, overrun] : written)
     RETURN_IF_ERROR(buffer.AddOverrun(device_, overrun));
-  for (const TensorId id : operation.outputs()) RETURN_IF_ERROR(TakeFingerprint(id));
+  for (const TensorId id : program().operations(index).outputs())
+    RETURN_IF_ERROR(TakeFingerprint(id));
   return absl::OkStatus();
 }
 

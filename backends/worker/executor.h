@@ -31,8 +31,12 @@ class Executor {
   const Plan& plan() const { return plan_; }
 
   // Steps come in order, and step 0 starts a run afresh. After a failure the counter says which
-  // operation caused it. Returns the seconds that the operations took.
-  absl::StatusOr<double> RunStep(int step);
+  // operation caused it. Returns the seconds that each operation's kernel took.
+  absl::StatusOr<std::vector<double>> RunStep(int step);
+
+  // Runs the last step's kernels again with nothing between them, and returns the seconds that they
+  // took. The recording is not to be judged afterwards.
+  absl::StatusOr<double> RunBareStep();
 
  private:
   Executor(Device& device, std::vector<Kernel> kernels, Counter counter, Recording recording,
@@ -41,6 +45,9 @@ class Executor {
   absl::Status Allocate();
   absl::Status LoadInputs(int step);
   absl::Status RunOperations();
+  // A buffer that an operation may write to, and where its overruns are counted.
+  using Watched = std::vector<std::pair<GuardedBuffer, Overrun*>>;
+  Kernel::Buffers BuffersOf(int index, Watched& written) const;
   absl::Status RunOperation(int index);
   absl::Status Announce(std::optional<int> operation);
   absl::Status CopyOut();

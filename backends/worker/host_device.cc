@@ -14,6 +14,19 @@
 #include "backends/recording/fingerprint.h"
 
 namespace zooparity {
+namespace {
+
+// Calls visit(first, count) on all threads, which share out the bytes much as a kernel's will.
+template <typename Visit>
+void InChunks(size_t bytes, const Visit& visit) {
+  constexpr size_t kChunk = size_t{1} << 17;
+  if (bytes <= kChunk) return visit(0, bytes);
+#pragma omp parallel for
+  for (size_t first = 0; first < bytes; first += kChunk)
+    visit(first, std::min(kChunk, bytes - first));
+}
+
+}  // namespace
 
 Device::Padding HostDevice::padding() const {
   return strict_ ? Padding{.alignment = 16, .strict = true} : Padding{};
@@ -46,12 +59,14 @@ absl::StatusOr<Device::Memory> HostDevice::Expose(std::span<std::byte> host) {
 }
 
 absl::Status HostDevice::Copy(const std::byte* from, std::byte* to, size_t bytes) {
-  if (from != to) std::memcpy(to, from, bytes);
+  if (from != to)
+    InChunks(bytes,
+             [&](size_t first, size_t count) { std::memcpy(to + first, from + first, count); });
   return absl::OkStatus();
 }
 
 absl::Status HostDevice::Fill(std::byte* memory, size_t bytes, uint8_t value) {
-  std::memset(memory, value, bytes);
+  InChunks(bytes, [&](size_t first, size_t count) { std::memset(memory + first, value, count); });
   return absl::OkStatus();
 }
 
@@ -62,6 +77,10 @@ absl::Status HostDevice::AddFingerprint(const std::byte* memory, size_t bytes, u
 
 absl::Status HostDevice::AddMismatches(const std::byte* memory, size_t bytes, uint8_t value,
                                        uint64_t* sum) {
+  // Nearly always there is none, and then each byte is the same as the next.
+  if (bytes == 0 ||
+      (memory[0] == std::byte{value} && std::memcmp(memory, memory + 1, bytes - 1) == 0))
+    return absl::OkStatus();
   *sum += bytes - std::count(memory, memory + bytes, std::byte{value});
   return absl::OkStatus();
 }
@@ -69,6 +88,19 @@ absl::Status HostDevice::AddMismatches(const std::byte* memory, size_t bytes, ui
 absl::Status HostDevice::Signal(uint64_t* address, uint64_t value) {
   std::atomic_ref(*address).store(value);
   return absl::OkStatus();
+}
+
+absl::Status HostDevice::MarkTime() {
+  marks_.push_back(std::chrono::steady_clock::now());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<double>> HostDevice::TakeIntervals() {
+  std::vector<double> intervals;
+  for (size_t i = 1; i < marks_.size(); ++i)
+    intervals.push_back(std::chrono::duration<double>(marks_[i] - marks_[i - 1]).count());
+  marks_.clear();
+  return intervals;
 }
 
 absl::Status HostDevice::Occupy(int groups, std::chrono::microseconds duration) {

@@ -2,6 +2,7 @@
 #define ZOOPARITY_BACKENDS_WORKER_HOST_DEVICE_H_
 
 #include <string>
+#include <vector>
 
 #include "backends/backend.h"
 
@@ -23,11 +24,14 @@ class HostDevice final : public Device {
   absl::Status AddMismatches(const std::byte* memory, size_t bytes, uint8_t value,
                              uint64_t* sum) override;
   absl::Status Signal(uint64_t* address, uint64_t value) override;
+  absl::Status MarkTime() override;
   absl::Status Finish() override { return absl::OkStatus(); }
+  absl::StatusOr<std::vector<double>> TakeIntervals() override;
   absl::Status Occupy(int groups, std::chrono::microseconds duration) override;
 
  private:
   const bool strict_;
+  std::vector<std::chrono::steady_clock::time_point> marks_;
 };
 
 // As the kernel names it, such as "AMD EPYC 9655".

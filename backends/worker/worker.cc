@@ -55,6 +55,8 @@ class Worker {
         return Prepare(request.prepare(), fds.at(0).get(), fds.at(1).get());
       case wire::WorkerRequest::kStep:
         return Step(request.step().step());
+      case wire::WorkerRequest::kBareStep:
+        return BareStep();
       case wire::WorkerRequest::kForget:
         executor_.reset();
         return wire::Reply();
@@ -104,9 +106,16 @@ class Worker {
 
   absl::StatusOr<wire::Reply> Step(int step) {
     planted_->set_step(step);
-    ASSIGN_OR_RETURN(const double seconds, executor_->RunStep(step));
+    ASSIGN_OR_RETURN(const std::vector<double> seconds, executor_->RunStep(step));
     wire::Reply reply;
-    reply.set_step_seconds(seconds);
+    reply.mutable_kernel_times()->mutable_seconds()->Assign(seconds.begin(), seconds.end());
+    return reply;
+  }
+
+  absl::StatusOr<wire::Reply> BareStep() {
+    ASSIGN_OR_RETURN(const double seconds, executor_->RunBareStep());
+    wire::Reply reply;
+    reply.set_bare_step_seconds(seconds);
     return reply;
   }
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "clients/cli/profile_text.h"
 #include "clients/cli/table.h"
 #include "proto/names.h"
 
@@ -176,7 +177,7 @@ std::string DescribeSide(const SideOfRun& before, const SideOfRun& after) {
       Printable(DescribeBits(pairs, before.report.inputs_digest() == after.report.inputs_digest())),
       "\n", Section("numbers", Differences(NumbersOf(old), NumbersOf(now)), "  "),
       Section("findings", Differences(FindingsOf(before), FindingsOf(after)), "  "),
-      "  step time: ", StepTime(old), " -> ", StepTime(now), "\n");
+      "  step time: ", StepTime(old), " -> ", StepTime(now), "\n", DescribeSlowdowns(old, now));
 }
 
 // For each side of `after`, that of `before`, or -1: those of the same name, then the others in

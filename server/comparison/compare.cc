@@ -1,7 +1,6 @@
 #include "server/comparison/compare.h"
 
 #include <algorithm>
-#include <chrono>
 #include <future>
 #include <utility>
 
@@ -15,6 +14,7 @@
 #include "server/comparison/ledger.h"
 #include "server/comparison/memory.h"
 #include "server/comparison/request.h"
+#include "server/comparison/stopwatch.h"
 #include "server/comparison/traced_side.h"
 #include "server/comparison/traces.h"
 #include "server/comparison/verdict.h"
@@ -36,10 +36,11 @@ std::optional<TensorKey> LogitsOf(const Program& program) {
 class Comparison {
  public:
   Comparison(const Job& job, WorkerPool& pool, const std::stop_token& stop, const Sinks& sinks,
-             v1::Report& report)
+             Stopwatch& stopwatch, v1::Report& report)
       : job_(job),
         request_(job.request),
         sinks_(sinks),
+        stopwatch_(stopwatch),
         report_(report),
         announce_(std::bind_front(&Comparison::SendProgress, this)),
         ledger_(report, LogitsOf(job.sides[0].program)),
@@ -76,20 +77,40 @@ class Comparison {
     // Before the sides start, so that damaged data are refused wherever the run was sent.
     RETURN_IF_ERROR(inputs.Make(request_.seed(), 0));
     report_.set_inputs_digest(inputs.Digest());
+    stopwatch_.Lap("making the inputs");
     announce_("starting the sides", 0, 0);
     RETURN_IF_ERROR(OnEachSideAtOnce([](RunningSide& side) { return side.Start(); }));
     RETURN_IF_ERROR(CheckFitsNow(job_));
+    stopwatch_.Lap("starting the sides");
     announce_("preparing the operations", 0, 0);
     RETURN_IF_ERROR(OnEachSideAtOnce([&](RunningSide& side) { return side.Prepare(inputs); }));
     std::vector<const RunningSide*> recordings;
     recordings.reserve(sides_.size());
     for (const auto& side : sides_) recordings.push_back(side.get());
     explainer_.Prepare(inputs, recordings);
+    stopwatch_.Lap("preparing kernels and memory");
     RETURN_IF_ERROR(judge_.Open(inputs, recordings));
+    stopwatch_.Lap("starting the judge");
 
     for (int index = 0; index < request_.seeds() && !HasFoundEnough(); ++index)
       RETURN_IF_ERROR(RunSeed(index, inputs));
+    return request_.profile() && report_.findings().empty() ? TimeBareSteps() : absl::OkStatus();
+  }
+
+  absl::Status TimeBareSteps() {
+    run_label_.clear();
+    announce_("timing bare steps", 0, 0);
+    for (const auto& side : sides_) RETURN_IF_ERROR(side->TimeBareStep());
+    stopwatch_.Lap("timing bare steps");
     return absl::OkStatus();
+  }
+
+  void BookStep(double seconds, bool repeat) {
+    v1::Timings& timings = *report_.mutable_timings();
+    if (ledger_.in_first_run()) timings.add_step_seconds(seconds);
+    if (!repeat) return;
+    const double mean = timings.repeated_step_seconds();
+    timings.set_repeated_step_seconds(mean + (seconds - mean) / ++repeated_steps_);
   }
 
   absl::Status OnEachSideAtOnce(const std::function<absl::Status(RunningSide&)>& action) {
@@ -136,11 +157,17 @@ class Comparison {
       if (!side->is_alive()) RETURN_IF_ERROR(side->Restart(inputs));
     }
     for (int step = 0; step < request_.steps() && !ledger_.run_overflowed(); ++step) {
+      const double began = stopwatch_.Seconds();
       RETURN_IF_ERROR(inputs.Make(seed, step));
       if (ledger_.in_first_run()) report_.set_inputs_digest(inputs.Digest());
+      stopwatch_.Lap("making the inputs");
       RETURN_IF_ERROR(RunStep(step, repeat));
+      stopwatch_.Lap("booking and saving");
       if (!std::ranges::all_of(sides_, &RunningSide::is_alive)) break;
-      if (ledger_.in_first_run()) RETURN_IF_ERROR(explainer_.ExplainStep(step, judge_));
+      BookStep(stopwatch_.Seconds() - began, repeat);
+      if (!ledger_.in_first_run() || !request_.explain()) continue;
+      RETURN_IF_ERROR(explainer_.ExplainStep(step, judge_));
+      stopwatch_.Lap("explaining");
     }
     return absl::OkStatus();
   }
@@ -152,6 +179,7 @@ class Comparison {
     wire::JudgeRequest::Judge& judged = *request.mutable_judge();
     judged.set_step(step);
     judged.set_repeat(repeat);
+    judged.set_in_full(request_.full_audit());
     judged.set_wants_predictions(ledger_.in_first_run() && step == 0);
     judged.set_wants_outputs(judged.wants_predictions() && request_.keep_outputs());
     absl::Status interruption;
@@ -162,6 +190,7 @@ class Comparison {
           absl::StrCat("step ", step, ": running ", job_.sides[index].spec.text);
       announce_(activity, 0, 0);
       const absl::Status ran = side.RunStep(step, std::bind_front(announce_, activity));
+      LapSide(index);
       const std::optional<v1::Finding> death = side.TakeFinding();
       if (ran.ok()) side.Enter(judged);
       // A damaged trace is refused, whatever the other sides hold.
@@ -178,6 +207,8 @@ class Comparison {
     absl::StatusOr<wire::Reply> reply =
         judge_.Call(request, absl::StrCat("step ", step, ": judging"));
     if (reply.ok()) {
+      const auto& parts = reply->judgement().core_seconds();
+      stopwatch_.Lap("judge: the rest", {parts.begin(), parts.end()});
       for (const auto& side : sides_) side->AddFaults(*reply->mutable_judgement());
       for (v1::Finding* finding : ledger_.AddStep(judged, reply->judgement()))
         reproducers_.Save(*sides_[finding->side()], finding->side(), judge_, *finding);
@@ -186,6 +217,13 @@ class Comparison {
     RETURN_IF_ERROR(reply.status());
     interruption.Update(keepsakes_.AddStep(judged, reply->judgement(), deaths));
     return interruption;
+  }
+
+  void LapSide(int index) {
+    const std::string side = absl::StrCat("side ", index, ": ");
+    if (job_.sides[index].trace) return stopwatch_.Lap(side + "reading its trace");
+    stopwatch_.Lap(side + "poison, guards, fingerprints and copies",
+                   {{side + "kernels", sides_[index]->kernel_seconds()}});
   }
 
   void BookDeath(const v1::Finding& death, const wire::JudgeRequest::Judge& judged) {
@@ -225,12 +263,14 @@ class Comparison {
   const Job& job_;
   const v1::Comparison& request_;
   const Sinks& sinks_;
+  Stopwatch& stopwatch_;
   v1::Report& report_;
   const Announce announce_;
   std::string run_label_;
   Ledger ledger_;
   Keepsakes::Sides sides_;
   int crashes_ = 0;
+  int repeated_steps_ = 0;
   RunningJudge judge_;
   Explainer explainer_;
   Reproducers reproducers_;
@@ -241,8 +281,8 @@ class Comparison {
 
 absl::StatusOr<v1::Report> Compare(const Job& job, WorkerPool& pool, const std::stop_token& stop,
                                    const Sinks& sinks) {
-  const auto began = std::chrono::steady_clock::now();
   v1::Report report;
+  Stopwatch stopwatch(*report.mutable_timings());
   report.set_format_version(kReportFormatVersion);
   report.set_zooparity_version(ProjectVersion());
   report.set_seed(job.request.seed());
@@ -252,15 +292,15 @@ absl::StatusOr<v1::Report> Compare(const Job& job, WorkerPool& pool, const std::
   *report.mutable_timings()->mutable_started() = Now();
   for (const Job::Side& side : job.sides) report.add_sides()->set_backend(side.spec.text);
 
-  absl::Status gap = Comparison(job, pool, stop, sinks, report).Run();
+  absl::Status gap = Comparison(job, pool, stop, sinks, stopwatch, report).Run();
   if (stop.stop_requested()) return absl::CancelledError("cancelled" + WhatWasSeen(report));
   // A fault that was found stays found, whatever a later batch holds.
   if (absl::IsInvalidArgument(gap) && report.findings().empty()) return gap;
   AddNotesOfTraces(job, report);
   Decide(gap, report);
   MarkKnownFaults(report);
-  report.mutable_timings()->set_total_seconds(
-      ChildProcess::Seconds(std::chrono::steady_clock::now() - began).count());
+  stopwatch.Lap("cleaning up");
+  report.mutable_timings()->set_total_seconds(stopwatch.Seconds());
   return report;
 }
 

@@ -23,6 +23,8 @@ class RunningSide {
   virtual absl::Status Start() = 0;
   virtual absl::Status Prepare(const Inputs& inputs) = 0;
   virtual absl::Status RunStep(int step, const OnProgress& on_progress) = 0;
+  // After the last step. It leaves the recording unfit to be judged.
+  virtual absl::Status TimeBareStep() { return absl::OkStatus(); }
   // After a crash, for the next run.
   virtual absl::Status Restart(const Inputs& inputs) = 0;
   // There may be one more finding after it.
@@ -35,6 +37,8 @@ class RunningSide {
   virtual void Enter(wire::JudgeRequest::Judge& request) const = 0;
   virtual void AddFaults(wire::Judgement& /*judgement*/) const {}
 
+  // Of the latest step; 0 if it ran elsewhere.
+  virtual double kernel_seconds() const { return 0; }
   // Of the latest step. The descriptor stays the same.
   virtual const Manifest& manifest() const = 0;
   virtual int fd() const = 0;

@@ -1,7 +1,11 @@
 #include "server/comparison/worker_side.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
+#include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +18,22 @@ namespace zooparity {
 namespace {
 
 using Seconds = ChildProcess::Seconds;
+
+constexpr int kBareSteps = 3;
+
+void AddLayerTimes(const Program& program, const std::vector<double>& seconds, v1::Side& side) {
+  std::map<std::tuple<std::string, std::string, v1::Phase>, v1::LayerTime*> entries;
+  for (int index = 0; index < std::ssize(seconds); ++index) {
+    const Operation& operation = program.operations(index);
+    const v1::Phase phase = PhaseOf(program, operation);
+    v1::LayerTime*& entry = entries[{operation.layer(), operation.family(), phase}];
+    if (entry == nullptr) entry = side.add_layer_times();
+    entry->set_layer(operation.layer());
+    entry->set_op(operation.family());
+    entry->set_phase(phase);
+    entry->set_seconds(entry->seconds() + seconds[index]);
+  }
+}
 
 // Outside its operations a worker allocates, fills and copies the whole recording, and the counter
 // stands still. A short timeout must not take that for a hang.
@@ -91,8 +111,25 @@ absl::Status WorkerSide::RunStep(int step, const OnProgress& on_progress) {
   request.mutable_step()->set_step(step);
   step_ = step;
   ASSIGN_OR_RETURN(const wire::Reply reply, Call(request, on_progress));
+  const auto& seconds = reply.kernel_times().seconds();
+  kernel_seconds_ = std::accumulate(seconds.begin(), seconds.end(), 0.0);
   if (step == std::ssize(step_seconds_)) step_seconds_.push_back(INFINITY);
-  step_seconds_[step] = std::min(step_seconds_[step], reply.step_seconds());
+  step_seconds_[step] = std::min(step_seconds_[step], kernel_seconds_);
+  operation_seconds_.resize(side_.program.operations_size(), INFINITY);
+  std::ranges::transform(seconds, operation_seconds_, operation_seconds_.begin(), std::ranges::min);
+  return absl::OkStatus();
+}
+
+absl::Status WorkerSide::TimeBareStep() {
+  wire::WorkerRequest request;
+  request.mutable_bare_step();
+  std::array<double, kBareSteps> seconds{};
+  for (double& each : seconds) {
+    ASSIGN_OR_RETURN(const wire::Reply reply, Call(request, nullptr));
+    each = reply.bare_step_seconds();
+  }
+  std::ranges::sort(seconds);
+  bare_step_seconds_ = seconds[kBareSteps / 2];
   return absl::OkStatus();
 }
 
@@ -101,13 +138,17 @@ v1::Side WorkerSide::Describe() const {
   side.set_backend(side_.spec.text);
   *side.mutable_environment() = environment_.facts();
   side.mutable_step_seconds()->Assign(step_seconds_.begin(), step_seconds_.end());
+  side.set_bare_step_seconds(bare_step_seconds_);
+  AddLayerTimes(side_.program, operation_seconds_, side);
   return side;
 }
 
 absl::StatusOr<wire::Reply> WorkerSide::Call(const wire::WorkerRequest& request,
                                              const OnProgress& on_progress,
                                              std::span<const int> fds) {
-  const Seconds allowance = HousekeepingAllowance(side_.program);
+  // The counter stands still in a bare step too.
+  const Seconds allowance = HousekeepingAllowance(side_.program) +
+                            Seconds(request.has_bare_step() ? 10 * kernel_seconds_ : 0);
   std::optional<int> position;
   Seconds arrived(0);
   const auto is_hung = [&](Seconds now) {

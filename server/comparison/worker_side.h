@@ -21,6 +21,7 @@ class WorkerSide final : public RunningSide {
   absl::Status Start() override;
   absl::Status Prepare(const Inputs& inputs) override;
   absl::Status RunStep(int step, const OnProgress& on_progress) override;
+  absl::Status TimeBareStep() override;
   // With a new worker on the same recording.
   absl::Status Restart(const Inputs& inputs) override;
   // Frees the run's buffers, which is often when a corrupted heap shows, and returns the worker to
@@ -32,6 +33,7 @@ class WorkerSide final : public RunningSide {
     return std::exchange(finding_, std::nullopt);
   }
   void Enter(wire::JudgeRequest::Judge& request) const override { request.add_sides(index_); }
+  double kernel_seconds() const override { return kernel_seconds_; }
   const Manifest& manifest() const override { return manifest_; }
   int fd() const override { return recording_.get(); }
   v1::Side Describe() const override;
@@ -58,7 +60,11 @@ class WorkerSide final : public RunningSide {
   WarmProcess worker_;
   wire::Environment environment_;
   int step_ = 0;
+  double kernel_seconds_ = 0;
+  // The least so far, by step and by operation.
   std::vector<double> step_seconds_;
+  std::vector<double> operation_seconds_;
+  double bare_step_seconds_ = 0;
   uint64_t restarts_ = 0;
   std::optional<v1::Finding> finding_;
 };

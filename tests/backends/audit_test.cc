@@ -7,6 +7,7 @@
 
 #include "backends/audit/assess.h"
 #include "backends/audit/distance.h"
+#include "backends/audit/sums.h"
 
 namespace zooparity::audit {
 namespace {
@@ -20,7 +21,7 @@ Assessment AssessFirst(void (*add_rules)(Rules&), const Operation& operation,
   Rules rules;
   add_rules(rules);
   const Evidence evidence{operation, Rounding::Of(precision, algorithm), inputs, {output}};
-  return Assess(output.values, rules.at(operation.opcode())(evidence).front(), evidence.rounding);
+  return Assess(output, rules.at(operation.opcode())(evidence).front(), evidence.rounding);
 }
 
 Recorded Row(const Values& values) { return {Nchw({1, 1, 1, std::ssize(values)}), values}; }
@@ -143,6 +144,13 @@ TEST(Assess, OnlyATransformMayLeakErrorFromABrightPixel) {
   EXPECT_EQ(outcome(1e-4, ALGORITHM_WINOGRAD), v1::AUDIT_OUTCOME_BEYOND_BOUND);
 }
 
+template <typename Term>
+BoundedValue BoundedSum(int64_t count, const Term& term) {
+  Values terms(count);
+  for (int64_t i = 0; i < count; ++i) terms[i] = term(i);
+  return SumChannels(Terms::Of(Row(terms)), Rounding::Of(v1::PRECISION_FP32)).front();
+}
+
 // One running sum in fp32 is the least accurate order that a healthy kernel may choose.
 TEST(SumBound, CoversARunningSumOfAnyPeriodAndStaysSharpWithoutOne) {
   const Nchw shape({1, 1, 1, 100'000});
@@ -153,7 +161,7 @@ TEST(SumBound, CoversARunningSumOfAnyPeriodAndStaysSharpWithoutOne) {
     const auto term = [&](int64_t i) { return cycle[i % period]; };
     float sum = 0;
     for (int64_t i = 0; i < shape.w; ++i) sum += term(i);
-    const auto [exact, bound] = SumOverChannel(shape, 0, Rounding::Of(v1::PRECISION_FP32), term);
+    const auto [exact, bound] = BoundedSum(shape.w, term);
     EXPECT_LT(std::abs(sum - exact), kChannelSum.norm * bound) << period;
     EXPECT_LT(bound / exact, period == shape.w ? 1e-4 : 2e-3) << period;
   }
@@ -165,14 +173,18 @@ TEST(SumBound, FollowsARunningSumThatStraysAndCancels) {
   const auto term = [](int64_t i) { return i < 4000 ? 1.0F : i < 16'000 ? 1e-4F : -1.0003F; };
   float sum = 0;
   for (int64_t i = 0; i < shape.w; ++i) sum += term(i);
-  const auto [exact, bound] = SumOverChannel(shape, 0, Rounding::Of(v1::PRECISION_FP32), term);
+  const auto [exact, bound] = BoundedSum(shape.w, term);
   EXPECT_GT(std::abs(sum - exact), 1);
   EXPECT_LT(std::abs(sum - exact), 2 * bound);
 }
 
+v1::Divergence Distance(const Values& baseline, const Values& side, const Shape& shape,
+                        DataType ulp_type) {
+  return MeasureDistance({Nchw(shape), baseline}, {Nchw(shape), side}, shape, ulp_type);
+}
+
 TEST(Distance, GivesEachFigure) {
-  const v1::Divergence divergence =
-      MeasureDistance({3, 0, 0, 0}, {3, 0, 4, 0}, {2, 2}, DATA_TYPE_F32);
+  const v1::Divergence divergence = Distance({3, 0, 0, 0}, {3, 0, 4, 0}, {2, 2}, DATA_TYPE_F32);
   EXPECT_DOUBLE_EQ(divergence.relative_l2(), 0.8);
   EXPECT_DOUBLE_EQ(divergence.cosine(), 0.6);
   EXPECT_EQ(divergence.max_abs(), 4);
@@ -182,22 +194,21 @@ TEST(Distance, GivesEachFigure) {
 
 TEST(Distance, CountsUlpsAcrossZero) {
   constexpr double kStep = std::numeric_limits<float>::denorm_min();
-  EXPECT_EQ(MeasureDistance({-2 * kStep}, {3 * kStep}, {1}, DATA_TYPE_F32).max_ulp(), 5);
-  EXPECT_EQ(MeasureDistance({-0.0}, {0.0}, {1}, DATA_TYPE_F32).max_ulp(), 0);
-  EXPECT_EQ(MeasureDistance({-1}, {-1 - 0x1p-23}, {1}, DATA_TYPE_F32).max_ulp(), 1);
-  EXPECT_EQ(MeasureDistance({1}, {1 + 0x1p-23}, {1}, DATA_TYPE_F64).max_ulp(), 1 << 29);
+  EXPECT_EQ(Distance({-2 * kStep}, {3 * kStep}, {1}, DATA_TYPE_F32).max_ulp(), 5);
+  EXPECT_EQ(Distance({-0.0}, {0.0}, {1}, DATA_TYPE_F32).max_ulp(), 0);
+  EXPECT_EQ(Distance({-1}, {-1 - 0x1p-23}, {1}, DATA_TYPE_F32).max_ulp(), 1);
+  EXPECT_EQ(Distance({1}, {1 + 0x1p-23}, {1}, DATA_TYPE_F64).max_ulp(), 1 << 29);
 }
 
 TEST(Distance, OfZeros) {
-  const v1::Divergence both = MeasureDistance({0}, {0}, {1}, DATA_TYPE_F32);
-  const v1::Divergence one = MeasureDistance({0}, {2}, {1}, DATA_TYPE_F32);
+  const v1::Divergence both = Distance({0}, {0}, {1}, DATA_TYPE_F32);
+  const v1::Divergence one = Distance({0}, {2}, {1}, DATA_TYPE_F32);
   EXPECT_EQ(std::pair(both.relative_l2(), both.cosine()), std::pair(0.0, 1.0));
   EXPECT_EQ(std::pair(one.relative_l2(), one.cosine()), std::pair(1.0, 0.0));
 }
 
 TEST(Distance, NanAgreesWithNothing) {
-  const v1::Divergence divergence =
-      MeasureDistance({1, NAN, 2}, {1, NAN, kInfinity}, {3}, DATA_TYPE_F32);
+  const v1::Divergence divergence = Distance({1, NAN, 2}, {1, NAN, kInfinity}, {3}, DATA_TYPE_F32);
   EXPECT_TRUE(std::isnan(divergence.relative_l2()));
   EXPECT_EQ(std::pair(divergence.baseline_non_finite(), divergence.side_non_finite()),
             std::pair(1L, 2L));
@@ -205,7 +216,7 @@ TEST(Distance, NanAgreesWithNothing) {
 }
 
 TEST(MxnetError, GivesTheFigureOfTheOriginalFailure) {
-  EXPECT_NEAR(kMxnetTestTraining.Share({1, 0.584048}, {1, -0.051143}), 60.4286, 1e-4);
+  EXPECT_NEAR(kMxnetTestTraining.Share(Row({1, 0.584048}), Row({1, -0.051143})), 60.4286, 1e-4);
 }
 
 }  // namespace

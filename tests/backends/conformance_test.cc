@@ -319,11 +319,27 @@ TEST_P(Conformance, Concat) {
   }
 }
 
+// oneDNN's own fault, which onednn_lrn_crash shows. A report that names it is right.
+bool IsTheCrashOfAnLrnOfOneChannel(const Job& job, const v1::Report& report) {
+  if (report.findings_size() != 1) return false;
+  const v1::Finding& finding = report.findings(0);
+  const auto& environment = report.sides(finding.side()).environment();
+  return finding.kind() == v1::FINDING_KIND_CRASHED && finding.has_operation() &&
+         job.sides[finding.side()]
+                 .program.operations(finding.operation())
+                 .attributes()
+                 .lrn()
+                 .size() == 1 &&
+         environment.contains("isa") && environment.at("isa").starts_with("avx512");
+}
+
 TEST_P(Conformance, RandomGraphs) {
   const char* const asked = std::getenv("ZOOPARITY_RANDOM_GRAPHS");
   for (int seed = 0; seed < (asked == nullptr ? 20 : std::stoi(asked)); ++seed) {
-    ASSERT_OK_AND_ASSIGN(const v1::Report report,
-                         RunGraph(RandomGraph(seed), TestRequest({"reference", GetParam()})));
+    ASSERT_OK_AND_ASSIGN(const Job job,
+                         TestJob(RandomGraph(seed), TestRequest({"reference", GetParam()})));
+    ASSERT_OK_AND_ASSIGN(const v1::Report report, RunJob(job));
+    if (IsTheCrashOfAnLrnOfOneChannel(job, report)) continue;
     EXPECT_EQ(report.verdict(), v1::VERDICT_PASS)
         << "seed " << seed << ": " << report.reason()
         << (report.findings().empty()

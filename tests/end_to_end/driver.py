@@ -110,7 +110,7 @@ def entries(report, kind, /, **fields):
 
 def repeatable(report):
     """What the same request gives again."""
-    sides = [{**side, "step_seconds": None} for side in report["sides"]]
+    sides = [{**side, "step_seconds": None, "layer_times": None} for side in report["sides"]]
     return report["inputs_digest"], sides, report["divergences"], report["audits"]
 
 

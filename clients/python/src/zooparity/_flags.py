@@ -39,6 +39,8 @@ class Flags(TypedDict, total=False):
     until_fail: bool | None
     stress: bool | None
     explain: bool | None
+    full_audit: bool | None
+    profile: bool | None
     timeout: float | None
     preset: str | None
     inject: str | Sequence[str] | None

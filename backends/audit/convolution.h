@@ -1,0 +1,26 @@
+#ifndef ZOOPARITY_BACKENDS_AUDIT_CONVOLUTION_H_
+#define ZOOPARITY_BACKENDS_AUDIT_CONVOLUTION_H_
+
+#include <vector>
+
+#include "backends/audit/sums.h"
+
+// What the rules of a convolution's passes share with their screens.
+
+namespace zooparity::audit {
+
+// For each channel of a pass's result: the number of an element's terms, and how they repeat.
+std::vector<SumShape> SumsOfForward(const Evidence& evidence);
+std::vector<SumShape> SumsOfBackwardData(const Evidence& evidence);
+
+// The same for one filter's gradient. Its terms are products, too many to look at one by one, so dy
+// stands for them. `drift` is the square of their running sum's drift, over the sum of their
+// squares.
+SumShape SumOfFilterGradient(const Survey& dy, int64_t channel, double terms, double drift,
+                             const Rounding& rounding);
+
+Expectation BiasGradient(const Evidence& evidence);
+
+}  // namespace zooparity::audit
+
+#endif  // ZOOPARITY_BACKENDS_AUDIT_CONVOLUTION_H_

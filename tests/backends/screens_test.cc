@@ -1,0 +1,185 @@
+// A screen must pass what is healthy, and hand on to the rule whatever the report says it would.
+
+#include "backends/audit/screens.h"
+
+#include <random>
+
+#include "models/zoo/stem.h"
+#include "tests/support/graph_runs.h"
+#include "tests/support/status_matchers.h"
+
+namespace zooparity::audit {
+namespace {
+
+struct Pass {
+  const char* name;
+  Opcode opcode;
+  Screening (*screen)(const Evidence&);
+};
+
+// Two bands and a part of one, a part of a tile on each axis, and pixels that no window reads.
+class ConvolutionScreen : public testing::TestWithParam<Pass> {
+ protected:
+  ConvolutionScreen() {
+    const Slides window = {{3, 2, 1}, {2, 3, 0, 2}};
+    const Nchw x({3, 70, 13, 14}), weight({150, 70, 3, 2}), y({3, 150, 7, 4});
+    const Opcode opcode = GetParam().opcode;
+    operation_.set_opcode(opcode);
+    *operation_.mutable_attributes()->mutable_window() = window.ToWindow();
+    evidence_.inputs = {Drawn(opcode == CONVOLUTION_BACKWARD_DATA ? y : x),
+                        Drawn(opcode == CONVOLUTION_BACKWARD_WEIGHTS ? y : weight)};
+    if (opcode == CONVOLUTION) evidence_.inputs.push_back(Drawn(Nchw({y.c})));
+    evidence_.outputs = {Drawn(opcode == CONVOLUTION                 ? y
+                               : opcode == CONVOLUTION_BACKWARD_DATA ? x
+                                                                     : weight)};
+    AddConvolutions(rules_);
+    healthy_ = Expected().exact;
+    rms_ = std::sqrt(std::inner_product(healthy_.begin(), healthy_.end(), healthy_.begin(), 0.0) /
+                     static_cast<double>(healthy_.size()));
+    Record(healthy_);
+  }
+
+  Recorded Drawn(const Nchw& shape) {
+    Values values(RowsOf(shape) * shape.c);
+    for (double& value : values) value = static_cast<float>(engine_()) * 0x1p-31F - 1;
+    return {shape, values};
+  }
+
+  void Record(Values values) {
+    for (double& value : values) value = static_cast<float>(value);
+    evidence_.outputs[0] = {evidence_.outputs[0].shape(), values};
+  }
+  void RecordWith(int64_t index, double error) {
+    Values values = healthy_;
+    values[index] += error;
+    Record(values);
+  }
+  void RecordScaled(double factor) {
+    Values values = healthy_;
+    for (double& value : values) value *= factor;
+    Record(values);
+  }
+
+  Expectation Expected() const { return rules_.at(operation_.opcode())(evidence_).front(); }
+  Screening Screened() const { return GetParam().screen(evidence_); }
+  bool IsFound() const {
+    return !Screened() && Assess(evidence_.outputs[0], Expected(), evidence_.rounding).IsFault();
+  }
+
+  std::mt19937 engine_;
+  Rules rules_;
+  Operation operation_;
+  Evidence evidence_{operation_, Rounding::Of(v1::PRECISION_FP32)};
+  Values healthy_;
+  double rms_;
+};
+
+TEST_P(ConvolutionScreen, PassesTheExactResultWithTheRulesFingerprint) {
+  const Assessment screened = Screened().value().front(),
+                   full = Assess(evidence_.outputs[0], Expected(), evidence_.rounding);
+  EXPECT_TRUE(screened.by_bands);
+  EXPECT_EQ(screened.fingerprint, full.fingerprint);
+  EXPECT_NEAR(screened.relative_error / full.relative_error, 1, 0.2);
+}
+
+TEST_P(ConvolutionScreen, SeesAnyOneElement) {
+  const int64_t size = std::ssize(healthy_);
+  // A prime stride reaches every channel, row and column.
+  for (int64_t index = size - 1; index >= 0; index -= 101) {
+    RecordWith(index, 1e-3 * rms_);
+    ASSERT_FALSE(Screened()) << index;
+  }
+  for (const double value : {NAN, INFINITY}) {
+    RecordWith(0, value);
+    EXPECT_FALSE(Screened()) << value;
+  }
+}
+
+TEST_P(ConvolutionScreen, SeesTwoChannelsExchanged) {
+  const Nchw shape = evidence_.outputs[0].shape();
+  const bool is_filter = GetParam().opcode == CONVOLUTION_BACKWARD_WEIGHTS;
+  for (int64_t c = 1; c < (is_filter ? shape.n : shape.c); ++c) {
+    Values values = healthy_;
+    const auto at = [&](int64_t channel) {
+      return is_filter ? shape.Index(channel, 0) : shape.Index(0, channel);
+    };
+    std::swap(values[at(c - 1)], values[at(c)]);
+    Record(values);
+    ASSERT_FALSE(Screened()) << c;
+  }
+}
+
+TEST_P(ConvolutionScreen, KeepsItsPromisesOfTheSmallestFaults) {
+  for (const Rounding& rounding :
+       {Rounding::Of(v1::PRECISION_FP32), Rounding::Of(v1::PRECISION_TF32),
+        Rounding::Of(v1::PRECISION_FP32, ALGORITHM_WINOGRAD)}) {
+    evidence_.rounding = rounding;
+    Record(healthy_);
+    const Assessment promise = Screened().value().front();
+    RecordScaled(1 + promise.smallest_scale);
+    EXPECT_TRUE(IsFound()) << promise.smallest_scale;
+    for (int trial = 0; trial < 5; ++trial) {
+      RecordWith(static_cast<int64_t>(engine_() % healthy_.size()),
+                 promise.smallest_element * rms_);
+      EXPECT_TRUE(IsFound()) << promise.smallest_element;
+    }
+  }
+}
+
+// Errors of random sign, each this share of its own bound.
+TEST_P(ConvolutionScreen, IsNoLaxerThanTheRuleOnAnErrorInEveryElement) {
+  for (const Rounding& rounding :
+       {Rounding::Of(v1::PRECISION_FP32), Rounding::Of(v1::PRECISION_TF32),
+        Rounding::Of(v1::PRECISION_FP32, ALGORITHM_FFT)}) {
+    evidence_.rounding = rounding;
+    const Expectation expected = Expected();
+    for (const double share : {0.2, 1.0}) {
+      Values values = healthy_;
+      for (size_t i = 0; i < values.size(); ++i)
+        values[i] +=
+            (engine_() % 2 == 0 ? share : -share) * expected.limits.norm * expected.bound[i];
+      Record(values);
+      EXPECT_EQ(Screened().has_value(), share < 1)
+          << rounding.product_unit << " " << rounding.transform_growth;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Passes, ConvolutionScreen,
+    testing::Values(Pass{"forward", CONVOLUTION, ScreenForward},
+                    Pass{"backward_data", CONVOLUTION_BACKWARD_DATA, ScreenBackwardData},
+                    Pass{"backward_weights", CONVOLUTION_BACKWARD_WEIGHTS, ScreenBackwardWeights}),
+    [](const auto& info) { return info.param.name; });
+
+TEST(Screens, PassRealKernelsUnlessAFullAuditIsAskedFor) {
+  const Graph graph = Around({10, 72, 8, 8}, [](GraphBuilder& builder, NodeId x) {
+    x = builder.Convolution("wide", x, {130, Padded(3, 2), true});
+    return builder.Dense("dense", builder.Flatten("flat", x), 210);
+  });
+  v1::Comparison request = TestRequest({"onednn", "onednn:layout=nchw"});
+  for (const bool in_full : {false, true}) {
+    request.set_full_audit(in_full);
+    ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
+    ASSERT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
+    // Three passes of two layers, in two steps of two sides.
+    EXPECT_EQ(std::ranges::count_if(report.audits(), &v1::Audit::by_bands), in_full ? 0 : 24);
+  }
+}
+
+TEST(MaxPoolScreen, PassesOnlyTheFirstOfTiedMaxima) {
+  Operation operation;
+  *operation.mutable_attributes()->mutable_window() = Slides{.columns = {.size = 2}}.ToWindow();
+  const auto passes = [&](const Values& dx) {
+    const Recorded x(Nchw({1, 1, 1, 4}), {5, 5, 5, 7}), dy(Nchw({1, 1, 1, 3}), {1, 10, 100});
+    return ScreenMaxPoolBackward(
+               {operation, Rounding::Of(v1::PRECISION_FP32), {x, dy, dy}, {{x.shape(), dx}}})
+        .has_value();
+  };
+  EXPECT_TRUE(passes({1, 10, 0, 100}));
+  EXPECT_FALSE(passes({0, 11, 0, 100}));
+  EXPECT_FALSE(passes({1, 10, 100, 0}));
+}
+
+}  // namespace
+}  // namespace zooparity::audit

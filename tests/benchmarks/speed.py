@@ -1,0 +1,210 @@
+"""zooparity's speed and memory, as ratios within one run. docs/speed.md has the method.
+
+It needs PyTorch and torchvision, and `zooparity` on the PATH.
+"""
+
+import argparse
+import json
+import multiprocessing
+import statistics
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import speed_peer
+
+MODELS = ["resnet18", "resnet50", "densenet121"]
+GPU = speed_peer.has_gpu()
+# Without a GPU: the two quickest configurations, against which the judge looks slowest.
+SIDES = ["onednn", "cudnn" if GPU else "onednn:layout=nhwc"]
+GUARD_BYTES = 2 * 4096
+
+
+def command(model, *flags):
+    sides = [word for side in SIDES for word in ("--backend", side)]
+    # A low rate, so that many steps do not overflow.
+    common = ["--seed", 1, "--lr", 0.001, "--json", "-"]
+    return [
+        str(word) for word in ("zooparity", "compare", "--model", model, *sides, *common, *flags)
+    ]
+
+
+def compare(model, *flags):
+    return json.loads(
+        subprocess.run(command(model, *flags), capture_output=True, check=True).stdout
+    )
+
+
+def in_peer(function, *arguments):
+    """In a process of its own, so that its threads and memory are gone when ours run."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def warm_step(report):
+    return statistics.median(report["timings"]["step_seconds"][1:])
+
+
+def bare_steps(report):
+    return [side["bare_step_seconds"] for side in report["sides"]]
+
+
+def family_of(pid):
+    children = " ".join(each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children"))
+    return [pid, *(each for child in children.split() for each in family_of(child))]
+
+
+def memory_of(pid):
+    """What the processes hold, with shared pages counted once; and the sizes of the recordings."""
+    held, recordings = 0, {}
+    for member in family_of(pid):
+        lines = Path(f"/proc/{member}/smaps_rollup").read_text().splitlines()
+        held += 1024 * sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        if "zooparity-recording" in str(descriptor.readlink()):
+            recordings[descriptor.stat().st_ino] = descriptor.stat().st_size
+    return held, sum(recordings.values())
+
+
+def peak_memory(model, *flags):
+    """Of a whole run, and the bytes of both sides' tensors."""
+    peak = recorded = 0
+    with tempfile.TemporaryFile() as output:
+        with subprocess.Popen(
+            command(model, *flags), stdout=output, stderr=subprocess.DEVNULL
+        ) as run:
+            while run.poll() is None:
+                # A process or a descriptor may go while it is being read.
+                with suppress(OSError):
+                    held, recordings = memory_of(run.pid)
+                    peak, recorded = max(peak, held), max(recorded, recordings)
+                time.sleep(0.01)
+        if run.returncode != 0:
+            raise subprocess.CalledProcessError(run.returncode, run.args)
+        output.seek(0)
+        results = sum(audit["step"] == 0 for audit in json.load(output)["audits"])
+    return peak, recorded - results * GUARD_BYTES
+
+
+def chain(folder, depth):
+    """An MXNet symbol file of `depth` blocks: convolution, batch norm and ReLU."""
+    nodes = []
+
+    def add(op, name, inputs=(), **attributes):
+        nodes.append(
+            {"op": op, "name": name, "attrs": attributes, "inputs": [[i, 0, 0] for i in inputs]}
+        )
+        return len(nodes) - 1
+
+    x = add("null", "data")
+    for block in range(depth):
+        weight = add("null", f"conv{block}_weight")
+        x = add(
+            "Convolution",
+            f"conv{block}",
+            [x, weight],
+            kernel="(3, 3)",
+            pad="(1, 1)",
+            num_filter="64",
+            no_bias="True",
+        )
+        names = ["gamma", "beta", "moving_mean", "moving_var"]
+        x = add(
+            "BatchNorm",
+            f"bn{block}",
+            [x, *(add("null", f"bn{block}_{name}") for name in names)],
+            fix_gamma="False",
+        )
+        x = add("Activation", f"relu{block}", [x], act_type="relu")
+    path = Path(folder) / f"chain{depth}-symbol.json"
+    arguments = [index for index, node in enumerate(nodes) if node["op"] == "null"]
+    path.write_text(json.dumps({"nodes": nodes, "arg_nodes": arguments, "heads": [[x, 0, 0]]}))
+    return path
+
+
+def one_round(model, runs):
+    """Pairs of seconds, ours first."""
+    stepped = compare(model, "--steps", runs + 1, "--profile")
+    whole, bare = warm_step(stepped), bare_steps(stepped)
+    rows = {}
+    for index, device in enumerate(["cpu", "cuda"] if GPU else ["cpu"]):
+        rows[f"bare step / PyTorch's, {device}"] = (
+            bare[index],
+            in_peer(speed_peer.bare_step, model, device, runs),
+        )
+    if GPU:
+        rows["whole step / the slower bare step"] = whole, max(bare)
+    else:
+        rows["whole step / both bare steps"] = whole, sum(bare)
+    hooks = in_peer(speed_peer.step_with_hooks, model, "cuda" if GPU else "cpu", runs)
+    rows["whole step / PyTorch with hooks"] = whole, hooks
+    repeated = compare(model, "--repeat", runs + 1, "--profile")
+    rows["a repeat / both bare steps"] = (
+        repeated["timings"]["repeated_step_seconds"],
+        sum(bare_steps(repeated)),
+    )
+    return rows
+
+
+def show(name, pairs, unit="ms", scale=1e3):
+    ratios = sorted(ours / other for ours, other in pairs)
+    ours, other = (scale * statistics.median(column) for column in zip(*pairs, strict=True))
+    spread = f", {ratios[0]:.2f} to {ratios[-1]:.2f}" if len(ratios) > 1 else ""
+    print(
+        f"  {name:38} {statistics.median(ratios):5.2f}  ({ours:.0f} / {other:.0f} {unit}{spread})",
+        flush=True,
+    )
+
+
+def steps(options):
+    with tempfile.TemporaryDirectory() as folder:
+        idle, _ = peak_memory(chain(folder, 1), "--image-size", 8, "--repeat", 200)
+    for model in options.models:
+        print(model)
+        rounds = [one_round(model, options.runs) for _ in range(options.rounds)]
+        for name in rounds[0]:
+            show(name, [each[name] for each in rounds])
+        peak, tensors = peak_memory(model)
+        show("memory above idle / tensors", [(peak - idle, tensors)], "MiB", 2**-20)
+
+
+def growth(options):
+    def tenfold(name, seconds_of, least):
+        show(name, [(seconds_of(10 * least), seconds_of(least)) for _ in range(options.rounds)])
+
+    print("ten times the")
+    tenfold("batch", lambda n: warm_step(compare("resnet18", "--batch", n, "--steps", 3)), 4)
+    tenfold("steps", lambda n: sum(compare("resnet18", "--steps", n)["timings"]["step_seconds"]), 2)
+    with tempfile.TemporaryDirectory() as folder:
+        tenfold(
+            "depth",
+            lambda n: warm_step(compare(chain(folder, n), "--image-size", 32, "--steps", 3)),
+            10,
+        )
+    peaks = [peak_memory("resnet18", "--steps", count)[0] for count in (20, 2)]
+    show("steps, in memory", [peaks], "MiB", 2**-20)
+
+
+def cold(options):
+    seconds = []
+    for _ in range(options.rounds):
+        began = time.perf_counter()
+        compare("resnet18")
+        seconds.append(time.perf_counter() - began)
+    print(f"resnet18, from the command to the verdict: {statistics.median(seconds):.1f} s")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (cold, steps, growth)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--rounds", type=int, default=3, help="of ours and the peer in turn")
+    parser.add_argument("--runs", type=int, default=3, help="timed steps in each round")
+    arguments = parser.parse_args()
+    print("sides:", *SIDES)
+    for name in arguments.only:
+        parts[name](arguments)
