@@ -153,7 +153,7 @@ Screening Decide(const Evidence& evidence, const Projection& sums, Limits limits
                  .by_bands = true,
                  .smallest_scale = (1 + ratio) * allowed_norm / std::min(exact, sums.norm),
                  .smallest_element = (1 + ratio) * limits.element * (widest + pooled) / rms,
-                 .fingerprint = Digest::Of(result)}};
+                 .fingerprint = DigestOf(result)}};
 }
 
 // A pass whose result is an image. `axis` is that of its channels in the filters.

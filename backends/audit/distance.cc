@@ -62,20 +62,20 @@ struct Products {
   void Add(const Tile& first, const Tile& second, int rows) {
     largest = {};
     for (int row = 0; row < rows; ++row) {
-      ForEachLane([&](int lane) {
+      ForEachLaneAndSlot([&](int lane, int slot) {
         const double a = first[row][lane], b = second[row][lane];
-        aa[lane] += a * a;
-        bb[lane] += b * b;
-        ab[lane] += a * b;
-        dd[lane] += (a - b) * (a - b);
-        largest[lane] = Larger(largest[lane], std::abs(a - b));
+        aa[slot] += a * a;
+        bb[slot] += b * b;
+        ab[slot] += a * b;
+        dd[slot] += (a - b) * (a - b);
+        largest[slot] = Larger(largest[slot], std::abs(a - b));
       });
     }
   }
 
-  Lanes aa, bb, ab, dd;
+  Slots aa, bb, ab, dd;
   // The largest difference in the last tile.
-  Lanes largest;
+  Slots largest;
 };
 
 template <typename Float, typename Bits>

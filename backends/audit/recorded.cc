@@ -162,13 +162,17 @@ Recorded Recorded::GroupedBy(const Nchw& kept) const {
 
 Recorded::RowOffsets Recorded::OffsetsOf(const Place& place) const {
   RowOffsets offsets;
-  auto [sample, pixel] = PositionOf(place.row, shape_);
-  for (int64_t row = 0; row < place.rows; ++sample, pixel = 0) {
-    const int64_t count = std::min(place.rows - row, shape_.pixels() - pixel),
-                  start = tables_->axes[0][sample];
-    for (int64_t i = 0; i < count; ++i) offsets[row + i] = start + tables_->pixels[pixel + i];
-    row += count;
-  }
+  Vectorized([&] {
+    auto [sample, pixel] = PositionOf(place.row, shape_);
+    for (int64_t row = 0; row < place.rows; ++sample, pixel = 0) {
+      const int64_t count = std::min(place.rows - row, shape_.pixels() - pixel),
+                    start = tables_->axes[0][sample];
+      const int64_t* const pixels = &tables_->pixels[pixel];
+      if (count == kTileRows)
+        return InStep<kTileRows>([&](int i) { offsets[i] = start + pixels[i]; });
+      for (int64_t i = 0; i < count; ++i) offsets[row++] = start + pixels[i];
+    }
+  });
   return offsets;
 }
 

@@ -26,26 +26,21 @@ class Tallier {
 
   void Add(const Place& place, const Tile& recorded, const BoundedTile& expected) {
     const double threshold = std::min(tally_.worst_share, 1.0) * limit_, pooled = pooled_;
-    sums_.plane = planes_[place.block()];
     Update(sums_, [&](Sums& sums) {
-      Position at = PositionOf(place.row, shape_);
       sums.excess = {};
       for (int row = 0; row < place.rows; ++row) {
-        ForEachLane([&](int lane) {
+        ForEachLaneAndSlot([&](int lane, int slot) {
           const double exact = expected.exact[row][lane], bound = expected.bound[row][lane],
                        error = std::abs(recorded[row][lane] - exact);
-          sums.errors[lane] += error * error;
-          sums.exacts[lane] += exact * exact;
-          sums.plane[lane] += bound * bound;
-          sums.largest_exact[lane] = Larger(sums.largest_exact[lane], std::abs(exact));
-          sums.largest_bound[lane] = Larger(sums.largest_bound[lane], bound);
-          sums.excess[lane] = Larger(sums.excess[lane], error - threshold * (bound + pooled));
+          sums.errors[slot] += error * error;
+          sums.exacts[slot] += exact * exact;
+          sums.largest_exact[slot] = Larger(sums.largest_exact[slot], std::abs(exact));
+          sums.excess[slot] = Larger(sums.excess[slot], error - threshold * (bound + pooled));
         });
-        if (at.Advance(shape_.pixels())) sums.EndPlane();
       }
     });
-    planes_[place.block()] = sums_.plane;
-    digest_.Add(recorded, place, shape_);
+    AddBounds(place, expected.bound);
+    tally_.fingerprint += DigestOf(recorded, place);
     // Few tiles hold a new worst element, so only those pay for divisions.
     if (!(sums_.excess.Sum() + 0 * sums_.errors.Sum() <= 0)) Inspect(place, recorded, expected);
   }
@@ -53,30 +48,42 @@ class Tallier {
   Tally Finish() {
     tally_.error = std::sqrt(sums_.errors.Sum());
     tally_.exact = std::sqrt(sums_.exacts.Sum());
-    tally_.bound = std::sqrt(sums_.bounds.Sum());
-    tally_.plane_bound = std::sqrt(sums_.largest_plane.Max());
+    tally_.bound = std::sqrt(bounds_.Sum());
+    tally_.plane_bound = std::sqrt(largest_plane_.Max());
     tally_.largest_exact = sums_.largest_exact.Max();
-    tally_.largest_bound = sums_.largest_bound.Max();
-    tally_.fingerprint = digest_.value();
+    tally_.largest_bound = largest_bound_.Max();
     return tally_;
   }
 
  private:
   struct Sums {
-    void EndPlane() {
-      ForEachLane([&](int lane) {
-        bounds[lane] += plane[lane];
-        largest_plane[lane] = Larger(largest_plane[lane], plane[lane]);
-        plane[lane] = 0;
-      });
-    }
-
     // Of squares.
-    Lanes errors, exacts, bounds, plane, largest_plane;
-    Lanes largest_exact, largest_bound;
+    Slots errors, exacts;
+    Slots largest_exact;
     // How far an error of this tile is above the worst share so far, or above its limit.
-    Lanes excess;
+    Slots excess;
   };
+
+  void AddBounds(const Place& place, const Tile& bounds) {
+    Vectorized([&] {
+      Lanes plane = planes_[place.block()], largest = largest_bound_;
+      Position at = PositionOf(place.row, shape_);
+      for (int row = 0; row < place.rows; ++row) {
+        ForEachLane([&](int lane) {
+          plane[lane] += bounds[row][lane] * bounds[row][lane];
+          largest[lane] = Larger(largest[lane], bounds[row][lane]);
+        });
+        if (!at.Advance(shape_.pixels())) continue;
+        ForEachLane([&](int lane) {
+          bounds_[lane] += plane[lane];
+          largest_plane_[lane] = Larger(largest_plane_[lane], plane[lane]);
+          plane[lane] = 0;
+        });
+      }
+      planes_[place.block()] = plane;
+      largest_bound_ = largest;
+    });
+  }
 
   void Inspect(const Place& place, const Tile& recorded, const BoundedTile& expected) {
     for (int row = 0; row < place.rows; ++row) {
@@ -106,7 +113,9 @@ class Tallier {
   Sums sums_{};
   // By block of channels: the squared bounds of the sample under way.
   std::vector<Lanes> planes_;
-  Digest digest_;
+  // The sums of such planes, and the largest.
+  Lanes bounds_{}, largest_plane_{};
+  Lanes largest_bound_{};
   Tally tally_;
 };
 

@@ -59,19 +59,34 @@ inline Position PositionOf(int64_t row, const Nchw& shape) {
   return {row / shape.pixels(), row % shape.pixels()};
 }
 
-// A number for each of a tile's channels.
-struct alignas(64) Lanes : std::array<double, kLanes> {
-  double Sum() const { return std::accumulate(begin(), end(), 0.0); }
+template <int kCount>
+struct alignas(64) Numbers : std::array<double, kCount> {
+  double Sum() const { return std::accumulate(this->begin(), this->end(), 0.0); }
   double Max() const { return std::ranges::max(*this); }
 };
 
+// One for each of a tile's channels.
+using Lanes = Numbers<kLanes>;
+
 using Tile = std::array<Lanes, kTileRows>;
 // The same, with the rows of each channel side by side.
-struct alignas(64) TurnedTile : std::array<std::array<double, kTileRows>, kLanes> {};
+using TurnedTile = std::array<Numbers<kTileRows>, kLanes>;
 
 template <typename Step>
 void ForEachLane(const Step& step) {
   InStep<kLanes>(step);
+}
+
+// For totals over all lanes, which need no place for each: fewer stay in fewer registers.
+inline constexpr int kSlots = kLanes / 2;
+
+using Slots = Numbers<kSlots>;
+
+// Calls step(lane, slot).
+template <typename Step>
+void ForEachLaneAndSlot(const Step& step) {
+  for (int first = 0; first < kLanes; first += kSlots)
+    InStep<kSlots>([&](int slot) { step(first + slot, slot); });
 }
 
 // Calls step(row, lane) for a tile's elements, and for its spare lanes too.

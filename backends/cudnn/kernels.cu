@@ -64,7 +64,7 @@ __global__ void LabelLossBackward(const int32_t* labels, int64_t batch, int64_t 
 __global__ void AddFingerprint(const uint32_t* words, int64_t count, unsigned long long* sum) {
   unsigned long long part = 0;
   for (int64_t index = FirstIndex(); index < count; index += GridSize()) {
-    part += FingerprintTerm(index, words[index]);
+    part += FingerprintTerm(static_cast<uint32_t>(index), words[index]);
   }
   part = SumOverWarp(part);
   if (threadIdx.x % kWarp == 0) atomicAdd(sum, part);

@@ -1,6 +1,7 @@
 #include "backends/recording/fingerprint.h"
 
 #include <algorithm>
+#include <span>
 
 #include "backends/recording/vectorized.h"
 
@@ -15,9 +16,11 @@ Scan ScanChunk(const uint32_t* words, size_t begin, size_t end) {
   Vectorized([&scan, words, begin, end] {
     uint64_t sum = 0;
     uint32_t largest = 0;
-    for (size_t index = begin; index < end; ++index) {
-      sum += FingerprintTerm(index, words[index]);
-      largest = std::max(largest, words[index] & kExponent);
+    // In 32 bits, which are all that a term takes of it.
+    auto index = static_cast<uint32_t>(begin);
+    for (const uint32_t word : std::span(words + begin, words + end)) {
+      sum += FingerprintTerm(index++, word);
+      largest = std::max(largest, word & kExponent);
     }
     scan = {sum, largest < kExponent};
   });

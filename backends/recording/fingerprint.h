@@ -15,13 +15,11 @@
 
 namespace zooparity {
 
-// One-to-one in `word`, so changing a single word always changes the fingerprint, and not linear,
-// so that exchanging words does too.
-ZOOPARITY_HOST_DEVICE inline uint64_t FingerprintTerm(uint64_t index, uint32_t word) {
-  constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
-  uint64_t term = (((index + 1) << 32) | word) * kOddMultiplier;
-  term = (term ^ (term >> 32)) * kOddMultiplier;
-  return term ^ (term >> 29);
+// One-to-one in `word`, so changing a single word always changes the fingerprint. Each place has
+// its own mask and factor, so exchanging words does too. Every vector unit has this multiplication.
+ZOOPARITY_HOST_DEVICE inline uint64_t FingerprintTerm(uint32_t index, uint32_t word) {
+  const uint32_t mask = (index + 1) * 0x9e3779b1U;
+  return uint64_t{word ^ mask} * ((mask ^ (mask >> 15)) | 0x80000001U);
 }
 
 // `bytes` is a multiple of 4. Uses all threads, unless called from a parallel region.

@@ -54,7 +54,7 @@ TEST_P(Tiles, AreTheSameInAnyLayoutAndType) {
       TensorView(type, shape, layout, buffer.data()).Write(values);
       const Recorded recorded(type, shape, layout, buffer.data());
       EXPECT_EQ(recorded.values(), values);
-      EXPECT_EQ(Digest::Of(recorded), Digest::Of(plain));
+      EXPECT_EQ(DigestOf(recorded), DigestOf(plain));
       EXPECT_EQ(MeasureDistance(recorded, plain, shape, DATA_TYPE_F32).max_abs(), 0);
     }
   }
@@ -63,13 +63,13 @@ TEST_P(Tiles, AreTheSameInAnyLayoutAndType) {
 TEST_P(Tiles, ADigestSeesAChangeAndAnExchange) {
   const Nchw shape({2, 20, 7, 3});
   const Values values = Drawn(RowsOf(shape) * shape.c);
-  const uint64_t digest = Digest::Of({shape, values});
+  const uint64_t digest = DigestOf({shape, values});
   for (size_t i = 1; i < values.size(); ++i) {
     Values changed = values, exchanged = values;
     changed[i] = std::nextafter(changed[i], INFINITY);
     std::swap(exchanged[i], exchanged[i - 1]);
-    ASSERT_NE(Digest::Of({shape, changed}), digest) << i;
-    ASSERT_EQ(Digest::Of({shape, exchanged}) == digest, exchanged == values) << i;
+    ASSERT_NE(DigestOf({shape, changed}), digest) << i;
+    ASSERT_EQ(DigestOf({shape, exchanged}) == digest, exchanged == values) << i;
   }
 }
 

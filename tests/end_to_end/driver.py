@@ -110,7 +110,8 @@ def entries(report, kind, /, **fields):
 
 def repeatable(report):
     """What the same request gives again."""
-    sides = [{**side, "step_seconds": None, "layer_times": None} for side in report["sides"]]
+    times = dict.fromkeys(["step_seconds", "layer_times", "bare_step_seconds"])
+    sides = [{**side, **times} for side in report["sides"]]
     return report["inputs_digest"], sides, report["divergences"], report["audits"]
 
 

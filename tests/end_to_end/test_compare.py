@@ -152,6 +152,17 @@ def test_a_thousandth_shows_in_the_longest_sums_too(photos):
     assert list(map(place, report["findings"])) == [(1, 0, "stem.conv", "PHASE_BACKWARD_WEIGHTS")]
 
 
+def test_a_full_audit_finds_what_the_usual_one_does_and_is_sharper():
+    usual, full = (compare(inject="stray-element:layer=stage2.block1.conv1", full_audit=flag) for flag in (None, True))
+    assert usual.report["findings"][0]["layer"] == "stage2.block1.conv1"
+    assert usual.report["findings"] == full.report["findings"]
+    assert not entries(full.report, "audits", by_bands=True)
+    pairs = list(zip(usual.report["audits"], full.report["audits"], strict=True))
+    assert all(a["fingerprint"] == b["fingerprint"] for a, b in pairs)
+    gains = [a["smallest_element"] / b["smallest_element"] for a, b in pairs if a["by_bands"]]
+    assert min(gains) > 1
+
+
 def test_the_mxnet_preset_prints_its_figure_and_keeps_noise_out_of_the_list():
     result = compare(preset="mxnet-test-training", model="resnet50_v1", image_size=64, steps=2)
     assert result.code == 0

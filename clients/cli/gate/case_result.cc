@@ -29,6 +29,8 @@ v1::Report Abridged(const v1::Report& whole) {
   report.clear_predictions();
   report.clear_outputs();
   report.clear_explanation();
+  report.mutable_timings()->clear_stages();
+  for (v1::Side& side : *report.mutable_sides()) side.clear_layer_times();
   return report;
 }
 
