@@ -95,7 +95,8 @@ BandSums SumFilters(const Recorded& filters, Axis axis, const BandSums& weights)
   return sums;
 }
 
-BandSums Convolve(const Recorded& image, const BandSums& filters, const Reach& reach, int64_t pixels) {
+BandSums Convolve(const Recorded& image, const BandSums& filters, const Reach& reach,
+                  int64_t pixels) {
   const Nchw& shape = image.shape();
   const int64_t taps = reach.taps(), bands = std::ssize(filters.plain) / shape.c / taps,
                 rows = shape.n * pixels;
@@ -130,7 +131,8 @@ BandSums Convolve(const Recorded& image, const BandSums& filters, const Reach& r
   return result;
 }
 
-FilterGradient Correlate(const Recorded& x, const BandSums& dy, const Reach& reach, int64_t dy_pixels) {
+FilterGradient Correlate(const Recorded& x, const BandSums& dy, const Reach& reach,
+                         int64_t dy_pixels) {
   const Nchw& shape = x.shape();
   const int64_t taps = reach.taps(), dy_rows = shape.n * dy_pixels,
                 bands = std::ssize(dy.plain) / dy_rows;

@@ -34,7 +34,8 @@ enum class Axis { kOutputs, kInputs };
 BandSums SumFilters(const Recorded& filters, Axis axis, const BandSums& weights);
 
 // A forward or backward pass with such filters, onto images of `pixels`. By band, then by row.
-BandSums Convolve(const Recorded& image, const BandSums& filters, const Reach& reach, int64_t pixels);
+BandSums Convolve(const Recorded& image, const BandSums& filters, const Reach& reach,
+                  int64_t pixels);
 
 // The filters' gradient, from the bands of dy. In the order of SumFilters.
 struct FilterGradient {
@@ -43,7 +44,8 @@ struct FilterGradient {
   Values drift;
 };
 
-FilterGradient Correlate(const Recorded& x, const BandSums& dy, const Reach& reach, int64_t dy_pixels);
+FilterGradient Correlate(const Recorded& x, const BandSums& dy, const Reach& reach,
+                         int64_t dy_pixels);
 
 }  // namespace zooparity::audit
 

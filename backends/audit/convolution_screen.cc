@@ -161,8 +161,9 @@ Screening ScreenImage(const Evidence& evidence, const std::vector<SumShape>& sha
                       const Reach& reach, const Values& transform_bounds) {
   const Recorded& result = evidence.outputs[0];
   const Weights weights(shapes, evidence.rounding);
-  BandSums terms = Convolve(evidence.inputs[0], SumFilters(evidence.inputs[1], axis, weights.of_terms),
-                        reach, result.shape().pixels());
+  BandSums terms =
+      Convolve(evidence.inputs[0], SumFilters(evidence.inputs[1], axis, weights.of_terms), reach,
+               result.shape().pixels());
   if (evidence.inputs.size() > 2) {
     const BandSums biases = SumBands(ByChannel(evidence.inputs[2].values()), weights.of_terms);
     for (int64_t i = 0; i < std::ssize(terms.plain); ++i) {

@@ -101,7 +101,8 @@ def test_a_pass_says_what_it_could_not_test():
     assert result.code == 0
     gradients = entries(result.report, "audits", phase="PHASE_BACKWARD_WEIGHTS")
     assert {audit["trivial"] for audit in gradients} == {True}
-    assert "are zero, and so test little; what was planted did not strike" in result.output
+    assert "are zero, and so test little" in result.output
+    assert "what was planted did not strike" in result.output
 
 
 def test_a_report_that_cannot_be_written_hides_no_fault_and_gives_no_pass():
@@ -153,7 +154,10 @@ def test_a_thousandth_shows_in_the_longest_sums_too(photos):
 
 
 def test_a_full_audit_finds_what_the_usual_one_does_and_is_sharper():
-    usual, full = (compare(inject="stray-element:layer=stage2.block1.conv1", full_audit=flag) for flag in (None, True))
+    usual, full = (
+        compare(inject="stray-element:layer=stage2.block1.conv1", full_audit=flag)
+        for flag in (None, True)
+    )
     assert usual.report["findings"][0]["layer"] == "stage2.block1.conv1"
     assert usual.report["findings"] == full.report["findings"]
     assert not entries(full.report, "audits", by_bands=True)

@@ -250,6 +250,7 @@ def test_only_tracked_faults_that_are_not_accepted_alert(prometheus):
 
 def test_the_rules_name_only_metrics_that_exist(prometheus):
     rules = (DEPLOY / "prometheus/alerts.yml").read_text()
-    named = set(re.findall(r"\bzooparity_\w+", rules))
+    # A name between colons is one that a rule records.
+    named = set(re.findall(r"(?<!:)\bzooparity_\w+", rules))
     assert named
     assert named <= set(prometheus.get("label/__name__/values"))

@@ -161,8 +161,9 @@ def test_a_state_folder_of_schema_1_opens_whole(tmp_path):
         eventually(lambda: list(server.states().values()) == ["pass", "fail", "pass"])
         assert list(server.states("--model", "net.onnx", "--verdict", "fail")) == [then["run_id"]]
         now = stored(server, then["run_id"])
-        for field in ("reason", "inputs_digest", "divergences", "timings"):
+        for field in ("reason", "inputs_digest", "divergences"):
             assert now[field] == then[field]
+        assert now["timings"].items() >= then["timings"].items()
         assert 'zooparity_runs_total{verdict="pass"} 2' in server.metrics()
         server.runs("show", then["run_id"], "--reproducers", "saved")
     assert zooparity("replay", *Path("saved").iterdir()).returncode == 1

@@ -52,9 +52,11 @@ def test_the_live_fault_is_found_from_its_file(public_data, batch):
 
 def test_an_export_with_folded_batch_norm_says_so(public_data, batch):
     exports = public_data.parent / "exports"
-    folded = compare_file(model=exports / "resnet_basic_small.dynamo.onnx", batch=3)
+    # With NCHW and AVX-512 this model meets the live fault.
+    sides = ("reference", "onednn")
+    folded = compare_file(sides, model=exports / "resnet_basic_small.dynamo.onnx", batch=3)
     assert (folded.code, "has no batch norm" in folded.output) == (0, True)
-    kept = compare_file(model=exports / "resnet_basic_small.train.onnx", data=batch)
+    kept = compare_file(sides, model=exports / "resnet_basic_small.train.onnx", data=batch)
     assert kept.report["notes"] == []
 
 

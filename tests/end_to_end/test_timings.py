@@ -38,7 +38,12 @@ def test_each_audited_layer_and_phase_has_a_time(profiled):
 
 def test_a_profile_is_printed_only_when_asked_for_and_changes_no_result(profiled):
     plain = compare(**TINY, steps=3, repeat=2)
-    for text in ("Where the time went:", "a bare step of side 1", "The slowest layers:", "--profile"):
+    for text in (
+        "Where the time went:",
+        "a bare step of side 1",
+        "The slowest layers:",
+        "--profile",
+    ):
         assert text in profiled.output
         assert text not in plain.output
     assert all(side["bare_step_seconds"] > 0 for side in profiled.report["sides"])
@@ -60,6 +65,10 @@ def test_a_diff_names_a_layer_that_slowed_down(profiled):
     time = slowed["sides"][1]["layer_times"][7]
     time["seconds"] = 100
     after.write_text(json.dumps(slowed))
-    [row] = [row for row in zooparity("runs", "diff", before, after).stdout.splitlines() if "100000.0 ms" in row]
+    [row] = [
+        row
+        for row in zooparity("runs", "diff", before, after).stdout.splitlines()
+        if "100000.0 ms" in row
+    ]
     assert row.split()[0] == time["layer"]
     assert "100000.0 ms" not in zooparity("runs", "diff", after, before).stdout

@@ -49,8 +49,9 @@ def test_recorded_sides_are_judged_again_to_the_same_report(sides):
     live = compare(sides, **TINY, steps=2, record="kept")
     again = judge(recorded(0), recorded(1))
     assert (live.code, again.code) == (0, 0)
-    for field in ("seed", "inputs_digest", "reason", "audits", "sides", "notes"):
+    for field in ("seed", "inputs_digest", "reason", "audits", "notes"):
         assert again.report[field] == live.report[field]
+    assert again.report["sides"] == [{**side, "layer_times": []} for side in live.report["sides"]]
     distances = [
         [each["relative_l2"] for each in run.report["divergences"]] for run in (live, again)
     ]
