@@ -160,20 +160,13 @@ Recorded Recorded::GroupedBy(const Nchw& kept) const {
   return With(std::move(axes));
 }
 
-Recorded::RowOffsets Recorded::OffsetsOf(const Place& place) const {
-  RowOffsets offsets;
-  Vectorized([&] {
-    auto [sample, pixel] = PositionOf(place.row, shape_);
-    for (int64_t row = 0; row < place.rows; ++sample, pixel = 0) {
-      const int64_t count = std::min(place.rows - row, shape_.pixels() - pixel),
-                    start = tables_->axes[0][sample];
-      const int64_t* const pixels = &tables_->pixels[pixel];
-      if (count == kTileRows)
-        return InStep<kTileRows>([&](int i) { offsets[i] = start + pixels[i]; });
-      for (int64_t i = 0; i < count; ++i) offsets[row++] = start + pixels[i];
-    }
-  });
-  return offsets;
+Recorded::Rows Recorded::RowsAt(const Place& place, RowOffsets& scratch) const {
+  Position at = PositionOf(place.row, shape_);
+  if (at.pixel + place.rows <= shape_.pixels())
+    return {tables_->axes[0][at.sample], Span(tables_->pixels).subspan(at.pixel, place.rows)};
+  for (int row = 0; row < place.rows; ++row, at.Advance(shape_.pixels()))
+    scratch[row] = tables_->axes[0][at.sample] + tables_->pixels[at.pixel];
+  return {0, Span(scratch).first(place.rows)};
 }
 
 Span Recorded::ChannelsOf(const Place& place) const {
@@ -181,17 +174,17 @@ Span Recorded::ChannelsOf(const Place& place) const {
 }
 
 template <int kStride>
-void Recorded::Gather(Span outer, Span inner, double* tile) const {
+void Recorded::Gather(int64_t start, Span outer, Span inner, double* tile) const {
   WithElements([&](const auto* elements) {
-    Vectorized([&] { GatherFrom<kStride>(elements, outer, inner, tables_->ahead, tile); });
+    Vectorized([&] { GatherFrom<kStride>(elements + start, outer, inner, tables_->ahead, tile); });
   });
 }
 
 void Recorded::Load(const Place& place, Tile& tile) const {
   if (place.lanes < kLanes) std::fill_n(tile.begin(), place.rows, Lanes{});
-  const RowOffsets offsets = OffsetsOf(place);
-  Gather<kLanes>(Span(offsets).first(place.rows), ChannelsOf(place),
-                 reinterpret_cast<double*>(&tile));
+  RowOffsets scratch;
+  const Rows rows = RowsAt(place, scratch);
+  Gather<kLanes>(rows.start, rows.offsets, ChannelsOf(place), reinterpret_cast<double*>(&tile));
 }
 
 void Recorded::Load(const Place& place, std::span<const Position> rows, Tile& tile) const {
@@ -199,15 +192,15 @@ void Recorded::Load(const Place& place, std::span<const Position> rows, Tile& ti
   RowOffsets offsets;
   for (int row = 0; row < place.rows; ++row)
     offsets[row] = tables_->axes[0][rows[row].sample] + tables_->pixels[rows[row].pixel];
-  Gather<kLanes>(Span(offsets).first(place.rows), ChannelsOf(place),
+  Gather<kLanes>(0, Span(offsets).first(place.rows), ChannelsOf(place),
                  reinterpret_cast<double*>(&tile));
 }
 
 void Recorded::Load(const Place& place, TurnedTile& tile) const {
   if (place.rows < kTileRows) tile = {};
-  const RowOffsets offsets = OffsetsOf(place);
-  Gather<kTileRows>(ChannelsOf(place), Span(offsets).first(place.rows),
-                    reinterpret_cast<double*>(&tile));
+  RowOffsets scratch;
+  const Rows rows = RowsAt(place, scratch);
+  Gather<kTileRows>(rows.start, ChannelsOf(place), rows.offsets, reinterpret_cast<double*>(&tile));
 }
 
 void Recorded::Widen() const {

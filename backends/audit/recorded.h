@@ -70,6 +70,11 @@ class Recorded {
   using Axes = std::array<Offsets, 4>;
   using RowOffsets = std::array<int64_t, kTileRows>;
 
+  struct Rows {
+    int64_t start;
+    std::span<const int64_t> offsets;
+  };
+
   struct Tables {
     explicit Tables(Axes all);
 
@@ -89,10 +94,12 @@ class Recorded {
     return use(reinterpret_cast<const float*>(buffer_));
   }
   Recorded With(Axes axes) const;
-  RowOffsets OffsetsOf(const Place& place) const;
+  // Only a tile that reaches into another sample needs `scratch`.
+  Rows RowsAt(const Place& place, RowOffsets& scratch) const;
   std::span<const int64_t> ChannelsOf(const Place& place) const;
   template <int kStride>
-  void Gather(std::span<const int64_t> outer, std::span<const int64_t> inner, double* tile) const;
+  void Gather(int64_t start, std::span<const int64_t> outer, std::span<const int64_t> inner,
+              double* tile) const;
   void Widen() const;
 
   Nchw shape_;
