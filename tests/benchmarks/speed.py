@@ -188,6 +188,26 @@ def growth(options):
     show("steps, in memory", [peaks], "MiB", 2**-20)
 
 
+def screens(options):
+    """What they save, and the smallest faults that are surely found with them and without."""
+    model = options.models[0]
+    screened, full = (compare(model, "--steps", 3, *flags) for flags in ([], ["--full-audit"]))
+    print(model)
+    show("a step with --full-audit / without", [(warm_step(full), warm_step(screened))])
+    for phase in ("PHASE_FORWARD", "PHASE_BACKWARD_DATA", "PHASE_BACKWARD_WEIGHTS"):
+        pairs = [
+            pair
+            for pair in zip(screened["audits"], full["audits"], strict=True)
+            if pair[0]["by_bands"] and pair[0]["phase"] == phase
+        ]
+        for field in ("smallest_scale", "smallest_element"):
+            columns = [[audit[field] for audit in column] for column in zip(*pairs, strict=True)]
+            cells = [
+                f"median {statistics.median(each):.0e}, worst {max(each):.0e}" for each in columns
+            ]
+            print(f"  {phase} {field}: {cells[0]}; in full: {cells[1]}")
+
+
 def cold(options):
     seconds = []
     for _ in range(options.rounds):
@@ -198,7 +218,7 @@ def cold(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cold, steps, growth)}
+    parts = {part.__name__: part for part in (cold, steps, growth, screens)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--models", nargs="+", default=MODELS)

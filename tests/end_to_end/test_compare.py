@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 import os
@@ -146,11 +147,22 @@ def test_a_convolution_scaled_by_a_thousandth_is_placed(side, phase):
     assert f"side {side} ({CPU_SIDES[side]}), step 0, {layer}, {phase}" in result.output
 
 
-def test_a_thousandth_shows_in_the_longest_sums_too(photos):
-    """Each element of this gradient adds up 125,440 products."""
-    fault = "scaled-output:layer=stem.conv,phase=backward_weights"
-    report = compare(data=photos, batch=10, image_size=224, classes=1000, inject=fault).report
-    assert list(map(place, report["findings"])) == [(1, 0, "stem.conv", "PHASE_BACKWARD_WEIGHTS")]
+def test_a_thousandth_shows_in_every_convolution_at_full_size(sides, photos):
+    """Each operation is judged on its own inputs, so all can be spoiled in one run. Each element of
+    the first layer's weight gradient adds up 125,440 products."""
+    rows = [line.split() for line in zooparity("models", "resnet18_v1").stdout.splitlines()]
+    layers = [row[0] for row in rows if row[1:2] == ["convolution"]]
+    places = set(itertools.product(layers, ("forward", "backward_data", "backward_weights")))
+    places.remove(("stem.conv", "backward_data"))
+    sizes = {"batch": 10, "image_size": 224, "classes": 1000}
+    arguments = compare_arguments(sides, data=photos, json="-", no_reproducers=True, **sizes)
+    for layer, phase in sorted(places):
+        arguments += ["--inject", f"scaled-output:side=1,layer={layer},phase={phase}"]
+    findings = json.loads(zooparity(*arguments).stdout)["findings"]
+    print("faintest:", min((each["ratio"], each["layer"], each["phase"]) for each in findings))
+    assert set(map(place, findings)) == {
+        (1, 0, layer, f"PHASE_{phase.upper()}") for layer, phase in places
+    }
 
 
 def test_a_full_audit_finds_what_the_usual_one_does_and_is_sharper():

@@ -1,9 +1,7 @@
 """The main job: oneDNN against cuDNN. With -s, the full-size tests print their figures."""
 
-import json
-
 import pytest
-from driver import compare, compare_arguments, entries, place, zooparity
+from driver import compare, entries, place, zooparity
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -15,35 +13,6 @@ MODELS = [line.split()[0] for line in zooparity("models").stdout.splitlines()[1:
 def worst_ratios(report):
     sides = range(len(report["sides"]))
     return [round(max(a["ratio"] for a in entries(report, "audits", side=i)), 2) for i in sides]
-
-
-@pytest.mark.full_size
-@pytest.mark.parametrize("side", [0, 1])
-def test_each_convolution_scaled_by_a_thousandth_is_placed(server, photos, side):
-    """Each operation is judged on its own inputs, so all can be spoiled in one run."""
-    rows = [line.split() for line in zooparity("models", "resnet18_v1").stdout.splitlines()]
-    layers = [row[0] for row in rows if row[1:2] == ["convolution"]]
-    places = {
-        (layer, phase)
-        for layer in layers
-        for phase in ("forward", "backward_data", "backward_weights")
-    }
-    places.remove(("stem.conv", "backward_data"))
-    arguments = compare_arguments(SIDES, server=server.address, data=photos, json="-", **FULL_SIZE)
-    for layer, phase in sorted(places):
-        arguments += ["--inject", f"scaled-output:side={side},layer={layer},phase={phase}"]
-    done = zooparity(*arguments)
-    assert done.returncode == 1
-    findings = json.loads(done.stdout)["findings"]
-    print(
-        "side",
-        side,
-        "weakest:",
-        sorted((round(f["ratio"], 1), f["layer"], f["phase"]) for f in findings)[:3],
-    )
-    assert set(map(place, findings)) == {
-        (side, 0, layer, f"PHASE_{phase.upper()}") for layer, phase in places
-    }
 
 
 def test_deterministic_engines_repeat_their_bits():
