@@ -57,12 +57,21 @@ def family_of(pid):
     return [pid, *(each for child in children.split() for each in family_of(child))]
 
 
+def bytes_in(path, key):
+    return 1024 * sum(
+        int(line.split()[1]) for line in Path(path).read_text().splitlines() if line.startswith(key)
+    )
+
+
+def shared_memory():
+    """The machine's. Processes' shares of it do not add up while one of them is mapping it."""
+    return bytes_in("/proc/meminfo", "Shmem:")
+
+
 def memory_of(pid):
-    """What the processes hold, with shared pages counted once; and the sizes of the recordings."""
-    held, recordings = 0, {}
-    for member in family_of(pid):
-        lines = Path(f"/proc/{member}/smaps_rollup").read_text().splitlines()
-        held += 1024 * sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+    """What the processes hold, with all shared memory; and the sizes of the recordings."""
+    own = sum(bytes_in(f"/proc/{member}/status", "RssAnon:") for member in family_of(pid))
+    held, recordings = own + shared_memory(), {}
     for descriptor in Path(f"/proc/{pid}/fd").iterdir():
         if "zooparity-recording" in str(descriptor.readlink()):
             recordings[descriptor.stat().st_ino] = descriptor.stat().st_size
@@ -71,7 +80,7 @@ def memory_of(pid):
 
 def peak_memory(model, *flags):
     """Of a whole run, and the bytes of both sides' tensors."""
-    peak = recorded = 0
+    peak, recorded, before = 0, 0, shared_memory()
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen(
             command(model, *flags), stdout=output, stderr=subprocess.DEVNULL
@@ -80,7 +89,7 @@ def peak_memory(model, *flags):
                 # A process or a descriptor may go while it is being read.
                 with suppress(OSError):
                     held, recordings = memory_of(run.pid)
-                    peak, recorded = max(peak, held), max(recorded, recordings)
+                    peak, recorded = max(peak, held - before), max(recorded, recordings)
                 time.sleep(0.01)
         if run.returncode != 0:
             raise subprocess.CalledProcessError(run.returncode, run.args)
@@ -160,15 +169,22 @@ def show(name, pairs, unit="ms", scale=1e3):
 
 
 def steps(options):
-    with tempfile.TemporaryDirectory() as folder:
-        idle, _ = peak_memory(chain(folder, 1), "--image-size", 8, "--repeat", 200)
     for model in options.models:
         print(model)
         rounds = [one_round(model, options.runs) for _ in range(options.rounds)]
         for name in rounds[0]:
             show(name, [each[name] for each in rounds])
-        peak, tensors = peak_memory(model)
-        show("memory above idle / tensors", [(peak - idle, tensors)], "MiB", 2**-20)
+
+
+def memory(options):
+    with tempfile.TemporaryDirectory() as folder:
+        idle, _ = peak_memory(chain(folder, 1), "--image-size", 8, "--repeat", 200)
+    print("memory above idle / tensors")
+    for model in options.models:
+        peaks = [peak_memory(model) for _ in range(options.rounds)]
+        show(model, [(peak - idle, tensors) for peak, tensors in peaks], "MiB", 2**-20)
+    peaks = [peak_memory("resnet18", "--steps", count)[0] for count in (20, 2)]
+    show("memory in 20 steps / in 2", [peaks], "MiB", 2**-20)
 
 
 def growth(options):
@@ -184,8 +200,6 @@ def growth(options):
             lambda n: warm_step(compare(chain(folder, n), "--image-size", 32, "--steps", 3)),
             10,
         )
-    peaks = [peak_memory("resnet18", "--steps", count)[0] for count in (20, 2)]
-    show("steps, in memory", [peaks], "MiB", 2**-20)
 
 
 def screens(options):
@@ -218,7 +232,7 @@ def cold(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cold, steps, growth, screens)}
+    parts = {part.__name__: part for part in (cold, steps, growth, memory, screens)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--models", nargs="+", default=MODELS)
