@@ -102,8 +102,10 @@ def test_a_pass_says_what_it_could_not_test():
     assert result.code == 0
     gradients = entries(result.report, "audits", phase="PHASE_BACKWARD_WEIGHTS")
     assert {audit["trivial"] for audit in gradients} == {True}
-    assert "are zero, and so test little" in result.output
-    assert "what was planted did not strike" in result.output
+    assert (
+        "are zero, and so test little; this tested the libraries, and no framework; "
+        "what was planted did not strike"
+    ) in result.output
 
 
 def test_a_report_that_cannot_be_written_hides_no_fault_and_gives_no_pass():
@@ -147,7 +149,8 @@ def test_a_convolution_scaled_by_a_thousandth_is_placed(side, phase):
     assert f"side {side} ({CPU_SIDES[side]}), step 0, {layer}, {phase}" in result.output
 
 
-def test_a_thousandth_shows_in_every_convolution_at_full_size(sides, photos):
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_thousandth_shows_in_every_convolution_at_full_size(sides, photos, side):
     """Each operation is judged on its own inputs, so all can be spoiled in one run. Each element of
     the first layer's weight gradient adds up 125,440 products."""
     rows = [line.split() for line in zooparity("models", "resnet18_v1").stdout.splitlines()]
@@ -157,11 +160,13 @@ def test_a_thousandth_shows_in_every_convolution_at_full_size(sides, photos):
     sizes = {"batch": 10, "image_size": 224, "classes": 1000}
     arguments = compare_arguments(sides, data=photos, json="-", no_reproducers=True, **sizes)
     for layer, phase in sorted(places):
-        arguments += ["--inject", f"scaled-output:side=1,layer={layer},phase={phase}"]
-    findings = json.loads(zooparity(*arguments).stdout)["findings"]
+        arguments += ["--inject", f"scaled-output:side={side},layer={layer},phase={phase}"]
+    done = zooparity(*arguments)
+    assert done.returncode == 1
+    findings = json.loads(done.stdout)["findings"]
     print("faintest:", min((each["ratio"], each["layer"], each["phase"]) for each in findings))
     assert set(map(place, findings)) == {
-        (1, 0, layer, f"PHASE_{phase.upper()}") for layer, phase in places
+        (side, 0, layer, f"PHASE_{phase.upper()}") for layer, phase in places
     }
 
 
