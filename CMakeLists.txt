@@ -11,6 +11,7 @@ option(BUILD_TESTING "Build the tests" ON)
 option(ZOOPARITY_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(proto)

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -80,12 +81,17 @@ class Device {
   virtual ~Device() = default;
 
   virtual Padding padding() const = 0;
+  // Which GPU it is, as CUDA counts them.
+  virtual std::optional<int> gpu() const { return std::nullopt; }
 
   virtual absl::StatusOr<Memory> Allocate(size_t bytes) = 0;
   // Device memory that stands for `host`, which must outlive it. It may be `host` itself.
   virtual absl::StatusOr<Memory> Mirror(std::span<std::byte> host) = 0;
   // An address under which the device writes to `host` directly.
   virtual absl::StatusOr<Memory> Expose(std::span<std::byte> host) = 0;
+
+  // While the result lives, copies to and from `host` may be faster, and take no core.
+  virtual Memory Pin(std::span<std::byte> /*host*/) { return nullptr; }
 
   // The following are queued, like kernels.
 

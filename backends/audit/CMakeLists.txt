@@ -21,7 +21,7 @@ zooparity_library(audit
           loss.cc lrn.cc matrices.cc movement.cc normalization.cc pattern.cc pooling.cc
           recorded.cc repeats.cc resample.cc rules.cc softmax.cc sum.cc sums.cc tally.cc
           transforms.cc windows.cc
-  DEPS zooparity_recording zooparity_matrix_product PkgConfig::XXHASH)
+  DEPS zooparity_recording zooparity_matrix_product)
 target_compile_options(zooparity_audit PRIVATE -O3)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

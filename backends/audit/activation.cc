@@ -7,19 +7,14 @@
 namespace zooparity::audit {
 namespace {
 
-// Selections are exact, but for a subnormal that is flushed to zero.
 Expectations Relu(const Evidence& evidence) {
-  const auto at = [tiny = evidence.rounding.tiny](double x) {
-    return BoundedValue{Larger(x, 0), tiny};
-  };
+  const auto at = [rounding = evidence.rounding](double x) { return ReluValue(x, rounding); };
   return Only(Elementwise(evidence, 0, kWorstCase, at, evidence.inputs[0]));
 }
 
 Expectations ReluBackward(const Evidence& evidence) {
-  const auto at = [tiny = evidence.rounding.tiny](double y, double dy, double recorded) {
-    // A subnormal y may have been read as zero.
-    const double threshold = recorded == 0 ? tiny : 0;
-    return BoundedValue{y > threshold ? dy : 0, tiny};
+  const auto at = [rounding = evidence.rounding](double y, double dy, double recorded) {
+    return ReluGradient(y, dy, recorded, rounding);
   };
   return Only(Elementwise(evidence, 0, kWorstCase, at, evidence.inputs[0], evidence.inputs[1],
                           evidence.outputs[0]));

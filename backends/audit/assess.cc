@@ -3,17 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/audit/tally.h"
-
 namespace zooparity::audit {
 namespace {
-
-bool IsTypical(const Limits& limits) { return limits.norm > 0; }
 
 // What is added to each element's bound. A typical size is itself an estimate, and may come out
 // small by chance, so it gets the RMS of them all.
 double Pooled(const Limits& limits, double norm_of_bounds, int64_t size) {
-  return IsTypical(limits) ? norm_of_bounds / std::sqrt(static_cast<double>(size)) : 0;
+  return limits.is_typical() ? norm_of_bounds / std::sqrt(static_cast<double>(size)) : 0;
 }
 
 // A bound is some units of the magnitudes that went into a result, so it tells how large they were.
@@ -26,7 +22,7 @@ bool MayOverflow(const Tally& tally, const Expectation& expected, const Rounding
 // room for one element and its copies at its limit, and for one whole plane at twice its bound.
 double AllowedNorm(const Expectation& expected, const Tally& tally) {
   const Limits& limits = expected.limits;
-  if (!IsTypical(limits)) return limits.element * tally.bound;
+  if (!limits.is_typical()) return limits.element * tally.bound;
   return limits.norm * tally.bound +
          limits.element * tally.largest_bound * std::sqrt(expected.copies) + 2 * tally.plane_bound;
 }
@@ -57,7 +53,7 @@ Gain GainOf(const Recorded& recorded, const Expectation& expected) {
 // The elements' limits need the RMS of the bounds, which only a whole pass gives. An estimate
 // picks the worst element well enough, if every share is surely within its limit.
 Tally TallyInFewPasses(const Recorded& recorded, const Expectation& expected) {
-  if (!IsTypical(expected.limits)) return TallyOf(recorded, expected, 0);
+  if (!expected.limits.is_typical()) return TallyOf(recorded, expected, 0);
   constexpr double kMostMisestimate = 1.25;
   const double estimate = EstimateRmsBound(recorded, expected);
   Tally tally = TallyOf(recorded, expected, estimate);
@@ -72,10 +68,9 @@ Tally TallyInFewPasses(const Recorded& recorded, const Expectation& expected) {
   return tally;
 }
 
-void Measure(const Recorded& recorded, const Expectation& expected, const Tally& tally,
+void Measure(int64_t size, const Expectation& expected, const Tally& tally, const Gain& gain,
              const Rounding& rounding, Assessment& assessment) {
   const double allowed_norm = AllowedNorm(expected, tally);
-  const Gain gain = GainOf(recorded, expected);
   assessment.wrong_elements = tally.beyond_limit;
   assessment.ratio = std::max(
       {tally.worst_share, Share(tally.error, allowed_norm), Share(gain.along, gain.allowed)});
@@ -83,8 +78,7 @@ void Measure(const Recorded& recorded, const Expectation& expected, const Tally&
   assessment.zero_within_bound = tally.exact <= allowed_norm;
 
   const double widest_limit =
-      expected.limits.element *
-      (tally.largest_bound + Pooled(expected.limits, tally.bound, recorded.size()));
+      expected.limits.element * (tally.largest_bound + Pooled(expected.limits, tally.bound, size));
   // At least the share that an error as large as the result itself would have.
   const double full_share =
       std::max({Share(tally.largest_exact, widest_limit), Share(tally.exact, allowed_norm),
@@ -93,7 +87,7 @@ void Measure(const Recorded& recorded, const Expectation& expected, const Tally&
   assessment.smallest_scale = (1 + assessment.ratio) / full_share + 2 * rounding.unit;
   assessment.smallest_element = ((1 + tally.worst_share) * widest_limit +
                                  2 * rounding.unit * tally.largest_exact + rounding.tiny) /
-                                (tally.exact / std::sqrt(static_cast<double>(recorded.size())));
+                                (tally.exact / std::sqrt(static_cast<double>(size)));
 }
 
 }  // namespace
@@ -111,7 +105,7 @@ Assessment Assess(const Recorded& recorded, const Expectation& expected, const R
     assessment.outcome = v1::AUDIT_OUTCOME_NON_FINITE;
     assessment.wrong_elements = tally.non_finite;
   } else if (judgeable) {
-    Measure(recorded, expected, tally, rounding, assessment);
+    Measure(recorded.size(), expected, tally, GainOf(recorded, expected), rounding, assessment);
     assessment.outcome =
         assessment.ratio <= 1 ? v1::AUDIT_OUTCOME_WITHIN_BOUND : v1::AUDIT_OUTCOME_BEYOND_BOUND;
   }
@@ -123,6 +117,15 @@ Assessment Assess(const Recorded& recorded, const Expectation& expected, const R
     assessment.outcome = v1::AUDIT_OUTCOME_UNCHECKED;
   }
   return assessment;
+}
+
+std::optional<Assessment> PassOf(const Tally& tally, int64_t size, const Limits& limits,
+                                 const Rounding& rounding) {
+  Assessment assessment{.outcome = v1::AUDIT_OUTCOME_WITHIN_BOUND};
+  Measure(size, {0, limits, nullptr}, tally, {}, rounding, assessment);
+  const bool passes =
+      std::isfinite(tally.error + tally.exact + tally.bound) && assessment.ratio <= 1;
+  return passes ? std::optional(assessment) : std::nullopt;
 }
 
 std::vector<int64_t> WrongElements(const Values& recorded, const Expectation& expected) {

@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 
 #include "backends/audit/pattern.h"
 #include "backends/audit/rules.h"
+#include "backends/audit/tally.h"
 
 namespace zooparity::audit {
 
@@ -22,6 +24,7 @@ struct Assessment {
   // As in v1.Audit.
   bool has_no_rule = false;
   bool by_bands = false;
+  bool on_gpu = false;
 
   int64_t wrong_elements = 0;
   // A row-major index.
@@ -43,10 +46,11 @@ struct Assessment {
   }
 };
 
-// Infinite where the bound is zero and the error is not.
-inline double Share(double error, double allowed) { return error == 0 ? 0 : error / allowed; }
-
 Assessment Assess(const Recorded& recorded, const Expectation& expected, const Rounding& rounding);
+
+// From a tally that was made elsewhere, of `size` elements; nothing unless they pass.
+std::optional<Assessment> PassOf(const Tally& tally, int64_t size, const Limits& limits,
+                                 const Rounding& rounding);
 
 // The indices of the elements that are beyond their own bound, or not finite. `expected` is whole.
 std::vector<int64_t> WrongElements(const Values& recorded, const Expectation& expected);

@@ -125,14 +125,23 @@ bool LooksLikeTf32(const Assessment& first, Algorithm algorithm, Evidence& evide
 
 }  // namespace
 
+Evidence EvidenceOf(const Recording& recording, int index) {
+  const Operation& operation = recording.program().operations(index);
+  const Implementation& implementation = recording.plan().implementations(index);
+  Evidence evidence{operation,
+                    Rounding::Of(implementation.precision(), implementation.algorithm())};
+  for (const TensorId id : operation.inputs()) evidence.inputs.emplace_back(recording, id);
+  for (const TensorId id : operation.outputs()) evidence.outputs.emplace_back(recording, id);
+  return evidence;
+}
+
 std::vector<Assessment> AuditOperation(const Recording& recording, int index,
                                        const Options& options) {
   const Operation& operation = recording.program().operations(index);
   if (!AllRules().contains(operation.opcode())) return WithoutRule(operation);
   const Implementation& implementation = recording.plan().implementations(index);
   Algorithm algorithm = implementation.algorithm();
-  Evidence evidence{operation, Rounding::Of(implementation.precision(), algorithm)};
-  for (const TensorId id : operation.inputs()) evidence.inputs.emplace_back(recording, id);
+  Evidence evidence = EvidenceOf(recording, index);
   if (!options.inputs_are_finite && !std::ranges::all_of(evidence.inputs, IsFinite)) {
     // A copy may be of memory that was never written.
     const bool is_copy = operation.attributes().formula() == "x0";
@@ -140,7 +149,6 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index,
       return Unchecked(operation);
     if (!TakesInfinities(operation.opcode())) return WithoutRule(operation);
   }
-  for (const TensorId id : operation.outputs()) evidence.outputs.emplace_back(recording, id);
 
   std::vector<Algorithm> candidates = {algorithm};
   if (algorithm == ALGORITHM_UNSTATED) candidates.push_back(LikelyTransform(operation));

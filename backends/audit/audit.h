@@ -15,6 +15,9 @@ struct Options {
   bool inputs_are_finite = false;
 };
 
+// With the rounding that the operation's kernel declared. `recording` must outlive it.
+Evidence EvidenceOf(const Recording& recording, int index);
+
 // Judges each output of one operation against fp64 arithmetic on its own recorded inputs; causes
 // come before their consequences. Runs on the calling thread alone, and may be called from many.
 std::vector<Assessment> AuditOperation(const Recording& recording, int index,

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "backends/audit/band_bounds.h"
 #include "backends/audit/recorded.h"
 #include "backends/audit/windows.h"
 
@@ -11,10 +12,6 @@
 // band of neighbouring channels.
 
 namespace zooparity::audit {
-
-inline constexpr int64_t kBandChannels = 64;
-
-inline int64_t BandsOf(int64_t channels) { return (channels + kBandChannels - 1) / kBandChannels; }
 
 // Beside each sum of terms, a sum of their squares that has weights of its own.
 struct BandSums {

@@ -57,12 +57,8 @@ Expectation DataGradient(const Evidence& evidence, const Recorded& means, const 
   const auto at = [rounding = evidence.rounding](double value, double gradient, double mean,
                                                  double inverse, double scale, double slope,
                                                  double offset) {
-    const double magnitude = std::abs(value) + std::abs(mean);
-    const double terms = std::abs(gradient) + std::abs(offset) + magnitude * std::abs(slope);
-    return BoundedValue{
-        scale * (gradient - offset - (value - mean) * slope),
-        rounding.unit * std::abs(scale) * terms +
-            rounding.tiny * (1 + std::abs(scale)) * (1 + magnitude * (1 + inverse))};
+    return NormalizedChannel{mean, inverse, scale, slope, offset}.Gradient(value, gradient,
+                                                                           rounding);
   };
   return Elementwise(evidence, 0, kNormalization, at, x, dy, means, ByChannel(inverses),
                      ProductsByChannel(gamma, inverses),
@@ -84,8 +80,7 @@ Expectations Backward(const Evidence& evidence) {
       [](double value, double gradient, double mean) { return gradient * (value - mean); }, x, dy,
       means);
   for (int64_t c = 0; c < x.shape().c; ++c) {
-    dgamma.Set(c, {centered[c].exact * inverses[c],
-                   centered[c].bound * inverses[c] + count * rounding.tiny});
+    dgamma.Set(c, GammaGradient(centered[c], inverses[c], count, rounding));
     dgamma.headroom = std::max(dgamma.headroom, 1 / inverses[c]);
   }
   dx.headroom = count * dgamma.headroom;

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "zooparity/program.pb.h"
+
 namespace zooparity::audit {
 
 namespace {

@@ -5,15 +5,23 @@
 #include <cmath>
 #include <cstdint>
 
-#include "models/graph/shape.h"
+#include "backends/recording/portable.h"
 
 // The vocabulary of rounding bounds. docs/audit.md derives them.
+
+// A GPU's compiler reads this file, and so not the generated headers.
+namespace zooparity {
+enum Algorithm : int;
+namespace v1 {
+enum Precision : int;
+}  // namespace v1
+}  // namespace zooparity
 
 namespace zooparity::audit {
 
 // What rounding may do in one implementation's arithmetic.
 struct Rounding {
-  static Rounding Of(v1::Precision precision, Algorithm algorithm = ALGORITHM_DIRECT);
+  static Rounding Of(v1::Precision precision, Algorithm algorithm = {});
 
   // The largest relative error of one rounded operation.
   double unit;
@@ -28,6 +36,8 @@ struct Rounding {
 
 // How many times its bound an error may be.
 struct Limits {
+  bool is_typical() const { return norm > 0; }
+
   // Of the L2 norms. 0 for a bound that holds for each element on its own.
   double norm;
   double element;
@@ -44,6 +54,11 @@ inline constexpr Limits kNormalization = {5, 13};
 // For the part of the error that is a constant factor.
 inline constexpr double kGainLimit = 4;
 
+// Infinite where the bound is zero and the error is not.
+ZOOPARITY_HOST_DEVICE inline double Share(double error, double allowed) {
+  return error == 0 ? 0 : error / allowed;
+}
+
 // What the error of a long sum depends on.
 struct SumShape {
   double terms = 0;
@@ -58,13 +73,13 @@ struct SumShape {
   double equals_per_term = 0;
 };
 
-inline double SumBound(const SumShape& sum, const Rounding& rounding) {
+ZOOPARITY_HOST_DEVICE inline double SumBound(const SumShape& sum, const Rounding& rounding) {
   return rounding.unit * (std::sqrt(sum.terms) + sum.repeats / 4) *
              std::sqrt(sum.squares + sum.drift * sum.drift) +
          sum.terms * rounding.tiny;
 }
 
-inline double ProductSumBound(const SumShape& sum, const Rounding& rounding) {
+ZOOPARITY_HOST_DEVICE inline double ProductSumBound(const SumShape& sum, const Rounding& rounding) {
   if (rounding.product_unit == 0) return SumBound(sum, rounding);
 
   return SumBound(sum, rounding) +
@@ -72,14 +87,23 @@ inline double ProductSumBound(const SumShape& sum, const Rounding& rounding) {
              std::sqrt((1 + sum.equals_per_term) * sum.squares + sum.drift * sum.drift);
 }
 
+// The output pixels of Winograd's largest tile; an FFT's tiles are larger, and so fewer.
+inline constexpr double kPixelsPerTile = 16;
+
 // What a transform adds to the error of each element of a tile. `energy` bounds the sum of the
 // squared terms of any of them, and `depth` transformed tiles are added up.
-inline double TransformBound(double energy, double depth, const Rounding& rounding) {
+ZOOPARITY_HOST_DEVICE inline double TransformBound(double energy, double depth,
+                                                   const Rounding& rounding) {
   return rounding.transform_growth *
          (rounding.unit * (2 + std::sqrt(depth)) + rounding.product_unit) * std::sqrt(energy);
 }
 
 struct BoundedValue {
+  ZOOPARITY_HOST_DEVICE void operator+=(const BoundedValue& term) {
+    exact += term.exact;
+    bound += term.bound;
+  }
+
   double exact;
   double bound;
 };
@@ -87,21 +111,13 @@ struct BoundedValue {
 // From the sum of `count` squares round the exact mean. Two passes centre on the side's own mean,
 // and gain the square of its error. A streaming algorithm centres on partial means, each of which
 // is rounded by a unit or so.
-inline BoundedValue VarianceOf(BoundedValue squares, double count, double mean, double own_mean,
-                               const Rounding& rounding) {
+ZOOPARITY_HOST_DEVICE inline BoundedValue VarianceOf(BoundedValue squares, double count,
+                                                     double mean, double own_mean,
+                                                     const Rounding& rounding) {
   const double variance = squares.exact / count, mean_error = own_mean - mean,
                jitter = rounding.unit * std::abs(mean);
   return {variance, squares.bound / count + mean_error * mean_error +
                         jitter * (2 * std::sqrt(variance) + 16 * jitter)};
-}
-
-// A kernel may fold the mean into the shift, so the terms are x and the mean, not their difference.
-inline BoundedValue NormalizedValue(double x, double mean, double scale, double shift,
-                                    const Rounding& rounding) {
-  const double magnitude = std::abs(x) + std::abs(mean);
-  return {scale * (x - mean) + shift,
-          rounding.unit * (std::abs(scale) * magnitude + std::abs(shift)) +
-              rounding.tiny * (1 + std::abs(scale) + magnitude)};
 }
 
 }  // namespace zooparity::audit

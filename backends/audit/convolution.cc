@@ -80,9 +80,7 @@ auto Part(Vector& values, int64_t index, int64_t count) {
   return std::span(values).subspan(index * length, length);
 }
 
-// `weight_of(channel, i)` gives the weights that make one channel. Where they are equal, as in a
-// model that has placeholders for weights, the channels of the layer before are equal too, and so
-// the terms are.
+// `weight_of(channel, i)` gives the weights that make one channel.
 template <typename WeightOf>
 std::vector<SumShape> SumsOfImage(const Evidence& evidence, int64_t count,
                                   const WeightOf& weight_of) {
@@ -90,8 +88,7 @@ std::vector<SumShape> SumsOfImage(const Evidence& evidence, int64_t count,
   std::vector<SumShape> sums;
   for (const double share :
        SharesOfEqualPairs(evidence.outputs[0].shape().c, count, weight_of, evidence.rounding.unit))
-    sums.push_back(
-        {.terms = terms, .repeats = terms * std::sqrt(share), .equals_per_term = terms * share});
+    sums.push_back(SumWithWeights(terms, share));
   return sums;
 }
 
@@ -170,7 +167,7 @@ void BoundFilter(const Survey& dy, int64_t channel, double terms, const Rounding
     for (size_t i = 0; i < drifts.size(); ++i)
       drifts[i] = std::max(drifts[i], excursion * std::sqrt(bounds[i] / energy));
     const double drift = std::inner_product(drifts.begin(), drifts.end(), drifts.begin(), 0.0);
-    sum = SumOfFilterGradient(dy, channel, terms, drift / squares, rounding);
+    sum = SumOfFilterGradient(dy, channel, terms, std::sqrt(drift / squares), rounding);
   }
   for (size_t i = 0; i < bounds.size(); ++i) {
     sum.squares = bounds[i];
@@ -184,7 +181,7 @@ void BoundFilter(const Survey& dy, int64_t channel, double terms, const Rounding
 double CopiesOfAChannel(const Survey& dy) {
   constexpr double kAlike = 1e-6;
   Values logarithms;
-  for (const Survey::Channel& channel : dy.channels)
+  for (const ChannelSurvey& channel : dy.channels)
     logarithms.push_back(channel.squares > 0 ? std::log(channel.squares) : NAN);
   return 1 + static_cast<double>(dy.channels.size() - 1) *
                  FindEqualPairs(std::move(logarithms), kAlike).share;
@@ -250,16 +247,12 @@ std::vector<SumShape> SumsOfBackwardData(const Evidence& evidence) {
   });
 }
 
-SumShape SumOfFilterGradient(const Survey& dy, int64_t channel, double terms, double drift,
+SumShape SumOfFilterGradient(const Survey& dy, int64_t channel, double terms, double relative_drift,
                              const Rounding& rounding) {
-  const double energy = dy.channels[channel].squares;
-  if (energy == 0) return {.terms = terms};
-  // A unit of the running sum, divided by a typical x.
-  const double unit_of_sum = rounding.unit * std::sqrt(energy * (1 + drift));
-  const EqualPairs pairs = dy.samples.PairsIn(channel, unit_of_sum / 16);
-  return {.terms = terms,
-          .repeats = pairs.Repeats(terms),
-          .equals_per_term = std::min(terms, terms * terms * pairs.mean_product / energy)};
+  const ChannelSurvey& survey = dy.channels[channel];
+  return survey.SumOfProducts(
+      terms, relative_drift,
+      dy.samples.PairsIn(channel, survey.ProductTolerance(relative_drift, rounding)));
 }
 
 Expectation BiasGradient(const Evidence& evidence) {

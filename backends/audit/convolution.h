@@ -13,10 +13,8 @@ namespace zooparity::audit {
 std::vector<SumShape> SumsOfForward(const Evidence& evidence);
 std::vector<SumShape> SumsOfBackwardData(const Evidence& evidence);
 
-// The same for one filter's gradient. Its terms are products, too many to look at one by one, so dy
-// stands for them. `drift` is the square of their running sum's drift, over the sum of their
-// squares.
-SumShape SumOfFilterGradient(const Survey& dy, int64_t channel, double terms, double drift,
+// The same for one filter's gradient.
+SumShape SumOfFilterGradient(const Survey& dy, int64_t channel, double terms, double relative_drift,
                              const Rounding& rounding);
 
 Expectation BiasGradient(const Evidence& evidence);

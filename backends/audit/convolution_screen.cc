@@ -8,9 +8,6 @@
 #include "backends/audit/screens.h"
 #include "backends/audit/transforms.h"
 
-// Every element goes into the sum of its band, with a weight of at least 1. Channels round
-// independently, so the bound of that sum is the root of the sum of its elements' squared bounds.
-
 namespace zooparity::audit {
 namespace {
 
@@ -25,51 +22,24 @@ constexpr double kPassingShare = 0.5;
 constexpr double kLargestStray = 0x1p-8;
 constexpr double kLargestRelativeError = 0x1p-12;
 
-bool IsWorthScreening(const Evidence& evidence, const Recorded& weight, const Recorded& y,
-                      int64_t channels) {
-  const double products =
-      static_cast<double>(weight.size()) * static_cast<double>(RowsOf(y.shape()));
-  // The sums' own rounding must not count, and against an fp64 side it would.
-  const bool is_narrow = evidence.rounding.unit > Rounding::Of(v1::PRECISION_FP64).unit;
-  return is_narrow && GroupsOf(evidence.operation) == 1 && channels >= kFewestChannels &&
-         products >= kFewestProducts;
-}
-
-// With signs alone, two equal errors would cancel every other time.
-Values DrawWeights(int64_t channels) {
-  std::mt19937 engine;
-  Values weights(channels);
-  for (double& weight : weights)
-    weight = (engine() % 2 == 0 ? 1 : -1) * (1 + static_cast<double>(engine()) * 0x1p-33);
-  return weights;
-}
-
-// The weights of a result's channels. An element's squared bound is near the sum of its squared
-// terms times one factor, plus its squared drift times another; each goes with the squared weight.
+// Those of a result's channels.
 struct Weights {
-  Weights(const std::vector<SumShape>& sums, Rounding rounding)
-      : of_terms(std::ssize(sums)), of_results(std::ssize(sums)) {
-    of_terms.plain = of_results.plain = DrawWeights(std::ssize(sums));
-    underflow = sums.front().terms * rounding.tiny;
-    rounding.tiny = 0;
+  Weights(const std::vector<SumShape>& sums, const Rounding& rounding)
+      : of_terms(std::ssize(sums)),
+        of_results(std::ssize(sums)),
+        underflow(sums.front().terms * rounding.tiny) {
+    of_terms.plain = of_results.plain = BandWeights(std::ssize(sums));
+    of_results.squares = Squared(of_results.plain);
     for (size_t c = 0; c < sums.size(); ++c) {
-      const auto weighted_square = [&](double squares, double drift) {
-        SumShape sum = sums[c];
-        sum.squares = squares;
-        sum.drift = drift;
-        return std::pow(of_terms.plain[c] * ProductSumBound(sum, rounding), 2);
-      };
-      // A drift that is given follows the terms.
-      of_terms.squares[c] = weighted_square(1, sums[c].drift);
-      of_results.squares[c] = std::pow(of_terms.plain[c], 2);
-      drift_factor = std::min(drift_factor, weighted_square(0, 1) / of_results.squares[c]);
+      const BoundFactors factors(sums[c], rounding);
+      of_terms.squares[c] = of_results.squares[c] * factors.of_terms;
+      of_drift = std::min(of_drift, factors.of_drift);
     }
   }
 
   BandSums of_terms;
   BandSums of_results;
-  // The least of any channel.
-  double drift_factor = INFINITY;
+  double of_drift = INFINITY;
   double underflow;
 };
 
@@ -78,20 +48,16 @@ struct Projection {
   Projection(BandSums own, BandSums terms, const Values& squared_drifts, const Weights& weights)
       : exact(std::move(terms.plain)), bound(std::move(terms.squares)) {
     for (size_t i = 0; i < bound.size(); ++i)
-      bound[i] = std::sqrt(bound[i] + weights.drift_factor * squared_drifts[i]) + weights.underflow;
-    const Values& squares = weights.of_results.squares;
+      bound[i] = BandBound(bound[i], squared_drifts[i], weights.of_drift, weights.underflow);
     norm = std::sqrt(std::reduce(own.squares.begin(), own.squares.end()));
-    weight = std::sqrt(std::reduce(squares.begin(), squares.end()) /
-                       static_cast<double>(squares.size()));
     recorded = std::move(own.plain);
   }
 
   Values recorded;
   Values exact;
   Values bound;
-  // Of the recorded result itself, with its channels weighted; and the RMS of the weights.
+  // As in BandTally.
   double norm;
-  double weight;
 };
 
 // `planes` is as transforms.h gives it, for a result that is an image.
@@ -122,38 +88,34 @@ double Norm(const Values& values) {
 }
 
 Screening Decide(const Evidence& evidence, const Projection& sums, Limits limits) {
-  const Recorded& result = evidence.outputs[0];
-  const double bound = Norm(sums.bound), exact = Norm(sums.exact),
-               pooled = bound / std::sqrt(sums.bound.size());
-  double squared_error = 0, largest_error = 0, worst_share = 0;
-  for (size_t i = 0; i < sums.bound.size(); ++i) {
+  BandTally tally{.exact = Norm(sums.exact),
+                  .bound = Norm(sums.bound),
+                  .largest_bound = std::ranges::max(sums.bound),
+                  .count = std::ssize(sums.bound),
+                  .norm = sums.norm};
+  const double pooled = tally.bound / std::sqrt(tally.count);
+  for (int64_t i = 0; i < tally.count; ++i) {
     const double error = std::abs(sums.recorded[i] - sums.exact[i]);
-    squared_error += error * error;
-    largest_error = Larger(largest_error, error);
-    worst_share = Larger(worst_share, error / (limits.element * (sums.bound[i] + pooled)));
+    tally.error += error * error;
+    tally.largest_error = Larger(tally.largest_error, error);
+    tally.worst_share =
+        Larger(tally.worst_share, error / (limits.element * (sums.bound[i] + pooled)));
   }
-  const double error = std::sqrt(squared_error),
-               rms = sums.norm / sums.weight / std::sqrt(result.size()),
-               ratio = std::max(worst_share, error / (limits.norm * bound));
-  // The most that the rule's own test of the norm could allow.
-  const double widest = std::ranges::max(sums.bound),
-               allowed_norm = (limits.norm + 2) * bound + limits.element * widest;
-  const bool is_zero = sums.norm == 0 && exact == 0;
-  const bool is_sharp =
-      evidence.rounding.product_unit > 0 ||
-      (largest_error <= kLargestStray * rms && error <= kLargestRelativeError * exact);
-  if (!std::isfinite(error + bound) || ratio > kPassingShare || !is_sharp ||
-      (!is_zero && sums.norm <= allowed_norm))
-    return std::nullopt;
-  return std::vector{
-      Assessment{.outcome = v1::AUDIT_OUTCOME_WITHIN_BOUND,
-                 .ratio = ratio,
-                 .relative_error = Share(error, sums.norm),
-                 .zero_within_bound = is_zero,
-                 .by_bands = true,
-                 .smallest_scale = (1 + ratio) * allowed_norm / std::min(exact, sums.norm),
-                 .smallest_element = (1 + ratio) * limits.element * (widest + pooled) / rms,
-                 .fingerprint = DigestOf(result)}};
+  tally.error = std::sqrt(tally.error);
+  std::optional<Assessment> passed = PassByBands(evidence, tally, limits);
+  if (!passed) return std::nullopt;
+  passed->fingerprint = DigestOf(evidence.outputs[0]);
+  return std::vector{*passed};
+}
+
+bool GivesFilters(const Operation& operation) {
+  return operation.opcode() == CONVOLUTION_BACKWARD_WEIGHTS ||
+         operation.opcode() == DENSE_BACKWARD_WEIGHTS;
+}
+
+int64_t BandedChannels(const Evidence& evidence) {
+  const Nchw& result = evidence.outputs[0].shape();
+  return GivesFilters(evidence.operation) ? result.n : result.c;
 }
 
 // A pass whose result is an image. `axis` is that of its channels in the filters.
@@ -183,20 +145,68 @@ std::vector<SumShape> SumsOfBackwardWeights(const Recorded& dy, const Rounding& 
   const Survey survey(Terms::Of(dy));
   std::vector<SumShape> sums;
   for (int64_t c = 0; c < dy.shape().c; ++c) {
-    const Survey::Channel& channel = survey.channels[c];
-    const double drift = Share(channel.excursion, std::sqrt(channel.squares));
     sums.push_back(SumOfFilterGradient(survey, c, static_cast<double>(RowsOf(dy.shape())),
-                                       drift * drift, rounding));
-    sums.back().drift = drift;
+                                       survey.channels[c].LikelyDriftOfProducts(), rounding));
   }
   return sums;
 }
 
 }  // namespace
 
+// With signs alone, two equal errors would cancel every other time.
+std::vector<double> BandWeights(int64_t channels) {
+  std::mt19937 engine;
+  Values weights(channels);
+  for (double& weight : weights)
+    weight = (engine() % 2 == 0 ? 1 : -1) * (1 + static_cast<double>(engine()) * 0x1p-33);
+  return weights;
+}
+
+bool IsWorthScreening(const Evidence& evidence) {
+  const Opcode opcode = evidence.operation.opcode();
+  const bool gives_filters = GivesFilters(evidence.operation);
+  const Recorded &weight = gives_filters ? evidence.outputs[0] : evidence.inputs[1],
+                 &y = opcode == CONVOLUTION || opcode == DENSE
+                          ? evidence.outputs[0]
+                          : evidence.inputs[gives_filters ? 1 : 0];
+  const double products =
+      static_cast<double>(weight.size()) * static_cast<double>(RowsOf(y.shape()));
+  // The sums' own rounding must not count, and against an fp64 side it would.
+  const bool is_narrow = evidence.rounding.unit > Rounding::Of(v1::PRECISION_FP64).unit;
+  return is_narrow && GroupsOf(evidence.operation) == 1 &&
+         BandedChannels(evidence) >= kFewestChannels && products >= kFewestProducts;
+}
+
+std::optional<Assessment> PassByBands(const Evidence& evidence, const BandTally& tally,
+                                      const Limits& limits) {
+  const int64_t channels = BandedChannels(evidence);
+  const double weight = Norm(BandWeights(channels)) / std::sqrt(channels),
+               rms = tally.norm / weight / std::sqrt(evidence.outputs[0].size()),
+               pooled = tally.bound / std::sqrt(tally.count),
+               ratio = std::max(tally.worst_share, tally.error / (limits.norm * tally.bound));
+  // The most that the rule's own test of the norm could allow.
+  const double allowed_norm =
+      (limits.norm + 2) * tally.bound + limits.element * tally.largest_bound;
+  const bool is_zero = tally.norm == 0 && tally.exact == 0;
+  const bool is_sharp =
+      evidence.rounding.product_unit > 0 || (tally.largest_error <= kLargestStray * rms &&
+                                             tally.error <= kLargestRelativeError * tally.exact);
+  if (!std::isfinite(tally.error + tally.bound) || ratio > kPassingShare || !is_sharp ||
+      (!is_zero && tally.norm <= allowed_norm))
+    return std::nullopt;
+  return Assessment{
+      .outcome = v1::AUDIT_OUTCOME_WITHIN_BOUND,
+      .ratio = ratio,
+      .relative_error = Share(tally.error, tally.norm),
+      .zero_within_bound = is_zero,
+      .by_bands = true,
+      .smallest_scale = (1 + ratio) * allowed_norm / std::min(tally.exact, tally.norm),
+      .smallest_element = (1 + ratio) * limits.element * (tally.largest_bound + pooled) / rms};
+}
+
 Screening ScreenForward(const Evidence& convolution) {
   const Recorded &x = convolution.inputs[0], &y = convolution.outputs[0];
-  if (!IsWorthScreening(convolution, convolution.inputs[1], y, y.shape().c)) return std::nullopt;
+  if (!IsWorthScreening(convolution)) return std::nullopt;
   return ScreenImage(convolution, SumsOfForward(convolution), Axis::kOutputs,
                      Reach::Forward(Slides::Of(convolution.operation), x.shape(), y.shape()),
                      ForwardTransformBounds(convolution));
@@ -204,7 +214,7 @@ Screening ScreenForward(const Evidence& convolution) {
 
 Screening ScreenBackwardData(const Evidence& convolution) {
   const Recorded &dy = convolution.inputs[0], &dx = convolution.outputs[0];
-  if (!IsWorthScreening(convolution, convolution.inputs[1], dy, dx.shape().c)) return std::nullopt;
+  if (!IsWorthScreening(convolution)) return std::nullopt;
   return ScreenImage(convolution, SumsOfBackwardData(convolution), Axis::kInputs,
                      Reach::Backward(Slides::Of(convolution.operation), dx.shape(), dy.shape()),
                      BackwardDataTransformBounds(convolution));
@@ -213,7 +223,7 @@ Screening ScreenBackwardData(const Evidence& convolution) {
 Screening ScreenBackwardWeights(const Evidence& convolution) {
   const Recorded &x = convolution.inputs[0], &dy = convolution.inputs[1],
                  &dweight = convolution.outputs[0];
-  if (!IsWorthScreening(convolution, dweight, dy, dy.shape().c)) return std::nullopt;
+  if (!IsWorthScreening(convolution)) return std::nullopt;
   const Weights weights(SumsOfBackwardWeights(dy, convolution.rounding), convolution.rounding);
   FilterGradient gradient =
       Correlate(x, SumBands(dy, weights.of_terms),

@@ -1,18 +1,18 @@
 #include "backends/audit/digest.h"
 
-#include <xxhash.h>
-// It redirects the calls to code for this processor.
-#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
-#include <xxh_x86dispatch.h>
-#endif
+#include "backends/audit/elements.h"
 
 namespace zooparity::audit {
 
-uint64_t DigestOf(const Tile& tile, const Place& place) {
-  const std::array<uint64_t, 3> parts = {XXH3_64bits(tile.data(), place.rows * sizeof(Lanes)),
-                                         static_cast<uint64_t>(place.row),
-                                         static_cast<uint64_t>(place.channel)};
-  return XXH3_64bits(parts.data(), sizeof(parts));
+uint64_t DigestOf(const Tile& tile, const Place& place, const Nchw& shape) {
+  std::array<uint64_t, kLanes> lanes{};
+  Update(lanes, [&](std::array<uint64_t, kLanes>& sums) {
+    for (int row = 0; row < place.rows; ++row) {
+      const auto first = static_cast<uint32_t>((place.row + row) * shape.c + place.channel);
+      ForEachLane([&](int lane) { sums[lane] += DigestTerm(first + lane, tile[row][lane]); });
+    }
+  });
+  return std::reduce(lanes.begin(), lanes.begin() + place.lanes);
 }
 
 uint64_t DigestOf(const Recorded& tensor) {
@@ -20,7 +20,7 @@ uint64_t DigestOf(const Recorded& tensor) {
   Tile tile;
   tensor.ForEachPlace([&](const Place& place) {
     tensor.Load(place, tile);
-    digest += DigestOf(tile, place);
+    digest += DigestOf(tile, place, tensor.shape());
   });
   return digest;
 }

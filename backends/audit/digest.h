@@ -8,7 +8,7 @@
 namespace zooparity::audit {
 
 // A fingerprint of a tensor's values, whatever their layout, is the sum of those of its tiles.
-uint64_t DigestOf(const Tile& tile, const Place& place);
+uint64_t DigestOf(const Tile& tile, const Place& place, const Nchw& shape);
 uint64_t DigestOf(const Recorded& tensor);
 
 }  // namespace zooparity::audit

@@ -1,24 +1,15 @@
 #include "backends/audit/distance.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
+
+#include "backends/audit/elements.h"
 
 namespace zooparity::audit {
 namespace {
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
-// Numbers the values of a format in order, with both zeros in one place.
-template <typename Float, typename Bits>
-Bits Rank(double value) {
-  constexpr Bits kSign = Bits{1} << (8 * sizeof(Bits) - 1);
-  const auto bits = std::bit_cast<Bits>(static_cast<Float>(value));
-  const Bits negative = Bits{0} - (bits >> (8 * sizeof(Bits) - 1));
-  // Without a branch, since signs come at random: the magnitude, negated where the sign is set.
-  return kSign + (((bits & ~kSign) ^ negative) - negative);
-}
 
 template <typename Visit>
 void ForEachPairOfTiles(const Recorded& first, const Recorded& second, const Visit& visit) {
@@ -84,9 +75,7 @@ uint64_t LargestUlpDistance(const Tile& a, const Tile& b, int rows) {
   Update(lanes, [&](std::array<Bits, kLanes>& largest) {
     for (int row = 0; row < rows; ++row) {
       ForEachLane([&](int lane) {
-        const Bits first = Rank<Float, Bits>(a[row][lane]),
-                   second = Rank<Float, Bits>(b[row][lane]);
-        const Bits distance = first > second ? first - second : second - first;
+        const Bits distance = UlpDistance<Float, Bits>(a[row][lane], b[row][lane]);
         largest[lane] = distance > largest[lane] ? distance : largest[lane];
       });
     }
@@ -111,25 +100,29 @@ v1::Divergence MeasureDistance(const Recorded& baseline, const Recorded& side, c
       extremes.Inspect(place, baseline.shape(), a, b);
     if (largest > 0) divergence.set_max_ulp(std::max(divergence.max_ulp(), ulps(a, b, place.rows)));
   });
-  for (const int64_t coordinate : CoordinatesOf(extremes.index, shape))
-    divergence.add_max_abs_at(coordinate);
+  SetFigures({products.aa.Sum(), products.bb.Sum(), products.ab.Sum(), products.dd.Sum(),
+              extremes.largest, extremes.index},
+             shape, divergence);
+  return divergence;
+}
 
-  const double aa = products.aa.Sum(), bb = products.bb.Sum(), dd = products.dd.Sum();
+void SetFigures(const DistanceSums& sums, const Shape& shape, v1::Divergence& divergence) {
+  const auto [aa, bb, ab, dd, largest, index] = sums;
+  for (const int64_t coordinate : CoordinatesOf(index, shape))
+    divergence.add_max_abs_at(coordinate);
   if (!std::isfinite(aa + bb)) {
     divergence.set_max_abs(kNan);
     divergence.set_relative_l2(kNan);
     divergence.set_cosine(kNan);
-    return divergence;
+    return;
   }
-  divergence.set_max_abs(extremes.largest);
+  divergence.set_max_abs(largest);
   divergence.set_relative_l2(dd == 0 ? 0 : std::sqrt(dd / std::max(aa, bb)));
   if (aa > 0 && bb > 0) {
-    divergence.set_cosine(
-        std::clamp(products.ab.Sum() / (std::sqrt(aa) * std::sqrt(bb)), -1.0, 1.0));
+    divergence.set_cosine(std::clamp(ab / (std::sqrt(aa) * std::sqrt(bb)), -1.0, 1.0));
   } else {
     divergence.set_cosine(aa == bb ? 1 : 0);
   }
-  return divergence;
 }
 
 double Tolerance::Share(const Recorded& actual, const Recorded& expected) const {

@@ -10,6 +10,18 @@ namespace zooparity::audit {
 v1::Divergence MeasureDistance(const Recorded& baseline, const Recorded& side, const Shape& shape,
                                DataType ulp_type);
 
+// Of a baseline's tensor a and a side's b.
+struct DistanceSums {
+  // Of products, where d = a - b.
+  double aa, bb, ab, dd;
+  // The largest difference, and its row-major index.
+  double largest;
+  int64_t index;
+};
+
+// Those that follow from the sums.
+void SetFigures(const DistanceSums& sums, const Shape& shape, v1::Divergence& divergence);
+
 // The largest |actual - expected| / (atol + rtol * |expected|), as allclose tests it.
 struct Tolerance {
   double Share(const Recorded& actual, const Recorded& expected) const;

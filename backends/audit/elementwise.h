@@ -5,6 +5,7 @@
 #include <functional>
 #include <utility>
 
+#include "backends/audit/elements.h"
 #include "backends/audit/rules.h"
 
 // Turns a function of single elements into one of tiles. Operands are repeated along their axes of

@@ -49,7 +49,7 @@ Expectations Transpose(const Evidence& evidence) {
   std::vector<int> order = {0, 1, 2, 3};
   std::ranges::copy(evidence.operation.attributes().permutation(), order.begin());
   Expectation y(evidence, 0, kWorstCase);
-  ForEachStrided({to.n, to.c, to.h, to.w},
+  ForEachStrided(to.axes(),
                  Permuted({x.shape().Index(1, 0), x.shape().pixels(), x.shape().w, 1}, order),
                  [&](int64_t index, int64_t source) { y.exact[index] = x[source]; });
   return Only(std::move(y));

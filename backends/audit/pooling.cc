@@ -1,20 +1,12 @@
 #include <algorithm>
 
+#include "backends/audit/elements.h"
 #include "backends/audit/screens.h"
 #include "backends/audit/windows.h"
 #include "backends/recording/layout.h"
 
 namespace zooparity::audit {
 namespace {
-
-// The most windows that share one pixel.
-double Overlap(const Operation& operation) {
-  const auto [rows, columns] = Slides::Of(operation);
-  const int64_t down = std::min(rows.size, (rows.span() + rows.stride - 1) / rows.stride);
-  const int64_t across =
-      std::min(columns.size, (columns.span() + columns.stride - 1) / columns.stride);
-  return static_cast<double>(down * across);
-}
 
 double Largest(const double* plane, const std::vector<int64_t>& pixels) {
   double largest = plane[pixels[0]];
@@ -114,7 +106,7 @@ Expectations MaxBackward(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[2];
   const Rounding& rounding = evidence.rounding;
   const Links windows = WindowsOf(evidence.operation, x.shape(), dy.shape());
-  const double unit = Overlap(evidence.operation) * rounding.unit;
+  const double overlap = Overlap(evidence.operation);
   Expectation dx(evidence, 0, kWorstCase);
   std::vector<int64_t> maxima;
   for (int64_t plane = 0; plane < x.shape().n * x.shape().c; ++plane) {
@@ -127,20 +119,11 @@ Expectations MaxBackward(const Evidence& evidence) {
         if (largest - x[first + pixel] < rounding.tiny) maxima.push_back(pixel);
       }
       const double gradient = dy[plane * dy.shape().pixels() + k];
-      gradients.Give(gradient, unit * std::abs(gradient) + rounding.tiny, maxima);
+      gradients.Give(gradient, PooledGradient(gradient, overlap, rounding).bound, maxima);
     }
     gradients.Settle(&evidence.outputs[0].values()[first], &dx.exact[first], &dx.bound[first]);
   }
   return Only(std::move(dx));
-}
-
-// By window.
-Values DivisorsOf(const Operation& operation, const Links& windows) {
-  const int64_t whole = operation.attributes().exclude_padding() ? 0 : Slides::Of(operation).taps();
-  Values divisors;
-  for (const std::vector<int64_t>& pixels : windows)
-    divisors.push_back(static_cast<double>(std::max(whole, std::ssize(pixels))));
-  return divisors;
 }
 
 Expectations Average(const Evidence& evidence) {
@@ -159,10 +142,9 @@ Expectations Average(const Evidence& evidence) {
       });
     });
     ForEachElement(place, [&](int row, int lane) {
-      const double taps = divisors[(place.row + row) % shape.pixels()];
-      const auto [sum, magnitude] = y.At(row, lane);
+      const auto [sum, magnitudes] = y.At(row, lane);
       y.Set(row, lane,
-            {sum / taps, (taps + 1) * (rounding.unit * magnitude / taps + rounding.tiny)});
+            AverageValue(sum, magnitudes, divisors[(place.row + row) % shape.pixels()], rounding));
     });
   };
   return Only({0, kWorstCase, fill});
@@ -174,16 +156,15 @@ Expectations AverageBackward(const Evidence& evidence) {
   const Links windows = WindowsOf(evidence.operation, shape, dy.shape());
   const auto fill = [dy, shape, over = Reversed(windows, shape.pixels()),
                      divisors = DivisorsOf(evidence.operation, windows),
-                     unit = (Overlap(evidence.operation) + 1) * evidence.rounding.unit,
-                     tiny = evidence.rounding.tiny](const Place& place, BoundedTile& dx) {
+                     roundings = Overlap(evidence.operation) + 1,
+                     rounding = evidence.rounding](const Place& place, BoundedTile& dx) {
     Clear(place, dx);
     Tile tile;
     ForEachLayer(over, place, shape, [&](const Layer& layer) {
       dy.Load(place, layer.to, tile);
       ForEachElement(place, [&](int row, int lane) {
         const double share = tile[row][lane] / divisors[layer.to[row].pixel];
-        dx.exact[row][lane] += layer.present[row] * share;
-        dx.bound[row][lane] += layer.present[row] * (unit * std::abs(share) + tiny);
+        dx.Add(row, lane, PooledGradient(share, roundings, rounding), layer.present[row]);
       });
     });
   };
@@ -212,23 +193,21 @@ Screening ScreenMaxPoolBackward(const Evidence& evidence) {
   const Links windows = WindowsOf(evidence.operation, x.shape(), dy.shape()),
               over = Reversed(windows, x.shape().pixels());
   const std::vector<int32_t> pixels = FirstMaxima(x, windows, dy);
-  const Shape axes = {dy.shape().n, dy.shape().c, dy.shape().h, dy.shape().w};
+  const Shape axes = dy.shape().axes();
   const Recorded choices(DATA_TYPE_I32, axes, ChannelsLast(axes),
                          reinterpret_cast<const std::byte*>(pixels.data()));
-  const double unit = Overlap(evidence.operation) * evidence.rounding.unit,
-               tiny = evidence.rounding.tiny;
+  const double overlap = Overlap(evidence.operation);
   const auto fill = [&](const Place& place, BoundedTile& dx) {
     Clear(place, dx);
     Tile gradients, chosen;
     ForEachLayer(over, place, x.shape(), [&](const Layer& layer) {
       dy.Load(place, layer.to, gradients);
       choices.Load(place, layer.to, chosen);
-      ForEachElement(place, [&, unit, tiny](int row, int lane) {
+      ForEachElement(place, [&, overlap, rounding = evidence.rounding](int row, int lane) {
         const double present = layer.present[row], gradient = gradients[row][lane];
         const double given =
             chosen[row][lane] == static_cast<int>(layer.from[row].pixel) ? present : 0;
-        dx.exact[row][lane] += given * gradient;
-        dx.bound[row][lane] += given * (unit * std::abs(gradient) + tiny);
+        dx.Add(row, lane, PooledGradient(gradient, overlap, rounding), given);
       });
     });
   };

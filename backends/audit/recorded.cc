@@ -99,8 +99,6 @@ void GatherFrom(const Element* elements, Span outer, Span inner, int64_t ahead, 
   }
 }
 
-Shape AxesOf(const Nchw& shape) { return {shape.n, shape.c, shape.h, shape.w}; }
-
 }  // namespace
 
 Recorded::Tables::Tables(Axes all) : axes(std::move(all)), pixels(PairwiseSums(axes[2], axes[3])) {
@@ -125,7 +123,7 @@ Recorded::Recorded(const Recording& recording, TensorId id)
                recording.plan().buffers(id).layout(), recording.Buffer(id).data()) {}
 
 Recorded::Recorded(const Nchw& shape, Values row_major)
-    : Recorded(DATA_TYPE_F64, AxesOf(shape), RowMajor(AxesOf(shape)), nullptr) {
+    : Recorded(DATA_TYPE_F64, shape.axes(), RowMajor(shape.axes()), nullptr) {
   *values_ = std::move(row_major);
   owner_ = values_;
   buffer_ = reinterpret_cast<const std::byte*>(owner_->data());
@@ -141,15 +139,15 @@ Recorded Recorded::With(Axes axes) const {
 }
 
 Recorded Recorded::BroadcastTo(const Nchw& whole) const {
-  const Shape lengths = AxesOf(whole);
-  if (lengths == AxesOf(shape_)) return *this;
+  const Shape lengths = whole.axes();
+  if (lengths == shape_.axes()) return *this;
   Axes axes = tables_->axes;
   for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis].resize(lengths[axis]);
   return With(std::move(axes));
 }
 
 Recorded Recorded::GroupedBy(const Nchw& kept) const {
-  const Shape lengths = AxesOf(kept);
+  const Shape lengths = kept.axes();
   if (lengths == Shape{1, shape_.c, 1, 1}) return *this;
   Axes axes;
   axes.fill({0});

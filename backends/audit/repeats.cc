@@ -8,9 +8,11 @@
 namespace zooparity::audit {
 namespace {
 
-// A short sum needs few: the bound on its random errors is close to its worst case anyway.
-constexpr int64_t kShortestStretch = 16;
-constexpr int64_t kMostPositions = 512;
+int64_t StretchOf(int64_t terms) {
+  // A short sum needs few: the bound on its random errors is close to its worst case anyway.
+  constexpr int64_t kShortestStretch = 16, kMostPositions = 512;
+  return std::max(kShortestStretch, terms / kMostPositions);
+}
 
 // Sorts each lane. Batcher's merge exchange compares the same rows whatever they hold, so one pass
 // of it serves all lanes.
@@ -62,14 +64,19 @@ EqualPairs FindEqualPairs(std::vector<double> sample, double tolerance) {
       std::ssize(sample), [&](int64_t i) { return sample[i]; }, tolerance);
 }
 
-Samples::Samples(int64_t channels, int64_t terms)
-    : stretch_(std::max(kShortestStretch, terms / kMostPositions)),
-      positions_(terms / stretch_),
-      rows_((channels + kLanes - 1) / kLanes * positions_.size()) {
+std::vector<int64_t> SamplePositions(int64_t terms) {
+  const int64_t stretch = StretchOf(terms);
+  std::vector<int64_t> positions(terms / stretch);
   std::minstd_rand engine;
-  for (int64_t i = 0; i < std::ssize(positions_); ++i)
-    positions_[i] = i * stretch_ + static_cast<int64_t>(engine()) % stretch_;
+  for (int64_t i = 0; i < std::ssize(positions); ++i)
+    positions[i] = i * stretch + static_cast<int64_t>(engine()) % stretch;
+  return positions;
 }
+
+Samples::Samples(int64_t channels, int64_t terms)
+    : positions_(SamplePositions(terms)),
+      stretch_(StretchOf(terms)),
+      rows_((channels + kLanes - 1) / kLanes * positions_.size()) {}
 
 void Samples::TakeFrom(const Tile& tile, const Place& place) {
   for (size_t i = place.row / stretch_;

@@ -6,7 +6,7 @@ namespace zooparity::audit {
 
 Expectation::Fill Expectation::Tiles(const Nchw& shape) const {
   if (fill) return std::cref(fill);
-  const Shape axes = {shape.n, shape.c, shape.h, shape.w};
+  const Shape axes = shape.axes();
   const auto in_place = [&](const Values& values) {
     return Recorded(DATA_TYPE_F64, axes, RowMajor(axes),
                     reinterpret_cast<const std::byte*>(values.data()));

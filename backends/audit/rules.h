@@ -30,6 +30,10 @@ struct BoundedTile {
     exact[row][lane] = value.exact;
     bound[row][lane] = value.bound;
   }
+  void Add(int row, int lane, BoundedValue term, double weight = 1) {
+    exact[row][lane] += weight * term.exact;
+    bound[row][lane] += weight * term.bound;
+  }
 
   Tile exact;
   Tile bound;

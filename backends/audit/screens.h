@@ -13,6 +13,22 @@ namespace zooparity::audit {
 
 using Screening = std::optional<std::vector<Assessment>>;
 
+bool IsWorthScreening(const Evidence& convolution);
+
+// Of the recorded sums of a convolution's bands, against what they should be.
+struct BandTally {
+  // L2 norms.
+  double error = 0, exact = 0, bound = 0;
+  double largest_error = 0, largest_bound = 0, worst_share = 0;
+  int64_t count = 0;
+  // Of the recorded result itself, with its channels weighted.
+  double norm = 0;
+};
+
+// It reads no tensor, and so gives no fingerprint.
+std::optional<Assessment> PassByBands(const Evidence& convolution, const BandTally& tally,
+                                      const Limits& limits);
+
 Screening ScreenForward(const Evidence& convolution);
 Screening ScreenBackwardData(const Evidence& convolution);
 Screening ScreenBackwardWeights(const Evidence& convolution);

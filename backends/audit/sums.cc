@@ -85,19 +85,17 @@ Survey::Survey(const Terms& terms) : samples(terms.like.shape().c, RowsOf(terms.
 std::vector<BoundedValue> SumChannels(const Terms& terms, const Rounding& rounding) {
   const Survey survey(terms);
   const auto count = static_cast<double>(RowsOf(terms.like.shape()));
-  Values drifts, units_of_sums;
-  for (const Survey::Channel& channel : survey.channels)
-    units_of_sums.push_back(rounding.unit *
-                            drifts.emplace_back(std::max(channel.drift, channel.excursion)));
-  const std::vector<Runs> runs = CountRuns(terms, units_of_sums);
+  Values tolerances;
+  for (const ChannelSurvey& channel : survey.channels)
+    tolerances.push_back(channel.RunTolerance(rounding));
+  const std::vector<Runs> runs = CountRuns(terms, tolerances);
 
   std::vector<BoundedValue> sums;
-  for (int64_t c = 0; c < std::ssize(drifts); ++c) {
-    const double repeats =
-        std::max(runs[c / kLanes].count[c % kLanes],
-                 survey.samples.PairsIn(c, units_of_sums[c] / 64).Repeats(count));
-    sums.push_back({survey.channels[c].total,
-                    SumBound({count, survey.channels[c].squares, drifts[c], repeats}, rounding)});
+  for (int64_t c = 0; c < std::ssize(tolerances); ++c) {
+    const ChannelSurvey& channel = survey.channels[c];
+    sums.push_back(channel.Sum(count, runs[c / kLanes].count[c % kLanes],
+                               survey.samples.PairsIn(c, channel.PairTolerance(rounding)),
+                               rounding));
   }
   return sums;
 }

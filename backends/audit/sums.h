@@ -25,16 +25,7 @@ struct Terms {
 struct Survey {
   explicit Survey(const Terms& terms);
 
-  struct Channel {
-    double total;
-    double squares;
-    // The sum of the magnitudes of the per-sample sums.
-    double drift;
-    // The furthest that the running sum strays.
-    double excursion;
-  };
-
-  std::vector<Channel> channels;
+  std::vector<ChannelSurvey> channels;
   Samples samples;
 };
 

@@ -40,7 +40,7 @@ class Tallier {
       }
     });
     AddBounds(place, expected.bound);
-    tally_.fingerprint += DigestOf(recorded, place);
+    tally_.fingerprint += DigestOf(recorded, place, shape_);
     // Few tiles hold a new worst element, so only those pay for divisions.
     if (!(sums_.excess.Sum() + 0 * sums_.errors.Sum() <= 0)) Inspect(place, recorded, expected);
   }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <numeric>
 
+#include "backends/recording/portable.h"
 #include "backends/recording/vectorized.h"
 #include "models/graph/shape.h"
 
@@ -110,10 +111,6 @@ void Update(State& state, const Change& change) {
     state = own;
   });
 }
-
-// std::max takes references, which keeps some loops from being vectorised. A NaN in `b` is ignored.
-inline double Larger(double a, double b) { return b > a ? b : a; }
-inline double Smaller(double a, double b) { return b < a ? b : a; }
 
 }  // namespace zooparity::audit
 

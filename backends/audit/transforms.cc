@@ -5,9 +5,6 @@
 namespace zooparity::audit {
 namespace {
 
-// The output pixels of Winograd's largest tile; an FFT's tiles are larger, and so fewer.
-constexpr double kPixelsPerTile = 16;
-
 // One number for each plane of a tensor.
 struct PerPlane {
   double At(int64_t n, int64_t c) const { return values[n * shape.c + c]; }

@@ -23,6 +23,22 @@ Links Reversed(const Links& windows, int64_t pixels) {
   return reversed;
 }
 
+double Overlap(const Operation& operation) {
+  const auto [rows, columns] = Slides::Of(operation);
+  const int64_t down = std::min(rows.size, (rows.span() + rows.stride - 1) / rows.stride);
+  const int64_t across =
+      std::min(columns.size, (columns.span() + columns.stride - 1) / columns.stride);
+  return static_cast<double>(down * across);
+}
+
+Values DivisorsOf(const Operation& operation, const Links& windows) {
+  const int64_t whole = operation.attributes().exclude_padding() ? 0 : Slides::Of(operation).taps();
+  Values divisors;
+  for (const std::vector<int64_t>& pixels : windows)
+    divisors.push_back(static_cast<double>(std::max(whole, std::ssize(pixels))));
+  return divisors;
+}
+
 Reach::Reach(const Slides& window, const Nchw& x, const Nchw& y, bool from_x)
     : taps_(window.taps()) {
   const auto along = [from_x](const Slide& slide, int64_t inputs, int64_t outputs, Join step) {

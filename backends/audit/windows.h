@@ -20,6 +20,12 @@ Links WindowsOf(const Operation& operation, const Nchw& x, const Nchw& y);
 // The windows over each of `pixels`.
 Links Reversed(const Links& windows, int64_t pixels);
 
+// The most windows of a pooling that share one pixel.
+double Overlap(const Operation& operation);
+
+// What an average pooling divides each window's sum by.
+Values DivisorsOf(const Operation& operation, const Links& windows);
+
 // One link of each row of a tile. A row that has fewer is not `present`, and leads to the first
 // pixel of its sample.
 struct Layer {

@@ -1,9 +1,4 @@
-option(ZOOPARITY_CUDA "Build the cudnn backend if the CUDA toolkit and cuDNN are found" ON)
-
-if(ZOOPARITY_CUDA)
-  find_package(CUDAToolkit 12 QUIET)
-endif()
-if(CUDAToolkit_FOUND)
+if(zooparity_has_cuda)
   find_path(cudnn_include cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} NO_CACHE)
   find_library(cudnn_library cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} NO_CACHE)
 endif()
@@ -15,26 +10,14 @@ if(NOT (cudnn_include AND cudnn_library))
 endif()
 message(STATUS "cuDNN: ${cudnn_library}")
 
-if(NOT CMAKE_CUDA_COMPILER)
-  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
-endif()
-if(NOT CMAKE_CUDA_ARCHITECTURES)
-  # The driver compiles the PTX for any other GPU.
-  set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real)
-endif()
-enable_language(CUDA)
-
-add_library(zooparity_cuda_kernels STATIC kernels.cu layer_kernels.cu)
-set_target_properties(zooparity_cuda_kernels PROPERTIES CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Shared)
+zooparity_kernels(zooparity_cuda_kernels STATIC kernels.cu layer_kernels.cu)
+set_target_properties(zooparity_cuda_kernels PROPERTIES CUDA_STANDARD 17)
 target_link_libraries(zooparity_cuda_kernels PUBLIC CUDA::cudart)
-target_include_directories(zooparity_cuda_kernels PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_options(zooparity_cuda_kernels PRIVATE
-  -lineinfo --Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
+target_compile_options(zooparity_cuda_kernels PRIVATE -lineinfo)
 
 zooparity_worker(cudnn
   SOURCES activation.cc batch_norm.cc broadcast.cc convolution.cc cudnn_backend.cc definition.cc
           dense.cc engines.cc gpu.cc graph_api.cc kernel_builder.cc loss.cc lrn.cc main.cc
           movement.cc pooling.cc random_streams.cc resample.cc softmax.cc status.cc sum.cc
   DEPS zooparity_worker zooparity_cuda_kernels CUDA::cublas ${cudnn_library})
-set_target_properties(zooparity-worker-cudnn PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 target_include_directories(zooparity-worker-cudnn SYSTEM PRIVATE ${cudnn_include})

@@ -40,6 +40,8 @@ absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(const Settings& settings) {
 
 absl::Status Gpu::CreateHandles() {
   RETURN_IF_ERROR(CALL(cudaSetDevice, settings_.device));
+  // Another side may be using every core while this one waits for a copy.
+  RETURN_IF_ERROR(CALL(cudaSetDeviceFlags, cudaDeviceScheduleBlockingSync));
   RETURN_IF_ERROR(CALL(cudaGetDeviceProperties, &properties_, settings_.device));
   ASSIGN_OR_RETURN(stream_, Make(cudaStreamCreate, cudaStreamDestroy));
   ASSIGN_OR_RETURN(cudnn_, Make(cudnnCreate, cudnnDestroy));
@@ -63,6 +65,14 @@ absl::StatusOr<Device::Memory> Gpu::Expose(std::span<std::byte> host) {
   void* address = nullptr;
   RETURN_IF_ERROR(CALL(cudaHostGetDevicePointer, &address, host.data(), 0));
   return Memory(registration, static_cast<std::byte*>(address));
+}
+
+Device::Memory Gpu::Pin(std::span<std::byte> host) {
+  if (cudaHostRegister(host.data(), host.size(), cudaHostRegisterDefault) == cudaSuccess)
+    return {host.data(), cudaHostUnregister};
+  // Or the next launch would be blamed for it.
+  cudaGetLastError();
+  return nullptr;
 }
 
 absl::Status Gpu::Copy(const std::byte* from, std::byte* to, size_t bytes) {

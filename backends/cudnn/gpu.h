@@ -32,11 +32,13 @@ class Gpu final : public Device {
   cublasHandle_t cublas() const { return cublas_.get(); }
 
   Padding padding() const override { return {.strict = settings_.strict}; }
+  std::optional<int> gpu() const override { return settings_.device; }
   absl::StatusOr<Memory> Allocate(size_t bytes) override;
   absl::StatusOr<Memory> Mirror(std::span<std::byte> host) override {
     return Allocate(host.size());
   }
   absl::StatusOr<Memory> Expose(std::span<std::byte> host) override;
+  Memory Pin(std::span<std::byte> host) override;
   absl::Status Copy(const std::byte* from, std::byte* to, size_t bytes) override;
   absl::Status Fill(std::byte* memory, size_t bytes, uint8_t value) override;
   absl::Status AddFingerprint(const std::byte* memory, size_t bytes, uint64_t* sum) override;

@@ -1,5 +1,7 @@
 zooparity_library(judge
   SOURCES contrast.cc coverage.cc cut_out.cc findings.cc judge.cc results.cc side_judge.cc
           task_pool.cc
-  DEPS zooparity_audit)
-zooparity_program(zooparity-judge FOLDER libexec/zooparity SOURCES main.cc DEPS zooparity_judge)
+  DEPS zooparity_gpu_audit)
+zooparity_program(zooparity-judge FOLDER libexec/zooparity
+  SOURCES main.cc
+  DEPS zooparity_judge zooparity_gpu)

@@ -103,6 +103,7 @@ v1::Audit AuditOf(const Recording& recording, int operation, const audit::Assess
   audit.set_precision(recording.plan().implementations(operation).precision());
   audit.set_outcome(assessment.outcome);
   audit.set_ratio(assessment.ratio);
+  audit.set_on_gpu(assessment.on_gpu);
   audit.set_trivial(assessment.zero_within_bound);
   audit.set_relative_error(assessment.relative_error);
   audit.set_fingerprint(assessment.fingerprint);

@@ -1,6 +1,7 @@
 #include "backends/judge/judge.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <map>
 #include <set>
@@ -16,12 +17,6 @@ namespace {
 
 constexpr const char* kComparing = "judge: divergences";
 
-// Sides that ran other operations may have given one name to tensors of different shapes.
-std::optional<TensorId> Counterpart(const Tensor& tensor, const Recording& other) {
-  const std::optional<TensorId> match = other.Find(KeyOf(tensor));
-  return match && ShapeOf(other.tensor(*match)) == ShapeOf(tensor) ? match : std::nullopt;
-}
-
 v1::ToleranceScore WorstOf(const std::deque<v1::ToleranceScore>& scores) {
   const auto worse = [](double a, double b) { return std::isnan(b) || b > a ? b : a; };
   v1::ToleranceScore worst;
@@ -34,9 +29,26 @@ v1::ToleranceScore WorstOf(const std::deque<v1::ToleranceScore>& scores) {
 
 }  // namespace
 
-Judge::Judge(Recording inputs, std::vector<Recording> sides) : inputs_(std::move(inputs)) {
+Judge::Judge(Recording inputs, std::vector<Recording> sides, bool in_full)
+    : inputs_(std::move(inputs)), in_full_(in_full) {
   for (int side = 0; side < std::ssize(sides); ++side)
     sides_.emplace_back(side, std::move(sides[side]));
+}
+
+void Judge::UseGpu(gpu_audit::Gpu& gpu, int sides) {
+  std::vector<const Recording*> recordings(sides);
+  for (int side = 0; side < sides; ++side) recordings[side] = &recording(side);
+  gpu_.Start(gpu, recordings, in_full_);
+}
+
+void Judge::Preview(const wire::JudgeRequest::Judge& request) {
+  for (const int side : request.sides()) PreviewOf(side, request);
+}
+
+const gpu_audit::Preview& Judge::PreviewOf(int side, const wire::JudgeRequest::Judge& request) {
+  static const gpu_audit::Preview* const nothing = new gpu_audit::Preview;
+  if (request.cut_short().contains(side)) return *nothing;
+  return gpu_.PreviewOf(side, !request.repeat() || !sides_[side].RepeatsOriginal(request.step()));
 }
 
 wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
@@ -48,8 +60,18 @@ wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
     std::ranges::for_each(sides_, &SideJudge::ForgetOriginals);
 
   for (const auto& [side, step] : request.traced()) sides_[side].Open(step);
+  const auto began = std::chrono::steady_clock::now();
+  Preview(request);
+  // By side, for those that get divergences.
+  std::map<int, Measured> measured;
+  for (const int side : request.sides()) {
+    if (side != 0 && has_baseline && !request.repeat()) measured[side] = gpu_.Measure(side);
+  }
+  const std::chrono::duration<double> on_gpu = std::chrono::steady_clock::now() - began;
+
   std::vector<Task> checks;
-  for (const int side : sides) sides_[side].CheckIntegrity(request, inputs_, checks);
+  for (const int side : sides)
+    sides_[side].CheckIntegrity(request, inputs_, PreviewOf(side, request), checks);
   std::map<std::string, double> seconds =
       RunTasks(std::move(checks), [&](int64_t /*done*/, int64_t /*total*/) { progress(0, 0); });
 
@@ -57,13 +79,14 @@ wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
   std::map<int, std::deque<v1::ToleranceScore>> scores;
   std::vector<Task> tasks;
   for (const int side : sides) {
-    sides_[side].Audit(request.in_full(), tasks);
-    if (side == 0 || !has_baseline || request.repeat() || request.cut_short().contains(side))
-      continue;
-    Compare(request.step(), side, judgement, tasks);
+    sides_[side].Audit(in_full_, PreviewOf(side, request), tasks);
+    if (!measured.contains(side)) continue;
+    Compare(request.step(), side, measured[side], judgement, tasks);
     if (recording(0).program().has_logits() && recording(side).program().has_logits())
-      Score(side, scores[side], tasks);
+      Score(side, measured[side], scores[side], tasks);
   }
+  if (gpu_.is_running()) judgement.set_gpu_seconds(on_gpu.count());
+  gpu_.EndStep();
   seconds.merge(RunTasks(std::move(tasks), progress));
   judgement.mutable_core_seconds()->insert(seconds.begin(), seconds.end());
   for (const auto& [side, each] : scores)
@@ -78,19 +101,23 @@ wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
   return judgement;
 }
 
-void Judge::Compare(int step, int side, wire::Judgement& judgement,
+void Judge::Compare(int step, int side, const Measured& measured, wire::Judgement& judgement,
                     std::vector<Task>& tasks) const {
   const Recording &baseline = sides_[0].recording(), &other = sides_[side].recording();
   for (const Operation& operation : baseline.program().operations()) {
     for (const TensorId id : operation.outputs()) {
       const Tensor& tensor = baseline.tensor(id);
-      const std::optional<TensorId> match = Counterpart(tensor, other);
+      const std::optional<TensorId> match = other.Counterpart(tensor);
       if (!match) continue;
       v1::Divergence& divergence = *judgement.add_divergences();
       divergence.set_side(side);
       divergence.set_step(step);
       divergence.set_op(operation.family());
       NameTensor(tensor, divergence);
+      if (measured.contains(id)) {
+        divergence.MergeFrom(measured.at(id).divergence);
+        continue;
+      }
 
       const Shape shape = ShapeOf(tensor);
       const DataType narrower =
@@ -114,7 +141,7 @@ void Judge::MarkNoise(v1::Divergence& divergence) const {
                        negligible(sides_[divergence.side()]));
 }
 
-void Judge::Score(int side, std::deque<v1::ToleranceScore>& scores,
+void Judge::Score(int side, const Measured& measured, std::deque<v1::ToleranceScore>& scores,
                   std::vector<Task>& tasks) const {
   const Recording &baseline = recording(0), &other = recording(side);
   for (TensorId id = 0; id < baseline.program().tensors_size(); ++id) {
@@ -124,6 +151,10 @@ void Judge::Score(int side, std::deque<v1::ToleranceScore>& scores,
     const std::optional<TensorId> match =
         is_logits ? other.program().logits() : other.Find(KeyOf(tensor));
     if (!match || ShapeOf(other.tensor(*match)) != ShapeOf(tensor)) continue;
+    if (!is_logits && measured.contains(id)) {
+      scores.emplace_back().set_torch_testing(measured.at(id).torch_testing);
+      continue;
+    }
     const auto measure = [&score = scores.emplace_back(), &baseline, &other, id, other_id = *match,
                           is_logits] {
       const audit::Recorded cpu(baseline, id), gpu(other, other_id);

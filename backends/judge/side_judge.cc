@@ -35,8 +35,7 @@ bool AreSame(const Recording& own, TensorId id, const Recording& inputs, TensorI
 }
 
 bool IsZero(std::span<const std::byte> buffer) {
-  return buffer[0] == std::byte{0} &&
-         std::memcmp(buffer.data(), buffer.data() + 1, buffer.size() - 1) == 0;
+  return IsFilledWith(buffer.data(), buffer.size(), 0);
 }
 
 bool AreRight(const std::vector<audit::Assessment>& assessments) {
@@ -71,8 +70,13 @@ void SideJudge::Open(Manifest step) {
   }
 }
 
+bool SideJudge::RepeatsOriginal(int step) const {
+  return originals_.contains(step) &&
+         std::ranges::equal(originals_.at(step).fingerprints, recording_.fingerprints());
+}
+
 void SideJudge::CheckIntegrity(const wire::JudgeRequest::Judge& request, const Recording& inputs,
-                               std::vector<Task>& tasks) {
+                               const gpu_audit::Preview& preview, std::vector<Task>& tasks) {
   const Program& program = recording_.program();
   step_ = request.step();
 
@@ -90,7 +94,19 @@ void SideJudge::CheckIntegrity(const wire::JudgeRequest::Judge& request, const R
     return;
   }
   const auto check = [&](TensorId id, int64_t bytes) {
-    tasks.push_back({bytes, [this, id, &inputs] { CheckTensor(id, inputs); }, kChecking});
+    const auto seen = preview.scans.find(id);
+    if (seen == preview.scans.end()) {
+      tasks.push_back(
+          {bytes, [this, id, &inputs] { CheckTensor(id, ScanTensor(id), inputs); }, kChecking});
+      return;
+    }
+    tensors_[id].is_finite = seen->second.are_finite_floats;
+    // A computed tensor has only its fingerprint to match, and in a preview each does.
+    if (recording_.tensor(id).origin() == ORIGIN_COMPUTED) return;
+    tasks.push_back(
+        {bytes,
+         [this, id, scan = seen->second, &inputs] { CheckTensor(id, scan.fingerprint, inputs); },
+         kChecking});
   };
   for (TensorId id = 0; id < std::ssize(tensors_); ++id) {
     tensors_[id].corruption.clear();
@@ -115,9 +131,8 @@ uint64_t SideJudge::ScanTensor(TensorId id) {
   return scan.fingerprint;
 }
 
-void SideJudge::CheckTensor(TensorId id, const Recording& inputs) {
+void SideJudge::CheckTensor(TensorId id, uint64_t fingerprint, const Recording& inputs) {
   const Tensor& tensor = recording_.tensor(id);
-  const uint64_t fingerprint = ScanTensor(id);
   TensorState& state = tensors_[id];
   if (fingerprint != recording_.fingerprints()[id]) {
     state.corruption = "it changed after it was written; something else wrote to its memory";
@@ -155,19 +170,21 @@ bool SideJudge::AreAsOriginally(const Ids& ids) const {
   return std::ranges::all_of(ids, [&](TensorId id) { return IsAsOriginally(id); });
 }
 
-void SideJudge::Audit(bool in_full, std::vector<Task>& tasks) {
+void SideJudge::Audit(bool in_full, const gpu_audit::Preview& preview, std::vector<Task>& tasks) {
   const Program& program = recording_.program();
   for (int index = 0; index < completed_operations_; ++index) {
     const Operation& operation = program.operations(index);
+    const audit::Options options{in_full, std::ranges::all_of(operation.inputs(), [&](TensorId id) {
+                                   return tensors_[id].is_finite;
+                                 })};
     if (TouchesCorruption(operation)) {
       // The recording no longer shows what such an operation read or wrote.
       assessments_[index] = audit::Unchecked(operation);
     } else if (AreAsOriginally(operation.inputs()) && AreAsOriginally(operation.outputs())) {
       assessments_[index] = original_->assessments[index];
+    } else if (options.inputs_are_finite && preview.passes.contains(index)) {
+      assessments_[index] = preview.passes.at(index);
     } else {
-      const audit::Options options{
-          in_full, std::ranges::all_of(operation.inputs(),
-                                       [&](TensorId id) { return tensors_[id].is_finite; })};
       tasks.push_back(
           {audit::AuditBytes(program, operation),
            [this, index, options] {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backends/audit/assess.h"
+#include "backends/gpu_audit/gpu_audit.h"
 #include "backends/judge/task_pool.h"
 #include "backends/recording/recording.h"
 #include "zooparity/wire.pb.h"
@@ -28,10 +29,13 @@ class SideJudge {
   // For a trace: turns to another of its steps.
   void Open(Manifest step);
 
+  // Whether its worker noted the same fingerprints as in an earlier run of that step.
+  bool RepeatsOriginal(int step) const;
+
   // Is each tensor as it was written, and each input what the side was given?
   void CheckIntegrity(const wire::JudgeRequest::Judge& request, const Recording& inputs,
-                      std::vector<Task>& tasks);
-  void Audit(bool in_full, std::vector<Task>& tasks);
+                      const gpu_audit::Preview& preview, std::vector<Task>& tasks);
+  void Audit(bool in_full, const gpu_audit::Preview& preview, std::vector<Task>& tasks);
   void Conclude(wire::Judgement& judgement);
 
   // Whether the tensor was zero, but for rounding error, in the step last concluded.
@@ -60,7 +64,7 @@ class SideJudge {
     std::vector<Assessments> assessments;
   };
 
-  void CheckTensor(TensorId id, const Recording& inputs);
+  void CheckTensor(TensorId id, uint64_t fingerprint, const Recording& inputs);
   // Returns its fingerprint.
   uint64_t ScanTensor(TensorId id);
   void NoteTracedTensor(TensorId id);

@@ -1,6 +1,7 @@
 #include "backends/recording/fingerprint.h"
 
 #include <algorithm>
+#include <cstring>
 #include <span>
 
 #include "backends/recording/vectorized.h"
@@ -11,7 +12,6 @@ namespace {
 constexpr size_t kWordsPerChunk = size_t{1} << 15;
 
 Scan ScanChunk(const uint32_t* words, size_t begin, size_t end) {
-  constexpr uint32_t kExponent = 0x7f800000;
   Scan scan;
   Vectorized([&scan, words, begin, end] {
     uint64_t sum = 0;
@@ -20,9 +20,9 @@ Scan ScanChunk(const uint32_t* words, size_t begin, size_t end) {
     auto index = static_cast<uint32_t>(begin);
     for (const uint32_t word : std::span(words + begin, words + end)) {
       sum += FingerprintTerm(index++, word);
-      largest = std::max(largest, word & kExponent);
+      largest = std::max(largest, word & kFloatExponent);
     }
-    scan = {sum, largest < kExponent};
+    scan = {sum, largest < kFloatExponent};
   });
   return scan;
 }
@@ -41,6 +41,12 @@ Scan ScanOf(const std::byte* memory, size_t bytes) {
     are_finite = are_finite && chunk.are_finite_floats;
   }
   return {sum, are_finite};
+}
+
+bool IsFilledWith(const std::byte* memory, size_t bytes, uint8_t value) {
+  // Each byte is then the same as the next.
+  return bytes == 0 ||
+         (memory[0] == std::byte{value} && std::memcmp(memory, memory + 1, bytes - 1) == 0);
 }
 
 uint64_t Fingerprint(const std::byte* memory, size_t bytes) {

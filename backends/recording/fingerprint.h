@@ -4,16 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backends/recording/portable.h"
+
 // A buffer's fingerprint is the sum, modulo 2^64, of one term for each 32-bit word. A sum can be
 // taken in any order, so a GPU and any number of threads arrive at the same value.
 
-#ifdef __CUDACC__
-#define ZOOPARITY_HOST_DEVICE __host__ __device__
-#else
-#define ZOOPARITY_HOST_DEVICE
-#endif
-
 namespace zooparity {
+
+// All these bits are set in a float that is not finite.
+inline constexpr uint32_t kFloatExponent = 0x7f800000;
 
 // One-to-one in `word`, so changing a single word always changes the fingerprint. Each place has
 // its own mask and factor, so exchanging words does too. Every vector unit has this multiplication.
@@ -32,6 +31,8 @@ struct Scan {
 };
 
 Scan ScanOf(const std::byte* memory, size_t bytes);
+
+bool IsFilledWith(const std::byte* memory, size_t bytes, uint8_t value);
 
 }  // namespace zooparity
 

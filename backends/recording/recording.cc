@@ -81,6 +81,11 @@ std::optional<TensorId> Recording::Find(const TensorKey& key) const {
   return found == ids_.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::optional<TensorId> Recording::Counterpart(const Tensor& other) const {
+  const std::optional<TensorId> match = Find(KeyOf(other));
+  return match && ShapeOf(tensor(*match)) == ShapeOf(other) ? match : std::nullopt;
+}
+
 std::span<std::byte> Recording::Buffer(TensorId id) const {
   const Plan::Buffer& buffer = plan().buffers(id);
   return mapping_.bytes().subspan(buffer.offset(),

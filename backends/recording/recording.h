@@ -69,6 +69,9 @@ class Recording {
   const Tensor& tensor(TensorId id) const { return program().tensors(id); }
 
   std::optional<TensorId> Find(const TensorKey& key) const;
+  // Of another side's tensor. Sides that ran other operations may have given one name to tensors of
+  // different shapes.
+  std::optional<TensorId> Counterpart(const Tensor& other) const;
   std::span<std::byte> Buffer(TensorId id) const;
   TensorView View(TensorId id) const;
   // What the worker notes right after each operation. It is made of the three below.

@@ -89,12 +89,29 @@ Executor::Executor(Device& device, std::vector<Kernel> kernels, Counter counter,
       stress_(stress),
       plan_(recording_.plan()) {}
 
-absl::Status Executor::Allocate() {
+// In one piece, which one copy delivers. But on a strict device each buffer ends at a trap.
+absl::Status Executor::MirrorRecording() {
+  const Device::Padding padding = device_.padding();
+  const std::span<std::byte> whole = recording_.bytes().subspan(Counter::kPageBytes);
+  pinned_ = device_.Pin(whole);
+  mirrored_ = padding.strict ? recording_.trail() : whole;
+  ASSIGN_OR_RETURN(mirror_, device_.Mirror(mirrored_));
   for (TensorId id = 0; id < program().tensors_size(); ++id) {
-    ASSIGN_OR_RETURN(GuardedMemory memory, GuardedMemory::Mirror(device_, recording_.Buffer(id)));
-    tensors_.push_back(std::move(memory));
+    const std::span<std::byte> zoned = GuardedMemory::WithZones(recording_.Buffer(id), padding);
+    Device::Memory memory;
+    if (padding.strict) {
+      ASSIGN_OR_RETURN(memory, device_.Mirror(zoned));
+    } else {
+      memory = Device::Memory(mirror_, OnDevice(zoned.front()));
+    }
+    tensors_.emplace_back(std::move(memory), zoned.size(), padding);
   }
   plan_.set_in_place(BufferOf(0).data == recording_.Buffer(0).data());
+  return absl::OkStatus();
+}
+
+absl::Status Executor::Allocate() {
+  RETURN_IF_ERROR(MirrorRecording());
 
   std::vector<int64_t> largest;
   for (int index = 0; index < std::ssize(kernels_); ++index) {
@@ -109,19 +126,18 @@ absl::Status Executor::Allocate() {
     ASSIGN_OR_RETURN(GuardedMemory memory, GuardedMemory::Allocate(device_, bytes));
     workspaces_.push_back(std::move(memory));
   }
-  ASSIGN_OR_RETURN(trail_, device_.Mirror(recording_.trail()));
   ASSIGN_OR_RETURN(exposed_counter_, device_.Expose(counter_.page()));
   return absl::OkStatus();
 }
 
 template <typename Entry>
 Entry* Executor::OnDevice(Entry& entry) const {
-  return reinterpret_cast<Entry*>(
-      trail_.get() + (reinterpret_cast<std::byte*>(&entry) - recording_.trail().data()));
+  return reinterpret_cast<Entry*>(mirror_.get() +
+                                  (reinterpret_cast<std::byte*>(&entry) - mirrored_.data()));
 }
 
 absl::StatusOr<std::vector<double>> Executor::RunStep(int step) {
-  RETURN_IF_ERROR(device_.Fill(trail_.get(), recording_.trail().size(), 0));
+  RETURN_IF_ERROR(device_.Fill(mirror_.get(), recording_.trail().size(), 0));
   RETURN_IF_ERROR(LoadInputs(step));
   RETURN_IF_ERROR(device_.Finish());
   const absl::Status queued = RunOperations();
@@ -129,7 +145,6 @@ absl::StatusOr<std::vector<double>> Executor::RunStep(int step) {
   // launches fail, so the queue's own error is the cause.
   RETURN_IF_ERROR(device_.Finish());
   RETURN_IF_ERROR(queued);
-  RETURN_IF_ERROR(CopyOut());
   // The others lie between two kernels.
   ASSIGN_OR_RETURN(const std::vector<double> intervals, device_.TakeIntervals());
   std::vector<double> seconds;
@@ -225,12 +240,12 @@ absl::Status Executor::Announce(std::optional<int> operation) {
                         Counter::Encode(operation));
 }
 
-absl::Status Executor::CopyOut() {
-  for (TensorId id = 0; id < program().tensors_size(); ++id) {
+absl::Status Executor::Deliver() {
+  for (TensorId id = 0; device_.padding().strict && id < program().tensors_size(); ++id) {
     const GuardedBuffer buffer = BufferOf(id);
     RETURN_IF_ERROR(device_.Copy(buffer.data, recording_.Buffer(id).data(), buffer.bytes));
   }
-  RETURN_IF_ERROR(device_.Copy(trail_.get(), recording_.trail().data(), recording_.trail().size()));
+  RETURN_IF_ERROR(device_.Copy(mirror_.get(), mirrored_.data(), mirrored_.size()));
   return device_.Finish();
 }
 

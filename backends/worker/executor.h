@@ -33,6 +33,8 @@ class Executor {
   // Steps come in order, and step 0 starts a run afresh. After a failure the counter says which
   // operation caused it. Returns the seconds that each operation's kernel took.
   absl::StatusOr<std::vector<double>> RunStep(int step);
+  // Copies that step into the recording, unless it ran there.
+  absl::Status Deliver();
 
   // Runs the last step's kernels again with nothing between them, and returns the seconds that they
   // took. The recording is not to be judged afterwards.
@@ -42,6 +44,7 @@ class Executor {
   Executor(Device& device, std::vector<Kernel> kernels, Counter counter, Recording recording,
            Recording inputs, bool stress);
 
+  absl::Status MirrorRecording();
   absl::Status Allocate();
   absl::Status LoadInputs(int step);
   absl::Status RunOperations();
@@ -50,14 +53,13 @@ class Executor {
   Kernel::Buffers BuffersOf(int index, Watched& written) const;
   absl::Status RunOperation(int index);
   absl::Status Announce(std::optional<int> operation);
-  absl::Status CopyOut();
   absl::Status TakeFingerprint(TensorId id);
 
   const Program& program() const { return recording_.program(); }
   GuardedBuffer BufferOf(TensorId id) const {
     return tensors_[id].Place(recording_.Buffer(id).size());
   }
-  // Where the device keeps an entry of the recording's trail.
+  // Where the device keeps something that lies in `mirrored_`.
   template <typename Entry>
   Entry* OnDevice(Entry& entry) const;
 
@@ -70,12 +72,15 @@ class Executor {
   Plan plan_;
 
   // After the mappings, which they may refer to, so that they are freed first.
+  Device::Memory pinned_;
   std::vector<GuardedMemory> tensors_;
   // Each operation's first workspace lies in the first of these, and so on.
   std::vector<GuardedMemory> workspaces_;
   // By operation.
   std::map<int, GuardedMemory> saved_;
-  Device::Memory trail_;
+  // Of `mirrored_`, which begins with the trail.
+  Device::Memory mirror_;
+  std::span<std::byte> mirrored_;
   Device::Memory exposed_counter_;
 };
 

@@ -42,10 +42,9 @@ absl::StatusOr<GuardedMemory> GuardedMemory::Allocate(Device& device, size_t byt
   return GuardedMemory(std::move(memory), total, padding);
 }
 
-absl::StatusOr<GuardedMemory> GuardedMemory::Mirror(Device& device, std::span<std::byte> buffer) {
-  const size_t total = BytesWithZones(device.padding(), buffer.size());
-  ASSIGN_OR_RETURN(Device::Memory memory, device.Mirror({buffer.data() - kGuardBytes, total}));
-  return GuardedMemory(std::move(memory), total, device.padding());
+std::span<std::byte> GuardedMemory::WithZones(std::span<std::byte> buffer,
+                                              const Device::Padding& padding) {
+  return {buffer.data() - kGuardBytes, BytesWithZones(padding, buffer.size())};
 }
 
 GuardedMemory::GuardedMemory(Device::Memory memory, size_t bytes, Device::Padding padding)

@@ -28,15 +28,16 @@ class GuardedMemory {
  public:
   // For buffers of any size up to `bytes`.
   static absl::StatusOr<GuardedMemory> Allocate(Device& device, size_t bytes);
-  // For one buffer of a recording, which has room for the zones.
-  static absl::StatusOr<GuardedMemory> Mirror(Device& device, std::span<std::byte> buffer);
+  // Of one buffer of a recording, which has room for the zones.
+  static std::span<std::byte> WithZones(std::span<std::byte> buffer,
+                                        const Device::Padding& padding);
+
+  GuardedMemory(Device::Memory memory, size_t bytes, Device::Padding padding);
 
   // As near the end as it may be, since that is where a strict device has its trap.
   GuardedBuffer Place(size_t bytes) const;
 
  private:
-  GuardedMemory(Device::Memory memory, size_t bytes, Device::Padding padding);
-
   Device::Memory memory_;
   size_t bytes_;
   Device::Padding padding_;

@@ -77,11 +77,8 @@ absl::Status HostDevice::AddFingerprint(const std::byte* memory, size_t bytes, u
 
 absl::Status HostDevice::AddMismatches(const std::byte* memory, size_t bytes, uint8_t value,
                                        uint64_t* sum) {
-  // Nearly always there is none, and then each byte is the same as the next.
-  if (bytes == 0 ||
-      (memory[0] == std::byte{value} && std::memcmp(memory, memory + 1, bytes - 1) == 0))
-    return absl::OkStatus();
-  *sum += bytes - std::count(memory, memory + bytes, std::byte{value});
+  if (!IsFilledWith(memory, bytes, value))
+    *sum += bytes - std::count(memory, memory + bytes, std::byte{value});
   return absl::OkStatus();
 }
 

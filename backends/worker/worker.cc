@@ -5,6 +5,7 @@
 
 #include "backends/faults/faulty_backend.h"
 #include "backends/recording/layout.h"
+#include "backends/recording/rest_threads.h"
 #include "backends/worker/executor.h"
 #include "proto/serve_requests.h"
 #include "proto/status_macros.h"
@@ -55,6 +56,9 @@ class Worker {
         return Prepare(request.prepare(), fds.at(0).get(), fds.at(1).get());
       case wire::WorkerRequest::kStep:
         return Step(request.step().step());
+      case wire::WorkerRequest::kDeliver:
+        RETURN_IF_ERROR(executor_->Deliver());
+        return wire::Reply();
       case wire::WorkerRequest::kBareStep:
         return BareStep();
       case wire::WorkerRequest::kForget:
@@ -87,6 +91,8 @@ class Worker {
     const Backend::Facts facts = backend_->Environment();
     wire::Reply reply;
     reply.mutable_environment()->mutable_facts()->insert(facts.begin(), facts.end());
+    if (const std::optional<int> gpu = backend_->device().gpu())
+      reply.mutable_environment()->set_gpu(*gpu);
     return reply;
   }
 
@@ -139,9 +145,14 @@ class Worker {
 
 int WorkerMain(const BackendDefinition& definition) {
   Worker worker(definition);
-  return ServeRequests<wire::WorkerRequest>(
-      [&](const wire::WorkerRequest& request, const std::vector<Descriptor>& fds,
-          Channel& /*server*/) { return worker.Handle(request, fds); });
+  return ServeRequests<wire::WorkerRequest>([&](const wire::WorkerRequest& request,
+                                                const std::vector<Descriptor>& fds,
+                                                Channel& /*server*/) {
+    absl::StatusOr<wire::Reply> reply = worker.Handle(request, fds);
+    // Bare steps follow each other as those of a training loop do.
+    if (!request.has_bare_step()) RestThreads();
+    return reply;
+  });
 }
 
 }  // namespace zooparity

@@ -30,6 +30,7 @@ Shape CoordinatesOf(int64_t index, const Shape& shape);
 struct Nchw {
   explicit Nchw(const Shape& shape);
 
+  Shape axes() const { return {n, c, h, w}; }
   int64_t pixels() const { return h * w; }
   int64_t Index(int64_t sample, int64_t channel, int64_t row = 0, int64_t column = 0) const {
     return ((sample * c + channel) * h + row) * w + column;

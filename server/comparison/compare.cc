@@ -44,7 +44,7 @@ class Comparison {
         report_(report),
         announce_(std::bind_front(&Comparison::SendProgress, this)),
         ledger_(report, LogitsOf(job.sides[0].program)),
-        judge_(pool, stop, announce_),
+        judge_(job, pool, stop, announce_, report),
         explainer_(job, pool, stop, announce_, report),
         reproducers_(job, sinks.reproducer),
         keepsakes_(job, sides_, ledger_) {
@@ -83,7 +83,12 @@ class Comparison {
     RETURN_IF_ERROR(CheckFitsNow(job_));
     stopwatch_.Lap("starting the sides");
     announce_("preparing the operations", 0, 0);
+    const auto on_gpu =
+        std::ranges::find_if(sides_, [](const auto& side) { return side->gpu().has_value(); });
+    auto judge_started = std::async(std::launch::async, &RunningJudge::Start, &judge_,
+                                    on_gpu == sides_.end() ? std::nullopt : (*on_gpu)->gpu());
     RETURN_IF_ERROR(OnEachSideAtOnce([&](RunningSide& side) { return side.Prepare(inputs); }));
+    RETURN_IF_ERROR(judge_started.get());
     std::vector<const RunningSide*> recordings;
     recordings.reserve(sides_.size());
     for (const auto& side : sides_) recordings.push_back(side.get());
@@ -172,25 +177,53 @@ class Comparison {
     return absl::OkStatus();
   }
 
-  // The sides take turns, so that each has all the cores. Those that finish are judged even if
-  // another does not. A crash ends the run, but is no error unless the series must end too.
+  // The sides take turns, so that each has all the cores or all of its GPU. Those on GPUs go first:
+  // their results are then copied and previewed, which takes no core, while the others run.
+  std::vector<absl::Status> RunSides(wire::JudgeRequest::Judge preview) {
+    std::vector<absl::Status> ran(sides_.size());
+    std::vector<int> on_gpus, others;
+    for (int index = 0; index < std::ssize(sides_); ++index)
+      (sides_[index]->gpu() ? on_gpus : others).push_back(index);
+    for (const int index : on_gpus) ran[index] = RunSide(index, preview.step());
+    const std::future<void> delivered = std::async(std::launch::async, [&] {
+      for (const int index : on_gpus) {
+        if (ran[index].ok() && (ran[index] = sides_[index]->Deliver()).ok())
+          preview.add_sides(index);
+      }
+      judge_.Preview(preview);
+    });
+    for (const int index : others) ran[index] = RunSide(index, preview.step());
+    delivered.wait();
+    if (!on_gpus.empty()) stopwatch_.Lap("waiting for copies from the GPU");
+    return ran;
+  }
+
+  absl::Status RunSide(int index, int step) {
+    RunningSide& side = *sides_[index];
+    const std::string activity =
+        absl::StrCat("step ", step, ": running ", job_.sides[index].spec.text);
+    announce_(activity, 0, 0);
+    absl::Status ran = side.RunStep(step, std::bind_front(announce_, activity));
+    if (ran.ok() && !side.gpu()) ran = side.Deliver();
+    LapSide(index);
+    return ran;
+  }
+
+  // The sides that finish are judged even if another does not. A crash ends the run, but is no
+  // error unless the series must end too.
   absl::Status RunStep(int step, bool repeat) {
     wire::JudgeRequest request;
     wire::JudgeRequest::Judge& judged = *request.mutable_judge();
     judged.set_step(step);
     judged.set_repeat(repeat);
-    judged.set_in_full(request_.full_audit());
     judged.set_wants_predictions(ledger_.in_first_run() && step == 0);
     judged.set_wants_outputs(judged.wants_predictions() && request_.keep_outputs());
     absl::Status interruption;
     std::vector<v1::Finding> deaths;
+    const std::vector<absl::Status> outcomes = RunSides(judged);
     for (int index = 0; index < std::ssize(sides_); ++index) {
       RunningSide& side = *sides_[index];
-      const std::string activity =
-          absl::StrCat("step ", step, ": running ", job_.sides[index].spec.text);
-      announce_(activity, 0, 0);
-      const absl::Status ran = side.RunStep(step, std::bind_front(announce_, activity));
-      LapSide(index);
+      const absl::Status& ran = outcomes[index];
       const std::optional<v1::Finding> death = side.TakeFinding();
       if (ran.ok()) side.Enter(judged);
       // A damaged trace is refused, whatever the other sides hold.
@@ -208,6 +241,8 @@ class Comparison {
         judge_.Call(request, absl::StrCat("step ", step, ": judging"));
     if (reply.ok()) {
       const auto& parts = reply->judgement().core_seconds();
+      if (const double seconds = reply->judgement().gpu_seconds(); seconds > 0)
+        stopwatch_.Book("judge: on the GPU", seconds);
       stopwatch_.Lap("judge: the rest", {parts.begin(), parts.end()});
       for (const auto& side : sides_) side->AddFaults(*reply->mutable_judgement());
       for (v1::Finding* finding : ledger_.AddStep(judged, reply->judgement()))

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "backends/recording/layout.h"
+#include "backends/recording/rest_threads.h"
 #include "models/inputs/random.h"
 #include "proto/status_macros.h"
 #include "server/comparison/replay.h"
@@ -85,7 +86,9 @@ absl::Status Inputs::Make(uint64_t seed, int step) {
     return absl::OkStatus();
   }
   if (!before || before->first != seed) MakeWeights(seed);
-  return MakeBatch(seed, step);
+  const absl::Status made = MakeBatch(seed, step);
+  RestThreads();
+  return made;
 }
 
 // Momentum starts as the zeros of new shared memory.

@@ -126,6 +126,9 @@ v1::Comparison WithDefaults(v1::Comparison request) {
 absl::Status CheckRanges(const v1::Comparison& request) {
   RETURN_IF_ERROR(CheckNames(request));
   RETURN_IF_ERROR(CheckBudgets(request));
+  if (const std::string& judge = request.judge();
+      !judge.empty() && judge != "auto" && judge != kJudgeOnCpu && judge != kJudgeOnGpu)
+    return Refusal("--judge must be auto, cpu or gpu, not ", Quoted(judge));
   if (request.has_deadline())
     RETURN_IF_ERROR(CheckRange("--deadline", request.deadline(), 0.1, 604800.0));
   RETURN_IF_ERROR(CheckRange("--timeout", request.timeout(), 0.1, 604800.0));

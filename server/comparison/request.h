@@ -10,6 +10,8 @@
 namespace zooparity {
 
 inline constexpr const char* kMxnetPreset = "mxnet-test-training";
+inline constexpr const char* kJudgeOnCpu = "cpu";
+inline constexpr const char* kJudgeOnGpu = "gpu";
 inline constexpr int kLargestImageSize = 8192;
 
 // Whether it gives --mean, --std or --resize.

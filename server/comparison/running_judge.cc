@@ -3,7 +3,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/comparison/memory.h"
+#include "server/comparison/request.h"
 
 namespace zooparity {
 namespace {
@@ -11,17 +14,42 @@ namespace {
 // The judge reports after each operation, and is not under test, so --timeout does not apply.
 constexpr ChildProcess::Seconds kPatience(3600);
 
+// Starting a GPU and planning its work take as long as the CPU does over about this much.
+constexpr double kFewestBytesForGpu = 256 << 20;
+
+bool IsWorthAGpu(const Job& job) {
+  return RecordingBytes(job.sides[0].program) * job.request.steps() * job.request.seeds() >=
+         kFewestBytesForGpu;
+}
+
 }  // namespace
 
-RunningJudge::RunningJudge(WorkerPool& pool, std::stop_token stop, Announce announce)
-    : pool_(pool), stop_(std::move(stop)), announce_(std::move(announce)) {}
+RunningJudge::RunningJudge(const Job& job, WorkerPool& pool, std::stop_token stop,
+                           Announce announce, v1::Report& report)
+    : job_(job),
+      pool_(pool),
+      stop_(std::move(stop)),
+      announce_(std::move(announce)),
+      report_(report) {}
+
+absl::Status RunningJudge::Start(std::optional<int> gpu) {
+  ASSIGN_OR_RETURN(judge_, pool_.TakeJudge());
+  const std::string& place = job_.request.judge();
+  if (place == kJudgeOnCpu || (place != kJudgeOnGpu && !(gpu && IsWorthAGpu(job_))))
+    return absl::OkStatus();
+  gpu_ = Gpu::kInUse;
+  wire::JudgeRequest request;
+  request.mutable_use_gpu()->set_gpu(gpu.value_or(0));
+  return Ask(request).status();
+}
 
 absl::Status RunningJudge::Open(const Inputs& inputs,
                                 const std::vector<const RunningSide*>& recordings) {
-  ASSIGN_OR_RETURN(judge_, pool_.TakeJudge());
   wire::JudgeRequest request;
   wire::JudgeRequest::Open& open = *request.mutable_open();
   *open.mutable_inputs() = inputs.recording().manifest();
+  open.set_sides(static_cast<int>(job_.sides.size()));
+  open.set_in_full(job_.request.full_audit());
   std::vector<int> fds = {inputs.fd()};
   for (const RunningSide* side : recordings) {
     *open.add_recordings() = side->manifest();
@@ -33,23 +61,48 @@ absl::Status RunningJudge::Open(const Inputs& inputs,
 absl::StatusOr<wire::Reply> RunningJudge::Call(const wire::JudgeRequest& request,
                                                const std::string& activity,
                                                std::span<const int> fds) {
-  if (!judge_.process) return absl::UnavailableError("the judge is not running");
-  announce_(activity, 0, 0);
+  if (judge_.process) announce_(activity, 0, 0);
+  return Ask(
+      request, [&](const v1::Progress& part) { announce_(activity, part.done(), part.total()); },
+      fds);
+}
+
+void RunningJudge::Preview(const wire::JudgeRequest::Judge& sides) {
+  wire::JudgeRequest request;
+  *request.mutable_preview() = sides;
+  if (gpu_ == Gpu::kInUse) Ask(request).IgnoreError();
+}
+
+absl::StatusOr<wire::Reply> RunningJudge::Ask(
+    const wire::JudgeRequest& request, const std::function<void(const v1::Progress&)>& on_progress,
+    std::span<const int> fds) {
+  if (!judge_.process) return failure_;
   const ChildProcess::Watch watch{
       .stop = stop_,
       .is_hung = [](ChildProcess::Seconds silence) { return silence > kPatience; },
-      .on_progress =
-          [&](const v1::Progress& part) { announce_(activity, part.done(), part.total()); }};
+      .on_progress = on_progress};
   absl::StatusOr<wire::Reply> reply = judge_.process->Call(request, watch, fds);
-  if (reply.ok()) return reply;
+  if (reply.ok() && reply->gpu_failure().empty()) return reply;
+  // Whoever asks for a GPU is told at once that there is none. A run that has begun goes on.
+  const bool is_refusal =
+      job_.request.judge() == kJudgeOnGpu && (request.has_use_gpu() || request.has_open());
+  if (reply.ok() && !is_refusal) {
+    gpu_ = Gpu::kFailed;
+    report_.add_notes(
+        Printable("The judge went on without its GPU: " + reply->gpu_failure() + "."));
+    return reply;
+  }
   judge_.process.reset();
-  return absl::UnavailableError(absl::StrCat("the judge failed: ", reply.status().message()));
+  return failure_ = absl::UnavailableError(
+             reply.ok() ? "the judge cannot use a GPU: " + reply->gpu_failure()
+                        : absl::StrCat("the judge failed: ", reply.status().message()));
 }
 
 void RunningJudge::Finish() {
   wire::JudgeRequest close;
   close.mutable_close();
-  if (Call(close, "cleaning up").ok()) pool_.PutBack(std::move(judge_));
+  // A process does not recover from some of a GPU's errors.
+  if (Call(close, "cleaning up").ok() && gpu_ != Gpu::kFailed) pool_.PutBack(std::move(judge_));
 }
 
 }  // namespace zooparity

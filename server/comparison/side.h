@@ -23,6 +23,8 @@ class RunningSide {
   virtual absl::Status Start() = 0;
   virtual absl::Status Prepare(const Inputs& inputs) = 0;
   virtual absl::Status RunStep(int step, const OnProgress& on_progress) = 0;
+  // After each step, before its recording is read.
+  virtual absl::Status Deliver() { return absl::OkStatus(); }
   // After the last step. It leaves the recording unfit to be judged.
   virtual absl::Status TimeBareStep() { return absl::OkStatus(); }
   // After a crash, for the next run.
@@ -30,6 +32,8 @@ class RunningSide {
   // There may be one more finding after it.
   virtual void Finish() = 0;
 
+  // Once it has started: the GPU that it runs on.
+  virtual std::optional<int> gpu() const { return std::nullopt; }
   virtual bool is_alive() const = 0;
   virtual std::optional<v1::Finding> TakeFinding() = 0;
 

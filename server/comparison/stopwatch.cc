@@ -14,6 +14,11 @@ void Stopwatch::Lap(const std::string& stage, const std::map<std::string, double
   Add(stage, std::max(lap - named, 0.0));
 }
 
+void Stopwatch::Book(const std::string& stage, double seconds) {
+  booked_ += seconds;
+  Add(stage, seconds);
+}
+
 double Stopwatch::Seconds() const {
   return std::chrono::duration<double>(Clock::now() - began_).count();
 }

@@ -19,6 +19,9 @@ class Stopwatch {
   // ran side by side, and so took more than that together, share it in proportion.
   void Lap(const std::string& stage, const std::map<std::string, double>& parts = {});
 
+  // Gives `stage` the first seconds since the last lap.
+  void Book(const std::string& stage, double seconds);
+
   // Since it was made.
   double Seconds() const;
 

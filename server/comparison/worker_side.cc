@@ -120,6 +120,13 @@ absl::Status WorkerSide::RunStep(int step, const OnProgress& on_progress) {
   return absl::OkStatus();
 }
 
+absl::Status WorkerSide::Deliver() {
+  if (manifest_.plan().in_place()) return absl::OkStatus();
+  wire::WorkerRequest request;
+  request.mutable_deliver();
+  return Call(request, nullptr).status();
+}
+
 absl::Status WorkerSide::TimeBareStep() {
   wire::WorkerRequest request;
   request.mutable_bare_step();
@@ -165,7 +172,8 @@ absl::StatusOr<wire::Reply> WorkerSide::Call(const wire::WorkerRequest& request,
   worker_.process.reset();
   const absl::Status& failure = reply.status();
   // An error while preparing only turns the operation down; in a step, it breaks a promise.
-  const bool failed_in_step = request.has_step() && absl::IsInternal(failure);
+  const bool failed_in_step =
+      (request.has_step() || request.has_deliver()) && absl::IsInternal(failure);
   if (failed_in_step || absl::IsAborted(failure) || absl::IsDeadlineExceeded(failure))
     Blame(failure);
   std::string place;

@@ -21,6 +21,7 @@ class WorkerSide final : public RunningSide {
   absl::Status Start() override;
   absl::Status Prepare(const Inputs& inputs) override;
   absl::Status RunStep(int step, const OnProgress& on_progress) override;
+  absl::Status Deliver() override;
   absl::Status TimeBareStep() override;
   // With a new worker on the same recording.
   absl::Status Restart(const Inputs& inputs) override;
@@ -28,6 +29,9 @@ class WorkerSide final : public RunningSide {
   // the pool. Without this call the worker is ended.
   void Finish() override;
 
+  std::optional<int> gpu() const override {
+    return environment_.has_gpu() ? std::optional(environment_.gpu()) : std::nullopt;
+  }
   bool is_alive() const override { return worker_.process != nullptr; }
   std::optional<v1::Finding> TakeFinding() override {
     return std::exchange(finding_, std::nullopt);

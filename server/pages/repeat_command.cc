@@ -85,6 +85,7 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   if (request.stress()) command += " --stress";
   if (request.explain()) command += " --explain";
   if (request.full_audit()) command += " --full-audit";
+  add("--judge", request.judge());
   if (request.profile()) command += " --profile";
   for (const std::string& fault : request.inject()) add("--inject", fault);
   if (request.keep_outputs()) command += " --keep-outputs";

@@ -40,6 +40,7 @@ class Flags(TypedDict, total=False):
     stress: bool | None
     explain: bool | None
     full_audit: bool | None
+    judge: str | None
     profile: bool | None
     timeout: float | None
     preset: str | None

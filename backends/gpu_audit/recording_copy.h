@@ -1,0 +1,43 @@
+#ifndef ZOOPARITY_BACKENDS_GPU_AUDIT_RECORDING_COPY_H_
+#define ZOOPARITY_BACKENDS_GPU_AUDIT_RECORDING_COPY_H_
+
+#include <map>
+#include <vector>
+
+#include "backends/gpu_audit/kernels.h"
+#include "backends/gpu_audit/schedule.h"
+#include "backends/recording/fingerprint.h"
+#include "backends/recording/recording.h"
+
+namespace zooparity::gpu_audit {
+
+// A recording's fp32 tensors as tables. They come from the recording, and never straight from a
+// side's GPU, so the GPU judges the very bytes that the host would.
+class RecordingCopy {
+ public:
+  // Both must outlive it.
+  RecordingCopy(Workspace& workspace, const Recording& recording);
+
+  const Recording& recording() const { return recording_; }
+  const Table& table(TensorId id) const { return tables_[id]; }
+
+  // Copies the recording as it is now. Returns the scan of each buffer that it copied.
+  absl::StatusOr<std::map<TensorId, Scan>> Refresh() const;
+
+ private:
+  // Of tensors that lie in this order.
+  std::span<std::byte> BytesOf(std::span<const TensorId> ids) const;
+  std::vector<std::vector<TensorId>> Parcels() const;
+  void Unpack(Chain chain, TensorId id, const std::byte* buffer);
+
+  const Recording& recording_;
+  const Gpu::Memory pinned_;
+  Schedule schedule_;
+  // By tensor.
+  std::vector<Table> tables_;
+  std::map<TensorId, const Hash*> fingerprints_;
+};
+
+}  // namespace zooparity::gpu_audit
+
+#endif  // ZOOPARITY_BACKENDS_GPU_AUDIT_RECORDING_COPY_H_
