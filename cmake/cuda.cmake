@@ -20,6 +20,9 @@ endif()
 # Each program names the runtime that it wants.
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
+# CMake knows this from 3.25.2 on, and Debian 12 has 3.25.1.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA_EXTENSIONS OFF)
 
 function(zooparity_kernels target)
   add_library(${target} ${ARGN})

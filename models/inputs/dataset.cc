@@ -6,6 +6,7 @@
 #include "models/files/refusal.h"
 #include "models/inputs/image_operations.h"
 #include "models/inputs/index_file.h"
+#include "models/inputs/parallel_for.h"
 #include "models/inputs/random_stream.h"
 #include "models/inputs/recordio.h"
 #include "models/inputs/synthetic_image.h"
@@ -71,11 +72,14 @@ absl::StatusOr<std::unique_ptr<Dataset>> Dataset::Generate(uint64_t seed, int64_
     return Refusal("generated data needs a positive count, image size and number of classes");
   }
   ASSIGN_OR_RETURN(File file, File::CreateInMemory("generated data"));
-  for (int64_t index = 0; index < count; ++index) {
+  std::vector<std::string> payloads(count);
+  RETURN_IF_ERROR(ParallelFor(count, [&](int64_t index) -> absl::Status {
     ASSIGN_OR_RETURN(const ImageRecord record,
                      GenerateRecord(seed, index, GeneratedSide(image_size), classes));
-    RETURN_IF_ERROR(AppendRecord(SerializeImageRecord(record), file));
-  }
+    payloads[index] = SerializeImageRecord(record);
+    return absl::OkStatus();
+  }));
+  for (const std::string& payload : payloads) RETURN_IF_ERROR(AppendRecord(payload, file));
   ASSIGN_OR_RETURN(std::vector<int64_t> offsets, ScanRecordOffsets(file));
   return Create(std::move(file), RecordOffsets::Of(std::move(offsets)));
 }
