@@ -18,6 +18,7 @@ import os
 import struct
 import zlib
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -36,6 +37,8 @@ _PREAMBLE = b"\x89ZPT\r\n\x1a\n" + struct.pack("<Q", FORMAT_VERSION)
 _HEAD = struct.Struct("<4sIQ")
 _TYPES = {"<f4": "DATA_TYPE_F32", "<f8": "DATA_TYPE_F64", "<i4": "DATA_TYPE_I32"}
 _MOST_AXES = 4
+# Enough to keep ahead of the one that writes.
+_CHECKSUM_THREADS = 4
 
 
 class Writer:
@@ -81,11 +84,13 @@ class Writer:
 
     def store(self, array: Array) -> int:
         """Returns the position of a buffer with these bytes. Equal buffers are written once."""
-        contents = array.reshape(-1).view(np.uint8).data
-        key = zlib.crc32(contents), len(contents)
-        if key not in self._stored or not self._holds(self._stored[key], contents):
-            self._stored[key] = self._write(b"DATA", contents, key[0])
-        return self._stored[key]
+        return self._store(contents := _bytes_of(array), zlib.crc32(contents))
+
+    def store_all(self, arrays: Sequence[Array]) -> list[int]:
+        """Likewise, while other threads take the checksums."""
+        contents = [_bytes_of(array) for array in arrays]
+        with ThreadPoolExecutor(_CHECKSUM_THREADS) as threads:
+            return list(map(self._store, contents, threads.map(zlib.crc32, contents)))
 
     def write_json(self, kind: bytes, message: Json) -> None:
         text = json.dumps(_plain(message), separators=(",", ":")).encode()
@@ -100,6 +105,12 @@ class Writer:
     def leave_open(self) -> None:
         """Lets go of the file, for another writer to append to."""
         self._file.close()
+
+    def _store(self, contents: memoryview, checksum: int) -> int:
+        key = checksum, len(contents)
+        if key not in self._stored or not self._holds(self._stored[key], contents):
+            self._stored[key] = self._write(b"DATA", contents, checksum)
+        return self._stored[key]
 
     def _write(self, kind: bytes, contents: memoryview, checksum: int) -> int:
         self._file.seek(0, os.SEEK_END)
@@ -129,7 +140,7 @@ class Step:
     """Each tensor is written when it is added, so its array may change afterwards.
 
     The methods that add one return its number. `within` is a flat array that it may be a view of:
-    that is written once for all its views, and must not change during the step.
+    `finish` writes that once for all its views, so it must not change during the step.
     """
 
     def __init__(self, writer: Writer) -> None:
@@ -138,8 +149,8 @@ class Step:
         self._placements: list[Json] = []
         self._operations: list[Json] = []
         self._implementations: list[Json] = []
-        # By id. It holds the arrays too, so that no id is used twice.
-        self._buffers: dict[int, tuple[Array, int]] = {}
+        # Each `within` by its id, with the placements that wait for its position.
+        self._shared: dict[int, tuple[Array, list[dict[str, Any]]]] = {}
 
     def given(self, layer: str, name: str, array: ArrayLike, within: Array | None = None) -> int:
         """A tensor that no operation of the step computes: an input, a weight, a constant."""
@@ -198,6 +209,10 @@ class Step:
         death: Json | None = None,
     ) -> None:
         """`faults` are what the recorder itself saw; `death` is a crash or hang that ended it."""
+        positions = self._writer.store_all([array for array, _ in self._shared.values()])
+        for position, (_, placements) in zip(positions, self._shared.values(), strict=True):
+            for placement in placements:
+                placement["buffer"] = position
         program = {"tensors": self._tensors, "operations": self._operations}
         message = {
             "program": {**program, "loss": loss, "logits": logits},
@@ -218,17 +233,17 @@ class Step:
         return len(self._tensors) - 1
 
     def _place(self, array: Array, within: Array | None) -> Json:
+        placement: dict[str, Any]
         if within is not None and _is_view(array, within):
-            if id(within) not in self._buffers:
-                self._buffers[id(within)] = within, self._writer.store(within)
-            buffer, offset = self._buffers[id(within)][1], array.ctypes.data - within.ctypes.data
+            placement = {"offset": (array.ctypes.data - within.ctypes.data) // array.itemsize}
+            self._shared.setdefault(id(within), (within, []))[1].append(placement)
         else:
             # A broadcast axis takes no room.
             distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)].copy()
-            buffer, offset = self._writer.store(distinct), 0
+            placement = {"buffer": self._writer.store(distinct), "offset": 0}
             array = np.broadcast_to(distinct, array.shape)
-        strides = [stride // array.itemsize for stride in array.strides]
-        return {"buffer": buffer, "offset": offset // array.itemsize, "strides": strides}
+        placement["strides"] = [stride // array.itemsize for stride in array.strides]
+        return placement
 
 
 def window(
@@ -255,6 +270,10 @@ def fault(kind: str, layer: str, phase: str, detail: str, **fields: Any) -> Json
     """A finding that the recorder made itself, such as "corrupted", "crashed" or "hung"."""
     place = {"layer": layer, "phase": _enum("PHASE", phase or "unspecified")}
     return {"kind": _enum("FINDING_KIND", kind), **place, "detail": detail, **fields}
+
+
+def _bytes_of(array: Array) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
 
 
 def _enum(prefix: str, word: str) -> str:

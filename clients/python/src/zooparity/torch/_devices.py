@@ -48,6 +48,10 @@ class Device:
     def kind(self) -> str:
         return self.name.partition(":")[0]
 
+    @property
+    def hardware(self) -> tuple[str, int]:
+        return self.kind, int(self.name.partition(":")[2] or 0) if self.kind == "cuda" else 0
+
     def open(self) -> None:
         if self.kind == "cpu":
             return

@@ -23,6 +23,8 @@ _WIDENED = {
     **dict.fromkeys([torch.float64, torch.int64], torch.float64),
     **dict.fromkeys([torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32], torch.int32),
 }
+# Bits are compared in the widest that fits.
+_WORDS = (torch.int64, torch.int32, torch.uint8)
 
 
 @dataclass(eq=False)
@@ -139,9 +141,9 @@ class Memory:
         """A bool; or on a GPU a tensor that will hold one."""
         now, then = _bytes_of(tensor), version.copy
         assert then is not None
-        if len(now) % 4 == 0:
-            now, then = now.view(torch.int32), then.view(torch.int32)
-        return not np.array_equal(now.numpy(), then.numpy()) if now.is_cpu else now.ne(then).any()
+        word = next(each for each in _WORDS if len(now) % each.itemsize == 0)
+        now, then = now.view(word), then.view(word)
+        return not torch.equal(now, then) if now.is_cpu else now.ne(then).any()
 
     def _enter(self, tensor: torch.Tensor, version: Version) -> Version:
         self._versions[storage_of(tensor)] = version

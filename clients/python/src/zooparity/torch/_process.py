@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from pathlib import Path
@@ -43,6 +44,7 @@ class Process:
     def __init__(self, purpose: object) -> None:
         self.purpose = purpose
         self.idle_since = 0.0
+        self._started: str | None = None
         self._folder = tempfile.TemporaryDirectory(prefix="zooparity-")
         self._trail = Trail(Path(self._folder.name, "trail"))
         self._channel, theirs = Pipe()
@@ -60,10 +62,19 @@ class Process:
         theirs.close()
         their_lifeline.close()
 
+    def start(self, method: str) -> None:
+        """Lets it work ahead. The next `call` must be of this method, and has its outcome."""
+        with suppress(OSError):
+            self._channel.send((method, ()))
+            self._started = method
+
     def call(self, method: str, *arguments: Any, timeout: float = 0) -> Any:
         """Raises Failure. `timeout` is for a step that makes no progress."""
+        started, self._started = self._started, None
+        assert started in (None, method)
         try:
-            self._channel.send((method, arguments))
+            if not started:
+                self._channel.send((method, arguments))
             answer = self._await_answer(timeout)
         except (EOFError, OSError):
             answer = self._autopsy()

@@ -38,10 +38,11 @@ class Series:
                 self._hand_over(side, stack)
 
             self._run_first(sides)
-            # The sides take turns, so that each has all the cores.
             for run in range(1, repeat):
                 if all(side.can_go_on for side in sides):
                     self._run_again(sides, run)
+            for side in sides:
+                side.start("end")
             digest = self.case.digest()
             for side in sides:
                 side.finish(model=self.name, seed=self.case.seed, inputs_digest=digest)
@@ -70,16 +71,17 @@ class Series:
 
     def _run_first(self, sides: list[Side]) -> None:
         baseline = sides[0]
-        for side in sides:
-            if side.can_go_on:
-                side.record()
+        for team in _teams(sides):
+            recorded = _record(team)
             if baseline.error:
                 raise _refusal(baseline.error, f"the step fails on {baseline.name}")
-            try:
-                if side.first_step:
+            for side in recorded:
+                side.start("check_without_recording")
+            for side in recorded:
+                try:
                     side.facts["unrecorded"] = side.ask("check_without_recording")
-            except Failure as failure:
-                side.give_up(failure)
+                except Failure as failure:
+                    side.give_up(failure)
         try:
             rerun_modules(sides, self.folder)
         except Failure as failure:
@@ -88,12 +90,31 @@ class Series:
 
     def _run_again(self, sides: list[Side], run: int) -> None:
         """A module may keep state in Python. But then it does so on every side alike."""
-        changes = [(side, layers) for side in sides if (layers := side.record()) is not None]
+        changes = [change for team in _teams(sides) for change in _record(team).items()]
         for side, layers in changes:
             if alone := [
                 layer for layer in layers if any(layer not in each for _, each in changes)
             ]:
                 side.gap = f"in run {run}, {min(alone)} ran other operations on this side alone"
+
+
+def _teams(sides: list[Side]) -> list[list[Side]]:
+    """In order. The sides of a team share no hardware, and so can work at once."""
+    teams: list[list[Side]] = [[]]
+    for side in sides:
+        if any(side.hardware == other.hardware for other in teams[-1]):
+            teams.append([])
+        teams[-1].append(side)
+    return teams
+
+
+def _record(team: list[Side]) -> dict[Side, set[str]]:
+    """Returns those that got through, each with what `Side.write_down` returned."""
+    # The step itself is timed, so for that they take turns.
+    ran = [side for side in team if side.can_go_on and side.record()]
+    for side in ran:
+        side.start("write_down")
+    return {side: layers for side in ran if (layers := side.write_down()) is not None}
 
 
 def _refusal(failure: Failure, doing: str) -> BadRequestError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,14 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from zooparity._errors import NoVerdictError
 from zooparity.torch._case import Case, SeededLoss, compact, map_tensors
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._modules import Visit, visiting
-from zooparity.torch._recorder import Recorder
+from zooparity.torch._recorder import Ending, Recorder
 from zooparity.torch._signatures import Signature, signatures_of
 from zooparity.torch._trail import Place, StreamTrail, Trail
 from zooparity.torch._transcript import Transcript
@@ -77,6 +77,7 @@ class Session:
         self._originals = [(tensor, tensor.detach().clone()) for tensor in self._case.tensors]
         self._writer = Writer(trace, append=True)
         self._first: tuple[Results, float] | None = None
+        self._unwritten: list[tuple[Recorder, Ending, Any, float]] = []
 
     def describe(self) -> dict[str, str]:
         return self._settings.describe(self._device)
@@ -84,8 +85,8 @@ class Session:
     def close(self) -> None:
         self._writer.leave_open()
 
-    def record(self) -> StepFacts:
-        """Appends a step to the trace."""
+    def record(self) -> None:
+        """Runs a step, for `write_down`."""
         case = self._restored()
         with self._marking() as mark:
             recorder = Recorder(case, mark)
@@ -94,8 +95,11 @@ class Session:
                 outputs, loss = case.run(self._device, self._settings)
             ending = recorder.conclude(outputs, loss)
             self._device.synchronize()
-            seconds = time.perf_counter() - began
+            self._unwritten.append((recorder, ending, outputs, time.perf_counter() - began))
 
+    def write_down(self) -> StepFacts:
+        """Appends it to the trace."""
+        recorder, ending, outputs, seconds = self._unwritten.pop()
         try:
             transcript = Transcript(self._writer.step(), self._settings)
             transcript.write(recorder.events, ending, seconds)
@@ -104,7 +108,7 @@ class Session:
         signatures = signatures_of(recorder.events, self._settings)
         if self._first is None:
             unit = max((each.unit for each in signatures.values()), default=0)
-            self._first = results_of(case, outputs), nudge_for(unit)
+            self._first = results_of(self._case, outputs), nudge_for(unit)
         return StepFacts(signatures, recorder.random_layers(), transcript.is_tf32_used, seconds)
 
     def check_without_recording(self) -> Json:
@@ -117,22 +121,18 @@ class Session:
                 (key, each.shape) for key, each in recorded.items()
             ]:
                 return {"likeness": "LIKENESS_DIFFERENT", "relative_l2": 1}
-            apart = {key: norm(distance(plain[key], recorded[key])) for key in plain}
+            apart = _norms_by_phase({key: distance(plain[key], recorded[key]) for key in plain})
             if not any(apart.values()):
                 return {"likeness": "LIKENESS_SAME_BITS"}
-            spreads = self._trial.spread(plain, nudge, pairs=1)
-
-        def in_all(norms: Any) -> float:
-            return float(np.linalg.norm(list(norms)))
-
-        is_within = all(
-            in_all(apart[key] for key in plain if key.phase == phase)
-            <= MARGIN * in_all(norm(spreads[key]) for key in plain if key.phase == phase)
-            for phase in {key.phase for key in plain}
-        )
+            # More nudges can only allow more, so they are not run if none is enough.
+            spreads = (_norms_by_phase(self._trial.spread(plain, nudge, pairs)) for pairs in (0, 1))
+            is_within = any(
+                all(apart[phase] <= MARGIN * spread[phase] for phase in apart) for spread in spreads
+            )
         return {
             "likeness": "LIKENESS_WITHIN_ROUNDING" if is_within else "LIKENESS_DIFFERENT",
-            "relative_l2": in_all(apart.values()) / (in_all(map(norm, plain.values())) or 1),
+            "relative_l2": math.hypot(*apart.values())
+            / (math.hypot(*map(norm, plain.values())) or 1),
         }
 
     def cut_out(self, paths: dict[Visit, Path]) -> None:
@@ -201,6 +201,13 @@ class Session:
                 stream.close()
         self._trail.mark(None)
         self._trail.mark(None, of_device=True)
+
+
+def _norms_by_phase(results: Results) -> dict[str, float]:
+    norms: dict[str, float] = {}
+    for key, array in results.items():
+        norms[key.phase] = math.hypot(norms.get(key.phase, 0), norm(array))
+    return norms
 
 
 def _as_leaf(tensor: torch.Tensor) -> torch.Tensor:

@@ -29,6 +29,7 @@ class Side:
         """`folder` will hold the files "setup" and "case"."""
         self.name = f"torch:{device.text}"
         self.trace = trace
+        self.hardware = device.hardware
         self.first_step: StepFacts | None = None
         # Parts of the trace's summary.
         self.facts: dict[str, Any] = {"backend": self.name}
@@ -61,15 +62,26 @@ class Side:
         self.facts["environment"] = self._process.call("begin", *self._beginning)
         self._has_begun = True
 
-    def record(self) -> set[str] | None:
+    def start(self, method: str) -> None:
+        """Ahead of `write_down`, `ask` or `finish`, so that several sides work at once."""
+        if self._process and self._has_begun:
+            self._process.start(method)
+
+    def record(self) -> bool:
+        """Returns whether there is a step for `write_down`."""
+        try:
+            self._call(self._timeout, "record")
+        except Failure as failure:
+            self._write_death(failure)
+            return False
+        return True
+
+    def write_down(self) -> set[str] | None:
         """Returns the layers that ran other operations than in the first step; None if it died."""
         try:
-            step: StepFacts = self._call(self._timeout, "record")
+            step: StepFacts = self._call(self._timeout, "write_down")
         except Failure as failure:
-            if death := self._death_of(failure):
-                writer = Writer(self.trace, append=True)
-                writer.step().finish(death=death)
-                writer.leave_open()
+            self._write_death(failure)
             return None
         if self.first_step is None:
             self.first_step = step
@@ -132,6 +144,12 @@ class Side:
                 f"{step.random_layers[0]} draws random numbers, which differ from a CPU's. From "
                 "there on a divergence is not rounding; the audit is as sharp as elsewhere."
             )
+
+    def _write_death(self, failure: Failure) -> None:
+        if death := self._death_of(failure):
+            writer = Writer(self.trace, append=True)
+            writer.step().finish(death=death)
+            writer.leave_open()
 
     def _death_of(self, failure: Failure) -> Json | None:
         """None if it is no fault of the side."""

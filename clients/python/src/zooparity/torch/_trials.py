@@ -49,13 +49,17 @@ def results_of(case: Case, outputs: Any) -> Results:
 
 
 def norm(array: Array) -> float:
-    return float(np.sqrt(np.square(array, dtype=np.float64).sum()))
+    flat = array.ravel("K")
+    return float(np.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64)))
 
 
 def distance(a: Array, b: Array) -> Array:
     """0 where both have the same value that is not finite, and infinite where only one has it."""
     with np.errstate(invalid="ignore", over="ignore"):
-        apart = np.nan_to_num(np.abs(a - b), copy=False, nan=np.inf, posinf=np.inf)
+        apart: Array = np.abs(a - b)
+    if np.isfinite(apart).all():
+        return apart
+    apart = np.nan_to_num(apart, copy=False, nan=np.inf, posinf=np.inf)
     return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, apart)
 
 
