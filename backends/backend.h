@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "backends/patch.h"
 #include "models/graph/shape.h"
 #include "zooparity/program.pb.h"
 #include "zooparity/v1/service.pb.h"
@@ -97,12 +98,14 @@ class Device {
 
   // Either end may be on the host. Copying a buffer onto itself does nothing. From any thread.
   virtual absl::Status Copy(const std::byte* from, std::byte* to, size_t bytes) = 0;
-  virtual absl::Status Fill(std::byte* memory, size_t bytes, uint8_t value) = 0;
+  // Many at a time, since a launch or a parallel region costs more than a small patch does.
+  virtual absl::Status FillAll(std::span<const Patch> patches) = 0;
+  absl::Status Fill(std::byte* memory, size_t bytes, uint8_t value) {
+    return FillAll({{{memory, bytes, value}}});
+  }
   // Adds the fingerprint of `memory` to `*sum`, which is on the device.
   virtual absl::Status AddFingerprint(const std::byte* memory, size_t bytes, uint64_t* sum) = 0;
-  // Adds the number of bytes that differ from `value`, likewise.
-  virtual absl::Status AddMismatches(const std::byte* memory, size_t bytes, uint8_t value,
-                                     uint64_t* sum) = 0;
+  virtual absl::Status AddMismatches(std::span<const Patch> patches) = 0;
   // Stores `value` at an exposed address.
   virtual absl::Status Signal(uint64_t* address, uint64_t value) = 0;
   // Notes the time at which the queue gets here.

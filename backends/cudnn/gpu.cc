@@ -26,6 +26,15 @@ absl::Status CheckPresent(int device) {
   return absl::OkStatus();
 }
 
+std::vector<Patches> InLaunches(std::span<const Patch> patches) {
+  std::vector<Patches> launches;
+  for (const Patch& patch : patches) {
+    if (launches.empty() || launches.back().count == Patches::kMost) launches.emplace_back();
+    launches.back().each[launches.back().count++] = patch;
+  }
+  return launches;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(const Settings& settings) {
@@ -81,8 +90,9 @@ absl::Status Gpu::Copy(const std::byte* from, std::byte* to, size_t bytes) {
   return CALL(cudaMemcpyAsync, to, from, bytes, cudaMemcpyDefault, stream());
 }
 
-absl::Status Gpu::Fill(std::byte* memory, size_t bytes, uint8_t value) {
-  return CALL(cudaMemsetAsync, memory, value, bytes, stream());
+absl::Status Gpu::FillAll(std::span<const Patch> patches) {
+  for (const Patches& some : InLaunches(patches)) RETURN_IF_ERROR(CALL(LaunchFill, stream(), some));
+  return absl::OkStatus();
 }
 
 absl::Status Gpu::AddFingerprint(const std::byte* memory, size_t bytes, uint64_t* sum) {
@@ -90,10 +100,10 @@ absl::Status Gpu::AddFingerprint(const std::byte* memory, size_t bytes, uint64_t
               bytes / sizeof(uint32_t), sum);
 }
 
-absl::Status Gpu::AddMismatches(const std::byte* memory, size_t bytes, uint8_t value,
-                                uint64_t* sum) {
-  return CALL(LaunchMismatches, stream(), reinterpret_cast<const uint8_t*>(memory), bytes, value,
-              sum);
+absl::Status Gpu::AddMismatches(std::span<const Patch> patches) {
+  for (const Patches& some : InLaunches(patches))
+    RETURN_IF_ERROR(CALL(LaunchMismatches, stream(), some));
+  return absl::OkStatus();
 }
 
 absl::Status Gpu::Signal(uint64_t* address, uint64_t value) {

@@ -40,10 +40,9 @@ class Gpu final : public Device {
   absl::StatusOr<Memory> Expose(std::span<std::byte> host) override;
   Memory Pin(std::span<std::byte> host) override;
   absl::Status Copy(const std::byte* from, std::byte* to, size_t bytes) override;
-  absl::Status Fill(std::byte* memory, size_t bytes, uint8_t value) override;
+  absl::Status FillAll(std::span<const Patch> patches) override;
   absl::Status AddFingerprint(const std::byte* memory, size_t bytes, uint64_t* sum) override;
-  absl::Status AddMismatches(const std::byte* memory, size_t bytes, uint8_t value,
-                             uint64_t* sum) override;
+  absl::Status AddMismatches(std::span<const Patch> patches) override;
   absl::Status Signal(uint64_t* address, uint64_t value) override;
   absl::Status MarkTime() override;
   absl::Status Finish() override;

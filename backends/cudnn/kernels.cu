@@ -72,10 +72,28 @@ __global__ void AddFingerprint(const uint32_t* words, int64_t count, unsigned lo
 
 __global__ void Signal(volatile uint64_t* address, uint64_t value) { *address = value; }
 
-__global__ void AddMismatches(const uint8_t* bytes, int64_t count, uint8_t value,
-                              unsigned long long* sum) {
-  for (int64_t index = FirstIndex(); index < count; index += GridSize()) {
-    if (bytes[index] != value) atomicAdd(sum, 1ULL);
+__global__ void Fill(const __grid_constant__ Patches patches) {
+  for (int i = 0; i < patches.count; ++i) {
+    const Patch& patch = patches.each[i];
+    const unsigned word = patch.value * 0x01010101U;
+    const size_t quads = reinterpret_cast<uintptr_t>(patch.memory) % sizeof(uint4) == 0
+                             ? patch.bytes / sizeof(uint4)
+                             : 0;
+    for (size_t index = FirstIndex(); index < quads; index += GridSize())
+      reinterpret_cast<uint4*>(patch.memory)[index] = {word, word, word, word};
+    for (size_t index = quads * sizeof(uint4) + FirstIndex(); index < patch.bytes;
+         index += GridSize())
+      patch.memory[index] = std::byte{patch.value};
+  }
+}
+
+__global__ void AddMismatches(const __grid_constant__ Patches patches) {
+  for (int i = 0; i < patches.count; ++i) {
+    const Patch& patch = patches.each[i];
+    for (size_t index = FirstIndex(); index < patch.bytes; index += GridSize()) {
+      if (patch.memory[index] != std::byte{patch.value})
+        atomicAdd(reinterpret_cast<unsigned long long*>(patch.mismatches), 1ULL);
+    }
   }
 }
 
@@ -96,6 +114,12 @@ __global__ void Draw(uint64_t seed, int64_t count, uint32_t* words) {
 }
 
 unsigned long long* ForAtomics(uint64_t* sum) { return reinterpret_cast<unsigned long long*>(sum); }
+
+size_t LargestOf(const Patches& patches) {
+  size_t largest = 0;
+  for (const Patch& patch : patches.each) largest = std::max(largest, patch.bytes);
+  return largest;
+}
 
 }  // namespace
 
@@ -130,10 +154,12 @@ Launch LaunchSignal(cudaStream_t stream, uint64_t* address, uint64_t value) {
   return Start(Signal, 1, 1, stream, address, value);
 }
 
-Launch LaunchMismatches(cudaStream_t stream, const uint8_t* bytes, int64_t count, uint8_t value,
-                        uint64_t* sum) {
-  return Start(AddMismatches, BlocksFor(count), kThreads, stream, bytes, count, value,
-               ForAtomics(sum));
+Launch LaunchFill(cudaStream_t stream, const Patches& patches) {
+  return Start(Fill, BlocksFor(LargestOf(patches) / sizeof(uint4)), kThreads, stream, patches);
+}
+
+Launch LaunchMismatches(cudaStream_t stream, const Patches& patches) {
+  return Start(AddMismatches, BlocksFor(LargestOf(patches)), kThreads, stream, patches);
 }
 
 Launch LaunchOccupy(cudaStream_t stream, unsigned blocks, int64_t cycles) {

@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "backends/patch.h"
+
 // The CUDA kernels that cuDNN and cuBLAS lack. Each function queues one.
 
 namespace zooparity::cudnn {
@@ -46,8 +48,17 @@ Launch LaunchLabelLossBackward(cudaStream_t stream, const int32_t* labels, int64
 Launch LaunchFingerprint(cudaStream_t stream, const uint32_t* words, int64_t count, uint64_t* sum);
 
 Launch LaunchSignal(cudaStream_t stream, uint64_t* address, uint64_t value);
-Launch LaunchMismatches(cudaStream_t stream, const uint8_t* bytes, int64_t count, uint8_t value,
-                        uint64_t* sum);
+
+struct Patches {
+  static constexpr int kMost = 16;
+
+  int count = 0;
+  Patch each[kMost] = {};
+};
+
+Launch LaunchFill(cudaStream_t stream, const Patches& patches);
+Launch LaunchMismatches(cudaStream_t stream, const Patches& patches);
+
 // Each block spins for that many clock cycles.
 Launch LaunchOccupy(cudaStream_t stream, unsigned blocks, int64_t cycles);
 

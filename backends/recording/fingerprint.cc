@@ -9,7 +9,7 @@
 namespace zooparity {
 namespace {
 
-constexpr size_t kWordsPerChunk = size_t{1} << 15;
+constexpr size_t kWordsPerChunk = size_t{1} << 13;
 
 Scan ScanChunk(const uint32_t* words, size_t begin, size_t end) {
   Scan scan;

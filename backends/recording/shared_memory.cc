@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -17,6 +18,15 @@ absl::Status OutOfResources(const char* action, size_t bytes) {
   return absl::ResourceExhaustedError(
       absl::StrCat("cannot ", action, " ", bytes,
                    " bytes of shared memory: ", std::generic_category().message(errno)));
+}
+
+// On all cores, since the first to map a page has to zero it. A kernel older than 5.14 declines,
+// and then maps each page when it is first used.
+void Populate(std::span<std::byte> memory) {
+  constexpr size_t kChunkBytes = size_t{16} << 20;
+#pragma omp parallel for schedule(dynamic) if (memory.size() > kChunkBytes)
+  for (size_t first = 0; first < memory.size(); first += kChunkBytes)
+    madvise(&memory[first], std::min(kChunkBytes, memory.size() - first), MADV_POPULATE_READ);
 }
 
 }  // namespace
@@ -43,10 +53,11 @@ absl::StatusOr<Mapping> Mapping::Create(int fd, size_t bytes, Access access) {
     return absl::DataLossError("a recording is shorter than its plan says");
   }
   const int protection = access == Access::kReadWrite ? PROT_READ | PROT_WRITE : PROT_READ;
-  const int flags = access == Access::kReadOnDemand ? MAP_SHARED : MAP_SHARED | MAP_POPULATE;
-  void* const start = mmap(nullptr, bytes, protection, flags, fd, 0);
+  void* const start = mmap(nullptr, bytes, protection, MAP_SHARED, fd, 0);
   if (start == MAP_FAILED) return OutOfResources("map", bytes);
-  return Mapping(static_cast<std::byte*>(start), bytes);
+  Mapping mapping(static_cast<std::byte*>(start), bytes);
+  if (access != Access::kReadOnDemand) Populate(mapping.bytes());
+  return mapping;
 }
 
 Mapping::Mapping(std::byte* start, size_t size)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <iterator>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -139,6 +140,7 @@ Entry* Executor::OnDevice(Entry& entry) const {
 absl::StatusOr<std::vector<double>> Executor::RunStep(int step) {
   RETURN_IF_ERROR(device_.Fill(mirror_.get(), recording_.trail().size(), 0));
   RETURN_IF_ERROR(LoadInputs(step));
+  RETURN_IF_ERROR(PoisonOutputs());
   RETURN_IF_ERROR(device_.Finish());
   const absl::Status queued = RunOperations();
   // The counter is right only once the queue has drained. And a kernel that faulted makes later
@@ -184,6 +186,16 @@ absl::Status Executor::LoadInputs(int step) {
   return absl::OkStatus();
 }
 
+// All at once, which is several times as fast. The kernels then find their memory as cold as in any
+// other program.
+absl::Status Executor::PoisonOutputs() {
+  std::vector<Patch> patches;
+  for (const Operation& operation : program().operations()) {
+    for (const TensorId id : operation.outputs()) patches.push_back(BufferOf(id).Poison());
+  }
+  return device_.FillAll(patches);
+}
+
 absl::Status Executor::RunOperations() {
   std::optional<Stress> stress;
   if (stress_) stress.emplace(device_);
@@ -224,12 +236,18 @@ absl::Status Executor::RunOperation(int index) {
   Watched written;
   const Kernel::Buffers buffers = BuffersOf(index, written);
   RETURN_IF_ERROR(Announce(index));
-  for (const auto& [buffer, overrun] : written) RETURN_IF_ERROR(buffer.Arm(device_));
+  std::vector<Patch> zones;
+  for (const auto& [buffer, overrun] : written)
+    std::ranges::copy(buffer.Zones(overrun), std::back_inserter(zones));
+  // The outputs come first, and have their poison already.
+  std::vector<Patch> fills = zones;
+  for (size_t i = buffers.outputs.size(); i < written.size(); ++i)
+    fills.push_back(written[i].first.Poison());
+  RETURN_IF_ERROR(device_.FillAll(fills));
   RETURN_IF_ERROR(device_.MarkTime());
   RETURN_IF_ERROR(kernels_[index].run(buffers));
   RETURN_IF_ERROR(device_.MarkTime());
-  for (const auto& [buffer, overrun] : written)
-    RETURN_IF_ERROR(buffer.AddOverrun(device_, overrun));
+  RETURN_IF_ERROR(device_.AddMismatches(zones));
   for (const TensorId id : program().operations(index).outputs())
     RETURN_IF_ERROR(TakeFingerprint(id));
   return absl::OkStatus();

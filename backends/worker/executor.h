@@ -47,6 +47,7 @@ class Executor {
   absl::Status MirrorRecording();
   absl::Status Allocate();
   absl::Status LoadInputs(int step);
+  absl::Status PoisonOutputs();
   absl::Status RunOperations();
   // A buffer that an operation may write to, and where its overruns are counted.
   using Watched = std::vector<std::pair<GuardedBuffer, Overrun*>>;

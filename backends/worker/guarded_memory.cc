@@ -23,15 +23,11 @@ size_t BytesWithZones(const Device::Padding& padding, size_t bytes) {
 
 }  // namespace
 
-absl::Status GuardedBuffer::Arm(Device& device) const {
-  RETURN_IF_ERROR(device.Fill(data - kGuardBytes, kGuardBytes, kGuard));
-  RETURN_IF_ERROR(device.Fill(data, bytes, kPoison));
-  return device.Fill(data + bytes, bytes_behind, kGuard);
-}
+Patch GuardedBuffer::Poison() const { return {data, bytes, kPoison}; }
 
-absl::Status GuardedBuffer::AddOverrun(Device& device, Overrun* overrun) const {
-  RETURN_IF_ERROR(device.AddMismatches(data - kGuardBytes, kGuardBytes, kGuard, &overrun->before));
-  return device.AddMismatches(data + bytes, bytes_behind, kGuard, &overrun->behind);
+std::array<Patch, 2> GuardedBuffer::Zones(Overrun* overrun) const {
+  return {{{data - kGuardBytes, kGuardBytes, kGuard, &overrun->before},
+           {data + bytes, bytes_behind, kGuard, &overrun->behind}}};
 }
 
 absl::StatusOr<GuardedMemory> GuardedMemory::Allocate(Device& device, size_t bytes) {

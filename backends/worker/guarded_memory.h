@@ -1,6 +1,7 @@
 #ifndef ZOOPARITY_BACKENDS_WORKER_GUARDED_MEMORY_H_
 #define ZOOPARITY_BACKENDS_WORKER_GUARDED_MEMORY_H_
 
+#include <array>
 #include <cstddef>
 #include <span>
 
@@ -10,12 +11,12 @@
 
 namespace zooparity {
 
-// A buffer on a device with the guard zones round it. All of its methods are queued.
+// A buffer on a device with the guard zones round it.
 struct GuardedBuffer {
-  // Fills the zones, and poisons the buffer so that nothing unwritten can pass.
-  absl::Status Arm(Device& device) const;
+  // With it, nothing unwritten can pass.
+  Patch Poison() const;
   // `overrun` is on the device.
-  absl::Status AddOverrun(Device& device, Overrun* overrun) const;
+  std::array<Patch, 2> Zones(Overrun* overrun) const;
 
   std::byte* data = nullptr;
   size_t bytes = 0;

@@ -2,6 +2,9 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -16,14 +19,22 @@
 namespace zooparity {
 namespace {
 
-// Calls visit(first, count) on all threads, which share out the bytes much as a kernel's will.
-template <typename Visit>
-void InChunks(size_t bytes, const Visit& visit) {
-  constexpr size_t kChunk = size_t{1} << 17;
-  if (bytes <= kChunk) return visit(0, bytes);
-#pragma omp parallel for
-  for (size_t first = 0; first < bytes; first += kChunk)
-    visit(first, std::min(kChunk, bytes - first));
+constexpr size_t kChunkBytes = size_t{1} << 16;
+// Of a fill that is larger, the first part has left the caches before anything uses it.
+constexpr size_t kCachedBytes = size_t{64} << 20;
+
+// An ordinary store first reads the line that it replaces.
+void FillPastCaches(const Patch& patch) {
+  std::byte *at = patch.memory, *const end = at + patch.bytes;
+#ifdef __x86_64__
+  const __m128i values = _mm_set1_epi8(static_cast<char>(patch.value));
+  if (reinterpret_cast<uintptr_t>(at) % sizeof values == 0) {
+    for (; at + sizeof values <= end; at += sizeof values)
+      _mm_stream_si128(reinterpret_cast<__m128i*>(at), values);
+    _mm_sfence();
+  }
+#endif
+  std::memset(at, patch.value, end - at);
 }
 
 }  // namespace
@@ -59,14 +70,31 @@ absl::StatusOr<Device::Memory> HostDevice::Expose(std::span<std::byte> host) {
 }
 
 absl::Status HostDevice::Copy(const std::byte* from, std::byte* to, size_t bytes) {
-  if (from != to)
-    InChunks(bytes,
-             [&](size_t first, size_t count) { std::memcpy(to + first, from + first, count); });
+  if (from == to) return absl::OkStatus();
+#pragma omp parallel for if (bytes > kChunkBytes)
+  for (size_t first = 0; first < bytes; first += kChunkBytes)
+    std::memcpy(to + first, from + first, std::min(kChunkBytes, bytes - first));
   return absl::OkStatus();
 }
 
-absl::Status HostDevice::Fill(std::byte* memory, size_t bytes, uint8_t value) {
-  InChunks(bytes, [&](size_t first, size_t count) { std::memset(memory + first, value, count); });
+absl::Status HostDevice::FillAll(std::span<const Patch> patches) {
+  std::vector<Patch> chunks;
+  size_t total = 0;
+  for (const Patch& patch : patches) {
+    for (size_t first = 0; first < patch.bytes; first += kChunkBytes)
+      chunks.push_back(
+          {patch.memory + first, std::min(kChunkBytes, patch.bytes - first), patch.value});
+    total += patch.bytes;
+  }
+  const bool fits_cache = total < kCachedBytes;
+#pragma omp parallel for schedule(dynamic, 2) if (total > kChunkBytes)
+  for (const Patch& chunk : chunks) {
+    if (fits_cache) {
+      std::memset(chunk.memory, chunk.value, chunk.bytes);
+    } else {
+      FillPastCaches(chunk);
+    }
+  }
   return absl::OkStatus();
 }
 
@@ -75,10 +103,11 @@ absl::Status HostDevice::AddFingerprint(const std::byte* memory, size_t bytes, u
   return absl::OkStatus();
 }
 
-absl::Status HostDevice::AddMismatches(const std::byte* memory, size_t bytes, uint8_t value,
-                                       uint64_t* sum) {
-  if (!IsFilledWith(memory, bytes, value))
-    *sum += bytes - std::count(memory, memory + bytes, std::byte{value});
+absl::Status HostDevice::AddMismatches(std::span<const Patch> patches) {
+  for (const auto& [memory, bytes, value, mismatches] : patches) {
+    if (!IsFilledWith(memory, bytes, value))
+      *mismatches += bytes - std::count(memory, memory + bytes, std::byte{value});
+  }
   return absl::OkStatus();
 }
 

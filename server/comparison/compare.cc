@@ -62,8 +62,16 @@ class Comparison {
     absl::Status gap = RunAll();
     run_label_.clear();
     explainer_.Finish();
-    for (int index = 0; index < std::ssize(sides_); ++index) FinishSide(index);
-    judge_.Finish();
+    // Each unmaps gigabytes.
+    announce_("cleaning up", 0, 0);
+    const std::future<void> judge_finished =
+        std::async(std::launch::async, &RunningJudge::Finish, &judge_);
+    OnEachSideAtOnce([](RunningSide& side) {
+      side.Finish();
+      return absl::OkStatus();
+    }).IgnoreError();
+    judge_finished.wait();
+    for (int index = 0; index < std::ssize(sides_); ++index) BookSide(index);
     ledger_.Close();
     gap.Update(ledger_.gap());
     for (const auto& side : sides_) gap.Update(side->Gap());
@@ -166,7 +174,10 @@ class Comparison {
       RETURN_IF_ERROR(inputs.Make(seed, step));
       if (ledger_.in_first_run()) report_.set_inputs_digest(inputs.Digest());
       stopwatch_.Lap("making the inputs");
-      RETURN_IF_ERROR(RunStep(step, repeat));
+      const auto while_judging = [&] {
+        if (judge_.uses_gpu() && step + 1 < request_.steps()) inputs.Anticipate(seed, step + 1);
+      };
+      RETURN_IF_ERROR(RunStep(step, repeat, while_judging));
       stopwatch_.Lap("booking and saving");
       if (!std::ranges::all_of(sides_, &RunningSide::is_alive)) break;
       BookStep(stopwatch_.Seconds() - began, repeat);
@@ -211,7 +222,7 @@ class Comparison {
 
   // The sides that finish are judged even if another does not. A crash ends the run, but is no
   // error unless the series must end too.
-  absl::Status RunStep(int step, bool repeat) {
+  absl::Status RunStep(int step, bool repeat, const std::function<void()>& while_judging) {
     wire::JudgeRequest request;
     wire::JudgeRequest::Judge& judged = *request.mutable_judge();
     judged.set_step(step);
@@ -237,6 +248,7 @@ class Comparison {
         (*judged.mutable_cut_short())[index] = death->operation();
     }
 
+    while_judging();
     absl::StatusOr<wire::Reply> reply =
         judge_.Call(request, absl::StrCat("step ", step, ": judging"));
     if (reply.ok()) {
@@ -272,9 +284,8 @@ class Comparison {
     }
   }
 
-  void FinishSide(int index) {
+  void BookSide(int index) {
     RunningSide& side = *sides_[index];
-    side.Finish();
     const Plan& plan = side.manifest().plan();
     v1::Side& reported = *report_.mutable_sides(index);
     reported.MergeFrom(side.Describe());

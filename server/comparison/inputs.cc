@@ -91,6 +91,19 @@ absl::Status Inputs::Make(uint64_t seed, int step) {
   return made;
 }
 
+void Inputs::Anticipate(uint64_t seed, int step) {
+  if (made_ == std::pair(seed, step) || job_->FirstLiveSide() == nullptr || job_->recording) return;
+  anticipated_ = {seed, step};
+  next_batch_ =
+      std::async(std::launch::async,
+                 [job = job_, seed, step, images = Elements<float>(ImagesKey()).size(),
+                  labels = Elements<int32_t>(LabelsKey()).size()]() -> absl::StatusOr<Batch> {
+                   Batch batch{std::vector<float>(images), std::vector<int32_t>(labels)};
+                   RETURN_IF_ERROR(job->fill_batch(seed, step, batch.images, batch.labels));
+                   return batch;
+                 });
+}
+
 // Momentum starts as the zeros of new shared memory.
 void Inputs::MakeWeights(uint64_t seed) {
   for (const Node& node : job_->graph.nodes) {
@@ -110,7 +123,14 @@ void Inputs::MakeWeights(uint64_t seed) {
 absl::Status Inputs::MakeBatch(uint64_t seed, int step) {
   const std::span<float> images = Elements<float>(ImagesKey());
   const std::span<int32_t> labels = Elements<int32_t>(LabelsKey());
-  RETURN_IF_ERROR(job_->fill_batch(seed, step, images, labels));
+  if (std::exchange(anticipated_, std::nullopt) == made_) {
+    ASSIGN_OR_RETURN(const Batch batch, next_batch_.get());
+    std::ranges::copy(batch.images, images.begin());
+    std::ranges::copy(batch.labels, labels.begin());
+  } else {
+    if (next_batch_.valid()) next_batch_.wait();
+    RETURN_IF_ERROR(job_->fill_batch(seed, step, images, labels));
+  }
   AddToDigest(std::as_bytes(images));
   AddToDigest(std::as_bytes(labels));
   const Graph& graph = job_->graph;

@@ -1,10 +1,12 @@
 #ifndef ZOOPARITY_SERVER_COMPARISON_INPUTS_H_
 #define ZOOPARITY_SERVER_COMPARISON_INPUTS_H_
 
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "backends/recording/recording.h"
@@ -23,12 +25,20 @@ class Inputs {
   // Makes what is not there yet for this step of this seed.
   absl::Status Make(uint64_t seed, int step);
 
+  // Begins to make the images of that step on another thread. The recording stays as it is.
+  void Anticipate(uint64_t seed, int step);
+
   const Recording& recording() const { return recording_; }
   int fd() const { return memory_.get(); }
   // Of all that was made so far. Empty if each side is a trace.
   std::string Digest() const;
 
  private:
+  struct Batch {
+    std::vector<float> images;
+    std::vector<int32_t> labels;
+  };
+
   Inputs(const Job& job, Descriptor memory, Recording recording);
 
   void MakeWeights(uint64_t seed);
@@ -43,7 +53,8 @@ class Inputs {
   Recording recording_;
   std::shared_ptr<XXH3_state_s> digest_;
   // The seed and the step.
-  std::optional<std::pair<uint64_t, int>> made_;
+  std::optional<std::pair<uint64_t, int>> made_, anticipated_;
+  std::future<absl::StatusOr<Batch>> next_batch_;
 };
 
 }  // namespace zooparity

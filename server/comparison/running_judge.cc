@@ -102,7 +102,7 @@ void RunningJudge::Finish() {
   wire::JudgeRequest close;
   close.mutable_close();
   // A process does not recover from some of a GPU's errors.
-  if (Call(close, "cleaning up").ok() && gpu_ != Gpu::kFailed) pool_.PutBack(std::move(judge_));
+  if (Ask(close).ok() && gpu_ != Gpu::kFailed) pool_.PutBack(std::move(judge_));
 }
 
 }  // namespace zooparity

@@ -32,6 +32,7 @@ class RunningJudge {
   // Has its GPU, if it uses one, look at those sides ahead of the step's call. It announces
   // nothing, and a failure shows in that call.
   void Preview(const wire::JudgeRequest::Judge& sides);
+  bool uses_gpu() const { return gpu_ == Gpu::kInUse; }
   // Returns it to the pool. Without this call it is ended.
   void Finish();
 

@@ -74,15 +74,29 @@ TEST(GuardedMemory, PoisonsItsBufferAndCountsStrayBytesOnEachSide) {
   HostDevice device(/*strict=*/false);
   ASSERT_OK_AND_ASSIGN(const GuardedMemory memory, GuardedMemory::Allocate(device, 1000));
   const GuardedBuffer buffer = memory.Place(3 * sizeof(float));
-  ASSERT_OK(buffer.Arm(device));
+  Overrun overrun{};
+  ASSERT_OK(device.FillAll(buffer.Zones(&overrun)));
+  ASSERT_OK(device.FillAll({{buffer.Poison()}}));
   auto* const values = reinterpret_cast<float*>(buffer.data);
   EXPECT_TRUE(std::isnan(values[0]) && std::isnan(values[2]));
   values[0] = values[2] = values[-1] = 0;
   values[3] += 1;
   values[1000] += 1;
-  Overrun overrun{};
-  ASSERT_OK(buffer.AddOverrun(device, &overrun));
+  ASSERT_OK(device.AddMismatches(buffer.Zones(&overrun)));
   EXPECT_EQ(std::tuple(overrun.before, overrun.behind), std::tuple(4, 8));
+}
+
+TEST(HostDevice, FillsEachByteOfItsPatchesAndNoOther) {
+  HostDevice device(/*strict=*/false);
+  // The second is too large for the caches.
+  for (const size_t bytes : {300'007, 70'000'003}) {
+    std::vector<std::byte> memory(2 * bytes + 100);
+    std::byte *const aligned = memory.data() + 16, *const odd = aligned + bytes + 2;
+    ASSERT_OK(device.FillAll({{{aligned, bytes, 7}, {odd, bytes, 9}}}));
+    EXPECT_TRUE(IsFilledWith(aligned, bytes, 7) && IsFilledWith(odd, bytes, 9));
+    EXPECT_TRUE(IsFilledWith(memory.data(), 16, 0) && IsFilledWith(odd - 2, 2, 0) &&
+                IsFilledWith(odd + bytes, 82, 0));
+  }
 }
 
 TEST(GuardedMemoryDeathTest, WhenStrictTrapsAReadRightBehindABufferOfAnySize) {
