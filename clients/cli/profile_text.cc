@@ -22,8 +22,6 @@ constexpr double kLeastShare = 0.005;
 constexpr double kLeastSlowdown = 1.5;
 constexpr double kLeastLostSeconds = 1e-3;
 
-std::string Milliseconds(double seconds) { return absl::StrFormat("%.1f ms", 1000 * seconds); }
-
 std::string Stages(const v1::Timings& timings) {
   std::vector stages(timings.stages().begin(), timings.stages().end());
   std::ranges::stable_sort(stages, std::greater(), &v1::Timings::Stage::seconds);
@@ -73,6 +71,8 @@ std::string SlowestLayers(const v1::Report& report) {
 }
 
 }  // namespace
+
+std::string Milliseconds(double seconds) { return absl::StrFormat("%.1f ms", 1000 * seconds); }
 
 std::string DescribeProfile(const v1::Report& report) {
   if (!report.comparison().profile()) return "";

@@ -7,6 +7,8 @@
 
 namespace zooparity::cli {
 
+std::string Milliseconds(double seconds);
+
 // Where the run's time went. Empty unless its request asked.
 std::string DescribeProfile(const v1::Report& report);
 

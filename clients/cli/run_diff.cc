@@ -89,9 +89,7 @@ Facts NumbersOf(const v1::Side& side) {
 }
 
 std::string StepTime(const v1::Side& side) {
-  return side.step_seconds().empty()
-             ? "-"
-             : absl::StrFormat("%.1f ms", 1000 * std::ranges::min(side.step_seconds()));
+  return side.step_seconds().empty() ? "-" : Milliseconds(std::ranges::min(side.step_seconds()));
 }
 
 Facts FindingsOf(const SideOfRun& of) {

@@ -206,12 +206,12 @@ TEST_P(GpuAudit, PassesNoFaultInAnyResult) {
 }
 
 TEST_P(GpuAudit, PlacesEachKindOfFault) {
-  for (const char* fault : {"stray-element", "wrong-border", "unwritten-tail", "stale-buffer",
-                            "clobbered-input", "overrun"}) {
+  for (const char* fault : {"stray-element:factor=1,", "wrong-border:", "unwritten-tail:",
+                            "stale-buffer:", "clobbered-input:", "overrun:"}) {
     SCOPED_TRACE(fault);
     v1::Comparison request = Request();
     request.set_repeat(2);
-    request.add_inject(absl::StrCat(fault, ":side=1,step=1,layer=wide"));
+    request.add_inject(absl::StrCat(fault, "side=1,step=1,layer=wide"));
     EXPECT_EQ(Check(GraphWithScreens(), request).verdict(), v1::VERDICT_FAIL);
   }
 }

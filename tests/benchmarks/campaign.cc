@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <iostream>
 #include <mutex>
+#include <random>
 #include <thread>
 
 #include "absl/flags/flag.h"
@@ -14,10 +15,11 @@
 #include "absl/flags/usage.h"
 #include "proto/status_macros.h"
 #include "server/comparison/compare.h"
+#include "server/comparison/request.h"
 #include "tests/benchmarks/campaign_tally.h"
 #include "tests/support/graph_runs.h"
 
-ABSL_FLAG(uint64_t, seed, 1, "of the first run; the faulty runs come first");
+ABSL_FLAG(uint64_t, seed, 1, "of the first faulty run; those of the healthy runs follow theirs");
 ABSL_FLAG(int, faulty, 1000, "runs with one planted fault");
 ABSL_FLAG(int, healthy, 1100, "runs with none");
 ABSL_FLAG(int, jobs, 0, "runs at a time; 0 is one for each core");
@@ -66,18 +68,21 @@ class Campaign {
  public:
   Campaign() {
     std::ranges::copy_if(CpuSides(), std::back_inserter(first_), IsAvailable);
-    second_ = IsAvailable("cudnn") ? GpuSides() : Sides(first_.begin() + 1, first_.end());
+    second_ = has_gpu_ ? GpuSides() : Sides(first_.begin() + 1, first_.end());
     // TF32 is allowed errors larger than the faintest faults.
     std::ranges::copy_if(second_, std::back_inserter(second_in_fp32_), [](const std::string& side) {
       return side.find("tf32") == std::string::npos;
     });
+    for (int first = 0; first < runs_; first += kStretch) stretches_.push_back(first);
+    // So that a campaign that runs out of time has had runs of both kinds.
+    std::ranges::shuffle(stretches_, std::mt19937_64(absl::GetFlag(FLAGS_seed)));
   }
 
   void Work() {
     WorkerPool pool(TestPrograms());
-    const int runs = absl::GetFlag(FLAGS_faulty) + absl::GetFlag(FLAGS_healthy);
-    for (int first = 0; (first = next_run_.fetch_add(kStretch)) < runs;) {
-      for (int run = first; run < std::min(first + kStretch, runs) && !IsOutOfTime(); ++run) {
+    for (size_t stretch = 0; (stretch = next_stretch_++) < stretches_.size();) {
+      const int first = stretches_[stretch];
+      for (int run = first; run < std::min(first + kStretch, runs_) && !IsOutOfTime(); ++run) {
         if (const absl::Status status = Run(run, pool); !status.ok()) {
           std::cerr << "run " << run << ": " << status.message() << "\n";
           broken_ = true;
@@ -102,8 +107,10 @@ class Campaign {
     const uint64_t seed = absl::GetFlag(FLAGS_seed) + run, turn = seed / kStretch;
     const Sides& second = faulty ? second_in_fp32_ : second_;
     const Sides sides = {first_[turn % first_.size()], second[turn % second.size()]};
-    ASSIGN_OR_RETURN(const Trial trial,
+    ASSIGN_OR_RETURN(Trial trial,
                      (faulty ? DrawFaultyTrial : DrawHealthyTrial)(seed, sides, pool.catalog()));
+    // Left to itself, the judge would find most of these models too small for a GPU.
+    trial.job.request.set_judge(has_gpu_ && seed % 4 != 0 ? kJudgeOnGpu : kJudgeOnCpu);
     ASSIGN_OR_RETURN(const v1::Report report, Compare(trial.job, pool, {}, {}));
     const std::lock_guard lock(mutex_);
     tally_.Add(trial, report);
@@ -111,8 +118,12 @@ class Campaign {
   }
 
   const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+  const int runs_ = absl::GetFlag(FLAGS_faulty) + absl::GetFlag(FLAGS_healthy);
+  const bool has_gpu_ = IsAvailable("cudnn");
   Sides first_, second_, second_in_fp32_;
-  std::atomic<int> next_run_ = 0;
+  // The first run of each.
+  std::vector<int> stretches_;
+  std::atomic<size_t> next_stretch_ = 0;
   std::atomic<bool> broken_ = false;
   std::mutex mutex_;
   Tally tally_;

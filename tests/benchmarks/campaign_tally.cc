@@ -107,6 +107,7 @@ void Tally::AddHealthy(const Trial& trial, const v1::Report& report) {
   if (trial.ordinary) healthy_ordinary_.Add(report, 0, !report.findings().empty());
   for (const v1::Side& side : report.sides()) ++runs_of_side_[side.backend()];
   results_ += report.audits_size();
+  results_on_gpu_ += std::ranges::count_if(report.audits(), &v1::Audit::on_gpu);
   for (const v1::Audit& audit : report.audits()) {
     double& worst = margins_[RowOf(audit)].worst_ratio[BackendOf(report, audit.side())];
     worst = std::max(worst, audit.ratio());
@@ -166,8 +167,8 @@ void Tally::PrintTables() const {
     std::cout << runs << " healthy runs had " << side << "\n";
   std::cout << absl::StrFormat(
       "Not counted: %d runs with no verdict, %d that met a known library bug.\n"
-      "Of %d healthy results the worst had %.2f of its bound: %s\n",
-      without_verdict_, library_bugs_, results_, worst_ratio_, worst_result_);
+      "Of %d healthy results a GPU passed %d. The worst had %.2f of its bound: %s\n",
+      without_verdict_, library_bugs_, results_, results_on_gpu_, worst_ratio_, worst_result_);
 }
 
 bool Tally::MeetsTheMark() const {

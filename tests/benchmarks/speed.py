@@ -13,6 +13,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import speed_peer
 
@@ -78,8 +79,16 @@ def memory_of(pid):
     return held, sum(recordings.values())
 
 
+class Peak(NamedTuple):
+    host: int
+    gpu: int
+    # Of both sides.
+    tensors: int
+
+
 def peak_memory(model, *flags):
-    """Of a whole run, and the bytes of both sides' tensors."""
+    """Of a whole run, in bytes."""
+    gpu = gpu_before = speed_peer.gpu_bytes_in_use()
     peak, recorded, before = 0, 0, shared_memory()
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen(
@@ -90,12 +99,13 @@ def peak_memory(model, *flags):
                 with suppress(OSError):
                     held, recordings = memory_of(run.pid)
                     peak, recorded = max(peak, held - before), max(recorded, recordings)
+                gpu = max(gpu, speed_peer.gpu_bytes_in_use())
                 time.sleep(0.01)
         if run.returncode != 0:
             raise subprocess.CalledProcessError(run.returncode, run.args)
         output.seek(0)
         results = sum(audit["step"] == 0 for audit in json.load(output)["audits"])
-    return peak, recorded - results * GUARD_BYTES
+    return Peak(peak, gpu - gpu_before, recorded - results * GUARD_BYTES)
 
 
 def chain(folder, depth):
@@ -178,12 +188,15 @@ def steps(options):
 
 def memory(options):
     with tempfile.TemporaryDirectory() as folder:
-        idle, _ = peak_memory(chain(folder, 1), "--image-size", 8, "--repeat", 200)
+        idle = peak_memory(chain(folder, 1), "--image-size", 8, "--repeat", 200)
     print("memory above idle / tensors")
     for model in options.models:
         peaks = [peak_memory(model) for _ in range(options.rounds)]
-        show(model, [(peak - idle, tensors) for peak, tensors in peaks], "MiB", 2**-20)
-    peaks = [peak_memory("resnet18", "--steps", count)[0] for count in (20, 2)]
+        show(model, [(each.host - idle.host, each.tensors) for each in peaks], "MiB", 2**-20)
+        if GPU:
+            pairs = [(each.gpu - idle.gpu, each.tensors) for each in peaks]
+            show(f"{model}, on the GPU", pairs, "MiB", 2**-20)
+    peaks = [peak_memory("resnet18", "--steps", count).host for count in (20, 2)]
     show("memory in 20 steps / in 2", [peaks], "MiB", 2**-20)
 
 

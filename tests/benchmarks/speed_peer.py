@@ -80,3 +80,9 @@ def step_with_hooks(name, device, runs):
 
 def has_gpu():
     return torch.cuda.is_available()
+
+
+def gpu_bytes_in_use():
+    """By all processes."""
+    free, total = torch.cuda.mem_get_info() if has_gpu() else (0, 0)
+    return total - free

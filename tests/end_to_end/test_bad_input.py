@@ -29,6 +29,7 @@ def assert_refused(result, cause):
         ({"seed": -1}, "--seed"),
         ({"lr": "nan"}, "--lr must be from 0"),
         ({"mode": "test"}, "--mode"),
+        ({"judge": "tpu"}, "--judge"),
         ({"preset": "other"}, "unknown preset 'other'"),
         ({"data": ""}, "--data: it is empty"),
         ({"data": "absent.rec"}, "absent.rec"),

@@ -211,6 +211,12 @@ def test_cudnn_without_a_gpu_says_why_and_suggests_two_cpu_sides():
     assert "--backend onednn --backend onednn:layout=nchw" in result.output
 
 
+def test_a_judge_that_is_told_to_use_a_gpu_and_has_none_says_so():
+    result = compare(env={"CUDA_VISIBLE_DEVICES": ""}, judge="gpu")
+    assert (result.code, result.report["findings"]) == (3, [])
+    assert "the judge cannot use a GPU: " in result.output
+
+
 def test_an_inherited_environment_neither_hangs_nor_loosens_onednn():
     env = {"OMP_DYNAMIC": "true", "OMP_NUM_THREADS": "4", "OMP_THREAD_LIMIT": "2"}
     assert compare(env={**env, "ONEDNN_DEFAULT_FPMATH_MODE": "BF16"}, timeout=60).code == 0

@@ -1,7 +1,7 @@
 """The main job: oneDNN against cuDNN. With -s, the full-size tests print their figures."""
 
 import pytest
-from driver import compare, entries, place, zooparity
+from driver import CPU_SIDES, compare, entries, place, zooparity
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -28,6 +28,33 @@ def test_only_the_sides_option_decides_on_tf32():
     assert not entries(report, "audits", side=0, precision="PRECISION_TF32")
     narrowed = entries(report, "audits", side=1, precision="PRECISION_TF32")
     assert max(audit["relative_error"] for audit in narrowed) > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_used"),
+    [
+        ({}, False),
+        ({"judge": "gpu"}, True),
+        ({"judge": "gpu", "sides": CPU_SIDES}, True),
+        ({"steps": 4}, True),
+        ({"steps": 4, "judge": "cpu"}, False),
+        ({"steps": 4, "sides": CPU_SIDES}, False),
+    ],
+)
+def test_the_judge_takes_a_gpu_for_a_long_run_beside_one_or_when_told(flags, is_used):
+    result = compare(**{"sides": SIDES, **flags})
+    assert result.code == 0, result.output
+    assert bool(entries(result.report, "audits", on_gpu=True)) == is_used
+
+
+def test_a_finding_is_the_same_wherever_the_judge_works():
+    sides, fault = ("onednn", "cudnn:deterministic=on"), "scaled-output:side=1"
+    on_cpu, on_gpu = (
+        compare(sides, steps=2, inject=fault, judge=judge, no_reproducers=True).report["findings"]
+        for judge in ("cpu", "gpu")
+    )
+    assert on_cpu
+    assert on_gpu == on_cpu
 
 
 def test_a_gpu_that_is_not_there_gives_no_verdict():
