@@ -62,10 +62,10 @@ class Process:
         theirs.close()
         their_lifeline.close()
 
-    def start(self, method: str) -> None:
-        """Lets it work ahead. The next `call` must be of this method, and has its outcome."""
+    def start(self, method: str, *arguments: Any) -> None:
+        """Lets it work ahead. The next `call` must be this one, and has its outcome."""
         with suppress(OSError):
-            self._channel.send((method, ()))
+            self._channel.send((method, arguments))
             self._started = method
 
     def call(self, method: str, *arguments: Any, timeout: float = 0) -> Any:

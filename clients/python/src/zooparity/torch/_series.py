@@ -34,8 +34,7 @@ class Series:
                 sides.append(Side(device, self.folder, trace, timeout))
                 stack.callback(sides[-1].end)
             self._save()
-            for side in sides:
-                self._hand_over(side, stack)
+            self._hand_over(sides, stack)
 
             self._run_first(sides)
             for run in range(1, repeat):
@@ -52,22 +51,23 @@ class Series:
         _pickling.save(self.setup, self.folder / "setup")
         self.case.save(self.folder / "case")
 
-    def _hand_over(self, side: Side, stack: ExitStack) -> None:
-        """A module that a worker cannot import, as some tests' own, is sent by value instead."""
-        try:
-            side.begin()
-        except Failure as failure:
-            if failure.kind != "raised":
-                return side.give_up(failure)
-            package = f"{failure.missing_module}."
-            names = {name for name in sys.modules if f"{name}.".startswith(package)}
-            if not (names := names - cloudpickle.list_registry_pickle_by_value()):
-                raise _refusal(failure, "a worker cannot load the model") from None
-            for module in map(sys.modules.get, names):
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+    def _hand_over(self, sides: list[Side], stack: ExitStack) -> None:
+        for side in sides:
+            side.start_to_begin()
+        unloaded: dict[Side, Failure] = {}
+        for side in sides:
+            try:
+                side.begin()
+            except Failure as failure:
+                if failure.kind == "raised":
+                    unloaded[side] = failure
+                else:
+                    side.give_up(failure)
+        # Only now: the others were reading the files.
+        if unloaded:
+            _send_by_value(next(iter(unloaded.values())), stack)
             self._save()
-            self._hand_over(side, stack)
+            self._hand_over(list(unloaded), stack)
 
     def _run_first(self, sides: list[Side]) -> None:
         baseline = sides[0]
@@ -96,6 +96,17 @@ class Series:
                 layer for layer in layers if any(layer not in each for _, each in changes)
             ]:
                 side.gap = f"in run {run}, {min(alone)} ran other operations on this side alone"
+
+
+def _send_by_value(failure: Failure, stack: ExitStack) -> None:
+    """For a module that a worker could not import, as some tests' own."""
+    package = f"{failure.missing_module}."
+    names = {name for name in sys.modules if f"{name}.".startswith(package)}
+    if not (names := names - cloudpickle.list_registry_pickle_by_value()):
+        raise _refusal(failure, "a worker cannot load the model")
+    for module in map(sys.modules.get, names):
+        cloudpickle.register_pickle_by_value(module)
+        stack.callback(cloudpickle.unregister_pickle_by_value, module)
 
 
 def _teams(sides: list[Side]) -> list[list[Side]]:

@@ -54,6 +54,11 @@ class Side:
     def can_go_on(self) -> bool:
         return not self.gap and self._crashes < _MOST_CRASHES
 
+    def start_to_begin(self) -> None:
+        """Ahead of `begin`, so that all sides load the model at once."""
+        assert self._process is not None
+        self._process.start("begin", *self._beginning)
+
     def begin(self) -> None:
         """Raises Failure if the worker cannot load the model."""
         if self._has_begun:
