@@ -186,8 +186,8 @@ absl::Status Executor::LoadInputs(int step) {
   return absl::OkStatus();
 }
 
-// All at once, which is several times as fast. The kernels then find their memory as cold as in any
-// other program.
+// All at once, so that it can bypass the caches. The kernels then find their memory as cold as in
+// any other program.
 absl::Status Executor::PoisonOutputs() {
   std::vector<Patch> patches;
   for (const Operation& operation : program().operations()) {

@@ -111,10 +111,9 @@ class Case:
         digest = hashlib.sha256()
         for tensor in self.tensors:
             if tensor.layout == torch.strided:
-                flat = tensor.detach().cpu().resolve_conj().reshape(-1)
-                digest.update(
-                    flat.clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
-                )
+                flat = tensor.detach().cpu().resolve_conj().resolve_neg().reshape(-1).contiguous()
+                # One element is contiguous whatever its stride.
+                digest.update(flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy())
         return digest.hexdigest()[:32]
 
     def save(self, path: Path) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,16 +36,14 @@ class Series:
                 stack.callback(sides[-1].end)
             self._save()
             self._hand_over(sides, stack)
+            digest = stack.enter_context(ThreadPoolExecutor(1)).submit(self.case.digest)
 
             self._run_first(sides)
             for run in range(1, repeat):
                 if all(side.can_go_on for side in sides):
                     self._run_again(sides, run)
             for side in sides:
-                side.start("end")
-            digest = self.case.digest()
-            for side in sides:
-                side.finish(model=self.name, seed=self.case.seed, inputs_digest=digest)
+                side.finish(model=self.name, seed=self.case.seed, inputs_digest=digest.result())
         return [side.trace for side in sides]
 
     def _save(self) -> None:
@@ -121,10 +120,12 @@ def _teams(sides: list[Side]) -> list[list[Side]]:
 
 def _record(team: list[Side]) -> dict[Side, set[str]]:
     """Returns those that got through, each with what `Side.write_down` returned."""
-    # The step itself is timed, so for that they take turns.
-    ran = [side for side in team if side.can_go_on and side.record()]
-    for side in ran:
-        side.start("write_down")
+    ran = []
+    # The step itself is timed, so for that they take turns. A GPU's takes longest to write down.
+    for side in sorted(team, key=lambda side: side.hardware[0] == "cpu"):
+        if side.can_go_on and side.record():
+            side.start("write_down")
+            ran.append(side)
     return {side: layers for side in ran if (layers := side.write_down()) is not None}
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from zooparity._errors import NoVerdictError
@@ -121,7 +122,8 @@ class Session:
                 (key, each.shape) for key, each in recorded.items()
             ]:
                 return {"likeness": "LIKENESS_DIFFERENT", "relative_l2": 1}
-            apart = _norms_by_phase({key: distance(plain[key], recorded[key]) for key in plain})
+            unequal = [key for key in plain if not np.array_equal(plain[key], recorded[key])]
+            apart = _norms_by_phase({key: distance(plain[key], recorded[key]) for key in unequal})
             if not any(apart.values()):
                 return {"likeness": "LIKENESS_SAME_BITS"}
             # More nudges can only allow more, so they are not run if none is enough.

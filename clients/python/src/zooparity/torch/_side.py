@@ -68,7 +68,7 @@ class Side:
         self._has_begun = True
 
     def start(self, method: str) -> None:
-        """Ahead of `write_down`, `ask` or `finish`, so that several sides work at once."""
+        """Ahead of `write_down` or `ask`, so that several sides work at once."""
         if self._process and self._has_begun:
             self._process.start(method)
 

@@ -38,6 +38,10 @@ class _Worker:
         except BaseException as error:
             # While the error holds the step's tensors: freeing them on a broken GPU may abort.
             caller.send(_failure_of(error))
+        if method == "end":
+            # The caller need not wait for this.
+            gc.collect()
+            torch.cuda.empty_cache()
 
     def begin(self, libraries: list[str], setup: Path, *arguments: Any) -> dict[str, str]:
         for library in libraries:
@@ -53,8 +57,6 @@ class _Worker:
         if self.session:
             self.session.close()
         self.session = None
-        gc.collect()
-        torch.cuda.empty_cache()
         return threading.active_count() == 1 and not self._was_set_up
 
 
