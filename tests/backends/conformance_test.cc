@@ -395,7 +395,8 @@ void Conformance::ExpectEveryOperationReplays(const Graph& graph) {
   request.set_steps(1);
   ASSERT_OK_AND_ASSIGN(Job job, TestJob(graph, request));
   wire::Fault& fault = job.sides[1].faults.emplace_back();
-  fault.set_kind("overrun");
+  // A strict GPU side leaves overruns to the sanitizer.
+  fault.set_kind(GetParam() == std::string_view("cudnn:strict=on") ? "unwritten-tail" : "overrun");
   fault.set_rate(1);
   for (int index = 0; index < job.sides[1].program.operations_size(); ++index) {
     fault.set_operation(index);

@@ -41,7 +41,10 @@ def compare(model, *flags):
 
 def in_peer(function, *arguments):
     """In a process of its own, so that its threads and memory are gone when ours run."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    context = multiprocessing.get_context("forkserver")
+    # Importing them takes longer than the steps.
+    context.set_forkserver_preload(["torch", "torchvision"])
+    with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
 
 
