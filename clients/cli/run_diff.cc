@@ -141,11 +141,14 @@ std::vector<Row> ImplementationChanges(const AuditPairs& pairs) {
   return changes;
 }
 
-std::string DescribeBits(AuditPairs pairs, bool same_inputs) {
+std::string DescribeBits(AuditPairs pairs, const v1::Report& before, const v1::Report& after) {
   std::erase_if(pairs, [](const auto& pair) {
     return pair.first->fingerprint() == 0 || pair.second->fingerprint() == 0;
   });
   if (pairs.empty()) return "the reports have no fingerprints of the same results";
+  if (before.fingerprint_method() != after.fingerprint_method())
+    return "cannot be compared, since the two versions of zooparity fingerprint them differently";
+  const bool same_inputs = before.inputs_digest() == after.inputs_digest();
   const auto differs = [](const auto& pair) {
     return pair.first->fingerprint() != pair.second->fingerprint();
   };
@@ -171,9 +174,8 @@ std::string DescribeSide(const SideOfRun& before, const SideOfRun& after) {
                           {now.environment().begin(), now.environment().end()}),
               "  "),
       pairs.empty() ? "" : Section("implementations", ImplementationChanges(pairs), "  "),
-      "  bits: ",
-      Printable(DescribeBits(pairs, before.report.inputs_digest() == after.report.inputs_digest())),
-      "\n", Section("numbers", Differences(NumbersOf(old), NumbersOf(now)), "  "),
+      "  bits: ", Printable(DescribeBits(pairs, before.report, after.report)), "\n",
+      Section("numbers", Differences(NumbersOf(old), NumbersOf(now)), "  "),
       Section("findings", Differences(FindingsOf(before), FindingsOf(after)), "  "),
       "  step time: ", StepTime(old), " -> ", StepTime(now), "\n", DescribeSlowdowns(old, now));
 }

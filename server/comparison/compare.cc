@@ -330,6 +330,7 @@ absl::StatusOr<v1::Report> Compare(const Job& job, WorkerPool& pool, const std::
   v1::Report report;
   Stopwatch stopwatch(*report.mutable_timings());
   report.set_format_version(kReportFormatVersion);
+  report.set_fingerprint_method(kFingerprintMethod);
   report.set_zooparity_version(ProjectVersion());
   report.set_seed(job.request.seed());
   *report.mutable_comparison() = job.request;

@@ -12,6 +12,8 @@
 namespace zooparity {
 
 inline constexpr int kReportFormatVersion = 1;
+// Raise it with any change to audit::DigestOf.
+inline constexpr int kFingerprintMethod = 1;
 
 // Where a comparison sends what it makes on the way. Either may be null.
 struct Sinks {

@@ -1,5 +1,6 @@
 // The judge's loops, with each set of vector instructions that this machine has.
 
+#include <numeric>
 #include <random>
 
 #include "backends/audit/audit.h"
@@ -7,6 +8,7 @@
 #include "backends/audit/distance.h"
 #include "backends/audit/sums.h"
 #include "backends/recording/layout.h"
+#include "server/comparison/compare.h"
 #include "tests/support/graph_runs.h"
 #include "tests/support/reference_run.h"
 #include "tests/support/status_matchers.h"
@@ -71,6 +73,14 @@ TEST_P(Tiles, ADigestSeesAChangeAndAnExchange) {
     ASSERT_NE(DigestOf({shape, changed}), digest) << i;
     ASSERT_EQ(DigestOf({shape, exchanged}) == digest, exchanged == values) << i;
   }
+}
+
+TEST_P(Tiles, ADigestIsThatOfStoredReportsOfTheSameMethod) {
+  const Nchw shape({2, 20, 7, 3});
+  Values values(RowsOf(shape) * shape.c);
+  std::iota(values.begin(), values.end(), -99.5);
+  EXPECT_EQ(std::pair(kFingerprintMethod, DigestOf({shape, values})),
+            std::pair(1, uint64_t{14445246452554522186U}));
 }
 
 TEST_P(Tiles, SumsOverAnyAxesAreThoseOfAPlainLoop) {

@@ -153,6 +153,12 @@ def test_a_diff_names_the_first_operation_whose_bits_differ(server):
     assert "  implementations:\n    convolution, forward" in side
 
 
+def test_a_diff_does_not_compare_fingerprints_of_different_methods(server):
+    report = submit(server).report
+    Path("older.json").write_text(json.dumps({**report, "fingerprint_method": 0}))
+    assert "bits: cannot be compared" in server.runs("diff", "older.json", report["run_id"]).stdout
+
+
 def test_a_state_folder_of_schema_1_opens_whole(tmp_path):
     """It holds a run that passed, one that failed, and one that was under way."""
     shutil.copy(DATA / "runs_schema1.sqlite", tmp_path / "runs.sqlite")

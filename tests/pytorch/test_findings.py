@@ -1,9 +1,11 @@
 """Faults of a framework, or of the code on top of it, are placed at their module and phase."""
 
+import gc
 import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -180,6 +182,22 @@ def test_an_extension_that_dies_takes_only_its_worker(accident, kind, phase, dev
     assert placed(report) == [(kind, 1, "middle", phase)]
     assert ("SIGSEGV" in report.findings[0].detail) == (kind == "crashed")
     assert report.sides[0].coverage.operations_share == 1
+
+
+def test_a_worker_that_dies_between_comparisons_does_not_spoil_the_next():
+    class Litter:
+        def __del__(self):
+            time.sleep(3)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def leave_litter(x):
+        gc.disable()
+        litter = Litter()
+        litter.cycle = litter
+        return x
+
+    for function in (leave_litter, torch.relu):
+        assert_parity(*around(Applies(function)), devices=["cpu"])
 
 
 def test_a_result_that_recording_changes_is_no_pass():

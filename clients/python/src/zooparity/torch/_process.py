@@ -131,17 +131,16 @@ class Pool:
         # A worker keeps what it started with.
         environment = {**os.environ, "PYTEST_CURRENT_TEST": ""}
         purpose = os.getpid(), device, os.getcwd(), list(sys.path), environment
-        with self._lock:
-            for process in [each for each in self._idle if not each.is_usable()]:
-                self._idle.remove(process)
-                process.end()
-            for process in self._idle:
-                if process.purpose == purpose:
-                    self._idle.remove(process)
-                    return process
+        while process := self._take_idle(purpose):
+            # What the last model left behind may have killed it, which is no fault of the next.
+            with suppress(Failure):
+                process.call("tidy")
+                return process
+            process.end()
         return Process(purpose)
 
     def put_back(self, process: Process) -> None:
+        process.start("tidy")
         process.idle_since = time.monotonic()
         with self._lock:
             self._idle.append(process)
@@ -150,3 +149,14 @@ class Pool:
         with self._lock:
             while self._idle:
                 self._idle.pop().end()
+
+    def _take_idle(self, purpose: object) -> Process | None:
+        with self._lock:
+            for process in [each for each in self._idle if not each.is_usable()]:
+                self._idle.remove(process)
+                process.end()
+            for process in self._idle:
+                if process.purpose == purpose:
+                    self._idle.remove(process)
+                    return process
+        return None

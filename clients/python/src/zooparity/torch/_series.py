@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cloudpickle
@@ -26,6 +25,7 @@ class Series:
     folder: Path
     name: str
     setup: Callable[[], object] | None
+    _digest: str = field(default="", init=False)
 
     def record(self, devices: list[Device], repeat: int, timeout: float) -> list[Path]:
         with ExitStack() as stack:
@@ -36,14 +36,13 @@ class Series:
                 stack.callback(sides[-1].end)
             self._save()
             self._hand_over(sides, stack)
-            digest = stack.enter_context(ThreadPoolExecutor(1)).submit(self.case.digest)
 
             self._run_first(sides)
             for run in range(1, repeat):
                 if all(side.can_go_on for side in sides):
                     self._run_again(sides, run)
             for side in sides:
-                side.finish(model=self.name, seed=self.case.seed, inputs_digest=digest.result())
+                side.finish(model=self.name, seed=self.case.seed, inputs_digest=self._digest)
         return [side.trace for side in sides]
 
     def _save(self) -> None:
@@ -71,7 +70,7 @@ class Series:
     def _run_first(self, sides: list[Side]) -> None:
         baseline = sides[0]
         for team in _teams(sides):
-            recorded = _record(team)
+            recorded = self._record(team)
             if baseline.error:
                 raise _refusal(baseline.error, f"the step fails on {baseline.name}")
             for side in recorded:
@@ -89,12 +88,22 @@ class Series:
 
     def _run_again(self, sides: list[Side], run: int) -> None:
         """A module may keep state in Python. But then it does so on every side alike."""
-        changes = [change for team in _teams(sides) for change in _record(team).items()]
+        changes = [change for team in _teams(sides) for change in self._record(team).items()]
         for side, layers in changes:
             if alone := [
                 layer for layer in layers if any(layer not in each for _, each in changes)
             ]:
                 side.gap = f"in run {run}, {min(alone)} ran other operations on this side alone"
+
+    def _record(self, team: list[Side]) -> dict[Side, set[str]]:
+        """Returns those that got through, each with what `Side.write_down` returned."""
+        # The step itself is timed, so for that they take turns.
+        ran = [side for side in team if side.can_go_on and side.record()]
+        for side in ran:
+            side.start("write_down")
+        # Meanwhile.
+        self._digest = self._digest or self.case.digest()
+        return {side: layers for side in ran if (layers := side.write_down()) is not None}
 
 
 def _send_by_value(failure: Failure, stack: ExitStack) -> None:
@@ -116,17 +125,6 @@ def _teams(sides: list[Side]) -> list[list[Side]]:
             teams.append([])
         teams[-1].append(side)
     return teams
-
-
-def _record(team: list[Side]) -> dict[Side, set[str]]:
-    """Returns those that got through, each with what `Side.write_down` returned."""
-    ran = []
-    # The step itself is timed, so for that they take turns. A GPU's takes longest to write down.
-    for side in sorted(team, key=lambda side: side.hardware[0] == "cpu"):
-        if side.can_go_on and side.record():
-            side.start("write_down")
-            ran.append(side)
-    return {side: layers for side in ran if (layers := side.write_down()) is not None}
 
 
 def _refusal(failure: Failure, doing: str) -> BadRequestError:

@@ -32,16 +32,11 @@ class _Worker:
 
     def answer(self, caller: Connection, method: str, arguments: tuple[Any, ...]) -> None:
         try:
-            caller.send(
-                getattr(self if method in ("begin", "end") else self.session, method)(*arguments)
-            )
+            owner = self if method in ("begin", "end", "tidy") else self.session
+            caller.send(getattr(owner, method)(*arguments))
         except BaseException as error:
             # While the error holds the step's tensors: freeing them on a broken GPU may abort.
             caller.send(_failure_of(error))
-        if method == "end":
-            # The caller need not wait for this.
-            gc.collect()
-            torch.cuda.empty_cache()
 
     def begin(self, libraries: list[str], setup: Path, *arguments: Any) -> dict[str, str]:
         for library in libraries:
@@ -58,6 +53,10 @@ class _Worker:
             self.session.close()
         self.session = None
         return threading.active_count() == 1 and not self._was_set_up
+
+    def tidy(self) -> None:
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def _failure_of(error: BaseException) -> Failure:
