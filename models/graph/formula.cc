@@ -1,6 +1,7 @@
 #include "models/graph/formula.h"
 
 #include <map>
+#include <optional>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
