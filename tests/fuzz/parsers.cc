@@ -120,7 +120,9 @@ void Reproducer(const File& file) {
 }
 
 void TraceFile(const File& file) {
-  const auto trace = Trace::Open(File::Open(OnlyInput(file).path()).value());
+  absl::StatusOr<File> own = File::Open(OnlyInput(file).path());
+  if (!own.ok()) return;
+  const auto trace = Trace::Open(*std::move(own));
   for (int run = 0; trace.ok() && run < (*trace)->runs(); ++run) {
     for (const int64_t buffer : (*trace)->Load(run, 0).value_or(Trace::Step()).buffers)
       (*trace)->Verify(buffer).IgnoreError();
