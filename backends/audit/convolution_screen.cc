@@ -144,6 +144,7 @@ Screening ScreenImage(const Evidence& evidence, const std::vector<SumShape>& sha
 std::vector<SumShape> SumsOfBackwardWeights(const Recorded& dy, const Rounding& rounding) {
   const Survey survey(Terms::Of(dy));
   std::vector<SumShape> sums;
+  sums.reserve(dy.shape().c);
   for (int64_t c = 0; c < dy.shape().c; ++c) {
     sums.push_back(SumOfFilterGradient(survey, c, static_cast<double>(RowsOf(dy.shape())),
                                        survey.channels[c].LikelyDriftOfProducts(), rounding));

@@ -13,7 +13,7 @@ namespace zooparity::audit {
 
 using Screening = std::optional<std::vector<Assessment>>;
 
-bool IsWorthScreening(const Evidence& convolution);
+bool IsWorthScreening(const Evidence& evidence);
 
 // Of the recorded sums of a convolution's bands, against what they should be.
 struct BandTally {
@@ -26,7 +26,7 @@ struct BandTally {
 };
 
 // It reads no tensor, and so gives no fingerprint.
-std::optional<Assessment> PassByBands(const Evidence& convolution, const BandTally& tally,
+std::optional<Assessment> PassByBands(const Evidence& evidence, const BandTally& tally,
                                       const Limits& limits);
 
 Screening ScreenForward(const Evidence& convolution);
