@@ -56,8 +56,7 @@ class Side:
 
     def start_to_begin(self) -> None:
         """Ahead of `begin`, so that all sides load the model at once."""
-        assert self._process is not None
-        self._process.start("begin", *self._beginning)
+        self.start("begin", *self._beginning)
 
     def begin(self) -> None:
         """Raises Failure if the worker cannot load the model."""
@@ -67,10 +66,10 @@ class Side:
         self.facts["environment"] = self._process.call("begin", *self._beginning)
         self._has_begun = True
 
-    def start(self, method: str) -> None:
-        """Ahead of `write_down` or `ask`, so that several sides work at once."""
-        if self._process and self._has_begun:
-            self._process.start(method)
+    def start(self, method: str, *arguments: Any) -> None:
+        """Ahead of the call that has its outcome, so that several sides work at once."""
+        assert self._process is not None
+        self._process.start(method, *arguments)
 
     def record(self) -> bool:
         """Returns whether there is a step for `write_down`."""
