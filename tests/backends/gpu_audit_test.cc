@@ -206,8 +206,11 @@ TEST_P(GpuAudit, PassesNoFaultInAnyResult) {
 }
 
 TEST_P(GpuAudit, PlacesEachKindOfFault) {
-  for (const char* fault : {"stray-element:factor=1,", "wrong-border:", "unwritten-tail:",
-                            "stale-buffer:", "clobbered-input:", "overrun:"}) {
+  // One of the default size is within TF32's rounding.
+  const char* const stray =
+      GetParam().ends_with("tf32") ? "stray-element:factor=1," : "stray-element:";
+  for (const char* fault : {stray, "wrong-border:", "unwritten-tail:", "stale-buffer:",
+                            "clobbered-input:", "overrun:"}) {
     SCOPED_TRACE(fault);
     v1::Comparison request = Request();
     request.set_repeat(2);
