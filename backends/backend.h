@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "backends/patch.h"
+#include "backends/recording/layout.h"
 #include "models/graph/shape.h"
 #include "zooparity/program.pb.h"
 #include "zooparity/v1/service.pb.h"
@@ -36,6 +37,10 @@ struct Problem {
   Operation operation;
   std::vector<Operand> inputs;
   std::vector<Shape> output_shapes;
+  std::vector<DataType> output_types;
+  // One of the kernel's offers. Empty: the library's choice.
+  std::string implementation;
+  bool list_offers = false;
 };
 
 // A prepared operation. It must not outlive its backend.
@@ -53,6 +58,8 @@ struct Kernel {
   std::string implementation;
   // See v1.Finding.
   std::string library_command;
+  // If the problem asked for them, and the library has a choice.
+  std::vector<v1::Offer> offers;
   // The judge holds the kernel to these three.
   v1::Precision precision = v1::PRECISION_FP32;
   Algorithm algorithm = ALGORITHM_DIRECT;
@@ -130,6 +137,9 @@ class Backend {
   // Versions, hardware and the settings in effect: all that may change the bits of a result.
   virtual Facts Environment() const = 0;
   virtual Device& device() = 0;
+  // The layout in which its kernels would hand a tensor of this shape to each other.
+  virtual Layout UsualLayout(const Shape& shape) const { return RowMajor(shape); }
+
   // Declines with Unimplemented and a reason. It never hands the work to another backend.
   virtual absl::StatusOr<Kernel> Prepare(const Problem& problem) = 0;
 

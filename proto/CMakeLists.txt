@@ -4,8 +4,8 @@ target_link_libraries(zooparity_status INTERFACE
 
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
-set(protos zooparity/v1/report zooparity/v1/service zooparity/v1/suite zooparity/program
-  zooparity/trace zooparity/wire)
+set(protos zooparity/v1/report zooparity/v1/service zooparity/v1/suite zooparity/v1/sweep
+  zooparity/program zooparity/trace zooparity/wire)
 list(TRANSFORM protos APPEND .proto OUTPUT_VARIABLE proto_files)
 list(TRANSFORM protos APPEND .pb.cc OUTPUT_VARIABLE message_sources)
 list(TRANSFORM protos APPEND .pb.h OUTPUT_VARIABLE message_headers)
@@ -30,5 +30,5 @@ set_source_files_properties(names.cc PROPERTIES
 zooparity_library(grpc SOURCES ${service_source} DEPS zooparity_proto PkgConfig::GRPC)
 
 install(FILES zooparity/v1/report.proto zooparity/v1/service.proto zooparity/v1/suite.proto
-  DESTINATION include/zooparity/v1)
+  zooparity/v1/sweep.proto DESTINATION include/zooparity/v1)
 install(FILES zooparity/program.proto zooparity/trace.proto DESTINATION include/zooparity)

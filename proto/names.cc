@@ -53,6 +53,7 @@ std::string AllowedValues(const v1::BackendOption& option) {
   std::vector<std::string> values(option.choices().begin(), option.choices().end());
   if (option.has_maximum())
     values.push_back(absl::StrCat(option.minimum(), " to ", option.maximum()));
+  if (option.takes_path()) values.emplace_back("a path");
   return absl::StrJoin(values, ", ");
 }
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "backends/cudnn/bias.h"
 #include "backends/cudnn/engines.h"
 #include "backends/cudnn/even_padding.h"
@@ -76,6 +78,19 @@ absl::Status Execute(cudnnHandle_t cudnn, const GraphObject& plan,
   return CALL(cudnnBackendExecute, cudnn, plan.get(), arguments.get());
 }
 
+absl::StatusOr<EnginePlan> EngineAsAsked(KernelBuilder& kernel, const GraphObject& operation,
+                                         const Geometry& geometry) {
+  const Problem& problem = kernel.problem();
+  if (problem.list_offers || !problem.implementation.empty()) {
+    ASSIGN_OR_RETURN(const std::vector<EnginePlan> plans,
+                     UsableEngines(kernel.gpu(), operation, geometry));
+    for (const EnginePlan& plan : plans) kernel.Offer(plan.name);
+    const auto named = std::ranges::find(plans, problem.implementation, &EnginePlan::name);
+    if (named != plans.end()) return *named;
+  }
+  return ChooseEngine(kernel.gpu(), operation, geometry);
+}
+
 // Each of images, weight and y is the tensor itself or its gradient, as the pass has it.
 absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, const Memory& images,
                           const Memory& weight, const Memory& y) {
@@ -96,8 +111,7 @@ absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, const Memory&
                                                     .Set(pass.alpha, CUDNN_TYPE_FLOAT, kOne)
                                                     .Set(pass.beta, CUDNN_TYPE_FLOAT, kZero)
                                                     .Finalize());
-  ASSIGN_OR_RETURN(const EnginePlan engine, ChooseEngine(kernel.gpu(), operation, geometry));
-
+  ASSIGN_OR_RETURN(const EnginePlan engine, EngineAsAsked(kernel, operation, geometry));
   kernel.Name(engine.name, engine.precision, engine.algorithm);
   const Memory workspace = kernel.Workspace(engine.workspace_bytes);
   kernel.Then([=, cudnn = kernel.gpu().cudnn()](const Buffers& buffers) {

@@ -51,6 +51,10 @@ class CudnnBackend final : public Backend {
 
   Device& device() override { return *gpu_; }
 
+  Layout UsualLayout(const Shape& shape) const override {
+    return gpu_->settings().channels_last ? ChannelsLast(shape) : RowMajor(shape);
+  }
+
   absl::StatusOr<Kernel> Prepare(const Problem& problem) override {
     ASSIGN_OR_RETURN(const auto prepare, table_.Find(problem.operation.opcode()));
     KernelBuilder builder(problem, *gpu_);

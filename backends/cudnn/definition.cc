@@ -7,16 +7,21 @@ BackendDefinition Definition(const decltype(BackendDefinition::create)& create) 
       .summary = "cuDNN and cuBLAS on an NVIDIA GPU, fp32",
       .options =
           {NumberOption("device", "the GPU's index", 0, 255),
-           ChoiceOption("math", "tf32 lets tensor cores multiply with 10 mantissa bits",
-                        {"fp32", "tf32"}),
+           Swept(ChoiceOption("math", "tf32 lets tensor cores multiply with 10 mantissa bits",
+                              {"fp32", "tf32"}),
+                 {"tf32"}),
            ChoiceOption("deterministic", "use only engines that repeat their bits", {"off", "on"}),
            NumberOption("engine", "for the convolutions that it can do; the rest keep auto's", 0,
                         9999, {"auto", "fft", "winograd"}),
-           ChoiceOption("layout", "of images; auto is nchw", {"auto", "nchw", "nhwc"}),
+           Swept(ChoiceOption("layout", "of images; auto is nchw", {"auto", "nchw", "nhwc"}),
+                 {"nhwc"}),
            ChoiceOption("strict",
                         "no guard zone behind a buffer, so that compute-sanitizer sees the edge",
-                        {"off", "on"})},
+                        {"off", "on"}),
+           LibraryOption()},
       .switches = {"math", "deterministic"},
+      .soname = "libcudnn.so.9",
+      .symbol = "cudnnGetVersion",
       .create = create};
 }
 

@@ -78,6 +78,13 @@ EnginePlan Characterize(const GraphObject& plan, const Engine& engine, const Geo
   return result;
 }
 
+absl::StatusOr<GraphObject> GraphOf(const Gpu& gpu, const GraphObject& operation) {
+  return GraphObject(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+      .Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, gpu.cudnn())
+      .SetObject(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
+      .Finalize();
+}
+
 absl::StatusOr<std::vector<GraphObject>> Suggestions(const GraphObject& graph,
                                                      cudnnBackendHeurMode_t mode) {
   ASSIGN_OR_RETURN(const GraphObject heuristics,
@@ -152,11 +159,7 @@ absl::StatusOr<EnginePlan> FirstThatWorks(
 
 absl::StatusOr<EnginePlan> ChooseEngine(const Gpu& gpu, const GraphObject& operation,
                                         const Geometry& geometry) {
-  ASSIGN_OR_RETURN(const GraphObject graph,
-                   GraphObject(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-                       .Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, gpu.cudnn())
-                       .SetObject(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
-                       .Finalize());
+  ASSIGN_OR_RETURN(const GraphObject graph, GraphOf(gpu, operation));
   if (const std::string& wanted = gpu.settings().engine; wanted != "auto") {
     absl::StatusOr<EnginePlan> plan = FirstThatWorks(gpu, geometry, AllEngines(graph), wanted);
     if (!absl::IsUnimplemented(plan.status())) return plan;
@@ -165,6 +168,21 @@ absl::StatusOr<EnginePlan> ChooseEngine(const Gpu& gpu, const GraphObject& opera
       FirstThatWorks(gpu, geometry, Suggestions(graph, CUDNN_HEUR_MODE_A), "auto");
   if (!absl::IsUnimplemented(plan.status())) return plan;
   return FirstThatWorks(gpu, geometry, Suggestions(graph, CUDNN_HEUR_MODE_FALLBACK), "auto");
+}
+
+absl::StatusOr<std::vector<EnginePlan>> UsableEngines(const Gpu& gpu, const GraphObject& operation,
+                                                      const Geometry& geometry) {
+  ASSIGN_OR_RETURN(const GraphObject graph, GraphOf(gpu, operation));
+  ASSIGN_OR_RETURN(const std::vector<GraphObject> configurations, AllEngines(graph));
+  std::vector<EnginePlan> plans;
+  for (const GraphObject& configuration : configurations) {
+    absl::StatusOr<EnginePlan> plan =
+        FirstThatWorks(gpu, geometry, std::vector{configuration}, "auto");
+    if (absl::IsUnimplemented(plan.status())) continue;
+    RETURN_IF_ERROR(plan.status());
+    plans.push_back(*std::move(plan));
+  }
+  return plans;
 }
 
 }  // namespace zooparity::cudnn

@@ -30,6 +30,11 @@ struct EnginePlan {
 absl::StatusOr<EnginePlan> ChooseEngine(const Gpu& gpu, const GraphObject& operation,
                                         const Geometry& geometry);
 
+// Each engine that the side's settings allow and that can do this operation, with its default
+// knobs.
+absl::StatusOr<std::vector<EnginePlan>> UsableEngines(const Gpu& gpu, const GraphObject& operation,
+                                                      const Geometry& geometry);
+
 }  // namespace zooparity::cudnn
 
 #endif  // ZOOPARITY_BACKENDS_CUDNN_ENGINES_H_

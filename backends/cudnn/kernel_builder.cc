@@ -123,6 +123,13 @@ void KernelBuilder::ThenCopy(const Memory& from, const Memory& to) {
   });
 }
 
+void KernelBuilder::Offer(const std::string& implementation) {
+  if (!problem_.list_offers) return;
+  v1::Offer& offer = kernel_.offers.emplace_back();
+  offer.set_implementation(implementation);
+  offer.set_variant(gpu_.settings().channels_last ? "nhwc" : "nchw");
+}
+
 void KernelBuilder::Name(const std::string& implementation, v1::Precision precision,
                          Algorithm algorithm) {
   kernel_.implementation = implementation;

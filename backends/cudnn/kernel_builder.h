@@ -69,6 +69,8 @@ class KernelBuilder {
 
   void Then(Stage stage) { stages_.push_back(std::move(stage)); }
   void ThenCopy(const Memory& from, const Memory& to);
+  // Lists an implementation, if the problem asks for that.
+  void Offer(const std::string& implementation);
   void Name(const std::string& implementation, v1::Precision precision = v1::PRECISION_FP32,
             Algorithm algorithm = ALGORITHM_DIRECT);
 

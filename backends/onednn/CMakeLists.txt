@@ -11,11 +11,21 @@ target_link_libraries(zooparity_dnnl INTERFACE ${onednn_library})
 # conda-forge's build wants a newer libstdc++ than the linker sees; the rpath finds it at run time.
 target_link_options(zooparity_dnnl INTERFACE LINKER:--allow-shlib-undefined)
 
-zooparity_worker(onednn
-  SOURCES activation.cc batch_norm.cc benchdnn.cc broadcast.cc convolution.cc dense.cc
-          kernel_builder.cc layouts.cc loss.cc lrn.cc main.cc matrices.cc movement.cc
-          onednn_backend.cc pooling.cc resample.cc softmax.cc sum.cc
-  DEPS zooparity_worker zooparity_dnnl)
+set(sources activation.cc batch_norm.cc benchdnn.cc broadcast.cc convolution.cc dense.cc
+  kernel_builder.cc layouts.cc loss.cc lrn.cc main.cc matrices.cc movement.cc onednn_backend.cc
+  pooling.cc resample.cc softmax.cc sum.cc)
+zooparity_worker(onednn SOURCES ${sources} DEPS zooparity_worker zooparity_dnnl)
+
+# Versions 2 and 3 share no ABI. For `library=`, the system's version 2 gets a worker of its own, in
+# a folder that is named for it.
+find_library(onednn_2 libdnnl.so.2 NO_CACHE)
+find_path(onednn_2_include oneapi/dnnl/dnnl.hpp NO_CACHE)
+if(onednn_2 AND onednn_2_include AND NOT onednn_2_include STREQUAL onednn_include)
+  zooparity_program(zooparity-worker-onednn-2 FOLDER libexec/zooparity/libdnnl.so.2
+    SOURCES ${sources} DEPS zooparity_worker ${onednn_2})
+  set_target_properties(zooparity-worker-onednn-2 PROPERTIES
+    OUTPUT_NAME zooparity-worker-onednn EXPORT_COMPILE_COMMANDS OFF)
+endif()
 
 # A oneDNN that is not the system's is installed too, with the runtime libraries that came with it.
 cmake_path(GET onednn_library PARENT_PATH onednn_folder)

@@ -28,6 +28,13 @@ inline dnnl::primitive_attr StrictAttributes() {
   return attributes;
 }
 
+// The search for a backward primitive's next implementation reads the forward one, and does not
+// keep it alive.
+template <typename Primitive>
+struct WithForward : Primitive::primitive_desc {
+  dnnl::primitive_desc_base forward;
+};
+
 struct Blocking {
   Dims strides;
   Dims block_axes;
@@ -52,8 +59,8 @@ typename Primitive::primitive_desc Describe(const Args&... args) {
 }
 
 template <typename Primitive, typename Hint, typename... Args>
-typename Primitive::primitive_desc DescribeBackward(const Hint& forward, const Args&... args) {
-  return Describe<Primitive>(args..., forward);
+WithForward<Primitive> DescribeBackward(const Hint& forward, const Args&... args) {
+  return {Describe<Primitive>(args..., forward), forward};
 }
 
 // For sum and concat.
@@ -110,8 +117,8 @@ typename Primitive::primitive_desc Describe(const Args&... args) {
 }
 
 template <typename Primitive, typename Hint, typename... Args>
-typename Primitive::primitive_desc DescribeBackward(const Hint& forward, const Args&... args) {
-  return {typename Primitive::desc(args...), StrictAttributes(), Cpu(), forward};
+WithForward<Primitive> DescribeBackward(const Hint& forward, const Args&... args) {
+  return {{typename Primitive::desc(args...), StrictAttributes(), Cpu(), forward}, forward};
 }
 
 template <typename Primitive, typename... Args>

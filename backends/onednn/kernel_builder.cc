@@ -56,9 +56,35 @@ KernelBuilder::Memory KernelBuilder::Saved(const Desc& desc) {
   return {desc, [](const Kernel::Buffers& buffers) { return buffers.saved; }};
 }
 
+void KernelBuilder::Choose(dnnl::primitive_desc& primitive) {
+  if (!kernel_.implementation.empty()) return;
+  dnnl::handle<dnnl_primitive_desc_t> chosen;
+  std::map<std::string, int> namesakes;
+  do {
+    std::string name = primitive.impl_info_str();
+    if (const int count = ++namesakes[name]; count > 1) absl::StrAppend(&name, "#", count);
+    if (problem_.list_offers) kernel_.offers.emplace_back().set_implementation(name);
+    if (!chosen && (problem_.implementation.empty() || name == problem_.implementation)) {
+      dnnl_primitive_desc_t copy = nullptr;
+      dnnl::error::wrap_c_api(dnnl_primitive_desc_clone(&copy, primitive.get()),
+                              "could not clone a primitive descriptor");
+      chosen.reset(copy);
+      kernel_.implementation = name;
+    }
+  } while ((!chosen || problem_.list_offers) && primitive.next_impl());
+  if (!chosen) throw dnnl::error(dnnl_unimplemented, "that implementation is not on offer");
+  static_cast<dnnl::handle<dnnl_primitive_desc_t>&>(primitive) = chosen;
+}
+
+void KernelBuilder::Run(const dnnl::primitive_desc& primitive, std::map<int, Memory> arguments) {
+  dnnl::primitive_desc chosen = primitive;
+  Choose(chosen);
+  Run(static_cast<const dnnl::primitive_desc_base&>(chosen), std::move(arguments));
+}
+
 void KernelBuilder::Run(const dnnl::primitive_desc_base& primitive,
                         std::map<int, Memory> arguments) {
-  kernel_.implementation = primitive.impl_info_str();
+  if (kernel_.implementation.empty()) kernel_.implementation = primitive.impl_info_str();
   std::map<int, Desc> descs;
   for (const auto& [name, memory] : arguments) descs.emplace(name, memory.desc);
   kernel_.library_command = BenchdnnArguments(problem_, image_tag_, descs);

@@ -40,7 +40,13 @@ class KernelBuilder {
   Memory Scratch(const Desc& desc);
   Memory Saved(const Desc& desc);
 
-  // The primitive that gives the kernel its name.
+  // Moves the kernel's main primitive on to the implementation that the problem names. Its layouts
+  // and its workspace may change with that.
+  void Choose(dnnl::primitive_desc& primitive);
+
+  // The primitive that gives the kernel its name. It is chosen now, if it has not been.
+  void Run(const dnnl::primitive_desc& primitive, std::map<int, Memory> arguments);
+  // Sum, concat and reorder offer no choice.
   void Run(const dnnl::primitive_desc_base& primitive, std::map<int, Memory> arguments);
   // One that runs before or after it.
   void Append(const dnnl::primitive_desc_base& primitive, std::map<int, Memory> arguments);

@@ -13,17 +13,18 @@ void Normalize(KernelBuilder& kernel) {
   const auto alpha = static_cast<float>(lrn.alpha()), beta = static_cast<float>(lrn.beta()),
              bias = static_cast<float>(lrn.bias());
   const KernelBuilder::Memory x = kernel.Input(0), result = kernel.Output(0, x.desc);
-  const auto forward =
-      DescribeUnary<dnnl::lrn_forward>(kAcross, x.desc, lrn.size(), alpha, beta, bias);
+  auto forward = DescribeUnary<dnnl::lrn_forward>(kAcross, x.desc, lrn.size(), alpha, beta, bias);
   std::map<int, KernelBuilder::Memory> arguments = {{DNNL_ARG_SRC, x}};
   if (kernel.problem().operation.opcode() == LRN) {
+    kernel.Choose(forward);
     if (forward.workspace_desc().get_size() > 0)
       arguments[DNNL_ARG_WORKSPACE] = kernel.Saved(forward.workspace_desc());
     arguments[DNNL_ARG_DST] = result;
     return kernel.Run(forward, arguments);
   }
-  const auto backward = DescribeUnaryBackward<dnnl::lrn_backward>(forward, kAcross, x.desc,
-                                                                  lrn.size(), alpha, beta, bias);
+  auto backward = DescribeUnaryBackward<dnnl::lrn_backward>(forward, kAcross, x.desc, lrn.size(),
+                                                            alpha, beta, bias);
+  kernel.Choose(backward);
   if (backward.workspace_desc().get_size() > 0)
     arguments[DNNL_ARG_WORKSPACE] = kernel.Saved(backward.workspace_desc());
   arguments[DNNL_ARG_DIFF_DST] = kernel.Input(2, x.desc);

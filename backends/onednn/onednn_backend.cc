@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "backends/onednn/benchdnn.h"
 #include "backends/onednn/kernel_builder.h"
@@ -53,8 +54,9 @@ absl::Status LimitIsa(const std::string& name) {
 // The system's headers and library are both on the default paths, and easily mixed with another's.
 absl::Status CheckLoadedVersion() {
   const dnnl::version_t& loaded = *dnnl::version();
-  if (loaded.major == DNNL_VERSION_MAJOR && loaded.minor >= DNNL_VERSION_MINOR)
-    return absl::OkStatus();
+  if (loaded.cpu_runtime != DNNL_RUNTIME_OMP)
+    return absl::UnavailableError("this build of oneDNN does not run on OpenMP");
+  if (loaded.major == DNNL_VERSION_MAJOR) return absl::OkStatus();
   return absl::UnavailableError(absl::StrCat("the worker was built for oneDNN ", DNNL_VERSION_MAJOR,
                                              ".", DNNL_VERSION_MINOR, " but loaded ", loaded.major,
                                              ".", loaded.minor));
@@ -87,6 +89,12 @@ class OneDnnBackend final : public Backend {
 
   Device& device() override { return device_; }
 
+  Layout UsualLayout(const Shape& shape) const override {
+    if (shape.size() != 4) return RowMajor(shape);
+    const Tag blocked = EffectiveIsa().starts_with("avx512") ? Tag::nChw16c : Tag::nChw8c;
+    return LayoutOf(F32(shape, layout_ == "auto" ? blocked : ImageTag()));
+  }
+
   absl::StatusOr<Kernel> Prepare(const Problem& problem) override {
     ASSIGN_OR_RETURN(const auto prepare, table_.Find(problem.operation.opcode()));
     try {
@@ -94,6 +102,7 @@ class OneDnnBackend final : public Backend {
       prepare(builder);
       Kernel kernel = std::move(builder).Build();
       if (!kernel.library_command.empty()) kernel.library_command.insert(0, benchdnn_);
+      for (v1::Offer& offer : kernel.offers) offer.set_variant(VariantOf(offer.implementation()));
       return kernel;
     } catch (const dnnl::error& error) {
       return ToStatus(error);
@@ -101,6 +110,14 @@ class OneDnnBackend final : public Backend {
   }
 
  private:
+  // A generated kernel has its instruction set in its name, but GEMM chooses one for itself. The
+  // reference kernels are slow, and give each element to one thread.
+  std::string VariantOf(const std::string& implementation) const {
+    if (implementation.starts_with("ref")) return layout_;
+    return absl::StrCat(layout_, ",", threads_, ",",
+                        absl::StrContains(implementation, "gemm:") ? EffectiveIsa() : "");
+  }
+
   Tag ImageTag() const {
     if (layout_ == "auto") return Tag::any;
     return layout_ == "nchw" ? Tag::nchw : Tag::nhwc;
@@ -125,13 +142,17 @@ absl::StatusOr<std::unique_ptr<Backend>> Create(const OptionValues& options) {
 BackendDefinition Definition() {
   std::vector<std::string> isas = {"auto"};
   for (const Isa& isa : kIsas) isas.emplace_back(isa.name);
-  return {
-      .summary = "oneDNN on the CPU, fp32",
-      .options = {ChoiceOption("isa", "the newest instruction set to use", isas), ThreadsOption(),
-                  ChoiceOption("layout", "of images; auto lets each convolution choose",
-                               {"auto", "nchw", "nhwc"}),
-                  StrictOption()},
-      .create = Create};
+  const std::vector<std::string> layouts = {"auto", "nchw", "nhwc"};
+  return {.summary = "oneDNN on the CPU, fp32",
+          .options = {Swept(ChoiceOption("isa", "the newest instruction set to use", isas), isas),
+                      ThreadsOption(),
+                      Swept(ChoiceOption("layout", "of images; auto lets each convolution choose",
+                                         layouts),
+                            layouts),
+                      StrictOption(), LibraryOption()},
+          .soname = absl::StrCat("libdnnl.so.", DNNL_VERSION_MAJOR),
+          .symbol = "dnnl_version",
+          .create = Create};
 }
 
 }  // namespace zooparity::onednn

@@ -40,7 +40,8 @@ struct Pooling {
 };
 
 void Forward(KernelBuilder& kernel) {
-  const Pooling pooling(kernel, kernel.output_shape(0));
+  Pooling pooling(kernel, kernel.output_shape(0));
+  kernel.Choose(pooling.forward);
   std::map<int, KernelBuilder::Memory> arguments = {
       {DNNL_ARG_SRC, pooling.x}, {DNNL_ARG_DST, kernel.Output(0, pooling.forward.dst_desc())}};
   if (pooling.is_max)

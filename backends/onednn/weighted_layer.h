@@ -22,7 +22,8 @@ inline KernelBuilder::Memory Weights(KernelBuilder& kernel, const Desc& wanted) 
 }
 
 template <typename Primitive>
-void RunForward(KernelBuilder& kernel, const Primitive& primitive) {
+void RunForward(KernelBuilder& kernel, Primitive primitive) {
+  kernel.Choose(primitive);
   std::map<int, KernelBuilder::Memory> arguments = {
       {DNNL_ARG_SRC, kernel.Input(0, primitive.src_desc())},
       {DNNL_ARG_WEIGHTS, Weights(kernel, primitive.weights_desc())},
@@ -32,14 +33,16 @@ void RunForward(KernelBuilder& kernel, const Primitive& primitive) {
 }
 
 template <typename Primitive>
-void RunBackwardData(KernelBuilder& kernel, const Primitive& primitive) {
+void RunBackwardData(KernelBuilder& kernel, Primitive primitive) {
+  kernel.Choose(primitive);
   kernel.Run(primitive, {{DNNL_ARG_DIFF_DST, kernel.Input(0, primitive.diff_dst_desc())},
                          {DNNL_ARG_WEIGHTS, Weights(kernel, primitive.weights_desc())},
                          {DNNL_ARG_DIFF_SRC, kernel.Output(0, primitive.diff_src_desc())}});
 }
 
 template <typename Primitive>
-void RunBackwardWeights(KernelBuilder& kernel, const Primitive& primitive) {
+void RunBackwardWeights(KernelBuilder& kernel, Primitive primitive) {
+  kernel.Choose(primitive);
   const Desc native = primitive.diff_weights_desc();
   const Shape& shape = kernel.output_shape(0);
   const bool grouped = DimsOf(native) != shape;

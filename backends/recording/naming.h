@@ -17,6 +17,7 @@ void NameTensor(const Tensor& tensor, Message& message) {
 template <typename Message>
 void NameKernel(const Manifest& manifest, int operation, Message& message) {
   message.set_op(manifest.program().operations(operation).family());
+  *message.mutable_fused_layers() = manifest.program().operations(operation).fused_layers();
   if (manifest.has_plan())
     message.set_implementation(manifest.plan().implementations(operation).name());
 }

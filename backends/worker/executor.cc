@@ -21,8 +21,20 @@ Problem ProblemOf(const Program& program, int index, const std::vector<Layout>& 
   }
   for (const TensorId id : problem.operation.outputs()) {
     problem.output_shapes.push_back(ShapeOf(program.tensors(id)));
+    problem.output_types.push_back(program.tensors(id).type());
   }
   return problem;
+}
+
+absl::StatusOr<Kernel> PrepareAsAsked(Backend& backend, const Problem& problem) {
+  ASSIGN_OR_RETURN(Kernel kernel, backend.Prepare(problem));
+  if (!problem.implementation.empty() && kernel.implementation != problem.implementation) {
+    return absl::UnimplementedError(
+        absl::StrCat("it does not offer ", problem.implementation, " for this operation"));
+  }
+  if (problem.list_offers && kernel.offers.empty())
+    kernel.offers.emplace_back().set_implementation(kernel.implementation);
+  return kernel;
 }
 
 absl::Status CheckCarries(const Program& program, const std::vector<Layout>& layouts) {
@@ -48,7 +60,12 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Backend& backend, con
   std::vector<Kernel> kernels;
   for (int index = 0; index < program.operations_size(); ++index) {
     counter.Store(index);
-    ASSIGN_OR_RETURN(Kernel kernel, backend.Prepare(ProblemOf(program, index, layouts)));
+    Problem problem = ProblemOf(program, index, layouts);
+    if (index + 1 == program.operations_size()) {
+      problem.implementation = options.implementation;
+      problem.list_offers = options.list_offers;
+    }
+    ASSIGN_OR_RETURN(Kernel kernel, PrepareAsAsked(backend, problem));
     const Operation& operation = program.operations(index);
     for (int i = 0; i < operation.outputs_size(); ++i) {
       layouts[operation.outputs(i)] = kernel.output_layouts[i];
@@ -68,6 +85,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Backend& backend, con
     implementation.set_algorithm(kernel.algorithm);
     implementation.set_deterministic(kernel.deterministic);
     implementation.set_library_command(kernel.library_command);
+    implementation.mutable_offers()->Assign(kernel.offers.begin(), kernel.offers.end());
   }
   RETURN_IF_ERROR(GrowSharedMemory(recording_fd, manifest.plan().bytes()));
   ASSIGN_OR_RETURN(Recording recording,

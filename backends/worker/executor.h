@@ -20,6 +20,9 @@ class Executor {
     // For tensors that the program is given. The rest are row-major.
     std::map<TensorId, Layout> layouts;
     bool stress = false;
+    // As in Problem, for the last operation.
+    std::string implementation;
+    bool list_offers = false;
   };
 
   // Prepares every operation and grows `recording_fd` to hold the result. `backend` must outlive

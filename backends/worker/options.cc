@@ -27,8 +27,21 @@ v1::BackendOption NumberOption(const std::string& key, const std::string& help, 
   return option;
 }
 
+v1::BackendOption Swept(v1::BackendOption option, const std::vector<std::string>& values) {
+  option.mutable_swept()->Assign(values.begin(), values.end());
+  return option;
+}
+
+// Three divides few lengths evenly.
 v1::BackendOption ThreadsOption() {
-  return NumberOption("threads", "OpenMP threads", 1, 1024, {"all"});
+  return Swept(NumberOption("threads", "OpenMP threads", 1, 1024, {"all"}), {"all", "1", "3"});
+}
+
+v1::BackendOption LibraryOption() {
+  v1::BackendOption option = ChoiceOption(
+      "library", "another build of it: the shared library, or its folder", {"default"});
+  option.set_takes_path(true);
+  return option;
 }
 
 v1::BackendOption StrictOption() {

@@ -22,9 +22,14 @@ v1::BackendOption ChoiceOption(const std::string& key, const std::string& help,
 v1::BackendOption NumberOption(const std::string& key, const std::string& help, int64_t minimum,
                                int64_t maximum, const std::vector<std::string>& words = {});
 
+v1::BackendOption Swept(v1::BackendOption option, const std::vector<std::string>& values);
+
 // `threads`, for backends that run on OpenMP, and what puts its value into effect.
 v1::BackendOption ThreadsOption();
 absl::StatusOr<int> UseThreads(const OptionValues& options);
+
+// `library`, which the server puts into effect.
+v1::BackendOption LibraryOption();
 
 // `strict`, for backends that run on a HostDevice.
 v1::BackendOption StrictOption();

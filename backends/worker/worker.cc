@@ -7,6 +7,7 @@
 #include "backends/recording/layout.h"
 #include "backends/recording/rest_threads.h"
 #include "backends/worker/executor.h"
+#include "backends/worker/loaded_library.h"
 #include "proto/serve_requests.h"
 #include "proto/status_macros.h"
 
@@ -19,7 +20,8 @@ absl::Status Probe(Backend& backend, DataType type) {
   const Shape shape = {4, 4, 4, 4};
   const Shape result = {4, 4, 1, 1};
   Problem problem{.inputs = {{shape, type, RowMajor(shape)}, {shape, type, RowMajor(shape)}},
-                  .output_shapes = {result}};
+                  .output_shapes = {result},
+                  .output_types = {type}};
   problem.operation.set_opcode(CONVOLUTION);
   *problem.operation.mutable_attributes()->mutable_window() =
       Slides::Square({.size = 4}).ToWindow();
@@ -79,6 +81,7 @@ class Worker {
     description.set_summary(definition_.summary);
     description.mutable_options()->Assign(definition_.options.begin(), definition_.options.end());
     description.set_type(definition_.type);
+    description.set_soname(definition_.soname);
     description.mutable_switches()->Assign(definition_.switches.begin(),
                                            definition_.switches.end());
     return reply;
@@ -91,6 +94,10 @@ class Worker {
     const Backend::Facts facts = backend_->Environment();
     wire::Reply reply;
     reply.mutable_environment()->mutable_facts()->insert(facts.begin(), facts.end());
+    if (start.identify_library() && !definition_.soname.empty()) {
+      for (const std::string& file : LoadedFiles(definition_.soname, definition_.symbol))
+        reply.mutable_environment()->add_library_files(file);
+    }
     if (const std::optional<int> gpu = backend_->device().gpu())
       reply.mutable_environment()->set_gpu(*gpu);
     return reply;
@@ -101,8 +108,12 @@ class Worker {
     ASSIGN_OR_RETURN(Recording inputs,
                      Recording::Map(prepare.inputs(), inputs_fd, Mapping::Access::kReadOnly));
     planted_.emplace(*backend_, std::vector(prepare.faults().begin(), prepare.faults().end()));
-    const Executor::Options options{{prepare.layouts().begin(), prepare.layouts().end()},
-                                    prepare.stress()};
+    Executor::Options options{{prepare.layouts().begin(), prepare.layouts().end()},
+                              prepare.stress(),
+                              prepare.implementation(),
+                              prepare.list_offers()};
+    for (TensorId id = 0; prepare.own_layouts() && id < prepare.program().tensors_size(); ++id)
+      options.layouts[id] = backend_->UsualLayout(ShapeOf(prepare.program().tensors(id)));
     ASSIGN_OR_RETURN(executor_, Executor::Create(*planted_, prepare.program(), recording_fd,
                                                  std::move(inputs), options));
     wire::Reply reply;

@@ -18,6 +18,9 @@ struct BackendDefinition {
   DataType type = DATA_TYPE_F32;
   // See wire.Description.
   std::vector<std::string> switches;
+  // With LibraryOption: the library that the worker was built for, and one of its functions.
+  std::string soname;
+  std::string symbol;
   // Called at most once. Unavailable, with the reason, where the backend cannot run.
   std::function<absl::StatusOr<std::unique_ptr<Backend>>(const OptionValues&)> create;
 };

@@ -122,7 +122,8 @@ absl::StatusOr<Client> Client::Connect(const Endpoint& server) {
     // Its only client is its own user.
     ASSIGN_OR_RETURN(connection->own_service,
                      Service::Start({.policy = {.allow_injection = true, .allow_writing = true},
-                                     .data_roots = {"/"}}));
+                                     .data_roots = {"/"},
+                                     .library_roots = {"/"}}));
     connection->stub = v1::Parity::NewStub(connection->own_service->InProcessChannel());
   } else {
     ASSIGN_OR_RETURN(connection->token, server.Token());

@@ -68,6 +68,17 @@ struct ReplayFlags {
 };
 absl::StatusOr<Exit> Replay(ReplayFlags flags);
 
+struct SweepFlags {
+  v1::Comparison request;
+  bool random = false;
+  std::optional<double> seconds;
+  std::optional<int> layers;
+  bool in_full = false;
+  Endpoint server;
+  Outputs outputs = {.reproducers = kDefaultReproducers};
+};
+absl::StatusOr<Exit> RunSweep(const SweepFlags& flags);
+
 struct SelfTestFlags {
   v1::Comparison request;
   Endpoint server;

@@ -13,6 +13,7 @@
 #include "models/graph/shape.h"
 #include "proto/names.h"
 #include "server/comparison/frequency.h"
+#include "server/comparison/request.h"
 
 namespace zooparity::cli {
 namespace {
@@ -134,8 +135,7 @@ std::string DescribeFindings(const v1::Report& report) {
   std::string text;
   for (size_t i = 0; i < std::min(folded.size(), kMostFindings); ++i) {
     // A replay has the command with each side.
-    absl::StrAppend(&text, "\n",
-                    DescribeFinding(folded[i], report.comparison().recording().empty()));
+    absl::StrAppend(&text, "\n", DescribeFinding(folded[i], !IsOneOperation(report.comparison())));
   }
   if (folded.size() > kMostFindings)
     absl::StrAppend(&text, "and ", folded.size() - kMostFindings, " more, which --json lists\n");

@@ -34,6 +34,13 @@ constexpr const char* kSuiteFooter =
 
 Exit codes: 0 pass, 1 a fault or an overspent budget, 2 bad request or input, 3 no verdict.)";
 
+constexpr const char* kSweepFooter =
+    R"(Examples:
+  zooparity sweep --model resnet50 --batch 2
+  zooparity sweep --model net.onnx --backend onednn:isa=avx2,threads=1 --all
+  zooparity sweep --random --seed 1 --seconds 600
+Exit codes: 0 pass, 1 a bug was found, 2 bad request or input, 3 no verdict.)";
+
 void AddCompare(CLI::App& app, Action& action) {
   CLI::App& command =
       *app.add_subcommand("compare", "Run steps on two or more sides, and audit each");
@@ -82,6 +89,8 @@ void AddReplay(CLI::App& app, Action& action) {
   AddText(command, "file", *request.mutable_recording(), "FILE", "A reproducer")->required();
   AddComparisonFlag(command, "backend", request,
                     "Once for each side [the one that it was recorded on]");
+  AddText(command, "--implementation", *request.mutable_implementation(), "NAME",
+          "As a sweep names it [the recorded one; with --backend, the library's choice]");
   command.add_flag("--shrink", flags.shrink, "Find and save the smallest shape that still fails");
   for (const char* name : {"repeat", "until-fail", "stress"})
     AddComparisonFlag(command, name, request);
@@ -89,6 +98,42 @@ void AddReplay(CLI::App& app, Action& action) {
   AddComparisonFlag(command, "inject", request, "Plant a fault, as in compare");
   AddComparisonFlag(command, "seed", request, "Drives a planted fault [that of the recorded run]");
   AddOutputs(command, flags.outputs);
+  AddServer(command, flags.server);
+}
+
+void AddSweep(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand(
+      "sweep",
+      "Audit every implementation that a library has, on a model's operations or on drawn ones");
+  command.footer(kSweepFooter);
+  auto& flags = FlagsFor<SweepFlags>(command, action, RunSweep);
+  v1::Comparison& request = flags.request;
+  CLI::Option* const random = command.add_flag(
+      "--random", flags.random, "Draw layers of awkward shapes, in place of a model");
+  for (const char* name : {"model", "batch", "image-size", "classes", "mode"}) {
+    AddComparisonFlag(command, name, request);
+    command.get_option(std::string("--") + name)->excludes(random);
+  }
+  AddComparisonFlag(command, "backend", request,
+                    "May be repeated. A key that it sets is not swept [each library that runs]");
+  AddComparisonFlag(command, "seed", request, "Drives the inputs and the drawn layers [drawn]");
+  AddNumber<double>(
+      command, "--seconds", [&flags](double seconds) { flags.seconds = seconds; },
+      "Start nothing new after so long [with --random, 60]");
+  AddNumber<int>(
+      command, "--layers", [&flags](int layers) { flags.layers = layers; },
+      "Draw so many, however long that takes");
+  command.get_option("--layers")->needs(random);
+  AddComparisonFlag(command, "repeat", request, "Runs in each trial [2]");
+  AddComparisonFlag(command, "stress", request);
+  AddComparisonFlag(command, "timeout", request,
+                    "Seconds until a kernel counts as hung [300; with --random, 5]");
+  command.option_defaults()->group("Reports");
+  command.add_flag("--all", flags.in_full, "Print each trial; with --random, each implementation");
+  AddText(command, "--json", flags.outputs.json, "FILE",
+          "Write the whole report there; - is standard output");
+  AddText(command, "--reproducers", flags.outputs.reproducers, "DIR",
+          "Save each bug there [" + flags.outputs.reproducers + "]");
   AddServer(command, flags.server);
 }
 
@@ -117,6 +162,11 @@ void AddAccess(CLI::App& command, ServeFlags& flags) {
       command, "--data-root",
       [&service](const auto& roots) { service.data_roots.assign(roots.begin(), roots.end()); },
       "DIR", "A folder whose files requests may read without uploading them [none]")
+      ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
+  AddTexts(
+      command, "--library-root",
+      [&service](const auto& roots) { service.library_roots.assign(roots.begin(), roots.end()); },
+      "DIR", "A folder whose libraries requests may load, and so run, with library= [none]")
       ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
   command.add_flag("--allow-injection", service.policy.allow_injection,
                    "Let requests plant faults");
@@ -272,8 +322,8 @@ Exit Main(int argc, char** argv) {
   app.set_version_flag("--version", std::string("zooparity ") + ProjectVersion());
   app.require_subcommand(0, 1);
   Action action;
-  for (const auto add :
-       {AddCompare, AddSuites, AddReplay, AddSelfTest, AddServe, AddListings, AddPack, AddRuns})
+  for (const auto add : {AddCompare, AddSuites, AddReplay, AddSweep, AddSelfTest, AddServe,
+                         AddListings, AddPack, AddRuns})
     add(app, action);
   try {
     app.parse(argc, argv);

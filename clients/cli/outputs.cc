@@ -63,16 +63,24 @@ bool Outputs::WriteRun(const v1::Run& run, const v1::Report& report,
   return delivered;
 }
 
+std::string Outputs::SaveReproducer(const Client& client, const v1::Report& report,
+                                    const v1::Finding& finding) const {
+  const std::string& name = finding.reproducer();
+  if (name.empty()) return "";
+  // The server chooses a name, and never a folder.
+  const std::filesystem::path path =
+      reproducers / std::filesystem::path(report.run_id() + "-" + name).filename();
+  return WarnOf(Download(client, report.run_id(), name, path)) ? path : "";
+}
+
 void Outputs::SaveReproducers(const Client& client, const v1::Report& report) const {
   if (reproducers.empty()) return;
   std::set<std::string> saved;
   for (const v1::Finding& finding : report.findings()) {
     const std::string& name = finding.reproducer();
     if (name.empty() || !saved.insert(name).second) continue;
-    // The server chooses a name, and never a folder.
-    const std::filesystem::path path =
-        reproducers / std::filesystem::path(report.run_id() + "-" + name).filename();
-    if (!WarnOf(Download(client, report.run_id(), name, path))) continue;
+    const std::string path = SaveReproducer(client, report, finding);
+    if (path.empty()) continue;
     const bool rare = finding.frequency().failures() < finding.frequency().runs() ||
                       finding.kind() == v1::FINDING_KIND_FLAKY;
     Console() << (saved.size() == 1 ? "\nTo run the failing operation alone:\n" : "")

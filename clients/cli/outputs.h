@@ -24,6 +24,9 @@ struct Outputs {
   bool WriteSummaries(const v1::SuiteReport& report, const v1::SuiteReport* against) const;
   // One run's JSON, HTML and metrics. `server` is where it ran.
   bool WriteRun(const v1::Run& run, const v1::Report& report, const std::string& server) const;
+  // Returns its path, or nothing if it was not saved.
+  std::string SaveReproducer(const Client& client, const v1::Report& report,
+                             const v1::Finding& finding) const;
   // Also prints how to replay them.
   void SaveReproducers(const Client& client, const v1::Report& report) const;
 

@@ -64,6 +64,11 @@ absl::StatusOr<Exit> Replay(ReplayFlags flags) {
     *request.mutable_inject() = stored.header.planted();
     console << "That fault was planted, and is planted again. With --backend it would not be.\n";
   }
+  if (request.backends().empty()) {
+    if (request.implementation().empty())
+      request.set_implementation(stored.header.comparison().implementation());
+    request.set_list_offers(stored.header.comparison().list_offers());
+  }
   if (!request.has_timeout()) request.set_timeout(kDefaultTimeout);
   if (!request.has_seed()) request.set_seed(stored.header.comparison().seed());
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "clients/cli/library_text.h"
 #include "clients/cli/profile_text.h"
 #include "clients/cli/table.h"
 #include "proto/names.h"
@@ -122,23 +123,17 @@ AuditPairs CommonResults(const SideOfRun& before, const SideOfRun& after) {
 }
 
 std::vector<Row> ImplementationChanges(const AuditPairs& pairs) {
-  std::vector<Row> changes;
-  std::map<Row, std::vector<std::string>> layers;
+  std::vector<v1::ImplementationChange> changes;
   for (const auto& [old, now] : pairs) {
     if (now->step() != 0 || old->implementation() == now->implementation()) continue;
-    const Row change = {absl::StrCat(now->op(), ", ", Name(now->phase())), old->implementation(),
-                        "->", now->implementation()};
-    std::vector<std::string>& changed = layers[change];
-    if (changed.empty()) changes.push_back(change);
-    if (changed.empty() || changed.back() != now->layer()) changed.push_back(now->layer());
+    v1::ImplementationChange& change = changes.emplace_back();
+    change.set_layer(now->layer());
+    change.set_op(now->op());
+    change.set_phase(now->phase());
+    change.set_baseline_implementation(old->implementation());
+    change.set_implementation(now->implementation());
   }
-  for (Row& change : changes) {
-    const std::vector<std::string>& changed = layers[change];
-    change.push_back(
-        absl::StrCat("in ", changed.front(),
-                     changed.size() > 1 ? absl::StrCat(" and ", changed.size() - 1, " more") : ""));
-  }
-  return changes;
+  return FoldChanges(changes);
 }
 
 std::string DescribeBits(AuditPairs pairs, const v1::Report& before, const v1::Report& after) {

@@ -24,9 +24,10 @@ namespace {
 
 // Protobuf would send such a request and the other end would fail to parse it.
 absl::Status CheckText(const v1::Comparison& request) {
-  std::vector<std::string> texts = {request.model(),     request.data(),    request.preset(),
-                                    request.recording(), request.weights(), request.resize(),
-                                    request.record(),    request.dump_to()};
+  std::vector<std::string> texts = {
+      request.model(),     request.data(),    request.preset(),
+      request.recording(), request.weights(), request.resize(),
+      request.record(),    request.dump_to(), request.implementation()};
   texts.insert(texts.end(), request.dump().begin(), request.dump().end());
   texts.insert(texts.end(), request.backends().begin(), request.backends().end());
   texts.insert(texts.end(), request.inject().begin(), request.inject().end());
@@ -96,22 +97,25 @@ absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request, Submission submissio
   const bool uploads = state_->remote && submission.upload && request.uploads().empty();
   for (int count = 1;; ++count) {
     if (uploads) RETURN_IF_ERROR(Upload(client(), request));
-    absl::StatusOr<v1::Run> run = SubmitAndAwait(request, Printable(id));
+    absl::StatusOr<v1::Run> run = SubmitAndAwait(request, submission);
     if (!absl::IsNotFound(run.status()) || !state_->remote || count == kMostSubmissions) return run;
   }
 }
 
 absl::StatusOr<v1::Run> Runner::SubmitAndAwait(const v1::Comparison& request,
-                                               const std::string& request_id) const {
+                                               const Submission& submission) const {
   std::unique_lock lock(state_->mutex);
-  ASSIGN_OR_RETURN(const v1::Run submitted, client().Submit(request, request_id));
+  ASSIGN_OR_RETURN(const v1::Run submitted,
+                   client().Submit(request, Printable(submission.request_id)));
   state_->run_id = submitted.run_id();
   lock.unlock();
   if (submitted.state() == v1::RUN_STATE_CANCELLED) {
     std::cerr << "zooparity: the request id is that of an earlier run, which was cancelled; "
                  "another id starts a new one\n";
   }
-  absl::StatusOr<v1::Run> ended = AwaitEnd(client(), submitted.run_id());
+  absl::StatusOr<v1::Run> ended =
+      submission.shows_progress ? AwaitEnd(client(), submitted.run_id())
+                                : client().Watch(submitted.run_id(), [](const v1::Run& /*run*/) {});
   // If a signal ended the run, this waits for it to end the process too.
   lock.lock();
   return ended;

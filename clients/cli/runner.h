@@ -20,6 +20,7 @@ class Runner {
     std::string request_id;
     // A server that is not our own is first sent the files.
     bool upload = true;
+    bool shows_progress = true;
   };
 
   // Before any other thread is started. An empty address means a service in this process.
@@ -39,7 +40,7 @@ class Runner {
   explicit Runner(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   absl::StatusOr<v1::Run> SubmitAndAwait(const v1::Comparison& request,
-                                         const std::string& request_id) const;
+                                         const Submission& submission) const;
 
   std::shared_ptr<State> state_;
 };

@@ -11,6 +11,7 @@
 #include "clients/cli/table.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/comparison/request.h"
 
 namespace zooparity::cli {
 namespace {
@@ -22,7 +23,7 @@ Row RowOf(const v1::Run& run) {
   return {run.run_id(),
           google::protobuf::util::TimeUtil::ToString(submitted),
           OutcomeName(run),
-          request.recording().empty() ? request.model() : "(replay)",
+          request.has_cut() || IsOneOperation(request) ? "(replay)" : request.model(),
           absl::StrCat(request.seed()),
           absl::StrJoin(request.backends(), " "),
           request.suite(),

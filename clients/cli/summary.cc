@@ -12,6 +12,7 @@
 #include "clients/cli/coverage_text.h"
 #include "clients/cli/explanation_text.h"
 #include "clients/cli/finding_text.h"
+#include "clients/cli/library_text.h"
 #include "clients/cli/profile_text.h"
 #include "clients/cli/table.h"
 #include "proto/names.h"
@@ -23,7 +24,7 @@ namespace {
 
 constexpr size_t kMostLayers = 5;
 
-bool IsReplay(const v1::Report& report) { return !report.comparison().recording().empty(); }
+bool IsReplay(const v1::Report& report) { return IsOneOperation(report.comparison()); }
 
 // The values of the first step and of step `last`.
 template <typename Values, typename Format>
@@ -176,9 +177,9 @@ std::string Describe(const v1::Sizes& sizes) {
 
 std::string Summarize(const v1::Report& report, const std::string& server) {
   const std::string results = absl::StrCat(
-      Headline(report), DescribeFindings(report), Sides(report), DescribeCoverage(report),
-      DescribeRepeats(report), FurthestApart(report), DescribeExplanation(report),
-      DescribeProfile(report), Notes(report), Advice(report));
+      Headline(report), DescribeFindings(report), Sides(report), DescribeLibraries(report),
+      DescribeCoverage(report), DescribeRepeats(report), FurthestApart(report),
+      DescribeExplanation(report), DescribeProfile(report), Notes(report), Advice(report));
   if (IsReplay(report)) return results + LibraryCommands(report);
   return absl::StrCat(
       results, server.empty() ? "\nTo repeat it:\n" : "\nTo repeat run " + report.run_id() + ":\n",

@@ -1,5 +1,7 @@
 #include "models/graph/program.h"
 
+#include <algorithm>
+
 namespace zooparity {
 
 TensorKey KeyOf(const Tensor& tensor) { return {tensor.layer(), tensor.phase(), tensor.name()}; }
@@ -18,7 +20,17 @@ TensorKey OutputGradientKey(int output) {
   return {kLossLayer, v1::PHASE_UNSPECIFIED, "output" + std::to_string(output) + "_gradient"};
 }
 
-int64_t SizeOf(DataType type) { return type == DATA_TYPE_F64 ? 8 : 4; }
+int64_t SizeOf(DataType type) {
+  if (Has16Bits(type)) return 2;
+  return type == DATA_TYPE_F64 ? 8 : 4;
+}
+
+bool IsLabels(const Program& program, TensorId id) {
+  return std::ranges::any_of(program.operations(), [&](const Operation& operation) {
+    return (operation.opcode() == CROSS_ENTROPY || operation.opcode() == CROSS_ENTROPY_BACKWARD) &&
+           operation.inputs(1) == id;
+  });
+}
 
 v1::Phase PhaseOf(const Program& program, const Operation& operation) {
   return program.tensors(operation.outputs(0)).phase();

@@ -34,6 +34,10 @@ TensorKey MaskKey(const std::string& layer);
 TensorKey OutputGradientKey(int output);
 
 int64_t SizeOf(DataType type);
+inline bool Has16Bits(DataType type) { return type == DATA_TYPE_BF16 || type == DATA_TYPE_F16; }
+
+// Whether an operation takes the tensor as the classes of its samples.
+bool IsLabels(const Program& program, TensorId id);
 
 // That of its first output. Only batch norm's backward operation spans two phases.
 v1::Phase PhaseOf(const Program& program, const Operation& operation);

@@ -117,6 +117,27 @@ absl::StatusOr<Lengths> Measure(const Program& program, const Letters& letters) 
   return lengths;
 }
 
+absl::StatusOr<Program> Reshaped(const Letters& letters, Lengths lengths, Program excerpt) {
+  RETURN_IF_ERROR(Derive(excerpt, lengths));
+  if (lengths['p'] == 0 || lengths['q'] == 0) {
+    return absl::InvalidArgumentError("the cut is smaller than the operation's window");
+  }
+  for (const auto& [id, word] : letters) {
+    Tensor& tensor = *excerpt.mutable_tensors(id);
+    for (int axis = 0; axis < tensor.shape_size(); ++axis) {
+      tensor.set_shape(axis, Required(lengths, word[axis], tensor.shape(axis)));
+    }
+  }
+  if (!FitsEachOperation(excerpt))
+    return absl::InvalidArgumentError("the operation cannot be cut so");
+  const Operation& first = excerpt.operations(0);
+  if (first.opcode() == BATCH_NORM_TRAINING &&
+      ElementCount(ShapeOf(excerpt.tensors(first.inputs(0)))) == lengths['c']) {
+    return absl::InvalidArgumentError("the cut leaves batch norm a single value for each channel");
+  }
+  return excerpt;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Sizes> SizesOf(const Program& excerpt) {
@@ -146,24 +167,15 @@ absl::StatusOr<Program> CutTo(const v1::Sizes& sizes, Program excerpt) {
     }
     lengths[letter] = length;
   }
-  RETURN_IF_ERROR(Derive(excerpt, lengths));
-  if (lengths['p'] == 0 || lengths['q'] == 0) {
-    return absl::InvalidArgumentError("the cut is smaller than the operation's window");
-  }
-  for (const auto& [id, word] : letters) {
-    Tensor& tensor = *excerpt.mutable_tensors(id);
-    for (int axis = 0; axis < tensor.shape_size(); ++axis) {
-      tensor.set_shape(axis, Required(lengths, word[axis], tensor.shape(axis)));
-    }
-  }
-  if (!FitsEachOperation(excerpt))
-    return absl::InvalidArgumentError("the operation cannot be cut so");
-  const Operation& first = excerpt.operations(0);
-  if (first.opcode() == BATCH_NORM_TRAINING &&
-      ElementCount(ShapeOf(excerpt.tensors(first.inputs(0)))) == lengths['c']) {
-    return absl::InvalidArgumentError("the cut leaves batch norm a single value for each channel");
-  }
-  return excerpt;
+  return Reshaped(letters, lengths, std::move(excerpt));
+}
+
+absl::StatusOr<Program> WithWindow(const Slides& window, Program excerpt) {
+  ASSIGN_OR_RETURN(const Letters letters, LettersOf(excerpt));
+  ASSIGN_OR_RETURN(const Lengths lengths, Measure(excerpt, letters));
+  for (Operation& operation : *excerpt.mutable_operations())
+    *operation.mutable_attributes()->mutable_window() = window.ToWindow();
+  return Reshaped(letters, lengths, std::move(excerpt));
 }
 
 }  // namespace zooparity

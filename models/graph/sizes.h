@@ -3,6 +3,7 @@
 
 #include "absl/status/statusor.h"
 #include "models/graph/program.h"
+#include "models/graph/shape.h"
 
 // The few lengths from which all the shapes of an excerpt follow.
 
@@ -14,6 +15,9 @@ absl::StatusOr<v1::Sizes> SizesOf(const Program& excerpt);
 
 // The same operations on smaller tensors. A length of 0 is kept as it is.
 absl::StatusOr<Program> CutTo(const v1::Sizes& sizes, Program excerpt);
+
+// The same operations, which have a window, with another.
+absl::StatusOr<Program> WithWindow(const Slides& window, Program excerpt);
 
 }  // namespace zooparity
 

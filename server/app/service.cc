@@ -18,11 +18,13 @@ namespace zooparity {
 
 // Each may use those above it.
 struct Service::Parts {
+  explicit Parts(Options options) : options(std::move(options)) {}
+
   absl::Status OpenWeb();
   absl::Status OpenApi();
 
   Options options;
-  WorkerPool pool{Catalog::DefaultFolder()};
+  WorkerPool pool{Catalog::DefaultFolder(), options.library_roots};
   std::unique_ptr<RunStore> store;
   std::unique_ptr<ChunkStore> chunks;
   std::unique_ptr<RunHost> host;
@@ -71,8 +73,7 @@ absl::Status Service::Parts::OpenApi() {
 }
 
 absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) {
-  auto parts = std::make_unique<Parts>();
-  parts->options = options;
+  auto parts = std::make_unique<Parts>(options);
   ASSIGN_OR_RETURN(parts->store, RunStore::Open(options.state, options.retention));
   ASSIGN_OR_RETURN(parts->chunks, ChunkStore::Open(options.state, options.upload_limit));
   parts->host = std::make_unique<RunHost>(

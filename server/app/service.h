@@ -38,6 +38,8 @@ class Service {
     RequestPolicy policy;
     // The folders whose files requests may read.
     std::vector<std::filesystem::path> data_roots;
+    // Those whose libraries they may load.
+    std::vector<std::filesystem::path> library_roots;
     // In bytes.
     int64_t upload_limit = ChunkStore::kDefaultCapacity;
     size_t series_limit = Metrics::kDefaultSeriesLimit;

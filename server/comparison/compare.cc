@@ -9,6 +9,7 @@
 #include "proto/names.h"
 #include "proto/status_macros.h"
 #include "server/comparison/explainer.h"
+#include "server/comparison/implementation_changes.h"
 #include "server/comparison/keepsakes.h"
 #include "server/comparison/known_faults.h"
 #include "server/comparison/ledger.h"
@@ -277,7 +278,7 @@ class Comparison {
     const RunningSide& side = *sides_[death.side()];
     // What a GPU computed died with its worker, but another side had nearly the same inputs. Those
     // of a reproducer were not computed.
-    const bool has_own_inputs = side.manifest().plan().in_place() || job_.recording;
+    const bool has_own_inputs = side.manifest().plan().in_place() || IsOneOperation(request_);
     for (v1::Finding* finding : ledger_.AddCrashOrHang(death)) {
       if (has_own_inputs || !judged.sides().empty())
         reproducers_.Save(side, has_own_inputs ? death.side() : judged.sides(0), judge_, *finding);
@@ -289,12 +290,20 @@ class Comparison {
     const Plan& plan = side.manifest().plan();
     v1::Side& reported = *report_.mutable_sides(index);
     reported.MergeFrom(side.Describe());
-    if (job_.recording && !plan.implementations().empty())
+    if (IsOneOperation(request_) && !plan.implementations().empty()) {
       reported.set_library_command(plan.implementations().rbegin()->library_command());
+      *reported.mutable_offers() = plan.implementations().rbegin()->offers();
+    }
+    if (const SideSpec& spec = job_.sides[index].spec;
+        spec.identifies_library && spec.backend == job_.sides[0].spec.backend)
+      ListImplementationChanges(sides_[0]->manifest(), side.manifest(), reported);
     if (request_.preset() == kMxnetPreset && !reported.tolerance_scores().empty())
       reported.set_mxnet_error(reported.tolerance_scores(0).mxnet());
-    // One in preparing or in cleaning up, which has no inputs to save.
-    if (const std::optional<v1::Finding> death = side.TakeFinding()) ledger_.AddCrashOrHang(*death);
+    // One in preparing or in cleaning up, which leaves no recording.
+    if (const std::optional<v1::Finding> death = side.TakeFinding()) {
+      for (v1::Finding* finding : ledger_.AddCrashOrHang(*death))
+        reproducers_.SaveSeeded(side, *finding);
+    }
   }
 
   void SendProgress(const std::string& activity, int64_t done, int64_t total) const {

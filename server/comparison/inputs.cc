@@ -13,6 +13,8 @@
 #include "models/inputs/random.h"
 #include "proto/status_macros.h"
 #include "server/comparison/replay.h"
+#include "server/comparison/request.h"
+#include "server/comparison/seeded_operation.h"
 
 namespace zooparity {
 namespace {
@@ -79,8 +81,13 @@ std::span<Element> Inputs::Elements(const TensorKey& key) const {
 absl::Status Inputs::Make(uint64_t seed, int step) {
   const auto before = std::exchange(made_, std::pair(seed, step));
   if (before == made_ || job_->FirstLiveSide() == nullptr) return absl::OkStatus();
-  if (job_->recording) {
-    RETURN_IF_ERROR(CopyCorners(job_->recording->recording, job_->sides[0].program, recording_));
+  if (IsOneOperation(job_->request)) {
+    if (job_->recording) {
+      RETURN_IF_ERROR(CopyCorners(job_->recording->recording, job_->sides[0].program, recording_));
+    } else {
+      SeedOperands(seed, job_->sides[0].program, recording_);
+      RestThreads();
+    }
     for (TensorId id = 0; id < recording_.program().tensors_size(); ++id)
       AddToDigest(recording_.Buffer(id));
     return absl::OkStatus();
@@ -92,7 +99,9 @@ absl::Status Inputs::Make(uint64_t seed, int step) {
 }
 
 void Inputs::Anticipate(uint64_t seed, int step) {
-  if (made_ == std::pair(seed, step) || job_->FirstLiveSide() == nullptr || job_->recording) return;
+  if (made_ == std::pair(seed, step) || job_->FirstLiveSide() == nullptr ||
+      IsOneOperation(job_->request))
+    return;
   anticipated_ = {seed, step};
   next_batch_ =
       std::async(std::launch::async,

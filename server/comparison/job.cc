@@ -50,6 +50,10 @@ absl::Status PlantFaults(Job& job) {
 
 // For a job that has its sides.
 absl::StatusOr<Job> Complete(Job job) {
+  if (std::ranges::any_of(job.sides,
+                          [](const Job::Side& side) { return side.spec.library.has_value(); })) {
+    for (Job::Side& side : job.sides) side.spec.identifies_library = true;
+  }
   RETURN_IF_ERROR(PlantFaults(job));
   RETURN_IF_ERROR(CheckCouldFit(job));
   RETURN_IF_ERROR(CheckReportSize(job));
@@ -72,12 +76,14 @@ absl::StatusOr<Job> PlanSides(Job job, const Traces& traces, Catalog& catalog) {
 
 }  // namespace
 
+absl::StatusOr<Program> CompileFor(const SideSpec& side, const Graph& graph,
+                                   const v1::Comparison& request) {
+  return CompileStep(
+      graph, {request.mode(), request.lr(), request.momentum(), request.weight_decay()}, side.type);
+}
+
 absl::StatusOr<Job::Side> PlanSide(const Job& job, const SideSpec& spec) {
-  const v1::Comparison& request = job.request;
-  ASSIGN_OR_RETURN(Program program, CompileStep(job.graph,
-                                                {request.mode(), request.lr(), request.momentum(),
-                                                 request.weight_decay()},
-                                                spec.type));
+  ASSIGN_OR_RETURN(Program program, CompileFor(spec, job.graph, job.request));
   return Job::Side{spec, std::move(program)};
 }
 
@@ -93,7 +99,7 @@ absl::StatusOr<Job> PlanJob(v1::Comparison request, Catalog& catalog, const File
   const v1::Comparison full = WithDefaults(request);
   RETURN_IF_ERROR(CheckRanges(full));
   if (HasOnlyTraces(full)) return PlanSides({full}, traces, catalog);
-  if (!full.recording().empty()) {
+  if (IsOneOperation(full)) {
     Job job{full};
     RETURN_IF_ERROR(PlanReplay(catalog, files, job));
     return Complete(std::move(job));

@@ -27,6 +27,8 @@ struct Job {
     std::vector<wire::Fault> faults;
     // For the tensors that it is given, where they are not row-major.
     std::map<TensorId, Layout> layouts;
+    // In place of those, the backend's usual ones.
+    bool own_layouts = false;
     // Null for a side that runs now.
     std::shared_ptr<const Trace> trace;
   };
@@ -53,7 +55,7 @@ struct Job {
   std::vector<Side> sides;
   std::vector<v1::Injection> injections;
 
-  // Either a model and its data, or a reproducer.
+  // A model and its data, or a reproducer; neither for a request that has an operation.
   Graph graph;
   FillBatch fill_batch;
   std::vector<std::string> notes;
@@ -70,6 +72,10 @@ absl::StatusOr<Job> PlanJob(v1::Comparison request, Catalog& catalog, const File
 // The same for a graph made in code. The request has its defaults; its model, sizes and data are
 // not used, and the caller sets `fill_batch`.
 absl::StatusOr<Job> PlanJobForGraph(const v1::Comparison& request, Graph graph, Catalog& catalog);
+
+// The step that a side runs. The request has its defaults.
+absl::StatusOr<Program> CompileFor(const SideSpec& side, const Graph& graph,
+                                   const v1::Comparison& request);
 
 // One more side for the job's graph.
 absl::StatusOr<Job::Side> PlanSide(const Job& job, const SideSpec& spec);

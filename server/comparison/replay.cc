@@ -10,27 +10,27 @@
 #include "models/graph/sizes.h"
 #include "proto/key_values.h"
 #include "proto/status_macros.h"
+#include "server/comparison/seeded_operation.h"
 
 namespace zooparity {
 namespace {
 
 constexpr int64_t kLargestFile = int64_t{1} << 30;
 
-bool IsLabels(const Program& program, TensorId id) {
-  return std::ranges::any_of(program.operations(), [&](const Operation& operation) {
-    return (operation.opcode() == CROSS_ENTROPY || operation.opcode() == CROSS_ENTROPY_BACKWARD) &&
-           operation.inputs(1) == id;
-  });
-}
-
-// Only the backend that chose a layout is sure to take it.
+// Only the backend that chose a layout is sure to take it. An operation that was never prepared has
+// no layouts yet.
 Job::Side SideFor(SideSpec spec, Program program, const RecordingHeader& header) {
   const absl::StatusOr<KeyValues> recorded = ParseKeyValues(header.side().backend());
-  const bool native = recorded.ok() && recorded->name == spec.backend;
   Job::Side side{std::move(spec), std::move(program)};
+  side.own_layouts = header.manifest().plan().implementations().empty();
+  const bool native = recorded.ok() && recorded->name == side.spec.backend && !side.own_layouts;
   for (TensorId id = 0; id < side.program.tensors_size(); ++id) {
     Tensor& tensor = *side.program.mutable_tensors(id);
-    tensor.set_type(IsLabels(side.program, id) ? DATA_TYPE_I32 : side.spec.type);
+    if (IsLabels(side.program, id)) {
+      tensor.set_type(DATA_TYPE_I32);
+    } else if (!Has16Bits(tensor.type())) {
+      tensor.set_type(side.spec.type);
+    }
     if (native && tensor.origin() != ORIGIN_COMPUTED) {
       side.layouts[id] = LayoutLike(header.manifest().plan().buffers(id).layout(), ShapeOf(tensor));
     }
@@ -66,11 +66,26 @@ absl::StatusOr<StoredRecording> ReadReproducer(const std::string& path, const Fi
 
 absl::Status PlanReplay(Catalog& catalog, const Files& files, Job& job) {
   v1::Comparison& request = job.request;
-  ASSIGN_OR_RETURN(job.recording, ReadReproducer(request.recording(), files));
-  const RecordingHeader& header = job.recording->header;
+  RecordingHeader header;
+  if (request.operation().empty()) {
+    ASSIGN_OR_RETURN(job.recording, ReadReproducer(request.recording(), files));
+    header = job.recording->header;
+  } else {
+    ASSIGN_OR_RETURN(*header.mutable_manifest()->mutable_program(),
+                     ParseOperation(request.operation()));
+  }
   ASSIGN_OR_RETURN(const Program program, CutTo(request.cut(), header.manifest().program()));
   ASSIGN_OR_RETURN(*request.mutable_cut(), SizesOf(program));
-  if (request.backends().empty()) request.add_backends(header.side().backend());
+  if (request.backends().empty()) {
+    const std::string& recorded = header.side().backend();
+    ASSIGN_OR_RETURN(const KeyValues side, ParseKeyValues(recorded));
+    if (side.values.contains(kLibraryKey)) {
+      return Refusal(request.recording(), " was recorded on ", recorded,
+                     ". A file never makes a library load: if you trust that one, give the side "
+                     "with --backend");
+    }
+    request.add_backends(recorded);
+  }
   for (const std::string& text : request.backends()) {
     ASSIGN_OR_RETURN(SideSpec spec, catalog.ParseSide(text));
     job.sides.push_back(SideFor(std::move(spec), program, header));

@@ -7,7 +7,7 @@
 #include "backends/recording/recording_file.h"
 #include "server/comparison/job.h"
 
-// Runs that take a reproducer in place of a model.
+// Runs that take a reproducer or an operation in place of a model.
 
 namespace zooparity {
 

@@ -28,7 +28,13 @@ class Reproducers {
   // this works, the finding gets the file's name; a finding is never lost over its reproducer.
   void Save(const RunningSide& side, int source, RunningJudge& judge, v1::Finding& finding);
 
+  // For a finding that has no recording. Only a request's own operation can be saved without one.
+  void SaveSeeded(const RunningSide& side, v1::Finding& finding);
+
  private:
+  void Keep(const RunningSide& side, const Manifest& manifest, absl::string_view bytes,
+            v1::Finding& finding);
+
   const Job& job_;
   const ReproducerSink& sink_;
   // By side and operation: one that fails in each step is saved once.

@@ -61,7 +61,10 @@ absl::Status CheckReplay(const v1::Comparison& request) {
         "a reproducer is one operation with its own inputs: it takes no model, data, steps, seeds, "
         "explanation or trace");
   }
-  return CheckRange("the number of sides", request.backends_size(), 0, kMostSides);
+  if (!request.recording().empty() && !request.operation().empty())
+    return Refusal("a request has a reproducer or an operation, and not both");
+  return CheckRange("the number of sides", request.backends_size(),
+                    request.recording().empty() ? 1 : 0, kMostSides);
 }
 
 }  // namespace
@@ -93,6 +96,10 @@ bool HasOnlyTraces(const v1::Comparison& request) {
   return !request.backends().empty() && std::ssize(TracePaths(request)) == request.backends_size();
 }
 
+bool IsOneOperation(const v1::Comparison& request) {
+  return !request.recording().empty() || !request.operation().empty();
+}
+
 bool HasImageOptions(const v1::Comparison& request) {
   return !request.mean().empty() || !request.std().empty() || !request.resize().empty();
 }
@@ -105,7 +112,7 @@ v1::Comparison WithDefaults(v1::Comparison request) {
   if (!request.has_repeat())
     request.set_repeat(request.until_fail() && request.seeds() == 1 ? kPatientRepeats : 1);
   if (!request.has_timeout()) request.set_timeout(300);
-  if (!request.recording().empty() || HasOnlyTraces(request)) return request;
+  if (IsOneOperation(request) || HasOnlyTraces(request)) return request;
 
   if (request.model().empty() && request.preset() == kMxnetPreset) request.set_model("resnet18_v1");
   if (request.backends().empty()) {
@@ -134,7 +141,9 @@ absl::Status CheckRanges(const v1::Comparison& request) {
   RETURN_IF_ERROR(CheckRange("--timeout", request.timeout(), 0.1, 604800.0));
   RETURN_IF_ERROR(CheckRange("--seeds", request.seeds(), 1, kMostSeeds));
   RETURN_IF_ERROR(CheckRange("--repeat", request.repeat(), 1, kMostRuns / request.seeds()));
-  if (!request.recording().empty()) return CheckReplay(request);
+  if (IsOneOperation(request)) return CheckReplay(request);
+  if (!request.implementation().empty() || request.list_offers())
+    return Refusal("implementations can be chosen or listed only for a single operation");
   if (HasOnlyTraces(request))
     return CheckRange("the number of sides", request.backends_size(), 1, kMostSides);
 

@@ -14,6 +14,9 @@ inline constexpr const char* kJudgeOnCpu = "cpu";
 inline constexpr const char* kJudgeOnGpu = "gpu";
 inline constexpr int kLargestImageSize = 8192;
 
+// Whether it has a reproducer or an operation in place of a model.
+bool IsOneOperation(const v1::Comparison& request);
+
 // Whether it gives --mean, --std or --resize.
 bool HasImageOptions(const v1::Comparison& request);
 

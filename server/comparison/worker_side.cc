@@ -50,7 +50,7 @@ WorkerSide::WorkerSide(const Job& job, int index, WorkerPool& pool, std::stop_to
       label_(index < std::ssize(job.sides)
                  ? absl::StrCat("side ", index, " (", side_.spec.text, ")")
                  : side_.spec.text),
-      stress_(job.request.stress()),
+      request_(job.request),
       timeout_(job.request.timeout()),
       pool_(pool),
       stop_(std::move(stop)) {
@@ -88,7 +88,10 @@ absl::Status WorkerSide::Prepare(const Inputs& inputs) {
   for (wire::Fault& fault : *prepare.mutable_faults())
     fault.set_seed(fault.seed() + (restarts_ << 32));
   prepare.mutable_layouts()->insert(side_.layouts.begin(), side_.layouts.end());
-  prepare.set_stress(stress_);
+  prepare.set_own_layouts(side_.own_layouts);
+  prepare.set_stress(request_.stress());
+  prepare.set_implementation(request_.implementation());
+  prepare.set_list_offers(request_.list_offers());
   ASSIGN_OR_RETURN(const wire::Reply reply,
                    Call(request, nullptr, std::array{recording_.get(), inputs.fd()}));
   *manifest_.mutable_plan() = reply.plan();

@@ -53,7 +53,7 @@ class WorkerSide final : public RunningSide {
   const int index_;
   // "side 1 (cudnn)".
   const std::string label_;
-  const bool stress_;
+  const v1::Comparison& request_;
   const ChildProcess::Seconds timeout_;
   WorkerPool& pool_;
   const std::stop_token stop_;

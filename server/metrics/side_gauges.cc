@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "proto/names.h"
+#include "server/comparison/request.h"
 #include "server/comparison/verdict.h"
 
 namespace zooparity {
@@ -199,7 +200,7 @@ std::vector<SideGauges> GaugesOf(const v1::Run& run, const v1::Report& report,
                                  const std::string& public_url) {
   std::vector<SideGauges> sides;
   // A reproducer has no model, and one layer says nothing of the others.
-  if (!report.comparison().recording().empty()) return sides;
+  if (IsOneOperation(report.comparison())) return sides;
   for (int side = 0; side < report.sides_size(); ++side) {
     if (StepsOf(report, side) > 0 ||
         std::ranges::count(report.findings(), side, &v1::Finding::side) > 0)

@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "proto/json.h"
 #include "proto/status_macros.h"
+#include "server/comparison/request.h"
 #include "server/pages/repeat_command.h"
 
 namespace zooparity {
@@ -46,7 +47,7 @@ absl::StatusOr<std::string> HtmlReport(v1::Report report, const HtmlOptions& opt
   report.clear_outputs();
   report.clear_predictions();
   google::protobuf::StringValue command;
-  if (report.comparison().recording().empty())
+  if (!IsOneOperation(report.comparison()))
     command.set_value(RepeatCommand(report.comparison(), options.server));
 
   ASSIGN_OR_RETURN(const std::string report_json, ToJson(report, /*indented=*/false));

@@ -24,7 +24,7 @@ struct RequestPolicy {
   bool Tracks(const v1::Comparison& request) const;
 };
 
-// Takes out the lists that may be long.
+// Takes out the parts that may be long.
 void Abridge(v1::Comparison& request);
 
 }  // namespace zooparity

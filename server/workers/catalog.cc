@@ -20,7 +20,7 @@ std::optional<std::string> Canonical(const v1::BackendOption& option, const std:
   const auto offers = [&](const std::string& choice) {
     return std::ranges::count(option.choices(), choice) > 0;
   };
-  if (offers(value)) return value;
+  if (offers(value) || option.takes_path()) return value;
   if (bool on = false; offers("on") && absl::SimpleAtob(value, &on)) return on ? "on" : "off";
   if (int64_t number = 0; option.has_maximum() && absl::SimpleAtoi(value, &number) &&
                           number >= option.minimum() && number <= option.maximum()) {
@@ -29,30 +29,31 @@ std::optional<std::string> Canonical(const v1::BackendOption& option, const std:
   return std::nullopt;
 }
 
-absl::Status ApplyOptions(const wire::Description& description, const KeyValues& given,
-                          SideSpec& side) {
+}  // namespace
+
+absl::StatusOr<std::map<std::string, std::string>> ResolveOptions(
+    const KeyValues& given, const google::protobuf::RepeatedPtrField<v1::BackendOption>& options) {
+  std::map<std::string, std::string> values;
   std::vector<std::string> keys;
-  for (const v1::BackendOption& option : description.options()) {
-    side.options[option.key()] = option.default_value();
+  for (const v1::BackendOption& option : options) {
+    values[option.key()] = option.default_value();
     keys.push_back(option.key());
   }
   for (const auto& [key, value] : given.values) {
-    const auto option = std::ranges::find(description.options(), key, &v1::BackendOption::key);
-    if (option == description.options().end()) {
+    const auto option = std::ranges::find(options, key, &v1::BackendOption::key);
+    if (option == options.end()) {
       return absl::InvalidArgumentError(absl::StrCat(
-          side.backend, " has no key '", key, "'; its keys are ", absl::StrJoin(keys, ", ")));
+          given.name, " has no key '", key, "'; its keys are ", absl::StrJoin(keys, ", ")));
     }
     const std::optional<std::string> canonical = Canonical(*option, value);
     if (!canonical) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          side.backend, "'s ", key, " cannot be '", value, "'; it takes ", AllowedValues(*option)));
+      return absl::InvalidArgumentError(absl::StrCat(given.name, "'s ", key, " cannot be '", value,
+                                                     "'; it takes ", AllowedValues(*option)));
     }
-    side.options[key] = *canonical;
+    values[key] = *canonical;
   }
-  return absl::OkStatus();
+  return values;
 }
-
-}  // namespace
 
 std::filesystem::path Catalog::DefaultFolder() {
   std::error_code ignored;
@@ -71,8 +72,13 @@ std::vector<std::string> Catalog::Backends() const {
   return names;
 }
 
-std::filesystem::path Catalog::WorkerProgram(const std::string& backend) const {
-  return folder_ / (std::string(kWorkerPrefix) + backend);
+std::filesystem::path Catalog::WorkerProgram(const std::string& backend,
+                                             const std::optional<Library>& library) const {
+  const std::string name = std::string(kWorkerPrefix) + backend;
+  std::error_code ignored;
+  if (library && std::filesystem::exists(folder_ / library->Soname() / name, ignored))
+    return folder_ / library->Soname() / name;
+  return folder_ / name;
 }
 
 absl::StatusOr<wire::Description> Catalog::Describe(const std::string& backend) {
@@ -104,7 +110,12 @@ absl::StatusOr<SideSpec> Catalog::ParseSide(const std::string& text) {
   side.broken = description.status();
   if (description.ok()) {
     side.type = description->type();
-    RETURN_IF_ERROR(ApplyOptions(*description, given, side));
+    ASSIGN_OR_RETURN(side.options, ResolveOptions(given, description->options()));
+    if (given.values.contains(kLibraryKey) && given.values.at(kLibraryKey) != "default") {
+      ASSIGN_OR_RETURN(side.library, Library::Find(given.values.at(kLibraryKey),
+                                                   description->soname(), library_roots_));
+      side.identifies_library = true;
+    }
   }
   return side;
 }

@@ -4,10 +4,13 @@
 #include <filesystem>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "proto/key_values.h"
+#include "server/workers/library.h"
 #include "zooparity/wire.pb.h"
 
 namespace zooparity {
@@ -20,21 +23,33 @@ struct SideSpec {
   // With the defaults filled in.
   std::map<std::string, std::string> options;
   DataType type = DATA_TYPE_F32;
+  std::optional<Library> library;
+  // Asks for the files and digests of its library, even if that is the worker's own.
+  bool identifies_library = false;
   // Why the worker could not even describe itself. That is no bad request: the run will report it.
   absl::Status broken;
 };
+
+// The value of each of a backend's options: the one that is given, or else its default.
+absl::StatusOr<std::map<std::string, std::string>> ResolveOptions(
+    const KeyValues& given, const google::protobuf::RepeatedPtrField<v1::BackendOption>& options);
 
 // The backends that are installed. Each is a program `zooparity-worker-NAME` that describes itself,
 // so the server knows none of them by name. Thread-safe.
 class Catalog {
  public:
-  explicit Catalog(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  // A side may name a library that lies under one of `library_roots`.
+  explicit Catalog(std::filesystem::path folder,
+                   std::vector<std::filesystem::path> library_roots = {})
+      : folder_(std::move(folder)), library_roots_(std::move(library_roots)) {}
 
   // libexec/zooparity of the installation or build tree that this program belongs to.
   static std::filesystem::path DefaultFolder();
 
   std::vector<std::string> Backends() const;
-  std::filesystem::path WorkerProgram(const std::string& backend) const;
+  // A library of another major version may have a worker of its own.
+  std::filesystem::path WorkerProgram(const std::string& backend,
+                                      const std::optional<Library>& library = std::nullopt) const;
   std::filesystem::path JudgeProgram() const { return folder_ / "zooparity-judge"; }
 
   // Unavailable if the worker does not even start.
@@ -45,6 +60,7 @@ class Catalog {
 
  private:
   const std::filesystem::path folder_;
+  const std::vector<std::filesystem::path> library_roots_;
   std::mutex mutex_;
   std::map<std::string, wire::Description> descriptions_;
 };

@@ -32,8 +32,23 @@ absl::Status CannotStart(const std::filesystem::path& program, int error) {
                                              std::generic_category().message(error)));
 }
 
+// As exec takes it. It points into `variables`.
+std::vector<char*> EnvironmentWith(std::vector<std::string>& variables) {
+  std::vector<char*> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const auto replaces = [entry](const std::string& variable) {
+      return std::string_view(*entry).starts_with(variable.substr(0, variable.find('=') + 1));
+    };
+    if (std::ranges::none_of(variables, replaces)) entries.push_back(*entry);
+  }
+  for (std::string& variable : variables) entries.push_back(variable.data());
+  entries.push_back(nullptr);
+  return entries;
+}
+
 // Returns an errno value.
-int Launch(const std::filesystem::path& program, int socket, int output, pid_t& pid) {
+int Launch(const std::filesystem::path& program, const std::vector<char*>& environment, int socket,
+           int output, pid_t& pid) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
@@ -52,7 +67,8 @@ int Launch(const std::filesystem::path& program, int socket, int output, pid_t& 
 
   std::string path = program.string();
   const std::array<char*, 2> arguments = {path.data(), nullptr};
-  const int error = posix_spawn(&pid, path.c_str(), &files, &attributes, arguments.data(), environ);
+  const int error =
+      posix_spawn(&pid, path.c_str(), &files, &attributes, arguments.data(), environment.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   return error;
@@ -67,7 +83,7 @@ bool IsCrash(int signal) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Spawn(
-    const std::filesystem::path& program) {
+    const std::filesystem::path& program, std::vector<std::string> variables) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     return CannotStart(program, errno);
@@ -83,7 +99,9 @@ absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Spawn(
   fcntl(output.get(), F_SETFL, O_APPEND);
 
   pid_t pid = 0;
-  if (const int error = Launch(program, theirs.get(), output.get(), pid); error != 0) {
+  if (const int error =
+          Launch(program, EnvironmentWith(variables), theirs.get(), output.get(), pid);
+      error != 0) {
     return CannotStart(program, error);
   }
   return std::unique_ptr<ChildProcess>(new ChildProcess(pid, std::move(ours), std::move(output)));

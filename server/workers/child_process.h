@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <stop_token>
+#include <vector>
 
 #include "proto/channel.h"
 
@@ -28,7 +29,9 @@ class ChildProcess {
     std::function<void(const v1::Progress&)> on_progress;
   };
 
-  static absl::StatusOr<std::unique_ptr<ChildProcess>> Spawn(const std::filesystem::path& program);
+  // `variables`, each NAME=VALUE, go over those of this process.
+  static absl::StatusOr<std::unique_ptr<ChildProcess>> Spawn(
+      const std::filesystem::path& program, std::vector<std::string> variables = {});
   ~ChildProcess();
 
   // Gives the process's own reply or error, or else:

@@ -18,17 +18,22 @@ constexpr const char* kJudgeKey = "judge";
 absl::StatusOr<WarmProcess> WorkerPool::TakeWorker(const SideSpec& side,
                                                    const std::stop_token& stop) {
   RETURN_IF_ERROR(side.broken);
-  const std::string key =
-      absl::StrCat(side.backend, ":", absl::StrJoin(side.options, ",", absl::PairFormatter("=")));
+  const std::string key = absl::StrCat(
+      side.backend, ":", absl::StrJoin(side.options, ",", absl::PairFormatter("=")),
+      side.identifies_library ? " identified " : "", side.library ? side.library->Identity() : "");
   if (std::optional<WarmProcess> idle = TakeIdle(key)) return *std::move(idle);
 
   ASSIGN_OR_RETURN(std::unique_ptr<ChildProcess> process,
-                   ChildProcess::Spawn(catalog_.WorkerProgram(side.backend)));
+                   ChildProcess::Spawn(catalog_.WorkerProgram(side.backend, side.library),
+                                       side.library ? side.library->LoaderVariables()
+                                                    : std::vector<std::string>()));
   wire::WorkerRequest request;
   request.mutable_start()->mutable_options()->insert(side.options.begin(), side.options.end());
-  const absl::StatusOr<wire::Reply> reply = process->Call(request, {.stop = stop});
+  request.mutable_start()->set_identify_library(side.identifies_library);
+  absl::StatusOr<wire::Reply> reply = process->Call(request, {.stop = stop});
   if (absl::IsCancelled(reply.status())) return reply.status();
   if (!reply.ok()) return absl::UnavailableError(reply.status().message());
+  RETURN_IF_ERROR(IdentifyLibrary(side.library, *reply->mutable_environment()));
   return WarmProcess{key, std::move(process), reply->environment()};
 }
 

@@ -23,7 +23,9 @@ struct WarmProcess {
 // Keeps processes warm between runs: a new CUDA process takes seconds. Thread-safe.
 class WorkerPool {
  public:
-  explicit WorkerPool(std::filesystem::path folder) : catalog_(std::move(folder)) {}
+  explicit WorkerPool(std::filesystem::path folder,
+                      std::vector<std::filesystem::path> library_roots = {})
+      : catalog_(std::move(folder), std::move(library_roots)) {}
 
   Catalog& catalog() { return catalog_; }
 

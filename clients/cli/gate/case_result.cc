@@ -192,7 +192,7 @@ v1::CaseResult Gate::Judge(const v1::Comparison& asked,
   }
 
   *result.mutable_report() = Abridged(*report);
-  if (request.recording().empty()) result.set_command(RepeatCommand(request, server));
+  if (!IsOneOperation(request)) result.set_command(RepeatCommand(request, server));
   for (int side = 0; side < report->sides_size(); ++side) {
     *result.add_sides() = FiguresOf(*report, side);
     for (const auto& [budget, allowed] :

@@ -88,7 +88,7 @@ function findingBody(page, finding) {
       errorMaps(finding)),
     finding.reproducer !== "" && reproducerCommand(page, finding),
     // A replay has the command with each side.
-    page.report.comparison.recording === "" && libraryCommand(finding),
+    !page.report.comparison.cut && libraryCommand(finding),
   ];
 }
 

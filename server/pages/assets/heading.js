@@ -4,7 +4,8 @@ function verdictName({ verdict }) {
   return verdict === "VERDICT_INCONCLUSIVE" ? "no verdict" : lowered(verdict, "VERDICT_");
 }
 
-function subjectOf({ comparison: { recording, model } }) {
+function subjectOf({ comparison: { recording, operation, model } }) {
+  if (operation) return "one operation";
   return recording ? `replay of ${fileName(recording)}` : fileName(model);
 }
 
@@ -17,6 +18,7 @@ function describeSizes(sizes = {}) {
 
 function workFacts({ comparison, seed }) {
   const { recording, model, steps, mode, batch, image_size: size, data, weights } = comparison;
+  if (comparison.operation) return [["one operation at", describeSizes(comparison.cut)]];
   if (recording) return [["replay of", fileName(recording)], ["at", describeSizes(comparison.cut)]];
   if (mode === "MODE_UNSPECIFIED") return [["model", model], ["seed", seed], ["work", "as recorded"]];
   return [

@@ -1,0 +1,20 @@
+#ifndef ZOOPARITY_CLIENTS_CLI_SWEEP_DRAWN_LAYERS_H_
+#define ZOOPARITY_CLIENTS_CLI_SWEEP_DRAWN_LAYERS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/workers/catalog.h"
+#include "zooparity/program.pb.h"
+
+namespace zooparity::cli {
+
+// The passes of one layer, as `side` runs them, at a shape where kernels tend to go wrong: few or
+// odd channels, tails, strides above the window, uneven padding. It depends on the seed and the
+// number alone, and is small enough for a reference kernel to take well under a second.
+absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, const SideSpec& side);
+
+}  // namespace zooparity::cli
+
+#endif  // ZOOPARITY_CLIENTS_CLI_SWEEP_DRAWN_LAYERS_H_
