@@ -81,6 +81,24 @@ Local Ramp(double x, double alpha, double beta) {
   }
 }
 
+double SteepestSlope(const Activation& activation) {
+  switch (activation.function()) {
+    case Activation::CLIP:
+    case Activation::TANH:
+      return 1;
+    case Activation::LEAKY_RELU:
+      return std::max(1.0, std::abs(activation.alpha()));
+    case Activation::SIGMOID:
+      return 0.25;
+    case Activation::HARD_SIGMOID:
+      return std::abs(activation.alpha());
+    case Activation::HARD_SWISH:
+      return 1.5;
+    default:
+      return 1.13;
+  }
+}
+
 // How far from a corner x may be and still be taken for the other side of it; 0 if there is none.
 double CornerWidth(const Activation& activation, double x, const Rounding& rounding) {
   switch (activation.function()) {
@@ -97,7 +115,7 @@ double CornerWidth(const Activation& activation, double x, const Rounding& round
   }
 }
 
-Expectations Activate(const Evidence& evidence) {
+Expectations ActivateForward(const Evidence& evidence) {
   const Activation& activation = evidence.operation.attributes().activation();
   const Rounding& rounding = evidence.rounding;
   const double underflow =
@@ -130,10 +148,21 @@ Expectations ActivateBackward(const Evidence& evidence) {
 
 }  // namespace
 
+// The function's own bound is a worst case, so it keeps its factor under typical limits.
+void Activate(const Activation& activation, const Rounding& rounding, Expectation& expected) {
+  const double slope = SteepestSlope(activation);
+  for (int64_t i = 0; i < std::ssize(expected.exact); ++i) {
+    const Local local = At(activation, expected.exact[i]);
+    expected.Set(i, {local.value,
+                     slope * expected.bound[i] +
+                         kWorstCase.element * (rounding.unit * local.value_units + rounding.tiny)});
+  }
+}
+
 void AddActivations(Rules& rules) {
   rules[RELU] = Relu;
   rules[RELU_BACKWARD] = ReluBackward;
-  rules[ACTIVATION] = Activate;
+  rules[ACTIVATION] = ActivateForward;
   rules[ACTIVATION_BACKWARD] = ActivateBackward;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/audit/storage.h"
+
 namespace zooparity::audit {
 namespace {
 
@@ -93,6 +95,7 @@ void Measure(int64_t size, const Expectation& expected, const Tally& tally, cons
 }  // namespace
 
 Assessment Assess(const Recorded& recorded, const Expectation& expected, const Rounding& rounding) {
+  if (Has16Bits(recorded.type())) return AssessStored(recorded, expected, rounding);
   const Tally tally = TallyInFewPasses(recorded, expected);
   const bool judgeable = std::isfinite(tally.exact) && std::isfinite(tally.bound);
   const Tally::Element& worst = tally.non_finite > 0 ? tally.first_non_finite : tally.worst;

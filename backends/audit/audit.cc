@@ -16,8 +16,8 @@ const Rules& AllRules() {
     auto* all = new Rules;
     for (const auto add :
          {AddActivations, AddAttention, AddBatchNorm, AddBroadcasts, AddConvolutions, AddFormulas,
-          AddLosses, AddLrn, AddMatrixProducts, AddMovements, AddNormalizations, AddPooling,
-          AddResampling, AddSoftmax, AddSums}) {
+          AddFusions, AddLosses, AddLrn, AddMatrixProducts, AddMovements, AddNormalizations,
+          AddPooling, AddResampling, AddSoftmax, AddSums}) {
       add(*all);
     }
     return all;
@@ -72,6 +72,9 @@ Algorithm LikelyTransform(const Operation& operation) {
 }
 
 Screening Screen(const Evidence& evidence) {
+  // In a sum of elements, the rounding of each to 16 bits would hide all else.
+  if (Has16Bits(evidence.outputs[0].type()) && evidence.operation.opcode() != MAX_POOL_BACKWARD)
+    return std::nullopt;
   switch (evidence.operation.opcode()) {
     case CONVOLUTION:
     case DENSE:
@@ -113,7 +116,8 @@ std::vector<Assessment> AssessAll(const Recording& recording, const Evidence& ev
 
 // A constant factor or a few bad elements may be small enough to pass as TF32, but are not TF32.
 bool LooksLikeTf32(const Assessment& first, Algorithm algorithm, Evidence& evidence) {
-  if (first.pattern.kind != v1::ERROR_PATTERN_SCATTERED || evidence.rounding.product_unit != 0)
+  if (first.pattern.kind != v1::ERROR_PATTERN_SCATTERED || evidence.rounding.product_unit != 0 ||
+      Has16Bits(evidence.inputs[0].type()))
     return false;
   evidence.rounding = Rounding::Of(v1::PRECISION_TF32, algorithm);
   const Assessment relaxed =
@@ -124,6 +128,10 @@ bool LooksLikeTf32(const Assessment& first, Algorithm algorithm, Evidence& evide
 }
 
 }  // namespace
+
+Expectations ExpectationsOf(Opcode opcode, const Evidence& evidence) {
+  return AllRules().at(opcode)(evidence);
+}
 
 Evidence EvidenceOf(const Recording& recording, int index) {
   const Operation& operation = recording.program().operations(index);

@@ -92,16 +92,22 @@ std::vector<SumShape> SumsOfImage(const Evidence& evidence, int64_t count,
   return sums;
 }
 
-// Adds the bias, if there is one. `expected.bound` holds the sums of the squared terms on entry.
+// Adds the bias and the addend, if there are any. `expected.bound` holds the sums of the squared
+// terms on entry.
 void BoundImage(const Evidence& evidence, const std::vector<SumShape>& sums,
                 Expectation& expected) {
   const Nchw& shape = evidence.outputs[0].shape();
+  const bool has_addend = evidence.operation.attributes().has_addend();
   for (int64_t c = 0; c < shape.c; ++c) {
-    const double bias = evidence.inputs.size() > 2 ? evidence.inputs[2][c] : 0;
+    const double bias = HasBias(evidence.operation) ? evidence.inputs.back()[c] : 0;
     SumShape sum = sums[c];
     shape.ForEachInChannel(c, [&](int64_t i) {
-      sum.squares = expected.bound[i] + bias * bias;
-      sum.drift = expected.exact[i] += bias;
+      const double addend = has_addend ? evidence.inputs[2][i] : 0;
+      sum.squares = expected.bound[i] + bias * bias + addend * addend;
+      // The addend may come first or last.
+      sum.drift =
+          std::max(std::abs(expected.exact[i] + bias), std::abs(expected.exact[i] + bias + addend));
+      expected.exact[i] += bias + addend;
       expected.bound[i] = ProductSumBound(sum, evidence.rounding);
     });
   }
@@ -234,7 +240,7 @@ std::vector<SumShape> SumsOfForward(const Evidence& evidence) {
   const Recorded& weight = evidence.inputs[1];
   const int64_t taps = weight.shape().pixels(), inputs = weight.shape().c;
   return SumsOfImage(
-      evidence, inputs * taps + (evidence.inputs.size() > 2 ? 1 : 0),
+      evidence, inputs * taps + std::ssize(evidence.inputs) - 2,
       [&](int64_t c, int64_t i) { return weight.At(c, i / taps % inputs, i % taps); });
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "backends/audit/elements.h"
+#include "backends/recording/half.h"
 
 namespace zooparity::audit {
 namespace {
@@ -100,6 +101,11 @@ v1::Divergence MeasureDistance(const Recorded& baseline, const Recorded& side, c
       extremes.Inspect(place, baseline.shape(), a, b);
     if (largest > 0) divergence.set_max_ulp(std::max(divergence.max_ulp(), ulps(a, b, place.rows)));
   });
+  if (Has16Bits(ulp_type)) {
+    constexpr int kMantissaBits = std::numeric_limits<float>::digits - 1;
+    divergence.set_max_ulp(divergence.max_ulp() >>
+                           (kMantissaBits - HalfFormat::Of(ulp_type).mantissa_bits));
+  }
   SetFigures({products.aa.Sum(), products.bb.Sum(), products.ab.Sum(), products.dd.Sum(),
               extremes.largest, extremes.index},
              shape, divergence);

@@ -6,6 +6,8 @@
 #include <optional>
 
 #include "backends/audit/assess.h"
+#include "backends/audit/storage.h"
+#include "backends/recording/half.h"
 
 namespace zooparity::audit {
 namespace {
@@ -18,14 +20,16 @@ std::optional<double> ConstantFactor(const Recorded& recorded, const Expectation
                          0.0) /
       std::inner_product(expected.exact.begin(), expected.exact.end(), expected.exact.begin(), 0.0);
   if (!std::isfinite(factor)) return std::nullopt;
+  const double unit =
+      Has16Bits(recorded.type()) ? HalfFormat::Of(recorded.type()).unit() / 2 : rounding.unit;
   Expectation scaled = expected;
   for (int64_t i = 0; i < recorded.size(); ++i) {
     scaled.exact[i] *= factor;
     // The multiplication is rounded too, and the fit is no better than the data.
-    scaled.bound[i] =
-        std::abs(factor) * scaled.bound[i] + 2 * rounding.unit * std::abs(scaled.exact[i]);
+    scaled.bound[i] = std::abs(factor) * scaled.bound[i] + 2 * unit * std::abs(scaled.exact[i]);
   }
-  if (Assess(recorded, scaled, rounding).outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND)
+  if (std::abs(factor - 1) < 2 * unit ||
+      Assess(recorded, scaled, rounding).outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND)
     return std::nullopt;
   return factor;
 }
@@ -110,7 +114,8 @@ v1::ErrorMap MapOf(const std::vector<int64_t>& wrong, const Shape& shape, size_t
 Pattern FindPattern(const Recorded& recorded, const Tensor& tensor, const Expectation& expected,
                     const Rounding& rounding) {
   const Shape shape = ShapeOf(tensor);
-  const std::vector<int64_t> wrong = WrongElements(recorded.values(), expected);
+  const std::vector<int64_t> wrong =
+      WrongElements(recorded.values(), AllowingForStorage(recorded, expected));
   Pattern pattern;
   if (!wrong.empty()) pattern.first = pattern.last = CoordinatesOf(wrong.front(), shape);
   for (const int64_t index : wrong) {

@@ -2,6 +2,7 @@
 
 #include "backends/audit/elements.h"
 #include "backends/audit/screens.h"
+#include "backends/audit/storage.h"
 #include "backends/audit/windows.h"
 #include "backends/recording/layout.h"
 
@@ -66,7 +67,7 @@ class TiedGradients {
 
   // Writes the permitted values that are nearest to the recorded ones. What a group lacks, or has
   // too much of, is charged to one of its pixels.
-  void Settle(const double* recorded, double* exact, double* bound) {
+  void Settle(DataType type, const double* recorded, double* exact, double* bound) {
     std::vector<BoundedValue> missing(pixels_.size());
     for (int64_t i = 0; i < std::ssize(pixels_); ++i) {
       const Pixel& pixel = pixels_[i];
@@ -74,7 +75,8 @@ class TiedGradients {
       exact[i] = std::clamp(value, pixel.least, pixel.most);
       bound[i] = pixel.bound;
       missing[GroupOf(i)].exact += pixel.given - value;
-      missing[GroupOf(i)].bound += pixel.bound;
+      const double room = pixel.least < pixel.most ? RoundingRoom(type, value, 2 * value) : 0;
+      missing[GroupOf(i)].bound += pixel.bound + room / kWorstCase.element;
     }
     for (size_t i = 0; i < pixels_.size(); ++i) {
       if (std::isfinite(recorded[i]) &&
@@ -121,7 +123,8 @@ Expectations MaxBackward(const Evidence& evidence) {
       const double gradient = dy[plane * dy.shape().pixels() + k];
       gradients.Give(gradient, PooledGradient(gradient, overlap, rounding).bound, maxima);
     }
-    gradients.Settle(&evidence.outputs[0].values()[first], &dx.exact[first], &dx.bound[first]);
+    gradients.Settle(evidence.outputs[0].type(), &evidence.outputs[0].values()[first],
+                     &dx.exact[first], &dx.bound[first]);
   }
   return Only(std::move(dx));
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/recording/half.h"
 #include "backends/recording/layout.h"
 
 namespace zooparity::audit {
@@ -99,6 +100,12 @@ void GatherFrom(const Element* elements, Span outer, Span inner, int64_t ahead, 
   }
 }
 
+template <typename Element>
+std::shared_ptr<std::vector<float>> AsFloats(const std::byte* buffer, int64_t count) {
+  const auto* const elements = reinterpret_cast<const Element*>(buffer);
+  return std::make_shared<std::vector<float>>(elements, elements + count);
+}
+
 }  // namespace
 
 Recorded::Tables::Tables(Axes all) : axes(std::move(all)), pixels(PairwiseSums(axes[2], axes[3])) {
@@ -112,6 +119,12 @@ Recorded::Tables::Tables(Axes all) : axes(std::move(all)), pixels(PairwiseSums(a
 
 Recorded::Recorded(DataType type, const Shape& shape, const Layout& layout, const std::byte* buffer)
     : shape_(shape), type_(type), buffer_(buffer) {
+  if (Has16Bits(type)) {
+    const auto floats = type == DATA_TYPE_BF16 ? AsFloats<Bf16>(buffer, layout.capacity())
+                                               : AsFloats<F16>(buffer, layout.capacity());
+    owner_ = floats;
+    buffer_ = reinterpret_cast<const std::byte*>(floats->data());
+  }
   Axes axes;
   for (int axis = 0; axis < std::ssize(axes); ++axis)
     axes[axis] = axis < std::ssize(shape) ? AxisOffsets(shape, layout, axis) : Offsets{0};
@@ -126,7 +139,7 @@ Recorded::Recorded(const Nchw& shape, Values row_major)
     : Recorded(DATA_TYPE_F64, shape.axes(), RowMajor(shape.axes()), nullptr) {
   *values_ = std::move(row_major);
   owner_ = values_;
-  buffer_ = reinterpret_cast<const std::byte*>(owner_->data());
+  buffer_ = reinterpret_cast<const std::byte*>(values_->data());
 }
 
 Recorded Recorded::With(Axes axes) const {

@@ -21,6 +21,8 @@ class Recorded {
   Recorded(const Nchw& shape, Values row_major);
 
   const Nchw& shape() const { return shape_; }
+  // As it was stored.
+  DataType type() const { return type_; }
   int64_t size() const { return RowsOf(shape_) * shape_.c; }
 
   // Repeated along its axes of length 1.
@@ -107,8 +109,8 @@ class Recorded {
   const std::byte* buffer_;
   std::shared_ptr<const Tables> tables_;
   std::shared_ptr<Values> values_ = std::make_shared<Values>();
-  // Null unless `buffer_` lies in it.
-  std::shared_ptr<const Values> owner_;
+  // Null unless `buffer_` lies in it. A tensor of 16 bits is read from a copy in fp32.
+  std::shared_ptr<const void> owner_;
 };
 
 // Writes a tile into the row-major elements of a tensor.

@@ -103,12 +103,19 @@ inline Values Squared(std::span<const double> values) {
 
 using Rules = std::map<Opcode, Expectations (*)(const Evidence&)>;
 
+// What the rule for `opcode` expects of this evidence, which may be of another operation.
+Expectations ExpectationsOf(Opcode opcode, const Evidence& evidence);
+
+// Turns a whole expectation into that of its activation.
+void Activate(const Activation& activation, const Rounding& rounding, Expectation& expected);
+
 void AddActivations(Rules& rules);
 void AddAttention(Rules& rules);
 void AddBatchNorm(Rules& rules);
 void AddBroadcasts(Rules& rules);
 void AddConvolutions(Rules& rules);
 void AddFormulas(Rules& rules);
+void AddFusions(Rules& rules);
 void AddLosses(Rules& rules);
 void AddLrn(Rules& rules);
 void AddMatrixProducts(Rules& rules);

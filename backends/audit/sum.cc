@@ -21,6 +21,6 @@ Expectations WeightedSum(const Evidence& evidence) {
 
 }  // namespace
 
-void AddSums(Rules& rules) { rules[WEIGHTED_SUM] = WeightedSum; }
+void AddSums(Rules& rules) { rules[WEIGHTED_SUM] = rules[CAST] = WeightedSum; }
 
 }  // namespace zooparity::audit

@@ -1,10 +1,12 @@
 #include "backends/cudnn/cudnn_backend.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "backends/cudnn/kernel_builder.h"
 #include "backends/cudnn/random_streams.h"
+#include "models/graph/program.h"
 
 namespace zooparity::cudnn {
 namespace {
@@ -57,6 +59,8 @@ class CudnnBackend final : public Backend {
 
   absl::StatusOr<Kernel> Prepare(const Problem& problem) override {
     ASSIGN_OR_RETURN(const auto prepare, table_.Find(problem.operation.opcode()));
+    if (std::ranges::any_of(problem.inputs, Has16Bits, &Problem::Operand::type))
+      return absl::UnimplementedError("it has kernels for fp32 alone");
     KernelBuilder builder(problem, *gpu_);
     RETURN_IF_ERROR(prepare(builder));
     return std::move(builder).Build();

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/faults/fault_kind.h"
+#include "backends/recording/half.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
@@ -90,6 +91,14 @@ absl::Status Transpose(const Strike& strike) {
   });
 }
 
+// Factors of 16 bits lose nothing in TF32.
+bool IsWideProduct(const Place& place) {
+  return !Has16Bits(place.tensor().type()) &&
+         FirstOutputOf<CONVOLUTION, FUSED_CONVOLUTION, CONVOLUTION_BACKWARD_DATA,
+                       CONVOLUTION_BACKWARD_WEIGHTS, DENSE, DENSE_BACKWARD_DATA,
+                       DENSE_BACKWARD_WEIGHTS, MATRIX_PRODUCT>(place);
+}
+
 absl::Status UseTf32(const Strike& strike) {
   Strike::Substitutes factors;
   for (const int index : {0, 1}) {
@@ -99,7 +108,7 @@ absl::Status UseTf32(const Strike& strike) {
   return strike.RunOn(factors);
 }
 
-absl::Status AccumulateInFp16(const Strike& strike) {
+absl::Status AccumulateIn16Bits(const Strike& strike) {
   ASSIGN_OR_RETURN(const Values x, strike.Input(0));
   ASSIGN_OR_RETURN(const Values weight, strike.Input(1));
   const Nchw in(strike.problem.inputs[0].shape), out(strike.victim().shape);
@@ -107,19 +116,22 @@ absl::Status AccumulateInFp16(const Strike& strike) {
                    strike.problem.inputs.size() > 2 ? strike.Input(2) : Values(out.c));
   const Slides window = Slides::Of(strike.problem.operation);
   const int64_t groups = GroupsOf(strike.problem.operation);
+  const auto narrowed = [type = strike.victim().type](double sum) {
+    return Has16Bits(type) ? RoundedTo(type, sum) : RoundTo10Bits(sum);
+  };
   return strike.RunThenSpoil([&](Values& y) {
     for (int64_t i = 0; i < std::ssize(y); ++i) {
       const int64_t n = i / out.pixels() / out.c, channel = i / out.pixels() % out.c,
                     terms = in.c / groups * window.taps();
       const int64_t first = channel / (out.c / groups) * (in.c / groups);
-      y[i] = RoundTo10Bits(bias[channel]);
+      y[i] = narrowed(bias[channel]);
       for (int64_t term = 0; term < terms; ++term) {
         const int64_t row =
             window.rows.InputAt(i / out.w % out.h, term % window.taps() / window.columns.size);
         const int64_t column = window.columns.InputAt(i % out.w, term % window.columns.size);
         if (row < 0 || row >= in.h || column < 0 || column >= in.w) continue;
-        y[i] = RoundTo10Bits(y[i] + x[in.Index(n, first + term / window.taps(), row, column)] *
-                                        weight[channel * terms + term]);
+        y[i] = narrowed(y[i] + x[in.Index(n, first + term / window.taps(), row, column)] *
+                                   weight[channel * terms + term]);
       }
     }
   });
@@ -263,14 +275,12 @@ std::vector<FaultKind> ArithmeticFaults() {
       {"unwritten-tail", Anywhere, LeaveTail},
       {"skipped-gradient", IsBiasGradient, SkipOutput},
       {"transposed-gradient", IsWeightGradient, Transpose},
-      {"silent-tf32",
-       FirstOutputOf<CONVOLUTION, CONVOLUTION_BACKWARD_DATA, CONVOLUTION_BACKWARD_WEIGHTS, DENSE,
-                     DENSE_BACKWARD_DATA, DENSE_BACKWARD_WEIGHTS, MATRIX_PRODUCT>,
-       UseTf32},
-      {"narrow-accumulator", FirstOutputOf<CONVOLUTION, DENSE>, AccumulateInFp16},
+      {"silent-tf32", IsWideProduct, UseTf32},
+      {"narrow-accumulator", FirstOutputOf<CONVOLUTION, DENSE>, AccumulateIn16Bits},
       {"one-pass-variance", IsBatchVariance, OnePassVariance},
       {"variance-convention", IsRunningVariance, KeepVarianceBiased},
-      {"wrong-mode", FirstOutputOf<BATCH_NORM_INFERENCE>, UseBatchStatistics},
+      {"wrong-mode", FirstOutputOf<BATCH_NORM_INFERENCE, BATCH_NORM_RELU_INFERENCE>,
+       UseBatchStatistics},
       {"pooling-divisor", IsPaddedAverage, DivideWithoutPadding},
       {"shifted-gradient", FirstOutputOf<MAX_POOL_BACKWARD, AVERAGE_POOL_BACKWARD>, ShiftGradient},
       {.name = "swallowed-nan",
@@ -283,7 +293,8 @@ std::vector<FaultKind> ArithmeticFaults() {
        .needs = Needs::kPreviousOutput},
       {"concat-offset", FirstOutputOf<CONCAT>, MisplaceChannels},
       {"double-accumulation", IsGradientSum, AddTermTwice},
-      {"other-random-stream", FirstOutputOf<MULTIPLY, CONVOLUTION, DENSE>, UseOtherStream},
+      {"other-random-stream", FirstOutputOf<MULTIPLY, CONVOLUTION, FUSED_CONVOLUTION, DENSE>,
+       UseOtherStream},
   };
 }
 

@@ -74,8 +74,9 @@ bool ReadsAnImage(const Place& place) {
   const Operation& operation = place.operation();
   const Shape shape = ShapeOf(place.program->tensors(operation.inputs(RacedInput(operation))));
   const Nchw input(shape);
-  return place.output == 0 && operation.opcode() != BATCH_NORM_BACKWARD && shape.size() == 4 &&
-         input.c > 1 && input.pixels() > 1;
+  return place.output == 0 && operation.opcode() != BATCH_NORM_BACKWARD &&
+         operation.opcode() != BATCH_NORM_RELU_BACKWARD && shape.size() == 4 && input.c > 1 &&
+         input.pixels() > 1;
 }
 
 // Blocked or channels last for a plain tensor, and plain for any other.

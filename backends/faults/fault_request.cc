@@ -41,6 +41,14 @@ std::string PhaseAndTensor(const Place& place) {
   return absl::StrCat("phase=", Name(place.tensor().phase()), ",tensor=", place.tensor().name());
 }
 
+// What shows in fp32 would be rounded away in 16 bits.
+double DefaultFactor(const FaultKind& kind, const Place& place) {
+  const DataType type = place.tensor().type();
+  if (!Has16Bits(type)) return kind.default_factor;
+  const double harmless = std::floor(kind.default_factor);
+  return harmless + (kind.default_factor - harmless) * (type == DATA_TYPE_BF16 ? 64 : 8);
+}
+
 absl::StatusOr<Place> Locate(const FaultKind& kind, const Program& program, KeyValues& request) {
   std::vector<Place> places = kind.PlacesIn(program);
   if (places.empty()) {
@@ -50,8 +58,12 @@ absl::StatusOr<Place> Locate(const FaultKind& kind, const Program& program, KeyV
   }
   if (const std::optional<std::string> layer = Take(request, "layer")) {
     const std::string example = places.front().operation().layer();
-    std::erase_if(places, [&](const Place& place) { return place.operation().layer() != *layer; });
-    if (std::ranges::count(program.operations(), *layer, &Operation::layer) == 0) {
+    const auto is_of_layer = [&](const Operation& operation) {
+      return operation.layer() == *layer ||
+             std::ranges::count(operation.fused_layers(), *layer) > 0;
+    };
+    std::erase_if(places, [&](const Place& place) { return !is_of_layer(place.operation()); });
+    if (std::ranges::none_of(program.operations(), is_of_layer)) {
       return absl::InvalidArgumentError(
           absl::StrCat("the model has no layer '", *layer,
                        "' to plant a fault in; `zooparity models NAME` lists them"));
@@ -61,8 +73,12 @@ absl::StatusOr<Place> Locate(const FaultKind& kind, const Program& program, KeyV
           absl::StrCat(kind.name, " has no place in layer ", *layer, "; it has one in ", example));
     }
   }
-  std::ranges::stable_partition(
-      places, [](const Place& place) { return place.operation().family() == "convolution"; });
+  std::ranges::stable_partition(places, [](const Place& place) {
+    return place.operation().opcode() != CAST && place.operation().opcode() != FOLD_BATCH_NORM;
+  });
+  std::ranges::stable_partition(places, [](const Place& place) {
+    return place.operation().family().starts_with("convolution");
+  });
 
   const std::optional<std::string> phase = Take(request, "phase"), name = Take(request, "tensor");
   std::vector<std::string> others;
@@ -82,7 +98,8 @@ absl::StatusOr<Place> Locate(const FaultKind& kind, const Program& program, KeyV
 
 }  // namespace
 
-absl::StatusOr<PlantedFault> ParseFault(const std::string& text, const Program& program,
+absl::StatusOr<PlantedFault> ParseFault(const std::string& text,
+                                        std::span<const Program* const> programs,
                                         const v1::Comparison& request) {
   ASSIGN_OR_RETURN(KeyValues given, ParseKeyValues(text));
   ASSIGN_OR_RETURN(const FaultKind* kind, FindFaultKind(given.name));
@@ -99,13 +116,14 @@ absl::StatusOr<PlantedFault> ParseFault(const std::string& text, const Program& 
   if (kind->default_factor == 0 && given.values.contains("factor")) {
     return absl::InvalidArgumentError(absl::StrCat(kind->name, " takes no factor"));
   }
-  ASSIGN_OR_RETURN(const double factor, TakeNumber(given, "factor", kind->default_factor));
+  const Program& program = *programs[planted.side];
+  ASSIGN_OR_RETURN(const Place place, Locate(*kind, program, given));
+  ASSIGN_OR_RETURN(const double factor, TakeNumber(given, "factor", DefaultFactor(*kind, place)));
   fault.set_factor(factor);
   ASSIGN_OR_RETURN(const double rate, TakeNumber(given, "rate", 1));
   if (rate <= 0 || rate > 1)
     return absl::InvalidArgumentError("a fault's rate must be above 0 and at most 1");
   fault.set_rate(rate);
-  ASSIGN_OR_RETURN(const Place place, Locate(*kind, program, given));
   fault.set_operation(place.index);
   fault.set_output(place.output);
   // Faults in different places must not strike in step with each other.

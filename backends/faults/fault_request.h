@@ -1,6 +1,7 @@
 #ifndef ZOOPARITY_BACKENDS_FAULTS_FAULT_REQUEST_H_
 #define ZOOPARITY_BACKENDS_FAULTS_FAULT_REQUEST_H_
 
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -20,7 +21,8 @@ struct PlantedFault {
 //   step                  every step
 //   factor                the kind's own
 //   rate                  1: it strikes every time
-absl::StatusOr<PlantedFault> ParseFault(const std::string& text, const Program& program,
+absl::StatusOr<PlantedFault> ParseFault(const std::string& text,
+                                        std::span<const Program* const> programs,
                                         const v1::Comparison& request);
 
 // The text that plants the same fault in an excerpt of its operation.

@@ -22,7 +22,7 @@ size_t Strike::BytesOf(const Operand& operand) {
 }
 
 Strike::Operand Strike::victim() const {
-  return {problem.output_shapes[fault.output()], problem.inputs[0].type,
+  return {problem.output_shapes[fault.output()], problem.output_types[fault.output()],
           healthy.output_layouts[fault.output()]};
 }
 

@@ -9,8 +9,10 @@ namespace {
 
 // A trace's program may change from step to step, and the kernels take fp32 alone.
 bool Suits(const Recording& recording) {
+  const auto& tensors = recording.program().tensors();
   return !recording.plan().traced() &&
-         std::ranges::count(recording.program().tensors(), DATA_TYPE_F32, &Tensor::type) > 0;
+         std::ranges::count(tensors, DATA_TYPE_F32, &Tensor::type) > 0 &&
+         std::ranges::none_of(tensors, Has16Bits, &Tensor::type);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -81,14 +82,17 @@ class Contraster {
  public:
   Contraster(const Recording& a, const Recording& b) : a_(a), b_(b) {}
 
+  // Both are empty for a tensor that only one has, since the other fuses it away or casts nothing.
   Pair Read(TensorId id) const {
-    return {a_.View(id).Read(), b_.View(b_.Find(KeyOf(a_.tensor(id))).value()).Read()};
+    const std::optional<TensorId> match = b_.Counterpart(a_.tensor(id));
+    return match ? Pair{a_.ReadUnscaled(id), b_.ReadUnscaled(*match)} : Pair();
   }
 
   v1::Flips FlipsOf(int index) const {
     const Operation& operation = a_.program().operations(index);
     const Shape out = ShapeOf(a_.tensor(operation.outputs(0)));
     const Pair x = Read(operation.inputs(0));
+    if (x.a.empty()) return {};
     Choices choices = operation.opcode() == RELU
                           ? FlippedRelus(x)
                           : FlippedMaxima(x, Slides::Of(operation),
@@ -112,6 +116,7 @@ class Contraster {
                     v1::Flips& flips) const {
     flips.set_gradient_in(SquaresOf(Read(*backward.inputs().rbegin())).RelativeL2());
     const Pair dx = Read(backward.outputs(0));
+    if (dx.a.empty()) return;
     const Squares all = SquaresOf(dx);
     flips.set_gradient_out(all.RelativeL2());
     std::ranges::sort(elements);

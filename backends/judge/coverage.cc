@@ -22,6 +22,7 @@ double ArithmeticOf(const Program& program, const Operation& operation) {
     case OPAQUE:
       return std::max(operation.attributes().arithmetic(), size(out[0]));
     case CONVOLUTION:
+    case FUSED_CONVOLUTION:
     case DENSE:
       return of_filters(out[0], in[1]);
     case CONVOLUTION_BACKWARD_DATA:

@@ -1,6 +1,7 @@
 #include "backends/judge/cut_out.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -28,7 +29,9 @@ absl::StatusOr<wire::Excerpt> CutOut(const Recording& side, int operation, const
     if (&source == &side) {
       std::ranges::copy(side.Buffer(excerpt.tensors[id]), copy.Buffer(id).begin());
     } else if (copy.tensor(id).origin() != ORIGIN_COMPUTED) {
-      copy.View(id).CopyFrom(source.View(source.Find(KeyOf(copy.tensor(id))).value()));
+      const std::optional<TensorId> match = source.Counterpart(copy.tensor(id));
+      if (!match) return result;
+      copy.View(id).CopyFrom(source.View(*match));
     }
   }
   *result.mutable_manifest() = std::move(manifest);

@@ -55,12 +55,20 @@ std::string Describe(const audit::Assessment& assessment, const Shape& shape,
     clauses.push_back(
         absl::StrFormat("the whole result is %.6g times what it should be", pattern.factor));
   }
-  if (pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT) {
+  const bool has_16_bits = precision == v1::PRECISION_BF16 || precision == v1::PRECISION_F16;
+  if (pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT && has_16_bits) {
+    clauses.emplace_back("the errors are small and scattered, as when a sum is held in 16 bits");
+  } else if (pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT) {
     clauses.emplace_back(pattern.narrow_result
                              ? "every value fits in the mantissa of fp16"
                              : "it would be right for TF32, which the side did not ask for");
   }
-  if (std::isfinite(assessment.ratio)) {
+  if (std::isfinite(assessment.ratio) && has_16_bits) {
+    clauses.push_back(
+        absl::StrFormat("the error is %.2g of the result, and beyond one rounding to %s it is %.3g "
+                        "times what fp32 explains",
+                        assessment.relative_error, Name(precision), assessment.ratio));
+  } else if (std::isfinite(assessment.ratio)) {
     clauses.push_back(
         absl::StrFormat("the error is %.2g of the result, %.3g times what %s rounding explains",
                         assessment.relative_error, assessment.ratio, Name(precision)));

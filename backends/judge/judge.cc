@@ -17,6 +17,11 @@ namespace {
 
 constexpr const char* kComparing = "judge: divergences";
 
+audit::Recorded Unscaled(const Recording& recording, TensorId id) {
+  if (!recording.tensor(id).has_scale()) return {recording, id};
+  return {Nchw(ShapeOf(recording.tensor(id))), recording.ReadUnscaled(id)};
+}
+
 v1::ToleranceScore WorstOf(const std::deque<v1::ToleranceScore>& scores) {
   const auto worse = [](double a, double b) { return std::isnan(b) || b > a ? b : a; };
   v1::ToleranceScore worst;
@@ -124,8 +129,8 @@ void Judge::Compare(int step, int side, const Measured& measured, wire::Judgemen
           std::ranges::min(tensor.type(), other.tensor(*match).type(), {}, SizeOf);
       const auto measure = [&divergence, &baseline, &other, id, other_id = *match, shape,
                             narrower] {
-        divergence.MergeFrom(
-            audit::MeasureDistance({baseline, id}, {other, other_id}, shape, narrower));
+        divergence.MergeFrom(audit::MeasureDistance(Unscaled(baseline, id),
+                                                    Unscaled(other, other_id), shape, narrower));
       };
       tasks.push_back({0, measure, kComparing});
     }
@@ -157,7 +162,7 @@ void Judge::Score(int side, const Measured& measured, std::deque<v1::ToleranceSc
     }
     const auto measure = [&score = scores.emplace_back(), &baseline, &other, id, other_id = *match,
                           is_logits] {
-      const audit::Recorded cpu(baseline, id), gpu(other, other_id);
+      const audit::Recorded cpu = Unscaled(baseline, id), gpu = Unscaled(other, other_id);
       // The two rules take opposite sides for the expected one.
       if (is_logits) score.set_mxnet(audit::kMxnetTestTraining.Share(cpu, gpu));
       score.set_torch_testing(audit::kTorchTesting.Share(gpu, cpu));

@@ -124,10 +124,16 @@ uint64_t SideJudge::ScanTensor(TensorId id) {
   const DataType type = recording_.tensor(id).type();
   const std::span doubles(reinterpret_cast<const double*>(buffer.data()),
                           buffer.size() / sizeof(double));
-  tensors_[id].is_finite =
-      type == DATA_TYPE_F64
-          ? std::ranges::all_of(doubles, [](double value) { return std::isfinite(value); })
-          : type == DATA_TYPE_I32 || scan.are_finite_floats;
+  const auto are_finite = [](std::span<const double> values) {
+    return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
+  };
+  if (Has16Bits(type)) {
+    tensors_[id].is_finite = are_finite(recording_.View(id).Read());
+  } else {
+    tensors_[id].is_finite = type == DATA_TYPE_F64
+                                 ? are_finite(doubles)
+                                 : type == DATA_TYPE_I32 || scan.are_finite_floats;
+  }
   return scan.fingerprint;
 }
 
@@ -260,7 +266,7 @@ void SideJudge::FollowNegligible(const Operation& operation) {
   const Opcode opcode = operation.opcode();
   const auto shape = [&](TensorId id) { return Nchw(ShapeOf(recording_.tensor(id))); };
   const auto is_by_channel = [&](TensorId id) { return shape(id).n * shape(id).pixels() == 1; };
-  if (opcode == BATCH_NORM_BACKWARD ||
+  if (opcode == BATCH_NORM_BACKWARD || opcode == BATCH_NORM_RELU_BACKWARD ||
       (opcode == NORMALIZE_BACKWARD_DATA && is_by_channel(operation.inputs(3)))) {
     tensors_[operation.outputs(0)].centered = true;
   } else if (opcode == FORMULA_SUM && is_by_channel(operation.outputs(0))) {
@@ -270,7 +276,7 @@ void SideJudge::FollowNegligible(const Operation& operation) {
   } else if ((opcode == CONVOLUTION_BACKWARD_WEIGHTS || opcode == DENSE_BACKWARD_WEIGHTS) &&
              operation.outputs_size() > 1) {
     tensors_[operation.outputs(1)].negligible |= tensors_[operation.inputs(1)].centered;
-  } else if (opcode == WEIGHTED_SUM) {
+  } else if (opcode == WEIGHTED_SUM || opcode == CAST) {
     tensors_[operation.outputs(0)].negligible |=
         std::ranges::all_of(operation.inputs(), [&](TensorId id) { return IsNegligible(id); });
   }

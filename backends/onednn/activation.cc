@@ -82,6 +82,19 @@ Function FunctionOf(const Operation& operation) {
   }
 }
 
+dnnl::post_ops ChainOf(const Operation& operation) {
+  dnnl::post_ops chain;
+  if (operation.attributes().has_addend()) chain.append_sum();
+  if (!operation.attributes().has_activation()) return chain;
+  Function function = FunctionOf(operation);
+  if (!function.algorithm) {
+    AppendEltwise(algorithm::eltwise_linear, function.alpha, function.beta, chain);
+    function = kUnitClip;
+  }
+  AppendEltwise(*function.algorithm, function.alpha, function.beta, chain);
+  return chain;
+}
+
 void AddActivations(Table& table) {
   table.Add(RELU, Forward);
   table.Add(RELU_BACKWARD, Backward);

@@ -19,6 +19,9 @@ struct Function {
 
 Function FunctionOf(const Operation& operation);
 
+// What a fused convolution does after its sum of products.
+dnnl::post_ops ChainOf(const Operation& operation);
+
 }  // namespace zooparity::onednn
 
 #endif  // ZOOPARITY_BACKENDS_ONEDNN_ACTIVATION_H_

@@ -21,10 +21,11 @@ inline const dnnl::engine& Cpu() {
 
 // Of every primitive. The scratchpad is ours, so that it is accounted for and never shared; strict
 // arithmetic overrides an inherited ONEDNN_DEFAULT_FPMATH_MODE.
-inline dnnl::primitive_attr StrictAttributes() {
+inline dnnl::primitive_attr StrictAttributes(const dnnl::post_ops& chain = {}) {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  attributes.set_post_ops(chain);
   return attributes;
 }
 
@@ -52,10 +53,23 @@ inline Blocking BlockingOf(const Desc& desc) {
   return {desc.get_strides(), desc.get_inner_idxs(), desc.get_inner_blks()};
 }
 inline Dims DimsOf(const Desc& desc) { return desc.get_dims(); }
+inline dnnl::memory::data_type TypeOf(const Desc& desc) { return desc.get_data_type(); }
+
+inline constexpr bool kBatchNormBackwardTakesShift = false;
+
+inline void AppendEltwise(dnnl::algorithm algorithm, float alpha, float beta,
+                          dnnl::post_ops& chain) {
+  chain.append_eltwise(algorithm, alpha, beta);
+}
+
+template <typename Primitive, typename... Args>
+typename Primitive::primitive_desc DescribeFused(const dnnl::post_ops& chain, const Args&... args) {
+  return typename Primitive::primitive_desc(Cpu(), args..., StrictAttributes(chain));
+}
 
 template <typename Primitive, typename... Args>
 typename Primitive::primitive_desc Describe(const Args&... args) {
-  return typename Primitive::primitive_desc(Cpu(), args..., StrictAttributes());
+  return DescribeFused<Primitive>({}, args...);
 }
 
 template <typename Primitive, typename Hint, typename... Args>
@@ -110,10 +124,24 @@ inline Blocking BlockingOf(const Desc& desc) {
           {blocking.inner_blks, blocking.inner_blks + blocking.inner_nblks}};
 }
 inline Dims DimsOf(const Desc& desc) { return desc.dims(); }
+inline dnnl::memory::data_type TypeOf(const Desc& desc) { return desc.data_type(); }
+
+// No gradient depends on it, but it is counted among the arguments.
+inline constexpr bool kBatchNormBackwardTakesShift = true;
+
+inline void AppendEltwise(dnnl::algorithm algorithm, float alpha, float beta,
+                          dnnl::post_ops& chain) {
+  chain.append_eltwise(1, algorithm, alpha, beta);
+}
+
+template <typename Primitive, typename... Args>
+typename Primitive::primitive_desc DescribeFused(const dnnl::post_ops& chain, const Args&... args) {
+  return {typename Primitive::desc(args...), StrictAttributes(chain), Cpu()};
+}
 
 template <typename Primitive, typename... Args>
 typename Primitive::primitive_desc Describe(const Args&... args) {
-  return {typename Primitive::desc(args...), StrictAttributes(), Cpu()};
+  return DescribeFused<Primitive>({}, args...);
 }
 
 template <typename Primitive, typename Hint, typename... Args>

@@ -10,6 +10,7 @@
 #include "backends/onednn/layouts.h"
 #include "backends/recording/layout.h"
 #include "models/graph/axis_map.h"
+#include "models/graph/program.h"
 
 namespace zooparity::onednn {
 namespace {
@@ -50,6 +51,16 @@ std::string Geometry(const Operation& operation, const Nchw& x, const Nchw& y) {
   return axis('h', rows, x.h, y.h) + "_" + axis('w', columns, x.w, y.w);
 }
 
+std::string PostOps(const Operation& operation) {
+  std::vector<std::string> chain;
+  if (operation.attributes().has_addend()) chain.emplace_back("sum");
+  if (operation.attributes().has_activation()) {
+    const Function function = FunctionOf(operation);
+    chain.push_back(absl::StrFormat("%s:%g:%g", function.name, function.alpha, function.beta));
+  }
+  return chain.empty() ? "" : absl::StrCat("--attr-post-ops=", absl::StrJoin(chain, "+"), " ");
+}
+
 // With the layouts as they were asked for. The library's choice of kernel depends on that, even
 // where an axis of length 1 makes two layouts the same.
 std::string Weighted(const Operation& operation, Tag image_tag, const Operands& operands) {
@@ -62,7 +73,9 @@ std::string Weighted(const Operation& operation, Tag image_tag, const Operands& 
   const std::string common = absl::StrFormat(
       "%s --stag=%s --dtag=%s %smb%d_ic%doc%d", Direction(operands), tag, tag,
       GroupsOf(operation) > 1 ? absl::StrCat("g", GroupsOf(operation)) : "", x.n, x.c, y.c);
-  return dense ? "--ip " + common : absl::StrCat("--conv ", common, "_", Geometry(operation, x, y));
+  return dense
+             ? "--ip " + common
+             : absl::StrCat("--conv ", PostOps(operation), common, "_", Geometry(operation, x, y));
 }
 
 std::string Pooling(const Operation& operation, const Operands& operands) {
@@ -78,10 +91,11 @@ std::string BatchNorm(const Operation& operation, const Operands& operands) {
   const Dims dims = DimsOf(Source(operands));
   const Nchw x(dims);
   return absl::StrFormat(
-      "--bnorm %s --tag=%s mb%dic%d%s_eps%f",
-      operation.opcode() == BATCH_NORM_INFERENCE ? "--dir=FWD_I --flags=GCH"
-                                                 : Direction(operands) + " --flags=CH",
-      TagName(Source(operands)), x.n, x.c,
+      "--bnorm %s%s --tag=%s mb%dic%d%s_eps%f",
+      operation.opcode() == BATCH_NORM_INFERENCE || operation.opcode() == BATCH_NORM_RELU_INFERENCE
+          ? "--dir=FWD_I --flags=GCH"
+          : Direction(operands) + " --flags=CH",
+      HasFusedRelu(operation) ? "R" : "", TagName(Source(operands)), x.n, x.c,
       dims.size() == 4 ? absl::StrCat("ih", x.h, "iw", x.w) : "", operation.attributes().epsilon());
 }
 
@@ -116,20 +130,16 @@ std::string Joined(const Problem& problem, const Operands& operands,
   return absl::StrJoin(names, ":");
 }
 
-}  // namespace
-
-std::string BenchdnnPrefix(const std::string& isa, int threads) {
-  return absl::StrCat(isa == "auto" ? "" : "ONEDNN_MAX_CPU_ISA=" + absl::AsciiStrToUpper(isa) + " ",
-                      "OMP_NUM_THREADS=", threads, " benchdnn ");
-}
-
-std::string BenchdnnArguments(const Problem& problem, Tag image_tag, const Operands& operands) {
+std::string InFp32(const Problem& problem, Tag image_tag, const Operands& operands) {
   const Operation& operation = problem.operation;
   const std::string tag = TagName(Destination(operands)), dims = DimsName(Destination(operands));
   switch (operation.opcode()) {
     case BATCH_NORM_TRAINING:
     case BATCH_NORM_INFERENCE:
     case BATCH_NORM_BACKWARD:
+    case BATCH_NORM_RELU_TRAINING:
+    case BATCH_NORM_RELU_INFERENCE:
+    case BATCH_NORM_RELU_BACKWARD:
       return BatchNorm(operation, operands);
     case RELU:
     case RELU_BACKWARD:
@@ -163,10 +173,14 @@ std::string BenchdnnArguments(const Problem& problem, Tag image_tag, const Opera
     case AVERAGE_POOL:
     case AVERAGE_POOL_BACKWARD:
       return Pooling(operation, operands);
+    case CAST:
+      return absl::StrFormat("--reorder --stag=%s --dtag=%s %s", tag, tag, dims);
     case WEIGHTED_SUM:
       return absl::StrFormat(
           "--sum --sdt=%s --stag=%s --dtag=%s --scales=%s %s",
-          absl::StrJoin(std::vector<std::string>(problem.inputs.size(), "f32"), ":"),
+          absl::StrJoin(
+              std::vector<std::string>(problem.inputs.size(), TypeName(problem.inputs[0].type)),
+              ":"),
           Joined(problem, operands, TagName), tag,
           absl::StrJoin(operation.attributes().coefficients(), ":"), dims);
     case CONCAT:
@@ -187,6 +201,30 @@ std::string BenchdnnArguments(const Problem& problem, Tag image_tag, const Opera
     default:
       return Weighted(operation, image_tag, operands);
   }
+}
+
+// Each driver has its own words for them. The default is fp32.
+std::string Types(const Problem& problem, const std::string& driver) {
+  if (!Has16Bits(problem.inputs[0].type) && !Has16Bits(problem.output_types[0])) return "";
+  const std::string from = TypeName(problem.inputs[0].type), to = TypeName(problem.output_types[0]);
+  if (driver == "--sum") return " --ddt=" + to;
+  if (driver == "--binary") return absl::StrCat(" --sdt=", from, ":", from, " --ddt=", to);
+  if (driver == "--reorder" || driver == "--concat")
+    return absl::StrCat(" --sdt=", from, " --ddt=", to);
+  return " --dt=" + to;
+}
+
+}  // namespace
+
+std::string BenchdnnPrefix(const std::string& isa, int threads) {
+  return absl::StrCat(isa == "auto" ? "" : "ONEDNN_MAX_CPU_ISA=" + absl::AsciiStrToUpper(isa) + " ",
+                      "OMP_NUM_THREADS=", threads, " benchdnn ");
+}
+
+std::string BenchdnnArguments(const Problem& problem, Tag image_tag, const Operands& operands) {
+  std::string arguments = InFp32(problem, image_tag, operands);
+  const size_t end_of_driver = arguments.find(' ');
+  return arguments.insert(end_of_driver, Types(problem, arguments.substr(0, end_of_driver)));
 }
 
 }  // namespace zooparity::onednn

@@ -1,3 +1,4 @@
+#include "backends/onednn/activation.h"
 #include "backends/onednn/weighted_layer.h"
 
 namespace zooparity::onednn {
@@ -13,16 +14,17 @@ Shape Grouped(const Shape& weight, int64_t groups) {
 struct Convolution {
   Convolution(const KernelBuilder& kernel, const Shape& x_shape, const Shape& weight_shape,
               const Shape& y_shape, bool has_bias)
-      : x(F32(x_shape, kernel.image_tag())),
-        weight(F32(Grouped(weight_shape, GroupsOf(kernel.problem().operation)), Tag::any)),
-        bias(BiasDesc(has_bias, weight_shape)),
-        y(F32(y_shape, kernel.image_tag())),
+      : x(kernel.Tagged(x_shape, kernel.image_tag())),
+        weight(
+            kernel.Tagged(Grouped(weight_shape, GroupsOf(kernel.problem().operation)), Tag::any)),
+        bias(BiasDesc(kernel, has_bias, weight_shape)),
+        y(kernel.Tagged(y_shape, kernel.image_tag())),
         window(kernel.problem().operation, x_shape) {}
 
-  auto Forward() const {
-    return Describe<dnnl::convolution_forward>(dnnl::prop_kind::forward_training, kDirect, x,
-                                               weight, bias, y, window.strides, window.gaps,
-                                               window.padding, window.end_padding);
+  auto Forward(const dnnl::post_ops& chain = {}) const {
+    return DescribeFused<dnnl::convolution_forward>(
+        chain, dnnl::prop_kind::forward_training, kDirect, x, weight, bias, y, window.strides,
+        window.gaps, window.padding, window.end_padding);
   }
 
   auto BackwardData() const {
@@ -43,8 +45,8 @@ struct Convolution {
 
 void Forward(KernelBuilder& kernel) {
   const Convolution convolution(kernel, kernel.input_shape(0), kernel.input_shape(1),
-                                kernel.output_shape(0), kernel.problem().inputs.size() > 2);
-  RunForward(kernel, convolution.Forward());
+                                kernel.output_shape(0), HasBias(kernel.problem().operation));
+  RunForward(kernel, convolution.Forward(ChainOf(kernel.problem().operation)));
 }
 
 void BackwardData(KernelBuilder& kernel) {
@@ -63,6 +65,7 @@ void BackwardWeights(KernelBuilder& kernel) {
 
 void AddConvolutions(Table& table) {
   table.Add(CONVOLUTION, Forward);
+  table.Add(FUSED_CONVOLUTION, Forward);
   table.Add(CONVOLUTION_BACKWARD_DATA, BackwardData);
   table.Add(CONVOLUTION_BACKWARD_WEIGHTS, BackwardWeights);
 }

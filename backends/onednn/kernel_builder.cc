@@ -22,7 +22,7 @@ KernelBuilder::KernelBuilder(const Problem& problem, Tag image_tag)
 
 KernelBuilder::Memory KernelBuilder::Input(int index) const {
   // dnnl::memory has no read-only form.
-  return {DescOf(input_shape(index), problem_.inputs[index].layout),
+  return {DescOf(input_shape(index), problem_.inputs[index].type, problem_.inputs[index].layout),
           [index](const Kernel::Buffers& buffers) {
             return const_cast<std::byte*>(buffers.inputs[index]);
           }};

@@ -31,6 +31,16 @@ class KernelBuilder {
   const Shape& output_shape(int index) const { return problem_.output_shapes[index]; }
   Tag image_tag() const { return image_tag_; }
 
+  // These have the type of the first input.
+  Desc Tagged(const Shape& shape, Tag tag) const {
+    return {shape, TypeOf(problem_.inputs[0].type), tag};
+  }
+  Desc Strided(const Shape& shape, const Dims& strides) const {
+    return {shape, TypeOf(problem_.inputs[0].type), strides};
+  }
+  // Row-major.
+  Desc Plain(const Shape& shape) const { return Strided(shape, StridesOf(shape)); }
+
   // As it was recorded.
   Memory Input(int index) const;
   // Reordered into scratch, unless it has the wanted layout already.

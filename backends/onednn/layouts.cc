@@ -4,10 +4,10 @@
 
 namespace zooparity::onednn {
 
-Desc F32(const Shape& shape, Tag tag) { return {shape, dnnl::memory::data_type::f32, tag}; }
-
-Desc Strided(const Shape& shape, const Dims& strides) {
-  return {shape, dnnl::memory::data_type::f32, strides};
+dnnl::memory::data_type TypeOf(DataType type) {
+  using Type = dnnl::memory::data_type;
+  if (type == DATA_TYPE_BF16) return Type::bf16;
+  return type == DATA_TYPE_F16 ? Type::f16 : Type::f32;
 }
 
 Layout LayoutOf(const Desc& desc) {
@@ -19,17 +19,22 @@ Layout LayoutOf(const Desc& desc) {
     block.set_axis(static_cast<int>(blocking.block_axes[i]));
     block.set_size(blocking.block_sizes[i]);
   }
-  layout.set_capacity(static_cast<int64_t>(desc.get_size() / sizeof(float)));
+  layout.set_capacity(
+      static_cast<int64_t>(desc.get_size() / dnnl::memory::data_type_size(TypeOf(desc))));
   return layout;
 }
 
 // oneDNN builds a descriptor with inner blocks from a format's name only.
-Desc DescOf(const Shape& shape, const Layout& layout) {
-  if (!layout.blocks().empty()) return F32(shape, TagOf(shape, layout));
-  return Strided(shape, {layout.strides().begin(), layout.strides().end()});
+Desc DescOf(const Shape& shape, DataType type, const Layout& layout) {
+  if (!layout.blocks().empty()) return {shape, TypeOf(type), TagOf(shape, layout)};
+  return {shape, TypeOf(type), Dims(layout.strides().begin(), layout.strides().end())};
 }
 
 Tag TagOf(const Shape& shape, const Layout& layout) {
+  // An axis of length 1 makes several formats fit, and not all kernels can take the rare ones.
+  if (shape.size() == 4 && layout.blocks().empty() && !SameLayout(shape, RowMajor(shape), layout) &&
+      SameLayout(shape, ChannelsLast(shape), layout))
+    return Tag::nhwc;
   for (int number = dnnl_a; number < dnnl_format_tag_last; ++number) {
     const auto tag = static_cast<Tag>(number);
     const Desc candidate(shape, dnnl::memory::data_type::f32, tag, /*allow_empty=*/true);

@@ -8,14 +8,11 @@
 
 namespace zooparity::onednn {
 
-Desc F32(const Shape& shape, Tag tag);
-Desc Strided(const Shape& shape, const Dims& strides);
-// Row-major.
-inline Desc Plain(const Shape& shape) { return Strided(shape, StridesOf(shape)); }
+dnnl::memory::data_type TypeOf(DataType type);
 
 Layout LayoutOf(const Desc& desc);
 
-Desc DescOf(const Shape& shape, const Layout& layout);
+Desc DescOf(const Shape& shape, DataType type, const Layout& layout);
 
 // The first format that gives `layout`.
 Tag TagOf(const Shape& shape, const Layout& layout);

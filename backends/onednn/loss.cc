@@ -15,9 +15,9 @@ const int32_t* Labels(const Kernel::Buffers& buffers) {
 
 void CrossEntropy(KernelBuilder& kernel) {
   const Nchw shape(kernel.input_shape(0));
-  const Desc matrix = F32(kernel.input_shape(0), Tag::nc);
+  const Desc matrix = kernel.Tagged(kernel.input_shape(0), Tag::nc);
   const KernelBuilder::Memory log_probabilities = kernel.Output(0, matrix);
-  const KernelBuilder::Memory loss = kernel.Output(1, F32({1}, Tag::x));
+  const KernelBuilder::Memory loss = kernel.Output(1, kernel.Tagged({1}, Tag::x));
   kernel.Run(DescribeSoftmax(kLogSoftmax, matrix),
              {{DNNL_ARG_SRC, kernel.Input(0, matrix)}, {DNNL_ARG_DST, log_probabilities}});
   kernel.RunOnHost([=](const Kernel::Buffers& buffers) {
@@ -30,7 +30,7 @@ void CrossEntropy(KernelBuilder& kernel) {
 
 void CrossEntropyBackward(KernelBuilder& kernel) {
   const Nchw shape(kernel.input_shape(0));
-  const Desc matrix = F32(kernel.input_shape(0), Tag::nc);
+  const Desc matrix = kernel.Tagged(kernel.input_shape(0), Tag::nc);
   const KernelBuilder::Memory gradient = kernel.Scratch(matrix);
   kernel.RunOnHost([=](const Kernel::Buffers& buffers) {
     auto* values = static_cast<float*>(gradient.address(buffers));

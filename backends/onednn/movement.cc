@@ -28,11 +28,11 @@ void Concat(KernelBuilder& kernel) {
   for (const Problem::Operand& input : inputs) channel_counts.push_back(input.shape[1]);
   const Tag tag = TagForCuts(inputs[0], channel_counts);
 
-  const Desc whole = F32(kernel.output_shape(0), tag);
+  const Desc whole = kernel.Tagged(kernel.output_shape(0), tag);
   std::map<int, KernelBuilder::Memory> arguments = {{DNNL_ARG_DST, kernel.Output(0, whole)}};
   std::vector<Desc> parts;
   for (int i = 0; i < std::ssize(inputs); ++i) {
-    parts.push_back(F32(inputs[i].shape, tag));
+    parts.push_back(kernel.Tagged(inputs[i].shape, tag));
     arguments[DNNL_ARG_MULTIPLE_SRC + i] = kernel.Input(i, parts.back());
   }
   kernel.Run(DescribeJoin<dnnl::concat>(whole, kChannelAxis, parts), arguments);
@@ -44,14 +44,15 @@ void Slice(KernelBuilder& kernel) {
   Dims origin(shape.size());
   origin[kChannelAxis] = kernel.problem().operation.attributes().first_channel();
   const Tag tag = TagForCuts(x, {origin[kChannelAxis], shape[kChannelAxis]});
-  const KernelBuilder::Memory whole = kernel.Input(0, F32(x.shape, tag));
+  const KernelBuilder::Memory whole = kernel.Input(0, kernel.Tagged(x.shape, tag));
   kernel.RunReorder(whole.ViewedAs(whole.desc.submemory_desc(shape, origin)),
-                    kernel.Output(0, F32(shape, tag)));
+                    kernel.Output(0, kernel.Tagged(shape, tag)));
 }
 
 void Reshape(KernelBuilder& kernel) {
   const Shape &from = kernel.input_shape(0), &to = kernel.output_shape(0);
-  kernel.RunReorder(kernel.Input(0), kernel.Output(0, Plain(to)).ViewedAs(Plain(from)));
+  kernel.RunReorder(kernel.Input(0),
+                    kernel.Output(0, kernel.Plain(to)).ViewedAs(kernel.Plain(from)));
 }
 
 void Transpose(KernelBuilder& kernel) {
@@ -60,7 +61,8 @@ void Transpose(KernelBuilder& kernel) {
   Dims strides(from.size());
   for (int axis = 0; axis < std::ssize(to); ++axis)
     strides[kernel.problem().operation.attributes().permutation(axis)] = own_strides[axis];
-  kernel.RunReorder(kernel.Input(0), kernel.Output(0, Plain(to)).ViewedAs(Strided(from, strides)));
+  kernel.RunReorder(kernel.Input(0),
+                    kernel.Output(0, kernel.Plain(to)).ViewedAs(kernel.Strided(from, strides)));
 }
 
 }  // namespace

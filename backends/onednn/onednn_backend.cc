@@ -62,6 +62,24 @@ absl::Status CheckLoadedVersion() {
                                              ".", loaded.minor));
 }
 
+// The library has no fallback for a processor without the instructions.
+absl::Status CheckType(const std::string& name) {
+  if (name == "f32") return absl::OkStatus();
+  const Desc any({1, 16, 1, 1}, TypeOf(name == "bf16" ? DATA_TYPE_BF16 : DATA_TYPE_F16), Tag::any),
+      weight({16, 16, 1, 1}, TypeOf(any), Tag::any);
+  try {
+    Describe<dnnl::convolution_forward>(dnnl::prop_kind::forward_training,
+                                        dnnl::algorithm::convolution_direct, any, weight, any,
+                                        Dims{1, 1}, Dims{0, 0}, Dims{0, 0});
+    return absl::OkStatus();
+  } catch (const dnnl::error&) {
+    return absl::UnavailableError(absl::StrCat(
+        "oneDNN computes in ", name, " only with ",
+        name == "bf16" ? "AVX-512" : "AVX512-FP16, from version 3 on", ", and here it has ",
+        EffectiveIsa(), "; the side reference:dtype=", name, " runs on any processor"));
+  }
+}
+
 class OneDnnBackend final : public Backend {
  public:
   OneDnnBackend(int threads, const OptionValues& options)
@@ -92,7 +110,7 @@ class OneDnnBackend final : public Backend {
   Layout UsualLayout(const Shape& shape) const override {
     if (shape.size() != 4) return RowMajor(shape);
     const Tag blocked = EffectiveIsa().starts_with("avx512") ? Tag::nChw16c : Tag::nChw8c;
-    return LayoutOf(F32(shape, layout_ == "auto" ? blocked : ImageTag()));
+    return LayoutOf({shape, TypeOf(DATA_TYPE_F32), layout_ == "auto" ? blocked : ImageTag()});
   }
 
   absl::StatusOr<Kernel> Prepare(const Problem& problem) override {
@@ -134,6 +152,7 @@ absl::StatusOr<std::unique_ptr<Backend>> Create(const OptionValues& options) {
   RETURN_IF_ERROR(CheckLoadedVersion());
   RETURN_IF_ERROR(LimitIsa(options.at("isa")));
   ASSIGN_OR_RETURN(const int threads, UseThreads(options));
+  RETURN_IF_ERROR(CheckType(options.at("dtype")));
   return std::make_unique<OneDnnBackend>(threads, options);
 }
 
@@ -143,16 +162,18 @@ BackendDefinition Definition() {
   std::vector<std::string> isas = {"auto"};
   for (const Isa& isa : kIsas) isas.emplace_back(isa.name);
   const std::vector<std::string> layouts = {"auto", "nchw", "nhwc"};
-  return {.summary = "oneDNN on the CPU, fp32",
-          .options = {Swept(ChoiceOption("isa", "the newest instruction set to use", isas), isas),
-                      ThreadsOption(),
-                      Swept(ChoiceOption("layout", "of images; auto lets each convolution choose",
-                                         layouts),
-                            layouts),
-                      StrictOption(), LibraryOption()},
-          .soname = absl::StrCat("libdnnl.so.", DNNL_VERSION_MAJOR),
-          .symbol = "dnnl_version",
-          .create = Create};
+  return {
+      .summary = "oneDNN on the CPU",
+      .options = WithRewritingOptions(
+          "f32",
+          {Swept(ChoiceOption("isa", "the newest instruction set to use", isas), isas),
+           ThreadsOption(),
+           Swept(ChoiceOption("layout", "of images; auto lets each convolution choose", layouts),
+                 layouts),
+           StrictOption(), LibraryOption()}),
+      .soname = absl::StrCat("libdnnl.so.", DNNL_VERSION_MAJOR),
+      .symbol = "dnnl_version",
+      .create = Create};
 }
 
 }  // namespace zooparity::onednn

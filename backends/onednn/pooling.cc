@@ -28,9 +28,9 @@ struct Pooling {
         algorithm(is_max ? dnnl::algorithm::pooling_max : AverageOf(kernel.problem().operation)),
         window(WindowOf(kernel)),
         x(kernel.Input(0)),
-        forward(Describe<PoolingForward>(dnnl::prop_kind::forward_training, algorithm, x.desc,
-                                         F32(y_shape, Tag::any), window.strides, window.size,
-                                         window.gaps, window.padding, window.end_padding)) {}
+        forward(Describe<PoolingForward>(
+            dnnl::prop_kind::forward_training, algorithm, x.desc, kernel.Tagged(y_shape, Tag::any),
+            window.strides, window.size, window.gaps, window.padding, window.end_padding)) {}
 
   bool is_max;
   dnnl::algorithm algorithm;

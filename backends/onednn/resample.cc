@@ -45,8 +45,8 @@ std::optional<algorithm> FindAlgorithm(const Resampler& resampler, const Shape& 
 void RunPlainLoop(KernelBuilder& kernel, const Resampler& resampler) {
   const Nchw shape(kernel.input_shape(0));
   const int64_t count = ElementCount(kernel.output_shape(0));
-  const Memory from = kernel.Input(0, Plain(kernel.input_shape(0))),
-               to = kernel.Output(0, Plain(kernel.output_shape(0)));
+  const Memory from = kernel.Input(0, kernel.Plain(kernel.input_shape(0))),
+               to = kernel.Output(0, kernel.Plain(kernel.output_shape(0)));
   kernel.Name("plain:resample");
   kernel.RunOnHost([=](const Kernel::Buffers& buffers) {
     const auto* const x = static_cast<const float*>(from.address(buffers));
@@ -69,7 +69,8 @@ void Resample(KernelBuilder& kernel) {
       FindAlgorithm(resampler, is_backward ? to : from, is_backward ? from : to, is_backward);
   if (!kind) return RunPlainLoop(kernel, resampler);
   const Tag tag = TagOf(from, kernel.problem().inputs[0].layout);
-  const Memory input = kernel.Input(0, F32(from, tag)), output = kernel.Output(0, F32(to, tag));
+  const Memory input = kernel.Input(0, kernel.Tagged(from, tag)),
+               output = kernel.Output(0, kernel.Tagged(to, tag));
   const Memory &x = is_backward ? output : input, &y = is_backward ? input : output;
   const auto forward =
       Describe<dnnl::resampling_forward>(dnnl::prop_kind::forward_training, *kind, x.desc, y.desc);

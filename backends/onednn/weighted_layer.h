@@ -10,15 +10,16 @@
 namespace zooparity::onednn {
 
 // The descriptor of a bias, or the empty one that means there is none.
-inline Desc BiasDesc(bool present, const Shape& weight) {
-  return present ? F32({weight[0]}, Tag::x) : Desc();
+inline Desc BiasDesc(const KernelBuilder& kernel, bool present, const Shape& weight) {
+  return present ? kernel.Tagged({weight[0]}, Tag::x) : Desc();
 }
 
 // For a grouped convolution oneDNN wants the groups as an axis of their own.
 inline KernelBuilder::Memory Weights(KernelBuilder& kernel, const Desc& wanted) {
   const Shape& shape = kernel.input_shape(1);
   if (DimsOf(wanted) == shape) return kernel.Input(1, wanted);
-  return kernel.Reordered(kernel.Input(1, Plain(shape)).ViewedAs(Plain(DimsOf(wanted))), wanted);
+  return kernel.Reordered(
+      kernel.Input(1, kernel.Plain(shape)).ViewedAs(kernel.Plain(DimsOf(wanted))), wanted);
 }
 
 template <typename Primitive>
@@ -28,7 +29,11 @@ void RunForward(KernelBuilder& kernel, Primitive primitive) {
       {DNNL_ARG_SRC, kernel.Input(0, primitive.src_desc())},
       {DNNL_ARG_WEIGHTS, Weights(kernel, primitive.weights_desc())},
       {DNNL_ARG_DST, kernel.Output(0, primitive.dst_desc())}};
-  if (kernel.problem().inputs.size() > 2) arguments[DNNL_ARG_BIAS] = kernel.Input(2);
+  const Operation& operation = kernel.problem().operation;
+  if (HasBias(operation)) arguments[DNNL_ARG_BIAS] = kernel.Input(operation.inputs_size() - 1);
+  // The primitive adds what it finds in its destination.
+  if (operation.attributes().has_addend())
+    kernel.AppendReorder(kernel.Input(2), arguments[DNNL_ARG_DST]);
   kernel.Run(primitive, arguments);
 }
 
@@ -56,7 +61,8 @@ void RunBackwardWeights(KernelBuilder& kernel, Primitive primitive) {
   }
   kernel.Run(primitive, arguments);
   if (grouped)
-    kernel.AppendReorder(dweight, kernel.Output(0, Plain(shape)).ViewedAs(Plain(DimsOf(native))));
+    kernel.AppendReorder(
+        dweight, kernel.Output(0, kernel.Plain(shape)).ViewedAs(kernel.Plain(DimsOf(native))));
 }
 
 }  // namespace zooparity::onednn

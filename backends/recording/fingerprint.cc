@@ -40,6 +40,10 @@ Scan ScanOf(const std::byte* memory, size_t bytes) {
     sum += chunk.fingerprint;
     are_finite = are_finite && chunk.are_finite_floats;
   }
+  if (uint32_t tail = 0; bytes > count * sizeof tail) {
+    std::memcpy(&tail, words + count, bytes % sizeof tail);
+    sum += FingerprintTerm(static_cast<uint32_t>(count), tail);
+  }
   return {sum, are_finite};
 }
 

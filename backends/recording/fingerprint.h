@@ -21,7 +21,7 @@ ZOOPARITY_HOST_DEVICE inline uint64_t FingerprintTerm(uint32_t index, uint32_t w
   return uint64_t{word ^ mask} * ((mask ^ (mask >> 15)) | 0x80000001U);
 }
 
-// `bytes` is a multiple of 4. Uses all threads, unless called from a parallel region.
+// A last word is filled up with zeros. Uses all threads, unless called from a parallel region.
 uint64_t Fingerprint(const std::byte* memory, size_t bytes);
 
 // The same, and what one more look at each word shows for next to nothing.

@@ -96,6 +96,14 @@ TensorView Recording::View(TensorId id) const {
   return {tensor(id).type(), ShapeOf(tensor(id)), plan().buffers(id).layout(), Buffer(id).data()};
 }
 
+Values Recording::ReadUnscaled(TensorId id) const {
+  Values values = View(id).Read();
+  if (tensor(id).has_scale()) {
+    for (double& value : values) value /= tensor(id).scale();
+  }
+  return values;
+}
+
 std::span<std::byte> Recording::trail() const {
   if (trail_of_trace_) return std::as_writable_bytes(std::span(*trail_of_trace_));
   return bytes().subspan(Counter::kPageBytes, TrailBytes(program()));

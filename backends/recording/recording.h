@@ -74,6 +74,8 @@ class Recording {
   std::optional<TensorId> Counterpart(const Tensor& other) const;
   std::span<std::byte> Buffer(TensorId id) const;
   TensorView View(TensorId id) const;
+  // Its values as they would be without loss scaling.
+  Values ReadUnscaled(TensorId id) const;
   // What the worker notes right after each operation. It is made of the three below.
   std::span<std::byte> trail() const;
   // By tensor.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "backends/recording/half.h"
 #include "backends/recording/layout.h"
 #include "models/graph/program.h"
 
@@ -63,6 +64,10 @@ void TensorView::ForEach(const Visit& visit) const {
       return ForEachAs<double>(visit);
     case DATA_TYPE_I32:
       return ForEachAs<int32_t>(visit);
+    case DATA_TYPE_BF16:
+      return ForEachAs<Bf16>(visit);
+    case DATA_TYPE_F16:
+      return ForEachAs<F16>(visit);
     default:
       return ForEachAs<float>(visit);
   }

@@ -41,6 +41,7 @@ void AddActivations(Table& table);
 void AddBatchNorm(Table& table);
 void AddBroadcasts(Table& table);
 void AddConvolutions(Table& table);
+void AddFusions(Table& table);
 void AddLosses(Table& table);
 void AddLrn(Table& table);
 void AddMatrixProducts(Table& table);
@@ -49,6 +50,9 @@ void AddPooling(Table& table);
 void AddResampling(Table& table);
 void AddSoftmax(Table& table);
 void AddSums(Table& table);
+
+// Of every family.
+const Table& AllKernels();
 
 // Calls visit(row, column, tap_row, tap_column) for each tap of one window that is not padding.
 template <typename Visit>

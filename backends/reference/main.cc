@@ -15,7 +15,8 @@ absl::StatusOr<std::unique_ptr<Backend>> Create(const OptionValues& options) {
 
 int main() {
   return zooparity::WorkerMain({.summary = "fp64 in plain loops: the specification, and slow",
-                                .options = {zooparity::ThreadsOption(), zooparity::StrictOption()},
+                                .options = zooparity::WithRewritingOptions(
+                                    "f64", {zooparity::ThreadsOption(), zooparity::StrictOption()}),
                                 .type = zooparity::DATA_TYPE_F64,
                                 .create = zooparity::reference::Create});
 }

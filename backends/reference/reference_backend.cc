@@ -3,8 +3,11 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "backends/recording/layout.h"
+#include "backends/recording/tensor_view.h"
+#include "models/graph/program.h"
 #include "proto/status_macros.h"
 
 namespace zooparity::reference {
@@ -15,31 +18,50 @@ Array<Element> ArrayAt(Byte* buffer, const Shape& shape) {
   return {Nchw(shape), std::span(reinterpret_cast<Element*>(buffer), ElementCount(shape))};
 }
 
-Call CallOf(const Problem& problem, const Kernel::Buffers& buffers) {
+// An operand of 16 bits is worked on in a copy, so each result is rounded once.
+void Run(void (*compute)(const Call&), const Problem& problem, const Kernel::Buffers& buffers) {
+  std::deque<Values> copies;
   Call call{problem.operation};
   for (size_t i = 0; i < problem.inputs.size(); ++i) {
-    const Problem::Operand& input = problem.inputs[i];
-    if (input.type == DATA_TYPE_I32) {
-      call.labels = ArrayAt<const int32_t>(buffers.inputs[i], input.shape).values;
+    const auto& [shape, type, layout] = problem.inputs[i];
+    if (type == DATA_TYPE_I32) {
+      call.labels = ArrayAt<const int32_t>(buffers.inputs[i], shape).values;
+    } else if (Has16Bits(type)) {
+      const TensorView view(type, shape, layout, const_cast<std::byte*>(buffers.inputs[i]));
+      call.inputs.push_back({Nchw(shape), copies.emplace_back(view.Read())});
     } else {
-      call.inputs.push_back(ArrayAt<const double>(buffers.inputs[i], input.shape));
+      call.inputs.push_back(ArrayAt<const double>(buffers.inputs[i], shape));
     }
   }
   for (size_t i = 0; i < problem.output_shapes.size(); ++i) {
-    call.outputs.push_back(ArrayAt<double>(buffers.outputs[i], problem.output_shapes[i]));
+    const Shape& shape = problem.output_shapes[i];
+    call.outputs.push_back(Has16Bits(problem.output_types[i])
+                               ? Output{Nchw(shape), copies.emplace_back(ElementCount(shape))}
+                               : ArrayAt<double>(buffers.outputs[i], shape));
     std::ranges::fill(call.outputs.back().values, 0.0);
   }
-  return call;
+  compute(call);
+  for (size_t i = 0; i < problem.output_shapes.size(); ++i) {
+    const Shape& shape = problem.output_shapes[i];
+    if (Has16Bits(problem.output_types[i]))
+      TensorView(problem.output_types[i], shape, RowMajor(shape), buffers.outputs[i])
+          .Write(call.outputs[i].values);
+  }
 }
 
 }  // namespace
 
-ReferenceBackend::ReferenceBackend(bool strict) : device_(strict) {
-  for (const auto add :
-       {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddLosses, AddLrn,
-        AddMatrixProducts, AddMovements, AddPooling, AddResampling, AddSoftmax, AddSums}) {
-    add(table_);
-  }
+const Table& AllKernels() {
+  static const Table* const table = [] {
+    auto* all = new Table;
+    for (const auto add : {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddFusions,
+                           AddLosses, AddLrn, AddMatrixProducts, AddMovements, AddPooling,
+                           AddResampling, AddSoftmax, AddSums}) {
+      add(*all);
+    }
+    return all;
+  }();
+  return *table;
 }
 
 Backend::Facts ReferenceBackend::Environment() const {
@@ -50,12 +72,12 @@ Backend::Facts ReferenceBackend::Environment() const {
 }
 
 absl::StatusOr<Kernel> ReferenceBackend::Prepare(const Problem& problem) {
-  ASSIGN_OR_RETURN(const auto compute, table_.Find(problem.operation.opcode()));
+  ASSIGN_OR_RETURN(const auto compute, AllKernels().Find(problem.operation.opcode()));
   Kernel kernel{
       .implementation = "reference", .precision = v1::PRECISION_FP64, .deterministic = true};
   for (const Shape& shape : problem.output_shapes) kernel.output_layouts.push_back(RowMajor(shape));
   kernel.run = [compute, problem](const Kernel::Buffers& buffers) {
-    compute(CallOf(problem, buffers));
+    Run(compute, problem, buffers);
     return absl::OkStatus();
   };
   return kernel;

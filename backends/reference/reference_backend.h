@@ -9,7 +9,7 @@ namespace zooparity::reference {
 
 class ReferenceBackend final : public Backend {
  public:
-  explicit ReferenceBackend(bool strict = false);
+  explicit ReferenceBackend(bool strict = false) : device_(strict) {}
 
   Facts Environment() const override;
   Device& device() override { return device_; }
@@ -17,7 +17,6 @@ class ReferenceBackend final : public Backend {
 
  private:
   HostDevice device_;
-  Table table_;
 };
 
 }  // namespace zooparity::reference

@@ -13,6 +13,9 @@ void WeightedSum(const Call& call) {
 
 }  // namespace
 
-void AddSums(Table& table) { table.Add(WEIGHTED_SUM, WeightedSum); }
+void AddSums(Table& table) {
+  table.Add(WEIGHTED_SUM, WeightedSum);
+  table.Add(CAST, WeightedSum);
+}
 
 }  // namespace zooparity::reference

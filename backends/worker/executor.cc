@@ -32,6 +32,10 @@ absl::StatusOr<Kernel> PrepareAsAsked(Backend& backend, const Problem& problem) 
     return absl::UnimplementedError(
         absl::StrCat("it does not offer ", problem.implementation, " for this operation"));
   }
+  for (const DataType type : {problem.inputs[0].type, problem.output_types[0]}) {
+    if (Has16Bits(type))
+      kernel.precision = type == DATA_TYPE_BF16 ? v1::PRECISION_BF16 : v1::PRECISION_F16;
+  }
   if (problem.list_offers && kernel.offers.empty())
     kernel.offers.emplace_back().set_implementation(kernel.implementation);
   return kernel;

@@ -37,6 +37,28 @@ v1::BackendOption ThreadsOption() {
   return Swept(NumberOption("threads", "OpenMP threads", 1, 1024, {"all"}), {"all", "1", "3"});
 }
 
+std::vector<v1::BackendOption> WithRewritingOptions(const std::string& wide_type,
+                                                    std::vector<v1::BackendOption> own) {
+  own.push_back(ChoiceOption("dtype", "of products and images; weights and statistics stay wide",
+                             {wide_type, "bf16", "f16"}));
+  own.push_back(NumberOption("loss_scale", "for f16: the factor on each gradient", 1, 1 << 24));
+  own.back().set_default_value("128");
+  own.push_back(ChoiceOption("fuse",
+                             "run a convolution or a batch norm and what follows it as one kernel",
+                             {"off", "on"}));
+  return own;
+}
+
+OptionValues RewritingFacts(const OptionValues& options) {
+  OptionValues facts;
+  if (!options.contains("dtype")) return facts;
+  const std::string& dtype = options.at("dtype");
+  if (dtype.ends_with("16")) facts["dtype"] = dtype;
+  if (dtype == "f16") facts["loss_scale"] = options.at("loss_scale");
+  if (options.at("fuse") == "on") facts["fuse"] = "on";
+  return facts;
+}
+
 v1::BackendOption LibraryOption() {
   v1::BackendOption option = ChoiceOption(
       "library", "another build of it: the shared library, or its folder", {"default"});

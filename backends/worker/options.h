@@ -28,6 +28,12 @@ v1::BackendOption Swept(v1::BackendOption option, const std::vector<std::string>
 v1::BackendOption ThreadsOption();
 absl::StatusOr<int> UseThreads(const OptionValues& options);
 
+// `dtype`, `loss_scale` and `fuse`, by which the server rewrites the step.
+std::vector<v1::BackendOption> WithRewritingOptions(const std::string& wide_type,
+                                                    std::vector<v1::BackendOption> own);
+// Those that are not at their defaults.
+OptionValues RewritingFacts(const OptionValues& options);
+
 // `library`, which the server puts into effect.
 v1::BackendOption LibraryOption();
 

@@ -88,10 +88,11 @@ class Worker {
   }
 
   absl::StatusOr<wire::Reply> Start(const wire::WorkerRequest::Start& start) {
-    ASSIGN_OR_RETURN(backend_,
-                     definition_.create({start.options().begin(), start.options().end()}));
+    const OptionValues options(start.options().begin(), start.options().end());
+    ASSIGN_OR_RETURN(backend_, definition_.create(options));
     RETURN_IF_ERROR(Probe(*backend_, definition_.type));
-    const Backend::Facts facts = backend_->Environment();
+    Backend::Facts facts = backend_->Environment();
+    facts.merge(RewritingFacts(options));
     wire::Reply reply;
     reply.mutable_environment()->mutable_facts()->insert(facts.begin(), facts.end());
     if (start.identify_library() && !definition_.soname.empty()) {

@@ -87,6 +87,8 @@ std::string DescribeFinding(const Recurring& recurring, bool with_command) {
   }
   absl::StrAppend(&text, "  ", absl::StrReplaceAll(Printable(finding.detail()), {{"; ", ";\n  "}}),
                   "\n");
+  if (!finding.fused_layers().empty())
+    add("one kernel for ", absl::StrJoin(finding.fused_layers(), ", "));
   if (finding.has_operation())
     add("operands: ", FirstFew(finding.inputs(), OperandName), " -> ",
         FirstFew(finding.outputs(), OperandName));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -117,6 +118,21 @@ std::string FurthestApart(const v1::Report& report) {
       Tabulate(rows));
 }
 
+std::string FusedKernels(const v1::Report& report) {
+  std::map<Row, std::set<std::string>> layers;
+  for (const v1::Audit& audit : report.audits()) {
+    if (audit.fused_layers().empty() || audit.phase() == v1::PHASE_BACKWARD_WEIGHTS) continue;
+    layers[{absl::StrCat("side ", audit.side()), audit.op(), Name(audit.phase()),
+            audit.implementation()}]
+        .insert(audit.fused_layers(0));
+  }
+  std::vector<Row> rows;
+  rows.reserve(layers.size());
+  for (const auto& [kernel, places] : layers)
+    rows.emplace_back(kernel).push_back(absl::StrCat("x ", places.size()));
+  return rows.empty() ? "" : "\nFused kernels:\n" + Tabulate(rows);
+}
+
 std::string Notes(const v1::Report& report) {
   std::string text = report.notes().empty() ? "" : "\n";
   for (const std::string& note : report.notes())
@@ -157,7 +173,7 @@ std::string Advice(const v1::Report& report) {
 
 std::string RunsOn(const v1::Side& side) {
   std::vector<std::string> facts;
-  for (const char* key : {"library", "isa", "math", "device"}) {
+  for (const char* key : {"library", "isa", "math", "dtype", "device"}) {
     if (side.environment().contains(key)) facts.push_back(side.environment().at(key));
   }
   return facts.empty() ? "did not start" : absl::StrJoin(facts, ", ");
@@ -176,10 +192,11 @@ std::string Describe(const v1::Sizes& sizes) {
 }
 
 std::string Summarize(const v1::Report& report, const std::string& server) {
-  const std::string results = absl::StrCat(
-      Headline(report), DescribeFindings(report), Sides(report), DescribeLibraries(report),
-      DescribeCoverage(report), DescribeRepeats(report), FurthestApart(report),
-      DescribeExplanation(report), DescribeProfile(report), Notes(report), Advice(report));
+  const std::string results =
+      absl::StrCat(Headline(report), DescribeFindings(report), Sides(report),
+                   DescribeLibraries(report), FusedKernels(report), DescribeCoverage(report),
+                   DescribeRepeats(report), FurthestApart(report), DescribeExplanation(report),
+                   DescribeProfile(report), Notes(report), Advice(report));
   if (IsReplay(report)) return results + LibraryCommands(report);
   return absl::StrCat(
       results, server.empty() ? "\nTo repeat it:\n" : "\nTo repeat run " + report.run_id() + ":\n",

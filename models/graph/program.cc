@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+
 namespace zooparity {
 
 TensorKey KeyOf(const Tensor& tensor) { return {tensor.layer(), tensor.phase(), tensor.name()}; }
@@ -23,6 +26,10 @@ TensorKey OutputGradientKey(int output) {
 int64_t SizeOf(DataType type) {
   if (Has16Bits(type)) return 2;
   return type == DATA_TYPE_F64 ? 8 : 4;
+}
+
+std::string TypeName(DataType type) {
+  return absl::AsciiStrToLower(absl::StripPrefix(DataType_Name(type), "DATA_TYPE_"));
 }
 
 bool IsLabels(const Program& program, TensorId id) {

@@ -34,6 +34,8 @@ TensorKey MaskKey(const std::string& layer);
 TensorKey OutputGradientKey(int output);
 
 int64_t SizeOf(DataType type);
+// "bf16".
+std::string TypeName(DataType type);
 inline bool Has16Bits(DataType type) { return type == DATA_TYPE_BF16 || type == DATA_TYPE_F16; }
 
 // Whether an operation takes the tensor as the classes of its samples.

@@ -148,6 +148,18 @@ inline int64_t GroupsOf(const Operation& operation) {
   return std::max<int64_t>(operation.attributes().groups(), 1);
 }
 
+// Of a batch norm.
+inline bool HasFusedRelu(const Operation& operation) {
+  return operation.opcode() == BATCH_NORM_RELU_TRAINING ||
+         operation.opcode() == BATCH_NORM_RELU_INFERENCE ||
+         operation.opcode() == BATCH_NORM_RELU_BACKWARD;
+}
+
+// Of a convolution or a dense layer that is given one.
+inline bool HasBias(const Operation& operation) {
+  return operation.inputs_size() > (operation.attributes().has_addend() ? 3 : 2);
+}
+
 // Libraries disagree on where an even window lies.
 inline bool IsSound(const Lrn& lrn) {
   return lrn.size() > 0 && lrn.size() % 2 == 1 && lrn.size() < (1 << 20) && lrn.alpha() >= 0 &&

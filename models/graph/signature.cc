@@ -25,7 +25,9 @@ Signature OfWeightedLayer(const Operation& operation) {
   const std::string x = grouped ? "n.hw" : "nchw", y = grouped ? "n.pq" : "nkpq";
   const std::string weight = grouped ? "..rs" : "kcrs", bias = grouped ? ".111" : "k111";
   const Opcode opcode = operation.opcode();
-  if (opcode == CONVOLUTION || opcode == DENSE)
+  if (opcode == FUSED_CONVOLUTION && operation.attributes().has_addend())
+    return {.inputs = {x, weight, y}, .outputs = {y}, .optional_input = bias};
+  if (opcode == CONVOLUTION || opcode == FUSED_CONVOLUTION || opcode == DENSE)
     return {.inputs = {x, weight}, .outputs = {y}, .optional_input = bias};
   if (opcode == CONVOLUTION_BACKWARD_DATA || opcode == DENSE_BACKWARD_DATA)
     return {{y, weight}, {x}};
@@ -57,10 +59,17 @@ bool GroupsFit(const Operation& operation, const Shapes& in, const Shapes& out) 
   const Nchw x(to_data ? out[0] : in[0]), weight(to_weights ? out[0] : in[1]);
   const Nchw y(to_data ? in[0] : to_weights ? in[1] : out[0]);
   const int64_t groups = GroupsOf(operation);
-  const bool has_bias = in.size() + out.size() > 3;
+  const bool has_addend = operation.attributes().has_addend();
+  if (has_addend && (opcode != FUSED_CONVOLUTION || in[2] != out[0])) return false;
+  const bool has_bias = in.size() + out.size() > (has_addend ? 4 : 3);
   return in[0].size() == 4 && in[1].size() == 4 && out[0].size() == 4 && x.c % groups == 0 &&
          y.c % groups == 0 && weight.n == y.c && weight.c == x.c / groups &&
-         (!has_bias || (to_weights ? out[1] : in[2])[0] == (to_data ? x.c : y.c));
+         (!has_bias || (to_weights ? out[1] : in.back())[0] == (to_data ? x.c : y.c));
+}
+
+bool IsKnown(const Activation& activation) {
+  return activation.function() != Activation::FUNCTION_UNSPECIFIED &&
+         Activation::Function_IsValid(activation.function());
 }
 
 bool MatricesFit(const Attributes& attributes, Shape a, Shape b, const Shape& y) {
@@ -122,13 +131,23 @@ Signature SignatureOf(const Program& program, const Operation& operation) {
     case DENSE_BACKWARD_DATA:
     case DENSE_BACKWARD_WEIGHTS:
     case TRANSPOSED_CONVOLUTION:
+    case FUSED_CONVOLUTION:
       return OfWeightedLayer(operation);
+    case FOLD_BATCH_NORM:
+      return {.inputs = {"c...", channel, channel, channel, channel},
+              .outputs = {"c...", channel},
+              .optional_input = channel};
+    case BATCH_NORM_RELU_BACKWARD:
+      return {{x, x, channel, channel, channel, x}, {x, channel, channel}};
+    case BATCH_NORM_RELU_TRAINING:
     case BATCH_NORM_TRAINING:
       return {{x, channel, channel}, {x, channel, channel}};
+    case BATCH_NORM_RELU_INFERENCE:
     case BATCH_NORM_INFERENCE:
       return {{x, channel, channel, channel, channel}, {x}};
     case BATCH_NORM_BACKWARD:
       return {{x, x, channel, channel, channel}, {x, channel, channel}};
+    case CAST:
     case RELU:
     case ACTIVATION:
     case SOFTMAX:
@@ -205,6 +224,11 @@ bool HasConsistentAttributes(const Program& program, const Operation& operation)
     case CONVOLUTION_BACKWARD_WEIGHTS:
     case TRANSPOSED_CONVOLUTION:
       return GroupsFit(operation, in, out);
+    case FUSED_CONVOLUTION:
+      return GroupsFit(operation, in, out) &&
+             (!attributes.has_activation() || IsKnown(attributes.activation()));
+    case FOLD_BATCH_NORM:
+      return in[0] == out[0];
     case FORMULA:
     case FORMULA_SUM:
       return ParseFormula(attributes.formula(), operation.inputs_size()).ok() &&
@@ -231,6 +255,7 @@ bool HasConsistentAttributes(const Program& program, const Operation& operation)
     case AVERAGE_POOL_BACKWARD:
       return rows.IsSound() && columns.IsSound() && !rows.HasEmptyWindow(Nchw(in[0]).h) &&
              !columns.HasEmptyWindow(Nchw(in[0]).w);
+    case CAST:
     case WEIGHTED_SUM:
       return attributes.coefficients_size() == operation.inputs_size();
     case CONCAT:
@@ -246,8 +271,7 @@ bool HasConsistentAttributes(const Program& program, const Operation& operation)
       return BroadcastsTo(out[0], in[0]);
     case ACTIVATION:
     case ACTIVATION_BACKWARD:
-      return attributes.activation().function() != Activation::FUNCTION_UNSPECIFIED &&
-             Activation::Function_IsValid(attributes.activation().function());
+      return IsKnown(attributes.activation());
     case LRN:
     case LRN_BACKWARD:
       return IsSound(attributes.lrn());
@@ -259,7 +283,7 @@ bool HasConsistentAttributes(const Program& program, const Operation& operation)
     case RESAMPLE_BACKWARD:
       return TablesFit(attributes, in[0], out[0]);
     default:
-      return GroupsOf(operation) == 1;
+      return GroupsOf(operation) == 1 && !attributes.has_addend();
   }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "backends/recording/layout.h"
 #include "models/files/staged_file.h"
 #include "proto/names.h"
@@ -17,10 +18,6 @@ namespace {
 std::string NameInDump(const Tensor& tensor) {
   const std::string phase = tensor.origin() == ORIGIN_COMPUTED ? Name(tensor.phase()) : "given";
   return absl::StrCat(tensor.layer(), "/", phase, "/", tensor.name());
-}
-
-const char* TypeName(DataType type) {
-  return type == DATA_TYPE_F64 ? "F64" : type == DATA_TYPE_I32 ? "I32" : "F32";
 }
 
 int64_t BytesOf(const Tensor& tensor) {
@@ -48,7 +45,7 @@ absl::Status Dump(const Recording& recording,
           return IsChosen(pattern, tensor);
         }))
       continue;
-    entries[name] = {{"dtype", TypeName(tensor.type())},
+    entries[name] = {{"dtype", absl::AsciiStrToUpper(TypeName(tensor.type()))},
                      {"shape", ShapeOf(tensor)},
                      {"data_offsets", {end, end + BytesOf(tensor)}}};
     end += BytesOf(tensor);

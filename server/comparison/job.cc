@@ -8,6 +8,8 @@
 #include "backends/faults/fault_request.h"
 #include "backends/recording/naming.h"
 #include "models/graph/compile.h"
+#include "models/graph/fusion.h"
+#include "models/graph/mixed_precision.h"
 #include "proto/status_macros.h"
 #include "server/comparison/explainer.h"
 #include "server/comparison/keepsakes.h"
@@ -35,9 +37,12 @@ absl::Status CheckReportSize(const Job& job) {
 }
 
 absl::Status PlantFaults(Job& job) {
-  const Program& program = job.sides[0].program;
+  std::vector<const Program*> programs;
+  programs.reserve(job.sides.size());
+  for (const Job::Side& side : job.sides) programs.push_back(&side.program);
   for (const std::string& text : job.request.inject()) {
-    ASSIGN_OR_RETURN(const PlantedFault planted, ParseFault(text, program, job.request));
+    ASSIGN_OR_RETURN(const PlantedFault planted, ParseFault(text, programs, job.request));
+    const Program& program = *programs[planted.side];
     const wire::Fault& fault = job.sides[planted.side].faults.emplace_back(planted.fault);
     v1::Injection& injection = job.injections.emplace_back();
     injection.set_kind(fault.kind());
@@ -78,8 +83,20 @@ absl::StatusOr<Job> PlanSides(Job job, const Traces& traces, Catalog& catalog) {
 
 absl::StatusOr<Program> CompileFor(const SideSpec& side, const Graph& graph,
                                    const v1::Comparison& request) {
-  return CompileStep(
-      graph, {request.mode(), request.lr(), request.momentum(), request.weight_decay()}, side.type);
+  ASSIGN_OR_RETURN(
+      Program step,
+      CompileStep(graph, {request.mode(), request.lr(), request.momentum(), request.weight_decay()},
+                  side.type));
+  const auto option = [&](const char* key) {
+    return side.options.contains(key) ? side.options.at(key) : "";
+  };
+  const std::string dtype = option("dtype");
+  // A ReLU's result may round to zero in f16, where its fused gradient still takes it as positive.
+  if (option("fuse") == "on") step = Fused(std::move(step), /*in_gradients=*/dtype != "f16");
+  if (dtype == "bf16") return InMixedPrecision(std::move(step), DATA_TYPE_BF16);
+  if (dtype == "f16")
+    return InMixedPrecision(std::move(step), DATA_TYPE_F16, std::stod(option("loss_scale")));
+  return step;
 }
 
 absl::StatusOr<Job::Side> PlanSide(const Job& job, const SideSpec& spec) {

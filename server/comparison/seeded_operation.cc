@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "backends/recording/half.h"
 #include "models/files/refusal.h"
 #include "models/graph/shape.h"
 #include "models/graph/sizes.h"
@@ -65,6 +66,7 @@ void SeedOperands(uint64_t seed, const Program& excerpt, const Recording& record
       for (double& value : values)
         value = std::fmod(std::floor(std::abs(value) * 1e7), static_cast<double>(logits.c));
     }
+    for (double& value : values) value = RoundedTo(tensor.type(), value);
     recording.View(recording.Find(KeyOf(tensor)).value()).Write(values);
   }
 }

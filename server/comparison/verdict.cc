@@ -110,10 +110,12 @@ absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
   const auto overflow =
       std::ranges::find(audits, v1::AUDIT_OUTCOME_OVERFLOWED, &v1::Audit::outcome);
   if (overflow != audits.end()) {
-    return absl::OutOfRangeError(
-        absl::StrCat("the arithmetic itself overflowed, first at ", Place(report, seed, *overflow),
-                     "; no backend is to blame",
-                     report.comparison().has_lr() ? ", and a smaller --lr may help" : ""));
+    return absl::OutOfRangeError(absl::StrCat(
+        "the arithmetic itself overflowed, first at ", Place(report, seed, *overflow),
+        "; no backend is to blame",
+        overflow->precision() == v1::PRECISION_F16 ? ", and a smaller loss_scale or --lr may help"
+        : report.comparison().has_lr()             ? ", and a smaller --lr may help"
+                                                   : ""));
   }
   const auto unchecked = std::ranges::find_if_not(audits, AllowsAPass);
   if (unchecked == audits.end()) return absl::OkStatus();

@@ -1,0 +1,16 @@
+#ifndef ZOOPARITY_MODELS_GRAPH_FUSION_H_
+#define ZOOPARITY_MODELS_GRAPH_FUSION_H_
+
+#include "zooparity/program.pb.h"
+
+namespace zooparity {
+
+// The same step with the kernels that frameworks deploy: a convolution with its inference batch
+// norm, residual sum and activation, and a batch norm with its ReLU. Only results that nothing else
+// reads are fused away. Those that remain keep their names, so they can be compared with an unfused
+// side's. Without `in_gradients`, the backward pass stays as it is.
+Program Fused(Program step, bool in_gradients = true);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_MODELS_GRAPH_FUSION_H_
