@@ -36,8 +36,8 @@ zooparity_test(formats
           models/formats/tensor_files_test.cc
   DEPS zooparity_test_support PkgConfig::LIBZIP)
 zooparity_test(backends
-  SOURCES backends/audit_test.cc backends/judge_test.cc backends/real_faults_test.cc
-          backends/recording_file_test.cc backends/recording_test.cc
+  SOURCES backends/audit_test.cc backends/judge_test.cc backends/mixed_precision_test.cc
+          backends/real_faults_test.cc backends/recording_file_test.cc backends/recording_test.cc
           backends/screens_test.cc backends/tiles_test.cc
   DEPS zooparity_test_support zooparity_judge zooparity_gpu_audit_loops)
 zooparity_tool(judge_with_emulated_gpu
@@ -49,11 +49,14 @@ zooparity_test(conformance SOURCES backends/conformance_test.cc DEPS zooparity_t
 zooparity_test(server
   SOURCES server/ledger_test.cc server/metrics_test.cc server/store_test.cc
   DEPS zooparity_rpc)
-zooparity_test(cli SOURCES clients/cli_test.cc clients/gate_test.cc DEPS zooparity_cli)
+zooparity_test(cli
+  SOURCES clients/cli_test.cc clients/gate_test.cc clients/sweep_test.cc
+  DEPS zooparity_cli zooparity_test_support)
 zooparity_tool(dump_reference SOURCES pytorch/dump_reference.cc DEPS zooparity_test_support)
 zooparity_tool(campaign
   SOURCES benchmarks/campaign.cc benchmarks/campaign_tally.cc benchmarks/campaign_trials.cc
   DEPS zooparity_test_support absl::flags absl::flags_parse)
+zooparity_tool(onednn_edges SOURCES benchmarks/onednn_edges.cc DEPS zooparity_dnnl)
 zooparity_tool(onednn_overrun SOURCES benchmarks/onednn_overrun.cc DEPS zooparity_dnnl)
 zooparity_tool(onednn_lrn_crash SOURCES benchmarks/onednn_lrn_crash.cc DEPS zooparity_dnnl)
 

@@ -36,8 +36,11 @@ std::optional<double> ConstantFactor(const Recorded& recorded, const Expectation
 
 // Whether the values have no more than fp16's 11 significant bits, and are right to about that.
 bool IsNarrow(const Recorded& recorded, const Expectation& expected, const Rounding& rounding) {
-  constexpr double kLargestError = 0.1;
-  return Assess(recorded, expected, rounding).relative_error < kLargestError &&
+  // Any result of 16 bits has so few, and a short sum can lose only a few roundings.
+  const double largest_error = Has16Bits(recorded.type()) && !expected.limits.is_typical()
+                                   ? 4 * HalfFormat::Of(recorded.type()).unit()
+                                   : 0.1;
+  return Assess(recorded, expected, rounding).relative_error < largest_error &&
          std::ranges::all_of(recorded.values(), [](double value) {
            int exponent = 0;
            const double scaled = std::frexp(value, &exponent) * 2048;

@@ -56,6 +56,7 @@ inline Dims DimsOf(const Desc& desc) { return desc.get_dims(); }
 inline dnnl::memory::data_type TypeOf(const Desc& desc) { return desc.get_data_type(); }
 
 inline constexpr bool kBatchNormBackwardTakesShift = false;
+inline constexpr std::optional<dnnl::cpu_isa> kAvx512Fp16 = dnnl::cpu_isa::avx512_core_fp16;
 
 inline void AppendEltwise(dnnl::algorithm algorithm, float alpha, float beta,
                           dnnl::post_ops& chain) {
@@ -128,6 +129,7 @@ inline dnnl::memory::data_type TypeOf(const Desc& desc) { return desc.data_type(
 
 // No gradient depends on it, but it is counted among the arguments.
 inline constexpr bool kBatchNormBackwardTakesShift = true;
+inline constexpr std::optional<dnnl::cpu_isa> kAvx512Fp16;
 
 inline void AppendEltwise(dnnl::algorithm algorithm, float alpha, float beta,
                           dnnl::post_ops& chain) {

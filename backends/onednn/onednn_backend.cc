@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -16,17 +17,19 @@ namespace {
 
 struct Isa {
   const char* name;
-  dnnl::cpu_isa value;
+  // Absent where this version of the library lacks it.
+  std::optional<dnnl::cpu_isa> value;
 };
 
 // Each includes those before it.
-constexpr std::array<Isa, 7> kIsas = {{
+constexpr std::array<Isa, 8> kIsas = {{
     {"sse41", dnnl::cpu_isa::sse41},
     {"avx", dnnl::cpu_isa::avx},
     {"avx2", dnnl::cpu_isa::avx2},
     {"avx512_core", dnnl::cpu_isa::avx512_core},
     {"avx512_core_vnni", dnnl::cpu_isa::avx512_core_vnni},
     {"avx512_core_bf16", dnnl::cpu_isa::avx512_core_bf16},
+    {"avx512_core_fp16", kAvx512Fp16},
     {"avx512_core_amx", dnnl::cpu_isa::avx512_core_amx},
 }};
 
@@ -35,7 +38,8 @@ std::string EffectiveIsa() {
   const auto effective = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
   std::string name = "none";
   for (const Isa& isa : kIsas) {
-    const auto features = static_cast<unsigned>(isa.value);
+    if (!isa.value) continue;
+    const auto features = static_cast<unsigned>(*isa.value);
     if ((effective & features) == features) name = isa.name;
   }
   return name;
@@ -44,7 +48,8 @@ std::string EffectiveIsa() {
 absl::Status LimitIsa(const std::string& name) {
   const auto* const isa = std::ranges::find(kIsas, name, &Isa::name);
   if (isa == kIsas.end()) return absl::OkStatus();
-  if (dnnl::set_max_cpu_isa(isa->value) == dnnl::status::success && EffectiveIsa() == name) {
+  if (isa->value && dnnl::set_max_cpu_isa(*isa->value) == dnnl::status::success &&
+      EffectiveIsa() == name) {
     return absl::OkStatus();
   }
   return absl::UnavailableError(absl::StrCat(

@@ -42,6 +42,10 @@ bool IsWithinTf32(const v1::Report& report) {
          });
 }
 
+bool IsRewritten(const v1::Side& side) {
+  return side.environment().contains("dtype") || side.environment().contains("fuse");
+}
+
 std::string FoundAs(const v1::Finding& cause) {
   std::string text = Name(cause.kind());
   if (cause.pattern() != v1::ERROR_PATTERN_UNSPECIFIED)
@@ -61,8 +65,11 @@ class SelfTest {
     for (const FaultKind& kind : FaultKinds()) {
       // On a GPU it takes compute-sanitizer to see a read.
       if (kind.only_reads && (!strict || described.environment().contains("cuda_driver"))) continue;
-      ASSIGN_OR_RETURN(const v1::Run run,
-                       runner_.Run(WithFault(healthy_.comparison(), kind, side)));
+      const absl::StatusOr<v1::Run> run = runner_.Run(WithFault(healthy_.comparison(), kind, side));
+      if (absl::IsInvalidArgument(run.status()) && IsRewritten(described)) {
+        rows.push_back({kind.name, "", "", "-", "this side has no kernel that it fits"});
+        continue;
+      }
       ASSIGN_OR_RETURN(const v1::Report report, ReportOf(runner_.client(), run));
       if (report.verdict() == v1::VERDICT_INCONCLUSIVE)
         return absl::UnavailableError(absl::StrCat(kind.name, ": ", report.reason()));

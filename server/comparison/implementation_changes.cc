@@ -2,26 +2,30 @@
 
 #include <map>
 #include <string>
+#include <utility>
 
 #include "models/graph/program.h"
 
 namespace zooparity {
 namespace {
 
-TensorKey ResultOf(const Program& program, int operation) {
-  return KeyOf(program.tensors(program.operations(operation).outputs(0)));
+using Work = std::pair<Opcode, TensorKey>;
+
+Work WorkOf(const Program& program, int index) {
+  const Operation& operation = program.operations(index);
+  return {operation.opcode(), KeyOf(program.tensors(operation.outputs(0)))};
 }
 
 }  // namespace
 
 void ListImplementationChanges(const Manifest& baseline, const Manifest& side, v1::Side& reported) {
-  std::map<TensorKey, std::string> before;
+  std::map<Work, std::string> before;
   for (int index = 0; index < baseline.plan().implementations_size(); ++index)
-    before[ResultOf(baseline.program(), index)] = baseline.plan().implementations(index).name();
+    before[WorkOf(baseline.program(), index)] = baseline.plan().implementations(index).name();
 
   for (int index = 0; index < side.plan().implementations_size(); ++index) {
     const std::string& now = side.plan().implementations(index).name();
-    const auto old = before.find(ResultOf(side.program(), index));
+    const auto old = before.find(WorkOf(side.program(), index));
     if (old == before.end() || old->second == now) continue;
     const Operation& operation = side.program().operations(index);
     v1::ImplementationChange& change = *reported.add_implementation_changes();

@@ -26,7 +26,8 @@ class Conformance : public testing::TestWithParam<const char*> {
     if (const absl::Status status = CheckCanRun(GetParam()); !status.ok()) GTEST_SKIP() << status;
   }
 
-  static bool IsTf32() { return absl::StrContains(GetParam(), "tf32"); }
+  static bool Has(const char* setting) { return absl::StrContains(GetParam(), setting); }
+  static bool IsNarrow() { return Has("tf32") || Has("dtype="); }
 
   static void Check(const Shape& input, const Body& body) {
     const Graph graph = Around(input, body);
@@ -36,11 +37,22 @@ class Conformance : public testing::TestWithParam<const char*> {
       v1::Comparison request = TestRequest({"reference", GetParam()});
       request.set_mode(mode);
       ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
-      ASSERT_EQ(report.verdict(), v1::VERDICT_PASS)
+      ASSERT_TRUE(report.verdict() == v1::VERDICT_PASS || HasOnlyTheNarrowAverage(report))
           << report.reason()
           << (report.findings().empty() ? "" : "\n" + report.findings(0).DebugString());
       ExpectCloseToReference(report);
     }
+  }
+
+  // oneDNN adds up the gradients of overlapping averages in 16 bits; onednn_edges shows it.
+  static bool HasNarrowAverages() { return Has("onednn:dtype="); }
+  static bool HasOnlyTheNarrowAverage(const v1::Report& report) {
+    return HasNarrowAverages() && !report.findings().empty() &&
+           std::ranges::all_of(report.audits(), [](const v1::Audit& audit) {
+             return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND ||
+                    (audit.op() == "average_pool" && audit.phase() == v1::PHASE_BACKWARD_DATA && audit.relative_error() < 0.01);
+           }) &&
+           std::ranges::all_of(report.findings(), [](const v1::Finding& finding) { return finding.wrong_elements() > 0; });
   }
 
   // A check of the audit from outside: it could be wrong in the same way as a backend.
@@ -48,9 +60,12 @@ class Conformance : public testing::TestWithParam<const char*> {
     ASSERT_FALSE(report.divergences().empty());
     for (const v1::Divergence& divergence : report.divergences()) {
       if (divergence.step() > 0 || divergence.noise()) continue;
-      // TF32 flips enough ReLUs and maxima to part the gradients.
-      if (IsTf32() && divergence.phase() != v1::PHASE_FORWARD) continue;
-      EXPECT_LT(divergence.relative_l2(), IsTf32() ? 1e-2 : 1e-4) << divergence.DebugString();
+      // Fewer bits flip enough ReLUs and maxima to part the gradients.
+      if (IsNarrow() && divergence.phase() != v1::PHASE_FORWARD) continue;
+      EXPECT_LT(divergence.relative_l2(), Has("=bf16") ? 8e-2
+                                          : IsNarrow() ? 1e-2
+                                                       : 1e-4)
+          << divergence.DebugString();
     }
   }
 
@@ -333,13 +348,30 @@ bool IsTheCrashOfAnLrnOfOneChannel(const Job& job, const v1::Report& report) {
          environment.contains("isa") && environment.at("isa").starts_with("avx512");
 }
 
+// A side that does not fuse runs these as they are.
+TEST_P(Conformance, ChainsThatCanBeFused) {
+  for (int function = Activation::CLIP; function <= Activation::HARD_SWISH; ++function) {
+    Check({2, 19, 6, 5}, [&](GraphBuilder& graph, NodeId x) {
+      const NodeId y =
+          graph.Convolution("conv", x, {19, Padded(function % 2 == 0 ? 3 : 1), function % 3 == 0});
+      return graph.Activate("activation", graph.Add("add", {x, graph.BatchNorm("norm", y)}),
+                            static_cast<Activation::Function>(function), 0.2, 0.5);
+    });
+  }
+  Check({3, 16, 7, 7}, [](GraphBuilder& graph, NodeId x) {
+    const NodeId branch = graph.Convolution("branch", x, {16, Padded(3), true});
+    const NodeId shortcut = graph.Convolution("shortcut", x, {16, Padded(1)});
+    return graph.Relu("relu", graph.Add("add", {branch, shortcut}));
+  });
+}
+
 TEST_P(Conformance, RandomGraphs) {
   const char* const asked = std::getenv("ZOOPARITY_RANDOM_GRAPHS");
   for (int seed = 0; seed < (asked == nullptr ? 20 : std::stoi(asked)); ++seed) {
     ASSERT_OK_AND_ASSIGN(const Job job,
                          TestJob(RandomGraph(seed), TestRequest({"reference", GetParam()})));
     ASSERT_OK_AND_ASSIGN(const v1::Report report, RunJob(job));
-    if (IsTheCrashOfAnLrnOfOneChannel(job, report)) continue;
+    if (IsTheCrashOfAnLrnOfOneChannel(job, report) || HasOnlyTheNarrowAverage(report)) continue;
     EXPECT_EQ(report.verdict(), v1::VERDICT_PASS)
         << "seed " << seed << ": " << report.reason()
         << (report.findings().empty()
@@ -374,7 +406,7 @@ void Conformance::ExpectEveryScaledResultPlaced(const Graph& graph) {
         "layer=", tensor.layer(), ",phase=", Name(tensor.phase()), ",tensor=", tensor.name());
     v1::Comparison request = healthy.request;
     request.add_inject(
-        absl::StrCat("scaled-output:side=1,step=1,", place, ",factor=", IsTf32() ? 1.05 : 1.001));
+        absl::StrCat("scaled-output:side=1,step=1,", place, ",factor=", IsNarrow() ? 1.05 : 1.001));
     ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
     ASSERT_EQ(report.verdict(), v1::VERDICT_FAIL) << place << ": " << report.reason();
     const v1::Finding& cause = report.findings(0);
@@ -390,6 +422,9 @@ void Conformance::ExpectEveryOperationReplays(const Graph& graph) {
   std::vector<v1::Comparison> replays(2);
   replays[0].add_backends(GetParam());
   replays[0].add_backends(GetParam() == std::string_view("reference") ? "onednn" : "reference");
+
+  // The file's own side is not taken if it names a library.
+  if (Has("library=")) replays[1].add_backends(GetParam());
 
   v1::Comparison request = TestRequest({"reference", GetParam()});
   request.set_steps(1);
@@ -417,13 +452,16 @@ void Conformance::ExpectEveryOperationReplays(const Graph& graph) {
 }
 
 TEST_P(Conformance, EveryScaledResultIsPlaced) {
-  ExpectEveryScaledResultPlaced(GraphOfEveryKind());
+  // There the real finding would come first.
+  ExpectEveryScaledResultPlaced(HasNarrowAverages() ? GraphOfFusions() : GraphOfEveryKind());
   ExpectEveryScaledResultPlaced(GraphOfOtherKinds());
+  if (Has("fuse")) ExpectEveryScaledResultPlaced(GraphOfFusions());
 }
 
 TEST_P(Conformance, EveryOperationReplays) {
-  ExpectEveryOperationReplays(GraphOfEveryKind());
+  ExpectEveryOperationReplays(HasNarrowAverages() ? GraphOfFusions() : GraphOfEveryKind());
   ExpectEveryOperationReplays(GraphOfOtherKinds());
+  if (Has("fuse")) ExpectEveryOperationReplays(GraphOfFusions());
 }
 
 std::string TestName(const testing::TestParamInfo<const char*>& info) {
@@ -438,6 +476,18 @@ INSTANTIATE_TEST_SUITE_P(Cpu, Conformance,
                                          "onednn:layout=nhwc,threads=3", "onednn:isa=avx2",
                                          "onednn:isa=sse41,threads=1,strict=on"),
                          TestName);
+INSTANTIATE_TEST_SUITE_P(Rewritten, Conformance,
+                         testing::Values("onednn:fuse=on", "reference:dtype=bf16,fuse=on",
+                                         "reference:dtype=f16",
+                                         "onednn:dtype=bf16,isa=avx512_core_bf16",
+                                         "onednn:dtype=f16,isa=avx512_core_fp16"),
+                         TestName);
+// scripts/setup fetches both.
+INSTANTIATE_TEST_SUITE_P(
+    OtherBuilds, Conformance,
+    testing::Values("onednn:fuse=on,library=/usr/lib/x86_64-linux-gnu/libdnnl.so.2",
+                    "onednn:library=.deps/older-onednn"),
+    TestName);
 INSTANTIATE_TEST_SUITE_P(Gpu, Conformance,
                          testing::Values("cudnn", "cudnn:layout=nhwc", "cudnn:deterministic=on",
                                          "cudnn:math=tf32", "cudnn:math=tf32,layout=nhwc",
@@ -448,12 +498,14 @@ INSTANTIATE_TEST_SUITE_P(Gpu, Conformance,
 TEST(ConformanceSuite, ReachesEveryOpcode) {
   std::set<int> reached;
   for (const v1::Mode mode : {v1::MODE_TRAINING, v1::MODE_INFERENCE}) {
-    v1::Comparison request = TestRequest({"reference", "reference"});
+    v1::Comparison request = TestRequest({"reference", "reference:dtype=bf16,fuse=on"});
     request.set_mode(mode);
-    for (const Graph& graph : {GraphOfEveryKind(), GraphOfOtherKinds()}) {
+    for (const Graph& graph : {GraphOfEveryKind(), GraphOfOtherKinds(), GraphOfFusions()}) {
       ASSERT_OK_AND_ASSIGN(const Job job, TestJob(graph, request));
-      for (const Operation& operation : job.sides[0].program.operations())
-        reached.insert(operation.opcode());
+      for (const Job::Side& side : job.sides) {
+        for (const Operation& operation : side.program.operations())
+          reached.insert(operation.opcode());
+      }
     }
   }
   // Those from OPAQUE on occur only in traces.

@@ -23,6 +23,7 @@ ABSL_FLAG(uint64_t, seed, 1, "of the first faulty run; those of the healthy runs
 ABSL_FLAG(int, faulty, 1000, "runs with one planted fault");
 ABSL_FLAG(int, healthy, 1100, "runs with none");
 ABSL_FLAG(int, jobs, 0, "runs at a time; 0 is one for each core");
+ABSL_FLAG(std::string, second, "", "the second side of every run, such as onednn:dtype=bf16");
 ABSL_FLAG(double, minutes, 0, "start no run after this long; 0 is no limit");
 
 namespace zooparity::campaign {
@@ -69,6 +70,7 @@ class Campaign {
   Campaign() {
     std::ranges::copy_if(CpuSides(), std::back_inserter(first_), IsAvailable);
     second_ = has_gpu_ ? GpuSides() : Sides(first_.begin() + 1, first_.end());
+    if (const std::string side = absl::GetFlag(FLAGS_second); !side.empty()) second_ = {side};
     // TF32 is allowed errors larger than the faintest faults.
     std::ranges::copy_if(second_, std::back_inserter(second_in_fp32_), [](const std::string& side) {
       return side.find("tf32") == std::string::npos;

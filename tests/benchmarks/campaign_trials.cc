@@ -100,7 +100,8 @@ absl::StatusOr<Trial> Assemble(const Model& model, const v1::Comparison& request
   Trial trial{
       absl::StrFormat("seed %d: %s, %s, %d steps of %s, on %s", request.seed(), model.description,
                       images, request.steps(), Name(request.mode()), sides),
-      images == "photo" && sides.find("tf32") == std::string::npos};
+      images == "photo" && sides.find("tf32") == std::string::npos &&
+          sides.find("dtype") == std::string::npos};
   ASSIGN_OR_RETURN(trial.job, PlanJobForGraph(request, model.graph, catalog));
   ASSIGN_OR_RETURN(trial.job.fill_batch, AwkwardBatches(images, request.seed(), model.graph));
   return trial;
@@ -153,9 +154,13 @@ absl::StatusOr<Trial> DrawFaultyTrial(uint64_t seed, const std::vector<std::stri
                      FromZoo(kSelfTestModel, {images.n, std::min<int64_t>(images.h, 64), 10}));
     ASSIGN_OR_RETURN(healthy, PlanJobForGraph(request, model.graph, catalog));
   }
-  const Tensor& victim = dice.Pick(kind.PlacesIn(healthy.sides[0].program)).tensor();
+  const uint64_t place = dice.Next();
+  // A side that fuses, or computes in 16 bits, has no place for some kinds.
+  const int side = dice.Pick<int>({0, kind.PlacesIn(healthy.sides[1].program).empty() ? 0 : 1});
+  const std::vector<Place> places = kind.PlacesIn(healthy.sides[side].program);
+  const Tensor& victim = places[place % places.size()].tensor();
   request.add_inject(absl::StrFormat("%s:side=%d,step=%d,layer=%s,phase=%s,tensor=%s", kind.name,
-                                     dice.Pick<int>({0, 1}), request.steps() - 1, victim.layer(),
+                                     side, request.steps() - 1, victim.layer(),
                                      Name(victim.phase()), victim.name()));
   return Assemble(model, request, "photo", catalog);
 }

@@ -20,7 +20,7 @@ std::filesystem::path TestPrograms() {
 }
 
 WorkerPool& TestPool() {
-  static WorkerPool pool(TestPrograms());
+  static WorkerPool pool(TestPrograms(), /*library_roots=*/{"/"});
   return pool;
 }
 
@@ -29,6 +29,7 @@ absl::Status CheckCanRun(const std::string& side) {
       side.find("isa=") != std::string::npos ||
       (side.starts_with("cudnn") && std::getenv("ZOOPARITY_REQUIRE_GPU") == nullptr);
   const absl::StatusOr<SideSpec> spec = TestPool().catalog().ParseSide(side);
+  if (side.find("library=") != std::string::npos) return spec.status();
   if (!is_optional || !spec.ok()) return absl::OkStatus();
   ASSIGN_OR_RETURN(WarmProcess worker, TestPool().TakeWorker(*spec, {}));
   TestPool().PutBack(std::move(worker));
@@ -111,6 +112,17 @@ Graph GraphOfEveryKind() {
     const NodeId joined =
         graph.Concat("concat", {x, graph.Add("add", {graph.Dropout("dropout", branch, 0.3), x})});
     return graph.AveragePool("average", joined, Padded(3, 2));
+  });
+}
+
+Graph GraphOfFusions() {
+  return Around({3, 6, 5, 4}, [](GraphBuilder& graph, NodeId input) {
+    const NodeId x =
+        graph.Relu("relu", graph.BatchNorm("norm", graph.MaxPool("max", input, Padded(3))));
+    const NodeId y = graph.Convolution("folded.conv", x, {6, Padded(3)});
+    const NodeId z =
+        graph.Convolution("residual.conv", graph.BatchNorm("folded.norm", y), {6, Padded(1), true});
+    return graph.Relu("residual.relu", graph.Add("residual.add", {z, x}));
   });
 }
 

@@ -21,8 +21,9 @@ std::filesystem::path TestPrograms();
 // Shared by the tests of one program, so that workers stay warm.
 WorkerPool& TestPool();
 
-// Why a test of this side must be skipped. Only hardware may be missing, and where
-// ZOOPARITY_REQUIRE_GPU says that it is there, not even that: the test is then left to fail.
+// Why a test of this side must be skipped. Only hardware or another build of a library may be
+// missing, and where ZOOPARITY_REQUIRE_GPU says that a GPU is there, not even that: the test is
+// then left to fail.
 absl::Status CheckCanRun(const std::string& side);
 
 // Two seeded training steps with momentum and weight decay, so that every operation occurs.
@@ -49,6 +50,8 @@ Graph Around(const Shape& input, const std::function<NodeId(GraphBuilder&, NodeI
 // DenseNet, and an activation that has several consumers.
 Graph GraphOfEveryKind();
 Graph GraphOfOtherKinds();
+// Has each fused kernel, in one mode or the other.
+Graph GraphOfFusions();
 
 }  // namespace zooparity
 

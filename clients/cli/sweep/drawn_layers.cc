@@ -23,11 +23,42 @@ constexpr int64_t kMostProducts = 4'000'000;
 // The names of the layers that are under test begin so.
 constexpr const char* kDrawn = "drawn";
 
+class Dice {
+ public:
+  Dice(uint64_t seed, const std::string& name) : random_(seed, name) {}
+
+  int64_t Between(int64_t low, int64_t high) {
+    return random_.NextBetween(static_cast<int>(low), static_cast<int>(high));
+  }
+  template <typename Choice>
+  Choice OneOf(std::initializer_list<Choice> choices) {
+    return choices.begin()[Between(0, std::ssize(choices) - 1)];
+  }
+
+  // Fewer than a vector holds, whole vectors, one off those, or any.
+  int64_t Channels() {
+    const int64_t whole = 8 * Between(1, 8);
+    return OneOf({Between(1, 4), Between(1, 15), whole, whole + OneOf({-1, 1}), Between(1, 100)});
+  }
+  Shape Images() {
+    const int64_t height = Length();
+    return {OneOf<int64_t>({1, 2, 3, Between(4, 9), Between(10, 33)}), Channels(), height,
+            OneOf({height, Length()})};
+  }
+
+ private:
+  int64_t Length() {
+    return OneOf({Between(1, 4), Between(1, 16), 2 * Between(1, 16), Between(1, 60)});
+  }
+
+  RandomStream random_;
+};
+
 class Drawing {
  public:
-  // `random` must outlive it.
-  explicit Drawing(RandomStream& random)
-      : random_(random), x_{Batch(), Channels(), Length(), Length()}, graph_(x_) {
+  // `sizes` must outlive it.
+  Drawing(const Dice& form, Dice& sizes, bool is_fused)
+      : form_(form), sizes_(sizes), is_fused_(is_fused), x_(sizes.Images()), graph_(x_) {
     // Something before the layer has to learn, or no gradient would pass through it.
     input_ =
         graph_.BroadcastAdd("shifted", GraphBuilder::kImages, Parameter("shift", {1, 1, 1, 1}));
@@ -48,23 +79,11 @@ class Drawing {
   }
 
  private:
-  int64_t Between(int64_t low, int64_t high) {
-    return random_.NextBetween(static_cast<int>(low), static_cast<int>(high));
-  }
+  int64_t Between(int64_t low, int64_t high) { return form_.Between(low, high); }
   bool OneIn(int64_t count) { return Between(1, count) == 1; }
   template <typename Choice>
   Choice OneOf(std::initializer_list<Choice> choices) {
-    return choices.begin()[Between(0, std::ssize(choices) - 1)];
-  }
-
-  int64_t Batch() { return OneOf<int64_t>({1, 2, 3, Between(4, 9), Between(10, 33)}); }
-  // Fewer than a vector holds, whole vectors, one off those, or any.
-  int64_t Channels() {
-    const int64_t whole = 8 * Between(1, 8);
-    return OneOf({Between(1, 4), Between(1, 15), whole, whole + OneOf({-1, 1}), Between(1, 100)});
-  }
-  int64_t Length() {
-    return OneOf({Between(1, 4), Between(1, 16), 4 * Between(1, 8), Between(1, 60)});
+    return form_.OneOf(choices);
   }
 
   Slide DrawSlide(bool is_pooling) {
@@ -100,11 +119,10 @@ class Drawing {
     return graph_.Activate(Name(), x, function, function == Activation::CLIP ? -1.5 : 0.2, 0.5);
   }
 
-  // What follows it is there for a side that fuses.
   NodeId Convolve() {
     const int64_t groups = OneOf<int64_t>({1, 1, 1, 1, x_[1], std::gcd(x_[1], Between(2, 8))});
     const int64_t outputs =
-        groups == 1 ? Channels() : groups * OneOf<int64_t>({1, 1, 2, Between(1, 17)});
+        groups == 1 ? sizes_.Channels() : groups * OneOf<int64_t>({1, 1, 2, Between(1, 17)});
     const Slides window = DrawWindow(/*is_pooling=*/false);
     NodeId y = graph_.Convolution(
         Name(), input_,
@@ -113,6 +131,7 @@ class Drawing {
     const Shape shape = graph_.shape(y);
     products_ = std::max(ElementCount(shape), ElementCount(x_) / x_[1] * outputs) * window.taps() *
                 x_[1] / groups;
+    if (!is_fused_) return y;
     if (OneIn(2)) y = graph_.Add("sum", {y, Parameter("addend", shape)});
     return OneIn(2) ? y : Activate(y);
   }
@@ -134,7 +153,7 @@ class Drawing {
   }
 
   NodeId Multiply() {
-    const int64_t outputs = Channels();
+    const int64_t outputs = sizes_.Channels();
     products_ = ElementCount(x_) * outputs;
     if (OneIn(2)) {
       const NodeId rows = graph_.Reshape("rows", input_, {x_[0] * x_[2], x_[1] * x_[3]});
@@ -156,7 +175,7 @@ class Drawing {
 
   NodeId Move() {
     if (OneIn(2)) {
-      const NodeId other = Parameter("other", {x_[0], Channels(), x_[2], x_[3]});
+      const NodeId other = Parameter("other", {x_[0], sizes_.Channels(), x_[2], x_[3]});
       return graph_.Concat(Name(), {input_, other});
     }
     std::vector<AxisMap> maps(2);
@@ -172,7 +191,9 @@ class Drawing {
     return graph_.Resample(Name(), input_, maps, "resize");
   }
 
-  RandomStream& random_;
+  Dice form_;
+  Dice& sizes_;
+  const bool is_fused_;
   const Shape x_;
   GraphBuilder graph_;
   NodeId input_ = 0;
@@ -181,13 +202,18 @@ class Drawing {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, const SideSpec& side) {
-  RandomStream random(seed, absl::StrCat("layer/", number));
+absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, int variation,
+                                               const SideSpec& side) {
+  constexpr int kMostTries = 50;
+  Dice form(seed, absl::StrCat("form/", number)),
+      sizes(seed, absl::StrCat("sizes/", number, "/", variation));
   v1::Comparison request = WithDefaults({});
   // Inference has kernels of its own, for batch norm and for fused convolutions.
-  if (random.NextBetween(1, 4) == 1) request.set_mode(v1::MODE_INFERENCE);
-  while (true) {
-    const std::optional<Graph> graph = Drawing(random).Draw();
+  if (form.Between(1, 4) == 1) request.set_mode(v1::MODE_INFERENCE);
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    const std::optional<Graph> graph =
+        Drawing(form, sizes, side.options.contains("fuse") && side.options.at("fuse") == "on")
+            .Draw();
     if (!graph) continue;
     const absl::StatusOr<Program> step = CompileFor(side, *graph, request);
     // Batch norm needs more than one value.
@@ -201,6 +227,7 @@ absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, const 
     });
     return passes;
   }
+  return std::vector<Program>();
 }
 
 }  // namespace zooparity::cli

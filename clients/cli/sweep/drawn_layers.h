@@ -11,9 +11,11 @@
 namespace zooparity::cli {
 
 // The passes of one layer, as `side` runs them, at a shape where kernels tend to go wrong: few or
-// odd channels, tails, strides above the window, uneven padding. It depends on the seed and the
-// number alone, and is small enough for a reference kernel to take well under a second.
-absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, const SideSpec& side);
+// odd channels, tails, strides above the window, uneven padding. It is small enough for a
+// reference kernel to take well under a second. The seed and the number decide its kind and its
+// window; each `variation` of it has other sizes. Empty if none were found that fit the window.
+absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, int variation,
+                                               const SideSpec& side);
 
 }  // namespace zooparity::cli
 

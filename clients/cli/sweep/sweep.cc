@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "clients/cli/sweep/drawn_layers.h"
 #include "clients/cli/sweep/operations.h"
+#include "clients/cli/sweep/reach.h"
 #include "clients/cli/sweep/scoreboard.h"
 #include "clients/cli/table.h"
 #include "models/graph/program_writer.h"
@@ -20,11 +21,15 @@
 namespace zooparity::cli {
 namespace {
 
+using Offers = google::protobuf::RepeatedPtrField<v1::Offer>;
+
 // Each side gets layers of its own, since a new shape is likelier to show a bug than an old one is
 // on another side. It keeps its turn for long enough to be worth starting.
 constexpr int kLayersInATurn = 12;
 // A library's last offer takes every shape, and would take most of a hunt's time.
 constexpr int kOperationsPerLastResort = 5;
+// Of a layer that reached a rare implementation.
+constexpr int kVariations = 10;
 constexpr int kMostListed = 20;
 
 Program SmallestOperation() {
@@ -123,7 +128,7 @@ class Sweeper {
         }
         Announce(side.text + ", " + SubjectOf(operations[index]).layer(), turn * count + index,
                  std::ssize(sides_) * count);
-        RETURN_IF_ERROR(SweepOperation(side, operations[index]));
+        RETURN_IF_ERROR(SweepOperation(side, operations[index]).status());
       }
     }
     return absl::OkStatus();
@@ -134,22 +139,35 @@ class Sweeper {
       const SideSpec& side = sides_[number / kLayersInATurn % sides_.size()];
       Announce(side.text, plan_.layers ? number : static_cast<int64_t>(Seconds()),
                plan_.layers.value_or(static_cast<int>(plan_.seconds.value_or(0))));
-      ASSIGN_OR_RETURN(const std::vector<Program> passes,
-                       DrawLayer(plan_.request.seed(), number, side));
-      for (const Program& excerpt : passes) RETURN_IF_ERROR(SweepOperation(side, excerpt));
+      ASSIGN_OR_RETURN(const bool is_rare, SweepLayer(side, number, 0));
+      for (int variation = 1; is_rare && variation <= kVariations && !IsOutOfTime(); ++variation)
+        RETURN_IF_ERROR(SweepLayer(side, number, variation).status());
     }
     return absl::OkStatus();
   }
 
+  // Returns whether it reached a rare implementation.
+  absl::StatusOr<bool> SweepLayer(const SideSpec& side, int number, int variation) {
+    ASSIGN_OR_RETURN(const std::vector<Program> passes,
+                     DrawLayer(plan_.request.seed(), number, variation, side));
+    bool is_rare = false;
+    for (const Program& excerpt : passes) {
+      ASSIGN_OR_RETURN(const Offers offers, SweepOperation(side, excerpt));
+      for (const v1::Offer& offer : offers)
+        is_rare |= reach_.Count(SubjectOf(excerpt).opcode(), offer.implementation());
+    }
+    return is_rare;
+  }
+
   // The library's own choice is run on each side. The rest are run once in each variant.
-  absl::Status SweepOperation(const SideSpec& side, const Program& excerpt) {
+  absl::StatusOr<Offers> SweepOperation(const SideSpec& side, const Program& excerpt) {
     const std::string name =
         absl::StrCat(SubjectOf(excerpt).opcode(), " ", DescribeOperation(excerpt));
     const int number = numbers_.emplace(name, numbers_.size()).first->second;
     if (!plan_.model) tried_.clear();
     ASSIGN_OR_RETURN(const Attempt first, Try(side, excerpt, ""));
     RETURN_IF_ERROR(Book(number, first));
-    const auto& offers = first.report.sides(0).offers();
+    const Offers& offers = first.report.sides(0).offers();
     for (const v1::Offer& offer : offers) {
       if (!plan_.model && &offer == &*offers.rbegin() && number % kOperationsPerLastResort != 0)
         break;
@@ -161,7 +179,7 @@ class Sweeper {
       ASSIGN_OR_RETURN(const Attempt next, Try(side, excerpt, offer.implementation()));
       RETURN_IF_ERROR(Book(number, next));
     }
-    return absl::OkStatus();
+    return offers;
   }
 
   static std::string LibraryOf(const Attempt& attempt) {
@@ -229,6 +247,7 @@ class Sweeper {
   v1::SweepReport report_;
   Triage triage_;
   Scoreboard scoreboard_;
+  Reach reach_;
   std::vector<SideSpec> sides_;
   // Of the operations, by their descriptions.
   std::map<std::string, int> numbers_;

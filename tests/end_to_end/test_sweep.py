@@ -1,0 +1,73 @@
+"""`zooparity sweep`, as its users run it."""
+
+import json
+import shlex
+
+import pytest
+from driver import zooparity
+
+ONE_SETTING = "onednn:isa=auto,layout=auto,threads=1"
+
+
+def sweep(*arguments):
+    done = zooparity("sweep", "--seed", 1, "--json", "-", *arguments)
+    return done.returncode, json.loads(done.stdout), done.stderr
+
+
+def test_each_implementation_of_a_model_is_scored(server):
+    model = ["--model", "resnet18_v1", "--batch", 2, "--image-size", 32, "--mode", "inference"]
+    code, report, text = sweep(*model, "--backend", ONE_SETTING, "--server", server.address, "--all")
+    assert (code, report["format_version"]) == (0, 1)
+    convolutions = [row for row in report["implementations"] if row["op"] == "convolution"]
+    assert len(convolutions) >= 3
+    [slowest] = [row for row in convolutions if row["implementation"] == "ref:any"]
+    # The model's 20 convolutions have 11 shapes.
+    assert slowest["trials"] == 11
+    assert 0 < slowest["worst_ratio"] < 1
+    assert "stem.conv" in text
+    assert "time / best" in text
+
+
+def test_the_same_seed_draws_the_same_layers():
+    def scores(*seed):
+        done = zooparity("sweep", "--random", "--layers", 6, "--backend", ONE_SETTING, "--json", "-", *seed)
+        rows = json.loads(done.stdout)["implementations"]
+        return sorted((row["op"], row["implementation"], row["worst_ratio"]) for row in rows)
+
+    assert scores("--seed", 5) == scores("--seed", 5) != scores("--seed", 6)
+
+
+def test_a_real_bug_is_found_once_and_its_reproducer_replays():
+    side = "onednn:isa=avx2,layout=nhwc,threads=1"
+    _, report, text = sweep("--random", "--layers", LAYERS, "--backend", side)
+    if not report["sides"] or report["sides"][0]["environment"]["library"] != "oneDNN 3.13.4":
+        pytest.skip("only that release, with AVX2, is known to have the bug")
+    [bug] = [bug for bug in report["bugs"] if bug["trial"]["implementation"] == "jit_1x1:avx2"]
+    assert (bug["trial"]["phase"], bug["traits"]) == ("PHASE_BACKWARD_WEIGHTS", ["strided"])
+    assert f"zooparity replay {shlex.quote(bug['reproducer'])}" in text
+    assert zooparity("replay", bug["reproducer"]).returncode == 1
+    assert zooparity("replay", bug["reproducer"], "--implementation", "ref:any").returncode == 0
+
+
+def test_a_backend_that_cannot_run_gives_no_verdict(has_gpu):
+    if has_gpu:
+        pytest.skip("there is a GPU")
+    code, report, _ = sweep("--random", "--layers", 1, "--backend", "cudnn")
+    assert (code, report["reason"]) == (3, "cudnn cannot run here")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ([], "either --model or --random"),
+        (["--random", "--model", "resnet18_v1"], "excludes"),
+        (["--random", "--backend", "mkl"], "unknown backend"),
+        (["--random", "--backend", "onednn:isa=z80"], "cannot be 'z80'"),
+        (["--random", "--repeat", 0], "--repeat must be"),
+        (["--model", "resnet18_v1", "--batch", 0], "--batch must be"),
+    ],
+)
+def test_bad_requests_are_refused(arguments, complaint):
+    done = zooparity("sweep", *arguments)
+    assert done.returncode == 2
+    assert complaint in done.stderr
