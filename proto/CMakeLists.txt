@@ -5,7 +5,7 @@ target_link_libraries(zooparity_status INTERFACE
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(protos zooparity/v1/report zooparity/v1/service zooparity/v1/suite zooparity/v1/sweep
-  zooparity/program zooparity/trace zooparity/wire)
+  zooparity/fleet zooparity/program zooparity/trace zooparity/wire)
 list(TRANSFORM protos APPEND .proto OUTPUT_VARIABLE proto_files)
 list(TRANSFORM protos APPEND .pb.cc OUTPUT_VARIABLE message_sources)
 list(TRANSFORM protos APPEND .pb.h OUTPUT_VARIABLE message_headers)

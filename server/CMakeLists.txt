@@ -1,6 +1,7 @@
 add_subdirectory(workers)
 add_subdirectory(comparison)
 add_subdirectory(runs)
+add_subdirectory(fleet)
 add_subdirectory(metrics)
 add_subdirectory(pages)
 add_subdirectory(rpc)

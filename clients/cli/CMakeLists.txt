@@ -15,8 +15,8 @@ zooparity_library(cli
   DEPS zooparity_app PkgConfig::YAML)
 
 zooparity_program(zooparity FOLDER bin
-  SOURCES compare.cc listings.cc main.cc pack.cc replay.cc run_suite.cc run_sweep.cc runs.cc
-          selftest.cc serve.cc
+  SOURCES compare.cc hosts.cc listings.cc main.cc pack.cc replay.cc run_suite.cc run_sweep.cc
+          runs.cc selftest.cc serve.cc
   DEPS zooparity_cli CLI11::CLI11)
 
 # Parsing flags takes no time, but optimising CLI11 does.

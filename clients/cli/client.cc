@@ -199,6 +199,17 @@ absl::StatusOr<v1::ListBackendsResponse> Client::ListBackends() const {
   return connection_->Call(&Stub::ListBackends, v1::ListBackendsRequest());
 }
 
+absl::StatusOr<v1::ListHostsResponse> Client::ListHosts() const {
+  return connection_->Call(&Stub::ListHosts, v1::ListHostsRequest());
+}
+
+absl::StatusOr<v1::Host> Client::DrainHost(const std::string& name, bool resume) const {
+  v1::DrainHostRequest request;
+  request.set_name(name);
+  request.set_resume(resume);
+  return connection_->Call(&Stub::DrainHost, request);
+}
+
 absl::StatusOr<v1::DrawRandomStreamsResponse> Client::DrawRandomStreams(
     const std::string& backend, const std::vector<uint64_t>& seeds) const {
   v1::DrawRandomStreamsRequest request;

@@ -37,6 +37,8 @@ class Client {
   absl::StatusOr<v1::ListRunsResponse> ListRuns(const v1::ListRunsRequest& request) const;
   absl::StatusOr<v1::ListModelsResponse> ListModels(const std::string& name) const;
   absl::StatusOr<v1::ListBackendsResponse> ListBackends() const;
+  absl::StatusOr<v1::ListHostsResponse> ListHosts() const;
+  absl::StatusOr<v1::Host> DrainHost(const std::string& name, bool resume) const;
   absl::StatusOr<v1::DrawRandomStreamsResponse> DrawRandomStreams(
       const std::string& backend, const std::vector<uint64_t>& seeds) const;
 

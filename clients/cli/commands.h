@@ -13,6 +13,7 @@
 #include "clients/cli/outputs.h"
 #include "models/inputs/pack.h"
 #include "server/app/service.h"
+#include "server/fleet/agent.h"
 
 // One function for each subcommand. main.cc parses the flags, and turns an error into its exit
 // code.
@@ -96,6 +97,20 @@ struct ServeFlags {
   Service::Options service = {.host = {.memory_wait = std::chrono::minutes(5)}};
 };
 absl::StatusOr<Exit> Serve(const ServeFlags& flags);
+
+struct AgentFlags {
+  fleet::Agent::Options agent = {.slot = {.host = {.memory_wait = std::chrono::minutes(5)}}};
+  double drain_seconds = 60;
+};
+absl::StatusOr<Exit> RunAgent(const AgentFlags& flags);
+
+struct HostsFlags {
+  Endpoint server = {kDefaultAddress};
+  std::string name;
+};
+absl::StatusOr<Exit> ListHosts(const HostsFlags& flags);
+absl::StatusOr<Exit> DrainHost(const HostsFlags& flags);
+absl::StatusOr<Exit> ResumeHost(const HostsFlags& flags);
 
 absl::StatusOr<Exit> ListBackends(const Endpoint& server);
 absl::StatusOr<Exit> ListModels(const Endpoint& server, const std::string& name);

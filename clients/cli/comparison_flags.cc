@@ -170,6 +170,11 @@ const std::vector<ComparisonFlag>& ComparisonFlags() {
        Set(&Request::mutable_dump_to)},
       {"keep-outputs", "", "Put the model's outputs in the first step into the report",
        Set(&Request::set_keep_outputs)},
+      {"host-kind", "NAME", "In a fleet: only an agent of this --kind may take the run",
+       Set(&Request::mutable_host_kind)},
+      {"host", "NAME", "Only this host may; may be repeated", Set(&Request::mutable_hosts), true},
+      {"each-host", "", "Run it on each host, and compare those that are alike",
+       Set(&Request::set_each_host)},
   };
   return *flags;
 }

@@ -126,6 +126,30 @@ inline void AddServer(CLI::App& command, Endpoint& server) {
       "How long to wait for a server that is away [300, once it has answered]");
 }
 
+// It may be repeated.
+inline void AddFolders(CLI::App& command, const std::string& flag,
+                       std::vector<std::filesystem::path>& folders, const std::string& help) {
+  AddTexts(
+      command, flag, [&folders](const auto& given) { folders.assign(given.begin(), given.end()); },
+      "DIR", help)
+      ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
+}
+
+inline CLI::Option* AddQueue(CLI::App& command, fleet::Nats::Options& queue,
+                             const std::string& help) {
+  command.option_defaults()->group("Fleet");
+  CLI::Option* const url = AddText(command, "--queue", queue.url, "nats://HOST:PORT", help);
+  AddText(command, "--queue-credentials", queue.credentials, "FILE",
+          "Holds USER:PASSWORD or a token, or is NATS's .creds file")
+      ->needs(url);
+  AddText(command, "--queue-tls-ca", queue.tls_ca, "FILE",
+          "Speak TLS to NATS, and trust this authority")
+      ->needs(url);
+  AddText(command, "--queue-tls-cert", queue.tls_cert, "FILE", "For mutual TLS")->needs(url);
+  AddText(command, "--queue-tls-key", queue.tls_key, "FILE", "Its key")->needs(url);
+  return url;
+}
+
 inline void AddOutputs(CLI::App& command, Outputs& outputs, bool is_one_run = true) {
   command.option_defaults()->group("Reports");
   AddText(command, "--json", outputs.json, "FILE",

@@ -70,7 +70,8 @@ void AddSuites(CLI::App& app, Action& action) {
     AddComparisonFlag(*command, "backend", flags.overrides,
                       command == &suite ? "Once for each side [the file's]"
                                         : "Once for each side [onednn, cudnn, cudnn:math=tf32]");
-    AddComparisonFlag(*command, "deadline", flags.overrides);
+    for (const char* name : {"deadline", "host-kind", "host", "each-host"})
+      AddComparisonFlag(*command, name, flags.overrides);
     AddText(*command, "--reports", flags.reports, "DIR",
             "Write each run's HTML and JSON report there")
         ->group("Reports");
@@ -97,6 +98,8 @@ void AddReplay(CLI::App& app, Action& action) {
   AddComparisonFlag(command, "timeout", request, "Seconds until a side counts as hung [20]");
   AddComparisonFlag(command, "inject", request, "Plant a fault, as in compare");
   AddComparisonFlag(command, "seed", request, "Drives a planted fault [that of the recorded run]");
+  for (const char* name : {"host-kind", "host", "each-host"})
+    AddComparisonFlag(command, name, request);
   AddOutputs(command, flags.outputs);
   AddServer(command, flags.server);
 }
@@ -158,16 +161,10 @@ void AddAccess(CLI::App& command, ServeFlags& flags) {
           "Admit only clients that have one of its lines as a token");
   command.add_flag("--insecure", flags.insecure, "Go beyond loopback with none of these");
   Service::Options& service = flags.service;
-  AddTexts(
-      command, "--data-root",
-      [&service](const auto& roots) { service.data_roots.assign(roots.begin(), roots.end()); },
-      "DIR", "A folder whose files requests may read without uploading them [none]")
-      ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
-  AddTexts(
-      command, "--library-root",
-      [&service](const auto& roots) { service.library_roots.assign(roots.begin(), roots.end()); },
-      "DIR", "A folder whose libraries requests may load, and so run, with library= [none]")
-      ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
+  AddFolders(command, "--data-root", service.data_roots,
+             "A folder whose files requests may read without uploading them [none]");
+  AddFolders(command, "--library-root", service.library_roots,
+             "A folder whose libraries requests may load, and so run, with library= [none]");
   command.add_flag("--allow-injection", service.policy.allow_injection,
                    "Let requests plant faults");
 }
@@ -231,6 +228,68 @@ void AddServe(CLI::App& app, Action& action) {
       absl::StrCat("How long a run may go on after SIGTERM [", flags.drain_seconds, "]"));
   AddAccess(command, flags);
   AddLimits(command, service);
+  fleet::Fleet::Options& fleet = service.fleet;
+  AddQueue(command, fleet.queue, "Hand runs to agents through this NATS [they run here]");
+  AddNumber<double>(
+      command, "--lease", [&fleet](double seconds) { fleet.lease = RunQueue::Seconds(seconds); },
+      absl::StrCat("A run goes to another agent when its own is silent for so long [",
+                   fleet.lease.count(), "]"));
+  AddNumber<double>(
+      command, "--agent-wait",
+      [&fleet](double seconds) { fleet.agent_wait = RunQueue::Seconds(seconds); },
+      absl::StrCat("How long a run waits for an agent that may be starting [",
+                   fleet.agent_wait.count(), "]"));
+}
+
+void AddAgent(CLI::App& app, Action& action) {
+  CLI::App& command =
+      *app.add_subcommand("agent", "Run comparisons for a service that has a fleet");
+  auto& flags = FlagsFor<AgentFlags>(command, action, RunAgent);
+  fleet::Agent::Options& agent = flags.agent;
+  AddText(command, "--name", agent.name, "NAME", "Unique in the fleet [the machine's]");
+  AddText(command, "--kind", agent.kind, "NAME",
+          "What --host-kind asks for [its GPU's name, or cpu]");
+  AddNumber<int>(
+      command, "--slots", [&agent](int slots) { agent.slots = slots; },
+      "Runs at a time [one for each GPU, or 1]");
+  AddNumber<int64_t>(
+      command, "--memory-limit",
+      [&agent](int64_t mib) { agent.slot.host.memory_bytes = mib << 20; },
+      "MiB for one run [the machine's, over its slots]");
+  command
+      .add_option_function<std::string>(
+          "--cache", [&agent](const std::string& path) { agent.cache = path; },
+          "Keep uploads there [until the agent ends]")
+      ->type_name("DIR")
+      ->check(RefuseEmpty);
+  AddNumber<int64_t>(
+      command, "--upload-limit", [&agent](int64_t mib) { agent.cache_bytes = mib << 20; },
+      absl::StrCat("Keep this many MiB of them [", agent.cache_bytes >> 20, "]"));
+  AddFolders(command, "--data-root", agent.data_roots,
+             "As for serve: such files do not travel [none]");
+  AddFolders(command, "--library-root", agent.slot.library_roots, "Likewise [none]");
+  AddTexts(
+      command, "--inject", [&agent](const auto& faults) { agent.slot.inject = faults; }, "FAULT",
+      "Plant a fault in every run, to see this host singled out");
+  AddNumber<double>(
+      command, "--drain", [&flags](double seconds) { flags.drain_seconds = seconds; },
+      absl::StrCat("How long its runs may go on after SIGTERM [", flags.drain_seconds, "]"));
+  AddQueue(command, agent.queue, "The NATS of the service")->required();
+}
+
+void AddHosts(CLI::App& app, Action& action) {
+  CLI::App& hosts = *app.add_subcommand("hosts", "List, drain or resume the hosts of a fleet");
+  hosts.require_subcommand(1);
+  for (const auto& [name, help, run] :
+       {std::tuple("list", "Their kinds, backends and states", &ListHosts),
+        std::tuple("drain", "Give a host only the runs that name it", &DrainHost),
+        std::tuple("resume", "Give it runs again, and clear it of suspicion", &ResumeHost)}) {
+    CLI::App& command = *hosts.add_subcommand(name, help);
+    auto& flags = FlagsFor<HostsFlags>(command, action, run);
+    if (run != ListHosts)
+      AddText(command, "host", flags.name, "NAME", "As `hosts list` shows it")->required();
+    AddServer(command, flags.server);
+  }
 }
 
 void AddListings(CLI::App& app, Action& action) {
@@ -323,7 +382,7 @@ Exit Main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Action action;
   for (const auto add : {AddCompare, AddSuites, AddReplay, AddSweep, AddSelfTest, AddServe,
-                         AddListings, AddPack, AddRuns})
+                         AddAgent, AddHosts, AddListings, AddPack, AddRuns})
     add(app, action);
   try {
     app.parse(argc, argv);

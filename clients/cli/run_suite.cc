@@ -41,6 +41,7 @@ absl::StatusOr<Suite> ChooseCases(const SuiteFlags& flags) {
   });
   for (v1::Comparison& request : suite.cases) {
     if (!flags.overrides.backends().empty()) request.clear_backends();
+    if (!flags.overrides.hosts().empty()) request.clear_hosts();
     request.MergeFrom(flags.overrides);
     flags.Label(*request.mutable_labels());
   }
@@ -93,8 +94,14 @@ class SuiteRun {
     const Outputs& outputs = flags_.outputs;
     const bool writes_early = std::ranges::all_of(
         std::array{outputs.json, outputs.junit, outputs.markdown}, CanBeRewritten);
-    for (int index = 0; index < report_.cases_size(); ++index) {
+    const int ahead = CasesAhead(runner.client());
+    for (int index = 0, begun = 0; index < report_.cases_size(); ++index) {
       if (writes_early) Write();
+      // What keeps a case from beginning shows again in its turn.
+      for (;
+           ahead > 0 && server_lost_.ok() && begun < std::min(index + ahead, report_.cases_size());
+           ++begun)
+        runner.Begin(suite_.cases[begun], SubmissionOf(begun)).IgnoreError();
       RunCase(runner, index);
     }
     delivered_ &= Write();
@@ -103,6 +110,22 @@ class SuiteRun {
   }
 
  private:
+  // Enough that one slow case leaves no slot of a fleet idle. A lone server gets one at a time.
+  static int CasesAhead(const Client& client) {
+    int slots = 0;
+    const v1::ListHostsResponse fleet = client.ListHosts().value_or(v1::ListHostsResponse());
+    for (const v1::Host& host : fleet.hosts()) slots += host.up() ? host.slots() : 0;
+    return 4 * slots;
+  }
+
+  Runner::Submission SubmissionOf(int index) const {
+    const v1::CaseResult& result = report_.cases(index);
+    return {flags_.request_id.empty()
+                ? absl::StrCat(own_id_, "/", index)
+                : absl::StrCat(flags_.request_id, "/", result.name(), "/", result.seed()),
+            !flags_.no_upload};
+  }
+
   void RunCase(const Runner& runner, int index) {
     const v1::Comparison& asked = suite_.cases[index];
     v1::CaseResult& result = *report_.mutable_cases(index);
@@ -110,11 +133,7 @@ class SuiteRun {
       result = gate_.Judge(asked, hopeless);
       return;
     }
-    const std::string request_id =
-        flags_.request_id.empty()
-            ? ""
-            : absl::StrCat(flags_.request_id, "/", result.name(), "/", result.seed());
-    const absl::StatusOr<v1::Run> run = runner.Run(asked, {request_id, !flags_.no_upload});
+    const absl::StatusOr<v1::Run> run = runner.Run(asked, SubmissionOf(index));
     const absl::StatusOr<v1::Report> report = ReportOf(runner.client(), run);
     result = gate_.Judge(asked, report);
     Print(result);
@@ -207,6 +226,7 @@ class SuiteRun {
   std::ostream& console_;
   const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
 
+  const std::string own_id_ = NewRequestId();
   v1::SuiteReport report_;
   bool delivered_ = true;
   std::optional<bool> tracked_;

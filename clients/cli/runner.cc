@@ -5,6 +5,7 @@
 #include <iostream>
 #include <mutex>
 #include <random>
+#include <set>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -25,9 +26,10 @@ namespace {
 // Protobuf would send such a request and the other end would fail to parse it.
 absl::Status CheckText(const v1::Comparison& request) {
   std::vector<std::string> texts = {
-      request.model(),     request.data(),    request.preset(),
-      request.recording(), request.weights(), request.resize(),
-      request.record(),    request.dump_to(), request.implementation()};
+      request.model(),          request.data(),     request.preset(), request.recording(),
+      request.weights(),        request.resize(),   request.record(), request.dump_to(),
+      request.implementation(), request.host_kind()};
+  texts.insert(texts.end(), request.hosts().begin(), request.hosts().end());
   texts.insert(texts.end(), request.dump().begin(), request.dump().end());
   texts.insert(texts.end(), request.backends().begin(), request.backends().end());
   texts.insert(texts.end(), request.inject().begin(), request.inject().end());
@@ -48,7 +50,21 @@ absl::Status Upload(const Client& client, v1::Comparison& request) {
   return absl::OkStatus();
 }
 
+absl::Status Complete(v1::Comparison& request, std::string& id) {
+  RETURN_IF_ERROR(CheckText(request));
+  if (id.empty()) id = NewRequestId();
+  // The same id has to make the same request. A trace brings its own seed.
+  if (!request.has_seed() && TracePaths(request).empty())
+    request.set_seed(XXH32(id.data(), id.size(), 0));
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+std::string NewRequestId() {
+  std::random_device entropy;
+  return absl::StrFormat("%08x%08x%08x%08x", entropy(), entropy(), entropy(), entropy());
+}
 
 struct Runner::State {
   State(Client client, bool remote) : client(std::move(client)), remote(remote) {}
@@ -57,7 +73,7 @@ struct Runner::State {
   const bool remote;
   // Held during a submission, so that no run is started without its id being known.
   std::mutex mutex;
-  std::string run_id;
+  std::set<std::string> unended;
 };
 
 absl::StatusOr<Runner> Runner::Connect(const Endpoint& server) {
@@ -73,8 +89,10 @@ absl::StatusOr<Runner> Runner::Connect(const Endpoint& server) {
       alive->client.StopWaiting();
       // It stays locked until the process is gone.
       alive->mutex.lock();
-      const absl::StatusOr<v1::Run> run = alive->client.Cancel(alive->run_id);
-      if (run.ok()) std::cerr << "\nzooparity: " << Printable(run->reason()) << "\n";
+      for (const std::string& run_id : alive->unended) {
+        const absl::StatusOr<v1::Run> run = alive->client.Cancel(run_id);
+        if (run.ok()) std::cerr << "\nzooparity: " << Printable(run->reason()) << "\n";
+      }
     }
     raise(signal);
   }).detach();
@@ -83,15 +101,17 @@ absl::StatusOr<Runner> Runner::Connect(const Endpoint& server) {
 
 const Client& Runner::client() const { return state_->client; }
 
-absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request, Submission submission) const {
-  RETURN_IF_ERROR(CheckText(request));
-  std::string& id = submission.request_id;
-  if (std::random_device entropy; id.empty())
-    id = absl::StrFormat("%08x%08x%08x%08x", entropy(), entropy(), entropy(), entropy());
-  // The same id has to make the same request. A trace brings its own seed.
-  if (!request.has_seed() && TracePaths(request).empty())
-    request.set_seed(XXH32(id.data(), id.size(), 0));
+absl::Status Runner::Begin(v1::Comparison request, Submission submission) const {
+  RETURN_IF_ERROR(Complete(request, submission.request_id));
+  if (state_->remote && submission.upload) RETURN_IF_ERROR(Upload(client(), request));
+  const std::lock_guard lock(state_->mutex);
+  ASSIGN_OR_RETURN(const v1::Run run, client().Submit(request, Printable(submission.request_id)));
+  state_->unended.insert(run.run_id());
+  return absl::OkStatus();
+}
 
+absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request, Submission submission) const {
+  RETURN_IF_ERROR(Complete(request, submission.request_id));
   // A server with no state folder forgets a run, and its files, when it restarts.
   constexpr int kMostSubmissions = 3;
   const bool uploads = state_->remote && submission.upload && request.uploads().empty();
@@ -107,7 +127,7 @@ absl::StatusOr<v1::Run> Runner::SubmitAndAwait(const v1::Comparison& request,
   std::unique_lock lock(state_->mutex);
   ASSIGN_OR_RETURN(const v1::Run submitted,
                    client().Submit(request, Printable(submission.request_id)));
-  state_->run_id = submitted.run_id();
+  state_->unended.insert(submitted.run_id());
   lock.unlock();
   if (submitted.state() == v1::RUN_STATE_CANCELLED) {
     std::cerr << "zooparity: the request id is that of an earlier run, which was cancelled; "
@@ -118,6 +138,7 @@ absl::StatusOr<v1::Run> Runner::SubmitAndAwait(const v1::Comparison& request,
                                 : client().Watch(submitted.run_id(), [](const v1::Run& /*run*/) {});
   // If a signal ended the run, this waits for it to end the process too.
   lock.lock();
+  state_->unended.erase(submitted.run_id());
   return ended;
 }
 

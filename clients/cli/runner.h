@@ -10,6 +10,8 @@
 
 namespace zooparity::cli {
 
+std::string NewRequestId();
+
 // Runs one request after another, with progress on a terminal. A signal that ends this process
 // first cancels the run, which would otherwise hold up a server's queue, and prints what it had
 // shown.
@@ -27,6 +29,9 @@ class Runner {
   static absl::StatusOr<Runner> Connect(const Endpoint& server);
 
   const Client& client() const;
+
+  // Submits a run ahead of its turn. Run, given the same request and id, then finds it.
+  absl::Status Begin(v1::Comparison request, Submission submission) const;
 
   // Returns the run as it ended.
   absl::StatusOr<v1::Run> Run(v1::Comparison request, Submission submission) const;

@@ -133,6 +133,27 @@ std::string FusedKernels(const v1::Report& report) {
   return rows.empty() ? "" : "\nFused kernels:\n" + Tabulate(rows);
 }
 
+std::string Hosts(const v1::Report& report) {
+  if (report.hosts().empty()) return "";
+  if (!report.comparison().each_host()) {
+    std::set<std::string> names;
+    for (const v1::HostResult& result : report.hosts()) names.insert(Printable(result.host()));
+    return absl::StrCat("\nIt ran on ", absl::StrJoin(names, ", "), ".\n");
+  }
+  std::vector<Row> rows = {{"host", "kind", "like hosts", "verdict", "bits", ""}};
+  for (const v1::HostResult& result : report.hosts()) {
+    const bool is_judged = result.group() > 0;
+    rows.push_back(
+        {result.host(), result.kind(), is_judged ? absl::StrCat("group ", result.group()) : "-",
+         Name(result.verdict()), is_judged ? absl::StrFormat("%016x", result.fingerprint()) : "-",
+         absl::StrCat(is_judged ? "" : result.reason(), result.suspect() ? "SUSPECT " : "",
+                      result.first_other_bits().empty()
+                          ? ""
+                          : "differs from " + result.first_other_bits() + " on")});
+  }
+  return "\n" + Tabulate(rows);
+}
+
 std::string Notes(const v1::Report& report) {
   std::string text = report.notes().empty() ? "" : "\n";
   for (const std::string& note : report.notes())
@@ -193,7 +214,7 @@ std::string Describe(const v1::Sizes& sizes) {
 
 std::string Summarize(const v1::Report& report, const std::string& server) {
   const std::string results =
-      absl::StrCat(Headline(report), DescribeFindings(report), Sides(report),
+      absl::StrCat(Headline(report), DescribeFindings(report), Hosts(report), Sides(report),
                    DescribeLibraries(report), FusedKernels(report), DescribeCoverage(report),
                    DescribeRepeats(report), FurthestApart(report), DescribeExplanation(report),
                    DescribeProfile(report), Notes(report), Advice(report));

@@ -147,3 +147,30 @@ groups:
           severity: warning
         annotations:
           summary: "The state folder of {{ $labels.instance }} is running out of room"
+
+  - name: zooparity-fleet
+    rules:
+      # Draining it is the answer.
+      - alert: ZooparityHostSuspect
+        expr: zooparity_host_suspect == 1 unless on (instance, host) zooparity_host_drained == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.host }} fails where its like pass"
+          report: "{{ $labels.report_url }}"
+
+      - alert: ZooparityHostDown
+        expr: zooparity_host_up == 0 unless on (instance, host) zooparity_host_drained == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The agent on {{ $labels.host }} is silent"
+
+      - alert: ZooparityFleetDisconnected
+        expr: zooparity_fleet_connected == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach NATS"

@@ -28,6 +28,7 @@ struct Service::Parts {
   std::unique_ptr<RunStore> store;
   std::unique_ptr<ChunkStore> chunks;
   std::unique_ptr<RunHost> host;
+  std::unique_ptr<fleet::Fleet> fleet;
   std::unique_ptr<Metrics> metrics;
   std::unique_ptr<RunQueue> runs;
   std::unique_ptr<ParityService> handlers;
@@ -76,21 +77,26 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) 
   auto parts = std::make_unique<Parts>(options);
   ASSIGN_OR_RETURN(parts->store, RunStore::Open(options.state, options.retention));
   ASSIGN_OR_RETURN(parts->chunks, ChunkStore::Open(options.state, options.upload_limit));
+  if (!options.fleet.queue.url.empty()) {
+    ASSIGN_OR_RETURN(parts->fleet,
+                     fleet::Fleet::Open(options.fleet, *parts->store, *parts->chunks));
+    parts->options.host.runs_elsewhere = true;
+  }
   parts->host = std::make_unique<RunHost>(
-      parts->pool, FileSources{*parts->chunks, options.data_roots}, options.host);
+      parts->pool, FileSources{*parts->chunks, options.data_roots}, parts->options.host);
   if (options.ports) RETURN_IF_ERROR(parts->OpenWeb());
   const auto on_report = [metrics = parts->metrics.get()](const v1::Run& run,
                                                           const v1::Report& report) {
     if (metrics != nullptr) metrics->Record(run, report);
   };
-  ASSIGN_OR_RETURN(parts->runs,
-                   RunQueue::Create(*parts->store, *parts->host, options.queue, on_report));
-  parts->handlers =
-      std::make_unique<ParityService>(*parts->runs, parts->pool, *parts->chunks, options.policy);
+  ASSIGN_OR_RETURN(parts->runs, RunQueue::Create(*parts->store, *parts->host, parts->fleet.get(),
+                                                 options.queue, on_report));
+  parts->handlers = std::make_unique<ParityService>(*parts->runs, parts->pool, *parts->chunks,
+                                                    parts->fleet.get(), options.policy);
   RETURN_IF_ERROR(parts->OpenApi());
   if (options.ports) {
     const Address api{options.ports->api.ReachableHost(), parts->api_port};
-    parts->web->Serve(Routes{*parts->runs, *parts->metrics, api.ToString()});
+    parts->web->Serve(Routes{*parts->runs, *parts->metrics, parts->fleet.get(), api.ToString()});
   }
   parts->runs->Start();
   return std::unique_ptr<Service>(new Service(std::move(parts)));

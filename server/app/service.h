@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/fleet/fleet.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/access.h"
 #include "server/rpc/address.h"
@@ -45,6 +46,8 @@ class Service {
     size_t series_limit = Metrics::kDefaultSeriesLimit;
     RunQueue::Limits queue;
     RunHost::Options host;
+    // Without its queue's URL, runs happen here.
+    fleet::Fleet::Options fleet;
   };
 
   static absl::StatusOr<std::unique_ptr<Service>> Start(const Options& options);

@@ -13,7 +13,6 @@
 #include "proto/status_macros.h"
 #include "server/comparison/explainer.h"
 #include "server/comparison/keepsakes.h"
-#include "server/comparison/memory.h"
 #include "server/comparison/replay.h"
 #include "server/comparison/request.h"
 #include "server/comparison/traces.h"
@@ -60,7 +59,6 @@ absl::StatusOr<Job> Complete(Job job) {
     for (Job::Side& side : job.sides) side.spec.identifies_library = true;
   }
   RETURN_IF_ERROR(PlantFaults(job));
-  RETURN_IF_ERROR(CheckCouldFit(job));
   RETURN_IF_ERROR(CheckReportSize(job));
   RETURN_IF_ERROR(PlanKeepsakes(job));
   return job;

@@ -66,7 +66,7 @@ struct Job {
   std::vector<Contrast> contrasts;
 };
 
-// Refuses, before any work starts, a request that is bad or cannot fit in this machine's memory.
+// Refuses, before any work starts, a request that is bad.
 absl::StatusOr<Job> PlanJob(v1::Comparison request, Catalog& catalog, const Files& files = Files());
 
 // The same for a graph made in code. The request has its defaults; its model, sizes and data are

@@ -16,6 +16,8 @@ constexpr double kAuditBytesPerElement = 6 * sizeof(double);
 
 double Elements(const Tensor& tensor) { return static_cast<double>(ElementCount(ShapeOf(tensor))); }
 
+}  // namespace
+
 double NeededBytes(const Job& job) {
   double recordings = 0, inputs = 0, largest = 0;
   for (size_t index = 0; index < job.sides.size() + job.witnesses.size(); ++index) {
@@ -36,8 +38,6 @@ double NeededBytes(const Job& job) {
       std::max(largest * kAuditBytesPerElement, std::min<double>(recordings, kJudgeMemoryBudget));
   return recordings + inputs + judge;
 }
-
-}  // namespace
 
 double RecordingBytes(const Program& program) {
   double bytes = 0;

@@ -11,6 +11,9 @@ namespace zooparity {
 // Of one side's tensors. A double, since an absurd request overflows an integer.
 double RecordingBytes(const Program& program);
 
+// Of the sides, the inputs and the judge.
+double NeededBytes(const Job& job);
+
 // InvalidArgument if the job needs more than `bytes`, which follow `limit` in the message.
 absl::Status CheckFitsIn(const Job& job, double bytes, const char* limit);
 

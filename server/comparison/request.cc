@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -29,6 +30,9 @@ absl::Status CheckRange(const char* flag, Number value, Number least, Number mos
 absl::Status CheckNames(const v1::Comparison& request) {
   RETURN_IF_ERROR(CheckRange("the number of labels", request.labels_size(), 0, kMostLabels));
   if (request.labels().contains("")) return absl::InvalidArgumentError("a label needs a name");
+  if (std::set(request.hosts().begin(), request.hosts().end()).size() <
+      static_cast<size_t>(request.hosts_size()))
+    return Refusal("a --host is named twice");
   if (request.suite().empty() != request.case_name().empty())
     return absl::InvalidArgumentError("a run names both its suite and its case, or neither");
   for (const v1::KnownFault& known : request.known_faults()) {

@@ -7,6 +7,7 @@
 
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/metrics/fleet_gauges.h"
 
 namespace zooparity {
 namespace {
@@ -98,11 +99,12 @@ void Metrics::Record(const v1::Run& run, const v1::Report& report) {
   for (SideGauges& side : sides) (run.tracked() ? tracked_ : ad_hoc_).Add(std::move(side), ended);
 }
 
-std::string Metrics::Scrape(const RunQueue::Load& load) {
+std::string Metrics::Scrape(const RunQueue::Load& load, const v1::ListHostsResponse& fleet) {
   Exposition page;
   AddTotals(store_.totals(), page);
   AddLoad(load, page);
   AddProcess(page);
+  AddFleet(fleet, public_url_, page);
   page.Add(kUnsaved, {}, static_cast<double>(store_.unsaved_runs()));
   if (store_.folder() != nullptr)
     page.Add(kFreeBytes, {}, static_cast<double>(store_.folder()->FreeBytes()));

@@ -27,7 +27,7 @@ class Metrics {
   absl::Status Restore();
   void Record(const v1::Run& run, const v1::Report& report);
 
-  std::string Scrape(const RunQueue::Load& load);
+  std::string Scrape(const RunQueue::Load& load, const v1::ListHostsResponse& fleet);
 
  private:
   RunStore& store_;

@@ -89,6 +89,9 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   if (request.profile()) command += " --profile";
   for (const std::string& fault : request.inject()) add("--inject", fault);
   if (request.keep_outputs()) command += " --keep-outputs";
+  add("--host-kind", request.host_kind());
+  for (const std::string& host : request.hosts()) add("--host", host);
+  if (request.each_host()) command += " --each-host";
   add("--server", server);
   const bool names_files = is_file || !request.weights().empty() || !request.data().empty();
   if (!server.empty() && names_files && request.uploads().empty()) command += " --no-upload";

@@ -1,5 +1,6 @@
 #include "server/rpc/listings.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -69,6 +70,21 @@ v1::ListBackendsResponse DescribeBackends(WorkerPool& pool) {
     info.set_reason(Printable(status.message()));
   }
   return response;
+}
+
+void UseThoseOfTheFleet(const v1::ListHostsResponse& fleet, v1::ListBackendsResponse& backends) {
+  for (v1::BackendInfo& info : *backends.mutable_backends()) {
+    info.set_available(false);
+    info.set_reason("no host that is up can run it");
+    info.clear_environment();
+    for (const v1::Host& host : fleet.hosts()) {
+      const auto own = std::ranges::find(host.backends(), info.name(), &v1::BackendInfo::name);
+      if (info.available() || !host.up() || own == host.backends().end() || !own->available())
+        continue;
+      info.clear_reason();
+      info.MergeFrom(*own);
+    }
+  }
 }
 
 absl::StatusOr<v1::DrawRandomStreamsResponse> DrawInTwoProcesses(

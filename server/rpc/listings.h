@@ -17,6 +17,8 @@ absl::StatusOr<v1::ListModelsResponse> DescribeModels(const std::string& name);
 
 // Starts each backend with its default options, to see whether it can run.
 v1::ListBackendsResponse DescribeBackends(WorkerPool& pool);
+// Makes each as available as it is on the first host that is up and has it.
+void UseThoseOfTheFleet(const v1::ListHostsResponse& fleet, v1::ListBackendsResponse& backends);
 
 absl::StatusOr<v1::DrawRandomStreamsResponse> DrawInTwoProcesses(
     const v1::DrawRandomStreamsRequest& request, WorkerPool& pool);

@@ -148,13 +148,30 @@ grpc::Status ParityService::ListBackends(grpc::ServerContext* /*context*/,
                                          const v1::ListBackendsRequest* /*request*/,
                                          v1::ListBackendsResponse* response) {
   *response = DescribeBackends(pool_);
+  if (fleet_ != nullptr) UseThoseOfTheFleet(fleet_->ListHosts(), *response);
   return grpc::Status::OK;
 }
 
 grpc::Status ParityService::DrawRandomStreams(grpc::ServerContext* /*context*/,
                                               const v1::DrawRandomStreamsRequest* request,
                                               v1::DrawRandomStreamsResponse* response) {
+  // The GPUs of a fleet are elsewhere.
+  if (fleet_ != nullptr) return grpc::Status::OK;
   return Respond(DrawInTwoProcesses(*request, pool_), response);
+}
+
+grpc::Status ParityService::ListHosts(grpc::ServerContext* /*context*/,
+                                      const v1::ListHostsRequest* /*request*/,
+                                      v1::ListHostsResponse* response) {
+  if (fleet_ != nullptr) *response = fleet_->ListHosts();
+  return grpc::Status::OK;
+}
+
+grpc::Status ParityService::DrainHost(grpc::ServerContext* /*context*/,
+                                      const v1::DrainHostRequest* request, v1::Host* response) {
+  if (fleet_ == nullptr)
+    return ToGrpc(absl::NotFoundError("the server has no hosts: it was started without --queue"));
+  return Respond(fleet_->roster().Drain(request->name(), request->resume()), response);
 }
 
 }  // namespace zooparity

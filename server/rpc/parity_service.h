@@ -1,17 +1,19 @@
 #ifndef ZOOPARITY_SERVER_RPC_PARITY_SERVICE_H_
 #define ZOOPARITY_SERVER_RPC_PARITY_SERVICE_H_
 
+#include "server/fleet/fleet.h"
 #include "server/rpc/request_policy.h"
 #include "server/runs/run_queue.h"
 #include "zooparity/v1/service.grpc.pb.h"
 
 namespace zooparity {
 
-// The gRPC edge. `runs`, `pool` and `chunks` must outlive it.
+// The gRPC edge. All that it is given must outlive it, and `fleet` may be null.
 class ParityService final : public v1::Parity::Service {
  public:
-  ParityService(RunQueue& runs, WorkerPool& pool, ChunkStore& chunks, RequestPolicy policy)
-      : runs_(runs), pool_(pool), chunks_(chunks), policy_(std::move(policy)) {}
+  ParityService(RunQueue& runs, WorkerPool& pool, ChunkStore& chunks, fleet::Fleet* fleet,
+                RequestPolicy policy)
+      : runs_(runs), pool_(pool), chunks_(chunks), fleet_(fleet), policy_(std::move(policy)) {}
 
   grpc::Status SubmitRun(grpc::ServerContext* context, const v1::SubmitRunRequest* request,
                          v1::Run* response) override;
@@ -38,11 +40,16 @@ class ParityService final : public v1::Parity::Service {
   grpc::Status DrawRandomStreams(grpc::ServerContext* context,
                                  const v1::DrawRandomStreamsRequest* request,
                                  v1::DrawRandomStreamsResponse* response) override;
+  grpc::Status ListHosts(grpc::ServerContext* context, const v1::ListHostsRequest* request,
+                         v1::ListHostsResponse* response) override;
+  grpc::Status DrainHost(grpc::ServerContext* context, const v1::DrainHostRequest* request,
+                         v1::Host* response) override;
 
  private:
   RunQueue& runs_;
   WorkerPool& pool_;
   ChunkStore& chunks_;
+  fleet::Fleet* const fleet_;
   const RequestPolicy policy_;
 };
 

@@ -16,7 +16,9 @@ absl::StatusOr<Page> Routes::operator()(const std::string& path) const {
     return Page{"text/plain", "ok\n"};
   }
   if (path == "/metrics")
-    return Page{"text/plain; version=0.0.4; charset=utf-8", metrics.Scrape(runs.load())};
+    return Page{"text/plain; version=0.0.4; charset=utf-8",
+                metrics.Scrape(runs.load(),
+                               fleet == nullptr ? v1::ListHostsResponse() : fleet->ListHosts())};
 
   const std::vector<std::string> parts = absl::StrSplit(path, '/');
   const bool is_of_run = parts.size() >= 3 && parts[1] == "runs";

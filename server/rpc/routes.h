@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "server/fleet/fleet.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/web_server.h"
 #include "server/runs/run_queue.h"
@@ -15,6 +16,8 @@ struct Routes {
 
   RunQueue& runs;
   Metrics& metrics;
+  // Null if there is none.
+  const fleet::Fleet* fleet;
   // Where clients reach the API, for the command that repeats a run.
   std::string api_address;
 };

@@ -11,6 +11,7 @@ namespace zooparity {
 absl::StatusOr<Job> RunHost::Plan(const v1::Comparison& request) const {
   ASSIGN_OR_RETURN(const RequestFiles files, RequestFiles::Of(request, files_));
   ASSIGN_OR_RETURN(Job job, PlanJob(request, pool_.catalog(), files));
+  if (!options_.runs_elsewhere) RETURN_IF_ERROR(CheckCouldFit(job));
   if (options_.memory_bytes)
     RETURN_IF_ERROR(CheckFitsIn(job, static_cast<double>(*options_.memory_bytes),
                                 "the server's --memory-limit is"));

@@ -17,6 +17,8 @@ class RunHost {
   struct Options {
     // The most that one run may need, if that is less than the machine has.
     std::optional<int64_t> memory_bytes;
+    // It only plans them, so its own memory sets no limit.
+    bool runs_elsewhere = false;
     // How long a run waits for other programs to free the memory that it needs.
     std::chrono::duration<double> memory_wait{0};
   };

@@ -56,9 +56,11 @@ std::chrono::system_clock::time_point SubmissionTime(const v1::Run& run) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RunQueue>> RunQueue::Create(RunStore& store, const RunHost& host,
+                                                           Dispatcher* dispatcher,
                                                            const Limits& limits,
                                                            OnReport on_report) {
-  std::unique_ptr<RunQueue> queue(new RunQueue(store, host, limits, std::move(on_report)));
+  std::unique_ptr<RunQueue> queue(
+      new RunQueue(store, host, dispatcher, limits, std::move(on_report)));
   ASSIGN_OR_RETURN(std::vector<v1::Run> unended, store.tables().ListUnended());
   Lock lock(queue->mutex_);
   for (v1::Run& run : unended) {
@@ -66,7 +68,7 @@ absl::StatusOr<std::unique_ptr<RunQueue>> RunQueue::Create(RunStore& store, cons
                      store.tables().LoadSubmission(run.run_id()));
     MarkWaiting(run);
     queue->Enqueue(run, submission.comparison());
-    if (run.attempts() < kMostAttempts) continue;
+    if (run.attempts() < kMostAttempts || dispatcher != nullptr) continue;
     queue->Cancel(std::prev(queue->entries_.end()),
                   absl::StrCat("the server went down during each of ", kMostAttempts, " attempts"),
                   lock);
@@ -84,6 +86,13 @@ absl::StatusOr<v1::Run> RunQueue::Submit(const v1::SubmitRunRequest& submission,
   if (auto earlier = FindEarlier(submission); !absl::IsNotFound(earlier.status())) return earlier;
   RETURN_IF_ERROR(CheckRoom());
   ASSIGN_OR_RETURN(Job job, PlanInTurn(submission.comparison()));
+  if (dispatcher_ != nullptr) {
+    RETURN_IF_ERROR(dispatcher_->ChooseHosts(job.request));
+  } else if (job.request.each_host() || !job.request.hosts().empty() ||
+             !job.request.host_kind().empty()) {
+    return absl::InvalidArgumentError(
+        "--host, --host-kind and --each-host need a server that was started with --queue");
+  }
   v1::Run run;
   run.set_run_id(NewRunId());
   run.set_tracked(tracked);
@@ -97,7 +106,7 @@ absl::StatusOr<v1::Run> RunQueue::Submit(const v1::SubmitRunRequest& submission,
   RETURN_IF_ERROR(store_.Add(run, submission));
   const Lock lock(mutex_);
   Entry& entry = Enqueue(run, submission.comparison());
-  if (entries_.size() == 1) entry.job = std::move(job);
+  if (entries_.size() == 1 || dispatcher_ != nullptr) entry.job = std::move(job);
   return run;
 }
 
@@ -184,8 +193,8 @@ RunQueue::Load RunQueue::load() {
   Load load{.limit = limits_.waiting};
   for (const Entry& entry : entries_) {
     if (entry.run.state() == v1::RUN_STATE_RUNNING) {
-      load.running = now - entry.began;
-      load.stalled = now - entry.progressed;
+      load.running = std::max<Seconds>(load.running, now - entry.began);
+      load.stalled = std::max<Seconds>(load.stalled, now - entry.progressed);
     } else if (load.waiting++ == 0) {
       load.oldest_wait = now - SubmissionTime(entry.run);
     }
@@ -204,8 +213,9 @@ bool RunQueue::Drain(Seconds patience) {
   open_ = false;
   admitting.unlock();
   const auto is_drained = [&] {
-    return store_.folder() == nullptr ? entries_.empty()
-                                      : std::ranges::none_of(entries_, &Entry::taken);
+    if (store_.folder() == nullptr) return entries_.empty();
+    // Agents go on, and hand their results to the next server.
+    return dispatcher_ != nullptr || std::ranges::none_of(entries_, &Entry::taken);
   };
   const bool had_work = !is_drained();
   changed_.wait_for(lock, patience, is_drained);
@@ -233,27 +243,44 @@ void RunQueue::Work(const std::stop_token& stop) {
     // A full disk has been reported by then, and is tried again the next time.
     store_.Tidy().IgnoreError();
     Lock lock(mutex_);
-    if (changed_.wait_for(lock, stop, kTidyInterval, [&] { return next() != entries_.end(); }))
+    if (!changed_.wait_for(lock, stop, kTidyInterval, [&] { return next() != entries_.end(); }))
+      continue;
+    if (dispatcher_ == nullptr) {
       Run(next(), lock);
+      continue;
+    }
+    dispatched_.remove_if([](const std::future<void>& run) {
+      return run.wait_for(Seconds(0)) == std::future_status::ready;
+    });
+    for (auto entry = next(); entry != entries_.end(); entry = next()) {
+      entry->taken = true;
+      dispatched_.push_back(std::async(std::launch::async, [this, entry] {
+        Lock own(mutex_);
+        Run(entry, own);
+      }));
+    }
   }
 }
 
 void RunQueue::Run(Entries::iterator entry, Lock& lock) {
   entry->taken = true;
-  entry->began = entry->progressed = Clock::now();
-  entry->run.set_state(v1::RUN_STATE_RUNNING);
-  entry->run.set_attempts(entry->run.attempts() + 1);
-  changed_.notify_all();
+  const int attempts = entry->run.attempts();
+  if (dispatcher_ == nullptr) {
+    entry->began = entry->progressed = Clock::now();
+    entry->run.set_state(v1::RUN_STATE_RUNNING);
+    entry->run.set_attempts(attempts + 1);
+    changed_.notify_all();
+  }
   lock.unlock();
-  absl::StatusOr<v1::Report> result = Execute(*entry);
+  absl::StatusOr<v1::Report> result = dispatcher_ == nullptr ? Execute(*entry) : Dispatch(*entry);
   lock.lock();
 
   if (!absl::IsCancelled(result.status())) return End(entry, std::move(result), lock);
   if (entry->cancellation.empty() && store_.folder() != nullptr) {
     MarkWaiting(entry->run);
     // Attempts are limited for a run that takes the server down, which this one did not.
-    entry->run.set_attempts(entry->run.attempts() - 1);
-    store_.tables().Update(entry->run).IgnoreError();
+    entry->run.set_attempts(attempts);
+    if (dispatcher_ == nullptr) store_.tables().Update(entry->run).IgnoreError();
     entry->taken = false;
     return changed_.notify_all();
   }
@@ -283,6 +310,28 @@ absl::StatusOr<v1::Report> RunQueue::Execute(Entry& entry) {
     return host_.Execute(
         *job, entry.stop.get_token(),
         {show, std::bind_front(&RunStore::AddReproducer, &store_, entry.run.run_id())});
+  } catch (const std::exception& error) {
+    return absl::ResourceExhaustedError(absl::StrCat("the server could not go on: ", error.what()));
+  }
+}
+
+absl::StatusOr<v1::Report> RunQueue::Dispatch(Entry& entry) {
+  const auto show = [&](const v1::Progress& progress, int attempt) {
+    const Lock lock(mutex_);
+    entry.progressed = Clock::now();
+    if (entry.run.state() != v1::RUN_STATE_RUNNING) entry.began = entry.progressed;
+    entry.run.set_state(v1::RUN_STATE_RUNNING);
+    entry.run.set_attempts(std::max(entry.run.attempts(), attempt));
+    *entry.run.mutable_progress() = progress;
+    changed_.notify_all();
+  };
+  try {
+    std::optional<Job> job = std::exchange(entry.job, std::nullopt);
+    if (!job) {
+      ASSIGN_OR_RETURN(job, PlanInTurn(entry.request));
+    }
+    return dispatcher_->Execute(entry.run.run_id(), entry.request, *std::move(job),
+                                entry.stop.get_token(), show);
   } catch (const std::exception& error) {
     return absl::ResourceExhaustedError(absl::StrCat("the server could not go on: ", error.what()));
   }
@@ -322,6 +371,7 @@ std::pair<RunQueue::Clock::time_point, std::string> RunQueue::DeadlineOf(const E
 
 RunQueue::Entry& RunQueue::Enqueue(const v1::Run& run, v1::Comparison request) {
   request.set_seed(run.comparison().seed());
+  *request.mutable_hosts() = run.comparison().hosts();
   entries_.push_back({.run = run, .request = std::move(request)});
   changed_.notify_all();
   return entries_.back();

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
+#include <future>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -11,6 +12,7 @@
 #include <stop_token>
 #include <thread>
 
+#include "server/runs/dispatcher.h"
 #include "server/runs/run_host.h"
 #include "server/runs/run_store.h"
 
@@ -19,8 +21,9 @@ namespace zooparity {
 // The one refusal that a client should wait out.
 inline constexpr const char* kServerStopping = "the server is stopping";
 
-// Takes runs from submission to their end, one at a time: a run uses every core and may need most
-// of the memory. Each run that it accepts ends exactly once, even across restarts. Thread-safe.
+// Takes runs from submission to their end. Here they go one at a time, since a run uses every core
+// and may need most of the memory; a dispatcher gets them all at once. Each run that it accepts
+// ends exactly once, even across restarts. Thread-safe.
 class RunQueue {
  public:
   using Seconds = std::chrono::duration<double>;
@@ -37,7 +40,7 @@ class RunQueue {
     size_t waiting = 0;
     size_t limit = 0;
     Seconds oldest_wait{0};
-    // Since the running run began, and since it last made progress.
+    // The longest since a running run began, and since one made progress.
     Seconds running{0};
     Seconds stalled{0};
   };
@@ -45,8 +48,10 @@ class RunQueue {
   // Called for each run that finishes, before a client that waits for it hears of that.
   using OnReport = std::function<void(const v1::Run&, const v1::Report&)>;
 
-  // Takes up what an earlier server left unfinished. `store` and `host` must outlive it.
+  // Takes up what an earlier server left unfinished. The first three must outlive it, and
+  // `dispatcher` may be null.
   static absl::StatusOr<std::unique_ptr<RunQueue>> Create(RunStore& store, const RunHost& host,
+                                                          Dispatcher* dispatcher,
                                                           const Limits& limits, OnReport on_report);
   ~RunQueue() { Stop(); }
 
@@ -96,8 +101,13 @@ class RunQueue {
   using Entries = std::list<Entry>;
   using Lock = std::unique_lock<std::mutex>;
 
-  RunQueue(RunStore& store, const RunHost& host, const Limits& limits, OnReport on_report)
-      : store_(store), host_(host), limits_(limits), on_report_(std::move(on_report)) {}
+  RunQueue(RunStore& store, const RunHost& host, Dispatcher* dispatcher, const Limits& limits,
+           OnReport on_report)
+      : store_(store),
+        host_(host),
+        dispatcher_(dispatcher),
+        limits_(limits),
+        on_report_(std::move(on_report)) {}
 
   // NotFound if the submission is no repeat.
   absl::StatusOr<v1::Run> FindEarlier(const v1::SubmitRunRequest& submission);
@@ -106,6 +116,7 @@ class RunQueue {
 
   void Work(const std::stop_token& stop);
   absl::StatusOr<v1::Report> Execute(Entry& entry);
+  absl::StatusOr<v1::Report> Dispatch(Entry& entry);
   void EnforceDeadlines(const std::stop_token& stop);
 
   // These need `mutex_` held. Those that take the lock let go of it while they write.
@@ -118,6 +129,7 @@ class RunQueue {
 
   RunStore& store_;
   const RunHost& host_;
+  Dispatcher* const dispatcher_;
   const Limits limits_;
   const OnReport on_report_;
 
@@ -130,6 +142,8 @@ class RunQueue {
   int planning_ = 0;
   bool open_ = true;
   bool stopped_ = false;
+  // One for each run that the dispatcher has. Only the worker uses it.
+  std::list<std::future<void>> dispatched_;
   std::jthread worker_, timekeeper_;
 };
 

@@ -39,6 +39,13 @@ absl::Status RunStore::AddReproducer(const std::string& run_id, const std::strin
   return tables_.AddReproducer(run_id, name, file);
 }
 
+absl::Status RunStore::AddPart(const std::string& run_id, const std::string& name,
+                               const std::string& bytes) {
+  const std::lock_guard writing(writing_);
+  RETURN_IF_ERROR(FillReserve());
+  return tables_.AddPart(run_id, name, bytes);
+}
+
 absl::Status RunStore::End(const v1::Run& run, const v1::Report* report) {
   const Totals added = TotalsOf(run, report);
   const std::lock_guard writing(writing_);

@@ -34,6 +34,8 @@ class RunStore {
   absl::Status Add(const v1::Run& run, const v1::SubmitRunRequest& submission);
   absl::Status AddReproducer(const std::string& run_id, const std::string& name,
                              const std::string& file);
+  absl::Status AddPart(const std::string& run_id, const std::string& name,
+                       const std::string& bytes);
   // The error says why the run or its report is in memory only.
   absl::Status End(const v1::Run& run, const v1::Report* report);
 

@@ -173,8 +173,21 @@ absl::Status RunTables::End(const v1::Run& run, const v1::Report* report, const 
         database_.Execute("UPDATE runs SET ended = 1, run = ?, report = ? WHERE run_id = ?",
                           {run.SerializeAsString(),
                            report == nullptr ? "" : report->SerializeAsString(), run.run_id()}));
+    RETURN_IF_ERROR(database_.Execute("DELETE FROM reproducers WHERE run_id = ? AND name GLOB '/*'",
+                                      {run.run_id()}));
     return IndexEnd(run, totals);
   });
+}
+
+// Among the run's files, under a name that no reproducer can have.
+absl::Status RunTables::AddPart(const std::string& run_id, const std::string& name,
+                                const std::string& bytes) {
+  return AddReproducer(run_id, "/" + name, bytes);
+}
+
+absl::StatusOr<std::string> RunTables::LoadPart(const std::string& run_id,
+                                                const std::string& name) {
+  return LoadReproducer(run_id, "/" + name);
 }
 
 // A run that is started again saves its reproducers again.

@@ -38,6 +38,9 @@ class RunTables {
   absl::Status End(const v1::Run& run, const v1::Report* report, const Totals& totals);
   absl::Status AddReproducer(const std::string& run_id, const std::string& name,
                              const std::string& file);
+  // What an agent has sent of a run. It is kept until the run ends.
+  absl::Status AddPart(const std::string& run_id, const std::string& name,
+                       const std::string& bytes);
   absl::Status Prune(const Retention& retention);
 
   // Each is NotFound if there is none.
@@ -47,6 +50,8 @@ class RunTables {
   // Empty if none was stored.
   absl::StatusOr<v1::Report> LoadReport(const std::string& run_id);
   absl::StatusOr<std::string> LoadReproducer(const std::string& run_id, const std::string& name);
+
+  absl::StatusOr<std::string> LoadPart(const std::string& run_id, const std::string& name);
 
   // Up to `count` runs that match, newest first.
   absl::StatusOr<std::vector<v1::Run>> List(const v1::ListRunsRequest& request, int count);

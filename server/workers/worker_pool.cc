@@ -23,10 +23,12 @@ absl::StatusOr<WarmProcess> WorkerPool::TakeWorker(const SideSpec& side,
       side.identifies_library ? " identified " : "", side.library ? side.library->Identity() : "");
   if (std::optional<WarmProcess> idle = TakeIdle(key)) return *std::move(idle);
 
-  ASSIGN_OR_RETURN(std::unique_ptr<ChildProcess> process,
-                   ChildProcess::Spawn(catalog_.WorkerProgram(side.backend, side.library),
-                                       side.library ? side.library->LoaderVariables()
-                                                    : std::vector<std::string>()));
+  std::vector<std::string> variables =
+      side.library ? side.library->LoaderVariables() : std::vector<std::string>();
+  variables.insert(variables.end(), variables_.begin(), variables_.end());
+  ASSIGN_OR_RETURN(
+      std::unique_ptr<ChildProcess> process,
+      ChildProcess::Spawn(catalog_.WorkerProgram(side.backend, side.library), variables));
   wire::WorkerRequest request;
   request.mutable_start()->mutable_options()->insert(side.options.begin(), side.options.end());
   request.mutable_start()->set_identify_library(side.identifies_library);
@@ -40,7 +42,7 @@ absl::StatusOr<WarmProcess> WorkerPool::TakeWorker(const SideSpec& side,
 absl::StatusOr<WarmProcess> WorkerPool::TakeJudge() {
   if (std::optional<WarmProcess> idle = TakeIdle(kJudgeKey)) return *std::move(idle);
   ASSIGN_OR_RETURN(std::unique_ptr<ChildProcess> process,
-                   ChildProcess::Spawn(catalog_.JudgeProgram()));
+                   ChildProcess::Spawn(catalog_.JudgeProgram(), variables_));
   return WarmProcess{kJudgeKey, std::move(process)};
 }
 

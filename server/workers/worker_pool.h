@@ -23,9 +23,11 @@ struct WarmProcess {
 // Keeps processes warm between runs: a new CUDA process takes seconds. Thread-safe.
 class WorkerPool {
  public:
+  // `variables`, each NAME=VALUE, are for all its processes.
   explicit WorkerPool(std::filesystem::path folder,
-                      std::vector<std::filesystem::path> library_roots = {})
-      : catalog_(std::move(folder), std::move(library_roots)) {}
+                      std::vector<std::filesystem::path> library_roots = {},
+                      std::vector<std::string> variables = {})
+      : catalog_(std::move(folder), std::move(library_roots)), variables_(std::move(variables)) {}
 
   Catalog& catalog() { return catalog_; }
 
@@ -42,6 +44,7 @@ class WorkerPool {
   std::optional<WarmProcess> TakeIdle(const std::string& key);
 
   Catalog catalog_;
+  const std::vector<std::string> variables_;
   std::mutex mutex_;
   // The most recently used first.
   std::list<WarmProcess> idle_;

@@ -37,22 +37,28 @@ class Conformance : public testing::TestWithParam<const char*> {
       v1::Comparison request = TestRequest({"reference", GetParam()});
       request.set_mode(mode);
       ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
-      ASSERT_TRUE(report.verdict() == v1::VERDICT_PASS || HasOnlyTheNarrowAverage(report))
+      ASSERT_TRUE(report.verdict() == v1::VERDICT_PASS || HasOnlyNarrowPooling(report))
           << report.reason()
           << (report.findings().empty() ? "" : "\n" + report.findings(0).DebugString());
       ExpectCloseToReference(report);
     }
   }
 
-  // oneDNN adds up the gradients of overlapping averages in 16 bits; onednn_edges shows it.
-  static bool HasNarrowAverages() { return Has("onednn:dtype="); }
-  static bool HasOnlyTheNarrowAverage(const v1::Report& report) {
-    return HasNarrowAverages() && !report.findings().empty() &&
-           std::ranges::all_of(report.audits(), [](const v1::Audit& audit) {
-             return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND ||
-                    (audit.op() == "average_pool" && audit.phase() == v1::PHASE_BACKWARD_DATA && audit.relative_error() < 0.01);
-           }) &&
-           std::ranges::all_of(report.findings(), [](const v1::Finding& finding) { return finding.wrong_elements() > 0; });
+  // oneDNN adds up the gradients of overlapping windows in 16 bits; onednn_edges shows it.
+  static bool HasNarrowPooling() { return Has("onednn:dtype="); }
+  static bool HasOnlyNarrowPooling(const v1::Report& report) {
+    return HasNarrowPooling() && !report.findings().empty() &&
+           std::ranges::all_of(report.audits(),
+                               [](const v1::Audit& audit) {
+                                 return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND ||
+                                        ((audit.op() == "average_pool" ||
+                                          (audit.op() == "max_pool" && Has("=f16"))) &&
+                                         audit.phase() == v1::PHASE_BACKWARD_DATA &&
+                                         audit.relative_error() < 0.01);
+                               }) &&
+           std::ranges::all_of(report.findings(), [](const v1::Finding& finding) {
+             return finding.wrong_elements() > 0;
+           });
   }
 
   // A check of the audit from outside: it could be wrong in the same way as a backend.
@@ -371,7 +377,7 @@ TEST_P(Conformance, RandomGraphs) {
     ASSERT_OK_AND_ASSIGN(const Job job,
                          TestJob(RandomGraph(seed), TestRequest({"reference", GetParam()})));
     ASSERT_OK_AND_ASSIGN(const v1::Report report, RunJob(job));
-    if (IsTheCrashOfAnLrnOfOneChannel(job, report) || HasOnlyTheNarrowAverage(report)) continue;
+    if (IsTheCrashOfAnLrnOfOneChannel(job, report) || HasOnlyNarrowPooling(report)) continue;
     EXPECT_EQ(report.verdict(), v1::VERDICT_PASS)
         << "seed " << seed << ": " << report.reason()
         << (report.findings().empty()
@@ -453,13 +459,13 @@ void Conformance::ExpectEveryOperationReplays(const Graph& graph) {
 
 TEST_P(Conformance, EveryScaledResultIsPlaced) {
   // There the real finding would come first.
-  ExpectEveryScaledResultPlaced(HasNarrowAverages() ? GraphOfFusions() : GraphOfEveryKind());
+  ExpectEveryScaledResultPlaced(HasNarrowPooling() ? GraphOfFusions() : GraphOfEveryKind());
   ExpectEveryScaledResultPlaced(GraphOfOtherKinds());
   if (Has("fuse")) ExpectEveryScaledResultPlaced(GraphOfFusions());
 }
 
 TEST_P(Conformance, EveryOperationReplays) {
-  ExpectEveryOperationReplays(HasNarrowAverages() ? GraphOfFusions() : GraphOfEveryKind());
+  ExpectEveryOperationReplays(HasNarrowPooling() ? GraphOfFusions() : GraphOfEveryKind());
   ExpectEveryOperationReplays(GraphOfOtherKinds());
   if (Has("fuse")) ExpectEveryOperationReplays(GraphOfFusions());
 }

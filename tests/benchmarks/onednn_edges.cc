@@ -5,8 +5,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <bit>
-#include <cstdint>
 #include <functional>
 #include <iostream>
 #include <numeric>
@@ -61,21 +59,32 @@ void Resize(const std::string& implementation, Tag layout, int64_t from_height, 
     std::cout << (i == 2 * to_height ? "| " : "") << to[i] << " ";
 }
 
-// 400 windows lie over the middle pixel, and each gives it 1.
-void AverageGradient(const std::string& implementation) {
-  constexpr auto kBf16 = dnnl::memory::data_type::bf16;
-  constexpr auto kAverage = dnnl::algorithm::pooling_avg_include_padding;
-  constexpr uint16_t k400 = 0x43c8;
-  const Desc x({1, 16, 39, 39}, kBf16, Tag::nChw16c), y({1, 16, 20, 20}, kBf16, Tag::nChw16c);
+// 400 windows lie over the middle pixel, which is the maximum of each. Prints its gradient.
+void PoolBack(const std::string& implementation, dnnl::algorithm kind, dnnl::memory::data_type type,
+              float gradient) {
+  const auto filled = [type](const Dims& dims, float value, float middle) {
+    std::vector<float> values(dims[1] * dims[2] * dims[3], value);
+    values[values.size() / 2] = middle;
+    dnnl::memory wide({dims, kF32, Tag::nhwc}, Cpu(), values.data()),
+        narrow({dims, type, Tag::nhwc}, Cpu());
+    dnnl::reorder(wide, narrow).execute(dnnl::stream(Cpu()), wide, narrow);
+    return narrow;
+  };
+  dnnl::memory x = filled({1, 1, 39, 39}, 0, 1), y = filled({1, 1, 20, 20}, 0, 0),
+               dy = filled({1, 1, 20, 20}, gradient, gradient);
   const Dims strides = {1, 1}, window = {20, 20}, none = {0, 0};
-  auto primitive = DescribeBackward<PoolingBackward>(
-      Describe<PoolingForward>(kTraining, kAverage, x, y, strides, window, none, none, none),
-      kAverage, x, y, strides, window, none, none, none);
-  Select(implementation, primitive);
-  std::vector<uint16_t> dy(y.get_size() / 2, k400), dx(x.get_size() / 2);
-  Execute(primitive,
-          {{DNNL_ARG_DIFF_DST, {y, Cpu(), dy.data()}}, {DNNL_ARG_DIFF_SRC, {x, Cpu(), dx.data()}}});
-  std::cout << std::bit_cast<float>(uint32_t{dx[dx.size() / 2]} << 16);
+  const auto forward = Describe<PoolingForward>(kTraining, kind, x.get_desc(), y.get_desc(),
+                                                strides, window, none, none, none);
+  auto backward = DescribeBackward<PoolingBackward>(forward, kind, x.get_desc(), y.get_desc(),
+                                                    strides, window, none, none, none);
+  Select(implementation, backward);
+  const dnnl::memory workspace(forward.workspace_desc(), Cpu());
+  Execute(forward, {{DNNL_ARG_SRC, x}, {DNNL_ARG_DST, y}, {DNNL_ARG_WORKSPACE, workspace}});
+  Execute(backward,
+          {{DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_SRC, x}, {DNNL_ARG_WORKSPACE, workspace}});
+  dnnl::memory dx({DimsOf(x.get_desc()), kF32, Tag::nhwc}, Cpu());
+  dnnl::reorder(x, dx).execute(dnnl::stream(Cpu()), x, dx);
+  std::cout << static_cast<const float*>(dx.get_data_handle())[39 * 39 / 2];
 }
 
 void AddToDepthwise(const std::string& implementation) {
@@ -117,8 +126,15 @@ void ShowAll() {
     Show(std::string("resize one column, acbd, ") + name, [&] { Resize(name, Tag::acbd, 2, 4); });
   for (const char* name : {"ref:any", "jit_dw:sse41"})
     Show(std::string("depthwise with a sum, ") + name, [&] { AddToDepthwise(name); });
-  for (const char* name : {"ref:any", "jit:avx512_core_bf16"})
-    Show(std::string("gradient of an average in bf16, ") + name, [&] { AverageGradient(name); });
+  using Type = dnnl::memory::data_type;
+  for (const char* name : {"ref:any", "jit:avx512_core_bf16"}) {
+    Show(std::string("400 averages in bf16, each giving 1, ") + name,
+         [&] { PoolBack(name, dnnl::algorithm::pooling_avg_include_padding, Type::bf16, 400); });
+  }
+  for (const char* name : {"ref:any", "jit:avx10_1_512"}) {
+    Show(std::string("400 maxima in f16, each giving 1.0625, ") + name,
+         [&] { PoolBack(name, dnnl::algorithm::pooling_max, Type::f16, 1.0625F); });
+  }
 }
 
 }  // namespace

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 from driver import Server, compare_file, eventually, http, zooparity
+from fleet import Fleet
 from onnx_models import Model
 from prometheus import DEPLOY, Prometheus, shipped_config
 
@@ -72,6 +73,22 @@ def prometheus(tmp_path_factory):
         eventually(lambda: running.rows(f"count_over_time({last_run}[1m]) > 2"))
         eventually(lambda: len(running.rows("ALERTS")) >= 2)
         yield running
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    """A Prometheus that has seen one host of three fail alone."""
+    folder = tmp_path_factory.mktemp("fleet")
+    with (
+        Fleet(folder) as running,
+        Prometheus(folder, shipped_config(running.server.metrics_address)) as scraper,
+    ):
+        running.add("good", "also-good")
+        running.add("bad", flags=["--inject", FAULT])
+        assert running.compare(each_host=True, no_reproducers=True).code == 1
+        eventually(lambda: scraper.rows("count_over_time(zooparity_host_up[1m]) > 2"))
+        eventually(lambda: scraper.rows('ALERTS{alertname="ZooparityHostSuspect"}'))
+        yield scraper
 
 
 class Dashboard:
@@ -155,7 +172,10 @@ def test_every_query_goes_to_the_provisioned_datasource():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_query_returns_what_its_panel_shows(prometheus, name):
-    dashboard = open_dashboard(prometheus, name)
+    check_queries(open_dashboard(prometheus, name))
+
+
+def check_queries(dashboard):
     assert len(dashboard.panels) >= 10
     for title, panel in dashboard.panels.items():
         fields = set()
@@ -248,9 +268,19 @@ def test_only_tracked_faults_that_are_not_accepted_alert(prometheus):
             assert response.status == 200
 
 
-def test_the_rules_name_only_metrics_that_exist(prometheus):
+def test_the_rules_name_only_metrics_that_exist(prometheus, fleet):
     rules = (DEPLOY / "prometheus/alerts.yml").read_text()
     # A name between colons is one that a rule records.
     named = set(re.findall(r"(?<!:)\bzooparity_\w+", rules))
     assert named
-    assert named <= set(prometheus.get("label/__name__/values"))
+    assert named <= {*prometheus.get("label/__name__/values"), *fleet.get("label/__name__/values")}
+
+
+def test_the_fleet_dashboard_and_its_alert_show_the_suspect(fleet):
+    dashboard = Dashboard(fleet, "fleet")
+    check_queries(dashboard)
+    [suspect] = dashboard.rows("Hosts that failed where their like passed")
+    [alert] = fleet.rows('ALERTS{alertname=~"ZooparityHost.*", alertstate="firing"}')
+    assert suspect["host"] == alert["host"] == "bad"
+    with http.open(alert["report_url"]) as page:
+        assert b"whose like pass" in page.read()

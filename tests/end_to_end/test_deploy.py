@@ -13,7 +13,8 @@ from string import Template
 import certificates
 import pytest
 import yaml
-from driver import CPU_SIDES, Server, eventually, http, zooparity
+from driver import CPU_SIDES, TINY, Server, compare, eventually, http, zooparity
+from fleet import Agent, Nats
 from onnx_models import small_classifier
 from prometheus import DEPLOY, Prometheus
 
@@ -50,7 +51,8 @@ def copy(tmp_path):
     folder = Path(shutil.copytree(DEPLOY, tmp_path / "deploy"))
     for unit in folder.glob("systemd/*.service"):
         edit(unit, "/usr/bin/zooparity", shutil.which("zooparity"))
-    (folder / "kubernetes/token").write_text(TOKEN)
+    for name in ("kubernetes", "kubernetes-fleet"):
+        (folder / name / "token").write_text(TOKEN)
     return folder
 
 
@@ -86,6 +88,21 @@ CHECKS = {
         "kustomize build",
         ("kustomization.yaml", "service.yaml", "absent.yaml"),
     ),
+    "compose fleet": (
+        "docker",
+        "docker-compose --file compose.yaml --file compose.fleet.yaml config --quiet",
+        ("compose.fleet.yaml", "depends_on", "waits_on"),
+    ),
+    "kubernetes fleet": (
+        "kubernetes-fleet",
+        "kubernetes-validate --strict -k 1.33 agents.yaml nats.yaml",
+        ("agents.yaml", "nodeSelector", "nodeChooser"),
+    ),
+    "kustomize fleet": (
+        "kubernetes-fleet",
+        "kustomize build",
+        ("kustomization.yaml", "spec/tolerations", "spec/intolerances"),
+    ),
     # Without that option, a key that systemd does not know is only a warning.
     "systemd": (
         "systemd",
@@ -107,7 +124,7 @@ def test_a_checker_accepts_our_files_and_rejects_a_mistake(copy, tool):
     assert wrong in checked.stdout
 
 
-@pytest.mark.parametrize("name", ["faults.yml", "trends.yml", "service.yml"])
+@pytest.mark.parametrize("name", ["faults.yml", "trends.yml", "service.yml", "fleet.yml"])
 def test_the_alerts_pass_their_own_tests(name):
     checked = run("promtool", "test", "rules", DEPLOY / "prometheus/tests" / name)
     assert checked.returncode == 0, checked.stdout
@@ -185,6 +202,24 @@ def test_a_server_starts_answers_its_probe_and_stops(tmp_path, where):
         assert listed.returncode == 0, listed.stderr
     assert server.process.returncode == 0
     assert any((tmp_path / "state").iterdir())
+
+
+def test_composes_fleet_runs_a_comparison(tmp_path):
+    services = load("docker/compose.fleet.yaml")["services"]
+    config = tmp_path / "nats.conf"
+    config.write_text((DEPLOY / "docker/nats.conf").read_text().replace("/data", str(tmp_path)))
+    with Nats(None, "--config", config, env={"NATS_TOKEN": TOKEN}) as nats:
+
+        def arguments(service):
+            text = re.sub(r"\$\{\w+:-(.*?)\}", r"\1", " ".join(services[service]["command"]))
+            return text.replace("nats://nats:4222", nats.url).replace("nats_token", "token").split()
+
+        with (
+            serve(tmp_path, arguments("zooparity")) as server,
+            Agent(*(moved_to(tmp_path, flag) for flag in arguments("agent")[1:])),
+        ):
+            result = compare(**TINY, server=server.address, env={"ZOOPARITY_TOKEN": TOKEN})
+    assert [host["host"] for host in result.report["hosts"]] == ["compose"]
 
 
 def test_a_server_has_longer_to_stop_than_it_takes_to_drain():

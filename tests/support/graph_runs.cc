@@ -116,9 +116,9 @@ Graph GraphOfEveryKind() {
 }
 
 Graph GraphOfFusions() {
-  return Around({3, 6, 5, 4}, [](GraphBuilder& graph, NodeId input) {
-    const NodeId x =
-        graph.Relu("relu", graph.BatchNorm("norm", graph.MaxPool("max", input, Padded(3))));
+  return Around({3, 6, 10, 8}, [](GraphBuilder& graph, NodeId input) {
+    const NodeId x = graph.Relu(
+        "relu", graph.BatchNorm("norm", graph.MaxPool("max", input, Slides::Square({2, 2}))));
     const NodeId y = graph.Convolution("folded.conv", x, {6, Padded(3)});
     const NodeId z =
         graph.Convolution("residual.conv", graph.BatchNorm("folded.norm", y), {6, Padded(1), true});

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import ad_hoc
+import fleet
 import model
 import overview
 import service
@@ -18,7 +19,7 @@ def main() -> None:
     )
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
-    for build in (overview.build, model.build, ad_hoc.build, service.build):
+    for build in (overview.build, model.build, ad_hoc.build, service.build, fleet.build):
         dashboard = build().build()
         # Grafana's links to a single panel go by its number.
         for number, panel in enumerate(dashboard.panels or [], start=1):

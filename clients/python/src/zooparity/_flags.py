@@ -46,6 +46,9 @@ class Flags(TypedDict, total=False):
     preset: str | None
     inject: str | Sequence[str] | None
     keep_outputs: bool | None
+    host_kind: str | None
+    host: str | Sequence[str] | None
+    each_host: bool | None
     labels: Mapping[str, str] | None
     suite: str | None
     case_name: str | None
@@ -85,7 +88,7 @@ def _request_with(name: str, value: Any) -> SubmitRunRequest:
         raise ValueError("it is empty")
     if name == "request_id":
         return SubmitRunRequest(request_id=value)
-    field = "backends" if name == "backend" else name
+    field = name + "s" if name in ("backend", "host") else name
     return SubmitRunRequest(comparison=Comparison(**{field: value}))
 
 
@@ -93,7 +96,7 @@ def _field_value(name: str, value: Any) -> Any:
     match name:
         case "model" | "weights" | "data":
             return os.fsdecode(value)
-        case "backend" | "backends" | "inject" | "mean" | "std":
+        case "backend" | "backends" | "host" | "inject" | "mean" | "std":
             is_many = isinstance(value, Iterable) and not isinstance(value, str)
             return list(value) if is_many else [value]
         case "mode" | "loss":

@@ -1,0 +1,32 @@
+# The server of ../kubernetes without a GPU, NATS, and an agent on each node that has one.
+#
+#   openssl rand -hex 32 >../kubernetes/token && printf "t$(openssl rand -hex 32)" >token && kubectl apply -k .
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../kubernetes
+  - agents.yaml
+  - nats.yaml
+
+images:
+  - name: zooparity
+    newName: registry.example.com/zooparity
+    newTag: cuda
+
+secretGenerator:
+  - name: zooparity-nats-token
+    files: [token]
+
+patches:
+  - target: {kind: Deployment, name: zooparity}
+    patch: |
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--queue=nats://zooparity-nats:4222"}
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --queue-credentials=/run/secrets/nats/token}
+      - {op: replace, path: /spec/template/spec/containers/0/resources, value: {requests: {cpu: "2"}, limits: {memory: 8Gi}}}
+      - {op: remove, path: /spec/template/spec/tolerations}
+      - op: add
+        path: /spec/template/spec/containers/0/volumeMounts/-
+        value: {name: nats-token, mountPath: /run/secrets/nats, readOnly: true}
+      - op: add
+        path: /spec/template/spec/volumes/-
+        value: {name: nats-token, secret: {secretName: zooparity-nats-token}}

@@ -1,0 +1,225 @@
+#include "server/fleet/agent.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "backends/recording/machine_memory.h"
+#include "models/files/refusal.h"
+#include "proto/names.h"
+#include "proto/status_macros.h"
+#include "server/fleet/agent_link.h"
+#include "server/fleet/protocol.h"
+
+namespace zooparity::fleet {
+namespace {
+
+// A GPU that was busy or lost may come back.
+constexpr std::chrono::minutes kObstacleMemory(1);
+
+std::string MachineName() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+v1::Host HostFor(const Agent::Options& options) {
+  v1::Host host = SurveyMachine();
+  host.set_name(Printable(options.name.empty() ? MachineName() : options.name));
+  host.set_kind(Printable(!options.kind.empty() ? options.kind
+                          : host.gpus().empty() ? "cpu"
+                                                : host.gpus(0)));
+  host.set_zooparity_version(ProjectVersion());
+  host.set_slots(options.slots.value_or(std::max(host.gpus_size(), 1)));
+  host.set_memory_bytes(options.slot.host.memory_bytes.value_or(
+      static_cast<int64_t>(ReadMemory().total) / host.slots()));
+  return host;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(const Options& options,
+                                                    std::function<void()> on_refusal) {
+  constexpr int kMostSlots = 64;
+  if (options.slots > kMostSlots) return Refusal("--slots can be at most ", kMostSlots);
+  ASSIGN_OR_RETURN(std::unique_ptr<Nats> nats, Nats::Connect(options.queue, "zooparity agent"));
+  std::unique_ptr<Agent> agent(new Agent(std::move(nats), HostFor(options), std::move(on_refusal)));
+  if (options.cache) {
+    ASSIGN_OR_RETURN(agent->folder_, StateFolder::Claim(*options.cache));
+  }
+  ASSIGN_OR_RETURN(agent->cache_, ChunkStore::Open(options.cache, options.cache_bytes));
+  agent->Announce();
+  RETURN_IF_ERROR(agent->refusal());
+
+  ASSIGN_OR_RETURN(
+      agent->threads_.emplace_back(),
+      agent->nats_->Serve<Call>(kCallSubject, std::bind_front(&Agent::Hear, agent.get())));
+  agent->threads_.emplace_back(std::bind_front(&Agent::Beat, agent.get()));
+  const int gpus = agent->host_.gpus_size();
+  for (int number = 0; number < agent->host_.slots(); ++number) {
+    AgentSlot& slot =
+        agent->slots_.emplace_back(options.slot, FileSources{*agent->cache_, options.data_roots},
+                                   gpus > 1 ? std::optional(number % gpus) : std::nullopt);
+    agent->threads_.emplace_back(
+        std::bind_front(&Agent::Work, agent.get(), std::ref(slot), number));
+  }
+  return agent;
+}
+
+Agent::~Agent() {
+  for (std::jthread& thread : threads_) thread.request_stop();
+}
+
+absl::Status Agent::refusal() {
+  const Lock lock(mutex_);
+  return refusal_;
+}
+
+void Agent::Drain(std::chrono::duration<double> patience) {
+  Lock lock(mutex_);
+  is_leaving_ = true;
+  changed_.wait_for(lock, patience, [this] { return held_.empty(); });
+}
+
+Receipt Agent::Hear(const Call& call) {
+  const Lock lock(mutex_);
+  call_ = call.protocol() == kProtocol ? call : Call();
+  ++calls_;
+  changed_.notify_all();
+  return {};
+}
+
+std::string Agent::ReasonToDecline(const Needs& needs) const {
+  const bool is_named = std::ranges::count(needs.hosts(), host_.name()) > 0;
+  if (!needs.hosts().empty() && !is_named) return "not the host that was asked for";
+  if (!needs.kind().empty() && needs.kind() != host_.kind()) return "of the kind " + host_.kind();
+  if (is_drained_ && !is_named) return "drained";
+  // Needs are in whole GiB. The run itself is held to the exact limit.
+  if (const int64_t gib = (host_.memory_bytes() + (1 << 30) - 1) >> 30; needs.memory_gib() > gib)
+    return absl::StrCat("it has ", gib, " GiB of memory for a run, and this needs ",
+                        needs.memory_gib());
+  const auto obstacle = obstacles_.find(LaneOf(needs));
+  return obstacle == obstacles_.end() ? "" : obstacle->second.reason;
+}
+
+void Agent::Announce() {
+  const std::lock_guard announcing(announcing_);
+  Announcement announcement;
+  announcement.set_protocol(kProtocol);
+  *announcement.mutable_host() = host_;
+  announcement.set_started(started_);
+  Lock lock(mutex_);
+  for (const Needs& needs : call_.lanes()) {
+    if (const std::string reason = ReasonToDecline(needs); !reason.empty())
+      (*announcement.mutable_declined())[LaneOf(needs)] = reason;
+  }
+  for (const Held& held : held_) {
+    queue_.Renew(held.lease);
+    Announcement::Work& work = *announcement.add_work();
+    work.set_task(held.lease.task.id());
+    work.set_attempt(held.lease.attempt);
+    *work.mutable_progress() = held.progress;
+  }
+  lock.unlock();
+
+  Instructions instructions;
+  if (!nats_->Ask(kAnnounceSubject, announcement, instructions, 2 * kBeat).ok()) return;
+
+  lock.lock();
+  is_admitted_ = instructions.protocol() == kProtocol && instructions.refusal().empty();
+  is_drained_ = instructions.drained();
+  for (Held& held : held_) {
+    held.is_unwanted |= std::ranges::count(instructions.unwanted(), held.lease.task.id()) > 0;
+    if (held.is_unwanted) held.stop.request_stop();
+  }
+  if (is_admitted_ || !refusal_.ok()) return;
+  refusal_ = Refusal("the server refuses this agent: ", Printable(instructions.refusal()));
+  on_refusal_();
+}
+
+void Agent::Beat(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    Announce();
+    Lock lock(mutex_);
+    std::erase_if(obstacles_, [](const auto& named) {
+      return Clock::now() - named.second.seen > kObstacleMemory;
+    });
+    changed_.wait_for(lock, stop, kBeat, [] { return false; });
+  }
+}
+
+bool Agent::CanServe(const Needs& needs, AgentSlot& slot) {
+  const std::string lane = LaneOf(needs);
+  Lock lock(mutex_);
+  if (!is_admitted_ || is_leaving_ || !ReasonToDecline(needs).empty()) return false;
+  if (obstacles_.contains(lane)) return true;
+  lock.unlock();
+  const std::string reason = slot.ObstacleTo(needs.sides());
+  lock.lock();
+  obstacles_[lane] = {reason, Clock::now()};
+  return reason.empty();
+}
+
+void Agent::Work(AgentSlot& slot, int number, const std::stop_token& stop) {
+  for (int64_t answered = 0; !stop.stop_requested();) {
+    Lock lock(mutex_);
+    if (!changed_.wait(lock, stop, [&] { return calls_ != answered; })) return;
+    answered = calls_;
+    const Call call = call_;
+    lock.unlock();
+    for (const Needs& needs : call.lanes()) {
+      const std::optional<WorkQueue::Lease> lease =
+          CanServe(needs, slot) ? queue_.Take(LaneOf(needs)) : std::nullopt;
+      if (!lease) continue;
+      Carry(*lease, slot, number, stop);
+      // More may be waiting.
+      answered = 0;
+      break;
+    }
+  }
+}
+
+void Agent::Carry(const WorkQueue::Lease& lease, AgentSlot& slot, int number,
+                  const std::stop_token& stop) {
+  Lock lock(mutex_);
+  const auto held = held_.insert(held_.end(), {lease});
+  held->progress.set_activity("fetching its files");
+  std::stop_source source = held->stop;
+  lock.unlock();
+  const std::stop_callback relay(stop, [&source] { source.request_stop(); });
+  const auto show = [&](const v1::Progress& progress) {
+    const Lock showing(mutex_);
+    held->progress = progress;
+  };
+  // It may have been cancelled while it waited.
+  Announce();
+
+  Outcome outcome;
+  outcome.set_host(host_.name());
+  outcome.set_kind(host_.kind());
+  outcome.set_attempt(lease.attempt);
+  absl::Status ran = lease.attempt > kMostAttempts
+                         ? absl::AbortedError(absl::StrCat("its agent vanished during each of ",
+                                                           kMostAttempts, " attempts"))
+                         : FetchUploads(*nats_, lease.task.request(), *cache_, source.get_token());
+  if (ran.ok() && !source.stop_requested())
+    ran = slot.Run(lease.task.request(), source.get_token(), show, outcome);
+  outcome.set_code(ran.raw_code());
+  outcome.set_message(Printable(ran.message()));
+  const bool delivered = Deliver(*nats_, absl::StrCat(host_.name(), "/", number), lease.task.id(),
+                                 outcome, source.get_token())
+                             .ok();
+
+  lock.lock();
+  if (delivered || held->is_unwanted) {
+    queue_.Finish(lease);
+  } else {
+    queue_.GiveBack(lease);
+  }
+  held_.erase(held);
+  changed_.notify_all();
+}
+
+}  // namespace zooparity::fleet

@@ -1,0 +1,86 @@
+#include "server/fleet/agent_slot.h"
+
+#include <cstdlib>
+#include <exception>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "proto/names.h"
+#include "proto/status_macros.h"
+
+namespace zooparity::fleet {
+namespace {
+
+// `gpu` counts among those that this process may see itself.
+std::vector<std::string> SeeingOnly(std::optional<int> gpu) {
+  if (!gpu) return {};
+  const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  const std::vector<std::string> names =
+      absl::StrSplit(visible == nullptr ? "" : visible, ',', absl::SkipEmpty());
+  return {"CUDA_VISIBLE_DEVICES=" + (*gpu < std::ssize(names) ? names[*gpu] : absl::StrCat(*gpu))};
+}
+
+absl::StatusOr<wire::Environment> Start(const std::string& side, WorkerPool& pool) {
+  ASSIGN_OR_RETURN(const SideSpec spec, pool.catalog().ParseSide(side));
+  ASSIGN_OR_RETURN(WarmProcess worker, pool.TakeWorker(spec, {}));
+  wire::Environment environment = worker.environment;
+  pool.PutBack(std::move(worker));
+  return environment;
+}
+
+}  // namespace
+
+AgentSlot::AgentSlot(const Options& options, const FileSources& files, std::optional<int> gpu)
+    : inject_(options.inject),
+      pool_(Catalog::DefaultFolder(), options.library_roots, SeeingOnly(gpu)),
+      host_(pool_, files, options.host) {}
+
+std::string AgentSlot::ObstacleTo(const google::protobuf::RepeatedPtrField<std::string>& sides) {
+  for (const std::string& side : sides) {
+    if (const absl::Status started = Start(side, pool_).status(); !started.ok())
+      return Printable(absl::StrCat(side, " is unavailable: ", started.message()));
+  }
+  return "";
+}
+
+absl::Status AgentSlot::Run(v1::Comparison request, const std::stop_token& stop,
+                            const std::function<void(const v1::Progress&)>& on_progress,
+                            Outcome& outcome) {
+  if (!request.record().empty() || !request.dump().empty())
+    return absl::PermissionDeniedError("an agent writes no files for a request");
+  request.mutable_inject()->Add(inject_.begin(), inject_.end());
+  const auto keep = [&](const std::string& name, const std::string& file) {
+    (*outcome.mutable_reproducers())[name] = file;
+    return absl::OkStatus();
+  };
+  try {
+    ASSIGN_OR_RETURN(const Job job, host_.Plan(request));
+    ASSIGN_OR_RETURN(v1::Report report, host_.Execute(job, stop, {on_progress, keep}));
+    *outcome.mutable_report() = std::move(report);
+    return absl::OkStatus();
+  } catch (const std::exception& error) {
+    return absl::ResourceExhaustedError(absl::StrCat("the agent could not go on: ", error.what()));
+  }
+}
+
+v1::Host SurveyMachine() {
+  v1::Host host;
+  WorkerPool pool(Catalog::DefaultFolder());
+  for (const std::string& name : pool.catalog().Backends()) {
+    absl::StatusOr<wire::Environment> started = Start(name, pool);
+    v1::BackendInfo& backend = *host.add_backends();
+    backend.set_name(name);
+    backend.set_available(started.ok());
+    backend.set_reason(Printable(started.status().message()));
+    if (started.ok()) *backend.mutable_environment() = started->facts();
+    while (started.ok() && started->has_gpu()) {
+      host.add_gpus(started->facts().at("device"));
+      pool.EndIdle();
+      started = Start(absl::StrCat(name, ":device=", host.gpus_size()), pool);
+    }
+  }
+  return host;
+}
+
+}  // namespace zooparity::fleet

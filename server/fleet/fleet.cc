@@ -1,0 +1,227 @@
+#include "server/fleet/fleet.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <optional>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "models/files/refusal.h"
+#include "proto/key_values.h"
+#include "proto/status_macros.h"
+#include "server/comparison/memory.h"
+#include "server/comparison/request.h"
+#include "server/fleet/parts.h"
+#include "server/fleet/protocol.h"
+
+namespace zooparity::fleet {
+namespace {
+
+std::string RunOf(const std::string& task) { return task.substr(0, task.find('-')); }
+
+Needs NeedsOf(const Job& job) {
+  Needs needs;
+  for (const std::string& side : job.request.backends()) {
+    if (!TracePath(side)) needs.add_sides(side);
+  }
+  needs.set_kind(job.request.host_kind());
+  needs.set_memory_gib(static_cast<int64_t>(std::ceil(std::ldexp(NeededBytes(job), -30))));
+  return needs;
+}
+
+bool CanRun(const v1::Host& host, const std::string& side) {
+  return TracePath(side) ||
+         std::ranges::any_of(host.backends(), [&](const v1::BackendInfo& backend) {
+           return backend.available() &&
+                  backend.name() == ParseKeyValues(side).value_or(KeyValues()).name;
+         });
+}
+
+// How many of the first outcomes decide the run; 0 if it has to wait for more.
+size_t CountDeciding(const v1::Comparison& request,
+                     const std::vector<std::optional<Outcome>>& outcomes) {
+  for (size_t index = 0; index < outcomes.size(); ++index) {
+    const std::optional<Outcome>& outcome = outcomes[index];
+    if (!outcome) return 0;
+    if (request.until_fail() && !request.each_host() &&
+        outcome->report().verdict() == v1::VERDICT_FAIL)
+      return index + 1;
+  }
+  return outcomes.size();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Open(const Options& options, RunStore& store,
+                                                   ChunkStore& chunks) {
+  if (options.lease < 6 * kBeat) return Refusal("--lease must be at least 3 seconds");
+  ASSIGN_OR_RETURN(std::unique_ptr<Nats> nats, Nats::Connect(options.queue, "zooparity serve"));
+  if (Instructions rivals; nats->Ask(kAnnounceSubject, Announcement(), rivals, 2 * kBeat).ok())
+    return Refusal("another zooparity server uses ", options.queue.url,
+                   "; each needs a NATS account of its own");
+  if (const absl::Status created = WorkQueue(*nats).Create(); !created.ok())
+    return At("NATS at " + options.queue.url + " needs JetStream (nats-server -js)", created);
+  std::unique_ptr<Fleet> fleet(new Fleet(options, std::move(nats), store, chunks));
+  RETURN_IF_ERROR(fleet->roster_.Load());
+  RETURN_IF_ERROR(fleet->Listen());
+  return fleet;
+}
+
+Fleet::Fleet(const Options& options, std::unique_ptr<Nats> nats, RunStore& store,
+             ChunkStore& chunks)
+    : nats_(std::move(nats)),
+      store_(store),
+      chunks_(chunks),
+      roster_(options.lease, options.agent_wait,
+              store.folder() == nullptr ? std::nullopt
+                                        : std::optional(store.folder()->path() / "hosts.json")),
+      board_(*nats_, roster_, options.lease) {}
+
+absl::Status Fleet::Listen() {
+  ASSIGN_OR_RETURN(
+      listeners_.emplace_back(),
+      nats_->Serve<Announcement>(kAnnounceSubject, std::bind_front(&Fleet::Hear, this)));
+  ASSIGN_OR_RETURN(listeners_.emplace_back(),
+                   nats_->Serve<Piece>(kDeliverSubject, std::bind_front(&Fleet::Receive, this)));
+  ASSIGN_OR_RETURN(listeners_.emplace_back(),
+                   nats_->Serve<Piece>(kFetchSubject, std::bind_front(&Fleet::Give, this)));
+  return absl::OkStatus();
+}
+
+v1::ListHostsResponse Fleet::ListHosts() const {
+  v1::ListHostsResponse response;
+  response.set_has_fleet(true);
+  response.set_connected(nats_->is_connected());
+  for (v1::Host& host : roster_.List()) *response.add_hosts() = std::move(host);
+  return response;
+}
+
+absl::Status Fleet::ChooseHosts(v1::Comparison& request) {
+  if (!request.each_host() || !request.hosts().empty()) return absl::OkStatus();
+  for (const v1::Host& host : roster_.List()) {
+    if (host.up() && !host.drained() &&
+        (request.host_kind().empty() || host.kind() == request.host_kind()) &&
+        std::ranges::all_of(request.backends(), std::bind_front(CanRun, host)))
+      request.add_hosts(host.name());
+  }
+  if (!request.hosts().empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "no host that is up can run these sides; see `zooparity hosts list`");
+}
+
+absl::StatusOr<v1::Report> Fleet::Execute(const std::string& run_id, const v1::Comparison& request,
+                                          Job job, const std::stop_token& stop,
+                                          const OnProgress& on_progress) {
+  Needs needs = NeedsOf(job);
+  v1::Comparison whole = job.request;
+  *whole.mutable_hosts() = request.hosts();
+  // A run that waits holds no files and no memory.
+  job = {};
+
+  TaskBoard::Watch watch;
+  const absl::Cleanup withdraw = [&] { board_.Withdraw(watch); };
+  std::map<std::string, size_t> numbers;
+  for (v1::Comparison& part : PartsOf(request)) {
+    Task task;
+    const std::string id = absl::StrCat(run_id, "-", numbers.size());
+    numbers.emplace(id, numbers.size());
+    task.set_id(id);
+    *needs.mutable_hosts() = part.hosts();
+    *task.mutable_request() = std::move(part);
+    // In this order, no outcome can arrive unseen between the two.
+    board_.Post(std::move(task), needs, watch);
+    const absl::StatusOr<std::string> stored = store_.tables().LoadPart(run_id, id);
+    if (Outcome outcome; stored.ok() && outcome.ParseFromString(*stored))
+      board_.Complete(id, std::move(outcome));
+  }
+
+  std::vector<std::optional<Outcome>> arrived(numbers.size());
+  while (CountDeciding(request, arrived) == 0) {
+    if (stop.stop_requested()) return absl::CancelledError("cancelled");
+    TaskBoard::News news = board_.Await(watch, stop);
+    if (news.work) on_progress(news.work->progress(), news.work->attempt());
+    for (auto& [id, outcome] : news.outcomes) {
+      if (outcome.attempt() > 0) on_progress({}, std::min(outcome.attempt(), kMostAttempts));
+      arrived[numbers.at(id)] = std::move(outcome);
+    }
+  }
+  Outcomes outcomes(CountDeciding(request, arrived));
+  for (size_t index = 0; index < outcomes.size(); ++index)
+    outcomes[index] = std::move(arrived[index]).value_or(Outcome());
+
+  SaveReproducers(run_id, outcomes);
+  ASSIGN_OR_RETURN(v1::Report report,
+                   (request.each_host() ? CompareHosts : MergeSeeds)(whole, std::move(outcomes)));
+  for (const v1::HostResult& result : report.hosts()) roster_.Count(run_id, result);
+  return report;
+}
+
+// Each part numbers its files from 0.
+void Fleet::SaveReproducers(const std::string& run_id, std::vector<Outcome>& outcomes) const {
+  for (size_t index = 0; index < outcomes.size(); ++index) {
+    Outcome& outcome = outcomes[index];
+    if (!outcome.has_report()) continue;
+    const std::string prefix = outcomes.size() == 1 ? "" : absl::StrCat("part", index, "-");
+    for (v1::Finding& finding : *outcome.mutable_report()->mutable_findings()) {
+      const std::string name = finding.reproducer();
+      const bool saved =
+          outcome.reproducers().contains(name) &&
+          store_.AddReproducer(run_id, prefix + name, outcome.reproducers().at(name)).ok();
+      finding.set_reproducer(saved ? prefix + name : "");
+    }
+  }
+}
+
+bool Fleet::IsWanted(const std::string& task) const {
+  const absl::StatusOr<v1::Run> run = store_.Load(RunOf(task));
+  if (!run.ok()) return !absl::IsNotFound(run.status());
+  return !run->has_ended() && !store_.tables().LoadPart(RunOf(task), task).ok();
+}
+
+Instructions Fleet::Hear(const Announcement& announcement) {
+  Instructions instructions = roster_.Hear(announcement);
+  if (!instructions.refusal().empty()) return instructions;
+  for (const Announcement::Work& work : announcement.work()) {
+    // Right after a start, a task may be wanted and not on the board yet.
+    if (!board_.Show(announcement.host().name(), work) && !IsWanted(work.task()))
+      instructions.add_unwanted(work.task());
+  }
+  return instructions;
+}
+
+Receipt Fleet::Receive(const Piece& piece) {
+  auto& [task, bytes] = arriving_[piece.sender()];
+  if (task != piece.name() || piece.offset() == 0) bytes.clear();
+  task = piece.name();
+  if (piece.offset() == std::ssize(bytes)) bytes += piece.data();
+
+  Receipt receipt;
+  if (std::ssize(bytes) < piece.total()) {
+    receipt.set_offset(std::ssize(bytes));
+    return receipt;
+  }
+  if (Outcome outcome; !IsWanted(task)) {
+    receipt.set_done(true);
+  } else if (outcome.ParseFromString(bytes)) {
+    // On a full disk it is enough that the run's own thread has it.
+    const bool stored = store_.AddPart(RunOf(task), task, bytes).ok();
+    receipt.set_done(board_.Complete(task, std::move(outcome)) || stored);
+  }
+  arriving_.erase(piece.sender());
+  return receipt;
+}
+
+Piece Fleet::Give(Piece wanted) const {
+  const absl::StatusOr<std::string> chunk = chunks_.Get(wanted.name());
+  if (chunk.ok()) {
+    wanted.set_total(std::ssize(*chunk));
+    wanted.set_data(
+        chunk->substr(std::clamp<int64_t>(wanted.offset(), 0, wanted.total()), kPieceBytes));
+  } else {
+    wanted.set_error(std::string(chunk.status().message()));
+  }
+  return wanted;
+}
+
+}  // namespace zooparity::fleet

@@ -1,0 +1,154 @@
+#include "server/fleet/task_board.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "proto/status_macros.h"
+#include "server/fleet/protocol.h"
+
+namespace zooparity::fleet {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::minutes kMendingInterval(1);
+
+}  // namespace
+
+TaskBoard::TaskBoard(const Nats& nats, Roster& roster, Roster::Seconds lease)
+    : nats_(nats),
+      queue_(nats),
+      roster_(roster),
+      lease_(lease),
+      keeper_(std::bind_front(&TaskBoard::Keep, this)) {}
+
+void TaskBoard::Post(Task task, Needs needs, Watch& watch) {
+  std::string lane = LaneOf(needs);
+  const Lock lock(mutex_);
+  tasks_.push_back({std::move(task), std::move(needs), std::move(lane), &watch});
+  has_new_ = true;
+  posted_.notify_one();
+}
+
+void TaskBoard::Withdraw(const Watch& watch) {
+  const Lock lock(mutex_);
+  tasks_.remove_if([&](const Posted& posted) { return posted.watch == &watch; });
+}
+
+TaskBoard::News TaskBoard::Await(Watch& watch, const std::stop_token& stop) {
+  Lock lock(mutex_);
+  watch.changed_.wait(lock, stop, [&] { return !watch.outcomes_.empty() || watch.work_; });
+  return {std::exchange(watch.outcomes_, {}), std::exchange(watch.work_, std::nullopt)};
+}
+
+bool TaskBoard::Show(const std::string& host, Announcement::Work work) {
+  work.mutable_progress()->set_activity(
+      absl::StrCat("on ", host, ": ", work.progress().activity()));
+  const Lock lock(mutex_);
+  const auto posted = Find(work.task());
+  if (posted == tasks_.end()) return false;
+  posted->worked_on = Clock::now();
+  // The same again is no progress.
+  if (const std::string news = work.SerializeAsString();
+      std::exchange(posted->last_news, news) != news) {
+    posted->watch->work_ = std::move(work);
+    posted->watch->changed_.notify_one();
+  }
+  return true;
+}
+
+bool TaskBoard::Complete(const std::string& task, Outcome outcome) {
+  const Lock lock(mutex_);
+  const auto posted = Find(task);
+  if (posted == tasks_.end()) return false;
+  Finish(posted, std::move(outcome));
+  return true;
+}
+
+std::list<TaskBoard::Posted>::iterator TaskBoard::Find(const std::string& task) {
+  return std::ranges::find_if(tasks_,
+                              [&](const Posted& posted) { return posted.task.id() == task; });
+}
+
+std::list<TaskBoard::Posted>::iterator TaskBoard::Finish(std::list<Posted>::iterator posted,
+                                                         Outcome outcome) {
+  posted->watch->outcomes_[posted->task.id()] = std::move(outcome);
+  posted->watch->changed_.notify_one();
+  return tasks_.erase(posted);
+}
+
+void TaskBoard::Keep(const std::stop_token& stop) {
+  Clock::time_point mended = Clock::now();
+  uint64_t reconnections = 0;
+  while (!stop.stop_requested()) {
+    Lock lock(mutex_);
+    posted_.wait_for(lock, stop, kBeat, [this] { return has_new_; });
+    has_new_ = false;
+    // NATS may have come back without its files. What it still has, it will not take twice.
+    const uint64_t count = nats_.reconnections();
+    if (std::exchange(reconnections, count) != count || Clock::now() - mended > kMendingInterval) {
+      mended = Clock::now();
+      open_lanes_.clear();
+      for (Posted& posted : tasks_) posted.is_queued = false;
+    }
+    lock.unlock();
+
+    if (!nats_.is_connected()) roster_.NoteDeafness();
+    if (!QueueNew().ok()) open_lanes_.clear();
+    CallAgents();
+    GiveUpOnUnservable();
+  }
+}
+
+absl::Status TaskBoard::QueueNew() {
+  while (true) {
+    Lock lock(mutex_);
+    const auto next = std::ranges::find(tasks_, false, &Posted::is_queued);
+    if (next == tasks_.end()) return absl::OkStatus();
+    const Posted copy = *next;
+    lock.unlock();
+
+    if (open_lanes_.empty()) RETURN_IF_ERROR(queue_.Create());
+    if (open_lanes_.insert(copy.lane).second) RETURN_IF_ERROR(queue_.OpenLane(copy.lane, lease_));
+    RETURN_IF_ERROR(queue_.Put(copy.lane, copy.task));
+
+    lock.lock();
+    if (const auto posted = Find(copy.task.id()); posted != tasks_.end()) posted->is_queued = true;
+  }
+}
+
+void TaskBoard::CallAgents() {
+  Call call;
+  call.set_protocol(kProtocol);
+  std::set<std::string> listed;
+  Lock lock(mutex_);
+  for (const Posted& posted : tasks_) {
+    if (listed.insert(posted.lane).second) *call.add_lanes() = posted.needs;
+  }
+  lock.unlock();
+  nats_.Publish(kCallSubject, call);
+}
+
+void TaskBoard::GiveUpOnUnservable() {
+  std::map<std::string, absl::Status> by_lane;
+  const Lock lock(mutex_);
+  for (auto posted = tasks_.begin(); posted != tasks_.end();) {
+    if (!by_lane.contains(posted->lane))
+      by_lane[posted->lane] = roster_.CheckServable(posted->needs);
+    const absl::Status& servable = by_lane[posted->lane];
+    if (servable.ok() || Clock::now() - posted->worked_on < lease_) {
+      ++posted;
+      continue;
+    }
+    Outcome outcome;
+    if (posted->needs.hosts_size() == 1) outcome.set_host(posted->needs.hosts(0));
+    outcome.set_code(servable.raw_code());
+    outcome.set_message(std::string(servable.message()));
+    posted = Finish(posted, std::move(outcome));
+  }
+}
+
+}  // namespace zooparity::fleet

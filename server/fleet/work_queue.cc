@@ -1,0 +1,118 @@
+#include "server/fleet/work_queue.h"
+
+#include <nats/nats.h>
+
+#include <memory>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "proto/status_macros.h"
+
+namespace zooparity::fleet {
+namespace {
+
+constexpr const char* kStream = "ZOOPARITY";
+constexpr const char* kTasks = "zooparity.tasks.";
+constexpr int64_t kPatienceMilliseconds = 2000;
+
+int64_t Nanoseconds(std::chrono::duration<double> duration) {
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(duration).count();
+}
+
+template <typename Call>
+absl::Status WithJetStream(const Nats& nats, const Call& call) {
+  if (!nats.is_connected()) return absl::UnavailableError("NATS is away");
+  jsOptions options;
+  jsOptions_Init(&options);
+  options.Wait = kPatienceMilliseconds;
+  jsCtx* context = nullptr;
+  RETURN_IF_ERROR(NatsStatus(natsConnection_JetStream(&context, nats.connection(), &options)));
+  const absl::Cleanup destroy = [context] { jsCtx_Destroy(context); };
+  return NatsStatus(call(context));
+}
+
+}  // namespace
+
+absl::Status WorkQueue::Create() const {
+  const std::string subjects = absl::StrCat(kTasks, "*");
+  const char* subject = subjects.c_str();
+  jsStreamConfig stream;
+  jsStreamConfig_Init(&stream);
+  stream.Name = kStream;
+  stream.Subjects = &subject;
+  stream.SubjectsLen = 1;
+  stream.Retention = js_WorkQueuePolicy;
+  stream.Storage = js_FileStorage;
+  // For the tasks of cancelled runs, in a lane that is never used again.
+  stream.Duplicates = stream.MaxAge = Nanoseconds(std::chrono::days(1));
+  return WithJetStream(nats_, [&](jsCtx* context) {
+    // An operator may have given it more replicas.
+    jsErrCode code{};
+    const natsStatus status = js_AddStream(nullptr, context, &stream, nullptr, &code);
+    return code == JSStreamNameExistErr ? NATS_OK : status;
+  });
+}
+
+absl::Status WorkQueue::OpenLane(const std::string& lane,
+                                 std::chrono::duration<double> lease) const {
+  const std::string subject = kTasks + lane;
+  jsConsumerConfig consumer;
+  jsConsumerConfig_Init(&consumer);
+  consumer.Durable = lane.c_str();
+  consumer.FilterSubject = subject.c_str();
+  consumer.AckPolicy = js_AckExplicit;
+  consumer.AckWait = Nanoseconds(lease);
+  consumer.InactiveThreshold = Nanoseconds(std::chrono::days(1));
+  return WithJetStream(nats_, [&](jsCtx* context) {
+    return js_AddConsumer(nullptr, context, kStream, &consumer, nullptr, nullptr);
+  });
+}
+
+absl::Status WorkQueue::Put(const std::string& lane, const Task& task) const {
+  const std::string subject = kTasks + lane, bytes = task.SerializeAsString();
+  jsPubOptions options;
+  jsPubOptions_Init(&options);
+  options.MsgId = task.id().c_str();
+  return WithJetStream(nats_, [&](jsCtx* context) {
+    return js_Publish(nullptr, context, subject.c_str(), bytes.data(),
+                      static_cast<int>(bytes.size()), &options, nullptr);
+  });
+}
+
+// The library's own fetch waits out its time on an empty lane, which would hold up the other lanes.
+std::optional<WorkQueue::Lease> WorkQueue::Take(const std::string& lane) const {
+  natsInbox* inbox = nullptr;
+  natsSubscription* subscription = nullptr;
+  natsMsg* message = nullptr;
+  jsMsgMetaData* about = nullptr;
+  const absl::Cleanup destroy = [&] {
+    jsMsgMetaData_Destroy(about);
+    natsMsg_Destroy(message);
+    natsSubscription_Destroy(subscription);
+    natsInbox_Destroy(inbox);
+  };
+  const std::string next = absl::StrCat("$JS.API.CONSUMER.MSG.NEXT.", kStream, ".", lane);
+  Lease lease;
+  // An empty lane answers with a status, which has no metadata.
+  if (!nats_.is_connected() || natsInbox_Create(&inbox) != NATS_OK ||
+      natsConnection_SubscribeSync(&subscription, nats_.connection(), inbox) != NATS_OK ||
+      natsConnection_PublishRequestString(nats_.connection(), next.c_str(), inbox,
+                                          R"({"batch":1,"no_wait":true})") != NATS_OK ||
+      natsSubscription_NextMsg(&message, subscription, kPatienceMilliseconds) != NATS_OK ||
+      natsMsg_GetMetaData(&about, message) != NATS_OK ||
+      !lease.task.ParseFromArray(natsMsg_GetData(message), natsMsg_GetDataLength(message))) {
+    return std::nullopt;
+  }
+  lease.attempt = static_cast<int>(about->NumDelivered);
+  lease.subject = natsMsg_GetReply(message);
+  return lease;
+}
+
+// One that is lost only has the task handed out again, and the server then says that it is
+// unwanted.
+void WorkQueue::Tell(const Lease& lease, const char* word) const {
+  if (nats_.is_connected())
+    natsConnection_PublishString(nats_.connection(), lease.subject.c_str(), word);
+}
+
+}  // namespace zooparity::fleet
