@@ -14,8 +14,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::minutes kMendingInterval(1);
-
 }  // namespace
 
 TaskBoard::TaskBoard(const Nats& nats, Roster& roster, Roster::Seconds lease)
@@ -89,7 +87,7 @@ void TaskBoard::Keep(const std::stop_token& stop) {
     has_new_ = false;
     // NATS may have come back without its files. What it still has, it will not take twice.
     const uint64_t count = nats_.reconnections();
-    if (std::exchange(reconnections, count) != count || Clock::now() - mended > kMendingInterval) {
+    if (std::exchange(reconnections, count) != count || Clock::now() - mended > 2 * lease_) {
       mended = Clock::now();
       open_lanes_.clear();
       for (Posted& posted : tasks_) posted.is_queued = false;

@@ -68,14 +68,26 @@ absl::Status WorkQueue::OpenLane(const std::string& lane,
   });
 }
 
+// NATS remembers an id even if its message is gone, as when it lost its files and an agent then
+// acknowledged a number that had gone to another task. Such a task goes in again under the next id.
 absl::Status WorkQueue::Put(const std::string& lane, const Task& task) const {
   const std::string subject = kTasks + lane, bytes = task.SerializeAsString();
-  jsPubOptions options;
-  jsPubOptions_Init(&options);
-  options.MsgId = task.id().c_str();
   return WithJetStream(nats_, [&](jsCtx* context) {
-    return js_Publish(nullptr, context, subject.c_str(), bytes.data(),
-                      static_cast<int>(bytes.size()), &options, nullptr);
+    for (int copy = 0;; ++copy) {
+      const std::string id = absl::StrCat(task.id(), "/", copy);
+      jsPubOptions options;
+      jsPubOptions_Init(&options);
+      options.MsgId = id.c_str();
+      jsPubAck* receipt = nullptr;
+      natsMsg* earlier = nullptr;
+      natsStatus status = js_Publish(&receipt, context, subject.c_str(), bytes.data(),
+                                     static_cast<int>(bytes.size()), &options, nullptr);
+      if (status == NATS_OK && receipt->Duplicate)
+        status = js_GetMsg(&earlier, context, kStream, receipt->Sequence, nullptr, nullptr);
+      natsMsg_Destroy(earlier);
+      jsPubAck_Destroy(receipt);
+      if (status != NATS_NOT_FOUND) return status;
+    }
   });
 }
 

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <functional>
 #include <iostream>
 #include <numeric>
@@ -22,7 +23,7 @@ constexpr auto kTraining = dnnl::prop_kind::forward_training;
 
 template <typename Primitive>
 void Select(const std::string& implementation, Primitive& primitive) {
-  while (primitive.impl_info_str() != implementation) {
+  while (!std::string(primitive.impl_info_str()).starts_with(implementation)) {
     if (!primitive.next_impl()) throw std::runtime_error(implementation + " is not on offer");
   }
 }
@@ -64,14 +65,14 @@ void PoolBack(const std::string& implementation, dnnl::algorithm kind, dnnl::mem
               float gradient) {
   const auto filled = [type](const Dims& dims, float value, float middle) {
     std::vector<float> values(dims[1] * dims[2] * dims[3], value);
-    values[values.size() / 2] = middle;
+    std::fill_n(&values[dims[2] * dims[3] / 2 * dims[1]], dims[1], middle);
     dnnl::memory wide({dims, kF32, Tag::nhwc}, Cpu(), values.data()),
-        narrow({dims, type, Tag::nhwc}, Cpu());
+        narrow({dims, type, Tag::nChw16c}, Cpu());
     dnnl::reorder(wide, narrow).execute(dnnl::stream(Cpu()), wide, narrow);
     return narrow;
   };
-  dnnl::memory x = filled({1, 1, 39, 39}, 0, 1), y = filled({1, 1, 20, 20}, 0, 0),
-               dy = filled({1, 1, 20, 20}, gradient, gradient);
+  dnnl::memory x = filled({1, 16, 39, 39}, 0, 1), y = filled({1, 16, 20, 20}, 0, 0),
+               dy = filled({1, 16, 20, 20}, gradient, gradient);
   const Dims strides = {1, 1}, window = {20, 20}, none = {0, 0};
   const auto forward = Describe<PoolingForward>(kTraining, kind, x.get_desc(), y.get_desc(),
                                                 strides, window, none, none, none);
@@ -84,7 +85,7 @@ void PoolBack(const std::string& implementation, dnnl::algorithm kind, dnnl::mem
           {{DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_SRC, x}, {DNNL_ARG_WORKSPACE, workspace}});
   dnnl::memory dx({DimsOf(x.get_desc()), kF32, Tag::nhwc}, Cpu());
   dnnl::reorder(x, dx).execute(dnnl::stream(Cpu()), x, dx);
-  std::cout << static_cast<const float*>(dx.get_data_handle())[39 * 39 / 2];
+  std::cout << static_cast<const float*>(dx.get_data_handle())[39 * 39 / 2 * 16];
 }
 
 void AddToDepthwise(const std::string& implementation) {

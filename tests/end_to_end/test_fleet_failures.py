@@ -2,9 +2,7 @@
 
 import shutil
 import signal
-import sqlite3
 import subprocess
-from contextlib import closing
 
 import certificates
 import pytest
@@ -15,6 +13,7 @@ from onnx_models import small_classifier
 from zooparity import Client
 
 FAULTY_EVERY = 25
+REPEATS = 60
 
 
 @pytest.mark.parametrize("count", [120, pytest.param(500, marks=pytest.mark.full_size)])
@@ -23,54 +22,51 @@ def test_each_accepted_run_has_exactly_one_report_whatever_is_killed(tmp_path, m
     model = small_classifier().save(tmp_path / "net.onnx")
     with Fleet(tmp_path, "--lease", 3) as fleet, Client(fleet.server.address, wait=120) as client:
         ids = []
-        for seed in range(count):
-            inject = None if seed % FAULTY_EVERY else "scaled-output"
-            run = client.submit(model, backends=CPU_SIDES, seed=seed, batch=2, repeat=50, inject=inject)
-            ids.append(run.run_id)
-        fleet.add(*"abcdefgh")
+
+        def submit(runs):
+            for seed in range(len(ids), min(len(ids) + runs, count)):
+                inject = None if seed % FAULTY_EVERY else "scaled-output"
+                flags = {"seed": seed, "batch": 2, "repeat": REPEATS, "inject": inject}
+                ids.append(client.submit(model, backends=CPU_SIDES, **flags).run_id)
 
         def restart(part, meanwhile=lambda: None):
             part.end(signal.SIGKILL)
             meanwhile()
             part.start()
 
-        def busy_agent():
-            names = eventually(lambda: set(fleet.busy()) - {"h"})
-            return fleet.agents[min(names)]
-
-        def ended():
-            with closing(sqlite3.connect(tmp_path / "state/runs.sqlite", timeout=60)) as database:
-                return database.execute("SELECT count(*) FROM runs WHERE ended").fetchone()[0]
-
+        fleet.add("h")
+        submit(count // 7)
+        eventually(fleet.busy)
         frozen = fleet.agents["h"].process
-        eventually(lambda: "h" in fleet.busy())
         frozen.send_signal(signal.SIGSTOP)
+        fleet.add(*"abcdefg")
         for disaster in (
-            lambda: restart(busy_agent()),
+            lambda: [restart(fleet.agents[name]) for name in "abc"],
             lambda: restart(fleet.server),
             lambda: restart(fleet.nats),
-            lambda: restart(busy_agent()),
+            lambda: [restart(fleet.agents[name]) for name in "cdef"],
             lambda: restart(fleet.nats, lambda: shutil.rmtree(tmp_path / "nats")),
             lambda: restart(fleet.server),
         ):
-            goal = ended() + 3
-            eventually(lambda goal=goal: ended() >= goal)
-            assert ended() < count
+            submit(count // 7)
+            eventually(lambda: set(fleet.busy()) - {"h"})
             disaster()
-        eventually(lambda: 'zooparity_host_up{host="h"} 1' not in fleet.server.metrics())
         frozen.send_signal(signal.SIGCONT)
+        submit(count)
 
         for seed, run_id in enumerate(ids):
             client.watch(run_id, progress=False)
             report = client.report(run_id)
             assert (report.run_id, report.seed, len(report.hosts)) == (run_id, seed, 1)
             assert bool(report.findings) == (seed % FAULTY_EVERY == 0), report.reason
-            assert report.sides[0].repeatability.frequency.runs == 50
+            assert report.sides[0].repeatability.frequency.runs == REPEATS
         eventually(lambda: 'zooparity_host_up{host="h"} 1' in fleet.server.metrics() and not fleet.busy())
         faulty = len(range(0, count, FAULTY_EVERY))
         assert f'zooparity_runs_total{{verdict="pass"}} {count - faulty}\n' in fleet.server.metrics()
         assert f'zooparity_runs_total{{verdict="fail"}} {faulty}\n' in fleet.server.metrics()
-        assert len(list(client.runs(limit=2 * count))) == count
+        runs = client.runs(limit=None)
+        assert len(runs) == count
+        assert any(run.attempts > 1 for run in runs)
 
 
 def test_a_finding_outlasts_the_server_and_is_not_run_again(tmp_path):
@@ -86,6 +82,22 @@ def test_a_finding_outlasts_the_server_and_is_not_run_again(tmp_path):
         fleet.server.start()
         assert client.watch(run.run_id, progress=False).attempts == 1
         assert [host.host for host in client.report(run.run_id).hosts] == ["faulty"]
+
+
+def test_a_task_that_nats_has_dropped_and_still_remembers_is_put_back(tmp_path):
+    """As when an agent acknowledges a number that NATS has since given to another task."""
+    with Fleet(tmp_path, "--lease", 3) as fleet, Client(fleet.server.address) as client:
+        flags = {name: value for name, value in TINY.items() if name != "model"}
+        run = client.submit(TINY["model"], backends=CPU_SIDES, deadline=100, **flags)
+        with Eavesdropper(fleet.nats, "answer") as operator:
+
+            def delete_it():
+                operator.send("$JS.API.STREAM.MSG.DELETE.ZOOPARITY", b'{"seq": 1}', "answer")
+                return b"success" in eventually(operator.heard)[0][1]
+
+            eventually(delete_it)
+        fleet.add("a")
+        assert client.watch(run.run_id, progress=False).reason.startswith("all ")
 
 
 def test_an_agent_that_is_stopped_gives_its_run_to_another(tmp_path):
