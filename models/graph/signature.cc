@@ -36,6 +36,26 @@ Signature OfWeightedLayer(const Operation& operation) {
   return {.inputs = {x, y}, .outputs = {weight}, .optional_output = bias};
 }
 
+Signature OfBatchNorm(Opcode opcode) {
+  const std::string x = "nchw", channel = "c111";
+  switch (opcode) {
+    case FOLD_BATCH_NORM:
+      return {.inputs = {"c...", channel, channel, channel, channel},
+              .outputs = {"c...", channel},
+              .optional_input = channel};
+    case BATCH_NORM_RELU_BACKWARD:
+      return {{x, x, channel, channel, channel, x}, {x, channel, channel}};
+    case BATCH_NORM_RELU_TRAINING:
+    case BATCH_NORM_TRAINING:
+      return {{x, channel, channel}, {x, channel, channel}};
+    case BATCH_NORM_RELU_INFERENCE:
+    case BATCH_NORM_INFERENCE:
+      return {{x, channel, channel, channel, channel}, {x}};
+    default:
+      return {{x, x, channel, channel, channel}, {x, channel, channel}};
+  }
+}
+
 // For an operation that moves elements about: an axis can be cut only where it is left alone.
 Signature OfMovement(const Program& program, const Operation& operation) {
   const Attributes& attributes = operation.attributes();
@@ -134,19 +154,13 @@ Signature SignatureOf(const Program& program, const Operation& operation) {
     case FUSED_CONVOLUTION:
       return OfWeightedLayer(operation);
     case FOLD_BATCH_NORM:
-      return {.inputs = {"c...", channel, channel, channel, channel},
-              .outputs = {"c...", channel},
-              .optional_input = channel};
-    case BATCH_NORM_RELU_BACKWARD:
-      return {{x, x, channel, channel, channel, x}, {x, channel, channel}};
-    case BATCH_NORM_RELU_TRAINING:
     case BATCH_NORM_TRAINING:
-      return {{x, channel, channel}, {x, channel, channel}};
-    case BATCH_NORM_RELU_INFERENCE:
     case BATCH_NORM_INFERENCE:
-      return {{x, channel, channel, channel, channel}, {x}};
     case BATCH_NORM_BACKWARD:
-      return {{x, x, channel, channel, channel}, {x, channel, channel}};
+    case BATCH_NORM_RELU_TRAINING:
+    case BATCH_NORM_RELU_INFERENCE:
+    case BATCH_NORM_RELU_BACKWARD:
+      return OfBatchNorm(operation.opcode());
     case CAST:
     case RELU:
     case ACTIVATION:

@@ -106,15 +106,16 @@ absl::Status TaskBoard::QueueNew() {
     Lock lock(mutex_);
     const auto next = std::ranges::find(tasks_, false, &Posted::is_queued);
     if (next == tasks_.end()) return absl::OkStatus();
-    const Posted copy = *next;
+    // It may be withdrawn meanwhile.
+    const auto [lane, task] = std::pair(next->lane, next->task);
     lock.unlock();
 
     if (open_lanes_.empty()) RETURN_IF_ERROR(queue_.Create());
-    if (open_lanes_.insert(copy.lane).second) RETURN_IF_ERROR(queue_.OpenLane(copy.lane, lease_));
-    RETURN_IF_ERROR(queue_.Put(copy.lane, copy.task));
+    if (open_lanes_.insert(lane).second) RETURN_IF_ERROR(queue_.OpenLane(lane, lease_));
+    RETURN_IF_ERROR(queue_.Put(lane, task));
 
     lock.lock();
-    if (const auto posted = Find(copy.task.id()); posted != tasks_.end()) posted->is_queued = true;
+    if (const auto posted = Find(task.id()); posted != tasks_.end()) posted->is_queued = true;
   }
 }
 

@@ -12,7 +12,6 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "end_to_end"))
 from driver import Server, process_status
 from fleet import Fleet
 from onnx_models import small_classifier
-
 from zooparity import Client
 
 SIDES = ("onednn:threads=1", "onednn:layout=nchw,threads=1")
@@ -35,7 +34,9 @@ def measure_dispatch(lone, fleet, model, **flags):
         for client, seconds in times.items():
             seconds.append(run(client, model, **flags)[0])
     alone, through = (1000 * statistics.median(seconds) for seconds in times.values())
-    print(f"{Path(model).name}: {alone:.1f} ms on a lone server, {through:.1f} ms through the fleet")
+    print(
+        f"{Path(model).name}: {alone:.1f} ms on a lone server, {through:.1f} ms through the fleet"
+    )
 
 
 def measure_recording(running, client, count, model, **flags):
@@ -44,9 +45,12 @@ def measure_recording(running, client, count, model, **flags):
     with ThreadPoolExecutor(8) as pool:
         runs = list(pool.map(lambda _: run(client, model, **flags), range(count)))
     rate = count / (time.perf_counter() - began)
-    server, nats = (1000 * (core_seconds(p) - b) / count for p, b in zip(processes, before, strict=True))
+    server, nats = (
+        1000 * (core_seconds(p) - b) / count for p, b in zip(processes, before, strict=True)
+    )
+    size = client.report(runs[0][1]).ByteSize() // 1000
     print(
-        f"{Path(model).name}, reports of {client.report(runs[0][1]).ByteSize() // 1000} kB: {rate:.1f} runs a second; "
+        f"{Path(model).name}, reports of {size} kB: {rate:.1f} runs a second; "
         f"each takes {server:.1f} ms of the server's cores and {nats:.1f} ms of NATS's"
     )
 

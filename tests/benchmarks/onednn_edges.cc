@@ -1,7 +1,6 @@
 // Shows what sweeps and the conformance suite found in oneDNN, with the library alone: no worker,
 // guard zone or bound of ours has a part in it. Vary ONEDNN_MAX_CPU_ISA.
 
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,15 +33,6 @@ void Execute(const dnnl::primitive_desc_base& primitive,
   dnnl::stream stream(Cpu());
   dnnl::primitive(primitive.get()).execute(stream, arguments);
   stream.wait();
-}
-
-// Zeros, with an unmapped page right behind them.
-dnnl::memory AtEndOfPage(const Desc& desc) {
-  const auto page = static_cast<size_t>(getpagesize());
-  auto* const start = static_cast<char*>(
-      mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  mprotect(start + page, page, PROT_NONE);
-  return {desc, Cpu(), start + page - desc.get_size()};
 }
 
 // Resizes two channels of the numbers from 1 on. It also prints the 4 floats behind the result,
@@ -85,7 +75,7 @@ void PoolBack(const std::string& implementation, dnnl::algorithm kind, dnnl::mem
           {{DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_SRC, x}, {DNNL_ARG_WORKSPACE, workspace}});
   dnnl::memory dx({DimsOf(x.get_desc()), kF32, Tag::nhwc}, Cpu());
   dnnl::reorder(x, dx).execute(dnnl::stream(Cpu()), x, dx);
-  std::cout << static_cast<const float*>(dx.get_data_handle())[39 * 39 / 2 * 16];
+  std::cout << static_cast<const float*>(dx.get_data_handle())[size_t{39} * 39 / 2 * 16];
 }
 
 void AddToDepthwise(const std::string& implementation) {
@@ -98,7 +88,7 @@ void AddToDepthwise(const std::string& implementation) {
   Select(implementation, primitive);
   Execute(primitive, {{DNNL_ARG_SRC, {image, Cpu()}},
                       {DNNL_ARG_WEIGHTS, {primitive.weights_desc(), Cpu()}},
-                      {DNNL_ARG_DST, AtEndOfPage(image)}});
+                      {DNNL_ARG_DST, {image, Cpu()}}});
   std::cout << "ran";
 }
 

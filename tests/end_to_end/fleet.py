@@ -56,7 +56,9 @@ class Eavesdropper:
         self.heard()
 
     def send(self, subject, payload, reply=""):
-        self.socket.sendall(f"PUB {subject} {reply} {len(payload)}\r\n".encode() + payload + b"\r\n")
+        self.socket.sendall(
+            f"PUB {subject} {reply} {len(payload)}\r\n".encode() + payload + b"\r\n"
+        )
 
     def heard(self):
         """Since the last call, each as (the subject to reply to, the payload)."""

@@ -46,7 +46,9 @@ def test_a_run_gives_the_same_bits_through_the_fleet_as_locally(fleet, sides):
 def test_files_reach_an_agent_once(fleet, tmp_path):
     fleet.add("a", flags=["--cache", tmp_path / "cache"])
     model = small_classifier()
-    model.MatMul(model.MatMul(model.nodes[-1].output[0], model.weight(5, 1 << 16)), model.weight(1 << 16, 5))
+    model.MatMul(
+        model.MatMul(model.nodes[-1].output[0], model.weight(5, 1 << 16)), model.weight(1 << 16, 5)
+    )
     flags = {"model": model.save(tmp_path / "net.onnx"), "data": pack_noise(tmp_path), "batch": 2}
 
     local = compare_file(**flags)
@@ -103,7 +105,9 @@ def test_seeds_are_spread_and_add_up_as_on_one_machine(fleet, flags):
         return result.code, report["reason"], report["seeds"], findings, repeatable(report)
 
     assert outcome(remote) == outcome(local)
-    assert sum(host["seeds"] for host in remote.report["hosts"]) == (2 if "until_fail" in flags else 9)
+    assert sum(host["seeds"] for host in remote.report["hosts"]) == (
+        2 if "until_fail" in flags else 9
+    )
 
 
 def test_a_suite_and_a_hosts_slots_run_side_by_side(fleet):
@@ -128,7 +132,9 @@ def test_one_faulty_host_of_eight_is_singled_out_and_can_be_drained(fleet):
     fleet.add("h", flags=["--inject", FAULT])
     result = fleet.compare(each_host=True)
     assert (result.code, len(result.report["hosts"])) == (1, 8)
-    [suspect] = [host for host in result.report["hosts"] if host["suspect"] or host["first_other_bits"]]
+    [suspect] = [
+        host for host in result.report["hosts"] if host["suspect"] or host["first_other_bits"]
+    ]
     assert (suspect["host"], suspect["suspect"]) == ("h", True)
     assert "stem.conv, forward" in suspect["first_other_bits"]
     assert result.report["findings"][0]["layer"] == "stem.conv"

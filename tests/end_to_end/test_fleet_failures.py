@@ -9,7 +9,6 @@ import pytest
 from driver import CPU_SIDES, TINY, Server, compare, eventually, zooparity
 from fleet import IMPATIENT, Agent, Eavesdropper, Fleet, Nats
 from onnx_models import small_classifier
-
 from zooparity import Client
 
 FAULTY_EVERY = 25
@@ -60,9 +59,13 @@ def test_each_accepted_run_has_exactly_one_report_whatever_is_killed(tmp_path, m
             assert (report.run_id, report.seed, len(report.hosts)) == (run_id, seed, 1)
             assert bool(report.findings) == (seed % FAULTY_EVERY == 0), report.reason
             assert report.sides[0].repeatability.frequency.runs == REPEATS
-        eventually(lambda: 'zooparity_host_up{host="h"} 1' in fleet.server.metrics() and not fleet.busy())
+        eventually(
+            lambda: 'zooparity_host_up{host="h"} 1' in fleet.server.metrics() and not fleet.busy()
+        )
         faulty = len(range(0, count, FAULTY_EVERY))
-        assert f'zooparity_runs_total{{verdict="pass"}} {count - faulty}\n' in fleet.server.metrics()
+        assert (
+            f'zooparity_runs_total{{verdict="pass"}} {count - faulty}\n' in fleet.server.metrics()
+        )
         assert f'zooparity_runs_total{{verdict="fail"}} {faulty}\n' in fleet.server.metrics()
         runs = client.runs(limit=None)
         assert len(runs) == count
@@ -126,7 +129,10 @@ def test_another_protocol_is_refused_at_either_end(tmp_path):
             while agent.poll() is None:
                 for reply, _ in later_server.heard():
                     later_server.send(reply, protocol_99 + b"\x12\x07too old")
-        assert (agent.returncode, "refuses this agent: too old" in agent.communicate()[1]) == (2, True)
+        assert (agent.returncode, "refuses this agent: too old" in agent.communicate()[1]) == (
+            2,
+            True,
+        )
 
 
 def test_a_name_and_a_nats_account_are_for_one_process_each(tmp_path):
@@ -135,7 +141,10 @@ def test_a_name_and_a_nats_account_are_for_one_process_each(tmp_path):
         with Agent("--queue", fleet.nats.url, "--name", "twin"):
             assert fleet.agents["twin"].process.wait(timeout=120) == 2
         ports = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
-        assert "another zooparity server" in zooparity("serve", "--queue", fleet.nats.url, *ports).stderr
+        assert (
+            "another zooparity server"
+            in zooparity("serve", "--queue", fleet.nats.url, *ports).stderr
+        )
 
 
 def test_what_is_wrong_with_nats_is_named():
@@ -155,7 +164,15 @@ def test_credentials_and_tls(tmp_path):
     files = certificates.make(tmp_path)
     (tmp_path / "right").write_bytes("fleet:pass:word\r\n".encode("utf-16"))
     (tmp_path / "wrong").write_text("fleet:guess")
-    tls = ["--tlsverify", "--tlscert", files.server_cert, "--tlskey", files.server_key, "--tlscacert", files.ca]
+    tls = [
+        "--tlsverify",
+        "--tlscert",
+        files.server_cert,
+        "--tlskey",
+        files.server_key,
+        "--tlscacert",
+        files.ca,
+    ]
     with Nats(tmp_path / "nats", "--user", "fleet", "--pass", "pass:word", *tls) as nats:
         right = {
             "--queue": nats.url.replace("127.0.0.1", "localhost"),
@@ -179,7 +196,9 @@ def test_credentials_and_tls(tmp_path):
             assert zooparity("agent", *flags(changes)).returncode == 2, changes
 
     # Its authority is right, but it is for another host.
-    other = certificates.issue(tmp_path, "other", (files.ca, tmp_path / "ca.key"), "subjectAltName=DNS:other")
+    other = certificates.issue(
+        tmp_path, "other", (files.ca, tmp_path / "ca.key"), "subjectAltName=DNS:other"
+    )
     with Nats(None, "--tls", "--tlscert", other[0], "--tlskey", other[1]) as impostor:
         url = impostor.url.replace("127.0.0.1", "localhost")
         assert zooparity("agent", "--queue", url, "--queue-tls-ca", files.ca).returncode == 2

@@ -45,6 +45,12 @@ def test_it_fails_as_it_was_recorded_and_passes_on_healthy_sides(reproducer, sid
     assert "mb2_ic28oc28_ih20oh20kh3sh1ph1_iw20ow20kw3sw1pw1" in text
 
 
+@pytest.mark.parametrize("name", ["resize_one_pixel", "depthwise_with_sum"])
+def test_the_reproducers_in_the_docs_run_on_the_reference(name):
+    file = Path(__file__).parents[2] / f"docs/reproducers/{name}.zpr"
+    assert replay(file, "--backend", "reference")[0] == 0
+
+
 def test_shrinking_saves_the_smallest_shape_that_fails(server, reproducer):
     done = zooparity("replay", reproducer, "--shrink", "--server", server.address)
     assert done.returncode == 1

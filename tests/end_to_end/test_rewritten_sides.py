@@ -12,12 +12,20 @@ FUSED = ("onednn", "onednn:fuse=on")
 @pytest.mark.parametrize(
     ("model", "mode", "layer", "phase", "kernel"),
     [
-        ("resnet50_v1", "inference", "stage2.block1.conv3", "forward", "convolution+batch_norm+add+relu"),
+        (
+            "resnet50_v1",
+            "inference",
+            "stage2.block1.conv3",
+            "forward",
+            "convolution+batch_norm+add+relu",
+        ),
         ("resnet50_v1", "training", "stage2.block1.bn1", "backward_data", "batch_norm+relu"),
         ("densenet121", "training", "stem.bn", "forward", "batch_norm+relu"),
     ],
 )
-def test_a_fused_network_passes_and_a_fault_in_a_fused_kernel_is_placed(model, mode, layer, phase, kernel):
+def test_a_fused_network_passes_and_a_fault_in_a_fused_kernel_is_placed(
+    model, mode, layer, phase, kernel
+):
     size = {"model": model, "mode": mode, "batch": 2, "image_size": 40}
     if model == "densenet121":
         size |= {"batch": 1, "image_size": 224}

@@ -16,7 +16,9 @@ def sweep(*arguments):
 
 def test_each_implementation_of_a_model_is_scored(server):
     model = ["--model", "resnet18_v1", "--batch", 2, "--image-size", 32, "--mode", "inference"]
-    code, report, text = sweep(*model, "--backend", ONE_SETTING, "--server", server.address, "--all")
+    code, report, text = sweep(
+        *model, "--backend", ONE_SETTING, "--server", server.address, "--all"
+    )
     assert (code, report["format_version"]) == (0, 1)
     convolutions = [row for row in report["implementations"] if row["op"] == "convolution"]
     assert len(convolutions) >= 3
@@ -30,7 +32,9 @@ def test_each_implementation_of_a_model_is_scored(server):
 
 def test_the_same_seed_draws_the_same_layers():
     def scores(*seed):
-        done = zooparity("sweep", "--random", "--layers", 6, "--backend", ONE_SETTING, "--json", "-", *seed)
+        done = zooparity(
+            "sweep", "--random", "--layers", 6, "--backend", ONE_SETTING, "--json", "-", *seed
+        )
         rows = json.loads(done.stdout)["implementations"]
         return sorted((row["op"], row["implementation"], row["worst_ratio"]) for row in rows)
 
@@ -39,7 +43,7 @@ def test_the_same_seed_draws_the_same_layers():
 
 def test_a_real_bug_is_found_once_and_its_reproducer_replays():
     side = "onednn:isa=avx2,layout=nhwc,threads=1"
-    _, report, text = sweep("--random", "--layers", LAYERS, "--backend", side)
+    _, report, text = sweep("--random", "--layers", 60, "--backend", side)
     if not report["sides"] or report["sides"][0]["environment"]["library"] != "oneDNN 3.13.4":
         pytest.skip("only that release, with AVX2, is known to have the bug")
     [bug] = [bug for bug in report["bugs"] if bug["trial"]["implementation"] == "jit_1x1:avx2"]

@@ -23,12 +23,13 @@ std::string Headline(const v1::SweepReport& report) {
     if (side.environment().contains("library")) libraries.insert(side.environment().at("library"));
   }
   return absl::StrFormat(
-      "%s: %s\n%s, seed %d: %s operations, %d implementations, %d settings%s, %.0f s\n",
+      "%s: %s\n%s, seed %d: %s operations, %d implementations, %d setting%s%s, %.0f s\n",
       report.verdict() == v1::VERDICT_INCONCLUSIVE ? "NO VERDICT"
                                                    : absl::AsciiStrToUpper(Name(report.verdict())),
       Printable(report.reason()),
       report.model().empty() ? "drawn layers" : Printable(report.model()), report.seed(),
       Grouped(report.operations()), report.implementations_size(), report.sides_size(),
+      report.sides_size() == 1 ? "" : "s",
       libraries.empty() ? "" : " of " + Printable(absl::StrJoin(libraries, " and ")),
       report.seconds());
 }

@@ -43,12 +43,18 @@ def build() -> dashboard.Dashboard:
         .with_panel(connected.thresholds(steps("red", {1: "green"})))
         .with_panel(total("Hosts up", "zooparity_host_up"))
         .with_panel(total("Drained", "zooparity_host_drained"))
-        .with_panel(total("Suspect", "zooparity_host_suspect").thresholds(steps("text", {1: "red"})))
+        .with_panel(
+            total("Suspect", "zooparity_host_suspect").thresholds(steps("text", {1: "red"}))
+        )
         .with_panel(total("Busy slots", "zooparity_host_busy_slots"))
         .with_panel(total("Waiting runs", "zooparity_queue_waiting_runs"))
         .with_panel(suspects.override_by_name("report_url", as_link("report")).height(5))
         .with_panel(hosts.height(10))
         .with_panel(history("Slots", "none", slots).min(0).span(8))
-        .with_panel(history("Runs an hour", "none", {"{{host}}": f"sum by (host) ({runs})"}).span(8))
-        .with_panel(history("Failures an hour", "none", {"{{host}}": f"sum by (host) ({failures})"}).span(8))
+        .with_panel(
+            history("Runs an hour", "none", {"{{host}}": f"sum by (host) ({runs})"}).span(8)
+        )
+        .with_panel(
+            history("Failures an hour", "none", {"{{host}}": f"sum by (host) ({failures})"}).span(8)
+        )
     )
