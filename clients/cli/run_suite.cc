@@ -97,11 +97,12 @@ class SuiteRun {
     const int ahead = CasesAhead(runner.client());
     for (int index = 0, begun = 0; index < report_.cases_size(); ++index) {
       if (writes_early) Write();
-      // What keeps a case from beginning shows again in its turn.
-      for (;
-           ahead > 0 && server_lost_.ok() && begun < std::min(index + ahead, report_.cases_size());
-           ++begun)
-        runner.Begin(suite_.cases[begun], SubmissionOf(begun)).IgnoreError();
+      for (; server_lost_.ok() && begun < std::min(index + ahead, report_.cases_size()); ++begun) {
+        // A deadline would run while the case waits behind its own suite. And what keeps a case
+        // from beginning shows again in its turn.
+        if (!suite_.cases[begun].has_deadline())
+          runner.Begin(suite_.cases[begun], SubmissionOf(begun)).IgnoreError();
+      }
       RunCase(runner, index);
     }
     delivered_ &= Write();
@@ -115,7 +116,9 @@ class SuiteRun {
     int slots = 0;
     const v1::ListHostsResponse fleet = client.ListHosts().value_or(v1::ListHostsResponse());
     for (const v1::Host& host : fleet.hosts()) slots += host.up() ? host.slots() : 0;
-    return 4 * slots;
+    // Half of what a server without --state keeps.
+    constexpr int kMost = 100;
+    return std::min(4 * slots, kMost);
   }
 
   Runner::Submission SubmissionOf(int index) const {
@@ -142,7 +145,9 @@ class SuiteRun {
     if (!report.ok()) return;
 
     tracked_ = run->tracked();
-    if (const v1::Side* missing = MissingSide(*report)) {
+    // In a fleet, the next host may have it.
+    if (const v1::Side* missing = MissingSide(*report);
+        missing != nullptr && report->hosts().empty()) {
       missing_sides_[missing->backend()] = absl::UnavailableError(report->reason());
       console_ << Advice(*report);
     }

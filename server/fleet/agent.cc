@@ -96,12 +96,17 @@ std::string Agent::ReasonToDecline(const Needs& needs) const {
   if (!needs.hosts().empty() && !is_named) return "not the host that was asked for";
   if (!needs.kind().empty() && needs.kind() != host_.kind()) return "of the kind " + host_.kind();
   if (is_drained_ && !is_named) return "drained";
-  // Needs are in whole GiB. The run itself is held to the exact limit.
-  if (const int64_t gib = (host_.memory_bytes() + (1 << 30) - 1) >> 30; needs.memory_gib() > gib)
-    return absl::StrCat("it has ", gib, " GiB of memory for a run, and this needs ",
-                        needs.memory_gib());
-  const auto obstacle = obstacles_.find(LaneOf(needs));
-  return obstacle == obstacles_.end() ? "" : obstacle->second.reason;
+  if (needs.memory_bytes() > host_.memory_bytes())
+    return absl::StrCat("it has ", host_.memory_bytes() >> 20,
+                        " MiB of memory for a run, and this needs ", needs.memory_bytes() >> 20);
+  // One GPU of several may be lost.
+  std::string reason;
+  for (int number = 0; number < host_.slots(); ++number) {
+    const auto obstacle = obstacles_.find({LaneOf(needs), number});
+    if (obstacle == obstacles_.end() || obstacle->second.reason.empty()) return "";
+    reason = obstacle->second.reason;
+  }
+  return reason;
 }
 
 void Agent::Announce() {
@@ -150,15 +155,15 @@ void Agent::Beat(const std::stop_token& stop) {
   }
 }
 
-bool Agent::CanServe(const Needs& needs, AgentSlot& slot) {
-  const std::string lane = LaneOf(needs);
+bool Agent::CanServe(const Needs& needs, AgentSlot& slot, int number) {
+  const std::pair key(LaneOf(needs), number);
   Lock lock(mutex_);
   if (!is_admitted_ || is_leaving_ || !ReasonToDecline(needs).empty()) return false;
-  if (obstacles_.contains(lane)) return true;
+  if (obstacles_.contains(key)) return obstacles_[key].reason.empty();
   lock.unlock();
   const std::string reason = slot.ObstacleTo(needs.sides());
   lock.lock();
-  obstacles_[lane] = {reason, Clock::now()};
+  obstacles_[key] = {reason, Clock::now()};
   return reason.empty();
 }
 
@@ -171,7 +176,7 @@ void Agent::Work(AgentSlot& slot, int number, const std::stop_token& stop) {
     lock.unlock();
     for (const Needs& needs : call.lanes()) {
       const std::optional<WorkQueue::Lease> lease =
-          CanServe(needs, slot) ? queue_.Take(LaneOf(needs)) : std::nullopt;
+          CanServe(needs, slot, number) ? queue_.Take(LaneOf(needs)) : std::nullopt;
       if (!lease) continue;
       Carry(*lease, slot, number, stop);
       // More may be waiting.

@@ -74,7 +74,7 @@ class Agent {
   void Announce();
   void Beat(const std::stop_token& stop);
   void Work(AgentSlot& slot, int number, const std::stop_token& stop);
-  bool CanServe(const Needs& needs, AgentSlot& slot);
+  bool CanServe(const Needs& needs, AgentSlot& slot, int number);
   void Carry(const WorkQueue::Lease& lease, AgentSlot& slot, int number,
              const std::stop_token& stop);
   // Needs `mutex_` held. Empty if there is none, as far as is known.
@@ -97,8 +97,8 @@ class Agent {
   std::condition_variable_any changed_;
   Call call_;
   int64_t calls_ = 0;
-  // By lane: what came of starting its sides.
-  std::map<std::string, Obstacle> obstacles_;
+  // By lane and slot: what came of starting its sides.
+  std::map<std::pair<std::string, int>, Obstacle> obstacles_;
   std::list<Held> held_;
   // Until a server has answered, its protocol is unknown.
   bool is_admitted_ = false;

@@ -12,6 +12,7 @@
 #include "proto/status_macros.h"
 #include "server/comparison/memory.h"
 #include "server/comparison/request.h"
+#include "server/comparison/verdict.h"
 #include "server/fleet/parts.h"
 #include "server/fleet/protocol.h"
 
@@ -26,7 +27,10 @@ Needs NeedsOf(const Job& job) {
     if (!TracePath(side)) needs.add_sides(side);
   }
   needs.set_kind(job.request.host_kind());
-  needs.set_memory_gib(static_cast<int64_t>(std::ceil(std::ldexp(NeededBytes(job), -30))));
+  // Coarsely, so that like runs share a lane.
+  constexpr int64_t kGrain = 64 << 20;
+  needs.set_memory_bytes(static_cast<int64_t>(std::min(std::ceil(NeededBytes(job) / kGrain), 1e9)) *
+                         kGrain);
   return needs;
 }
 
@@ -36,6 +40,13 @@ bool CanRun(const v1::Host& host, const std::string& side) {
            return backend.available() &&
                   backend.name() == ParseKeyValues(side).value_or(KeyValues()).name;
          });
+}
+
+std::string WhatWasFound(const std::vector<std::optional<Outcome>>& outcomes) {
+  for (const std::optional<Outcome>& outcome : outcomes) {
+    if (outcome && !outcome->report().findings().empty()) return WhatWasSeen(outcome->report());
+  }
+  return "";
 }
 
 // How many of the first outcomes decide the run; 0 if it has to wait for more.
@@ -138,7 +149,7 @@ absl::StatusOr<v1::Report> Fleet::Execute(const std::string& run_id, const v1::C
 
   std::vector<std::optional<Outcome>> arrived(numbers.size());
   while (CountDeciding(request, arrived) == 0) {
-    if (stop.stop_requested()) return absl::CancelledError("cancelled");
+    if (stop.stop_requested()) return absl::CancelledError("cancelled" + WhatWasFound(arrived));
     TaskBoard::News news = board_.Await(watch, stop);
     if (news.work) on_progress(news.work->progress(), news.work->attempt());
     for (auto& [id, outcome] : news.outcomes) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -82,6 +83,18 @@ Results ResultsOf(const Outcomes& outcomes) {
   return results;
 }
 
+// A fault that all hosts have, and that a suite accepts, must not hide one of a single host.
+void AddOtherFindings(const Outcome& outcome, v1::Report& report) {
+  const auto identity = [](const v1::Finding& finding) {
+    return std::tuple(finding.side(), finding.layer(), finding.phase(), finding.kind());
+  };
+  for (const v1::Finding& finding : outcome.report().findings()) {
+    if (std::ranges::count(report.findings(), identity(finding), identity) > 0) continue;
+    v1::Finding& added = *report.add_findings() = finding;
+    added.set_detail(absl::StrCat("on ", outcome.host(), "; ", finding.detail()));
+  }
+}
+
 std::string Headline(const Results& results) {
   const v1::HostResult& first = results[0];
   const int64_t like_it = std::ranges::count(results, first.verdict(), &v1::HostResult::verdict);
@@ -111,6 +124,9 @@ absl::StatusOr<v1::Report> CompareHosts(const v1::Comparison& request, Outcomes 
 
   v1::Report report = std::move(*outcomes[*shown].mutable_report());
   *report.mutable_comparison() = request;
+  for (const size_t index : order) {
+    if (index != *shown) AddOtherFindings(outcomes[index], report);
+  }
   Results sorted;
   sorted.reserve(order.size());
   for (const size_t index : order) sorted.push_back(results[index]);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "server/comparison/frequency.h"
+#include "server/comparison/known_faults.h"
 #include "server/comparison/verdict.h"
 #include "server/fleet/parts.h"
 
@@ -81,12 +82,15 @@ absl::StatusOr<v1::Report> MergeSeeds(const v1::Comparison& request, Outcomes ou
   }
   whole.mutable_timings()->set_total_seconds(whole.timings().total_seconds() + others.seconds());
   for (v1::Finding& finding : *whole.mutable_findings()) {
+    // Its kind may have changed.
+    finding.clear_known_as();
     const int failures = finding.frequency().failures();
     *finding.mutable_frequency() = FrequencyOf(
         failures,
         std::max(failures, whole.sides(finding.side()).repeatability().frequency().runs()));
   }
   Decide(gap, whole);
+  MarkKnownFaults(whole);
   return whole;
 }
 

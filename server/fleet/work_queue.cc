@@ -116,8 +116,19 @@ std::optional<WorkQueue::Lease> WorkQueue::Take(const std::string& lane) const {
     return std::nullopt;
   }
   lease.attempt = static_cast<int>(about->NumDelivered);
+  lease.lane = lane;
   lease.subject = natsMsg_GetReply(message);
   return lease;
+}
+
+// If either half fails, the lease runs out or the server puts the task back.
+void WorkQueue::GiveBack(const Lease& lease) const {
+  natsMsg* answer = nullptr;
+  if (nats_.is_connected() &&
+      natsConnection_RequestString(&answer, nats_.connection(), lease.subject.c_str(), "+ACK",
+                                   kPatienceMilliseconds) == NATS_OK)
+    Put(lease.lane, lease.task).IgnoreError();
+  natsMsg_Destroy(answer);
 }
 
 // One that is lost only has the task handed out again, and the server then says that it is

@@ -18,6 +18,7 @@ class WorkQueue {
     Task task;
     // From 1 on.
     int attempt = 0;
+    std::string lane;
     std::string subject;
   };
 
@@ -32,7 +33,8 @@ class WorkQueue {
   // Does not wait.
   std::optional<Lease> Take(const std::string& lane) const;
   void Renew(const Lease& lease) const { Tell(lease, "+WPI"); }
-  void GiveBack(const Lease& lease) const { Tell(lease, "-NAK"); }
+  // As a new message, so that it does not count as an attempt.
+  void GiveBack(const Lease& lease) const;
   void Finish(const Lease& lease) const { Tell(lease, "+ACK"); }
 
  private:

@@ -4,8 +4,10 @@ import os
 import re
 import signal
 import socket
+import sqlite3
 import subprocess
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from driver import TINY, Server, compare, eventually, zooparity
@@ -108,6 +110,13 @@ class Fleet:
 
     def hosts(self, *arguments):
         return zooparity("hosts", *arguments, "--server", self.server.address)
+
+    def parts(self):
+        """How many outcomes the server holds of runs that have not ended."""
+        with closing(sqlite3.connect(self.folder / "state/runs.sqlite", timeout=60)) as database:
+            return len(
+                database.execute("SELECT 1 FROM reproducers WHERE name GLOB '/*'").fetchall()
+            )
 
     def busy(self):
         """The names of the hosts that have a run."""

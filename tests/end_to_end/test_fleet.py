@@ -78,7 +78,7 @@ def test_a_crashed_worker_is_a_result_and_is_not_retried(fleet):
 def test_a_run_goes_to_a_host_that_can_do_it_or_says_that_none_can(fleet, has_gpu):
     assert "none is up" in fleet.compare().errors
     fleet.add("small", flags=["--kind", "laptop", "--memory-limit", 512])
-    assert "1 GiB of memory" in fleet.compare(batch=64, image_size=224).errors
+    assert "512 MiB of memory" in fleet.compare(batch=64, image_size=224).errors
     fleet.add("large", flags=["--kind", "rack"])
     assert hosts_of(fleet.compare(host_kind="rack")) == ["large"]
     assert hosts_of(fleet.compare(host="small")) == ["small"]
@@ -164,6 +164,25 @@ def test_a_fault_of_all_hosts_or_of_a_host_without_its_like_makes_none_suspect(f
         assert result.code == 1
         assert not any(host["suspect"] for host in result.report["hosts"])
     assert len({host["group"] for host in alone.report["hosts"]}) == 2
+
+
+def test_a_fault_of_all_hosts_hides_none_of_a_single_host(fleet):
+    fleet.add("a")
+    fleet.add("b", flags=["--inject", "stray-element:layer=head.dense"])
+    findings = fleet.compare(each_host=True, inject=FAULT).report["findings"]
+    assert [finding["layer"] for finding in findings] == ["stem.conv", "head.dense"]
+    assert findings[1]["detail"].startswith("on b;")
+
+
+def test_a_cancelled_run_says_what_its_parts_had_found(fleet):
+    fleet.add("a", "frozen")
+    fleet.agents["frozen"].process.send_signal(signal.SIGSTOP)
+    client = start_compare(**TINY, each_host=True, inject=FAULT, server=fleet.server.address)
+    run_id = fleet.server.await_run("running")
+    eventually(fleet.parts)
+    fleet.server.runs("cancel", run_id)
+    assert "it had found side 1" in client.communicate()[1]
+    assert not fleet.parts()
 
 
 def test_a_run_whose_agents_keep_vanishing_is_given_up(tmp_path):

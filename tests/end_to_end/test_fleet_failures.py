@@ -106,12 +106,15 @@ def test_a_task_that_nats_has_dropped_and_still_remembers_is_put_back(tmp_path):
 def test_an_agent_that_is_stopped_gives_its_run_to_another(tmp_path):
     with Fleet(tmp_path, "--lease", 3600) as fleet, Client(fleet.server.address) as client:
         fleet.add("first", flags=["--drain", 0])
-        client.submit("mobilenet0.25", backends=CPU_SIDES, batch=2, image_size=32, repeat=1000000)
+        run = client.submit(
+            "mobilenet0.25", backends=CPU_SIDES, batch=2, image_size=32, repeat=1000000
+        )
         eventually(fleet.busy)
         fleet.add("second")
         fleet.agents["first"].end(signal.SIGTERM)
         assert fleet.agents["first"].process.returncode == 0
-        eventually(lambda: "second" in fleet.busy())
+        eventually(lambda: client.run(run.run_id).progress.activity.startswith("on second"))
+        assert client.run(run.run_id).attempts == 1
 
 
 def test_another_protocol_is_refused_at_either_end(tmp_path):
