@@ -98,8 +98,9 @@ void BoundImage(const Evidence& evidence, const std::vector<SumShape>& sums,
                 Expectation& expected) {
   const Nchw& shape = evidence.outputs[0].shape();
   const bool has_addend = evidence.operation.attributes().has_addend();
+  const bool has_bias = evidence.inputs.size() > (has_addend ? 3 : 2);
   for (int64_t c = 0; c < shape.c; ++c) {
-    const double bias = HasBias(evidence.operation) ? evidence.inputs.back()[c] : 0;
+    const double bias = has_bias ? evidence.inputs.back()[c] : 0;
     SumShape sum = sums[c];
     shape.ForEachInChannel(c, [&](int64_t i) {
       const double addend = has_addend ? evidence.inputs[2][i] : 0;

@@ -56,6 +56,30 @@ Signature OfBatchNorm(Opcode opcode) {
   }
 }
 
+Signature OfTracedOperation(Opcode opcode) {
+  const std::string x = "nchw", repeated = "NCHW", any = "....";
+  switch (opcode) {
+    case FORMULA_SUM:
+      return {.inputs = {x}, .outputs = {repeated}, .variadic = true};
+    case NORMALIZE:
+      return {{x, repeated, repeated}, {x, repeated, repeated}};
+    case NORMALIZE_BACKWARD_DATA:
+      return {{x, x, repeated, repeated, repeated}, {x}};
+    case NORMALIZE_BACKWARD_SCALE:
+      return {{x, x, repeated, repeated}, {repeated}};
+    case RUNNING_VARIANCE:
+      return {{x, repeated, repeated}, {repeated}};
+    case ATTENTION:
+      return {.inputs = {3, any}, .outputs = {any}, .optional_input = any, .optional_output = any};
+    case ATTENTION_BACKWARD:
+      return {.inputs = {6, any}, .outputs = {3, any}, .optional_input = any};
+    case MATRIX_PRODUCT_ADD:
+      return {{"n..1", "n..1", "n..1"}, {"n..1"}};
+    default:
+      return {};
+  }
+}
+
 // For an operation that moves elements about: an axis can be cut only where it is left alone.
 Signature OfMovement(const Program& program, const Operation& operation) {
   const Attributes& attributes = operation.attributes();
@@ -142,7 +166,7 @@ bool AttentionFits(const Attributes& attributes, Shapes operands, const Shapes& 
 }  // namespace
 
 Signature SignatureOf(const Program& program, const Operation& operation) {
-  const std::string x = "nchw", repeated = "NCHW", pooled = "ncpq", channel = "c111", any = "....";
+  const std::string x = "nchw", repeated = "NCHW", pooled = "ncpq";
   switch (operation.opcode()) {
     case CONVOLUTION:
     case CONVOLUTION_BACKWARD_DATA:
@@ -189,22 +213,6 @@ Signature SignatureOf(const Program& program, const Operation& operation) {
     case WEIGHTED_SUM:
     case FORMULA:
       return {.inputs = {x}, .outputs = {x}, .variadic = true};
-    case FORMULA_SUM:
-      return {.inputs = {x}, .outputs = {repeated}, .variadic = true};
-    case NORMALIZE:
-      return {{x, repeated, repeated}, {x, repeated, repeated}};
-    case NORMALIZE_BACKWARD_DATA:
-      return {{x, x, repeated, repeated, repeated}, {x}};
-    case NORMALIZE_BACKWARD_SCALE:
-      return {{x, x, repeated, repeated}, {repeated}};
-    case RUNNING_VARIANCE:
-      return {{x, repeated, repeated}, {repeated}};
-    case ATTENTION:
-      return {.inputs = {3, any}, .outputs = {any}, .optional_input = any, .optional_output = any};
-    case ATTENTION_BACKWARD:
-      return {.inputs = {6, any}, .outputs = {3, any}, .optional_input = any};
-    case MATRIX_PRODUCT_ADD:
-      return {{"n..1", "n..1", "n..1"}, {"n..1"}};
     case CONCAT:
       return {.inputs = {"n.hw"}, .outputs = {"n.hw"}, .variadic = true};
     case SLICE:
@@ -221,7 +229,7 @@ Signature SignatureOf(const Program& program, const Operation& operation) {
     case CROSS_ENTROPY_BACKWARD:
       return {{"nc11", "n111"}, {"nc11"}};
     default:
-      return {};
+      return OfTracedOperation(operation.opcode());
   }
 }
 
