@@ -173,8 +173,9 @@ absl::Status RunTables::End(const v1::Run& run, const v1::Report* report, const 
         database_.Execute("UPDATE runs SET ended = 1, run = ?, report = ? WHERE run_id = ?",
                           {run.SerializeAsString(),
                            report == nullptr ? "" : report->SerializeAsString(), run.run_id()}));
-    RETURN_IF_ERROR(database_.Execute("DELETE FROM reproducers WHERE run_id = ? AND name GLOB '/*'",
-                                      {run.run_id()}));
+    RETURN_IF_ERROR(database_.Execute(
+        "DELETE FROM reproducers WHERE run_id = ? AND CAST(name AS TEXT) GLOB '/*'",
+        {run.run_id()}));
     return IndexEnd(run, totals);
   });
 }

@@ -113,10 +113,9 @@ class Fleet:
 
     def parts(self):
         """How many outcomes the server holds of runs that have not ended."""
+        query = "SELECT 1 FROM reproducers WHERE CAST(name AS TEXT) GLOB '/*'"
         with closing(sqlite3.connect(self.folder / "state/runs.sqlite", timeout=60)) as database:
-            return len(
-                database.execute("SELECT 1 FROM reproducers WHERE name GLOB '/*'").fetchall()
-            )
+            return len(database.execute(query).fetchall())
 
     def busy(self):
         """The names of the hosts that have a run."""

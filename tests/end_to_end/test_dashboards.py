@@ -159,7 +159,7 @@ def test_the_json_is_what_the_generator_writes(tmp_path):
     subprocess.run([sys.executable, "-B", generator, tmp_path], check=True)
     written = {path.name: path.read_text() for path in tmp_path.iterdir()}
     assert written == {path.name: path.read_text() for path in DASHBOARDS.iterdir()}
-    assert set(written) == {f"zooparity-{name}.json" for name in NAMES}
+    assert set(written) == {f"zooparity-{name}.json" for name in (*NAMES, "fleet")}
 
 
 def test_every_query_goes_to_the_provisioned_datasource():

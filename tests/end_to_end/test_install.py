@@ -21,7 +21,8 @@ def run(*command, **options):
 
 
 def assert_runs_alone(prefix, checkout):
-    for program in [prefix / "bin/zooparity", *(prefix / "libexec/zooparity").iterdir()]:
+    helpers = (prefix / "libexec/zooparity").rglob("zooparity-*")
+    for program in [prefix / "bin/zooparity", *helpers]:
         assert str(checkout) not in run("ldd", program) + run("readelf", "--dynamic", program)
     arguments = compare_arguments(json="-", html="report.html", **TINY)
     report = json.loads(run(prefix / "bin/zooparity", *arguments, env={"PATH": os.defpath}))

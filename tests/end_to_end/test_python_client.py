@@ -48,7 +48,10 @@ def test_keywords_give_the_command_lines_report(client, server):
 def test_every_flag_of_a_comparison_is_a_keyword():
     fields = set(zooparity.Report().comparison.DESCRIPTOR.fields_by_name)
     of_other_commands = {"recording", "cut", "known_faults", "budgets", "record", "dump", "dump_to"}
-    assert fields - set(zooparity.Flags.__annotations__) == {"model", "uploads", *of_other_commands}
+    of_other_commands |= {"operation", "implementation", "list_offers"}
+    # The keyword for `hosts` is `host`, as the flag is.
+    others = {"model", "uploads", "hosts", *of_other_commands}
+    assert fields - set(zooparity.Flags.__annotations__) == others
 
 
 def test_a_report_larger_than_a_message_is_merged(client):

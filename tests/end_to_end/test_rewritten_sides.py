@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from driver import TINY, compare, entries, zooparity
+from driver import compare, entries, zooparity
 
 FUSED = ("onednn", "onednn:fuse=on")
 
@@ -57,7 +57,7 @@ def test_a_processor_without_the_instructions_says_so():
 
 def test_a_side_of_16_bits_is_traced_and_dumped():
     side = "reference:dtype=f16,fuse=on"
-    live = compare(["onednn", side], **TINY, record="traces", dump="stem.conv")
+    live = compare(["onednn", side], model="every_layer", record="traces", dump="stem.conv")
     assert live.code == 0, live.output
     done = zooparity("compare", "--backend", "trace:traces/side-1.trace", "--json", "-")
     fingerprints = [audit["fingerprint"] for audit in entries(live.report, "audits", side=1)]
