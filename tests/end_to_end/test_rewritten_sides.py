@@ -65,4 +65,4 @@ def test_a_side_of_16_bits_is_traced_and_dumped():
 
     dump = Path("traces/side-1-step-0.safetensors").read_bytes()
     header = json.loads(dump[8 : 8 + int.from_bytes(dump[:8], "little")])
-    assert header["stem.conv/forward/output"]["dtype"] == "F16"
+    assert header["stem.conv/backward_weights/weight_gradient"]["dtype"] == "F16"
