@@ -77,9 +77,8 @@ void Fold(KernelBuilder& kernel) {
     };
     const float *gamma = input(1), *beta = input(2), *mean = input(3), *variance = input(4);
     const auto* const from = static_cast<const float*>(weight.address(buffers));
-    auto *const to = reinterpret_cast<float*>(buffers.outputs[0]), *const bias =
-                                                                       reinterpret_cast<float*>(
-                                                                           buffers.outputs[1]);
+    auto* const to = reinterpret_cast<float*>(buffers.outputs[0]);
+    auto* const bias = reinterpret_cast<float*>(buffers.outputs[1]);
     for (int64_t c = 0; c < channels; ++c) {
       const float scale = gamma[c] / std::sqrt(variance[c] + epsilon);
       for (int64_t i = c * length; i < (c + 1) * length; ++i) to[i] = scale * from[i];

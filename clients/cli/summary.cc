@@ -36,9 +36,7 @@ std::string FirstToLast(const Values& values, int last, const Format& format) {
 
 std::string Headline(const v1::Report& report) {
   const v1::Comparison& request = report.comparison();
-  const std::string verdict = report.verdict() == v1::VERDICT_INCONCLUSIVE
-                                  ? "NO VERDICT"
-                                  : absl::AsciiStrToUpper(Name(report.verdict()));
+  const std::string verdict = VerdictWord(report.verdict());
   const std::string data =
       request.data().empty() ? (request.has_image_size() ? "generated images" : "generated inputs")
                              : std::filesystem::path(request.data()).filename().string();
@@ -173,6 +171,10 @@ std::string LibraryCommands(const v1::Report& report) {
 }
 
 }  // namespace
+
+std::string VerdictWord(v1::Verdict verdict) {
+  return verdict == v1::VERDICT_INCONCLUSIVE ? "NO VERDICT" : absl::AsciiStrToUpper(Name(verdict));
+}
 
 const v1::Side* MissingSide(const v1::Report& report) {
   const auto missing = std::ranges::find_if(

@@ -7,6 +7,9 @@
 
 namespace zooparity::cli {
 
+// "PASS", "FAIL" or "NO VERDICT".
+std::string VerdictWord(v1::Verdict verdict);
+
 // A report on one screen. `server` is where it ran; empty for this process.
 std::string Summarize(const v1::Report& report, const std::string& server);
 

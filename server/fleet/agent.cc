@@ -100,9 +100,10 @@ std::string Agent::ReasonToDecline(const Needs& needs) const {
     return absl::StrCat("it has ", host_.memory_bytes() >> 20,
                         " MiB of memory for a run, and this needs ", needs.memory_bytes() >> 20);
   // One GPU of several may be lost.
+  const std::string lane = LaneOf(needs);
   std::string reason;
   for (int number = 0; number < host_.slots(); ++number) {
-    const auto obstacle = obstacles_.find({LaneOf(needs), number});
+    const auto obstacle = obstacles_.find({lane, number});
     if (obstacle == obstacles_.end() || obstacle->second.reason.empty()) return "";
     reason = obstacle->second.reason;
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <optional>
+#include <set>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
@@ -174,12 +175,14 @@ void Fleet::SaveReproducers(const std::string& run_id, std::vector<Outcome>& out
     Outcome& outcome = outcomes[index];
     if (!outcome.has_report()) continue;
     const std::string prefix = outcomes.size() == 1 ? "" : absl::StrCat("part", index, "-");
+    // Several findings may share a file.
+    std::set<std::string> saved;
     for (v1::Finding& finding : *outcome.mutable_report()->mutable_findings()) {
       const std::string name = finding.reproducer();
-      const bool saved =
-          outcome.reproducers().contains(name) &&
-          store_.AddReproducer(run_id, prefix + name, outcome.reproducers().at(name)).ok();
-      finding.set_reproducer(saved ? prefix + name : "");
+      if (!saved.contains(name) && outcome.reproducers().contains(name) &&
+          store_.AddReproducer(run_id, prefix + name, outcome.reproducers().at(name)).ok())
+        saved.insert(name);
+      finding.set_reproducer(saved.contains(name) ? prefix + name : "");
     }
   }
 }

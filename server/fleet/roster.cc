@@ -143,9 +143,11 @@ absl::StatusOr<v1::Host> Roster::Drain(const std::string& name, bool resume) {
         absl::StrCat("there is no host '", name, "'; see `zooparity hosts list`"));
   v1::Host& host = *entry->second.last.mutable_host();
   host.set_drained(!resume);
-  if (resume) host.clear_suspect_in();
-  // Its reasons may have changed with this.
-  if (resume) entry->second.last.clear_declined();
+  if (resume) {
+    host.clear_suspect_in();
+    // Its reasons may have changed with this.
+    entry->second.last.clear_declined();
+  }
   RETURN_IF_ERROR(Save());
   return host;
 }

@@ -3,11 +3,11 @@
 #include <set>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "clients/cli/summary.h"
 #include "clients/cli/table.h"
 #include "proto/names.h"
 #include "server/pages/repeat_command.h"
@@ -24,9 +24,7 @@ std::string Headline(const v1::SweepReport& report) {
   }
   return absl::StrFormat(
       "%s: %s\n%s, seed %d: %s operations, %d implementations, %d setting%s%s, %.0f s\n",
-      report.verdict() == v1::VERDICT_INCONCLUSIVE ? "NO VERDICT"
-                                                   : absl::AsciiStrToUpper(Name(report.verdict())),
-      Printable(report.reason()),
+      VerdictWord(report.verdict()), Printable(report.reason()),
       report.model().empty() ? "drawn layers" : Printable(report.model()), report.seed(),
       Grouped(report.operations()), report.implementations_size(), report.sides_size(),
       report.sides_size() == 1 ? "" : "s",
