@@ -17,7 +17,8 @@ target_compile_options(zooparity_cuda_kernels PRIVATE -lineinfo)
 
 zooparity_worker(cudnn
   SOURCES activation.cc batch_norm.cc broadcast.cc convolution.cc cudnn_backend.cc definition.cc
-          dense.cc engines.cc gpu.cc graph_api.cc kernel_builder.cc loss.cc lrn.cc main.cc
-          movement.cc pooling.cc random_streams.cc resample.cc softmax.cc status.cc sum.cc
+          dense.cc engines.cc epilogue.cc gpu.cc graph_api.cc kernel_builder.cc loss.cc lrn.cc
+          main.cc memory.cc movement.cc operation_graph.cc pooling.cc random_streams.cc resample.cc
+          softmax.cc status.cc sum.cc
   DEPS zooparity_worker zooparity_cuda_kernels CUDA::cublas ${cudnn_library})
 target_include_directories(zooparity-worker-cudnn SYSTEM PRIVATE ${cudnn_include})

@@ -8,16 +8,17 @@
 
 namespace zooparity::cudnn {
 
-inline absl::StatusOr<Owned<cudnnTensorDescriptor_t>> DescribePerChannel(const Memory& images) {
+inline absl::StatusOr<Owned<cudnnTensorDescriptor_t>> DescribePerChannel(const Memory& images,
+                                                                         DataType type) {
   const Shape shape = {1, images.shape[1]};
-  return Memory{shape, RowMajor(shape)}.Describe();
+  return Memory{shape, RowMajor(shape), type}.Describe();
 }
 
-// Does nothing for a layer without a bias.
+// Does nothing for a layer without a bias. Not for 16 bits, where y would be rounded twice.
 inline absl::Status ThenAddBias(KernelBuilder& kernel, const Memory& y) {
   if (kernel.problem().inputs.size() < 3) return absl::OkStatus();
   ASSIGN_OR_RETURN(const auto images, y.Describe());
-  ASSIGN_OR_RETURN(const auto channels, DescribePerChannel(y));
+  ASSIGN_OR_RETURN(const auto channels, DescribePerChannel(y, y.type));
   kernel.Then([=, cudnn = kernel.gpu().cudnn(), bias = kernel.Input(2)](const Buffers& buffers) {
     return CALL(cudnnAddTensor, cudnn, &kOne, channels.get(), bias(buffers), &kOne, images.get(),
                 y(buffers));
@@ -28,13 +29,18 @@ inline absl::Status ThenAddBias(KernelBuilder& kernel, const Memory& y) {
 // Does nothing for a layer without a bias.
 inline absl::Status ThenBiasGradient(KernelBuilder& kernel, const Memory& dy) {
   if (kernel.problem().output_shapes.size() < 2) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto images, dy.Describe());
-  ASSIGN_OR_RETURN(const auto channels, DescribePerChannel(dy));
   const Memory dbias = kernel.Output(1, RowMajor(kernel.output_shape(1)));
+  // The call does not take bf16.
+  const bool widens = dy.type == DATA_TYPE_BF16;
+  const Memory terms = widens ? kernel.Widened(dy) : dy;
+  const Memory sums = widens ? kernel.Scratch(dbias.shape, dbias.layout) : dbias;
+  ASSIGN_OR_RETURN(const auto images, terms.Describe());
+  ASSIGN_OR_RETURN(const auto channels, DescribePerChannel(terms, sums.type));
   kernel.Then([=, cudnn = kernel.gpu().cudnn()](const Buffers& buffers) {
-    return CALL(cudnnConvolutionBackwardBias, cudnn, &kOne, images.get(), dy(buffers), &kZero,
-                channels.get(), dbias(buffers));
+    return CALL(cudnnConvolutionBackwardBias, cudnn, &kOne, images.get(), terms(buffers), &kZero,
+                channels.get(), sums(buffers));
   });
+  if (widens) kernel.ThenCopy(sums, dbias);
   return absl::OkStatus();
 }
 

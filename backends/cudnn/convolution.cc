@@ -1,7 +1,11 @@
-#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
 
+#include "backends/cudnn/activation.h"
 #include "backends/cudnn/bias.h"
 #include "backends/cudnn/engines.h"
+#include "backends/cudnn/epilogue.h"
 #include "backends/cudnn/even_padding.h"
 
 // Through the graph API, since only that tells which engine runs and what it does to the numbers.
@@ -39,20 +43,6 @@ constexpr Pass kBackwardWeights = {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_
                                    CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
                                    CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
 
-// How a plan refers to its tensors.
-constexpr int64_t kXId = 1, kWeightId = 2, kYId = 3;
-constexpr int64_t kAlignmentBytes = 32;
-
-absl::StatusOr<GraphObject> DescribeTensor(const Memory& memory, int64_t id) {
-  return GraphObject(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
-      .SetNumbers(CUDNN_ATTR_TENSOR_DIMENSIONS, memory.Lengths())
-      .SetNumbers(CUDNN_ATTR_TENSOR_STRIDES, memory.Strides())
-      .SetNumbers(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
-      .SetNumbers(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kAlignmentBytes})
-      .Finalize();
-}
-
 absl::StatusOr<GraphObject> DescribeConvolution(const Slides& window) {
   const auto& [rows, columns] = window;
   return GraphObject(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
@@ -66,83 +56,136 @@ absl::StatusOr<GraphObject> DescribeConvolution(const Slides& window) {
       .Finalize();
 }
 
-absl::Status Execute(cudnnHandle_t cudnn, const GraphObject& plan,
-                     const std::array<void*, 3>& addresses, void* workspace) {
-  ASSIGN_OR_RETURN(const GraphObject arguments,
-                   GraphObject(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-                       .SetNumbers(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kXId, kWeightId, kYId})
-                       .Set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
-                            std::span<void* const>(addresses))
-                       .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
-                       .Finalize());
-  return CALL(cudnnBackendExecute, cudnn, plan.get(), arguments.get());
-}
+// Each is the tensor itself or its gradient, as the pass has it.
+struct Operands {
+  Memory x, weight, y;
+};
 
-absl::StatusOr<EnginePlan> EngineAsAsked(KernelBuilder& kernel, const GraphObject& operation,
-                                         const Geometry& geometry) {
-  const Problem& problem = kernel.problem();
-  if (problem.list_offers || !problem.implementation.empty()) {
-    ASSIGN_OR_RETURN(const std::vector<EnginePlan> plans,
-                     UsableEngines(kernel.gpu(), operation, geometry));
-    for (const EnginePlan& plan : plans) kernel.Offer(plan.name);
-    const auto named = std::ranges::find(plans, problem.implementation, &EnginePlan::name);
-    if (named != plans.end()) return *named;
-  }
-  return ChooseEngine(kernel.gpu(), operation, geometry);
-}
-
-// Each of images, weight and y is the tensor itself or its gradient, as the pass has it.
-absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, const Memory& images,
-                          const Memory& weight, const Memory& y) {
-  const EvenPadding padding(kernel, images, Slides::Of(kernel.problem().operation));
-  const Memory& x = padding.padded();
-  if (&pass != &kBackwardData) padding.ThenPad();
-  const Geometry geometry{padding.window(), Nchw(x.shape), Nchw(y.shape),
-                          &pass == &kBackwardWeights};
-  ASSIGN_OR_RETURN(const GraphObject x_tensor, DescribeTensor(x, kXId));
-  ASSIGN_OR_RETURN(const GraphObject weight_tensor, DescribeTensor(weight, kWeightId));
-  ASSIGN_OR_RETURN(const GraphObject y_tensor, DescribeTensor(y, kYId));
-  ASSIGN_OR_RETURN(const GraphObject convolution, DescribeConvolution(geometry.window));
+absl::Status Describe(const Pass& pass, const Operands& operands, const Slides& window,
+                      const Epilogue& epilogue, OperationGraph& graph) {
+  ASSIGN_OR_RETURN(const GraphObject x, graph.Tensor(operands.x));
+  ASSIGN_OR_RETURN(const GraphObject weight, graph.Tensor(operands.weight));
+  ASSIGN_OR_RETURN(const GraphObject y, epilogue.EndIn(operands.y, graph));
+  ASSIGN_OR_RETURN(const GraphObject convolution, DescribeConvolution(window));
   ASSIGN_OR_RETURN(const GraphObject operation, GraphObject(pass.type)
-                                                    .SetObject(pass.x, x_tensor)
-                                                    .SetObject(pass.weight, weight_tensor)
-                                                    .SetObject(pass.y, y_tensor)
+                                                    .SetObject(pass.x, x)
+                                                    .SetObject(pass.weight, weight)
+                                                    .SetObject(pass.y, y)
                                                     .SetObject(pass.convolution, convolution)
                                                     .Set(pass.alpha, CUDNN_TYPE_FLOAT, kOne)
                                                     .Set(pass.beta, CUDNN_TYPE_FLOAT, kZero)
                                                     .Finalize());
-  ASSIGN_OR_RETURN(const EnginePlan engine, EngineAsAsked(kernel, operation, geometry));
-  kernel.Name(engine.name, engine.precision, engine.algorithm);
+  graph.Prepend(operation);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<EnginePlan> EngineAsAsked(KernelBuilder& kernel, const Engines& engines,
+                                         const std::string& suffix) {
+  const Problem& problem = kernel.problem();
+  if (problem.list_offers) {
+    ASSIGN_OR_RETURN(const std::vector<EnginePlan> plans, engines.Usable());
+    for (const EnginePlan& plan : plans) kernel.Offer(plan.name + suffix);
+  }
+  if (problem.implementation.empty()) return engines.Choose();
+  ASSIGN_OR_RETURN(EnginePlan plan, engines.Named(problem.implementation));
+  if (plan.name + suffix == problem.implementation) return plan;
+  return absl::UnimplementedError("it does not offer " + problem.implementation +
+                                  " for this operation");
+}
+
+// Adds no stage if it fails. `suffix` ends the implementation's name.
+absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, Operands operands,
+                          const Epilogue& epilogue = {}, const std::string& suffix = "") {
+  const EvenPadding padding(kernel, operands.x, Slides::Of(kernel.problem().operation));
+  operands.x = padding.padded();
+  OperationGraph graph;
+  RETURN_IF_ERROR(Describe(pass, operands, padding.window(), epilogue, graph));
+  ASSIGN_OR_RETURN(const GraphObject finished, graph.Finalize(kernel.gpu().cudnn()));
+  const Engines engines(kernel.gpu(), finished,
+                        {padding.window(), Nchw(operands.x.shape), Nchw(operands.y.shape),
+                         operands.x.type, &pass == &kBackwardWeights});
+  ASSIGN_OR_RETURN(const EnginePlan engine, EngineAsAsked(kernel, engines, suffix));
+  kernel.Name(engine.name + suffix, engine.precision, engine.algorithm);
+
+  if (&pass != &kBackwardData) padding.ThenPad();
   const Memory workspace = kernel.Workspace(engine.workspace_bytes);
   kernel.Then([=, cudnn = kernel.gpu().cudnn()](const Buffers& buffers) {
-    return Execute(cudnn, engine.plan, {x(buffers), weight(buffers), y(buffers)},
-                   workspace(buffers));
+    return graph.Execute(cudnn, engine.plan, buffers, workspace(buffers));
   });
   if (&pass == &kBackwardData) padding.ThenCrop();
   return absl::OkStatus();
 }
 
 // The two inputs and the first output, in the side's layout.
-std::array<Memory, 3> Operands(KernelBuilder& kernel) {
+std::array<Memory, 3> InSidesLayout(KernelBuilder& kernel) {
   return {kernel.Input(0, kernel.Preferred(kernel.input_shape(0))),
           kernel.Input(1, kernel.Preferred(kernel.input_shape(1))),
           kernel.Output(0, kernel.Preferred(kernel.output_shape(0)))};
 }
 
+Epilogue EpilogueOf(KernelBuilder& kernel, const Memory& y) {
+  const Operation& operation = kernel.problem().operation;
+  Epilogue epilogue;
+  if (operation.attributes().has_addend()) epilogue.addend = kernel.Input(2, y.layout);
+  const Shape channels = {1, y.shape[1], 1, 1};
+  if (HasBias(operation)) {
+    epilogue.bias =
+        kernel.Input(operation.inputs_size() - 1).As(channels, kernel.Preferred(channels));
+  } else {
+    // The precompiled engines all add one.
+    kernel.ThenZero(
+        epilogue.bias.emplace(kernel.Scratch(channels, kernel.Preferred(channels), y.type)));
+  }
+  if (operation.attributes().has_activation())
+    epilogue.activation = operation.attributes().activation();
+  return epilogue;
+}
+
+// For an activation that no engine takes in. What lies between the two kernels is fp32, so that the
+// result is rounded once. Only a clip gives the same either way.
+absl::Status ThenConvolveAndActivate(KernelBuilder& kernel, Operands operands, Epilogue epilogue,
+                                     const Activation& activation) {
+  const Memory y = operands.y;
+  const bool widens = Has16Bits(y.type) && activation.function() != Activation::CLIP;
+  if (widens) {
+    operands = {kernel.Widened(operands.x), kernel.Widened(operands.weight),
+                kernel.Scratch(y.shape, y.layout)};
+    for (std::optional<Memory>* term : {&epilogue.addend, &epilogue.bias}) {
+      if (*term) *term = kernel.Widened(**term);
+    }
+  }
+  RETURN_IF_ERROR(ThenConvolve(kernel, kForward, operands, epilogue,
+                               (widens ? ":in_fp32+" : "+") + KernelNameOf(activation)));
+  RETURN_IF_ERROR(ThenActivate(kernel, activation, operands.y, operands.y));
+  if (widens) kernel.ThenCopy(operands.y, y);
+  return absl::OkStatus();
+}
+
+absl::Status Fused(KernelBuilder& kernel) {
+  const auto [x, weight, y] = InSidesLayout(kernel);
+  Epilogue epilogue = EpilogueOf(kernel, y);
+  absl::Status whole = ThenConvolve(kernel, kForward, {x, weight, y}, epilogue);
+  const std::optional<Activation> activation = std::exchange(epilogue.activation, std::nullopt);
+  if (!absl::IsUnimplemented(whole) || !activation) return whole;
+  return ThenConvolveAndActivate(kernel, {x, weight, y}, epilogue, *activation);
+}
+
 absl::Status Forward(KernelBuilder& kernel) {
-  const auto [x, weight, y] = Operands(kernel);
-  RETURN_IF_ERROR(ThenConvolve(kernel, kForward, x, weight, y));
+  const Problem& problem = kernel.problem();
+  if (Has16Bits(problem.output_types[0]) && HasBias(problem.operation)) return Fused(kernel);
+  const auto [x, weight, y] = InSidesLayout(kernel);
+  RETURN_IF_ERROR(ThenConvolve(kernel, kForward, {x, weight, y}));
   return ThenAddBias(kernel, y);
 }
 
 absl::Status BackwardData(KernelBuilder& kernel) {
-  const auto [dy, weight, dx] = Operands(kernel);
-  return ThenConvolve(kernel, kBackwardData, dx, weight, dy);
+  const auto [dy, weight, dx] = InSidesLayout(kernel);
+  return ThenConvolve(kernel, kBackwardData, {dx, weight, dy});
 }
 
 absl::Status BackwardWeights(KernelBuilder& kernel) {
-  const auto [x, dy, dweight] = Operands(kernel);
-  RETURN_IF_ERROR(ThenConvolve(kernel, kBackwardWeights, x, dweight, dy));
+  const auto [x, dy, dweight] = InSidesLayout(kernel);
+  RETURN_IF_ERROR(ThenConvolve(kernel, kBackwardWeights, {x, dweight, dy}));
   return ThenBiasGradient(kernel, dy);
 }
 
@@ -150,6 +193,7 @@ absl::Status BackwardWeights(KernelBuilder& kernel) {
 
 void AddConvolutions(Table& table) {
   table.Add(CONVOLUTION, Forward);
+  table.Add(FUSED_CONVOLUTION, Fused);
   table.Add(CONVOLUTION_BACKWARD_DATA, BackwardData);
   table.Add(CONVOLUTION_BACKWARD_WEIGHTS, BackwardWeights);
 }

@@ -1,12 +1,10 @@
 #include "backends/cudnn/cudnn_backend.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "backends/cudnn/kernel_builder.h"
 #include "backends/cudnn/random_streams.h"
-#include "models/graph/program.h"
 
 namespace zooparity::cudnn {
 namespace {
@@ -59,8 +57,6 @@ class CudnnBackend final : public Backend {
 
   absl::StatusOr<Kernel> Prepare(const Problem& problem) override {
     ASSIGN_OR_RETURN(const auto prepare, table_.Find(problem.operation.opcode()));
-    if (std::ranges::any_of(problem.inputs, Has16Bits, &Problem::Operand::type))
-      return absl::UnimplementedError("it has kernels for fp32 alone");
     KernelBuilder builder(problem, *gpu_);
     RETURN_IF_ERROR(prepare(builder));
     return std::move(builder).Build();
@@ -80,13 +76,20 @@ class CudnnBackend final : public Backend {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Backend>> Create(const OptionValues& options) {
+  const std::string &dtype = options.at("dtype"), &layout = options.at("layout");
+  // cuDNN's kernels for 16 bits, and its fused ones, are written for it.
+  const bool favours_nhwc = dtype != "f32" || options.at("fuse") == "on";
   const Settings settings{.device = std::stoi(options.at("device")),
-                          .tf32 = options.at("math") == "tf32",
+                          .tf32 = options.at("math") == "tf32" && dtype == "f32",
                           .deterministic = options.at("deterministic") == "on",
-                          .channels_last = options.at("layout") == "nhwc",
+                          .channels_last = layout == "auto" ? favours_nhwc : layout == "nhwc",
                           .strict = options.at("strict") == "on",
                           .engine = options.at("engine")};
   ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(settings));
+  if (dtype == "bf16" && gpu->properties().major < 8) {
+    return absl::UnavailableError(absl::StrCat(
+        "cuDNN has bf16 from compute capability 8.0, and this GPU is a ", gpu->properties().name));
+  }
   return std::make_unique<CudnnBackend>(std::move(gpu));
 }
 

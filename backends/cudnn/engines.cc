@@ -4,11 +4,14 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "models/graph/program.h"
 
 namespace zooparity::cudnn {
 namespace {
 
 using Note = cudnnBackendNumericalNote_t;
+
+constexpr std::string_view kPrefix = "cudnn:engine";
 
 struct Engine {
   int64_t number;
@@ -35,13 +38,14 @@ absl::StatusOr<Engine> EngineOf(const GraphObject& configuration) {
   return Engine{number, {notes.begin(), notes.end()}};
 }
 
-bool IsAllowed(const Engine& engine, const Settings& settings) {
-  // These two go below TF32, which no setting asks for.
+bool IsAllowed(const Engine& engine, const Settings& settings, DataType type) {
+  // These two lose bits that no setting gives away.
   if (engine.notes.contains(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ||
       engine.notes.contains(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
     return false;
   }
-  if (engine.notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) && !settings.tf32) return false;
+  if (engine.notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) && !settings.tf32 && !Has16Bits(type))
+    return false;
   return !(engine.notes.contains(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) && settings.deterministic);
 }
 
@@ -51,7 +55,7 @@ bool IsAllowed(const Engine& engine, const Settings& settings) {
 bool LooksLikeWinograd(const Engine& engine, const Geometry& geometry, int64_t workspace_bytes) {
   const auto& [rows, columns] = geometry.window;
   const int64_t image_bytes =
-      geometry.y.n * geometry.y.pixels() * (geometry.x.c + geometry.y.c) * int64_t{sizeof(float)};
+      geometry.y.n * geometry.y.pixels() * (geometry.x.c + geometry.y.c) * SizeOf(geometry.type);
   return geometry.is_weight_gradient && !engine.notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) &&
          rows.stride * columns.stride == 1 && !geometry.window.is_dilated() &&
          rows.size == columns.size && (rows.size == 3 || rows.size == 5) &&
@@ -60,7 +64,7 @@ bool LooksLikeWinograd(const Engine& engine, const Geometry& geometry, int64_t w
 
 EnginePlan Characterize(const GraphObject& plan, const Engine& engine, const Geometry& geometry,
                         int64_t workspace_bytes) {
-  EnginePlan result{plan, absl::StrCat("cudnn:engine", engine.number), v1::PRECISION_FP32,
+  EnginePlan result{plan, std::string(kPrefix) + std::to_string(engine.number), v1::PRECISION_FP32,
                     ALGORITHM_DIRECT, workspace_bytes};
   if (engine.notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) {
     result.name += ":tensor_core";
@@ -76,13 +80,6 @@ EnginePlan Characterize(const GraphObject& plan, const Engine& engine, const Geo
   if (engine.notes.contains(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC))
     result.name += ":nondeterministic";
   return result;
-}
-
-absl::StatusOr<GraphObject> GraphOf(const Gpu& gpu, const GraphObject& operation) {
-  return GraphObject(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-      .Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, gpu.cudnn())
-      .SetObject(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
-      .Finalize();
 }
 
 absl::StatusOr<std::vector<GraphObject>> Suggestions(const GraphObject& graph,
@@ -116,7 +113,7 @@ absl::StatusOr<std::vector<GraphObject>> AllEngines(const GraphObject& graph) {
   return configurations;
 }
 
-bool Matches(const Engine& engine, const std::string& wanted) {
+bool Matches(const Engine& engine, std::string_view wanted) {
   if (wanted == "fft") return engine.IsFft();
   if (wanted == "winograd") return engine.IsWinograd();
   return wanted == "auto" || wanted == absl::StrCat(engine.number);
@@ -139,50 +136,47 @@ absl::StatusOr<EnginePlan> PlanFor(const Gpu& gpu, const GraphObject& configurat
   return result;
 }
 
-// Unimplemented if none will do.
-absl::StatusOr<EnginePlan> FirstThatWorks(
-    const Gpu& gpu, const Geometry& geometry,
-    const absl::StatusOr<std::vector<GraphObject>>& configurations, const std::string& wanted) {
+}  // namespace
+
+absl::StatusOr<EnginePlan> Engines::FirstThatWorks(
+    const absl::StatusOr<std::vector<GraphObject>>& configurations, std::string_view wanted) const {
   RETURN_IF_ERROR(configurations.status());
   for (const GraphObject& configuration : *configurations) {
     ASSIGN_OR_RETURN(const Engine engine, EngineOf(configuration));
-    if (!IsAllowed(engine, gpu.settings()) || !Matches(engine, wanted)) continue;
+    if (!IsAllowed(engine, gpu_.settings(), geometry_.type) || !Matches(engine, wanted)) continue;
     // An engine may still turn the problem down on a closer look.
-    absl::StatusOr<EnginePlan> plan = PlanFor(gpu, configuration, engine, geometry);
+    absl::StatusOr<EnginePlan> plan = PlanFor(gpu_, configuration, engine, geometry_);
     if (!absl::IsUnimplemented(plan.status())) return plan;
   }
   return absl::UnimplementedError(
       "cuDNN has no engine for this convolution that the side's options allow");
 }
 
-}  // namespace
-
-absl::StatusOr<EnginePlan> ChooseEngine(const Gpu& gpu, const GraphObject& operation,
-                                        const Geometry& geometry) {
-  ASSIGN_OR_RETURN(const GraphObject graph, GraphOf(gpu, operation));
-  if (const std::string& wanted = gpu.settings().engine; wanted != "auto") {
-    absl::StatusOr<EnginePlan> plan = FirstThatWorks(gpu, geometry, AllEngines(graph), wanted);
+absl::StatusOr<EnginePlan> Engines::Choose() const {
+  if (const std::string& wanted = gpu_.settings().engine; wanted != "auto") {
+    absl::StatusOr<EnginePlan> plan = FirstThatWorks(AllEngines(graph_), wanted);
     if (!absl::IsUnimplemented(plan.status())) return plan;
   }
-  absl::StatusOr<EnginePlan> plan =
-      FirstThatWorks(gpu, geometry, Suggestions(graph, CUDNN_HEUR_MODE_A), "auto");
+  absl::StatusOr<EnginePlan> plan = FirstThatWorks(Suggestions(graph_, CUDNN_HEUR_MODE_A), "auto");
   if (!absl::IsUnimplemented(plan.status())) return plan;
-  return FirstThatWorks(gpu, geometry, Suggestions(graph, CUDNN_HEUR_MODE_FALLBACK), "auto");
+  return FirstThatWorks(Suggestions(graph_, CUDNN_HEUR_MODE_FALLBACK), "auto");
 }
 
-absl::StatusOr<std::vector<EnginePlan>> UsableEngines(const Gpu& gpu, const GraphObject& operation,
-                                                      const Geometry& geometry) {
-  ASSIGN_OR_RETURN(const GraphObject graph, GraphOf(gpu, operation));
-  ASSIGN_OR_RETURN(const std::vector<GraphObject> configurations, AllEngines(graph));
+absl::StatusOr<std::vector<EnginePlan>> Engines::Usable() const {
+  ASSIGN_OR_RETURN(const std::vector<GraphObject> configurations, AllEngines(graph_));
   std::vector<EnginePlan> plans;
   for (const GraphObject& configuration : configurations) {
-    absl::StatusOr<EnginePlan> plan =
-        FirstThatWorks(gpu, geometry, std::vector{configuration}, "auto");
+    absl::StatusOr<EnginePlan> plan = FirstThatWorks(std::vector{configuration}, "auto");
     if (absl::IsUnimplemented(plan.status())) continue;
     RETURN_IF_ERROR(plan.status());
     plans.push_back(*std::move(plan));
   }
   return plans;
+}
+
+absl::StatusOr<EnginePlan> Engines::Named(std::string_view name) const {
+  if (name.starts_with(kPrefix)) name.remove_prefix(kPrefix.size());
+  return FirstThatWorks(AllEngines(graph_), name.substr(0, name.find_first_of(":+")));
 }
 
 }  // namespace zooparity::cudnn

@@ -2,6 +2,9 @@
 #define ZOOPARITY_BACKENDS_CUDNN_ENGINES_H_
 
 #include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "backends/cudnn/gpu.h"
 #include "backends/cudnn/graph_api.h"
@@ -12,6 +15,7 @@ struct Geometry {
   Slides window;
   Nchw x;
   Nchw y;
+  DataType type;
   bool is_weight_gradient;
 };
 
@@ -24,16 +28,31 @@ struct EnginePlan {
   int64_t workspace_bytes;
 };
 
-// The engine that the side asked for, if it can do this operation; otherwise the first in the order
-// of cuDNN's heuristics that the side's settings allow. Never one chosen by timing or by free
-// memory, which would change the bits from run to run.
-absl::StatusOr<EnginePlan> ChooseEngine(const Gpu& gpu, const GraphObject& operation,
-                                        const Geometry& geometry);
+// The engines of one operation graph, less those that the side's settings rule out.
+class Engines {
+ public:
+  Engines(const Gpu& gpu, GraphObject graph, const Geometry& geometry)
+      : gpu_(gpu), graph_(std::move(graph)), geometry_(geometry) {}
 
-// Each engine that the side's settings allow and that can do this operation, with its default
-// knobs.
-absl::StatusOr<std::vector<EnginePlan>> UsableEngines(const Gpu& gpu, const GraphObject& operation,
-                                                      const Geometry& geometry);
+  // The one that the side asked for, if it can do this operation; otherwise the first in the order
+  // of cuDNN's heuristics. Never one chosen by timing or by free memory, which would change the
+  // bits from run to run.
+  absl::StatusOr<EnginePlan> Choose() const;
+  // Each that can do this operation, with its default knobs.
+  absl::StatusOr<std::vector<EnginePlan>> Usable() const;
+  // Of those, the one whose number is in this name.
+  absl::StatusOr<EnginePlan> Named(std::string_view name) const;
+
+ private:
+  // Unimplemented if none will do.
+  absl::StatusOr<EnginePlan> FirstThatWorks(
+      const absl::StatusOr<std::vector<GraphObject>>& configurations,
+      std::string_view wanted) const;
+
+  const Gpu& gpu_;
+  const GraphObject graph_;
+  const Geometry geometry_;
+};
 
 }  // namespace zooparity::cudnn
 

@@ -22,7 +22,7 @@ class EvenPadding {
       slide->extra_end_padding = 0;
     }
     if (shape == images.shape) return;
-    padded_ = kernel.Scratch(shape, kernel.Preferred(shape));
+    padded_ = kernel.Scratch(shape, kernel.Preferred(shape), images.type);
     inside_ = padded_.Part(2, uneven.rows.padding - window_.rows.padding, images.shape[2])
                   .Part(3, uneven.columns.padding - window_.columns.padding, images.shape[3]);
   }
@@ -32,10 +32,7 @@ class EvenPadding {
 
   void ThenPad() const {
     if (padded_.shape == images_.shape) return;
-    kernel_.Then([padded = padded_, stream = kernel_.gpu().stream()](const Buffers& buffers) {
-      return CALL(cudaMemsetAsync, padded(buffers), 0, padded.layout.capacity() * sizeof(float),
-                  stream);
-    });
+    kernel_.ThenZero(padded_);
     kernel_.ThenCopy(images_, inside_);
   }
 

@@ -57,8 +57,10 @@ absl::Status Gpu::CreateHandles() {
   ASSIGN_OR_RETURN(cublas_, Make(cublasCreate, cublasDestroy));
   RETURN_IF_ERROR(CALL(cudnnSetStream, cudnn(), stream()));
   RETURN_IF_ERROR(CALL(cublasSetStream, cublas(), stream()));
+  const int math = settings_.tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH;
+  // Or it may add the parts of a long sum in 16 bits.
   return CALL(cublasSetMathMode, cublas(),
-              settings_.tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
+              static_cast<cublasMath_t>(math | CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
 }
 
 absl::StatusOr<Device::Memory> Gpu::Allocate(size_t bytes) {
@@ -96,8 +98,7 @@ absl::Status Gpu::FillAll(std::span<const Patch> patches) {
 }
 
 absl::Status Gpu::AddFingerprint(const std::byte* memory, size_t bytes, uint64_t* sum) {
-  return CALL(LaunchFingerprint, stream(), reinterpret_cast<const uint32_t*>(memory),
-              bytes / sizeof(uint32_t), sum);
+  return CALL(LaunchFingerprint, stream(), memory, bytes, sum);
 }
 
 absl::Status Gpu::AddMismatches(std::span<const Patch> patches) {

@@ -8,9 +8,13 @@ GraphObject::GraphObject(cudnnBackendDescriptorType_t type) {
   if (status_.ok()) descriptor_.reset(descriptor, cudnnBackendDestroyDescriptor);
 }
 
-GraphObject& GraphObject::SetObject(Attribute name, const GraphObject& other) {
-  dependencies_.push_back(other);
-  return Set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other.get());
+GraphObject& GraphObject::SetObjects(Attribute name, const std::vector<GraphObject>& others) {
+  std::vector<cudnnBackendDescriptor_t> descriptors;
+  descriptors.reserve(others.size());
+  for (const GraphObject& other : others)
+    descriptors.push_back(dependencies_.emplace_back(other).get());
+  return Set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+             std::span<const cudnnBackendDescriptor_t>(descriptors));
 }
 
 absl::StatusOr<GraphObject> GraphObject::Finalize() {

@@ -32,8 +32,11 @@ class GraphObject {
   GraphObject& SetNumbers(Attribute name, const std::vector<int64_t>& numbers) {
     return Set(name, CUDNN_TYPE_INT64, std::span(numbers));
   }
-  // Keeps `other` alive.
-  GraphObject& SetObject(Attribute name, const GraphObject& other);
+  // Keeps `others` alive.
+  GraphObject& SetObjects(Attribute name, const std::vector<GraphObject>& others);
+  GraphObject& SetObject(Attribute name, const GraphObject& other) {
+    return SetObjects(name, {other});
+  }
 
   absl::StatusOr<GraphObject> Finalize();
 

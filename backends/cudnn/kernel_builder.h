@@ -9,32 +9,15 @@
 
 #include "backends/backend.h"
 #include "backends/cudnn/gpu.h"
+#include "backends/cudnn/memory.h"
 #include "backends/worker/kernel_table.h"
+#include "models/graph/program.h"
 
 namespace zooparity::cudnn {
-
-using Buffers = Kernel::Buffers;
 
 // cuDNN's alpha and beta, which it takes by address.
 inline constexpr float kOne = 1;
 inline constexpr float kZero = 0;
-
-// A strided tensor of up to four axes, whose address is known only when the kernel runs.
-struct Memory {
-  float* operator()(const Buffers& buffers) const { return address(buffers); }
-
-  // Both are filled up to four axes.
-  std::vector<int64_t> Lengths() const;
-  std::vector<int64_t> Strides() const;
-  // A view of `count` positions along one axis.
-  Memory Part(int axis, int64_t first, int64_t count) const;
-  // For cuDNN's legacy calls.
-  absl::StatusOr<Owned<cudnnTensorDescriptor_t>> Describe() const;
-
-  Shape shape;
-  Layout layout;
-  std::function<float*(const Buffers&)> address;
-};
 
 // Puts a kernel together from library calls and the layout conversions round them.
 class KernelBuilder {
@@ -55,8 +38,10 @@ class KernelBuilder {
   Memory Input(int index) const;
   // Converted into scratch, unless it has the wanted layout already.
   Memory Input(int index, const Layout& wanted);
+  // Likewise, unless it is fp32 already.
+  Memory Widened(const Memory& memory);
   Memory Output(int index, const Layout& layout);
-  Memory Scratch(const Shape& shape, const Layout& layout);
+  Memory Scratch(const Shape& shape, const Layout& layout, DataType type = DATA_TYPE_F32);
   Memory Workspace(int64_t bytes);
   Memory Saved(int64_t elements);
 
@@ -68,11 +53,15 @@ class KernelBuilder {
   }
 
   void Then(Stage stage) { stages_.push_back(std::move(stage)); }
+  // The two may differ in layout and in type.
   void ThenCopy(const Memory& from, const Memory& to);
+  void ThenZero(const Memory& memory);
   // Lists an implementation, if the problem asks for that.
   void Offer(const std::string& implementation);
   void Name(const std::string& implementation, v1::Precision precision = v1::PRECISION_FP32,
             Algorithm algorithm = ALGORITHM_DIRECT);
+  // For a fused operation that cuDNN has no single kernel for.
+  void AlsoName(const std::string& part);
 
   Kernel Build() &&;
 

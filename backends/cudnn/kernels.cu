@@ -20,7 +20,7 @@ __device__ T SumOverWarp(T value) {
   return value;
 }
 
-__global__ void Copy(StridedCopy copy, int64_t size, const float* from, float* to) {
+__global__ void Copy(StridedCopy copy, int64_t size, Elements from, Elements to) {
   for (int64_t index = FirstIndex(); index < size; index += GridSize()) {
     int64_t rest = index, source = 0, target = 0;
     for (int axis = 3; axis >= 0; --axis) {
@@ -29,18 +29,18 @@ __global__ void Copy(StridedCopy copy, int64_t size, const float* from, float* t
       source += coordinate * copy.from_strides[axis];
       target += coordinate * copy.to_strides[axis];
     }
-    to[target] = from[source];
+    Store(to, target, Load(from, source));
   }
 }
 
-__global__ void WeightedSum(Terms terms, int64_t size, float* sum) {
+__global__ void WeightedSum(Terms terms, int64_t size, Elements sum) {
   for (int64_t index = FirstIndex(); index < size; index += GridSize()) {
     float total = 0;
 #pragma unroll
     for (int term = 0; term < Terms::kMost; ++term) {
-      if (term < terms.count) total += terms.coefficients[term] * terms.values[term][index];
+      if (term < terms.count) total += terms.coefficients[term] * Load(terms.values[term], index);
     }
-    sum[index] = total;
+    Store(sum, index, total);
   }
 }
 
@@ -61,8 +61,13 @@ __global__ void LabelLossBackward(const int32_t* labels, int64_t batch, int64_t 
   }
 }
 
-__global__ void AddFingerprint(const uint32_t* words, int64_t count, unsigned long long* sum) {
+__global__ void AddFingerprint(const uint32_t* words, size_t bytes, unsigned long long* sum) {
+  const auto count = static_cast<int64_t>(bytes / sizeof(uint32_t));
   unsigned long long part = 0;
+  if (bytes % sizeof(uint32_t) != 0 && FirstIndex() == 0) {
+    part = FingerprintTerm(static_cast<uint32_t>(count),
+                           *reinterpret_cast<const uint16_t*>(words + count));
+  }
   for (int64_t index = FirstIndex(); index < count; index += GridSize()) {
     part += FingerprintTerm(static_cast<uint32_t>(index), words[index]);
   }
@@ -123,12 +128,12 @@ size_t LargestOf(const Patches& patches) {
 
 }  // namespace
 
-Launch LaunchCopy(cudaStream_t stream, const StridedCopy& copy, const float* from, float* to) {
+Launch LaunchCopy(cudaStream_t stream, const StridedCopy& copy, Elements from, Elements to) {
   const int64_t size = copy.lengths[0] * copy.lengths[1] * copy.lengths[2] * copy.lengths[3];
   return Start(Copy, BlocksFor(size), kThreads, stream, copy, size, from, to);
 }
 
-Launch LaunchWeightedSum(cudaStream_t stream, const Terms& terms, int64_t size, float* sum) {
+Launch LaunchWeightedSum(cudaStream_t stream, const Terms& terms, int64_t size, Elements sum) {
   return Start(WeightedSum, BlocksFor(size), kThreads, stream, terms, size, sum);
 }
 
@@ -143,11 +148,11 @@ Launch LaunchLabelLossBackward(cudaStream_t stream, const int32_t* labels, int64
                classes, gradient);
 }
 
-Launch LaunchFingerprint(cudaStream_t stream, const uint32_t* words, int64_t count, uint64_t* sum) {
+Launch LaunchFingerprint(cudaStream_t stream, const void* memory, size_t bytes, uint64_t* sum) {
   // Many words for each thread, since each warp ends in an atomic on one address.
-  constexpr int kWordsPerThread = 16;
-  return Start(AddFingerprint, BlocksFor(count / kWordsPerThread), kThreads, stream, words, count,
-               ForAtomics(sum));
+  constexpr int kBytesPerThread = 64;
+  return Start(AddFingerprint, BlocksFor(bytes / kBytesPerThread), kThreads, stream,
+               static_cast<const uint32_t*>(memory), bytes, ForAtomics(sum));
 }
 
 Launch LaunchSignal(cudaStream_t stream, uint64_t* address, uint64_t value) {

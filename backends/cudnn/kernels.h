@@ -18,6 +18,14 @@ struct Launch {
   unsigned threads;
 };
 
+enum class Format { kF32, kBf16, kF16 };
+
+// Kernels compute in fp32, and round once when they store.
+struct Elements {
+  void* address = nullptr;
+  Format format = Format::kF32;
+};
+
 // An image-shaped region, and each axis's stride in elements at both ends of a copy.
 struct StridedCopy {
   // The fastest last.
@@ -26,18 +34,18 @@ struct StridedCopy {
   int64_t to_strides[4];
 };
 
-Launch LaunchCopy(cudaStream_t stream, const StridedCopy& copy, const float* from, float* to);
+Launch LaunchCopy(cudaStream_t stream, const StridedCopy& copy, Elements from, Elements to);
 
 struct Terms {
   static constexpr int kMost = 4;
 
   int count = 0;
   float coefficients[kMost] = {};
-  const float* values[kMost] = {};
+  Elements values[kMost] = {};
 };
 
 // `sum` may be one of the terms.
-Launch LaunchWeightedSum(cudaStream_t stream, const Terms& terms, int64_t size, float* sum);
+Launch LaunchWeightedSum(cudaStream_t stream, const Terms& terms, int64_t size, Elements sum);
 
 // The mean over the batch of minus each label's log-probability, and the gradient of that mean.
 Launch LaunchLabelLoss(cudaStream_t stream, const float* log_probabilities, const int32_t* labels,
@@ -45,7 +53,8 @@ Launch LaunchLabelLoss(cudaStream_t stream, const float* log_probabilities, cons
 Launch LaunchLabelLossBackward(cudaStream_t stream, const int32_t* labels, int64_t batch,
                                int64_t classes, float* gradient);
 
-Launch LaunchFingerprint(cudaStream_t stream, const uint32_t* words, int64_t count, uint64_t* sum);
+// `bytes` is even.
+Launch LaunchFingerprint(cudaStream_t stream, const void* memory, size_t bytes, uint64_t* sum);
 
 Launch LaunchSignal(cudaStream_t stream, uint64_t* address, uint64_t value);
 

@@ -1,6 +1,9 @@
 #ifndef ZOOPARITY_BACKENDS_CUDNN_LAUNCH_CUH_
 #define ZOOPARITY_BACKENDS_CUDNN_LAUNCH_CUH_
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include <algorithm>
 #include <cstdint>
 
@@ -14,6 +17,24 @@ inline constexpr int kThreads = 256;
 
 __device__ inline int64_t FirstIndex() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ inline int64_t GridSize() { return int64_t{gridDim.x} * blockDim.x; }
+
+__device__ inline float Load(Elements elements, int64_t index) {
+  if (elements.format == Format::kBf16)
+    return __bfloat162float(static_cast<const __nv_bfloat16*>(elements.address)[index]);
+  if (elements.format == Format::kF16)
+    return __half2float(static_cast<const __half*>(elements.address)[index]);
+  return static_cast<const float*>(elements.address)[index];
+}
+
+__device__ inline void Store(Elements elements, int64_t index, float value) {
+  if (elements.format == Format::kBf16) {
+    static_cast<__nv_bfloat16*>(elements.address)[index] = __float2bfloat16_rn(value);
+  } else if (elements.format == Format::kF16) {
+    static_cast<__half*>(elements.address)[index] = __float2half_rn(value);
+  } else {
+    static_cast<float*>(elements.address)[index] = value;
+  }
+}
 
 // Never 0: an empty grid is a launch error.
 inline unsigned BlocksFor(int64_t size) {

@@ -37,22 +37,24 @@ __device__ Point Evaluate(const Function& function, float x) {
   return {x * gate.value, gate.value + x * gate.slope};
 }
 
-__global__ void Activate(Function function, const float* x, const float* dy, int64_t size,
-                         float* result) {
+__global__ void Activate(Function function, Elements x, Elements dy, int64_t size,
+                         Elements result) {
   for (int64_t index = FirstIndex(); index < size; index += GridSize()) {
-    const Point point = Evaluate(function, x[index]);
-    result[index] = dy == nullptr ? point.value : point.slope * dy[index];
+    const Point point = Evaluate(function, Load(x, index));
+    Store(result, index, dy.address == nullptr ? point.value : point.slope * Load(dy, index));
   }
 }
 
 struct Window {
   float sum = 0;
   float divisor = 0;
+  float maximum = 0;
   // The pixel of the first maximum.
   int64_t largest = -1;
 };
 
-__device__ Window Scan(const DilatedPooling& pooling, const float* plane, int64_t h, int64_t w) {
+__device__ Window Scan(const DilatedPooling& pooling, Elements x, int64_t plane, int64_t h,
+                       int64_t w) {
   const DilatedPooling::Axis &rows = pooling.rows, &columns = pooling.columns;
   Window window;
   for (int64_t tap = 0; tap < rows.size * columns.size; ++tap) {
@@ -63,18 +65,21 @@ __device__ Window Scan(const DilatedPooling& pooling, const float* plane, int64_
     if (inside || !pooling.exclude_padding) window.divisor += 1;
     if (!inside) continue;
     const int64_t pixel = row * columns.inputs + column;
-    window.sum += plane[pixel];
-    if (window.largest < 0 || plane[pixel] > plane[window.largest]) window.largest = pixel;
+    const float value = Load(x, plane * rows.inputs * columns.inputs + pixel);
+    window.sum += value;
+    if (window.largest < 0 || value > window.maximum) {
+      window.maximum = value;
+      window.largest = pixel;
+    }
   }
   return window;
 }
 
-__global__ void Pool(DilatedPooling pooling, const float* x, float* y) {
+__global__ void Pool(DilatedPooling pooling, Elements x, Elements y) {
   const int64_t width = pooling.columns.outputs, outputs = pooling.rows.outputs * width;
   for (int64_t index = FirstIndex(); index < pooling.planes * outputs; index += GridSize()) {
-    const float* const plane = x + index / outputs * pooling.rows.inputs * pooling.columns.inputs;
-    const Window window = Scan(pooling, plane, index % outputs / width, index % width);
-    y[index] = pooling.is_average ? window.sum / window.divisor : plane[window.largest];
+    const Window window = Scan(pooling, x, index / outputs, index % outputs / width, index % width);
+    Store(y, index, pooling.is_average ? window.sum / window.divisor : window.maximum);
   }
 }
 
@@ -87,7 +92,7 @@ __device__ int64_t WindowOver(const DilatedPooling::Axis& axis, int64_t input, i
 }
 
 // Each pixel collects from its windows, so there are no atomics and the bits repeat.
-__global__ void PoolBackward(DilatedPooling pooling, const float* x, const float* dy, float* dx) {
+__global__ void PoolBackward(DilatedPooling pooling, Elements x, Elements dy, Elements dx) {
   const DilatedPooling::Axis &rows = pooling.rows, &columns = pooling.columns;
   const int64_t inputs = rows.inputs * columns.inputs;
   for (int64_t index = FirstIndex(); index < pooling.planes * inputs; index += GridSize()) {
@@ -97,13 +102,24 @@ __global__ void PoolBackward(DilatedPooling pooling, const float* x, const float
       const int64_t h = WindowOver(rows, pixel / columns.inputs, tap / columns.size);
       const int64_t w = WindowOver(columns, pixel % columns.inputs, tap % columns.size);
       if (h < 0 || w < 0) continue;
-      const Window window = Scan(pooling, x + plane * inputs, h, w);
-      const float gradient = dy[(plane * rows.outputs + h) * columns.outputs + w];
+      const Window window = Scan(pooling, x, plane, h, w);
+      const float gradient = Load(dy, (plane * rows.outputs + h) * columns.outputs + w);
       sum += pooling.is_average        ? gradient / window.divisor
              : window.largest == pixel ? gradient
                                        : 0;
     }
-    dx[index] = sum;
+    Store(dx, index, sum);
+  }
+}
+
+__global__ void Fold(Folding fold, float* weight, float* bias) {
+  for (int64_t index = FirstIndex(); index < fold.channels * fold.filter_size;
+       index += GridSize()) {
+    const int64_t c = index / fold.filter_size;
+    const float scale = fold.gamma[c] / sqrtf(fold.variance[c] + fold.epsilon);
+    weight[index] = scale * fold.weight[index];
+    if (index % fold.filter_size == 0)
+      bias[c] = scale * ((fold.bias == nullptr ? 0 : fold.bias[c]) - fold.mean[c]) + fold.beta[c];
   }
 }
 
@@ -137,20 +153,25 @@ __global__ void Resample(Resampling resampling, const float* x, int64_t size, fl
 
 }  // namespace
 
-Launch LaunchActivation(cudaStream_t stream, const Function& function, const float* x,
-                        const float* dy, int64_t size, float* result) {
+Launch LaunchActivation(cudaStream_t stream, const Function& function, Elements x, Elements dy,
+                        int64_t size, Elements result) {
   return Start(Activate, BlocksFor(size), kThreads, stream, function, x, dy, size, result);
 }
 
-Launch LaunchPooling(cudaStream_t stream, const DilatedPooling& pooling, const float* x, float* y) {
+Launch LaunchPooling(cudaStream_t stream, const DilatedPooling& pooling, Elements x, Elements y) {
   const int64_t size = pooling.planes * pooling.rows.outputs * pooling.columns.outputs;
   return Start(Pool, BlocksFor(size), kThreads, stream, pooling, x, y);
 }
 
-Launch LaunchPoolingBackward(cudaStream_t stream, const DilatedPooling& pooling, const float* x,
-                             const float* dy, float* dx) {
+Launch LaunchPoolingBackward(cudaStream_t stream, const DilatedPooling& pooling, Elements x,
+                             Elements dy, Elements dx) {
   const int64_t size = pooling.planes * pooling.rows.inputs * pooling.columns.inputs;
   return Start(PoolBackward, BlocksFor(size), kThreads, stream, pooling, x, dy, dx);
+}
+
+Launch LaunchFold(cudaStream_t stream, const Folding& folding, float* weight, float* bias) {
+  return Start(Fold, BlocksFor(folding.channels * folding.filter_size), kThreads, stream, folding,
+               weight, bias);
 }
 
 Launch LaunchResample(cudaStream_t stream, const Resampling& resampling, const float* x, float* y) {

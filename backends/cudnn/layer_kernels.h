@@ -5,7 +5,7 @@
 
 #include "backends/cudnn/kernels.h"
 
-// The layers that cuDNN has no fp32 call for. Each function queues one kernel.
+// The layers that cuDNN has no call for. Each function queues one kernel.
 
 namespace zooparity::cudnn {
 
@@ -26,8 +26,8 @@ struct Function {
 };
 
 // Gives the function of x, or, unless `dy` is null, its slope times dy.
-Launch LaunchActivation(cudaStream_t stream, const Function& function, const float* x,
-                        const float* dy, int64_t size, float* result);
+Launch LaunchActivation(cudaStream_t stream, const Function& function, Elements x, Elements dy,
+                        int64_t size, Elements result);
 
 // Of row-major images.
 struct DilatedPooling {
@@ -41,9 +41,20 @@ struct DilatedPooling {
   bool exclude_padding;
 };
 
-Launch LaunchPooling(cudaStream_t stream, const DilatedPooling& pooling, const float* x, float* y);
-Launch LaunchPoolingBackward(cudaStream_t stream, const DilatedPooling& pooling, const float* x,
-                             const float* dy, float* dx);
+Launch LaunchPooling(cudaStream_t stream, const DilatedPooling& pooling, Elements x, Elements y);
+Launch LaunchPoolingBackward(cudaStream_t stream, const DilatedPooling& pooling, Elements x,
+                             Elements dy, Elements dx);
+
+// Takes a batch norm into the row-major weight and the bias of the convolution before it.
+struct Folding {
+  int64_t channels, filter_size;
+  float epsilon;
+  const float *weight, *gamma, *beta, *mean, *variance;
+  // May be null.
+  const float* bias;
+};
+
+Launch LaunchFold(cudaStream_t stream, const Folding& folding, float* weight, float* bias);
 
 // The message AxisTable for each of four axes, on the GPU. The output is row-major.
 struct Resampling {

@@ -22,8 +22,8 @@ absl::Status CrossEntropy(KernelBuilder& kernel) {
     RETURN_IF_ERROR(CALL(cudnnSoftmaxForward, gpu.cudnn(), CUDNN_SOFTMAX_LOG,
                          CUDNN_SOFTMAX_MODE_INSTANCE, &kOne, matrix.get(), logits(buffers), &kZero,
                          matrix.get(), log_probabilities(buffers)));
-    return CALL(LaunchLabelLoss, gpu.stream(), log_probabilities(buffers), Labels(buffers),
-                logits.shape[0], logits.shape[1], loss(buffers));
+    return CALL(LaunchLabelLoss, gpu.stream(), log_probabilities.Floats(buffers), Labels(buffers),
+                logits.shape[0], logits.shape[1], loss.Floats(buffers));
   });
   return absl::OkStatus();
 }
@@ -36,7 +36,7 @@ absl::Status CrossEntropyBackward(KernelBuilder& kernel) {
   ASSIGN_OR_RETURN(const auto matrix, dlogits.Describe());
   kernel.Then([=, &gpu = kernel.gpu()](const Buffers& buffers) {
     RETURN_IF_ERROR(CALL(LaunchLabelLossBackward, gpu.stream(), Labels(buffers), dlogits.shape[0],
-                         dlogits.shape[1], gradient(buffers)));
+                         dlogits.shape[1], gradient.Floats(buffers)));
     return CALL(cudnnSoftmaxBackward, gpu.cudnn(), CUDNN_SOFTMAX_LOG, CUDNN_SOFTMAX_MODE_INSTANCE,
                 &kOne, matrix.get(), log_probabilities(buffers), matrix.get(), gradient(buffers),
                 &kZero, matrix.get(), dlogits(buffers));

@@ -29,14 +29,14 @@ absl::Status Slice(KernelBuilder& kernel) {
 absl::Status Reshape(KernelBuilder& kernel) {
   kernel.Name(kName);
   const Memory x = kernel.Input(0), y = kernel.Output(0, RowMajor(kernel.output_shape(0)));
-  kernel.ThenCopy(x, {x.shape, RowMajor(x.shape), y.address});
+  kernel.ThenCopy(x, y.As(x.shape, RowMajor(x.shape)));
   return absl::OkStatus();
 }
 
 absl::Status Transpose(KernelBuilder& kernel) {
   kernel.Name(kName);
   const Memory x = kernel.Input(0), y = kernel.Output(0, RowMajor(kernel.output_shape(0)));
-  Memory view{y.shape, x.layout, x.address};
+  Memory view = x.As(y.shape, x.layout);
   const auto& order = kernel.problem().operation.attributes().permutation();
   for (int axis = 0; axis < order.size(); ++axis)
     view.layout.set_strides(axis, x.layout.strides(order[axis]));

@@ -71,9 +71,10 @@ absl::Status Dilated(KernelBuilder& kernel, bool is_backward) {
       .is_average = IsAverage(operation),
       .exclude_padding = operation.attributes().exclude_padding()};
   kernel.Then([=, stream = kernel.gpu().stream()](const Buffers& buffers) {
-    return is_backward ? CALL(LaunchPoolingBackward, stream, pooling, x(buffers), dy(buffers),
-                              result(buffers))
-                       : CALL(LaunchPooling, stream, pooling, x(buffers), result(buffers));
+    return is_backward
+               ? CALL(LaunchPoolingBackward, stream, pooling, x.Typed(buffers), dy.Typed(buffers),
+                      result.Typed(buffers))
+               : CALL(LaunchPooling, stream, pooling, x.Typed(buffers), result.Typed(buffers));
   });
   return absl::OkStatus();
 }

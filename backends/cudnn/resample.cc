@@ -27,7 +27,7 @@ absl::Status Resample(KernelBuilder& kernel) {
                      kernel.Constant<float>({table.weights().begin(), table.weights().end()}));
   }
   kernel.Then([=, stream = kernel.gpu().stream()](const Buffers& buffers) {
-    return CALL(LaunchResample, stream, resampling, x(buffers), y(buffers));
+    return CALL(LaunchResample, stream, resampling, x.Floats(buffers), y.Floats(buffers));
   });
   return absl::OkStatus();
 }

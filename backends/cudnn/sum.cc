@@ -14,23 +14,31 @@ absl::Status WeightedSum(KernelBuilder& kernel) {
     operands.emplace_back(static_cast<float>(coefficients[i]), kernel.Input(i, y.layout));
   }
 
+  // A running sum keeps all its bits.
+  const bool needs_scratch = Has16Bits(y.type) && operands.size() > Terms::kMost;
+  const Memory partial = needs_scratch ? kernel.Scratch(y.shape, y.layout) : y;
+
   kernel.Then([=, stream = kernel.gpu().stream()](const Buffers& buffers) {
     Terms terms;
     for (const auto& [coefficient, operand] : operands) {
       if (terms.count == Terms::kMost) {
-        RETURN_IF_ERROR(CALL(LaunchWeightedSum, stream, terms, y.layout.capacity(), y(buffers)));
-        terms = {1, {1}, {y(buffers)}};
+        RETURN_IF_ERROR(
+            CALL(LaunchWeightedSum, stream, terms, y.layout.capacity(), partial.Typed(buffers)));
+        terms = {1, {1}, {partial.Typed(buffers)}};
       }
       terms.coefficients[terms.count] = coefficient;
-      terms.values[terms.count++] = operand(buffers);
+      terms.values[terms.count++] = operand.Typed(buffers);
     }
-    return CALL(LaunchWeightedSum, stream, terms, y.layout.capacity(), y(buffers));
+    return CALL(LaunchWeightedSum, stream, terms, y.layout.capacity(), y.Typed(buffers));
   });
   return absl::OkStatus();
 }
 
 }  // namespace
 
-void AddSums(Table& table) { table.Add(WEIGHTED_SUM, WeightedSum); }
+void AddSums(Table& table) {
+  table.Add(WEIGHTED_SUM, WeightedSum);
+  table.Add(CAST, WeightedSum);
+}
 
 }  // namespace zooparity::cudnn

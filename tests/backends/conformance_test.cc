@@ -487,7 +487,8 @@ INSTANTIATE_TEST_SUITE_P(Rewritten, Conformance,
                          testing::Values("onednn:fuse=on", "reference:dtype=bf16,fuse=on",
                                          "reference:dtype=f16",
                                          "onednn:dtype=bf16,isa=avx512_core_bf16",
-                                         "onednn:dtype=f16,isa=avx512_core_fp16"),
+                                         "onednn:dtype=f16,isa=avx512_core_fp16",
+                                         "onednn:dtype=bf16,fuse=on,isa=avx512_core_amx"),
                          TestName);
 // scripts/setup fetches both.
 INSTANTIATE_TEST_SUITE_P(
@@ -499,7 +500,10 @@ INSTANTIATE_TEST_SUITE_P(Gpu, Conformance,
                          testing::Values("cudnn", "cudnn:layout=nhwc", "cudnn:deterministic=on",
                                          "cudnn:math=tf32", "cudnn:math=tf32,layout=nhwc",
                                          "cudnn:engine=fft", "cudnn:engine=winograd",
-                                         "cudnn:strict=on"),
+                                         "cudnn:strict=on", "cudnn:fuse=on",
+                                         "cudnn:fuse=on,layout=nchw,math=tf32", "cudnn:dtype=bf16",
+                                         "cudnn:dtype=f16", "cudnn:dtype=bf16,fuse=on,layout=nchw",
+                                         "cudnn:dtype=f16,fuse=on,deterministic=on"),
                          TestName);
 
 TEST(ConformanceSuite, ReachesEveryOpcode) {

@@ -1,0 +1,60 @@
+#include "backends/cudnn/memory.h"
+
+#include <limits>
+
+#include "models/graph/program.h"
+
+namespace zooparity::cudnn {
+namespace {
+
+constexpr int kAxes = 4;
+
+}  // namespace
+
+Elements Memory::Typed(const Buffers& buffers) const {
+  if (type == DATA_TYPE_BF16) return {address(buffers), Format::kBf16};
+  return {address(buffers), type == DATA_TYPE_F16 ? Format::kF16 : Format::kF32};
+}
+
+cudnnDataType_t Memory::CudnnType() const {
+  if (type == DATA_TYPE_BF16) return CUDNN_DATA_BFLOAT16;
+  return type == DATA_TYPE_F16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
+}
+
+int64_t Memory::Bytes() const { return layout.capacity() * SizeOf(type); }
+
+std::vector<int64_t> Memory::Lengths() const {
+  std::vector<int64_t> lengths = shape;
+  lengths.resize(kAxes, 1);
+  return lengths;
+}
+
+std::vector<int64_t> Memory::Strides() const {
+  std::vector<int64_t> strides(layout.strides().begin(), layout.strides().end());
+  strides.resize(kAxes, 1);
+  return strides;
+}
+
+Memory Memory::Part(int axis, int64_t first, int64_t count) const {
+  Memory view = *this;
+  view.shape[axis] = count;
+  view.address = [whole = address, offset = first * layout.strides(axis) * SizeOf(type)](
+                     const Buffers& buffers) { return whole(buffers) + offset; };
+  return view;
+}
+
+absl::StatusOr<Owned<cudnnTensorDescriptor_t>> Memory::Describe() const {
+  if (layout.capacity() > std::numeric_limits<int>::max()) {
+    return absl::UnimplementedError("cuDNN's descriptors stop at 2^31 - 1 elements");
+  }
+  const std::vector<int64_t> wide_lengths = Lengths(), wide_strides = Strides();
+  const std::vector<int> lengths(wide_lengths.begin(), wide_lengths.end());
+  const std::vector<int> strides(wide_strides.begin(), wide_strides.end());
+  ASSIGN_OR_RETURN(auto descriptor,
+                   Make(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor));
+  RETURN_IF_ERROR(CALL(cudnnSetTensorNdDescriptor, descriptor.get(), CudnnType(), kAxes,
+                       lengths.data(), strides.data()));
+  return descriptor;
+}
+
+}  // namespace zooparity::cudnn

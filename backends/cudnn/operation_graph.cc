@@ -1,0 +1,50 @@
+#include "backends/cudnn/operation_graph.h"
+
+namespace zooparity::cudnn {
+
+absl::StatusOr<GraphObject> OperationGraph::Describe(const Memory& memory, bool is_virtual) {
+  constexpr int64_t kAlignmentBytes = 32;
+  return GraphObject(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+      .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, memory.CudnnType())
+      .SetNumbers(CUDNN_ATTR_TENSOR_DIMENSIONS, memory.Lengths())
+      .SetNumbers(CUDNN_ATTR_TENSOR_STRIDES, memory.Strides())
+      .SetNumbers(CUDNN_ATTR_TENSOR_UNIQUE_ID, {++last_id_})
+      .SetNumbers(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kAlignmentBytes})
+      .Set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
+      .Finalize();
+}
+
+absl::StatusOr<GraphObject> OperationGraph::Tensor(const Memory& memory) {
+  absl::StatusOr<GraphObject> tensor = Describe(memory, /*is_virtual=*/false);
+  ids_.push_back(last_id_);
+  memories_.push_back(memory);
+  return tensor;
+}
+
+absl::StatusOr<GraphObject> OperationGraph::VirtualTensor(const Memory& like) {
+  return Describe({like.shape, like.layout, DATA_TYPE_F32}, /*is_virtual=*/true);
+}
+
+absl::StatusOr<GraphObject> OperationGraph::Finalize(cudnnHandle_t cudnn) const {
+  return GraphObject(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+      .Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, cudnn)
+      .SetObjects(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_)
+      .Finalize();
+}
+
+absl::Status OperationGraph::Execute(cudnnHandle_t cudnn, const GraphObject& plan,
+                                     const Buffers& buffers, void* workspace) const {
+  std::vector<void*> addresses;
+  addresses.reserve(memories_.size());
+  for (const Memory& memory : memories_) addresses.push_back(memory(buffers));
+  ASSIGN_OR_RETURN(const GraphObject arguments,
+                   GraphObject(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+                       .SetNumbers(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids_)
+                       .Set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
+                            std::span<void* const>(addresses))
+                       .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
+                       .Finalize());
+  return CALL(cudnnBackendExecute, cudnn, plan.get(), arguments.get());
+}
+
+}  // namespace zooparity::cudnn

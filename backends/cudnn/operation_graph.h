@@ -1,0 +1,38 @@
+#ifndef ZOOPARITY_BACKENDS_CUDNN_OPERATION_GRAPH_H_
+#define ZOOPARITY_BACKENDS_CUDNN_OPERATION_GRAPH_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "backends/cudnn/graph_api.h"
+#include "backends/cudnn/memory.h"
+
+namespace zooparity::cudnn {
+
+// The operations that one engine runs, and the memory of their tensors.
+class OperationGraph {
+ public:
+  absl::StatusOr<GraphObject> Tensor(const Memory& memory);
+  // One in fp32 that lies between two operations, and is never stored.
+  absl::StatusOr<GraphObject> VirtualTensor(const Memory& like);
+  // In the order in which they run.
+  void Append(const GraphObject& operation) { operations_.push_back(operation); }
+  void Prepend(const GraphObject& operation) { operations_.insert(operations_.begin(), operation); }
+
+  absl::StatusOr<GraphObject> Finalize(cudnnHandle_t cudnn) const;
+  absl::Status Execute(cudnnHandle_t cudnn, const GraphObject& plan, const Buffers& buffers,
+                       void* workspace) const;
+
+ private:
+  absl::StatusOr<GraphObject> Describe(const Memory& memory, bool is_virtual);
+
+  std::vector<GraphObject> operations_;
+  int64_t last_id_ = 0;
+  // Of the tensors that are stored.
+  std::vector<int64_t> ids_;
+  std::vector<Memory> memories_;
+};
+
+}  // namespace zooparity::cudnn
+
+#endif  // ZOOPARITY_BACKENDS_CUDNN_OPERATION_GRAPH_H_
