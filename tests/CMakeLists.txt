@@ -22,8 +22,8 @@ function(zooparity_test name)
 endfunction()
 
 zooparity_library(test_support
-  SOURCES support/awkward_images.cc support/graph_runs.cc support/random_graph.cc
-          support/reference_run.cc
+  SOURCES support/awkward_images.cc support/graph_runs.cc support/narrow_sums.cc
+          support/random_graph.cc support/reference_run.cc
   DEPS zooparity_comparison zooparity_reference)
 target_include_directories(zooparity_test_support SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 
@@ -59,6 +59,11 @@ zooparity_tool(campaign
 zooparity_tool(onednn_edges SOURCES benchmarks/onednn_edges.cc DEPS zooparity_dnnl)
 zooparity_tool(onednn_overrun SOURCES benchmarks/onednn_overrun.cc DEPS zooparity_dnnl)
 zooparity_tool(onednn_lrn_crash SOURCES benchmarks/onednn_lrn_crash.cc DEPS zooparity_dnnl)
+if(TARGET zooparity_cudnn_api)
+  zooparity_tool(cudnn_edges
+    SOURCES benchmarks/cudnn_edges.cc
+    DEPS zooparity_cudnn_api zooparity_recording)
+endif()
 
 # Built everywhere, so that it does not rot; the preset `fuzz` makes a program of it.
 zooparity_library(fuzz_targets

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "backends/audit/elementwise.h"
+#include "backends/audit/storage.h"
 
 namespace zooparity::audit {
 namespace {
@@ -128,22 +129,33 @@ Expectations ActivateForward(const Evidence& evidence) {
   return Only(Elementwise(evidence, 0, kWorstCase, at, evidence.inputs[0]));
 }
 
+// Libraries take these two slopes from the stored y, which in 16 bits is far from exact.
+double SlopeFromResult(const Activation& activation, double y, double otherwise) {
+  if (activation.function() == Activation::SIGMOID) return y * (1 - y);
+  return activation.function() == Activation::TANH ? 1 - y * y : otherwise;
+}
+
 Expectations ActivateBackward(const Evidence& evidence) {
   const auto at = [&activation = evidence.operation.attributes().activation(),
-                   rounding = evidence.rounding](double x, double dy, double recorded) {
+                   rounding = evidence.rounding, type = evidence.outputs[0].type()](
+                      double x, double y, double dy, double recorded) {
     const Local local = At(activation, x);
     const double bound = rounding.unit * local.slope_units * std::abs(dy) + rounding.tiny;
-    const auto error = [&](double slope) { return std::abs(dy * slope - recorded); };
+    const auto error = [&](double slope) {
+      return std::abs(dy * slope - recorded) - RoundingRoom(type, recorded, dy * slope);
+    };
     double slope = local.slope;
     if (error(slope) > bound) {
       const double width = CornerWidth(activation, x, rounding);
-      slope = std::ranges::min(
-          {slope, At(activation, x - width).slope, At(activation, x + width).slope}, {}, error);
+      slope =
+          std::ranges::min({slope, At(activation, x - width).slope, At(activation, x + width).slope,
+                            Has16Bits(type) ? SlopeFromResult(activation, y, slope) : slope},
+                           {}, error);
     }
     return BoundedValue{dy * slope, bound + 2 * rounding.unit * std::abs(dy * slope)};
   };
-  return Only(Elementwise(evidence, 0, kWorstCase, at, evidence.inputs[0], evidence.inputs[2],
-                          evidence.outputs[0]));
+  return Only(Elementwise(evidence, 0, kWorstCase, at, evidence.inputs[0], evidence.inputs[1],
+                          evidence.inputs[2], evidence.outputs[0]));
 }
 
 }  // namespace

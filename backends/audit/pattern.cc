@@ -48,6 +48,21 @@ bool IsNarrow(const Recorded& recorded, const Expectation& expected, const Round
          });
 }
 
+// Whether the errors of a result in 16 bits are those of a rounding or two along the way. Few
+// elements of a short sum show them, so they need not look scattered.
+bool AreExtraRoundings(const Recorded& recorded, const Expectation& expected,
+                       const std::vector<int64_t>& wrong, const Rounding& rounding) {
+  if (!Has16Bits(recorded.type()) || wrong.empty()) return false;
+  const double unit = HalfFormat::Of(recorded.type()).unit();
+  const double largest =
+      std::abs(std::ranges::max(expected.exact, {}, [](double value) { return std::abs(value); }));
+  return std::ranges::all_of(wrong, [&](int64_t i) {
+    // A bound is some units of the terms, and 0 for a copy.
+    const double terms = expected.limits.element * expected.bound[i] / rounding.unit;
+    return std::abs(recorded[i] - expected.exact[i]) <= unit * std::min(terms, 4 * largest);
+  });
+}
+
 // Whether `count` errors that all lie in this share of a tensor are too many for chance.
 bool AreConfined(double share, size_t count) {
   return share <= 0.75 && std::pow(share, count) < 0.005;
@@ -138,7 +153,9 @@ Pattern FindPattern(const Recorded& recorded, const Tensor& tensor, const Expect
   } else {
     pattern.kind = Whereabouts(wrong, tensor, pattern);
   }
-  if (pattern.kind == v1::ERROR_PATTERN_SCATTERED && IsNarrow(recorded, expected, rounding)) {
+  if (pattern.kind == v1::ERROR_PATTERN_CONSTANT_FACTOR) return pattern;
+  if ((pattern.kind == v1::ERROR_PATTERN_SCATTERED && IsNarrow(recorded, expected, rounding)) ||
+      AreExtraRoundings(recorded, expected, wrong, rounding)) {
     pattern.kind = v1::ERROR_PATTERN_NARROWER_FORMAT;
     pattern.narrow_result = true;
   }

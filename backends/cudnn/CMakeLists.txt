@@ -15,10 +15,14 @@ set_target_properties(zooparity_cuda_kernels PROPERTIES CUDA_STANDARD 17)
 target_link_libraries(zooparity_cuda_kernels PUBLIC CUDA::cudart)
 target_compile_options(zooparity_cuda_kernels PRIVATE -lineinfo)
 
+zooparity_library(cudnn_api
+  SOURCES graph_api.cc status.cc
+  DEPS zooparity_proto CUDA::cudart CUDA::cublas ${cudnn_library})
+target_include_directories(zooparity_cudnn_api SYSTEM PUBLIC ${cudnn_include})
+
 zooparity_worker(cudnn
   SOURCES activation.cc batch_norm.cc broadcast.cc convolution.cc cudnn_backend.cc definition.cc
-          dense.cc engines.cc epilogue.cc gpu.cc graph_api.cc kernel_builder.cc loss.cc lrn.cc
-          main.cc memory.cc movement.cc operation_graph.cc pooling.cc random_streams.cc resample.cc
-          softmax.cc status.cc sum.cc
-  DEPS zooparity_worker zooparity_cuda_kernels CUDA::cublas ${cudnn_library})
-target_include_directories(zooparity-worker-cudnn SYSTEM PRIVATE ${cudnn_include})
+          dense.cc engines.cc epilogue.cc gpu.cc kernel_builder.cc launched_kernels.cc loss.cc
+          lrn.cc main.cc memory.cc movement.cc operation_graph.cc pooling.cc random_streams.cc
+          resample.cc softmax.cc sum.cc
+  DEPS zooparity_worker zooparity_cuda_kernels zooparity_cudnn_api ${CMAKE_DL_LIBS})

@@ -142,6 +142,8 @@ absl::Status Inference(KernelBuilder& kernel) {
 }
 
 absl::Status Backward(KernelBuilder& kernel) {
+  if (!kernel.problem().operation.has_forward())
+    return absl::UnimplementedError("its batch norm's gradient needs the forward pass before it");
   ASSIGN_OR_RETURN(const BatchNorm norm, Describe(kernel));
   ASSIGN_OR_RETURN(const Saved saved, SavedBy(kernel, norm));
   const Memory dy = kernel.Input(1, norm.x.layout), gamma = kernel.Input(2), mean = kernel.Input(3);

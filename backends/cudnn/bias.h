@@ -14,12 +14,13 @@ inline absl::StatusOr<Owned<cudnnTensorDescriptor_t>> DescribePerChannel(const M
   return Memory{shape, RowMajor(shape), type}.Describe();
 }
 
-// Does nothing for a layer without a bias. Not for 16 bits, where y would be rounded twice.
+// Does nothing for a layer without a bias. `y` is fp32, or it would be rounded twice.
 inline absl::Status ThenAddBias(KernelBuilder& kernel, const Memory& y) {
   if (kernel.problem().inputs.size() < 3) return absl::OkStatus();
   ASSIGN_OR_RETURN(const auto images, y.Describe());
   ASSIGN_OR_RETURN(const auto channels, DescribePerChannel(y, y.type));
-  kernel.Then([=, cudnn = kernel.gpu().cudnn(), bias = kernel.Input(2)](const Buffers& buffers) {
+  const Memory bias = kernel.Widened(kernel.Input(2));
+  kernel.Then([=, cudnn = kernel.gpu().cudnn()](const Buffers& buffers) {
     return CALL(cudnnAddTensor, cudnn, &kOne, channels.get(), bias(buffers), &kOne, images.get(),
                 y(buffers));
   });

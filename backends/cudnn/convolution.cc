@@ -4,6 +4,7 @@
 
 #include "backends/cudnn/activation.h"
 #include "backends/cudnn/bias.h"
+#include "backends/cudnn/convolution_passes.h"
 #include "backends/cudnn/engines.h"
 #include "backends/cudnn/epilogue.h"
 #include "backends/cudnn/even_padding.h"
@@ -12,36 +13,6 @@
 
 namespace zooparity::cudnn {
 namespace {
-
-// The three passes differ only in what they call their attributes.
-struct Pass {
-  cudnnBackendDescriptorType_t type;
-  GraphObject::Attribute x, weight, y, convolution, alpha, beta;
-};
-
-constexpr Pass kForward = {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
-                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
-                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
-                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
-                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
-                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
-                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA};
-
-constexpr Pass kBackwardData = {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
-                                CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
-                                CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
-                                CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
-                                CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
-                                CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
-                                CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA};
-
-constexpr Pass kBackwardWeights = {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
-                                   CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
-                                   CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
-                                   CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
-                                   CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
-                                   CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
-                                   CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
 
 absl::StatusOr<GraphObject> DescribeConvolution(const Slides& window) {
   const auto& [rows, columns] = window;
@@ -61,7 +32,7 @@ struct Operands {
   Memory x, weight, y;
 };
 
-absl::Status Describe(const Pass& pass, const Operands& operands, const Slides& window,
+absl::Status Describe(const ConvolutionPass& pass, const Operands& operands, const Slides& window,
                       const Epilogue& epilogue, OperationGraph& graph) {
   ASSIGN_OR_RETURN(const GraphObject x, graph.Tensor(operands.x));
   ASSIGN_OR_RETURN(const GraphObject weight, graph.Tensor(operands.weight));
@@ -94,16 +65,14 @@ absl::StatusOr<EnginePlan> EngineAsAsked(KernelBuilder& kernel, const Engines& e
 }
 
 // Adds no stage if it fails. `suffix` ends the implementation's name.
-absl::Status ThenConvolve(KernelBuilder& kernel, const Pass& pass, Operands operands,
+absl::Status ThenConvolve(KernelBuilder& kernel, const ConvolutionPass& pass, Operands operands,
                           const Epilogue& epilogue = {}, const std::string& suffix = "") {
   const EvenPadding padding(kernel, operands.x, Slides::Of(kernel.problem().operation));
   operands.x = padding.padded();
   OperationGraph graph;
   RETURN_IF_ERROR(Describe(pass, operands, padding.window(), epilogue, graph));
   ASSIGN_OR_RETURN(const GraphObject finished, graph.Finalize(kernel.gpu().cudnn()));
-  const Engines engines(kernel.gpu(), finished,
-                        {padding.window(), Nchw(operands.x.shape), Nchw(operands.y.shape),
-                         operands.x.type, &pass == &kBackwardWeights});
+  const Engines engines(kernel.gpu(), graph, finished, padding.window(), operands.x.type);
   ASSIGN_OR_RETURN(const EnginePlan engine, EngineAsAsked(kernel, engines, suffix));
   kernel.Name(engine.name + suffix, engine.precision, engine.algorithm);
 

@@ -13,10 +13,10 @@ cudaDataType_t CublasType(DataType type) {
   return type == DATA_TYPE_F16 ? CUDA_R_16F : CUDA_R_32F;
 }
 
-// product = left * right + beta * product: row-major matrices, or batches of them. cuBLAS is
+// product = left * right: row-major matrices, or batches of them. cuBLAS is
 // column-major and so sees each matrix transposed; asking it for right * left gives the same bytes.
 void ThenMultiply(KernelBuilder& kernel, const Factor& left, const Factor& right,
-                  const Memory& product, float beta = 0) {
+                  const Memory& product) {
   const auto rows = [](const Memory& matrix) { return static_cast<int>(matrix.shape.rbegin()[1]); };
   const auto columns = [](const Memory& matrix) { return static_cast<int>(matrix.shape.back()); };
   const auto size = [=](const Memory& matrix) { return int64_t{rows(matrix)} * columns(matrix); };
@@ -24,17 +24,18 @@ void ThenMultiply(KernelBuilder& kernel, const Factor& left, const Factor& right
   const auto batch = static_cast<int>(ElementCount(product.shape) / size(product));
   // cuBLAS does not say whether it used the tensor cores that it was allowed.
   const bool tf32 = kernel.gpu().settings().tf32;
-  const char* const name = Has16Bits(product.type) ? "cublas:gemm"
-                           : tf32                  ? "cublas:sgemm:tensor_core"
-                                                   : "cublas:sgemm";
+  const char* const name = Has16Bits(left.matrix.type) ? "cublas:gemm"
+                           : tf32                      ? "cublas:sgemm:tensor_core"
+                                                       : "cublas:sgemm";
   kernel.Name(name, tf32 ? v1::PRECISION_TF32 : v1::PRECISION_FP32);
-  const cudaDataType_t type = CublasType(product.type);
+  const cudaDataType_t type = CublasType(left.matrix.type);
   kernel.Then([=, cublas = kernel.gpu().cublas()](const Buffers& buffers) {
     return CALL(cublasGemmStridedBatchedEx, cublas, right.transposition, left.transposition,
                 columns(product), rows(product), depth, &kOne, right.matrix(buffers), type,
                 columns(right.matrix), size(right.matrix), left.matrix(buffers), type,
-                columns(left.matrix), size(left.matrix), &beta, product(buffers), type,
-                columns(product), size(product), batch, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+                columns(left.matrix), size(left.matrix), &kZero, product(buffers),
+                CublasType(product.type), columns(product), size(product), batch,
+                CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
   });
 }
 
@@ -43,15 +44,12 @@ Memory Result(KernelBuilder& kernel) { return kernel.Output(0, RowMajor(kernel.o
 absl::Status Forward(KernelBuilder& kernel) {
   const Memory y = Result(kernel);
   // So that the result is rounded once.
-  const bool begins_with_bias = Has16Bits(y.type) && HasBias(kernel.problem().operation);
-  if (begins_with_bias) {
-    Memory in_each_row = kernel.Input(2).As(y.shape, y.layout);
-    in_each_row.layout.set_strides(0, 0);
-    kernel.ThenCopy(in_each_row, y);
-  }
-  ThenMultiply(kernel, {kernel.Input(0)}, {kernel.Input(1), CUBLAS_OP_T}, y,
-               begins_with_bias ? 1 : 0);
-  return begins_with_bias ? absl::OkStatus() : ThenAddBias(kernel, y);
+  const bool widens = Has16Bits(y.type) && HasBias(kernel.problem().operation);
+  const Memory sums = widens ? kernel.Scratch(y.shape, y.layout) : y;
+  ThenMultiply(kernel, {kernel.Input(0)}, {kernel.Input(1), CUBLAS_OP_T}, sums);
+  RETURN_IF_ERROR(ThenAddBias(kernel, sums));
+  if (widens) kernel.ThenCopy(sums, y);
+  return absl::OkStatus();
 }
 
 absl::Status BackwardData(KernelBuilder& kernel) {

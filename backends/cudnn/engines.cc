@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "models/graph/program.h"
 
@@ -17,6 +18,7 @@ struct Engine {
   int64_t number;
   std::set<Note> notes;
 
+  bool UsesTensorCores() const { return notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE); }
   bool IsFft() const { return notes.contains(CUDNN_NUMERICAL_NOTE_FFT); }
 
   bool IsWinograd() const {
@@ -44,42 +46,33 @@ bool IsAllowed(const Engine& engine, const Settings& settings, DataType type) {
       engine.notes.contains(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
     return false;
   }
-  if (engine.notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) && !settings.tf32 && !Has16Bits(type))
-    return false;
+  if (engine.UsesTensorCores() && !settings.tf32 && !Has16Bits(type)) return false;
   return !(engine.notes.contains(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) && settings.deterministic);
 }
 
-// cuDNN's Winograd weight gradient carries no note. What gives it away is its workspace, which
-// holds both images in tiles of 6x6 for each 4x4 pixels. Taking another engine for it by mistake
-// only blunts that engine's bound.
-bool LooksLikeWinograd(const Engine& engine, const Geometry& geometry, int64_t workspace_bytes) {
-  const auto& [rows, columns] = geometry.window;
-  const int64_t image_bytes =
-      geometry.y.n * geometry.y.pixels() * (geometry.x.c + geometry.y.c) * SizeOf(geometry.type);
-  return geometry.is_weight_gradient && !engine.notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) &&
-         rows.stride * columns.stride == 1 && !geometry.window.is_dilated() &&
-         rows.size == columns.size && (rows.size == 3 || rows.size == 5) &&
-         workspace_bytes >= 2 * image_bytes;
+// The notes leave out the Winograd weight gradient, and every FFT along one axis. The names of
+// their kernels give them away.
+Algorithm AlgorithmOf(const absl::StatusOr<std::vector<std::string>>& kernels) {
+  if (!kernels.ok()) {
+    // Or the next launch would be blamed for it.
+    cudaGetLastError();
+    return ALGORITHM_UNSTATED;
+  }
+  for (const std::string& name : *kernels) {
+    if (absl::StrContains(name, "winograd")) return ALGORITHM_WINOGRAD;
+    if (absl::StrContains(name, "fft")) return ALGORITHM_FFT;
+  }
+  return ALGORITHM_DIRECT;
 }
 
-EnginePlan Characterize(const GraphObject& plan, const Engine& engine, const Geometry& geometry,
-                        int64_t workspace_bytes) {
-  EnginePlan result{plan, std::string(kPrefix) + std::to_string(engine.number), v1::PRECISION_FP32,
-                    ALGORITHM_DIRECT, workspace_bytes};
-  if (engine.notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) {
-    result.name += ":tensor_core";
-    result.precision = v1::PRECISION_TF32;
-  }
-  if (engine.IsFft()) {
-    result.name += ":fft";
-    result.algorithm = ALGORITHM_FFT;
-  } else if (engine.IsWinograd() || LooksLikeWinograd(engine, geometry, workspace_bytes)) {
-    result.name += engine.IsWinograd() ? ":winograd" : ":presumed_winograd";
-    result.algorithm = ALGORITHM_WINOGRAD;
-  }
-  if (engine.notes.contains(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC))
-    result.name += ":nondeterministic";
-  return result;
+std::string NameOf(const Engine& engine, Algorithm algorithm) {
+  std::string name = std::string(kPrefix) + std::to_string(engine.number);
+  if (engine.UsesTensorCores()) name += ":tensor_core";
+  if (algorithm == ALGORITHM_FFT) name += engine.IsFft() ? ":fft" : ":presumed_fft";
+  if (algorithm == ALGORITHM_WINOGRAD)
+    name += engine.IsWinograd() ? ":winograd" : ":presumed_winograd";
+  if (engine.notes.contains(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) name += ":nondeterministic";
+  return name;
 }
 
 absl::StatusOr<std::vector<GraphObject>> Suggestions(const GraphObject& graph,
@@ -119,8 +112,8 @@ bool Matches(const Engine& engine, std::string_view wanted) {
   return wanted == "auto" || wanted == absl::StrCat(engine.number);
 }
 
-absl::StatusOr<EnginePlan> PlanFor(const Gpu& gpu, const GraphObject& configuration,
-                                   const Engine& engine, const Geometry& geometry) {
+absl::StatusOr<EnginePlan> PlanFor(Gpu& gpu, const OperationGraph& operations,
+                                   const GraphObject& configuration, const Engine& engine) {
   ASSIGN_OR_RETURN(const GraphObject plan,
                    GraphObject(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
                        .Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, gpu.cudnn())
@@ -128,12 +121,17 @@ absl::StatusOr<EnginePlan> PlanFor(const Gpu& gpu, const GraphObject& configurat
                        .Finalize());
   ASSIGN_OR_RETURN(const int64_t workspace_bytes,
                    plan.GetNumber(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
-  EnginePlan result = Characterize(plan, engine, geometry, workspace_bytes);
-  if (result.algorithm == ALGORITHM_WINOGRAD && geometry.window.taps() > 9) {
-    return absl::UnimplementedError(
-        "Winograd's tiles for larger windows lose too many bits to be audited");
+  Algorithm algorithm = ALGORITHM_DIRECT;
+  if (engine.IsFft()) {
+    algorithm = ALGORITHM_FFT;
+  } else if (engine.IsWinograd()) {
+    algorithm = ALGORITHM_WINOGRAD;
+  } else if (workspace_bytes > 0 && !engine.UsesTensorCores()) {
+    algorithm = AlgorithmOf(operations.KernelsOf(gpu, plan, workspace_bytes));
   }
-  return result;
+  return EnginePlan{plan, NameOf(engine, algorithm),
+                    engine.UsesTensorCores() ? v1::PRECISION_TF32 : v1::PRECISION_FP32, algorithm,
+                    workspace_bytes};
 }
 
 }  // namespace
@@ -143,9 +141,11 @@ absl::StatusOr<EnginePlan> Engines::FirstThatWorks(
   RETURN_IF_ERROR(configurations.status());
   for (const GraphObject& configuration : *configurations) {
     ASSIGN_OR_RETURN(const Engine engine, EngineOf(configuration));
-    if (!IsAllowed(engine, gpu_.settings(), geometry_.type) || !Matches(engine, wanted)) continue;
+    if (!IsAllowed(engine, gpu_.settings(), type_) || !Matches(engine, wanted)) continue;
     // An engine may still turn the problem down on a closer look.
-    absl::StatusOr<EnginePlan> plan = PlanFor(gpu_, configuration, engine, geometry_);
+    absl::StatusOr<EnginePlan> plan = PlanFor(gpu_, operations_, configuration, engine);
+    // Its tiles for larger windows lose too many bits to be audited.
+    if (plan.ok() && plan->algorithm == ALGORITHM_WINOGRAD && window_.taps() > 9) continue;
     if (!absl::IsUnimplemented(plan.status())) return plan;
   }
   return absl::UnimplementedError(

@@ -7,17 +7,9 @@
 #include <vector>
 
 #include "backends/cudnn/gpu.h"
-#include "backends/cudnn/graph_api.h"
+#include "backends/cudnn/operation_graph.h"
 
 namespace zooparity::cudnn {
-
-struct Geometry {
-  Slides window;
-  Nchw x;
-  Nchw y;
-  DataType type;
-  bool is_weight_gradient;
-};
 
 struct EnginePlan {
   GraphObject plan;
@@ -31,8 +23,14 @@ struct EnginePlan {
 // The engines of one operation graph, less those that the side's settings rule out.
 class Engines {
  public:
-  Engines(const Gpu& gpu, GraphObject graph, const Geometry& geometry)
-      : gpu_(gpu), graph_(std::move(graph)), geometry_(geometry) {}
+  // `graph` is what `operations` finalized to. Their convolution has this window and this type.
+  Engines(Gpu& gpu, const OperationGraph& operations, GraphObject graph, const Slides& window,
+          DataType type)
+      : gpu_(gpu),
+        operations_(operations),
+        graph_(std::move(graph)),
+        window_(window),
+        type_(type) {}
 
   // The one that the side asked for, if it can do this operation; otherwise the first in the order
   // of cuDNN's heuristics. Never one chosen by timing or by free memory, which would change the
@@ -49,9 +47,11 @@ class Engines {
       const absl::StatusOr<std::vector<GraphObject>>& configurations,
       std::string_view wanted) const;
 
-  const Gpu& gpu_;
+  Gpu& gpu_;
+  const OperationGraph& operations_;
   const GraphObject graph_;
-  const Geometry geometry_;
+  const Slides window_;
+  const DataType type_;
 };
 
 }  // namespace zooparity::cudnn

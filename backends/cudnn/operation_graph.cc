@@ -1,5 +1,7 @@
 #include "backends/cudnn/operation_graph.h"
 
+#include "backends/cudnn/launched_kernels.h"
+
 namespace zooparity::cudnn {
 
 absl::StatusOr<GraphObject> OperationGraph::Describe(const Memory& memory, bool is_virtual) {
@@ -37,11 +39,33 @@ absl::Status OperationGraph::Execute(cudnnHandle_t cudnn, const GraphObject& pla
   std::vector<void*> addresses;
   addresses.reserve(memories_.size());
   for (const Memory& memory : memories_) addresses.push_back(memory(buffers));
+  return ExecuteAt(cudnn, plan, addresses, workspace);
+}
+
+absl::StatusOr<std::vector<std::string>> OperationGraph::KernelsOf(Gpu& gpu,
+                                                                   const GraphObject& plan,
+                                                                   int64_t workspace_bytes) const {
+  // Nothing touches it, but CUDA checks that it exists.
+  const auto alignment = static_cast<int64_t>(gpu.padding().alignment);
+  std::vector<int64_t> offsets = {0};
+  for (const Memory& memory : memories_)
+    offsets.push_back(offsets.back() + (memory.Bytes() / alignment + 1) * alignment);
+  ASSIGN_OR_RETURN(const Device::Memory all, gpu.Allocate(offsets.back() + workspace_bytes));
+  std::vector<void*> addresses;
+  addresses.reserve(offsets.size());
+  for (const int64_t offset : offsets) addresses.push_back(all.get() + offset);
+  return KernelsLaunchedBy(gpu.stream(), [&] {
+    return ExecuteAt(gpu.cudnn(), plan, std::span(addresses).first(memories_.size()),
+                     addresses.back());
+  });
+}
+
+absl::Status OperationGraph::ExecuteAt(cudnnHandle_t cudnn, const GraphObject& plan,
+                                       std::span<void* const> addresses, void* workspace) const {
   ASSIGN_OR_RETURN(const GraphObject arguments,
                    GraphObject(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
                        .SetNumbers(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids_)
-                       .Set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
-                            std::span<void* const>(addresses))
+                       .Set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses)
                        .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
                        .Finalize());
   return CALL(cudnnBackendExecute, cudnn, plan.get(), arguments.get());

@@ -2,8 +2,11 @@
 #define ZOOPARITY_BACKENDS_CUDNN_OPERATION_GRAPH_H_
 
 #include <cstdint>
+#include <span>
+#include <string>
 #include <vector>
 
+#include "backends/cudnn/gpu.h"
 #include "backends/cudnn/graph_api.h"
 #include "backends/cudnn/memory.h"
 
@@ -22,9 +25,14 @@ class OperationGraph {
   absl::StatusOr<GraphObject> Finalize(cudnnHandle_t cudnn) const;
   absl::Status Execute(cudnnHandle_t cudnn, const GraphObject& plan, const Buffers& buffers,
                        void* workspace) const;
+  // The names of the kernels that Execute would launch.
+  absl::StatusOr<std::vector<std::string>> KernelsOf(Gpu& gpu, const GraphObject& plan,
+                                                     int64_t workspace_bytes) const;
 
  private:
   absl::StatusOr<GraphObject> Describe(const Memory& memory, bool is_virtual);
+  absl::Status ExecuteAt(cudnnHandle_t cudnn, const GraphObject& plan,
+                         std::span<void* const> addresses, void* workspace) const;
 
   std::vector<GraphObject> operations_;
   int64_t last_id_ = 0;

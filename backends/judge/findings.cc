@@ -57,7 +57,7 @@ std::string Describe(const audit::Assessment& assessment, const Shape& shape,
   }
   const bool has_16_bits = precision == v1::PRECISION_BF16 || precision == v1::PRECISION_F16;
   if (pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT && has_16_bits) {
-    clauses.emplace_back("the errors are small and scattered, as when a sum is held in 16 bits");
+    clauses.emplace_back("the errors are small, as when a sum is held in 16 bits");
   } else if (pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT) {
     clauses.emplace_back(pattern.narrow_result
                              ? "every value fits in the mantissa of fp16"

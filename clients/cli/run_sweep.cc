@@ -23,13 +23,20 @@ constexpr int kDefaultRepeats = 2;
 constexpr double kDefaultSeconds = 60;
 // A drawn operation takes a fraction of a second, and a hunt may meet many that hang.
 constexpr double kTimeoutOfDrawnLayers = 5;
+// It compiles some engines when they are listed, for seconds each.
+constexpr double kTimeoutWithCudnn = 30;
 
-absl::StatusOr<SweepPlan> PlanWork(const SweepFlags& flags) {
+absl::StatusOr<SweepPlan> PlanWork(const SweepFlags& flags,
+                                   const std::vector<std::string>& backends) {
   v1::Comparison request = flags.request;
   if (flags.random == !request.model().empty()) return Refusal("give either --model or --random");
   request.clear_backends();
   if (!request.has_repeat()) request.set_repeat(kDefaultRepeats);
-  if (!request.has_timeout() && flags.random) request.set_timeout(kTimeoutOfDrawnLayers);
+  if (!request.has_timeout() && flags.random) {
+    const bool has_cudnn = std::ranges::any_of(
+        backends, [](const std::string& side) { return side.starts_with("cudnn"); });
+    request.set_timeout(has_cudnn ? kTimeoutWithCudnn : kTimeoutOfDrawnLayers);
+  }
   SweepPlan plan{
       .request = WithDefaults(request), .seconds = flags.seconds, .layers = flags.layers};
   if (flags.random) {
@@ -58,11 +65,11 @@ absl::StatusOr<Exit> RunSweep(const SweepFlags& flags) {
   RETURN_IF_ERROR(flags.outputs.Check());
   // Before the model is read, which may start threads.
   ASSIGN_OR_RETURN(const Runner runner, Runner::Connect(flags.server));
-  ASSIGN_OR_RETURN(SweepPlan plan, PlanWork(flags));
   ASSIGN_OR_RETURN(const v1::ListBackendsResponse installed, runner.client().ListBackends());
   std::vector<std::string> backends(flags.request.backends().begin(),
                                     flags.request.backends().end());
   if (backends.empty()) backends = LibrariesThatRun(installed);
+  ASSIGN_OR_RETURN(SweepPlan plan, PlanWork(flags, backends));
   for (const std::string& text : backends) {
     ASSIGN_OR_RETURN(plan.backends.emplace_back(), SidesToSweep(text, installed));
   }

@@ -196,7 +196,8 @@ std::string Advice(const v1::Report& report) {
 
 std::string RunsOn(const v1::Side& side) {
   std::vector<std::string> facts;
-  for (const char* key : {"library", "isa", "math", "dtype", "device"}) {
+  const char* const format = side.environment().contains("dtype") ? "dtype" : "math";
+  for (const char* key : {"library", "isa", format, "device"}) {
     if (side.environment().contains(key)) facts.push_back(side.environment().at(key));
   }
   return facts.empty() ? "did not start" : absl::StrJoin(facts, ", ");

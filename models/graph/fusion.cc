@@ -1,7 +1,7 @@
 #include "models/graph/fusion.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -30,6 +30,7 @@ class Fuser {
       if (opcode == CONVOLUTION) FuseConvolution(index);
       if (opcode == BATCH_NORM_TRAINING || opcode == BATCH_NORM_INFERENCE) FuseBatchNorm(index);
       if (opcode == RELU_BACKWARD && in_gradients) FuseBatchNormGradient(index);
+      if (opcode == BATCH_NORM_BACKWARD) FollowForward(index);
     }
     return std::move(rewriter_).Finish();
   }
@@ -126,7 +127,7 @@ class Fuser {
     chain.operation.set_opcode(chain.operation.opcode() == BATCH_NORM_TRAINING
                                    ? BATCH_NORM_RELU_TRAINING
                                    : BATCH_NORM_RELU_INFERENCE);
-    fused_relus_.insert(chain.parts.back());
+    places_of_norms_[index] = chain.parts.back();
     End(std::move(chain));
   }
 
@@ -134,7 +135,7 @@ class Fuser {
     const Operation& relu = step_.operations(index);
     Chain chain = Begin(index);
     const Operation* const norm = Next(chain, BATCH_NORM_BACKWARD);
-    if (norm == nullptr || !fused_relus_.contains(relu.forward())) return;
+    if (norm == nullptr || !places_of_norms_.contains(norm->forward())) return;
     Extend(chain);
     chain.operation = *norm;
     Operation& fused = chain.operation;
@@ -144,9 +145,16 @@ class Fuser {
     fused.add_fused_layers(relu.layer());
     fused.set_inputs(1, relu.inputs(1));
     fused.add_inputs(relu.inputs(0));
-    // That is where the forward kernel went.
-    fused.set_forward(relu.forward());
+    fused.set_forward(places_of_norms_.at(norm->forward()));
     End(std::move(chain));
+  }
+
+  // A gradient that is not fused may still need what its fused forward kernel saved.
+  void FollowForward(int index) {
+    Operation gradient = step_.operations(index);
+    if (!places_of_norms_.contains(gradient.forward())) return;
+    gradient.set_forward(places_of_norms_.at(gradient.forward()));
+    rewriter_.Replace(index, std::move(gradient));
   }
 
   Rewriter rewriter_;
@@ -154,8 +162,8 @@ class Fuser {
   // By tensor. One of the model's outputs has none, since it has to stay.
   std::vector<std::vector<int>> readers_;
   std::vector<bool> is_taken_ = std::vector<bool>(step_.operations_size());
-  // The ReLUs that went into a batch norm.
-  std::set<int> fused_relus_;
+  // Where each batch norm that took a ReLU in went: to the place of that ReLU.
+  std::map<int, int> places_of_norms_;
 };
 
 }  // namespace

@@ -7,7 +7,10 @@
 
 #include "backends/audit/assess.h"
 #include "backends/audit/distance.h"
+#include "backends/audit/pattern.h"
 #include "backends/audit/sums.h"
+#include "backends/recording/half.h"
+#include "backends/recording/layout.h"
 
 namespace zooparity::audit {
 namespace {
@@ -105,6 +108,58 @@ TEST(Assess, TheBoundFollowsTheTermsAndNotTheResult) {
 
 TEST(Assess, ASubnormalMayBeFlushed) {
   EXPECT_EQ(Sum({1e-39}, {1e-39}, {0}).outcome, v1::AUDIT_OUTCOME_WITHIN_BOUND);
+}
+
+// Its values live as long as it does.
+class RowInBf16 {
+ public:
+  explicit RowInBf16(const Values& values) : elements_(values.begin(), values.end()) {}
+
+  Recorded recorded() const {
+    const Shape shape = {1, 1, 1, std::ssize(elements_)};
+    return {DATA_TYPE_BF16, shape, RowMajor(shape),
+            reinterpret_cast<const std::byte*>(elements_.data())};
+  }
+
+ private:
+  std::vector<Bf16> elements_;
+};
+
+TEST(ActivationGradient, In16BitsMayTakeItsSlopeFromTheStoredResult) {
+  Operation operation;
+  operation.set_opcode(ACTIVATION_BACKWARD);
+  operation.mutable_attributes()->mutable_activation()->set_function(Activation::TANH);
+  const RowInBf16 x({3}), y({std::tanh(3)}), dy({1});
+  const auto outcome = [&](double dx) {
+    return AssessFirst(AddActivations, operation, {x.recorded(), y.recorded(), dy.recorded()},
+                       RowInBf16({dx}).recorded())
+        .outcome;
+  };
+  const double from_x = 1 - std::pow(std::tanh(3), 2), from_y = 1 - std::pow(y.recorded()[0], 2);
+  EXPECT_EQ(outcome(from_x), v1::AUDIT_OUTCOME_WITHIN_BOUND);
+  EXPECT_EQ(outcome(from_y), v1::AUDIT_OUTCOME_WITHIN_BOUND);
+  EXPECT_EQ(outcome((from_x + from_y) / 2), v1::AUDIT_OUTCOME_BEYOND_BOUND);
+}
+
+TEST(Pattern, OneElementThatIsAStepOffIsReducedPrecisionInASumAlone) {
+  const RowInBf16 x({1, 2, 3, 4});
+  const auto pattern = [&](Opcode opcode, double last) {
+    Operation operation;
+    operation.set_opcode(opcode);
+    operation.mutable_attributes()->add_coefficients(1);
+    const RowInBf16 y({1, 2, 3, last});
+    const Evidence evidence{
+        operation, Rounding::Of(v1::PRECISION_BF16), {x.recorded()}, {y.recorded()}};
+    Expectation expected = ExpectationsOf(opcode, evidence).front();
+    expected.MakeWhole(y.recorded());
+    Tensor tensor;
+    for (const int64_t length : {1, 1, 1, 4}) tensor.add_shape(length);
+    return FindPattern(y.recorded(), tensor, expected, evidence.rounding).kind;
+  };
+  constexpr double kStep = 0x1p-5;
+  EXPECT_EQ(pattern(WEIGHTED_SUM, 4 + kStep), v1::ERROR_PATTERN_NARROWER_FORMAT);
+  EXPECT_EQ(pattern(WEIGHTED_SUM, 4 + 8 * kStep), v1::ERROR_PATTERN_ONE_ELEMENT);
+  EXPECT_EQ(pattern(RESHAPE, 4 + kStep), v1::ERROR_PATTERN_ONE_ELEMENT);
 }
 
 TEST(Assess, ACopyMustBeExact) {

@@ -12,6 +12,7 @@
 #include "models/zoo/stem.h"
 #include "proto/names.h"
 #include "tests/support/graph_runs.h"
+#include "tests/support/narrow_sums.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/status_matchers.h"
 
@@ -37,28 +38,15 @@ class Conformance : public testing::TestWithParam<const char*> {
       v1::Comparison request = TestRequest({"reference", GetParam()});
       request.set_mode(mode);
       ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
-      ASSERT_TRUE(report.verdict() == v1::VERDICT_PASS || HasOnlyNarrowPooling(report))
+      ASSERT_TRUE(report.verdict() == v1::VERDICT_PASS || FailsByKnownNarrowSumsAlone(report))
           << report.reason()
           << (report.findings().empty() ? "" : "\n" + report.findings(0).DebugString());
       ExpectCloseToReference(report);
     }
   }
 
-  // oneDNN adds up the gradients of overlapping windows in 16 bits; onednn_edges shows it.
-  static bool HasNarrowPooling() { return Has("onednn:dtype="); }
-  static bool HasOnlyNarrowPooling(const v1::Report& report) {
-    return HasNarrowPooling() && !report.findings().empty() &&
-           std::ranges::all_of(report.audits(),
-                               [](const v1::Audit& audit) {
-                                 return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND ||
-                                        ((audit.op() == "average_pool" ||
-                                          (audit.op() == "max_pool" && Has("=f16"))) &&
-                                         audit.phase() == v1::PHASE_BACKWARD_DATA &&
-                                         audit.relative_error() < 0.01);
-                               }) &&
-           std::ranges::all_of(report.findings(), [](const v1::Finding& finding) {
-             return finding.wrong_elements() > 0;
-           });
+  static bool HasNarrowPooling() {
+    return Has("onednn:dtype=") || (Has("cudnn:dtype=") && Has("nchw"));
   }
 
   // A check of the audit from outside: it could be wrong in the same way as a backend.
@@ -316,7 +304,7 @@ TEST_P(Conformance, MaxPoolingWithTies) {
   });
   ASSERT_OK_AND_ASSIGN(const v1::Report report,
                        RunGraph(graph, TestRequest({"reference", GetParam()})));
-  EXPECT_TRUE(report.verdict() == v1::VERDICT_PASS || HasOnlyNarrowPooling(report))
+  EXPECT_TRUE(report.verdict() == v1::VERDICT_PASS || FailsByKnownNarrowSumsAlone(report))
       << report.reason();
 }
 
@@ -378,7 +366,7 @@ TEST_P(Conformance, RandomGraphs) {
     ASSERT_OK_AND_ASSIGN(const Job job,
                          TestJob(RandomGraph(seed), TestRequest({"reference", GetParam()})));
     ASSERT_OK_AND_ASSIGN(const v1::Report report, RunJob(job));
-    if (IsTheCrashOfAnLrnOfOneChannel(job, report) || HasOnlyNarrowPooling(report)) continue;
+    if (IsTheCrashOfAnLrnOfOneChannel(job, report) || FailsByKnownNarrowSumsAlone(report)) continue;
     EXPECT_EQ(report.verdict(), v1::VERDICT_PASS)
         << "seed " << seed << ": " << report.reason()
         << (report.findings().empty()

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "proto/names.h"
 #include "server/comparison/verdict.h"
+#include "tests/support/narrow_sums.h"
 
 namespace zooparity::campaign {
 namespace {
@@ -43,6 +44,12 @@ bool MeetsLrnCrash(const Trial& trial, const v1::Report& report) {
            BackendOf(report, finding.side()) == "onednn" && operation.opcode() == LRN_BACKWARD &&
            operation.attributes().lrn().size() == 1;
   });
+}
+
+// Likewise. It may come before a planted fault, and then takes its place as the cause.
+bool MeetsNarrowSum(const v1::Report& report) {
+  if (report.injections().empty()) return FailsByKnownNarrowSumsAlone(report);
+  return !FindsWhatWasPlanted(report) && BeginsWithKnownNarrowSum(report);
 }
 
 void PrintRun(const char* label, const Trial& trial, const v1::Report& report) {
@@ -87,7 +94,7 @@ void Tally::Alarms::Add(const v1::Report& report, int step, bool alarm) {
 }
 
 void Tally::Add(const Trial& trial, const v1::Report& report) {
-  if (MeetsOverrun(report) || MeetsLrnCrash(trial, report)) {
+  if (MeetsOverrun(report) || MeetsLrnCrash(trial, report) || MeetsNarrowSum(report)) {
     ++library_bugs_;
     PrintRun("library bug", trial, report);
   } else if (!report.injections().empty()) {

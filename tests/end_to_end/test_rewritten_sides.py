@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 from driver import compare, entries, zooparity
 
-FUSED = ("onednn", "onednn:fuse=on")
-
 
 @pytest.mark.parametrize(
     ("model", "mode", "layer", "phase", "kernel"),
@@ -21,30 +19,44 @@ FUSED = ("onednn", "onednn:fuse=on")
         ),
         ("resnet50_v1", "training", "stage2.block1.bn1", "backward_data", "batch_norm+relu"),
         ("densenet121", "training", "stem.bn", "forward", "batch_norm+relu"),
+        ("densenet121", "inference", "stem.conv", "forward", "convolution+batch_norm+relu"),
     ],
 )
 def test_a_fused_network_passes_and_a_fault_in_a_fused_kernel_is_placed(
-    model, mode, layer, phase, kernel
+    sides, model, mode, layer, phase, kernel
 ):
+    fused = (sides[0], f"{sides[1]}:fuse=on")
     size = {"model": model, "mode": mode, "batch": 2, "image_size": 40}
     if model == "densenet121":
         size |= {"batch": 1, "image_size": 224}
-    healthy = compare(FUSED, **size)
+    healthy = compare(fused, **size)
     assert healthy.code == 0, healthy.output
     assert entries(healthy.report, "audits", side=1, op=kernel)
     assert not entries(healthy.report, "audits", side=0, op=kernel)
     assert kernel in healthy.output
     assert healthy.report["sides"][1]["logits_relative_l2"][0] < 1e-3
 
-    faulty = compare(FUSED, **size, inject=f"stray-element:layer={layer},phase={phase}")
+    faulty = compare(fused, **size, inject=f"stray-element:layer={layer},phase={phase}")
     [finding] = faulty.report["findings"]
     assert (finding["side"], finding["op"]) == (1, kernel)
     assert finding["phase"] == f"PHASE_{phase.upper()}"
     assert layer in finding["fused_layers"]
 
 
-@pytest.mark.parametrize("side", ["onednn:fuse=on", "reference:dtype=bf16", "reference:dtype=f16"])
-def test_each_kind_of_fault_is_caught(side):
+@pytest.mark.parametrize(
+    "side",
+    [
+        "onednn:fuse=on",
+        "reference:dtype=bf16",
+        "reference:dtype=f16",
+        "cudnn:fuse=on",
+        "cudnn:dtype=bf16",
+        "cudnn:dtype=f16",
+    ],
+)
+def test_each_kind_of_fault_is_caught(side, request):
+    if side.startswith("cudnn"):
+        request.getfixturevalue("gpu")
     done = zooparity("selftest", "--backend", side)
     assert done.returncode == 0, done.stdout
 

@@ -53,6 +53,14 @@ def test_a_real_bug_is_found_once_and_its_reproducer_replays():
     assert zooparity("replay", bug["reproducer"], "--implementation", "ref:any").returncode == 0
 
 
+@pytest.mark.usefixtures("gpu")
+def test_a_transform_that_cudnn_does_not_declare_raises_no_alarm():
+    side = "cudnn:layout=nchw,math=fp32"
+    code, report, text = sweep("--random", "--layers", 3, "--backend", side)
+    assert code == 0, text
+    assert any(row["implementation"].endswith(":presumed_fft") for row in report["implementations"])
+
+
 def test_a_backend_that_cannot_run_gives_no_verdict(has_gpu):
     if has_gpu:
         pytest.skip("there is a GPU")
