@@ -27,8 +27,6 @@ struct BatchNorm {
 // What the forward pass leaves for the backward one.
 struct Saved {
   Memory inverse_deviation;
-  // The fused gradient wants it, and the program does not hand it over.
-  Memory beta;
   Memory reserve;
 };
 
@@ -64,13 +62,12 @@ absl::StatusOr<Saved> SavedBy(KernelBuilder& kernel, const BatchNorm& norm) {
   size_t bytes = 0;
   RETURN_IF_ERROR(CALL(cudnnGetBatchNormalizationTrainingExReserveSpaceSize, norm.cudnn,
                        norm.mode(), norm.operations(), norm.relu.get(), norm.images.get(), &bytes));
-  // Each part begins on a vector's boundary.
+  // The reserve begins on a vector's boundary.
   constexpr int64_t kVector = 64;
   const int64_t room = (channels + kVector - 1) / kVector * kVector;
   const auto reserve = static_cast<int64_t>((bytes + sizeof(float) - 1) / sizeof(float));
-  const Memory all = kernel.Saved(2 * room + reserve);
-  return Saved{all.Part(0, 0, channels), all.Part(0, room, channels),
-               all.Part(0, 2 * room, reserve)};
+  const Memory all = kernel.Saved(room + reserve);
+  return Saved{all.Part(0, 0, channels), all.Part(0, room, reserve)};
 }
 
 // cuDNN hands out the variance only as a running statistic. With all the weight on the new value,
@@ -94,7 +91,6 @@ absl::Status Training(KernelBuilder& kernel) {
     RETURN_IF_ERROR(CALL(cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize, norm.cudnn,
                          norm.mode(), norm.operations(), norm.images.get(), /*zDesc=*/nullptr,
                          norm.images.get(), norm.channels.get(), norm.relu.get(), &bytes));
-    kernel.ThenCopy(beta, saved.beta);
     kernel.Then(
         [=, workspace = kernel.Workspace(static_cast<int64_t>(bytes))](const Buffers& buffers) {
           return CALL(cudnnBatchNormalizationForwardTrainingEx, norm.cudnn, norm.mode(),
@@ -161,7 +157,9 @@ absl::Status Backward(KernelBuilder& kernel) {
     return absl::OkStatus();
   }
 
-  const Memory y = kernel.Input(5, norm.x.layout);
+  if (kernel.problem().inputs.size() < 7)
+    return absl::UnimplementedError("its fused gradient needs beta");
+  const Memory y = kernel.Input(5, norm.x.layout), beta = kernel.Input(6);
   size_t bytes = 0;
   RETURN_IF_ERROR(CALL(cudnnGetBatchNormalizationBackwardExWorkspaceSize, norm.cudnn, norm.mode(),
                        norm.operations(), images, images, images, /*dzDesc=*/nullptr, images,
@@ -171,7 +169,7 @@ absl::Status Backward(KernelBuilder& kernel) {
         return CALL(cudnnBatchNormalizationBackwardEx, norm.cudnn, norm.mode(), norm.operations(),
                     &kOne, &kZero, &kOne, &kZero, images, norm.x(buffers), images, y(buffers),
                     images, dy(buffers), /*dzDesc=*/nullptr, /*dzData=*/nullptr, images,
-                    dx(buffers), norm.channels.get(), gamma(buffers), saved.beta(buffers),
+                    dx(buffers), norm.channels.get(), gamma(buffers), beta(buffers),
                     dgamma(buffers), dbeta(buffers), norm.epsilon, mean(buffers),
                     saved.inverse_deviation(buffers), norm.relu.get(), workspace(buffers), bytes,
                     saved.reserve(buffers), saved.reserve.shape[0] * sizeof(float));

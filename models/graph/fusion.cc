@@ -1,7 +1,7 @@
 #include "models/graph/fusion.h"
 
 #include <algorithm>
-#include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,14 +23,13 @@ class Fuser {
     for (const ModelOutput& output : step_.outputs()) readers_[output.tensor()].clear();
   }
 
-  Program Fuse(bool in_gradients) && {
+  Program Fuse() && {
     for (int index = 0; index < step_.operations_size(); ++index) {
       if (is_taken_[index]) continue;
       const Opcode opcode = step_.operations(index).opcode();
       if (opcode == CONVOLUTION) FuseConvolution(index);
       if (opcode == BATCH_NORM_TRAINING || opcode == BATCH_NORM_INFERENCE) FuseBatchNorm(index);
-      if (opcode == RELU_BACKWARD && in_gradients) FuseBatchNormGradient(index);
-      if (opcode == BATCH_NORM_BACKWARD) FollowForward(index);
+      if (opcode == RELU_BACKWARD) FuseBatchNormGradient(index);
     }
     return std::move(rewriter_).Finish();
   }
@@ -127,7 +126,7 @@ class Fuser {
     chain.operation.set_opcode(chain.operation.opcode() == BATCH_NORM_TRAINING
                                    ? BATCH_NORM_RELU_TRAINING
                                    : BATCH_NORM_RELU_INFERENCE);
-    places_of_norms_[index] = chain.parts.back();
+    fused_relus_.insert(chain.parts.back());
     End(std::move(chain));
   }
 
@@ -135,7 +134,7 @@ class Fuser {
     const Operation& relu = step_.operations(index);
     Chain chain = Begin(index);
     const Operation* const norm = Next(chain, BATCH_NORM_BACKWARD);
-    if (norm == nullptr || !places_of_norms_.contains(norm->forward())) return;
+    if (norm == nullptr || !fused_relus_.contains(relu.forward())) return;
     Extend(chain);
     chain.operation = *norm;
     Operation& fused = chain.operation;
@@ -145,16 +144,10 @@ class Fuser {
     fused.add_fused_layers(relu.layer());
     fused.set_inputs(1, relu.inputs(1));
     fused.add_inputs(relu.inputs(0));
-    fused.set_forward(places_of_norms_.at(norm->forward()));
+    fused.add_inputs(step_.operations(norm->forward()).inputs(2));
+    // That is where the forward kernel went.
+    fused.set_forward(relu.forward());
     End(std::move(chain));
-  }
-
-  // A gradient that is not fused may still need what its fused forward kernel saved.
-  void FollowForward(int index) {
-    Operation gradient = step_.operations(index);
-    if (!places_of_norms_.contains(gradient.forward())) return;
-    gradient.set_forward(places_of_norms_.at(gradient.forward()));
-    rewriter_.Replace(index, std::move(gradient));
   }
 
   Rewriter rewriter_;
@@ -162,12 +155,12 @@ class Fuser {
   // By tensor. One of the model's outputs has none, since it has to stay.
   std::vector<std::vector<int>> readers_;
   std::vector<bool> is_taken_ = std::vector<bool>(step_.operations_size());
-  // Where each batch norm that took a ReLU in went: to the place of that ReLU.
-  std::map<int, int> places_of_norms_;
+  // The ReLUs that went into a batch norm.
+  std::set<int> fused_relus_;
 };
 
 }  // namespace
 
-Program Fused(Program step, bool in_gradients) { return Fuser(std::move(step)).Fuse(in_gradients); }
+Program Fused(Program step) { return Fuser(std::move(step)).Fuse(); }
 
 }  // namespace zooparity

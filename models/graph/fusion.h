@@ -8,8 +8,8 @@ namespace zooparity {
 // The same step with the kernels that frameworks deploy: a convolution with its inference batch
 // norm, residual sum and activation, and a batch norm with its ReLU. Only results that nothing else
 // reads are fused away. Those that remain keep their names, so they can be compared with an unfused
-// side's. Without `in_gradients`, the backward pass stays as it is.
-Program Fused(Program step, bool in_gradients = true);
+// side's.
+Program Fused(Program step);
 
 }  // namespace zooparity
 

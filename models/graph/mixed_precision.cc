@@ -53,7 +53,7 @@ bool IsByChannel(Opcode opcode, int input) {
       return input >= 1;
     case BATCH_NORM_BACKWARD:
     case BATCH_NORM_RELU_BACKWARD:
-      return input >= 2 && input <= 4;
+      return input >= 2 && input != 5;
     default:
       return false;
   }

@@ -44,7 +44,9 @@ Signature OfBatchNorm(Opcode opcode) {
               .outputs = {"c...", channel},
               .optional_input = channel};
     case BATCH_NORM_RELU_BACKWARD:
-      return {{x, x, channel, channel, channel, x}, {x, channel, channel}};
+      return {.inputs = {x, x, channel, channel, channel, x},
+              .outputs = {x, channel, channel},
+              .optional_input = channel};
     case BATCH_NORM_RELU_TRAINING:
     case BATCH_NORM_TRAINING:
       return {{x, channel, channel}, {x, channel, channel}};

@@ -89,8 +89,7 @@ absl::StatusOr<Program> CompileFor(const SideSpec& side, const Graph& graph,
     return side.options.contains(key) ? side.options.at(key) : "";
   };
   const std::string dtype = option("dtype");
-  // A ReLU's result may round to zero in f16, where its fused gradient still takes it as positive.
-  if (option("fuse") == "on") step = Fused(std::move(step), /*in_gradients=*/dtype != "f16");
+  if (option("fuse") == "on") step = Fused(std::move(step));
   if (dtype == "bf16") return InMixedPrecision(std::move(step), DATA_TYPE_BF16);
   if (dtype == "f16")
     return InMixedPrecision(std::move(step), DATA_TYPE_F16, std::stod(option("loss_scale")));

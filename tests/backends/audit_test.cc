@@ -141,6 +141,31 @@ TEST(ActivationGradient, In16BitsMayTakeItsSlopeFromTheStoredResult) {
   EXPECT_EQ(outcome((from_x + from_y) / 2), v1::AUDIT_OUTCOME_BEYOND_BOUND);
 }
 
+// The first element of x is the mean, so its y is 0 and the kernel's own y may have either sign.
+TEST(FusedBatchNormGradient, MayPassOrStopWhereYIsZeroAndOnlyThere) {
+  Operation operation;
+  operation.set_opcode(BATCH_NORM_RELU_BACKWARD);
+  const Values x = {3, 1, 5}, y = {0, 0, 1}, dy = {1, 10, 100};
+  const auto one = [](double value) { return Recorded(Nchw({1, 1}), {value}); };
+  const auto is_right = [&](const Values& passed, double dbeta) {
+    const double dgamma = passed[2] - passed[1];
+    Values dx(3);
+    for (int i = 0; i < 3; ++i) dx[i] = (passed[i] - dbeta / 3 - (x[i] - 3) / 2 * dgamma / 3) / 2;
+    const Evidence evidence{operation,
+                            Rounding::Of(v1::PRECISION_FP32),
+                            {Row(x), Row(dy), one(1), one(3), one(4), Row(y), one(0)},
+                            {Row(dx), one(dgamma), one(dbeta)}};
+    return std::ranges::none_of(
+        ExpectationsOf(operation.opcode(), evidence), [&](const Expectation& expected) {
+          return Assess(evidence.outputs[expected.output], expected, evidence.rounding).IsFault();
+        });
+  };
+  EXPECT_TRUE(is_right({0, 0, 100}, 100));
+  EXPECT_TRUE(is_right({1, 0, 100}, 101));
+  EXPECT_FALSE(is_right({0, 0, 100}, 101));
+  EXPECT_FALSE(is_right({0, 10, 100}, 110));
+}
+
 TEST(Pattern, OneElementThatIsAStepOffIsReducedPrecisionInASumAlone) {
   const RowInBf16 x({1, 2, 3, 4});
   const auto pattern = [&](Opcode opcode, double last) {

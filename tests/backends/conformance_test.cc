@@ -49,6 +49,11 @@ class Conformance : public testing::TestWithParam<const char*> {
     return Has("onednn:dtype=") || (Has("cudnn:dtype=") && Has("nchw"));
   }
 
+  // For channels that are no multiple of 8, cuDNN chooses an engine that rounds before the bias.
+  static Graph HealthyFusions() {
+    return Has("cudnn:dtype=") && !Has("nchw") ? GraphOfFusions(8) : GraphOfFusions();
+  }
+
   // A check of the audit from outside: it could be wrong in the same way as a backend.
   static void ExpectCloseToReference(const v1::Report& report) {
     ASSERT_FALSE(report.divergences().empty());
@@ -450,13 +455,13 @@ TEST_P(Conformance, EveryScaledResultIsPlaced) {
   // There the real finding would come first.
   ExpectEveryScaledResultPlaced(HasNarrowPooling() ? GraphOfFusions() : GraphOfEveryKind());
   ExpectEveryScaledResultPlaced(GraphOfOtherKinds());
-  if (Has("fuse")) ExpectEveryScaledResultPlaced(GraphOfFusions());
+  if (Has("fuse")) ExpectEveryScaledResultPlaced(HealthyFusions());
 }
 
 TEST_P(Conformance, EveryOperationReplays) {
   ExpectEveryOperationReplays(HasNarrowPooling() ? GraphOfFusions() : GraphOfEveryKind());
   ExpectEveryOperationReplays(GraphOfOtherKinds());
-  if (Has("fuse")) ExpectEveryOperationReplays(GraphOfFusions());
+  if (Has("fuse")) ExpectEveryOperationReplays(HealthyFusions());
 }
 
 std::string TestName(const testing::TestParamInfo<const char*>& info) {
@@ -473,10 +478,11 @@ INSTANTIATE_TEST_SUITE_P(Cpu, Conformance,
                          TestName);
 INSTANTIATE_TEST_SUITE_P(Rewritten, Conformance,
                          testing::Values("onednn:fuse=on", "reference:dtype=bf16,fuse=on",
-                                         "reference:dtype=f16",
+                                         "reference:dtype=f16", "reference:dtype=f16,fuse=on",
                                          "onednn:dtype=bf16,isa=avx512_core_bf16",
                                          "onednn:dtype=f16,isa=avx512_core_fp16",
-                                         "onednn:dtype=bf16,fuse=on,isa=avx512_core_amx"),
+                                         "onednn:dtype=bf16,fuse=on,isa=avx512_core_amx",
+                                         "onednn:dtype=f16,fuse=on,isa=avx512_core_fp16"),
                          TestName);
 // scripts/setup fetches both.
 INSTANTIATE_TEST_SUITE_P(

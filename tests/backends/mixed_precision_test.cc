@@ -123,22 +123,6 @@ TEST_P(MixedPrecision, TheSmallestFaultsThatAnAuditStatesAreFound) {
 INSTANTIATE_TEST_SUITE_P(Formats, MixedPrecision, testing::Values(DATA_TYPE_BF16, DATA_TYPE_F16),
                          [](const auto& info) { return TypeName(info.param); });
 
-// cuDNN's gradient reads what its forward kernel saved.
-TEST(FusionInF16, AGradientThatIsNotFusedKeepsItsForwardKernel) {
-  ASSERT_OK_AND_ASSIGN(
-      const Job job,
-      TestJob(GraphOfFusions(), TestRequest({"reference", "reference:dtype=f16,fuse=on"})));
-  const Program& step = job.sides[1].program;
-  int after_fused = 0;
-  for (const Operation& gradient : step.operations()) {
-    if (gradient.opcode() != BATCH_NORM_BACKWARD) continue;
-    const Operation& forward = step.operations(gradient.forward());
-    EXPECT_EQ(forward.inputs(0), gradient.inputs(0)) << gradient.layer();
-    after_fused += forward.opcode() == BATCH_NORM_RELU_TRAINING;
-  }
-  EXPECT_GT(after_fused, 0);
-}
-
 TEST(LossScale, OneThatOverflowsIsNobodysFault) {
   ASSERT_OK_AND_ASSIGN(
       const v1::Report report,

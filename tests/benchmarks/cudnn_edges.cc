@@ -347,11 +347,18 @@ void ShowAll() {
     const char* const name = type == DATA_TYPE_F16 ? "f16" : "bf16";
     std::cout << name << ", the weight gradient of a 1x1 convolution of 3 channels\n";
     Convolution(Pass::kBackwardWeights, type, {4, 3, 14, 14}, 64, 1).TryEachEngine(cudnn.get());
-    std::cout << name << ", the data gradient of a 3x3 convolution\n";
-    Convolution(Pass::kBackwardData, type, {2, 16, 9, 9}, 64, 3).TryEachEngine(cudnn.get());
-    for (const int64_t outputs : {1, 3, 12}) {
-      std::cout << name << ", a 3x3 convolution to " << outputs << " channels, with a bias\n";
-      Convolution(Pass::kForwardWithBias, type, {2, 16, 9, 9}, outputs, 3)
+    for (const int64_t inputs : {1, 3}) {
+      for (const bool channels_last : {false, true}) {
+        std::cout << name << ", the data gradient of a 3x3 convolution of " << inputs
+                  << (channels_last ? " NHWC\n" : " NCHW\n");
+        Convolution(Pass::kBackwardData, type, {2, inputs, 9, 9}, 64, 3, channels_last)
+            .TryEachEngine(cudnn.get());
+      }
+    }
+    for (const auto& [inputs, outputs] : {std::pair(16, 12), {12, 48}, {16, 48}}) {
+      std::cout << name << ", a 1x1 convolution from " << inputs << " to " << outputs
+                << " channels, with a bias\n";
+      Convolution(Pass::kForwardWithBias, type, {4, inputs, 13, 13}, outputs, 1)
           .TryEachEngine(cudnn.get());
     }
     std::cout << name << ", the gradient of max pooling\n";

@@ -55,8 +55,8 @@ def test_a_real_bug_is_found_once_and_its_reproducer_replays():
 
 @pytest.mark.usefixtures("gpu")
 def test_a_transform_that_cudnn_does_not_declare_raises_no_alarm():
-    side = "cudnn:layout=nchw,math=fp32"
-    code, report, text = sweep("--random", "--layers", 3, "--backend", side)
+    model = ["--model", "mobilenet0.25", "--batch", 1, "--image-size", 32, "--mode", "inference"]
+    code, report, text = sweep(*model, "--backend", "cudnn:layout=nchw,math=fp32")
     assert code == 0, text
     assert any(row["implementation"].endswith(":presumed_fft") for row in report["implementations"])
 

@@ -115,13 +115,13 @@ Graph GraphOfEveryKind() {
   });
 }
 
-Graph GraphOfFusions() {
-  return Around({3, 6, 10, 8}, [](GraphBuilder& graph, NodeId input) {
+Graph GraphOfFusions(int64_t channels) {
+  return Around({3, channels, 10, 8}, [channels](GraphBuilder& graph, NodeId input) {
     const NodeId x = graph.Relu(
         "relu", graph.BatchNorm("norm", graph.MaxPool("max", input, Slides::Square({2, 2}))));
-    const NodeId y = graph.Convolution("folded.conv", x, {6, Padded(3)});
-    const NodeId z =
-        graph.Convolution("residual.conv", graph.BatchNorm("folded.norm", y), {6, Padded(1), true});
+    const NodeId y = graph.Convolution("folded.conv", x, {channels, Padded(3)});
+    const NodeId z = graph.Convolution("residual.conv", graph.BatchNorm("folded.norm", y),
+                                       {channels, Padded(1), true});
     return graph.Relu("residual.relu", graph.Add("residual.add", {z, x}));
   });
 }

@@ -51,7 +51,7 @@ Graph Around(const Shape& input, const std::function<NodeId(GraphBuilder&, NodeI
 Graph GraphOfEveryKind();
 Graph GraphOfOtherKinds();
 // Has each fused kernel, in one mode or the other.
-Graph GraphOfFusions();
+Graph GraphOfFusions(int64_t channels = 6);
 
 }  // namespace zooparity
 
