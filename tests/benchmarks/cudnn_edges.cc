@@ -1,4 +1,4 @@
-// Shows the sums that cuDNN and cuBLAS hold in 16 bits, with the libraries alone: no worker or
+// Shows where cuDNN and cuBLAS are not exact in 16 bits, with the libraries alone: no worker or
 // bound of ours has a part in it. The operands are small integers, whose sums fp32 holds exactly in
 // any order. So there is one right answer: the exact sum, rounded once.
 
@@ -15,6 +15,7 @@
 #include "backends/cudnn/convolution_passes.h"
 #include "backends/cudnn/graph_api.h"
 #include "backends/recording/half.h"
+#include "models/graph/shape.h"
 
 namespace zooparity::cudnn {
 namespace {
@@ -57,6 +58,7 @@ class Operand {
   double& operator()(int64_t n, int64_t c, int64_t h, int64_t w) {
     return values_[n * strides_[0] + c * strides_[1] + h * strides_[2] + w * strides_[3]];
   }
+  const Numbers& shape() const { return shape_; }
   void* address() const { return memory_.get(); }
 
   void Draw(int largest, std::mt19937& random) {
@@ -124,35 +126,36 @@ void Print(const std::string& who, const Operand& result) {
   std::cout << "  " << who << ": " << (differences.empty() ? "exact" : differences) << "\n";
 }
 
-enum class Pass { kForwardWithBias, kBackwardData, kBackwardWeights };
+enum class Pass { kForward, kForwardWithBias, kBackwardData, kBackwardWeights };
 
-// With a square window, no padding and a stride of 1.
+// In NHWC, with no padding.
+struct Case {
+  const char* title;
+  Pass pass;
+  Numbers images;
+  Numbers weight;
+  int64_t stride = 1;
+  // Of the operands.
+  int largest = 31;
+};
+
 class Convolution {
  public:
-  Convolution(Pass pass, DataType type, const Numbers& images, int64_t outputs, int64_t window,
-              bool channels_last = true)
-      : pass_(pass),
-        x_(type, images, channels_last),
-        weight_(type, {outputs, images[1], window, window}, channels_last),
-        bias_(type, {1, outputs, 1, 1}, channels_last),
-        y_(type, {images[0], outputs, images[2] - window + 1, images[3] - window + 1},
-           channels_last) {
+  Convolution(const Case& asked, DataType type)
+      : pass_(asked.pass),
+        stride_(asked.stride),
+        x_(type, asked.images),
+        weight_(type, asked.weight),
+        bias_(type, {1, asked.weight[0], 1, 1}),
+        y_(type,
+           {asked.images[0], asked.weight[0], (asked.images[2] - asked.weight[2]) / stride_ + 1,
+            (asked.images[3] - asked.weight[3]) / stride_ + 1}) {
     std::mt19937 random(1);
     for (Operand* operand : {&x_, &weight_, &bias_, &y_})
-      operand->Draw(operand == &result() ? 0 : 31, random);
-    const int64_t height = images[2] - window + 1, width = images[3] - window + 1;
-    for (int64_t i = 0; i < images[0] * outputs * height * width; ++i) {
-      const int64_t w = i % width, h = i / width % height, k = i / width / height % outputs,
-                    n = i / width / height / outputs;
-      double& y = y_(n, k, h, w);
-      if (pass == Pass::kForwardWithBias) y = bias_(0, k, 0, 0);
-      for (int64_t j = 0; j < images[1] * window * window; ++j) {
-        const int64_t s = j % window, r = j / window % window, c = j / window / window;
-        double &x = x_(n, c, h + r, w + s), &weight = weight_(k, c, r, s);
-        if (pass == Pass::kForwardWithBias) y += x * weight;
-        if (pass == Pass::kBackwardData) x += y * weight;
-        if (pass == Pass::kBackwardWeights) weight += x * y;
-      }
+      operand->Draw(operand == &result() ? 0 : asked.largest, random);
+    for (int64_t i = 0; i < ElementCount(y_.shape()); ++i) {
+      const Numbers at = CoordinatesOf(i, y_.shape());
+      WorkOut(at[0], at[1], at[2], at[3]);
     }
   }
 
@@ -199,7 +202,25 @@ class Convolution {
 
  private:
   Operand& result() {
-    return pass_ == Pass::kForwardWithBias ? y_ : pass_ == Pass::kBackwardData ? x_ : weight_;
+    return pass_ == Pass::kBackwardData ? x_ : pass_ == Pass::kBackwardWeights ? weight_ : y_;
+  }
+
+  // Adds the terms that one element of y has a part in.
+  void WorkOut(int64_t n, int64_t k, int64_t h, int64_t w) {
+    const int64_t rows = weight_.shape()[2], columns = weight_.shape()[3];
+    double& y = y_(n, k, h, w);
+    if (pass_ == Pass::kForwardWithBias) y = bias_(0, k, 0, 0);
+    for (int64_t i = 0; i < weight_.shape()[1] * rows * columns; ++i) {
+      const int64_t c = i / columns / rows, r = i / columns % rows, s = i % columns;
+      double &x = x_(n, c, h * stride_ + r, w * stride_ + s), &weight = weight_(k, c, r, s);
+      if (pass_ == Pass::kBackwardData) {
+        x += y * weight;
+      } else if (pass_ == Pass::kBackwardWeights) {
+        weight += x * y;
+      } else {
+        y += x * weight;
+      }
+    }
   }
 
   std::vector<GraphObject> Operations() const {
@@ -211,15 +232,15 @@ class Convolution {
             .SetNumbers(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
             .SetNumbers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {0, 0})
             .SetNumbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {0, 0})
-            .SetNumbers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {1, 1})
+            .SetNumbers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {stride_, stride_})
             .SetNumbers(CUDNN_ATTR_CONVOLUTION_DILATIONS, {1, 1})
             .Finalize()
             .value();
     const bool has_bias = pass_ == Pass::kForwardWithBias;
     const GraphObject sums = has_bias ? y_.InGraph(5, /*is_virtual=*/true) : y_.InGraph(3);
-    const ConvolutionPass& names = has_bias                       ? kForward
-                                   : pass_ == Pass::kBackwardData ? kBackwardData
-                                                                  : kBackwardWeights;
+    const ConvolutionPass& names = pass_ == Pass::kBackwardData      ? kBackwardData
+                                   : pass_ == Pass::kBackwardWeights ? kBackwardWeights
+                                                                     : kForward;
     std::vector<GraphObject> operations = {GraphObject(names.type)
                                                .SetObject(names.x, x_.InGraph(1))
                                                .SetObject(names.weight, weight_.InGraph(2))
@@ -285,6 +306,7 @@ class Convolution {
   }
 
   Pass pass_;
+  int64_t stride_;
   Operand x_, weight_, bias_, y_;
 };
 
@@ -340,26 +362,34 @@ void DenseLayer(cublasHandle_t cublas, DataType type) {
 }
 
 void ShowAll() {
+  const std::vector<Case> cases = {
+      {"1x1 from 12 channels to 6", Pass::kForward, {2, 12, 25, 25}, {6, 12, 1, 1}},
+      {"1x1 from 12 to 48, with a bias", Pass::kForwardWithBias, {4, 12, 13, 13}, {48, 12, 1, 1}},
+      {"data gradient of 1x1 from 12 to 48", Pass::kBackwardData, {10, 12, 13, 13}, {48, 12, 1, 1}},
+      {"data gradient of 1x5 from 1 to 1",
+       Pass::kBackwardData,
+       {1, 1, 11, 10},
+       {1, 1, 1, 5},
+       1,
+       63},
+      {"weight gradient of 1x1 from 3 to 64",
+       Pass::kBackwardWeights,
+       {4, 3, 14, 14},
+       {64, 3, 1, 1}},
+      {"7x7 from 3 to 6, beyond the range of f16",
+       Pass::kForward,
+       {2, 3, 134, 134},
+       {6, 3, 7, 7},
+       2,
+       90}};
   const auto cudnn = Make(cudnnCreate, cudnnDestroy).value();
   const auto cublas = Make(cublasCreate, cublasDestroy).value();
   std::cout << "cuDNN " << cudnnGetVersion() << "\n";
   for (const DataType type : {DATA_TYPE_BF16, DATA_TYPE_F16}) {
     const char* const name = type == DATA_TYPE_F16 ? "f16" : "bf16";
-    std::cout << name << ", the weight gradient of a 1x1 convolution of 3 channels\n";
-    Convolution(Pass::kBackwardWeights, type, {4, 3, 14, 14}, 64, 1).TryEachEngine(cudnn.get());
-    for (const int64_t inputs : {1, 3}) {
-      for (const bool channels_last : {false, true}) {
-        std::cout << name << ", the data gradient of a 3x3 convolution of " << inputs
-                  << (channels_last ? " NHWC\n" : " NCHW\n");
-        Convolution(Pass::kBackwardData, type, {2, inputs, 9, 9}, 64, 3, channels_last)
-            .TryEachEngine(cudnn.get());
-      }
-    }
-    for (const auto& [inputs, outputs] : {std::pair(16, 12), {12, 48}, {16, 48}}) {
-      std::cout << name << ", a 1x1 convolution from " << inputs << " to " << outputs
-                << " channels, with a bias\n";
-      Convolution(Pass::kForwardWithBias, type, {4, inputs, 13, 13}, outputs, 1)
-          .TryEachEngine(cudnn.get());
+    for (const Case& each : cases) {
+      std::cout << name << ", " << each.title << "\n";
+      Convolution(each, type).TryEachEngine(cudnn.get());
     }
     std::cout << name << ", the gradient of max pooling\n";
     MaxPoolGradient(cudnn.get(), type);

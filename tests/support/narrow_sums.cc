@@ -16,8 +16,10 @@ bool IsKnown(const v1::Audit& audit, const v1::Side& side) {
   }
   // Of the engines, only those that the heuristics choose.
   const std::string& kernel = audit.implementation();
-  if (audit.phase() == v1::PHASE_BACKWARD_DATA) return kernel == "cudnn:pooling:max";
-  if (audit.phase() == v1::PHASE_FORWARD) return kernel == "cudnn:engine39:tensor_core";
+  if (audit.phase() == v1::PHASE_BACKWARD_DATA)
+    return kernel == "cudnn:pooling:max" || kernel == "cudnn:engine63:tensor_core";
+  if (audit.phase() == v1::PHASE_FORWARD)
+    return kernel == "cudnn:engine39:tensor_core" || kernel == "cudnn:engine58:tensor_core";
   return audit.tensor() == "weight_gradient" && kernel == "cudnn:engine62:tensor_core";
 }
 
