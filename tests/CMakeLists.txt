@@ -61,7 +61,7 @@ zooparity_tool(onednn_overrun SOURCES benchmarks/onednn_overrun.cc DEPS zooparit
 zooparity_tool(onednn_lrn_crash SOURCES benchmarks/onednn_lrn_crash.cc DEPS zooparity_dnnl)
 if(TARGET zooparity_cudnn_api)
   zooparity_tool(cudnn_edges
-    SOURCES benchmarks/cudnn_edges.cc
+    SOURCES benchmarks/cudnn_edges.cc benchmarks/gpu_operand.cc
     DEPS zooparity_cudnn_api zooparity_recording)
 endif()
 

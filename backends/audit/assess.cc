@@ -37,7 +37,8 @@ struct Gain {
   double allowed = INFINITY;
 };
 
-Gain GainOf(const Recorded& recorded, const Expectation& expected) {
+Gain GainOf(const Recorded& recorded, const Expectation& expected, const Tally& tally,
+            const Rounding& rounding) {
   if (expected.independent_group == 0) return {};
   const Values& values = recorded.values();
   double along = 0, typical = 0;
@@ -49,7 +50,11 @@ Gain GainOf(const Recorded& recorded, const Expectation& expected) {
     }
     typical = std::hypot(typical, most);
   }
-  return {std::abs(along), kGainLimit * typical * std::sqrt(expected.copies)};
+  // All groups share a transform's rounded constants: a unit for each of 8 stages, in each of three
+  // transforms.
+  const double shared =
+      rounding.transform_growth == 0 ? 0 : 3 * 8 * rounding.unit * tally.exact * tally.exact;
+  return {std::abs(along), kGainLimit * typical * std::sqrt(expected.copies) + shared};
 }
 
 // The elements' limits need the RMS of the bounds, which only a whole pass gives. An estimate
@@ -108,7 +113,8 @@ Assessment Assess(const Recorded& recorded, const Expectation& expected, const R
     assessment.outcome = v1::AUDIT_OUTCOME_NON_FINITE;
     assessment.wrong_elements = tally.non_finite;
   } else if (judgeable) {
-    Measure(recorded.size(), expected, tally, GainOf(recorded, expected), rounding, assessment);
+    Measure(recorded.size(), expected, tally, GainOf(recorded, expected, tally, rounding), rounding,
+            assessment);
     assessment.outcome =
         assessment.ratio <= 1 ? v1::AUDIT_OUTCOME_WITHIN_BOUND : v1::AUDIT_OUTCOME_BEYOND_BOUND;
   }

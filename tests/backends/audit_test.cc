@@ -196,6 +196,25 @@ TEST(Assess, ACopyMustBeExact) {
   EXPECT_EQ(assessment.worst, 1);
 }
 
+TEST(Assess, ATransformMayScaleAWeightGradientByAFewUnitsAndNoMore) {
+  Operation operation;
+  operation.set_opcode(DENSE_BACKWARD_WEIGHTS);
+  constexpr int kChannels = 4096;
+  Values dy(kChannels);
+  std::iota(dy.begin(), dy.end(), kChannels);
+  const auto outcome = [&](double units, Algorithm algorithm) {
+    Values gradient = dy;
+    for (double& value : gradient) value *= 1 - units * 0x1p-24;
+    return AssessFirst(AddConvolutions, operation,
+                       {{Nchw({1, 1}), {1}}, {Nchw({1, kChannels}), dy}},
+                       {Nchw({kChannels, 1}), gradient}, v1::PRECISION_FP32, algorithm)
+        .outcome;
+  };
+  EXPECT_EQ(outcome(2, ALGORITHM_DIRECT), v1::AUDIT_OUTCOME_BEYOND_BOUND);
+  EXPECT_EQ(outcome(4, ALGORITHM_FFT), v1::AUDIT_OUTCOME_WITHIN_BOUND);
+  EXPECT_EQ(outcome(40, ALGORITHM_FFT), v1::AUDIT_OUTCOME_BEYOND_BOUND);
+}
+
 TEST(Assess, Tf32RoundingPassesOnlyWhereItWasDeclared) {
   Operation operation;
   operation.set_opcode(DENSE);

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "backends/recording/half.h"
 #include "proto/names.h"
 #include "server/comparison/verdict.h"
 #include "tests/support/narrow_sums.h"
@@ -43,6 +44,14 @@ bool MeetsLrnCrash(const Trial& trial, const v1::Report& report) {
     return finding.kind() == v1::FINDING_KIND_CRASHED && finding.implementation().empty() &&
            BackendOf(report, finding.side()) == "onednn" && operation.opcode() == LRN_BACKWARD &&
            operation.attributes().lrn().size() == 1;
+  });
+}
+
+// cuDNN's f16 convolution that gives 0 for minus infinity, which cudnn_edges.cc shows.
+bool MeetsLostOverflow(const v1::Report& report) {
+  return std::ranges::any_of(report.findings(), [](const v1::Finding& finding) {
+    return finding.implementation() == "cudnn:engine47:tensor_core" && finding.worst_value() == 0 &&
+           finding.worst_exact() < -HalfFormat::Of(DATA_TYPE_F16).largest;
   });
 }
 
@@ -94,7 +103,8 @@ void Tally::Alarms::Add(const v1::Report& report, int step, bool alarm) {
 }
 
 void Tally::Add(const Trial& trial, const v1::Report& report) {
-  if (MeetsOverrun(report) || MeetsLrnCrash(trial, report) || MeetsNarrowSum(report)) {
+  if (MeetsOverrun(report) || MeetsLrnCrash(trial, report) || MeetsLostOverflow(report) ||
+      MeetsNarrowSum(report)) {
     ++library_bugs_;
     PrintRun("library bug", trial, report);
   } else if (!report.injections().empty()) {

@@ -1,10 +1,9 @@
-// Shows where cuDNN and cuBLAS are not exact in 16 bits, with the libraries alone: no worker or
+// Shows where cuDNN and cuBLAS are not exact, with the libraries alone: no worker or
 // bound of ours has a part in it. The operands are small integers, whose sums fp32 holds exactly in
 // any order. So there is one right answer: the exact sum, rounded once.
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <iostream>
 #include <optional>
 #include <random>
@@ -14,147 +13,69 @@
 #include "absl/strings/str_cat.h"
 #include "backends/cudnn/convolution_passes.h"
 #include "backends/cudnn/graph_api.h"
-#include "backends/recording/half.h"
+#include "models/graph/program.h"
 #include "models/graph/shape.h"
+#include "tests/benchmarks/gpu_operand.h"
 
 namespace zooparity::cudnn {
 namespace {
 
-using Numbers = std::vector<int64_t>;
 constexpr float kOne = 1, kZero = 0;
-
-std::shared_ptr<void> Allocate(size_t bytes) {
-  void* address = nullptr;
-  if (cudaMalloc(&address, std::max<size_t>(bytes, 1)) != cudaSuccess) throw std::bad_alloc();
-  return {address, cudaFree};
-}
-
-void Check(const absl::Status& status) {
-  if (!status.ok()) throw std::runtime_error(std::string(status.message()));
-}
-
-uint16_t ToHalfBits(DataType type, double value) {
-  return type == DATA_TYPE_F16 ? std::bit_cast<uint16_t>(F16(value))
-                               : std::bit_cast<uint16_t>(Bf16(value));
-}
-
-double FromHalfBits(DataType type, uint16_t bits) {
-  if (type == DATA_TYPE_F16) return std::bit_cast<F16>(bits);
-  return std::bit_cast<Bf16>(bits);
-}
-
-// On the host and on the GPU.
-class Operand {
- public:
-  Operand(DataType type, const Numbers& shape, bool channels_last = true)
-      : type_(type),
-        shape_(shape),
-        values_(shape[0] * shape[1] * shape[2] * shape[3]),
-        memory_(Allocate(values_.size() * sizeof(uint16_t))) {
-    const int64_t c = shape[1], h = shape[2], w = shape[3];
-    strides_ = channels_last ? Numbers{c * h * w, 1, w * c, c} : Numbers{c * h * w, h * w, w, 1};
-  }
-
-  double& operator()(int64_t n, int64_t c, int64_t h, int64_t w) {
-    return values_[n * strides_[0] + c * strides_[1] + h * strides_[2] + w * strides_[3]];
-  }
-  const Numbers& shape() const { return shape_; }
-  void* address() const { return memory_.get(); }
-
-  void Draw(int largest, std::mt19937& random) {
-    for (double& value : values_) value = static_cast<int>(random() % (2 * largest + 1)) - largest;
-    Upload();
-  }
-
-  void Upload() const {
-    std::vector<uint16_t> bits(values_.size());
-    std::ranges::transform(values_, bits.begin(),
-                           [&](double value) { return ToHalfBits(type_, value); });
-    Check(
-        CALL(cudaMemcpy, address(), bits.data(), bits.size() * sizeof bits[0], cudaMemcpyDefault));
-  }
-
-  // How the GPU's values differ from the host's. Empty if they do not.
-  std::string Differences() const {
-    std::vector<uint16_t> bits(values_.size());
-    Check(
-        CALL(cudaMemcpy, bits.data(), address(), bits.size() * sizeof bits[0], cudaMemcpyDefault));
-    std::string example;
-    int count = 0;
-    for (size_t i = 0; i < bits.size(); ++i) {
-      const double got = FromHalfBits(type_, bits[i]), right = RoundedTo(type_, values_[i]);
-      if (got != right && ++count == 1) example = absl::StrCat(got, " for ", right);
-    }
-    return count == 0 ? "" : absl::StrCat(count, " of ", bits.size(), " differ, such as ", example);
-  }
-
-  GraphObject InGraph(int64_t id, bool is_virtual = false) const {
-    return GraphObject(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-        .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
-             is_virtual ? CUDNN_DATA_FLOAT : CudnnType())
-        .SetNumbers(CUDNN_ATTR_TENSOR_DIMENSIONS, shape_)
-        .SetNumbers(CUDNN_ATTR_TENSOR_STRIDES, strides_)
-        .SetNumbers(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
-        .SetNumbers(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {32})
-        .Set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
-        .Finalize()
-        .value();
-  }
-
-  Owned<cudnnTensorDescriptor_t> Descriptor() const {
-    auto descriptor = Make(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor).value();
-    const std::vector<int> shape(shape_.begin(), shape_.end()),
-        strides(strides_.begin(), strides_.end());
-    Check(CALL(cudnnSetTensorNdDescriptor, descriptor.get(), CudnnType(), 4, shape.data(),
-               strides.data()));
-    return descriptor;
-  }
-
- private:
-  cudnnDataType_t CudnnType() const {
-    return type_ == DATA_TYPE_F16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
-  }
-
-  DataType type_;
-  Numbers shape_, strides_;
-  std::vector<double> values_;
-  std::shared_ptr<void> memory_;
-};
 
 void Print(const std::string& who, const Operand& result) {
   const std::string differences = result.Differences();
   std::cout << "  " << who << ": " << (differences.empty() ? "exact" : differences) << "\n";
 }
 
-enum class Pass { kForward, kForwardWithBias, kBackwardData, kBackwardWeights };
+// Each of the first three is the one before it, and one more operation.
+enum class Pass { kForward, kWithBias, kWithBiasAndClip, kBackwardData, kBackwardWeights };
+constexpr double kClip = 1000;
 
-// In NHWC, with no padding.
+// It has no padding, and as many groups as the shapes say.
 struct Case {
   const char* title;
+  DataType type;
   Pass pass;
-  Numbers images;
-  Numbers weight;
+  Shape images;
+  Shape weight;
+  bool channels_last = true;
   int64_t stride = 1;
   // Of the operands.
   int largest = 31;
+
+  Shape Result() const {
+    return {images[0], weight[0], (images[2] - weight[2]) / stride + 1,
+            (images[3] - weight[3]) / stride + 1};
+  }
 };
+
+GraphObject Pointwise(cudnnPointwiseMode_t mode) {
+  return GraphObject(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
+      .Set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
+      .Set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
+}
+
+GraphObject Applying(GraphObject function, const GraphObject& x, const GraphObject& y) {
+  return GraphObject(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+      .SetObject(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.Finalize().value())
+      .SetObject(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
+      .SetObject(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y);
+}
 
 class Convolution {
  public:
-  Convolution(const Case& asked, DataType type)
+  explicit Convolution(const Case& asked)
       : pass_(asked.pass),
         stride_(asked.stride),
-        x_(type, asked.images),
-        weight_(type, asked.weight),
-        bias_(type, {1, asked.weight[0], 1, 1}),
-        y_(type,
-           {asked.images[0], asked.weight[0], (asked.images[2] - asked.weight[2]) / stride_ + 1,
-            (asked.images[3] - asked.weight[3]) / stride_ + 1}) {
+        x_(asked.type, asked.images, asked.channels_last),
+        weight_(asked.type, asked.weight, asked.channels_last),
+        bias_(asked.type, {1, asked.weight[0], 1, 1}, asked.channels_last),
+        y_(asked.type, asked.Result(), asked.channels_last) {
     std::mt19937 random(1);
     for (Operand* operand : {&x_, &weight_, &bias_, &y_})
       operand->Draw(operand == &result() ? 0 : asked.largest, random);
     for (int64_t i = 0; i < ElementCount(y_.shape()); ++i) {
-      const Numbers at = CoordinatesOf(i, y_.shape());
+      const Shape at = CoordinatesOf(i, y_.shape());
       WorkOut(at[0], at[1], at[2], at[3]);
     }
   }
@@ -175,8 +96,12 @@ class Convolution {
     const std::vector<GraphObject> suggested =
         heuristics.GetObjects(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)
             .value();
-    if (const std::optional<int64_t> number = Run(cudnn, suggested.at(0)))
-      Print(absl::StrCat("the heuristics' first choice, engine ", *number), result());
+    for (const GraphObject& configuration : suggested) {
+      const std::optional<int64_t> number = Run(cudnn, configuration);
+      if (!number) continue;
+      Print(absl::StrCat("the heuristics' choice, engine ", *number), result());
+      break;
+    }
 
     int exact = 0;
     for (int64_t number = 0;
@@ -201,6 +126,7 @@ class Convolution {
   }
 
  private:
+  bool has_bias() const { return pass_ == Pass::kWithBias || pass_ == Pass::kWithBiasAndClip; }
   Operand& result() {
     return pass_ == Pass::kBackwardData ? x_ : pass_ == Pass::kBackwardWeights ? weight_ : y_;
   }
@@ -208,11 +134,13 @@ class Convolution {
   // Adds the terms that one element of y has a part in.
   void WorkOut(int64_t n, int64_t k, int64_t h, int64_t w) {
     const int64_t rows = weight_.shape()[2], columns = weight_.shape()[3];
+    const int64_t inputs = weight_.shape()[1], groups = x_.shape()[1] / inputs;
+    const int64_t first = k / (y_.shape()[1] / groups) * inputs;
     double& y = y_(n, k, h, w);
-    if (pass_ == Pass::kForwardWithBias) y = bias_(0, k, 0, 0);
-    for (int64_t i = 0; i < weight_.shape()[1] * rows * columns; ++i) {
+    if (has_bias()) y = bias_(0, k, 0, 0);
+    for (int64_t i = 0; i < inputs * rows * columns; ++i) {
       const int64_t c = i / columns / rows, r = i / columns % rows, s = i % columns;
-      double &x = x_(n, c, h * stride_ + r, w * stride_ + s), &weight = weight_(k, c, r, s);
+      double &x = x_(n, first + c, h * stride_ + r, w * stride_ + s), &weight = weight_(k, c, r, s);
       if (pass_ == Pass::kBackwardData) {
         x += y * weight;
       } else if (pass_ == Pass::kBackwardWeights) {
@@ -221,6 +149,7 @@ class Convolution {
         y += x * weight;
       }
     }
+    if (pass_ == Pass::kWithBiasAndClip) y = std::clamp(y, -kClip, kClip);
   }
 
   std::vector<GraphObject> Operations() const {
@@ -236,8 +165,7 @@ class Convolution {
             .SetNumbers(CUDNN_ATTR_CONVOLUTION_DILATIONS, {1, 1})
             .Finalize()
             .value();
-    const bool has_bias = pass_ == Pass::kForwardWithBias;
-    const GraphObject sums = has_bias ? y_.InGraph(5, /*is_virtual=*/true) : y_.InGraph(3);
+    const GraphObject y = y_.InGraph(3), sums = has_bias() ? y_.VirtualInGraph(5) : y;
     const ConvolutionPass& names = pass_ == Pass::kBackwardData      ? kBackwardData
                                    : pass_ == Pass::kBackwardWeights ? kBackwardWeights
                                                                      : kForward;
@@ -250,25 +178,23 @@ class Convolution {
                                                .Set(names.beta, CUDNN_TYPE_FLOAT, kZero)
                                                .Finalize()
                                                .value()};
-    if (!has_bias) return operations;
-    const GraphObject add =
-        GraphObject(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
-            .Set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, CUDNN_POINTWISE_ADD)
-            .Set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
-            .Finalize()
-            .value();
-    operations.push_back(GraphObject(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
-                             .SetObject(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, add)
-                             .SetObject(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, sums)
+    if (!has_bias()) return operations;
+    const GraphObject biased = pass_ == Pass::kWithBias ? y : y_.VirtualInGraph(6);
+    operations.push_back(Applying(Pointwise(CUDNN_POINTWISE_ADD), sums, biased)
                              .SetObject(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, bias_.InGraph(4))
-                             .SetObject(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y_.InGraph(3))
                              .Finalize()
                              .value());
+    if (pass_ == Pass::kWithBias) return operations;
+    const GraphObject clip =
+        Pointwise(CUDNN_POINTWISE_RELU_FWD)
+            .Set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, CUDNN_TYPE_DOUBLE, -kClip)
+            .Set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, CUDNN_TYPE_DOUBLE, kClip);
+    operations.push_back(Applying(clip, biased, y).Finalize().value());
     return operations;
   }
 
   // Returns the engine's number, unless it declines or its notes warn that it is not exact.
-  std::optional<int64_t> Run(cudnnHandle_t cudnn, const GraphObject& configuration) const {
+  std::optional<int64_t> Run(cudnnHandle_t cudnn, const GraphObject& configuration) {
     const GraphObject engine =
         configuration.GetObject(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR)
             .value();
@@ -290,8 +216,8 @@ class Convolution {
     const auto workspace =
         Allocate(plan->GetNumber(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).value());
     const std::array addresses = {x_.address(), weight_.address(), y_.address(), bias_.address()};
-    Numbers ids = {1, 2, 3};
-    if (pass_ == Pass::kForwardWithBias) ids.push_back(4);
+    std::vector<int64_t> ids = {1, 2, 3};
+    if (has_bias()) ids.push_back(4);
     const GraphObject arguments =
         GraphObject(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
             .SetNumbers(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
@@ -300,6 +226,7 @@ class Convolution {
             .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace.get())
             .Finalize()
             .value();
+    result().Poison();
     Check(CALL(cudnnBackendExecute, cudnn, plan->get(), arguments.get()));
     Check(CALL(cudaStreamSynchronize, nullptr));
     return engine.GetNumber(CUDNN_ATTR_ENGINE_GLOBAL_INDEX).value();
@@ -313,7 +240,7 @@ class Convolution {
 // One pixel is the maximum of all 49 windows, and gets all their gradients.
 void MaxPoolGradient(cudnnHandle_t cudnn, DataType type) {
   constexpr int kSize = 7;
-  const Numbers in = {1, 16, 2 * kSize - 1, 2 * kSize - 1}, out = {1, 16, kSize, kSize};
+  const Shape in = {1, 16, 2 * kSize - 1, 2 * kSize - 1}, out = {1, 16, kSize, kSize};
   Operand x(type, in, false), dx(type, in, false), y(type, out, false), dy(type, out, false);
   std::mt19937 random(1);
   dy.Draw(type == DATA_TYPE_F16 ? 1000 : 100, random);
@@ -362,38 +289,65 @@ void DenseLayer(cublasHandle_t cublas, DataType type) {
 }
 
 void ShowAll() {
+  constexpr DataType kF32 = DATA_TYPE_F32, kF16 = DATA_TYPE_F16, kBf16 = DATA_TYPE_BF16;
+  constexpr bool kNchw = false, kNhwc = true;
   const std::vector<Case> cases = {
-      {"1x1 from 12 channels to 6", Pass::kForward, {2, 12, 25, 25}, {6, 12, 1, 1}},
-      {"1x1 from 12 to 48, with a bias", Pass::kForwardWithBias, {4, 12, 13, 13}, {48, 12, 1, 1}},
-      {"data gradient of 1x1 from 12 to 48", Pass::kBackwardData, {10, 12, 13, 13}, {48, 12, 1, 1}},
-      {"data gradient of 1x5 from 1 to 1",
+      {"sums beyond the range", kF16, Pass::kForward, {2, 3, 134, 134}, {6, 3, 7, 7}, kNhwc, 2, 90},
+      {"NCHW, to one pixel", kBf16, Pass::kForward, {1, 8, 1, 2}, {1, 8, 1, 2}, kNchw},
+      {"NCHW, of one pixel, with a bias",
+       kBf16,
+       Pass::kWithBias,
+       {2, 2, 1, 1},
+       {2, 2, 1, 1},
+       kNchw},
+      {"NCHW, of one pixel, with a clip",
+       kF32,
+       Pass::kWithBiasAndClip,
+       {2, 1, 1, 1},
+       {2, 1, 1, 1},
+       kNchw},
+      {"NCHW, to one pixel, with a clip",
+       kF16,
+       Pass::kWithBiasAndClip,
+       {1, 14, 6, 6},
+       {24, 14, 5, 5},
+       kNchw,
+       2,
+       7},
+      {"1x1", kBf16, Pass::kForward, {2, 12, 25, 25}, {6, 12, 1, 1}},
+      {"1x1 with a bias", kBf16, Pass::kWithBias, {4, 12, 13, 13}, {48, 12, 1, 1}},
+      {"3x3 with a bias", kF16, Pass::kWithBias, {2, 16, 9, 9}, {12, 16, 3, 3}},
+      {"data gradient of 1x1", kBf16, Pass::kBackwardData, {10, 12, 13, 13}, {48, 12, 1, 1}},
+      {"data gradient of 2x5",
+       kF16,
        Pass::kBackwardData,
-       {1, 1, 11, 10},
-       {1, 1, 1, 5},
+       {1, 1, 40, 40},
+       {1, 1, 2, 5},
+       kNhwc,
        1,
        63},
-      {"weight gradient of 1x1 from 3 to 64",
+      {"weight gradient of 1x1", kBf16, Pass::kBackwardWeights, {4, 3, 14, 14}, {64, 3, 1, 1}},
+      {"weight gradient of 1x1", kF16, Pass::kBackwardWeights, {4, 3, 14, 14}, {64, 3, 1, 1}},
+      {"weight gradient, depthwise",
+       kF16,
        Pass::kBackwardWeights,
-       {4, 3, 14, 14},
-       {64, 3, 1, 1}},
-      {"7x7 from 3 to 6, beyond the range of f16",
-       Pass::kForward,
-       {2, 3, 134, 134},
-       {6, 3, 7, 7},
-       2,
-       90}};
+       {1, 64, 1, 4},
+       {64, 1, 1, 1},
+       kNhwc,
+       1,
+       63}};
+
   const auto cudnn = Make(cudnnCreate, cudnnDestroy).value();
   const auto cublas = Make(cublasCreate, cublasDestroy).value();
   std::cout << "cuDNN " << cudnnGetVersion() << "\n";
-  for (const DataType type : {DATA_TYPE_BF16, DATA_TYPE_F16}) {
-    const char* const name = type == DATA_TYPE_F16 ? "f16" : "bf16";
-    for (const Case& each : cases) {
-      std::cout << name << ", " << each.title << "\n";
-      Convolution(each, type).TryEachEngine(cudnn.get());
-    }
-    std::cout << name << ", the gradient of max pooling\n";
+  for (const Case& each : cases) {
+    std::cout << TypeName(each.type) << ", " << each.title << "\n";
+    Convolution(each).TryEachEngine(cudnn.get());
+  }
+  for (const DataType type : {kBf16, kF16}) {
+    std::cout << TypeName(type) << ", the gradient of max pooling\n";
     MaxPoolGradient(cudnn.get(), type);
-    std::cout << name << ", a dense layer on cuBLAS\n";
+    std::cout << TypeName(type) << ", a dense layer on cuBLAS\n";
     DenseLayer(cublas.get(), type);
   }
 }

@@ -26,6 +26,8 @@ TINY = {"model": "mobilenet0.25", "seed": 1, "batch": 2, "image_size": 32, "clas
 # Runs for minutes, unless something ends it.
 ENDLESS = {"steps": 1000, "lr": 0}
 
+REAL_BUGS = Path(__file__).parents[2] / "docs/reproducers"
+
 # A proxy that is set for the internet cannot reach loopback.
 http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from driver import Server, compare, zooparity
+from driver import REAL_BUGS, Server, compare, zooparity
 
 # oneDNN's issue 6035, in version 1 of the format. This file must open in every later release.
 LIBRARY_BUG = Path(__file__).parent / "data/strided_1x1_format1.zpr"
@@ -45,9 +45,8 @@ def test_it_fails_as_it_was_recorded_and_passes_on_healthy_sides(reproducer, sid
     assert "mb2_ic28oc28_ih20oh20kh3sh1ph1_iw20ow20kw3sw1pw1" in text
 
 
-@pytest.mark.parametrize("name", ["resize_one_pixel", "depthwise_with_sum"])
-def test_the_reproducers_in_the_docs_run_on_the_reference(name):
-    file = Path(__file__).parents[2] / f"docs/reproducers/{name}.zpr"
+@pytest.mark.parametrize("file", sorted(REAL_BUGS.glob("*.zpr")), ids=lambda file: file.stem)
+def test_the_reproducers_in_the_docs_run_on_the_reference(file):
     assert replay(file, "--backend", "reference")[0] == 0
 
 
