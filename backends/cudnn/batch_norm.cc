@@ -180,6 +180,7 @@ absl::Status Backward(KernelBuilder& kernel) {
 absl::Status Fold(KernelBuilder& kernel) {
   kernel.Name("cuda:fold_batch_norm");
   std::vector<Memory> inputs;
+  inputs.reserve(kernel.problem().inputs.size());
   for (int i = 0; i < std::ssize(kernel.problem().inputs); ++i)
     inputs.push_back(kernel.Input(i, RowMajor(kernel.input_shape(i))));
   const Memory weight = kernel.Output(0, inputs[0].layout),

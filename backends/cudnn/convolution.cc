@@ -57,7 +57,11 @@ absl::StatusOr<EnginePlan> EngineAsAsked(KernelBuilder& kernel, const Engines& e
     ASSIGN_OR_RETURN(const std::vector<EnginePlan> plans, engines.Usable());
     for (const EnginePlan& plan : plans) kernel.Offer(plan.name + suffix);
   }
-  if (problem.implementation.empty()) return engines.Choose();
+  // The heuristics set knobs too, and a fault may need those.
+  absl::StatusOr<EnginePlan> chosen = engines.Choose();
+  if (problem.implementation.empty() ||
+      (chosen.ok() && chosen->name + suffix == problem.implementation))
+    return chosen;
   ASSIGN_OR_RETURN(EnginePlan plan, engines.Named(problem.implementation));
   if (plan.name + suffix == problem.implementation) return plan;
   return absl::UnimplementedError("it does not offer " + problem.implementation +

@@ -293,6 +293,7 @@ void ShowAll() {
   constexpr bool kNchw = false, kNhwc = true;
   const std::vector<Case> cases = {
       {"sums beyond the range", kF16, Pass::kForward, {2, 3, 134, 134}, {6, 3, 7, 7}, kNhwc, 2, 90},
+      {"weight gradient, grouped", kF32, Pass::kBackwardWeights, {1, 57, 1, 2}, {3, 19, 1, 1}},
       {"NCHW, to one pixel", kBf16, Pass::kForward, {1, 8, 1, 2}, {1, 8, 1, 2}, kNchw},
       {"NCHW, of one pixel, with a bias",
        kBf16,

@@ -1,6 +1,7 @@
 #include "tests/benchmarks/gpu_operand.h"
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
@@ -56,16 +57,21 @@ void Operand::Poison() const { Check(CALL(cudaMemset, address(), 0xff, Bytes()))
 std::string Operand::Differences() const {
   std::string example;
   int count = 0;
+  double worst = 0;
   AsStored(type_, values_, [&](const auto& right) {
     auto got = right;
     Check(CALL(cudaMemcpy, got.data(), address(), Bytes(), cudaMemcpyDefault));
     for (size_t i = 0; i < got.size(); ++i) {
       const double is = got[i], should_be = right[i];
-      if (is != should_be && ++count == 1) example = absl::StrCat(is, " for ", should_be);
+      if (is == should_be) continue;
+      ++count;
+      if (std::abs(is - should_be) <= worst) continue;
+      worst = std::isnan(is) ? INFINITY : std::abs(is - should_be);
+      example = absl::StrCat(is, " for ", should_be);
     }
   });
   return count == 0 ? ""
-                    : absl::StrCat(count, " of ", values_.size(), " differ, such as ", example);
+                    : absl::StrCat(count, " of ", values_.size(), " differ, at worst ", example);
 }
 
 cudnnDataType_t Operand::CudnnType() const {

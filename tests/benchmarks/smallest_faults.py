@@ -3,7 +3,9 @@
 smallest_faults.py cudnn:dtype=bf16 cudnn:dtype=f16
 """
 
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "end_to_end"))
@@ -25,28 +27,35 @@ MOST_HALVINGS = 24
 def is_placed(server, side, kind, place, size):
     layer, phase, tensor = place
     fault = f"{kind}:layer={layer},phase={phase},tensor={tensor},factor={HARMLESS[kind] + size}"
-    result = compare(("onednn", side), server=server.address, inject=fault, **RUN)
+    result = compare(("onednn:threads=1", side), server=server.address, inject=fault, **RUN)
     assert result.code in (0, 1), result.output + result.errors
     return bool(entries(result.report, "findings", side=1, layer=layer, tensor=tensor))
 
 
-def smallest(server, side, kind, place):
+def smallest(side, kind, place):
     """A power of two, by bisection."""
     found, missed = 0, MOST_HALVINGS
-    assert is_placed(server, side, kind, place, 1)
-    while missed - found > 1:
-        middle = (found + missed) // 2
-        if is_placed(server, side, kind, place, 2**-middle):
-            found = middle
-        else:
-            missed = middle
+    with Server("--allow-injection") as server:
+        assert is_placed(server, side, kind, place, 1)
+        while missed - found > 1:
+            middle = (found + missed) // 2
+            if is_placed(server, side, kind, place, 2**-middle):
+                found = middle
+            else:
+                missed = middle
     return f"2^-{found}"
 
 
 if __name__ == "__main__":
-    with Server("--allow-injection") as running:
-        for each in PLACES:
-            sizes = [
-                smallest(running, side, kind, each) for kind in HARMLESS for side in sys.argv[1:]
+    with ThreadPoolExecutor(max(1, os.cpu_count() // 2)) as pool:
+        rows = {
+            each: [
+                pool.submit(smallest, side, kind, each)
+                for kind in HARMLESS
+                for side in sys.argv[1:]
             ]
-            print("|", " | ".join([*each[:2], *sizes]), "|", flush=True)
+            for each in PLACES
+        }
+        for each, sizes in rows.items():
+            cells = [*each[:2], *(size.result() for size in sizes)]
+            print("|", " | ".join(cells), "|", flush=True)

@@ -96,6 +96,19 @@ TEST(Sweep, ReportsOneBugOnceAndAtItsSmallest) {
   EXPECT_EQ(bug.trial().operation(), "1x5x1x1, 1x1x1x1 -> 1x5x1x1, window 1x1, stride 1x2");
 }
 
+TEST(Sweep, AKernelThatLosesBitsHidesNoWorseBug) {
+  const v1::SweepReport report =
+      SweepOf(ThreeConvolutions(), "onednn:isa=auto,layout=nchw,threads=1",
+              [](const auto& request, const Program& excerpt) {
+                if (!IsLastResort(request, excerpt, CONVOLUTION)) return "";
+                if (Slides::Of(SubjectOf(excerpt)).columns.stride > 1) return "overrun";
+                return SizesOf(excerpt)->channels() > 2 ? "silent-tf32" : "";
+              });
+  std::vector<v1::FindingKind> kinds;
+  for (const v1::Bug& bug : report.bugs()) kinds.push_back(bug.finding().kind());
+  EXPECT_THAT(kinds, IsSupersetOf({v1::FINDING_KIND_REDUCED_PRECISION, v1::FINDING_KIND_OVERRUN}));
+}
+
 TEST(Sweep, GoesOnAfterCrashesAndHangs) {
   const v1::SweepReport report =
       SweepOf(ThreeConvolutions(), "onednn:isa=auto,layout=nchw,threads=1",

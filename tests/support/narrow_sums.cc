@@ -8,8 +8,8 @@ namespace {
 
 bool IsKnown(const v1::Audit& audit, const v1::Side& side) {
   const bool is_f16 = audit.precision() == v1::PRECISION_F16;
-  if (!(is_f16 || audit.precision() == v1::PRECISION_BF16) || !(audit.relative_error() < 0.01))
-    return false;
+  const bool is_slight = audit.relative_error() < 0.01;
+  if (!is_slight || (!is_f16 && audit.precision() != v1::PRECISION_BF16)) return false;
   if (side.backend().starts_with("onednn")) {
     return audit.phase() == v1::PHASE_BACKWARD_DATA &&
            (audit.op() == "average_pool" || (audit.op() == "max_pool" && is_f16));

@@ -18,10 +18,17 @@ constexpr double kPatience = 6;
 // Each hang on the way costs a whole timeout.
 constexpr std::chrono::seconds kLongestShrinking(60);
 
+// A kernel that loses a few bits fails nearly every trial, and must not hide a worse bug of its
+// own.
+bool OnlyLosesBits(const Attempt& failure) {
+  return failure.finding().kind() == v1::FINDING_KIND_REDUCED_PRECISION;
+}
+
 std::string PlaceOf(const Attempt& attempt) {
   const std::string& side = attempt.report.sides(0).backend();
   return absl::StrCat(SubjectOf(attempt.excerpt).opcode(), " ", side.substr(0, side.find(':')), " ",
-                      WithoutInstructionSet(attempt.Implementation()));
+                      WithoutInstructionSet(attempt.Implementation()),
+                      OnlyLosesBits(attempt) ? " loses bits" : "");
 }
 
 void AddSide(const std::string& side, v1::Bug& bug) {
@@ -86,7 +93,9 @@ absl::StatusOr<Attempt> Triage::Smallest(Attempt failure) const {
   const auto still_fails = [&](const absl::StatusOr<Program>& smaller) -> absl::StatusOr<bool> {
     if (!smaller.ok() || Clock::now() > until) return false;
     ASSIGN_OR_RETURN(Attempt attempt, Attempt::Make(run_, request, *smaller));
-    if (!attempt.failed() || FailedBeforeItsSubject(attempt)) return false;
+    if (!attempt.failed() || FailedBeforeItsSubject(attempt) ||
+        OnlyLosesBits(attempt) != OnlyLosesBits(failure))
+      return false;
     failure = std::move(attempt);
     return true;
   };
