@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from browser import chromium, opened
 from driver import (
     CPU_SIDES,
     TINY,
@@ -20,6 +21,7 @@ from driver import (
 )
 from fleet import IMPATIENT, Eavesdropper, Fleet
 from onnx_models import small_classifier
+from zooparity import VERDICT_PASS, Client
 
 FAULT = "scaled-output:layer=stem.conv"
 
@@ -151,6 +153,47 @@ def test_one_faulty_host_of_eight_is_singled_out_and_can_be_drained(fleet):
     assert fleet.hosts("resume", "h").returncode == 0
     assert "suspect" not in fleet.hosts("list").stdout
     assert fleet.hosts("drain", "z").returncode == 2
+
+
+def test_the_html_report_has_a_row_for_each_host(fleet, tmp_path):
+    fleet.add("a", "b")
+    fleet.add("c", flags=["--inject", FAULT])
+    result = fleet.compare(each_host=True, html=tmp_path / "report.html")
+    with chromium() as browser, opened(browser, (tmp_path / "report.html").as_uri()) as page:
+        rows = page.locator("#hosts tbody tr").all()
+        cells = [row.locator("td").all_text_contents() for row in rows]
+    assert [(row[0], row[3]) for row in cells] == [("c", "fail"), ("a", "pass"), ("b", "pass")]
+    assert [row[4] for row in cells] == [
+        f"{int(host['fingerprint']):016x}" for host in result.report["hosts"]
+    ]
+    assert cells[0][5].startswith("suspect differs from")
+
+
+def test_the_python_client_lists_drains_and_resumes_hosts(fleet):
+    fleet.add("a", "b")
+    with Client(fleet.server.address) as client:
+        assert client.drain("a").drained
+        assert {host.name: host.drained for host in client.hosts()} == {"a": True, "b": False}
+        report = client.compare(backends=CPU_SIDES, each_host=True, progress=False, **TINY)
+        assert (report.verdict, [each.host for each in report.hosts]) == (VERDICT_PASS, ["b"])
+        assert not client.resume("a").drained
+
+
+def test_a_known_fault_excuses_no_host_without_a_verdict(fleet):
+    fleet.add("a", flags=["--inject", FAULT])
+    fleet.add("b", flags=["--memory-limit", 1])
+    known = {"name": "known", "reason": "planted", "layer": "stem.conv"}
+    suite = {"sides": list(CPU_SIDES), "each_host": True, "accept": [known]}
+    flags = {key: value for key, value in TINY.items() if key != "seed"}
+
+    def code_on(*hosts):
+        models = [{"name": "tiny", **flags, "host": list(hosts)}]
+        Path("suite.yaml").write_text(yaml.safe_dump({**suite, "models": models}))
+        done = zooparity("suite", "suite.yaml", "--server", fleet.server.address)
+        assert done.returncode != 2, done.stderr
+        return done.returncode
+
+    assert (code_on("a"), code_on("a", "b")) == (0, 3)
 
 
 def test_a_fault_of_all_hosts_or_of_a_host_without_its_like_makes_none_suspect(fleet):

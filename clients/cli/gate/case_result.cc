@@ -159,6 +159,11 @@ std::pair<v1::Outcome, std::string> Decide(const v1::Report& report, const v1::C
   const bool incomplete = std::ranges::any_of(result.sides(), &v1::SideFigures::incomplete);
   if (report.verdict() != v1::VERDICT_PASS && report.verdict() != v1::VERDICT_FAIL)
     return {v1::OUTCOME_NO_VERDICT, report.reason()};
+  // The report's own verdict is that of a host that failed.
+  for (const v1::HostResult& host : report.hosts()) {
+    if (report.comparison().each_host() && host.verdict() == v1::VERDICT_INCONCLUSIVE)
+      return {v1::OUTCOME_NO_VERDICT, absl::StrCat("on ", host.host(), ": ", host.reason())};
+  }
   if (HasUnexplainedGap(report, result))
     return {v1::OUTCOME_NO_VERDICT,
             "its findings are tolerated, but something else kept it from being audited to its end"};

@@ -9,6 +9,7 @@ function showPage(page) {
   document.body.append(html("main", {},
     heading(page),
     findingsSection(page),
+    hostsSection(report),
     command !== "" && html("section", { id: "repeat" }, commandLine("To repeat the run", command)),
     charts,
     sidesSection(report),

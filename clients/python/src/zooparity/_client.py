@@ -180,6 +180,19 @@ class Client:
         request = api.ListBackendsRequest()
         return list(self._connection.call(self._stub.ListBackends, request).backends)
 
+    def hosts(self) -> list[api.Host]:
+        """The hosts of the server's fleet, by name; none if it has no fleet."""
+        return list(self._connection.call(self._stub.ListHosts, api.ListHostsRequest()).hosts)
+
+    def drain(self, host: str) -> api.Host:
+        """The host finishes what it has, and then takes only the runs that name it."""
+        return self._connection.call(self._stub.DrainHost, api.DrainHostRequest(name=host))
+
+    def resume(self, host: str) -> api.Host:
+        """Ends the draining of a host, and any suspicion of it."""
+        request = api.DrainHostRequest(name=host, resume=True)
+        return self._connection.call(self._stub.DrainHost, request)
+
     def _prepare(
         self, model: StrPath | None, flags: Flags, on_progress: OnProgress
     ) -> api.SubmitRunRequest:
