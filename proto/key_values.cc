@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
 namespace zooparity {
@@ -32,6 +33,11 @@ absl::StatusOr<KeyValues> ParseKeyValues(const std::string& text) {
     }
   }
   return parsed;
+}
+
+std::string ToText(const KeyValues& parsed) {
+  return absl::StrCat(parsed.name, parsed.values.empty() ? "" : ":",
+                      absl::StrJoin(parsed.values, ",", absl::PairFormatter("=")));
 }
 
 }  // namespace zooparity

@@ -15,6 +15,7 @@ struct KeyValues {
 };
 
 absl::StatusOr<KeyValues> ParseKeyValues(const std::string& text);
+std::string ToText(const KeyValues& parsed);
 
 }  // namespace zooparity
 

@@ -104,10 +104,15 @@ const Client& Runner::client() const { return state_->client; }
 absl::Status Runner::Begin(v1::Comparison request, Submission submission) const {
   RETURN_IF_ERROR(Complete(request, submission.request_id));
   if (state_->remote && submission.upload) RETURN_IF_ERROR(Upload(client(), request));
+  return Submit(request, submission).status();
+}
+
+absl::StatusOr<v1::Run> Runner::Submit(const v1::Comparison& request,
+                                       const Submission& submission) const {
   const std::lock_guard lock(state_->mutex);
-  ASSIGN_OR_RETURN(const v1::Run run, client().Submit(request, Printable(submission.request_id)));
+  ASSIGN_OR_RETURN(v1::Run run, client().Submit(request, Printable(submission.request_id)));
   state_->unended.insert(run.run_id());
-  return absl::OkStatus();
+  return run;
 }
 
 absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request, Submission submission) const {
@@ -124,11 +129,7 @@ absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request, Submission submissio
 
 absl::StatusOr<v1::Run> Runner::SubmitAndAwait(const v1::Comparison& request,
                                                const Submission& submission) const {
-  std::unique_lock lock(state_->mutex);
-  ASSIGN_OR_RETURN(const v1::Run submitted,
-                   client().Submit(request, Printable(submission.request_id)));
-  state_->unended.insert(submitted.run_id());
-  lock.unlock();
+  ASSIGN_OR_RETURN(const v1::Run submitted, Submit(request, submission));
   if (submitted.state() == v1::RUN_STATE_CANCELLED) {
     std::cerr << "zooparity: the request id is that of an earlier run, which was cancelled; "
                  "another id starts a new one\n";
@@ -137,7 +138,7 @@ absl::StatusOr<v1::Run> Runner::SubmitAndAwait(const v1::Comparison& request,
       submission.shows_progress ? AwaitEnd(client(), submitted.run_id())
                                 : client().Watch(submitted.run_id(), [](const v1::Run& /*run*/) {});
   // If a signal ended the run, this waits for it to end the process too.
-  lock.lock();
+  const std::lock_guard lock(state_->mutex);
   state_->unended.erase(submitted.run_id());
   return ended;
 }

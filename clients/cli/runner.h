@@ -44,6 +44,7 @@ class Runner {
 
   explicit Runner(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
+  absl::StatusOr<v1::Run> Submit(const v1::Comparison& request, const Submission& submission) const;
   absl::StatusOr<v1::Run> SubmitAndAwait(const v1::Comparison& request,
                                          const Submission& submission) const;
 

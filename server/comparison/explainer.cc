@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "proto/key_values.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
@@ -39,8 +38,7 @@ absl::StatusOr<std::vector<std::string>> Switched(const SideSpec& side, Catalog&
         std::ranges::find(description.options(), key, &v1::BackendOption::key)->choices();
     ASSIGN_OR_RETURN(KeyValues turned, ParseKeyValues(side.text));
     turned.values[key] = choices[side.options.at(key) == choices[0] ? 1 : 0];
-    texts.push_back(absl::StrCat(turned.name, ":",
-                                 absl::StrJoin(turned.values, ",", absl::PairFormatter("="))));
+    texts.push_back(ToText(turned));
   }
   return texts;
 }

@@ -21,6 +21,15 @@ namespace {
 
 using Body = std::function<NodeId(GraphBuilder&, NodeId)>;
 
+// Every result must have been judged, too.
+bool HasOnlyKnownNarrowSums(const v1::Report& report) {
+  return FailsByKnownNarrowSumsAlone(report) &&
+         std::ranges::all_of(report.audits(), [](const v1::Audit& audit) {
+           return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND ||
+                  audit.outcome() == v1::AUDIT_OUTCOME_BEYOND_BOUND;
+         });
+}
+
 class Conformance : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
@@ -38,7 +47,7 @@ class Conformance : public testing::TestWithParam<const char*> {
       v1::Comparison request = TestRequest({"reference", GetParam()});
       request.set_mode(mode);
       ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
-      ASSERT_TRUE(report.verdict() == v1::VERDICT_PASS || FailsByKnownNarrowSumsAlone(report))
+      ASSERT_TRUE(report.verdict() == v1::VERDICT_PASS || HasOnlyKnownNarrowSums(report))
           << report.reason()
           << (report.findings().empty() ? "" : "\n" + report.findings(0).DebugString());
       ExpectCloseToReference(report);
@@ -309,7 +318,7 @@ TEST_P(Conformance, MaxPoolingWithTies) {
   });
   ASSERT_OK_AND_ASSIGN(const v1::Report report,
                        RunGraph(graph, TestRequest({"reference", GetParam()})));
-  EXPECT_TRUE(report.verdict() == v1::VERDICT_PASS || FailsByKnownNarrowSumsAlone(report))
+  EXPECT_TRUE(report.verdict() == v1::VERDICT_PASS || HasOnlyKnownNarrowSums(report))
       << report.reason();
 }
 
@@ -371,7 +380,7 @@ TEST_P(Conformance, RandomGraphs) {
     ASSERT_OK_AND_ASSIGN(const Job job,
                          TestJob(RandomGraph(seed), TestRequest({"reference", GetParam()})));
     ASSERT_OK_AND_ASSIGN(const v1::Report report, RunJob(job));
-    if (IsTheCrashOfAnLrnOfOneChannel(job, report) || FailsByKnownNarrowSumsAlone(report)) continue;
+    if (IsTheCrashOfAnLrnOfOneChannel(job, report) || HasOnlyKnownNarrowSums(report)) continue;
     EXPECT_EQ(report.verdict(), v1::VERDICT_PASS)
         << "seed " << seed << ": " << report.reason()
         << (report.findings().empty()

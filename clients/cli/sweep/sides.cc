@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "models/files/refusal.h"
 #include "proto/key_values.h"
 #include "proto/status_macros.h"
@@ -35,8 +33,7 @@ absl::StatusOr<std::vector<SideSpec>> SidesToSweep(const std::string& text,
   for (const KeyValues& combination : combinations) {
     SideSpec& side = sides.emplace_back();
     side.backend = given.name;
-    side.text = absl::StrCat(given.name, combination.values.empty() ? "" : ":",
-                             absl::StrJoin(combination.values, ",", absl::PairFormatter("=")));
+    side.text = ToText(combination);
     ASSIGN_OR_RETURN(side.options, ResolveOptions(combination, backend->options()));
   }
   return sides;

@@ -168,13 +168,12 @@ class Sweeper {
     ASSIGN_OR_RETURN(const Attempt first, Try(side, excerpt, ""));
     RETURN_IF_ERROR(Book(number, first));
     const Offers& offers = first.report.sides(0).offers();
+    const std::string operation = excerpt.SerializeAsString(), library = LibraryOf(first);
     for (const v1::Offer& offer : offers) {
       if (!plan_.model && &offer == &*offers.rbegin() && number % kOperationsPerLastResort != 0)
         break;
-      const bool is_new = tried_
-                              .emplace(excerpt.SerializeAsString(), LibraryOf(first),
-                                       offer.implementation(), offer.variant())
-                              .second;
+      const bool is_new =
+          tried_.emplace(operation, library, offer.implementation(), offer.variant()).second;
       if (!is_new || offer.implementation() == first.Implementation()) continue;
       ASSIGN_OR_RETURN(const Attempt next, Try(side, excerpt, offer.implementation()));
       RETURN_IF_ERROR(Book(number, next));

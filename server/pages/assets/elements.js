@@ -45,14 +45,17 @@ function scrolling(label, table) {
   return html("div", { class: "scroll", role: "region", "aria-label": label, tabindex: 0 }, table);
 }
 
-// Its first column is a name, and the others are figures.
-function figuresTable(label, headings, rows) {
+// The columns from `firstFigure` on are set as numbers.
+function plainTable(label, headings, rows, firstFigure = Infinity) {
   const line = (tag, cells) => html("tr", {}, cells.map((cell, column) =>
-    html(tag, { class: column > 0 && "number" }, cell)));
+    html(tag, { class: column >= firstFigure && "number" }, cell)));
   return scrolling(label, html("table", {},
     html("thead", {}, line("th", headings)),
     html("tbody", {}, rows.map((row) => line("td", row)))));
 }
+
+// Its first column is a name, and the others are figures.
+const figuresTable = (label, headings, rows) => plainTable(label, headings, rows, 1);
 
 // `build` makes the content when it is first wanted, since a report may have thousands of findings.
 function folded(summary, build, { open = false } = {}) {

@@ -19,10 +19,8 @@ function hostsSection({ hosts, comparison }) {
     host.host, host.kind, host.group > 0 && `group ${host.group}`, verdictName(host),
     host.group > 0 && bits(host), remarkOn(host),
   ];
-  const line = (tag, cells) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
+  const headings = ["host", "kind", "like hosts", "verdict", "bits", "remark"];
   return section("hosts", "Hosts",
     hint("The rest of this report is from the first of them."),
-    scrolling("Hosts", html("table", {},
-      html("thead", {}, line("th", ["host", "kind", "like hosts", "verdict", "bits", "remark"])),
-      html("tbody", {}, hosts.map((host) => line("td", row(host)))))));
+    plainTable("Hosts", headings, hosts.map(row)));
 }
