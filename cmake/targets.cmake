@@ -50,6 +50,7 @@ function(zooparity_program name)
   file(RELATIVE_PATH libraries /${arg_FOLDER} /lib/zooparity)
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${arg_FOLDER}
+    BUILD_RPATH "$ORIGIN/${libraries}"
     INSTALL_RPATH "$ORIGIN/${libraries}"
     INSTALL_RPATH_USE_LINK_PATH ON)
   if(NOT arg_COMPONENT)

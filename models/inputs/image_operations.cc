@@ -1,7 +1,7 @@
 #include "models/inputs/image_operations.h"
 
+#include <dlfcn.h>
 #include <opencv2/core.hpp>
-#include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
@@ -9,7 +9,9 @@
 #include <mutex>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "models/files/refusal.h"
+#include "models/inputs/image_codecs.h"
 #include "models/inputs/image_validation.h"
 #include "proto/status_macros.h"
 
@@ -37,13 +39,26 @@ auto CallOpenCv(const Work& work) -> decltype(work()) {
   }
 }
 
+absl::StatusOr<const ImageCodecs*> LoadCodecs() {
+  void* const module = dlopen(ImageCodecs::kModule, RTLD_LAZY);
+  const void* const codecs = module == nullptr ? nullptr : dlsym(module, ImageCodecs::kSymbol);
+  if (codecs != nullptr) return static_cast<const ImageCodecs*>(codecs);
+  return absl::UnavailableError(
+      absl::StrCat("the installation cannot read or write images: ", dlerror()));
+}
+
+absl::StatusOr<const ImageCodecs*> Codecs() {
+  static const auto* const codecs = new absl::StatusOr<const ImageCodecs*>(LoadCodecs());
+  return *codecs;
+}
+
 }  // namespace
 
 absl::StatusOr<Image> DecodeImage(absl::string_view bytes) {
+  ASSIGN_OR_RETURN(const ImageCodecs* const codecs, Codecs());
   ASSIGN_OR_RETURN(std::string valid, ValidateImage(bytes));
   return CallOpenCv([&]() -> absl::StatusOr<Image> {
-    const cv::Mat bgr =
-        cv::imdecode(cv::Mat(1, valid.size(), CV_8U, valid.data()), cv::IMREAD_COLOR);
+    const cv::Mat bgr = codecs->decode_as_bgr(cv::Mat(1, valid.size(), CV_8U, valid.data()));
     if (bgr.empty()) return Refusal("OpenCV cannot decode the image");
     Image image({bgr.cols, bgr.rows});
     cv::cvtColor(bgr, ViewOf(image), cv::COLOR_BGR2RGB);
@@ -52,11 +67,12 @@ absl::StatusOr<Image> DecodeImage(absl::string_view bytes) {
 }
 
 absl::StatusOr<std::string> EncodePng(const Image& image) {
+  ASSIGN_OR_RETURN(const ImageCodecs* const codecs, Codecs());
   return CallOpenCv([&]() -> absl::StatusOr<std::string> {
     cv::Mat bgr;
     cv::cvtColor(ViewOf(image), bgr, cv::COLOR_RGB2BGR);
     std::vector<uint8_t> png;
-    if (!cv::imencode(".png", bgr, png, {cv::IMWRITE_PNG_COMPRESSION, 0})) {
+    if (!codecs->encode_as_png(bgr, png)) {
       return absl::InternalError("OpenCV cannot encode a PNG image");
     }
     return std::string(png.begin(), png.end());
