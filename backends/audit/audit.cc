@@ -86,6 +86,9 @@ Screening Screen(const Evidence& evidence) {
     case CONVOLUTION_BACKWARD_WEIGHTS:
     case DENSE_BACKWARD_WEIGHTS:
       return ScreenBackwardWeights(evidence);
+    case MATRIX_PRODUCT:
+    case MATRIX_PRODUCT_ADD:
+      return ScreenMatrixProduct(evidence);
     case MAX_POOL_BACKWARD:
       return ScreenMaxPoolBackward(evidence);
     default:
@@ -150,6 +153,7 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index,
   const Implementation& implementation = recording.plan().implementations(index);
   Algorithm algorithm = implementation.algorithm();
   Evidence evidence = EvidenceOf(recording, index);
+  evidence.shared_sums = options.shared_sums;
   if (!options.inputs_are_finite && !std::ranges::all_of(evidence.inputs, IsFinite)) {
     // A copy may be of memory that was never written.
     const bool is_copy = operation.attributes().formula() == "x0";

@@ -13,6 +13,8 @@ struct Options {
   bool in_full = false;
   // The caller has seen that they are, so they need not be read for it.
   bool inputs_are_finite = false;
+  // Of this step of the recording. May be null.
+  SharedSums* shared_sums = nullptr;
 };
 
 // With the rounding that the operation's kernel declared. `recording` must outlive it.

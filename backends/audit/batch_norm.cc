@@ -36,7 +36,7 @@ Expectation Normalized(const Evidence& evidence, const Recorded& mean, const Rec
 
 Expectations Training(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &own_mean = evidence.outputs[1];
-  const Moments moments = MomentsOf(x, ByChannel(own_mean.values()), evidence.rounding);
+  const Moments moments = MomentsOf(evidence, x, ByChannel(own_mean.values()));
   Expectation means(evidence, 1, kChannelSum), variances(evidence, 2, kChannelSum);
   means.headroom = variances.headroom = static_cast<double>(RowsOf(x.shape()));
   means.SetAll(moments.means);
@@ -74,11 +74,8 @@ Expectations Backward(const Evidence& evidence) {
   const Values inverses = InverseDeviations(evidence, evidence.inputs[4]);
   Expectation dx = DataGradient(evidence, means, inverses), dgamma(evidence, 1, kChannelSum),
               dbeta(evidence, 2, kChannelSum);
-  dbeta.SetAll(SumsOver(means.shape(), rounding, dy));
-  const std::vector<BoundedValue> centered = SumsOver(
-      means.shape(), rounding,
-      [](double value, double gradient, double mean) { return gradient * (value - mean); }, x, dy,
-      means);
+  dbeta.SetAll(SumsOf(evidence, dy, means.shape()));
+  const std::vector<BoundedValue> centered = CenteredProductsOf(evidence, x, dy, means);
   for (int64_t c = 0; c < x.shape().c; ++c) {
     dgamma.Set(c, GammaGradient(centered[c], inverses[c], count, rounding));
     dgamma.headroom = std::max(dgamma.headroom, 1 / inverses[c]);

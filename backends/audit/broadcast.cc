@@ -27,7 +27,7 @@ Expectations Reduce(const Evidence& evidence) {
   Expectation y(evidence, 0, kChannelSum);
   y.SetAll(evidence.inputs.size() > 1
                ? SumsOver(kept, evidence.rounding, std::multiplies<>(), x, evidence.inputs[1])
-               : SumsOver(kept, evidence.rounding, x));
+               : SumsOf(evidence, x, kept));
   return Only(std::move(y));
 }
 

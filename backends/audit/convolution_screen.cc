@@ -120,7 +120,7 @@ int64_t BandedChannels(const Evidence& evidence) {
 
 // A pass whose result is an image. `axis` is that of its channels in the filters.
 Screening ScreenImage(const Evidence& evidence, const std::vector<SumShape>& shapes, Axis axis,
-                      const Reach& reach, const Values& transform_bounds) {
+                      const Reach& reach, const Values& transform_bounds, const Limits& limits) {
   const Recorded& result = evidence.outputs[0];
   const Weights weights(shapes, evidence.rounding);
   BandSums terms =
@@ -137,7 +137,7 @@ Screening ScreenImage(const Evidence& evidence, const std::vector<SumShape>& sha
   const BandSums own = SumBands(result, weights.of_results);
   Projection projection(own, std::move(terms), own.squares, weights);
   AddTransformBounds(transform_bounds, result.shape(), weights, projection.bound);
-  return Decide(evidence, projection, kProductSum);
+  return Decide(evidence, projection, limits);
 }
 
 // The running sums stray as that of dy does.
@@ -205,12 +205,12 @@ std::optional<Assessment> PassByBands(const Evidence& evidence, const BandTally&
       .smallest_element = (1 + ratio) * limits.element * (tally.largest_bound + pooled) / rms};
 }
 
-Screening ScreenForward(const Evidence& convolution) {
+Screening ScreenForward(const Evidence& convolution, const Limits& limits) {
   const Recorded &x = convolution.inputs[0], &y = convolution.outputs[0];
   if (!IsWorthScreening(convolution)) return std::nullopt;
   return ScreenImage(convolution, SumsOfForward(convolution), Axis::kOutputs,
                      Reach::Forward(Slides::Of(convolution.operation), x.shape(), y.shape()),
-                     ForwardTransformBounds(convolution));
+                     ForwardTransformBounds(convolution), limits);
 }
 
 Screening ScreenBackwardData(const Evidence& convolution) {
@@ -218,7 +218,7 @@ Screening ScreenBackwardData(const Evidence& convolution) {
   if (!IsWorthScreening(convolution)) return std::nullopt;
   return ScreenImage(convolution, SumsOfBackwardData(convolution), Axis::kInputs,
                      Reach::Backward(Slides::Of(convolution.operation), dx.shape(), dy.shape()),
-                     BackwardDataTransformBounds(convolution));
+                     BackwardDataTransformBounds(convolution), kProductSum);
 }
 
 Screening ScreenBackwardWeights(const Evidence& convolution) {

@@ -166,7 +166,7 @@ Expectations Evaluated(const Evidence& evidence) {
   return Only({0, kWorstCase, Evaluator(evidence, evidence.inputs)});
 }
 
-Expectations Summed(const Evidence& evidence) {
+std::vector<BoundedValue> SumsOfFormula(const Evidence& evidence) {
   std::vector<Recorded> inputs;
   inputs.reserve(evidence.inputs.size());
   for (const Recorded& input : evidence.inputs)
@@ -179,13 +179,20 @@ Expectations Summed(const Evidence& evidence) {
                    std::copy_n((result.*part).begin(), place.rows, tile.begin());
                  }};
   };
-  Expectation y(evidence, 0, kChannelSum);
-  y.SetAll(SumChannels(terms_of(&BoundedTile::exact), evidence.rounding));
+  std::vector<BoundedValue> sums = SumChannels(terms_of(&BoundedTile::exact), evidence.rounding);
   // The terms' own errors are a worst case already, and need none of the room of a typical size.
   const Survey errors(terms_of(&BoundedTile::bound));
-  for (size_t j = 0; j < y.bound.size(); ++j)
-    y.bound[j] += errors.channels[j].total * kWorstCase.element / kChannelSum.norm;
-  y.headroom = static_cast<double>(RowsOf(inputs[0].shape()));
+  for (size_t j = 0; j < sums.size(); ++j)
+    sums[j].bound += errors.channels[j].total * kWorstCase.element / kChannelSum.norm;
+  return sums;
+}
+
+Expectations Summed(const Evidence& evidence) {
+  const Recorded &x = evidence.inputs[0], &sums = evidence.outputs[0];
+  const bool is_plain = evidence.operation.attributes().formula() == "x0";
+  Expectation y(evidence, 0, kChannelSum);
+  y.SetAll(is_plain ? SumsOf(evidence, x, sums.shape()) : SumsOfFormula(evidence));
+  y.headroom = static_cast<double>(x.size()) / static_cast<double>(sums.size());
   return Only(std::move(y));
 }
 

@@ -1,8 +1,13 @@
 #include <cmath>
+#include <optional>
+#include <utility>
 
+#include "backends/audit/digest.h"
+#include "backends/audit/elementwise.h"
 #include "backends/audit/matrix_product.h"
 #include "backends/audit/repeats.h"
 #include "backends/audit/rules.h"
+#include "backends/audit/screens.h"
 
 namespace zooparity::audit {
 namespace {
@@ -62,7 +67,46 @@ Expectations MatrixProductAdd(const Evidence& evidence) {
   return Only(ProductOf(evidence, &evidence.inputs[2], coefficients[0], coefficients[1]));
 }
 
+// The one matrix of a batch, with its rows as samples and its columns as channels.
+Recorded AsRows(const Recorded& batch, bool transposed = false) {
+  return batch.Permuted({transposed ? 2 : 1, transposed ? 1 : 2, 0, 3});
+}
+
+// If each row of the addend is the same, and neither it nor the product is scaled.
+std::optional<Recorded> BiasOf(const Evidence& evidence) {
+  const Recorded addend = AsRows(evidence.inputs[2]);
+  const auto& coefficients = evidence.operation.attributes().coefficients();
+  if (!addend.has_one_row() || coefficients[0] != 1 || coefficients[1] != 1) return std::nullopt;
+  Values bias(addend.shape().c);
+  for (int64_t c = 0; c < addend.shape().c; ++c) bias[c] = addend.At(0, c, 0);
+  return ByChannel(std::move(bias));
+}
+
 }  // namespace
+
+// One product is a dense layer, whose weight has a row for each column of the result.
+Screening ScreenMatrixProduct(const Evidence& evidence) {
+  const Recorded& y = evidence.outputs[0];
+  if (y.shape().n > 1) return std::nullopt;
+  const auto& attributes = evidence.operation.attributes();
+  Operation operation;
+  operation.set_opcode(DENSE);
+  Evidence dense{operation,
+                 evidence.rounding,
+                 {AsRows(evidence.inputs[0], attributes.transpose_a()),
+                  AsRows(evidence.inputs[1], !attributes.transpose_b())},
+                 {AsRows(y)}};
+  // The rule makes no room for a transform, whatever the kernel declares.
+  dense.rounding.transform_growth = 0;
+  if (evidence.inputs.size() > 2) {
+    std::optional<Recorded> bias = BiasOf(evidence);
+    if (!bias) return std::nullopt;
+    dense.inputs.push_back(*std::move(bias));
+  }
+  Screening screening = ScreenForward(dense, kWeightGradient);
+  if (screening) screening->front().fingerprint = DigestOf(y);
+  return screening;
+}
 
 void AddMatrixProducts(Rules& rules) {
   rules[MATRIX_PRODUCT] = MatrixProduct;

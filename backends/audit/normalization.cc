@@ -19,7 +19,7 @@ Expectations Forward(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &mean = evidence.outputs[1],
                  &inverse = evidence.outputs[2];
   const Rounding rounding = evidence.rounding;
-  const Moments moments = MomentsOf(x, mean, rounding);
+  const Moments moments = MomentsOf(evidence, x, mean);
   Expectation means(evidence, 1, kChannelSum), inverses(evidence, 2, kChannelSum);
   means.headroom = CountPerSum(x, mean);
   means.SetAll(moments.means);
@@ -42,10 +42,49 @@ Expectations Forward(const Evidence& evidence) {
   return expectations;
 }
 
+// As in batch norm, whose sums over x and dy then serve all its gradients.
+bool HasOneForEachSum(const Recorded& factors, const Nchw& kept) {
+  return factors.shape().axes() == kept.axes();
+}
+
+// Of a sum whose terms are each multiplied by `factor`, before or after they are added.
+BoundedValue Scaled(BoundedValue sum, double factor, double count, const Rounding& rounding) {
+  return {factor * sum.exact, std::abs(factor) * sum.bound + count * rounding.tiny};
+}
+
+// The sums of dy gamma.
+Sums Offsets(const Evidence& evidence, const Recorded& gammas, const Nchw& kept) {
+  const Recorded& dys = evidence.inputs[1];
+  if (!HasOneForEachSum(gammas, kept))
+    return SumsOver(kept, evidence.rounding, std::multiplies<>(), dys, gammas);
+  Sums sums = SumsOf(evidence, dys, kept);
+  for (int64_t j = 0; j < gammas.size(); ++j)
+    sums[j] = Scaled(sums[j], gammas[j], CountPerSum(dys, gammas), evidence.rounding);
+  return sums;
+}
+
+// As below, where the three factors have one element for each sum.
+Sums FactoredProjections(const Evidence& evidence, const Recorded& gammas, const Recorded& means,
+                         const Recorded& inverses) {
+  const Recorded &xs = evidence.inputs[0], &dys = evidence.inputs[1];
+  const double count = CountPerSum(xs, means);
+  const Sums offsets = SumsOf(evidence, dys, means.shape());
+  Sums sums = CenteredProductsOf(evidence, xs, dys, means);
+  for (int64_t j = 0; j < means.size(); ++j) {
+    const double factor = gammas[j] * inverses[j];
+    sums[j] = Scaled(sums[j], factor, count, evidence.rounding);
+    sums[j].bound += 2 * Scaled(offsets[j], factor * means[j], count, evidence.rounding).bound;
+  }
+  return sums;
+}
+
 // The sums of dy gamma (x - mean) inverse. A kernel may sum with x and without it, and take the
 // mean off afterwards.
 Sums Projections(const Evidence& evidence, const Recorded& gammas, const Recorded& means,
                  const Recorded& inverses, const Nchw& kept) {
+  if (HasOneForEachSum(gammas, kept) && HasOneForEachSum(means, kept) &&
+      HasOneForEachSum(inverses, kept))
+    return FactoredProjections(evidence, gammas, means, inverses);
   const Recorded &xs = evidence.inputs[0], &dys = evidence.inputs[1];
   Sums sums = SumsOver(
       kept, evidence.rounding,
@@ -75,7 +114,7 @@ Expectations BackwardData(const Evidence& evidence) {
                  &means = evidence.inputs[3], &inverses = evidence.inputs[4];
   const Nchw& kept = means.shape();
   const double count = CountPerSum(xs, means);
-  const Sums offsets = SumsOver(kept, evidence.rounding, std::multiplies<>(), dys, gammas),
+  const Sums offsets = Offsets(evidence, gammas, kept),
              slopes = Projections(evidence, gammas, means, inverses, kept);
   const auto at = [rounding = evidence.rounding](double x, double dy, double gamma, double mean,
                                                  double inverse, double offset, double offset_bound,
@@ -100,15 +139,16 @@ Expectations BackwardData(const Evidence& evidence) {
 
 Expectations BackwardScale(const Evidence& evidence) {
   Expectation dgamma(evidence, 0, kChannelSum);
-  dgamma.SetAll(Projections(evidence, ByChannel({1}), evidence.inputs[2], evidence.inputs[3],
-                            evidence.outputs[0].shape()));
+  const Nchw& kept = evidence.outputs[0].shape();
+  dgamma.SetAll(Projections(evidence, ByChannel({1}).BroadcastTo(kept), evidence.inputs[2],
+                            evidence.inputs[3], kept));
   return Only(std::move(dgamma));
 }
 
 Expectations RunningVariance(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &old = evidence.inputs[2];
   const auto& coefficients = evidence.operation.attributes().coefficients();
-  const Sums variances = MomentsOf(x, evidence.inputs[1], evidence.rounding).variances;
+  const Sums variances = MomentsOf(evidence, x, evidence.inputs[1]).variances;
   Expectation y(evidence, 0, kChannelSum);
   y.headroom = CountPerSum(x, old);
   for (int64_t j = 0; j < old.size(); ++j) {

@@ -48,29 +48,39 @@ void CopyRuns(const Element* elements, Span starts, int64_t ahead, double* tile)
   }
 }
 
-// Interleaving the first half of the runs with the second, three times over, transposes them.
+// Four elements of each of eight runs. Runs i and i + 4 share a register, so that no element has to
+// move from one half of it to the other, which is slow.
+template <int kStride, typename Element>
+void TransposeFours(const Element* elements, const int64_t* starts, double* tile) {
+  using Four [[gnu::vector_size(4 * sizeof(Element))]] = Element;
+  using Eight [[gnu::vector_size(kSide * sizeof(Element))]] = Element;
+  Eight runs[4], pairs[4], rows[4];
+  for (int i = 0; i < 4; ++i) {
+    Four low, high;
+    std::memcpy(&low, elements + starts[i], sizeof low);
+    std::memcpy(&high, elements + starts[i + 4], sizeof high);
+    runs[i] = __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7);
+  }
+  for (ptrdiff_t i = 0; i < 2; ++i) {
+    pairs[i] = __builtin_shufflevector(runs[2 * i], runs[2 * i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
+    pairs[i + 2] =
+        __builtin_shufflevector(runs[2 * i], runs[2 * i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
+  }
+  for (int i = 0; i < 4; i += 2) {
+    rows[i] = __builtin_shufflevector(pairs[i], pairs[i + 1], 0, 1, 8, 9, 4, 5, 12, 13);
+    rows[i + 1] = __builtin_shufflevector(pairs[i], pairs[i + 1], 2, 3, 10, 11, 6, 7, 14, 15);
+  }
+  // GCC would pass a vector of eight doubles through the stack, unless it has AVX-512.
+#pragma GCC unroll 4
+  for (ptrdiff_t i = 0; i < 4; ++i)
+    InStep<kSide>([&](int j) { tile[i * kStride + j] = rows[i][j]; });
+}
+
 template <int kStride, typename Element>
 void TransposeRuns(const Element* elements, const int64_t* starts, int64_t ahead, double* tile) {
-  using Run [[gnu::vector_size(kSide * sizeof(Element))]] = Element;
-  using Widened [[gnu::vector_size(kSide * sizeof(double))]] = double;
-  Run runs[kSide], mixed[kSide];
-  for (int i = 0; i < kSide; ++i) {
-    Prefetch(elements + starts[i], ahead);
-    std::memcpy(&runs[i], elements + starts[i], sizeof(Run));
-  }
-#pragma GCC unroll 3
-  for (int round = 0; round < 3; ++round) {
-    for (ptrdiff_t i = 0; i < kSide / 2; ++i) {
-      const Run a = runs[i], b = runs[i + kSide / 2];
-      mixed[2 * i] = __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
-      mixed[2 * i + 1] = __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
-    }
-    for (int i = 0; i < kSide; ++i) runs[i] = mixed[i];
-  }
-  for (ptrdiff_t i = 0; i < kSide; ++i) {
-    const Widened widened = __builtin_convertvector(runs[i], Widened);
-    std::memcpy(tile + i * kStride, &widened, sizeof(Widened));
-  }
+  for (int i = 0; i < kSide; ++i) Prefetch(elements + starts[i], ahead);
+  TransposeFours<kStride>(elements, starts, tile);
+  TransposeFours<kStride>(elements + 4, starts, tile + ptrdiff_t{4} * kStride);
 }
 
 // tile[i * kStride + j] = elements[outer[i] + inner[j]]
@@ -156,6 +166,12 @@ Recorded Recorded::BroadcastTo(const Nchw& whole) const {
   if (lengths == shape_.axes()) return *this;
   Axes axes = tables_->axes;
   for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis].resize(lengths[axis]);
+  return With(std::move(axes));
+}
+
+Recorded Recorded::Permuted(const std::array<int, 4>& order) const {
+  Axes axes;
+  for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis] = tables_->axes[order[axis]];
   return With(std::move(axes));
 }
 

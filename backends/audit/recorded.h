@@ -4,7 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "backends/audit/tile.h"
@@ -25,8 +27,16 @@ class Recorded {
   DataType type() const { return type_; }
   int64_t size() const { return RowsOf(shape_) * shape_.c; }
 
+  // The same for tensors that are the same elements of a recording. A copy of its own has none.
+  using Identity = std::tuple<const std::byte*, DataType, std::array<std::vector<int64_t>, 4>>;
+  std::optional<Identity> identity() const {
+    return owner_ ? std::nullopt : std::optional(Identity{buffer_, type_, tables_->axes});
+  }
+
   // Repeated along its axes of length 1.
   Recorded BroadcastTo(const Nchw& whole) const;
+  // Axis i of the result is axis order[i] of this.
+  Recorded Permuted(const std::array<int, 4>& order) const;
   // With one channel for each element of `kept`, which has this shape but for axes of length 1.
   Recorded GroupedBy(const Nchw& kept) const;
   // Whether all its rows are the same, as those of a broadcast bias are.

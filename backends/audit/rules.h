@@ -16,12 +16,16 @@
 
 namespace zooparity::audit {
 
+class SharedSums;
+
 // One operation as a side recorded it. Every input is finite, unless audit.cc lists the opcode.
 struct Evidence {
   const Operation& operation;
   Rounding rounding;
   std::vector<Recorded> inputs;
   std::vector<Recorded> outputs;
+  // May be null.
+  SharedSums* shared_sums = nullptr;
 };
 
 struct BoundedTile {

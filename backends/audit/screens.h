@@ -29,9 +29,13 @@ struct BandTally {
 std::optional<Assessment> PassByBands(const Evidence& evidence, const BandTally& tally,
                                       const Limits& limits);
 
-Screening ScreenForward(const Evidence& convolution);
+Screening ScreenForward(const Evidence& convolution, const Limits& limits);
+inline Screening ScreenForward(const Evidence& convolution) {
+  return ScreenForward(convolution, kProductSum);
+}
 Screening ScreenBackwardData(const Evidence& convolution);
 Screening ScreenBackwardWeights(const Evidence& convolution);
+Screening ScreenMatrixProduct(const Evidence& evidence);
 Screening ScreenMaxPoolBackward(const Evidence& evidence);
 
 }  // namespace zooparity::audit

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/audit/shared_sums.h"
+
 namespace zooparity::audit {
 namespace {
 
@@ -62,6 +64,14 @@ std::vector<Runs> CountRuns(const Terms& terms, const Values& tolerances) {
   return blocks;
 }
 
+std::vector<BoundedValue> Shared(const Evidence& evidence, SharedSums::Of terms,
+                                 const std::vector<Recorded>& operands, const Nchw& kept,
+                                 const std::function<std::vector<BoundedValue>()>& compute) {
+  return evidence.shared_sums == nullptr
+             ? compute()
+             : evidence.shared_sums->Get(terms, operands, kept, evidence.rounding, compute);
+}
+
 }  // namespace
 
 Survey::Survey(const Terms& terms) : samples(terms.like.shape().c, RowsOf(terms.like.shape())) {
@@ -100,16 +110,33 @@ std::vector<BoundedValue> SumChannels(const Terms& terms, const Rounding& roundi
   return sums;
 }
 
-Moments MomentsOf(const Recorded& x, const Recorded& own_means, const Rounding& rounding) {
+std::vector<BoundedValue> SumsOf(const Evidence& evidence, const Recorded& tensor,
+                                 const Nchw& kept) {
+  return Shared(evidence, SharedSums::Of::kElements, {tensor}, kept,
+                [&] { return SumChannels(Terms::Of(tensor.GroupedBy(kept)), evidence.rounding); });
+}
+
+std::vector<BoundedValue> CenteredProductsOf(const Evidence& evidence, const Recorded& x,
+                                             const Recorded& dy, const Recorded& means) {
+  const auto term = [](double value, double gradient, double mean) {
+    return gradient * (value - mean);
+  };
+  return Shared(evidence, SharedSums::Of::kCenteredProducts, {x, dy, means}, means.shape(),
+                [&] { return SumsOver(means.shape(), evidence.rounding, term, x, dy, means); });
+}
+
+Moments MomentsOf(const Evidence& evidence, const Recorded& x, const Recorded& own_means) {
+  const Rounding& rounding = evidence.rounding;
   const Nchw& kept = own_means.shape();
   const double count = static_cast<double>(x.size()) / static_cast<double>(own_means.size());
-  Moments moments{SumsOver(kept, rounding, x)};
+  Moments moments{SumsOf(evidence, x, kept)};
   Values centers;
   for (BoundedValue& mean : moments.means)
     mean = {centers.emplace_back(mean.exact / count), mean.bound / count};
-  moments.variances = SumsOver(
-      kept, rounding, [](double value, double mean) { return (value - mean) * (value - mean); }, x,
-      Recorded(kept, centers));
+  const auto term = [](double value, double mean) { return (value - mean) * (value - mean); };
+  moments.variances = Shared(evidence, SharedSums::Of::kSquaredDeviations, {x}, kept, [&] {
+    return SumsOver(kept, rounding, term, x, Recorded(kept, centers));
+  });
   for (int64_t j = 0; j < own_means.size(); ++j)
     moments.variances[j] =
         VarianceOf(moments.variances[j], count, centers[j], own_means[j], rounding);

@@ -45,10 +45,12 @@ std::vector<BoundedValue> SumsOver(const Nchw& kept, const Rounding& rounding, T
 }
 
 // Of the elements themselves.
-inline std::vector<BoundedValue> SumsOver(const Nchw& kept, const Rounding& rounding,
-                                          const Recorded& tensor) {
-  return SumChannels(Terms::Of(tensor.GroupedBy(kept)), rounding);
-}
+std::vector<BoundedValue> SumsOf(const Evidence& evidence, const Recorded& tensor,
+                                 const Nchw& kept);
+
+// Of dy (x - mean).
+std::vector<BoundedValue> CenteredProductsOf(const Evidence& evidence, const Recorded& x,
+                                             const Recorded& dy, const Recorded& means);
 
 // The means and biased variances of x, in the shape of the side's own means.
 struct Moments {
@@ -56,7 +58,7 @@ struct Moments {
   std::vector<BoundedValue> variances;
 };
 
-Moments MomentsOf(const Recorded& x, const Recorded& own_means, const Rounding& rounding);
+Moments MomentsOf(const Evidence& evidence, const Recorded& x, const Recorded& own_means);
 
 }  // namespace zooparity::audit
 

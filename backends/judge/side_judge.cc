@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <iterator>
+#include <memory>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "backends/audit/audit.h"
+#include "backends/audit/shared_sums.h"
 #include "backends/judge/coverage.h"
 #include "backends/judge/findings.h"
 #include "backends/recording/fingerprint.h"
@@ -86,13 +90,7 @@ void SideJudge::CheckIntegrity(const wire::JudgeRequest::Judge& request, const R
   completed_operations_ = request.cut_short().contains(side_) ? request.cut_short().at(side_)
                                                               : program.operations_size();
 
-  if (recording_.plan().traced()) {
-    for (const TensorId id : recording_.plan().corrupted())
-      tensors_[id].corruption = "the trace says so";
-    for (TensorId id = 0; id < std::ssize(tensors_); ++id)
-      tasks.push_back({0, [this, id] { NoteTracedTensor(id); }, kChecking});
-    return;
-  }
+  if (recording_.plan().traced()) return ScanTrace(tasks);
   const auto check = [&](TensorId id, int64_t bytes) {
     const auto seen = preview.scans.find(id);
     if (seen == preview.scans.end()) {
@@ -154,9 +152,28 @@ void SideJudge::CheckTensor(TensorId id, uint64_t fingerprint, const Recording& 
 }
 
 // Its recorder has looked for corruption already.
-void SideJudge::NoteTracedTensor(TensorId id) {
-  recording_.fingerprints()[id] = ScanTensor(id);
-  tensors_[id].negligible = IsZero(recording_.Buffer(id));
+void SideJudge::ScanTrace(std::vector<Task>& tasks) {
+  for (const TensorId id : recording_.plan().corrupted())
+    tensors_[id].corruption = "the trace says so";
+  // Most tensors are views of all of another. The longest come first.
+  std::map<std::tuple<size_t, const std::byte*, DataType>, std::vector<TensorId>, std::greater<>>
+      sharers;
+  for (TensorId id = 0; id < std::ssize(tensors_); ++id) {
+    const std::span<const std::byte> buffer = recording_.Buffer(id);
+    sharers[{buffer.size(), buffer.data(), recording_.tensor(id).type()}].push_back(id);
+  }
+  for (const auto& entry : sharers) {
+    const auto scan = [this, ids = entry.second] {
+      const uint64_t fingerprint = ScanTensor(ids.front());
+      const bool is_zero = IsZero(recording_.Buffer(ids.front()));
+      for (const TensorId id : ids) {
+        recording_.fingerprints()[id] = fingerprint;
+        tensors_[id].is_finite = tensors_[ids.front()].is_finite;
+        tensors_[id].negligible = is_zero;
+      }
+    };
+    tasks.push_back({0, scan, kChecking});
+  }
 }
 
 bool SideJudge::TouchesCorruption(const Operation& operation) const {
@@ -178,23 +195,24 @@ bool SideJudge::AreAsOriginally(const Ids& ids) const {
 
 void SideJudge::Audit(bool in_full, const gpu_audit::Preview& preview, std::vector<Task>& tasks) {
   const Program& program = recording_.program();
+  const auto shared_sums = std::make_shared<audit::SharedSums>();
   for (int index = 0; index < completed_operations_; ++index) {
     const Operation& operation = program.operations(index);
-    const audit::Options options{in_full, std::ranges::all_of(operation.inputs(), [&](TensorId id) {
-                                   return tensors_[id].is_finite;
-                                 })};
+    const bool are_finite = std::ranges::all_of(
+        operation.inputs(), [&](TensorId id) { return tensors_[id].is_finite; });
     if (TouchesCorruption(operation)) {
       // The recording no longer shows what such an operation read or wrote.
       assessments_[index] = audit::Unchecked(operation);
     } else if (AreAsOriginally(operation.inputs()) && AreAsOriginally(operation.outputs())) {
       assessments_[index] = original_->assessments[index];
-    } else if (options.inputs_are_finite && preview.passes.contains(index)) {
+    } else if (are_finite && preview.passes.contains(index)) {
       assessments_[index] = preview.passes.at(index);
     } else {
       tasks.push_back(
           {audit::AuditBytes(program, operation),
-           [this, index, options] {
-             assessments_[index] = audit::AuditOperation(recording_, index, options);
+           [this, index, in_full, are_finite, shared_sums] {
+             assessments_[index] =
+                 audit::AuditOperation(recording_, index, {in_full, are_finite, shared_sums.get()});
            },
            "judge: auditing " + absl::AsciiStrToLower(Opcode_Name(operation.opcode()))});
     }

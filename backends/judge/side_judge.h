@@ -67,7 +67,7 @@ class SideJudge {
   void CheckTensor(TensorId id, uint64_t fingerprint, const Recording& inputs);
   // Returns its fingerprint.
   uint64_t ScanTensor(TensorId id);
-  void NoteTracedTensor(TensorId id);
+  void ScanTrace(std::vector<Task>& tasks);
   bool TouchesCorruption(const Operation& operation) const;
   bool IsCutShort() const { return completed_operations_ < std::ssize(assessments_); }
   bool IsAsOriginally(TensorId id) const;

@@ -15,16 +15,32 @@ struct Pass {
   const char* name;
   Opcode opcode;
   Screening (*screen)(const Evidence&);
+  bool transpose_a = false;
+  bool transpose_b = false;
 };
 
 // Two bands and a part of one, a part of a tile on each axis, and pixels that no window reads.
-class ConvolutionScreen : public testing::TestWithParam<Pass> {
+class BandScreen : public testing::TestWithParam<Pass> {
  protected:
-  ConvolutionScreen() {
+  BandScreen() {
+    operation_.set_opcode(GetParam().opcode);
+    if (GetParam().screen == ScreenMatrixProduct) {
+      DrawMatrices();
+    } else {
+      DrawImages();
+    }
+    AddConvolutions(rules_);
+    AddMatrixProducts(rules_);
+    healthy_ = Expected().exact;
+    rms_ = std::sqrt(std::inner_product(healthy_.begin(), healthy_.end(), healthy_.begin(), 0.0) /
+                     static_cast<double>(healthy_.size()));
+    Record(healthy_);
+  }
+
+  void DrawImages() {
     const Slides window = {{3, 2, 1}, {2, 3, 0, 2}};
     const Nchw x({3, 70, 13, 14}), weight({150, 70, 3, 2}), y({3, 150, 7, 4});
     const Opcode opcode = GetParam().opcode;
-    operation_.set_opcode(opcode);
     *operation_.mutable_attributes()->mutable_window() = window.ToWindow();
     evidence_.inputs = {Drawn(opcode == CONVOLUTION_BACKWARD_DATA ? y : x),
                         Drawn(opcode == CONVOLUTION_BACKWARD_WEIGHTS ? y : weight)};
@@ -32,11 +48,22 @@ class ConvolutionScreen : public testing::TestWithParam<Pass> {
     evidence_.outputs = {Drawn(opcode == CONVOLUTION                 ? y
                                : opcode == CONVOLUTION_BACKWARD_DATA ? x
                                                                      : weight)};
-    AddConvolutions(rules_);
-    healthy_ = Expected().exact;
-    rms_ = std::sqrt(std::inner_product(healthy_.begin(), healthy_.end(), healthy_.begin(), 0.0) /
-                     static_cast<double>(healthy_.size()));
-    Record(healthy_);
+  }
+
+  void DrawMatrices() {
+    const int64_t rows = 75, depth = 401, columns = 150;
+    const Pass& pass = GetParam();
+    Attributes& attributes = *operation_.mutable_attributes();
+    attributes.set_transpose_a(pass.transpose_a);
+    attributes.set_transpose_b(pass.transpose_b);
+    const Nchw y({1, rows, columns});
+    evidence_.inputs = {
+        Drawn(pass.transpose_a ? Nchw({1, depth, rows}) : Nchw({1, rows, depth})),
+        Drawn(pass.transpose_b ? Nchw({1, columns, depth}) : Nchw({1, depth, columns}))};
+    evidence_.outputs = {Drawn(y)};
+    if (pass.opcode != MATRIX_PRODUCT_ADD) return;
+    evidence_.inputs.push_back(Drawn(Nchw({1, 1, columns})).BroadcastTo(y));
+    attributes.mutable_coefficients()->Resize(2, 1);
   }
 
   Recorded Drawn(const Nchw& shape) {
@@ -74,7 +101,7 @@ class ConvolutionScreen : public testing::TestWithParam<Pass> {
   double rms_;
 };
 
-TEST_P(ConvolutionScreen, PassesTheExactResultWithTheRulesFingerprint) {
+TEST_P(BandScreen, PassesTheExactResultWithTheRulesFingerprint) {
   const Assessment screened = Screened().value().front(),
                    full = Assess(evidence_.outputs[0], Expected(), evidence_.rounding);
   EXPECT_TRUE(screened.by_bands);
@@ -82,7 +109,7 @@ TEST_P(ConvolutionScreen, PassesTheExactResultWithTheRulesFingerprint) {
   EXPECT_NEAR(screened.relative_error / full.relative_error, 1, 0.2);
 }
 
-TEST_P(ConvolutionScreen, SeesAnyOneElement) {
+TEST_P(BandScreen, SeesAnyOneElement) {
   const int64_t size = std::ssize(healthy_);
   // A prime stride reaches every channel, row and column.
   for (int64_t index = size - 1; index >= 0; index -= 101) {
@@ -95,7 +122,7 @@ TEST_P(ConvolutionScreen, SeesAnyOneElement) {
   }
 }
 
-TEST_P(ConvolutionScreen, SeesTwoChannelsExchanged) {
+TEST_P(BandScreen, SeesTwoChannelsExchanged) {
   const Nchw shape = evidence_.outputs[0].shape();
   const bool is_filter = GetParam().opcode == CONVOLUTION_BACKWARD_WEIGHTS;
   for (int64_t c = 1; c < (is_filter ? shape.n : shape.c); ++c) {
@@ -109,7 +136,7 @@ TEST_P(ConvolutionScreen, SeesTwoChannelsExchanged) {
   }
 }
 
-TEST_P(ConvolutionScreen, KeepsItsPromisesOfTheSmallestFaults) {
+TEST_P(BandScreen, KeepsItsPromisesOfTheSmallestFaults) {
   for (const Rounding& rounding :
        {Rounding::Of(v1::PRECISION_FP32), Rounding::Of(v1::PRECISION_TF32),
         Rounding::Of(v1::PRECISION_FP32, ALGORITHM_WINOGRAD)}) {
@@ -127,7 +154,7 @@ TEST_P(ConvolutionScreen, KeepsItsPromisesOfTheSmallestFaults) {
 }
 
 // Errors of random sign, each this share of its own bound.
-TEST_P(ConvolutionScreen, IsNoLaxerThanTheRuleOnAnErrorInEveryElement) {
+TEST_P(BandScreen, IsNoLaxerThanTheRuleOnAnErrorInEveryElement) {
   for (const Rounding& rounding :
        {Rounding::Of(v1::PRECISION_FP32), Rounding::Of(v1::PRECISION_TF32),
         Rounding::Of(v1::PRECISION_FP32, ALGORITHM_FFT)}) {
@@ -146,10 +173,14 @@ TEST_P(ConvolutionScreen, IsNoLaxerThanTheRuleOnAnErrorInEveryElement) {
 }
 
 INSTANTIATE_TEST_SUITE_P(
-    Passes, ConvolutionScreen,
+    Passes, BandScreen,
     testing::Values(Pass{"forward", CONVOLUTION, ScreenForward},
                     Pass{"backward_data", CONVOLUTION_BACKWARD_DATA, ScreenBackwardData},
-                    Pass{"backward_weights", CONVOLUTION_BACKWARD_WEIGHTS, ScreenBackwardWeights}),
+                    Pass{"backward_weights", CONVOLUTION_BACKWARD_WEIGHTS, ScreenBackwardWeights},
+                    Pass{"matrices", MATRIX_PRODUCT, ScreenMatrixProduct},
+                    Pass{"left_transposed", MATRIX_PRODUCT, ScreenMatrixProduct, true},
+                    Pass{"right_transposed_with_bias", MATRIX_PRODUCT_ADD, ScreenMatrixProduct,
+                         false, true}),
     [](const auto& info) { return info.param.name; });
 
 TEST(Screens, PassRealKernelsUnlessAFullAuditIsAskedFor) {
