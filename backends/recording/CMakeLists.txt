@@ -8,7 +8,7 @@ target_link_libraries(zooparity_recording PRIVATE Eigen3::Eigen)
 target_compile_options(zooparity_recording PRIVATE -O3)
 
 # Apart, since neither the workers nor the judge read the file's own structure.
-find_package(ZLIB REQUIRED)
+pkg_check_modules(LIBDEFLATE REQUIRED IMPORTED_TARGET libdeflate)
 zooparity_library(trace
   SOURCES trace_file.cc trace_step.cc
-  DEPS zooparity_files zooparity_recording ZLIB::ZLIB)
+  DEPS zooparity_files zooparity_recording PkgConfig::LIBDEFLATE)

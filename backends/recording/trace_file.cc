@@ -1,6 +1,6 @@
 #include "backends/recording/trace_file.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <array>
 #include <cstring>
@@ -31,8 +31,9 @@ constexpr int64_t kHeadBytes = sizeof(Head);
 
 int64_t Padded(int64_t length) { return (length + kHeadBytes - 1) / kHeadBytes * kHeadBytes; }
 
+// The same as zlib's, which has no code for the processor's carry-less products.
 uint32_t Checksum(absl::string_view bytes, uint32_t so_far = 0) {
-  return crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  return bytes.empty() ? so_far : libdeflate_crc32(so_far, bytes.data(), bytes.size());
 }
 
 template <typename Plain>
@@ -123,7 +124,7 @@ absl::StatusOr<Trace::Step> Trace::Load(int run, int step) const {
 }
 
 absl::Status Trace::Verify(int64_t buffer) const {
-  constexpr int64_t kChunkBytes = 1 << 18;
+  constexpr int64_t kChunkBytes = 1 << 16;
   const Record& record = buffers_.at(buffer);
   uint32_t checksum = 0;
   for (int64_t done = 0; done < record.length; done += kChunkBytes) {

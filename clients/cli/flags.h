@@ -154,8 +154,11 @@ inline void AddOutputs(CLI::App& command, Outputs& outputs, bool is_one_run = tr
   command.option_defaults()->group("Reports");
   AddText(command, "--json", outputs.json, "FILE",
           "Write the whole report there; - is standard output");
-  if (is_one_run)
+  if (is_one_run) {
+    AddText(command, "--protobuf", outputs.protobuf, "FILE",
+            "Write it as the API's binary message");
     AddText(command, "--html", outputs.html, "FILE", "Write it as one page with charts");
+  }
   AddText(command, "--junit", outputs.junit, "FILE", "Write JUnit XML");
   AddText(command, "--markdown", outputs.markdown, "FILE", "Write a summary in Markdown");
   AddText(command, "--reproducers", outputs.reproducers, "DIR",

@@ -36,7 +36,7 @@ absl::Status Download(const Client& client, const std::string& run_id, const std
 
 absl::Status Outputs::Check() const {
   std::set<std::filesystem::path> taken;
-  for (const std::string& path : {json, html, junit, markdown}) {
+  for (const std::string& path : {json, protobuf, html, junit, markdown}) {
     if (path.empty()) continue;
     RETURN_IF_ERROR(CheckWritable(path));
     if (!taken.insert(std::filesystem::path(path).lexically_normal()).second)
@@ -46,7 +46,8 @@ absl::Status Outputs::Check() const {
 }
 
 std::ostream& Outputs::Console() const {
-  return std::set{json, html, junit, markdown}.contains(kStandardOutput) ? std::cerr : std::cout;
+  return std::set{json, protobuf, html, junit, markdown}.contains(kStandardOutput) ? std::cerr
+                                                                                   : std::cout;
 }
 
 bool Outputs::WriteSummaries(const v1::SuiteReport& report, const v1::SuiteReport* against) const {
@@ -58,6 +59,7 @@ bool Outputs::WriteSummaries(const v1::SuiteReport& report, const v1::SuiteRepor
 bool Outputs::WriteRun(const v1::Run& run, const v1::Report& report,
                        const std::string& server) const {
   bool delivered = json.empty() || WarnOf(WriteOutput(json, ToJson(report)));
+  delivered &= protobuf.empty() || WarnOf(WriteOutput(protobuf, report.SerializeAsString()));
   delivered &= html.empty() || WarnOf(WriteOutput(html, HtmlReport(report, {.server = server})));
   delivered &= pushgateway.empty() || WarnOf(PushGauges(pushgateway, run, report));
   return delivered;

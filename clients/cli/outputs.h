@@ -22,7 +22,7 @@ struct Outputs {
 
   // JUnit and Markdown. `against` may be null.
   bool WriteSummaries(const v1::SuiteReport& report, const v1::SuiteReport* against) const;
-  // One run's JSON, HTML and metrics. `server` is where it ran.
+  // One run's report and metrics. `server` is where it ran.
   bool WriteRun(const v1::Run& run, const v1::Report& report, const std::string& server) const;
   // Returns its path, or nothing if it was not saved.
   std::string SaveReproducer(const Client& client, const v1::Report& report,
@@ -31,6 +31,7 @@ struct Outputs {
   void SaveReproducers(const Client& client, const v1::Report& report) const;
 
   std::string json;
+  std::string protobuf;
   std::string html;
   std::string junit;
   std::string markdown;

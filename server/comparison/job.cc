@@ -1,6 +1,8 @@
 #include "server/comparison/job.h"
 
 #include <algorithm>
+#include <future>
+#include <map>
 #include <memory>
 #include <utility>
 
@@ -65,9 +67,13 @@ absl::StatusOr<Job> Complete(Job job) {
 }
 
 absl::StatusOr<Job> PlanSides(Job job, const Traces& traces, Catalog& catalog) {
+  // Each has megabytes of JSON to parse.
+  std::map<int, std::future<absl::StatusOr<Job::Side>>> traced;
+  for (const auto& [side, trace] : traces)
+    traced[side] = std::async(std::launch::async, PlanTracedSide, trace);
   for (int side = 0; side < job.request.backends_size(); ++side) {
-    if (traces.contains(side)) {
-      ASSIGN_OR_RETURN(job.sides.emplace_back(), PlanTracedSide(traces.at(side)));
+    if (traced.contains(side)) {
+      ASSIGN_OR_RETURN(job.sides.emplace_back(), traced.at(side).get());
     } else {
       ASSIGN_OR_RETURN(const SideSpec spec, catalog.ParseSide(job.request.backends(side)));
       ASSIGN_OR_RETURN(job.sides.emplace_back(), PlanSide(job, spec));

@@ -31,6 +31,8 @@ struct Job {
     bool own_layouts = false;
     // Null for a side that runs now.
     std::shared_ptr<const Trace> trace;
+    // Null unless that has one.
+    std::shared_ptr<const Trace::Step> first_step;
   };
 
   // The two are indices for SideOrWitness.

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "backends/recording/rest_threads.h"
 #include "models/inputs/parallel_for.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
@@ -28,6 +29,7 @@ bool LiesIn(const std::string& layer, const v1::Finding& finding) {
 
 TracedSide::TracedSide(const Job& job, int index, std::stop_token stop)
     : trace_(*job.sides[index].trace),
+      first_step_(job.sides[index].first_step.get()),
       index_(index),
       name_(job.sides[index].spec.text),
       label_(absl::StrCat("side ", index, " (", name_, ")")),
@@ -49,7 +51,7 @@ absl::Status TracedSide::RunStep(int step, const OnProgress& on_progress) {
   if (run_ >= trace_.runs()) return absl::OkStatus();
   if (step >= trace_.steps(run_))
     return absl::OutOfRangeError(absl::StrCat("the trace of ", label_, " ends before step ", step));
-  ASSIGN_OR_RETURN(step_, trace_.Load(run_, step));
+  ASSIGN_OR_RETURN(step_, run_ == 0 && step == 0 ? *first_step_ : trace_.Load(run_, step));
   if (step_.rest.has_death()) {
     is_alive_ = false;
     death_ = Stamped(step_.rest.death());
@@ -70,9 +72,11 @@ absl::Status TracedSide::VerifyBuffers(const OnProgress& on_progress) {
   std::ranges::set_difference(step_.buffers, verified_, std::back_inserter(fresh));
   verified_.insert(fresh.begin(), fresh.end());
   on_progress(0, 0);
-  return ParallelFor(std::ssize(fresh), [&](int64_t index) {
+  absl::Status verified = ParallelFor(std::ssize(fresh), [&](int64_t index) {
     return stop_.stop_requested() ? absl::CancelledError() : trace_.Verify(fresh[index]);
   });
+  RestThreads();
+  return verified;
 }
 
 absl::Status TracedSide::Restart(const Inputs& /*inputs*/) {

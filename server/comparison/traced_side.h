@@ -40,6 +40,7 @@ class TracedSide final : public RunningSide {
   v1::Finding Stamped(v1::Finding finding) const;
 
   const Trace& trace_;
+  const Trace::Step* const first_step_;
   const int index_;
   const std::string name_;
   // "side 1 (torch:cuda)".

@@ -113,8 +113,9 @@ absl::StatusOr<Job::Side> PlanTracedSide(const std::shared_ptr<const Trace>& tra
       .spec = {.text = name.empty() ? kTracePrefix + FileNameOf(*trace) : Printable(name)},
       .trace = trace};
   if (trace->runs() == 0) return side;
-  ASSIGN_OR_RETURN(const Trace::Step first, trace->Load(0, 0));
+  ASSIGN_OR_RETURN(Trace::Step first, trace->Load(0, 0));
   side.program = first.manifest.program();
+  side.first_step = std::make_shared<Trace::Step>(std::move(first));
   return side;
 }
 
