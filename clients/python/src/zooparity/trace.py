@@ -14,15 +14,22 @@ from __future__ import annotations
 
 import json
 import math
+import mmap
 import os
 import struct
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal, TypeAlias
+from contextlib import suppress
+from typing import Any, BinaryIO, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+try:
+    # It is several times as fast.
+    from zlib_ng.zlib_ng import crc32
+except ImportError:
+    from zlib import crc32
 
 __all__ = ["FORMAT_VERSION", "Step", "Writer", "fault", "window"]
 
@@ -31,14 +38,18 @@ FORMAT_VERSION = 1
 Array: TypeAlias = NDArray[Any]
 Json: TypeAlias = Mapping[str, Any]
 Phase: TypeAlias = Literal["forward", "backward_data", "backward_weights", "update"]
+_Result = TypeVar("_Result")
 
 _PREAMBLE = b"\x89ZPT\r\n\x1a\n" + struct.pack("<Q", FORMAT_VERSION)
 # A record's kind, the CRC-32 of its contents, and their length.
 _HEAD = struct.Struct("<4sIQ")
 _TYPES = {"<f4": "DATA_TYPE_F32", "<f8": "DATA_TYPE_F64", "<i4": "DATA_TYPE_I32"}
 _MOST_AXES = 4
-# Enough to keep ahead of the one that writes.
-_CHECKSUM_THREADS = 4
+# More would only wait for memory.
+_MOST_THREADS = 16
+_FEWEST_BYTES_FOR_THREAD = 1 << 18
+_FEWEST_BYTES_TO_MAP = 1 << 24
+_PIECE_BYTES = 1 << 22
 
 
 class Writer:
@@ -63,10 +74,15 @@ class Writer:
         self.summary = {"side": {"backend": side, "environment": environment or {}}, **summary}
         self._file = open(path, "r+b" if append else "w+b")  # noqa: SIM115
         self._stored: dict[tuple[int, int], int] = {}
+        # The heads and contents that are still to be written, by position.
+        self._queued: dict[int, Array] = {}
+        # What `allot` gave out: the positions by address and length, and each head with its room.
+        self._allotted: dict[tuple[int, int], int] = {}
+        self._unsealed: list[tuple[Array, Array]] = []
         if append:
-            self._file.truncate(self._skip_whole_records())
+            self._end = self._file.truncate(self._skip_whole_records())
         else:
-            self._file.write(_PREAMBLE)
+            self._end = self._file.write(_PREAMBLE)
 
     def __enter__(self) -> Writer:
         return self
@@ -79,22 +95,48 @@ class Writer:
     def step(self, number: int = 0) -> Step:
         """Steps count from 0. Another step 0 begins a repeat of the same work."""
         if number == 0:
-            self._write(b"RUN ", memoryview(b""), 0)
+            self._queue(b"RUN ", _as_array(b""), 0)
         return Step(self)
 
     def store(self, array: Array) -> int:
         """Returns the position of a buffer with these bytes. Equal buffers are written once."""
-        return self._store(contents := _bytes_of(array), zlib.crc32(contents))
+        return self.store_all([array])[0]
 
     def store_all(self, arrays: Sequence[Array]) -> list[int]:
-        """Likewise, while other threads take the checksums."""
+        """Likewise, on several cores."""
         contents = [_bytes_of(array) for array in arrays]
-        with ThreadPoolExecutor(_CHECKSUM_THREADS) as threads:
-            return list(map(self._store, contents, threads.map(zlib.crc32, contents)))
+        others = [each for each in contents if _span_of(each) not in self._allotted]
+        checksums = iter(_checksums_of(others))
+        positions = [
+            self._allotted.get(_span_of(each)) or self._store(each, next(checksums))
+            for each in contents
+        ]
+        self._flush()
+        return positions
+
+    def allot(self, sizes: Sequence[int]) -> list[Array]:
+        """Memory for buffers of so many bytes, which must be filled before the step is finished.
+
+        Where none can equal an earlier buffer, it lies in the file, and storing it takes no copy.
+        """
+        self._flush()
+        end = self._end + sum(_HEAD.size + _padded(size) for size in sizes)
+        if self._stored or (whole := _extend_and_map(self._file, self._end, end)) is None:
+            return [np.empty(size, np.uint8) for size in sizes]
+        rooms = []
+        for size in sizes:
+            position = self._end + _HEAD.size
+            rooms.append(room := whole[position : position + size])
+            self._allotted[_span_of(room)] = position
+            self._unsealed.append((whole[self._end : position], room))
+            self._end = position + _padded(size)
+        return rooms
 
     def write_json(self, kind: bytes, message: Json) -> None:
+        self._seal_allotted()
         text = json.dumps(_plain(message), separators=(",", ":")).encode()
-        self._write(kind, memoryview(text), zlib.crc32(text))
+        self._queue(kind, _as_array(text), crc32(text))
+        self._flush()
         self._file.flush()
 
     def close(self) -> None:
@@ -106,21 +148,39 @@ class Writer:
         """Lets go of the file, for another writer to append to."""
         self._file.close()
 
-    def _store(self, contents: memoryview, checksum: int) -> int:
+    def _store(self, contents: Array, checksum: int) -> int:
         key = checksum, len(contents)
         if key not in self._stored or not self._holds(self._stored[key], contents):
-            self._stored[key] = self._write(b"DATA", contents, checksum)
+            self._stored[key] = self._queue(b"DATA", contents, checksum)
         return self._stored[key]
 
-    def _write(self, kind: bytes, contents: memoryview, checksum: int) -> int:
-        self._file.seek(0, os.SEEK_END)
-        self._file.write(_HEAD.pack(kind, checksum, len(contents)))
-        position = self._file.tell()
-        self._file.write(contents)
-        self._file.write(bytes(-len(contents) % _HEAD.size))
+    def _seal_allotted(self) -> None:
+        checksums = _checksums_of([room for _, room in self._unsealed])
+        for (head, room), checksum in zip(self._unsealed, checksums, strict=True):
+            head[:] = _as_array(_HEAD.pack(b"DATA", checksum, len(room)))
+            self._stored[checksum, len(room)] = self._allotted[_span_of(room)]
+        self._allotted, self._unsealed = {}, []
+
+    def _queue(self, kind: bytes, contents: Array, checksum: int) -> int:
+        position = self._end + _HEAD.size
+        self._queued[self._end] = _as_array(_HEAD.pack(kind, checksum, len(contents)))
+        self._queued[position] = contents
+        self._end = position + _padded(len(contents))
         return position
 
-    def _holds(self, position: int, contents: memoryview) -> bool:
+    def _flush(self) -> None:
+        parts, self._queued = self._queued, {}
+        start = min(parts, default=self._end)
+        if (whole := _extend_and_map(self._file, start, self._end)) is not None:
+            return _copy_into(whole, parts)
+        self._file.seek(start)
+        for part in parts.values():
+            self._file.write(part.data)
+            self._file.write(bytes(-len(part) % _HEAD.size))
+
+    def _holds(self, position: int, contents: Array) -> bool:
+        if position in self._queued:
+            return np.array_equal(self._queued[position], contents)
         self._file.seek(position)
         return self._file.read(len(contents)) == contents.tobytes()
 
@@ -128,9 +188,10 @@ class Writer:
         size, end = self._file.seek(0, os.SEEK_END), len(_PREAMBLE)
         while end + _HEAD.size <= size:
             self._file.seek(end)
-            length = _HEAD.unpack(self._file.read(_HEAD.size))[2]
-            following = end + _HEAD.size + length + -length % _HEAD.size
-            if following > size:
+            kind, _, length = _HEAD.unpack(self._file.read(_HEAD.size))
+            following = end + _HEAD.size + _padded(length)
+            # Zeros are room that a writer had made, and did not live to fill.
+            if following > size or not any(kind):
                 break
             end = following
         return end
@@ -272,8 +333,66 @@ def fault(kind: str, layer: str, phase: str, detail: str, **fields: Any) -> Json
     return {"kind": _enum("FINDING_KIND", kind), **place, "detail": detail, **fields}
 
 
-def _bytes_of(array: Array) -> memoryview:
-    return array.reshape(-1).view(np.uint8).data
+def _bytes_of(array: Array) -> Array:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def _as_array(contents: bytes) -> Array:
+    return np.frombuffer(contents, np.uint8)
+
+
+def _span_of(contents: Array) -> tuple[int, int]:
+    return contents.ctypes.data, len(contents)
+
+
+def _checksums_of(contents: Sequence[Array]) -> list[int]:
+    return map_by_size(lambda index: crc32(contents[index].data), [len(each) for each in contents])
+
+
+def _padded(length: int) -> int:
+    return length + -length % _HEAD.size
+
+
+def map_by_size(work: Callable[[int], _Result], sizes: Sequence[int]) -> list[_Result]:
+    """Calls `work` with each index. Those of many bytes go to threads, the largest first."""
+    large = [index for index, size in enumerate(sizes) if size >= _FEWEST_BYTES_FOR_THREAD]
+    large.sort(key=sizes.__getitem__, reverse=True)
+    results: dict[int, _Result] = {}
+    if len(large) > 1:
+        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:
+            results = dict(zip(large, threads.map(work, large), strict=True))
+    return [results[index] if index in results else work(index) for index in range(len(sizes))]
+
+
+def _extend_and_map(file: BinaryIO, start: int, end: int) -> Array | None:
+    """A file takes one `write` at a time, but many copies to a mapping. None if that is no use."""
+    if end - start < _FEWEST_BYTES_TO_MAP:
+        return None
+    file.flush()
+    try:
+        # Without it, a full disk would be a signal.
+        os.posix_fallocate(file.fileno(), start, end - start)
+        mapping = mmap.mmap(file.fileno(), end)
+    except (AttributeError, OSError):
+        file.truncate(start)
+        return None
+    with suppress(AttributeError, OSError):
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(mapping, np.uint8)
+
+
+def _copy_into(whole: Array, parts: dict[int, Array]) -> None:
+    pieces = [
+        (position + offset, part[offset : offset + _PIECE_BYTES])
+        for position, part in parts.items()
+        for offset in range(0, len(part), _PIECE_BYTES)
+    ]
+
+    def copy(index: int) -> None:
+        position, piece = pieces[index]
+        whole[position : position + len(piece)] = piece
+
+    map_by_size(copy, [len(piece) for _, piece in pieces])
 
 
 def _enum(prefix: str, word: str) -> str:
@@ -295,15 +414,15 @@ def _is_view(array: Array, within: Array) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """As protobuf's JSON has it."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+    """As protobuf's JSON has it. The commonest types come first."""
     if isinstance(value, int):
         return value
     if isinstance(value, str):
-        return value.encode(errors="backslashreplace").decode()
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
     if isinstance(value, float):
         return value if math.isfinite(value) else json.dumps(value)
-    if isinstance(value, Mapping):
+    if hasattr(value, "items"):
         return {key: _plain(each) for key, each in value.items() if each is not None}
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
     return [_plain(each) for each in value]

@@ -17,20 +17,32 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from zooparity.torch import _pickling
 from zooparity.torch._devices import Device, Settings
 
+_CONTAINERS = {list, tuple, dict}
+_SCALARS = {int, float, bool, str, type(None)}
+
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:
     """In containers, and in plain objects such as a distribution."""
     seen: set[int] = set()
 
     def search(part: Any) -> Iterator[torch.Tensor]:
-        for leaf in tree_leaves(part):
+        # These are nearly all that an operator gets, and PyTorch's own walk is slow.
+        kind = type(part)
+        is_container = kind in _CONTAINERS
+        for leaf in (
+            (part.values() if kind is dict else part) if is_container else tree_leaves(part)
+        ):
             if isinstance(leaf, torch.Tensor):
                 yield leaf
+            elif type(leaf) in _SCALARS:
+                continue
+            elif is_container:
+                yield from search(leaf)
             elif _is_plain_object(leaf) and id(leaf) not in seen:
                 seen.add(id(leaf))
                 yield from search(vars(leaf))
 
-    return search(value)
+    return search([value])
 
 
 def _is_plain_object(value: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,8 @@ def compare(
         else:
             naming = Flags(labels=labels, suite=suite, case_name=suite and name, seed=seed)
             report = judge_there(server, traces, naming)
+        if record is None:
+            _free_later(traces)
     if report.verdict != VERDICT_PASS:
         # Whatever went wrong may have left them in any state.
         end_idle_workers()
@@ -108,6 +111,14 @@ def assert_parity(*arguments: Any, least_coverage: float = 0, **keywords: Any) -
     report = compare(*arguments, **keywords)
     testing.assert_parity(report, least_coverage=least_coverage)
     return report
+
+
+def _free_later(traces: list[Path]) -> None:
+    """Deleting an open file is quick. Its gigabytes are freed when it is closed."""
+    for trace in traces:
+        file = trace.open("rb")
+        trace.unlink()
+        threading.Thread(target=file.close).start()
 
 
 def _listed(values: Any) -> list[Any]:

@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from google.protobuf import json_format
-
 from zooparity._client import Client
 from zooparity._errors import BadRequestError, NoVerdictError, UnavailableError
 from zooparity._flags import Flags
+from zooparity.torch._process import with_huge_pages
 from zooparity.v1.report_pb2 import Report
 
 _BAD_INPUT = 2
@@ -31,10 +30,13 @@ def find_program() -> str:
 
 def judge_here(traces: Sequence[Path], flags: Sequence[str]) -> Report:
     sides = [f"--backend=trace:{trace}" for trace in traces]
-    command = [find_program(), "compare", "--json=-", *sides, *flags]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.stdout:
-        return json_format.Parse(done.stdout, Report(), ignore_unknown_fields=True)
+    command = [find_program(), "compare", "--protobuf=-", *sides, *flags]
+    done = subprocess.run(
+        command, env=with_huge_pages(), stdin=subprocess.DEVNULL, capture_output=True, check=False
+    )
+    # After a signal it may be cut short, and still parse.
+    if done.stdout and done.returncode >= 0:
+        return Report.FromString(done.stdout)
     cause = done.stderr.decode(errors="replace").strip() or f"exit code {done.returncode}"
     raise (BadRequestError if done.returncode == _BAD_INPUT else NoVerdictError)(cause)
 

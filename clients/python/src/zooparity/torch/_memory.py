@@ -6,16 +6,21 @@ tensor of the model is kept alive, so its memory is used again as it would be ot
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from zooparity.torch._case import tensors_in
+from zooparity.torch._fetching import fetch_bytes, fetch_flags
 from zooparity.torch._rules.base import Recorded
 from zooparity.trace import Array
+
+# As Writer.allot.
+Allot = Callable[[list[int]], list[Array]]
 
 # What each type becomes in a trace.
 _WIDENED = {
@@ -23,15 +28,13 @@ _WIDENED = {
     **dict.fromkeys([torch.float64, torch.int64], torch.float64),
     **dict.fromkeys([torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32], torch.int32),
 }
-# Bits are compared in the widest that fits.
-_WORDS = (torch.int64, torch.int32, torch.uint8)
 
 
 @dataclass(eq=False)
 class Version:
     """A storage between two writes."""
 
-    # None if nothing has been written to it.
+    # In words of any width. None if nothing has been written to it.
     copy: torch.Tensor | None
     # The layer and the name of one that no operator made.
     given_as: tuple[str, str] | None = None
@@ -44,6 +47,8 @@ class Version:
 
     def settled(self) -> Version:
         """After the step."""
+        if self.previous is None:
+            return self
         unchanged, version = [], self
         while version.previous is not None and not version.differs:
             unchanged.append(version)
@@ -56,8 +61,10 @@ class Version:
         """After the step."""
         if dtype not in self._flat:
             assert self.copy is not None
-            whole = self.copy[: len(self.copy) // dtype.itemsize * dtype.itemsize]
-            self._flat[dtype] = whole.cpu().view(dtype).to(_WIDENED[dtype]).numpy()
+            whole = self.copy.view(torch.uint8)[
+                : self.copy.nbytes // dtype.itemsize * dtype.itemsize
+            ]
+            self._flat[dtype] = whole.view(dtype).to(_WIDENED[dtype]).numpy()
         return self._flat[dtype]
 
 
@@ -104,14 +111,23 @@ def overlaps(tensor: torch.Tensor, others: Any) -> bool:
     return bool(storages) and is_recordable(tensor) and storage_of(tensor) in storages
 
 
+class _FarCopy(NamedTuple):
+    version: Version
+    words: torch.Tensor
+    is_stored_as_it_is: bool
+
+
 class Memory:
     def __init__(self) -> None:
         self._versions: dict[StorageWeakRef, Version] = {}
+        # Each that has a part on a GPU, for `bring_home`.
+        self._far_copies: list[_FarCopy] = []
+        self._far_operands: list[Operand] = []
 
     def find(self, tensor: torch.Tensor) -> Version | None:
         version = self._versions.get(storage_of(tensor))
         if version and version.copy is not None:
-            was_resized = len(version.copy) != tensor.untyped_storage().nbytes()
+            was_resized = version.copy.nbytes != tensor.untyped_storage().nbytes()
             return self.allocate(tensor) if was_resized else version
         return version
 
@@ -119,7 +135,18 @@ class Memory:
         return self._enter(tensor, Version(None))
 
     def copy(self, tensor: torch.Tensor, given_as: tuple[str, str] | None = None) -> Version:
-        return self._enter(tensor, Version(_bytes_of(tensor).clone(), given_as))
+        version = Version(copy := _words_of(tensor).clone(), given_as)
+        if not tensor.is_cpu:
+            self._far_copies.append(_FarCopy(version, copy, _WIDENED[tensor.dtype] == tensor.dtype))
+        return self._enter(tensor, version)
+
+    def read(self, tensor: torch.Tensor, version: Version) -> Operand:
+        """And checks that it is still as `version` has it."""
+        operand = operand_of(tensor, version)
+        operand.was_changed = _differs(tensor, version)
+        if isinstance(operand.was_changed, torch.Tensor):
+            self._far_operands.append(operand)
+        return operand
 
     def copy_if_changed(self, tensor: torch.Tensor) -> Version | None:
         """On a GPU that is not known yet, so there is always a copy."""
@@ -127,7 +154,7 @@ class Memory:
         if previous is None or previous.copy is None:
             return self.copy(tensor)
         previous.is_blank = False
-        if (differs := self.differs(tensor, previous)) is False:
+        if (differs := _differs(tensor, previous)) is False:
             return None
         version = self.copy(tensor)
         version.previous, version.differs = previous, differs
@@ -136,14 +163,21 @@ class Memory:
     def forget(self, tensor: torch.Tensor) -> None:
         self._versions.pop(storage_of(tensor), None)
 
-    @staticmethod
-    def differs(tensor: torch.Tensor, version: Version) -> Any:
-        """A bool; or on a GPU a tensor that will hold one."""
-        now, then = _bytes_of(tensor), version.copy
-        assert then is not None
-        word = next(each for each in _WORDS if len(now) % each.itemsize == 0)
-        now, then = now.view(word), then.view(word)
-        return not torch.equal(now, then) if now.is_cpu else now.ne(then).any()
+    def bring_home(self, allot: Allot) -> None:
+        """After the step: replaces whatever is on a GPU by its value on the host."""
+        flags = fetch_flags([operand.was_changed for operand in self._far_operands])
+        for operand, flag in zip(self._far_operands, flags, strict=True):
+            operand.was_changed = flag
+        needed = [each for each in self._far_copies if each.version.differs]
+        rooms = iter(allot([each.words.nbytes for each in needed if each.is_stored_as_it_is]))
+        copies = [
+            next(rooms) if each.is_stored_as_it_is else np.empty(each.words.nbytes, np.uint8)
+            for each in needed
+        ]
+        fetch_bytes([each.words for each in needed], copies)
+        for each, copy in zip(needed, copies, strict=True):
+            each.version.copy = torch.from_numpy(copy)
+        self._far_copies.clear()
 
     def _enter(self, tensor: torch.Tensor, version: Version) -> Version:
         self._versions[storage_of(tensor)] = version
@@ -155,5 +189,16 @@ def operand_of(tensor: torch.Tensor, version: Version) -> Operand:
     return Operand(version, tensor.dtype, *geometry)
 
 
-def _bytes_of(tensor: torch.Tensor) -> torch.Tensor:
-    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+def _differs(tensor: torch.Tensor, version: Version) -> Any:
+    """A bool; or on a GPU a tensor that will hold one."""
+    now, then = _words_of(tensor), version.copy
+    assert then is not None
+    return not torch.equal(now, then) if now.is_cpu else now.ne(then).any()
+
+
+def _words_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Its whole storage, in the widest words that fit."""
+    storage = tensor.untyped_storage()
+    size = storage.nbytes()
+    word = torch.int64 if size % 8 == 0 else torch.int32 if size % 4 == 0 else torch.uint8
+    return torch.empty(0, dtype=word, device=tensor.device).set_(storage)

@@ -11,6 +11,7 @@ import cloudpickle
 import torch
 from torch.nn.utils import parametrize
 from torch.nn.utils.rnn import PackedSequence
+from torch.utils.serialization import config
 
 from zooparity._errors import BadRequestError
 
@@ -24,8 +25,11 @@ def save(value: Any, path: Path, found: list[torch.Tensor] | None = None) -> Non
                 found.append(part)
             return _reduced(part) or super().reducer_override(part)
 
+    pickle = SimpleNamespace(Pickler=Pickler, __name__="pickle")
     try:
-        torch.save(value, path, pickle_module=SimpleNamespace(Pickler=Pickler, __name__="pickle"))
+        # Loading does not look at the checksums, which take half of the time.
+        with config.patch("save.compute_crc32", False):
+            torch.save(value, path, pickle_module=pickle)
     except (BadRequestError, OSError):
         raise
     except Exception as error:
@@ -36,7 +40,8 @@ def save(value: Any, path: Path, found: list[torch.Tensor] | None = None) -> Non
 
 
 def load(path: Path, device: str) -> Any:
-    return torch.load(path, map_location=device, weights_only=False)
+    """The CPU gets memory of the usual kind. A GPU can copy straight from the file."""
+    return torch.load(path, map_location=device, weights_only=False, mmap=device != "cpu")
 
 
 def _reduced(part: Any) -> Any:

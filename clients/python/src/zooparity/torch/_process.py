@@ -24,6 +24,16 @@ IDLE_SECONDS = 60
 _HOUSEKEEPING_SECONDS = 600
 
 
+def with_huge_pages() -> dict[str, str]:
+    """The environment, with glibc told to ask for them, as many systems do unasked.
+
+    Freed memory is still used again as it would be otherwise.
+    """
+    # Of two values the later counts, so the caller's own does.
+    tunables = filter(None, ["glibc.malloc.hugetlb=1", os.environ.get("GLIBC_TUNABLES")])
+    return {**os.environ, "GLIBC_TUNABLES": ":".join(tunables)}
+
+
 @dataclass
 class Failure(Exception):
     """Why a worker gave no answer. "device" is an error of CUDA, and "raised" any other."""
@@ -53,7 +63,10 @@ class Process:
         arguments = [*map(str, descriptors), self._folder.name]
         self._child = subprocess.Popen(
             [sys.executable, "-m", "zooparity.torch._worker", *arguments],
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            env={
+                **with_huge_pages(),
+                "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            },
             stdin=subprocess.DEVNULL,
             pass_fds=descriptors,
             # Ctrl-C is for the caller.

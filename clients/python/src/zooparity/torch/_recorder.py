@@ -12,7 +12,15 @@ import torch
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
 
 from zooparity.torch._case import Case, tensors_in
-from zooparity.torch._memory import Memory, Operand, Version, is_recordable, operand_of, overlaps
+from zooparity.torch._memory import (
+    Allot,
+    Memory,
+    Operand,
+    Version,
+    is_recordable,
+    operand_of,
+    overlaps,
+)
 from zooparity.torch._modules import ROOT, Visit, Whereabouts, layers_of, visiting
 from zooparity.torch._operators import (
     Interceptor,
@@ -30,6 +38,9 @@ FOREIGN = "foreign_code"
 CALL, FUNCTION = "(call)", "(function)"
 # In place of a tensor that a trace cannot hold.
 UNRECORDED = "(unrecorded)"
+
+_SEQUENCES = list, tuple
+_CONTAINERS = list, tuple, dict
 
 
 @dataclass(eq=False)
@@ -56,13 +67,16 @@ class Ending:
 def operands_in(value: Any) -> Iterator[Operand]:
     if isinstance(value, Operand):
         yield value
-    elif isinstance(value, list | tuple | dict):
+    elif isinstance(value, _CONTAINERS):
         for each in value.values() if isinstance(value, dict) else value:
-            yield from operands_in(each)
+            if isinstance(each, Operand):
+                yield each
+            elif isinstance(each, _CONTAINERS):
+                yield from operands_in(each)
 
 
 def map_leaves(change: Callable[[Any], Any], kind: type, value: Any) -> Any:
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         return [map_leaves(change, kind, each) for each in value]
     return change(value) if isinstance(value, kind) else value
 
@@ -117,6 +131,10 @@ class Recorder(Interceptor):
         pairs = [read([leaf, leaf.grad]) for leaf in self._case.tensors if leaf.is_leaf]
         gradients = {pair[0].version: pair[1] for pair in pairs if len(pair) == 2}
         return Ending(next(iter(read(loss)), None), next(iter(read(outputs)), None), gradients)
+
+    def bring_home(self, allot: Allot) -> None:
+        """After the step, and before any operand is looked at."""
+        self._memory.bring_home(allot)
 
     def random_layers(self) -> list[str]:
         drawing = (
@@ -194,9 +212,7 @@ class Recorder(Interceptor):
             self._adopt(tensor)
             version = self._memory.find(tensor)
         elif version:
-            operand = operand_of(tensor, version)
-            operand.was_changed = self._memory.differs(tensor, version)
-            return operand
+            return self._memory.read(tensor, version)
         constant = self._where.now()[0].layer, "constant"
         return operand_of(tensor, version or self._memory.copy(tensor, given_as=constant))
 

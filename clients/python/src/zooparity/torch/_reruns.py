@@ -21,6 +21,8 @@ from zooparity.trace import Array, fault
 
 # A result that a nudge moves by more than this share of itself is noise, and shows nothing.
 _NOISE = 1 / 8
+# Of nudges, one up and one down.
+_PAIRS = 2
 
 
 def rerun_modules(sides: list[Side], folder: Path) -> None:
@@ -86,14 +88,26 @@ class _Rerun:
         if any(signature.is_ambiguous for signature in inner):
             return _undecided("a decomposition in it has more than one right result")
         nudge = nudge_for(max(signature.unit for signature in inner))
-        try:
-            ours, theirs = (side.ask("probe", self.alone, nudge) for side in sides)
-        except Failure as failure:
-            return _undecided("it raised " + failure.summary.partition("\n")[0])
-        if ours is None or theirs is None:
-            return _undecided("a side did not get through it")
-        if ours.draws is not None and ours.draws == theirs.draws:
-            return self._compare(ours, theirs)
+        # More nudges can only allow more, so they are not run if none is enough.
+        for pairs in (0, _PAIRS):
+            try:
+                ours, theirs = (side.ask("probe", self.alone, nudge, pairs) for side in sides)
+            except Failure as failure:
+                return _undecided("it raised " + failure.summary.partition("\n")[0])
+            if ours is None or theirs is None:
+                return _undecided("a side did not get through it")
+            if ours.draws is None or ours.draws != theirs.draws:
+                return self._without_draws()
+            shares = _shares(ours, theirs)
+            if not (apart := [key for key, share in shares.items() if share > 1]):
+                break
+        if apart:
+            return self._explain(apart[0], ours, theirs, shares[apart[0]])
+        if not shares:
+            return _undecided("it has no result that stands out from rounding")
+        return {"likeness": "LIKENESS_WITHIN_ROUNDING", "ratio": max(shares.values())}
+
+    def _without_draws(self) -> dict[str, object]:
         if self.alone.in_eval:
             return _undecided("the sides draw other random numbers in it")
         outcome = replace(self, alone=replace(self.alone, in_eval=True)).outcome()
@@ -103,25 +117,10 @@ class _Rerun:
             )
         return outcome
 
-    def _compare(self, ours: Probe, theirs: Probe) -> dict[str, object]:
-        shares = []
-        for key in {**ours.values, **theirs.values}:
-            a, b = _paired(ours.values, theirs.values, key)
-            if a.shape != b.shape:
-                return self._blame(self.side, key, f"has the shape {b.shape}, and not {a.shape}")
-            spread = np.maximum(*_paired(ours.spreads, theirs.spreads, key))
-            share = _share(a, b, spread)
-            if share is not None and share > 1:
-                return self._explain(key, a, b, share)
-            shares.append(share)
-        if shares.count(None) == len(shares):
-            return _undecided("it has no result that stands out from rounding")
-        return {
-            "likeness": "LIKENESS_WITHIN_ROUNDING",
-            "ratio": max(filter(None, shares), default=0),
-        }
-
-    def _explain(self, key: Key, a: Array, b: Array, share: float) -> dict[str, object]:
+    def _explain(self, key: Key, ours: Probe, theirs: Probe, share: float) -> dict[str, object]:
+        a, b = _paired(ours.values, theirs.values, key)
+        if a.shape != b.shape:
+            return self._blame(self.side, key, f"has the shape {b.shape}, and not {a.shape}")
         apart = norm(distance(a, b)) / max(norm(a), norm(b))
         culprit, why = self._culprit(key, a, b)
         what = f"differs by {apart:.2g}, {share:.3g} times what rounding explains; {why}"
@@ -158,6 +157,20 @@ def _paired(ours: dict[Key, Array], theirs: dict[Key, Array], key: Key) -> tuple
     """A gradient that one side lacks is zero there."""
     zeros = np.zeros_like(ours[key] if key in ours else theirs[key])
     return ours.get(key, zeros), theirs.get(key, zeros)
+
+
+def _shares(ours: Probe, theirs: Probe) -> dict[Key, float]:
+    """Without the results that are noise."""
+    shares = {}
+    for key in {**ours.values, **theirs.values}:
+        a, b = _paired(ours.values, theirs.values, key)
+        if a.shape != b.shape:
+            shares[key] = np.inf
+            continue
+        spread = np.maximum(*_paired(ours.spreads, theirs.spreads, key))
+        if (share := _share(a, b, spread)) is not None:
+            shares[key] = share
+    return shares
 
 
 def _share(a: Array, b: Array, spread: Array) -> float | None:

@@ -32,7 +32,7 @@ class Series:
             sides = []
             for index, device in enumerate(devices):
                 trace = self.folder / f"side-{index}.trace"
-                sides.append(Side(device, self.folder, trace, timeout))
+                sides.append(Side(device, self.folder, trace, timeout, will_repeat=repeat > 1))
                 stack.callback(sides[-1].end)
             self._save()
             self._hand_over(sides, stack)
@@ -97,10 +97,12 @@ class Series:
 
     def _record(self, team: list[Side]) -> dict[Side, set[str]]:
         """Returns those that got through, each with what `Side.write_down` returned."""
-        # The step itself is timed, so for that they take turns.
-        ran = [side for side in team if side.can_go_on and side.record()]
-        for side in ran:
-            side.start("write_down")
+        ran = []
+        # The steps are timed, and take turns. That of a CPU needs every core, and so goes first.
+        for side in sorted(team, key=lambda side: side.hardware):
+            if side.can_go_on and side.record():
+                side.start("write_down")
+                ran.append(side)
         # Meanwhile.
         self._digest = self._digest or self.case.digest()
         return {side: layers for side in ran if (layers := side.write_down()) is not None}

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from zooparity._errors import NoVerdictError
@@ -25,7 +24,9 @@ from zooparity.torch._trials import (
     MARGIN,
     Key,
     Results,
+    Tensors,
     Trial,
+    as_arrays,
     distance,
     norm,
     nudge_for,
@@ -66,7 +67,13 @@ class Probe:
 
 class Session:
     def __init__(
-        self, trail: Trail, case: Path, trace: Path, device: Device, settings: Settings
+        self,
+        trail: Trail,
+        case: Path,
+        trace: Path,
+        device: Device,
+        settings: Settings,
+        will_repeat: bool,
     ) -> None:
         device.open()
         settings.apply()
@@ -75,10 +82,14 @@ class Session:
         self._device = device
         self._settings = settings
         self._case = Case.load(case, device)
-        self._originals = [(tensor, tensor.detach().clone()) for tensor in self._case.tensors]
+        restorable = self._case.tensors if will_repeat else []
+        self._originals = [(tensor, tensor.detach().clone()) for tensor in restorable]
+        self._has_run = False
         self._writer = Writer(trace, append=True)
-        self._first: tuple[Results, float] | None = None
-        self._unwritten: list[tuple[Recorder, Ending, Any, float]] = []
+        # The results of the first step, and the unit of the narrowest arithmetic so far.
+        self._results: Tensors = {}
+        self._unit = 0.0
+        self._unwritten: list[tuple[Recorder, Ending, float]] = []
 
     def describe(self) -> dict[str, str]:
         return self._settings.describe(self._device)
@@ -96,36 +107,38 @@ class Session:
                 outputs, loss = case.run(self._device, self._settings)
             ending = recorder.conclude(outputs, loss)
             self._device.synchronize()
-            self._unwritten.append((recorder, ending, outputs, time.perf_counter() - began))
+            self._unwritten.append((recorder, ending, time.perf_counter() - began))
+            # Here, while no other side is at work: PyTorch's threads are slow if one has to wait.
+            self._results = self._results or results_of(case, outputs)
 
     def write_down(self) -> StepFacts:
         """Appends it to the trace."""
-        recorder, ending, outputs, seconds = self._unwritten.pop()
+        recorder, ending, seconds = self._unwritten.pop()
         try:
+            recorder.bring_home(self._writer.allot)
             transcript = Transcript(self._writer.step(), self._settings)
             transcript.write(recorder.events, ending, seconds)
         except Exception as error:
             raise NoVerdictError(f"the step could not be written down: {error!r}") from error
         signatures = signatures_of(recorder.events, self._settings)
-        if self._first is None:
-            unit = max((each.unit for each in signatures.values()), default=0)
-            self._first = results_of(self._case, outputs), nudge_for(unit)
+        self._unit = max([self._unit, *(each.unit for each in signatures.values())])
         return StepFacts(signatures, recorder.random_layers(), transcript.is_tf32_used, seconds)
 
     def check_without_recording(self) -> Json:
         """As the message Unrecorded."""
-        assert self._first is not None
-        recorded, nudge = self._first
+        recorded, nudge = self._results, nudge_for(self._unit)
         with self._at(WITHOUT_RECORDING):
-            plain = self._trial.run()
-            if [(key, each.shape) for key, each in plain.items()] != [
-                (key, each.shape) for key, each in recorded.items()
-            ]:
+            again = self._trial.run()
+            if _outline(again) != _outline(recorded):
                 return {"likeness": "LIKENESS_DIFFERENT", "relative_l2": 1}
-            unequal = [key for key in plain if not np.array_equal(plain[key], recorded[key])]
-            apart = _norms_by_phase({key: distance(plain[key], recorded[key]) for key in unequal})
+            unequal = [key for key in again if not torch.equal(again[key], recorded[key])]
+            then, now = (
+                as_arrays({key: each[key] for key in unequal}) for each in (recorded, again)
+            )
+            apart = _norms_by_phase({key: distance(now[key], then[key]) for key in unequal})
             if not any(apart.values()):
                 return {"likeness": "LIKENESS_SAME_BITS"}
+            plain = as_arrays(again)
             # More nudges can only allow more, so they are not run if none is enough.
             spreads = (_norms_by_phase(self._trial.spread(plain, nudge, pairs)) for pairs in (0, 1))
             is_within = any(
@@ -152,10 +165,10 @@ class Session:
         with self._at(WITHOUT_RECORDING), visiting(case, around):
             case.run(self._device, self._settings)
 
-    def probe(self, alone: Alone, nudge: float) -> Probe:
+    def probe(self, alone: Alone, nudge: float, pairs: int) -> Probe:
         with self._running(alone) as trial:
-            values = trial.run()
-            return Probe(values, trial.spread(values, nudge, pairs=2), trial.draws)
+            values = as_arrays(trial.run())
+            return Probe(values, trial.spread(values, nudge, pairs), trial.draws)
 
     def slope(self, alone: Alone, key: Key, direction: Array) -> float:
         with self._running(alone) as trial:
@@ -169,12 +182,13 @@ class Session:
     def _restored(self) -> Case:
         """The same objects run again, as in training, so a stale cache or a thread can show."""
         self._settings.apply()
-        for tensor, original in self._originals if self._first else ():
+        for tensor, original in self._originals if self._has_run else ():
             tensor.grad = None
             if tensor.shape != original.shape:
                 tensor.data = original.clone()
             elif tensor.layout == torch.strided and not torch.equal(tensor, original):
                 tensor.data.copy_(original)
+        self._has_run = True
         torch.manual_seed(self._case.seed)
         return self._case
 
@@ -203,6 +217,10 @@ class Session:
                 stream.close()
         self._trail.mark(None)
         self._trail.mark(None, of_device=True)
+
+
+def _outline(tensors: Tensors) -> list[object]:
+    return [(key, tensor.shape, tensor.dtype, tensor.device) for key, tensor in tensors.items()]
 
 
 def _norms_by_phase(results: Results) -> dict[str, float]:

@@ -25,7 +25,9 @@ atexit.register(_pool.end_all)
 
 
 class Side:
-    def __init__(self, device: Device, folder: Path, trace: Path, timeout: float) -> None:
+    def __init__(
+        self, device: Device, folder: Path, trace: Path, timeout: float, will_repeat: bool
+    ) -> None:
         """`folder` will hold the files "setup" and "case"."""
         self.name = f"torch:{device.text}"
         self.trace = trace
@@ -43,7 +45,15 @@ class Side:
         self._device = device
         libraries = sorted(torch.ops.loaded_libraries)
         settings = Settings.of_caller(device)
-        self._beginning = libraries, folder / "setup", folder / "case", trace, device, settings
+        self._beginning = (
+            libraries,
+            folder / "setup",
+            folder / "case",
+            trace,
+            device,
+            settings,
+            will_repeat,
+        )
         self._crashes = 0
         self._has_begun = False
         Writer(trace).leave_open()

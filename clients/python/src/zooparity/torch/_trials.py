@@ -30,6 +30,7 @@ class Key(NamedTuple):
 
 
 Results = dict[Key, Array]
+Tensors = dict[Key, torch.Tensor]
 
 
 def nudge_for(unit: float) -> float:
@@ -37,7 +38,8 @@ def nudge_for(unit: float) -> float:
     return max(2.0**-16, 4 * unit)
 
 
-def results_of(case: Case, outputs: Any) -> Results:
+def results_of(case: Case, outputs: Any) -> Tensors:
+    """Copies, on their device."""
     tensors = {
         Key("forward", f"output{index or ''}"): output
         for index, output in enumerate(tensors_in(outputs))
@@ -45,7 +47,11 @@ def results_of(case: Case, outputs: Any) -> Results:
     for phase, leaves in _leaves(case).items():
         gradients = ((name, leaf.grad) for name, leaf in leaves.items() if leaf.grad is not None)
         tensors |= {Key(phase, name): gradient for name, gradient in gradients}
-    return {key: _array(tensor) for key, tensor in tensors.items() if not tensor.is_quantized}
+    return {key: _dense(tensor) for key, tensor in tensors.items() if not tensor.is_quantized}
+
+
+def as_arrays(tensors: Tensors) -> Results:
+    return {key: np.atleast_1d(tensor.cpu().numpy()) for key, tensor in tensors.items()}
 
 
 def norm(array: Array) -> float:
@@ -72,7 +78,7 @@ class Trial:
     # Of the latest run of an inner case, as in Probe.
     draws: object = None
 
-    def run(self, nudge: float = 0, stream: int = 0) -> Results:
+    def run(self, nudge: float = 0, stream: int = 0) -> Tensors:
         case = self._load()
         generator = torch.Generator().manual_seed(stream)
         for tensor in case.tensors if nudge else ():
@@ -84,7 +90,7 @@ class Trial:
         spreads = {key: nudge * np.abs(np.nan_to_num(array)) for key, array in results.items()}
         for stream in range(pairs):
             for sign in (1, -1):
-                nudged = self.run(sign * nudge, stream)
+                nudged = as_arrays(self.run(sign * nudge, stream))
                 for key, array in results.items():
                     is_alike = key in nudged and nudged[key].shape == array.shape
                     moved = distance(nudged[key], array) if is_alike else np.inf
@@ -97,7 +103,7 @@ class Trial:
         for sign in (1, -1):
             case = self._load()
             leaf = _leaves(case)[key.phase][key.name]
-            size = 2.0**-7 * (norm(_array(leaf)) or 1) / norm(direction)
+            size = 2.0**-7 * (norm(_dense(leaf).cpu().numpy()) or 1) / norm(direction)
             leaf.data += torch.from_numpy(sign * size * direction).reshape(leaf.shape).to(leaf)
             outputs = self._outputs_of(case)
             weights = SeededLoss(case.seed).weights
@@ -132,11 +138,10 @@ def _leaves(case: Case) -> Mapping[str, Mapping[str, torch.Tensor]]:
     return {"backward_data": inputs, "backward_weights": dict(case.module.named_parameters())}
 
 
-def _array(tensor: torch.Tensor) -> Array:
+def _dense(tensor: torch.Tensor) -> torch.Tensor:
     dense = tensor.to_padded_tensor(0) if tensor.is_nested else tensor.to_dense()
     dense = torch.view_as_real(dense.resolve_conj()) if dense.is_complex() else dense
-    wide = dense.detach().cpu().to(torch.promote_types(dense.dtype, torch.float32))
-    return np.atleast_1d(wide.numpy()).copy()
+    return dense.detach().to(torch.promote_types(dense.dtype, torch.float32), copy=True)
 
 
 def _nudge(tensor: torch.Tensor, size: float, generator: torch.Generator) -> None:

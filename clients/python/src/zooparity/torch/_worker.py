@@ -56,6 +56,8 @@ class _Worker:
 
     def tidy(self) -> None:
         gc.collect()
+        # What is left is modules, which would take most of the time of each later collection.
+        gc.freeze()
         torch.cuda.empty_cache()
 
 
