@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <iterator>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "backends/audit/distance.h"
 #include "backends/judge/results.h"
+#include "backends/judge/trace_scan.h"
 #include "backends/recording/naming.h"
 
 namespace zooparity {
 
 namespace {
 
+constexpr const char* kReading = "judge: reading traces";
 constexpr const char* kComparing = "judge: divergences";
 
 audit::Recorded Unscaled(const Recording& recording, TensorId id) {
@@ -56,6 +59,24 @@ const gpu_audit::Preview& Judge::PreviewOf(int side, const wire::JudgeRequest::J
   return gpu_.PreviewOf(side, !request.repeat() || !sides_[side].RepeatsOriginal(request.step()));
 }
 
+void Judge::OpenTraces(const wire::JudgeRequest::Judge& request, const TaskProgress& progress,
+                       wire::Judgement& judgement) {
+  for (const int side : request.sides()) {
+    if (!request.traced().contains(side)) continue;
+    const Manifest& step = request.traced().at(side);
+    std::vector<wire::Checksum> checksums;
+    std::ranges::copy_if(request.checksums(), std::back_inserter(checksums),
+                         [side](const wire::Checksum& each) { return each.side() == side; });
+    TraceScan scan = ScanTrace(recording(side).At(step), checksums, progress);
+    if (scan.broken) {
+      *judgement.mutable_broken() = *scan.broken;
+      return;
+    }
+    (*judgement.mutable_core_seconds())[std::string(kReading)] += scan.core_seconds;
+    sides_[side].Open(step, std::move(scan.scans));
+  }
+}
+
 wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
                                  const TaskProgress& progress) {
   std::set<int> sides(request.sides().begin(), request.sides().end());
@@ -64,7 +85,11 @@ wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
   if (request.step() == 0 && !request.repeat())
     std::ranges::for_each(sides_, &SideJudge::ForgetOriginals);
 
-  for (const auto& [side, step] : request.traced()) sides_[side].Open(step);
+  wire::Judgement judgement;
+  const TaskProgress is_alive = [&](int64_t /*done*/, int64_t /*total*/) { progress(0, 0); };
+  OpenTraces(request, is_alive, judgement);
+  if (judgement.has_broken()) return judgement;
+
   const auto began = std::chrono::steady_clock::now();
   Preview(request);
   // By side, for those that get divergences.
@@ -77,10 +102,8 @@ wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
   std::vector<Task> checks;
   for (const int side : sides)
     sides_[side].CheckIntegrity(request, inputs_, PreviewOf(side, request), checks);
-  std::map<std::string, double> seconds =
-      RunTasks(std::move(checks), [&](int64_t /*done*/, int64_t /*total*/) { progress(0, 0); });
+  std::map<std::string, double> seconds = RunTasks(std::move(checks), is_alive);
 
-  wire::Judgement judgement;
   std::map<int, std::deque<v1::ToleranceScore>> scores;
   std::vector<Task> tasks;
   for (const int side : sides) {

@@ -31,6 +31,8 @@ class Judge {
  private:
   using Measured = std::map<TensorId, gpu_audit::Measured>;
 
+  void OpenTraces(const wire::JudgeRequest::Judge& request, const TaskProgress& progress,
+                  wire::Judgement& judgement);
   const gpu_audit::Preview& PreviewOf(int side, const wire::JudgeRequest::Judge& request);
   // Adds a divergence for each computed tensor that `side` shares with the baseline, and the task
   // that fills it in, unless it is `measured`.

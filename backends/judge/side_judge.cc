@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <functional>
 #include <iterator>
 #include <memory>
-#include <tuple>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -56,8 +54,9 @@ SideJudge::SideJudge(int side, Recording recording)
       tensors_(recording_.program().tensors_size()),
       assessments_(recording_.program().operations_size()) {}
 
-void SideJudge::Open(Manifest step) {
+void SideJudge::Open(Manifest step, std::vector<Scan> scans) {
   recording_ = recording_.At(std::move(step));
+  trace_scans_ = std::move(scans);
   tensors_.assign(recording_.program().tensors_size(), {});
   assessments_.assign(recording_.program().operations_size(), {});
   work_.clear();
@@ -90,7 +89,13 @@ void SideJudge::CheckIntegrity(const wire::JudgeRequest::Judge& request, const R
   completed_operations_ = request.cut_short().contains(side_) ? request.cut_short().at(side_)
                                                               : program.operations_size();
 
-  if (recording_.plan().traced()) return ScanTrace(tasks);
+  if (recording_.plan().traced()) {
+    for (const TensorId id : recording_.plan().corrupted())
+      tensors_[id].corruption = "the trace says so";
+    for (TensorId id = 0; id < std::ssize(tensors_); ++id)
+      tasks.push_back({0, [this, id] { NoteTracedTensor(id, trace_scans_[id]); }, kChecking});
+    return;
+  }
   const auto check = [&](TensorId id, int64_t bytes) {
     const auto seen = preview.scans.find(id);
     if (seen == preview.scans.end()) {
@@ -119,20 +124,19 @@ void SideJudge::CheckIntegrity(const wire::JudgeRequest::Judge& request, const R
 uint64_t SideJudge::ScanTensor(TensorId id) {
   const std::span<const std::byte> buffer = recording_.Buffer(id);
   const Scan scan = ScanOf(buffer.data(), buffer.size());
-  const DataType type = recording_.tensor(id).type();
-  const std::span doubles(reinterpret_cast<const double*>(buffer.data()),
-                          buffer.size() / sizeof(double));
-  const auto are_finite = [](std::span<const double> values) {
-    return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
-  };
-  if (Has16Bits(type)) {
-    tensors_[id].is_finite = are_finite(recording_.View(id).Read());
-  } else {
-    tensors_[id].is_finite = type == DATA_TYPE_F64
-                                 ? are_finite(doubles)
-                                 : type == DATA_TYPE_I32 || scan.are_finite_floats;
-  }
+  tensors_[id].is_finite = IsFinite(id, scan);
   return scan.fingerprint;
+}
+
+bool SideJudge::IsFinite(TensorId id, const Scan& scan) const {
+  const DataType type = recording_.tensor(id).type();
+  const auto is_finite = [](double value) { return std::isfinite(value); };
+  if (Has16Bits(type)) return std::ranges::all_of(recording_.View(id).Read(), is_finite);
+  if (type != DATA_TYPE_F64) return type == DATA_TYPE_I32 || scan.are_finite_floats;
+  const std::span<const std::byte> buffer = recording_.Buffer(id);
+  return std::ranges::all_of(
+      std::span(reinterpret_cast<const double*>(buffer.data()), buffer.size() / sizeof(double)),
+      is_finite);
 }
 
 void SideJudge::CheckTensor(TensorId id, uint64_t fingerprint, const Recording& inputs) {
@@ -152,28 +156,10 @@ void SideJudge::CheckTensor(TensorId id, uint64_t fingerprint, const Recording& 
 }
 
 // Its recorder has looked for corruption already.
-void SideJudge::ScanTrace(std::vector<Task>& tasks) {
-  for (const TensorId id : recording_.plan().corrupted())
-    tensors_[id].corruption = "the trace says so";
-  // Most tensors are views of all of another. The longest come first.
-  std::map<std::tuple<size_t, const std::byte*, DataType>, std::vector<TensorId>, std::greater<>>
-      sharers;
-  for (TensorId id = 0; id < std::ssize(tensors_); ++id) {
-    const std::span<const std::byte> buffer = recording_.Buffer(id);
-    sharers[{buffer.size(), buffer.data(), recording_.tensor(id).type()}].push_back(id);
-  }
-  for (const auto& entry : sharers) {
-    const auto scan = [this, ids = entry.second] {
-      const uint64_t fingerprint = ScanTensor(ids.front());
-      const bool is_zero = IsZero(recording_.Buffer(ids.front()));
-      for (const TensorId id : ids) {
-        recording_.fingerprints()[id] = fingerprint;
-        tensors_[id].is_finite = tensors_[ids.front()].is_finite;
-        tensors_[id].negligible = is_zero;
-      }
-    };
-    tasks.push_back({0, scan, kChecking});
-  }
+void SideJudge::NoteTracedTensor(TensorId id, const Scan& scan) {
+  recording_.fingerprints()[id] = scan.fingerprint;
+  tensors_[id].is_finite = IsFinite(id, scan);
+  tensors_[id].negligible = IsZero(recording_.Buffer(id));
 }
 
 bool SideJudge::TouchesCorruption(const Operation& operation) const {

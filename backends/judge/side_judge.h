@@ -10,6 +10,7 @@
 #include "backends/audit/assess.h"
 #include "backends/gpu_audit/gpu_audit.h"
 #include "backends/judge/task_pool.h"
+#include "backends/recording/fingerprint.h"
 #include "backends/recording/recording.h"
 #include "zooparity/wire.pb.h"
 
@@ -26,8 +27,8 @@ class SideJudge {
   // To be called when the inputs change, even if this side does not survive to be judged.
   void ForgetOriginals() { originals_.clear(); }
 
-  // For a trace: turns to another of its steps.
-  void Open(Manifest step);
+  // For a trace: turns to another of its steps. `scans` is by tensor.
+  void Open(Manifest step, std::vector<Scan> scans);
 
   // Whether its worker noted the same fingerprints as in an earlier run of that step.
   bool RepeatsOriginal(int step) const;
@@ -67,7 +68,8 @@ class SideJudge {
   void CheckTensor(TensorId id, uint64_t fingerprint, const Recording& inputs);
   // Returns its fingerprint.
   uint64_t ScanTensor(TensorId id);
-  void ScanTrace(std::vector<Task>& tasks);
+  bool IsFinite(TensorId id, const Scan& scan) const;
+  void NoteTracedTensor(TensorId id, const Scan& scan);
   bool TouchesCorruption(const Operation& operation) const;
   bool IsCutShort() const { return completed_operations_ < std::ssize(assessments_); }
   bool IsAsOriginally(TensorId id) const;
@@ -85,6 +87,8 @@ class SideJudge {
   int step_ = 0;
   // For a trace, whose program may change from run to run: a digest of each operation.
   std::vector<size_t> work_;
+  // For a trace, by tensor.
+  std::vector<Scan> trace_scans_;
   // All of them, unless the side died in this step.
   int completed_operations_ = 0;
   // Null until the step has one.

@@ -29,13 +29,13 @@ Scan ScanChunk(const uint32_t* words, size_t begin, size_t end) {
 
 }  // namespace
 
-Scan ScanOf(const std::byte* memory, size_t bytes) {
+Scan ScanOf(const std::byte* memory, size_t bytes, size_t start) {
   const auto* const words = reinterpret_cast<const uint32_t*>(memory);
   const size_t count = bytes / sizeof(uint32_t);
   uint64_t sum = 0;
   bool are_finite = true;
 #pragma omp parallel for reduction(+ : sum) reduction(&& : are_finite) if (count > kWordsPerChunk)
-  for (size_t begin = 0; begin < count; begin += kWordsPerChunk) {
+  for (size_t begin = start / sizeof(uint32_t); begin < count; begin += kWordsPerChunk) {
     const Scan chunk = ScanChunk(words, begin, std::min(begin + kWordsPerChunk, count));
     sum += chunk.fingerprint;
     are_finite = are_finite && chunk.are_finite_floats;

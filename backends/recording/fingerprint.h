@@ -30,7 +30,8 @@ struct Scan {
   bool are_finite_floats = true;
 };
 
-Scan ScanOf(const std::byte* memory, size_t bytes);
+// Only from the word at byte `start` on. The fingerprints of a buffer's parts add up to its own.
+Scan ScanOf(const std::byte* memory, size_t bytes, size_t start = 0);
 
 bool IsFilledWith(const std::byte* memory, size_t bytes, uint8_t value);
 

@@ -1,11 +1,10 @@
 #include "backends/recording/trace_file.h"
 
-#include <libdeflate.h>
-
 #include <array>
 #include <cstring>
 #include <utility>
 
+#include "backends/recording/checksum.h"
 #include "backends/recording/trace_step.h"
 #include "models/files/refusal.h"
 #include "proto/json.h"
@@ -31,10 +30,7 @@ constexpr int64_t kHeadBytes = sizeof(Head);
 
 int64_t Padded(int64_t length) { return (length + kHeadBytes - 1) / kHeadBytes * kHeadBytes; }
 
-// The same as zlib's, which has no code for the processor's carry-less products.
-uint32_t Checksum(absl::string_view bytes, uint32_t so_far = 0) {
-  return bytes.empty() ? so_far : libdeflate_crc32(so_far, bytes.data(), bytes.size());
-}
+uint32_t ChecksumOf(absl::string_view text) { return Checksum(std::as_bytes(std::span(text))); }
 
 template <typename Plain>
 absl::string_view BytesOf(const Plain& value) {
@@ -103,7 +99,7 @@ absl::Status Trace::ReadRecords() {
 absl::Status Trace::ReadJson(const Record& record, google::protobuf::Message& message) const {
   if (record.length > kLongestJson) return Refusal("a record is over the limit of 64 MiB of JSON");
   ASSIGN_OR_RETURN(const std::string json, file_.Read(record.position, record.length));
-  if (Checksum(json) != record.checksum) return Damaged(record.position);
+  if (ChecksumOf(json) != record.checksum) return Damaged(record.position);
   // An attribute that was mistyped and passed over would make a right operation look wrong.
   return At("a record is malformed", FromJson(json, message, UnknownFields::kRefuse));
 }
@@ -123,17 +119,7 @@ absl::StatusOr<Trace::Step> Trace::Load(int run, int step) const {
   return loaded;
 }
 
-absl::Status Trace::Verify(int64_t buffer) const {
-  constexpr int64_t kChunkBytes = 1 << 16;
-  const Record& record = buffers_.at(buffer);
-  uint32_t checksum = 0;
-  for (int64_t done = 0; done < record.length; done += kChunkBytes) {
-    ASSIGN_OR_RETURN(const std::string bytes,
-                     file_.Read(buffer + done, std::min(kChunkBytes, record.length - done)));
-    checksum = Checksum(bytes, checksum);
-  }
-  return checksum == record.checksum ? absl::OkStatus() : At(file_.name(), Damaged(buffer));
-}
+absl::Status Trace::DamageAt(int64_t buffer) const { return At(file_.name(), Damaged(buffer)); }
 
 absl::StatusOr<TraceWriter> TraceWriter::Create(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(std::unique_ptr<StagedFile> staged, StagedFile::Create(path));
@@ -171,7 +157,7 @@ absl::Status TraceWriter::Publish(const TraceSummary& summary) {
 
 absl::StatusOr<int64_t> TraceWriter::Append(absl::string_view kind, absl::string_view contents) {
   File& file = staged_->file();
-  Head head{.checksum = Checksum(contents), .length = contents.size()};
+  Head head{.checksum = ChecksumOf(contents), .length = contents.size()};
   kind.copy(head.kind.data(), head.kind.size());
   RETURN_IF_ERROR(file.Append(BytesOf(head)));
   const int64_t position = file.size();

@@ -21,6 +21,12 @@ inline constexpr uint64_t kTraceFormatVersion = 1;
 // Trusts nothing in the file. Whatever is wrong with it is a refusal that names it. Thread-safe.
 class Trace {
  public:
+  struct Record {
+    int64_t position;
+    int64_t length;
+    uint32_t checksum;
+  };
+
   struct Step {
     // Of a recording that is the whole file.
     Manifest manifest;
@@ -39,16 +45,11 @@ class Trace {
   int steps(int run) const { return static_cast<int>(runs_.at(run).size()); }
 
   absl::StatusOr<Step> Load(int run, int step) const;
-  // Reads a buffer through, for its checksum.
-  absl::Status Verify(int64_t buffer) const;
+  // Whoever reads a buffer has to test its checksum. The second is the refusal if that is wrong.
+  const Record& buffer(int64_t position) const { return buffers_.at(position); }
+  absl::Status DamageAt(int64_t buffer) const;
 
  private:
-  struct Record {
-    int64_t position;
-    int64_t length;
-    uint32_t checksum;
-  };
-
   explicit Trace(File file) : file_(std::move(file)) {}
 
   absl::Status ReadPreamble() const;

@@ -44,6 +44,7 @@ struct GateFlags {
 
 struct CompareFlags : GateFlags {
   v1::Comparison request;
+  bool after_input = false;
 };
 absl::StatusOr<Exit> Compare(const CompareFlags& flags);
 

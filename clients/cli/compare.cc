@@ -1,3 +1,6 @@
+#include <cstdio>
+#include <iostream>
+
 #include "clients/cli/commands.h"
 #include "clients/cli/gate/ci_labels.h"
 #include "clients/cli/gate/result_files.h"
@@ -31,6 +34,8 @@ absl::StatusOr<Exit> Compare(const CompareFlags& flags) {
   ASSIGN_OR_RETURN(const Runner runner, Runner::Connect(flags.server));
   v1::Comparison request = flags.request;
   flags.Label(*request.mutable_labels());
+  if (flags.after_input && std::cin.get() == EOF)
+    return absl::CancelledError("standard input ended empty, so nothing was run");
   return Present(runner.client(), runner.Run(request, {flags.request_id, !flags.no_upload}), gate,
                  flags.outputs, request);
 }

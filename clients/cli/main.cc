@@ -49,6 +49,8 @@ void AddCompare(CLI::App& app, Action& action) {
   for (const ComparisonFlag& flag : ComparisonFlags())
     AddComparisonFlag(command, flag.name, flags.request);
   AddGate(command, flags, /*is_one_run=*/true);
+  command.add_flag("--after-input", flags.after_input,
+                   "Get ready, and begin at the first byte of standard input");
 }
 
 void AddSuites(CLI::App& app, Action& action) {

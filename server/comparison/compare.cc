@@ -51,7 +51,7 @@ class Comparison {
         keepsakes_(job, sides_, ledger_) {
     for (int index = 0; index < std::ssize(job.sides); ++index) {
       if (job.sides[index].trace) {
-        sides_.push_back(std::make_unique<TracedSide>(job, index, stop));
+        sides_.push_back(std::make_unique<TracedSide>(job, index));
       } else {
         sides_.push_back(std::make_unique<WorkerSide>(job, index, pool, stop));
       }
@@ -252,6 +252,10 @@ class Comparison {
     while_judging();
     absl::StatusOr<wire::Reply> reply =
         judge_.Call(request, absl::StrCat("step ", step, ": judging"));
+    if (reply.ok() && reply->judgement().has_broken()) {
+      const wire::Checksum& broken = reply->judgement().broken();
+      return job_.sides[broken.side()].trace->DamageAt(broken.position());
+    }
     if (reply.ok()) {
       const auto& parts = reply->judgement().core_seconds();
       if (const double seconds = reply->judgement().gpu_seconds(); seconds > 0)

@@ -6,8 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "backends/recording/rest_threads.h"
-#include "models/inputs/parallel_for.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
 
@@ -27,13 +25,12 @@ bool LiesIn(const std::string& layer, const v1::Finding& finding) {
 
 }  // namespace
 
-TracedSide::TracedSide(const Job& job, int index, std::stop_token stop)
+TracedSide::TracedSide(const Job& job, int index)
     : trace_(*job.sides[index].trace),
       first_step_(job.sides[index].first_step.get()),
       index_(index),
       name_(job.sides[index].spec.text),
-      label_(absl::StrCat("side ", index, " (", name_, ")")),
-      stop_(std::move(stop)) {
+      label_(absl::StrCat("side ", index, " (", name_, ")")) {
   step_.manifest.mutable_program()->set_format_version(kProgramFormatVersion);
   step_.manifest.mutable_plan()->set_traced(true);
   step_.manifest.mutable_plan()->set_bytes(trace_.file().size());
@@ -44,7 +41,7 @@ absl::Status TracedSide::Start() {
   return absl::UnavailableError(absl::StrCat(label_, " is unavailable: ", trace_.summary().gap()));
 }
 
-absl::Status TracedSide::RunStep(int step, const OnProgress& on_progress) {
+absl::Status TracedSide::RunStep(int step, const OnProgress& /*on_progress*/) {
   run_ += step == 0;
   step_number_ = step;
   takes_part_ = false;
@@ -57,7 +54,10 @@ absl::Status TracedSide::RunStep(int step, const OnProgress& on_progress) {
     death_ = Stamped(step_.rest.death());
     return absl::AbortedError(absl::StrCat(label_, " could not go on in step ", step));
   }
-  RETURN_IF_ERROR(VerifyBuffers(on_progress));
+  fresh_buffers_.clear();
+  for (const int64_t buffer : step_.buffers) {
+    if (seen_buffers_.insert(buffer).second) fresh_buffers_.push_back(buffer);
+  }
   takes_part_ = true;
   if (const double seconds = step_.rest.seconds();
       seconds > 0 && step <= std::ssize(step_seconds_)) {
@@ -65,18 +65,6 @@ absl::Status TracedSide::RunStep(int step, const OnProgress& on_progress) {
     step_seconds_[step] = std::min(step_seconds_[step], seconds);
   }
   return absl::OkStatus();
-}
-
-absl::Status TracedSide::VerifyBuffers(const OnProgress& on_progress) {
-  std::vector<int64_t> fresh;
-  std::ranges::set_difference(step_.buffers, verified_, std::back_inserter(fresh));
-  verified_.insert(fresh.begin(), fresh.end());
-  on_progress(0, 0);
-  absl::Status verified = ParallelFor(std::ssize(fresh), [&](int64_t index) {
-    return stop_.stop_requested() ? absl::CancelledError() : trace_.Verify(fresh[index]);
-  });
-  RestThreads();
-  return verified;
 }
 
 absl::Status TracedSide::Restart(const Inputs& /*inputs*/) {
@@ -94,6 +82,13 @@ void TracedSide::Enter(wire::JudgeRequest::Judge& request) const {
   if (!takes_part_) return;
   request.add_sides(index_);
   (*request.mutable_traced())[index_] = step_.manifest;
+  for (const int64_t position : fresh_buffers_) {
+    wire::Checksum& checksum = *request.add_checksums();
+    checksum.set_side(index_);
+    checksum.set_position(position);
+    checksum.set_length(trace_.buffer(position).length);
+    checksum.set_crc(trace_.buffer(position).checksum);
+  }
 }
 
 void TracedSide::AddFaults(wire::Judgement& judgement) const {

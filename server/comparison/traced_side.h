@@ -3,7 +3,6 @@
 
 #include <optional>
 #include <set>
-#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -16,7 +15,7 @@ namespace zooparity {
 class TracedSide final : public RunningSide {
  public:
   // `job` must outlive it.
-  TracedSide(const Job& job, int index, std::stop_token stop);
+  TracedSide(const Job& job, int index);
 
   absl::Status Start() override;
   absl::Status Prepare(const Inputs& /*inputs*/) override { return absl::OkStatus(); }
@@ -36,7 +35,6 @@ class TracedSide final : public RunningSide {
   absl::Status Gap() const override;
 
  private:
-  absl::Status VerifyBuffers(const OnProgress& on_progress);
   v1::Finding Stamped(v1::Finding finding) const;
 
   const Trace& trace_;
@@ -45,7 +43,6 @@ class TracedSide final : public RunningSide {
   const std::string name_;
   // "side 1 (torch:cuda)".
   const std::string label_;
-  const std::stop_token stop_;
 
   int run_ = -1;
   int step_number_ = 0;
@@ -54,7 +51,9 @@ class TracedSide final : public RunningSide {
   bool takes_part_ = false;
   bool is_alive_ = true;
   std::optional<v1::Finding> death_;
-  std::set<int64_t> verified_;
+  std::set<int64_t> seen_buffers_;
+  // Those that `step_` is the first to use.
+  std::vector<int64_t> fresh_buffers_;
   std::vector<double> step_seconds_;
 };
 

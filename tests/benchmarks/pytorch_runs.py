@@ -63,9 +63,11 @@ def with_hooks(model, images, loss, devices):
 
 def cost(name, options):
     def seconds(compare, devices):
+        # What the other has left to clean up must not slow this one.
+        time.sleep(0.2)
         began = time.perf_counter()
         compare(*case, devices)
-        return time.perf_counter() - began
+        return round(time.perf_counter() - began, 3)
 
     case = networks.network(name, options.seed, options.batch, options.size, small=False)
     plain = [device.partition(":")[0] for device in options.devices]
@@ -74,7 +76,7 @@ def cost(name, options):
         for _ in range(options.runs + 1)
     ]
     ratio = statistics.median(ours / theirs for ours, theirs in pairs[1:])
-    print(f"{name}: {ratio:.1f} times the hooks, when warm; seconds: {pairs}", flush=True)
+    print(f"{name}: {ratio:.2f} times the hooks, when warm; seconds: {pairs}", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import pytest
 from driver import CPU_SIDES, TINY, Server, compare, entries, place, zooparity
 from safetensors.numpy import load_file
 from zooparity import trace
+from zooparity.v1.report_pb2 import VERDICT_PASS, Report
 
 STORED = Path(__file__).parent / "data/dense_format1.trace"
 
@@ -168,6 +169,19 @@ def test_a_server_takes_traces_and_writes_no_files():
 def test_a_trace_that_says_it_is_incomplete_is_no_pass():
     run = judge(write_dense("a.trace", gap="the battery is flat"))
     assert (run.code, "the battery is flat" in run.report["reason"]) == (3, True)
+
+
+def test_a_program_that_starts_early_reads_nothing_until_it_is_told():
+    command = ["zooparity", "compare", "--backend=trace:a.trace", "--after-input", "--protobuf=-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        with pytest.raises(subprocess.TimeoutExpired):
+            program.wait(1)
+        write_dense("a.trace")
+        report = Report.FromString(program.communicate(b"\n")[0])
+    assert (program.returncode, report.verdict, len(report.audits)) == (0, VERDICT_PASS, 3)
+
+    untold = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    assert (untold.returncode, untold.stdout) == (3, b"")
 
 
 def flipped(data, position):

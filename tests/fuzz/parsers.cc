@@ -124,8 +124,7 @@ void TraceFile(const File& file) {
   if (!own.ok()) return;
   const auto trace = Trace::Open(*std::move(own));
   for (int run = 0; trace.ok() && run < (*trace)->runs(); ++run) {
-    for (const int64_t buffer : (*trace)->Load(run, 0).value_or(Trace::Step()).buffers)
-      (*trace)->Verify(buffer).IgnoreError();
+    (*trace)->Load(run, 0).IgnoreError();
   }
 }
 

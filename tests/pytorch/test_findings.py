@@ -215,7 +215,7 @@ def test_an_exception_on_one_device_is_no_verdict(devices):
     assert "IndexError" in report.reason
 
 
-def test_a_worker_dies_with_its_caller(tmp_path):
+def test_a_worker_and_the_judge_die_with_their_caller(tmp_path):
     script = (
         "import faulty, pathlib, zooparity\n"
         "def stay(): pathlib.Path('began').touch(); faulty.hang()\n"
@@ -226,6 +226,6 @@ def test_a_worker_dies_with_its_caller(tmp_path):
     environment = {**os.environ, "PYTHONPATH": path, "TMPDIR": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=environment) as caller:
         eventually((tmp_path / "began").exists)
-        [worker] = children(caller.pid)
+        one, other = children(caller.pid)
         caller.send_signal(signal.SIGKILL)
-    eventually(lambda: not process_status(worker))
+    eventually(lambda: not process_status(one) and not process_status(other))

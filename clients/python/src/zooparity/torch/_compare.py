@@ -6,7 +6,8 @@ import secrets
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,8 @@ from zooparity._flags import Flags, StrPath
 from zooparity._outputs import check_writable, write_json
 from zooparity.torch._case import Case
 from zooparity.torch._devices import Device
-from zooparity.torch._judging import find_program, judge_here, judge_there
-from zooparity.torch._series import Series
+from zooparity.torch._judging import judge_here, judge_there
+from zooparity.torch._series import Series, trace_name
 from zooparity.torch._side import end_idle_workers
 from zooparity.v1.report_pb2 import VERDICT_PASS, Report
 
@@ -75,25 +76,25 @@ def compare(
     _check_range("seed", seed, 0, 2**64 - 1)
     _check_range("repeat", repeat, 1, _MOST_REPEATS)
     _check_range("timeout", timeout, 0.1, 604_800)
-    _check_ends(server, record, json, html)
+    _check_ends(record, json, html)
 
-    with tempfile.TemporaryDirectory(prefix="zooparity-") as scratch:
-        series = Series(Case.of(model, inputs, loss, seed), Path(scratch), name, setup)
-        traces = series.record(sides, repeat, timeout)
-        if record is not None:
-            traces = [Path(shutil.move(each, Path(record, each.name))) for each in traces]
+    with _scratch_folder() as scratch:
+        traces = [Path(record or scratch, trace_name(index)) for index in range(len(sides))]
         if server is None:
             flags = [f"--label={label}={value}" for label, value in (labels or {}).items()]
             flags += [f"--dump={pattern}" for pattern in _listed(dump)]
             flags += [
                 f"--{flag}={path}" for flag, path in (("html", html), ("dump-to", record)) if path
             ]
-            report = judge_here(traces, flags)
+            judging = judge_here(traces, flags)
         else:
             naming = Flags(labels=labels, suite=suite, case_name=suite and name, seed=seed)
-            report = judge_there(server, traces, naming)
-        if record is None:
-            _free_later(traces)
+            judging = judge_there(server, traces, naming)
+        with judging as judge:
+            series = Series(Case.of(model, inputs, loss, seed), scratch, name, setup)
+            for written, trace in zip(series.record(sides, repeat, timeout), traces, strict=True):
+                shutil.move(written, trace)
+            report = judge()
     if report.verdict != VERDICT_PASS:
         # Whatever went wrong may have left them in any state.
         end_idle_workers()
@@ -113,12 +114,15 @@ def assert_parity(*arguments: Any, least_coverage: float = 0, **keywords: Any) -
     return report
 
 
-def _free_later(traces: list[Path]) -> None:
-    """Deleting an open file is quick. Its gigabytes are freed when it is closed."""
-    for trace in traces:
-        file = trace.open("rb")
-        trace.unlink()
-        threading.Thread(target=file.close).start()
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """Deleting an open file is quick. Its gigabytes are freed when it is closed, by a thread."""
+    with tempfile.TemporaryDirectory(prefix="zooparity-") as folder, ExitStack() as files:
+        yield Path(folder)
+        for path in Path(folder).iterdir():
+            files.enter_context(path.open("rb"))
+        close_all = files.pop_all().close
+    threading.Thread(target=close_all).start()
 
 
 def _listed(values: Any) -> list[Any]:
@@ -130,10 +134,8 @@ def _check_range(name: str, value: float, least: float, most: float) -> None:
         raise BadRequestError(f"{name} must be from {least} to {most}, not {value!r}")
 
 
-def _check_ends(server: object, folder: StrPath | None, *files: StrPath | None) -> None:
+def _check_ends(folder: StrPath | None, *files: StrPath | None) -> None:
     """Before anything runs, so that no long run is lost to a mistyped path."""
-    if server is None:
-        find_program()
     if folder is not None:
         Path(folder).mkdir(parents=True, exist_ok=True)
     for file in files:

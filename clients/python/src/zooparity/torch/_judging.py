@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import shutil
-import subprocess
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 from zooparity._client import Client
 from zooparity._errors import BadRequestError, NoVerdictError, UnavailableError
@@ -17,8 +17,39 @@ from zooparity.v1.report_pb2 import Report
 
 _BAD_INPUT = 2
 
+# Gives the report, once the traces are whole.
+Judge = Callable[[], Report]
 
-def find_program() -> str:
+
+@contextmanager
+def judge_here(traces: Sequence[Path], flags: Sequence[str]) -> Iterator[Judge]:
+    """The program starts now, and waits to be asked."""
+    sides = [f"--backend=trace:{trace}" for trace in traces]
+    command = [_find_program(), "compare", "--after-input", "--protobuf=-", *sides, *flags]
+    with Popen(command, env=with_huge_pages(), stdin=PIPE, stdout=PIPE, stderr=PIPE) as program:
+
+        def report() -> Report:
+            output, errors = program.communicate(b"\n")
+            # After a signal it may be cut short, and still parse.
+            if output and program.returncode >= 0:
+                return Report.FromString(output)
+            cause = errors.decode(errors="replace").strip() or f"exit code {program.returncode}"
+            raise (BadRequestError if program.returncode == _BAD_INPUT else NoVerdictError)(cause)
+
+        try:
+            yield report
+        finally:
+            program.kill()
+
+
+@contextmanager
+def judge_there(server: Client | str, traces: Sequence[Path], flags: Flags) -> Iterator[Judge]:
+    with Client(server) if isinstance(server, str) else nullcontext(server) as client:
+        sides = Flags(backend=[f"trace:{trace}" for trace in traces])
+        yield lambda: client.compare(**(flags | sides))
+
+
+def _find_program() -> str:
     program = shutil.which(os.environ.get("ZOOPARITY_PROGRAM", "zooparity"))
     if program is None:
         raise UnavailableError(
@@ -26,21 +57,3 @@ def find_program() -> str:
             "$ZOOPARITY_PROGRAM, or give server="
         )
     return program
-
-
-def judge_here(traces: Sequence[Path], flags: Sequence[str]) -> Report:
-    sides = [f"--backend=trace:{trace}" for trace in traces]
-    command = [find_program(), "compare", "--protobuf=-", *sides, *flags]
-    done = subprocess.run(
-        command, env=with_huge_pages(), stdin=subprocess.DEVNULL, capture_output=True, check=False
-    )
-    # After a signal it may be cut short, and still parse.
-    if done.stdout and done.returncode >= 0:
-        return Report.FromString(done.stdout)
-    cause = done.stderr.decode(errors="replace").strip() or f"exit code {done.returncode}"
-    raise (BadRequestError if done.returncode == _BAD_INPUT else NoVerdictError)(cause)
-
-
-def judge_there(server: Client | str, traces: Sequence[Path], flags: Flags) -> Report:
-    with Client(server) if isinstance(server, str) else nullcontext(server) as client:
-        return client.compare(**(flags | Flags(backend=[f"trace:{trace}" for trace in traces])))

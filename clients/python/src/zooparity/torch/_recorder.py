@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
@@ -121,9 +122,12 @@ class Recorder(Interceptor):
     def conclude(self, outputs: Any, loss: torch.Tensor | None) -> Ending:
         """After the step. It reads all that outlasts it once more, in case that has changed."""
 
+        # Tensors hash by their identity.
+        read_once = cache(self._read)
+
         def read(values: Any) -> list[Operand]:
             tensors = [each for each in tensors_in(values) if is_recordable(each) and each.numel()]
-            operands = [self._read(tensor) for tensor in tensors]
+            operands = [read_once(tensor) for tensor in tensors]
             self.events.append(Event("", Visit(ROOT), False, {"tensors": operands}))
             return operands
 

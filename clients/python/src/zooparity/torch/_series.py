@@ -31,7 +31,7 @@ class Series:
         with ExitStack() as stack:
             sides = []
             for index, device in enumerate(devices):
-                trace = self.folder / f"side-{index}.trace"
+                trace = self.folder / trace_name(index)
                 sides.append(Side(device, self.folder, trace, timeout, will_repeat=repeat > 1))
                 stack.callback(sides[-1].end)
             self._save()
@@ -106,6 +106,10 @@ class Series:
         # Meanwhile.
         self._digest = self._digest or self.case.digest()
         return {side: layers for side in ran if (layers := side.write_down()) is not None}
+
+
+def trace_name(side: int) -> str:
+    return f"side-{side}.trace"
 
 
 def _send_by_value(failure: Failure, stack: ExitStack) -> None:
