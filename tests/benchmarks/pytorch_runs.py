@@ -6,15 +6,18 @@ pytorch_runs.py cost
 
 import argparse
 import copy
+import gc
 import statistics
 import sys
 import time
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import zooparity
+from zooparity.torch import _series
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "pytorch"))
 import networks
@@ -61,22 +64,46 @@ def with_hooks(model, images, loss, devices):
             torch.testing.assert_close(ours, theirs)
 
 
-def cost(name, options):
-    def seconds(compare, devices):
-        # What the other has left to clean up must not slow this one.
-        time.sleep(0.2)
-        began = time.perf_counter()
-        compare(*case, devices)
-        return round(time.perf_counter() - began, 3)
+def seconds_of(compare, *arguments):
+    # What the other has left to clean up must not slow this one.
+    gc.collect()
+    time.sleep(0.2)
+    began = time.perf_counter()
+    compare(*arguments)
+    return time.perf_counter() - began
 
+
+@contextmanager
+def timing_the_reruns():
+    """Gives a list of the seconds that go to runs in which nothing is recorded."""
+    seconds = []
+
+    def timed(function):
+        def call(*arguments):
+            began = time.perf_counter()
+            function(*arguments)
+            seconds.append(time.perf_counter() - began)
+
+        return call
+
+    names = "_check_without_recording", "rerun_modules"
+    with patch.multiple(_series, **{name: timed(getattr(_series, name)) for name in names}):
+        yield seconds
+
+
+def cost(name, options):
     case = networks.network(name, options.seed, options.batch, options.size, small=False)
     plain = [device.partition(":")[0] for device in options.devices]
-    pairs = [
-        (seconds(zooparity.torch.compare, options.devices), seconds(with_hooks, plain))
-        for _ in range(options.runs + 1)
-    ]
-    ratio = statistics.median(ours / theirs for ours, theirs in pairs[1:])
-    print(f"{name}: {ratio:.2f} times the hooks, when warm; seconds: {pairs}", flush=True)
+    rounds = []
+    for _ in range(options.runs + 1):
+        with timing_the_reruns() as reruns:
+            call = seconds_of(zooparity.torch.assert_parity, *case, options.devices)
+        rounds.append((call - sum(reruns), call, seconds_of(with_hooks, *case, plain)))
+        print(name, "step {:.3f} s, call {:.3f} s, hooks {:.3f} s".format(*rounds[-1]), flush=True)
+    for index, part in enumerate(("step", "call")):
+        ratios = sorted(each[index] / each[2] for each in rounds[1:])
+        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+        print(f"{name}: a warm {part} / the hooks: {statistics.median(ratios):.2f} ({spread})")
 
 
 if __name__ == "__main__":

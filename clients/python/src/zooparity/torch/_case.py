@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_is_leaf, tree_leaves, tree_map_only
 
 from zooparity.torch import _pickling
 from zooparity.torch._devices import Device, Settings
@@ -26,23 +26,21 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
     seen: set[int] = set()
 
     def search(part: Any) -> Iterator[torch.Tensor]:
-        # These are nearly all that an operator gets, and PyTorch's own walk is slow.
-        kind = type(part)
-        is_container = kind in _CONTAINERS
-        for leaf in (
-            (part.values() if kind is dict else part) if is_container else tree_leaves(part)
-        ):
-            if isinstance(leaf, torch.Tensor):
-                yield leaf
-            elif type(leaf) in _SCALARS:
-                continue
-            elif is_container:
-                yield from search(leaf)
-            elif _is_plain_object(leaf) and id(leaf) not in seen:
-                seen.add(id(leaf))
-                yield from search(vars(leaf))
+        # The first three are nearly all that an operator gets, and PyTorch's own walk is slow.
+        if isinstance(part, torch.Tensor):
+            yield part
+        elif type(part) in _CONTAINERS:
+            for each in part.values() if isinstance(part, dict) else part:
+                yield from search(each)
+        elif type(part) in _SCALARS:
+            return
+        elif not tree_is_leaf(part):
+            yield from search(tree_leaves(part))
+        elif _is_plain_object(part) and id(part) not in seen:
+            seen.add(id(part))
+            yield from search(vars(part))
 
-    return search([value])
+    return search(value)
 
 
 def _is_plain_object(value: Any) -> bool:

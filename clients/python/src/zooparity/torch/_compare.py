@@ -79,7 +79,8 @@ def compare(
     _check_ends(record, json, html)
 
     with _scratch_folder() as scratch:
-        traces = [Path(record or scratch, trace_name(index)) for index in range(len(sides))]
+        folder = scratch if record is None else record
+        traces = [Path(folder, trace_name(index)) for index in range(len(sides))]
         if server is None:
             flags = [f"--label={label}={value}" for label, value in (labels or {}).items()]
             flags += [f"--dump={pattern}" for pattern in _listed(dump)]

@@ -44,9 +44,11 @@ def judge_here(traces: Sequence[Path], flags: Sequence[str]) -> Iterator[Judge]:
 
 @contextmanager
 def judge_there(server: Client | str, traces: Sequence[Path], flags: Flags) -> Iterator[Judge]:
-    with Client(server) if isinstance(server, str) else nullcontext(server) as client:
-        sides = Flags(backend=[f"trace:{trace}" for trace in traces])
-        yield lambda: client.compare(**(flags | sides))
+    def report() -> Report:
+        with Client(server) if isinstance(server, str) else nullcontext(server) as client:
+            return client.compare(**(flags | Flags(backend=[f"trace:{trace}" for trace in traces])))
+
+    yield report
 
 
 def _find_program() -> str:

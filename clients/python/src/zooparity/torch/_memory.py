@@ -47,8 +47,6 @@ class Version:
 
     def settled(self) -> Version:
         """After the step."""
-        if self.previous is None:
-            return self
         unchanged, version = [], self
         while version.previous is not None and not version.differs:
             unchanged.append(version)
@@ -61,9 +59,8 @@ class Version:
         """After the step."""
         if dtype not in self._flat:
             assert self.copy is not None
-            whole = self.copy.view(torch.uint8)[
-                : self.copy.nbytes // dtype.itemsize * dtype.itemsize
-            ]
+            size = self.copy.nbytes // dtype.itemsize * dtype.itemsize
+            whole = self.copy.view(torch.uint8)[:size]
             self._flat[dtype] = whole.view(dtype).to(_WIDENED[dtype]).numpy()
         return self._flat[dtype]
 

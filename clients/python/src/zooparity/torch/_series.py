@@ -73,13 +73,7 @@ class Series:
             recorded = self._record(team)
             if baseline.error:
                 raise _refusal(baseline.error, f"the step fails on {baseline.name}")
-            for side in recorded:
-                side.start("check_without_recording")
-            for side in recorded:
-                try:
-                    side.facts["unrecorded"] = side.ask("check_without_recording")
-                except Failure as failure:
-                    side.give_up(failure)
+            _check_without_recording(list(recorded))
         try:
             rerun_modules(sides, self.folder)
         except Failure as failure:
@@ -110,6 +104,16 @@ class Series:
 
 def trace_name(side: int) -> str:
     return f"side-{side}.trace"
+
+
+def _check_without_recording(team: list[Side]) -> None:
+    for side in team:
+        side.start("check_without_recording")
+    for side in team:
+        try:
+            side.facts["unrecorded"] = side.ask("check_without_recording")
+        except Failure as failure:
+            side.give_up(failure)
 
 
 def _send_by_value(failure: Failure, stack: ExitStack) -> None:
