@@ -37,6 +37,7 @@ TraceScan ScanTrace(const Recording& recording, const std::vector<wire::Checksum
   // By length and position, the longest first.
   std::map<std::pair<int64_t, int64_t>, Pass, std::greater<>> passes;
   std::vector<const Pass*> of_tensors;
+  of_tensors.reserve(recording.program().tensors_size());
   for (TensorId id = 0; id < recording.program().tensors_size(); ++id)
     of_tensors.push_back(
         &passes[{std::ssize(recording.Buffer(id)), recording.plan().buffers(id).offset()}]);
