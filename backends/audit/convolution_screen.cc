@@ -87,7 +87,8 @@ double Norm(const Values& values) {
   return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
 }
 
-Screening Decide(const Evidence& evidence, const Projection& sums, Limits limits) {
+Screening Decide(const Evidence& evidence, const Projection& sums, Limits limits,
+                 const Recorded& result) {
   BandTally tally{.exact = Norm(sums.exact),
                   .bound = Norm(sums.bound),
                   .largest_bound = std::ranges::max(sums.bound),
@@ -104,7 +105,7 @@ Screening Decide(const Evidence& evidence, const Projection& sums, Limits limits
   tally.error = std::sqrt(tally.error);
   std::optional<Assessment> passed = PassByBands(evidence, tally, limits);
   if (!passed) return std::nullopt;
-  passed->fingerprint = DigestOf(evidence.outputs[0]);
+  passed->fingerprint = DigestOf(result);
   return std::vector{*passed};
 }
 
@@ -119,8 +120,8 @@ int64_t BandedChannels(const Evidence& evidence) {
 }
 
 // A pass whose result is an image. `axis` is that of its channels in the filters.
-Screening ScreenImage(const Evidence& evidence, const std::vector<SumShape>& shapes, Axis axis,
-                      const Reach& reach, const Values& transform_bounds, const Limits& limits) {
+Projection ProjectImage(const Evidence& evidence, const std::vector<SumShape>& shapes, Axis axis,
+                        const Reach& reach, const Values& transform_bounds) {
   const Recorded& result = evidence.outputs[0];
   const Weights weights(shapes, evidence.rounding);
   BandSums terms =
@@ -137,7 +138,7 @@ Screening ScreenImage(const Evidence& evidence, const std::vector<SumShape>& sha
   const BandSums own = SumBands(result, weights.of_results);
   Projection projection(own, std::move(terms), own.squares, weights);
   AddTransformBounds(transform_bounds, result.shape(), weights, projection.bound);
-  return Decide(evidence, projection, limits);
+  return projection;
 }
 
 // The running sums stray as that of dy does.
@@ -205,20 +206,29 @@ std::optional<Assessment> PassByBands(const Evidence& evidence, const BandTally&
       .smallest_element = (1 + ratio) * limits.element * (tally.largest_bound + pooled) / rms};
 }
 
-Screening ScreenForward(const Evidence& convolution, const Limits& limits) {
+Screening ScreenAsForward(const Evidence& convolution, const Limits& limits,
+                          const Recorded& result) {
   const Recorded &x = convolution.inputs[0], &y = convolution.outputs[0];
   if (!IsWorthScreening(convolution)) return std::nullopt;
-  return ScreenImage(convolution, SumsOfForward(convolution), Axis::kOutputs,
-                     Reach::Forward(Slides::Of(convolution.operation), x.shape(), y.shape()),
-                     ForwardTransformBounds(convolution), limits);
+  const Projection projection =
+      ProjectImage(convolution, SumsOfForward(convolution), Axis::kOutputs,
+                   Reach::Forward(Slides::Of(convolution.operation), x.shape(), y.shape()),
+                   ForwardTransformBounds(convolution));
+  return Decide(convolution, projection, limits, result);
+}
+
+Screening ScreenForward(const Evidence& convolution) {
+  return ScreenAsForward(convolution, kProductSum, convolution.outputs[0]);
 }
 
 Screening ScreenBackwardData(const Evidence& convolution) {
   const Recorded &dy = convolution.inputs[0], &dx = convolution.outputs[0];
   if (!IsWorthScreening(convolution)) return std::nullopt;
-  return ScreenImage(convolution, SumsOfBackwardData(convolution), Axis::kInputs,
-                     Reach::Backward(Slides::Of(convolution.operation), dx.shape(), dy.shape()),
-                     BackwardDataTransformBounds(convolution), kProductSum);
+  const Projection projection =
+      ProjectImage(convolution, SumsOfBackwardData(convolution), Axis::kInputs,
+                   Reach::Backward(Slides::Of(convolution.operation), dx.shape(), dy.shape()),
+                   BackwardDataTransformBounds(convolution));
+  return Decide(convolution, projection, kProductSum, dx);
 }
 
 Screening ScreenBackwardWeights(const Evidence& convolution) {
@@ -235,7 +245,7 @@ Screening ScreenBackwardWeights(const Evidence& convolution) {
   AddFilterTransformBounds(BackwardWeightsTransformBounds(convolution), dweight.shape(), weights,
                            projection.bound);
 
-  Screening screening = Decide(convolution, projection, kWeightGradient);
+  Screening screening = Decide(convolution, projection, kWeightGradient, dweight);
   if (!screening || convolution.outputs.size() == 1) return screening;
   screening->push_back(
       Assess(convolution.outputs[1], BiasGradient(convolution), convolution.rounding));

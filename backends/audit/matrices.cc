@@ -2,7 +2,6 @@
 #include <optional>
 #include <utility>
 
-#include "backends/audit/digest.h"
 #include "backends/audit/elementwise.h"
 #include "backends/audit/matrix_product.h"
 #include "backends/audit/repeats.h"
@@ -103,9 +102,7 @@ Screening ScreenMatrixProduct(const Evidence& evidence) {
     if (!bias) return std::nullopt;
     dense.inputs.push_back(*std::move(bias));
   }
-  Screening screening = ScreenForward(dense, kWeightGradient);
-  if (screening) screening->front().fingerprint = DigestOf(y);
-  return screening;
+  return ScreenAsForward(dense, kWeightGradient, y);
 }
 
 void AddMatrixProducts(Rules& rules) {

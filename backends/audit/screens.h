@@ -29,10 +29,12 @@ struct BandTally {
 std::optional<Assessment> PassByBands(const Evidence& evidence, const BandTally& tally,
                                       const Limits& limits);
 
-Screening ScreenForward(const Evidence& convolution, const Limits& limits);
-inline Screening ScreenForward(const Evidence& convolution) {
-  return ScreenForward(convolution, kProductSum);
-}
+// For any operation that can be stated as a convolution. `result` is its own output, whose shape
+// the fingerprint depends on.
+Screening ScreenAsForward(const Evidence& convolution, const Limits& limits,
+                          const Recorded& result);
+
+Screening ScreenForward(const Evidence& convolution);
 Screening ScreenBackwardData(const Evidence& convolution);
 Screening ScreenBackwardWeights(const Evidence& convolution);
 Screening ScreenMatrixProduct(const Evidence& evidence);

@@ -1,8 +1,10 @@
 #include "clients/cli/outputs.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 #include <set>
+#include <vector>
 
 #include "clients/cli/exit.h"
 #include "clients/cli/gate/junit.h"
@@ -32,11 +34,15 @@ absl::Status Download(const Client& client, const std::string& run_id, const std
   return staged->Publish();
 }
 
+std::vector<std::string> ReportPaths(const Outputs& outputs) {
+  return {outputs.json, outputs.protobuf, outputs.html, outputs.junit, outputs.markdown};
+}
+
 }  // namespace
 
 absl::Status Outputs::Check() const {
   std::set<std::filesystem::path> taken;
-  for (const std::string& path : {json, protobuf, html, junit, markdown}) {
+  for (const std::string& path : ReportPaths(*this)) {
     if (path.empty()) continue;
     RETURN_IF_ERROR(CheckWritable(path));
     if (!taken.insert(std::filesystem::path(path).lexically_normal()).second)
@@ -46,8 +52,7 @@ absl::Status Outputs::Check() const {
 }
 
 std::ostream& Outputs::Console() const {
-  return std::set{json, protobuf, html, junit, markdown}.contains(kStandardOutput) ? std::cerr
-                                                                                   : std::cout;
+  return std::ranges::count(ReportPaths(*this), kStandardOutput) > 0 ? std::cerr : std::cout;
 }
 
 bool Outputs::WriteSummaries(const v1::SuiteReport& report, const v1::SuiteReport* against) const {
