@@ -1,6 +1,7 @@
 #include "backends/judge/findings.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -132,6 +133,9 @@ v1::Finding FindingOf(const Recording& recording, int operation,
   NameTensor(tensor, finding);
   finding.set_kind(KindOf(assessment));
   finding.set_ratio(assessment.ratio);
+  // An element that is not finite is further off than any limit allows.
+  finding.set_relative_error(std::isnan(assessment.relative_error) ? INFINITY
+                                                                   : assessment.relative_error);
   *finding.mutable_shape() = tensor.shape();
   finding.set_wrong_elements(assessment.wrong_elements);
   for (const int64_t coordinate : CoordinatesOf(assessment.worst, shape))

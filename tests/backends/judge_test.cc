@@ -109,6 +109,17 @@ TEST_F(JudgeTest, WhatAnOverrunCorruptedIsFoldedUnderIt) {
             std::pair(v1::FINDING_KIND_CORRUPTED, std::string("first")));
 }
 
+TEST(RelativeError, OfAFindingFollowsTheSizeOfItsFault) {
+  const auto error_of = [](const char* fault) {
+    v1::Comparison request = TestRequest({"reference", "reference"});
+    request.add_inject(fault);
+    return RunGraph(GraphOfEveryKind(), request).value().findings().at(0).relative_error();
+  };
+  EXPECT_NEAR(error_of("scaled-output:factor=1.001"), 1e-3, 1e-6);
+  EXPECT_NEAR(error_of("scaled-output:factor=2"), 1, 1e-6);
+  EXPECT_EQ(error_of("unwritten-tail"), INFINITY);
+}
+
 // The figure is a promise, and not far from the truth.
 TEST(SmallestFault, IsFoundAndATenthOfItMostlyIsNot) {
   ASSERT_OK_AND_ASSIGN(const v1::Report healthy,
