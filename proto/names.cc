@@ -27,6 +27,8 @@ std::string Name(v1::Mode mode) { return Lowered(Mode_Name(mode), "MODE_"); }
 
 std::string Name(v1::Verdict verdict) { return Lowered(Verdict_Name(verdict), "VERDICT_"); }
 
+std::string Name(v1::Gate gate) { return Lowered(Gate_Name(gate), "GATE_"); }
+
 std::string Name(v1::Precision precision) {
   return Lowered(Precision_Name(precision), "PRECISION_");
 }
@@ -44,7 +46,10 @@ std::string Name(v1::Stability stability) {
 }
 
 std::string OutcomeName(const v1::Run& run) {
-  return run.state() == v1::RUN_STATE_FINISHED ? Name(run.verdict()) : Name(run.state());
+  if (run.state() != v1::RUN_STATE_FINISHED) return Name(run.state());
+  if (run.verdict() != v1::VERDICT_PASS) return Name(run.verdict());
+  if (run.gate() == v1::GATE_OVER_BUDGET) return Name(run.gate());
+  return Name(run.gate() == v1::GATE_NO_VERDICT ? v1::VERDICT_INCONCLUSIVE : v1::VERDICT_PASS);
 }
 
 std::string ModelName(const std::string& model) { return model.substr(model.rfind('/') + 1); }

@@ -14,13 +14,15 @@ const char* ProjectVersion();
 std::string Name(v1::Phase phase);
 std::string Name(v1::Mode mode);
 std::string Name(v1::Verdict verdict);
+std::string Name(v1::Gate gate);
 std::string Name(v1::Precision precision);
 std::string Name(v1::FindingKind kind);
 std::string Name(v1::ErrorPattern pattern);
 std::string Name(v1::RunState state);
 std::string Name(v1::Stability stability);
 
-// A finished run's verdict, and otherwise its state.
+// A finished run's verdict, and otherwise its state. A pass that the gate does not let through is
+// "over_budget" or "inconclusive".
 std::string OutcomeName(const v1::Run& run);
 
 // A model in a file goes by the file's name, whichever checkout it lies in.

@@ -8,8 +8,8 @@ zooparity_library(cli
           progress_line.cc pushgateway.cc run_diff.cc runner.cc shrink.cc stream_check.cc
           summary.cc table.cc uploads.cc
           gate/baseline.cc gate/benchmark_suite.cc gate/case_result.cc gate/ci_labels.cc
-          gate/junit.cc gate/markdown.cc gate/result_files.cc gate/suite_file.cc gate/suite_text.cc
-          gate/yaml_fields.cc
+          gate/junit.cc gate/markdown.cc gate/paced_writer.cc gate/result_files.cc
+          gate/suite_file.cc gate/suite_text.cc gate/yaml_fields.cc
           sweep/attempt.cc sweep/drawn_layers.cc sweep/operations.cc sweep/scoreboard.cc
           sweep/sides.cc sweep/sweep.cc sweep/sweep_text.cc sweep/triage.cc
   DEPS zooparity_app PkgConfig::YAML)

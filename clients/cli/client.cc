@@ -143,6 +143,13 @@ absl::StatusOr<v1::Run> Client::Submit(const v1::Comparison& request,
   return connection_->Call(&Stub::SubmitRun, submission);
 }
 
+void Client::Refuse(const v1::Comparison& request, const std::string& reason) const {
+  v1::SubmitRunRequest submission;
+  *submission.mutable_comparison() = request;
+  submission.set_refusal(reason);
+  connection_->Call(&Stub::SubmitRun, submission).IgnoreError();
+}
+
 absl::StatusOr<v1::Digests> Client::FindMissingChunks(const v1::Digests& digests) const {
   return connection_->Call(&Stub::FindMissingChunks, digests);
 }

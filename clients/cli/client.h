@@ -23,6 +23,8 @@ class Client {
 
   absl::StatusOr<v1::Run> Submit(const v1::Comparison& request,
                                  const std::string& request_id) const;
+  // Tells the server why a request cannot be sent. See SubmitRunRequest.refusal.
+  void Refuse(const v1::Comparison& request, const std::string& reason) const;
   absl::StatusOr<v1::Digests> FindMissingChunks(const v1::Digests& digests) const;
   // Returns its digest.
   absl::StatusOr<std::string> PutChunk(const std::string& bytes) const;

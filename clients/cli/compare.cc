@@ -36,6 +36,7 @@ absl::StatusOr<Exit> Compare(const CompareFlags& flags) {
   flags.Label(*request.mutable_labels());
   if (flags.after_input && std::cin.get() == EOF)
     return absl::CancelledError("standard input ended empty, so nothing was run");
+  gate.AddBaseline(request);
   return Present(runner.client(), runner.Run(request, {flags.request_id, !flags.no_upload}), gate,
                  flags.outputs, request);
 }

@@ -7,6 +7,7 @@
 #include "clients/cli/summary.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/comparison/gate.h"
 
 namespace zooparity::cli {
 namespace {
@@ -33,8 +34,13 @@ std::string DescribeGate(const Gate& gate, const v1::CaseResult& result) {
   } else if (!result.report().comparison().known_faults().empty() || !result.overspends().empty()) {
     text = sorted;
   }
-  if (result.outcome() == v1::OUTCOME_TOLERATED)
+  if (result.outcome() == v1::OUTCOME_TOLERATED) {
     absl::StrAppend(&text, "It passes the gate: ", result.reason(), ".\n");
+  } else if (result.report().verdict() == v1::VERDICT_FAIL &&
+             result.reason() != result.report().reason()) {
+    absl::StrAppend(&text, "At the gate it is \"", WordFor(result.outcome()),
+                    "\": ", result.reason(), ".\n");
+  }
   return text.empty() ? "" : "\n" + text;
 }
 
@@ -48,7 +54,11 @@ absl::StatusOr<v1::Run> AwaitEnd(const Client& client, const std::string& run_id
 absl::StatusOr<v1::Report> ReportOf(const Client& client, const absl::StatusOr<v1::Run>& run) {
   RETURN_IF_ERROR(run.status());
   if (run->state() == v1::RUN_STATE_REFUSED) return absl::InvalidArgumentError(run->reason());
-  if (run->state() == v1::RUN_STATE_FINISHED) return client.GetReport(run->run_id());
+  if (run->state() == v1::RUN_STATE_FINISHED) {
+    ASSIGN_OR_RETURN(v1::Report report, client.GetReport(run->run_id()));
+    if (report.gate() == v1::GATE_UNSPECIFIED) ApplyGate(report);
+    return report;
+  }
   return absl::FailedPreconditionError(absl::StrCat(
       "run ", run->run_id(), " has no verdict: ",
       run->has_ended()
@@ -65,7 +75,10 @@ absl::StatusOr<Exit> Present(const Client& client, const absl::StatusOr<v1::Run>
     outputs.Console() << Summarize(*report, gate.server) << DescribeGate(gate, result)
                       << std::flush;
   bool delivered = outputs.WriteSummaries(SuiteOfOne(result), /*against=*/nullptr);
-  RETURN_IF_ERROR(report.status());
+  if (!report.ok()) {
+    outputs.WriteRunWithoutReport(asked, run);
+    return report.status();
+  }
 
   delivered &= outputs.WriteRun(*run, *report, gate.server);
   outputs.SaveReproducers(client, *report);

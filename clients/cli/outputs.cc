@@ -13,11 +13,13 @@
 #include "clients/cli/pushgateway.h"
 #include "models/files/refusal.h"
 #include "models/files/staged_file.h"
+#include "proto/clock.h"
 #include "proto/json.h"
 #include "proto/status_macros.h"
 #include "server/comparison/request.h"
 #include "server/pages/html_report.h"
 #include "server/pages/repeat_command.h"
+#include "server/rpc/request_policy.h"
 
 namespace zooparity::cli {
 namespace {
@@ -66,8 +68,24 @@ bool Outputs::WriteRun(const v1::Run& run, const v1::Report& report,
   bool delivered = json.empty() || WarnOf(WriteOutput(json, ToJson(report)));
   delivered &= protobuf.empty() || WarnOf(WriteOutput(protobuf, report.SerializeAsString()));
   delivered &= html.empty() || WarnOf(WriteOutput(html, HtmlReport(report, {.server = server})));
-  delivered &= pushgateway.empty() || WarnOf(PushGauges(pushgateway, run, report));
+  delivered &= pushgateway.empty() || WarnOf(PushGauges(pushgateway, run, &report));
   return delivered;
+}
+
+bool Outputs::WriteRunWithoutReport(const v1::Comparison& asked,
+                                    const absl::StatusOr<v1::Run>& run) const {
+  if (pushgateway.empty()) return true;
+  if (run.ok()) return !run->has_ended() || WarnOf(PushGauges(pushgateway, *run, nullptr));
+  // A gateway keeps its series for good, and a mistyped ad-hoc comparison is to leave none.
+  if (!RequestPolicy().Tracks(asked)) return true;
+  v1::Run lost;
+  lost.set_tracked(true);
+  lost.set_state(ExitOf(run.status()) == Exit::kBadInput ? v1::RUN_STATE_REFUSED
+                                                         : v1::RUN_STATE_CANCELLED);
+  lost.set_gate(v1::GATE_NO_VERDICT);
+  *lost.mutable_comparison() = WithDefaults(asked);
+  *lost.mutable_ended() = Now();
+  return WarnOf(PushGauges(pushgateway, lost, nullptr));
 }
 
 std::string Outputs::SaveReproducer(const Client& client, const v1::Report& report,

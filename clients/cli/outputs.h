@@ -24,6 +24,9 @@ struct Outputs {
   bool WriteSummaries(const v1::SuiteReport& report, const v1::SuiteReport* against) const;
   // One run's report and metrics. `server` is where it ran.
   bool WriteRun(const v1::Run& run, const v1::Report& report, const std::string& server) const;
+  // The metrics of a run that has no report, so that its case stops showing a pass. `run` is an
+  // error if `asked` was not accepted.
+  bool WriteRunWithoutReport(const v1::Comparison& asked, const absl::StatusOr<v1::Run>& run) const;
   // Returns its path, or nothing if it was not saved.
   std::string SaveReproducer(const Client& client, const v1::Report& report,
                              const v1::Finding& finding) const;

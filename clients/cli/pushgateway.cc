@@ -40,7 +40,7 @@ absl::Status CheckPushgatewayUrl(const std::string& url) {
       "--pushgateway must be http://HOST:PORT or https://HOST:PORT, with a path if it has one");
 }
 
-absl::Status PushGauges(const std::string& url, const v1::Run& run, const v1::Report& report) {
+absl::Status PushGauges(const std::string& url, const v1::Run& run, const v1::Report* report) {
   // A gateway that hangs up must not end the process, whose exit code is the verdict.
   signal(SIGPIPE, SIG_IGN);
   const std::string origin = OriginOf(url),
@@ -50,9 +50,14 @@ absl::Status PushGauges(const std::string& url, const v1::Run& run, const v1::Re
   gateway.set_read_timeout(kPatience);
   gateway.set_write_timeout(kPatience);
   for (const SideGauges& side : GaugesOf(run, report, /*public_url=*/"")) {
+    constexpr const char* kFormat = "text/plain; version=0.0.4";
+    const std::string group = prefix + GroupOf(side.labels);
+    // POST replaces only the metrics that it names, and so leaves an earlier run's findings.
     const httplib::Result reply =
-        gateway.Put(prefix + GroupOf(side.labels), Exposition::Join({&side.summary, &side.layers}),
-                    "text/plain; version=0.0.4");
+        side.conclusive
+            ? gateway.Put(group, Exposition::Join({&side.status, &side.summary, &side.layers}),
+                          kFormat)
+            : gateway.Post(group, Exposition::Join({&side.status}), kFormat);
     if (reply && reply->status / 100 == 2) continue;
     return absl::UnavailableError(
         absl::StrCat("cannot push the metrics to ", url, ": ",

@@ -11,8 +11,8 @@ namespace zooparity::cli {
 // InvalidArgument unless it is http(s)://HOST[:PORT][/PATH].
 absl::Status CheckPushgatewayUrl(const std::string& url);
 
-// Replaces the gauges of each side that ran.
-absl::Status PushGauges(const std::string& url, const v1::Run& run, const v1::Report& report);
+// Replaces the gauges of each side of a run that has ended. `report` is null unless it finished.
+absl::Status PushGauges(const std::string& url, const v1::Run& run, const v1::Report* report);
 
 }  // namespace zooparity::cli
 

@@ -15,6 +15,7 @@
 #include "clients/cli/profile_text.h"
 #include "clients/cli/table.h"
 #include "proto/names.h"
+#include "server/comparison/gate.h"
 
 namespace zooparity::cli {
 namespace {
@@ -196,8 +197,9 @@ std::vector<int> PairSides(const v1::Report& before, const v1::Report& after) {
 }  // namespace
 
 std::string DescribeChanges(const v1::Report& before, const v1::Report& after) {
-  std::string text = Tabulate({{"from", before.run_id(), Name(before.verdict()), before.reason()},
-                               {"to", after.run_id(), Name(after.verdict()), after.reason()}});
+  const ReportHeadline from = HeadlineOf(before), to = HeadlineOf(after);
+  std::string text = Tabulate({{"from", before.run_id(), from.word, from.reason},
+                               {"to", after.run_id(), to.word, to.reason}});
   absl::StrAppend(&text, "\n",
                   Section("request", Differences(RequestOf(before), RequestOf(after)), ""));
   const std::vector<int> partners = PairSides(before, after);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
+#include <mutex>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -9,6 +10,7 @@
 #include "absl/strings/strip.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/gate/baseline.h"
+#include "clients/cli/gate/paced_writer.h"
 #include "clients/cli/gate/result_files.h"
 #include "clients/cli/gate/suite.h"
 #include "clients/cli/gate/suite_text.h"
@@ -94,17 +96,25 @@ class SuiteRun {
     const Outputs& outputs = flags_.outputs;
     const bool writes_early = std::ranges::all_of(
         std::array{outputs.json, outputs.junit, outputs.markdown}, CanBeRewritten);
+    std::optional<PacedWriter> writer;
+    if (writes_early) {
+      Write();
+      writer.emplace([this] { Write(); });
+    }
     const int ahead = CasesAhead(runner.client());
     for (int index = 0, begun = 0; index < report_.cases_size(); ++index) {
-      if (writes_early) Write();
       for (; server_lost_.ok() && begun < std::min(index + ahead, report_.cases_size()); ++begun) {
         // A deadline would run while the case waits behind its own suite. And what keeps a case
         // from beginning shows again in its turn.
         if (!suite_.cases[begun].has_deadline())
           runner.Begin(suite_.cases[begun], SubmissionOf(begun)).IgnoreError();
       }
-      RunCase(runner, index);
+      v1::CaseResult result = RunCase(runner, index);
+      const std::lock_guard lock(mutex_);
+      *report_.mutable_cases(index) = std::move(result);
+      if (writer) writer->Request();
     }
+    writer.reset();
     delivered_ &= Write();
     PrintConclusion();
     return ExitOf(report_.outcome(), delivered_);
@@ -122,35 +132,36 @@ class SuiteRun {
   }
 
   Runner::Submission SubmissionOf(int index) const {
-    const v1::CaseResult& result = report_.cases(index);
+    const v1::Comparison& request = suite_.cases[index];
     return {flags_.request_id.empty()
                 ? absl::StrCat(own_id_, "/", index)
-                : absl::StrCat(flags_.request_id, "/", result.name(), "/", result.seed()),
+                : absl::StrCat(flags_.request_id, "/", request.case_name(), "/", request.seed()),
             !flags_.no_upload};
   }
 
-  void RunCase(const Runner& runner, int index) {
+  v1::CaseResult RunCase(const Runner& runner, int index) {
     const v1::Comparison& asked = suite_.cases[index];
-    v1::CaseResult& result = *report_.mutable_cases(index);
     if (const absl::Status hopeless = Obstacle(asked); !hopeless.ok()) {
-      result = gate_.Judge(asked, hopeless);
-      return;
+      delivered_ &= flags_.outputs.WriteRunWithoutReport(asked, hopeless);
+      return gate_.Judge(asked, hopeless);
     }
     const absl::StatusOr<v1::Run> run = runner.Run(asked, SubmissionOf(index));
     const absl::StatusOr<v1::Report> report = ReportOf(runner.client(), run);
-    result = gate_.Judge(asked, report);
+    v1::CaseResult result = gate_.Judge(asked, report);
     Print(result);
     if (absl::IsUnavailable(report.status()) || absl::IsUnauthenticated(report.status()))
       server_lost_ = report.status();
-    if (!report.ok()) return;
+    if (!report.ok()) {
+      delivered_ &= flags_.outputs.WriteRunWithoutReport(asked, run);
+      return result;
+    }
 
     tracked_ = run->tracked();
     // In a fleet, the next host may have it.
     if (const v1::Side* missing = MissingSide(*report);
-        missing != nullptr && report->hosts().empty()) {
-      missing_sides_[missing->backend()] = absl::UnavailableError(report->reason());
+        missing != nullptr && report->hosts().empty() &&
+        missing_sides_.emplace(missing->backend(), absl::UnavailableError(report->reason())).second)
       console_ << Advice(*report);
-    }
     Outputs files = {.pushgateway = flags_.outputs.pushgateway};
     if (!flags_.reports.empty()) {
       const std::string stem = FileStem(result);
@@ -160,10 +171,13 @@ class SuiteRun {
     delivered_ &= files.WriteRun(*run, *report, gate_.server);
     if (result.outcome() == v1::OUTCOME_FAIL)
       flags_.outputs.SaveReproducers(runner.client(), *report);
+    return result;
   }
 
-  // What an earlier case has shown to be missing is not waited for again.
+  // What an earlier case has shown to be missing is not waited for again. But a server hears of
+  // every case, or its gauges would go on showing the last pass.
   absl::Status Obstacle(const v1::Comparison& request) const {
+    if (!gate_.server.empty()) return server_lost_;
     for (const std::string& side : request.backends()) {
       if (missing_sides_.contains(side)) return missing_sides_.at(side);
     }
@@ -210,7 +224,8 @@ class SuiteRun {
     console_ << Headline(report_) << "\n";
   }
 
-  bool Write() {
+  v1::SuiteReport Snapshot() {
+    const std::lock_guard lock(mutex_);
     Conclude(report_);
     if (flags_.only.empty() && flags_.overrides.backends().empty()) {
       const std::set<std::string> unused = UnusedKnownFaults(suite_, report_);
@@ -218,10 +233,15 @@ class SuiteRun {
     }
     report_.mutable_timings()->set_total_seconds(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - began_).count());
+    return report_;
+  }
+
+  bool Write() {
+    const v1::SuiteReport report = Snapshot();
     const Outputs& outputs = flags_.outputs;
     const bool delivered =
-        outputs.json.empty() || WarnOf(WriteOutput(outputs.json, ToJson(report_)));
-    return outputs.WriteSummaries(report_, against_) && delivered;
+        outputs.json.empty() || WarnOf(WriteOutput(outputs.json, ToJson(report)));
+    return outputs.WriteSummaries(report, against_) && delivered;
   }
 
   const SuiteFlags& flags_;
@@ -232,6 +252,8 @@ class SuiteRun {
   const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
 
   const std::string own_id_ = NewRequestId();
+  // Guards the report while the files are being rewritten.
+  std::mutex mutex_;
   v1::SuiteReport report_;
   bool delivered_ = true;
   std::optional<bool> tracked_;
@@ -241,7 +263,7 @@ class SuiteRun {
 };
 
 absl::StatusOr<Exit> ReadAndRun(const SuiteFlags& flags) {
-  ASSIGN_OR_RETURN(const Suite suite, ChooseCases(flags));
+  ASSIGN_OR_RETURN(Suite suite, ChooseCases(flags));
   std::optional<v1::SuiteReport> against;
   if (!flags.against.empty()) {
     ASSIGN_OR_RETURN(against, ReadSuiteReport(flags.against));
@@ -254,6 +276,7 @@ absl::StatusOr<Exit> ReadAndRun(const SuiteFlags& flags) {
       !flags.reports.empty() && !std::filesystem::create_directories(flags.reports, error) && error)
     return Refusal("cannot write ", flags.reports, ": ", error.message());
   ASSIGN_OR_RETURN(const Gate gate, flags.Open());
+  for (v1::Comparison& request : suite.cases) gate.AddBaseline(request);
   ASSIGN_OR_RETURN(const Runner runner, Runner::Connect(flags.server));
   return SuiteRun(flags, suite, gate, against ? &*against : nullptr).Run(runner);
 }

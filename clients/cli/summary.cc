@@ -7,6 +7,7 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -17,6 +18,7 @@
 #include "clients/cli/profile_text.h"
 #include "clients/cli/table.h"
 #include "proto/names.h"
+#include "server/comparison/gate.h"
 #include "server/comparison/request.h"
 #include "server/pages/repeat_command.h"
 
@@ -36,7 +38,8 @@ std::string FirstToLast(const Values& values, int last, const Format& format) {
 
 std::string Headline(const v1::Report& report) {
   const v1::Comparison& request = report.comparison();
-  const std::string verdict = VerdictWord(report.verdict());
+  const auto [word, reason] = HeadlineOf(report);
+  const int steps = std::ranges::min(report.sides(), {}, &v1::Side::steps).steps();
   const std::string data =
       request.data().empty() ? (request.has_image_size() ? "generated images" : "generated inputs")
                              : std::filesystem::path(request.data()).filename().string();
@@ -45,12 +48,14 @@ std::string Headline(const v1::Report& report) {
       : request.mode() == v1::MODE_UNSPECIFIED
           ? absl::StrCat(request.model(), ", seed ", report.seed(), ", as recorded")
           : absl::StrFormat(
-                "%s, seed %d, %d %s step%s, batch %d%s, %s", request.model(), report.seed(),
-                request.steps(), Name(request.mode()), request.steps() == 1 ? "" : "s",
-                request.batch(),
+                "%s, seed %d, %s%d %s step%s, batch %d%s, %s", request.model(), report.seed(),
+                steps < request.steps() ? absl::StrCat(steps, " of ") : "", request.steps(),
+                Name(request.mode()), request.steps() == 1 ? "" : "s", request.batch(),
                 request.has_image_size() ? absl::StrCat(" at ", request.image_size()) : "", data);
-  return absl::StrFormat("%s: %s\n%s, %.1f s\n", verdict, Printable(report.reason()),
-                         Printable(work), report.timings().total_seconds());
+  const bool tells_gap = report.gap().empty() || absl::StrContains(reason, report.gap());
+  return absl::StrFormat("%s: %s\n%s, %.1f s\n%s", absl::AsciiStrToUpper(word), Printable(reason),
+                         Printable(work), report.timings().total_seconds(),
+                         tells_gap ? "" : "Not checked: " + Printable(report.gap()) + "\n");
 }
 
 std::string Sides(const v1::Report& report) {

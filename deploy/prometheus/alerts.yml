@@ -10,7 +10,8 @@ groups:
           < on (instance, suite) group_left ()
             max by (instance, suite) (zooparity_side_completed_timestamp_seconds) - 2 * 86400
 
-      # A finding is beyond rounding by proof, so it needs no time to confirm itself.
+      # A finding is beyond rounding by proof, so it needs no time to confirm itself. The server
+      # keeps a side's findings through any run that does not check that side.
       - alert: ZooparityFault
         expr: |
           zooparity_side_info{suite!=""}
@@ -23,7 +24,9 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.side }} is at fault in {{ $labels.case }} of {{ $labels.suite }}"
+          summary: >-
+            {{ $labels.side }} {{ if eq $labels.blamed "false" }}differs from another
+            side{{ else }}is at fault{{ end }} in {{ $labels.case }} of {{ $labels.suite }}
           report: "{{ $labels.report_url }}"
 
       - alert: ZooparityFlaky
@@ -37,6 +40,33 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.side }} is flaky in {{ $labels.case }} of {{ $labels.suite }}"
+          report: "{{ $labels.report_url }}"
+
+      # One alert for each case and seed, however many sides it has.
+      - alert: ZooparityNoVerdict
+        expr: |
+          group by (instance, suite, case, seed, verdict, report_url) (
+            zooparity_side_latest_run_info{suite!="", gate="no_verdict"}
+            unless on (instance, suite, case, seed, baseline, side) side:zooparity_side:retired
+          )
+        keep_firing_for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.case }} of {{ $labels.suite }} has no verdict"
+          report: "{{ $labels.report_url }}"
+
+      - alert: ZooparityOverBudget
+        expr: |
+          zooparity_side_info{suite!=""}
+          and on (instance, suite, case, seed, baseline, side)
+            zooparity_side_over_budget == 1
+          unless on (instance, suite, case, seed, baseline, side) side:zooparity_side:retired
+        keep_firing_for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.side }} is over its budget in {{ $labels.case }} of {{ $labels.suite }}"
           report: "{{ $labels.report_url }}"
 
       # By suite, since a case that was taken out of one keeps its series for 30 days. A suite that

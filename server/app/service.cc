@@ -85,12 +85,12 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) 
   parts->host = std::make_unique<RunHost>(
       parts->pool, FileSources{*parts->chunks, options.data_roots}, parts->options.host);
   if (options.ports) RETURN_IF_ERROR(parts->OpenWeb());
-  const auto on_report = [metrics = parts->metrics.get()](const v1::Run& run,
-                                                          const v1::Report& report) {
+  const auto on_end = [metrics = parts->metrics.get()](const v1::Run& run,
+                                                       const v1::Report* report) {
     if (metrics != nullptr) metrics->Record(run, report);
   };
   ASSIGN_OR_RETURN(parts->runs, RunQueue::Create(*parts->store, *parts->host, parts->fleet.get(),
-                                                 options.queue, on_report));
+                                                 options.queue, on_end));
   parts->handlers = std::make_unique<ParityService>(*parts->runs, parts->pool, *parts->chunks,
                                                     parts->fleet.get(), options.policy);
   RETURN_IF_ERROR(parts->OpenApi());

@@ -9,6 +9,7 @@
 #include "proto/names.h"
 #include "proto/status_macros.h"
 #include "server/comparison/explainer.h"
+#include "server/comparison/gate.h"
 #include "server/comparison/implementation_changes.h"
 #include "server/comparison/keepsakes.h"
 #include "server/comparison/known_faults.h"
@@ -32,6 +33,10 @@ constexpr int kConfirmations = 8;
 std::optional<TensorKey> LogitsOf(const Program& program) {
   return program.has_logits() ? std::optional(KeyOf(program.tensors(program.logits())))
                               : std::nullopt;
+}
+
+bool IsDeath(const v1::Finding& finding) {
+  return finding.kind() == v1::FINDING_KIND_CRASHED || finding.kind() == v1::FINDING_KIND_HUNG;
 }
 
 class Comparison {
@@ -58,9 +63,9 @@ class Comparison {
     }
   }
 
-  // Fills in the report, but for its verdict. Returns why not everything was audited, if so.
+  // Fills in the report, but for its verdict. Returns the error that cut the run short, if any.
   absl::Status Run() {
-    absl::Status gap = RunAll();
+    absl::Status interruption = RunAll();
     run_label_.clear();
     explainer_.Finish();
     // Each unmaps gigabytes.
@@ -73,9 +78,19 @@ class Comparison {
     }).IgnoreError();
     judge_finished.wait();
     for (int index = 0; index < std::ssize(sides_); ++index) BookSide(index);
-    ledger_.Close();
-    gap.Update(ledger_.gap());
+    ledger_.Close(!interruption.ok());
+    return interruption;
+  }
+
+  // After Run: why not everything that ran was checked, if so.
+  absl::Status Gap() const {
+    absl::Status gap = ledger_.gap();
     for (const auto& side : sides_) gap.Update(side->Gap());
+    for (int index = 0; index < report_.sides_size(); ++index) {
+      if (!report_.sides(index).incomplete()) continue;
+      gap.Update(absl::UnknownError(absl::StrCat(
+          "side ", index, " (", report_.sides(index).backend(), ") did not complete every step")));
+    }
     return gap;
   }
 
@@ -137,7 +152,13 @@ class Comparison {
     return first_error;
   }
 
-  bool HasFoundEnough() const { return request_.until_fail() && !report_.findings().empty(); }
+  // A finding that the gate tolerates is not the failure that is being looked for.
+  bool HasFoundEnough() const {
+    return request_.until_fail() &&
+           !std::ranges::all_of(report_.findings(), [&](const v1::Finding& finding) {
+             return MayBeTolerated(report_, finding);
+           });
+  }
 
   absl::Status RunSeed(int index, Inputs& inputs) {
     const uint64_t seed = request_.seed() + index;
@@ -294,6 +315,7 @@ class Comparison {
     const Plan& plan = side.manifest().plan();
     v1::Side& reported = *report_.mutable_sides(index);
     reported.MergeFrom(side.Describe());
+    if (!side.Gap().ok()) reported.set_incomplete(true);
     if (IsOneOperation(request_) && !plan.implementations().empty()) {
       reported.set_library_command(plan.implementations().rbegin()->library_command());
       *reported.mutable_offers() = plan.implementations().rbegin()->offers();
@@ -352,13 +374,28 @@ absl::StatusOr<v1::Report> Compare(const Job& job, WorkerPool& pool, const std::
   *report.mutable_timings()->mutable_started() = Now();
   for (const Job::Side& side : job.sides) report.add_sides()->set_backend(side.spec.text);
 
-  absl::Status gap = Comparison(job, pool, stop, sinks, stopwatch, report).Run();
-  if (stop.stop_requested()) return absl::CancelledError("cancelled" + WhatWasSeen(report));
-  // A fault that was found stays found, whatever a later batch holds.
-  if (absl::IsInvalidArgument(gap) && report.findings().empty()) return gap;
+  absl::Status interruption, unchecked;
+  {
+    Comparison comparison(job, pool, stop, sinks, stopwatch, report);
+    interruption = comparison.Run();
+    unchecked = comparison.Gap();
+  }
+  // A fault that was found stays found, whatever ends the run.
+  if (stop.stop_requested()) {
+    const std::string why = sinks.why_stopped ? sinks.why_stopped() : "";
+    if (why.empty() || report.findings().empty())
+      return absl::CancelledError("cancelled" + WhatWasSeen(report));
+    if (!interruption.ok()) interruption = absl::CancelledError(why);
+  }
+  if (absl::IsInvalidArgument(interruption) && report.findings().empty()) return interruption;
+  const absl::Status& gap = interruption.ok() ? unchecked : interruption;
+  report.set_gap(Printable(gap.message()));
   AddNotesOfTraces(job, report);
   Decide(gap, report);
-  MarkKnownFaults(report);
+  // A crash or a hang is the finding itself, and is not told twice.
+  if (!interruption.ok() && !report.findings().empty() && !IsDeath(report.findings(0)))
+    absl::StrAppend(report.mutable_reason(), "; the run was then cut short: ", report.gap());
+  ApplyGate(report);
   stopwatch.Lap("cleaning up");
   report.mutable_timings()->set_total_seconds(stopwatch.Seconds());
   return report;

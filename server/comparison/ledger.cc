@@ -4,10 +4,35 @@
 #include <cmath>
 #include <set>
 
+#include "server/comparison/budgets.h"
 #include "server/comparison/frequency.h"
 #include "server/comparison/verdict.h"
 
 namespace zooparity {
+namespace {
+
+void KeepLargerError(const v1::Finding& again, v1::Finding& booked) {
+  booked.set_relative_error(std::fmax(booked.relative_error(), again.relative_error()));
+  booked.set_ratio(std::fmax(booked.ratio(), again.ratio()));
+}
+
+// A fault that comes back larger, or as another kind, must not hide behind its first occurrence,
+// which may be one that the gate tolerates.
+void Absorb(const v1::Finding& again, v1::Finding& booked) {
+  const auto same_kind = [&](const v1::Finding& other) { return other.kind() == again.kind(); };
+  auto& consequences = *booked.mutable_consequences();
+  if (same_kind(booked) || booked.symptom() == again.kind()) {
+    KeepLargerError(again, booked);
+  } else if (const auto earlier = std::ranges::find_if(consequences, same_kind);
+             earlier != consequences.end()) {
+    KeepLargerError(again, *earlier);
+  } else {
+    (*consequences.Add() = again).clear_consequences();
+  }
+  for (const v1::Finding& consequence : again.consequences()) Absorb(consequence, booked);
+}
+
+}  // namespace
 
 void Ledger::Tally::Add(bool failed, bool counted) {
   // No failure may go unreported.
@@ -26,7 +51,7 @@ Ledger::Ledger(v1::Report& report, std::optional<TensorKey> logits)
     : report_(report), logits_(std::move(logits)), sides_(report.sides_size()) {}
 
 void Ledger::BeginRun(uint64_t seed, bool counted) {
-  EndRun();
+  EndRun(/*interrupted=*/false);
   if (runs_begun_ == 0 || seed != seed_.seed()) {
     EndSeed();
     seed_.Clear();
@@ -34,6 +59,7 @@ void Ledger::BeginRun(uint64_t seed, bool counted) {
     seed_.set_verdict(v1::VERDICT_PASS);
   }
   ++runs_begun_;
+  counted_runs_ += counted;
   counted_ = counted;
   run_had_new_finding_ = run_overflowed_ = false;
 }
@@ -51,7 +77,10 @@ std::vector<v1::Finding*> Ledger::AddStep(const wire::JudgeRequest::Judge& step,
     const Place place = PlaceOf(finding);
     seen.insert(place);
     sides_[finding.side()].failed = true;
-    if (entries_.contains(place)) continue;
+    if (const auto booked = entries_.find(place); booked != entries_.end()) {
+      Absorb(finding, *booked->second.finding);
+      continue;
+    }
     // It did not occur in the runs that got here before.
     entries_[place] = {fresh.emplace_back(Append(finding)),
                        reached_[{finding.side(), finding.step()}]};
@@ -73,6 +102,9 @@ std::vector<v1::Finding*> Ledger::AddStep(const wire::JudgeRequest::Judge& step,
     }
   }
   AddAudits(step, judgement);
+  AddObservations(judgement);
+  for (const v1::Divergence& divergence : judgement.divergences())
+    ChargeBudgets(divergence, IsLogits(divergence), seed_.seed(), report_);
   if (in_first_run()) KeepWhole(judgement);
   return fresh;
 }
@@ -97,17 +129,43 @@ v1::Finding* Ledger::Append(const v1::Finding& finding) {
 }
 
 void Ledger::AddAudits(const wire::JudgeRequest::Judge& step, const wire::Judgement& judgement) {
-  std::set<int> unsound;
+  std::set<int> unsound, unchecked;
   for (const v1::Audit& audit : judgement.audits()) {
     v1::Repeatability& repeatability =
         *report_.mutable_sides(audit.side())->mutable_repeatability();
     repeatability.set_worst_ratio(std::fmax(repeatability.worst_ratio(), RatioOf(audit)));
     seed_.set_worst_ratio(std::fmax(seed_.worst_ratio(), RatioOf(audit)));
     if (!AllowsAPass(audit)) unsound.insert(audit.side());
+    if (!AllowsAPass(audit) && !FoundAFault(audit)) unchecked.insert(audit.side());
     run_overflowed_ |= audit.outcome() == v1::AUDIT_OUTCOME_OVERFLOWED;
   }
-  for (const int side : step.sides()) sides_[side].sound_steps += !unsound.contains(side);
+  for (const int side : step.sides()) {
+    SideBook& book = sides_[side];
+    ++book.judged_steps;
+    book.checked_steps += !unchecked.contains(side);
+    book.sound_steps += !unsound.contains(side);
+    if (in_first_run()) report_.mutable_sides(side)->set_steps(book.judged_steps);
+  }
   gap_.Update(CheckAllAudited(report_, seed_.seed(), judgement.audits()));
+}
+
+void Ledger::AddObservations(const wire::Judgement& judgement) {
+  for (const v1::Finding& observation : judgement.observations()) {
+    v1::Finding*& booked =
+        observations_[{observation.side(),
+                       0,
+                       -1,
+                       {observation.layer(), observation.phase(), observation.tensor()}}];
+    if (booked == nullptr) {
+      booked = report_.add_observations();
+      (*booked = observation).set_seed(seed_.seed());
+    }
+    KeepLargerError(observation, *booked);
+  }
+}
+
+bool Ledger::IsLogits(const v1::Divergence& divergence) const {
+  return TensorKey(divergence.layer(), divergence.phase(), divergence.tensor()) == logits_;
 }
 
 void Ledger::KeepWhole(const wire::Judgement& judgement) {
@@ -123,15 +181,21 @@ void Ledger::KeepWhole(const wire::Judgement& judgement) {
   for (const auto& [side, score] : judgement.tolerance_scores())
     *report_.mutable_sides(side)->add_tolerance_scores() = score;
   for (const v1::Divergence& divergence : judgement.divergences()) {
-    if (TensorKey(divergence.layer(), divergence.phase(), divergence.tensor()) != logits_) continue;
+    if (!IsLogits(divergence)) continue;
     report_.mutable_sides(divergence.side())->add_logits_relative_l2(divergence.relative_l2());
   }
 }
 
 // A run that was cut short with no finding is evidence of nothing, and is not counted.
-void Ledger::EndRun() {
-  for (SideBook& side : sides_) {
-    const bool passed = side.sound_steps == report_.comparison().steps();
+void Ledger::EndRun(bool interrupted) {
+  const int steps = report_.comparison().steps();
+  for (int index = 0; index < std::ssize(sides_) && runs_begun_ > 0; ++index) {
+    SideBook& side = sides_[index];
+    const bool passed = side.sound_steps == steps;
+    // A trace may hold fewer runs than another side makes.
+    const bool sat_out = side.judged_steps == 0 && !side.failed && !in_first_run() && !interrupted;
+    if (!passed && !sat_out && (side.checked_steps < steps || !side.failed))
+      report_.mutable_sides(index)->set_incomplete(true);
     if (side.failed || passed) side.tally.Add(side.failed, counted_);
     if (side.failed) {
       seed_.set_verdict(v1::VERDICT_FAIL);
@@ -139,6 +203,12 @@ void Ledger::EndRun() {
       seed_.set_verdict(v1::VERDICT_INCONCLUSIVE);
     }
     side = {side.tally};
+  }
+  for (const auto& [place, entry] : entries_) {
+    v1::Finding& finding = *entry.finding;
+    if (!entry.tally.flaky || finding.kind() == v1::FINDING_KIND_FLAKY) continue;
+    finding.set_symptom(finding.kind());
+    finding.set_kind(v1::FINDING_KIND_FLAKY);
   }
 }
 
@@ -149,16 +219,15 @@ void Ledger::EndSeed() {
   for (auto& [place, tally] : reached_) tally.EndSeed();
 }
 
-void Ledger::Close() {
-  EndRun();
+void Ledger::Close(bool interrupted) {
+  EndRun(interrupted);
   EndSeed();
-  for (const auto& [place, entry] : entries_) {
-    v1::Finding& finding = *entry.finding;
-    *finding.mutable_frequency() = FrequencyOf(entry.tally.failures, entry.tally.runs);
-    if (!entry.tally.flaky || finding.kind() == v1::FINDING_KIND_FLAKY) continue;
-    finding.set_symptom(finding.kind());
-    finding.set_kind(v1::FINDING_KIND_FLAKY);
+  const v1::Comparison& request = report_.comparison();
+  if (interrupted && counted_runs_ < request.seeds() * request.repeat()) {
+    for (v1::Side& side : *report_.mutable_sides()) side.set_incomplete(true);
   }
+  for (const auto& [place, entry] : entries_)
+    *entry.finding->mutable_frequency() = FrequencyOf(entry.tally.failures, entry.tally.runs);
   for (const auto& [place, death] : deaths_) {
     const auto [finding, times] = death;
     *finding->mutable_frequency() =

@@ -17,7 +17,8 @@
 namespace zooparity {
 
 // Books the runs of a comparison into its report. The first run is kept whole. Of the others it
-// keeps each finding, once, with how often it occurred: right runs never outvote a wrong one.
+// keeps each finding, once, with how often it occurred and its largest error: right runs never
+// outvote a wrong one.
 class Ledger {
  public:
   // `report` has its request and its sides, and must outlive the ledger.
@@ -30,8 +31,8 @@ class Ledger {
   std::vector<v1::Finding*> AddStep(const wire::JudgeRequest::Judge& step,
                                     const wire::Judgement& judgement);
   std::vector<v1::Finding*> AddCrashOrHang(const v1::Finding& finding);
-  // Completes the report, but for its verdict.
-  void Close();
+  // Completes the report, but for its verdict. `interrupted` is whether an error ended the series.
+  void Close(bool interrupted);
 
   bool in_first_run() const { return runs_begun_ == 1; }
   bool run_failed() const { return std::ranges::any_of(sides_, &SideBook::failed); }
@@ -57,7 +58,10 @@ class Ledger {
   };
   struct SideBook {
     Tally tally;
-    // In this run.
+    // In this run: the steps that were judged, those of them in which every result was checked, and
+    // those in which every result was right.
+    int judged_steps = 0;
+    int checked_steps = 0;
     int sound_steps = 0;
     bool failed = false;
   };
@@ -72,8 +76,10 @@ class Ledger {
   static Place PlaceOf(const v1::Finding& finding);
   v1::Finding* Append(const v1::Finding& finding);
   void AddAudits(const wire::JudgeRequest::Judge& step, const wire::Judgement& judgement);
+  void AddObservations(const wire::Judgement& judgement);
+  bool IsLogits(const v1::Divergence& divergence) const;
   void KeepWhole(const wire::Judgement& judgement);
-  void EndRun();
+  void EndRun(bool interrupted);
   void EndSeed();
 
   v1::Report& report_;
@@ -84,8 +90,11 @@ class Ledger {
   std::map<Place, std::pair<v1::Finding*, int>> deaths_;
   // By side and step: the runs that got that far.
   std::map<std::pair<int, int>, Tally> reached_;
+  // Without their steps.
+  std::map<Place, v1::Finding*> observations_;
   v1::SeedResult seed_;
   int runs_begun_ = 0;
+  int counted_runs_ = 0;
   bool counted_ = true;
   bool run_had_new_finding_ = false;
   bool run_overflowed_ = false;

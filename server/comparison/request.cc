@@ -38,6 +38,8 @@ absl::Status CheckNames(const v1::Comparison& request) {
   for (const v1::KnownFault& known : request.known_faults()) {
     if (known.name().empty() || known.reason().empty())
       return absl::InvalidArgumentError("a known fault needs a name and a reason");
+    if (known.has_largest_error() && !(known.largest_error() > 0))
+      return Refusal("a known fault's largest_error must be above 0, not ", known.largest_error());
   }
   return absl::OkStatus();
 }

@@ -45,8 +45,7 @@ v1::Comparison RecordedWork(const Traces& traces) {
   const Trace& first = *traces.begin()->second;
   const TraceSummary& summary = first.summary();
   v1::Comparison work = WorkOf(summary.work());
-  if (work.model().empty())
-    work.set_model(summary.model().empty() ? FileNameOf(first) : Printable(summary.model()));
+  work.set_model(ModelOf(first));
   work.set_seed(summary.seed());
   work.set_steps(std::max(work.steps(), 1));
   for (const auto& [side, trace] : traces) {
@@ -67,6 +66,12 @@ absl::Status CheckSameWork(const v1::Comparison& request, const v1::Comparison& 
 }
 
 }  // namespace
+
+std::string ModelOf(const Trace& trace) {
+  const TraceSummary& summary = trace.summary();
+  if (!summary.work().model().empty()) return summary.work().model();
+  return summary.model().empty() ? FileNameOf(trace) : Printable(summary.model());
+}
 
 absl::StatusOr<Traces> OpenTraces(const v1::Comparison& request, const Files& files) {
   Traces traces;

@@ -29,6 +29,9 @@ v1::Comparison WorkOf(const v1::Comparison& request);
 // Enters what the job's traces say of their inputs, and their notes. A live side's digest is there.
 void AddNotesOfTraces(const Job& job, v1::Report& report);
 
+// The name that a report gives the model of this trace.
+std::string ModelOf(const Trace& trace);
+
 }  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_COMPARISON_TRACES_H_

@@ -95,6 +95,15 @@ bool AllowsAPass(const v1::Audit& audit) {
   return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND || audit.has_no_rule();
 }
 
+bool Involves(const v1::Finding& finding, int side) {
+  return finding.side() == side || (finding.has_other_side() && finding.other_side() == side);
+}
+
+bool FoundAFault(const v1::Audit& audit) {
+  return audit.outcome() == v1::AUDIT_OUTCOME_BEYOND_BOUND ||
+         audit.outcome() == v1::AUDIT_OUTCOME_NON_FINITE;
+}
+
 int StepsOf(const v1::Report& report, int side) {
   const auto last =
       std::ranges::find(report.audits().rbegin(), report.audits().rend(), side, &v1::Audit::side);
@@ -117,7 +126,8 @@ absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
         : report.comparison().has_lr()             ? ", and a smaller --lr may help"
                                                    : ""));
   }
-  const auto unchecked = std::ranges::find_if_not(audits, AllowsAPass);
+  const auto unchecked = std::ranges::find_if(
+      audits, [](const v1::Audit& audit) { return !AllowsAPass(audit) && !FoundAFault(audit); });
   if (unchecked == audits.end()) return absl::OkStatus();
   return absl::UnknownError(absl::StrCat(Place(report, seed, *unchecked), " could not be audited"));
 }

@@ -14,6 +14,12 @@ inline constexpr const char* kFrameworkFact = "framework";
 // It is within its bound, or there is no rule for it.
 bool AllowsAPass(const v1::Audit& audit);
 
+// The side is to blame for the finding, or is one of two that differ.
+bool Involves(const v1::Finding& finding, int side);
+
+// Such an audit was carried out, and so leaves no gap.
+bool FoundAFault(const v1::Audit& audit);
+
 // Those that the side completed in the first run.
 int StepsOf(const v1::Report& report, int side);
 

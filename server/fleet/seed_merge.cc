@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "server/comparison/frequency.h"
-#include "server/comparison/known_faults.h"
 #include "server/comparison/verdict.h"
 #include "server/fleet/parts.h"
 
@@ -90,7 +89,6 @@ absl::StatusOr<v1::Report> MergeSeeds(const v1::Comparison& request, Outcomes ou
         std::max(failures, whole.sides(finding.side()).repeatability().frequency().runs()));
   }
   Decide(gap, whole);
-  MarkKnownFaults(whole);
   return whole;
 }
 

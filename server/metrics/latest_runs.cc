@@ -5,23 +5,49 @@
 #include <utility>
 
 namespace zooparity {
+namespace {
+
+bool BeginsWith(const Labels& labels, const Labels& prefix) {
+  return std::equal(prefix.begin(), prefix.end(), labels.begin(),
+                    [](const auto& a, const auto& b) { return a.second == b.second; });
+}
+
+size_t SeriesWithoutLayers(const SideGauges& gauges) {
+  return gauges.status.series() + gauges.summary.series();
+}
+
+}  // namespace
 
 void LatestRuns::Add(SideGauges gauges, Time ended) {
-  const auto value = &Labels::value_type::second;
-  snapshots_.remove_if([&](const Snapshot& old) {
-    return std::ranges::equal(old.gauges.labels, gauges.labels, {}, value, value);
+  const auto old = std::ranges::find_if(snapshots_, [&](const Snapshot& snapshot) {
+    return BeginsWith(snapshot.gauges.labels, gauges.labels);
   });
+  if (old != snapshots_.end()) {
+    if (old->gauges.at_fault && !gauges.conclusive) {
+      old->gauges.status = std::move(gauges.status);
+      gauges = std::move(old->gauges);
+    }
+    snapshots_.erase(old);
+  }
   // It would push out all the others, and then go itself.
-  const size_t dropped = gauges.summary.series() + gauges.layers.series() > most_series_
+  const size_t dropped = SeriesWithoutLayers(gauges) + gauges.layers.series() > most_series_
                              ? std::exchange(gauges.layers, {}).series()
                              : 0;
   snapshots_.push_front({std::move(gauges), ended, dropped});
 
   size_t used = 0;
   snapshots_.remove_if([&](const Snapshot& snapshot) {
-    return (used += snapshot.gauges.summary.series()) > most_series_;
+    return (used += SeriesWithoutLayers(snapshot.gauges)) > most_series_;
   });
   while (series() > most_series_) DropLayers();
+}
+
+std::vector<Labels> LatestRuns::SidesOf(const Labels& prefix) const {
+  std::vector<Labels> sides;
+  for (const Snapshot& snapshot : snapshots_) {
+    if (BeginsWith(snapshot.gauges.labels, prefix)) sides.push_back(snapshot.gauges.labels);
+  }
+  return sides;
 }
 
 void LatestRuns::DropLayers() {
@@ -44,13 +70,14 @@ void LatestRuns::Expire(Time now) {
 
 void LatestRuns::AppendTo(std::vector<const Exposition*>& parts) const {
   for (const Snapshot& snapshot : snapshots_)
-    parts.insert(parts.end(), {&snapshot.gauges.summary, &snapshot.gauges.layers});
+    parts.insert(parts.end(),
+                 {&snapshot.gauges.status, &snapshot.gauges.summary, &snapshot.gauges.layers});
 }
 
 size_t LatestRuns::series() const {
   size_t series = 0;
   for (const Snapshot& snapshot : snapshots_)
-    series += snapshot.gauges.summary.series() + snapshot.gauges.layers.series();
+    series += SeriesWithoutLayers(snapshot.gauges) + snapshot.gauges.layers.series();
   return series;
 }
 

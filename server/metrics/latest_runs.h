@@ -21,8 +21,11 @@ class LatestRuns {
 
   explicit LatestRuns(size_t most_series) : most_series_(most_series) {}
 
-  // They replace those with the same labels as a whole, so that a scrape never mixes two runs.
+  // They replace those with the same labels, but for the findings and figures of a fault that they
+  // do not clear.
   void Add(SideGauges gauges, Time ended);
+  // The labels of each side whose labels begin with `prefix`.
+  std::vector<Labels> SidesOf(const Labels& prefix) const;
   void Expire(Time now);
 
   void AppendTo(std::vector<const Exposition*>& parts) const;

@@ -7,13 +7,15 @@
 
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/comparison/gate.h"
 #include "server/metrics/fleet_gauges.h"
 
 namespace zooparity {
 namespace {
 
-constexpr Metric kRuns = {"zooparity_runs_total",
-                          "Runs that have ended, by verdict; or as refused or cancelled."};
+constexpr Metric kRuns = {
+    "zooparity_runs_total",
+    "Runs that have ended, by verdict; or as over budget, refused or cancelled."};
 constexpr Metric kTrackedRuns = {
     "zooparity_tracked_runs_total",
     "The same for tracked runs. One whose findings are all known faults counts as accepted."};
@@ -40,14 +42,15 @@ constexpr Metric kResident = {"process_resident_memory_bytes",
 constexpr Metric kDescriptors = {"process_open_fds", "The server's open file descriptors."};
 
 // Restoring reads a report for each, and so delays the start.
-constexpr int kMostRestoredCases = 5000, kMostRestoredAdHoc = 100;
+constexpr int kMostRestoredCases = 10'000, kMostRestoredAdHoc = 100;
 
 // Each is there from 0 on, or `increase` would miss its first event.
 void AddTotals(Totals totals, Exposition& page) {
   const auto total = [&](const char* prefix, const std::string& name) {
     return static_cast<double>(totals[prefix + name]);
   };
-  for (const char* verdict : {"pass", "fail", "inconclusive", "refused", "cancelled"}) {
+  for (const char* verdict :
+       {"pass", "over_budget", "fail", "inconclusive", "refused", "cancelled"}) {
     page.Add(kRuns, {{"verdict", verdict}}, total(kRunsTotal, verdict));
     page.Add(kTrackedRuns, {{"verdict", verdict}}, total(kTrackedRunsTotal, verdict));
   }
@@ -84,18 +87,23 @@ absl::Status Metrics::Restore() {
         const std::vector<v1::Run> runs,
         store_.tables().ListLatest(tracked, tracked ? kMostRestoredCases : kMostRestoredAdHoc));
     for (const v1::Run& run : runs) {
-      // One report that is lost must not keep the server from starting.
-      if (const absl::StatusOr<v1::Report> report = store_.LoadReport(run.run_id()); report.ok())
-        Record(run, *report);
+      // A run that has no report, or has lost it, shows as having no verdict.
+      absl::StatusOr<v1::Report> report = store_.LoadReport(run.run_id());
+      if (report.ok()) ApplyGate(*report);
+      Record(run, report.ok() ? &*report : nullptr);
     }
   }
   return absl::OkStatus();
 }
 
-void Metrics::Record(const v1::Run& run, const v1::Report& report) {
+void Metrics::Record(const v1::Run& run, const v1::Report* report) {
   std::vector<SideGauges> sides = GaugesOf(run, report, public_url_);
   const LatestRuns::Time ended(std::chrono::seconds(run.ended().seconds()));
   const std::lock_guard lock(mutex_);
+  if (sides.empty() && report == nullptr && run.tracked()) {
+    for (const Labels& labels : tracked_.SidesOf(CaseLabels(run)))
+      sides.push_back(GaugesWithoutReport(run, labels, public_url_));
+  }
   for (SideGauges& side : sides) (run.tracked() ? tracked_ : ad_hoc_).Add(std::move(side), ended);
 }
 

@@ -25,7 +25,8 @@ class Metrics {
 
   // Takes up the gauges of the stored runs.
   absl::Status Restore();
-  void Record(const v1::Run& run, const v1::Report& report);
+  // For a run that has ended. `report` is null unless it finished.
+  void Record(const v1::Run& run, const v1::Report* report);
 
   std::string Scrape(const RunQueue::Load& load, const v1::ListHostsResponse& fleet);
 

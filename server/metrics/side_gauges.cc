@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -27,9 +28,17 @@ constexpr Metric kAuditRatio = {"zooparity_layer_audit_ratio",
 constexpr Metric kLoss = {"zooparity_loss", "A side's loss in the run's last step."};
 constexpr Metric kPassed = {
     "zooparity_side_passed",
-    "1 if all of a side's results in the run were audited and right, else 0."};
+    "1 if all of a side's results in its latest run were audited and right, and it kept to its "
+    "budgets, else 0."};
+constexpr Metric kNoVerdict = {
+    "zooparity_side_no_verdict",
+    "1 if a side's latest run neither found it at fault nor checked all of it, else 0."};
+constexpr Metric kOverBudget = {"zooparity_side_over_budget",
+                                "1 if a side's latest run overspent a budget, else 0."};
+constexpr Metric kLatestRun = {"zooparity_side_latest_run_info",
+                               "A side's latest run, however it ended."};
 constexpr Metric kCompleted = {"zooparity_side_completed_timestamp_seconds",
-                               "When the run that these gauges show ended."};
+                               "When a side's latest run ended."};
 constexpr Metric kWorstRatio = {"zooparity_side_worst_audit_ratio",
                                 "The largest share of a rounding bound in any step of the run."};
 constexpr Metric kCoverage = {
@@ -45,39 +54,70 @@ constexpr Metric kFindings = {"zooparity_side_findings",
 constexpr Metric kFlaky = {
     "zooparity_side_flaky",
     "1 if a finding that is not accepted came and went between repeats, else 0."};
-constexpr Metric kSideInfo = {"zooparity_side_info", "The run that these gauges show."};
+constexpr Metric kSideInfo = {"zooparity_side_info",
+                              "The run that a side's findings and figures are from."};
 constexpr Metric kFindingInfo = {"zooparity_finding_info", "A side's first findings in the run."};
 
 constexpr size_t kMostFindings = 10;
 
 // The second of two equal sides is "onednn#2", since series must differ in their labels.
-std::string SideLabel(const v1::Report& report, int side) {
-  const std::string& backend = report.sides(side).backend();
-  const auto before = std::ranges::count(report.sides().begin(), report.sides().begin() + side,
-                                         backend, &v1::Side::backend);
-  return before == 0 ? backend : absl::StrCat(backend, "#", before + 1);
+std::string SideLabel(const std::vector<std::string>& sides, int side) {
+  const auto before = std::count(sides.begin(), sides.begin() + side, sides[side]);
+  return before == 0 ? sides[side] : absl::StrCat(sides[side], "#", before + 1);
 }
 
 std::string ValueOr(const google::protobuf::Map<std::string, std::string>& map, const char* key) {
   return map.contains(key) ? map.at(key) : "";
 }
 
+Labels With(Labels labels, const Labels& more) {
+  labels.insert(labels.end(), more.begin(), more.end());
+  return labels;
+}
+
+std::string PageOf(const v1::Run& run, const std::string& public_url) {
+  return public_url.empty() ? "" : absl::StrCat(public_url, "/runs/", run.run_id());
+}
+
+Labels InfoOf(const v1::Run& run, const std::string& public_url) {
+  return {{"run_id", run.run_id()},
+          {"verdict", OutcomeName(run)},
+          {"gate", Name(run.gate())},
+          {"commit", ValueOr(run.comparison().labels(), "commit")},
+          {"report_url", PageOf(run, public_url)}};
+}
+
+// `gauges` has its labels, and says whether it is conclusive.
+void GaugeStatus(const v1::Run& run, const std::string& public_url, bool passed, bool over_budget,
+                 SideGauges& gauges) {
+  using google::protobuf::util::TimeUtil;
+  const Labels& labels = gauges.labels;
+  gauges.status.Add(kPassed, labels, passed ? 1 : 0);
+  gauges.status.Add(kNoVerdict, labels, gauges.conclusive ? 0 : 1);
+  gauges.status.Add(kOverBudget, labels, over_budget ? 1 : 0);
+  gauges.status.Add(kLatestRun, With(labels, InfoOf(run, public_url)), 1);
+  gauges.status.Add(kCompleted, labels,
+                    static_cast<double>(TimeUtil::TimestampToMilliseconds(run.ended())) / 1000);
+}
+
 class Gauger {
  public:
-  Gauger(const v1::Run& run, const v1::Report& report, int side, const std::string& public_url)
+  Gauger(const v1::Run& run, const v1::Report& report, int side, Labels labels,
+         const std::string& public_url)
       : run_(run),
         report_(report),
         index_(side),
         side_(report.sides(side)),
-        steps_(StepsOf(report, side)),
-        report_url_(public_url.empty() ? "" : absl::StrCat(public_url, "/runs/", run.run_id())) {
-    const v1::Comparison& request = report.comparison();
-    gauges_.labels = {{"suite", run.tracked() ? request.suite() : ""},
-                      {"case", run.tracked() ? request.case_name() : ""},
-                      {"seed", run.tracked() ? absl::StrCat(request.seed()) : ""},
-                      {"model", ModelName(request.model())},
-                      {"baseline", SideLabel(report, 0)},
-                      {"side", SideLabel(report, side)}};
+        steps_(side_.steps()),
+        public_url_(public_url),
+        report_url_(PageOf(run, public_url)),
+        gauges_{.labels = std::move(labels)} {
+    for (const v1::Finding& finding : report.findings()) {
+      if (Involves(finding, side)) findings_.push_back(&finding);
+    }
+    unaccepted_ =
+        std::ranges::stable_partition(findings_, std::not_fn(&v1::Finding::has_known_as)).begin() -
+        findings_.begin();
   }
 
   SideGauges Gauge() && {
@@ -88,24 +128,22 @@ class Gauger {
   }
 
  private:
-  Labels With(const Labels& more) const {
-    Labels labels = gauges_.labels;
-    labels.insert(labels.end(), more.begin(), more.end());
-    return labels;
+  std::span<const v1::Finding* const> Unaccepted() const {
+    return std::span(findings_).first(unaccepted_);
   }
   void Set(const Metric& metric, double value, const Labels& more = {}) {
-    gauges_.summary.Add(metric, With(more), value);
+    gauges_.summary.Add(metric, With(gauges_.labels, more), value);
   }
 
   void GaugeLayers() {
     std::map<std::string, size_t> positions;
     const auto labels_of = [&](const auto& entry) {
       const size_t position = positions.try_emplace(entry.layer(), positions.size()).first->second;
-      return With({{"layer", entry.layer()},
-                   {"op", entry.op()},
-                   {"phase", Name(entry.phase())},
-                   {"tensor", entry.tensor()},
-                   {"position", absl::StrFormat("%04d", position)}});
+      return With(gauges_.labels, {{"layer", entry.layer()},
+                                   {"op", entry.op()},
+                                   {"phase", Name(entry.phase())},
+                                   {"tensor", entry.tensor()},
+                                   {"position", absl::StrFormat("%04d", position)}});
     };
     const auto is_shown = [&](const auto& entry) {
       return entry.side() == index_ && entry.step() == steps_ - 1;
@@ -124,23 +162,19 @@ class Gauger {
   }
 
   void GaugeSide() {
-    const bool passed = steps_ == report_.comparison().steps() &&
-                        side_.unrecorded().likeness() != v1::LIKENESS_DIFFERENT &&
-                        std::ranges::count(report_.findings(), index_, &v1::Finding::side) == 0 &&
-                        std::ranges::none_of(report_.audits(), [&](const v1::Audit& audit) {
-                          return audit.side() == index_ && !AllowsAPass(audit);
-                        });
-    Set(kPassed, passed ? 1 : 0);
-    Set(kCompleted, static_cast<double>(
-                        google::protobuf::util::TimeUtil::TimestampToMilliseconds(run_.ended())) /
-                        1000);
+    const bool is_checked = !side_.incomplete() && report_.gate() != v1::GATE_NO_VERDICT;
+    const bool over_budget = is_checked && std::ranges::count(report_.overspends(), side_.backend(),
+                                                              &v1::Overspend::side) > 0;
+    gauges_.at_fault = unaccepted_ > 0;
+    gauges_.conclusive = gauges_.at_fault || is_checked;
+    GaugeStatus(run_, public_url_, is_checked && findings_.empty() && !over_budget, over_budget,
+                gauges_);
+    const bool only_differs =
+        gauges_.at_fault && std::ranges::all_of(Unaccepted(), &v1::Finding::has_other_side);
     Set(kSideInfo, 1,
-        {{"run_id", run_.run_id()},
-         {"verdict", Name(report_.verdict())},
-         {"commit", ValueOr(report_.comparison().labels(), "commit")},
-         {"library", ValueOr(side_.environment(), "library")},
-         {"device", ValueOr(side_.environment(), "device")},
-         {"report_url", report_url_}});
+        With(InfoOf(run_, public_url_), {{"library", ValueOr(side_.environment(), "library")},
+                                         {"device", ValueOr(side_.environment(), "device")},
+                                         {"blamed", only_differs ? "false" : ""}}));
     if (steps_ == 0) return;
     if (side_.has_coverage()) Set(kCoverage, side_.coverage().arithmetic_share());
     if (!side_.losses().empty()) Set(kLoss, *side_.losses().rbegin());
@@ -150,25 +184,19 @@ class Gauger {
   }
 
   void GaugeFindings() {
-    std::vector<const v1::Finding*> findings;
-    for (const v1::Finding& finding : report_.findings()) {
-      if (finding.side() == index_) findings.push_back(&finding);
-    }
-    const auto accepted =
-        std::ranges::stable_partition(findings, std::not_fn(&v1::Finding::has_known_as));
-    Set(kFindings, static_cast<double>(accepted.size()), {{"accepted", "true"}});
-    Set(kFindings, static_cast<double>(findings.size() - accepted.size()), {{"accepted", "false"}});
+    Set(kFindings, static_cast<double>(findings_.size() - unaccepted_), {{"accepted", "true"}});
+    Set(kFindings, static_cast<double>(unaccepted_), {{"accepted", "false"}});
     // A crash keeps its kind however rare it is.
     const auto is_flaky = [&](const v1::Finding* finding) {
       return finding->kind() == v1::FINDING_KIND_FLAKY ||
              (report_.comparison().seeds() == 1 &&
               finding->frequency().failures() < finding->frequency().runs());
     };
-    Set(kFlaky, std::any_of(findings.begin(), accepted.begin(), is_flaky) ? 1 : 0);
+    Set(kFlaky, std::ranges::any_of(Unaccepted(), is_flaky) ? 1 : 0);
 
     // One that comes back in each step is shown once.
     std::set<std::tuple<v1::FindingKind, std::string, v1::Phase>> shown;
-    for (const v1::Finding* finding : findings) {
+    for (const v1::Finding* finding : findings_) {
       if (shown.size() == kMostFindings ||
           !shown.emplace(finding->kind(), finding->layer(), finding->phase()).second)
         continue;
@@ -190,21 +218,49 @@ class Gauger {
   const int index_;
   const v1::Side& side_;
   const int steps_;
+  const std::string& public_url_;
   const std::string report_url_;
   SideGauges gauges_;
+  // The side's own. So many at the front are not accepted.
+  std::vector<const v1::Finding*> findings_;
+  size_t unaccepted_;
 };
 
 }  // namespace
 
-std::vector<SideGauges> GaugesOf(const v1::Run& run, const v1::Report& report,
+Labels CaseLabels(const v1::Run& run) {
+  const v1::Comparison& request = run.comparison();
+  return {{"suite", run.tracked() ? request.suite() : ""},
+          {"case", run.tracked() ? request.case_name() : ""},
+          {"seed", run.tracked() ? absl::StrCat(request.seed()) : ""}};
+}
+
+SideGauges GaugesWithoutReport(const v1::Run& run, const Labels& labels,
+                               const std::string& public_url) {
+  SideGauges gauges{.labels = labels};
+  GaugeStatus(run, public_url, /*passed=*/false, /*over_budget=*/false, gauges);
+  gauges.summary.Add(kSideInfo, With(labels, InfoOf(run, public_url)), 1);
+  return gauges;
+}
+
+std::vector<SideGauges> GaugesOf(const v1::Run& run, const v1::Report* report,
                                  const std::string& public_url) {
+  const v1::Comparison& request = report == nullptr ? run.comparison() : report->comparison();
+  std::vector<std::string> names;
+  if (report != nullptr) {
+    for (const v1::Side& side : report->sides()) names.push_back(side.backend());
+  } else if (TracePaths(request).empty()) {
+    names.assign(request.backends().begin(), request.backends().end());
+  }
   std::vector<SideGauges> sides;
   // A reproducer has no model, and one layer says nothing of the others.
-  if (IsOneOperation(report.comparison())) return sides;
-  for (int side = 0; side < report.sides_size(); ++side) {
-    if (StepsOf(report, side) > 0 ||
-        std::ranges::count(report.findings(), side, &v1::Finding::side) > 0)
-      sides.push_back(Gauger(run, report, side, public_url).Gauge());
+  if (IsOneOperation(request)) return sides;
+  for (int side = 0; side < std::ssize(names); ++side) {
+    const Labels labels = With(CaseLabels(run), {{"model", ModelName(request.model())},
+                                                 {"baseline", SideLabel(names, 0)},
+                                                 {"side", SideLabel(names, side)}});
+    sides.push_back(report == nullptr ? GaugesWithoutReport(run, labels, public_url)
+                                      : Gauger(run, *report, side, labels, public_url).Gauge());
   }
   return sides;
 }

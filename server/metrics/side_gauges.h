@@ -15,14 +15,28 @@ struct SideGauges {
 
   // Those that every series has. A later run with the same ones takes this one's place.
   Labels labels;
+  // Whether it passed, and when. These are always the latest run's.
+  Exposition status;
+  // What the run found and measured. One that is not `conclusive` leaves those of an earlier run
+  // that is `at_fault` in place, since only a run that checked the side can clear it.
   Exposition summary;
   Exposition layers;
+  // It has a finding that is not accepted.
+  bool at_fault = false;
+  // It is at fault, or all of it was checked.
+  bool conclusive = false;
 };
 
-// For each side that ran: one that did not has nothing to say against what its last run showed.
-// `public_url` is where the server's pages are, and may be empty.
-std::vector<SideGauges> GaugesOf(const v1::Run& run, const v1::Report& report,
+// For each side of a run that has ended. `report` is null unless it finished. `public_url` is where
+// the server's pages are, and may be empty.
+std::vector<SideGauges> GaugesOf(const v1::Run& run, const v1::Report* report,
                                  const std::string& public_url);
+
+// Only a report names a side that is a trace. For a run that has none, these give the labels of its
+// case, and its gauges for a side whose labels are known from an earlier run.
+Labels CaseLabels(const v1::Run& run);
+SideGauges GaugesWithoutReport(const v1::Run& run, const Labels& labels,
+                               const std::string& public_url);
 
 }  // namespace zooparity
 

@@ -8,6 +8,7 @@ namespace zooparity {
 std::vector<v1::Report> SplitReport(v1::Report report, size_t part_bytes) {
   v1::Report lists;
   lists.mutable_findings()->Swap(report.mutable_findings());
+  lists.mutable_observations()->Swap(report.mutable_observations());
   lists.mutable_divergences()->Swap(report.mutable_divergences());
   lists.mutable_audits()->Swap(report.mutable_audits());
   lists.mutable_seeds()->Swap(report.mutable_seeds());
@@ -30,6 +31,7 @@ std::vector<v1::Report> SplitReport(v1::Report report, size_t part_bytes) {
     }
   };
   deal(lists.mutable_findings(), &v1::Report::add_findings);
+  deal(lists.mutable_observations(), &v1::Report::add_observations);
   deal(lists.mutable_divergences(), &v1::Report::add_divergences);
   deal(lists.mutable_audits(), &v1::Report::add_audits);
   deal(lists.mutable_seeds(), &v1::Report::add_seeds);

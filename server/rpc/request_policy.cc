@@ -13,7 +13,8 @@ absl::Status RequestPolicy::Check(const v1::SubmitRunRequest& submission) const 
   Abridge(rest);
   if (rest.ByteSizeLong() > kMostBytes || request.ByteSizeLong() > kMostBytes + kMostBytesOfLists) {
     return Refusal("a request may be at most ", kMostBytes,
-                   " bytes long, and its operation, uploads and known faults ", kMostBytesOfLists);
+                   " bytes long, and its operation, uploads, known faults and baseline ",
+                   kMostBytesOfLists);
   }
   if (submission.request_id().size() > kLongestId)
     return Refusal("a request id may be at most ", kLongestId, " bytes long");
@@ -37,6 +38,7 @@ bool RequestPolicy::Tracks(const v1::Comparison& request) const {
 void Abridge(v1::Comparison& request) {
   request.clear_uploads();
   request.clear_known_faults();
+  request.clear_baseline_findings();
   request.clear_operation();
 }
 

@@ -15,6 +15,8 @@
 #include "proto/clock.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/comparison/gate.h"
+#include "server/comparison/request.h"
 
 namespace zooparity {
 namespace {
@@ -32,6 +34,15 @@ std::string NewRunId() {
   return absl::StrFormat("%08x%08x", entropy(), entropy());
 }
 
+v1::Run NewRun(const v1::Comparison& request, bool tracked) {
+  v1::Run run;
+  run.set_run_id(NewRunId());
+  run.set_tracked(tracked);
+  *run.mutable_comparison() = request;
+  *run.mutable_submitted() = Now();
+  return run;
+}
+
 void MarkWaiting(v1::Run& run) {
   run.set_state(v1::RUN_STATE_QUEUED);
   run.clear_progress();
@@ -40,10 +51,13 @@ void MarkWaiting(v1::Run& run) {
 
 void MarkEnded(const absl::StatusOr<v1::Report>& result, v1::Run& run) {
   if (result.ok()) run.set_verdict(result->verdict());
-  run.set_state(result.ok()                                ? v1::RUN_STATE_FINISHED
-                : absl::IsInvalidArgument(result.status()) ? v1::RUN_STATE_REFUSED
-                                                           : v1::RUN_STATE_CANCELLED);
-  run.set_reason(result.ok() ? result->reason() : Printable(result.status().message()));
+  run.set_gate(result.ok() ? result->gate() : v1::GATE_NO_VERDICT);
+  const bool is_refused =
+      absl::IsInvalidArgument(result.status()) || absl::IsPermissionDenied(result.status());
+  run.set_state(result.ok()  ? v1::RUN_STATE_FINISHED
+                : is_refused ? v1::RUN_STATE_REFUSED
+                             : v1::RUN_STATE_CANCELLED);
+  run.set_reason(result.ok() ? HeadlineOf(*result).reason : Printable(result.status().message()));
   run.clear_progress();
   *run.mutable_ended() = Now();
 }
@@ -57,10 +71,8 @@ std::chrono::system_clock::time_point SubmissionTime(const v1::Run& run) {
 
 absl::StatusOr<std::unique_ptr<RunQueue>> RunQueue::Create(RunStore& store, const RunHost& host,
                                                            Dispatcher* dispatcher,
-                                                           const Limits& limits,
-                                                           OnReport on_report) {
-  std::unique_ptr<RunQueue> queue(
-      new RunQueue(store, host, dispatcher, limits, std::move(on_report)));
+                                                           const Limits& limits, OnEnd on_end) {
+  std::unique_ptr<RunQueue> queue(new RunQueue(store, host, dispatcher, limits, std::move(on_end)));
   ASSIGN_OR_RETURN(std::vector<v1::Run> unended, store.tables().ListUnended());
   Lock lock(queue->mutex_);
   for (v1::Run& run : unended) {
@@ -85,19 +97,12 @@ absl::StatusOr<v1::Run> RunQueue::Submit(const v1::SubmitRunRequest& submission,
   // Both are asked twice: now to answer quickly, and below where nothing can come between.
   if (auto earlier = FindEarlier(submission); !absl::IsNotFound(earlier.status())) return earlier;
   RETURN_IF_ERROR(CheckRoom());
-  ASSIGN_OR_RETURN(Job job, PlanInTurn(submission.comparison()));
-  if (dispatcher_ != nullptr) {
-    RETURN_IF_ERROR(dispatcher_->ChooseHosts(job.request));
-  } else if (job.request.each_host() || !job.request.hosts().empty() ||
-             !job.request.host_kind().empty()) {
-    return absl::InvalidArgumentError(
-        "--host, --host-kind and --each-host need a server that was started with --queue");
-  }
-  v1::Run run;
-  run.set_run_id(NewRunId());
-  run.set_tracked(tracked);
-  *run.mutable_comparison() = job.request;
-  *run.mutable_submitted() = Now();
+  absl::StatusOr<Job> job = Admit(submission);
+  // NotFound is for chunks that the server has dropped, which the client then sends again.
+  if (tracked && !job.ok() && !absl::IsNotFound(job.status()))
+    RecordRefusal(submission.comparison(), job.status());
+  RETURN_IF_ERROR(job.status());
+  v1::Run run = NewRun(job->request, tracked);
   MarkWaiting(run);
 
   const std::lock_guard admitting(admitting_);
@@ -106,8 +111,34 @@ absl::StatusOr<v1::Run> RunQueue::Submit(const v1::SubmitRunRequest& submission,
   RETURN_IF_ERROR(store_.Add(run, submission));
   const Lock lock(mutex_);
   Entry& entry = Enqueue(run, submission.comparison());
-  if (entries_.size() == 1 || dispatcher_ != nullptr) entry.job = std::move(job);
+  if (entries_.size() == 1 || dispatcher_ != nullptr) entry.job = *std::move(job);
   return run;
+}
+
+absl::StatusOr<Job> RunQueue::Admit(const v1::SubmitRunRequest& submission) {
+  constexpr size_t kLongestRefusal = 4096;
+  if (!submission.refusal().empty())
+    return absl::InvalidArgumentError(submission.refusal().substr(0, kLongestRefusal));
+  ASSIGN_OR_RETURN(Job job, PlanInTurn(submission.comparison()));
+  if (dispatcher_ != nullptr) {
+    RETURN_IF_ERROR(dispatcher_->ChooseHosts(job.request));
+  } else if (job.request.each_host() || !job.request.hosts().empty() ||
+             !job.request.host_kind().empty()) {
+    return absl::InvalidArgumentError(
+        "--host, --host-kind and --each-host need a server that was started with --queue");
+  }
+  return job;
+}
+
+// It is stored without its request id, which thus stays free for the request once it is mended.
+void RunQueue::RecordRefusal(const v1::Comparison& request, const absl::Status& refusal) {
+  v1::SubmitRunRequest submission;
+  *submission.mutable_comparison() = request;
+  v1::Run run = NewRun(WithDefaults(request), /*tracked=*/true);
+  MarkEnded(refusal, run);
+  const std::lock_guard admitting(admitting_);
+  if (store_.Add(run, submission).ok()) return Record(run, refusal);
+  on_end_(run, nullptr);
 }
 
 absl::StatusOr<v1::Run> RunQueue::FindEarlier(const v1::SubmitRunRequest& submission) {
@@ -302,6 +333,12 @@ absl::StatusOr<v1::Report> RunQueue::Execute(Entry& entry) {
     entry.progressed = Clock::now();
     changed_.notify_all();
   };
+  // A run that is left to the next server starts afresh there.
+  const auto why_stopped = [&]() -> std::string {
+    const Lock lock(mutex_);
+    return entry.cancellation.empty() && store_.folder() == nullptr ? kServerStopped
+                                                                    : entry.cancellation;
+  };
   try {
     std::optional<Job> job = std::exchange(entry.job, std::nullopt);
     if (!job) {
@@ -309,7 +346,8 @@ absl::StatusOr<v1::Report> RunQueue::Execute(Entry& entry) {
     }
     return host_.Execute(
         *job, entry.stop.get_token(),
-        {show, std::bind_front(&RunStore::AddReproducer, &store_, entry.run.run_id())});
+        {show, std::bind_front(&RunStore::AddReproducer, &store_, entry.run.run_id()),
+         why_stopped});
   } catch (const std::exception& error) {
     return absl::ResourceExhaustedError(absl::StrCat("the server could not go on: ", error.what()));
   }
@@ -391,16 +429,25 @@ void RunQueue::Cancel(Entries::iterator entry, const std::string& reason, Lock& 
 void RunQueue::End(Entries::iterator entry, absl::StatusOr<v1::Report> result, Lock& lock) {
   v1::Run run = entry->run;
   lock.unlock();
-  if (result.ok()) result->set_run_id(run.run_id());
-  MarkEnded(result, run);
-  if (const absl::Status saved = store_.End(run, result.ok() ? &*result : nullptr); !saved.ok()) {
-    std::cerr << "zooparity: run " << run.run_id()
-              << " is kept in memory for now: " << saved.message() << "\n";
-  }
-  if (result.ok()) on_report_(run, *result);
+  Record(std::move(run), std::move(result));
   lock.lock();
   entries_.erase(entry);
   changed_.notify_all();
+}
+
+void RunQueue::Record(v1::Run run, absl::StatusOr<v1::Report> result) {
+  v1::Report* const report = result.ok() ? &*result : nullptr;
+  if (report != nullptr) {
+    report->set_run_id(run.run_id());
+    // A dispatcher may have merged the reports of several hosts.
+    ApplyGate(*report);
+  }
+  MarkEnded(result, run);
+  if (const absl::Status saved = store_.End(run, report); !saved.ok()) {
+    std::cerr << "zooparity: run " << run.run_id()
+              << " is kept in memory for now: " << saved.message() << "\n";
+  }
+  on_end_(run, report);
 }
 
 }  // namespace zooparity

@@ -45,19 +45,21 @@ class RunQueue {
     Seconds stalled{0};
   };
 
-  // Called for each run that finishes, before a client that waits for it hears of that.
-  using OnReport = std::function<void(const v1::Run&, const v1::Report&)>;
+  // Called for each run that ends, before a client that waits for it hears of that. The report is
+  // null unless it finished.
+  using OnEnd = std::function<void(const v1::Run&, const v1::Report*)>;
 
   // Takes up what an earlier server left unfinished. The first three must outlive it, and
   // `dispatcher` may be null.
   static absl::StatusOr<std::unique_ptr<RunQueue>> Create(RunStore& store, const RunHost& host,
                                                           Dispatcher* dispatcher,
-                                                          const Limits& limits, OnReport on_report);
+                                                          const Limits& limits, OnEnd on_end);
   ~RunQueue() { Stop(); }
 
   // Runs begin only after this, so that none is charged an attempt by a server that cannot start.
   void Start();
 
+  // A tracked run that cannot be accepted is still recorded, so that its case stops showing a pass.
   absl::StatusOr<v1::Run> Submit(const v1::SubmitRunRequest& submission, bool tracked);
   absl::StatusOr<v1::Run> Get(const std::string& run_id);
   absl::StatusOr<v1::Report> GetReport(const std::string& run_id);
@@ -102,17 +104,20 @@ class RunQueue {
   using Lock = std::unique_lock<std::mutex>;
 
   RunQueue(RunStore& store, const RunHost& host, Dispatcher* dispatcher, const Limits& limits,
-           OnReport on_report)
+           OnEnd on_end)
       : store_(store),
         host_(host),
         dispatcher_(dispatcher),
         limits_(limits),
-        on_report_(std::move(on_report)) {}
+        on_end_(std::move(on_end)) {}
 
   // NotFound if the submission is no repeat.
   absl::StatusOr<v1::Run> FindEarlier(const v1::SubmitRunRequest& submission);
   absl::Status CheckRoom();
   absl::StatusOr<Job> PlanInTurn(const v1::Comparison& request);
+  absl::StatusOr<Job> Admit(const v1::SubmitRunRequest& submission);
+  void RecordRefusal(const v1::Comparison& request, const absl::Status& refusal);
+  void Record(v1::Run run, absl::StatusOr<v1::Report> result);
 
   void Work(const std::stop_token& stop);
   absl::StatusOr<v1::Report> Execute(Entry& entry);
@@ -131,7 +136,7 @@ class RunQueue {
   const RunHost& host_;
   Dispatcher* const dispatcher_;
   const Limits limits_;
-  const OnReport on_report_;
+  const OnEnd on_end_;
 
   // Held while a run is stored and queued, so that a request id gives one run. Taken first.
   std::mutex admitting_;

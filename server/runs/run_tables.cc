@@ -48,16 +48,16 @@ std::vector<std::string> TagsOf(const Message& message) {
   return tags;
 }
 
-// A run takes the place of an earlier one of the same series in the gauges. One with no verdict may
-// do so only for some sides, and is thus kept apart. Empty for a run that sets no gauge.
+// A run takes the place of an earlier one of the same series in the gauges. One with no verdict
+// clears no fault, and is thus kept apart. Empty for a run that sets no gauge.
 std::string SeriesOf(const v1::Run& run) {
   const v1::Comparison& request = run.comparison();
-  if (run.state() != v1::RUN_STATE_FINISHED || request.model().empty()) return "";
+  if (request.model().empty()) return "";
   return absl::StrCat(
       run.tracked() ? absl::StrCat(request.suite(), "\n", request.case_name(), "\n", request.seed())
                     : "",
       "\n", ModelName(request.model()), "\n", absl::StrJoin(request.backends(), "\n"),
-      run.verdict() == v1::VERDICT_INCONCLUSIVE ? "\n" : "");
+      run.gate() == v1::GATE_NO_VERDICT ? "\n" : "");
 }
 
 // SQLite takes the other columns of a row with max() from the row that has the maximum.

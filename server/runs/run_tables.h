@@ -55,8 +55,8 @@ class RunTables {
 
   // Up to `count` runs that match, newest first.
   absl::StatusOr<std::vector<v1::Run>> List(const v1::ListRunsRequest& request, int count);
-  // Both are oldest first. The second gives the last finished run of up to `count` cases, or for
-  // ad-hoc runs of models with their sides.
+  // Both are oldest first. The second gives the last run with a verdict, and the last with none, of
+  // each case; or for ad-hoc runs of each model with its sides. It gives up to `count` in all.
   absl::StatusOr<std::vector<v1::Run>> ListUnended();
   absl::StatusOr<std::vector<v1::Run>> ListLatest(bool tracked, int count);
   absl::StatusOr<Totals> LoadTotals();

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 import yaml
+from dashboards import ACCEPTED, AT_FAULT, DASHBOARDS, FLAKY, NO_VERDICT, PASS, Dashboard
 from driver import Server, compare_file, eventually, http, zooparity
 from fleet import Fleet
 from onnx_models import Model
 from prometheus import DEPLOY, Prometheus, shipped_config
 
-DASHBOARDS = DEPLOY / "grafana/dashboards"
 NAMES = ["overview", "model", "ad-hoc", "service"]
 
 # fp64 against fp32 differs in every phase, on any processor.
@@ -23,7 +23,6 @@ SUITE = 'nightly "a.b" (c|d)'
 FAULTY = "faulty [1] 'x'+y\\z & 50%"
 LAYER = '/conv.0 "a" (b)'
 FAULT = "scaled-output:side=1,factor=1.5"
-PASS, ACCEPTED, NO_VERDICT, FLAKY, AT_FAULT = range(5)
 
 
 def save_network(path):
@@ -71,7 +70,7 @@ def prometheus(tmp_path_factory):
         # A rate needs two scrapes; and by the second, the rules have seen the first.
         last_run = 'zooparity_side_passed{model=~"own.*"}'
         eventually(lambda: running.rows(f"count_over_time({last_run}[1m]) > 2"))
-        eventually(lambda: len(running.rows("ALERTS")) >= 2)
+        eventually(lambda: len(running.rows("ALERTS")) >= 3)
         yield running
 
 
@@ -89,55 +88,6 @@ def fleet(tmp_path_factory):
         eventually(lambda: scraper.rows("count_over_time(zooparity_host_up[1m]) > 2"))
         eventually(lambda: scraper.rows('ALERTS{alertname="ZooparityHostSuspect"}'))
         yield scraper
-
-
-class Dashboard:
-    """Does with a dashboard's variables and queries what Grafana would."""
-
-    def __init__(self, prometheus, name, **choices):
-        self.prometheus = prometheus
-        model = json.loads((DASHBOARDS / f"zooparity-{name}.json").read_text())
-        self.panels = {panel["title"]: panel for panel in model["panels"] if panel["type"] != "row"}
-        self.variables = {}
-        for variable in model["templating"]["list"]:
-            options = self.options(variable["query"])
-            assert options, variable["query"]
-            choice = choices.pop(variable["name"], None)
-            assert choice in [None, *options]
-            default = options if variable["includeAll"] else options[:1]
-            self.variables[variable["name"]] = [choice] if choice else default
-        assert not choices
-
-    def fill(self, query):
-        """Grafana's format `regex`."""
-
-        def alternatives(match):
-            values = [
-                re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", v) for v in self.variables[match[1]]
-            ]
-            return values[0] if len(values) == 1 else f"({'|'.join(values)})"
-
-        reference = re.compile(r"\$\{(\w+):regex\}")
-        assert "$" not in reference.sub("", query)
-        return reference.sub(alternatives, query)
-
-    def options(self, query):
-        series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", self.fill(query)).groups()
-        return self.prometheus.get(f"label/{label}/values", {"match[]": series})
-
-    def ask(self, target):
-        ask = self.prometheus.rows if target["instant"] else self.prometheus.history
-        return ask(self.fill(target["expr"]))
-
-    def rows(self, title, query=0):
-        return self.ask(self.panels[title]["targets"][query])
-
-    def links(self, title):
-        """As (column, template)."""
-        for override in self.panels[title]["fieldConfig"]["overrides"]:
-            for setting in override["properties"]:
-                if setting["id"] == "links":
-                    yield override["matcher"]["options"], setting["value"][0]["url"]
 
 
 def open_dashboard(prometheus, name):
@@ -218,8 +168,7 @@ def test_the_overview_shows_each_status_and_no_ad_hoc_run(prometheus):
     overview = Dashboard(prometheus, "overview")
     shown = {(row["case"], row["side"]): row["Value"] for row in overview.rows("Models by side")}
     statuses = {"healthy": PASS, FAULTY: AT_FAULT, "known": ACCEPTED, "flaky": FLAKY}
-    assert shown.pop(("overflowing", SIDES[1])) == NO_VERDICT
-    del shown["overflowing", SIDES[0]]
+    assert [shown.pop(("overflowing", side)) for side in SIDES] == [NO_VERDICT, NO_VERDICT]
     assert shown == {
         **{(case, SIDES[0]): PASS for case in statuses},
         **{(case, SIDES[1]): status for case, status in statuses.items()},
@@ -227,6 +176,19 @@ def test_the_overview_shows_each_status_and_no_ad_hoc_run(prometheus):
     for title in ["Sides at fault", "Flaky", "Accepted faults"]:
         assert overview.rows(title) == [{"Value": 1}]
     assert {row["case"] for row in overview.rows("Findings")} == {FAULTY, "known", "flaky"}
+
+
+def test_a_cell_without_a_status_is_not_green():
+    cells = [
+        {setting["id"]: setting["value"] for setting in override["properties"]}
+        for path in DASHBOARDS.iterdir()
+        for panel in json.loads(path.read_text())["panels"]
+        for override in panel.get("fieldConfig", {}).get("overrides", [])
+    ]
+    coloured = [cell for cell in cells if "custom.cellOptions" in cell]
+    assert coloured
+    for cell in coloured:
+        assert cell["thresholds"]["steps"][0]["color"] == "transparent"
 
 
 def test_the_ad_hoc_dashboard_shows_the_rest(prometheus):
@@ -261,9 +223,13 @@ def test_only_tracked_faults_that_are_not_accepted_alert(prometheus):
     alerts = prometheus.get("alerts")["alerts"]
     assert sorted(
         (each["labels"]["alertname"], each["labels"].get("case"), each["state"]) for each in alerts
-    ) == [("ZooparityFault", FAULTY, "firing"), ("ZooparityFlaky", "flaky", "firing")]
+    ) == [
+        ("ZooparityFault", FAULTY, "firing"),
+        ("ZooparityFlaky", "flaky", "firing"),
+        ("ZooparityNoVerdict", "overflowing", "firing"),
+    ]
     for alert in alerts:
-        assert alert["labels"]["side"] == SIDES[1]
+        assert alert["labels"].get("side", SIDES[1]) == SIDES[1]
         with http.open(alert["annotations"]["report"]) as response:
             assert response.status == 200
 

@@ -39,8 +39,8 @@ def run_gauges(text):
     return [line for line in text.splitlines() if "baseline=" in line]
 
 
-def run_suite(*flags, fault=""):
-    settings = {**TINY, "sides": CPU_SIDES, **({"inject": fault} if fault else {})}
+def run_suite(*flags, fault="", **keys):
+    settings = {**TINY, "sides": CPU_SIDES, **({"inject": fault} if fault else {}), **keys}
     Path("nightly.yaml").write_text(json.dumps({"models": [settings]}))
     return zooparity("suite", "nightly.yaml", *flags).returncode
 
@@ -96,13 +96,6 @@ def test_promtool_finds_nothing_with_equal_sides_and_odd_names(server, tmp_path)
     assert 'side="onednn#3"' in text
 
 
-def test_a_run_that_never_started_leaves_the_gauges_alone(server):
-    assert compare(server=server.address).code == 0
-    before = run_gauges(server.metrics())
-    assert compare(("onednn", "cudnn:device=200"), server=server.address).code == 3
-    assert run_gauges(server.metrics()) == before != []
-
-
 def test_only_a_main_branchs_suite_sets_its_series_and_all_return_after_a_crash(tmp_path):
     def tracked():
         return [line for line in run_gauges(server.metrics()) if 'suite="nightly"' in line]
@@ -155,6 +148,10 @@ def test_a_run_with_no_server_is_pushed_to_a_real_gateway():
             passed = [
                 line for line in pushed().splitlines() if line.startswith("zooparity_side_passed")
             ]
+            tracked = ("--pushgateway", url, "--label", "branch=main")
+            assert run_suite(*tracked, fault="scaled-output") == 1
+            assert run_suite(*tracked, data="absent.rec") == 2
+            after = [line for line in pushed().splitlines() if 'suite="nightly"' in line]
         finally:
             gateway.kill()
     assert sorted(('suite="nightly"' in line, line[-1]) for line in passed) == [
@@ -163,6 +160,9 @@ def test_a_run_with_no_server_is_pushed_to_a_real_gateway():
         (True, "1"),
         (True, "1"),
     ]
+    # A refused run ends side 0's pass, and does not clear side 1's fault.
+    assert [line[-1] for line in after if line.startswith("zooparity_side_passed")] == ["0", "0"]
+    assert sum(line.startswith("zooparity_finding_info") for line in after) == 1
     lost = compare(pushgateway=url, **TINY)
     assert (lost.code, lost.report["verdict"]) == (3, "VERDICT_PASS")
     assert "cannot push the metrics" in lost.errors

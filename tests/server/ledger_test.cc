@@ -55,7 +55,7 @@ v1::Report Book(const std::vector<std::string>& seeds) {
       ledger.AddStep(step, judgement);
     }
   }
-  ledger.Close();
+  ledger.Close(/*interrupted=*/false);
   return report;
 }
 

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/str_cat.h"
-#include "proto/names.h"
+#include "server/comparison/known_faults.h"
 
 namespace zooparity::cli {
 namespace {
@@ -14,14 +13,6 @@ bool RanToItsEnd(const v1::CaseResult& result, const std::string& backend) {
   return side >= 0 && !result.sides(side).incomplete();
 }
 
-std::set<FindingIdentity> PresentIn(const v1::CaseResult& result) {
-  std::set<FindingIdentity> present;
-  for (const v1::SortedFinding& sorted : result.findings()) {
-    if (sorted.novelty() != v1::NOVELTY_FIXED) present.insert(IdentityOf(sorted));
-  }
-  return present;
-}
-
 }  // namespace
 
 FindingIdentity IdentityOf(const v1::SortedFinding& sorted) {
@@ -29,13 +20,14 @@ FindingIdentity IdentityOf(const v1::SortedFinding& sorted) {
   return {sorted.side(), finding.layer(), finding.phase(), finding.kind()};
 }
 
-std::string Describe(const v1::SortedFinding& sorted) {
-  const v1::Finding& finding = sorted.finding();
-  return absl::StrCat(Name(finding.kind()),
-                      finding.layer().empty()
-                          ? ""
-                          : absl::StrCat(" at ", finding.layer(), ", ", Name(finding.phase()), ","),
-                      " on ", sorted.side());
+google::protobuf::RepeatedPtrField<v1::BaselineFinding> FaultsOf(const v1::CaseResult& result) {
+  google::protobuf::RepeatedPtrField<v1::BaselineFinding> faults;
+  for (const v1::SortedFinding& sorted : result.findings()) {
+    if (sorted.novelty() == v1::NOVELTY_FIXED) continue;
+    for (v1::BaselineFinding& fault : FaultsIn(sorted.finding(), sorted.side()))
+      faults.Add(std::move(fault));
+  }
+  return faults;
 }
 
 const v1::CaseResult* FindCase(const v1::SuiteReport& suite, const v1::CaseResult& like) {
@@ -57,9 +49,14 @@ int FindSide(const v1::CaseResult& result, const std::string& backend) {
 void SortAgainst(const v1::SuiteReport& baseline, v1::CaseResult& result) {
   const v1::CaseResult* const found = FindCase(baseline, result);
   const v1::CaseResult& earlier = found == nullptr ? v1::CaseResult::default_instance() : *found;
-  const std::set<FindingIdentity> then = PresentIn(earlier), now = PresentIn(result);
-  for (v1::SortedFinding& sorted : *result.mutable_findings())
-    sorted.set_novelty(then.contains(IdentityOf(sorted)) ? v1::NOVELTY_EXISTING : v1::NOVELTY_NEW);
+  const auto then = FaultsOf(earlier);
+  std::set<FindingIdentity> now;
+  for (v1::SortedFinding& sorted : *result.mutable_findings()) {
+    now.insert(IdentityOf(sorted));
+    sorted.set_novelty(IsInBaseline(FaultsIn(sorted.finding(), sorted.side()), then)
+                           ? v1::NOVELTY_EXISTING
+                           : v1::NOVELTY_NEW);
+  }
 
   // Another seed, or a run that was cut short, may only have missed it.
   for (const v1::SortedFinding& old : earlier.findings()) {

@@ -13,8 +13,8 @@ namespace zooparity::cli {
 using FindingIdentity = std::tuple<std::string, std::string, v1::Phase, v1::FindingKind>;
 FindingIdentity IdentityOf(const v1::SortedFinding& sorted);
 
-// "wrong at stem.conv, forward, on cudnn".
-std::string Describe(const v1::SortedFinding& sorted);
+// The faults that a case still has, each with its largest error.
+google::protobuf::RepeatedPtrField<v1::BaselineFinding> FaultsOf(const v1::CaseResult& result);
 
 // The case of that name and seed; failing that, of that name. Null if there is none with a report.
 const v1::CaseResult* FindCase(const v1::SuiteReport& suite, const v1::CaseResult& like);

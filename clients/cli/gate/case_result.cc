@@ -14,8 +14,9 @@
 #include "clients/cli/gate/baseline.h"
 #include "proto/clock.h"
 #include "proto/names.h"
+#include "server/comparison/known_faults.h"
 #include "server/comparison/request.h"
-#include "server/comparison/verdict.h"
+#include "server/comparison/traces.h"
 #include "server/pages/repeat_command.h"
 
 namespace zooparity::cli {
@@ -24,6 +25,7 @@ namespace {
 v1::Report Abridged(const v1::Report& whole) {
   v1::Report report = whole;
   report.clear_findings();
+  report.mutable_comparison()->clear_baseline_findings();
   report.clear_divergences();
   report.clear_audits();
   report.clear_predictions();
@@ -35,19 +37,8 @@ v1::Report Abridged(const v1::Report& whole) {
 }
 
 v1::SideFigures FiguresOf(const v1::Report& report, int index) {
-  const v1::Comparison& request = report.comparison();
-  const v1::Side& side = report.sides(index);
-  const int runs = request.until_fail() ? 1 : request.repeat() * request.seeds();
-  const auto is_unchecked = [&](const v1::Audit& audit) {
-    return audit.side() == index && !audit.has_no_rule() &&
-           (audit.outcome() == v1::AUDIT_OUTCOME_UNCHECKED ||
-            audit.outcome() == v1::AUDIT_OUTCOME_OVERFLOWED);
-  };
   v1::SideFigures figures;
-  figures.set_incomplete(report.verdict() != v1::VERDICT_PASS &&
-                         (StepsOf(report, index) < request.steps() ||
-                          side.repeatability().frequency().runs() < runs ||
-                          std::ranges::any_of(report.audits(), is_unchecked)));
+  figures.set_incomplete(report.sides(index).incomplete());
 
   std::vector<double> gradients;
   for (const v1::Divergence& divergence : report.divergences()) {
@@ -64,16 +55,20 @@ v1::SideFigures FiguresOf(const v1::Report& report, int index) {
   return figures;
 }
 
-// A finding that comes back in later steps is listed once.
+// A finding that comes back in later steps is listed once, with its largest error. One that is not
+// tolerated takes the place of one that is.
 void AddFindings(const v1::Report& report, v1::CaseResult& result) {
-  std::set<std::pair<int, FindingIdentity>> listed;
+  std::map<std::pair<int, FindingIdentity>, v1::Finding*> listed;
   for (const v1::Finding& finding : report.findings()) {
     v1::SortedFinding sorted;
     sorted.set_side(report.sides(finding.side()).backend());
     *sorted.mutable_finding() = finding;
     sorted.mutable_finding()->clear_maps();
-    if (listed.emplace(finding.side(), IdentityOf(sorted)).second)
-      *result.add_findings() = std::move(sorted);
+    v1::Finding*& first = listed[{finding.side(), IdentityOf(sorted)}];
+    if (first == nullptr) first = (*result.add_findings() = sorted).mutable_finding();
+    if (IsTolerated(*first) && !IsTolerated(finding)) *first = sorted.finding();
+    first->set_relative_error(std::max(first->relative_error(), finding.relative_error()));
+    first->set_ratio(std::max(first->ratio(), finding.ratio()));
   }
 }
 
@@ -99,95 +94,53 @@ void AddReferenceKernels(const v1::Report& report, v1::CaseResult& result) {
   }
 }
 
-void AddOverspend(const v1::Report& report, int index, const std::string& budget, double allowed,
-                  v1::CaseResult& result) {
-  const v1::Side& side = report.sides(index);
-  v1::Overspend worst;
-  worst.set_relative_l2(allowed);
-  const auto consider = [&](double relative_l2, int step, const std::string& layer,
-                            const std::string& tensor) {
-    if (relative_l2 <= worst.relative_l2() || std::isnan(worst.relative_l2())) return;
-    worst.set_budget(budget);
-    worst.set_relative_l2(relative_l2);
-    worst.set_step(step);
-    worst.set_layer(layer);
-    worst.set_tensor(tensor);
-  };
-  for (int step = 0; budget == kLogitsBudget && step < side.logits_relative_l2_size(); ++step)
-    consider(side.logits_relative_l2(step), step, "", "");
-  for (const v1::Divergence& divergence : report.divergences()) {
-    if (divergence.side() == index && !divergence.noise() && Name(divergence.phase()) == budget)
-      consider(divergence.relative_l2(), divergence.step(), divergence.layer(),
-               divergence.tensor());
+v1::Outcome OutcomeOf(v1::Gate gate) {
+  switch (gate) {
+    case v1::GATE_PASSED:
+      return v1::OUTCOME_PASS;
+    case v1::GATE_TOLERATED:
+      return v1::OUTCOME_TOLERATED;
+    case v1::GATE_OVER_BUDGET:
+      return v1::OUTCOME_OVER_BUDGET;
+    case v1::GATE_FAILED:
+      return v1::OUTCOME_FAIL;
+    default:
+      return v1::OUTCOME_NO_VERDICT;
   }
-  if (worst.budget().empty()) return;
-  worst.set_allowed(allowed);
-  worst.set_side(side.backend());
-  *result.add_overspends() = std::move(worst);
 }
 
-// A side that dies ends the run for all. A tensor that is not finite, or corrupted, only keeps the
-// rest of its own side from being audited.
-bool CutsShort(int side, const v1::Finding& finding) {
-  const v1::FindingKind kind =
-      finding.symptom() == v1::FINDING_KIND_UNSPECIFIED ? finding.kind() : finding.symptom();
-  if (kind == v1::FINDING_KIND_CRASHED || kind == v1::FINDING_KIND_HUNG) return true;
-  return (finding.side() == side &&
-          (kind == v1::FINDING_KIND_NON_FINITE || kind == v1::FINDING_KIND_CORRUPTED)) ||
-         std::ranges::any_of(finding.consequences(), std::bind_front(CutsShort, side));
+std::string CaseNameOf(const v1::Comparison& request) {
+  if (!request.case_name().empty()) return request.case_name();
+  return Printable(ModelName(request.model().empty() ? request.recording() : request.model()));
 }
 
-bool HasUnexplainedGap(const v1::Report& report, const v1::CaseResult& result) {
-  for (int side = 0; side < result.sides_size(); ++side) {
-    if (result.sides(side).incomplete() &&
-        std::ranges::none_of(report.findings(), std::bind_front(CutsShort, side)))
-      return true;
-  }
-  return false;
-}
-
-std::pair<v1::Outcome, std::string> Decide(const v1::Report& report, const v1::CaseResult& result,
-                                           bool fail_on_new) {
-  for (const v1::SortedFinding& sorted : result.findings()) {
-    const v1::Finding& finding = sorted.finding();
-    if (finding.has_known_as() || sorted.novelty() == v1::NOVELTY_FIXED ||
-        (fail_on_new && sorted.novelty() == v1::NOVELTY_EXISTING))
-      continue;
-    // The report's reason is its first finding, which may be one that is tolerated.
-    return {v1::OUTCOME_FAIL, &sorted == &result.findings(0) ? report.reason() : Describe(sorted)};
-  }
-  const bool incomplete = std::ranges::any_of(result.sides(), &v1::SideFigures::incomplete);
-  if (report.verdict() != v1::VERDICT_PASS && report.verdict() != v1::VERDICT_FAIL)
-    return {v1::OUTCOME_NO_VERDICT, report.reason()};
-  // The report's own verdict is that of a host that failed.
-  for (const v1::HostResult& host : report.hosts()) {
-    if (report.comparison().each_host() && host.verdict() == v1::VERDICT_INCONCLUSIVE)
-      return {v1::OUTCOME_NO_VERDICT, absl::StrCat("on ", host.host(), ": ", host.reason())};
-  }
-  if (HasUnexplainedGap(report, result))
-    return {v1::OUTCOME_NO_VERDICT,
-            "its findings are tolerated, but something else kept it from being audited to its end"};
-  if (!result.overspends().empty()) {
-    return {v1::OUTCOME_OVER_BUDGET,
-            absl::StrCat(result.overspends(0).side(), " is further from side 0 than the budget '",
-                         result.overspends(0).budget(), "' allows")};
-  }
-  if (report.findings().empty()) return {v1::OUTCOME_PASS, report.reason()};
-  return {v1::OUTCOME_TOLERATED,
-          absl::StrCat("each finding is a known fault", fail_on_new ? " or in the baseline" : "",
-                       incomplete ? ", and what follows it could not be audited" : "")};
+// Empty if its trace cannot be read here.
+std::string RecordedModelOf(const v1::Comparison& request) {
+  const std::vector<std::string> paths = TracePaths(request);
+  absl::StatusOr<File> file = paths.empty() ? absl::NotFoundError("") : File::Open(paths.front());
+  if (!file.ok()) return "";
+  const auto trace = Trace::Open(*std::move(file));
+  return trace.ok() ? ModelOf(**trace) : "";
 }
 
 }  // namespace
+
+void Gate::AddBaseline(v1::Comparison& request) const {
+  if (!baseline || !fail_on_new) return;
+  v1::Comparison named = WithDefaults(request);
+  if (named.model().empty()) named.set_model(RecordedModelOf(request));
+  v1::CaseResult like;
+  like.set_name(CaseNameOf(named));
+  like.set_seed(request.seed());
+  if (const v1::CaseResult* const earlier = FindCase(*baseline, like))
+    *request.mutable_baseline_findings() = FaultsOf(*earlier);
+}
 
 v1::CaseResult Gate::Judge(const v1::Comparison& asked,
                            const absl::StatusOr<v1::Report>& report) const {
   const v1::Comparison& request = report.ok() ? report->comparison() : asked;
   v1::CaseResult result;
-  result.set_name(
-      !request.case_name().empty()
-          ? request.case_name()
-          : Printable(ModelName(request.model().empty() ? request.recording() : request.model())));
+  result.set_name(CaseNameOf(request));
   result.set_seed(request.seed());
   if (!report.ok()) {
     result.set_outcome(ExitOf(report.status()) == Exit::kBadInput ? v1::OUTCOME_REFUSED
@@ -198,18 +151,14 @@ v1::CaseResult Gate::Judge(const v1::Comparison& asked,
 
   *result.mutable_report() = Abridged(*report);
   if (!IsOneOperation(request)) result.set_command(RepeatCommand(request, server));
-  for (int side = 0; side < report->sides_size(); ++side) {
+  for (int side = 0; side < report->sides_size(); ++side)
     *result.add_sides() = FiguresOf(*report, side);
-    for (const auto& [budget, allowed] :
-         std::map(request.budgets().begin(), request.budgets().end()))
-      AddOverspend(*report, side, budget, allowed, result);
-  }
+  *result.mutable_overspends() = report->overspends();
   AddFindings(*report, result);
   AddReferenceKernels(*report, result);
   if (baseline) SortAgainst(*baseline, result);
-  const auto [outcome, reason] = Decide(*report, result, fail_on_new);
-  result.set_outcome(outcome);
-  result.set_reason(Printable(reason));
+  result.set_outcome(OutcomeOf(report->gate()));
+  result.set_reason(Printable(report->gate_reason()));
   return result;
 }
 

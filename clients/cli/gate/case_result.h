@@ -11,13 +11,17 @@ namespace zooparity::cli {
 
 inline constexpr int kSuiteFormatVersion = 1;
 
-// What decides, beside a run's verdict, whether it passes the gate.
+// The client's part of the gate. The server decides, in Report.gate; this sends it the baseline,
+// and sorts the findings against that.
 struct Gate {
   std::optional<v1::SuiteReport> baseline;
   // The findings that the baseline has too are tolerated.
   bool fail_on_new = false;
   // For the commands that repeat a case.
   std::string server;
+
+  // With `fail_on_new`, gives the request the findings that its case has in the baseline.
+  void AddBaseline(v1::Comparison& request) const;
 
   // An error in place of the report gives a case that was refused or has no verdict.
   v1::CaseResult Judge(const v1::Comparison& asked, const absl::StatusOr<v1::Report>& report) const;

@@ -8,6 +8,7 @@
 #include "proto/json.h"
 #include "proto/status_macros.h"
 #include "server/comparison/compare.h"
+#include "server/comparison/gate.h"
 
 namespace zooparity::cli {
 namespace {
@@ -28,8 +29,10 @@ absl::StatusOr<v1::Report> ParseReport(const std::string& path, const std::strin
     return entry.side() >= 0 && entry.side() < report.sides_size();
   };
   if (report.sides().empty() || !std::ranges::all_of(report.findings(), has_side) ||
-      !std::ranges::all_of(report.audits(), has_side))
+      !std::ranges::all_of(report.audits(), has_side) ||
+      !std::ranges::all_of(report.divergences(), has_side))
     return Refusal(path, ": is not the report of a run, as --json writes it");
+  if (report.gate() == v1::GATE_UNSPECIFIED) ApplyGate(report);
   return report;
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "clients/cli/comparison_flags.h"
 #include "clients/cli/gate/suite.h"
@@ -202,10 +203,17 @@ class SuiteReader {
         ASSIGN_OR_RETURN(*text, field->Text());
       }
     }
+    if (const std::optional<Field> field = fields.Take("largest-error")) {
+      double largest = 0;
+      if (!absl::SimpleAtod(field->Text().value_or(""), &largest) || !(largest > 0))
+        return field->Refuse(field->key, " must be a relative L2 error above 0, such as 0.002");
+      known.set_largest_error(largest);
+    }
     if (!fields.empty()) {
       const Field& unknown = fields.begin()->second;
-      return unknown.Refuse("a known fault has no '", unknown.key,
-                            "'; its keys are name, reason, case, side, layer, phase and kind");
+      return unknown.Refuse(
+          "a known fault has no '", unknown.key,
+          "'; its keys are name, reason, case, side, layer, phase, kind and largest_error");
     }
     if (known.name().empty() || known.reason().empty() || known.layer().empty())
       return entry.Refuse("a known fault needs a name, a reason and a layer, which may be \"*\"");

@@ -13,6 +13,8 @@
 #include "clients/cli/gate/case_result.h"
 #include "clients/cli/summary.h"
 #include "proto/names.h"
+#include "server/comparison/known_faults.h"
+#include "server/comparison/verdict.h"
 
 namespace zooparity::cli {
 namespace {
@@ -48,7 +50,7 @@ void DescribeFindings(const v1::CaseResult& result, bool with_details, Lines& li
     if (accepted) sort += sort.empty() ? "accepted" : ", accepted";
     if (sort.empty()) sort = "finding";
     if (++counts[sort] > kMostFindings) continue;
-    lines.Add(sort, ": ", Describe(sorted));
+    lines.Add(sort, ": ", DescribePlace(finding, sorted.side()));
     if (accepted) {
       lines.Add("  known as ", finding.known_as().name(), ": ",
                 absl::StrReplaceAll(absl::StripAsciiWhitespace(finding.known_as().reason()),
@@ -76,13 +78,15 @@ std::string VerdictOf(const v1::CaseResult& result, int side) {
   const std::string& backend = result.report().sides(side).backend();
   std::vector<bool> known;
   for (const v1::SortedFinding& sorted : result.findings()) {
-    if (sorted.finding().side() == side && sorted.novelty() != v1::NOVELTY_FIXED)
+    if (Involves(sorted.finding(), side) && sorted.novelty() != v1::NOVELTY_FIXED)
       known.push_back(sorted.finding().has_known_as());
   }
-  if (!known.empty()) return std::ranges::count(known, false) == 0 ? "accepted" : "FAIL";
-  if (result.sides(side).incomplete()) return "no verdict";
-  return std::ranges::count(result.overspends(), backend, &v1::Overspend::side) > 0 ? "over budget"
-                                                                                    : "pass";
+  if (std::ranges::count(known, false) > 0) return "FAIL";
+  if (result.sides(side).incomplete() || result.outcome() == v1::OUTCOME_NO_VERDICT)
+    return "no verdict";
+  if (std::ranges::count(result.overspends(), backend, &v1::Overspend::side) > 0)
+    return "over budget";
+  return known.empty() ? "pass" : "accepted";
 }
 
 std::string RepeatsOf(const v1::Side& side) {
@@ -153,12 +157,15 @@ std::string Headline(const v1::SuiteReport& report) {
 std::string DescribeCase(const v1::CaseResult& result, bool with_details) {
   Lines lines;
   DescribeFindings(result, with_details, lines);
+  if (result.outcome() == v1::OUTCOME_FAIL && !result.report().gap().empty() && with_details)
+    lines.Add("not checked: ", result.report().gap());
   for (const v1::Overspend& over : result.overspends()) {
     lines.Add("over budget: ",
               over.layer().empty() ? "" : absl::StrCat(over.layer(), " ", over.tensor(), ", "),
-              over.budget(), ", step ", over.step(), ", on ", over.side(), ": ",
-              Scientific(over.relative_l2()), " apart, where ", Scientific(over.allowed()),
-              " is allowed");
+              over.budget(),
+              result.report().comparison().seeds() > 1 ? absl::StrCat(", seed ", over.seed()) : "",
+              ", step ", over.step(), ", on ", over.side(), ": ", Scientific(over.relative_l2()),
+              " apart, where ", Scientific(over.allowed()), " is allowed");
   }
   DescribeFallbacks(result, lines);
   if (with_details && result.outcome() != v1::OUTCOME_PASS && !result.command().empty()) {

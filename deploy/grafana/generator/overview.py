@@ -23,8 +23,8 @@ NAMES = ["suite", "case", "seed"]
 
 
 def count(title: str, wanted: Status) -> stat.Panel:
-    panel = number(title, f"count(({status(SCOPE)}) == {wanted}) or vector(0)")
-    return panel.thresholds(steps("text", {1: runs.STATUS_COLORS[wanted]}))
+    panel = number(title, f"count(({status(SCOPE)}) == {wanted.value}) or vector(0)")
+    return panel.thresholds(steps("text", {1: runs.STATUS_COLORS[wanted]})).span(3)
 
 
 def cases_by_side() -> table.Panel:
@@ -60,11 +60,13 @@ def build() -> dashboard.Dashboard:
         .with_variable(choose_many("model", 'suite!="", ' + chosen("suite")))
         .with_panel(count("Sides at fault", Status.FAULT))
         .with_panel(count("Flaky", Status.FLAKY))
+        .with_panel(count("Over budget", Status.OVER_BUDGET))
         .with_panel(count("No verdict", Status.NO_VERDICT))
         .with_panel(count("Accepted faults", Status.ACCEPTED))
         .with_panel(count("Passing", Status.PASS))
-        .with_panel(number("Age of the stalest suite", f"time() - min({newest})", "s"))
+        .with_panel(number("Age of the stalest suite", f"time() - min({newest})", "s").span(6))
         .with_panel(runs.findings(SCOPE, NAMES))
+        .with_panel(runs.without_verdict(SCOPE, NAMES).height(6))
         .with_panel(cases_by_side())
         .with_panel(runs.sides(SCOPE, NAMES).override_by_name("case", link_to_model()).height(14))
         .with_panel(

@@ -4,23 +4,30 @@ from collections.abc import Sequence
 
 from grafana_foundation_sdk.builders import table
 from grafana_foundation_sdk.models import dashboard as schema
-from panels import Figure, Setting, listing, sort_by
+from panels import Figure, Setting, listing, sort_by, steps
 from queries import SIDE, Status, by_side, status
 
 STATUS_COLORS = {
     Status.PASS: "green",
     Status.ACCEPTED: "blue",
     Status.NO_VERDICT: "yellow",
+    Status.OVER_BUDGET: "purple",
     Status.FLAKY: "orange",
     Status.FAULT: "red",
 }
 STATUS_WORDS = {
-    str(code): schema.ValueMappingResult(code.name.lower().replace("_", " "), color)
+    str(code.value): schema.ValueMappingResult(code.name.lower().replace("_", " "), color)
     for code, color in STATUS_COLORS.items()
 }
+NOT_RUN = schema.DashboardSpecialValueMapOptions(
+    schema.SpecialValueMatch.NULL_AND_NAN, schema.ValueMappingResult("not run")
+)
 AS_STATUS = [
     Setting("unit", "none"),
-    Setting("mappings", [schema.ValueMap(STATUS_WORDS)]),
+    Setting("mappings", [schema.ValueMap(STATUS_WORDS), schema.SpecialValueMap(NOT_RUN)]),
+    # A cell that no mapping colours would take the green of Grafana's default thresholds.
+    Setting("color", {"mode": "fixed", "fixedColor": "transparent"}),
+    Setting("thresholds", steps("transparent", {}).build()),
     Setting("custom.cellOptions", {"type": "color-background"}),
 ]
 SCIENTIFIC = [Setting("unit", "sci"), Setting("decimals", 1)]
@@ -65,11 +72,21 @@ def sides(scope: str, names: Sequence[str]) -> table.Panel:
     )
 
 
+def without_verdict(scope: str, names: Sequence[str]) -> table.Panel:
+    columns = [*names, "verdict", "commit", "report_url"]
+    latest = f'zooparity_side_latest_run_info{{{scope}, gate="no_verdict"}}'
+    return (
+        listing("Cases with no verdict", columns, f"group by ({', '.join(columns)}) ({latest})")
+        .description("Their latest run was refused, cancelled or not checked to its end.")
+        .override_by_name("report_url", as_link("report"))
+    )
+
+
 def findings(scope: str, names: Sequence[str]) -> table.Panel:
     columns = [*names, "side", "kind", "layer", "phase", "accepted", "report_url", "reproducer_url"]
     return (
         listing("Findings", columns, f"zooparity_finding_info{{{scope}}}")
-        .description("The first 10 of each side's latest run. Its report has them all.")
+        .description("The first 10 of each side's latest verdict. Its report has them all.")
         .with_transformation(sort_by("accepted"))
         .override_by_name("report_url", as_link("report"))
         .override_by_name("reproducer_url", as_link("reproducer"))

@@ -137,3 +137,40 @@ tests:
     alert_rule_test:
       - {eval_time: 5m, alertname: ZooparityFault, exp_alerts: []}
       - {eval_time: 45m, alertname: ZooparityFlaky, exp_alerts: []}
+
+  - name: sides that only differ are not blamed
+    interval: 1m
+    input_series:
+      - series: 'zooparity_side_info{suite="s", case="net", side="gpu", blamed="false"}'
+        values: 1x60
+      - series: 'zooparity_side_findings{suite="s", case="net", side="gpu", accepted="false"}'
+        values: 1x60
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: ZooparityFault
+        exp_alerts:
+          - exp_labels: {severity: critical, suite: s, case: net, side: gpu, blamed: "false"}
+            exp_annotations:
+              summary: gpu differs from another side in net of s
+              report: ""
+
+  - name: a case with no verdict alerts once, until it has one
+    interval: 1m
+    input_series:
+      - series: 'zooparity_side_latest_run_info{suite="s", case="net", side="cpu", gate="no_verdict", report_url="/runs/1"}'
+        values: 1x9 stale
+      - series: 'zooparity_side_latest_run_info{suite="s", case="net", side="gpu", gate="no_verdict", report_url="/runs/1"}'
+        values: 1x9 stale
+      - series: 'zooparity_side_latest_run_info{suite="s", case="net", side="gpu", gate="passed", report_url="/runs/2"}'
+        values: _x10 1x50
+      - series: 'zooparity_side_latest_run_info{model="ad hoc", side="gpu", gate="no_verdict"}'
+        values: 1x60
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: ZooparityNoVerdict
+        exp_alerts:
+          - exp_labels: {severity: warning, suite: s, case: net, report_url: /runs/1}
+            exp_annotations:
+              summary: net of s has no verdict
+              report: /runs/1
+      - {eval_time: 30m, alertname: ZooparityNoVerdict, exp_alerts: []}

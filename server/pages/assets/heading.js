@@ -4,6 +4,17 @@ function verdictName({ verdict }) {
   return verdict === "VERDICT_INCONCLUSIVE" ? "no verdict" : lowered(verdict, "VERDICT_");
 }
 
+// A pass that the gate does not let through is not shown as one.
+function headline(report) {
+  const { verdict, gate, reason, gate_reason: gateReason } = report;
+  if (verdict !== "VERDICT_PASS" || gate === "GATE_PASSED") {
+    return { word: verdictName(report), style: lowered(verdict, "VERDICT_"), reason };
+  }
+  return gate === "GATE_OVER_BUDGET"
+    ? { word: "over budget", style: "fail", reason: gateReason }
+    : { word: "no verdict", style: "inconclusive", reason: gateReason };
+}
+
 function subjectOf({ comparison: { recording, operation, model } }) {
   if (operation) return "one operation";
   return recording ? `replay of ${fileName(recording)}` : fileName(model);
@@ -16,16 +27,18 @@ function describeSizes(sizes = {}) {
     .join(", ");
 }
 
-function workFacts({ comparison, seed }) {
+function workFacts({ comparison, seed, sides }) {
   const { recording, model, steps, mode, batch, image_size: size, data, weights } = comparison;
   if (comparison.operation) return [["one operation at", describeSizes(comparison.cut)]];
   if (recording) return [["replay of", fileName(recording)], ["at", describeSizes(comparison.cut)]];
   if (mode === "MODE_UNSPECIFIED") return [["model", model], ["seed", seed], ["work", "as recorded"]];
+  const judged = Math.min(...sides.map((side) => side.steps));
   return [
     ["model", model],
     ["weights", fileName(weights)],
     ["seed", seed],
-    ["work", `${counted(steps, `${lowered(mode, "MODE_")} step`)}, batch ${batch}` +
+    ["work", (judged < steps ? `${judged} of ` : "") +
+      `${counted(steps, `${lowered(mode, "MODE_")} step`)}, batch ${batch}` +
       (size ? ` at ${size}` : "")],
     ["data", fileName(data) || (size ? "generated images" : "generated inputs")],
   ];
@@ -35,6 +48,7 @@ function runFacts(report) {
   const { comparison, timings } = report;
   return facts([
     ["suite", comparison.suite && `${comparison.suite} / ${comparison.case_name}`],
+    ["gate", lowered(report.gate, "GATE_").replace("_", " ")],
     ...workFacts(report),
     ["started", timings?.started?.replace(/T([\d:]+).*/, " $1 UTC")],
     ["took", timings && duration(timings.total_seconds)],
@@ -43,13 +57,21 @@ function runFacts(report) {
 }
 
 // What changes how the verdict is to be read.
-function caveats({ verdict, findings, injections, sides }) {
+function caveats(report) {
+  const { verdict, reason, gate, gate_reason: gateReason, gap, findings, injections, sides } = report;
+  const explainsGate = verdict === "VERDICT_FAIL" && gate !== "GATE_TOLERATED" && gateReason !== reason;
   const known = findings.filter((finding) => finding.known_as).length;
   const unstarted = sides.some(({ environment }) => Object.keys(environment).length === 0);
   return [
     known > 0 && (known === findings.length
       ? "Every finding is a known fault."
       : `Known faults account for ${grouped(known)} of ${counted(findings.length, "finding")}.`),
+    explainsGate && `At the gate: ${gateReason}.`,
+    gap && !`${reason} ${gateReason}`.includes(gap) && `Not checked: ${gap}.`,
+    ...report.overspends.map((over) =>
+      `Over the budget "${over.budget}": ${over.side} is ${Number(over.relative_l2).toExponential(1)} ` +
+      `from side 0 in step ${over.step}${over.layer && `, at ${over.layer} ${over.tensor}`}, ` +
+      `where ${Number(over.allowed).toExponential(1)} is allowed.`),
     verdict === "VERDICT_INCONCLUSIVE" && [
       "No fault was found, but not everything could be audited. ",
       unstarted && [code("zooparity backends"), " shows what can run."],
@@ -61,14 +83,15 @@ function caveats({ verdict, findings, injections, sides }) {
 }
 
 function heading({ report, served }) {
-  return html("header", { class: lowered(report.verdict, "VERDICT_") },
+  const { word, style, reason } = headline(report);
+  return html("header", { class: style },
     html("p", { class: "masthead" },
       html("b", {}, "zooparity"),
       html("span", {}, "run ", code(report.run_id)),
       served && html("a", { href: runUrl(report, "report.json") }, "JSON report")),
     html("h1", {},
-      html("span", { class: "verdict" }, verdictName(report)), " ",
-      html("span", {}, report.reason)),
+      html("span", { class: "verdict" }, word), " ",
+      html("span", {}, reason)),
     runFacts(report),
     caveats(report));
 }

@@ -18,6 +18,11 @@ from zooparity._errors import (
 )
 from zooparity._flags import Flags
 from zooparity.v1.report_pb2 import (
+    GATE_FAILED,
+    GATE_NO_VERDICT,
+    GATE_OVER_BUDGET,
+    GATE_PASSED,
+    GATE_TOLERATED,
     VERDICT_FAIL,
     VERDICT_INCONCLUSIVE,
     VERDICT_PASS,
@@ -29,6 +34,11 @@ from zooparity.v1.service_pb2 import Progress, Run
 __version__ = version("zooparity")
 
 __all__ = [
+    "GATE_FAILED",
+    "GATE_NO_VERDICT",
+    "GATE_OVER_BUDGET",
+    "GATE_PASSED",
+    "GATE_TOLERATED",
     "VERDICT_FAIL",
     "VERDICT_INCONCLUSIVE",
     "VERDICT_PASS",

@@ -14,6 +14,7 @@ from zooparity._files import local_files
 from zooparity._flags import Flags, StrPath, build_request
 from zooparity._outputs import check_writable, write_json, write_whole
 from zooparity._progress import OnProgress, showing
+from zooparity._text import printable
 from zooparity._uploads import upload
 from zooparity.v1 import service_pb2 as api
 from zooparity.v1.report_pb2 import Report
@@ -198,9 +199,22 @@ class Client:
     ) -> api.SubmitRunRequest:
         request = build_request(model, flags)
         if not flags.get("no_upload"):
-            for path in local_files(request.comparison):
-                request.comparison.uploads[path] = upload(self._connection, path, on_progress)
+            try:
+                for path in local_files(request.comparison):
+                    request.comparison.uploads[path] = upload(self._connection, path, on_progress)
+            except BadRequestError as error:
+                self._refuse(request, error)
+                raise
         return request
+
+    def _refuse(self, request: api.SubmitRunRequest, error: BadRequestError) -> None:
+        """Tells the server of a suite's case that cannot run, or it would go on showing a pass."""
+        if request.comparison.suite:
+            refused = api.SubmitRunRequest(
+                comparison=request.comparison, refusal=printable(str(error))
+            )
+            with suppress(Error):
+                self._connection.call_once(self._stub.SubmitRun, refused, _ABANDON_SECONDS)
 
     def _run_to_end(self, request: api.SubmitRunRequest, on_progress: OnProgress) -> api.Run:
         run_id = None

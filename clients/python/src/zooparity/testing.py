@@ -1,7 +1,16 @@
 """Assertions for pytest or unittest. Neither is imported."""
 
 from zooparity._text import printable
-from zooparity.v1.report_pb2 import VERDICT_FAIL, VERDICT_PASS, Finding, FindingKind, Phase, Report
+from zooparity.v1.report_pb2 import (
+    GATE_NO_VERDICT,
+    GATE_OVER_BUDGET,
+    VERDICT_FAIL,
+    VERDICT_PASS,
+    Finding,
+    FindingKind,
+    Phase,
+    Report,
+)
 
 __all__ = ["assert_parity"]
 
@@ -12,13 +21,18 @@ _MOST_FINDINGS = 3
 
 
 def assert_parity(report: Report, *, least_coverage: float = 0) -> None:
-    """Raises AssertionError unless the verdict is a pass. A run with no verdict is no pass.
+    """Raises AssertionError unless the verdict is a pass, and within its budgets.
+
+    A run with no verdict is no pass, and nor is one whose findings are known faults.
 
     `least_coverage` is the share of each side's arithmetic that must have been audited.
     """
     __tracebackhide__ = True
     if report.verdict != VERDICT_PASS:
         raise AssertionError("\n".join(map(printable, _describe(report))))
+    if report.gate in (GATE_OVER_BUDGET, GATE_NO_VERDICT):
+        word = "OVER BUDGET" if report.gate == GATE_OVER_BUDGET else "NO VERDICT"
+        raise AssertionError(printable(f"{word}: {report.gate_reason}"))
     for side in report.sides:
         if (share := side.coverage.arithmetic_share) < least_coverage:
             names = ", ".join(each.op for each in side.coverage.unchecked)
