@@ -227,8 +227,10 @@ def check_job(name, ending, shown, ended):
 
 def check_history(ending, shown, run, server, client, browser):
     assert Gate.Name(run.gate) == "GATE_" + shown.gate.upper()
-    assert (run.run_id in server.states("--verdict", "pass")) == (ending.outcome == "pass")
-    assert (server.states()[run.run_id] == "pass") == (ending.outcome == "pass")
+    passes = server.states("--limit", 100, "--verdict", "pass")
+    assert (run.run_id in passes) == (ending.outcome == "pass")
+    listed = server.states("--limit", 100)[run.run_id]
+    assert listed.startswith("pass") == (ending.outcome == "pass")
     again = server.runs("show", run.run_id, "--html", "page.html")
     assert again.returncode == shown.code
     if ending.state not in HEADLINES:

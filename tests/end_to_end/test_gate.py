@@ -107,7 +107,7 @@ def test_a_run_that_loses_a_worker_after_a_finding_says_so(server):
     output, summary = client.communicate()
     report = json.loads(output)
     assert (client.returncode, report["verdict"]) == (1, "VERDICT_FAIL")
-    assert "killed" in report["gap"]
+    assert "SIGKILL" in report["gap"]
     assert report["reason"].endswith(f"wrong; the run was then cut short: {report['gap']}")
     assert all(side["incomplete"] for side in report["sides"])
     judged = min(side["steps"] for side in report["sides"])
