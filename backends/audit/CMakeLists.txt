@@ -17,10 +17,10 @@ matrix_product_library(zooparity_matrix_product lib/zooparity)
 
 zooparity_library(audit
   SOURCES activation.cc assess.cc attention.cc audit.cc bands.cc batch_norm.cc bounds.cc
-          broadcast.cc convolution.cc convolution_screen.cc digest.cc distance.cc formula.cc
-          fusions.cc loss.cc lrn.cc matrices.cc movement.cc normalization.cc pattern.cc pooling.cc
-          recorded.cc repeats.cc resample.cc rules.cc shared_sums.cc softmax.cc storage.cc sum.cc
-          sums.cc tally.cc transforms.cc windows.cc
+          broadcast.cc convolution.cc convolution_screen.cc digest.cc distance.cc
+          early_rounding.cc formula.cc fusions.cc loss.cc lrn.cc matrices.cc movement.cc
+          normalization.cc pattern.cc pooling.cc recorded.cc repeats.cc resample.cc rules.cc
+          shared_sums.cc softmax.cc storage.cc sum.cc sums.cc tally.cc transforms.cc windows.cc
   DEPS zooparity_recording zooparity_matrix_product)
 target_compile_options(zooparity_audit PRIVATE -O3)
 

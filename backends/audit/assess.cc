@@ -50,11 +50,7 @@ Gain GainOf(const Recorded& recorded, const Expectation& expected, const Tally& 
     }
     typical = std::hypot(typical, most);
   }
-  // All groups share a transform's rounded constants: a unit for each of 8 stages, in each of three
-  // transforms.
-  const double shared =
-      rounding.transform_growth == 0 ? 0 : 3 * 8 * rounding.unit * tally.exact * tally.exact;
-  return {std::abs(along), kGainLimit * typical * std::sqrt(expected.copies) + shared};
+  return {std::abs(along), AllowedGain(typical, expected.copies, tally.exact, rounding)};
 }
 
 // The elements' limits need the RMS of the bounds, which only a whole pass gives. An estimate
@@ -100,7 +96,11 @@ void Measure(int64_t size, const Expectation& expected, const Tally& tally, cons
 }  // namespace
 
 Assessment Assess(const Recorded& recorded, const Expectation& expected, const Rounding& rounding) {
-  if (Has16Bits(recorded.type())) return AssessStored(recorded, expected, rounding);
+  return (Has16Bits(recorded.type()) ? AssessStored : AssessAsGiven)(recorded, expected, rounding);
+}
+
+Assessment AssessAsGiven(const Recorded& recorded, const Expectation& expected,
+                         const Rounding& rounding) {
   const Tally tally = TallyInFewPasses(recorded, expected);
   const bool judgeable = std::isfinite(tally.exact) && std::isfinite(tally.bound);
   const Tally::Element& worst = tally.non_finite > 0 ? tally.first_non_finite : tally.worst;
@@ -135,6 +135,14 @@ std::optional<Assessment> PassOf(const Tally& tally, int64_t size, const Limits&
   const bool passes =
       std::isfinite(tally.error + tally.exact + tally.bound) && assessment.ratio <= 1;
   return passes ? std::optional(assessment) : std::nullopt;
+}
+
+double AllowedGain(double typical, double copies, double norm_of_exact, const Rounding& rounding) {
+  // All groups share a transform's rounded constants: a unit for each of 8 stages, in each of three
+  // transforms.
+  const double shared =
+      rounding.transform_growth == 0 ? 0 : 3 * 8 * rounding.unit * norm_of_exact * norm_of_exact;
+  return kGainLimit * typical * std::sqrt(copies) + shared;
 }
 
 std::vector<int64_t> WrongElements(const Values& recorded, const Expectation& expected) {

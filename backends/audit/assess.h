@@ -25,6 +25,9 @@ struct Assessment {
   bool has_no_rule = false;
   bool by_bands = false;
   bool on_gpu = false;
+  bool rounded_early = false;
+  // For a result that was rounded early: the ratio that it has under the fp32 bound.
+  double strict_ratio = 0;
 
   int64_t wrong_elements = 0;
   // A row-major index.
@@ -51,6 +54,10 @@ Assessment Assess(const Recorded& recorded, const Expectation& expected, const R
 // From a tally that was made elsewhere, of `size` elements; nothing unless they pass.
 std::optional<Assessment> PassOf(const Tally& tally, int64_t size, const Limits& limits,
                                  const Rounding& rounding);
+
+// The most that the sum of each error times its exact value may be. `typical` is the norm, over the
+// groups that err independently, of the sums of each bound times its exact magnitude.
+double AllowedGain(double typical, double copies, double norm_of_exact, const Rounding& rounding);
 
 // The indices of the elements that are beyond their own bound, or not finite. `expected` is whole.
 std::vector<int64_t> WrongElements(const Values& recorded, const Expectation& expected);

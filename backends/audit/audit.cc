@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/audit/early_rounding.h"
 #include "backends/audit/screens.h"
 
 namespace zooparity::audit {
@@ -96,7 +97,8 @@ Screening Screen(const Evidence& evidence) {
   }
 }
 
-std::vector<Assessment> AssessAll(const Recording& recording, const Evidence& evidence) {
+std::vector<Assessment> AssessAll(const Recording& recording, const Evidence& evidence,
+                                  bool strict_sums) {
   const Operation& operation = evidence.operation;
   std::vector<Assessment> assessments;
   for (Expectation& expected : AllRules().at(operation.opcode())(evidence)) {
@@ -113,6 +115,11 @@ std::vector<Assessment> AssessAll(const Recording& recording, const Evidence& ev
     expected.MakeWhole(output);
     assessment.pattern = FindPattern(output, recording.tensor(operation.outputs(expected.output)),
                                      expected, evidence.rounding);
+    if (std::optional<Assessment> observed = AsRoundedEarly(evidence, expected, assessment)) {
+      if (!strict_sums) assessment = *std::move(observed);
+      assessment.pattern.kind = v1::ERROR_PATTERN_NARROWER_FORMAT;
+      assessment.pattern.narrow_result = true;
+    }
   }
   return assessments;
 }
@@ -171,8 +178,9 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index,
   std::vector<Assessment> assessments;
   for (const Algorithm candidate : candidates) {
     evidence.rounding = Rounding::Of(implementation.precision(), algorithm = candidate);
-    assessments = AssessAll(recording, evidence);
-    if (assessments.front().outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND) break;
+    assessments = AssessAll(recording, evidence, options.strict_sums);
+    const Assessment& first = assessments.front();
+    if (first.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND && !first.rounded_early) break;
   }
   if (LooksLikeTf32(assessments.front(), algorithm, evidence))
     assessments.front().pattern.kind = v1::ERROR_PATTERN_NARROWER_FORMAT;

@@ -11,6 +11,8 @@ namespace zooparity::audit {
 struct Options {
   // Uses no screen.
   bool in_full = false;
+  // As in v1.Comparison.
+  bool strict_sums = false;
   // The caller has seen that they are, so they need not be read for it.
   bool inputs_are_finite = false;
   // Of this step of the recording. May be null.

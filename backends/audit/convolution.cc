@@ -183,17 +183,6 @@ void BoundFilter(const Survey& dy, int64_t channel, double terms, const Rounding
   }
 }
 
-// Equal filters give equal channels, whose gradients then round alike. Equal energy gives them
-// away.
-double CopiesOfAChannel(const Survey& dy) {
-  constexpr double kAlike = 1e-6;
-  Values logarithms;
-  for (const ChannelSurvey& channel : dy.channels)
-    logarithms.push_back(channel.squares > 0 ? std::log(channel.squares) : NAN);
-  return 1 + static_cast<double>(dy.channels.size() - 1) *
-                 FindEqualPairs(std::move(logarithms), kAlike).share;
-}
-
 Expectation WeightGradient(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[1];
   const int64_t groups = GroupsOf(evidence.operation), parts = x.shape().n * groups,
@@ -221,7 +210,9 @@ Expectation WeightGradient(const Evidence& evidence) {
                 std::span(drift).subspan(c * rows, rows),
                 std::span(expected.bound).subspan(c * rows, rows));
   }
-  expected.copies = CopiesOfAChannel(survey);
+  Values energies(survey.channels.size());
+  std::ranges::transform(survey.channels, energies.begin(), &ChannelSurvey::squares);
+  expected.copies = CopiesOfAChannel(std::move(energies));
   AddToPlanes(BackwardWeightsTransformBounds(evidence), expected.bound);
   // These sums are the longest and have the widest bounds, but each output channel has its own dy.
   // Truncating to TF32, though, shrinks every product alike.
@@ -260,6 +251,15 @@ SumShape SumOfFilterGradient(const Survey& dy, int64_t channel, double terms, do
   return survey.SumOfProducts(
       terms, relative_drift,
       dy.samples.PairsIn(channel, survey.ProductTolerance(relative_drift, rounding)));
+}
+
+// Equal filters give equal channels, whose gradients then round alike. Equal energy gives them
+// away.
+double CopiesOfAChannel(Values energies) {
+  constexpr double kAlike = 1e-6;
+  const auto others = static_cast<double>(energies.size() - 1);
+  for (double& energy : energies) energy = energy > 0 ? std::log(energy) : NAN;
+  return 1 + others * FindEqualPairs(std::move(energies), kAlike).share;
 }
 
 Expectation BiasGradient(const Evidence& evidence) {

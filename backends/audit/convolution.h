@@ -17,6 +17,9 @@ std::vector<SumShape> SumsOfBackwardData(const Evidence& evidence);
 SumShape SumOfFilterGradient(const Survey& dy, int64_t channel, double terms, double relative_drift,
                              const Rounding& rounding);
 
+// Expectation::copies for a filter's gradient, from the sum of the squares of each channel of dy.
+double CopiesOfAChannel(Values energies);
+
 Expectation BiasGradient(const Evidence& evidence);
 
 }  // namespace zooparity::audit

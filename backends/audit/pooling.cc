@@ -1,3 +1,5 @@
+#include "backends/audit/pooling.h"
+
 #include <algorithm>
 
 #include "backends/audit/elements.h"
@@ -50,7 +52,7 @@ Expectations Max(const Evidence& evidence) {
 // them, exactly what their windows gave.
 class TiedGradients {
  public:
-  explicit TiedGradients(int64_t pixels) : pixels_(pixels) {
+  TiedGradients(int64_t pixels, double sum_unit) : pixels_(pixels), sum_unit_(sum_unit) {
     for (int64_t i = 0; i < pixels; ++i) pixels_[i].group = i;
   }
 
@@ -61,6 +63,8 @@ class TiedGradients {
       pixel.least += maxima.size() == 1 ? gradient : std::min(gradient, 0.0);
       pixel.most += maxima.size() == 1 ? gradient : std::max(gradient, 0.0);
       pixel.bound += bound;
+      pixel.terms += gradient != 0;
+      pixel.magnitude += std::abs(gradient);
       pixels_[GroupOf(i)].group = GroupOf(maxima[0]);
     }
   }
@@ -73,10 +77,11 @@ class TiedGradients {
       const Pixel& pixel = pixels_[i];
       const double value = std::isfinite(recorded[i]) ? recorded[i] : pixel.given;
       exact[i] = std::clamp(value, pixel.least, pixel.most);
-      bound[i] = pixel.bound;
+      // The first term is added to zero, and the last sum is the one that is stored.
+      bound[i] = pixel.bound + std::max(pixel.terms - 2, 0) * sum_unit_ * pixel.magnitude;
       missing[GroupOf(i)].exact += pixel.given - value;
       const double room = pixel.least < pixel.most ? RoundingRoom(type, value, 2 * value) : 0;
-      missing[GroupOf(i)].bound += pixel.bound + room / kWorstCase.element;
+      missing[GroupOf(i)].bound += bound[i] + room / kWorstCase.element;
     }
     for (size_t i = 0; i < pixels_.size(); ++i) {
       if (std::isfinite(recorded[i]) &&
@@ -92,6 +97,9 @@ class TiedGradients {
     // What it gets if each window chooses its first maximum.
     double given = 0;
     double bound = 0;
+    // Of the gradients that it may get, zeros left out.
+    int terms = 0;
+    double magnitude = 0;
     // Its parent in a union-find forest.
     int64_t group = 0;
   };
@@ -102,32 +110,10 @@ class TiedGradients {
   }
 
   std::vector<Pixel> pixels_;
+  double sum_unit_;
 };
 
-Expectations MaxBackward(const Evidence& evidence) {
-  const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[2];
-  const Rounding& rounding = evidence.rounding;
-  const Links windows = WindowsOf(evidence.operation, x.shape(), dy.shape());
-  const double overlap = Overlap(evidence.operation);
-  Expectation dx(evidence, 0, kWorstCase);
-  std::vector<int64_t> maxima;
-  for (int64_t plane = 0; plane < x.shape().n * x.shape().c; ++plane) {
-    const int64_t first = plane * x.shape().pixels();
-    TiedGradients gradients(x.shape().pixels());
-    for (int64_t k = 0; k < std::ssize(windows); ++k) {
-      const double largest = Largest(&x.values()[first], windows[k]);
-      maxima.clear();
-      for (const int64_t pixel : windows[k]) {
-        if (largest - x[first + pixel] < rounding.tiny) maxima.push_back(pixel);
-      }
-      const double gradient = dy[plane * dy.shape().pixels() + k];
-      gradients.Give(gradient, PooledGradient(gradient, overlap, rounding).bound, maxima);
-    }
-    gradients.Settle(evidence.outputs[0].type(), &evidence.outputs[0].values()[first],
-                     &dx.exact[first], &dx.bound[first]);
-  }
-  return Only(std::move(dx));
-}
+Expectations MaxBackward(const Evidence& evidence) { return Only(MaxPoolGradient(evidence, 0)); }
 
 Expectations Average(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
@@ -188,6 +174,31 @@ std::vector<int32_t> FirstMaxima(const Recorded& x, const Links& windows, const 
 }
 
 }  // namespace
+
+Expectation MaxPoolGradient(const Evidence& evidence, double sum_unit) {
+  const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[2];
+  const Rounding& rounding = evidence.rounding;
+  const Links windows = WindowsOf(evidence.operation, x.shape(), dy.shape());
+  const double overlap = Overlap(evidence.operation);
+  Expectation dx(evidence, 0, kWorstCase);
+  std::vector<int64_t> maxima;
+  for (int64_t plane = 0; plane < x.shape().n * x.shape().c; ++plane) {
+    const int64_t first = plane * x.shape().pixels();
+    TiedGradients gradients(x.shape().pixels(), sum_unit);
+    for (int64_t k = 0; k < std::ssize(windows); ++k) {
+      const double largest = Largest(&x.values()[first], windows[k]);
+      maxima.clear();
+      for (const int64_t pixel : windows[k]) {
+        if (largest - x[first + pixel] < rounding.tiny) maxima.push_back(pixel);
+      }
+      const double gradient = dy[plane * dy.shape().pixels() + k];
+      gradients.Give(gradient, PooledGradient(gradient, overlap, rounding).bound, maxima);
+    }
+    gradients.Settle(evidence.outputs[0].type(), &evidence.outputs[0].values()[first],
+                     &dx.exact[first], &dx.bound[first]);
+  }
+  return dx;
+}
 
 // Most kernels choose each window's first maximum. With that choice there is one right answer.
 Screening ScreenMaxPoolBackward(const Evidence& evidence) {

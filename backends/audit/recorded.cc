@@ -1,6 +1,7 @@
 #include "backends/audit/recorded.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -110,10 +111,19 @@ void GatherFrom(const Element* elements, Span outer, Span inner, int64_t ahead, 
   }
 }
 
+// A table is several times quicker than converting each element.
 template <typename Element>
 std::shared_ptr<std::vector<float>> AsFloats(const std::byte* buffer, int64_t count) {
-  const auto* const elements = reinterpret_cast<const Element*>(buffer);
-  return std::make_shared<std::vector<float>>(elements, elements + count);
+  static const auto* const table = [] {
+    auto* floats = new std::array<float, 1 << 16>;
+    for (size_t bits = 0; bits < floats->size(); ++bits)
+      (*floats)[bits] = static_cast<float>(std::bit_cast<Element>(static_cast<uint16_t>(bits)));
+    return floats;
+  }();
+  auto floats = std::make_shared<std::vector<float>>(count);
+  std::ranges::transform(std::span(reinterpret_cast<const uint16_t*>(buffer), count),
+                         floats->begin(), [](uint16_t bits) { return (*table)[bits]; });
+  return floats;
 }
 
 }  // namespace

@@ -25,7 +25,8 @@ struct BandTally {
   double norm = 0;
 };
 
-// It reads no tensor, and so gives no fingerprint.
+// It gives no fingerprint. It reads no tensor, but for the few weight gradients whose bounds are so
+// wide that only the rule's test of a constant factor would find one of 1.001.
 std::optional<Assessment> PassByBands(const Evidence& evidence, const BandTally& tally,
                                       const Limits& limits);
 

@@ -17,7 +17,12 @@ double RoundingRoom(DataType type, double value, double towards);
 Expectation AllowingForStorage(const Recorded& recorded, Expectation expected);
 
 // Assess, for a result of 16 bits.
-Assessment AssessStored(const Recorded& recorded, Expectation expected, const Rounding& rounding);
+Assessment AssessStored(const Recorded& recorded, const Expectation& given,
+                        const Rounding& rounding);
+
+// Assess, with no room for storing the result, whatever its type.
+Assessment AssessAsGiven(const Recorded& recorded, const Expectation& expected,
+                         const Rounding& rounding);
 
 }  // namespace zooparity::audit
 

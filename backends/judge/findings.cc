@@ -47,6 +47,11 @@ std::string Whereabouts(const audit::Pattern& pattern, const Shape& shape) {
   }
 }
 
+// An observation shows how far it is beyond the bound that a finding would be held to.
+double StrictRatio(const audit::Assessment& assessment) {
+  return assessment.rounded_early ? assessment.strict_ratio : assessment.ratio;
+}
+
 std::string Describe(const audit::Assessment& assessment, const Shape& shape,
                      v1::Precision precision) {
   const audit::Pattern& pattern = assessment.pattern;
@@ -68,7 +73,7 @@ std::string Describe(const audit::Assessment& assessment, const Shape& shape,
     clauses.push_back(
         absl::StrFormat("the error is %.2g of the result, and beyond one rounding to %s it is %.3g "
                         "times what fp32 explains",
-                        assessment.relative_error, Name(precision), assessment.ratio));
+                        assessment.relative_error, Name(precision), StrictRatio(assessment)));
   } else if (std::isfinite(assessment.ratio)) {
     clauses.push_back(
         absl::StrFormat("the error is %.2g of the result, %.3g times what %s rounding explains",
@@ -118,6 +123,7 @@ v1::Audit AuditOf(const Recording& recording, int operation, const audit::Assess
   audit.set_fingerprint(assessment.fingerprint);
   audit.set_has_no_rule(assessment.has_no_rule);
   audit.set_by_bands(assessment.by_bands);
+  audit.set_rounded_early(assessment.rounded_early);
   if (assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND) {
     audit.set_smallest_scale(assessment.smallest_scale);
     audit.set_smallest_element(assessment.smallest_element);
@@ -132,7 +138,7 @@ v1::Finding FindingOf(const Recording& recording, int operation,
   v1::Finding finding = FindingAt(recording.manifest(), operation);
   NameTensor(tensor, finding);
   finding.set_kind(KindOf(assessment));
-  finding.set_ratio(assessment.ratio);
+  finding.set_ratio(StrictRatio(assessment));
   // An element that is not finite is further off than any limit allows.
   finding.set_relative_error(std::isnan(assessment.relative_error) ? INFINITY
                                                                    : assessment.relative_error);

@@ -13,7 +13,7 @@ namespace zooparity {
 
 v1::Audit AuditOf(const Recording& recording, int operation, const audit::Assessment& assessment);
 
-// For an assessment that is beyond its bound, or not finite.
+// For an assessment that is beyond its bound, not finite, or rounded early.
 v1::Finding FindingOf(const Recording& recording, int operation,
                       const audit::Assessment& assessment);
 

@@ -37,8 +37,8 @@ v1::ToleranceScore WorstOf(const std::deque<v1::ToleranceScore>& scores) {
 
 }  // namespace
 
-Judge::Judge(Recording inputs, std::vector<Recording> sides, bool in_full)
-    : inputs_(std::move(inputs)), in_full_(in_full) {
+Judge::Judge(Recording inputs, std::vector<Recording> sides, const audit::Options& options)
+    : inputs_(std::move(inputs)), options_(options) {
   for (int side = 0; side < std::ssize(sides); ++side)
     sides_.emplace_back(side, std::move(sides[side]));
 }
@@ -46,7 +46,7 @@ Judge::Judge(Recording inputs, std::vector<Recording> sides, bool in_full)
 void Judge::UseGpu(gpu_audit::Gpu& gpu, int sides) {
   std::vector<const Recording*> recordings(sides);
   for (int side = 0; side < sides; ++side) recordings[side] = &recording(side);
-  gpu_.Start(gpu, recordings, in_full_);
+  gpu_.Start(gpu, recordings, options_.in_full);
 }
 
 void Judge::Preview(const wire::JudgeRequest::Judge& request) {
@@ -107,7 +107,7 @@ wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
   std::map<int, std::deque<v1::ToleranceScore>> scores;
   std::vector<Task> tasks;
   for (const int side : sides) {
-    sides_[side].Audit(in_full_, PreviewOf(side, request), tasks);
+    sides_[side].Audit(options_, PreviewOf(side, request), tasks);
     if (!measured.contains(side)) continue;
     Compare(request.step(), side, measured[side], judgement, tasks);
     if (recording(0).program().has_logits() && recording(side).program().has_logits())

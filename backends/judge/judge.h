@@ -13,8 +13,8 @@ namespace zooparity {
 // Turns the recordings of one run into audits, findings and divergences. It only reads them.
 class Judge {
  public:
-  // The first side is the baseline. `in_full` is as in audit::Options.
-  Judge(Recording inputs, std::vector<Recording> sides, bool in_full = false);
+  // The first side is the baseline.
+  Judge(Recording inputs, std::vector<Recording> sides, const audit::Options& options = {});
 
   // For the first `sides` of the recordings. `gpu` must outlive the judge.
   void UseGpu(gpu_audit::Gpu& gpu, int sides);
@@ -45,7 +45,7 @@ class Judge {
 
   Recording inputs_;
   std::vector<SideJudge> sides_;
-  bool in_full_;
+  audit::Options options_;
   GpuHelp gpu_;
 };
 

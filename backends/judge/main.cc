@@ -92,7 +92,8 @@ class JudgeProcess {
                        Recording::Map(open.recordings(side), fds.at(side + 1).get(), kReadOnly));
       sides.push_back(std::move(recording));
     }
-    Judge& judge = judge_.emplace(std::move(inputs), std::move(sides), open.in_full());
+    const audit::Options options{.in_full = open.in_full(), .strict_sums = open.strict_sums()};
+    Judge& judge = judge_.emplace(std::move(inputs), std::move(sides), options);
     if (uses_gpu_) judge.UseGpu(*gpu_, open.sides());
     return absl::OkStatus();
   }

@@ -9,11 +9,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "backends/audit/audit.h"
 #include "backends/audit/shared_sums.h"
 #include "backends/judge/coverage.h"
 #include "backends/judge/findings.h"
 #include "backends/recording/fingerprint.h"
+#include "backends/recording/half.h"
 #include "backends/recording/layout.h"
 #include "backends/recording/naming.h"
 
@@ -131,9 +131,15 @@ uint64_t SideJudge::ScanTensor(TensorId id) {
 bool SideJudge::IsFinite(TensorId id, const Scan& scan) const {
   const DataType type = recording_.tensor(id).type();
   const auto is_finite = [](double value) { return std::isfinite(value); };
-  if (Has16Bits(type)) return std::ranges::all_of(recording_.View(id).Read(), is_finite);
-  if (type != DATA_TYPE_F64) return type == DATA_TYPE_I32 || scan.are_finite_floats;
   const std::span<const std::byte> buffer = recording_.Buffer(id);
+  if (Has16Bits(type)) {
+    // All the bits of the exponent are set in NaN and the infinities, and in nothing else.
+    const int exponent = 0x8000 - (1 << HalfFormat::Of(type).mantissa_bits);
+    return std::ranges::none_of(
+        std::span(reinterpret_cast<const uint16_t*>(buffer.data()), buffer.size() / 2),
+        [exponent](uint16_t bits) { return (bits & exponent) == exponent; });
+  }
+  if (type != DATA_TYPE_F64) return type == DATA_TYPE_I32 || scan.are_finite_floats;
   return std::ranges::all_of(
       std::span(reinterpret_cast<const double*>(buffer.data()), buffer.size() / sizeof(double)),
       is_finite);
@@ -179,7 +185,8 @@ bool SideJudge::AreAsOriginally(const Ids& ids) const {
   return std::ranges::all_of(ids, [&](TensorId id) { return IsAsOriginally(id); });
 }
 
-void SideJudge::Audit(bool in_full, const gpu_audit::Preview& preview, std::vector<Task>& tasks) {
+void SideJudge::Audit(const audit::Options& options, const gpu_audit::Preview& preview,
+                      std::vector<Task>& tasks) {
   const Program& program = recording_.program();
   const auto shared_sums = std::make_shared<audit::SharedSums>();
   for (int index = 0; index < completed_operations_; ++index) {
@@ -196,9 +203,10 @@ void SideJudge::Audit(bool in_full, const gpu_audit::Preview& preview, std::vect
     } else {
       tasks.push_back(
           {audit::AuditBytes(program, operation),
-           [this, index, in_full, are_finite, shared_sums] {
-             assessments_[index] =
-                 audit::AuditOperation(recording_, index, {in_full, are_finite, shared_sums.get()});
+           [this, index, own = options, are_finite, shared_sums]() mutable {
+             own.inputs_are_finite = are_finite;
+             own.shared_sums = shared_sums.get();
+             assessments_[index] = audit::AuditOperation(recording_, index, own);
            },
            "judge: auditing " + absl::AsciiStrToLower(Opcode_Name(operation.opcode()))});
     }
@@ -304,6 +312,8 @@ void SideJudge::Conclude(wire::Judgement& judgement) {
     const Operation& operation = program.operations(index);
     for (const audit::Assessment& assessment : assessments_[index]) {
       stamp(*judgement.add_audits() = AuditOf(recording_, index, assessment));
+      if (assessment.rounded_early)
+        stamp(*judgement.add_observations() = FindingOf(recording_, index, assessment));
       tensors_[operation.outputs(assessment.output)].negligible =
           assessment.zero_within_bound && !assessment.IsFault();
     }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/audit/assess.h"
+#include "backends/audit/audit.h"
 #include "backends/gpu_audit/gpu_audit.h"
 #include "backends/judge/task_pool.h"
 #include "backends/recording/fingerprint.h"
@@ -36,7 +36,9 @@ class SideJudge {
   // Is each tensor as it was written, and each input what the side was given?
   void CheckIntegrity(const wire::JudgeRequest::Judge& request, const Recording& inputs,
                       const gpu_audit::Preview& preview, std::vector<Task>& tasks);
-  void Audit(bool in_full, const gpu_audit::Preview& preview, std::vector<Task>& tasks);
+  // It fills in those of `options` that depend on the operation or the step.
+  void Audit(const audit::Options& options, const gpu_audit::Preview& preview,
+             std::vector<Task>& tasks);
   void Conclude(wire::Judgement& judgement);
 
   // Whether the tensor was zero, but for rounding error, in the step last concluded.

@@ -42,6 +42,16 @@ bool IsWithinTf32(const v1::Report& report) {
          });
 }
 
+// A short sum that is held in 16 bits loses so little that it is only an observation.
+bool IsObserved(const v1::Report& report) {
+  const v1::Injection& planted = report.injections(0);
+  return planted.kind() == "narrow-accumulator" &&
+         std::ranges::any_of(report.audits(), [&](const v1::Audit& audit) {
+           return audit.rounded_early() && audit.side() == planted.side() &&
+                  audit.layer() == planted.layer() && audit.phase() == planted.phase();
+         });
+}
+
 bool IsRewritten(const v1::Side& side) {
   return side.environment().contains("dtype") || side.environment().contains("fuse");
 }
@@ -78,6 +88,9 @@ class SelfTest {
       if (FindsWhatWasPlanted(report)) {
         ++caught_;
         row.insert(row.end(), {"caught", FoundAs(report.findings(0))});
+      } else if (IsObserved(report)) {
+        ++caught_;
+        row.insert(row.end(), {"caught", "an observation: the sum was rounded early"});
       } else if (IsWithinTf32(report)) {
         row.insert(row.end(), {"-", "within TF32's rounding, which this side allows"});
       } else {

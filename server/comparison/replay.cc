@@ -70,6 +70,9 @@ absl::Status PlanReplay(Catalog& catalog, const Files& files, Job& job) {
   if (request.operation().empty()) {
     ASSIGN_OR_RETURN(job.recording, ReadReproducer(request.recording(), files));
     header = job.recording->header;
+    // A shorter sum loses less, and the reproducer must show its bug at any size that has it.
+    if (header.finding().kind() == v1::FINDING_KIND_REDUCED_PRECISION)
+      request.set_strict_sums(true);
   } else {
     ASSIGN_OR_RETURN(*header.mutable_manifest()->mutable_program(),
                      ParseOperation(request.operation()));

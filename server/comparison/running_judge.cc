@@ -50,6 +50,7 @@ absl::Status RunningJudge::Open(const Inputs& inputs,
   *open.mutable_inputs() = inputs.recording().manifest();
   open.set_sides(static_cast<int>(job_.sides.size()));
   open.set_in_full(job_.request.full_audit());
+  open.set_strict_sums(job_.request.strict_sums());
   std::vector<int> fds = {inputs.fd()};
   for (const RunningSide* side : recordings) {
     *open.add_recordings() = side->manifest();

@@ -50,6 +50,7 @@ class Conformance : public testing::TestWithParam<const char*> {
       ASSERT_TRUE(report.verdict() == v1::VERDICT_PASS || HasOnlyKnownNarrowSums(report))
           << report.reason()
           << (report.findings().empty() ? "" : "\n" + report.findings(0).DebugString());
+      EXPECT_TRUE(ObservesKnownNarrowSumsAlone(report));
       ExpectCloseToReference(report);
     }
   }
@@ -380,6 +381,7 @@ TEST_P(Conformance, RandomGraphs) {
     ASSERT_OK_AND_ASSIGN(const Job job,
                          TestJob(RandomGraph(seed), TestRequest({"reference", GetParam()})));
     ASSERT_OK_AND_ASSIGN(const v1::Report report, RunJob(job));
+    EXPECT_TRUE(ObservesKnownNarrowSumsAlone(report)) << "seed " << seed;
     if (IsTheCrashOfAnLrnOfOneChannel(job, report) || HasOnlyKnownNarrowSums(report)) continue;
     EXPECT_EQ(report.verdict(), v1::VERDICT_PASS)
         << "seed " << seed << ": " << report.reason()

@@ -198,6 +198,81 @@ TEST(Screens, PassRealKernelsUnlessAFullAuditIsAskedFor) {
   }
 }
 
+// A weight gradient of many terms, whose dy has so few values that its bounds are wide.
+class LongWeightGradient : public testing::Test {
+ protected:
+  // The more of a channel's dy are equal, the wider its bounds.
+  void Draw(int distinct_values, bool equal_channels = false) {
+    constexpr int64_t kPixels = 100, kChannels = 32;
+    const Nchw x({4, 8, kPixels, kPixels}), dy({4, kChannels, kPixels, kPixels});
+    Values images(RowsOf(x) * x.c), gradients(RowsOf(dy) * dy.c);
+    for (double& value : images) value = static_cast<float>(engine_()) * 0x1p-31F - 1;
+    for (double& value : gradients)
+      value = static_cast<double>(engine_() % distinct_values) - (distinct_values - 1) / 2.0;
+    for (int64_t n = 0; n < dy.n; ++n) {
+      for (int64_t c = 1; equal_channels && c < dy.c; ++c)
+        std::copy_n(&gradients[dy.Index(n, 0)], dy.pixels(), &gradients[dy.Index(n, c)]);
+    }
+    operation_.set_opcode(CONVOLUTION_BACKWARD_WEIGHTS);
+    const Nchw filters({kChannels, x.c});
+    evidence_.inputs = {{x, images}, {dy, gradients}};
+    evidence_.outputs = {{filters, Values(kChannels * x.c)}};
+    expected_ = ExpectationsOf(operation_.opcode(), evidence_).front();
+    Scale(1);
+  }
+
+  void Scale(double factor) {
+    Values values = expected_->exact;
+    for (double& value : values) value = static_cast<float>(value * factor);
+    evidence_.outputs[0] = {evidence_.outputs[0].shape(), values};
+  }
+  Assessment InFull() const { return Assess(evidence_.outputs[0], *expected_, evidence_.rounding); }
+
+  std::mt19937 engine_;
+  Operation operation_;
+  Evidence evidence_{operation_, Rounding::Of(v1::PRECISION_FP32)};
+  std::optional<Expectation> expected_;
+};
+
+TEST_F(LongWeightGradient, PassesItsScreenOnlyIfAFactorOf1001WouldSurelyBeFound) {
+  for (const auto& [distinct_values, equal_channels, passes] :
+       {std::tuple(64, false, true), {3, false, false}, {64, true, true}}) {
+    SCOPED_TRACE(testing::Message() << distinct_values << " " << equal_channels);
+    Draw(distinct_values, equal_channels);
+    const Screening screened = ScreenBackwardWeights(evidence_);
+    ASSERT_EQ(screened.has_value(), passes) << InFull().smallest_scale;
+    if (!passes) continue;
+    const double promise = screened->front().smallest_scale;
+    EXPECT_LE(promise, 1e-3);
+    EXPECT_GE(promise, InFull().smallest_scale);
+    for (const double factor : {1 + promise, 1 - promise, 1.001}) {
+      Scale(factor);
+      EXPECT_FALSE(ScreenBackwardWeights(evidence_)) << factor;
+      EXPECT_TRUE(InFull().IsFault()) << factor;
+    }
+  }
+}
+
+// Its terms are all equal, and nearly cancel.
+TEST(MatrixScreen, PassesNoProductInWhichAFactorOf1001MightGoUnseen) {
+  constexpr int64_t kLength = 64, kDepth = 1024;
+  Operation operation;
+  operation.set_opcode(MATRIX_PRODUCT);
+  const auto is_passed = [&](double mean) {
+    Values a(kLength * kDepth);
+    for (size_t i = 0; i < a.size(); ++i) a[i] = mean + (i % 2 == 0 ? 1 : -1);
+    const Nchw y({1, kLength, kLength});
+    return ScreenMatrixProduct({operation,
+                                Rounding::Of(v1::PRECISION_FP32),
+                                {{Nchw({1, kLength, kDepth}), a},
+                                 {Nchw({1, kDepth, kLength}), Values(a.size(), 1)}},
+                                {{y, Values(kLength * kLength, mean * kDepth)}}})
+        .has_value();
+  };
+  EXPECT_TRUE(is_passed(1));
+  EXPECT_FALSE(is_passed(0x1p-11));
+}
+
 TEST(MaxPoolScreen, PassesOnlyTheFirstOfTiedMaxima) {
   Operation operation;
   *operation.mutable_attributes()->mutable_window() = Slides{.columns = {.size = 2}}.ToWindow();

@@ -125,7 +125,10 @@ void Tally::AddHealthy(const Trial& trial, const v1::Report& report) {
   for (const v1::Side& side : report.sides()) ++runs_of_side_[side.backend()];
   results_ += report.audits_size();
   results_on_gpu_ += std::ranges::count_if(report.audits(), &v1::Audit::on_gpu);
+  with_observations_ += std::ranges::any_of(report.audits(), &v1::Audit::rounded_early);
+  if (!ObservesKnownNarrowSumsAlone(report)) PrintRun("observed in a new kernel", trial, report);
   for (const v1::Audit& audit : report.audits()) {
+    if (audit.rounded_early()) continue;
     double& worst = margins_[RowOf(audit)].worst_ratio[BackendOf(report, audit.side())];
     worst = std::max(worst, audit.ratio());
     if (!(audit.ratio() > worst_ratio_)) continue;
@@ -147,7 +150,7 @@ void Tally::AddFaulty(const Trial& trial, const v1::Report& report) {
     alarms->Add(report, report.comparison().steps() - 1, placed);
   }
   for (const v1::Audit& audit : report.audits()) {
-    if (audit.side() == planted.side() || audit.trivial() ||
+    if (audit.side() == planted.side() || audit.trivial() || audit.rounded_early() ||
         audit.outcome() != v1::AUDIT_OUTCOME_WITHIN_BOUND)
       continue;
     margins_[RowOf(audit)].smallest_scales.push_back(audit.smallest_scale());
@@ -183,9 +186,11 @@ void Tally::PrintTables() const {
   for (const auto& [side, runs] : runs_of_side_)
     std::cout << runs << " healthy runs had " << side << "\n";
   std::cout << absl::StrFormat(
+      "%d healthy runs had observations.\n"
       "Not counted: %d runs with no verdict, %d that met a known library bug.\n"
       "Of %d healthy results a GPU passed %d. The worst had %.2f of its bound: %s\n",
-      without_verdict_, library_bugs_, results_, results_on_gpu_, worst_ratio_, worst_result_);
+      with_observations_, without_verdict_, library_bugs_, results_, results_on_gpu_, worst_ratio_,
+      worst_result_);
 }
 
 bool Tally::MeetsTheMark() const {

@@ -47,6 +47,7 @@ class Tally {
   std::map<std::string, int> runs_of_side_;
   int without_verdict_ = 0;
   int library_bugs_ = 0;
+  int with_observations_ = 0;
   int64_t results_ = 0, results_on_gpu_ = 0;
   double worst_ratio_ = 0;
   std::string worst_result_;

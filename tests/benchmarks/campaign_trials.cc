@@ -144,6 +144,8 @@ absl::StatusOr<Trial> DrawFaultyTrial(uint64_t seed, const std::vector<std::stri
   if (kind.name == "stale-buffer") request.set_steps(2);
   if (kind.name == "wrong-mode") request.set_mode(v1::MODE_INFERENCE);
   if (kind.name == "hang") request.set_timeout(10);
+  // On a side of 16 bits, in a short sum, it would only be an observation.
+  request.set_strict_sums(kind.name == "narrow-accumulator");
 
   ASSIGN_OR_RETURN(Model model, DrawModel(dice));
   ASSIGN_OR_RETURN(Job healthy, PlanJobForGraph(request, model.graph, catalog));

@@ -20,7 +20,8 @@ bool IsKnown(const v1::Audit& audit, const v1::Side& side) {
     return kernel == "cudnn:pooling:max" || kernel == "cudnn:engine63:tensor_core";
   if (audit.phase() == v1::PHASE_FORWARD)
     return kernel == "cudnn:engine39:tensor_core" || kernel == "cudnn:engine58:tensor_core";
-  return audit.tensor() == "weight_gradient" && kernel == "cudnn:engine62:tensor_core";
+  return audit.tensor() == "weight_gradient" &&
+         (kernel == "cudnn:engine62:tensor_core" || kernel == "cudnn:engine61");
 }
 
 }  // namespace
@@ -34,6 +35,12 @@ bool BeginsWithKnownNarrowSum(const v1::Report& report) {
                   audit.layer() == cause.layer() && audit.phase() == cause.phase() &&
                   audit.tensor() == cause.tensor() && IsKnown(audit, report.sides(audit.side()));
          });
+}
+
+bool ObservesKnownNarrowSumsAlone(const v1::Report& report) {
+  return std::ranges::all_of(report.audits(), [&](const v1::Audit& audit) {
+    return !audit.rounded_early() || IsKnown(audit, report.sides(audit.side()));
+  });
 }
 
 bool FailsByKnownNarrowSumsAlone(const v1::Report& report) {

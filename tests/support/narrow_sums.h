@@ -8,6 +8,8 @@ namespace zooparity {
 // Whether the run failed, and only by sums that a library is known to hold in 16 bits. onednn_edges
 // and cudnn_edges show each of them with the library alone.
 bool FailsByKnownNarrowSumsAlone(const v1::Report& report);
+// Whether each result that was rounded early is one of those.
+bool ObservesKnownNarrowSumsAlone(const v1::Report& report);
 // Whether the first finding is one of those.
 bool BeginsWithKnownNarrowSum(const v1::Report& report);
 

@@ -89,6 +89,7 @@ class Sweeper {
     request.set_timeout(plan_.request.timeout());
     request.set_stress(plan_.request.stress());
     request.set_full_audit(true);
+    request.set_strict_sums(true);
     request.set_implementation(implementation);
     request.set_list_offers(implementation.empty());
     return Attempt::Make(hooks_.run, request, excerpt);
