@@ -34,7 +34,7 @@ jobs:
           if [ -f baseline.json ]; then set -- --baseline baseline.json --fail-on new; fi
           zooparity suite suite.yaml --server "$ZOOPARITY_SERVER" --tls --wait 600 "$@" \
             --json parity/report.json --junit parity/junit.xml --markdown parity/summary.md \
-            --reports parity/runs --reproducers parity/reproducers
+            --reports parity/runs --no-reproducers
 
       - name: Show the summary
         if: ${{ !cancelled() && hashFiles('parity/report.json') != '' }}
@@ -50,9 +50,15 @@ jobs:
           path: baseline.json
           key: parity-${{ github.sha }}-${{ github.run_attempt }}
 
-      - name: Keep the reports and reproducers
+      # Not the runs' JSON, which has each sample's class, nor reproducers, which hold weights and
+      # images. The server keeps both: `zooparity runs show ID --json FILE --reproducers DIR`.
+      - name: Keep the reports
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:
           name: parity
-          path: parity
+          path: |
+            parity/report.json
+            parity/junit.xml
+            parity/summary.md
+            parity/runs/*.html

@@ -23,7 +23,7 @@ parity:
       if [ -f baseline.json ]; then set -- --baseline baseline.json --fail-on new; fi
       zooparity suite suite.yaml --server "$ZOOPARITY_SERVER" --tls --wait 600 "$@" \
         --json parity/report.json --junit parity/junit.xml --markdown parity/summary.md \
-        --reports parity/runs --reproducers parity/reproducers
+        --reports parity/runs --no-reproducers
   after_script:
     - |
       if [ "$CI_COMMIT_BRANCH" = "$CI_DEFAULT_BRANCH" ] && [ -f parity/report.json ]; then
@@ -32,7 +32,8 @@ parity:
       fi
   artifacts:
     when: always
-    expose_as: parity
-    paths: [parity/]
+    # Not the runs' JSON, which has each sample's class, nor reproducers, which hold weights and
+    # images. The server keeps both: `zooparity runs show ID --json FILE --reproducers DIR`.
+    paths: [parity/report.json, parity/junit.xml, parity/summary.md, parity/runs/*.html]
     reports:
       junit: parity/junit.xml
