@@ -122,7 +122,7 @@ absl::StatusOr<Trace::Step> Trace::Load(int run, int step) const {
 absl::Status Trace::DamageAt(int64_t buffer) const { return At(file_.name(), Damaged(buffer)); }
 
 absl::StatusOr<TraceWriter> TraceWriter::Create(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(std::unique_ptr<StagedFile> staged, StagedFile::Create(path));
+  ASSIGN_OR_RETURN(std::unique_ptr<StagedFile> staged, StagedFile::CreatePrivate(path));
   RETURN_IF_ERROR(staged->file().Append(absl::StrCat(kMagic, BytesOf(kTraceFormatVersion))));
   TraceWriter writer(std::move(staged));
   RETURN_IF_ERROR(writer.Append(kRun, "").status());

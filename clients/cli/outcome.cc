@@ -81,7 +81,7 @@ absl::StatusOr<Exit> Present(const Client& client, const absl::StatusOr<v1::Run>
   }
 
   delivered &= outputs.WriteRun(*run, *report, gate.server);
-  outputs.SaveReproducers(client, *report);
+  delivered &= outputs.SaveReproducers(client, *report);
   if (outputs.reproducers.empty() && !gate.server.empty() && !report->findings().empty() &&
       !report->findings(0).reproducer().empty())
     outputs.Console()

@@ -30,7 +30,7 @@ absl::Status Download(const Client& client, const std::string& run_id, const std
   // If this fails, so does the next step, with a better message.
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
-  ASSIGN_OR_RETURN(const std::unique_ptr<StagedFile> staged, StagedFile::Create(path));
+  ASSIGN_OR_RETURN(const std::unique_ptr<StagedFile> staged, StagedFile::CreatePrivate(path));
   RETURN_IF_ERROR(staged->file().Append(bytes));
   RETURN_IF_ERROR(staged->Seal());
   return staged->Publish();
@@ -98,13 +98,15 @@ std::string Outputs::SaveReproducer(const Client& client, const v1::Report& repo
   return WarnOf(Download(client, report.run_id(), name, path)) ? path : "";
 }
 
-void Outputs::SaveReproducers(const Client& client, const v1::Report& report) const {
-  if (reproducers.empty()) return;
+bool Outputs::SaveReproducers(const Client& client, const v1::Report& report) const {
+  if (reproducers.empty()) return true;
+  bool delivered = true;
   std::set<std::string> saved;
   for (const v1::Finding& finding : report.findings()) {
     const std::string& name = finding.reproducer();
     if (name.empty() || !saved.insert(name).second) continue;
     const std::string path = SaveReproducer(client, report, finding);
+    delivered &= !path.empty();
     if (path.empty()) continue;
     const bool rare = finding.frequency().failures() < finding.frequency().runs() ||
                       finding.kind() == v1::FINDING_KIND_FLAKY;
@@ -115,6 +117,7 @@ void Outputs::SaveReproducers(const Client& client, const v1::Report& report) co
     Console() << "\nThere is no reproducer: the finding has no one operation, or its inputs were "
                  "lost or too large.\n";
   }
+  return delivered;
 }
 
 }  // namespace zooparity::cli

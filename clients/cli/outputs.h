@@ -30,8 +30,8 @@ struct Outputs {
   // Returns its path, or nothing if it was not saved.
   std::string SaveReproducer(const Client& client, const v1::Report& report,
                              const v1::Finding& finding) const;
-  // Also prints how to replay them.
-  void SaveReproducers(const Client& client, const v1::Report& report) const;
+  // Also prints how to replay them. Returns whether all were saved.
+  bool SaveReproducers(const Client& client, const v1::Report& report) const;
 
   std::string json;
   std::string protobuf;

@@ -15,6 +15,15 @@ namespace zooparity {
 namespace fs = std::filesystem;
 
 absl::StatusOr<std::unique_ptr<StagedFile>> StagedFile::Create(const fs::path& destination) {
+  return Create(destination, 0666);
+}
+
+absl::StatusOr<std::unique_ptr<StagedFile>> StagedFile::CreatePrivate(const fs::path& destination) {
+  return Create(destination, 0600);
+}
+
+absl::StatusOr<std::unique_ptr<StagedFile>> StagedFile::Create(const fs::path& destination,
+                                                               mode_t mode) {
   std::error_code error;
   if (fs::exists(destination, error) && !fs::is_regular_file(destination, error)) {
     return Refusal(destination.native(), ": exists and is not a file");
@@ -25,10 +34,9 @@ absl::StatusOr<std::unique_ptr<StagedFile>> StagedFile::Create(const fs::path& d
   }
   fs::path hidden = folder / absl::StrCat(".zooparity-", absl::Hex(std::random_device()()));
 
-  constexpr mode_t kMode = 0666;
-  int descriptor = open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, kMode);
+  int descriptor = open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
   const bool is_named = descriptor < 0;
-  if (is_named) descriptor = open(hidden.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, kMode);
+  if (is_named) descriptor = open(hidden.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
   if (descriptor < 0) return ErrnoError(destination, "create it");
   return std::unique_ptr<StagedFile>(
       new StagedFile(File(descriptor, destination), std::move(hidden), is_named));

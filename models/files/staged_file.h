@@ -1,6 +1,8 @@
 #ifndef ZOOPARITY_MODELS_FILES_STAGED_FILE_H_
 #define ZOOPARITY_MODELS_FILES_STAGED_FILE_H_
 
+#include <sys/types.h>
+
 #include <filesystem>
 #include <memory>
 
@@ -14,6 +16,9 @@ namespace zooparity {
 class StagedFile {
  public:
   static absl::StatusOr<std::unique_ptr<StagedFile>> Create(
+      const std::filesystem::path& destination);
+  // For its owner alone, whatever the umask: for a file that holds a user's weights or samples.
+  static absl::StatusOr<std::unique_ptr<StagedFile>> CreatePrivate(
       const std::filesystem::path& destination);
 
   ~StagedFile();
@@ -31,6 +36,8 @@ class StagedFile {
   absl::Status Publish();
 
  private:
+  static absl::StatusOr<std::unique_ptr<StagedFile>> Create(
+      const std::filesystem::path& destination, mode_t mode);
   StagedFile(File file, std::filesystem::path hidden_path, bool is_named);
 
   File file_;  // Carries the destination as its name.

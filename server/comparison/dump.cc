@@ -55,7 +55,7 @@ absl::Status Dump(const Recording& recording,
   header.resize((header.size() + 7) / 8 * 8, ' ');
   const uint64_t length = header.size();
 
-  ASSIGN_OR_RETURN(const std::unique_ptr<StagedFile> staged, StagedFile::Create(path));
+  ASSIGN_OR_RETURN(const std::unique_ptr<StagedFile> staged, StagedFile::CreatePrivate(path));
   RETURN_IF_ERROR(staged->file().Append({reinterpret_cast<const char*>(&length), sizeof length}));
   RETURN_IF_ERROR(staged->file().Append(header));
   for (const TensorId id : chosen) {

@@ -1,9 +1,9 @@
 """Writes reports and reproducers."""
 
 import os
-import sys
 import uuid
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from google.protobuf import json_format
@@ -36,17 +36,17 @@ def write_json(report: Report, destination: StrPath) -> None:
         indent=1,
     )
     if destination == _STANDARD_OUTPUT:
-        sys.stdout.write(text + "\n")
+        print(text, flush=True)
     else:
         Path(destination).write_text(text + "\n", encoding="utf-8")
 
 
 def write_whole(path: Path, parts: Iterable[bytes]) -> None:
-    """The file appears only once it is complete."""
+    """The file appears only once it is complete, and only its owner may read it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_name(f".{uuid.uuid4()}.part")
     try:
-        with staged.open("xb") as file:
+        with open(staged, "xb", opener=partial(os.open, mode=0o600)) as file:
             file.writelines(parts)
         staged.replace(path)
     finally:

@@ -72,7 +72,10 @@ class Writer:
         **summary: Any,
     ) -> None:
         self.summary = {"side": {"backend": side, "environment": environment or {}}, **summary}
-        self._file = open(path, "r+b" if append else "w+b")  # noqa: SIM115
+        # For its owner alone, since it holds weights and samples.
+        self._file = open(  # noqa: SIM115
+            path, "r+b" if append else "w+b", opener=lambda name, flags: os.open(name, flags, 0o600)
+        )
         self._stored: dict[tuple[int, int], int] = {}
         # The heads and contents that are still to be written, by position.
         self._queued: dict[int, Array] = {}
