@@ -5,12 +5,14 @@
 #include <atomic>
 #include <chrono>
 #include <iostream>
+#include <mutex>
 #include <thread>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "proto/status_macros.h"
 #include "server/app/service.h"
+#include "server/rpc/token_socket.h"
 #include "zooparity/v1/service.grpc.pb.h"
 
 namespace zooparity::cli {
@@ -25,6 +27,11 @@ constexpr std::chrono::minutes kCallDeadline(10);
 constexpr double kDefaultWaitSeconds = 300;
 constexpr std::chrono::milliseconds kRetryInterval(100);
 
+struct Route {
+  std::unique_ptr<Stub> stub;
+  std::optional<LocalToken> found;
+};
+
 template <typename Request>
 Request About(const std::string& run_id) {
   Request request;
@@ -35,15 +42,33 @@ Request About(const std::string& run_id) {
 }  // namespace
 
 struct Client::Connection {
+  // A server draws a new token at each start, so it is looked up before each call. Another token
+  // gets another channel, since the earlier one may lead to whoever held the port in between.
+  absl::StatusOr<std::shared_ptr<const Route>> CurrentRoute() {
+    const std::lock_guard lock(mutex);
+    std::optional<LocalToken> found = finder ? finder->Find() : std::nullopt;
+    if (route != nullptr && route->found == found) return route;
+    ASSIGN_OR_RETURN(const std::shared_ptr<grpc::Channel> channel,
+                     server.OpenChannel(found ? found->address : server.address));
+    route = std::make_shared<const Route>(Route{v1::Parity::NewStub(channel), std::move(found)});
+    return route;
+  }
+
   // Makes a call, and makes it again while the server is away. `attempt` notes each sign of life.
   absl::Status Persist(
-      const std::function<grpc::Status(grpc::ClientContext&, bool& heard)>& attempt) {
+      const std::function<grpc::Status(Stub&, grpc::ClientContext&, bool& heard)>& attempt) {
     std::optional<Clock::time_point> away_since;
     while (true) {
+      ASSIGN_OR_RETURN(const std::shared_ptr<const Route> taken, CurrentRoute());
+      const std::string& token = taken->found ? taken->found->token : given_token;
       grpc::ClientContext context;
       if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
       bool heard = false;
-      const grpc::Status status = attempt(context, heard);
+      const grpc::Status status = attempt(*taken->stub, context, heard);
+      // The server may have started since the look-up.
+      if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED && finder &&
+          finder->Find() != taken->found)
+        continue;
       // A server that is shutting down cancels the calls that it has not begun.
       const bool is_away =
           own_service == nullptr && (status.error_code() == grpc::StatusCode::UNAVAILABLE ||
@@ -66,7 +91,7 @@ struct Client::Connection {
   static absl::Status FromGrpc(const grpc::Status& status) {
     const auto code = static_cast<absl::StatusCode>(status.error_code());
     if (code == absl::StatusCode::kUnauthenticated)
-      return {code, status.error_message() + "; see --token-file and --tls-cert"};
+      return {code, status.error_message() + "; see --token-file, ZOOPARITY_TOKEN and --tls-cert"};
     return {code, status.error_message()};
   }
 
@@ -85,9 +110,9 @@ struct Client::Connection {
                                                              Response*),
                                 const Request& request) {
     Response response;
-    RETURN_IF_ERROR(Persist([&](grpc::ClientContext& context, bool& /*heard*/) {
+    RETURN_IF_ERROR(Persist([&](Stub& stub, grpc::ClientContext& context, bool& /*heard*/) {
       context.set_deadline(std::chrono::system_clock::now() + kCallDeadline);
-      return ((*stub).*method)(&context, request, &response);
+      return (stub.*method)(&context, request, &response);
     }));
     return response;
   }
@@ -98,9 +123,9 @@ struct Client::Connection {
                                     grpc::ClientContext*, const Request&),
                                 const Request& request, const Fold& fold) {
     Result result;
-    RETURN_IF_ERROR(Persist([&](grpc::ClientContext& context, bool& heard) {
+    RETURN_IF_ERROR(Persist([&](Stub& stub, grpc::ClientContext& context, bool& heard) {
       result = {};
-      const auto stream = ((*stub).*method)(&context, request);
+      const auto stream = (stub.*method)(&context, request);
       for (Part part; stream->Read(&part); heard = true) fold(result, part);
       return stream->Finish();
     }));
@@ -108,9 +133,12 @@ struct Client::Connection {
   }
 
   Endpoint server;
-  std::string token;
+  std::string given_token;
+  // Only if no token was given.
+  std::optional<TokenFinder> finder;
   std::unique_ptr<Service> own_service;
-  std::unique_ptr<Stub> stub;
+  std::mutex mutex;
+  std::shared_ptr<const Route> route;
   std::atomic<bool> has_answered = false;
   std::atomic<bool> may_wait = true;
 };
@@ -124,11 +152,13 @@ absl::StatusOr<Client> Client::Connect(const Endpoint& server) {
                      Service::Start({.policy = {.allow_injection = true, .allow_writing = true},
                                      .data_roots = {"/"},
                                      .library_roots = {"/"}}));
-    connection->stub = v1::Parity::NewStub(connection->own_service->InProcessChannel());
+    connection->route = std::make_shared<const Route>(
+        Route{v1::Parity::NewStub(connection->own_service->InProcessChannel())});
   } else {
-    ASSIGN_OR_RETURN(connection->token, server.Token());
-    ASSIGN_OR_RETURN(const std::shared_ptr<grpc::Channel> channel, server.OpenChannel());
-    connection->stub = v1::Parity::NewStub(channel);
+    ASSIGN_OR_RETURN(connection->given_token, server.Token());
+    ASSIGN_OR_RETURN(const Address address, Address::Parse("--server", server.address));
+    if (connection->given_token.empty()) connection->finder.emplace(address);
+    RETURN_IF_ERROR(connection->CurrentRoute().status());
   }
   return Client(std::move(connection));
 }

@@ -99,6 +99,12 @@ struct ServeFlags {
 };
 absl::StatusOr<Exit> Serve(const ServeFlags& flags);
 
+struct TokenFlags {
+  std::string server = kDefaultAddress;
+  bool link = false;
+};
+absl::StatusOr<Exit> PrintToken(const TokenFlags& flags);
+
 struct AgentFlags {
   fleet::Agent::Options agent = {.slot = {.host = {.memory_wait = std::chrono::minutes(5)}}};
   double drain_seconds = 60;

@@ -17,8 +17,9 @@ std::string Environment(const char* variable) {
   return value == nullptr ? "" : value;
 }
 
-absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::OpenChannel() const {
-  ASSIGN_OR_RETURN(const Address parsed, Address::Parse("--server", address));
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::OpenChannel(
+    const std::string& target) const {
+  ASSIGN_OR_RETURN(const Address parsed, Address::Parse("--server", target));
   const auto path = [](const std::string& given, const char* variable) {
     return given.empty() ? Environment(variable) : given;
   };
@@ -26,6 +27,10 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::OpenChannel() const {
                                                path(tls_key, "ZOOPARITY_TLS_KEY"),
                                                path(tls_ca, "ZOOPARITY_TLS_CA")));
   grpc::ChannelArguments arguments;
+  // The certificate must be for the name that the user gave.
+  if (target != address) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, address);
+  // A new channel shares no connection with an earlier one.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // A proxy set for the internet cannot reach this machine's loopback.
   if (parsed.IsLoopback()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // By default it would try less and less often, up to two minutes apart.
@@ -36,7 +41,7 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::OpenChannel() const {
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   const bool secure = tls || !pems.authority.empty() || !pems.certificate.empty();
   return grpc::CreateCustomChannel(
-      address,
+      target,
       secure ? grpc::SslCredentials({pems.authority, pems.key, pems.certificate})
              : grpc::InsecureChannelCredentials(),
       arguments);

@@ -26,8 +26,9 @@ struct Endpoint {
   // Seconds to wait for a server that is away. Unset: none until it has answered once.
   std::optional<double> wait;
 
-  absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel() const;
-  // Empty if there is none.
+  // Connects to `target`: the address, or one of the numeric addresses that it stands for.
+  absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const std::string& target) const;
+  // The one that the user gave. Empty if there is none.
   absl::StatusOr<std::string> Token() const;
 };
 

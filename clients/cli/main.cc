@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "clients/cli/flags.h"
+#include "clients/cli/standard_output.h"
 
 namespace zooparity::cli {
 namespace {
@@ -160,8 +161,9 @@ void AddAccess(CLI::App& command, ServeFlags& flags) {
   AddText(command, "--tls-client-ca", flags.access.client_authority, "FILE",
           "Admit only clients that this authority has certified");
   AddText(command, "--token-file", flags.access.tokens, "FILE",
-          "Admit only clients that have one of its lines as a token");
-  command.add_flag("--insecure", flags.insecure, "Go beyond loopback with none of these");
+          "Admit only clients that have one of its lines as a token [one is drawn, for this user]");
+  command.add_flag("--insecure", flags.insecure,
+                   "With neither tokens nor --tls-client-ca, admit anyone, even beyond loopback");
   Service::Options& service = flags.service;
   AddFolders(command, "--data-root", service.data_roots,
              "A folder whose files requests may read without uploading them [none]");
@@ -241,6 +243,14 @@ void AddServe(CLI::App& app, Action& action) {
       [&fleet](double seconds) { fleet.agent_wait = RunQueue::Seconds(seconds); },
       absl::StrCat("How long a run waits for an agent that may be starting [",
                    fleet.agent_wait.count(), "]"));
+}
+
+void AddToken(CLI::App& app, Action& action) {
+  CLI::App& command =
+      *app.add_subcommand("token", "Print the token that your server on this machine has drawn");
+  auto& flags = FlagsFor<TokenFlags>(command, action, PrintToken);
+  AddText(command, "--server", flags.server, "HOST:PORT", "Its API [" + flags.server + "]");
+  command.add_flag("--link", flags.link, "Print a link that lets a browser in");
 }
 
 void AddAgent(CLI::App& app, Action& action) {
@@ -375,7 +385,7 @@ Exit Complain(const absl::Status& error) {
   return ExitOf(error);
 }
 
-Exit Main(int argc, char** argv) {
+Exit RunCommand(int argc, char** argv) {
   CLI::App app(
       "Tells rounding from a bug when a CPU and a GPU disagree, and names the side, layer and "
       "phase.",
@@ -384,7 +394,7 @@ Exit Main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Action action;
   for (const auto add : {AddCompare, AddSuites, AddReplay, AddSweep, AddSelfTest, AddServe,
-                         AddAgent, AddHosts, AddListings, AddPack, AddRuns})
+                         AddToken, AddAgent, AddHosts, AddListings, AddPack, AddRuns})
     add(app, action);
   try {
     app.parse(argc, argv);
@@ -404,6 +414,13 @@ Exit Main(int argc, char** argv) {
     gpr_set_log_function([](gpr_log_func_args* /*entry*/) {});
   const absl::StatusOr<Exit> exit = action();
   return exit.ok() ? *exit : Complain(exit.status());
+}
+
+Exit Main(int argc, char** argv) {
+  StandardOutput output;
+  const Exit exit = RunCommand(argc, argv);
+  // A fault stays a fault, even if its report is lost.
+  return output.Finish() || exit != Exit::kPass ? exit : Exit::kNoVerdict;
 }
 
 }  // namespace

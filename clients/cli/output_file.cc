@@ -31,11 +31,14 @@ absl::Status CheckWritable(const std::string& path) {
 
 absl::Status WriteOutput(const std::string& path, const absl::StatusOr<std::string>& contents) {
   if (!contents.ok()) return contents.status();
-  std::ofstream file;
-  if (path != kStandardOutput) file.open(path, std::ios::binary);
-  std::ostream& out = path == kStandardOutput ? std::cout : file;
-  if (!(out << *contents << std::flush))
-    return absl::ResourceExhaustedError(CannotWrite(path, errno));
+  if (path == kStandardOutput) {
+    std::cout << *contents << std::flush;
+    return absl::OkStatus();
+  }
+  std::ofstream file(path, std::ios::binary);
+  // NFS may report a full disk only when the file is closed.
+  if (file << *contents) file.close();
+  if (!file) return absl::ResourceExhaustedError(CannotWrite(path, errno));
   return absl::OkStatus();
 }
 

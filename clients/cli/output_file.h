@@ -13,7 +13,8 @@ inline constexpr const char* kStandardOutput = "-";
 // To be asked before a run, so that no result is lost to a mistyped folder. It touches nothing.
 absl::Status CheckWritable(const std::string& path);
 
-// Passes on the error of `contents`, if it has one.
+// Passes on the error of `contents`, if it has one. An error of standard output is left to
+// StandardOutput, which reports it and decides the exit code.
 absl::Status WriteOutput(const std::string& path, const absl::StatusOr<std::string>& contents);
 
 }  // namespace zooparity::cli

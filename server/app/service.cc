@@ -13,6 +13,7 @@
 #include "server/rpc/guarded_credentials.h"
 #include "server/rpc/parity_service.h"
 #include "server/rpc/routes.h"
+#include "server/rpc/token_socket.h"
 
 namespace zooparity {
 
@@ -32,22 +33,32 @@ struct Service::Parts {
   std::unique_ptr<Metrics> metrics;
   std::unique_ptr<RunQueue> runs;
   std::unique_ptr<ParityService> handlers;
+  // They outlast the port, since a client that finds none calls without a token.
+  absl::StatusOr<std::vector<std::unique_ptr<TokenSocket>>> token_sockets{absl::in_place};
   std::unique_ptr<grpc::Server> server;
   std::unique_ptr<WebServer> web;
   int api_port = 0;
   std::string web_url;
+  std::string token_link;
 };
 
 absl::Status Service::Parts::OpenWeb() {
   const Ports& ports = *options.ports;
   ASSIGN_OR_RETURN(web, WebServer::Bind(ports.web, ports.access));
   const auto url_at = [&](const std::string& host) {
-    return absl::StrCat(ports.access.uses_tls() ? "https://" : "http://", host, ":", web->port());
+    return absl::StrCat(ports.access.uses_tls() ? "https://" : "http://", host, ":",
+                        web->address().port);
   };
   web_url = url_at(ports.web.host);
-  metrics = std::make_unique<Metrics>(
-      *store, options.series_limit,
-      ports.public_url.empty() ? url_at(ports.web.ReachableHost()) : ports.public_url);
+  const std::string& token = ports.access.drawn_token();
+  // A browser would take the token to either address of localhost, and only one is ours.
+  const bool by_number =
+      ports.web.host == "localhost" && !token.empty() && !ports.access.uses_tls();
+  const std::string public_url =
+      ports.public_url.empty() ? url_at(by_number ? web->address().host : ports.web.ReachableHost())
+                               : ports.public_url;
+  if (!token.empty()) token_link = absl::StrCat(public_url, "/?token=", token);
+  metrics = std::make_unique<Metrics>(*store, options.series_limit, public_url);
   return metrics->Restore();
 }
 
@@ -61,14 +72,21 @@ absl::Status Service::Parts::OpenApi() {
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // A client that waits in the queue pings, to notice a server whose machine has gone.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
+  // No sooner, or a client could take the token to whoever else holds the port. No later, or one
+  // that waits for this server would be refused.
+  const auto hand_out_token = [this](int port) {
+    const std::string& token = options.ports->access.drawn_token();
+    if (!token.empty()) token_sockets = TokenSocket::OpenAll(port, token, token_link);
+  };
   if (options.ports)
     builder.AddListeningPort(options.ports->api.ToString(),
-                             GuardedCredentials(options.ports->access), &api_port);
+                             GuardedCredentials(options.ports->access, hand_out_token), &api_port);
   server = builder.BuildAndStart();
   if (server == nullptr) {
     return Refusal("cannot listen on ", options.ports.value_or(Ports()).api.ToString(),
                    ": the port is in use, or the address is not this machine's");
   }
+  RETURN_IF_ERROR(token_sockets.status());
   server->GetHealthCheckService()->SetServingStatus(v1::Parity::service_full_name(), true);
   return absl::OkStatus();
 }
@@ -96,7 +114,8 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) 
   RETURN_IF_ERROR(parts->OpenApi());
   if (options.ports) {
     const Address api{options.ports->api.ReachableHost(), parts->api_port};
-    parts->web->Serve(Routes{*parts->runs, *parts->metrics, parts->fleet.get(), api.ToString()});
+    RETURN_IF_ERROR(parts->web->Serve(
+        Routes{*parts->runs, *parts->metrics, parts->fleet.get(), api.ToString()}));
   }
   parts->runs->Start();
   return std::unique_ptr<Service>(new Service(std::move(parts)));
@@ -108,6 +127,8 @@ Service::~Service() {
   parts_->server->GetHealthCheckService()->Shutdown();
   // First, so that each watcher is told what became of its run, and returns.
   parts_->runs->Stop();
+  // Before the API's port is free, so that a token which its next holder gets opens nothing.
+  parts_->web.reset();
   parts_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(2));
 }
 
@@ -125,5 +146,7 @@ std::shared_ptr<grpc::Channel> Service::InProcessChannel() const {
 Address Service::api_address() const { return {parts_->options.ports->api.host, parts_->api_port}; }
 
 std::string Service::web_url() const { return parts_->web_url; }
+
+std::string Service::token_link() const { return parts_->token_link; }
 
 }  // namespace zooparity

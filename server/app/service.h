@@ -58,6 +58,8 @@ class Service {
   // With the ports that were bound, for options that asked for any free one.
   Address api_address() const;
   std::string web_url() const;
+  // Lets a browser in. Empty unless the server drew its own token.
+  std::string token_link() const;
 
   // Takes no more runs, and gives those under way up to `patience` to end.
   void Drain(RunQueue::Seconds patience);

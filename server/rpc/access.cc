@@ -2,7 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <openssl/ssl.h>
+#include <openssl/rand.h>
 
 #include <algorithm>
 #include <memory>
@@ -104,21 +104,6 @@ absl::StatusOr<Pems> Pems::Read(const std::string& certificate, const std::strin
   return pems;
 }
 
-absl::Status Pems::Configure(SSL_CTX& context) const {
-  const std::vector<Certificate> chain = CertificatesIn(certificate);
-  bool ok = SSL_CTX_use_certificate(&context, chain.front().get()) == 1 &&
-            SSL_CTX_use_PrivateKey(&context, KeyIn(key).get()) == 1;
-  for (size_t i = 1; i < chain.size(); ++i)
-    ok &= SSL_CTX_add1_chain_cert(&context, chain[i].get()) == 1;
-  for (const Certificate& trusted : CertificatesIn(authority)) {
-    ok &= X509_STORE_add_cert(SSL_CTX_get_cert_store(&context), trusted.get()) == 1 &&
-          SSL_CTX_add_client_CA(&context, trusted.get()) == 1;
-  }
-  if (ok) return absl::OkStatus();
-  return Refusal("OpenSSL will not use the certificate: ",
-                 absl::NullSafeStringView(ERR_reason_error_string(ERR_get_error())));
-}
-
 absl::StatusOr<Access> Access::Load(const Files& files) {
   Access access;
   ASSIGN_OR_RETURN(access.pems_, Pems::Read(files.certificate, files.key, files.client_authority));
@@ -131,20 +116,44 @@ absl::StatusOr<Access> Access::Load(const Files& files) {
       return Refusal(files.tokens, ": a token needs at least ", kShortestToken,
                      " characters; `openssl rand -hex 32` makes one");
     }
-    access.token_digests_.push_back(DigestOf(token));
+    access.Accept(token);
   }
   return access;
 }
 
-absl::Status Access::Admit(absl::string_view authorization, bool certified) const {
+absl::Status Access::DrawToken() {
+  std::string bytes(32, '\0');
+  if (RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(bytes.size())) !=
+      1)
+    return absl::InternalError("OpenSSL has no random numbers for a token");
+  drawn_token_ = absl::BytesToHexString(bytes);
+  Accept(drawn_token_);
+  return absl::OkStatus();
+}
+
+std::string Access::CookieFor(absl::string_view token) {
+  return absl::BytesToHexString(DigestOf(absl::StrCat("cookie ", token)));
+}
+
+void Access::Accept(absl::string_view token) {
+  token_digests_.push_back(DigestOf(token));
+  cookie_digests_.push_back(DigestOf(CookieFor(token)));
+}
+
+absl::Status Access::Admit(absl::string_view authorization, bool certified,
+                           absl::string_view cookie) const {
   if (wants_certificate() && !certified)
     return absl::UnauthenticatedError(
         "the server wants a client certificate that its authority has signed");
   if (!wants_token()) return absl::OkStatus();
-  if (authorization.empty()) return absl::UnauthenticatedError("the server wants a token");
-  if (std::ranges::count(token_digests_, DigestOf(TokenIn(authorization))) > 0)
+  if (std::ranges::count(token_digests_, DigestOf(TokenIn(authorization))) > 0 ||
+      std::ranges::count(cookie_digests_, DigestOf(cookie)) > 0)
     return absl::OkStatus();
-  return absl::UnauthenticatedError("the token is not one of the server's");
+  return absl::UnauthenticatedError(absl::StrCat(
+      authorization.empty() ? "the server wants a token" : "the token is not one of the server's",
+      drawn_token_.empty() ? ""
+                           : "; it draws one at each start, which `zooparity token` prints for "
+                             "the user who runs it, and `zooparity token --link` as a link"));
 }
 
 }  // namespace zooparity

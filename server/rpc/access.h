@@ -1,8 +1,6 @@
 #ifndef ZOOPARITY_SERVER_RPC_ACCESS_H_
 #define ZOOPARITY_SERVER_RPC_ACCESS_H_
 
-#include <openssl/types.h>
-
 #include <string>
 #include <vector>
 
@@ -21,9 +19,6 @@ absl::Status CheckToken(absl::string_view token);
 struct Pems {
   static absl::StatusOr<Pems> Read(const std::string& certificate, const std::string& key,
                                    const std::string& authority);
-
-  // Gives `context` the certificate with its key, and lets it trust the authority.
-  absl::Status Configure(SSL_CTX& context) const;
 
   std::string certificate;
   std::string key;
@@ -45,6 +40,14 @@ class Access {
   Access() = default;
   static absl::StatusOr<Access> Load(const Files& files);
 
+  // Adds a random token, which ends with this process.
+  absl::Status DrawToken();
+  // Empty if none was drawn.
+  const std::string& drawn_token() const { return drawn_token_; }
+
+  // What a browser keeps in place of a token. It opens the pages, and not the API.
+  static std::string CookieFor(absl::string_view token);
+
   bool uses_tls() const { return !pems_.certificate.empty(); }
   bool wants_certificate() const { return !pems_.authority.empty(); }
   bool wants_token() const { return !token_digests_.empty(); }
@@ -52,12 +55,17 @@ class Access {
 
   // `authorization` is that header: a bearer token, or from a browser the token as a Basic
   // password. `certified` is whether the client showed a certificate that the authority has signed.
-  absl::Status Admit(absl::string_view authorization, bool certified) const;
+  absl::Status Admit(absl::string_view authorization, bool certified,
+                     absl::string_view cookie = "") const;
 
  private:
+  void Accept(absl::string_view token);
+
   Pems pems_;
+  std::string drawn_token_;
   // So that the time a comparison takes tells nothing of a token.
   std::vector<std::string> token_digests_;
+  std::vector<std::string> cookie_digests_;
 };
 
 }  // namespace zooparity

@@ -5,6 +5,7 @@
 #include <grpcpp/security/server_credentials.h>
 
 #include <span>
+#include <utility>
 
 #include "absl/strings/match.h"
 
@@ -56,7 +57,8 @@ grpc_server_credentials* CreateTransport(const Access& access) {
 // On gRPC's C API, since its C++ credentials take a processor only with TLS.
 class Credentials final : public grpc::ServerCredentials {
  public:
-  explicit Credentials(const Access& access) : access_(access) {}
+  Credentials(const Access& access, std::function<void(int)> on_bound)
+      : access_(access), on_bound_(std::move(on_bound)) {}
 
  private:
   void SetAuthMetadataProcessor(
@@ -68,16 +70,19 @@ class Credentials final : public grpc::ServerCredentials {
         transport, {.process = Guard, .state = const_cast<Access*>(&access_)});
     const int port = grpc_server_add_http2_port(server, address.c_str(), transport);
     grpc_server_credentials_release(transport);
+    if (port > 0) on_bound_(port);
     return port;
   }
 
   const Access& access_;
+  const std::function<void(int)> on_bound_;
 };
 
 }  // namespace
 
-std::shared_ptr<grpc::ServerCredentials> GuardedCredentials(const Access& access) {
-  return std::make_shared<Credentials>(access);
+std::shared_ptr<grpc::ServerCredentials> GuardedCredentials(
+    const Access& access, std::function<void(int port)> on_bound) {
+  return std::make_shared<Credentials>(access, std::move(on_bound));
 }
 
 }  // namespace zooparity

@@ -1,6 +1,7 @@
 #ifndef ZOOPARITY_SERVER_RPC_GUARDED_CREDENTIALS_H_
 #define ZOOPARITY_SERVER_RPC_GUARDED_CREDENTIALS_H_
 
+#include <functional>
 #include <memory>
 
 #include "server/rpc/access.h"
@@ -12,8 +13,10 @@ class ServerCredentials;
 namespace zooparity {
 
 // Credentials that put every call but the health check to `access`, before its handler or
-// reflection sees it. `access` must outlive the server.
-std::shared_ptr<grpc::ServerCredentials> GuardedCredentials(const Access& access);
+// reflection sees it. `access` must outlive the server. `on_bound` is given the port once it
+// is bound, and before any call is taken.
+std::shared_ptr<grpc::ServerCredentials> GuardedCredentials(const Access& access,
+                                                            std::function<void(int port)> on_bound);
 
 }  // namespace zooparity
 

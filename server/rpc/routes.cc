@@ -15,10 +15,16 @@ absl::StatusOr<Page> Routes::operator()(const std::string& path) const {
     if (!runs.is_open()) return absl::UnavailableError(kServerStopping);
     return Page{"text/plain", "ok\n"};
   }
-  if (path == "/metrics")
+  if (path == WebServer::kMetricsPath)
     return Page{"text/plain; version=0.0.4; charset=utf-8",
                 metrics.Scrape(runs.load(),
                                fleet == nullptr ? v1::ListHostsResponse() : fleet->ListHosts())};
+
+  if (path == "/") {
+    return Page{"text/plain; charset=utf-8",
+                "This browser may now open zooparity's pages, and follow Grafana's links to them.\n"
+                "A run's report is at /runs/ID, and `zooparity runs list` shows the IDs.\n"};
+  }
 
   const std::vector<std::string> parts = absl::StrSplit(path, '/');
   const bool is_of_run = parts.size() >= 3 && parts[1] == "runs";

@@ -4,14 +4,9 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <thread>
 
 #include "server/rpc/access.h"
 #include "server/rpc/address.h"
-
-namespace httplib {
-class Server;
-}  // namespace httplib
 
 namespace zooparity {
 
@@ -20,11 +15,14 @@ struct Page {
   std::string body;
 };
 
-// Answers GET over HTTP, or HTTPS, under the rules of an Access.
+// Answers GET over HTTP, or HTTPS, under the rules of an Access. Each connection has a thread, so
+// one that is idle or slow holds up no other.
 class WebServer {
  public:
-  // The one path that needs no token or certificate.
+  // It needs no token or certificate.
   static constexpr const char* kHealthPath = "/healthz";
+  // On loopback, it needs no token that the server drew itself, which Prometheus could not know.
+  static constexpr const char* kMetricsPath = "/metrics";
 
   // Called from several threads at once.
   using Pages = std::function<absl::StatusOr<Page>(const std::string& path)>;
@@ -32,19 +30,20 @@ class WebServer {
   // `access` must outlive it.
   static absl::StatusOr<std::unique_ptr<WebServer>> Bind(const Address& address,
                                                          const Access& access);
+  // Closes every connection.
   ~WebServer();
 
-  int port() const { return port_; }
+  // The numeric one that was bound.
+  const Address& address() const;
 
-  void Serve(Pages pages);
+  absl::Status Serve(Pages pages);
 
  private:
-  WebServer(std::unique_ptr<httplib::Server> server, int port, const Access& access);
+  struct State;
 
-  const std::unique_ptr<httplib::Server> server_;
-  const int port_;
-  const Access& access_;
-  std::jthread thread_;
+  explicit WebServer(std::unique_ptr<State> state);
+
+  const std::unique_ptr<State> state_;
 };
 
 }  // namespace zooparity

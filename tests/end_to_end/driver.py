@@ -28,8 +28,22 @@ ENDLESS = {"steps": 1000, "lr": 0}
 
 REAL_BUGS = Path(__file__).parents[2] / "docs/reproducers"
 
+
+class DrawnTokens(urllib.request.BaseHandler):
+    """Sends each Server the token that it drew, as its own user would."""
+
+    def __init__(self):
+        self.by_address = {}
+
+    def http_request(self, request):
+        if token := self.by_address.get(request.host):
+            request.add_unredirected_header("Authorization", f"Bearer {token}")
+        return request
+
+
+drawn_tokens = DrawnTokens()
 # A proxy that is set for the internet cannot reach loopback.
-http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+http = urllib.request.build_opener(urllib.request.ProxyHandler({}), drawn_tokens)
 
 
 def zooparity(*arguments, env=None, cwd=None):
@@ -198,13 +212,17 @@ def pack_noise(folder, name="noise.rec", classes=4):
 
 
 class Server:
-    """`zooparity serve`, on free ports of loopback."""
+    """`zooparity serve`, on free ports of loopback.
 
-    def __init__(self, *flags, prefix=()):
+    `link` and `token` are those that it printed, or None if it drew no token. The command line, the
+    Python client and `http` need neither.
+    """
+
+    def __init__(self, *flags, prefix=(), address="127.0.0.1:0"):
         # Unless a test is about draining, nobody should have to wait for it.
         self.flags = [*map(str, flags), *([] if "--drain" in flags else ["--drain", "0"])]
         self.prefix = prefix
-        self.address = self.metrics_address = "127.0.0.1:0"
+        self.address, self.metrics_address = address, "127.0.0.1:0"
         self.start()
 
     def start(self):
@@ -212,8 +230,14 @@ class Server:
         addresses = ["--listen", self.address, "--metrics-listen", self.metrics_address]
         command = [*self.prefix, "zooparity", "serve", *addresses, *self.flags]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        greeting = self.process.stdout.readline()
-        self.address, self.metrics_address = re.findall(r"127\.0\.0\.1:\d+", greeting)
+        # The greeting is a single write.
+        greeting = os.read(self.process.stdout.fileno(), 4096).decode()
+        self.address, self.metrics_address = re.search(
+            r"listening on (\S+), with metrics at \w+://(\S+)/metrics", greeting
+        ).groups()
+        link = re.search(r"\S+\?token=(\w+)", greeting)
+        self.link, self.token = link.group(0, 1) if link else (None, None)
+        drawn_tokens.by_address[self.metrics_address] = self.token
 
     def end(self, ending):
         self.process.send_signal(ending)

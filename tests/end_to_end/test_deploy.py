@@ -194,10 +194,11 @@ def test_a_server_starts_answers_its_probe_and_stops(tmp_path, where):
     with serve(tmp_path, SERVERS[where]()) as server:
         with http.open(f"http://{server.metrics_address}/healthz") as response:
             assert response.status == 200
-        # Only systemd's stays on loopback, and so may be open.
+        # Only systemd's draws its own token, which its user finds.
         assert (server.runs("list").returncode == 0) == (where == "systemd")
+        token = server.token if where == "systemd" else TOKEN
         listed = zooparity(
-            "runs", "list", "--server", server.address, env={"ZOOPARITY_TOKEN": TOKEN}
+            "runs", "list", "--server", server.address, env={"ZOOPARITY_TOKEN": token}
         )
         assert listed.returncode == 0, listed.stderr
     assert server.process.returncode == 0
@@ -280,6 +281,10 @@ def test_a_nightly_benchmark_feeds_the_trends(tmp_path, where):
             assert 'tracked_runs_total{verdict="inconclusive"} 1\n' in response.read().decode()
 
 
+def test_systemds_benchmark_runs_as_the_user_who_gets_the_servers_token():
+    assert unit("zooparity-benchmark.service")["User"] == unit("zooparity.service")["User"]
+
+
 def write_suite(text, **flags):
     """Into the working directory, for any processor, and with its own model alone."""
     Path("nets").mkdir(exist_ok=True)
@@ -318,6 +323,30 @@ PIPELINES = {
 }
 
 
+def github_artifacts():
+    steps = load("ci/github-actions.yml")["jobs"]["parity"]["steps"]
+    [upload] = [step for step in steps if "upload-artifact" in step.get("uses", "")]
+    return upload["with"]["path"].split()
+
+
+def jenkins_artifacts():
+    text = (DEPLOY / "ci/Jenkinsfile").read_text()
+    return re.search(r"archiveArtifacts artifacts: '(.*?)'", text)[1].split(", ")
+
+
+ARTIFACTS = {
+    "github": github_artifacts,
+    "gitlab": lambda: load("ci/gitlab-ci.yml")["parity"]["artifacts"]["paths"],
+    "jenkins": jenkins_artifacts,
+}
+
+
+def published(system):
+    """The files that a job's patterns match, and those in the folders that they match."""
+    matches = [path for pattern in ARTIFACTS[system]() for path in Path().glob(pattern)]
+    return {file for path in matches for file in [path, *path.rglob("*")] if file.is_file()}
+
+
 @pytest.fixture(scope="module")
 def ci_variables(tmp_path_factory):
     """Those of a job that is to use a server with TLS and a token."""
@@ -336,12 +365,17 @@ def ci_variables(tmp_path_factory):
 @pytest.mark.parametrize("system", PIPELINES)
 def test_a_ci_job_fails_on_a_fault_unless_main_has_it(ci_variables, system):
     script, baseline = PIPELINES[system]
-    write_suite((DEPLOY / "ci/suite.yaml").read_text(), seeds=[1], inject="scaled-output")
+    example = (DEPLOY / "ci/suite.yaml").read_text()
+    write_suite(example, seeds=[1], inject="scaled-output", keep_outputs=True)
 
     done = run("sh", "-ec", script(), env=ci_variables)
     assert done.returncode == 1, done.stdout
-    for artifact in ["junit.xml", "summary.md", "runs/**/*.html", "reproducers/*"]:
-        assert any(Path("parity").glob(artifact)), artifact
+    names = {"report.json", "junit.xml", "summary.md", "classifier-seed-1.html"}
+    assert {file.name for file in published(system)} == names
+    assert not any(Path().rglob("*.zpr"))
+    samples = re.compile(r'"(predicted|values)":')
+    assert samples.search(Path("parity/runs/classifier-seed-1.json").read_text())
+    assert not any(samples.search(file.read_text()) for file in published(system))
 
     Path(baseline).parent.mkdir(exist_ok=True)
     Path("parity/report.json").rename(baseline)

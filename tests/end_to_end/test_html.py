@@ -333,7 +333,7 @@ def test_a_served_page_links_to_its_report_and_reproducer(browser, server):
     run = compare(**TINY, inject="scaled-output", server=server.address, reproducers="saved")
     [saved] = Path("saved").iterdir()
     url = f"http://{server.metrics_address}/runs/{run.report['run_id']}"
-    with opened(browser, url) as page:
+    with opened(browser, f"{url}?token={server.token}") as page:
         targets = page.get_by_role("link").evaluate_all(
             "links => links.map(link => link.getAttribute('href'))"
         )

@@ -102,7 +102,8 @@ def grpcurl(server, method, request=None):
     """The messages that a call returns. grpcurl is given no .proto file."""
     if not shutil.which("grpcurl"):
         pytest.skip("grpcurl is not installed")
-    command = ["grpcurl", "-plaintext", "-d", json.dumps(request or {}), server.address, method]
+    command = ["grpcurl", "-plaintext", "-d", json.dumps(request or {})]
+    command += ["-H", f"authorization: Bearer {server.token}", server.address, method]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return json.loads("[" + text.replace("}\n{", "},{") + "]")
 

@@ -1,10 +1,11 @@
 """A channel to one server, whose calls outlast a restart and raise this package's errors."""
 
 import ipaddress
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import grpc
 
@@ -15,11 +16,13 @@ from zooparity._errors import (
     NoVerdictError,
     UnavailableError,
 )
+from zooparity._local_token import LocalToken, TokenFinder
 from zooparity.v1.service_pb2_grpc import ParityStub
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 Result = TypeVar("Result")
+Method = TypeVar("Method")
 
 _DEFAULT_WAIT_SECONDS = 300
 _RETRY_SECONDS = 0.1
@@ -44,7 +47,16 @@ _ERRORS: dict[grpc.StatusCode, type[Error]] = {
 }
 
 
+class _Route(NamedTuple):
+    channel: grpc.Channel
+    stub: ParityStub
+    found: LocalToken | None
+    metadata: tuple[tuple[str, str], ...]
+
+
 class Connection:
+    """`stub` names the methods, which are called through `call`, `call_once` and `stream`."""
+
     def __init__(
         self,
         address: str,
@@ -54,23 +66,24 @@ class Connection:
     ) -> None:
         if wait is not None and not wait >= 0:
             raise BadRequestError(f"wait={wait!r}: it must be 0 or more")
-        options = list(_CHANNEL_OPTIONS)
-        # A proxy that is set for the internet cannot reach this machine's loopback.
-        if _is_loopback(_host_of(address)):
-            options.append(("grpc.enable_http_proxy", 0))
-        self._channel = (
-            grpc.insecure_channel(address, options)
-            if tls is None
-            else grpc.secure_channel(address, tls, options)
-        )
-        self.stub = ParityStub(self._channel)
+        host, port = _split(address)
         self._address = address
-        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self._tls = tls
+        self._token = token
+        self._finder = None if token else TokenFinder(host, port)
+        self._lock = threading.Lock()
+        # The last is the current one. Another thread may still be using one of the others.
+        self._routes = [self._open(None)]
+        self.stub = self._routes[0].stub
+        self._names = {method: name for name, method in vars(self.stub).items()}
         self._wait = wait
         self._last_answer: float | None = None
 
     def close(self) -> None:
-        self._channel.close()
+        with self._lock:
+            self._finder = None
+            for route in self._routes:
+                route.channel.close()
 
     def call(
         self, method: "grpc.UnaryUnaryMultiCallable[Request, Response]", request: Request
@@ -83,8 +96,11 @@ class Connection:
         request: Request,
         seconds: float,
     ) -> Response:
-        with self._own_errors():
-            response = method(request, metadata=self._metadata, timeout=seconds)
+        def attempt(route: _Route) -> Response:
+            with self._own_errors():
+                return self._on(route, method)(request, metadata=route.metadata, timeout=seconds)
+
+        response = self._with_route(attempt)
         self._last_answer = time.monotonic()
         return response
 
@@ -96,14 +112,55 @@ class Connection:
     ) -> Result:
         """If the stream breaks, `consume` is called again with a new one, from its start."""
 
-        def attempt() -> Result:
-            call = method(request, metadata=self._metadata)
+        def attempt(route: _Route) -> Result:
+            call = self._on(route, method)(request, metadata=route.metadata)
             try:
                 return consume(self._responses(call))
             finally:
                 call.cancel()
 
-        return self._retry(attempt)
+        return self._retry(lambda: self._with_route(attempt))
+
+    def _on(self, route: _Route, method: Method) -> Method:
+        return cast(Method, getattr(route.stub, self._names[method]))
+
+    def _with_route(self, attempt: Callable[[_Route], Result]) -> Result:
+        while True:
+            route = self._current_route()
+            try:
+                return attempt(route)
+            except NotAuthenticatedError:
+                # The server may have started since the look-up.
+                if self._current_route().found == route.found:
+                    raise
+
+    def _current_route(self) -> _Route:
+        """A server draws a new token at each start, so it is looked up before each call.
+
+        Another token gets another channel, since the earlier one may lead to whoever held the port
+        in between.
+        """
+        with self._lock:
+            if self._finder and (found := self._finder.find()) != self._routes[-1].found:
+                self._routes.append(self._open(found))
+            return self._routes[-1]
+
+    def _open(self, found: LocalToken | None) -> _Route:
+        target, token = found or (self._address, self._token)
+        options: list[tuple[str, int | str]] = list(_CHANNEL_OPTIONS)
+        # The certificate must be for the name that the user gave.
+        if target != self._address:
+            options.append(("grpc.default_authority", self._address))
+        # A proxy that is set for the internet cannot reach this machine's loopback.
+        if _is_loopback(_split(target)[0]):
+            options.append(("grpc.enable_http_proxy", 0))
+        channel = (
+            grpc.insecure_channel(target, options)
+            if self._tls is None
+            else grpc.secure_channel(target, self._tls, options)
+        )
+        metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        return _Route(channel, ParityStub(channel), found, metadata)
 
     def _responses(self, call: Iterator[Response]) -> Iterator[Response]:
         with self._own_errors():
@@ -147,11 +204,11 @@ class Connection:
             raise _ERRORS.get(code, NoVerdictError)(details or code.name) from None
 
 
-def _host_of(address: str) -> str:
+def _split(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65536:
         raise BadRequestError(f"the address must be HOST:PORT, not {address!r}")
-    return host.strip("[]")
+    return host.strip("[]"), int(port)
 
 
 def _is_loopback(host: str) -> bool:
