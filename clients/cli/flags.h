@@ -147,6 +147,13 @@ inline CLI::Option* AddQueue(CLI::App& command, fleet::Nats::Options& queue,
       ->needs(url);
   AddText(command, "--queue-tls-cert", queue.tls_cert, "FILE", "For mutual TLS")->needs(url);
   AddText(command, "--queue-tls-key", queue.tls_key, "FILE", "Its key")->needs(url);
+  // For `serve`, one flag lifts this guard and that of its own ports.
+  CLI::Option* insecure = command.get_option_no_throw("--insecure");
+  if (insecure == nullptr)
+    insecure = command.add_flag("--insecure")->description("Join a NATS that anyone can use");
+  insecure->each([&queue](const std::string& value) {
+    queue.insecure = CLI::detail::to_flag_value(value) > 0;
+  });
   return url;
 }
 

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <iostream>
 
@@ -12,14 +13,18 @@
 #include "clients/cli/table.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/fleet/equipment.h"
 
 namespace zooparity::cli {
 namespace {
+
+std::string LossesOf(const v1::Host& host) { return absl::StrJoin(fleet::LossesOf(host), " and "); }
 
 Row RowOf(const v1::Host& host) {
   std::vector<std::string> state = {host.up() ? "up" : "down"}, backends;
   if (host.drained()) state.emplace_back("drained");
   if (!host.suspect_in().empty()) state.push_back("suspect in run " + host.suspect_in());
+  if (const std::string losses = LossesOf(host); !losses.empty()) state.push_back("lost " + losses);
   for (const v1::BackendInfo& backend : host.backends()) {
     if (backend.available()) backends.push_back(backend.name());
   }
@@ -30,15 +35,6 @@ Row RowOf(const v1::Host& host) {
           absl::StrFormat("%.0f", static_cast<double>(host.memory_bytes()) / (1 << 30)),
           absl::StrJoin(backends, ","),
           absl::StrJoin(state, ", ")};
-}
-
-absl::StatusOr<Exit> Drain(const HostsFlags& flags, bool resume) {
-  ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
-  ASSIGN_OR_RETURN(const v1::Host host, client.DrainHost(Printable(flags.name), resume));
-  std::cout << Printable(host.name())
-            << (resume ? " takes runs again\n"
-                       : " finishes what it has, and then takes only runs that name it\n");
-  return Exit::kPass;
 }
 
 }  // namespace
@@ -69,7 +65,29 @@ absl::StatusOr<Exit> ListHosts(const HostsFlags& flags) {
   return Exit::kPass;
 }
 
-absl::StatusOr<Exit> DrainHost(const HostsFlags& flags) { return Drain(flags, /*resume=*/false); }
-absl::StatusOr<Exit> ResumeHost(const HostsFlags& flags) { return Drain(flags, /*resume=*/true); }
+absl::StatusOr<Exit> DrainHost(const HostsFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
+  ASSIGN_OR_RETURN(const v1::Host host, client.DrainHost(Printable(flags.name), /*resume=*/false));
+  std::cout << Printable(host.name())
+            << (host.up() ? " finishes what it has, and then takes only runs that name it\n"
+                          : " is retired: --each-host and the alerts no longer wait for it\n");
+  return Exit::kPass;
+}
+
+absl::StatusOr<Exit> ResumeHost(const HostsFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
+  ASSIGN_OR_RETURN(const v1::ListHostsResponse before, client.ListHosts());
+  ASSIGN_OR_RETURN(const v1::Host host, client.DrainHost(Printable(flags.name), /*resume=*/true));
+  const auto earlier = std::ranges::find(before.hosts(), host.name(), &v1::Host::name);
+  const std::string lost = earlier == before.hosts().end() ? "" : LossesOf(*earlier);
+  std::string text = host.name() + " takes runs again";
+  if (!LossesOf(host).empty()) {
+    absl::StrAppend(&text, ", but it has lost ", LossesOf(host));
+  } else if (!lost.empty()) {
+    absl::StrAppend(&text, ", and the loss of ", lost, " is accepted");
+  }
+  std::cout << Printable(text) << "\n";
+  return Exit::kPass;
+}
 
 }  // namespace zooparity::cli

@@ -136,6 +136,16 @@ std::string FusedKernels(const v1::Report& report) {
   return rows.empty() ? "" : "\nFused kernels:\n" + Tabulate(rows);
 }
 
+std::string RemarkOn(const v1::HostResult& result) {
+  std::vector<std::string> remarks;
+  if (!result.first_other_bits().empty())
+    remarks.push_back("differs from " + result.first_other_bits() + " on");
+  if (result.runs() > 1)
+    remarks.push_back(
+        absl::StrCat("failed in ", result.failures(), " of ", result.runs(), " runs"));
+  return (result.suspect() ? "SUSPECT " : "") + absl::StrJoin(remarks, "; ");
+}
+
 std::string Hosts(const v1::Report& report) {
   if (report.hosts().empty()) return "";
   if (!report.comparison().each_host()) {
@@ -147,12 +157,10 @@ std::string Hosts(const v1::Report& report) {
   for (const v1::HostResult& result : report.hosts()) {
     const bool is_judged = result.group() > 0;
     rows.push_back(
-        {result.host(), result.kind(), is_judged ? absl::StrCat("group ", result.group()) : "-",
+        {result.has_gpu() ? absl::StrCat(result.host(), " GPU ", result.gpu()) : result.host(),
+         result.kind(), is_judged ? absl::StrCat("group ", result.group()) : "-",
          Name(result.verdict()), is_judged ? absl::StrFormat("%016x", result.fingerprint()) : "-",
-         absl::StrCat(is_judged ? "" : result.reason(), result.suspect() ? "SUSPECT " : "",
-                      result.first_other_bits().empty()
-                          ? ""
-                          : "differs from " + result.first_other_bits() + " on")});
+         is_judged ? RemarkOn(result) : result.reason()});
   }
   return "\n" + Tabulate(rows);
 }

@@ -49,7 +49,8 @@ spec:
               cpu: "8"
             limits:
               memory: 32Gi
-              # It runs one comparison on each GPU that it is given.
+              # Set this to the number of GPUs that a node has. The agent knows only those that it
+              # is given, so --each-host tests no others.
               nvidia.com/gpu: "1"
           securityContext:
             allowPrivilegeEscalation: false

@@ -24,6 +24,11 @@ patches:
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --queue-credentials=/run/secrets/nats/token}
       - {op: replace, path: /spec/template/spec/containers/0/resources, value: {requests: {cpu: "2"}, limits: {memory: 8Gi}}}
       - {op: remove, path: /spec/template/spec/tolerations}
+      # /healthz fails while NATS is away. The server reconnects by itself, so a restart would not
+      # help, and it must stay in its Service to queue runs, serve reports and raise the alert.
+      - {op: replace, path: /spec/template/spec/containers/0/startupProbe, value: {grpc: {port: 7460}, periodSeconds: 5, failureThreshold: 60}}
+      - {op: replace, path: /spec/template/spec/containers/0/readinessProbe, value: {grpc: {port: 7460}, timeoutSeconds: 5}}
+      - {op: replace, path: /spec/template/spec/containers/0/livenessProbe, value: {grpc: {port: 7460}, timeoutSeconds: 5, failureThreshold: 12}}
       - op: add
         path: /spec/template/spec/containers/0/volumeMounts/-
         value: {name: nats-token, mountPath: /run/secrets/nats, readOnly: true}

@@ -10,7 +10,9 @@
 #include "models/files/refusal.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/comparison/request.h"
 #include "server/fleet/agent_link.h"
+#include "server/fleet/equipment.h"
 #include "server/fleet/protocol.h"
 
 namespace zooparity::fleet {
@@ -25,17 +27,20 @@ std::string MachineName() {
   return name.data();
 }
 
-v1::Host HostFor(const Agent::Options& options) {
-  v1::Host host = SurveyMachine();
+Survey SurveyFor(const Agent::Options& options) {
+  Survey survey = SurveyMachine();
+  v1::Host& host = survey.host;
+  const auto gpu =
+      std::ranges::find_if(host.gpus(), [](const std::string& name) { return name != kLostGpu; });
   host.set_name(Printable(options.name.empty() ? MachineName() : options.name));
-  host.set_kind(Printable(!options.kind.empty() ? options.kind
-                          : host.gpus().empty() ? "cpu"
-                                                : host.gpus(0)));
+  host.set_kind(Printable(!options.kind.empty()      ? options.kind
+                          : gpu == host.gpus().end() ? "cpu"
+                                                     : *gpu));
   host.set_zooparity_version(ProjectVersion());
   host.set_slots(options.slots.value_or(std::max(host.gpus_size(), 1)));
   host.set_memory_bytes(options.slot.host.memory_bytes.value_or(
       static_cast<int64_t>(ReadMemory().total) / host.slots()));
-  return host;
+  return survey;
 }
 
 }  // namespace
@@ -45,11 +50,17 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(const Options& options,
   constexpr int kMostSlots = 64;
   if (options.slots > kMostSlots) return Refusal("--slots can be at most ", kMostSlots);
   ASSIGN_OR_RETURN(std::unique_ptr<Nats> nats, Nats::Connect(options.queue, "zooparity agent"));
-  std::unique_ptr<Agent> agent(new Agent(std::move(nats), HostFor(options), std::move(on_refusal)));
+  std::unique_ptr<Agent> agent(
+      new Agent(std::move(nats), SurveyFor(options), std::move(on_refusal)));
   if (options.cache) {
     ASSIGN_OR_RETURN(agent->folder_, StateFolder::Claim(*options.cache));
   }
   ASSIGN_OR_RETURN(agent->cache_, ChunkStore::Open(options.cache, options.cache_bytes));
+  const int gpus = agent->host_.gpus_size(), runners = agent->host_.slots();
+  for (int slot = 0; slot < std::max(runners, gpus); ++slot) {
+    agent->slots_.emplace_back(options.slot, FileSources{*agent->cache_, options.data_roots},
+                               gpus > 1 ? std::optional(slot % gpus) : std::nullopt);
+  }
   agent->Announce();
   RETURN_IF_ERROR(agent->refusal());
 
@@ -57,14 +68,8 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(const Options& options,
       agent->threads_.emplace_back(),
       agent->nats_->Serve<Call>(kCallSubject, std::bind_front(&Agent::Hear, agent.get())));
   agent->threads_.emplace_back(std::bind_front(&Agent::Beat, agent.get()));
-  const int gpus = agent->host_.gpus_size();
-  for (int number = 0; number < agent->host_.slots(); ++number) {
-    AgentSlot& slot =
-        agent->slots_.emplace_back(options.slot, FileSources{*agent->cache_, options.data_roots},
-                                   gpus > 1 ? std::optional(number % gpus) : std::nullopt);
-    agent->threads_.emplace_back(
-        std::bind_front(&Agent::Work, agent.get(), std::ref(slot), number));
-  }
+  for (int runner = 0; runner < runners; ++runner)
+    agent->threads_.emplace_back(std::bind_front(&Agent::Work, agent.get(), runner));
   return agent;
 }
 
@@ -91,19 +96,34 @@ Receipt Agent::Hear(const Call& call) {
   return {};
 }
 
+bool Agent::IsForOthers(const Needs& needs) const {
+  return !needs.hosts().empty() && std::ranges::count(needs.hosts(), host_.name()) == 0;
+}
+
+std::optional<int> Agent::SlotFor(const Needs& needs, int runner) const {
+  if (!needs.has_gpu()) return runner;
+  for (int slot = runner; slot < std::ssize(slots_) && needs.gpu() < host_.gpus_size();
+       slot += host_.slots()) {
+    if (slot % host_.gpus_size() == needs.gpu()) return slot;
+  }
+  return std::nullopt;
+}
+
 std::string Agent::ReasonToDecline(const Needs& needs) const {
-  const bool is_named = std::ranges::count(needs.hosts(), host_.name()) > 0;
-  if (!needs.hosts().empty() && !is_named) return "not the host that was asked for";
+  if (needs.has_gpu() && needs.gpu() >= host_.gpus_size())
+    return absl::StrCat("the GPU is gone; its agent finds ", host_.gpus_size());
   if (!needs.kind().empty() && needs.kind() != host_.kind()) return "of the kind " + host_.kind();
-  if (is_drained_ && !is_named) return "drained";
+  if (is_drained_ && needs.hosts().empty()) return "drained";
   if (needs.memory_bytes() > host_.memory_bytes())
     return absl::StrCat("it has ", host_.memory_bytes() >> 20,
                         " MiB of memory for a run, and this needs ", needs.memory_bytes() >> 20);
   // One GPU of several may be lost.
   const std::string lane = LaneOf(needs);
   std::string reason;
-  for (int number = 0; number < host_.slots(); ++number) {
-    const auto obstacle = obstacles_.find({lane, number});
+  for (int runner = 0; runner < host_.slots(); ++runner) {
+    const std::optional<int> slot = SlotFor(needs, runner);
+    if (!slot) continue;
+    const auto obstacle = obstacles_.find({lane, *slot});
     if (obstacle == obstacles_.end() || obstacle->second.reason.empty()) return "";
     reason = obstacle->second.reason;
   }
@@ -116,8 +136,10 @@ void Agent::Announce() {
   announcement.set_protocol(kProtocol);
   *announcement.mutable_host() = host_;
   announcement.set_started(started_);
+  announcement.mutable_gpu_backends()->Assign(gpu_backends_.begin(), gpu_backends_.end());
   Lock lock(mutex_);
   for (const Needs& needs : call_.lanes()) {
+    if (IsForOthers(needs)) continue;
     if (const std::string reason = ReasonToDecline(needs); !reason.empty())
       (*announcement.mutable_declined())[LaneOf(needs)] = reason;
   }
@@ -136,6 +158,7 @@ void Agent::Announce() {
   lock.lock();
   is_admitted_ = instructions.protocol() == kProtocol && instructions.refusal().empty();
   is_drained_ = instructions.drained();
+  is_suspect_ = instructions.suspect();
   for (Held& held : held_) {
     held.is_unwanted |= std::ranges::count(instructions.unwanted(), held.lease.task.id()) > 0;
     if (held.is_unwanted) held.stop.request_stop();
@@ -156,19 +179,20 @@ void Agent::Beat(const std::stop_token& stop) {
   }
 }
 
-bool Agent::CanServe(const Needs& needs, AgentSlot& slot, int number) {
-  const std::pair key(LaneOf(needs), number);
+bool Agent::CanServe(const Needs& needs, int slot) {
+  if (IsForOthers(needs)) return false;
+  const std::pair key(LaneOf(needs), slot);
   Lock lock(mutex_);
   if (!is_admitted_ || is_leaving_ || !ReasonToDecline(needs).empty()) return false;
   if (obstacles_.contains(key)) return obstacles_[key].reason.empty();
   lock.unlock();
-  const std::string reason = slot.ObstacleTo(needs.sides());
+  const std::string reason = slots_[slot].ObstacleTo(needs.sides());
   lock.lock();
   obstacles_[key] = {reason, Clock::now()};
   return reason.empty();
 }
 
-void Agent::Work(AgentSlot& slot, int number, const std::stop_token& stop) {
+void Agent::Work(int runner, const std::stop_token& stop) {
   for (int64_t answered = 0; !stop.stop_requested();) {
     Lock lock(mutex_);
     if (!changed_.wait(lock, stop, [&] { return calls_ != answered; })) return;
@@ -176,10 +200,13 @@ void Agent::Work(AgentSlot& slot, int number, const std::stop_token& stop) {
     const Call call = call_;
     lock.unlock();
     for (const Needs& needs : call.lanes()) {
-      const std::optional<WorkQueue::Lease> lease =
-          CanServe(needs, slot, number) ? queue_.Take(LaneOf(needs)) : std::nullopt;
+      const std::optional<int> slot = SlotFor(needs, runner);
+      if (!slot || !CanServe(needs, *slot)) continue;
+      const std::optional<WorkQueue::Lease> lease = queue_.Take(LaneOf(needs));
+      if (lease) Carry(*lease, *slot, stop);
+      // The machine's memory is shared out among the runners only.
+      if (*slot != runner) slots_[*slot].Vacate();
       if (!lease) continue;
-      Carry(*lease, slot, number, stop);
       // More may be waiting.
       answered = 0;
       break;
@@ -187,8 +214,7 @@ void Agent::Work(AgentSlot& slot, int number, const std::stop_token& stop) {
   }
 }
 
-void Agent::Carry(const WorkQueue::Lease& lease, AgentSlot& slot, int number,
-                  const std::stop_token& stop) {
+void Agent::Carry(const WorkQueue::Lease& lease, int slot, const std::stop_token& stop) {
   Lock lock(mutex_);
   const auto held = held_.insert(held_.end(), {lease});
   held->progress.set_activity("fetching its files");
@@ -201,6 +227,11 @@ void Agent::Carry(const WorkQueue::Lease& lease, AgentSlot& slot, int number,
   };
   // It may have been cancelled while it waited.
   Announce();
+  v1::Comparison request = lease.task.request();
+  lock.lock();
+  const bool distrusts_gpu = is_suspect_ && request.judge() != kJudgeOnCpu;
+  lock.unlock();
+  if (distrusts_gpu) request.set_judge(kJudgeOnCpu);
 
   Outcome outcome;
   outcome.set_host(host_.name());
@@ -209,12 +240,14 @@ void Agent::Carry(const WorkQueue::Lease& lease, AgentSlot& slot, int number,
   absl::Status ran = lease.attempt > kMostAttempts
                          ? absl::AbortedError(absl::StrCat("its agent vanished during each of ",
                                                            kMostAttempts, " attempts"))
-                         : FetchUploads(*nats_, lease.task.request(), *cache_, source.get_token());
+                         : FetchUploads(*nats_, request, *cache_, source.get_token());
   if (ran.ok() && !source.stop_requested())
-    ran = slot.Run(lease.task.request(), source.get_token(), show, outcome);
+    ran = slots_[slot].Run(std::move(request), source.get_token(), show, outcome);
+  if (distrusts_gpu && outcome.has_report())
+    outcome.mutable_report()->add_notes(host_.name() + " is suspect, so its CPU judged.");
   outcome.set_code(ran.raw_code());
   outcome.set_message(Printable(ran.message()));
-  const bool delivered = Deliver(*nats_, absl::StrCat(host_.name(), "/", number), lease.task.id(),
+  const bool delivered = Deliver(*nats_, absl::StrCat(host_.name(), "/", slot), lease.task.id(),
                                  outcome, source.get_token())
                              .ok();
 

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <list>
@@ -17,6 +18,7 @@
 
 #include "server/fleet/agent_slot.h"
 #include "server/fleet/nats.h"
+#include "server/fleet/survey.h"
 #include "server/fleet/work_queue.h"
 #include "server/runs/state_folder.h"
 
@@ -64,32 +66,38 @@ class Agent {
     Clock::time_point seen;
   };
 
-  Agent(std::unique_ptr<Nats> nats, v1::Host host, std::function<void()> on_refusal)
+  Agent(std::unique_ptr<Nats> nats, Survey survey, std::function<void()> on_refusal)
       : nats_(std::move(nats)),
         queue_(*nats_),
-        host_(std::move(host)),
+        host_(std::move(survey.host)),
+        gpu_backends_(std::move(survey.gpu_backends)),
         on_refusal_(std::move(on_refusal)) {}
 
   Receipt Hear(const Call& call);
   void Announce();
   void Beat(const std::stop_token& stop);
-  void Work(AgentSlot& slot, int number, const std::stop_token& stop);
-  bool CanServe(const Needs& needs, AgentSlot& slot, int number);
-  void Carry(const WorkQueue::Lease& lease, AgentSlot& slot, int number,
-             const std::stop_token& stop);
+  void Work(int runner, const std::stop_token& stop);
+  // Which of `slots_` the runner would use for the lane; none if the lane is for another's GPU.
+  std::optional<int> SlotFor(const Needs& needs, int runner) const;
+  bool CanServe(const Needs& needs, int slot);
+  void Carry(const WorkQueue::Lease& lease, int slot, const std::stop_token& stop);
+  bool IsForOthers(const Needs& needs) const;
   // Needs `mutex_` held. Empty if there is none, as far as is known.
   std::string ReasonToDecline(const Needs& needs) const;
 
   const std::unique_ptr<Nats> nats_;
   const WorkQueue queue_;
   const v1::Host host_;
+  const std::vector<std::string> gpu_backends_;
   const std::function<void()> on_refusal_;
   const int64_t started_ = std::chrono::duration_cast<std::chrono::microseconds>(
                                std::chrono::system_clock::now().time_since_epoch())
                                .count();
   std::optional<StateFolder> folder_;
   std::unique_ptr<ChunkStore> cache_;
-  std::list<AgentSlot> slots_;
+  // A thread runs each of the first `host_.slots()`. If there are more GPUs, each has a slot too,
+  // which those threads use only for a task that asks for that GPU.
+  std::deque<AgentSlot> slots_;
 
   // Held during an announcement, so that an older answer never overrides a newer.
   std::mutex announcing_;
@@ -103,6 +111,7 @@ class Agent {
   // Until a server has answered, its protocol is unknown.
   bool is_admitted_ = false;
   bool is_drained_ = false;
+  bool is_suspect_ = false;
   bool is_leaving_ = false;
   absl::Status refusal_;
 

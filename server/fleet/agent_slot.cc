@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/fleet/survey.h"
 
 namespace zooparity::fleet {
 namespace {
@@ -21,14 +22,6 @@ std::vector<std::string> SeeingOnly(std::optional<int> gpu) {
   return {"CUDA_VISIBLE_DEVICES=" + (*gpu < std::ssize(names) ? names[*gpu] : absl::StrCat(*gpu))};
 }
 
-absl::StatusOr<wire::Environment> Start(const std::string& side, WorkerPool& pool) {
-  ASSIGN_OR_RETURN(const SideSpec spec, pool.catalog().ParseSide(side));
-  ASSIGN_OR_RETURN(WarmProcess worker, pool.TakeWorker(spec, {}));
-  wire::Environment environment = worker.environment;
-  pool.PutBack(std::move(worker));
-  return environment;
-}
-
 }  // namespace
 
 AgentSlot::AgentSlot(const Options& options, const FileSources& files, std::optional<int> gpu)
@@ -38,7 +31,7 @@ AgentSlot::AgentSlot(const Options& options, const FileSources& files, std::opti
 
 std::string AgentSlot::ObstacleTo(const google::protobuf::RepeatedPtrField<std::string>& sides) {
   for (const std::string& side : sides) {
-    if (const absl::Status started = Start(side, pool_).status(); !started.ok())
+    if (const absl::Status started = TryToStart(side, pool_).status(); !started.ok())
       return Printable(absl::StrCat(side, " is unavailable: ", started.message()));
   }
   return "";
@@ -62,25 +55,6 @@ absl::Status AgentSlot::Run(v1::Comparison request, const std::stop_token& stop,
   } catch (const std::exception& error) {
     return absl::ResourceExhaustedError(absl::StrCat("the agent could not go on: ", error.what()));
   }
-}
-
-v1::Host SurveyMachine() {
-  v1::Host host;
-  WorkerPool pool(Catalog::DefaultFolder());
-  for (const std::string& name : pool.catalog().Backends()) {
-    absl::StatusOr<wire::Environment> started = Start(name, pool);
-    v1::BackendInfo& backend = *host.add_backends();
-    backend.set_name(name);
-    backend.set_available(started.ok());
-    backend.set_reason(Printable(started.status().message()));
-    if (started.ok()) *backend.mutable_environment() = started->facts();
-    while (started.ok() && started->has_gpu()) {
-      host.add_gpus(started->facts().at("device"));
-      pool.EndIdle();
-      started = Start(absl::StrCat(name, ":device=", host.gpus_size()), pool);
-    }
-  }
-  return host;
 }
 
 }  // namespace zooparity::fleet

@@ -33,14 +33,14 @@ class AgentSlot {
   absl::Status Run(v1::Comparison request, const std::stop_token& stop,
                    const std::function<void(const v1::Progress&)>& on_progress, Outcome& outcome);
 
+  // Ends its idle workers, which frees their memory.
+  void Vacate() { pool_.EndIdle(); }
+
  private:
   const std::vector<std::string> inject_;
   WorkerPool pool_;
   const RunHost host_;
 };
-
-// The backends and GPUs of this machine.
-v1::Host SurveyMachine();
 
 }  // namespace zooparity::fleet
 

@@ -3,19 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <optional>
-#include <set>
 
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
 #include "models/files/refusal.h"
-#include "proto/key_values.h"
 #include "proto/status_macros.h"
 #include "server/comparison/memory.h"
 #include "server/comparison/request.h"
-#include "server/comparison/verdict.h"
-#include "server/fleet/parts.h"
+#include "server/fleet/dispatch.h"
 #include "server/fleet/protocol.h"
+#include "server/fleet/targets.h"
 
 namespace zooparity::fleet {
 namespace {
@@ -33,34 +28,6 @@ Needs NeedsOf(const Job& job) {
   needs.set_memory_bytes(static_cast<int64_t>(std::min(std::ceil(NeededBytes(job) / kGrain), 1e9)) *
                          kGrain);
   return needs;
-}
-
-bool CanRun(const v1::Host& host, const std::string& side) {
-  return TracePath(side) ||
-         std::ranges::any_of(host.backends(), [&](const v1::BackendInfo& backend) {
-           return backend.available() &&
-                  backend.name() == ParseKeyValues(side).value_or(KeyValues()).name;
-         });
-}
-
-std::string WhatWasFound(const std::vector<std::optional<Outcome>>& outcomes) {
-  for (const std::optional<Outcome>& outcome : outcomes) {
-    if (outcome && !outcome->report().findings().empty()) return WhatWasSeen(outcome->report());
-  }
-  return "";
-}
-
-// How many of the first outcomes decide the run; 0 if it has to wait for more.
-size_t CountDeciding(const v1::Comparison& request,
-                     const std::vector<std::optional<Outcome>>& outcomes) {
-  for (size_t index = 0; index < outcomes.size(); ++index) {
-    const std::optional<Outcome>& outcome = outcomes[index];
-    if (!outcome) return 0;
-    if (request.until_fail() && !request.each_host() &&
-        outcome->report().verdict() == v1::VERDICT_FAIL)
-      return index + 1;
-  }
-  return outcomes.size();
 }
 
 }  // namespace
@@ -86,8 +53,9 @@ Fleet::Fleet(const Options& options, std::unique_ptr<Nats> nats, RunStore& store
       store_(store),
       chunks_(chunks),
       roster_(options.lease, options.agent_wait,
-              store.folder() == nullptr ? std::nullopt
-                                        : std::optional(store.folder()->path() / "hosts.json")),
+              store.folder() == nullptr
+                  ? RosterStore::InJetStream(*nats_)
+                  : RosterStore::InFile(store.folder()->path() / "hosts.json")),
       board_(*nats_, roster_, options.lease) {}
 
 absl::Status Fleet::Listen() {
@@ -104,87 +72,30 @@ absl::Status Fleet::Listen() {
 v1::ListHostsResponse Fleet::ListHosts() const {
   v1::ListHostsResponse response;
   response.set_has_fleet(true);
-  response.set_connected(nats_->is_connected());
+  response.set_connected(health().ok());
   for (v1::Host& host : roster_.List()) *response.add_hosts() = std::move(host);
   return response;
 }
 
 absl::Status Fleet::ChooseHosts(v1::Comparison& request) {
   if (!request.each_host() || !request.hosts().empty()) return absl::OkStatus();
-  for (const v1::Host& host : roster_.List()) {
-    if (host.up() && !host.drained() &&
-        (request.host_kind().empty() || host.kind() == request.host_kind()) &&
-        std::ranges::all_of(request.backends(), std::bind_front(CanRun, host)))
-      request.add_hosts(host.name());
-  }
+  // Agents that are running, and that a new server has never heard of, have spoken by then.
+  std::this_thread::sleep_until(opened_ + 3 * kBeat);
+  for (const std::string& host : HostsFor(request, roster_.Known())) request.add_hosts(host);
   if (!request.hosts().empty()) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      "no host that is up can run these sides; see `zooparity hosts list`");
+  return absl::FailedPreconditionError("no host can run these sides; see `zooparity hosts list`");
 }
 
 absl::StatusOr<v1::Report> Fleet::Execute(const std::string& run_id, const v1::Comparison& request,
                                           Job job, const std::stop_token& stop,
                                           const OnProgress& on_progress) {
-  Needs needs = NeedsOf(job);
-  v1::Comparison whole = job.request;
-  *whole.mutable_hosts() = request.hosts();
+  Dispatch::Run run{run_id, request, job.request, NeedsOf(job), stop, on_progress};
+  *run.whole.mutable_hosts() = request.hosts();
   // A run that waits holds no files and no memory.
   job = {};
-
-  TaskBoard::Watch watch;
-  const absl::Cleanup withdraw = [&] { board_.Withdraw(watch); };
-  std::map<std::string, size_t> numbers;
-  for (v1::Comparison& part : PartsOf(request)) {
-    Task task;
-    const std::string id = absl::StrCat(run_id, "-", numbers.size());
-    numbers.emplace(id, numbers.size());
-    task.set_id(id);
-    *needs.mutable_hosts() = part.hosts();
-    *task.mutable_request() = std::move(part);
-    // In this order, no outcome can arrive unseen between the two.
-    board_.Post(std::move(task), needs, watch);
-    const absl::StatusOr<std::string> stored = store_.tables().LoadPart(run_id, id);
-    if (Outcome outcome; stored.ok() && outcome.ParseFromString(*stored))
-      board_.Complete(id, std::move(outcome));
-  }
-
-  std::vector<std::optional<Outcome>> arrived(numbers.size());
-  while (CountDeciding(request, arrived) == 0) {
-    if (stop.stop_requested()) return absl::CancelledError("cancelled" + WhatWasFound(arrived));
-    TaskBoard::News news = board_.Await(watch, stop);
-    if (news.work) on_progress(news.work->progress(), news.work->attempt());
-    for (auto& [id, outcome] : news.outcomes) {
-      if (outcome.attempt() > 0) on_progress({}, std::min(outcome.attempt(), kMostAttempts));
-      arrived[numbers.at(id)] = std::move(outcome);
-    }
-  }
-  Outcomes outcomes(CountDeciding(request, arrived));
-  for (size_t index = 0; index < outcomes.size(); ++index)
-    outcomes[index] = std::move(arrived[index]).value_or(Outcome());
-
-  SaveReproducers(run_id, outcomes);
-  ASSIGN_OR_RETURN(v1::Report report,
-                   (request.each_host() ? CompareHosts : MergeSeeds)(whole, std::move(outcomes)));
+  ASSIGN_OR_RETURN(v1::Report report, Dispatch(std::move(run), board_, roster_, store_).Execute());
   for (const v1::HostResult& result : report.hosts()) roster_.Count(run_id, result);
   return report;
-}
-
-// Each part numbers its files from 0.
-void Fleet::SaveReproducers(const std::string& run_id, std::vector<Outcome>& outcomes) const {
-  for (size_t index = 0; index < outcomes.size(); ++index) {
-    Outcome& outcome = outcomes[index];
-    if (!outcome.has_report()) continue;
-    const std::string prefix = outcomes.size() == 1 ? "" : absl::StrCat("part", index, "-");
-    // Several findings may share a file.
-    std::set<std::string> saved;
-    for (v1::Finding& finding : *outcome.mutable_report()->mutable_findings()) {
-      const std::string name = finding.reproducer();
-      if (!saved.contains(name) && outcome.reproducers().contains(name) &&
-          store_.AddReproducer(run_id, prefix + name, outcome.reproducers().at(name)).ok())
-        saved.insert(name);
-      finding.set_reproducer(saved.contains(name) ? prefix + name : "");
-    }
-  }
 }
 
 bool Fleet::IsWanted(const std::string& task) const {

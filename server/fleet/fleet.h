@@ -1,6 +1,7 @@
 #ifndef ZOOPARITY_SERVER_FLEET_FLEET_H_
 #define ZOOPARITY_SERVER_FLEET_FLEET_H_
 
+#include <chrono>
 #include <map>
 #include <memory>
 #include <string>
@@ -40,6 +41,8 @@ class Fleet final : public Dispatcher {
 
   v1::ListHostsResponse ListHosts() const;
   Roster& roster() { return roster_; }
+  // Unavailable, with the reason, while runs cannot reach the agents.
+  absl::Status health() const { return board_.health(); }
 
  private:
   Fleet(const Options& options, std::unique_ptr<Nats> nats, RunStore& store, ChunkStore& chunks);
@@ -49,8 +52,8 @@ class Fleet final : public Dispatcher {
   Receipt Receive(const Piece& piece);
   Piece Give(Piece wanted) const;
   bool IsWanted(const std::string& task) const;
-  void SaveReproducers(const std::string& run_id, std::vector<Outcome>& outcomes) const;
 
+  const std::chrono::steady_clock::time_point opened_ = std::chrono::steady_clock::now();
   const std::unique_ptr<Nats> nats_;
   RunStore& store_;
   ChunkStore& chunks_;

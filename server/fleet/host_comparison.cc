@@ -3,31 +3,24 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 #include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "proto/names.h"
 #include "server/fleet/parts.h"
+#include "server/fleet/report_merge.h"
+#include "server/fleet/suspicion.h"
 
 namespace zooparity::fleet {
 namespace {
 
 using Results = std::vector<v1::HostResult>;
 
-// All that may change the bits of a result.
-std::string EnvironmentsOf(const v1::Report& report) {
-  std::string text = absl::StrCat(report.fingerprint_method());
-  for (const v1::Side& side : report.sides()) {
-    std::map<std::string, std::string> facts(side.environment().begin(), side.environment().end());
-    // Like GPUs reserve different amounts, and like builds may lie in different places.
-    facts.erase("device_memory_bytes");
-    facts.erase("library_file");
-    absl::StrAppend(&text, "\n", absl::StrJoin(facts, ",", absl::PairFormatter("=")));
-  }
-  return text;
-}
+bool HasFailed(const Outcome& run) { return run.report().verdict() == v1::VERDICT_FAIL; }
+
+std::string PlaceOf(const Trial& trial) { return "on " + trial.target.ToString(); }
 
 uint64_t FingerprintOf(const v1::Report& report) {
   std::vector<uint64_t> each;
@@ -44,97 +37,139 @@ std::string FirstDifference(const v1::Report& report, const v1::Report& usual) {
                       Name(own->phase()), " ", own->tensor());
 }
 
-// A fault that most of a group have is the library's.
-void JudgeGroup(const std::vector<size_t>& group, const Outcomes& outcomes, Results& results) {
-  const auto count = [&](const auto& holds) {
-    return static_cast<size_t>(
-        std::ranges::count_if(group, [&](size_t index) { return holds(results[index]); }));
-  };
-  const size_t passed =
-      count([](const v1::HostResult& result) { return result.verdict() == v1::VERDICT_PASS; });
-  const auto usual = std::ranges::find_if(group, [&](size_t index) {
-    return 2 * count([&](const v1::HostResult& other) {
-             return other.fingerprint() == results[index].fingerprint();
-           }) >
-           group.size();
-  });
-  for (const size_t index : group) {
-    v1::HostResult& result = results[index];
-    result.set_suspect(result.verdict() == v1::VERDICT_FAIL && 2 * passed > group.size() - 1);
-    if (usual != group.end() && result.fingerprint() != results[*usual].fingerprint())
-      result.set_first_other_bits(
-          FirstDifference(outcomes[index].report(), outcomes[*usual].report()));
+v1::HostResult ResultOf(const Trial& trial, const Standing& standing) {
+  const auto failed = std::ranges::find_if(trial.runs, HasFailed);
+  v1::HostResult result = fleet::ResultOf(failed == trial.runs.end() ? trial.runs[0] : *failed);
+  result.set_host(trial.target.host);
+  if (trial.target.gpu) result.set_gpu(*trial.target.gpu);
+  result.set_runs(static_cast<int>(std::ranges::count_if(trial.runs, HasVerdict)));
+  result.set_failures(static_cast<int>(std::ranges::count_if(trial.runs, HasFailed)));
+  result.set_group(standing.group);
+  result.set_suspect(standing.suspect);
+  if (standing.group > 0) result.set_fingerprint(FingerprintOf(trial.runs[0].report()));
+  return result;
+}
+
+void NameOtherBits(const std::vector<Trial>& trials, Results& results) {
+  std::map<int, size_t> sizes;
+  std::map<std::pair<int, uint64_t>, size_t> counts;
+  // By group: a report with the bits that most of it have.
+  std::map<int, size_t> usual;
+  for (const v1::HostResult& result : results) ++sizes[result.group()];
+  for (size_t index = 0; index < results.size(); ++index) {
+    const int group = results[index].group();
+    if (2 * ++counts[{group, results[index].fingerprint()}] > sizes[group]) usual[group] = index;
+  }
+  for (size_t index = 0; index < results.size(); ++index) {
+    const auto found = usual.find(results[index].group());
+    if (found != usual.end() &&
+        results[index].fingerprint() != results[found->second].fingerprint()) {
+      results[index].set_first_other_bits(
+          FirstDifference(trials[index].runs[0].report(), trials[found->second].runs[0].report()));
+    }
   }
 }
 
-Results ResultsOf(const Outcomes& outcomes) {
-  Results results;
-  std::map<std::string, int> numbers;
-  std::map<int, std::vector<size_t>> groups;
-  for (const Outcome& outcome : outcomes) {
-    v1::HostResult& result = results.emplace_back(ResultOf(outcome));
-    if (result.verdict() == v1::VERDICT_INCONCLUSIVE) continue;
-    result.set_group(
-        numbers.emplace(EnvironmentsOf(outcome.report()), numbers.size() + 1).first->second);
-    result.set_fingerprint(FingerprintOf(outcome.report()));
-    groups[result.group()].push_back(results.size() - 1);
-  }
-  for (const auto& [number, group] : groups) JudgeGroup(group, outcomes, results);
-  return results;
-}
-
-// A fault that all hosts have, and that a suite accepts, must not hide one of a single host.
-void AddOtherFindings(const Outcome& outcome, v1::Report& report) {
+// A fault that all hosts have, and that a suite accepts, must not hide another or a larger one of a
+// single host.
+void AddFindings(const std::string& place, const v1::Report& part, v1::Report& report) {
   const auto identity = [](const v1::Finding& finding) {
-    return std::tuple(finding.side(), finding.layer(), finding.phase(), finding.kind());
+    return std::tuple(finding.side(), finding.layer(), finding.phase(), finding.kind(),
+                      finding.has_other_side() ? finding.other_side() : -1);
   };
-  for (const v1::Finding& finding : outcome.report().findings()) {
-    if (std::ranges::count(report.findings(), identity(finding), identity) > 0) continue;
-    v1::Finding& added = *report.add_findings() = finding;
-    added.set_detail(absl::StrCat("on ", outcome.host(), "; ", finding.detail()));
+  for (v1::Finding finding : part.findings()) {
+    finding.set_detail(absl::StrCat(place, "; ", finding.detail()));
+    const auto kept = std::ranges::find(*report.mutable_findings(), identity(finding), identity);
+    if (kept == report.mutable_findings()->end()) {
+      *report.add_findings() = std::move(finding);
+      continue;
+    }
+    // Its detail and its reproducer should be those of the fault that the figures describe.
+    if (finding.relative_error() > 2 * kept->relative_error()) kept->Swap(&finding);
+    KeepWorst(finding, *kept);
   }
 }
 
-std::string Headline(const Results& results) {
-  const v1::HostResult& first = results[0];
-  const int64_t like_it = std::ranges::count(results, first.verdict(), &v1::HostResult::verdict);
+// "8 hosts", or "16 GPUs of 2 hosts".
+std::string CountOf(const Results& results) {
+  std::set<std::string> hosts;
+  for (const v1::HostResult& result : results) hosts.insert(result.host());
+  const std::string count = absl::StrCat(hosts.size(), hosts.size() == 1 ? " host" : " hosts");
+  return hosts.size() == results.size() ? count : absl::StrCat(results.size(), " GPUs of ", count);
+}
+
+// For a run that passed or failed. `first` is the result that matters most.
+std::string Headline(const std::string& place, const v1::HostResult& first,
+                     const Results& results) {
   if (first.verdict() == v1::VERDICT_PASS)
-    return absl::StrCat("on each of ", results.size(), " hosts, ", first.reason());
+    return absl::StrCat("on each of ", CountOf(results), ", ", first.reason());
+  const int64_t failed = std::ranges::count(results, v1::VERDICT_FAIL, &v1::HostResult::verdict);
   return absl::StrCat(
-      "on ", first.host(), first.suspect() ? ", whose like pass" : "",
-      like_it > 1 ? absl::StrCat(", and on ", like_it - 1, " more of ", results.size(), " hosts")
-                  : "",
-      ": ", first.reason());
+      place, first.suspect() ? ", whose like pass" : "",
+      failed > 1 ? absl::StrCat(", and on ", failed - 1, " more of ", CountOf(results)) : "", ": ",
+      first.reason());
+}
+
+std::string NoteOnAcquittal(const Trial& trial, const v1::HostResult& result,
+                            const Standing& standing) {
+  const bool was_cut_short = standing.needs_rerun || !HasVerdict(trial.runs.back());
+  return absl::StrCat(trial.target.ToString(), " failed in ", result.failures(), " of ",
+                      result.runs(), result.runs() == 1 ? " run" : " runs",
+                      was_cut_short ? ", and its reruns were cut short" : "",
+                      ". That does not set it apart from its like, so it is not suspect.");
 }
 
 }  // namespace
 
-absl::StatusOr<v1::Report> CompareHosts(const v1::Comparison& request, Outcomes outcomes) {
-  Results results = ResultsOf(outcomes);
+absl::StatusOr<v1::Report> CompareHosts(const v1::Comparison& request,
+                                        const std::vector<Trial>& trials) {
+  const std::vector<Standing> standings = Weigh(trials);
+  Results results(trials.size());
+  for (size_t index = 0; index < trials.size(); ++index)
+    results[index] = ResultOf(trials[index], standings[index]);
+  NameOtherBits(trials, results);
+
   std::vector<size_t> order(results.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t index) {
     const v1::HostResult& result = results[index];
-    return std::tuple(!result.suspect(), result.verdict() != v1::VERDICT_FAIL,
-                      result.verdict() == v1::VERDICT_PASS);
+    return std::tuple(!result.suspect(), !HasFailed(trials[index].runs[0]),
+                      result.verdict() != v1::VERDICT_FAIL, result.verdict() == v1::VERDICT_PASS);
   });
-  const auto shown =
-      std::ranges::find_if(order, [&](size_t index) { return outcomes[index].has_report(); });
-  if (shown == order.end()) return StatusOf(outcomes[0]);
-
-  v1::Report report = std::move(*outcomes[*shown].mutable_report());
-  *report.mutable_comparison() = request;
-  for (const size_t index : order) {
-    if (index != *shown) AddOtherFindings(outcomes[index], report);
-  }
-  Results sorted;
-  sorted.reserve(order.size());
-  for (const size_t index : order) sorted.push_back(results[index]);
-  report.set_verdict(sorted[0].verdict());
-  report.set_reason(Headline(sorted));
+  const size_t worst = order[0];
   // The figures are those of the first.
-  std::swap(sorted[0], sorted[shown - order.begin()]);
-  report.mutable_hosts()->Assign(sorted.begin(), sorted.end());
+  const auto shown =
+      std::ranges::find_if(order, [&](size_t index) { return trials[index].runs[0].has_report(); });
+  v1::Report report;
+  if (shown != order.end()) {
+    std::rotate(order.begin(), shown, shown + 1);
+    report = trials[order[0]].runs[0].report();
+  }
+
+  Gaps gaps;
+  for (const size_t index : order) {
+    const Trial& trial = trials[index];
+    for (const Outcome& run : trial.runs) {
+      const bool is_first = &run == trial.runs.data();
+      // Nobody asked for a rerun, so one that has no verdict leaves no gap.
+      if (is_first || HasFailed(run)) gaps.Add(PlaceOf(trial), run, report);
+      if (is_first && index == order[0]) continue;
+      AddFindings(PlaceOf(trial), run.report(), report);
+      AddRemarks(PlaceOf(trial), run.report(), report);
+    }
+    if (standings[index].failed_alone && !standings[index].suspect)
+      report.add_notes(NoteOnAcquittal(trial, results[index], standings[index]));
+    *report.add_hosts() = results[index];
+  }
+  if (shown == order.end())
+    return absl::Status(StatusOf(trials[worst].runs[0]).code(), gaps.ToString());
+
+  *report.mutable_comparison() = request;
+  report.set_gap(gaps.ToString());
+  const bool is_decided = results[worst].verdict() == v1::VERDICT_FAIL || report.gap().empty();
+  report.set_verdict(is_decided ? results[worst].verdict() : v1::VERDICT_INCONCLUSIVE);
+  report.set_reason(is_decided ? Headline(PlaceOf(trials[worst]), results[worst], results)
+                               : report.gap());
   return report;
 }
 

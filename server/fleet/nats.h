@@ -4,8 +4,10 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "google/protobuf/message_lite.h"
@@ -15,7 +17,8 @@ struct __natsConnection;  // NOLINT(bugprone-reserved-identifier)
 
 namespace zooparity::fleet {
 
-// A connection that comes back by itself when NATS does. Thread-safe.
+// A connection that comes back by itself, however it was lost, and reports both on standard error.
+// Each new attempt reads the files of its options again. Thread-safe.
 class Nats {
  public:
   struct Options {
@@ -26,18 +29,23 @@ class Nats {
     std::string tls_ca;
     std::string tls_cert;
     std::string tls_key;
+    // See CheckGuarded.
+    bool insecure = false;
   };
   using Message = google::protobuf::MessageLite;
+  using Connection = std::shared_ptr<__natsConnection>;
 
-  // InvalidArgument for bad options or credentials, and Unavailable if nothing answers.
+  // InvalidArgument for bad options or credentials or an open NATS, and Unavailable if nothing
+  // answers.
   static absl::StatusOr<std::unique_ptr<Nats>> Connect(const Options& options,
                                                        const std::string& name);
 
   Nats(const Nats&) = delete;
   Nats& operator=(const Nats&) = delete;
-  ~Nats();
 
   bool is_connected() const;
+  // Why messages do not get through, if they do not.
+  absl::Status health() const;
   uint64_t reconnections() const;
 
   // At most once, and not at all while NATS is away.
@@ -55,14 +63,25 @@ class Nats {
     });
   }
 
-  __natsConnection* connection() const { return connection_; }
+  // Another may take its place at any time, so keep it for one exchange only.
+  Connection connection() const;
 
  private:
-  explicit Nats(__natsConnection* connection) : connection_(connection) {}
+  Nats(Options options, std::string name, Connection connection);
+
+  void Keep(const std::stop_token& stop);
+  absl::Status Replace();
   absl::StatusOr<std::jthread> ServeBytes(
       const std::string& subject, std::function<std::string(const std::string&)> handle) const;
 
-  __natsConnection* const connection_;
+  const Options options_;
+  const std::string name_;
+  mutable std::mutex mutex_;
+  Connection connection_;
+  // The reconnections of the earlier connections, and one for each replacement.
+  uint64_t earlier_reconnections_ = 0;
+  absl::Status trouble_;
+  std::jthread keeper_;
 };
 
 // For a natsStatus, right after the call that gave it.

@@ -5,30 +5,45 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/fleet/targets.h"
 #include "zooparity/fleet.pb.h"
 
-// A run in a fleet is one task, or one for each stretch of its seeds, or one for each host.
+// A run in a fleet is one task, or one for each stretch of its seeds, or one or more for each host
+// or GPU. This is how it is cut into those parts, and how their reports become one.
 namespace zooparity::fleet {
 
-// They follow from the request alone, so a server that starts again makes the same. It has its
-// seed, and with `each_host` its hosts.
-std::vector<v1::Comparison> PartsOf(const v1::Comparison& request);
-
-// The rest take the outcomes of the first parts, or of all, in order.
 using Outcomes = std::vector<Outcome>;
+
+// What one target of a run with `each_host` made of the work.
+struct Trial {
+  Target target;
+  // The run that was asked for, and then any reruns.
+  Outcomes runs;
+};
+
+// They follow from the request alone, so a server that starts again makes the same. It has its
+// seed.
+std::vector<v1::Comparison> StretchesOf(const v1::Comparison& request);
+
+// Leaves out the extras that a merged report takes from one part only.
+void DropExtras(v1::Comparison& part);
+
+// It has a report, which is a pass or a failure.
+bool HasVerdict(const Outcome& outcome);
 
 // Its verdict and reason, whether or not it has a report.
 v1::HostResult ResultOf(const Outcome& outcome);
 
-// As if one host had run every seed. `request` is the whole run's, with its defaults.
-absl::StatusOr<v1::Report> MergeSeeds(const v1::Comparison& request, Outcomes outcomes);
+// For one that has no report. It is never OK, and never Cancelled, which is the run's own to say.
+absl::Status StatusOf(const Outcome& outcome);
 
-// The report of the host that matters most, with a result for each.
-absl::StatusOr<v1::Report> CompareHosts(const v1::Comparison& request, Outcomes outcomes);
+// As if one host had run every seed. `request` is the whole run's, with its defaults. `outcomes`
+// are those of all its stretches, or of the first ones if the last of these ended an `until_fail`.
+absl::StatusOr<v1::Report> MergeSeeds(const v1::Comparison& request, const Outcomes& outcomes);
 
-inline absl::Status StatusOf(const Outcome& outcome) {
-  return {static_cast<absl::StatusCode>(outcome.code()), outcome.message()};
-}
+// The report of the target that matters most, with a result for each, and all that any found.
+absl::StatusOr<v1::Report> CompareHosts(const v1::Comparison& request,
+                                        const std::vector<Trial>& trials);
 
 }  // namespace zooparity::fleet
 

@@ -15,7 +15,7 @@
 namespace zooparity::fleet {
 
 // Raise it with any change that the other end could misread. A new field of Comparison is one.
-inline constexpr int kProtocol = 1;
+inline constexpr int kProtocol = 2;
 
 // Call.
 inline constexpr const char* kCallSubject = "zooparity.call";

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <iostream>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "proto/names.h"
 #include "proto/status_macros.h"
 #include "server/fleet/protocol.h"
 
@@ -87,15 +89,16 @@ void TaskBoard::Keep(const std::stop_token& stop) {
     has_new_ = false;
     // NATS may have come back without its files. What it still has, it will not take twice.
     const uint64_t count = nats_.reconnections();
-    if (std::exchange(reconnections, count) != count || Clock::now() - mended > 2 * lease_) {
+    const bool was_away = std::exchange(reconnections, count) != count;
+    if (was_away || Clock::now() - mended > 2 * lease_) {
       mended = Clock::now();
       open_lanes_.clear();
       for (Posted& posted : tasks_) posted.is_queued = false;
     }
     lock.unlock();
 
-    if (!nats_.is_connected()) roster_.NoteDeafness();
-    if (!QueueNew().ok()) open_lanes_.clear();
+    if (was_away || !nats_.health().ok()) roster_.NoteDeafness();
+    NoteQueueing(QueueNew());
     CallAgents();
     GiveUpOnUnservable();
   }
@@ -117,6 +120,26 @@ absl::Status TaskBoard::QueueNew() {
     lock.lock();
     if (const auto posted = Find(task.id()); posted != tasks_.end()) posted->is_queued = true;
   }
+}
+
+// NATS may be connected and still take no task, as when it has come back without JetStream.
+void TaskBoard::NoteQueueing(const absl::Status& queued) {
+  if (!queued.ok()) open_lanes_.clear();
+  // The connection reports its own troubles.
+  if (!queued.ok() && !nats_.health().ok()) return;
+  const Lock lock(mutex_);
+  if (queued.ok() == queueing_.ok()) return;
+  queueing_ = queued.ok() ? queued
+                          : absl::UnavailableError(absl::StrCat("NATS's JetStream takes no tasks: ",
+                                                                Printable(queued.message())));
+  std::cerr << (queued.ok() ? "zooparity: no task waits for JetStream any more\n"
+                            : absl::StrCat("zooparity: ", queueing_.message(), "; trying again\n"));
+}
+
+absl::Status TaskBoard::health() const {
+  RETURN_IF_ERROR(nats_.health());
+  const Lock lock(mutex_);
+  return queueing_;
 }
 
 void TaskBoard::CallAgents() {

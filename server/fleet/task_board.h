@@ -48,6 +48,9 @@ class TaskBoard {
   bool Show(const std::string& host, Announcement::Work work);
   bool Complete(const std::string& task, Outcome outcome);
 
+  // Why tasks do not reach the agents, if they do not.
+  absl::Status health() const;
+
  private:
   struct Posted {
     Task task;
@@ -63,6 +66,7 @@ class TaskBoard {
 
   void Keep(const std::stop_token& stop);
   absl::Status QueueNew();
+  void NoteQueueing(const absl::Status& queued);
   void CallAgents();
   void GiveUpOnUnservable();
   // These need `mutex_` held.
@@ -76,9 +80,10 @@ class TaskBoard {
   // Only the keeper uses it.
   std::set<std::string> open_lanes_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable_any posted_;
   bool has_new_ = false;
+  absl::Status queueing_;
   // Oldest first.
   std::list<Posted> tasks_;
   std::jthread keeper_;

@@ -6,51 +6,27 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "proto/status_macros.h"
+#include "server/fleet/jetstream.h"
 
 namespace zooparity::fleet {
 namespace {
 
 constexpr const char* kStream = "ZOOPARITY";
 constexpr const char* kTasks = "zooparity.tasks.";
-constexpr int64_t kPatienceMilliseconds = 2000;
 
 int64_t Nanoseconds(std::chrono::duration<double> duration) {
   return std::chrono::duration_cast<std::chrono::nanoseconds>(duration).count();
 }
 
-template <typename Call>
-absl::Status WithJetStream(const Nats& nats, const Call& call) {
-  if (!nats.is_connected()) return absl::UnavailableError("NATS is away");
-  jsOptions options;
-  jsOptions_Init(&options);
-  options.Wait = kPatienceMilliseconds;
-  jsCtx* context = nullptr;
-  RETURN_IF_ERROR(NatsStatus(natsConnection_JetStream(&context, nats.connection(), &options)));
-  const absl::Cleanup destroy = [context] { jsCtx_Destroy(context); };
-  return NatsStatus(call(context));
-}
-
 }  // namespace
 
 absl::Status WorkQueue::Create() const {
-  const std::string subjects = absl::StrCat(kTasks, "*");
-  const char* subject = subjects.c_str();
   jsStreamConfig stream;
   jsStreamConfig_Init(&stream);
-  stream.Name = kStream;
-  stream.Subjects = &subject;
-  stream.SubjectsLen = 1;
   stream.Retention = js_WorkQueuePolicy;
-  stream.Storage = js_FileStorage;
   // For the tasks of cancelled runs, in a lane that is never used again.
   stream.Duplicates = stream.MaxAge = Nanoseconds(std::chrono::days(1));
-  return WithJetStream(nats_, [&](jsCtx* context) {
-    // An operator may have given it more replicas.
-    jsErrCode code{};
-    const natsStatus status = js_AddStream(nullptr, context, &stream, nullptr, &code);
-    return code == JSStreamNameExistErr ? NATS_OK : status;
-  });
+  return AddStream(nats_, kStream, absl::StrCat(kTasks, "*").c_str(), stream);
 }
 
 absl::Status WorkQueue::OpenLane(const std::string& lane,
@@ -93,6 +69,7 @@ absl::Status WorkQueue::Put(const std::string& lane, const Task& task) const {
 
 // The library's own fetch waits out its time on an empty lane, which would hold up the other lanes.
 std::optional<WorkQueue::Lease> WorkQueue::Take(const std::string& lane) const {
+  const Nats::Connection connection = nats_.connection();
   natsInbox* inbox = nullptr;
   natsSubscription* subscription = nullptr;
   natsMsg* message = nullptr;
@@ -107,10 +84,10 @@ std::optional<WorkQueue::Lease> WorkQueue::Take(const std::string& lane) const {
   Lease lease;
   // An empty lane answers with a status, which has no metadata.
   if (!nats_.is_connected() || natsInbox_Create(&inbox) != NATS_OK ||
-      natsConnection_SubscribeSync(&subscription, nats_.connection(), inbox) != NATS_OK ||
-      natsConnection_PublishRequestString(nats_.connection(), next.c_str(), inbox,
+      natsConnection_SubscribeSync(&subscription, connection.get(), inbox) != NATS_OK ||
+      natsConnection_PublishRequestString(connection.get(), next.c_str(), inbox,
                                           R"({"batch":1,"no_wait":true})") != NATS_OK ||
-      natsSubscription_NextMsg(&message, subscription, kPatienceMilliseconds) != NATS_OK ||
+      natsSubscription_NextMsg(&message, subscription, kJetStreamPatienceMilliseconds) != NATS_OK ||
       natsMsg_GetMetaData(&about, message) != NATS_OK ||
       !lease.task.ParseFromArray(natsMsg_GetData(message), natsMsg_GetDataLength(message))) {
     return std::nullopt;
@@ -125,8 +102,8 @@ std::optional<WorkQueue::Lease> WorkQueue::Take(const std::string& lane) const {
 void WorkQueue::GiveBack(const Lease& lease) const {
   natsMsg* answer = nullptr;
   if (nats_.is_connected() &&
-      natsConnection_RequestString(&answer, nats_.connection(), lease.subject.c_str(), "+ACK",
-                                   kPatienceMilliseconds) == NATS_OK)
+      natsConnection_RequestString(&answer, nats_.connection().get(), lease.subject.c_str(), "+ACK",
+                                   kJetStreamPatienceMilliseconds) == NATS_OK)
     Put(lease.lane, lease.task).IgnoreError();
   natsMsg_Destroy(answer);
 }
@@ -135,7 +112,7 @@ void WorkQueue::GiveBack(const Lease& lease) const {
 // unwanted.
 void WorkQueue::Tell(const Lease& lease, const char* word) const {
   if (nats_.is_connected())
-    natsConnection_PublishString(nats_.connection(), lease.subject.c_str(), word);
+    natsConnection_PublishString(nats_.connection().get(), lease.subject.c_str(), word);
 }
 
 }  // namespace zooparity::fleet

@@ -80,13 +80,16 @@ class Eavesdropper:
 
 
 class Agent(Process):
-    def __init__(self, *flags):
+    def __init__(self, *flags, env=None):
         self.flags = [*map(str, flags)]
+        self.env = env or {}
         self.start()
 
     def start(self):
         command = ["zooparity", "agent", *self.flags]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env={**os.environ, **self.env}
+        )
         assert "is the agent" in self.process.stdout.readline()
 
 
@@ -98,9 +101,9 @@ class Fleet:
         self.server = Server(*flags, *server_flags)
         self.agents = {}
 
-    def add(self, *names, flags=()):
+    def add(self, *names, flags=(), env=None):
         for name in names:
-            self.agents[name] = Agent("--queue", self.nats.url, "--name", name, *flags)
+            self.agents[name] = Agent("--queue", self.nats.url, "--name", name, *flags, env=env)
 
     def compare(self, *sides, **flags):
         return compare(*sides, **{**TINY, **flags}, server=self.server.address)

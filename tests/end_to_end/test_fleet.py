@@ -21,7 +21,8 @@ from driver import (
 )
 from fleet import IMPATIENT, Eavesdropper, Fleet
 from onnx_models import small_classifier
-from zooparity import VERDICT_PASS, Client
+from zooparity import GATE_OVER_BUDGET, GATE_TOLERATED, VERDICT_PASS, Client
+from zooparity.v1.service_pb2 import SubmitRunRequest
 
 FAULT = "scaled-output:layer=stem.conv"
 
@@ -163,6 +164,7 @@ def test_the_html_report_has_a_row_for_each_host(fleet, tmp_path):
         rows = page.locator("#hosts tbody tr").all()
         cells = [row.locator("td").all_text_contents() for row in rows]
     assert [(row[0], row[3]) for row in cells] == [("c", "fail"), ("a", "pass"), ("b", "pass")]
+    assert cells[0][5].endswith("failed in 6 of 6 runs")
     assert [row[4] for row in cells] == [
         f"{int(host['fingerprint']):016x}" for host in result.report["hosts"]
     ]
@@ -212,9 +214,48 @@ def test_a_fault_of_all_hosts_or_of_a_host_without_its_like_makes_none_suspect(f
 def test_a_fault_of_all_hosts_hides_none_of_a_single_host(fleet):
     fleet.add("a")
     fleet.add("b", flags=["--inject", "stray-element:layer=head.dense"])
-    findings = fleet.compare(each_host=True, inject=FAULT).report["findings"]
-    assert [finding["layer"] for finding in findings] == ["stem.conv", "head.dense"]
-    assert findings[1]["detail"].startswith("on b;")
+    report = fleet.compare(each_host=True, inject=FAULT).report
+    assert [finding["layer"] for finding in report["findings"]] == ["stem.conv", "head.dense"]
+    assert [host["host"] for host in report["hosts"] if host["suspect"]] == ["b"]
+
+
+def run_as_a_suite(fleet, **keys):
+    flags = {key: value for key, value in TINY.items() if key != "seed"}
+    suite = {"sides": list(CPU_SIDES), "models": [{"name": "tiny", **flags}], **keys}
+    Path("suite.yaml").write_text(yaml.safe_dump(suite))
+    done = zooparity("suite", "suite.yaml", "--server", fleet.server.address)
+    assert done.returncode != 2, done.stderr
+    with Client(fleet.server.address) as client:
+        return done.returncode, client.report(client.runs()[0].run_id)
+
+
+def test_a_known_fault_that_is_larger_on_one_host_fails(fleet):
+    fleet.add("a", flags=["--inject", FAULT])
+    fleet.add("b", flags=["--inject", FAULT + ",factor=2"])
+    known = {"name": "known", "reason": "planted", "layer": "stem.conv", "largest_error": 0.01}
+    code, report = run_as_a_suite(fleet, each_host=True, accept=[known])
+    assert (code, report.findings[0].detail[:5]) == (1, "on b;")
+
+
+def test_a_budget_holds_for_each_host(fleet):
+    fleet.add("a", flags=["--inject", FAULT])
+    fleet.add("b", flags=["--inject", FAULT + ",factor=2"])
+    known = {"name": "known", "reason": "planted", "layer": "stem.conv"}
+    code, report = run_as_a_suite(fleet, each_host=True, accept=[known], budgets={"forward": 0.2})
+    assert (code, report.gate) == (1, GATE_OVER_BUDGET)
+    assert "The budget 'forward' was exceeded on b." in report.notes
+
+
+def test_a_tolerated_finding_does_not_end_until_fail(fleet):
+    fleet.add("a", flags=["--inject", FAULT])
+    known = {"name": "known", "reason": "planted", "layer": "stem.conv"}
+    request = {**TINY, "backends": CPU_SIDES, "seeds": 4, "until_fail": True}
+    submission = SubmitRunRequest(comparison={**request, "known_faults": [known]})
+    with Client(fleet.server.address) as client:
+        # Only a suite file or the API itself can name a known fault.
+        run = client._connection.call(client._stub.SubmitRun, submission)
+        report = client.report(client.watch(run.run_id, progress=False).run_id)
+    assert (report.gate, len(report.seeds)) == (GATE_TOLERATED, 4)
 
 
 def test_a_cancelled_run_says_what_its_parts_had_found(fleet):

@@ -4,7 +4,10 @@ function remarkOn(host) {
   if (host.group === 0) return host.reason;
   return [
     host.suspect && [html("span", { class: "tag fault" }, "suspect"), " "],
-    host.first_other_bits !== "" && `differs from ${host.first_other_bits} on`,
+    [
+      host.first_other_bits !== "" && `differs from ${host.first_other_bits} on`,
+      host.runs > 1 && `failed in ${host.failures} of ${host.runs} runs`,
+    ].filter(Boolean).join("; "),
   ];
 }
 
@@ -16,7 +19,8 @@ function hostsSection({ hosts, comparison }) {
   }
   const bits = (host) => code(BigInt(host.fingerprint).toString(16).padStart(16, "0"));
   const row = (host) => [
-    host.host, host.kind, host.group > 0 && `group ${host.group}`, verdictName(host),
+    host.gpu === undefined ? host.host : `${host.host} GPU ${host.gpu}`, host.kind,
+    host.group > 0 && `group ${host.group}`, verdictName(host),
     host.group > 0 && bits(host), remarkOn(host),
   ];
   const headings = ["host", "kind", "like hosts", "verdict", "bits", "remark"];
