@@ -47,11 +47,6 @@ std::string Whereabouts(const audit::Pattern& pattern, const Shape& shape) {
   }
 }
 
-// An observation shows how far it is beyond the bound that a finding would be held to.
-double StrictRatio(const audit::Assessment& assessment) {
-  return assessment.rounded_early ? assessment.strict_ratio : assessment.ratio;
-}
-
 std::string Describe(const audit::Assessment& assessment, const Shape& shape,
                      v1::Precision precision) {
   const audit::Pattern& pattern = assessment.pattern;
@@ -73,7 +68,7 @@ std::string Describe(const audit::Assessment& assessment, const Shape& shape,
     clauses.push_back(
         absl::StrFormat("the error is %.2g of the result, and beyond one rounding to %s it is %.3g "
                         "times what fp32 explains",
-                        assessment.relative_error, Name(precision), StrictRatio(assessment)));
+                        assessment.relative_error, Name(precision), assessment.ratio));
   } else if (std::isfinite(assessment.ratio)) {
     clauses.push_back(
         absl::StrFormat("the error is %.2g of the result, %.3g times what %s rounding explains",
@@ -138,7 +133,7 @@ v1::Finding FindingOf(const Recording& recording, int operation,
   v1::Finding finding = FindingAt(recording.manifest(), operation);
   NameTensor(tensor, finding);
   finding.set_kind(KindOf(assessment));
-  finding.set_ratio(StrictRatio(assessment));
+  finding.set_ratio(assessment.ratio);
   // An element that is not finite is further off than any limit allows.
   finding.set_relative_error(std::isnan(assessment.relative_error) ? INFINITY
                                                                    : assessment.relative_error);
@@ -156,6 +151,14 @@ v1::Finding FindingOf(const Recording& recording, int operation,
   finding.set_detail(
       Describe(assessment, shape, recording.plan().implementations(operation).precision()));
   return finding;
+}
+
+v1::Finding ObservationOf(const Recording& recording, int operation, audit::Assessment assessment) {
+  // It shows how far it is beyond the bound that a finding is held to. Its errors are noise, and a
+  // map of them would only make the report larger.
+  assessment.ratio = assessment.strict_ratio;
+  assessment.pattern.maps.clear();
+  return FindingOf(recording, operation, assessment);
 }
 
 v1::Finding CorruptionOf(const Recording& recording, TensorId id, const std::string& detail) {

@@ -13,9 +13,12 @@ namespace zooparity {
 
 v1::Audit AuditOf(const Recording& recording, int operation, const audit::Assessment& assessment);
 
-// For an assessment that is beyond its bound, not finite, or rounded early.
+// For an assessment that is beyond its bound, or not finite.
 v1::Finding FindingOf(const Recording& recording, int operation,
                       const audit::Assessment& assessment);
+
+// For one that was rounded early.
+v1::Finding ObservationOf(const Recording& recording, int operation, audit::Assessment assessment);
 
 v1::Finding CorruptionOf(const Recording& recording, TensorId id, const std::string& detail);
 

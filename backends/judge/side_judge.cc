@@ -313,7 +313,7 @@ void SideJudge::Conclude(wire::Judgement& judgement) {
     for (const audit::Assessment& assessment : assessments_[index]) {
       stamp(*judgement.add_audits() = AuditOf(recording_, index, assessment));
       if (assessment.rounded_early)
-        stamp(*judgement.add_observations() = FindingOf(recording_, index, assessment));
+        stamp(*judgement.add_observations() = ObservationOf(recording_, index, assessment));
       tensors_[operation.outputs(assessment.output)].negligible =
           assessment.zero_within_bound && !assessment.IsFault();
     }

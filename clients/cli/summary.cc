@@ -15,6 +15,7 @@
 #include "clients/cli/explanation_text.h"
 #include "clients/cli/finding_text.h"
 #include "clients/cli/library_text.h"
+#include "clients/cli/observation_text.h"
 #include "clients/cli/profile_text.h"
 #include "clients/cli/table.h"
 #include "proto/names.h"
@@ -229,11 +230,11 @@ std::string Describe(const v1::Sizes& sizes) {
 }
 
 std::string Summarize(const v1::Report& report, const std::string& server) {
-  const std::string results =
-      absl::StrCat(Headline(report), DescribeFindings(report), Hosts(report), Sides(report),
-                   DescribeLibraries(report), FusedKernels(report), DescribeCoverage(report),
-                   DescribeRepeats(report), FurthestApart(report), DescribeExplanation(report),
-                   DescribeProfile(report), Notes(report), Advice(report));
+  const std::string results = absl::StrCat(
+      Headline(report), DescribeFindings(report), DescribeObservations(report), Hosts(report),
+      Sides(report), DescribeLibraries(report), FusedKernels(report), DescribeCoverage(report),
+      DescribeRepeats(report), FurthestApart(report), DescribeExplanation(report),
+      DescribeProfile(report), Notes(report), Advice(report));
   if (IsReplay(report)) return results + LibraryCommands(report);
   return absl::StrCat(
       results, server.empty() ? "\nTo repeat it:\n" : "\nTo repeat run " + report.run_id() + ":\n",

@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "clients/cli/gate/baseline.h"
 #include "clients/cli/gate/case_result.h"
+#include "clients/cli/observation_text.h"
 #include "clients/cli/summary.h"
 #include "proto/names.h"
 #include "server/comparison/known_faults.h"
@@ -137,8 +138,10 @@ std::string TitleOf(const v1::CaseResult& result) {
 std::string Headline(const v1::SuiteReport& report) {
   std::map<v1::Outcome, int, std::greater<>> outcomes;
   std::map<v1::Novelty, int> novelties;
+  int observations = 0;
   for (const v1::CaseResult& result : report.cases()) {
     ++outcomes[result.outcome()];
+    observations += result.report().observations_size();
     for (const v1::SortedFinding& sorted : result.findings()) ++novelties[sorted.novelty()];
   }
   novelties.erase(v1::NOVELTY_UNSPECIFIED);
@@ -151,7 +154,8 @@ std::string Headline(const v1::SuiteReport& report) {
       report.outcome() == v1::OUTCOME_TOLERATED ? v1::OUTCOME_PASS : report.outcome();
   return Printable(absl::StrCat(
       absl::AsciiStrToUpper(WordFor(shown)), ": ", report.suite(), ": ", tally(outcomes, WordFor),
-      novelties.empty() ? "" : "; findings: " + tally(novelties, SortOf)));
+      novelties.empty() ? "" : "; findings: " + tally(novelties, SortOf),
+      observations == 0 ? "" : absl::StrCat("; observations: ", observations)));
 }
 
 std::string DescribeCase(const v1::CaseResult& result, bool with_details) {
@@ -167,6 +171,8 @@ std::string DescribeCase(const v1::CaseResult& result, bool with_details) {
               ", step ", over.step(), ", on ", over.side(), ": ", Scientific(over.relative_l2()),
               " apart, where ", Scientific(over.allowed()), " is allowed");
   }
+  for (const std::string& line : ObservationLines(result.report()))
+    lines.Add("observation: ", line);
   DescribeFallbacks(result, lines);
   if (with_details && result.outcome() != v1::OUTCOME_PASS && !result.command().empty()) {
     lines.Add("To repeat run ", result.report().run_id(), ":");

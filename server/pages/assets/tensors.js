@@ -52,6 +52,7 @@ function describeAudit(audit) {
       ? outcomeName(audit.outcome)
       : `error / bound ${figure(audit.ratio)}: ${outcomeName(audit.outcome)}`,
     !isUnchecked(audit) && `relative error ${scientific(audit.relative_error)}`,
+    audit.rounded_early && "an observation: a sum was rounded early, and the bound is 4 units",
     audit.trivial && "zero within its bound, so it tested little",
     `${audit.op}, ${audit.implementation}, ${lowered(audit.precision, "PRECISION_")}`,
   ];
