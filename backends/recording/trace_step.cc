@@ -153,6 +153,7 @@ absl::Status CheckFinding(v1::Finding& finding) {
     return Refusal("a fault has no kind");
   // Only the request may accept a fault, and only the server has reproducers.
   finding.clear_known_as();
+  finding.clear_in_baseline();
   finding.clear_reproducer();
   finding.clear_maps();
   finding.set_layer(Printable(finding.layer()));

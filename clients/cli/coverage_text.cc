@@ -12,6 +12,8 @@
 namespace zooparity::cli {
 namespace {
 
+constexpr const char* kListed = " (allowed by --unchecked)";
+
 std::vector<std::string> LinesOn(const v1::Side& side) {
   std::vector<std::string> lines;
   const v1::Coverage& coverage = side.coverage();
@@ -23,7 +25,8 @@ std::vector<std::string> LinesOn(const v1::Side& side) {
   }
   for (const v1::Coverage::Unchecked& unchecked : coverage.unchecked())
     lines.push_back(absl::StrCat("unchecked: ", unchecked.operations(), " of ", unchecked.op(),
-                                 ", the first in ", unchecked.first_layer()));
+                                 ", the first in ", unchecked.first_layer(),
+                                 unchecked.listed() ? kListed : ""));
 
   const v1::Unrecorded& unrecorded = side.unrecorded();
   if (unrecorded.likeness() == v1::LIKENESS_SAME_BITS)
@@ -39,8 +42,8 @@ std::vector<std::string> LinesOn(const v1::Side& side) {
         absl::StrCat("modules with other or hidden operations that agree when run alone: ", alike));
   for (const v1::Rerun& rerun : side.reruns()) {
     if (!rerun.reason().empty())
-      lines.push_back(
-          absl::StrCat(rerun.layer(), " could not be compared alone: ", rerun.reason()));
+      lines.push_back(absl::StrCat(rerun.layer(), " could not be compared alone: ", rerun.reason(),
+                                   rerun.listed() ? kListed : ""));
   }
   return lines;
 }

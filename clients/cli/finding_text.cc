@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <tuple>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "proto/names.h"
 #include "server/comparison/frequency.h"
 #include "server/comparison/request.h"
+#include "server/comparison/verdict.h"
 
 namespace zooparity::cli {
 namespace {
@@ -74,10 +76,13 @@ std::vector<Recurring> FoldSteps(const v1::Report& report) {
 
 std::string DescribeFinding(const Recurring& recurring, bool with_command) {
   const v1::Finding& finding = *recurring.first;
+  const std::string who =
+      finding.has_other_side()
+          ? absl::StrCat("different: sides ", std::min(finding.side(), finding.other_side()),
+                         " and ", std::max(finding.side(), finding.other_side()))
+          : absl::StrCat(Name(finding.kind()), ": side ", finding.side());
   std::string text =
-      Printable(absl::StrCat(Name(finding.kind()), ": side ", finding.side(), ", step ",
-                             finding.step(), ", ", Whereabouts(finding))) +
-      "\n";
+      Printable(absl::StrCat(who, ", step ", finding.step(), ", ", Whereabouts(finding))) + "\n";
   const auto add = [&](const auto&... pieces) {
     absl::StrAppend(&text, "  ", Printable(absl::StrCat(pieces...)), "\n");
   };
@@ -130,6 +135,14 @@ std::string DescribeStability(const v1::Repeatability& repeatability) {
   }
 }
 
+// It has findings, and is to blame for none.
+bool OnlyDiffers(const v1::Report& report, int side) {
+  auto own = report.findings() | std::views::filter([side](const v1::Finding& finding) {
+               return Involves(finding, side);
+             });
+  return !own.empty() && std::ranges::all_of(own, &v1::Finding::has_other_side);
+}
+
 }  // namespace
 
 std::string DescribeFindings(const v1::Report& report) {
@@ -150,7 +163,9 @@ std::string DescribeRepeats(const v1::Report& report) {
   std::vector<Row> rows;
   for (int side = 0; side < report.sides_size(); ++side) {
     const v1::Repeatability& repeatability = report.sides(side).repeatability();
-    rows.push_back({absl::StrCat("side ", side), DescribeStability(repeatability)});
+    rows.push_back({absl::StrCat("side ", side), OnlyDiffers(report, side)
+                                                     ? "it differs from another side"
+                                                     : DescribeStability(repeatability)});
     if (!repeatability.has_first_variation()) continue;
     const auto& variation = repeatability.first_variation();
     rows.push_back({"", absl::StrCat("its bits vary from step ", variation.step(), ", ",

@@ -56,7 +56,7 @@ class Comparison {
         keepsakes_(job, sides_, ledger_) {
     for (int index = 0; index < std::ssize(job.sides); ++index) {
       if (job.sides[index].trace) {
-        sides_.push_back(std::make_unique<TracedSide>(job, index));
+        sides_.push_back(std::make_unique<TracedSide>(job, index, report));
       } else {
         sides_.push_back(std::make_unique<WorkerSide>(job, index, pool, stop));
       }

@@ -6,6 +6,7 @@
 
 #include "server/comparison/budgets.h"
 #include "server/comparison/frequency.h"
+#include "server/comparison/unchecked.h"
 #include "server/comparison/verdict.h"
 
 namespace zooparity {
@@ -77,6 +78,7 @@ std::vector<v1::Finding*> Ledger::AddStep(const wire::JudgeRequest::Judge& step,
     const Place place = PlaceOf(finding);
     seen.insert(place);
     sides_[finding.side()].failed = true;
+    if (finding.has_other_side()) sides_[finding.other_side()].failed = true;
     if (const auto booked = entries_.find(place); booked != entries_.end()) {
       Absorb(finding, *booked->second.finding);
       continue;
@@ -135,8 +137,10 @@ void Ledger::AddAudits(const wire::JudgeRequest::Judge& step, const wire::Judgem
         *report_.mutable_sides(audit.side())->mutable_repeatability();
     repeatability.set_worst_ratio(std::fmax(repeatability.worst_ratio(), RatioOf(audit)));
     seed_.set_worst_ratio(std::fmax(seed_.worst_ratio(), RatioOf(audit)));
-    if (!AllowsAPass(audit)) unsound.insert(audit.side());
-    if (!AllowsAPass(audit) && !FoundAFault(audit)) unchecked.insert(audit.side());
+    if (!AllowsAPass(report_.comparison(), audit)) {
+      unsound.insert(audit.side());
+      if (!FoundAFault(audit)) unchecked.insert(audit.side());
+    }
     run_overflowed_ |= audit.outcome() == v1::AUDIT_OUTCOME_OVERFLOWED;
   }
   for (const int side : step.sides()) {
@@ -146,6 +150,7 @@ void Ledger::AddAudits(const wire::JudgeRequest::Judge& step, const wire::Judgem
     book.sound_steps += !unsound.contains(side);
     if (in_first_run()) report_.mutable_sides(side)->set_steps(book.judged_steps);
   }
+  BookCoverage(judgement, report_);
   gap_.Update(CheckAllAudited(report_, seed_.seed(), judgement.audits()));
 }
 
@@ -173,10 +178,6 @@ void Ledger::KeepWhole(const wire::Judgement& judgement) {
   report_.mutable_divergences()->MergeFrom(judgement.divergences());
   report_.mutable_predictions()->MergeFrom(judgement.predictions());
   report_.mutable_outputs()->MergeFrom(judgement.outputs());
-  for (const auto& [side, coverage] : judgement.coverages()) {
-    if (!report_.sides(side).has_coverage())
-      *report_.mutable_sides(side)->mutable_coverage() = coverage;
-  }
   for (const auto& [side, loss] : judgement.losses()) report_.mutable_sides(side)->add_losses(loss);
   for (const auto& [side, score] : judgement.tolerance_scores())
     *report_.mutable_sides(side)->add_tolerance_scores() = score;

@@ -15,6 +15,7 @@ namespace {
 
 constexpr int kMostSides = 8;
 constexpr int kMostLabels = 32;
+constexpr int kMostUnchecked = 1000;
 constexpr int kMostRuns = 1'000'000;
 constexpr int kMostSeeds = 100'000;
 // For --until-fail: enough to rule out one failure in 3,300.
@@ -35,6 +36,10 @@ absl::Status CheckNames(const v1::Comparison& request) {
     return Refusal("a --host is named twice");
   if (request.suite().empty() != request.case_name().empty())
     return absl::InvalidArgumentError("a run names both its suite and its case, or neither");
+  RETURN_IF_ERROR(
+      CheckRange("the number of --unchecked", request.unchecked_size(), 0, kMostUnchecked));
+  if (std::ranges::count(request.unchecked(), "") > 0)
+    return Refusal("an --unchecked is empty; give an operator, a module's path or a pattern");
   for (const v1::KnownFault& known : request.known_faults()) {
     if (known.name().empty() || known.reason().empty())
       return absl::InvalidArgumentError("a known fault needs a name and a reason");

@@ -8,6 +8,8 @@
 #include "absl/strings/str_format.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/comparison/same_work.h"
+#include "server/comparison/unchecked.h"
 
 namespace zooparity {
 namespace {
@@ -25,8 +27,10 @@ bool LiesIn(const std::string& layer, const v1::Finding& finding) {
 
 }  // namespace
 
-TracedSide::TracedSide(const Job& job, int index)
-    : trace_(*job.sides[index].trace),
+TracedSide::TracedSide(const Job& job, int index, const v1::Report& report)
+    : job_(job),
+      report_(report),
+      trace_(*job.sides[index].trace),
       first_step_(job.sides[index].first_step.get()),
       index_(index),
       name_(job.sides[index].spec.text),
@@ -39,6 +43,11 @@ TracedSide::TracedSide(const Job& job, int index)
 absl::Status TracedSide::Start() {
   if (trace_.runs() > 0) return absl::OkStatus();
   return absl::UnavailableError(absl::StrCat(label_, " is unavailable: ", trace_.summary().gap()));
+}
+
+absl::Status TracedSide::Prepare(const Inputs& inputs) {
+  ASSIGN_OR_RETURN(other_work_, LayersWithOtherWork(job_, index_, inputs.recording()));
+  return absl::OkStatus();
 }
 
 absl::Status TracedSide::RunStep(int step, const OnProgress& /*on_progress*/) {
@@ -103,7 +112,8 @@ void TracedSide::AddFaults(wire::Judgement& judgement) const {
     const bool is_explained = std::ranges::any_of(findings, [&](const v1::Finding& finding) {
       return finding.has_operation() && LiesIn(fault.layer(), finding);
     });
-    if (!IsDeath(fault) && !is_explained) *findings.Add() = Stamped(fault);
+    if (!IsDeath(fault) && !is_explained && !LacksItsOtherSide(fault))
+      *findings.Add() = Stamped(fault);
   }
 }
 
@@ -116,6 +126,18 @@ v1::Side TracedSide::Describe() const {
   if (trace_.runs() > 0) side.mutable_environment()->insert({"library", "a trace"});
   if (stated.has_unrecorded()) *side.mutable_unrecorded() = stated.unrecorded();
   *side.mutable_reruns() = stated.reruns();
+  side.mutable_reruns()->Add(other_work_.begin(), other_work_.end());
+  for (const v1::Finding& fault : trace_.summary().faults()) {
+    if (!LacksItsOtherSide(fault)) continue;
+    v1::Rerun& rerun = *side.add_reruns();
+    rerun.set_layer(fault.layer());
+    rerun.set_reason("it differed from a side whose trace is not here");
+  }
+  for (v1::Rerun& rerun : *side.mutable_reruns()) {
+    rerun.set_layer(Printable(rerun.layer()));
+    rerun.set_listed(rerun.likeness() == v1::LIKENESS_UNSPECIFIED &&
+                     IsListed(job_.request, rerun.layer()));
+  }
   side.mutable_step_seconds()->Assign(step_seconds_.begin(), step_seconds_.end());
   return side;
 }
@@ -123,16 +145,47 @@ v1::Side TracedSide::Describe() const {
 absl::Status TracedSide::Gap() const {
   const TraceSummary& summary = trace_.summary();
   if (!summary.gap().empty())
-    return absl::UnknownError(absl::StrCat(label_, " could not go on: ", summary.gap()));
-  if (summary.side().unrecorded().likeness() != v1::LIKENESS_DIFFERENT) return absl::OkStatus();
-  return absl::UnknownError(absl::StrFormat(
-      "without recording, the result of %s is another (by %.2g), so the recording may hide a fault",
-      label_, summary.side().unrecorded().relative_l2()));
+    return absl::UnknownError(absl::StrCat(label_, " was not checked in full: ", summary.gap()));
+  // The digest of the sides that run now grows with each step.
+  const bool is_whole = run_ > 0 || step_number_ + 1 == job_.request.steps();
+  if (const absl::Status same =
+          CheckSameInputs(job_, index_, is_whole ? report_.inputs_digest() : "");
+      !same.ok())
+    return absl::UnknownError(absl::StrCat(label_, " ", same.message()));
+  if (summary.side().unrecorded().likeness() == v1::LIKENESS_DIFFERENT) {
+    return absl::UnknownError(absl::StrFormat(
+        "without recording, the result of %s is another (by %.2g), so the recording may hide a "
+        "fault",
+        label_, summary.side().unrecorded().relative_l2()));
+  }
+  v1::Side side = Describe();
+  *side.mutable_coverage() = report_.sides(index_).coverage();
+  RETURN_IF_ERROR(CheckAllListed(label_, side));
+  return side.coverage().audited_operations() > 0
+             ? absl::OkStatus()
+             : absl::UnknownError(absl::StrCat("nothing was audited in a step of ", label_));
+}
+
+std::optional<int> TracedSide::SideThatWas(int index) const {
+  for (int side = 0; side < std::ssize(job_.sides); ++side) {
+    const Trace* const other = job_.sides[side].trace.get();
+    if (side != index_ && other != nullptr && WereRecordedTogether(trace_, *other) &&
+        other->summary().side_index() == index)
+      return side;
+  }
+  return std::nullopt;
+}
+
+bool TracedSide::LacksItsOtherSide(const v1::Finding& finding) const {
+  return finding.has_other_side() && !SideThatWas(finding.other_side());
 }
 
 v1::Finding TracedSide::Stamped(v1::Finding finding) const {
   finding.set_side(index_);
   finding.set_step(step_number_);
+  if (LacksItsOtherSide(finding)) finding.clear_other_side();
+  if (finding.has_other_side())
+    finding.set_other_side(SideThatWas(finding.other_side()).value_or(0));
   for (v1::Finding& consequence : *finding.mutable_consequences())
     consequence = Stamped(consequence);
   return finding;

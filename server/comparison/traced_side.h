@@ -14,11 +14,11 @@ namespace zooparity {
 // once they are used up, it takes no part.
 class TracedSide final : public RunningSide {
  public:
-  // `job` must outlive it.
-  TracedSide(const Job& job, int index);
+  // `job` and `report` must outlive it. `Gap` reads what has been booked in the report.
+  TracedSide(const Job& job, int index, const v1::Report& report);
 
   absl::Status Start() override;
-  absl::Status Prepare(const Inputs& /*inputs*/) override { return absl::OkStatus(); }
+  absl::Status Prepare(const Inputs& inputs) override;
   absl::Status RunStep(int step, const OnProgress& on_progress) override;
   absl::Status Restart(const Inputs& inputs) override;
   void Finish() override;
@@ -35,8 +35,14 @@ class TracedSide final : public RunningSide {
   absl::Status Gap() const override;
 
  private:
+  // The index that a side of the trace's own comparison has now, if it takes part.
+  std::optional<int> SideThatWas(int index) const;
+  // Whether it sets this side against one that does not take part, and so shows no fault here.
+  bool LacksItsOtherSide(const v1::Finding& finding) const;
   v1::Finding Stamped(v1::Finding finding) const;
 
+  const Job& job_;
+  const v1::Report& report_;
   const Trace& trace_;
   const Trace::Step* const first_step_;
   const int index_;
@@ -55,6 +61,7 @@ class TracedSide final : public RunningSide {
   // Those that `step_` is the first to use.
   std::vector<int64_t> fresh_buffers_;
   std::vector<double> step_seconds_;
+  std::vector<v1::Rerun> other_work_;
 };
 
 }  // namespace zooparity

@@ -55,12 +55,13 @@ v1::Comparison RecordedWork(const Traces& traces) {
   return work;
 }
 
+std::string FlagOf(const char* field) { return "--" + absl::StrReplaceAll(field, {{"_", "-"}}); }
+
 absl::Status CheckSameWork(const v1::Comparison& request, const v1::Comparison& work) {
   for (const char* const& field : std::span(kWorkFields).subspan(kPathFields)) {
     const v1::Comparison asked = Part(request, {&field, 1});
     if (asked.ByteSizeLong() > 0 && !MessageDifferencer::Equals(asked, Part(work, {&field, 1})))
-      return Refusal("the trace was not recorded with this --",
-                     absl::StrReplaceAll(field, {{"_", "-"}}), "; leave it out");
+      return Refusal("the trace was not recorded with this ", FlagOf(field), "; leave it out");
   }
   return absl::OkStatus();
 }
@@ -126,16 +127,25 @@ absl::StatusOr<Job::Side> PlanTracedSide(const std::shared_ptr<const Trace>& tra
 
 v1::Comparison WorkOf(const v1::Comparison& request) { return Part(request, kWorkFields); }
 
+std::optional<std::string> FirstOtherFlag(const TraceSummary& a, const TraceSummary& b) {
+  v1::Comparison one = a.work(), other = b.work();
+  // Under --seeds, the run that was kept need not be of the first.
+  one.set_seed(a.seed());
+  other.set_seed(b.seed());
+  for (const char* const& field : std::span(kWorkFields).subspan(kPathFields)) {
+    if (!MessageDifferencer::Equals(Part(one, {&field, 1}), Part(other, {&field, 1})))
+      return FlagOf(field);
+  }
+  return std::nullopt;
+}
+
 void AddNotesOfTraces(const Job& job, v1::Report& report) {
-  for (int side = 0; side < std::ssize(job.sides); ++side) {
-    if (!job.sides[side].trace) continue;
-    const TraceSummary& summary = job.sides[side].trace->summary();
+  for (const Job::Side& side : job.sides) {
+    if (!side.trace) continue;
+    const TraceSummary& summary = side.trace->summary();
     for (const std::string& note : summary.notes()) report.add_notes(Printable(note));
-    const std::string digest = Printable(summary.inputs_digest());
-    if (report.inputs_digest().empty()) report.set_inputs_digest(digest);
-    if (!digest.empty() && digest != report.inputs_digest())
-      report.add_notes(absl::StrCat(
-          "Side ", side, " had other inputs, so its divergences mean nothing. Its audit holds."));
+    if (report.inputs_digest().empty())
+      report.set_inputs_digest(Printable(summary.inputs_digest()));
   }
 }
 

@@ -3,6 +3,8 @@
 
 #include <map>
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "models/files/files.h"
@@ -26,7 +28,11 @@ absl::StatusOr<Job::Side> PlanTracedSide(const std::shared_ptr<const Trace>& tra
 // The fields of a request that decide what is computed.
 v1::Comparison WorkOf(const v1::Comparison& request);
 
-// Enters what the job's traces say of their inputs, and their notes. A live side's digest is there.
+// Of two traces of our own sides: a flag that they were given different values of, such as "--lr".
+// The paths of files do not count.
+std::optional<std::string> FirstOtherFlag(const TraceSummary& a, const TraceSummary& b);
+
+// Enters the notes of the job's traces, and their digest unless a live side's is there.
 void AddNotesOfTraces(const Job& job, v1::Report& report);
 
 // The name that a report gives the model of this trace.

@@ -6,28 +6,43 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "proto/names.h"
 #include "server/comparison/frequency.h"
+#include "server/comparison/request.h"
+#include "server/comparison/unchecked.h"
 
 namespace zooparity {
 namespace {
 
-constexpr double kLeastShareForAPass = 0.5;
+std::string SideName(const v1::Report& report, int side) {
+  return absl::StrCat("side ", side, " (", report.sides(side).backend(), ")");
+}
 
-// "side 1 (cudnn), step 0, stem.conv, forward".
+// "step 0, stem.conv, forward".
 template <typename Message>
-std::string Place(const v1::Report& report, uint64_t seed, const Message& message) {
+std::string PlaceInRun(const v1::Report& report, uint64_t seed, const Message& message) {
   std::string place =
-      absl::StrCat("side ", message.side(), " (", report.sides(message.side()).backend(), "), ",
-                   report.comparison().seeds() > 1 ? absl::StrCat("seed ", seed, ", ") : "",
+      absl::StrCat(report.comparison().seeds() > 1 ? absl::StrCat("seed ", seed, ", ") : "",
                    "step ", message.step());
   if (!message.layer().empty())
     absl::StrAppend(&place, ", ", message.layer(), ", ", Name(message.phase()));
   return place;
 }
 
+template <typename Message>
+std::string Place(const v1::Report& report, uint64_t seed, const Message& message) {
+  return absl::StrCat(SideName(report, message.side()), ", ", PlaceInRun(report, seed, message));
+}
+
 std::string WhatFailed(const v1::Report& report) {
   const v1::Finding& cause = report.findings(0);
+  if (cause.has_other_side()) {
+    return absl::StrCat(SideName(report, std::min(cause.side(), cause.other_side())), " and ",
+                        SideName(report, std::max(cause.side(), cause.other_side())), " differ at ",
+                        PlaceInRun(report, cause.seed(), cause),
+                        "; nothing shows which is at fault, so neither is blamed");
+  }
   const v1::Frequency& frequency = report.sides(cause.side()).repeatability().frequency();
   return absl::StrCat(Place(report, cause.seed(), cause), ": ", Name(cause.kind()),
                       frequency.runs() > 1 ? "; the side failed in " + Describe(frequency) : "");
@@ -51,12 +66,15 @@ double LeastShareAudited(const v1::Report& report) {
 std::string WhatWasCovered(const v1::Report& report) {
   const int64_t all = report.audits_size(),
                 unchecked = std::ranges::count_if(report.audits(), &v1::Audit::has_no_rule);
+  const std::vector<std::string> listed = ListedNames(report);
+  if (!listed.empty()) {
+    return absl::StrCat(all - unchecked, " results lie within their rounding bounds; at least ",
+                        PercentRoundedDown(LeastShareAudited(report)),
+                        " of each side's arithmetic was audited; these are unchecked, as asked: ",
+                        absl::StrJoin(listed, ", "));
+  }
   if (all == 1) return "the result lies within its rounding bound";
-  if (unchecked == 0)
-    return absl::StrCat("all ", all, " results of all sides lie within their rounding bounds");
-  return absl::StrCat(all - unchecked, " results lie within their rounding bounds, and ", unchecked,
-                      " are unchecked; at least ", PercentRoundedDown(LeastShareAudited(report)),
-                      " of each side's arithmetic was audited");
+  return absl::StrCat("all ", all, " results of all sides lie within their rounding bounds");
 }
 
 std::string WhatPassed(const v1::Report& report) {
@@ -69,12 +87,6 @@ std::string WhatPassed(const v1::Report& report) {
   if (const int64_t trivial = std::ranges::count_if(audits, &v1::Audit::trivial); trivial > 0) {
     absl::StrAppend(&text, "; ", trivial, " are zero, and so test little");
   }
-  int64_t undecided = 0;
-  for (const v1::Side& side : report.sides())
-    undecided += std::ranges::count(side.reruns(), v1::LIKENESS_UNSPECIFIED, &v1::Rerun::likeness);
-  if (undecided > 0)
-    absl::StrAppend(
-        &text, "; modules with other or hidden operations that could not be compared: ", undecided);
   text += WhatIsRuledOut(report);
   // Any trace but those of our own sides has no mode.
   if (report.comparison().mode() != v1::MODE_UNSPECIFIED)
@@ -91,8 +103,9 @@ void Conclude(v1::Verdict verdict, absl::string_view reason, v1::Report& report)
 
 }  // namespace
 
-bool AllowsAPass(const v1::Audit& audit) {
-  return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND || audit.has_no_rule();
+bool AllowsAPass(const v1::Comparison& request, const v1::Audit& audit) {
+  return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND ||
+         (audit.has_no_rule() && IsListed(request, audit));
 }
 
 bool Involves(const v1::Finding& finding, int side) {
@@ -126,8 +139,10 @@ absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
         : report.comparison().has_lr()             ? ", and a smaller --lr may help"
                                                    : ""));
   }
-  const auto unchecked = std::ranges::find_if(
-      audits, [](const v1::Audit& audit) { return !AllowsAPass(audit) && !FoundAFault(audit); });
+  const auto unchecked = std::ranges::find_if_not(audits, [&](const v1::Audit& audit) {
+    return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND || FoundAFault(audit) ||
+           (audit.has_no_rule() && TracePath(report.comparison().backends(audit.side())));
+  });
   if (unchecked == audits.end()) return absl::OkStatus();
   return absl::UnknownError(absl::StrCat(Place(report, seed, *unchecked), " could not be audited"));
 }
@@ -152,13 +167,6 @@ void Decide(const absl::Status& gap, v1::Report& report) {
   if (!gap.ok()) return Conclude(v1::VERDICT_INCONCLUSIVE, gap.message(), report);
   if (report.audits().empty())
     return Conclude(v1::VERDICT_INCONCLUSIVE, "nothing was audited", report);
-  if (const double share = LeastShareAudited(report); share < kLeastShareForAPass) {
-    return Conclude(v1::VERDICT_INCONCLUSIVE,
-                    absl::StrCat("no fault was found, but the judge has rules for only ",
-                                 PercentRoundedDown(share), " of a side's arithmetic"),
-                    report);
-  }
-
   Conclude(v1::VERDICT_PASS, WhatPassed(report), report);
 }
 

@@ -11,8 +11,8 @@ namespace zooparity {
 // The key of Side.environment that names the framework, if the side ran in one.
 inline constexpr const char* kFrameworkFact = "framework";
 
-// It is within its bound, or there is no rule for it.
-bool AllowsAPass(const v1::Audit& audit);
+// It is within its bound, or there is no rule for it and the request lists it as unchecked.
+bool AllowsAPass(const v1::Comparison& request, const v1::Audit& audit);
 
 // The side is to blame for the finding, or is one of two that differ.
 bool Involves(const v1::Finding& finding, int side);
@@ -26,7 +26,8 @@ int StepsOf(const v1::Report& report, int side);
 // "99.9%" for anything just short of all.
 std::string PercentRoundedDown(double share);
 
-// Unless every audit was carried out, an error that says where and why the first was not.
+// Unless every audit was carried out, an error that says where and why the first was not. What a
+// trace has no rule for is left to its side's Gap(), which names all of it at once.
 absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
                              const google::protobuf::RepeatedPtrField<v1::Audit>& audits);
 

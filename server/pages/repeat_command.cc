@@ -45,6 +45,7 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   };
   for (const auto& [name, budget] : std::map(request.budgets().begin(), request.budgets().end()))
     add("--budget", name + "=" + Exact(budget));
+  for (const std::string& pattern : request.unchecked()) add("--unchecked", pattern);
   if (HasOnlyTraces(request)) {
     for (const std::string& backend : request.backends()) add("--backend", backend);
     add("--server", server);

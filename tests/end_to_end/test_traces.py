@@ -89,8 +89,8 @@ def test_a_side_that_runs_now_meets_one_that_was_recorded_alone():
     other = judge(CPU_SIDES[0], recorded(0), batch=3)
     assert (other.code, "not recorded with this --batch" in other.errors) == (2, True)
     compare(**{**TINY, "seed": 2}, record="other")
-    [note] = judge(recorded(0), recorded(0, "other")).report["notes"]
-    assert "Side 1 had other inputs" in note
+    run = judge(recorded(0), recorded(0, "other"))
+    assert (run.code, "had another --seed than side 0" in run.report["reason"]) == (3, True)
 
 
 def test_a_suite_finds_a_trace_beside_its_file():
@@ -124,7 +124,7 @@ def test_another_frameworks_trace_is_audited_and_its_coverage_stated():
     [divergence] = entries(run.report, "divergences", layer="sort")
     assert divergence["relative_l2"] == pytest.approx(1e-4, rel=0.01)
 
-    alone = judge("a.trace")
+    alone = judge("a.trace", unchecked="sort")
     assert alone.code == 0
     assert alone.report["sides"][0]["coverage"]["arithmetic_share"] == (360 + 20) / 400
     assert "unchecked: 1 of sort" in alone.output
@@ -153,13 +153,14 @@ def test_the_writer_needs_only_numpy():
 
 
 def test_a_trace_of_format_1_is_read():
-    run = judge(STORED)
+    run = judge(STORED, unchecked="sort")
     assert (run.code, len(run.report["audits"]), run.report["comparison"]["model"]) == (0, 3, "net")
 
 
 def test_a_server_takes_traces_and_writes_no_files():
     with Server() as server:
-        run = judge(write_dense("a.trace"), write_dense("b.trace", "tpu"), server=server.address)
+        traces = write_dense("a.trace"), write_dense("b.trace", "tpu")
+        run = judge(*traces, unchecked="sort", server=server.address)
         assert server.states("--model", "net") == {run.report["run_id"]: "pass"}
         assert "zooparity_side_audited_arithmetic_ratio{" in server.metrics()
         refused = compare(**TINY, record="kept", server=server.address)
@@ -173,6 +174,7 @@ def test_a_trace_that_says_it_is_incomplete_is_no_pass():
 
 def test_a_program_that_starts_early_reads_nothing_until_it_is_told():
     command = ["zooparity", "compare", "--backend=trace:a.trace", "--after-input", "--protobuf=-"]
+    command.append("--unchecked=sort")
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
         with pytest.raises(subprocess.TimeoutExpired):
             program.wait(1)

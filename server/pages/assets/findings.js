@@ -16,6 +16,13 @@ const KIND_MEANINGS = new Map([
   ["FINDING_KIND_HUNG", "The worker stayed in one operation for longer than the timeout."],
 ]);
 
+const NEITHER_IS_BLAMED = "The two sides differ, and nothing shows which of them is at fault.";
+
+// The side that is to blame; or two that differ, where neither is.
+function sidesOf({ side, other_side: other }) {
+  return other === undefined ? [side] : [side, other].sort();
+}
+
 // Gives each finding once, with the `otherSteps` in which it occurred too.
 function foldSteps(findings) {
   const places = new Map();
@@ -34,7 +41,8 @@ function operandName({ shape, layout }) {
 
 function findingTitle(finding) {
   return [
-    html("span", { class: "tag fault" }, kindName(finding.kind)), " ",
+    html("span", { class: "tag fault" },
+      "other_side" in finding ? "different" : kindName(finding.kind)), " ",
     finding.known_as && [html("span", { class: "tag" }, "known"), " "],
     html("span", { class: "name" }, whereabouts(finding)),
   ];
@@ -46,7 +54,8 @@ function findingFacts(report, finding) {
   const consequences = finding.consequences.map(({ layer, tensor, kind }) =>
     `${layer} ${tensor} is ${kindName(kind)}`);
   return facts([
-    ["side", [`${finding.side} `, code(report.sides[finding.side].backend)]],
+    ["other_side" in finding ? "sides" : "side", sidesOf(finding).flatMap((side, index) =>
+      [`${index > 0 ? " and " : ""}${side} `, code(report.sides[side].backend)])],
     ["step", `${finding.step}${otherSteps.size > 0 ? `, also ${firstFew([...otherSteps])}` : ""}`],
     ["operation", finding.op &&
       [finding.op, finding.implementation !== "" && [" by ", code(finding.implementation)]]],
@@ -82,7 +91,7 @@ function findingBody(page, finding) {
       "Known as ", html("b", {}, known.name), known.reason && `: ${known.reason}`),
     html("div", { class: "evidence" },
       html("div", {},
-        html("p", {}, KIND_MEANINGS.get(finding.kind)),
+        html("p", {}, "other_side" in finding ? NEITHER_IS_BLAMED : KIND_MEANINGS.get(finding.kind)),
         html("ul", {}, finding.detail.split("; ").map((clause) => html("li", {}, clause))),
         findingFacts(page.report, finding)),
       errorMaps(finding)),
@@ -98,7 +107,8 @@ function findingsSection(page) {
   // If the cause is a known fault, the reader has come for the first one that is not.
   const news = cause.known_as && others.find((finding) => !finding.known_as);
   const row = (finding) => folded(
-    [findingTitle(finding), hint(`side ${finding.side}, step ${finding.step}`)],
+    [findingTitle(finding),
+      hint(`side ${sidesOf(finding).join(" and side ")}, step ${finding.step}`)],
     () => html("div", { class: "finding" }, findingBody(page, finding)),
     { open: finding === news });
   const isListed = (finding, index) => index < MOST_FINDINGS_LISTED || finding === news;

@@ -51,28 +51,32 @@ const percentRoundedDown = (share) => `${Math.floor(share * 1000) / 10}%`;
 
 function coverageFacts({ coverage, unrecorded, reruns = [] }) {
   const likeness = (entry) => spaced(entry.likeness, "LIKENESS_");
+  const allowed = ({ listed }) => listed ? " (allowed by --unchecked)" : "";
+  const outcome = (rerun) => `${rerun.layer} (${rerun.reason || likeness(rerun)})${allowed(rerun)}`;
   return [
     ["audited", coverage && `${grouped(coverage.audited_operations)} of ` +
       `${counted(coverage.operations, "operation")}, ` +
       `${percentRoundedDown(coverage.arithmetic_share)} of the arithmetic`],
     ["unchecked", coverage?.unchecked
-      .map(({ op, operations, first_layer: layer }) => `${operations} of ${op}, from ${layer}`)
+      .map((each) => `${each.operations} of ${each.op}, from ${each.first_layer}${allowed(each)}`)
       .join("; ")],
     ["without recording", unrecorded && likeness(unrecorded)],
-    ["run alone", reruns.length > 0 &&
-      firstFew(reruns.map((rerun) => `${rerun.layer} (${rerun.reason || likeness(rerun)})`), 6)],
+    ["run alone", reruns.length > 0 && firstFew(reruns.map(outcome), 6)],
   ];
 }
 
 function sideCard(report, side, index) {
   const { repeatability } = side;
   const variation = repeatability?.first_variation;
-  const blamed = report.findings.some((finding) => finding.side === index);
+  const findings = report.findings.filter((finding) => sidesOf(finding).includes(index));
+  const blamed = findings.some((finding) => !("other_side" in finding));
+  const differs = findings.length > 0 && !blamed;
   const audited = report.audits.some((audit) => audit.side === index);
   return html("div", { class: "card" },
     html("h3", {}, `side ${index} `, code(side.backend), " ",
       index === 0 && report.sides.length > 1 && [html("span", { class: "tag" }, "baseline"), " "],
-      blamed && html("span", { class: "tag fault" }, "at fault")),
+      blamed && html("span", { class: "tag fault" }, "at fault"),
+      differs && html("span", { class: "tag" }, "differs")),
     facts([
       ...environmentFacts(side),
       ["loss", firstToLast(side.losses, (loss) => figure(loss, 7))],
@@ -82,7 +86,8 @@ function sideCard(report, side, index) {
       ["MXNet’s test", "mxnet_error" in side &&
         `Error ${figure(side.mxnet_error, 6)} (test_training fails above 1)`],
       ["step time", stepTime(side.step_seconds)],
-      ["repeatability", (audited || blamed) && repeatability && describeStability(repeatability)],
+      ["repeatability", (audited || blamed) && !differs && repeatability &&
+        describeStability(repeatability)],
       ["its bits vary from", variation &&
         `step ${variation.step}, ${whereabouts(variation)} (${variation.implementation})`],
     ]),

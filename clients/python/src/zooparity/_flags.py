@@ -40,6 +40,7 @@ class Flags(TypedDict, total=False):
     stress: bool | None
     explain: bool | None
     full_audit: bool | None
+    unchecked: str | Sequence[str] | None
     judge: str | None
     profile: bool | None
     timeout: float | None
@@ -84,7 +85,7 @@ def build_request(model: StrPath | None, flags: Flags) -> SubmitRunRequest:
 def _request_with(name: str, value: Any) -> SubmitRunRequest:
     value = _field_value(name, value)
     # An unset variable must not quietly mean the default.
-    if isinstance(value, str | list) and not value:
+    if isinstance(value, str | list) and not value and name != "unchecked":
         raise ValueError("it is empty")
     if name == "request_id":
         return SubmitRunRequest(request_id=value)
@@ -96,7 +97,7 @@ def _field_value(name: str, value: Any) -> Any:
     match name:
         case "model" | "weights" | "data":
             return os.fsdecode(value)
-        case "backend" | "backends" | "host" | "inject" | "mean" | "std":
+        case "backend" | "backends" | "host" | "inject" | "unchecked" | "mean" | "std":
             is_many = isinstance(value, Iterable) and not isinstance(value, str)
             return list(value) if is_many else [value]
         case "mode" | "loss":

@@ -51,12 +51,21 @@ def _describe(report: Report) -> list[str]:
         lines += ["", *_describe_finding(report, finding)]
     if len(report.findings) > _MOST_FINDINGS:
         lines += ["", f"and {len(report.findings) - _MOST_FINDINGS} more in report.findings"]
+    for index, side in enumerate(report.sides):
+        names = [each.op for each in side.coverage.unchecked if not each.listed]
+        names += [each.layer for each in side.reruns if not each.likeness and not each.listed]
+        if names:
+            lines.append(f"unchecked on side {index}: {', '.join(dict.fromkeys(names))}")
     return lines
 
 
 def _describe_finding(report: Report, finding: Finding) -> list[str]:
     kind = FindingKind.Name(finding.kind).removeprefix("FINDING_KIND_").lower()
     side = f"side {finding.side} ({report.sides[finding.side].backend})"
+    if finding.HasField("other_side"):
+        pair = sorted([finding.side, finding.other_side])
+        kind = "different"
+        side = " and ".join(f"side {each} ({report.sides[each].backend})" for each in pair)
     lines = [f"{kind}: {side}, step {finding.step}, {_place(finding)}"]
     runs, failures = finding.frequency.runs, finding.frequency.failures
     if runs > 1:
