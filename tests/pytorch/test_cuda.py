@@ -35,6 +35,16 @@ def test_tf32_by_default_is_no_fault_and_is_pointed_out():
     assert api.PRECISION_TF32 in {each.precision for each in report.audits if each.side == 1}
 
 
+def test_a_gpu_without_tf32_is_held_to_fp32():
+    def as_a_t4():
+        torch.cuda.init()
+        torch.cuda.get_device_capability = lambda *_: (7, 5)
+
+    report = compare(*wide(nn.Conv2d), devices=["cuda"], seed=1, setup=as_a_t4)
+    assert report.sides[0].environment["math"] == "fp32"
+    assert placed(report)[0] == ("reduced_precision", 0, "0", "forward")
+
+
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
 def test_the_gradient_of_padded_average_pooling(layout):
     """PyTorch's issue 188344. It is reported if, and only if, this build has it."""
@@ -94,4 +104,6 @@ def test_a_copy_that_is_still_on_its_way_to_the_host_is_no_fault():
         torch.cuda.synchronize()
         return (copy + 1).cuda()
 
-    assert_parity(*around(Applies(there_and_back)), devices=["cuda"], seed=1)
+    assert_parity(
+        *around(Applies(there_and_back)), devices=["cuda"], seed=1, unchecked="foreign_code"
+    )

@@ -80,8 +80,11 @@ def test_a_module_that_cannot_be_compared_is_said_to_be(devices):
             else x * torch.full_like(x, 0.5).bernoulli()
         )
 
-    report = assert_parity(*around(Applies(function)), devices=devices, seed=1)
-    assert report.reason.endswith("could not be compared: 1")
+    report = compare(*around(Applies(function)), devices=devices, seed=1)
+    assert report.verdict == zooparity.VERDICT_INCONCLUSIVE
+    assert "the module middle (the sides draw other random numbers in it)" in report.reason
+    report = assert_parity(*around(Applies(function)), devices=devices, seed=1, unchecked="middle")
+    assert report.reason.endswith("unchecked, as asked: the module middle")
 
 
 @pytest.mark.parametrize(

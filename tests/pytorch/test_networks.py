@@ -26,10 +26,7 @@ def test_every_operation_of_a_network_is_audited_and_right(name, devices):
     model, images, loss = networks.network(name, size=64 if name == "densenet121" else 32)
     report = assert_parity(model, images, loss, devices, seed=1)
     for side in report.sides:
-        unchecked = {each.op for each in side.coverage.unchecked}
-        # Nothing can say whether a random mask is right.
-        assert unchecked <= ({"bernoulli", "dropout"} if name == "mobilenet_v2" else set())
-        assert side.coverage.arithmetic_share > 0.999
+        assert (side.coverage.operations_share, side.coverage.arithmetic_share) == (1, 1)
         assert side.unrecorded.likeness in (api.LIKENESS_SAME_BITS, api.LIKENESS_WITHIN_ROUNDING)
     assert "no framework" not in report.reason
 
@@ -79,8 +76,7 @@ def test_an_awkward_model_passes(training, devices):
     torch.manual_seed(1)
     tokens = torch.tensor([[3, 4, 4, 0], [9, 1, 0, 0]])
     inputs = {"tokens": tokens, "extra": {"offsets": [torch.randn(9000, 6)[:4]]}, "scale": 0.3}
-    report = assert_parity(Awkward().train(training), inputs, devices=devices, seed=1)
-    assert {each.op for each in report.sides[1].coverage.unchecked} <= {"weight_norm_interface"}
+    assert_parity(Awkward().train(training), inputs, devices=devices, seed=1, least_coverage=1)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -95,14 +91,14 @@ def test_frozen_statistics_and_inference_pass(dtype, devices):
 
 def test_an_operation_with_no_rule_is_listed_and_still_compared(devices):
     model, x = around(Applies(torch.cumsum, 1))
-    report = assert_parity(model, x, devices=devices)
+    report = assert_parity(model, x, devices=devices, unchecked="cumsum")
     coverage = report.sides[1].coverage
     assert [(each.op, each.operations, each.first_layer) for each in coverage.unchecked] == [
         ("cumsum", 2, "middle")
     ]
     assert coverage.audited_operations == coverage.operations - 2
     assert 0.9 < coverage.arithmetic_share < 1
-    assert "are unchecked" in report.reason
+    assert "unchecked, as asked: cumsum" in report.reason
     assert all(each.relative_l2 < 1e-5 for each in report.divergences if each.op == "cumsum")
     assert "cumsum" in {each.op for each in report.divergences}
     with pytest.raises(AssertionError, match="unchecked: cumsum"):
@@ -116,7 +112,9 @@ def test_a_model_that_is_mostly_unchecked_does_not_pass(devices):
         (nn.Conv3d(4, 4, 3), torch.randn(1, 4, 5, 5, 5)),
         (nn.LSTM(32, 32), packed.data),
     ]:
-        assert "has rules for only" in compare(model, x, devices=devices).reason
+        assert "no rule checks" in compare(model, x, devices=devices).reason
+        with pytest.raises(AssertionError, match=r"only .* was audited"):
+            assert_parity(model, x, devices=devices[:1], unchecked="*", least_coverage=0.5)
     assert not compare(model, packed, devices=devices).findings
 
 
@@ -138,7 +136,12 @@ def test_comparisons_that_are_settled_late_give_the_same_report():
 
     reports = [
         assert_parity(
-            ReusesAWeight(), torch.ones(3), devices=["cpu:threads=1"], seed=1, setup=setup
+            ReusesAWeight(),
+            torch.ones(3),
+            devices=["cpu:threads=1"],
+            seed=1,
+            setup=setup,
+            unchecked="atan2",
         )
         for setup in (None, as_on_a_gpu)
     ]
@@ -151,7 +154,7 @@ def test_numpy_may_fill_in_a_blank_tensor():
         mask.numpy()[2] = 0
         return x * mask
 
-    assert_parity(*around(Applies(masked)), devices=["cpu"])
+    assert_parity(*around(Applies(masked)), devices=["cpu"], unchecked="foreign_code")
 
 
 def test_the_stated_precision_outlasts_what_a_worker_imports():
@@ -189,7 +192,9 @@ class InNumpy(torch.autograd.Function):
 
 
 def test_foreign_code_is_no_corruption_and_is_run_alone():
-    report = assert_parity(*around(Applies(InNumpy.apply)), devices=("cpu", "cpu:onednn=off"))
+    report = assert_parity(
+        *around(Applies(InNumpy.apply)), devices=("cpu", "cpu:onednn=off"), unchecked="middle"
+    )
     assert [each.op for each in report.sides[1].coverage.unchecked] == ["foreign_code"]
     [rerun] = report.sides[1].reruns
     assert (rerun.layer, rerun.likeness) == ("middle", api.LIKENESS_WITHIN_ROUNDING)

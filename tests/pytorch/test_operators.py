@@ -17,6 +17,9 @@ OPERATORS = {
         masked_fill maximum minimum clamp clamp_min clamp_max F.hardtanh F.threshold F.relu""",
     "activations": """sigmoid tanh F.silu F.gelu F.leaky_relu F.hardswish F.hardsigmoid softmax
         log_softmax F.dropout""",
+    "exact": """floor_divide remainder fmod bitwise_and bitwise_or bitwise_xor bitwise_not
+        logical_xor isnan floor ceil trunc round any all amax amin argmax argmin max min
+        cumsum equal item arange eye bool int long __getitem__""",
     "losses": "F.nll_loss F.cross_entropy F.mse_loss",
     "movement": """clone contiguous to float double zeros_like ones_like full_like new_zeros
         new_ones new_full fill cat stack select narrow constant_pad_nd flip roll repeat tril triu
@@ -77,7 +80,9 @@ def samples_of(names, dtype, device):
     return samples
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, torch.float64, torch.int64, torch.uint8, torch.bool], ids=str
+)
 @pytest.mark.parametrize("family", OPERATORS)
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_no_rule_raises_a_false_alarm(device, family, dtype, request):
@@ -91,11 +96,9 @@ def test_no_rule_raises_a_false_alarm(device, family, dtype, request):
     if not samples:
         pytest.skip("PyTorch has no such operator for whole numbers")
 
-    report = compare(samples, (), devices=[device], seed=1)
+    report = compare(samples, (), devices=[device], seed=1, unchecked="*")
     coverage = report.sides[0].coverage
     print(report.reason, {each.op: each.operations for each in coverage.unchecked})
-    # Most arithmetic on whole numbers has no rule.
-    if dtype.is_floating_point or "has rules for only" not in report.reason:
-        assert_parity(report)
+    assert_parity(report)
     if dtype.is_floating_point:
         assert coverage.operations_share > 0.85

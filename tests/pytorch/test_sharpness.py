@@ -57,7 +57,7 @@ def test_each_operation_is_caught(name, spoil, tmp_path):
         case = samples_of(OPERATORS[name].split(), torch.float32, "cpu"), ()
     else:
         case = networks.network(name)
-    healthy = assert_parity(*case, devices=["cpu"], seed=1, record=tmp_path)
+    healthy = assert_parity(*case, devices=["cpu"], seed=1, record=tmp_path, unchecked="*")
     spoil_every_result(tmp_path / "side-0.trace", spoil)
     report = compare_file([f"trace:{tmp_path}/side-0.trace"], model=None, seed=None).report
 

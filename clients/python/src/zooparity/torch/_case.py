@@ -126,9 +126,11 @@ class Case:
                 digest.update(flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy())
         return digest.hexdigest()[:32]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path) -> list[str]:
+        """Returns the names of the compiled modules and functions in it."""
         self.tensors.clear()
-        _pickling.save(self, path, self.tensors)
+        _pickling.save(self, path, contents := _pickling.Contents(self.tensors))
+        return contents.compiled
 
     @staticmethod
     def load(path: Path, device: Device) -> Case:

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import secrets
-import shutil
-import tempfile
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +17,7 @@ from zooparity._outputs import check_writable, write_json
 from zooparity.torch._case import Case
 from zooparity.torch._devices import Device
 from zooparity.torch._judging import judge_here, judge_there
+from zooparity.torch._scratch import move, scratch_folder
 from zooparity.torch._series import Series, trace_name
 from zooparity.torch._side import end_idle_workers
 from zooparity.v1.report_pb2 import VERDICT_PASS, Report
@@ -39,6 +36,7 @@ def compare(
     repeat: int = 1,
     timeout: float = 300,
     setup: Callable[[], object] | None = None,
+    unchecked: str | Sequence[str] = (),
     server: Client | str | None = None,
     name: str | None = None,
     labels: Mapping[str, str] | None = None,
@@ -56,13 +54,15 @@ def compare(
         devices: the first is the baseline.
         timeout: seconds without progress until a side counts as hung.
         setup: runs in each worker before the model is loaded there.
+        unchecked: operators, paths of modules, or shell patterns of either, that may stay
+            unchecked in a pass. Anything else that is unchecked leaves the run without a verdict.
         name, labels, suite: what a server's history and metrics know the run by.
         json, html: files for the report.
         record: a folder for the traces, and for the tensors that `dump` chooses.
 
     Raises:
         BadRequestError: an argument is bad, or the model itself raises on the baseline.
-        NoVerdictError: no judge could be had.
+        NoVerdictError: no judge could be had, or the disk is full.
     """
     if not isinstance(model, torch.nn.Module):
         raise BadRequestError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
@@ -76,13 +76,17 @@ def compare(
     _check_range("seed", seed, 0, 2**64 - 1)
     _check_range("repeat", repeat, 1, _MOST_REPEATS)
     _check_range("timeout", timeout, 0.1, 604_800)
+    patterns = _listed(unchecked) if isinstance(unchecked, str | Iterable) else [unchecked]
+    if not all(isinstance(each, str) and each for each in patterns):
+        raise BadRequestError(f'unchecked takes names such as "my::op", not {unchecked!r}')
     _check_ends(record, json, html)
 
-    with _scratch_folder() as scratch:
+    with scratch_folder() as scratch:
         folder = scratch if record is None else record
         traces = [Path(folder, trace_name(index)) for index in range(len(sides))]
         if server is None:
             flags = [f"--label={label}={value}" for label, value in (labels or {}).items()]
+            flags += [f"--unchecked={pattern}" for pattern in patterns]
             flags += [f"--dump={pattern}" for pattern in _listed(dump)]
             flags += [
                 f"--{flag}={path}" for flag, path in (("html", html), ("dump-to", record)) if path
@@ -90,11 +94,11 @@ def compare(
             judging = judge_here(traces, flags)
         else:
             naming = Flags(labels=labels, suite=suite, case_name=suite and name, seed=seed)
-            judging = judge_there(server, traces, naming)
+            judging = judge_there(server, traces, naming | Flags(unchecked=patterns))
         with judging as judge:
             series = Series(Case.of(model, inputs, loss, seed), scratch, name, setup)
             for written, trace in zip(series.record(sides, repeat, timeout), traces, strict=True):
-                shutil.move(written, trace)
+                move(written, trace)
             report = judge()
     if report.verdict != VERDICT_PASS:
         # Whatever went wrong may have left them in any state.
@@ -113,17 +117,6 @@ def assert_parity(*arguments: Any, least_coverage: float = 0, **keywords: Any) -
     report = compare(*arguments, **keywords)
     testing.assert_parity(report, least_coverage=least_coverage)
     return report
-
-
-@contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    """Deleting an open file is quick. Its gigabytes are freed when it is closed, by a thread."""
-    with tempfile.TemporaryDirectory(prefix="zooparity-") as folder, ExitStack() as files:
-        yield Path(folder)
-        for path in Path(folder).iterdir():
-            files.enter_context(path.open("rb"))
-        close_all = files.pop_all().close
-    threading.Thread(target=close_all).start()
 
 
 def _listed(values: Any) -> list[Any]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import platform
 import re
-import warnings
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ import torch
 from torch.backends import cuda, cudnn, mkldnn
 
 from zooparity._errors import BadRequestError, NoVerdictError
+from zooparity.torch._precision import Precisions
 
 _KEYS = {
     "cpu": {"layout": "nchw|nhwc", "onednn": "on|off", "threads": "[1-9][0-9]{0,3}"},
@@ -69,8 +69,7 @@ class Device:
 class Settings:
     """Those of the caller, unless a device's keys say otherwise. A side is held to them."""
 
-    # By "convolution" and "matmul".
-    tf32: dict[str, bool]
+    precisions: Precisions
     onednn: bool
     cudnn: bool
     cudnn_benchmark: bool
@@ -85,15 +84,9 @@ class Settings:
     @staticmethod
     def of_caller(device: Device) -> Settings:
         options = device.options
-        tf32 = {
-            "convolution": cudnn.conv.fp32_precision == "tf32",
-            "matmul": cuda.matmul.fp32_precision == "tf32",
-        }
-        if "math" in options or device.kind == "cpu":
-            tf32 = dict.fromkeys(tf32, options.get("math") == "tf32")
         casts = torch.is_autocast_enabled(device.kind)
         return Settings(
-            tf32=tf32,
+            precisions=Precisions.of_caller(device.kind, options.get("math")),
             onednn=options["onednn"] == "on" if "onednn" in options else mkldnn.enabled,
             cudnn=options["cudnn"] == "on" if "cudnn" in options else cudnn.enabled,
             cudnn_benchmark=cudnn.benchmark,
@@ -110,11 +103,7 @@ class Settings:
         )
 
     def apply(self) -> None:
-        torch.backends.fp32_precision = cudnn.fp32_precision = "none"
-        # The older switches set the newer ones too, and a model may still read either.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            cudnn.allow_tf32, cuda.matmul.allow_tf32 = self.tf32["convolution"], self.tf32["matmul"]
+        self.precisions.apply()
         mkldnn.enabled, cudnn.enabled = self.onednn, self.cudnn
         cudnn.benchmark, cudnn.deterministic = self.cudnn_benchmark, self.cudnn_deterministic
         # The call imports the compiler, which takes seconds.
@@ -131,13 +120,16 @@ class Settings:
     def casting(self, device: Device) -> AbstractContextManager[Any]:
         return torch.autocast(device.kind, self.autocast) if self.autocast else nullcontext()
 
+    def granted(self) -> Precisions:
+        """In a worker, once its device is open: what its products are held to."""
+        return self.precisions.granted(self.onednn)
+
     def describe(self, device: Device) -> dict[str, str]:
         """As Side.environment."""
-        narrowed = [name for name, allowed in self.tf32.items() if allowed]
         facts = {
             "framework": "PyTorch",
             "library": f"PyTorch {torch.__version__}",
-            "math": f"tf32 for {' and '.join(narrowed)}" if narrowed else "fp32",
+            "math": self.granted().describe(device.kind),
         }
         if device.kind == "cuda":
             version = str(cudnn.version()) if self.cudnn else "off"

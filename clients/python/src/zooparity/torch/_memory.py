@@ -89,6 +89,25 @@ class Operand:
         return array
 
 
+@dataclass(frozen=True)
+class Unrecorded:
+    """In place of a tensor that a trace cannot hold, such as a sparse or a complex one."""
+
+    shape: tuple[int, ...]
+
+    @staticmethod
+    def of(tensor: torch.Tensor) -> Unrecorded:
+        if tensor.is_meta or tensor._is_zerotensor():
+            return Unrecorded((0,))
+        if tensor.layout == torch.jagged:
+            return Unrecorded(tuple(tensor._values.shape))
+        if not tensor.is_nested:
+            return Unrecorded(tuple(tensor.shape))
+        # As if it were padded.
+        shapes = [part.shape for part in tensor.unbind()]
+        return Unrecorded((len(shapes), *map(max, zip(*shapes, strict=True))))
+
+
 def is_recordable(tensor: torch.Tensor) -> bool:
     return (
         type(tensor) in (torch.Tensor, torch.nn.Parameter)
@@ -159,6 +178,9 @@ class Memory:
 
     def forget(self, tensor: torch.Tensor) -> None:
         self._versions.pop(storage_of(tensor), None)
+
+    def storages(self) -> list[StorageWeakRef]:
+        return list(self._versions)
 
     def bring_home(self, allot: Allot) -> None:
         """After the step: replaces whatever is on a GPU by its value on the host."""

@@ -19,8 +19,16 @@ _ALLOCATE = {
     "new_empty",
     "new_empty_strided",
 }
-# They take no more than the shape of `self`.
-_OVERWRITE = {"copy", "fill", "zero", "bernoulli", "normal", "uniform", "random", "exponential"}
+# They return random numbers and compute nothing else, so their results count as inputs.
+_DRAWS = {
+    *("bernoulli", "binomial", "cauchy", "exponential", "geometric", "log_normal", "multinomial"),
+    *("normal", "poisson", "rand", "randint", "randn", "random", "randperm", "uniform"),
+    *("_sample_dirichlet", "_standard_gamma"),
+}
+# In place, they take no more than the shape of `self`.
+_OVERWRITE = {"copy", "fill", "zero", *_DRAWS}
+# They compute a number that is no tensor. PyTorch's others of that kind only describe their input.
+_RETURN_A_NUMBER = {"_local_scalar_dense", "equal", "allclose"}
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 
 
@@ -43,6 +51,15 @@ class Operator:
     is_view: bool
     allocates: bool
     is_random: bool
+
+    @property
+    def only_draws(self) -> bool:
+        return self.name.removesuffix("_like") in _DRAWS
+
+    @property
+    def computes_numbers(self) -> bool:
+        """Whether a plain number that it returns is a result."""
+        return self.name in _RETURN_A_NUMBER or "::" in self.name
 
     def draws(self, arguments: dict[str, Any]) -> bool:
         """Attention and recurrent layers do so only for their dropout."""
@@ -67,7 +84,8 @@ def operator_of(function: Any) -> Operator:
         each.name for each in schema.arguments if each.alias_info and each.alias_info.is_write
     )
     unread = [each.name for each in schema.arguments if each.is_out]
-    if (name in _OVERWRITE and written) or name.endswith("_like") or name.startswith("new_"):
+    takes_a_shape = "::" not in name and (name.endswith("_like") or name.startswith("new_"))
+    if (name in _OVERWRITE and written) or takes_a_shape:
         unread.append("self")
     return Operator(
         name=name,

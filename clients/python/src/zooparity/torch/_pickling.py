@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -14,25 +15,44 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.utils.serialization import config
 
 from zooparity._errors import BadRequestError
+from zooparity.torch._compiled import is_compiled_in_place, original_of
 
 
-def save(value: Any, path: Path, found: list[torch.Tensor] | None = None) -> None:
-    """Each tensor is appended to `found` as it is saved."""
+@dataclass
+class Contents:
+    """What a value was found to hold as it was saved."""
+
+    tensors: list[torch.Tensor] = field(default_factory=list)
+    # The names of the modules and functions that were compiled. Their copies are not.
+    compiled: list[str] = field(default_factory=list)
+
+
+def save(value: Any, path: Path, found: Contents | None = None) -> None:
+    """`found` is filled as it goes."""
+    contents = found or Contents()
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, part: Any) -> Any:
-            if isinstance(part, torch.Tensor) and found is not None:
-                found.append(part)
+            if isinstance(part, torch.Tensor):
+                contents.tensors.append(part)
+            if (original := original_of(part)) is not None:
+                contents.compiled.append(getattr(original, "__name__", type(original).__name__))
+                return _itself, (original,)
+            if is_compiled_in_place(part):
+                contents.compiled.append(type(part).__name__)
             return _reduced(part) or super().reducer_override(part)
 
     pickle = SimpleNamespace(Pickler=Pickler, __name__="pickle")
     try:
-        # Loading does not look at the checksums, which take half of the time.
-        with config.patch("save.compute_crc32", False):
-            torch.save(value, path, pickle_module=pickle)
+        # Loading does not look at the checksums, which take half of the time. And given a path,
+        # PyTorch would not say why a write has failed.
+        with config.patch("save.compute_crc32", False), path.open("wb") as file:
+            torch.save(value, file, pickle_module=pickle)
     except (BadRequestError, OSError):
         raise
     except Exception as error:
+        if isinstance(error.__context__, OSError):
+            raise error.__context__ from None
         raise BadRequestError(
             f"the model, its inputs and its loss must be picklable, to run apart: {error}. "
             "Whatever is defined in an importable module is sent by its name."
@@ -60,6 +80,10 @@ def _reduced(part: Any) -> Any:
     if isinstance(part, PackedSequence):
         return _packed, (part.data, part.batch_sizes.tolist(), *part[2:])
     return None
+
+
+def _itself(value: Any) -> Any:
+    return value
 
 
 def _packed(data: torch.Tensor, batch_sizes: list[int], *indices: Any) -> PackedSequence:

@@ -16,6 +16,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Literal
 
+from zooparity.torch._compiled import EAGER_ENVIRONMENT
 from zooparity.torch._trail import Place, Trail
 
 # A worker with nothing to do ends after this long, and frees its GPU.
@@ -56,7 +57,11 @@ class Process:
         self.idle_since = 0.0
         self._started: str | None = None
         self._folder = tempfile.TemporaryDirectory(prefix="zooparity-")
-        self._trail = Trail(Path(self._folder.name, "trail"))
+        try:
+            self._trail = Trail(Path(self._folder.name, "trail"))
+        except OSError:
+            self._folder.cleanup()
+            raise
         self._channel, theirs = Pipe()
         their_lifeline, self._lifeline = Pipe(duplex=False)
         descriptors = theirs.fileno(), their_lifeline.fileno()
@@ -65,6 +70,7 @@ class Process:
             [sys.executable, "-m", "zooparity.torch._worker", *arguments],
             env={
                 **with_huge_pages(),
+                **EAGER_ENVIRONMENT,
                 "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
             },
             stdin=subprocess.DEVNULL,

@@ -12,11 +12,14 @@ from unittest.mock import patch
 import torch
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
 
+from zooparity.torch import _origins
 from zooparity.torch._case import Case, tensors_in
+from zooparity.torch._compiled import is_inside_compiled_code
 from zooparity.torch._memory import (
     Allot,
     Memory,
     Operand,
+    Unrecorded,
     Version,
     is_recordable,
     operand_of,
@@ -33,12 +36,10 @@ from zooparity.torch._operators import (
 from zooparity.torch._rules.base import RULES
 from zooparity.torch._trail import Place
 
-# Memory that was written by code which the dispatcher does not see.
+# Memory that was written out of the recorder's sight: by an extension, by NumPy, on another thread.
 FOREIGN = "foreign_code"
 # The call of a child module, or of a custom function of autograd.
 CALL, FUNCTION = "(call)", "(function)"
-# In place of a tensor that a trace cannot hold.
-UNRECORDED = "(unrecorded)"
 
 _SEQUENCES = list, tuple
 _CONTAINERS = list, tuple, dict
@@ -55,6 +56,7 @@ class Event:
     results: list[Any] = field(default_factory=list)
     operator: Operator | None = None
     kernel: str = ""
+    is_on_gpu: bool = False
 
 
 @dataclass
@@ -88,6 +90,8 @@ class Recorder(Interceptor):
     def __init__(self, case: Case, mark: Callable[[Place], None]) -> None:
         super().__init__()
         self.events: list[Event] = []
+        # The first layer that called compiled code.
+        self.compiled_layer: str | None = None
         self._case = case
         self._mark = mark
         self._memory = Memory()
@@ -97,6 +101,10 @@ class Recorder(Interceptor):
         for names, tensor in self._given.items():
             if is_recordable(tensor) and not self._memory.find(tensor):
                 self._memory.copy(tensor, given_as=names)
+        # The others are constants, unless foreign code takes one for its output.
+        for tensor in case.tensors:
+            if is_recordable(tensor) and tensor.numel() and not self._memory.find(tensor):
+                self._memory.copy(tensor, given_as=(ROOT, "constant")).is_blank = True
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -134,7 +142,10 @@ class Recorder(Interceptor):
         read(list(self._given.values()))
         pairs = [read([leaf, leaf.grad]) for leaf in self._case.tensors if leaf.is_leaf]
         gradients = {pair[0].version: pair[1] for pair in pairs if len(pair) == 2}
-        return Ending(next(iter(read(loss)), None), next(iter(read(outputs)), None), gradients)
+        ending = Ending(next(iter(read(loss)), None), next(iter(read(outputs)), None), gradients)
+        # What a module has cached is a constant in the next step.
+        _origins.note_storages(self._memory.storages())
+        return ending
 
     def bring_home(self, allot: Allot) -> None:
         """After the step, and before any operand is looked at."""
@@ -152,6 +163,8 @@ class Recorder(Interceptor):
         operator, kwargs = operator_of(function), kwargs or {}
         arguments = operator.bind(args, kwargs)
         event = Event(operator.name, *self._where.now(), operator=operator)
+        if self.compiled_layer is None and is_inside_compiled_code():
+            self.compiled_layer = event.visit.layer
         if operator.is_view or operator.allocates:
             results = function(*args, **kwargs)
             self._note_without_elements(event, arguments, results)
@@ -181,11 +194,14 @@ class Recorder(Interceptor):
             for key, value in native.items()
         }
         returned = list(results) if isinstance(results, list | tuple) else [results]
+        if operator.computes_numbers:
+            returned = [_as_tensor(each) for each in returned]
         returned += [each for each in tensors_in(written) if not _is_among(each, returned)]
         if arguments.get("non_blocking") and _leaves_a_gpu(inputs, returned[0]):
             # It has not arrived yet. Whoever reads it first will have waited.
             self._memory.allocate(returned[0])
             return results
+        event.is_on_gpu = any(each.is_cuda for each in tensors_in(returned))
         event.results = map_leaves(self._write, torch.Tensor, returned)
         self.events.append(event)
         for result in operands_in(event.results):
@@ -203,22 +219,35 @@ class Recorder(Interceptor):
                 if not isinstance(value, torch.Tensor)
             }
             self.events.append(event)
+            if self._gives_a_constant(event.name, arguments, results):
+                _origins.note(tensors_in(results))
         elif is_recordable(results):
             self._memory.allocate(results)
 
+    def _gives_a_constant(self, name: str, arguments: dict[str, Any], view: Any) -> bool:
+        """Whether the view brings in memory that no operator is expected to have written."""
+        if name == "lift_fresh":
+            # In a custom function, NumPy's memory holds the result of the function's own kernel.
+            return not self._where.in_functions or bool(view.untyped_storage().resizable())
+        source = arguments.get("self")
+        return isinstance(source, torch.Tensor) and not is_recordable(source)
+
     def _read(self, tensor: torch.Tensor) -> Any:
         if not is_recordable(tensor):
-            return UNRECORDED
-        version = self._memory.find(tensor)
+            return Unrecorded.of(tensor)
         if tensor.numel() == 0:
             return operand_of(tensor, Version(None))
-        if self._where.in_functions or (version and (version.copy is None or version.is_blank)):
-            self._adopt(tensor)
-            version = self._memory.find(tensor)
-        elif version:
+        version = self._memory.find(tensor)
+        if (
+            version
+            and version.copy is not None
+            and not (version.is_blank or self._where.in_functions)
+        ):
             return self._memory.read(tensor, version)
+        self._adopt(tensor)
         constant = self._where.now()[0].layer, "constant"
-        return operand_of(tensor, version or self._memory.copy(tensor, given_as=constant))
+        version = self._memory.find(tensor) or self._memory.copy(tensor, given_as=constant)
+        return operand_of(tensor, version)
 
     def _write(self, tensor: torch.Tensor) -> Any:
         if is_recordable(tensor):
@@ -226,12 +255,15 @@ class Recorder(Interceptor):
         # It may be another view of a storage that is known, as a complex one is.
         if tensor.layout == torch.strided and type(tensor) is torch.Tensor and not tensor.is_nested:
             self._memory.forget(tensor)
-        return UNRECORDED
+            _origins.note([tensor])
+        return Unrecorded.of(tensor)
 
     def _adopt(self, values: Any) -> None:
-        """Whatever has changed in these is the work of foreign code, and no corruption."""
+        """What is new or has changed in these is the work of foreign code, and no corruption."""
         for tensor in tensors_in(values):
             if not is_recordable(tensor) or tensor.numel() == 0:
+                continue
+            if not self._memory.find(tensor) and _origins.is_known(tensor):
                 continue
             if version := self._memory.copy_if_changed(tensor):
                 results = [operand_of(tensor, version)]
@@ -277,6 +309,13 @@ class Recorder(Interceptor):
 
     def _mark_at(self, visit: Visit, is_backward: bool, op: str) -> None:
         self._mark(Place(visit.layer, "backward_data" if is_backward else "forward", op))
+
+
+def _as_tensor(value: Any) -> Any:
+    """For a plain number."""
+    types = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+    is_number = type(value) in types
+    return torch.tensor(value, dtype=types[type(value)], device="cpu") if is_number else value
 
 
 def _leaves_a_gpu(inputs: Any, result: torch.Tensor) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from zooparity.trace import Array, fault
 _NOISE = 1 / 8
 # Of nudges, one up and one down.
 _PAIRS = 2
+_NO_EVIDENCE = "nothing shows which side is right"
 
 
 def rerun_modules(sides: list[Side], folder: Path) -> None:
@@ -35,16 +37,36 @@ def rerun_modules(sides: list[Side], folder: Path) -> None:
             baseline.ask("cut_out", paths)
         faulty: list[str] = []
         for visit, path in paths.items():
-            if not baseline.can_go_on or not side.can_go_on or not path.exists():
-                continue
-            # A child has shown why they would differ.
+            # A side that has given up says why. And a child has shown why they would differ.
+            if not baseline.can_go_on or not side.can_go_on:
+                break
             if any(_contains(visit.layer, layer) for layer in faulty):
                 continue
-            outcome = _Rerun(baseline, side, Alone(visit.layer, path)).outcome()
+            if path.exists():
+                outcome = _Rerun(baseline, side, Alone(visit.layer, path)).outcome()
+            else:
+                outcome = _undecided("it was not called in a run without recording")
             side.facts.setdefault("reruns", []).append({"layer": visit.layer, **outcome})
             if outcome["likeness"] == "LIKENESS_DIFFERENT":
                 faulty.append(visit.layer)
-            path.unlink()
+            path.unlink(missing_ok=True)
+
+
+def note_other_operations(sides: list[Side], changed: set[str], run: int) -> None:
+    """Only the first run's modules are run alone. `changed` have run other operations since."""
+    ours = sides[0].latest_signatures
+    for side in sides[1:]:
+        theirs, reruns = side.latest_signatures, side.facts.setdefault("reruns", [])
+        noted = {each["layer"] for each in reruns if "reason" in each}
+        differing = {
+            visit.layer
+            for visit in ours.keys() & theirs.keys()
+            if ours[visit].digest != theirs[visit].digest
+        }
+        reason = f"in run {run} it ran other operations than at first, and than on the baseline"
+        reruns += [
+            {"layer": layer, **_undecided(reason)} for layer in sorted(changed & differing - noted)
+        ]
 
 
 def _signatures(side: Side) -> dict[Visit, Signature]:
@@ -85,8 +107,6 @@ class _Rerun:
             for visit, signature in _signatures(side).items()
             if _contains(self.alone.layer, visit.layer)
         ]
-        if any(signature.is_ambiguous for signature in inner):
-            return _undecided("a decomposition in it has more than one right result")
         nudge = nudge_for(max(signature.unit for signature in inner))
         # More nudges can only allow more, so they are not run if none is enough.
         for pairs in (0, _PAIRS):
@@ -101,10 +121,16 @@ class _Rerun:
             shares = _shares(ours, theirs)
             if not (apart := [key for key, share in shares.items() if share > 1]):
                 break
+        if apart and any(signature.is_ambiguous for signature in inner):
+            return _undecided("a decomposition in it has more than one right result")
         if apart:
             return self._explain(apart[0], ours, theirs, shares[apart[0]])
         if not shares:
             return _undecided("it has no result that stands out from rounding")
+        if lost := [
+            key.name for key in ours.values if key.phase == "forward" and key not in shares
+        ]:
+            return _undecided(f"its {lost[0]} does not stand out from rounding")
         return {"likeness": "LIKENESS_WITHIN_ROUNDING", "ratio": max(shares.values())}
 
     def _without_draws(self) -> dict[str, object]:
@@ -120,13 +146,13 @@ class _Rerun:
     def _explain(self, key: Key, ours: Probe, theirs: Probe, share: float) -> dict[str, object]:
         a, b = _paired(ours.values, theirs.values, key)
         if a.shape != b.shape:
-            return self._blame(self.side, key, f"has the shape {b.shape}, and not {a.shape}")
+            return self._blame(None, key, f"has the shapes {a.shape} and {b.shape}; {_NO_EVIDENCE}")
         apart = norm(distance(a, b)) / max(norm(a), norm(b))
         culprit, why = self._culprit(key, a, b)
         what = f"differs by {apart:.2g}, {share:.3g} times what rounding explains; {why}"
-        return {**self._blame(culprit, key, what), "ratio": share}
+        return {**self._blame(culprit, key, what, relative_error=apart), "ratio": share}
 
-    def _culprit(self, key: Key, a: Array, b: Array) -> tuple[Side, str]:
+    def _culprit(self, key: Key, a: Array, b: Array) -> tuple[Side | None, str]:
         """The outputs agree if a gradient is asked about, so their slope can settle it."""
         direction = b.astype(np.float64) - a
         if key.phase != "forward" and np.isfinite(direction).all():
@@ -135,17 +161,25 @@ class _Rerun:
             if slope is not None and MARGIN * min(errors) < max(errors):
                 culprit = self.baseline if errors[0] > errors[1] else self.side
                 return culprit, "finite differences of the forward pass bear the other side out"
-        if np.isfinite(b).all() and not np.isfinite(a).all():
-            return self.baseline, "it is not finite on this side"
-        return self.side, "nothing shows which side is right, so the baseline is taken to be"
+        # An infinity may be meant, as in a mask.
+        if np.isnan(a).any() != np.isnan(b).any():
+            return self.baseline if np.isnan(a).any() else self.side, "only this side has NaN in it"
+        return None, _NO_EVIDENCE
 
-    def _blame(self, culprit: Side, key: Key, what: str) -> dict[str, object]:
-        other = self.side if culprit is self.baseline else self.baseline
+    def _blame(self, culprit: Side | None, key: Key, what: str, **fields: Any) -> dict[str, object]:
+        """With no culprit, the finding names both sides."""
         tensor = key.name if key.phase == "forward" else f"{key.name}_gradient"
-        detail = f"run alone from the same inputs as on {other.name}, its {tensor} {what}"
-        finding = fault("wrong", self.alone.layer, key.phase, detail, tensor=tensor, op="module")
-        if not any(each["layer"] == finding["layer"] for each in culprit.faults):
-            culprit.faults.append(finding)
+        if culprit is None:
+            fields["other_side"] = 0
+            where = f"on {self.baseline.name} and {self.side.name}"
+        else:
+            where = f"as on {(self.side if culprit is self.baseline else self.baseline).name}"
+        detail = f"run alone from the same inputs {where}, its {tensor} {what}"
+        layer, faults = self.alone.layer, (culprit or self.side).faults
+        if not any(each["layer"] == layer for each in faults):
+            faults.append(
+                fault("wrong", layer, key.phase, detail, tensor=tensor, op="module", **fields)
+            )
         return {"likeness": "LIKENESS_DIFFERENT"}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from zooparity.torch import _pickling
 from zooparity.torch._case import Case
 from zooparity.torch._devices import Device
 from zooparity.torch._process import Failure
-from zooparity.torch._reruns import rerun_modules
+from zooparity.torch._reruns import note_other_operations, rerun_modules
 from zooparity.torch._side import Side
 
 
@@ -34,20 +35,25 @@ class Series:
                 trace = self.folder / trace_name(index)
                 sides.append(Side(device, self.folder, trace, timeout, will_repeat=repeat > 1))
                 stack.callback(sides[-1].end)
-            self._save()
+            compiled = self._save()
+            for side in sides:
+                side.compiled = next(iter(compiled), None)
             self._hand_over(sides, stack)
 
             self._run_first(sides)
             for run in range(1, repeat):
                 if all(side.can_go_on for side in sides):
                     self._run_again(sides, run)
-            for side in sides:
-                side.finish(model=self.name, seed=self.case.seed, inputs_digest=self._digest)
+            common = {"model": self.name, "seed": self.case.seed, "inputs_digest": self._digest}
+            comparison = str(uuid.uuid4())
+            for index, side in enumerate(sides):
+                side.finish(**common, comparison_id=comparison, side_index=index)
         return [side.trace for side in sides]
 
-    def _save(self) -> None:
+    def _save(self) -> list[str]:
+        """Returns what `Case.save` does."""
         _pickling.save(self.setup, self.folder / "setup")
-        self.case.save(self.folder / "case")
+        return self.case.save(self.folder / "case")
 
     def _hand_over(self, sides: list[Side], stack: ExitStack) -> None:
         for side in sides:
@@ -88,6 +94,8 @@ class Series:
                 layer for layer in layers if any(layer not in each for _, each in changes)
             ]:
                 side.gap = f"in run {run}, {min(alone)} ran other operations on this side alone"
+        if len(changes) == len(sides):
+            note_other_operations(sides, {layer for _, each in changes for layer in each}, run)
 
     def _record(self, team: list[Side]) -> dict[Side, set[str]]:
         """Returns those that got through, each with what `Side.write_down` returned."""

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from zooparity._errors import NoVerdictError
+from zooparity.torch import _origins
 from zooparity.torch._case import Case, SeededLoss, compact, map_tensors
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._modules import Visit, visiting
@@ -44,7 +45,9 @@ class StepFacts:
     signatures: dict[Visit, Signature]
     # The layers that drew random numbers.
     random_layers: list[str]
-    is_tf32_used: bool
+    # As in Transcript and in Recorder.
+    narrow_formats: set[str]
+    compiled_layer: str | None
     seconds: float
 
 
@@ -82,6 +85,7 @@ class Session:
         self._device = device
         self._settings = settings
         self._case = Case.load(case, device)
+        _origins.note_all()
         restorable = self._case.tensors if will_repeat else []
         self._originals = [(tensor, tensor.detach().clone()) for tensor in restorable]
         self._has_run = False
@@ -114,15 +118,24 @@ class Session:
     def write_down(self) -> StepFacts:
         """Appends it to the trace."""
         recorder, ending, seconds = self._unwritten.pop()
+        precisions = self._settings.granted()
         try:
             recorder.bring_home(self._writer.allot)
-            transcript = Transcript(self._writer.step(), self._settings)
+            transcript = Transcript(self._writer.step(), precisions)
             transcript.write(recorder.events, ending, seconds)
+        except OSError:
+            raise
         except Exception as error:
             raise NoVerdictError(f"the step could not be written down: {error!r}") from error
-        signatures = signatures_of(recorder.events, self._settings)
+        signatures = signatures_of(recorder.events, precisions)
         self._unit = max([self._unit, *(each.unit for each in signatures.values())])
-        return StepFacts(signatures, recorder.random_layers(), transcript.is_tf32_used, seconds)
+        return StepFacts(
+            signatures,
+            recorder.random_layers(),
+            transcript.narrow_formats,
+            recorder.compiled_layer,
+            seconds,
+        )
 
     def check_without_recording(self) -> Json:
         """As the message Unrecorded."""

@@ -11,8 +11,10 @@ from typing import Any
 import torch
 
 from zooparity.torch._devices import Device, Settings
+from zooparity.torch._modules import Visit
 from zooparity.torch._process import Failure, Pool, Process
 from zooparity.torch._session import StepFacts
+from zooparity.torch._signatures import Signature, digests_by_layer
 from zooparity.torch._trail import Place
 from zooparity.trace import Json, Writer, fault
 
@@ -33,6 +35,9 @@ class Side:
         self.trace = trace
         self.hardware = device.hardware
         self.first_step: StepFacts | None = None
+        self.latest_signatures: dict[Visit, Signature] = {}
+        # What it runs eagerly although the user compiled it.
+        self.compiled: str | None = None
         # Parts of the trace's summary.
         self.facts: dict[str, Any] = {"backend": self.name}
         self.faults: list[Json] = []
@@ -100,6 +105,9 @@ class Side:
         if self.first_step is None:
             self.first_step = step
             self.notes += self._remarks(step)
+        if step.compiled_layer is not None:
+            self.compiled = self.compiled or f"code in {step.compiled_layer}"
+        self.latest_signatures = step.signatures
         then, now = self.first_step.signatures, step.signatures
         return {
             visit.layer for visit in then.keys() | now.keys() if then.get(visit) != now.get(visit)
@@ -131,10 +139,16 @@ class Side:
                     _pool.put_back(self._process)
                     self._process = None
         self.end()
-        writer = Writer(self.trace, append=True, **summary)
-        writer.summary |= {"side": self.facts, "faults": self.faults, "gap": self.gap}
-        writer.summary["notes"] = self.notes
-        writer.close()
+        gaps = [self.gap] if self.gap else []
+        if self.compiled:
+            gaps.append(
+                f"{self.compiled} is compiled by torch.compile, but can be recorded only eagerly, "
+                "so the compiled kernels did not run"
+            )
+        signatures = digests_by_layer(self.first_step.signatures) if self.first_step else {}
+        with Writer(self.trace, append=True, signatures=signatures, **summary) as writer:
+            writer.summary |= {"side": self.facts, "faults": self.faults, "gap": "; ".join(gaps)}
+            writer.summary["notes"] = self.notes
 
     def end(self) -> None:
         if self._process:
@@ -147,7 +161,15 @@ class Side:
         return self._process.call(method, *arguments, timeout=timeout)
 
     def _remarks(self, step: StepFacts) -> Iterator[str]:
-        if step.is_tf32_used and "math" not in self._device.options:
+        for narrow in step.narrow_formats if self._device.kind == "cpu" else ():
+            outcome = "judged so" if narrow == "tf32" else "unchecked"
+            yield (
+                f"PyTorch's settings let {self.name} round the factors of its products to "
+                f'{narrow}, and they are {outcome}; torch.set_float32_matmul_precision("highest") '
+                'and torch.backends.mkldnn.conv.fp32_precision = "ieee" turn that off.'
+            )
+        is_by_default = self._device.kind == "cuda" and "math" not in self._device.options
+        if "tf32" in step.narrow_formats and is_by_default:
             yield (
                 f"PyTorch's settings let {self.name} round to TF32, as they do for convolutions by "
                 "default. It is judged so, and may be 1e-3 from fp32 after one layer; "

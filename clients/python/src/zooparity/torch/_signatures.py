@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from zooparity.torch._devices import Settings
 from zooparity.torch._memory import Operand, Version
 from zooparity.torch._modules import Visit
+from zooparity.torch._precision import Precisions
 from zooparity.torch._recorder import FOREIGN, FUNCTION, Event, map_leaves, operands_in
 
 # Which of these a module runs depends on layouts and devices, and changes no value.
@@ -27,7 +26,16 @@ _RESHAPES = {
     "alias",
     "lift_fresh",
 }
-_PRODUCTS = {"mm": "matmul", "bmm": "matmul", "addmm": "matmul", "convolution": "convolution"}
+# Their signs, or the order of their values, are each library's own choice.
+_DECOMPOSITIONS = {
+    "linalg_svd",
+    "linalg_eig",
+    "linalg_eigh",
+    "linalg_eigvals",
+    "linalg_qr",
+    "geqrf",
+}
+_UNITS = {"tf32": 2.0**-10, "bf16": 2.0**-8}
 
 
 @dataclass
@@ -41,7 +49,7 @@ class Signature:
     unit: float = 2.0**-24
 
 
-def signatures_of(events: list[Event], settings: Settings) -> dict[Visit, Signature]:
+def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Signature]:
     """Each is of the call's own operations, without its children's."""
     signatures: dict[Visit, Signature] = defaultdict(Signature)
     flows: dict[Visit, dict[Version, int]] = defaultdict(dict)
@@ -54,7 +62,7 @@ def signatures_of(events: list[Event], settings: Settings) -> dict[Visit, Signat
         if event.name == FOREIGN:
             signature.is_partly_hidden |= bool(results[0].version.differs)
             continue
-        signature.unit = max(signature.unit, _unit_of(event, results, settings))
+        signature.unit = max(signature.unit, _unit_of(event, results, precisions))
         if event.name in _COPIES and inputs and results and inputs[0].dtype == results[0].dtype:
             source = inputs[0].version.settled()
             originals[results[0].version] = originals.get(source, source)
@@ -79,17 +87,28 @@ def signatures_of(events: list[Event], settings: Settings) -> dict[Visit, Signat
         # Kernels differ in the state that they return beside their result.
         described += [("result", describe(result)) for result in results[:1]]
         signature.digest = _hash_of(repr([signature.digest, event.name, described]).encode())
-        signature.is_ambiguous |= bool(re.search("svd|eig|qr", event.name))
+        signature.is_ambiguous |= event.name.lstrip("_") in _DECOMPOSITIONS
         signature.is_partly_hidden |= event.name == FUNCTION or "::" in event.name
     return dict(signatures)
+
+
+def digests_by_layer(signatures: dict[Visit, Signature]) -> dict[str, str]:
+    """As TraceSummary.signatures."""
+    digests: dict[str, str] = defaultdict(str)
+    for visit, signature in sorted(signatures.items()):
+        # A call that only copied has none, and another side need not have copied.
+        if signature.digest:
+            digests[visit.layer] = _hash_of((digests[visit.layer] + signature.digest).encode())
+    return dict(digests)
 
 
 def _hash_of(data: bytes) -> str:
     return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
-def _unit_of(event: Event, results: list[Operand], settings: Settings) -> float:
-    if event.name in _PRODUCTS and settings.tf32[_PRODUCTS[event.name]]:
-        return 2.0**-10
+def _unit_of(event: Event, results: list[Operand], precisions: Precisions) -> float:
+    narrow = precisions.of_operator(event.name, event.kernel, event.is_on_gpu)
+    if narrow in _UNITS and any(each.dtype == torch.float32 for each in results[:1]):
+        return _UNITS[narrow]
     reals = (each.dtype for each in results if each.dtype.is_floating_point)
     return float(max((torch.finfo(real).eps / 2 for real in reals), default=0))

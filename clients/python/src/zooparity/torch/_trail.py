@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import mmap
+import os
 import threading
 from functools import cache
 from pathlib import Path
@@ -29,7 +30,8 @@ class Trail:
 
     def __init__(self, path: Path) -> None:
         with path.open("a+b") as file:
-            file.truncate(2 * _SLOT_BYTES)
+            # Touching a page that the disk has no room for would be a signal, and this is an error.
+            os.posix_fallocate(file.fileno(), 0, 2 * _SLOT_BYTES)
             self._memory = mmap.mmap(file.fileno(), 2 * _SLOT_BYTES)
         self._marks = 0
 

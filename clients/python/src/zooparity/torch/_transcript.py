@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
 import torch
 
 import zooparity.torch._rules  # noqa: F401
-from zooparity.torch._devices import Settings
-from zooparity.torch._memory import Operand, Version
+from zooparity.torch._arithmetic import arithmetic_of
+from zooparity.torch._memory import Operand, Unrecorded, Version
 from zooparity.torch._phases import phases_of
-from zooparity.torch._recorder import FOREIGN, UNRECORDED, Ending, Event, map_leaves, operands_in
-from zooparity.torch._rules.base import RULES, Call, NoRuleError, Operation, Rule, fitted, require
+from zooparity.torch._precision import Precisions
+from zooparity.torch._recorder import FOREIGN, Ending, Event, map_leaves, operands_in
+from zooparity.torch._rules.base import (
+    EXACT_RULES,
+    RULES,
+    Call,
+    NoRuleError,
+    Operation,
+    Rule,
+    fitted,
+    require,
+)
 from zooparity.trace import Array, Json, Phase, Step, fault
 
 # These may use Winograd's transform or an FFT, and PyTorch does not say when.
@@ -33,12 +43,24 @@ class _Written:
     family: str
 
 
+@dataclass(frozen=True)
+class _State:
+    """A result that its rule leaves to the operator's own gradient, as max pooling's indices."""
+
+    result: Operand
+    event: Event
+    phase: Phase
+    family: str
+
+
 class Transcript:
-    def __init__(self, step: Step, settings: Settings) -> None:
+    def __init__(self, step: Step, precisions: Precisions) -> None:
         self._faults: list[Json] = []
-        self.is_tf32_used = False
+        # Those that the settings let a product of the step round to: "tf32" and "bf16".
+        self.narrow_formats: set[str] = set()
         self._step = step
-        self._settings = settings
+        self._precisions = precisions
+        self._states: dict[Version, _State] = {}
         self._written: dict[Version, _Written] = {}
         self._corrupted: set[Version] = set()
         self._names = Counter[tuple[str, str, str, str]]()
@@ -55,23 +77,52 @@ class Transcript:
 
     def _add(self, event: Event, phase: Phase) -> None:
         is_sound = self._check_inputs(event, phase)
+        rules = [table[event.name] for table in (RULES, EXACT_RULES) if event.name in table]
+        family = rules[0].family if rules else event.name.strip("_").partition("_backward")[0]
+        self._expose_states(event, family)
         results = [each for each in operands_in(event.results) if 0 not in each.shape]
-        if not results or (event.name == FOREIGN and not results[0].version.differs):
+        if event.operator and event.operator.only_draws:
+            for result in results:
+                result.version.given_as = event.visit.layer, f"{family}.draw"
             return
-        rule = RULES.get(event.name)
-        try:
-            require(rule and is_sound)
-            assert rule is not None
-            operations = list(rule.lower(_call_of(event, rule)))
-        except NoRuleError:
-            operations = [_opaque(event, results)]
-        family = rule.family if rule else event.name.strip("_").partition("_backward")[0]
-        for operation in operations:
+        if not results and not _has_hidden_result(event, has_rule=bool(rules)):
+            return
+        if event.name == FOREIGN and not results[0].version.differs:
+            return
+
+        operations = self._lower(event, rules) if results and is_sound else None
+        for operation in operations or [_opaque(event, results)]:
             self._write(operation, event, operation.phase or phase, family)
-        # Such as the indices of max pooling.
         for result in results:
             if result.version not in self._written:
                 result.version.given_as = event.visit.layer, f"{family}.state"
+                self._states[result.version] = _State(result, event, phase, family)
+
+    def _lower(self, event: Event, rules: list[Rule]) -> list[Operation] | None:
+        """None if each rule declines."""
+        # The judge has no bound for factors that were rounded to bf16.
+        if self._precision_of(event) == "bf16":
+            self.narrow_formats.add("bf16")
+            return None
+        for rule in rules:
+            with suppress(NoRuleError):
+                return list(rule.lower(_call_of(event, rule)))
+        return None
+
+    def _precision_of(self, event: Event) -> str:
+        """That its products may round their factors to."""
+        if not any(each.dtype == torch.float32 for each in operands_in(event.results)):
+            return "fp32"
+        return self._precisions.of_operator(event.name, event.kernel, event.is_on_gpu)
+
+    def _expose_states(self, reader: Event, family: str) -> None:
+        """A state that anything else reads is a result like any other, and an unchecked one."""
+        for operand in operands_in(reader.arguments) if self._states else ():
+            state = self._states.get(version := operand.version.settled())
+            if state and state.family != family:
+                del self._states[version]
+                operation = Operation("opaque", [], {"state": fitted(state.result.array())})
+                self._write(operation, state.event, state.phase, state.family)
 
     def _view(self, array: Array, layer: str = "") -> int:
         source: Operand | None = getattr(array, "source", None)
@@ -95,9 +146,10 @@ class Transcript:
             outputs.append(tensor)
             self._written.setdefault(source.version, _Written(tensor, layer, phase, name, family))
 
-        is_tf32 = self._is_tf32(operation, event) and array.dtype == np.float32
-        self.is_tf32_used |= is_tf32
-        transforms = operation.setting and event.kernel.startswith(_KERNELS_THAT_TRANSFORM)
+        is_tf32 = operation.is_product and self._precision_of(event) == "tf32"
+        if is_tf32:
+            self.narrow_formats.add("tf32")
+        transforms = operation.is_product and event.kernel.startswith(_KERNELS_THAT_TRANSFORM)
         full_name = event.operator.full_name if event.operator else ""
         self._step.operation(
             operation.opcode,
@@ -109,12 +161,6 @@ class Transcript:
             algorithm="unstated" if transforms else "direct",
             **operation.attributes,
         )
-
-    def _is_tf32(self, operation: Operation, event: Event) -> bool:
-        if operation.setting == "convolution" and not event.kernel.startswith("cudnn"):
-            # PyTorch's own convolutions are matrix products, but for the depthwise one.
-            return self._settings.tf32["matmul"] and "depthwise" not in event.kernel
-        return operation.setting is not None and self._settings.tf32[operation.setting]
 
     def _check_inputs(self, event: Event, phase: Phase) -> bool:
         changed = [each for each in operands_in(event.arguments) if each.was_changed]
@@ -143,7 +189,7 @@ def _call_of(event: Event, rule: Rule) -> Call:
     tensors = [*operands_in(event.results), *operands_in(event.arguments)]
     values = [*event.results, *event.arguments.values()]
     flat = [each for value in values for each in (value if isinstance(value, list) else [value])]
-    require(not any(each is UNRECORDED or isinstance(each, complex) for each in flat))
+    require(not any(isinstance(each, Unrecorded | complex) for each in flat))
     require(0 not in tensors[0].shape)
     # An empty operand is either absent, or makes the result a matter of convention.
     if rule.family not in ("batch_norm", "attention", "concat"):
@@ -168,30 +214,31 @@ def _require_full_precision(tensors: list[Operand], may_be_whole: bool) -> None:
         require(all(np.abs(each.array()).max() <= _LARGEST_WHOLE for each in wholes))
 
 
+def _has_hidden_result(event: Event, has_rule: bool) -> bool:
+    """For one that gave no element that a trace holds."""
+    results = [
+        each for value in event.results for each in (value if isinstance(value, list) else [value])
+    ]
+    if any(isinstance(each, Unrecorded) and 0 not in each.shape for each in results):
+        return True
+    # That a search has found nothing is a result too.
+    has_input = any(0 not in each.shape for each in operands_in(event.arguments))
+    return not has_rule and has_input and any(isinstance(each, Operand) for each in results)
+
+
 def _opaque(event: Event, results: list[Operand]) -> Operation:
     inputs = [each for each in operands_in(event.arguments) if 0 not in each.shape]
-    # Bytes beside a real result are a kernel's workspace.
-    shown = [results[0], *(each for each in results[1:] if each.dtype != torch.uint8)]
-    outputs = {f"output{index or ''}": fitted(each.array()) for index, each in enumerate(shown)}
-    attributes = {"arithmetic": float(_arithmetic(event, [*inputs, *shown]))}
-    return Operation("opaque", [fitted(each.array()) for each in inputs], outputs, attributes)
-
-
-def _arithmetic(event: Event, tensors: list[Operand]) -> int:
-    """An estimate. It errs upwards, so that coverage is never overstated."""
-    sizes = sorted(prod(each.shape) for each in tensors)
-    named = {key: each.shape for key, each in event.arguments.items() if isinstance(each, Operand)}
-    passes = 2 if "backward" in event.name else 1
-    if "query" in named and "key" in named:
-        return 5 * passes * prod(named["query"]) * named["key"][-2]
-    if "convolution" in event.name and "weight" in named:
-        image = max(prod(each.shape[2:]) for each in tensors) * named["input"][0]
-        return 2 * passes * prod(named["weight"]) * image
-    if any(word in event.name for word in ("rnn", "lstm", "gru")) and "input" in named:
-        weights = [value for key, value in event.arguments.items() if key.startswith("weight")]
-        rows = prod(named["input"][:-1])
-        return 2 * passes * rows * sum(prod(each.shape) for each in operands_in(weights))
-    if event.name.endswith("mm"):
-        depth = max((each.shape[-1] for each in tensors[:-1] if each.shape), default=1)
-        return 2 * prod(tensors[-1].shape) * depth
-    return sizes[-1]
+    if results:
+        # Bytes beside a real result are a kernel's workspace.
+        shown = [results[0], *(each for each in results[1:] if each.dtype != torch.uint8)]
+        outputs = {f"output{index or ''}": each for index, each in enumerate(shown)}
+    else:
+        # An operation of a trace needs an output.
+        zero = Version(torch.zeros(1, dtype=torch.float32, device="cpu"))
+        outputs = {"unrecorded": Operand(zero, torch.float32, (1,), (1,), 0)}
+    return Operation(
+        "opaque",
+        [fitted(each.array()) for each in inputs],
+        {name: fitted(each.array()) for name, each in outputs.items()},
+        {"arithmetic": float(arithmetic_of(event))},
+    )

@@ -16,8 +16,9 @@ from typing import Any
 import torch
 
 from zooparity._errors import NoVerdictError
-from zooparity.torch import _pickling
+from zooparity.torch import _origins, _pickling
 from zooparity.torch._process import IDLE_SECONDS, Failure
+from zooparity.torch._scratch import lack_of_room
 from zooparity.torch._session import Session
 from zooparity.torch._trail import Trail
 
@@ -56,6 +57,7 @@ class _Worker:
 
     def tidy(self) -> None:
         gc.collect()
+        _origins.note_all()
         # What is left is modules, which would take most of the time of each later collection.
         gc.freeze()
         torch.cuda.empty_cache()
@@ -66,6 +68,8 @@ def _failure_of(error: BaseException) -> Failure:
     text = "".join(traceback.format_exception(error))
     if isinstance(error, NoVerdictError):
         return Failure("unavailable", str(error), text)
+    if cause := lack_of_room(error):
+        return Failure("unavailable", cause, text)
     if isinstance(error, MemoryError | OSError) or _LACK_OF_MEMORY.search(summary):
         return Failure("unavailable", summary, text)
     if isinstance(error, ModuleNotFoundError):

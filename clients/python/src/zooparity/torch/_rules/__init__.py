@@ -2,6 +2,7 @@
 
 from zooparity.torch._rules import (  # noqa: F401
     elementwise,
+    exact,
     losses,
     movement,
     normalization,

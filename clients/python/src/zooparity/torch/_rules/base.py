@@ -82,8 +82,8 @@ class Operation:
     attributes: dict[str, Any] = field(default_factory=dict)
     # Where the call's place in the step does not settle it.
     phase: Phase | None = None
-    # Which of PyTorch's two TF32 settings governs it.
-    setting: Literal["convolution", "matmul"] | None = None
+    # It multiplies matrices, whose factors PyTorch's settings may let it round.
+    is_product: bool = False
 
 
 Lower = Callable[[Call], Iterable[Operation]]
@@ -101,6 +101,8 @@ class Rule:
 
 # By the operator's name, without the "_" of its in-place form.
 RULES: dict[str, Rule] = {}
+# Likewise, for the calls that those decline or do not know.
+EXACT_RULES: dict[str, Rule] = {}
 
 
 def rule(family: str, *operators: str, types: Types = "real") -> Callable[[LowerT], LowerT]:

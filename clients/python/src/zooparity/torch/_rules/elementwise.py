@@ -146,8 +146,8 @@ def _hardtanh_backward(call: Call) -> Iterator[Operation]:
 @rule("dropout", "native_dropout")
 def _dropout(call: Call) -> Iterator[Operation]:
     require(call.train is not False and call.p < 1)
+    # The mask is a random draw, and so an input.
     y, mask = call.results
-    yield Operation("opaque", [], {"mask": fitted(mask)})
     yield formula("input * mask / kept", y, {**call.arguments, "mask": mask, "kept": 1 - call.p})
 
 

@@ -52,8 +52,8 @@ def formula_sum(
     return Operation("formula_sum", inputs, {name: kept}, {"formula": words})
 
 
-def copy(source: Array, result: Array) -> Operation:
-    return formula("x", result, {"x": source})
+def copy(source: Array, result: Array, name: str = "output") -> Operation:
+    return formula("x", result, {"x": source}, name)
 
 
 def _compile(text: str, names: Mapping[str, Any]) -> tuple[str, list[Array]]:

@@ -13,7 +13,7 @@ from zooparity.trace import Array
 
 def _typed(value: Any, call: Call) -> Array:
     """A number, as the result's type holds it."""
-    require(call.types[0] in ("float32", "float64", "int64", "int32", "bool"))
+    require(call.types[0] not in ("float16", "bfloat16"))
     return np.asarray(value).astype(call.types[0])
 
 
@@ -52,6 +52,10 @@ def _concat(call: Call) -> Iterator[Operation]:
     if parts[0].ndim < call.result.ndim:
         parts = [np.expand_dims(part, call.dim) for part in parts]
     inputs = [along(part, call.dim) for part in parts]
+    # Masks hold infinities, which only a formula takes.
+    if not np.isfinite(call.result).all():
+        yield copy(derived(np.concatenate(parts, call.dim), parts[0]), call.result)
+        return
     yield Operation("concat", inputs, {"output": along(call.result, call.dim)})
 
 

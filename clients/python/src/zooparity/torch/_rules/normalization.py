@@ -143,3 +143,26 @@ def _group_norm(call: Call) -> Iterator[Operation]:
 @rule("group_norm", "native_group_norm_backward")
 def _group_norm_backward(call: Call) -> Iterator[Operation]:
     return _backward(call, _of_group_norm(call), call.mean, call.rstd)
+
+
+def _other_axes(call: Call, v: Array) -> list[int]:
+    require(v.ndim > 1)
+    return [axis for axis in range(v.ndim) if axis != call.dim % v.ndim]
+
+
+@rule("weight_norm", "_weight_norm_interface")
+def _weight_norm(call: Call) -> Iterator[Operation]:
+    """Only the true norm equals the sum of the squares over itself."""
+    w, norm = call.results
+    names = {"v": call.v, "g": call.g, "norm": norm}
+    yield formula_sum("v * v / abs(norm)", norm, names, _other_axes(call, call.v), "norm")
+    yield formula("v * g / norm", w, names)
+
+
+@rule("weight_norm", "_weight_norm_interface_backward")
+def _weight_norm_backward(call: Call) -> Iterator[Operation]:
+    dv, dg = call.results
+    v, norm = call.saved_v, call.saved_norms
+    names = {"dw": call.grad_w, "v": v, "g": call.saved_g, "norm": norm, "dg": dg}
+    yield formula_sum("dw * v / norm", dg, names, _other_axes(call, v), "scale_gradient")
+    yield formula("g * (dw / norm - v * dg / norm / norm)", dv, names, "direction_gradient")

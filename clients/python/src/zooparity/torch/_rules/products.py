@@ -29,7 +29,7 @@ def _convolve(
     slides = window(size, stride, pair(call.padding, 0), pair(call.dilation, 1))
     inputs = [_image(each) if each.ndim > 1 else each for each in inputs]
     attributes = {"window": slides, "groups": call.groups}
-    return Operation(opcode, inputs, {name: _image(result)}, attributes, phase, "convolution")
+    return Operation(opcode, inputs, {name: _image(result)}, attributes, phase, is_product=True)
 
 
 @rule("convolution", "convolution", "_convolution")
@@ -64,13 +64,13 @@ def _product(call: Call, a: Array, b: Array, adds: bool = False) -> Iterator[Ope
     b = b.reshape(-1, *b.shape[-2:]) if b.ndim > 1 else b[None, :, None]
     outputs = {"output": call.result.reshape(len(a), a.shape[1], b.shape[2])}
     if not adds:
-        yield Operation("matrix_product", [a, b], outputs, setting="matmul")
+        yield Operation("matrix_product", [a, b], outputs, is_product=True)
         return
     # With a beta of 0 the addend may hold anything.
     addend = call.self if call.beta else np.zeros((), a.dtype)
     inputs = [a, b, broadcast(addend, call.result.shape).reshape(outputs["output"].shape)]
     attributes = {"coefficients": [call.alpha, call.beta]}
-    yield Operation("matrix_product_add", inputs, outputs, attributes, setting="matmul")
+    yield Operation("matrix_product_add", inputs, outputs, attributes, is_product=True)
 
 
 rule("matrix_product", "mm", "bmm")(lambda call: _product(call, call.self, call.mat2))
@@ -107,7 +107,8 @@ def _attention(call: Call) -> Iterator[Operation]:
     # It is empty where no gradient is wanted, and padded on a GPU.
     if (log_sums := call.results[1]).size:
         outputs["log_sum"] = log_sums[:, :, : call.query.shape[2]]
-    yield Operation("attention", [call.query, call.key, call.value, *masks], outputs, attributes)
+    inputs = [call.query, call.key, call.value, *masks]
+    yield Operation("attention", inputs, outputs, attributes, is_product=True)
 
 
 @rule("attention", *(f"{name}_backward" for name in _ATTENTIONS))
@@ -119,6 +120,6 @@ def _attention_backward(call: Call) -> Iterator[Operation]:
     require(all(each is not None for each in call.results[:3]))
     inputs = [call.query, call.key, call.value, call.out, log_sums, dy, *masks]
     outputs = dict(zip(names, call.results, strict=False))
-    yield Operation("attention_backward", inputs, outputs, attributes)
+    yield Operation("attention_backward", inputs, outputs, attributes, is_product=True)
     if len(call.results) > 3 and call.results[3] is not None:
         yield Operation("opaque", [dy], {"mask_gradient": fitted(call.results[3])})

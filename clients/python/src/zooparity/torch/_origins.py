@@ -1,0 +1,44 @@
+"""Tells a constant from a result that the recorder did not see being made.
+
+Another thread, an extension or a generated kernel can hand the step a tensor without any operator
+passing the recorder. Such a tensor is no input: its storage is new, and of unknown origin.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+
+# Of this process. They keep no storage alive.
+_known: set[StorageWeakRef] = set()
+
+
+def note(values: Iterable[Any]) -> None:
+    """The tensors among these may be read as constants."""
+    for value in values:
+        # `isinstance` would ask each object for its class, and some act on that.
+        if issubclass(type(value), torch.Tensor):
+            # It may have no storage, as a sparse tensor has not.
+            with suppress(RuntimeError), torch._C.DisableTorchFunctionSubclass():
+                _known.add(StorageWeakRef(value.untyped_storage()))
+
+
+def note_all() -> None:
+    """Each that exists now, such as a global. Call it before `gc.freeze`, which hides them."""
+    note_storages(())
+    note(gc.get_objects())
+
+
+def note_storages(storages: Iterable[StorageWeakRef]) -> None:
+    alive = [each for each in (*_known, *storages) if not each.expired()]
+    _known.clear()
+    _known.update(alive)
+
+
+def is_known(tensor: torch.Tensor) -> bool:
+    return StorageWeakRef(tensor.untyped_storage()) in _known
