@@ -273,8 +273,13 @@ def test_a_decomposition_with_other_signs_is_neither_a_fault_nor_a_pass(devices)
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x: x * 2 if is_second(x) else x + x + x, lambda x: x[:, :, int(is_second(x)) :]],
-    ids=["values", "shapes"],
+    [
+        lambda x: x * 2 if is_second(x) else x + x + x,
+        lambda x: x * 2 if is_second(x) else x,
+        lambda x: x[:, :, 1:] if is_second(x) else x,
+        lambda x: x.reshape(2, 8, 5, 20) if is_second(x) else x,
+    ],
+    ids=["values", "no operator", "slice", "reshape"],
 )
 def test_sides_that_differ_with_no_evidence_are_not_blamed(function, devices):
     report = compare(*around(Applies(function)), devices=devices, seed=1)
@@ -282,6 +287,12 @@ def test_sides_that_differ_with_no_evidence_are_not_blamed(function, devices):
     assert (finding.layer, finding.side, finding.other_side) == ("middle", 1, 0)
     assert finding.HasField("other_side")
     assert f"side 0 (torch:cpu) and side 1 (torch:{devices[1]}) differ" in report.reason
+
+
+def test_a_gradient_that_one_side_cuts_off_is_found(devices):
+    middle = Applies(lambda x: x.detach() if is_second(x) else x)
+    report = compare(*around(middle), devices=devices, seed=1)
+    assert placed(report) == [("wrong", 1, "middle", "backward_data")]
 
 
 def test_sides_that_part_ways_in_a_repeat_are_no_pass(devices):
@@ -302,7 +313,12 @@ class Wires(nn.Module):
 
     def forward(self, x):
         y = self.a(x)
-        return self.b(y if self.in_series else x)
+        return self.b(y if self.in_series(x) else x)
+
+
+def test_children_that_one_side_wires_otherwise_are_found(devices):
+    report = compare(*around(Wires(is_second)), devices=devices, seed=1)
+    assert placed(report) == [("wrong", 1, "middle", "forward")]
 
 
 @pytest.mark.parametrize(
@@ -310,7 +326,7 @@ class Wires(nn.Module):
     [
         (nn.GELU(), nn.GELU("tanh")),
         (Applies(lambda x: x), Applies(lambda x: x.transpose(2, 3))),
-        (Wires(True), Wires(False)),
+        (Wires(lambda _: True), Wires(lambda _: False)),
     ],
     ids=["attribute", "view", "wiring"],
 )

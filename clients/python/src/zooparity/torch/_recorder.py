@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import torch
@@ -38,11 +38,19 @@ from zooparity.torch._trail import Place
 
 # Memory that was written out of the recorder's sight: by an extension, by NumPy, on another thread.
 FOREIGN = "foreign_code"
-# The call of a child module, or of a custom function of autograd.
+# The call of a module or its return, on either side of it; and that of a custom autograd function.
 CALL, FUNCTION = "(call)", "(function)"
 
 _SEQUENCES = list, tuple
 _CONTAINERS = list, tuple, dict
+
+
+class Passed(NamedTuple):
+    """A tensor that goes into a module or comes out of it. Its values are not looked at."""
+
+    version: Version | None
+    shape: tuple[int, ...]
+    requires_grad: bool
 
 
 @dataclass(eq=False)
@@ -57,6 +65,7 @@ class Event:
     operator: Operator | None = None
     kernel: str = ""
     is_on_gpu: bool = False
+    passed: list[Passed] = field(default_factory=list)
 
 
 @dataclass
@@ -272,7 +281,7 @@ class Recorder(Interceptor):
     def _visit(self, visit: Visit, call: Any, module: Any, args: Any, kwargs: Any) -> Any:
         where = self._where
         where.claim((args, kwargs))
-        self.events.append(Event(CALL, *where.now(), arguments={"layer": visit.layer}))
+        self._note_passage(visit, (args, kwargs))
         where.visits.append(visit)
         self._mark_outside_operators("")
         try:
@@ -280,8 +289,21 @@ class Recorder(Interceptor):
             where.claim(outputs)
         finally:
             where.visits.pop()
+        self._note_passage(visit, outputs)
         self._mark_outside_operators("")
         return outputs
+
+    def _note_passage(self, callee: Visit, values: Any) -> None:
+        """For both modules. One that runs no operator still chooses what it hands on."""
+        passed = [
+            Passed(self._memory.find(each), tuple(each.shape), each.requires_grad)
+            for each in tensors_in(values)
+            if not torch._C._functorch.is_functorch_wrapped_tensor(each) and is_recordable(each)
+        ]
+        caller, is_backward = self._where.now()
+        for visit in (caller, callee):
+            arguments = {"layer": callee.layer}
+            self.events.append(Event(CALL, visit, is_backward, arguments, passed=passed))
 
     def _watch_node(self, node: Any) -> None:
         if isinstance(node, BackwardCFunction) or "CppNode" in node.name():

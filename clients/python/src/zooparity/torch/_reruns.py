@@ -125,12 +125,9 @@ class _Rerun:
             return _undecided("a decomposition in it has more than one right result")
         if apart:
             return self._explain(apart[0], ours, theirs, shares[apart[0]])
-        if not shares:
-            return _undecided("it has no result that stands out from rounding")
-        if lost := [
-            key.name for key in ours.values if key.phase == "forward" and key not in shares
-        ]:
-            return _undecided(f"its {lost[0]} does not stand out from rounding")
+        outputs = {key for key in ours.values if key.phase == "forward"}
+        if not shares or (outputs and outputs.isdisjoint(shares)):
+            return _undecided("it has no output that stands out from rounding")
         return {"likeness": "LIKENESS_WITHIN_ROUNDING", "ratio": max(shares.values())}
 
     def _without_draws(self) -> dict[str, object]:

@@ -16,12 +16,12 @@ from zooparity._errors import NoVerdictError
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
-def lack_of_room(error: BaseException) -> str | None:
-    """What to tell the user, if the error is that a temporary file could not grow."""
+def lack_of_room(error: BaseException, folder: object) -> str | None:
+    """What to tell the user, if the error is that a temporary file in `folder` could not grow."""
     if not isinstance(error, OSError) or error.errno not in _NO_ROOM:
         return None
     return (
-        f"cannot write in {tempfile.gettempdir()}: {os.strerror(error.errno)}; "
+        f"cannot write in {folder}: {os.strerror(error.errno)}; "
         "free some space there, or set TMPDIR to a folder that has more"
     )
 
@@ -36,7 +36,7 @@ def scratch_folder() -> Iterator[Path]:
                 files.enter_context(path.open("rb"))
             close_all = files.pop_all().close
     except OSError as error:
-        if cause := lack_of_room(error):
+        if cause := lack_of_room(error, tempfile.gettempdir()):
             raise NoVerdictError(cause) from error
         raise
     threading.Thread(target=close_all).start()

@@ -54,8 +54,12 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Si
     signatures: dict[Visit, Signature] = defaultdict(Signature)
     flows: dict[Visit, dict[Version, int]] = defaultdict(dict)
     originals: dict[Version, Version] = {}
+
+    def original(version: Version) -> Version:
+        return originals.get(version.settled(), version.settled())
+
     for event in events:
-        if not event.name or event.name in _RESHAPES or event.visit.number < 0:
+        if not event.name or _only_reshapes(event) or event.visit.number < 0:
             continue
         signature, flow = signatures[event.visit], flows[event.visit]
         inputs, results = [*operands_in(event.arguments)], [*operands_in(event.results)]
@@ -64,13 +68,11 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Si
             continue
         signature.unit = max(signature.unit, _unit_of(event, results, precisions))
         if event.name in _COPIES and inputs and results and inputs[0].dtype == results[0].dtype:
-            source = inputs[0].version.settled()
-            originals[results[0].version] = originals.get(source, source)
+            originals[results[0].version] = original(inputs[0].version)
             continue
 
         def describe(operand: Operand, flow: dict[Version, int] = flow) -> Any:
-            version = operand.version.settled()
-            version = originals.get(version, version)
+            version = original(operand.version)
             is_constant = version.given_as is not None and version.given_as[1] == "constant"
             values = np.ascontiguousarray(operand.array()).tobytes() if is_constant else b""
             return (
@@ -86,6 +88,10 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Si
         ]
         # Kernels differ in the state that they return beside their result.
         described += [("result", describe(result)) for result in results[:1]]
+        described += [
+            ("passed", (version and flow.setdefault(original(version), len(flow)), *rest))
+            for version, *rest in event.passed
+        ]
         signature.digest = _hash_of(repr([signature.digest, event.name, described]).encode())
         signature.is_ambiguous |= event.name.lstrip("_") in _DECOMPOSITIONS
         signature.is_partly_hidden |= event.name == FUNCTION or "::" in event.name
@@ -96,10 +102,14 @@ def digests_by_layer(signatures: dict[Visit, Signature]) -> dict[str, str]:
     """As TraceSummary.signatures."""
     digests: dict[str, str] = defaultdict(str)
     for visit, signature in sorted(signatures.items()):
-        # A call that only copied has none, and another side need not have copied.
-        if signature.digest:
-            digests[visit.layer] = _hash_of((digests[visit.layer] + signature.digest).encode())
+        digests[visit.layer] = _hash_of((digests[visit.layer] + signature.digest).encode())
     return dict(digests)
+
+
+def _only_reshapes(event: Event) -> bool:
+    """Autograd restores layouts with `as_strided`, but a model can pick elements with it."""
+    is_strided = event.operator is not None and event.operator.full_name == "aten::as_strided"
+    return event.name in _RESHAPES and (event.is_backward or not is_strided)
 
 
 def _hash_of(data: bytes) -> str:

@@ -26,8 +26,9 @@ _LACK_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory")
 
 
 class _Worker:
-    def __init__(self, trail: Trail) -> None:
-        self._trail = trail
+    def __init__(self, folder: Path) -> None:
+        self._trail = Trail(folder / "trail")
+        self._tmpdir = folder.parent
         self.session: Session | None = None
         self._was_set_up = False
 
@@ -37,7 +38,7 @@ class _Worker:
             caller.send(getattr(owner, method)(*arguments))
         except BaseException as error:
             # While the error holds the step's tensors: freeing them on a broken GPU may abort.
-            caller.send(_failure_of(error))
+            caller.send(_failure_of(error, self._tmpdir))
 
     def begin(self, libraries: list[str], setup: Path, *arguments: Any) -> dict[str, str]:
         for library in libraries:
@@ -63,12 +64,12 @@ class _Worker:
         torch.cuda.empty_cache()
 
 
-def _failure_of(error: BaseException) -> Failure:
+def _failure_of(error: BaseException, tmpdir: Path) -> Failure:
     summary = "".join(traceback.format_exception_only(error)).strip()
     text = "".join(traceback.format_exception(error))
     if isinstance(error, NoVerdictError):
         return Failure("unavailable", str(error), text)
-    if cause := lack_of_room(error):
+    if cause := lack_of_room(error, tmpdir):
         return Failure("unavailable", cause, text)
     if isinstance(error, MemoryError | OSError) or _LACK_OF_MEMORY.search(summary):
         return Failure("unavailable", summary, text)
@@ -92,7 +93,7 @@ def _die_with_caller(lifeline: int) -> None:
 
 def main(channel: int, lifeline: int, folder: Path) -> None:
     _die_with_caller(lifeline)
-    caller, worker = Connection(channel), _Worker(Trail(folder / "trail"))
+    caller, worker = Connection(channel), _Worker(folder)
     with (folder / "stack").open("w") as stack:
         faulthandler.enable(stack, all_threads=False)
         while caller.poll(None if worker.session else IDLE_SECONDS):
