@@ -40,7 +40,7 @@ def arithmetic_of(event: Event) -> float:
         return 10 * prod(largest) * max(largest[-2:], default=1)
     if words & _SORT:
         return 5 * prod(largest) * max(log2(prod(largest) or 1), 1)
-    window = event.arguments.get("kernel_size") or []
+    window: list[int] = event.arguments.get("kernel_size") or []
     return prod(largest) * max(prod(window), *(2 * _TAPS.get(word, 0) for word in words), 1)
 
 
