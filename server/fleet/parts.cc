@@ -34,7 +34,7 @@ bool HasVerdict(const Outcome& outcome) {
 }
 
 absl::Status StatusOf(const Outcome& outcome) {
-  const absl::Status status(static_cast<absl::StatusCode>(outcome.code()), outcome.message());
+  absl::Status status(static_cast<absl::StatusCode>(outcome.code()), outcome.message());
   if (!status.ok() && !absl::IsCancelled(status)) return status;
   return absl::AbortedError("its agent sent no report");
 }
