@@ -14,8 +14,12 @@ if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
 if(NOT CMAKE_CUDA_ARCHITECTURES)
-  # The driver compiles the PTX for any other GPU.
+  # Each also serves the later GPUs of its major version. For any other GPU the driver compiles the
+  # PTX, but only a driver that is as new as the toolkit does.
   set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+  endif()
 endif()
 # Each program names the runtime that it wants.
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)

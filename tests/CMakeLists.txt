@@ -45,6 +45,7 @@ zooparity_tool(judge_with_emulated_gpu
   DEPS zooparity_judge zooparity_gpu_audit_loops)
 zooparity_test(gpu_audit SOURCES backends/gpu_audit_test.cc DEPS zooparity_test_support)
 add_dependencies(gpu_audit_test judge_with_emulated_gpu)
+zooparity_test(processor SOURCES backends/processor_test.cc DEPS zooparity_worker)
 zooparity_test(conformance SOURCES backends/conformance_test.cc DEPS zooparity_test_support)
 zooparity_test(server
   SOURCES server/ledger_test.cc server/metrics_test.cc server/store_test.cc

@@ -1,6 +1,5 @@
 if(zooparity_has_cuda)
-  find_path(cudnn_include cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} NO_CACHE)
-  find_library(cudnn_library cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} NO_CACHE)
+  include(${PROJECT_SOURCE_DIR}/cmake/cudnn.cmake)
 endif()
 
 if(NOT (cudnn_include AND cudnn_library))

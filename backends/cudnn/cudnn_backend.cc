@@ -20,6 +20,11 @@ std::string CudaVersion(cudaError_t (*query)(int*)) {
   return absl::StrCat(number / 1000, ".", number / 10 % 100);
 }
 
+std::optional<int64_t> WorkspaceBytes(const std::string& mebibytes) {
+  if (mebibytes == "auto") return std::nullopt;
+  return std::stoll(mebibytes) << 20;
+}
+
 class CudnnBackend final : public Backend {
  public:
   explicit CudnnBackend(std::unique_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {
@@ -45,6 +50,7 @@ class CudnnBackend final : public Backend {
             {"math", settings.tf32 ? "tf32" : "fp32"},
             {"deterministic", settings.deterministic ? "on" : "off"},
             {"engine", settings.engine},
+            {"workspace_limit_bytes", absl::StrCat(gpu_->workspace_limit())},
             {"strict", settings.strict ? "on" : "off"},
             {"layout", settings.channels_last ? "nhwc" : "nchw"}};
   }
@@ -84,7 +90,8 @@ absl::StatusOr<std::unique_ptr<Backend>> Create(const OptionValues& options) {
                           .deterministic = options.at("deterministic") == "on",
                           .channels_last = layout == "auto" ? favours_nhwc : layout == "nhwc",
                           .strict = options.at("strict") == "on",
-                          .engine = options.at("engine")};
+                          .engine = options.at("engine"),
+                          .workspace_bytes = WorkspaceBytes(options.at("workspace"))};
   ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(settings));
   if (dtype == "bf16" && gpu->properties().major < 8) {
     return absl::UnavailableError(absl::StrCat(

@@ -121,6 +121,11 @@ absl::StatusOr<EnginePlan> PlanFor(Gpu& gpu, const OperationGraph& operations,
                        .Finalize());
   ASSIGN_OR_RETURN(const int64_t workspace_bytes,
                    plan.GetNumber(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
+  if (workspace_bytes > gpu.workspace_limit()) {
+    return absl::UnimplementedError(absl::StrCat("it needs ", (workspace_bytes >> 20) + 1,
+                                                 " MiB, and the side's workspace is ",
+                                                 gpu.workspace_limit() >> 20, " MiB"));
+  }
   Algorithm algorithm = ALGORITHM_DIRECT;
   if (engine.IsFft()) {
     algorithm = ALGORITHM_FFT;
@@ -134,22 +139,36 @@ absl::StatusOr<EnginePlan> PlanFor(Gpu& gpu, const OperationGraph& operations,
                     workspace_bytes};
 }
 
+// An engine may turn the problem down on a closer look, or fail to compile its kernel. Then the
+// next has its turn. A lack of memory is not passed over, or the choice would depend on other
+// programs.
+absl::Status TurnedDown(const absl::Status& failure) {
+  if (absl::IsResourceExhausted(failure)) return failure;
+  // Or the next launch would be blamed for it.
+  cudaGetLastError();
+  return absl::UnimplementedError(failure.message());
+}
+
 }  // namespace
 
 absl::StatusOr<EnginePlan> Engines::FirstThatWorks(
     const absl::StatusOr<std::vector<GraphObject>>& configurations, std::string_view wanted) const {
-  RETURN_IF_ERROR(configurations.status());
+  if (!configurations.ok()) return TurnedDown(configurations.status());
+  std::string first_refusal;
   for (const GraphObject& configuration : *configurations) {
     ASSIGN_OR_RETURN(const Engine engine, EngineOf(configuration));
     if (!IsAllowed(engine, gpu_.settings(), type_) || !Matches(engine, wanted)) continue;
-    // An engine may still turn the problem down on a closer look.
     absl::StatusOr<EnginePlan> plan = PlanFor(gpu_, operations_, configuration, engine);
     // Its tiles for larger windows lose too many bits to be audited.
     if (plan.ok() && plan->algorithm == ALGORITHM_WINOGRAD && window_.taps() > 9) continue;
-    if (!absl::IsUnimplemented(plan.status())) return plan;
+    if (plan.ok()) return plan;
+    const absl::Status refusal = TurnedDown(plan.status());
+    if (!absl::IsUnimplemented(refusal)) return refusal;
+    if (first_refusal.empty())
+      first_refusal = absl::StrCat(" (engine ", engine.number, ": ", refusal.message(), ")");
   }
   return absl::UnimplementedError(
-      "cuDNN has no engine for this convolution that the side's options allow");
+      "cuDNN has no engine for this convolution that the side's options allow" + first_refusal);
 }
 
 absl::StatusOr<EnginePlan> Engines::Choose() const {

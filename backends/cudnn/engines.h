@@ -20,7 +20,8 @@ struct EnginePlan {
   int64_t workspace_bytes;
 };
 
-// The engines of one operation graph, less those that the side's settings rule out.
+// The engines of one operation graph, less those that the side's settings rule out, those that need
+// more workspace than it allows, and those whose plan cannot be built.
 class Engines {
  public:
   // `graph` is what `operations` finalized to. Their convolution has this window and this type.

@@ -37,6 +37,18 @@ std::vector<Patches> InLaunches(std::span<const Patch> patches) {
 
 }  // namespace
 
+absl::Status CheckBuildCovers(int device) {
+  const Launch launch = LaunchOccupy(cudaStreamPerThread, 1, 0);
+  absl::Status status = ToStatus(launch, "the first kernel");
+  if (!absl::IsUnavailable(status)) return status;
+  cudaDeviceProp gpu{};
+  RETURN_IF_ERROR(CALL(cudaGetDeviceProperties, &gpu, device));
+  return absl::UnavailableError(absl::StrCat(
+      "this build of zooparity has no code that runs on GPU ", device, " (", gpu.name, "): ",
+      cudaGetErrorString(launch.error), ". Build it with -DCMAKE_CUDA_ARCHITECTURES=", gpu.major,
+      gpu.minor, launch.error == cudaErrorUnsupportedPtxVersion ? ", or update the driver" : ""));
+}
+
 absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(const Settings& settings) {
   // The side's options decide the arithmetic, not whatever the server's shell had set.
   for (const char* name : {"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION"})
@@ -52,6 +64,8 @@ absl::Status Gpu::CreateHandles() {
   // Another side may be using every core while this one waits for a copy.
   RETURN_IF_ERROR(CALL(cudaSetDeviceFlags, cudaDeviceScheduleBlockingSync));
   RETURN_IF_ERROR(CALL(cudaGetDeviceProperties, &properties_, settings_.device));
+  // Before the libraries start, or their error would hide the cause.
+  RETURN_IF_ERROR(CheckBuildCovers(settings_.device));
   ASSIGN_OR_RETURN(stream_, Make(cudaStreamCreate, cudaStreamDestroy));
   ASSIGN_OR_RETURN(cudnn_, Make(cudnnCreate, cudnnDestroy));
   ASSIGN_OR_RETURN(cublas_, Make(cublasCreate, cublasDestroy));

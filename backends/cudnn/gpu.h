@@ -2,6 +2,7 @@
 #define ZOOPARITY_BACKENDS_CUDNN_GPU_H_
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "backends/backend.h"
@@ -17,7 +18,14 @@ struct Settings {
   bool strict = false;
   // "auto", "fft", "winograd" or a number.
   std::string engine;
+  // The most workspace that a convolution's engine may have. Default: an eighth of the GPU's
+  // memory.
+  std::optional<int64_t> workspace_bytes;
 };
+
+// Launches a kernel on the current GPU, which is `device`. Unavailable, with the remedy, if this
+// build has no code for it.
+absl::Status CheckBuildCovers(int device);
 
 // One GPU with one stream, and the libraries' handles bound to that stream.
 class Gpu final : public Device {
@@ -27,6 +35,10 @@ class Gpu final : public Device {
 
   const Settings& settings() const { return settings_; }
   const cudaDeviceProp& properties() const { return properties_; }
+  // It never depends on free memory, which would change the engines, and so the bits.
+  int64_t workspace_limit() const {
+    return settings_.workspace_bytes.value_or(properties_.totalGlobalMem / 8);
+  }
   cudaStream_t stream() const { return stream_.get(); }
   cudnnHandle_t cudnn() const { return cudnn_.get(); }
   cublasHandle_t cublas() const { return cublas_.get(); }

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "backends/cudnn/gpu.h"
 #include "backends/cudnn/kernels.h"
 #include "backends/cudnn/status.h"
 #include "backends/recording/fingerprint.h"
@@ -36,6 +37,7 @@ absl::StatusOr<v1::DrawRandomStreamsResponse> DrawOnEachGpu(uint64_t seed) {
   v1::DrawRandomStreamsResponse response;
   for (int device = 0; device < devices; ++device) {
     RETURN_IF_ERROR(CALL(cudaSetDevice, device));
+    RETURN_IF_ERROR(CheckBuildCovers(device));
     for (const auto& [generator, name] : {std::pair(Generator::kPhilox, "cuRAND Philox"),
                                           std::pair(Generator::kXorwow, "cuRAND XORWOW"),
                                           std::pair(Generator::kMrg32k3a, "cuRAND MRG32k3a")}) {

@@ -6,11 +6,21 @@
 #include "absl/strings/strip.h"
 
 namespace zooparity::cudnn {
+namespace {
+
+// The program has no code that this GPU and its driver can run, which is no fault of a kernel.
+bool LacksCode(cudaError_t error) {
+  return error == cudaErrorNoKernelImageForDevice || error == cudaErrorUnsupportedPtxVersion ||
+         error == cudaErrorJitCompilerNotFound || error == cudaErrorJitCompilationDisabled;
+}
+
+}  // namespace
 
 absl::Status ToStatus(cudaError_t error, absl::string_view call) {
   if (error == cudaSuccess) return absl::OkStatus();
   const std::string message =
       absl::StrCat(call, ": ", cudaGetErrorString(error), " (CUDA error ", error, ")");
+  if (LacksCode(error)) return absl::UnavailableError(message);
   return error == cudaErrorMemoryAllocation ? absl::ResourceExhaustedError(message)
                                             : absl::InternalError(message);
 }
@@ -41,6 +51,7 @@ absl::Status ToStatus(cublasStatus_t error, absl::string_view call) {
   const std::string message = absl::StrCat(call, ": ", cublasGetStatusString(error));
   if (error == CUBLAS_STATUS_ALLOC_FAILED) return absl::ResourceExhaustedError(message);
   if (error == CUBLAS_STATUS_NOT_SUPPORTED) return absl::UnimplementedError(message);
+  if (error == CUBLAS_STATUS_ARCH_MISMATCH) return absl::UnavailableError(message);
   return absl::InternalError(message);
 }
 

@@ -7,13 +7,21 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "backends/onednn/arm_isa.h"
 #include "backends/onednn/benchdnn.h"
 #include "backends/onednn/kernel_builder.h"
 #include "backends/worker/host_device.h"
+#include "backends/worker/processor.h"
 #include "proto/status_macros.h"
 
 namespace zooparity::onednn {
 namespace {
+
+#ifdef __aarch64__
+constexpr bool kIsArm = true;
+#else
+constexpr bool kIsArm = false;
+#endif
 
 struct Isa {
   const char* name;
@@ -36,6 +44,7 @@ constexpr std::array<Isa, 8> kIsas = {{
 // An instruction set is a mask of features, so this also names those newer than the table.
 std::string EffectiveIsa() {
   const auto effective = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
+  if (kIsArm) return ArmIsaName(effective);
   std::string name = "none";
   for (const Isa& isa : kIsas) {
     if (!isa.value) continue;
@@ -78,10 +87,11 @@ absl::Status CheckType(const std::string& name) {
                                         Dims{1, 1}, Dims{0, 0}, Dims{0, 0});
     return absl::OkStatus();
   } catch (const dnnl::error&) {
+    const char* needed = name == "bf16" ? "AVX-512" : "AVX512-FP16, from version 3 on";
+    if (kIsArm) needed = "a processor and a build that support it";
     return absl::UnavailableError(absl::StrCat(
-        "oneDNN computes in ", name, " only with ",
-        name == "bf16" ? "AVX-512" : "AVX512-FP16, from version 3 on", ", and here it has ",
-        EffectiveIsa(), "; the side reference:dtype=", name, " runs on any processor"));
+        "oneDNN computes in ", name, " only with ", needed, ", and here it has ", EffectiveIsa(),
+        "; the side reference:dtype=", name, " runs on any processor"));
   }
 }
 

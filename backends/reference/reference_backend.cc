@@ -7,6 +7,7 @@
 
 #include "backends/recording/layout.h"
 #include "backends/recording/tensor_view.h"
+#include "backends/worker/processor.h"
 #include "models/graph/program.h"
 #include "proto/status_macros.h"
 

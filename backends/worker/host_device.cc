@@ -9,10 +9,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <fstream>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "backends/recording/fingerprint.h"
 
@@ -140,16 +138,6 @@ absl::Status HostDevice::Occupy(int groups, std::chrono::microseconds duration) 
     for (size_t i = 0; i < memory.size(); i += kCacheLine) ++std::atomic_ref(memory[i]);
   }
   return absl::OkStatus();
-}
-
-std::string ProcessorName() {
-  std::ifstream cpuinfo("/proc/cpuinfo");
-  for (std::string line; std::getline(cpuinfo, line);) {
-    if (line.starts_with("model name")) {
-      return std::string(absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
-    }
-  }
-  return "unknown";
 }
 
 }  // namespace zooparity

@@ -1,7 +1,6 @@
 #ifndef ZOOPARITY_BACKENDS_WORKER_HOST_DEVICE_H_
 #define ZOOPARITY_BACKENDS_WORKER_HOST_DEVICE_H_
 
-#include <string>
 #include <vector>
 
 #include "backends/backend.h"
@@ -32,9 +31,6 @@ class HostDevice final : public Device {
   const bool strict_;
   std::vector<std::chrono::steady_clock::time_point> marks_;
 };
-
-// As the kernel names it, such as "AMD EPYC 9655".
-std::string ProcessorName();
 
 }  // namespace zooparity
 

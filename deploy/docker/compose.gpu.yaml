@@ -1,12 +1,12 @@
 # docker compose -f compose.yaml -f compose.gpu.yaml up --detach
-# The host needs the NVIDIA Container Toolkit.
+# The host needs the NVIDIA Container Toolkit, and a driver for CUDA 13. The images have cuDNN 9.14.
 services:
   zooparity:
     image: zooparity:cuda
     build:
       args:
-        BUILD_IMAGE: nvidia/cuda:12.8.1-cudnn-devel-ubuntu24.04
-        RUNTIME_IMAGE: nvidia/cuda:12.8.1-cudnn-runtime-ubuntu24.04
+        BUILD_IMAGE: nvidia/cuda:13.0.2-cudnn-devel-ubuntu24.04
+        RUNTIME_IMAGE: nvidia/cuda:13.0.2-cudnn-runtime-ubuntu24.04
     deploy:
       resources:
         reservations:

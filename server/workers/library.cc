@@ -34,7 +34,7 @@ absl::StatusOr<Path> ResolveUnder(const std::vector<Path>& roots, const Path& pa
 
 // The shortest name is the link to the build that the folder stands for.
 std::optional<Path> FindIn(const Path& folder, const std::string& stem) {
-  for (const char* below : {"", "lib", "lib64", "src"}) {
+  for (const char* below : {"", "lib", "lib64", "src", "nvidia/cudnn/lib"}) {
     std::vector<Path> files;
     std::error_code ignored;
     for (const auto& entry : std::filesystem::directory_iterator(folder / below, ignored)) {

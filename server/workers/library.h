@@ -15,9 +15,9 @@ inline constexpr const char* kLibraryKey = "library";
 
 // Someone's own build of a backend's library, which a worker loads in place of its own.
 struct Library {
-  // `path` is the file, or a folder that has it, also in lib/, lib64/ or src/. Loading a library
-  // runs its code, so it must lie under one of `roots`, links followed. `soname` is the worker's
-  // own.
+  // `path` is the file, or a folder that has it, also in lib/, lib64/, src/ or where pip puts it.
+  // Loading a library runs its code, so it must lie under one of `roots`, links followed. `soname`
+  // is the worker's own.
   static absl::StatusOr<Library> Find(const std::filesystem::path& path, const std::string& soname,
                                       const std::vector<std::filesystem::path>& roots);
 

@@ -1,7 +1,9 @@
 """Sides that load another build of their library."""
 
 import hashlib
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -89,3 +91,45 @@ def test_a_reproducer_alone_loads_no_library(older):
     assert refused.returncode == 2
     assert "--backend" in refused.stderr
     assert zooparity("replay", file, "--backend", side).returncode == 0
+
+
+@pytest.fixture
+def site_packages(tmp_path):
+    """With the files of cuDNN's wheel, all empty. It has no link without a version."""
+    folder = tmp_path / "site packages"
+    for name in ("lib/libcudnn.so.9", "lib/libcudnn_graph.so.9", "include/cudnn_graph.h"):
+        (folder / "nvidia/cudnn" / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "nvidia/cudnn" / name).touch()
+    (folder / "nvidia_cudnn_cu99-9.19.0.dist-info").mkdir()
+    (folder / "nvidia_cudnn_cu99-9.19.0.dist-info/METADATA").write_text("Name: nvidia-cudnn-cu99\n")
+    return folder
+
+
+@pytest.mark.parametrize("below", ["", "nvidia/cudnn"])
+def test_a_side_finds_cudnn_in_a_wheel(site_packages, below):
+    result = compare(["onednn", f"cudnn:library={site_packages / below}"])
+    # A library that is not found is refused, with 2. This one is found, and does not load.
+    assert result.code == 3, result.errors
+    assert "is unavailable" in result.report["reason"]
+
+
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_the_build_finds_cudnn_in_a_wheel(site_packages, tmp_path, is_installed):
+    wheel = site_packages / "nvidia/cudnn"
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.25)
+        project(finding NONE)
+        set(CUDAToolkit_VERSION_MAJOR 99)
+        set(CMAKE_FIND_USE_CMAKE_SYSTEM_PATH OFF)
+        set(CMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH OFF)
+        include("{Path(__file__).parents[2]}/cmake/cudnn.cmake")
+        message("${{cudnn_library}};${{cudnn_include}}")""")
+    done = subprocess.run(
+        ["cmake", "-GNinja", tmp_path, *([] if is_installed else [f"-DCUDNN_ROOT={wheel}"])],
+        env={**os.environ, "PYTHONPATH": str(site_packages) if is_installed else ""},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    found = [Path(path) for path in done.stderr.strip().split(";")]
+    assert found == [wheel / "lib/libcudnn.so.9", wheel / "include"]

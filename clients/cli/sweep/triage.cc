@@ -44,9 +44,10 @@ bool FailedBeforeItsSubject(const Attempt& failure) {
 }  // namespace
 
 std::string WithoutInstructionSet(const std::string& implementation) {
-  return implementation.substr(
-      0, std::min(
-             {implementation.find(":avx"), implementation.find(":sse"), implementation.find('#')}));
+  return implementation.substr(0,
+                               std::min({implementation.find(":avx"), implementation.find(":sse"),
+                                         implementation.find(":sve"), implementation.find(":asimd"),
+                                         implementation.find('#')}));
 }
 
 absl::StatusOr<bool> Triage::Add(Attempt failure) {
