@@ -36,6 +36,39 @@ Array Decode(const Shape& shape, absl::string_view bytes) {
                      [&](int64_t i) { return static_cast<double>(Load<Stored>(bytes, i)); });
 }
 
+Array DecodeAs(ElementType type, const Shape& shape, absl::string_view bytes) {
+  switch (type) {
+    case ElementType::kF16:
+      return Array::Make(shape, false,
+                         [&](int64_t i) { return WidenHalf(Load<uint16_t>(bytes, i)); });
+    case ElementType::kBf16:
+      return Array::Make(shape, false, [&](int64_t i) {
+        return std::bit_cast<float>(uint32_t{Load<uint16_t>(bytes, i)} << 16);
+      });
+    case ElementType::kF32:
+      return Decode<float>(shape, bytes);
+    case ElementType::kF64:
+      return Decode<double>(shape, bytes);
+    case ElementType::kI8:
+      return Decode<int8_t>(shape, bytes);
+    case ElementType::kU8:
+      return Decode<uint8_t>(shape, bytes);
+    case ElementType::kI16:
+      return Decode<int16_t>(shape, bytes);
+    case ElementType::kU16:
+      return Decode<uint16_t>(shape, bytes);
+    case ElementType::kI32:
+      return Decode<int32_t>(shape, bytes);
+    case ElementType::kU32:
+      return Decode<uint32_t>(shape, bytes);
+    case ElementType::kI64:
+      return Decode<int64_t>(shape, bytes);
+    case ElementType::kU64:
+      break;
+  }
+  return Decode<uint64_t>(shape, bytes);
+}
+
 absl::Status CheckLength(ElementType type, const Shape& shape, int64_t length) {
   const int64_t needed = ElementCount(shape) * SizeOf(type);
   if (length == needed) return absl::OkStatus();
@@ -110,36 +143,9 @@ absl::StatusOr<Array> DecodeArray(ElementType type, const Shape& shape, absl::st
                                   Allowance& allowance) {
   RETURN_IF_ERROR(allowance.Take(shape));
   RETURN_IF_ERROR(CheckLength(type, shape, std::ssize(bytes)));
-  switch (type) {
-    case ElementType::kF16:
-      return Array::Make(shape, false,
-                         [&](int64_t i) { return WidenHalf(Load<uint16_t>(bytes, i)); });
-    case ElementType::kBf16:
-      return Array::Make(shape, false, [&](int64_t i) {
-        return std::bit_cast<float>(uint32_t{Load<uint16_t>(bytes, i)} << 16);
-      });
-    case ElementType::kF32:
-      return Decode<float>(shape, bytes);
-    case ElementType::kF64:
-      return Decode<double>(shape, bytes);
-    case ElementType::kI8:
-      return Decode<int8_t>(shape, bytes);
-    case ElementType::kU8:
-      return Decode<uint8_t>(shape, bytes);
-    case ElementType::kI16:
-      return Decode<int16_t>(shape, bytes);
-    case ElementType::kU16:
-      return Decode<uint16_t>(shape, bytes);
-    case ElementType::kI32:
-      return Decode<int32_t>(shape, bytes);
-    case ElementType::kU32:
-      return Decode<uint32_t>(shape, bytes);
-    case ElementType::kI64:
-      return Decode<int64_t>(shape, bytes);
-    case ElementType::kU64:
-      break;
-  }
-  return Decode<uint64_t>(shape, bytes);
+  Array array = DecodeAs(type, shape, bytes);
+  array.stored = type;
+  return array;
 }
 
 }  // namespace zooparity

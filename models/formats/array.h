@@ -14,6 +14,8 @@
 
 namespace zooparity {
 
+enum class ElementType { kF16, kBf16, kF32, kF64, kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64 };
+
 // A tensor of a model's file: fp32 or whole numbers, with any number of axes, and perhaps empty.
 // Copies share their elements.
 struct Array {
@@ -53,6 +55,8 @@ struct Array {
   // One of the two is set.
   SharedValues floats;
   std::shared_ptr<const std::vector<int64_t>> integers;
+  // The type that its file has it in.
+  ElementType stored = ElementType::kF32;
 
  private:
   template <typename Number, typename Element>
@@ -89,8 +93,6 @@ absl::Status CheckShape(const Shape& shape, int64_t most);
 
 // "4x3x64x64", or "a scalar".
 std::string Describe(const Shape& shape);
-
-enum class ElementType { kF16, kBf16, kF32, kF64, kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64 };
 
 int64_t SizeOf(ElementType type);
 

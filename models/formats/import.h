@@ -14,6 +14,9 @@ namespace zooparity {
 
 inline constexpr int64_t kMostFileNodes = 50'000;
 
+// The family of the last node of a batch norm that keeps its stored statistics in training.
+inline constexpr const char* kFrozenBatchNorm = "frozen_batch_norm";
+
 // What a request says of the model in a file.
 struct ImportOptions {
   int64_t batch = 10;
@@ -27,6 +30,8 @@ struct ImportOptions {
   std::optional<Arrays> weights;
   std::string weights_name;
   Allowance allowance;
+  // The graph serves inference too, but is then not always the plainest.
+  bool training = true;
 };
 
 struct ImportedModel {

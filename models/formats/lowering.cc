@@ -70,55 +70,19 @@ Lowering::Result Lowering::Input(const Shape& shape, const Array* given) {
   return Made(node, shape);
 }
 
-Lowering::Result Lowering::Weight(const std::string& name, const Shape& shape,
-                                  const std::optional<Array>& own) {
-  RETURN_IF_ERROR(CheckShape(shape, Allowance::kMostElementsInModel));
-  Value value{.shape = shape, .constant = own, .weight = name};
-  if (weights_ != nullptr && weights_->Find(name) != nullptr)
-    value.constant = weights_->Take(name, shape);
-  return value;
-}
-
-absl::Status Lowering::Bind(const Value& value, Parameter& parameter) {
-  if (value.node)
-    return Refusal("its ", parameter.name,
-                   " is computed by the model, and only a stored one is supported");
-  RETURN_IF_ERROR(CheckComputedShape(parameter.shape));
-  RETURN_IF_ERROR(parameters_.Take(parameter.shape));
-  if (ElementCount(value.shape) != ElementCount(parameter.shape)) {
-    return Refusal("its ", parameter.name, " is ", Describe(value.shape), ", where it needs ",
-                   Describe(parameter.shape));
-  }
-  parameter.trainable &= !value.weight.empty();
-  const bool is_wanted = parameter.trainable || parameter.name.starts_with("running");
-  if (weights_ != nullptr && is_wanted && !value.weight.empty() &&
-      weights_->Find(value.weight) == nullptr)
-    weights_->Take(value.weight, value.shape);
-  if (!value.constant) return absl::OkStatus();
-  if (!value.constant->IsFinite())
-    return Refusal("its ", parameter.name, " ", value.weight, value.weight.empty() ? "" : " ",
-                   "holds NaN or infinity");
-  parameter.values = value.constant->As(/*integral=*/false).floats;
-  return absl::OkStatus();
-}
-
-absl::Status Lowering::BindAll(NodeId node, const std::vector<Value>& values) {
-  RETURN_IF_ERROR(graph_->status());
-  for (size_t i = 0; i < values.size(); ++i)
-    RETURN_IF_ERROR(Bind(values[i], graph_->node(node).parameters[i]));
-  return absl::OkStatus();
-}
-
 absl::StatusOr<NodeId> Lowering::NodeOf(const Value& value, const Shape& shape, bool may_learn) {
   RETURN_IF_ERROR(CheckComputedShape(shape));
   if (value.node && graph_->shape(*value.node) == shape) return *value.node;
   const Helping helping(*this, value.node ? "reshape" : "operand");
   if (value.node) return graph_->Reshape(Name(), *value.node, shape);
   // An exporter stores a formula's numbers as it stores weights, but a weight is seldom a scalar.
-  Parameter parameter{
-      "operand", shape, {Initializer::Kind::kUniform, 1}, may_learn && value.rank() > 0};
-  RETURN_IF_ERROR(Bind(value, parameter));
-  return graph_->Constant(Name(), parameter);
+  const bool learns =
+      value.role == Declaration::Role::kParameter || (may_learn && value.rank() > 0);
+  if (!learns) Hold(value);
+  const NodeId node =
+      graph_->Constant(Name(), {"operand", shape, {Initializer::Kind::kUniform, 1}, learns});
+  RETURN_IF_ERROR(Bind(value, node, 0));
+  return node;
 }
 
 absl::StatusOr<NodeId> Lowering::NodeOf(const Value& value) {
@@ -142,14 +106,14 @@ absl::Status Lowering::AllowTaps(int64_t count) {
   return allowance_.Take({count, kElementsPerTap});
 }
 
-absl::StatusOr<Graph> Lowering::Finish(
-    const std::vector<std::pair<std::string, Value>>& outputs) && {
+absl::StatusOr<Graph> Lowering::Finish(const std::vector<std::pair<std::string, Value>>& outputs) {
   if (weights_ != nullptr) RETURN_IF_ERROR(weights_->Check());
   std::vector<Graph::Output> named;
   for (const auto& [name, value] : outputs) {
     if (value.node) named.push_back({FitForReport(name), *value.node, value.shape});
   }
   if (named.empty()) return Refusal("no output of the model depends on an input");
+  SettleWeights();
   return std::move(*graph_).Finish(std::move(named));
 }
 

@@ -8,15 +8,32 @@
 #include <vector>
 
 #include "models/formats/array.h"
+#include "models/formats/changes.h"
 #include "models/formats/resizing.h"
 #include "models/formats/weights.h"
 #include "models/graph/graph_builder.h"
 
 namespace zooparity {
 
+// What a file says of a stored tensor.
+struct Declaration {
+  enum class Role { kUnknown, kParameter, kBuffer };
+
+  Role role = Role::kUnknown;
+  // Layers that share it are surely tied. Otherwise an exporter may have merged equal tensors.
+  bool is_never_merged = false;
+  // As in Parameter.
+  double rate_factor = 1;
+  double decay_factor = 1;
+};
+
 // A tensor of a model's file, on its way into a graph. It is computed by a node, or is a constant,
 // or is a weight that the file gives no values for.
 struct Value {
+  // How it comes from its weight. Training it is the same as training the weight, unless it is
+  // computed. A reshaping keeps the form.
+  enum class Form { kStored, kTransposed, kReordered, kComputed };
+
   static Value Of(const Array& array) { return {.shape = array.shape, .constant = array}; }
 
   int rank() const { return static_cast<int>(shape.size()); }
@@ -27,8 +44,12 @@ struct Value {
   Shape shape;
   std::optional<NodeId> node;
   std::optional<Array> constant;
-  // The name of the weight that it is, or is a rearrangement of.
+  // The name of the weight that it is, or comes from.
   std::string weight;
+  Declaration::Role role = Declaration::Role::kUnknown;
+  Form form = Form::kStored;
+  // As in Parameter.
+  int64_t transposed_rows = 0;
 };
 
 // Counts a negative axis from the end, and refuses one that is out of range.
@@ -36,7 +57,7 @@ absl::StatusOr<int> AxisOf(int64_t axis, int rank);
 
 // Turns the operators that formats have in common into the nodes of a graph, which have four axes
 // at most and know fewer variants. An operator on constants alone is worked out at once. Each use
-// of a weight gets a parameter of its own, since exporters merge weights that happen to be equal.
+// of a weight gets a parameter of its own, and Finish ties them.
 class Lowering {
  public:
   using Result = absl::StatusOr<Value>;
@@ -62,6 +83,10 @@ class Lowering {
   // The first must come before any operator. `given` may be null.
   Result Input(const Shape& shape, const Array* given);
 
+  // Weights; in lowering_weights.cc.
+
+  // Before the weight's first use.
+  void Declare(const std::string& name, const Declaration& declaration);
   // With the values of the file of weights, if that has them; otherwise with its `own`, if any.
   Result Weight(const std::string& name, const Shape& shape, const std::optional<Array>& own);
 
@@ -74,6 +99,8 @@ class Lowering {
   // As NumPy's matmul.
   Result MatrixProduct(const Value& a, const Value& b);
   Result BatchNorm(const Value& x, const Normalization& normalization);
+  // It uses the stored statistics in training too, and they do not move.
+  Result FrozenBatchNorm(const Value& x, Normalization normalization);
   Result Pool(Pooling kind, const Value& x, const std::vector<Slide>& window);
   Result GlobalPool(Pooling kind, const Value& x);
   Result Normalize(const Value& x, const GraphBuilder::LrnOptions& options);
@@ -116,8 +143,10 @@ class Lowering {
   // Call it before making a map, or a list of this many numbers.
   absl::Status AllowTaps(int64_t count);
   Allowance& allowance() { return allowance_; }
+  // They are complete after Finish.
+  Changes& changes() { return changes_; }
 
-  absl::StatusOr<Graph> Finish(const std::vector<std::pair<std::string, Value>>& outputs) &&;
+  absl::StatusOr<Graph> Finish(const std::vector<std::pair<std::string, Value>>& outputs);
 
  private:
   // While one lives, the nodes that are made are helpers of the layer, and take its suffix.
@@ -133,6 +162,14 @@ class Lowering {
     std::string before_;
   };
 
+  // A parameter that was made from a weight.
+  struct Use {
+    NodeId node;
+    size_t index;
+    Value::Form form;
+    int64_t transposed_rows;
+  };
+
   // A name that is still free.
   std::string Name();
   // Refuses what the builder has refused, and a result that is empty or too large.
@@ -140,8 +177,12 @@ class Lowering {
   // A node of that shape, which has one to four axes. A constant becomes a parameter.
   absl::StatusOr<NodeId> NodeOf(const Value& value, const Shape& shape, bool may_learn = true);
   absl::StatusOr<NodeId> NodeOf(const Value& value);
-  absl::Status Bind(const Value& value, Parameter& parameter);
+  absl::Status Bind(const Value& value, NodeId node, size_t index);
   absl::Status BindAll(NodeId node, const std::vector<Value>& values);
+  void Hold(const Value& value);
+  void Tie(const std::string& weight, const std::vector<Use>& uses);
+  void SettleWeights();
+  Parameter& ParameterOf(const Use& use) { return graph_->node(use.node).parameters[use.index]; }
   bool HasWeightsBehind(const Value& value);
   Result CombineNodes(bool multiply, const Value& a, const Value& b);
   absl::StatusOr<NodeId> ImagesOf(const Value& x);
@@ -156,6 +197,10 @@ class Lowering {
   std::map<std::string, int> uses_of_name_;
   // By node, as far as it was asked for.
   std::vector<bool> has_weights_behind_;
+  // By weight. `uses_` has an entry for each that the model reads.
+  std::map<std::string, Declaration> declarations_;
+  std::map<std::string, std::vector<Use>> uses_;
+  Changes changes_;
 };
 
 // The shape of a node that holds a tensor of this shape.

@@ -31,7 +31,8 @@ double Compute(Arithmetic arithmetic, double a, double b) {
 // A number of a formula, and no weight; see NodeOf.
 bool IsNumber(const Value& value) {
   return value.constant && value.constant->size() == 1 &&
-         (value.weight.empty() || value.rank() == 0);
+         (value.weight.empty() ||
+          (value.rank() == 0 && value.role != Declaration::Role::kParameter));
 }
 
 // Joins neighbouring axes along which `part` is repeated, or is not, until a node can hold them.
@@ -102,18 +103,23 @@ Lowering::Result Lowering::Fold(const std::vector<Value>& operands, bool integra
     ASSIGN_OR_RETURN(shape, BroadcastShape(shape, operand.shape));
   }
   std::vector<Array> arrays;
-  std::string weight;
+  Value folded{.shape = shape, .form = Value::Form::kComputed};
   for (const Value& operand : operands) {
     RETURN_IF_ERROR(allowance_.Take(shape));
     arrays.push_back(Expanded(operand.array(), shape));
-    if (weight.empty() && !IsNumber(operand)) weight = operand.weight;
+    // It is a buffer only if all its weights are.
+    if (!IsNumber(operand) && !operand.weight.empty() &&
+        (folded.weight.empty() || folded.role == Declaration::Role::kBuffer)) {
+      folded.weight = operand.weight;
+      folded.role = operand.role;
+    }
   }
   std::vector<double> numbers(arrays.size());
-  const Array result = Array::Make(shape, integral, [&](int64_t i) {
+  folded.constant = Array::Make(shape, integral, [&](int64_t i) {
     std::ranges::transform(arrays, numbers.begin(), [i](const Array& array) { return array[i]; });
     return compute(numbers);
   });
-  return Value{.shape = shape, .constant = result, .weight = weight};
+  return folded;
 }
 
 Lowering::Result Lowering::Combine(Arithmetic arithmetic, const Value& a, const Value& b) {
@@ -124,7 +130,10 @@ Lowering::Result Lowering::Combine(Arithmetic arithmetic, const Value& a, const 
   ASSIGN_OR_RETURN(const Shape shape, BroadcastShape(a.shape, b.shape));
   if (arithmetic == Arithmetic::kMultiply && IsNumber(a)) return Combine(arithmetic, b, a);
   if (arithmetic >= Arithmetic::kMultiply && IsNumber(b)) {
-    return Scale({shape, a.node, std::nullopt, a.weight}, Compute(arithmetic, 1, (*b.constant)[0]));
+    Hold(b);
+    Value spread = a;
+    spread.shape = shape;
+    return Scale(spread, Compute(arithmetic, 1, (*b.constant)[0]));
   }
   if (arithmetic == Arithmetic::kAdd || arithmetic == Arithmetic::kMultiply)
     return CombineNodes(arithmetic == Arithmetic::kMultiply, a, b);
@@ -134,10 +143,13 @@ Lowering::Result Lowering::Combine(Arithmetic arithmetic, const Value& a, const 
     ASSIGN_OR_RETURN(
         inverse, Fold({b}, /*integral=*/false, [](std::span<const double> x) { return 1 / x[0]; }));
     // Training the reciprocal would be another step than training the divisor.
-    inverse.weight.clear();
+    Hold(b);
+    inverse = Value::Of(inverse.array());
   } else {
     const Helping helping(*this, "negate");
     ASSIGN_OR_RETURN(inverse, Combine(Arithmetic::kMultiply, b, Value::Of(Array::Scalar(-1))));
+    if (IsNumber(b)) Hold(b);
+    inverse.form = std::max(b.form, Value::Form::kReordered);
   }
   return CombineNodes(arithmetic == Arithmetic::kDivide, a, inverse);
 }

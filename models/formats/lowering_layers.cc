@@ -1,7 +1,9 @@
+#include <cmath>
 #include <numeric>
 
 #include "models/files/refusal.h"
 #include "models/formats/array_math.h"
+#include "models/formats/import.h"
 #include "models/formats/lowering.h"
 #include "proto/status_macros.h"
 
@@ -108,6 +110,41 @@ Lowering::Result Lowering::BatchNorm(const Value& x, const Normalization& normal
   RETURN_IF_ERROR(BindAll(
       id, {normalization.gamma, normalization.beta, normalization.mean, normalization.variance}));
   return Made(id, x.shape);
+}
+
+Lowering::Result Lowering::FrozenBatchNorm(const Value& x, Normalization normalization) {
+  auto& [gamma, beta, mean, variance, epsilon, momentum] = normalization;
+  Shape by_channel(x.rank() - 1, 1);
+  by_channel[0] = x.shape[1];
+  for (const auto& [value, otherwise] :
+       {std::pair(&gamma, 1), {&beta, 0}, {&mean, 0}, {&variance, 1}}) {
+    if (value->node) return Refusal("its weights are computed by the model");
+    if (!value->constant) {
+      if (weights_ != nullptr) weights_->Take(value->weight, value->shape);
+      RETURN_IF_ERROR(allowance_.Take(value->shape));
+      value->constant = Expanded(Array::Scalar(otherwise), value->shape);
+    }
+    ASSIGN_OR_RETURN(*value, Reshape(*value, by_channel));
+    // Also on the raw input.
+    if (!value->weight.empty() && value->role == Declaration::Role::kUnknown)
+      value->role = Declaration::Role::kParameter;
+  }
+  changes_.Add(Changes::Kind::kGlobalStatistics, layer_);
+  Value y;
+  {
+    const Helping helping(*this, "part");
+    ASSIGN_OR_RETURN(const Value factor, Fold({Value::Of(variance.array())}, /*integral=*/false,
+                                              [&](std::span<const double> stored) {
+                                                return 1 /
+                                                       std::sqrt(stored[0] + normalization.epsilon);
+                                              }));
+    ASSIGN_OR_RETURN(y, Combine(Arithmetic::kSubtract, x, Value::Of(mean.array())));
+    ASSIGN_OR_RETURN(y, Combine(Arithmetic::kMultiply, y, factor));
+    ASSIGN_OR_RETURN(y, Combine(Arithmetic::kMultiply, y, gamma));
+  }
+  ASSIGN_OR_RETURN(y, Combine(Arithmetic::kAdd, y, beta));
+  if (y.node) graph_->node(*y.node).family = kFrozenBatchNorm;
+  return y;
 }
 
 Lowering::Result Lowering::Pool(Pooling kind, const Value& x, const std::vector<Slide>& window) {

@@ -11,9 +11,28 @@
 namespace zooparity {
 namespace {
 
-// The same weight, rearranged.
-Value Rearranged(const Value& x, const Array& array) {
-  return {.shape = array.shape, .constant = array, .weight = x.weight};
+// A part of the weight, or the weight joined to others.
+Value Computed(const Value& x, const Array& array) {
+  return {.shape = array.shape,
+          .constant = array,
+          .weight = x.weight,
+          .role = x.role,
+          .form = Value::Form::kComputed};
+}
+
+// Follows the weight `x` through a transposition that is no identity.
+Value WithTransposedForm(Value x) {
+  using enum Value::Form;
+  const int64_t rows_before = std::exchange(x.transposed_rows, 0);
+  if (x.rank() == 2 && x.form == kStored) {
+    x.form = kTransposed;
+    x.transposed_rows = x.shape[0];
+  } else if (x.rank() == 2 && x.form == kTransposed && rows_before == x.shape[1]) {
+    x.form = kStored;
+  } else {
+    x.form = std::max(x.form, kReordered);
+  }
+  return x;
 }
 
 // For each axis, whether it is among `axes`. None means all.
@@ -75,12 +94,15 @@ Lowering::Result Lowering::Transpose(const Value& x, const std::vector<int64_t>&
   if (std::ranges::is_sorted(order)) return x;
   axes.assign(order.begin(), order.end());
   const Shape result = Permuted(x.shape, axes);
-  if (x.constant) {
+  if (!x.node) {
+    Value weight = WithTransposedForm(x);
+    weight.shape = result;
+    // Seeded values are as good in one order as in another.
+    if (!x.constant) return weight;
     RETURN_IF_ERROR(allowance_.Take(result));
-    return Rearranged(x, Transposed(x.array(), axes));
+    weight.constant = Transposed(x.array(), axes);
+    return weight;
   }
-  // Seeded values are as good in one order as in another.
-  if (!x.node) return Value{.shape = result, .weight = x.weight};
   Shape shape = x.shape;
   MergeAxes(shape, axes);
   if (axes.size() > 4)
@@ -106,7 +128,7 @@ Lowering::Result Lowering::Concat(const std::vector<Value>& parts, int64_t axis)
   }
   if (arrays.size() == parts.size()) {
     RETURN_IF_ERROR(allowance_.Take(shape));
-    return Rearranged(parts[0], Joined(arrays, along, shape));
+    return Computed(parts[0], Joined(arrays, along, shape));
   }
   std::vector<NodeId> nodes;
   for (const Value& part : parts) {
@@ -120,7 +142,9 @@ Lowering::Result Lowering::Concat(const std::vector<Value>& parts, int64_t axis)
 
 Lowering::Result Lowering::Expand(const Value& x, const Shape& shape) {
   ASSIGN_OR_RETURN(const Shape whole, BroadcastShape(x.shape, shape));
-  if (x.constant && (x.weight.empty() || x.rank() == 0)) {
+  if (x.constant &&
+      (x.weight.empty() || (x.rank() == 0 && x.role != Declaration::Role::kParameter))) {
+    Hold(x);
     RETURN_IF_ERROR(allowance_.Take(whole));
     return Value::Of(Expanded(x.array(), whole));
   }
@@ -161,7 +185,7 @@ Lowering::Result Lowering::Pick(const Value& x, int axis, const Picks& picks,
   shape[axis] = std::ssize(picks);
   if (x.constant) {
     RETURN_IF_ERROR(allowance_.Take(shape));
-    return Rearranged(x, Picked(x.array(), axis, picks));
+    return Computed(x, Picked(x.array(), axis, picks));
   }
   RETURN_IF_ERROR(CheckComputedShape(shape));
   RETURN_IF_ERROR(AllowTaps(shape[axis]));

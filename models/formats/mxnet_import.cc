@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "absl/strings/strip.h"
 #include "models/files/refusal.h"
 #include "models/files/text_file.h"
 #include "models/formats/import.h"
@@ -88,6 +89,31 @@ absl::Status CheckSupported(const Symbol& symbol, const std::vector<bool>& neede
   return RefuseIfAny(unsupported);
 }
 
+// The key is "__lr_mult__", in older files "lr_mult", and in the oldest also "weight_lr_mult".
+absl::StatusOr<double> Multiplier(const MxnetNode& variable, absl::string_view kind) {
+  double factor = 1;
+  for (const auto& [key, text] : variable.attributes) {
+    absl::string_view owner = absl::StripSuffix(absl::StripPrefix(key, "__"), "__");
+    if (!absl::ConsumeSuffix(&owner, kind) ||
+        !absl::EndsWith(variable.name, absl::StripSuffix(owner, "_")))
+      continue;
+    factor = variable.Float(key, 1);
+    RETURN_IF_ERROR(variable.problem);
+    if (!(factor >= 0 && factor <= 1e6)) return Refusal("its ", key, " is out of range");
+  }
+  return factor;
+}
+
+absl::StatusOr<Declaration> DeclarationOf(const MxnetNode& variable) {
+  Declaration declaration{.is_never_merged = true};
+  ASSIGN_OR_RETURN(declaration.rate_factor, Multiplier(variable, "lr_mult"));
+  ASSIGN_OR_RETURN(declaration.decay_factor, Multiplier(variable, "wd_mult"));
+  // A gluon.Constant has an initializer of its own, which is named so.
+  if (declaration.rate_factor == 0 || absl::StrContains(variable.Text("__init__", ""), "Constant_"))
+    declaration.role = Declaration::Role::kBuffer;
+  return declaration;
+}
+
 class Importer final : public MxnetCall {
  public:
   Importer(const Symbol& symbol, const ImportOptions& options)
@@ -104,20 +130,22 @@ class Importer final : public MxnetCall {
     for (size_t index = 0; index < needed.size(); ++index) {
       node_ = &symbol_.nodes[index];
       if (!needed[index] && weights_) weights_->Excuse(node_->name);
-      if (needed[index] && !node_->is_variable())
-        RETURN_IF_ERROR(
-            At(absl::StrCat("node ", node_->name, " (", node_->op, ")"), AddNode(values_[index])));
+      if (!needed[index]) continue;
+      RETURN_IF_ERROR(At(absl::StrCat("node ", node_->name, " (", node_->op, ")"),
+                         node_->is_variable() ? AddVariable() : AddNode(values_[index])));
     }
     std::vector<std::pair<std::string, Value>> outputs;
     outputs.reserve(symbol_.heads.size());
     for (const int64_t head : symbol_.heads)
       outputs.emplace_back(symbol_.nodes[head].name, values_[head].value_or(Value()));
-    ASSIGN_OR_RETURN(Graph graph, std::move(lowering_).Finish(outputs));
-    return ImportedModel{std::move(graph), first_shape_};
+    ASSIGN_OR_RETURN(Graph graph, lowering_.Finish(outputs));
+    return ImportedModel{std::move(graph), first_shape_,
+                         lowering_.changes().Notes(options_.training)};
   }
 
   const MxnetNode& node() const override { return *node_; }
   Lowering& to() override { return lowering_; }
+  bool is_training() const override { return options_.training; }
 
   // Where a variable is no layer's weight, it is a weight if the file of weights has it, and
   // otherwise one more input.
@@ -190,6 +218,14 @@ class Importer final : public MxnetCall {
       return absl::OkStatus();
     }
     return Refusal("has no input that its output depends on");
+  }
+
+  absl::Status AddVariable() {
+    ASSIGN_OR_RETURN(const Declaration declaration, DeclarationOf(*node_));
+    lowering_.Declare(node_->name, declaration);
+    if (const std::optional<ElementType> type = MxnetFloatType(node_->Text("__dtype__", "")))
+      lowering_.changes().AddType(*type);
+    return absl::OkStatus();
   }
 
   absl::Status AddNode(std::optional<Value>& result) {

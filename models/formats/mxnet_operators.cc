@@ -96,6 +96,8 @@ Result BatchNorm(Call call, X x) {
   // Whatever the file holds for it, a fixed gamma is 1.
   if (node.Flag("fix_gamma", true))
     normalization.gamma = Value::Of(Expanded(Array::Scalar(1), channels));
+  if (call.is_training() && node.Flag("use_global_stats", false))
+    return call.to().FrozenBatchNorm(x, normalization);
   return call.to().BatchNorm(x, normalization);
 }
 
@@ -307,9 +309,12 @@ void AddActivations(Operators& operators) {
         }};
   }
   operators["softmaxoutput"] = operators["softmaxactivation"] = {[](Call call, Value x) -> Result {
-    const bool by_pixel =
-        call.node().Flag("multi_output", false) || call.node().Text("mode", "") == "channel";
-    if (call.node().Flag("preserve_shape", false)) return call.to().Softmax(x, -1, false);
+    const MxnetNode& node = call.node();
+    if (node.Float("grad_scale", 1) != 1 || node.Flag("use_ignore", false) ||
+        node.Float("smooth_alpha", 0) != 0)
+      call.to().changes().Add(Changes::Kind::kLossOptions, node.name);
+    const bool by_pixel = node.Flag("multi_output", false) || node.Text("mode", "") == "channel";
+    if (node.Flag("preserve_shape", false)) return call.to().Softmax(x, -1, false);
     if (!by_pixel && x.rank() > 1) x.shape = {x.shape[0], Around(x.shape, 0)[2]};
     return call.to().Softmax(x, 1, false);
   }};
@@ -318,7 +323,12 @@ void AddActivations(Operators& operators) {
 void AddMovements(Operators& operators) {
   operators["copy"] = operators["identity"] = {[](Call /*call*/, X x) { return x; }};
   operators["cast"] = operators["ampcast"] = {
-      operators["copy"].lower, [](const MxnetNode& node) {
+      [](Call call, X x) {
+        if (const std::optional<ElementType> type = MxnetFloatType(call.node().Text("dtype", "")))
+          call.to().changes().AddType(*type);
+        return x;
+      },
+      [](const MxnetNode& node) {
         return node.Text("dtype", "").find("float") == std::string::npos ? "to integers" : "";
       }};
   operators["flatten"] = operators["batchflatten"] = {[](Call call, X x) {
@@ -396,7 +406,11 @@ Operators MakeOperators() {
         return std::ranges::max(node.Ints("output_size", {1})) == 1 ? "" : "to more than one pixel";
       }};
   operators["dropout"] = {
-      [](Call call, X x) { return call.to().Dropout(x, call.node().Float("p", 0.5)); },
+      [](Call call, X x) {
+        if (call.node().Text("mode", "training") == "always")
+          call.to().changes().Add(Changes::Kind::kDropoutOff, call.node().name);
+        return call.to().Dropout(x, call.node().Float("p", 0.5));
+      },
       [](const MxnetNode& node) { return node.Ints("axes").empty() ? "" : "of whole axes"; }};
   operators["lrn"] = {[](Call call, X x) {
     const MxnetNode& node = call.node();
@@ -412,6 +426,13 @@ const MxnetOperator* FindMxnetOperator(const std::string& op) {
   static const auto* const operators = new Operators(MakeOperators());
   const auto found = operators->find(Canonical(op));
   return found == operators->end() ? nullptr : &found->second;
+}
+
+std::optional<ElementType> MxnetFloatType(const std::string& dtype) {
+  if (dtype == "float64" || dtype == "1") return ElementType::kF64;
+  if (dtype == "float16" || dtype == "2") return ElementType::kF16;
+  if (dtype == "bfloat16" || dtype == "12") return ElementType::kBf16;
+  return std::nullopt;
 }
 
 bool IsMxnetLossLayer(const std::string& op) { return Canonical(op) == "softmaxoutput"; }

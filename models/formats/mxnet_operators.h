@@ -16,6 +16,7 @@ class MxnetCall {
 
   virtual const MxnetNode& node() const = 0;
   virtual Lowering& to() = 0;
+  virtual bool is_training() const = 0;
   virtual Lowering::Result Data(size_t index) = 0;
   // A symbol does not store the shapes of its weights. The oldest leave some of a node's variables
   // out, whose name is then the node's and `suffix`.
@@ -34,6 +35,9 @@ const MxnetOperator* FindMxnetOperator(const std::string& op);
 
 // Its second input is the label, which a run has of its own.
 bool IsMxnetLossLayer(const std::string& op);
+
+// From its name or its number. Empty for fp32, and for integers.
+std::optional<ElementType> MxnetFloatType(const std::string& dtype);
 
 }  // namespace zooparity
 

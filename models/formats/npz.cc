@@ -69,7 +69,9 @@ absl::StatusOr<Array> ReadNpy(zip_file_t* entry, Allowance& allowance) {
                    DecodeArray(types.at(type), {shape.rbegin(), shape.rend()}, bytes, allowance));
   std::vector<int> backwards(shape.size());
   std::iota(backwards.rbegin(), backwards.rend(), 0);
-  return Transposed(columns, backwards);
+  Array rows = Transposed(columns, backwards);
+  rows.stored = columns.stored;
+  return rows;
 }
 
 absl::Status ReadAll(const File& file, Allowance& allowance, Arrays& arrays) {

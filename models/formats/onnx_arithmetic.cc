@@ -189,6 +189,8 @@ void AddOnnxArithmetic(OnnxOperators& operators) {
       [](Call call) { return Value::Of(Array::OfIntegers({}, {ElementCount(call[0].shape)})); }};
   operators["Cast"] = {[](Call call) {
     const auto type = static_cast<int>(call.Int("to", 0));
+    // A cast of constants is part of the arithmetic of shapes.
+    if (!call[0].constant && IsFloatingPoint(type)) call.to.changes().AddType(*ElementTypeOf(type));
     return Cast(call[0], IsFloatingPoint(type), type == onnx::TensorProto::BOOL, call.to);
   }};
   operators["CastLike"] = {

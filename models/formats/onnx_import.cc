@@ -6,6 +6,7 @@
 #include "models/formats/import.h"
 #include "models/formats/onnx_fusions.h"
 #include "models/formats/onnx_operators.h"
+#include "models/formats/onnx_roles.h"
 #include "models/formats/onnx_survey.h"
 #include "proto/status_macros.h"
 
@@ -52,6 +53,7 @@ struct Source {
   const ImportOptions& options;
   // 0 if the file leaves it open.
   int64_t baked_batch;
+  OnnxRoles roles;
   // By node, once the model has been imported at that batch.
   std::map<const onnx::NodeProto*, BakedCall> baked_calls;
   // Read once.
@@ -74,6 +76,7 @@ class Importer {
         lowering_(allowance_, weights_ ? &*weights_ : nullptr) {}
 
   absl::StatusOr<ImportedModel> Run() {
+    for (const auto& [name, role] : source_.roles) lowering_.Declare(name, {.role = role});
     for (const onnx::ValueInfoProto* input : survey_.data_inputs)
       RETURN_IF_ERROR(At("input " + Quoted(input->name()), AddDataInput(*input)));
     for (const onnx::TensorProto& tensor : graph_.initializer())
@@ -89,7 +92,9 @@ class Importer {
       RETURN_IF_ERROR(CheckOutput(name));
       outputs.emplace_back(name, values_.at(name));
     }
-    ASSIGN_OR_RETURN(Graph graph, std::move(lowering_).Finish(outputs));
+    ASSIGN_OR_RETURN(Graph graph, lowering_.Finish(outputs));
+    for (const std::string& note : lowering_.changes().Notes(options_.training))
+      notes_.push_back(note);
     return ImportedModel{std::move(graph), first_shape_, notes_};
   }
 
@@ -157,6 +162,10 @@ class Importer {
     lengths_.erase("");
     if (is_first) first_shape_ = shape;
 
+    if (const absl::StatusOr<ElementType> type =
+            ElementTypeOf(input.type().tensor_type().elem_type());
+        type.ok())
+      lowering_.changes().AddType(*type);
     lowering_.BeginLayer(input.name());
     ASSIGN_OR_RETURN(values_[input.name()], lowering_.Input(shape, given));
     return absl::OkStatus();
@@ -270,6 +279,10 @@ absl::StatusOr<ImportedModel> ImportAtBatch(Source& source) {
   if (baked == 0 || baked == batch) return Importer(source, batch).Run();
   ASSIGN_OR_RETURN(ImportedModel own, Importer(source, baked).Run());
   absl::StatusOr<ImportedModel> asked = Importer(source, batch).Run();
+  if (asked.ok() && options.batch_is_open) {
+    asked->notes.push_back(
+        absl::StrCat("The file fixes its batch at ", baked, ", and is run at ", batch, "."));
+  }
   if (asked.ok()) return asked;
   if (!options.batch_is_open)
     return Refusal(asked.status().message(), "; the model works only at its file's own batch of ",
@@ -287,6 +300,7 @@ absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
   for (const onnx::OperatorSetIdProto& set : model.opset_import()) {
     if (set.domain().empty() || set.domain() == "ai.onnx") opset = set.version();
   }
+  OnnxRoles roles = ReadRoles(*model.mutable_graph());
   FuseFormulas(*model.mutable_graph());
   ASSIGN_OR_RETURN(const OnnxSurvey survey, Survey(model.graph()));
   if (survey.data_inputs.empty())
@@ -294,14 +308,20 @@ absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
   OnnxTensors tensors(file.name(), files);
   const Shape declared = DeclaredShape(*survey.data_inputs[0]);
   // A vector has no batch.
-  Source source{model.graph(), survey,  opset,
-                tensors,       options, declared.size() > 1 ? declared[0] : 0};
+  Source source{model.graph(),   survey,  opset,
+                tensors,         options, declared.size() > 1 ? declared[0] : 0,
+                std::move(roles)};
   absl::StatusOr<ImportedModel> imported = ImportAtBatch(source);
   RETURN_IF_ERROR(imported.status());
   if (!survey.dropped_outputs.empty()) {
-    imported->notes.push_back(
+    imported->notes.insert(
+        imported->notes.begin(),
         absl::StrCat("Left out, since they need operators that are not supported: the outputs ",
                      Listed(survey.dropped_outputs, 10), "."));
+  }
+  if (!survey.integer_outputs.empty()) {
+    imported->notes.push_back(absl::StrCat("Left out, since they are integers: the outputs ",
+                                           Listed(survey.integer_outputs, 10), "."));
   }
   if (opset > kNewestOpset)
     imported->notes.push_back(

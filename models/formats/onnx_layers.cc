@@ -5,6 +5,7 @@
 #include "models/formats/array_math.h"
 #include "models/formats/onnx_fusions.h"
 #include "models/formats/onnx_operators.h"
+#include "models/formats/onnx_survey.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
@@ -86,6 +87,9 @@ Result Gemm(Call call) {
 
 // MXNet's exporter writes spatial=0 on the ordinary kind, so the shape of the scale has the say.
 Result BatchNormalization(Call call) {
+  // Before opset 14, only the outputs for the statistics show that it trains.
+  if (call.Int("training_mode", 0) == 0 && call.node().output_size() == 1)
+    call.to.changes().Add(Changes::Kind::kBatchStatistics, LayerNameOf(call.node()));
   return call.to.BatchNorm(call[0], {call[1], call[2], call[3], call[4],
                                      call.Float("epsilon", 1e-5), call.Float("momentum", 0.9)});
 }

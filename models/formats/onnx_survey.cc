@@ -50,6 +50,10 @@ class Surveyor {
         candidates, [&](const std::string& name) { return !spoilt_.contains(name); });
     ASSIGN_OR_RETURN(OnnxSurvey survey, Trace({candidates.begin(), dropped.begin()}));
     survey.dropped_outputs.assign(dropped.begin(), dropped.end());
+    for (const onnx::ValueInfoProto& output : graph_.output()) {
+      if (IsOfIntegers(output) && !IsSideOutput(output.name()) && output.name() != candidates[0])
+        survey.integer_outputs.push_back(output.name());
+    }
     return survey;
   }
 

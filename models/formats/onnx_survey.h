@@ -15,6 +15,8 @@ namespace zooparity {
 struct OnnxSurvey {
   // The first is the model's main one.
   std::vector<std::string> outputs;
+  // Outputs that were left out because they are not of floating point.
+  std::vector<std::string> integer_outputs;
   // Outputs that were left out because they cannot be computed.
   std::vector<std::string> dropped_outputs;
   // Those that the outputs need, each after the nodes that it reads.

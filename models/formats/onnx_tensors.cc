@@ -10,19 +10,6 @@ namespace {
 
 using Proto = onnx::TensorProto;
 
-absl::StatusOr<ElementType> TypeOf(int onnx_type) {
-  using enum ElementType;
-  static const std::map<int, ElementType> types = {
-      {Proto::FLOAT16, kF16}, {Proto::BFLOAT16, kBf16}, {Proto::FLOAT, kF32},
-      {Proto::DOUBLE, kF64},  {Proto::INT8, kI8},       {Proto::UINT8, kU8},
-      {Proto::BOOL, kU8},     {Proto::INT16, kI16},     {Proto::UINT16, kU16},
-      {Proto::INT32, kI32},   {Proto::UINT32, kU32},    {Proto::INT64, kI64},
-      {Proto::UINT64, kU64}};
-  if (!types.contains(onnx_type))
-    return Refusal("ONNX's element type ", onnx_type, " is not supported");
-  return types.at(onnx_type);
-}
-
 template <typename Number>
 absl::string_view BytesOf(const google::protobuf::RepeatedField<Number>& numbers) {
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(Number)};
@@ -39,12 +26,25 @@ std::string Narrowed(const google::protobuf::RepeatedField<Number>& numbers, Ele
 
 }  // namespace
 
+absl::StatusOr<ElementType> ElementTypeOf(int onnx_type) {
+  using enum ElementType;
+  static const std::map<int, ElementType> types = {
+      {Proto::FLOAT16, kF16}, {Proto::BFLOAT16, kBf16}, {Proto::FLOAT, kF32},
+      {Proto::DOUBLE, kF64},  {Proto::INT8, kI8},       {Proto::UINT8, kU8},
+      {Proto::BOOL, kU8},     {Proto::INT16, kI16},     {Proto::UINT16, kU16},
+      {Proto::INT32, kI32},   {Proto::UINT32, kU32},    {Proto::INT64, kI64},
+      {Proto::UINT64, kU64}};
+  if (!types.contains(onnx_type))
+    return Refusal("ONNX's element type ", onnx_type, " is not supported");
+  return types.at(onnx_type);
+}
+
 bool IsFloatingPoint(int onnx_type) {
-  return TypeOf(onnx_type).value_or(ElementType::kI8) <= ElementType::kF64;
+  return ElementTypeOf(onnx_type).value_or(ElementType::kI8) <= ElementType::kF64;
 }
 
 absl::StatusOr<Array> OnnxTensors::Read(const onnx::TensorProto& tensor, Allowance& allowance) {
-  ASSIGN_OR_RETURN(const ElementType type, TypeOf(tensor.data_type()));
+  ASSIGN_OR_RETURN(const ElementType type, ElementTypeOf(tensor.data_type()));
   const Shape shape(tensor.dims().begin(), tensor.dims().end());
   if (tensor.data_location() == Proto::EXTERNAL)
     return ReadExternal(tensor, type, shape, allowance);

@@ -11,6 +11,7 @@
 
 namespace zooparity {
 
+absl::StatusOr<ElementType> ElementTypeOf(int onnx_type);
 bool IsFloatingPoint(int onnx_type);
 
 // Reads the tensors of one model, from its own bytes or from the files beside it.

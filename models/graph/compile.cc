@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "models/graph/derivatives.h"
 #include "models/graph/program_writer.h"
+#include "models/graph/tied_gradients.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
@@ -43,6 +44,7 @@ class StepCompiler {
         graph_.loss == v1::LOSS_SEEDED ? WriteSeededLoss() : WriteCrossEntropy();
     if (options_.mode == v1::MODE_TRAINING) {
       WriteBackwardPass(gradients);
+      SumTiedGradients(writer_, graph_, parameter_gradients_);
       WriteUpdates();
     }
     return std::move(writer_.program());
@@ -159,8 +161,8 @@ class StepCompiler {
 
   void WriteSgd(const Node& node, const Parameter& parameter, TensorId weight, TensorId gradient) {
     const Site site{node.name, "sgd"};
-    const double rate = options_.learning_rate;
-    const double decay = options_.weight_decay;
+    const double rate = options_.learning_rate * parameter.rate_factor;
+    const double decay = options_.weight_decay * parameter.decay_factor;
     if (options_.momentum == 0) {
       writer_.Update(site, {{1, weight}, {-rate, gradient}, {-rate * decay, weight}});
       return;

@@ -57,6 +57,14 @@ struct Parameter {
   bool trainable = true;
   // If set, they take the place of the initializer.
   SharedValues values;
+  // Factors on the step's learning rate and weight decay.
+  double rate_factor = 1;
+  double decay_factor = 1;
+  // Parameters with the same name here are copies of one weight. They start equal, and each is
+  // updated with the sum of their gradients, so they stay equal.
+  std::string tie;
+  // If not 0, this copy is the transpose of that weight, taken as a matrix of so many rows.
+  int64_t transposed_rows = 0;
 };
 
 // An index into Graph::nodes.

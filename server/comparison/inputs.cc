@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -115,14 +116,18 @@ void Inputs::Anticipate(uint64_t seed, int step) {
 
 // Momentum starts as the zeros of new shared memory.
 void Inputs::MakeWeights(uint64_t seed) {
+  std::map<std::string, std::span<const float>> first_copies;
   for (const Node& node : job_->graph.nodes) {
     for (const Parameter& parameter : node.parameters) {
       const std::span<float> values =
           Elements<float>({node.name, v1::PHASE_UNSPECIFIED, parameter.name});
       if (parameter.values) {
         std::ranges::copy(*parameter.values, values.begin());
+      } else if (first_copies.contains(parameter.tie)) {
+        std::ranges::copy(first_copies.at(parameter.tie), values.begin());
       } else {
         Initialize(parameter.initializer, seed, node.name + "/" + parameter.name, values);
+        if (!parameter.tie.empty()) first_copies[parameter.tie] = values;
       }
       AddToDigest(std::as_bytes(values));
     }

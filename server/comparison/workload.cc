@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "models/files/refusal.h"
+#include "models/formats/changes.h"
 #include "models/formats/import.h"
 #include "models/formats/tensor_files.h"
 #include "models/formats/weights.h"
@@ -26,12 +27,21 @@ void InitializeAsMxnet(Graph& graph) {
   }
 }
 
+// The layer that computes the values of the first output.
+std::string LayerBeforeReshaping(const Graph& graph) {
+  const Node* node = &graph.nodes[graph.outputs[0].node];
+  while (node->kind == NodeKind::kReshape || node->kind == NodeKind::kFlatten)
+    node = &graph.nodes[node->inputs[0]];
+  return node->name;
+}
+
 // What would make a pass say less than it seems to.
 void NoteBlindSpots(const Graph& graph, bool is_file, std::vector<std::string>& notes) {
   const auto count = [&](NodeKind kind) {
     return std::ranges::count(graph.nodes, kind, &Node::kind);
   };
-  if (is_file && count(NodeKind::kBatchNorm) == 0 && count(NodeKind::kConvolution) > 0) {
+  if (is_file && count(NodeKind::kBatchNorm) == 0 && count(NodeKind::kConvolution) > 0 &&
+      std::ranges::count(graph.nodes, kFrozenBatchNorm, &Node::family) == 0) {
     notes.emplace_back(
         "The file has no batch norm, so none is tested. Exporters fold it into the convolutions; "
         "torch.onnx.export keeps it with optimize=False, or with dynamo=False, training=TRAINING "
@@ -69,6 +79,7 @@ class Loader {
   absl::StatusOr<LoadedModel> Load() && {
     options_.batch = request_.batch();
     options_.batch_is_open = !asked_.has_batch();
+    options_.training = request_.mode() == v1::MODE_TRAINING;
     if (asked_.has_image_size()) options_.image_size = asked_.image_size();
     RETURN_IF_ERROR(ReadBatch());
     RETURN_IF_ERROR(ReadWeights());
@@ -76,11 +87,17 @@ class Loader {
     if (request_.preset() == kMxnetPreset) InitializeAsMxnet(model_.graph);
     RETURN_IF_ERROR(ChooseLoss());
     RETURN_IF_ERROR(SettleSizes());
+    if (options_.weights) AddNotes(NotesOnWeights(*options_.weights));
+    AddNotes(NotesOnBatch(options_.inputs));
     NoteBlindSpots(model_.graph, is_file_, model_.notes);
     return std::move(model_);
   }
 
  private:
+  void AddNotes(const std::vector<std::string>& notes) {
+    model_.notes.insert(model_.notes.end(), notes.begin(), notes.end());
+  }
+
   absl::Status ReadBatch() {
     if (request_.data().empty() || !HoldsTensors(request_.data(), files_)) return absl::OkStatus();
     ASSIGN_OR_RETURN(const File file, files_.Open(request_.data()));
@@ -167,7 +184,26 @@ class Loader {
     if (is_one_batch && !model_.labels)
       return Refusal(request_.data(),
                      ": has no tensor named \"label\", which the cross-entropy needs");
-    return UseCrossEntropy(graph);
+    return TakeCrossEntropy();
+  }
+
+  absl::Status TakeCrossEntropy() {
+    Graph& graph = model_.graph;
+    std::vector<std::string> others;
+    for (const Graph::Output& output : std::span(graph.outputs).subspan(1))
+      others.push_back(output.name);
+    const std::string last = LayerBeforeReshaping(graph);
+    RETURN_IF_ERROR(UseCrossEntropy(graph));
+    if (LayerBeforeReshaping(graph) != last) {
+      model_.notes.push_back(absl::StrCat("The cross-entropy takes the place of the last softmax, ",
+                                          last, ", so the output is the scores before it."));
+    }
+    if (!others.empty()) {
+      model_.notes.push_back(
+          absl::StrCat("Left out, since the cross-entropy takes only the first: the outputs ",
+                       Listed(others, 10), "."));
+    }
+    return absl::OkStatus();
   }
 
   // A size that the request gave must be the one that came of it.
