@@ -5,6 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "models/files/refusal.h"
+#include "models/inputs/index_file.h"
 #include "models/inputs/recordio.h"
 #include "proto/status_macros.h"
 #include "server/comparison/data.h"
@@ -120,16 +121,25 @@ absl::StatusOr<UploadSummary> UploadFiles(const Client& client, v1::Comparison& 
   for (const std::string& path : named) {
     if (is_here(path)) paths.insert(path);
   }
+  // A file that goes whole needs its index, which says which of its records are the data.
+  const bool is_recordio = is_here(request.data()) && !HoldsTensors(request.data(), files);
+  if (const std::string index = IndexPathFor(request.data());
+      is_recordio && !TracePaths(request).empty() && is_here(index))
+    paths.insert(index);
   Uploader uploader(client);
   for (const std::string& path : paths) {
     // With a trace, only the server knows the seed, and so which records are needed.
-    const bool is_records =
-        path == request.data() && TracePaths(request).empty() && !HoldsTensors(path, files);
-    ASSIGN_OR_RETURN(const RecordSelection records,
-                     is_records ? SelectRecords(full, files, kMostPieces) : RecordSelection());
+    const bool is_records = path == request.data() && is_recordio && TracePaths(request).empty();
+    ASSIGN_OR_RETURN(const SelectedRecords records,
+                     is_records ? SelectRecords(full, files, kMostPieces) : SelectedRecords());
     ASSIGN_OR_RETURN(const File file, File::Open(path));
-    ASSIGN_OR_RETURN((*request.mutable_uploads())[path],
-                     is_records ? uploader.SendRecords(file, records) : uploader.SendWhole(file));
+    ASSIGN_OR_RETURN(
+        (*request.mutable_uploads())[path],
+        is_records ? uploader.SendRecords(file, records.selection) : uploader.SendWhole(file));
+    if (records.omission.empty()) continue;
+    ASSIGN_OR_RETURN(File note, File::CreateInMemory(OmissionPathFor(path)));
+    RETURN_IF_ERROR(note.Append(records.omission));
+    ASSIGN_OR_RETURN((*request.mutable_uploads())[note.name()], uploader.SendWhole(note));
   }
   return uploader.summary();
 }

@@ -73,33 +73,39 @@ Crop ChooseCrop(ImageSize size, int64_t sample, const BatchOptions& options) {
           .is_mirrored = random.NextBetween(0, 1) == 1};
 }
 
-std::array<float, 256> ValuesOfLevels(int channel, const BatchOptions& options) {
+std::vector<float> ValuesOfLevels(int brightest, int channel, const BatchOptions& options) {
   const bool is_raw =
       options.sampling == Sampling::kMxnetTest && !options.mean && !options.deviation;
   // Green is the nearest to gray.
   const int usual = options.is_gray ? 1 : channel;
-  const float mean = options.mean ? (*options.mean)[channel] : kImageNetMean[usual];
+  const auto white = static_cast<float>(brightest);
+  const float scale = options.are_levels ? Image::kBrightest / white : 1;
+  const float mean = options.mean ? scale * (*options.mean)[channel] : kImageNetMean[usual];
   const float deviation =
-      options.deviation ? (*options.deviation)[channel] : kImageNetDeviation[usual];
-  std::array<float, 256> values;
+      options.deviation ? scale * (*options.deviation)[channel] : kImageNetDeviation[usual];
+  std::vector<float> values(brightest + 1);
   for (size_t i = 0; i < values.size(); ++i) {
     const auto level = static_cast<float>(i);
-    values[i] = is_raw ? level : (level / 255 - mean) / deviation;
+    values[i] = is_raw ? level : (level / white - mean) / deviation;
   }
   return values;
 }
 
 // The weights of ITU-R BT.601, in 256ths.
-int GrayOf(const uint8_t* rgb) { return (77 * rgb[0] + 150 * rgb[1] + 29 * rgb[2] + 128) >> 8; }
+template <typename Level>
+int GrayOf(const Level* rgb) {
+  return (77 * rgb[0] + 150 * rgb[1] + 29 * rgb[2] + 128) >> 8;
+}
 
-void WritePlanes(const Image& image, Crop crop, const BatchOptions& options,
+template <typename Level>
+void WritePlanes(const BasicImage<Level>& image, Crop crop, const BatchOptions& options,
                  std::span<float> planes) {
   const int64_t width = options.width(), pixels = width * options.image_size;
   for (int channel = 0; channel < options.channels(); ++channel) {
-    const std::array<float, 256> values = ValuesOfLevels(channel, options);
+    const std::vector<float> values = ValuesOfLevels(image.kBrightest, channel, options);
     for (int64_t y = 0; y < options.image_size; ++y) {
       for (int64_t x = 0; x < width; ++x) {
-        const uint8_t* const rgb =
+        const Level* const rgb =
             image.At(crop.left + (crop.is_mirrored ? width - 1 - x : x), crop.top + y);
         const int64_t pixel = y * width + x;
         planes[options.channels_last ? pixel * options.channels() + channel
@@ -116,16 +122,23 @@ absl::Status CheckRecord(const ImageRecord& record, const BatchOptions& options)
   return SizeBeforeCrop(size, options).status();
 }
 
+template <typename Level>
+absl::Status FillPlanes(BasicImage<Level> decoded, int64_t sample, const BatchOptions& options,
+                        std::span<float> planes) {
+  ASSIGN_OR_RETURN(const ImageSize size, SizeBeforeCrop(decoded.size, options));
+  ASSIGN_OR_RETURN(const BasicImage<Level> resized, options.short_edge == BatchOptions::kWholeImage
+                                                        ? AverageTo(decoded, size)
+                                                        : Resize(std::move(decoded), size));
+  WritePlanes(resized, ChooseCrop(size, sample, options), options, planes);
+  return absl::OkStatus();
+}
+
 absl::Status FillSample(const ImageRecord& record, int64_t sample, const BatchOptions& options,
                         std::span<float> planes, int32_t& label) {
   ASSIGN_OR_RETURN(label, ClassOf(record, options.classes));
-  ASSIGN_OR_RETURN(Image decoded, DecodeImage(record.image));
-  ASSIGN_OR_RETURN(const ImageSize size, SizeBeforeCrop(decoded.size, options));
-  ASSIGN_OR_RETURN(const Image resized, options.short_edge == BatchOptions::kWholeImage
-                                            ? AverageTo(decoded, size)
-                                            : Resize(std::move(decoded), size));
-  WritePlanes(resized, ChooseCrop(size, sample, options), options, planes);
-  return absl::OkStatus();
+  ASSIGN_OR_RETURN(AnyImage decoded, DecodeImage(record.image));
+  return std::visit(
+      [&](auto& image) { return FillPlanes(std::move(image), sample, options, planes); }, decoded);
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ enum class Sampling {
   kTraining,
   // The same, with a centre crop and no mirror.
   kInference,
-  // As MXNet's test_training: file order, a centre crop, raw 0-255 RGB. Only an image that is too
+  // As MXNet's test_training: file order, a centre crop, the raw levels. Only an image that is too
   // small is resized.
   kMxnetTest,
 };
@@ -48,9 +48,11 @@ struct BatchOptions {
 
   // Each takes the place of the sampling's own. An image is still enlarged if the crop needs that.
   std::optional<int64_t> short_edge;
-  // On a scale of 0 to 1.
+  // As fractions of the brightest level.
   std::optional<PerChannel> mean;
   std::optional<PerChannel> deviation;
+  // Those two were given as levels and divided by 255. They are the same levels in a 16-bit image.
+  bool are_levels = false;
 };
 
 // Turns records into batches. A batch depends on the data, the options and the step alone, and has

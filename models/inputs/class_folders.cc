@@ -8,8 +8,8 @@
 #include "absl/strings/numbers.h"
 #include "models/files/file.h"
 #include "models/files/refusal.h"
+#include "models/inputs/image_format.h"
 #include "models/inputs/image_record.h"
-#include "models/inputs/image_validation.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
@@ -28,12 +28,17 @@ bool IsFolder(const fs::path& path) {
   return fs::is_directory(path, error);
 }
 
-// A file that is named as an image counts as one, so that a damaged one is not quietly left out.
-bool IsImage(const fs::path& path) {
-  const std::string extension = absl::AsciiStrToLower(path.extension().native());
-  if (extension == ".jpg" || extension == ".jpeg" || extension == ".png") return true;
+bool HoldsImage(const fs::path& path) {
   const absl::StatusOr<File> file = File::Open(path);
-  return file.ok() && IsJpegOrPng(file->Read(0, 8).value_or(""));
+  return file.ok() && FormatOf(file->Read(0, kSignatureBytes).value_or(""));
+}
+
+// A damaged one counts, and so does one of a format that is not read, so that neither is left out
+// unless the user says so.
+bool IsImage(const fs::path& path) { return IsNamedAsImage(path) || HoldsImage(path); }
+
+void Skip(const fs::path& path, absl::string_view reason, Listing& listing) {
+  listing.skipped.push_back(absl::StrCat(path.native(), ": ", reason));
 }
 
 // Whether `folder` is a link that leads back to a folder on the way to it, or to one above that.
@@ -49,19 +54,24 @@ bool LinksToItsOwnAncestor(const fs::path& folder) {
   return false;
 }
 
-absl::StatusOr<std::vector<fs::path>> SortedEntries(const fs::path& folder) {
+// Without the hidden ones.
+absl::StatusOr<std::vector<fs::path>> SortedEntries(const fs::path& folder, Listing& listing) {
   std::vector<fs::path> entries;
   std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    if (!IsHiddenOrSystem(entry->path())) entries.push_back(entry->path());
-  }
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error))
+    entries.push_back(entry->path());
   if (error) return Refusal(folder.native(), ": cannot list it: ", error.message());
   std::sort(entries.begin(), entries.end());
+  for (const fs::path& entry : entries) {
+    if (IsHiddenOrSystem(entry) && HoldsImage(entry)) Skip(entry, "is hidden", listing);
+  }
+  std::erase_if(entries, IsHiddenOrSystem);
   return entries;
 }
 
-void Skip(const fs::path& path, absl::string_view reason, Listing& listing) {
-  listing.skipped.push_back(absl::StrCat(path.native(), ": ", reason));
+void AddFile(const fs::path& file, float label, Listing& listing) {
+  if (!IsImage(file)) return Skip(file, "is not an image", listing);
+  listing.images.push_back({.id = listing.images.size(), .labels = {label}, .path = file});
 }
 
 absl::Status AddFolder(const fs::path& folder, float label, Listing& listing) {
@@ -69,14 +79,12 @@ absl::Status AddFolder(const fs::path& folder, float label, Listing& listing) {
     Skip(folder, "links to a folder that holds it", listing);
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(const std::vector<fs::path> entries, SortedEntries(folder));
+  ASSIGN_OR_RETURN(const std::vector<fs::path> entries, SortedEntries(folder, listing));
   for (const fs::path& entry : entries) {
     if (IsFolder(entry)) {
       RETURN_IF_ERROR(AddFolder(entry, label, listing));
-    } else if (IsImage(entry)) {
-      listing.images.push_back({.id = listing.images.size(), .labels = {label}, .path = entry});
     } else {
-      Skip(entry, "is not a JPEG or PNG image", listing);
+      AddFile(entry, label, listing);
     }
   }
   return absl::OkStatus();
@@ -94,23 +102,32 @@ absl::StatusOr<int64_t> LabelFromName(const fs::path& folder) {
 }  // namespace
 
 absl::StatusOr<Listing> ListClassFolders(const fs::path& root, bool labels_from_names) {
-  ASSIGN_OR_RETURN(const std::vector<fs::path> entries, SortedEntries(root));
   Listing listing;
+  ASSIGN_OR_RETURN(const std::vector<fs::path> entries, SortedEntries(root, listing));
   int64_t folders = 0;
+  std::vector<fs::path> files;
   for (const fs::path& entry : entries) {
     if (!IsFolder(entry)) {
-      Skip(entry, "is not in a class folder", listing);
+      files.push_back(entry);
       continue;
     }
     int64_t label = folders++;
     if (labels_from_names) {
       ASSIGN_OR_RETURN(label, LabelFromName(entry));
     }
+    const size_t before = listing.images.size();
     RETURN_IF_ERROR(AddFolder(entry, static_cast<float>(label), listing));
+    if (listing.images.size() > before)
+      listing.loose_label = std::max(listing.loose_label, label + 1);
   }
-  if (folders == 0) {
-    return Refusal(root.native(), ": has no class folders; put the images of each class in a ",
-                   "folder of their own, or list them in a .lst");
+  const int64_t in_classes = std::ssize(listing.images);
+  for (const fs::path& file : files)
+    AddFile(file, static_cast<float>(listing.loose_label), listing);
+  listing.loose_images = std::ssize(listing.images) - in_classes;
+  // The number after the largest would be some real class.
+  if (labels_from_names && listing.loose_images > 0) {
+    return Refusal(listing.images[in_classes].path.native(), ": is in no class folder, so no name ",
+                   "gives its label; move it, or let the classes be numbered in sorted order");
   }
   return listing;
 }

@@ -32,6 +32,9 @@ class Dataset {
   // The number of records: at least 1.
   int64_t size() const { return end_ - first_; }
 
+  // A sentence that says how much of the file its index leaves out; or empty.
+  const std::string& omission() const { return offsets_.omission; }
+
   // `index` counts in file order, and is below size().
   absl::StatusOr<ImageRecord> Read(int64_t index) const;
 

@@ -2,6 +2,8 @@
 #define ZOOPARITY_MODELS_INPUTS_IMAGE_H_
 
 #include <cstdint>
+#include <limits>
+#include <variant>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -23,20 +25,25 @@ inline absl::Status CheckPixelLimit(ImageSize size) {
   return Refusal(size.width, "x", size.height, " pixels is over the limit of 128 million");
 }
 
-// 8-bit RGB, interleaved, row after row.
-struct Image {
+// RGB, interleaved, row after row.
+template <typename Level>
+struct BasicImage {
   static constexpr int kChannels = 3;
+  static constexpr int kBrightest = std::numeric_limits<Level>::max();
 
-  explicit Image(ImageSize size) : size(size), pixels(size.width * size.height * kChannels) {}
+  explicit BasicImage(ImageSize size) : size(size), pixels(size.width * size.height * kChannels) {}
 
-  uint8_t* At(int64_t x, int64_t y) { return &pixels[(y * size.width + x) * kChannels]; }
-  const uint8_t* At(int64_t x, int64_t y) const {
-    return &pixels[(y * size.width + x) * kChannels];
-  }
+  Level* At(int64_t x, int64_t y) { return &pixels[(y * size.width + x) * kChannels]; }
+  const Level* At(int64_t x, int64_t y) const { return &pixels[(y * size.width + x) * kChannels]; }
 
   ImageSize size;
-  std::vector<uint8_t> pixels;
+  std::vector<Level> pixels;
 };
+
+using Image = BasicImage<uint8_t>;
+using Image16 = BasicImage<uint16_t>;
+// With as many bits as its file has.
+using AnyImage = std::variant<Image, Image16>;
 
 }  // namespace zooparity
 

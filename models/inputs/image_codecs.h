@@ -14,7 +14,7 @@ struct ImageCodecs {
   static constexpr const char* kModule = "libzooparity_image_codecs.so";
   static constexpr const char* kSymbol = "kZooparityImageCodecs";
 
-  // Empty if it cannot be decoded.
+  // In 8 or 16 bits. Empty if it cannot be decoded.
   cv::Mat (*decode_as_bgr)(const cv::Mat& bytes);
   // Without compression.
   bool (*encode_as_png)(const cv::Mat& bgr, std::vector<uint8_t>& png);

@@ -12,16 +12,27 @@
 #include "absl/strings/str_cat.h"
 #include "models/files/refusal.h"
 #include "models/inputs/image_codecs.h"
+#include "models/inputs/image_format.h"
 #include "models/inputs/image_validation.h"
+#include "models/inputs/tiff.h"
+#include "models/inputs/webp.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {
 
 // Shares the pixels. OpenCV has no read-only matrix.
-cv::Mat ViewOf(const Image& image) {
-  return {cv::Size(image.size.width, image.size.height), CV_8UC3,
-          const_cast<uint8_t*>(image.pixels.data())};
+template <typename Level>
+cv::Mat ViewOf(const BasicImage<Level>& image) {
+  return {cv::Size(image.size.width, image.size.height), sizeof(Level) == 1 ? CV_8UC3 : CV_16UC3,
+          const_cast<Level*>(image.pixels.data())};
+}
+
+template <typename Level>
+AnyImage FromBgr(const cv::Mat& bgr) {
+  BasicImage<Level> image({bgr.cols, bgr.rows});
+  cv::cvtColor(bgr, ViewOf(image), cv::COLOR_BGR2RGB);
+  return image;
 }
 
 // Turns OpenCV's exceptions into errors.
@@ -54,15 +65,15 @@ absl::StatusOr<const ImageCodecs*> Codecs() {
 
 }  // namespace
 
-absl::StatusOr<Image> DecodeImage(absl::string_view bytes) {
+absl::StatusOr<AnyImage> DecodeImage(absl::string_view bytes) {
+  if (FormatOf(bytes) == ImageFormat::kTiff) return DecodeTiff(bytes);
+  if (FormatOf(bytes) == ImageFormat::kWebp) return DecodeWebp(bytes);
   ASSIGN_OR_RETURN(const ImageCodecs* const codecs, Codecs());
   ASSIGN_OR_RETURN(std::string valid, ValidateImage(bytes));
-  return CallOpenCv([&]() -> absl::StatusOr<Image> {
+  return CallOpenCv([&]() -> absl::StatusOr<AnyImage> {
     const cv::Mat bgr = codecs->decode_as_bgr(cv::Mat(1, valid.size(), CV_8U, valid.data()));
     if (bgr.empty()) return Refusal("OpenCV cannot decode the image");
-    Image image({bgr.cols, bgr.rows});
-    cv::cvtColor(bgr, ViewOf(image), cv::COLOR_BGR2RGB);
-    return image;
+    return bgr.depth() == CV_16U ? FromBgr<uint16_t>(bgr) : FromBgr<uint8_t>(bgr);
   });
 }
 
@@ -79,23 +90,25 @@ absl::StatusOr<std::string> EncodePng(const Image& image) {
   });
 }
 
-absl::StatusOr<Image> Resize(Image image, ImageSize size) {
+template <typename Level>
+absl::StatusOr<BasicImage<Level>> Resize(BasicImage<Level> image, ImageSize size) {
   if (size == image.size) return image;
-  return CallOpenCv([&]() -> absl::StatusOr<Image> {
-    Image resized(size);
+  return CallOpenCv([&]() -> absl::StatusOr<BasicImage<Level>> {
+    BasicImage<Level> resized(size);
     cv::resize(ViewOf(image), ViewOf(resized), cv::Size(size.width, size.height), 0, 0,
                cv::INTER_LINEAR_EXACT);
     return resized;
   });
 }
 
-Image AverageTo(const Image& image, ImageSize size) {
+template <typename Level>
+BasicImage<Level> AverageTo(const BasicImage<Level>& image, ImageSize size) {
   // In units of 1 / `to` of an old pixel: how much of old pixel `i` new pixel `k` covers.
   const auto overlap = [](int64_t i, int64_t k, int64_t from, int64_t to) {
     return std::min((i + 1) * to, (k + 1) * from) - std::max(i * to, k * from);
   };
   const auto [width, height] = image.size;
-  Image averaged(size);
+  BasicImage<Level> averaged(size);
   for (int64_t y = 0; y < size.height; ++y) {
     for (int64_t x = 0; x < size.width; ++x) {
       std::array<int64_t, Image::kChannels> sums{};
@@ -113,5 +126,10 @@ Image AverageTo(const Image& image, ImageSize size) {
   }
   return averaged;
 }
+
+template absl::StatusOr<Image> Resize(Image, ImageSize);
+template absl::StatusOr<Image16> Resize(Image16, ImageSize);
+template Image AverageTo(const Image&, ImageSize);
+template Image16 AverageTo(const Image16&, ImageSize);
 
 }  // namespace zooparity

@@ -11,18 +11,20 @@
 
 namespace zooparity {
 
-// Decodes all of a JPEG or PNG image, turned upright and without its alpha channel, or refuses it.
-absl::StatusOr<Image> DecodeImage(absl::string_view bytes);
+// Decodes all of an image, turned upright and without its alpha channel, or refuses it.
+absl::StatusOr<AnyImage> DecodeImage(absl::string_view bytes);
 
 // Does not compress: that would take far longer than making the image.
 absl::StatusOr<std::string> EncodePng(const Image& image);
 
 // Bilinear, in fixed point, and so the same on every CPU.
-absl::StatusOr<Image> Resize(Image image, ImageSize size);
+template <typename Level>
+absl::StatusOr<BasicImage<Level>> Resize(BasicImage<Level> image, ImageSize size);
 
 // Each new pixel is the mean of the area that it covers. OpenCV does this in floating point, whose
 // bits depend on the CPU.
-Image AverageTo(const Image& image, ImageSize size);
+template <typename Level>
+BasicImage<Level> AverageTo(const BasicImage<Level>& image, ImageSize size);
 
 }  // namespace zooparity
 

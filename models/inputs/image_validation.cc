@@ -11,12 +11,15 @@
 
 #include <algorithm>
 #include <csetjmp>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "models/files/refusal.h"
+#include "models/inputs/image_format.h"
+#include "models/inputs/tiff.h"
+#include "models/inputs/webp.h"
 #include "proto/status_macros.h"
 
 // Both libraries report an error by a long jump, so nothing with a destructor may be alive between
@@ -24,9 +27,6 @@
 
 namespace zooparity {
 namespace {
-
-constexpr absl::string_view kJpegSignature = "\xff\xd8\xff";
-constexpr absl::string_view kPngSignature = "\x89PNG\r\n\x1a\n";
 
 class JpegValidator {
  public:
@@ -184,24 +184,53 @@ class PngValidator {
   png_infop info_;
 };
 
-absl::Status RefuseFormat() { return Refusal("is not a JPEG or PNG image"); }
+// OpenCV finds the end of a run-length encoded one missing as it decodes.
+absl::StatusOr<ImageSize> InspectBmp(absl::string_view bytes) {
+  const auto field = [&]<typename Number>(size_t offset, Number value) -> int64_t {
+    if (offset + sizeof(value) <= bytes.size()) std::memcpy(&value, &bytes[offset], sizeof(value));
+    return value;
+  };
+  // OS/2's header has lengths of 16 bits, and no compression.
+  const bool is_short = field(14, uint32_t{}) == 12;
+  const ImageSize size = is_short ? ImageSize{field(18, uint16_t{}), field(20, uint16_t{})}
+                                  : ImageSize{field(18, int32_t{}), std::abs(field(22, int32_t{}))};
+  const int64_t bits = field(is_short ? 24 : 28, uint16_t{});
+  const int64_t compression = is_short ? 0 : field(30, uint32_t{});
+  if (size.width < 1 || size.height < 1 || bits < 1) return Refusal("the BMP image is damaged");
+  RETURN_IF_ERROR(CheckPixelLimit(size));
+  if (compression > 3) return Refusal("the BMP image's compression is not supported");
+  const bool has_runs = compression == 1 || compression == 2;
+  const int64_t row_bytes = has_runs ? 0 : (size.width * bits + 31) / 32 * 4;
+  if (field(10, uint32_t{}) + row_bytes * size.height > std::ssize(bytes))
+    return Refusal("the BMP image is truncated");
+  return size;
+}
 
 }  // namespace
 
-bool IsJpegOrPng(absl::string_view bytes) {
-  return absl::StartsWith(bytes, kJpegSignature) || absl::StartsWith(bytes, kPngSignature);
-}
-
 absl::StatusOr<ImageSize> InspectImage(absl::string_view bytes) {
-  if (absl::StartsWith(bytes, kJpegSignature)) return JpegValidator(bytes).ReadHeader();
-  if (absl::StartsWith(bytes, kPngSignature)) return PngValidator(bytes).ReadHeader();
-  return RefuseFormat();
+  switch (FormatOf(bytes).value_or(ImageFormat::kOther)) {
+    case ImageFormat::kJpeg:
+      return JpegValidator(bytes).ReadHeader();
+    case ImageFormat::kPng:
+      return PngValidator(bytes).ReadHeader();
+    case ImageFormat::kWebp:
+      return InspectWebp(bytes);
+    case ImageFormat::kBmp:
+      return InspectBmp(bytes);
+    case ImageFormat::kTiff:
+      return InspectTiff(bytes);
+    case ImageFormat::kOther:
+      break;
+  }
+  return Refusal("is not a ", kFormatNames, " image");
 }
 
 absl::StatusOr<std::string> ValidateImage(absl::string_view bytes) {
-  if (absl::StartsWith(bytes, kJpegSignature)) return JpegValidator(bytes).ReadAll();
-  if (absl::StartsWith(bytes, kPngSignature)) return PngValidator(bytes).ReadAll();
-  return RefuseFormat();
+  if (FormatOf(bytes) == ImageFormat::kJpeg) return JpegValidator(bytes).ReadAll();
+  if (FormatOf(bytes) == ImageFormat::kPng) return PngValidator(bytes).ReadAll();
+  RETURN_IF_ERROR(InspectImage(bytes).status());
+  return std::string(bytes);
 }
 
 }  // namespace zooparity

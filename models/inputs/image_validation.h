@@ -12,15 +12,13 @@
 
 namespace zooparity {
 
-// Eight bytes are enough to tell.
-bool IsJpegOrPng(absl::string_view bytes);
-
 // Checks the format, the header, the pixel limit and that the end is there, without decoding. The
 // size is the stored one, before any Exif rotation.
 absl::StatusOr<ImageSize> InspectImage(absl::string_view bytes);
 
-// Checks the same, and then all of the compressed data. Returns the same image without the common
-// causes of harmless warnings: a JPEG's stray bytes, and a PNG's metadata other than Exif.
+// Checks the same, and then all of a JPEG's or a PNG's compressed data. Returns the same image
+// without the common causes of harmless warnings: a JPEG's stray bytes, and a PNG's metadata other
+// than Exif.
 absl::StatusOr<std::string> ValidateImage(absl::string_view bytes);
 
 }  // namespace zooparity

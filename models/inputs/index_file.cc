@@ -7,6 +7,7 @@
 
 #include "models/files/refusal.h"
 #include "models/files/text_table.h"
+#include "models/inputs/omission.h"
 #include "models/inputs/recordio.h"
 #include "proto/status_macros.h"
 
@@ -25,8 +26,7 @@ constexpr int64_t kLinesPerMark = 512;
 constexpr int64_t kLongestLine = 42;
 
 // Takes a line of "key TAB offset" off `text`, and gives the offset; or -1, and leaves the text.
-int64_t TakePlainLine(std::string_view& text) {
-  uint64_t key = 0;
+int64_t TakePlainLine(std::string_view& text, uint64_t& key) {
   int64_t offset = -1;
   const char* const end = text.data() + std::min<int64_t>(std::ssize(text), kLongestLine);
   const auto tab = std::from_chars(text.data(), end, key);
@@ -39,16 +39,20 @@ int64_t TakePlainLine(std::string_view& text) {
 }
 
 // Its count is 0 unless all the lines are plain and their offsets ascend.
-absl::StatusOr<RecordOffsets> MarkPlainIndex(const std::shared_ptr<const File>& index) {
+absl::StatusOr<RecordOffsets> MarkPlainIndex(const std::shared_ptr<const File>& index,
+                                             OmissionFinder& finder) {
   std::vector<int64_t> marks;
+  uint64_t key = 0;
   int64_t count = 0;
   for (int64_t position = 0, last = -1; position < index->size();) {
     marks.push_back(position);
     ASSIGN_OR_RETURN(const std::string block, index->Read(position, kLinesPerMark * kLongestLine));
     std::string_view rest = block;
     for (int line = 0; line < kLinesPerMark && !rest.empty(); ++line, ++count) {
-      const int64_t offset = TakePlainLine(rest);
+      const uint64_t next_key = key + 1;
+      const int64_t offset = TakePlainLine(rest, key);
       if (offset <= std::exchange(last, offset)) return RecordOffsets();
+      finder.Add(offset, key == next_key);
     }
     position += std::ssize(block) - std::ssize(rest);
   }
@@ -58,13 +62,15 @@ absl::StatusOr<RecordOffsets> MarkPlainIndex(const std::shared_ptr<const File>& 
                          index->Read(marks[record / kLinesPerMark], kLinesPerMark * kLongestLine));
         std::string_view rest = block;
         int64_t offset = 0;
-        for (int line = 0; line <= record % kLinesPerMark; ++line) offset = TakePlainLine(rest);
+        uint64_t unused = 0;
+        for (int line = 0; line <= record % kLinesPerMark; ++line)
+          offset = TakePlainLine(rest, unused);
         if (offset < 0) return Refusal(index->name(), ": changed while it was being read");
         return offset;
       }};
 }
 
-absl::StatusOr<RecordOffsets> ReadSortedOffsets(const File& index) {
+absl::StatusOr<RecordOffsets> ReadSortedOffsets(const File& index, OmissionFinder& finder) {
   std::vector<int64_t> offsets;
   const absl::Status status = ReadTextTable(index, [&](int64_t, std::span<const std::string> row) {
     if (row.size() != 2) return Refusal("expected a key and an offset");
@@ -76,6 +82,7 @@ absl::StatusOr<RecordOffsets> ReadSortedOffsets(const File& index) {
   if (!status.ok()) return WithFix(status);
   std::sort(offsets.begin(), offsets.end());
   offsets.erase(std::unique(offsets.begin(), offsets.end()), offsets.end());
+  for (const int64_t offset : offsets) finder.Add(offset, /*follows_key=*/true);
   return RecordOffsets::Of(std::move(offsets));
 }
 
@@ -111,9 +118,11 @@ absl::StatusOr<RecordOffsets> ReadIndex(const Files& files, const File& records)
   absl::StatusOr<File> index = files.Open(IndexPathFor(records.name()));
   if (!index.ok()) return WithFix(index.status());
   const auto shared = std::make_shared<const File>(*std::move(index));
-  ASSIGN_OR_RETURN(RecordOffsets offsets, MarkPlainIndex(shared));
+  OmissionFinder finder;
+  ASSIGN_OR_RETURN(RecordOffsets offsets, MarkPlainIndex(shared, finder));
   if (offsets.count == 0) {
-    ASSIGN_OR_RETURN(offsets, ReadSortedOffsets(*shared));
+    finder = {};
+    ASSIGN_OR_RETURN(offsets, ReadSortedOffsets(*shared, finder));
   }
   ASSIGN_OR_RETURN(const int64_t last, offsets.at(offsets.count - 1));
   if (last >= records.size()) {
@@ -123,6 +132,7 @@ absl::StatusOr<RecordOffsets> ReadIndex(const Files& files, const File& records)
         "; either the file is truncated (copy it again) or the index is stale (delete it)");
   }
   RETURN_IF_ERROR(SpotCheck(records, offsets));
+  offsets.omission = finder.Describe(records, shared->name());
   return offsets;
 }
 

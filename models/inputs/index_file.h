@@ -21,6 +21,8 @@ struct RecordOffsets {
 
   int64_t count = 0;
   std::function<absl::StatusOr<int64_t>(int64_t index)> at;
+  // A sentence that says how much of the file they leave out; or empty.
+  std::string omission;
 };
 
 std::filesystem::path IndexPathFor(const std::filesystem::path& records);

@@ -19,6 +19,9 @@ struct ListedImage {
 struct Listing {
   std::vector<ListedImage> images;
   std::vector<std::string> skipped;  // "path: reason"
+  // The images that lie in no class folder: how many, and the class that they get.
+  int64_t loose_images = 0;
+  int64_t loose_label = 0;
 };
 
 }  // namespace zooparity

@@ -9,12 +9,14 @@
 #include "models/files/refusal.h"
 #include "models/files/staged_file.h"
 #include "models/inputs/class_folders.h"
+#include "models/inputs/image_format.h"
 #include "models/inputs/image_operations.h"
 #include "models/inputs/image_record.h"
 #include "models/inputs/index_file.h"
 #include "models/inputs/list_file.h"
 #include "models/inputs/parallel_for.h"
 #include "models/inputs/recordio.h"
+#include "models/inputs/tiff.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
@@ -37,12 +39,20 @@ absl::StatusOr<Listing> ListSource(const PackOptions& options) {
   return listing;
 }
 
-absl::StatusOr<std::string> LoadPayload(const ListedImage& image) {
+struct Payload {
+  std::string bytes;
+  int pages;
+};
+
+absl::StatusOr<Payload> LoadPayload(const ListedImage& image) {
   ASSIGN_OR_RETURN(const File file, File::Open(image.path));
   if (file.size() > kMaxRecordSize) return Refusal(file.name(), ": is over the limit of 512 MiB");
   ASSIGN_OR_RETURN(std::string bytes, file.Read(0, file.size()));
   RETURN_IF_ERROR(At(file.name(), DecodeImage(bytes).status()));
-  return SerializeImageRecord({.id = image.id, .labels = image.labels, .image = std::move(bytes)});
+  const int pages = FormatOf(bytes) == ImageFormat::kTiff ? CountTiffPages(bytes) : 1;
+  return Payload{
+      SerializeImageRecord({.id = image.id, .labels = image.labels, .image = std::move(bytes)}),
+      pages};
 }
 
 // Appends images to a RecordIO file and its index, and keeps count.
@@ -55,7 +65,7 @@ class Packer {
   absl::Status AddAll(std::span<const ListedImage> images) {
     constexpr size_t kGroupSize = 64;
     while (!images.empty()) {
-      std::vector<absl::StatusOr<std::string>> payloads(std::min(kGroupSize, images.size()));
+      std::vector<absl::StatusOr<Payload>> payloads(std::min(kGroupSize, images.size()));
       RETURN_IF_ERROR(ParallelFor(std::ssize(payloads), [&](int64_t i) {
         payloads[i] = LoadPayload(images[i]);
         return absl::OkStatus();
@@ -71,7 +81,7 @@ class Packer {
 
   absl::StatusOr<PackSummary> Summarize() const {
     if (count_ == 0) {
-      return Refusal(options_.source.native(), ": has no JPEG or PNG image that can be read",
+      return Refusal(options_.source.native(), ": has no ", kFormatNames, " image that can be read",
                      skipped_.empty() ? "" : " (" + skipped_.front() + ")");
     }
     return PackSummary{.records = count_,
@@ -83,9 +93,13 @@ class Packer {
   }
 
  private:
-  absl::Status Add(const ListedImage& image, const std::string& payload) {
+  absl::Status Add(const ListedImage& image, const Payload& payload) {
     RETURN_IF_ERROR(index_.Append(FormatIndexLine(image.id, records_.size())));
-    RETURN_IF_ERROR(AppendRecord(payload, records_));
+    RETURN_IF_ERROR(AppendRecord(payload.bytes, records_));
+    if (payload.pages > 1) {
+      skipped_.push_back(absl::StrCat(image.path.native(), ": all but the first of its ",
+                                      payload.pages, " pages"));
+    }
     classes_.insert(static_cast<int64_t>(image.labels.front()));
     ++count_;
     return absl::OkStatus();
@@ -142,6 +156,8 @@ absl::StatusOr<PackSummary> Pack(const PackOptions& options) {
   Packer packer(options, records->file(), index->file(), std::move(listing.skipped));
   RETURN_IF_ERROR(packer.AddAll(listing.images));
   ASSIGN_OR_RETURN(PackSummary summary, packer.Summarize());
+  summary.loose_images = listing.loose_images;
+  summary.loose_label = listing.loose_label;
   RETURN_IF_ERROR(PublishBoth(*records, *index, options.overwrite));
   return summary;
 }

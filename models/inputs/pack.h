@@ -11,7 +11,7 @@
 namespace zooparity {
 
 struct PackOptions {
-  // A folder of class folders, or a .lst.
+  // A folder of images or of class folders, or a .lst.
   std::filesystem::path source;
   // The .rec. The .idx goes beside it.
   std::filesystem::path output;
@@ -19,7 +19,7 @@ struct PackOptions {
   std::filesystem::path root;
   // The folders' names are the class numbers. Otherwise their positions in sorted order are.
   bool labels_from_names = false;
-  // Leave out a missing or damaged image, rather than stop.
+  // Leave out a missing, damaged or unsupported image, rather than stop.
   bool skip_unreadable = false;
   // Replace an output that has other contents.
   bool overwrite = false;
@@ -31,8 +31,12 @@ struct PackSummary {
   int64_t largest_label = 0;
   int64_t bytes = 0;  // Of the .rec.
   std::filesystem::path index;
-  // "path: reason" for every file left out, other than hidden and system files.
+  // "path: reason" for all that was left out, other than hidden and system files that are no
+  // images.
   std::vector<std::string> skipped;
+  // As in Listing.
+  int64_t loose_images = 0;
+  int64_t loose_label = 0;
 };
 
 // Writes an image RecordIO file and its index. Each image is decoded to prove it sound, and stored

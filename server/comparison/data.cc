@@ -45,10 +45,9 @@ absl::StatusOr<BatchOptions> OptionsOf(const v1::Comparison& request, const Imag
   }
   // MXNet's scripts give them in levels, and PyTorch's in fractions of the brightest.
   const auto is_level = [](double value) { return value > 1; };
-  const double scale =
-      std::ranges::any_of(request.mean(), is_level) || std::ranges::any_of(request.std(), is_level)
-          ? 255
-          : 1;
+  options.are_levels =
+      std::ranges::any_of(request.mean(), is_level) || std::ranges::any_of(request.std(), is_level);
+  const double scale = options.are_levels ? Image::kBrightest : 1;
   for (const auto& [given, values] :
        {std::pair(&request.mean(), &options.mean), {&request.std(), &options.deviation}}) {
     if (given->empty()) continue;
@@ -105,6 +104,15 @@ absl::StatusOr<FillBatch> RepeatOneBatch(const LoadedModel& model, int64_t class
   };
 }
 
+absl::StatusOr<std::string> OmissionOf(const Dataset& dataset, const v1::Comparison& request,
+                                       const Files& files) {
+  constexpr int64_t kLongest = 16 << 10;
+  const std::string path = OmissionPathFor(request.data());
+  if (!files.SelectionOf(request.data()) || !files.Exists(path)) return dataset.omission();
+  ASSIGN_OR_RETURN(const File file, files.Open(path));
+  return file.Read(0, kLongest);
+}
+
 }  // namespace
 
 std::optional<ImageLayout> ImageLayoutOf(const Shape& input) {
@@ -120,7 +128,8 @@ bool HoldsTensors(const std::string& data, const Files& files) {
   return file.ok() && IsSafetensors(*file);
 }
 
-absl::StatusOr<FillBatch> OpenBatches(const LoadedModel& model, const Files& files) {
+absl::StatusOr<FillBatch> OpenBatches(const LoadedModel& model, const Files& files,
+                                      std::vector<std::string>& notes) {
   const v1::Comparison& request = model.request;
   const int64_t classes = model.graph.labelled_classes();
   const std::optional<ImageLayout> layout = ImageLayoutOf(model.input);
@@ -142,6 +151,8 @@ absl::StatusOr<FillBatch> OpenBatches(const LoadedModel& model, const Files& fil
   ASSIGN_OR_RETURN(const std::shared_ptr<const Dataset> dataset,
                    Dataset::Open(request.data(), files));
   RETURN_IF_ERROR(BatchSource(dataset, options).Check(request.steps()));
+  ASSIGN_OR_RETURN(const std::string omission, OmissionOf(*dataset, request, files));
+  if (!omission.empty()) notes.push_back(omission);
   return [dataset, options](uint64_t seed, int step, std::span<float> images,
                             std::span<int32_t> labels) {
     BatchOptions seeded = options;
@@ -150,7 +161,7 @@ absl::StatusOr<FillBatch> OpenBatches(const LoadedModel& model, const Files& fil
   };
 }
 
-absl::StatusOr<RecordSelection> SelectRecords(const v1::Comparison& request, const Files& files,
+absl::StatusOr<SelectedRecords> SelectRecords(const v1::Comparison& request, const Files& files,
                                               int64_t most) {
   ASSIGN_OR_RETURN(const std::shared_ptr<const Dataset> dataset,
                    Dataset::Open(request.data(), files));
@@ -172,7 +183,7 @@ absl::StatusOr<RecordSelection> SelectRecords(const v1::Comparison& request, con
             " records that can be uploaded; put the file on the server, and use --no-upload");
     }
   }
-  return selection;
+  return SelectedRecords{std::move(selection), dataset->omission()};
 }
 
 }  // namespace zooparity

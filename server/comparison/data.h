@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "models/files/files.h"
 #include "server/comparison/workload.h"
@@ -29,12 +30,23 @@ std::optional<ImageLayout> ImageLayoutOf(const Shape& input);
 // Whether the data file is safetensors, and not RecordIO.
 bool HoldsTensors(const std::string& data, const Files& files);
 
-// Refuses what is wrong with the data that the first seed reads.
-absl::StatusOr<FillBatch> OpenBatches(const LoadedModel& model, const Files& files);
+// Refuses what is wrong with the data that the first seed reads. Adds to `notes`.
+absl::StatusOr<FillBatch> OpenBatches(const LoadedModel& model, const Files& files,
+                                      std::vector<std::string>& notes);
+
+struct SelectedRecords {
+  RecordSelection selection;
+  // As Dataset::omission.
+  std::string omission;
+};
+
+// A server that gets only some records cannot tell what their index leaves out. So the client
+// uploads that sentence as a file of this name.
+inline std::string OmissionPathFor(const std::string& data) { return data + ".omission"; }
 
 // The records of the request's RecordIO file that its runs read; no more than `most`, or it is
 // refused. The request has its defaults.
-absl::StatusOr<RecordSelection> SelectRecords(const v1::Comparison& request, const Files& files,
+absl::StatusOr<SelectedRecords> SelectRecords(const v1::Comparison& request, const Files& files,
                                               int64_t most);
 
 }  // namespace zooparity

@@ -128,8 +128,8 @@ absl::StatusOr<Job> PlanJob(v1::Comparison request, Catalog& catalog, const File
   ASSIGN_OR_RETURN(const LoadedModel model, LoadModel(request, files));
   ASSIGN_OR_RETURN(Job job,
                    PlanSides({.request = model.request, .graph = model.graph}, traces, catalog));
-  ASSIGN_OR_RETURN(job.fill_batch, OpenBatches(model, files));
   job.notes = model.notes;
+  ASSIGN_OR_RETURN(job.fill_batch, OpenBatches(model, files, job.notes));
   return job;
 }
 

@@ -17,9 +17,11 @@
 #include "models/graph/loss_choice.h"
 #include "models/graph/sizes.h"
 #include "models/inputs/dataset.h"
+#include "models/inputs/image_format.h"
 #include "models/inputs/image_validation.h"
 #include "models/inputs/list_file.h"
 #include "models/inputs/recordio.h"
+#include "models/inputs/tiff.h"
 #include "proto/json.h"
 
 namespace zooparity {
@@ -100,7 +102,9 @@ void List(const File& file) { ReadListFile(OnlyInput(file).path(), "/nonexistent
 void Picture(const File& file) {
   const std::string bytes = BytesOf(file);
   const absl::StatusOr<ImageSize> size = InspectImage(bytes);
-  if (size.ok() && size->width * size->height < kElements) ValidateImage(bytes).IgnoreError();
+  if (!size.ok() || size->width * size->height >= kElements) return;
+  ValidateImage(bytes).IgnoreError();
+  if (FormatOf(bytes) == ImageFormat::kTiff) DecodeTiff(bytes).IgnoreError();
 }
 
 void Reproducer(const File& file) {

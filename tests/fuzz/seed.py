@@ -15,6 +15,7 @@ from zooparity import trace
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "tests/end_to_end"))
 from driver import part, png  # noqa: E402
+from image_files import WEBP, WEBP_PIXELS, bmp, tiff  # noqa: E402
 from onnx_models import Model, small_classifier  # noqa: E402
 
 
@@ -90,6 +91,7 @@ def records():
 
 def images():
     yield png(1, size=8)
+    yield from (WEBP, bmp(WEBP_PIXELS), tiff(WEBP_PIXELS, 2), tiff(WEBP_PIXELS.astype(np.uint16)))
     yield from (path.read_bytes()[:4000] for path in (ROOT / "../shared").rglob("codec*/*.jpg"))
 
 

@@ -82,6 +82,28 @@ TEST_F(DatasetTest, TakesOnlyTheRecordsThatTheIndexLists) {
   EXPECT_THAT(ClassesOf(*OpenWithIndex("1\t36\n").value()), ElementsAre(8));
 }
 
+TEST_F(DatasetTest, SaysHowMuchItsIndexLeavesOut) {
+  using ::testing::HasSubstr;
+  const auto omission = [&](const char* index) { return OpenWithIndex(index).value()->omission(); };
+  EXPECT_EQ(omission("0\t0\n1\t36\n2\t80\n"), "");
+  EXPECT_THAT(omission("0\t0\n1\t36\n"), HasSubstr("leaves out 1 more: 40 of the 120 bytes"));
+  EXPECT_THAT(omission("2\t80\n0\t0\n"), HasSubstr("leaves out 1 more: 44 of the 120 bytes"));
+  EXPECT_THAT(omission("1\t36\n"), HasSubstr("leaves out 2 more: 76 of the 120 bytes"));
+  EXPECT_THAT(Open(records + "torn").value()->omission(), HasSubstr("leaves out 80 of the 124"));
+}
+
+TEST_F(DatasetTest, FindsOneSmallRecordThatALongIndexLeavesOut) {
+  std::string many;
+  std::string index;
+  for (int i = 0; i < 20000; ++i) {
+    if (i != 12345) absl::StrAppend(&index, i, "\t", many.size(), "\n");
+    many += WholeRecord({7}, std::string(i == 12344 || i == 12345 ? 4 : 100, 'x'));
+  }
+  folder.Write("data.idx", index);
+  EXPECT_THAT(Open(many).value()->omission(),
+              testing::HasSubstr("lists 19999 records, and leaves out at least 1 more: 36 of"));
+}
+
 TEST_F(DatasetTest, RefusesAnOffsetThatOnlyLooksLikeARecord) {
   folder.Write("data.idx", "0\t33\n");
   EXPECT_THAT(Open(WholeRecord({1}, "x" + records)), IsRefusedWith("no record begins at byte 33"));

@@ -96,9 +96,9 @@ std::string BigEndianExif(int orientation) {
   return "MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01"s + BigEndian(orientation << 16);
 }
 
-std::vector<uint8_t> PixelsOf(const std::string& bytes) {
-  return DecodeImage(bytes).value().pixels;
-}
+Image Decoded(const std::string& bytes) { return std::get<Image>(DecodeImage(bytes).value()); }
+
+std::vector<uint8_t> PixelsOf(const std::string& bytes) { return Decoded(bytes).pixels; }
 
 TEST(ImageDecodingTest, ReadsEachKindOfPngAsRgb) {
   EXPECT_EQ(PixelsOf(CoordinatePng({5, 3}, 9)), CoordinateImage({5, 3}, 9).pixels);
@@ -110,7 +110,11 @@ TEST(ImageDecodingTest, ReadsEachKindOfPngAsRgb) {
   EXPECT_THAT(PixelsOf(GrayPng({2, 1}, "\0\x05\0\x06"s, /*is_interlaced=*/true)),
               ElementsAre(5, 5, 5, 6, 6, 6));
   const uint16_t words[] = {0x1234, 0x8000, 0xffff};
-  EXPECT_THAT(PixelsOf(OnePixelPng(PNG_FORMAT_LINEAR_RGB, words)), ElementsAre(0x12, 0x80, 0xff));
+  const auto words_of = [&](uint32_t format) {
+    return std::get<Image16>(DecodeImage(OnePixelPng(format, words)).value()).pixels;
+  };
+  EXPECT_THAT(words_of(PNG_FORMAT_LINEAR_RGB), ElementsAre(0x1234, 0x8000, 0xffff));
+  EXPECT_THAT(words_of(PNG_FORMAT_LINEAR_Y), ElementsAre(0x1234, 0x1234, 0x1234));
 }
 
 TEST(ImageDecodingTest, ReadsEachKindOfJpegAsRgb) {
@@ -131,7 +135,7 @@ TEST(ImageDecodingTest, TurnsEachOrientationUpright) {
   for (int tag = 1; tag <= 8; ++tag) {
     const std::string png =
         CoordinatePng({3, 2}).insert(kPngHeaderEnd, PngChunk("eXIf", BigEndianExif(tag)));
-    ASSERT_OK_AND_ASSIGN(const Image image, DecodeImage(png));
+    const Image image = Decoded(png);
     EXPECT_EQ(image.size.width, tag <= 4 ? 3 : 2);
     const int found[] = {image.pixels[0], image.pixels[1], image.pixels[3], image.pixels[4]};
     EXPECT_THAT(found, testing::ElementsAreArray(expected[tag - 1])) << "orientation " << tag;
@@ -142,7 +146,7 @@ TEST(ImageDecodingTest, ReadsExifInBothByteOrders) {
   const std::string little = "II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0"s;
   for (const std::string& tiff : {BigEndianExif(6), little}) {
     const std::string jpeg = CoordinateJpeg().insert(2, "\xff\xe1\0\x1e"s + "Exif\0\0"s + tiff);
-    ASSERT_OK_AND_ASSIGN(const Image image, DecodeImage(jpeg));
+    const Image image = Decoded(jpeg);
     EXPECT_EQ(image.size, (ImageSize{64, 96}));
     EXPECT_NEAR(image.At(0, 0)[1], 63, 3);
   }
@@ -192,8 +196,8 @@ TEST(ImageDecodingTest, RefusesDamageSilently) {
               IsRefusedWith("JPEG image is damaged"));
   EXPECT_THAT(DecodeImage(png), IsRefusedWith("PNG image is damaged"));
   EXPECT_THAT(DecodeImage(GrayPng({1, 2}, "\0\x05"s)), IsRefusedWith("PNG image is damaged"));
-  EXPECT_THAT(DecodeImage("P5 1 1 255 x"), IsRefusedWith("not a JPEG or PNG"));  // OpenCV reads it.
-  EXPECT_THAT(DecodeImage("GIF89a"), IsRefusedWith("not a JPEG or PNG"));
+  EXPECT_THAT(DecodeImage("P5 1 1 255 x"), IsRefusedWith("not a JPEG, PNG"));  // OpenCV reads it.
+  EXPECT_THAT(DecodeImage("GIF89a"), IsRefusedWith("not a JPEG, PNG"));
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }
 
@@ -225,7 +229,7 @@ TEST(ImageDecodingTest, DecodesRealPhotographsAsPillowDoes) {
       {"png_named.jpeg", 0x16ea3668},
   };
   for (const auto& [name, checksum] : checksums) {
-    ASSERT_OK_AND_ASSIGN(const Image image, decode(name));
+    const Image image = std::get<Image>(decode(name).value());
     EXPECT_EQ(crc32(0, image.pixels.data(), image.pixels.size()), checksum) << name;
   }
   EXPECT_THAT(decode("lossless_gray_8bit.jpg"), IsRefusedWith("lossless"));

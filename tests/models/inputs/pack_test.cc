@@ -100,12 +100,14 @@ TEST_F(PackTest, ListsWhatItLeavesOutExceptSystemFiles) {
     input.Write(name, "text");
   }
   input.Write("cat/a.png", Png(1));
+  input.Write("cat/.b.png", Png(2));
   fs::create_directory_symlink("..", input / "cat/loop");
   ASSERT_OK_AND_ASSIGN(const PackSummary summary, Pack(options));
   EXPECT_THAT(Packed(), ElementsAre("0: 0: 1"));
-  EXPECT_THAT(summary.skipped, ElementsAre(EndsWith("README: is not in a class folder"),
-                                           EndsWith("loop: links to a folder that holds it"),
-                                           EndsWith("notes.txt: is not a JPEG or PNG image")));
+  EXPECT_THAT(
+      summary.skipped,
+      ElementsAre(EndsWith(".b.png: is hidden"), EndsWith("loop: links to a folder that holds it"),
+                  EndsWith("notes.txt: is not an image"), EndsWith("README: is not an image")));
 }
 
 TEST_F(PackTest, DoesNotFollowALinkToAboveTheSource) {
@@ -126,8 +128,9 @@ TEST_F(PackTest, StopsAtADamagedImageUnlessToldToSkipIt) {
   options.skip_unreadable = true;
   ASSERT_OK_AND_ASSIGN(const PackSummary summary, Pack(options));
   EXPECT_THAT(Packed(), ElementsAre("0: 0: 1"));
-  EXPECT_THAT(summary.skipped, ElementsAre(EndsWith("b.png: the PNG image is truncated"),
-                                           EndsWith("c.jpg: is not a JPEG or PNG image")));
+  EXPECT_THAT(summary.skipped,
+              ElementsAre(EndsWith("b.png: the PNG image is truncated"),
+                          EndsWith("c.jpg: is not a JPEG, PNG, WebP, BMP or TIFF image")));
 }
 
 TEST_F(PackTest, ReplacesOtherContentsOnlyWhenToldToAndOnlyOnSuccess) {
@@ -147,10 +150,8 @@ TEST_F(PackTest, ReplacesOtherContentsOnlyWhenToldToAndOnlyOnSuccess) {
 }
 
 TEST_F(PackTest, RefusesAWrongSourceOrOutput) {
+  EXPECT_THAT(Pack(options), IsRefusedWith("has no JPEG, PNG, WebP, BMP or TIFF image"));
   const fs::path image = input.Write("a.png", Png(1));
-  EXPECT_THAT(Pack(options), IsRefusedWith("has no class folders"));
-  input.Write("cat/a.webp", "RIFF");
-  EXPECT_THAT(Pack(options), IsRefusedWith("has no JPEG or PNG image"));
   EXPECT_THAT(Pack({input / "typo", options.output}), IsRefusedWith("typo: cannot open it"));
   EXPECT_THAT(Pack({image, options.output}), IsRefusedWith("a.png: is not a text file"));
   EXPECT_THAT(Pack({input.path(), output / "a.lst"}), IsRefusedWith("must end in .rec"));
