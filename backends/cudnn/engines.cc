@@ -162,7 +162,7 @@ absl::StatusOr<EnginePlan> Engines::FirstThatWorks(
     // Its tiles for larger windows lose too many bits to be audited.
     if (plan.ok() && plan->algorithm == ALGORITHM_WINOGRAD && window_.taps() > 9) continue;
     if (plan.ok()) return plan;
-    const absl::Status refusal = TurnedDown(plan.status());
+    absl::Status refusal = TurnedDown(plan.status());
     if (!absl::IsUnimplemented(refusal)) return refusal;
     if (first_refusal.empty())
       first_refusal = absl::StrCat(" (engine ", engine.number, ": ", refusal.message(), ")");

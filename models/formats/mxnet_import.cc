@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/strip.h"
 #include "models/files/refusal.h"
@@ -99,7 +100,8 @@ absl::StatusOr<double> Multiplier(const MxnetNode& variable, absl::string_view k
       continue;
     factor = variable.Float(key, 1);
     RETURN_IF_ERROR(variable.problem);
-    if (!(factor >= 0 && factor <= 1e6)) return Refusal("its ", key, " is out of range");
+    if (std::isnan(factor) || factor < 0 || factor > 1e6)
+      return Refusal("its ", key, " is out of range");
   }
   return factor;
 }
