@@ -149,6 +149,8 @@ const std::vector<ComparisonFlag>& ComparisonFlags() {
        Set(&Request::set_explain)},
       {"full-audit", "", "Work out each element of each convolution; slower, and a little sharper",
        Set(&Request::set_full_audit)},
+      {"strict-sums", "", "Fail on a 16-bit sum that was rounded early, however little it lost",
+       Set(&Request::set_strict_sums)},
       {"unchecked", "GLOB",
        "Let such an operator or module of a trace pass although it is unchecked",
        Set(&Request::mutable_unchecked), true},

@@ -65,14 +65,18 @@ double LeastShareAudited(const v1::Report& report) {
 
 std::string WhatWasCovered(const v1::Report& report) {
   const int64_t all = report.audits_size(),
-                unchecked = std::ranges::count_if(report.audits(), &v1::Audit::has_no_rule);
+                unchecked = std::ranges::count_if(report.audits(), &v1::Audit::has_no_rule),
+                within = all - unchecked -
+                         std::ranges::count_if(report.audits(), &v1::Audit::rounded_early);
   const std::vector<std::string> listed = ListedNames(report);
   if (!listed.empty()) {
-    return absl::StrCat(all - unchecked, " results lie within their rounding bounds; at least ",
+    return absl::StrCat(within, " results lie within their rounding bounds; at least ",
                         PercentRoundedDown(LeastShareAudited(report)),
                         " of each side's arithmetic was audited; these are unchecked, as asked: ",
                         absl::StrJoin(listed, ", "));
   }
+  if (within < all)
+    return absl::StrCat(within, " of ", all, " results lie within their rounding bounds");
   if (all == 1) return "the result lies within its rounding bound";
   return absl::StrCat("all ", all, " results of all sides lie within their rounding bounds");
 }
@@ -80,6 +84,10 @@ std::string WhatWasCovered(const v1::Report& report) {
 std::string WhatPassed(const v1::Report& report) {
   const auto& audits = report.audits();
   std::string text = WhatWasCovered(report);
+  if (const int observed = report.observations_size(); observed > 0) {
+    absl::StrAppend(&text, "; ", observed, observed == 1 ? " observation" : " observations",
+                    " of a 16-bit sum that was rounded early");
+  }
   if (const int64_t tf32 = std::ranges::count(audits, v1::PRECISION_TF32, &v1::Audit::precision);
       tf32 > 0) {
     absl::StrAppend(&text, "; ", tf32, " were judged as TF32");

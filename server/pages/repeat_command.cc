@@ -86,6 +86,7 @@ std::string RepeatCommand(const v1::Comparison& request, const std::string& serv
   if (request.stress()) command += " --stress";
   if (request.explain()) command += " --explain";
   if (request.full_audit()) command += " --full-audit";
+  if (request.strict_sums()) command += " --strict-sums";
   add("--judge", request.judge());
   if (request.profile()) command += " --profile";
   for (const std::string& fault : request.inject()) add("--inject", fault);

@@ -40,6 +40,7 @@ class Flags(TypedDict, total=False):
     stress: bool | None
     explain: bool | None
     full_audit: bool | None
+    strict_sums: bool | None
     unchecked: str | Sequence[str] | None
     judge: str | None
     profile: bool | None
