@@ -107,6 +107,8 @@ class _Rerun:
             for visit, signature in _signatures(side).items()
             if _contains(self.alone.layer, visit.layer)
         ]
+        if any(signature.touches_corruption for signature in inner):
+            return _undecided("a tensor in it was corrupted")
         nudge = nudge_for(max(signature.unit for signature in inner))
         # More nudges can only allow more, so they are not run if none is enough.
         for pairs in (0, _PAIRS):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,8 @@ class Signature:
     is_partly_hidden: bool = False
     # It has a decomposition, whose signs each library chooses freely.
     is_ambiguous: bool = False
+    # A tensor that it took or handed on was corrupted, which is a finding already.
+    touches_corruption: bool = field(default=False, compare=False)
     # Of its narrowest arithmetic.
     unit: float = 2.0**-24
 
@@ -54,6 +56,8 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Si
     signatures: dict[Visit, Signature] = defaultdict(Signature)
     flows: dict[Visit, dict[Version, int]] = defaultdict(dict)
     originals: dict[Version, Version] = {}
+    read = (each for event in events for each in operands_in(event.arguments))
+    corrupted = {each.version.settled() for each in read if each.was_changed}
 
     def original(version: Version) -> Version:
         return originals.get(version.settled(), version.settled())
@@ -93,6 +97,9 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Si
             for version, *rest in event.passed
         ]
         signature.digest = _hash_of(repr([signature.digest, event.name, described]).encode())
+        signature.touches_corruption |= any(
+            each.version and each.version.settled() in corrupted for each in event.passed
+        )
         signature.is_ambiguous |= event.name.lstrip("_") in _DECOMPOSITIONS
         signature.is_partly_hidden |= event.name == FUNCTION or "::" in event.name
     return dict(signatures)
