@@ -64,6 +64,8 @@ absl::Status Gpu::CreateHandles() {
   // Another side may be using every core while this one waits for a copy.
   RETURN_IF_ERROR(CALL(cudaSetDeviceFlags, cudaDeviceScheduleBlockingSync));
   RETURN_IF_ERROR(CALL(cudaGetDeviceProperties, &properties_, settings_.device));
+  // An older GPU has no TF32 to use, and so is held to fp32's bound.
+  if (properties_.major < 8) settings_.tf32 = false;
   // Before the libraries start, or their error would hide the cause.
   RETURN_IF_ERROR(CheckBuildCovers(settings_.device));
   ASSIGN_OR_RETURN(stream_, Make(cudaStreamCreate, cudaStreamDestroy));

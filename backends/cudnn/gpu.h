@@ -65,7 +65,7 @@ class Gpu final : public Device {
   explicit Gpu(Settings settings) : settings_(std::move(settings)) {}
   absl::Status CreateHandles();
 
-  const Settings settings_;
+  Settings settings_;
   cudaDeviceProp properties_{};
   Owned<cudaStream_t> stream_;
   Owned<cudnnHandle_t> cudnn_;
