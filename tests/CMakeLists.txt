@@ -50,6 +50,8 @@ zooparity_test(conformance SOURCES backends/conformance_test.cc DEPS zooparity_t
 zooparity_test(server
   SOURCES server/ledger_test.cc server/metrics_test.cc server/store_test.cc
   DEPS zooparity_rpc)
+zooparity_test(fleet_merge SOURCES server/fleet_merge_test.cc DEPS zooparity_fleet)
+zooparity_tool(stand_in_gpus SOURCES support/stand_in_gpus.cc DEPS zooparity_reference)
 zooparity_test(cli
   SOURCES clients/cli_test.cc clients/gate_test.cc clients/sweep_test.cc
   DEPS zooparity_cli zooparity_test_support)
