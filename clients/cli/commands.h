@@ -136,6 +136,7 @@ absl::StatusOr<Exit> CancelRun(const RunsFlags& flags);
 struct ListRunsFlags {
   Endpoint server = {kDefaultAddress};
   v1::ListRunsRequest filter;
+  std::string gate;
   LabelFlags labels;
   int limit = 20;
 };

@@ -356,8 +356,11 @@ void AddRuns(CLI::App& app, Action& action) {
   AddText(list, "--model", *listed.filter.mutable_model(), "NAME",
           "Only those of this model, or of a file of this name");
   AddChoice(list, "--verdict", *listed.filter.mutable_verdict(),
-            {"pass", "fail", "inconclusive", "refused", "cancelled"},
-            "pass, fail, inconclusive, refused or cancelled");
+            {"pass", "over-budget", "fail", "inconclusive", "refused", "cancelled"},
+            "pass, over-budget, fail, inconclusive, refused or cancelled");
+  AddChoice(list, "--gate", listed.gate,
+            {"passed", "tolerated", "over-budget", "failed", "no-verdict"},
+            "passed, tolerated, over-budget, failed or no-verdict");
   AddText(list, "--suite", *listed.filter.mutable_suite(), "NAME", "Only those of this suite");
   AddLabels(list, listed.labels, "Only those with this label; may be repeated");
   AddServer(list, listed.server);

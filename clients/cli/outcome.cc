@@ -82,10 +82,13 @@ absl::StatusOr<Exit> Present(const Client& client, const absl::StatusOr<v1::Run>
 
   delivered &= outputs.WriteRun(*run, *report, gate.server);
   delivered &= outputs.SaveReproducers(client, *report);
-  if (outputs.reproducers.empty() && !gate.server.empty() && !report->findings().empty() &&
-      !report->findings(0).reproducer().empty())
+  if (outputs.reproducers.empty() && run->reproducers_dropped()) {
+    outputs.Console() << kReproducersDropped;
+  } else if (outputs.reproducers.empty() && !gate.server.empty() && !report->findings().empty() &&
+             !report->findings(0).reproducer().empty()) {
     outputs.Console()
         << "\nThe server has a reproducer, which `runs show --reproducers DIR` saves.\n";
+  }
   return ExitOf(result.outcome(), delivered);
 }
 

@@ -67,7 +67,8 @@ bool Outputs::WriteRun(const v1::Run& run, const v1::Report& report,
                        const std::string& server) const {
   bool delivered = json.empty() || WarnOf(WriteOutput(json, ToJson(report)));
   delivered &= protobuf.empty() || WarnOf(WriteOutput(protobuf, report.SerializeAsString()));
-  delivered &= html.empty() || WarnOf(WriteOutput(html, HtmlReport(report, {.server = server})));
+  const HtmlOptions page = {.server = server, .reproducers_dropped = run.reproducers_dropped()};
+  delivered &= html.empty() || WarnOf(WriteOutput(html, HtmlReport(report, page)));
   delivered &= pushgateway.empty() || WarnOf(PushGauges(pushgateway, run, &report));
   return delivered;
 }
@@ -105,6 +106,11 @@ bool Outputs::SaveReproducers(const Client& client, const v1::Report& report) co
   for (const v1::Finding& finding : report.findings()) {
     const std::string& name = finding.reproducer();
     if (name.empty() || !saved.insert(name).second) continue;
+    // A server that is short of space does not change how a run ends.
+    if (client.Get(report.run_id()).value_or(v1::Run()).reproducers_dropped()) {
+      Console() << kReproducersDropped;
+      break;
+    }
     const std::string path = SaveReproducer(client, report, finding);
     delivered &= !path.empty();
     if (path.empty()) continue;

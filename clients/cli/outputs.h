@@ -10,6 +10,8 @@
 namespace zooparity::cli {
 
 inline constexpr const char* kDefaultReproducers = "zooparity-reproducers";
+inline constexpr const char* kReproducersDropped =
+    "\nThe server dropped this run's reproducers to free space.\n";
 
 // Where results go. Each is empty if it is not wanted. Those that write say what went wrong, go
 // on, and return whether all was delivered.

@@ -2,8 +2,10 @@
 
 #include <iostream>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/gate/result_files.h"
 #include "clients/cli/outcome.h"
@@ -16,13 +18,20 @@
 namespace zooparity::cli {
 namespace {
 
+// The verdict, unless the gate makes something else of it.
+std::string StateOf(const v1::Run& run) {
+  const bool is_overruled = run.verdict() == v1::VERDICT_FAIL && run.gate() != v1::GATE_FAILED &&
+                            run.gate() != v1::GATE_UNSPECIFIED;
+  return is_overruled ? Name(run.gate()) : OutcomeName(run);
+}
+
 Row RowOf(const v1::Run& run) {
   google::protobuf::Timestamp submitted = run.submitted();
   submitted.clear_nanos();
   const v1::Comparison& request = run.comparison();
   return {run.run_id(),
           google::protobuf::util::TimeUtil::ToString(submitted),
-          OutcomeName(run),
+          StateOf(run),
           request.has_cut() || IsOneOperation(request) ? "(replay)" : request.model(),
           absl::StrCat(request.seed()),
           absl::StrJoin(request.backends(), " "),
@@ -54,6 +63,12 @@ absl::StatusOr<Exit> ListRuns(const ListRunsFlags& flags) {
       {"run", "submitted", "state", "model", "seed", "sides", "suite", "labels"}};
   v1::ListRunsRequest request = flags.filter;
   request.set_model(Printable(request.model()));
+  const auto as_named = [](const std::string& word) {
+    return absl::StrReplaceAll(word, {{"-", "_"}});
+  };
+  request.set_verdict(as_named(request.verdict()));
+  if (v1::Gate gate{}; v1::Gate_Parse("GATE_" + absl::AsciiStrToUpper(as_named(flags.gate)), &gate))
+    request.set_gate(gate);
   request.set_suite(Printable(request.suite()));
   request.mutable_labels()->insert(flags.labels.begin(), flags.labels.end());
   request.set_page_size(flags.limit);
@@ -74,7 +89,7 @@ absl::StatusOr<Exit> WatchRun(const RunsFlags& flags) { return Show(flags, /*wai
 absl::StatusOr<Exit> CancelRun(const RunsFlags& flags) {
   ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
   ASSIGN_OR_RETURN(const v1::Run run, client.Cancel(Printable(flags.run_id)));
-  std::cout << "run " << run.run_id() << ": " << OutcomeName(run) << "\n";
+  std::cout << "run " << run.run_id() << ": " << StateOf(run) << "\n";
   return Exit::kPass;
 }
 

@@ -171,12 +171,23 @@ groups:
           summary: "The queue of {{ $labels.instance }} has stopped moving"
 
       - alert: ZooparityDiskNearlyFull
-        expr: zooparity_state_free_bytes < 2 * 2^30 or zooparity_state_unsaved_runs > 0
+        expr: |
+          zooparity_state_disk_low == 1
+          or zooparity_state_free_bytes < 2 * 2^30
+          or zooparity_state_unsaved_runs > 0
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: "The state folder of {{ $labels.instance }} is running out of room"
+
+      # A disk may fill, and be freed by this, too quickly for the rule above.
+      - alert: ZooparityReproducersDropped
+        expr: increase(zooparity_state_dropped_reproducers_total[1h]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has dropped reproducers to free space"
 
   - name: zooparity-fleet
     rules:

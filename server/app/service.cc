@@ -95,6 +95,7 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) 
   auto parts = std::make_unique<Parts>(options);
   ASSIGN_OR_RETURN(parts->store, RunStore::Open(options.state, options.retention));
   ASSIGN_OR_RETURN(parts->chunks, ChunkStore::Open(options.state, options.upload_limit));
+  parts->store->ShareDiskWith(*parts->chunks);
   if (!options.fleet.queue.url.empty()) {
     ASSIGN_OR_RETURN(parts->fleet,
                      fleet::Fleet::Open(options.fleet, *parts->store, *parts->chunks));

@@ -31,6 +31,10 @@ constexpr Metric kStalled = {"zooparity_queue_stalled_seconds",
                              "Time since the running run last made progress."};
 constexpr Metric kFreeBytes = {"zooparity_state_free_bytes",
                                "Free space on the disk of the state folder."};
+constexpr Metric kDiskLow = {"zooparity_state_disk_low",
+                             "1 if that disk is nearly full, and reproducers may soon be dropped."};
+constexpr Metric kDroppedReproducers = {"zooparity_state_dropped_reproducers_total",
+                                        "Runs whose reproducers were dropped to free space."};
 constexpr Metric kUnsaved = {"zooparity_state_unsaved_runs",
                              "Runs whose reports found no room on the disk."};
 constexpr Metric kSeries = {"zooparity_series", "Series that show runs."};
@@ -59,6 +63,7 @@ void AddTotals(Totals totals, Exposition& page) {
     const std::string kind = Name(static_cast<v1::FindingKind>(number));
     page.Add(kFindings, {{"kind", kind}}, total(kFindingsTotal, kind));
   }
+  page.Add(kDroppedReproducers, {}, total(kDroppedReproducersTotal, ""));
   page.Add(kRunSeconds, {}, total(kMillisecondsTotal, "") / 1000);
 }
 
@@ -114,8 +119,10 @@ std::string Metrics::Scrape(const RunQueue::Load& load, const v1::ListHostsRespo
   AddProcess(page);
   AddFleet(fleet, public_url_, page);
   page.Add(kUnsaved, {}, static_cast<double>(store_.unsaved_runs()));
-  if (store_.folder() != nullptr)
-    page.Add(kFreeBytes, {}, static_cast<double>(store_.folder()->FreeBytes()));
+  if (const auto space = store_.folder() == nullptr ? std::nullopt : store_.folder()->space()) {
+    page.Add(kFreeBytes, {}, static_cast<double>(space->free));
+    page.Add(kDiskLow, {}, store_.IsDiskLow() ? 1 : 0);
+  }
 
   std::vector<const Exposition*> parts = {&page};
   const std::lock_guard lock(mutex_);

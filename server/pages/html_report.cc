@@ -46,6 +46,9 @@ absl::StatusOr<std::string> HtmlReport(v1::Report report, const HtmlOptions& opt
   KeepSteps(steps, *report.mutable_divergences());
   report.clear_outputs();
   report.clear_predictions();
+  if (options.reproducers_dropped) {
+    for (v1::Finding& finding : *report.mutable_findings()) finding.clear_reproducer();
+  }
   google::protobuf::StringValue command;
   if (!IsOneOperation(report.comparison()))
     command.set_value(RepeatCommand(report.comparison(), options.server));
@@ -54,7 +57,8 @@ absl::StatusOr<std::string> HtmlReport(v1::Report report, const HtmlOptions& opt
   ASSIGN_OR_RETURN(const std::string command_json, ToJson(command, /*indented=*/false));
   const std::string data =
       absl::StrCat(R"({"report":)", report_json, R"(,"command":)", command_json, R"(,"served":)",
-                   options.served ? "true" : "false", "}");
+                   options.served ? "true" : "false", R"(,"reproducersDropped":)",
+                   options.reproducers_dropped ? "true" : "false", "}");
   const size_t marker = kPage.find(kDataMarker);
   // Nothing but a "<" can end a script element.
   return absl::StrCat(kPage.substr(0, marker), absl::StrReplaceAll(data, {{"<", "\\u003c"}}),

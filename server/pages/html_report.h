@@ -13,6 +13,8 @@ struct HtmlOptions {
   std::string server;
   // The page is at /runs/ID, and may link to the run's files.
   bool served = false;
+  // As in v1::Run.
+  bool reproducers_dropped = false;
 };
 
 // One page that needs no other file. It shows the tensors of at most 8 steps.

@@ -30,8 +30,10 @@ absl::StatusOr<Page> Routes::operator()(const std::string& path) const {
   const bool is_of_run = parts.size() >= 3 && parts[1] == "runs";
   if (is_of_run && parts.size() == 3) {
     ASSIGN_OR_RETURN(v1::Report report, runs.GetReport(parts[2]));
-    ASSIGN_OR_RETURN(std::string html,
-                     HtmlReport(std::move(report), {.server = api_address, .served = true}));
+    ASSIGN_OR_RETURN(const v1::Run run, runs.Get(parts[2]));
+    const HtmlOptions options = {
+        .server = api_address, .served = true, .reproducers_dropped = run.reproducers_dropped()};
+    ASSIGN_OR_RETURN(std::string html, HtmlReport(std::move(report), options));
     return Page{"text/html; charset=utf-8", std::move(html)};
   }
   if (is_of_run && parts.size() == 4 && parts[3] == "report.json") {

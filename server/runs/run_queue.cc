@@ -94,6 +94,7 @@ void RunQueue::Start() {
 }
 
 absl::StatusOr<v1::Run> RunQueue::Submit(const v1::SubmitRunRequest& submission, bool tracked) {
+  const absl::Cleanup release_uploads = [&] { store_.NoteSubmitted(submission.comparison()); };
   // Both are asked twice: now to answer quickly, and below where nothing can come between.
   if (auto earlier = FindEarlier(submission); !absl::IsNotFound(earlier.status())) return earlier;
   RETURN_IF_ERROR(CheckRoom());

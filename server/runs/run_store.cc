@@ -2,48 +2,114 @@
 
 #include <iterator>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
 
 namespace zooparity {
+namespace {
 
-absl::StatusOr<std::unique_ptr<RunStore>> RunStore::Open(
-    const std::optional<std::filesystem::path>& folder, Retention retention) {
+namespace fs = std::filesystem;
+
+// A run is accepted only while there is room for a usual report.
+constexpr int64_t kUsualReportBytes = 1 << 20;
+
+// A new history gets its name once it has its tables, so that an empty file is always a loss.
+absl::Status CreateOrCheckHistory(const StateFolder& folder) {
+  const fs::path path = folder.path() / kRunsFile;
+  std::error_code error;
+  if (fs::exists(path, error)) {
+    const auto bytes = [&] { return static_cast<int64_t>(fs::file_size(path, error)); };
+    return bytes() == 0 ? absl::DataLossError("it is empty") : RunTables(path).CheckWhole(bytes);
+  }
+  if (error) return absl::InternalError(error.message());
+  if (folder.HadHistory())
+    return absl::DataLossError("it is missing, and the folder had a history");
+  const fs::path draft = path.native() + ".new";
+  RETURN_IF_ERROR(RunTables(draft).Migrate());
+  fs::rename(draft, path, error);
+  return error ? absl::InternalError(error.message()) : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<RunStore>> RunStore::Open(const std::optional<fs::path>& folder,
+                                                         Retention retention) {
+  const std::string path = folder ? (*folder / kRunsFile).string() : ":memory:";
+  const auto refuse = [&](const absl::Status& status) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "cannot use ", path, ": ", status.message(),
+        absl::IsDataLoss(status) ? "; restore it from a backup, or move all the folder's files "
+                                   "away to begin a new history"
+                                 : ""));
+  };
   std::optional<StateFolder> claimed;
   if (folder) {
     ASSIGN_OR_RETURN(claimed, StateFolder::Claim(*folder));
-  } else {
-    if (retention.runs == 0) retention.runs = kRetentionInMemory.runs;
-    retention.reproducer_bytes = kRetentionInMemory.reproducer_bytes;
+    if (const absl::Status status = CreateOrCheckHistory(*claimed); !status.ok())
+      return refuse(status);
+  } else if (retention.runs == 0) {
+    retention.runs = kRetentionInMemory.runs;
   }
-  const std::string path = folder ? (*folder / "runs.sqlite").string() : ":memory:";
   std::unique_ptr<RunStore> store(new RunStore(std::move(claimed), path, retention));
-  if (const absl::Status status = store->tables_.Migrate(); !status.ok())
-    return absl::InvalidArgumentError(absl::StrCat("cannot use ", path, ": ", status.message()));
+  if (const absl::Status status = store->tables_.Migrate(); !status.ok()) return refuse(status);
   ASSIGN_OR_RETURN(store->totals_, store->tables_.LoadTotals());
   return store;
 }
 
+RunStore::RunStore(std::optional<StateFolder> folder, const std::string& path,
+                   const Retention& retention)
+    : folder_(std::move(folder)), retention_(retention), tables_(path) {
+  if (folder_) disk_.emplace(*folder_, tables_, [this] { CountDrop(); });
+}
+
+void RunStore::ShareDiskWith(ChunkStore& uploads) {
+  if (!disk_) return;
+  uploads_ = &uploads;
+  disk_->Include(uploads);
+  const auto store = [this](int64_t bytes, const DiskSpace::Write& write) {
+    const std::lock_guard writing(writing_);
+    return Store(bytes, write);
+  };
+  uploads.Share({store, std::bind_front(&DiskSpace::SpendReserve, &*disk_)});
+}
+
+void RunStore::NoteSubmitted(const v1::Comparison& request) {
+  if (uploads_ == nullptr) return;
+  std::vector<std::string> uploads;
+  for (const auto& [path, upload] : request.uploads()) uploads.push_back(upload);
+  uploads_->NoteSubmitted(uploads);
+}
+
+absl::Status RunStore::Store(int64_t bytes, const DiskSpace::Write& write) {
+  return disk_ ? disk_->Store(bytes, write) : write();
+}
+
 absl::Status RunStore::Add(const v1::Run& run, const v1::SubmitRunRequest& submission) {
   const std::lock_guard writing(writing_);
-  RETURN_IF_ERROR(FillReserve());
-  return tables_.Add(run, submission);
+  const auto bytes = static_cast<int64_t>(run.ByteSizeLong() + submission.ByteSizeLong());
+  return Store(bytes + kUsualReportBytes, [&] { return tables_.Add(run, submission); });
 }
 
 absl::Status RunStore::AddReproducer(const std::string& run_id, const std::string& name,
                                      const std::string& file) {
   const std::lock_guard writing(writing_);
-  RETURN_IF_ERROR(FillReserve());
-  return tables_.AddReproducer(run_id, name, file);
+  ASSIGN_OR_RETURN(const bool dropped, tables_.AreReproducersDropped(run_id));
+  if (dropped) return absl::OkStatus();
+  absl::Status status =
+      Store(std::ssize(file), [&] { return tables_.AddReproducer(run_id, name, file); });
+  if (!disk_ || !absl::IsResourceExhausted(status)) return status;
+  // Those that did fit are worth more than a note on this one.
+  ASSIGN_OR_RETURN(const int64_t stored, tables_.ReproducerBytes(run_id));
+  return stored > 0 ? status : disk_->Drop({run_id, std::ssize(file)});
 }
 
 absl::Status RunStore::AddPart(const std::string& run_id, const std::string& name,
                                const std::string& bytes) {
   const std::lock_guard writing(writing_);
-  RETURN_IF_ERROR(FillReserve());
-  return tables_.AddPart(run_id, name, bytes);
+  return Store(std::ssize(bytes), [&] { return tables_.AddPart(run_id, name, bytes); });
 }
 
 absl::Status RunStore::End(const v1::Run& run, const v1::Report* report) {
@@ -51,7 +117,8 @@ absl::Status RunStore::End(const v1::Run& run, const v1::Report* report) {
   const std::lock_guard writing(writing_);
   absl::Status saved = SaveWhole(run, report, added);
   // The verdict alone, so that the run is not started again after a restart.
-  if (!saved.ok()) WithReserve([&] { return tables_.End(run, nullptr, added); }).IgnoreError();
+  if (!saved.ok() && disk_)
+    disk_->StoreVerdict([&] { return tables_.End(run, nullptr, added); }).IgnoreError();
 
   const std::lock_guard lock(mutex_);
   for (const auto& [name, value] : added) totals_[name] += value;
@@ -64,33 +131,50 @@ absl::Status RunStore::End(const v1::Run& run, const v1::Report* report) {
 
 absl::Status RunStore::Tidy() {
   const std::lock_guard writing(writing_);
-  RETURN_IF_ERROR(WithReserve([&] { return tables_.Prune(retention_); }));
+  // No step waits for the one before it to succeed, since each may make room for the others.
+  absl::Status status = tables_.Prune(retention_);
+  status.Update(tables_.Shrink().status());
+  status.Update(disk_ ? disk_->Tidy() : DropReproducersInMemory());
   while (!unsaved_.empty()) {
     const auto& [run, report, totals] = unsaved_.back();
     RETURN_IF_ERROR(SaveWhole(run, report ? &*report : nullptr, totals));
     const std::lock_guard lock(mutex_);
     unsaved_.pop_back();
   }
+  return status;
+}
+
+absl::Status RunStore::DropReproducersInMemory() {
+  ASSIGN_OR_RETURN(const int64_t bytes, tables_.ReproducerBytes());
+  ASSIGN_OR_RETURN(const std::vector<RunTables::Reproducers> oldest,
+                   tables_.OldestReproducers(bytes - kReproducerBytesInMemory));
+  for (const RunTables::Reproducers& files : oldest) {
+    RETURN_IF_ERROR(tables_.DropReproducers(files.run_id));
+    CountDrop();
+  }
   return absl::OkStatus();
+}
+
+void RunStore::CountDrop() {
+  const std::lock_guard lock(mutex_);
+  ++totals_[kDroppedReproducersTotal];
 }
 
 absl::Status RunStore::SaveWhole(const v1::Run& run, const v1::Report* report,
                                  const Totals& totals) {
-  RETURN_IF_ERROR(FillReserve());
-  return tables_.End(run, report, totals);
-}
-
-absl::Status RunStore::WithReserve(const std::function<absl::Status()>& write) const {
-  absl::Status status = write();
-  if (!absl::IsResourceExhausted(status) || !folder_) return status;
-  folder_->SpendReserve();
-  return write();
+  const auto write = [&] { return tables_.End(run, report, totals); };
+  const auto bytes = static_cast<int64_t>(report == nullptr ? 0 : report->ByteSizeLong());
+  return disk_ ? disk_->StoreReport(bytes, write) : write();
 }
 
 absl::StatusOr<v1::Run> RunStore::Load(const std::string& run_id) {
   std::unique_lock lock(mutex_);
   for (const Unsaved& unsaved : unsaved_) {
-    if (unsaved.run.run_id() == run_id) return unsaved.run;
+    if (unsaved.run.run_id() != run_id) continue;
+    v1::Run run = unsaved.run;
+    lock.unlock();
+    run.set_reproducers_dropped(tables_.AreReproducersDropped(run_id).value_or(false));
+    return run;
   }
   lock.unlock();
   return tables_.Load(run_id);

@@ -8,23 +8,34 @@
 #include <optional>
 #include <string>
 
+#include "server/runs/chunk_store.h"
+#include "server/runs/disk_space.h"
 #include "server/runs/run_tables.h"
 #include "server/runs/state_folder.h"
 
 namespace zooparity {
 
-// A server's history. On a full disk it takes no new run, records how the accepted ones end, and
-// holds their reports in memory until there is room. Thread-safe.
+// A server's history. It makes room as DiskSpace does. If the disk is full all the same, it takes
+// no new run, records how the accepted ones end, and holds in memory the reports that do not fit.
+// Thread-safe.
 class RunStore {
  public:
-  static constexpr Retention kRetentionInMemory = {.runs = 200,
-                                                   .reproducer_bytes = int64_t{1} << 30};
+  // What a store with no folder keeps.
+  static constexpr Retention kRetentionInMemory = {.runs = 200};
+  static constexpr int64_t kReproducerBytesInMemory = int64_t{1} << 30;
   static constexpr size_t kMostUnsavedReports = 32;
 
-  // In `folder`, or else in memory.
+  // In `folder`, or else in memory. It refuses a folder whose history is missing or damaged.
   static absl::StatusOr<std::unique_ptr<RunStore>> Open(
       const std::optional<std::filesystem::path>& folder, Retention retention = {});
 
+  // Has `uploads`, which are in the same folder, give way to the history when the disk fills. Call
+  // it before other threads use either.
+  void ShareDiskWith(ChunkStore& uploads);
+  // For each submission, accepted or not. See ChunkStore::NoteSubmitted.
+  void NoteSubmitted(const v1::Comparison& request);
+
+  bool IsDiskLow() const { return disk_ && disk_->IsLow(); }
   // Null for a store in memory.
   const StateFolder* folder() const { return folder_ ? &*folder_ : nullptr; }
   // For all that a full disk has no bearing on.
@@ -32,6 +43,7 @@ class RunStore {
 
   // Once it returns OK, the run is on the disk.
   absl::Status Add(const v1::Run& run, const v1::SubmitRunRequest& submission);
+  // If there is no room for a run's first one, that is OK, and its reproducers count as dropped.
   absl::Status AddReproducer(const std::string& run_id, const std::string& name,
                              const std::string& file);
   absl::Status AddPart(const std::string& run_id, const std::string& name,
@@ -39,7 +51,7 @@ class RunStore {
   // The error says why the run or its report is in memory only.
   absl::Status End(const v1::Run& run, const v1::Report* report);
 
-  // Forgets what is too old, and saves what had no room before.
+  // Forgets what is too old, makes room, and saves what had no room before.
   absl::Status Tidy();
 
   absl::StatusOr<v1::Run> Load(const std::string& run_id);
@@ -56,19 +68,22 @@ class RunStore {
     Totals totals;
   };
 
-  RunStore(std::optional<StateFolder> folder, const std::string& path, const Retention& retention)
-      : folder_(std::move(folder)), retention_(retention), tables_(path) {}
+  RunStore(std::optional<StateFolder> folder, const std::string& path, const Retention& retention);
 
-  absl::Status FillReserve() const { return folder_ ? folder_->FillReserve() : absl::OkStatus(); }
-  // Gives the reserve up, and tries again, if `write` finds the disk full.
-  absl::Status WithReserve(const std::function<absl::Status()>& write) const;
+  // These need `writing_` held.
+  absl::Status Store(int64_t bytes, const DiskSpace::Write& write);
+  absl::Status DropReproducersInMemory();
+  void CountDrop();
   absl::Status SaveWhole(const v1::Run& run, const v1::Report* report, const Totals& totals);
 
   const std::optional<StateFolder> folder_;
   const Retention retention_;
   RunTables tables_;
+  // Both are absent for a store in memory.
+  std::optional<DiskSpace> disk_;
+  ChunkStore* uploads_ = nullptr;
 
-  // Held by whoever writes, since each depends on what is left of the reserve.
+  // Held by whoever writes, since each depends on the room that is left.
   std::mutex writing_;
   // Guards the rest; only a writer changes them.
   mutable std::mutex mutex_;

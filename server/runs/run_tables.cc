@@ -2,7 +2,9 @@
 
 #include <google/protobuf/util/time_util.h>
 
+#include <algorithm>
 #include <chrono>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -10,6 +12,7 @@
 #include "proto/clock.h"
 #include "proto/names.h"
 #include "proto/status_macros.h"
+#include "server/comparison/gate.h"
 
 namespace zooparity {
 namespace {
@@ -36,6 +39,20 @@ absl::StatusOr<Message> ParseOne(const Rows& rows, const std::string& id) {
 }
 
 std::string VerdictTag(const std::string& outcome) { return "verdict=" + outcome; }
+
+constexpr std::string_view kGateTag = "gate=";
+std::string GateTag(v1::Gate gate) { return std::string(kGateTag) + v1::Gate_Name(gate); }
+
+constexpr const char* kDroppedTag = "reproducers=dropped";
+
+// As far as the gate has a bearing on it.
+bool Matches(const v1::Run& run, const v1::ListRunsRequest& request) {
+  return (request.gate() == v1::GATE_UNSPECIFIED || run.gate() == request.gate()) &&
+         (request.verdict().empty() || OutcomeName(run) == request.verdict());
+}
+
+// A condition on the table `reproducers`.
+constexpr const char* kIsPart = "CAST(name AS TEXT) GLOB '/*'";
 
 // What runs can be listed by. A Comparison and a ListRunsRequest name these fields alike.
 template <typename Message>
@@ -66,16 +83,23 @@ constexpr const char* kLatestOfEachSeries = R"(SELECT run_id, max(ended_at) AS l
 
 }  // namespace
 
+absl::Status RunTables::CheckWhole(const std::function<int64_t()>& file_bytes) {
+  // The first read undoes a commit that was cut off, which may change the file's size.
+  ASSIGN_OR_RETURN(const int64_t version, database_.Number("PRAGMA user_version"));
+  if (version == 0) return absl::DataLossError("it holds no history");
+  // SQLite itself misses a cut within the last page.
+  ASSIGN_OR_RETURN(const int64_t bytes, database_.Bytes());
+  return file_bytes() < bytes ? absl::DataLossError("its end is missing") : absl::OkStatus();
+}
+
 absl::Status RunTables::Migrate() {
   ASSIGN_OR_RETURN(const std::vector<std::string> rows, database_.Query("PRAGMA user_version"));
   const int version = std::stoi(rows.at(0));
   if (version > kSchemaVersion)
     return absl::FailedPreconditionError("a later release of zooparity wrote it");
-  // Otherwise forgetting a run would need as much free space as the run took.
-  RETURN_IF_ERROR(database_.Execute("PRAGMA secure_delete = OFF"));
+  // It lets the file shrink in steps. If the disk is too full, the first deletion sets it.
+  database_.Execute("PRAGMA auto_vacuum = INCREMENTAL").IgnoreError();
   if (version == kSchemaVersion) return absl::OkStatus();
-  // The file then shrinks when runs are forgotten. It can be set only on a new one.
-  if (version == 0) RETURN_IF_ERROR(database_.Execute("PRAGMA auto_vacuum = FULL"));
   return database_.Transact([&] {
     RETURN_IF_ERROR(CreateVersion1());
     RETURN_IF_ERROR(UpgradeToVersion2());
@@ -144,13 +168,23 @@ absl::Status RunTables::IndexEnd(const v1::Run& run, const Totals& totals) {
                                    {TimeUtil::TimestampToMicroseconds(run.ended()), SeriesOf(run),
                                     run.run_id()}));
   if (changed.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(Count(totals));
+  if (run.gate() != v1::GATE_UNSPECIFIED) RETURN_IF_ERROR(Tag(run.run_id(), GateTag(run.gate())));
+  return Tag(run.run_id(), VerdictTag(OutcomeName(run)));
+}
+
+absl::Status RunTables::Count(const Totals& totals) {
   for (const auto& [name, value] : totals) {
     RETURN_IF_ERROR(database_.Execute(
         "INSERT INTO totals VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = value + ?2",
         {name, value}));
   }
-  return database_.Execute("INSERT INTO tags VALUES (?, ?)",
-                           {VerdictTag(OutcomeName(run)), run.run_id()});
+  return absl::OkStatus();
+}
+
+absl::Status RunTables::Tag(const std::string& run_id, const std::string& tag) {
+  return database_.Execute(
+      "INSERT OR IGNORE INTO tags SELECT ?, run_id FROM details WHERE run_id = ?", {tag, run_id});
 }
 
 absl::Status RunTables::Add(const v1::Run& run, const v1::SubmitRunRequest& submission) {
@@ -174,8 +208,7 @@ absl::Status RunTables::End(const v1::Run& run, const v1::Report* report, const 
                           {run.SerializeAsString(),
                            report == nullptr ? "" : report->SerializeAsString(), run.run_id()}));
     RETURN_IF_ERROR(database_.Execute(
-        "DELETE FROM reproducers WHERE run_id = ? AND CAST(name AS TEXT) GLOB '/*'",
-        {run.run_id()}));
+        absl::StrCat("DELETE FROM reproducers WHERE run_id = ? AND ", kIsPart), {run.run_id()}));
     return IndexEnd(run, totals);
   });
 }
@@ -194,7 +227,10 @@ absl::StatusOr<std::string> RunTables::LoadPart(const std::string& run_id,
 // A run that is started again saves its reproducers again.
 absl::Status RunTables::AddReproducer(const std::string& run_id, const std::string& name,
                                       const std::string& file) {
-  return database_.Execute("REPLACE INTO reproducers VALUES (?, ?, ?)", {run_id, name, file});
+  // In one commit, the journal would hold all of the old file.
+  RETURN_IF_ERROR(
+      database_.Execute("DELETE FROM reproducers WHERE run_id = ? AND name = ?", {run_id, name}));
+  return database_.Execute("INSERT INTO reproducers VALUES (?, ?, ?)", {run_id, name, file});
 }
 
 absl::Status RunTables::Prune(const Retention& retention) {
@@ -214,26 +250,116 @@ absl::Status RunTables::Prune(const Retention& retention) {
                      database_.Query("SELECT run_id FROM details WHERE ended_at < ?", {oldest}));
     for (const std::string& run_id : old) RETURN_IF_ERROR(Forget(run_id));
   }
-  if (retention.reproducer_bytes == 0) return absl::OkStatus();
-  return database_.Execute(R"(DELETE FROM reproducers WHERE rowid IN (SELECT id FROM
-      (SELECT id, sum(bytes) OVER (ORDER BY id DESC) AS with_newer FROM
-        (SELECT rowid AS id, length(file) AS bytes FROM reproducers))
-      WHERE with_newer > ?))",
-                           {retention.reproducer_bytes});
+  return absl::OkStatus();
+}
+
+absl::Status RunTables::DropReproducers(const std::string& run_id) {
+  return database_.Delete([&] {
+    RETURN_IF_ERROR(database_.Execute(
+        absl::StrCat("DELETE FROM reproducers WHERE run_id = ? AND NOT ", kIsPart), {run_id}));
+    RETURN_IF_ERROR(Count({{kDroppedReproducersTotal, 1}}));
+    return Tag(run_id, kDroppedTag);
+  });
+}
+
+absl::StatusOr<int64_t> RunTables::Shrink() {
+  ASSIGN_OR_RETURN(const int64_t before, database_.Bytes());
+  RETURN_IF_ERROR(database_.Shrink());
+  ASSIGN_OR_RETURN(const int64_t after, database_.Bytes());
+  return before - after;
+}
+
+absl::StatusOr<std::vector<RunTables::Reproducers>> RunTables::OldestReproducers(int64_t bytes) {
+  std::vector<Reproducers> oldest;
+  std::set<std::string> seen;
+  for (int64_t row = 0;;) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> next,
+                     database_.Query(R"(SELECT reproducers.rowid || ' ' || run_id FROM reproducers
+            CROSS JOIN details USING (run_id) WHERE reproducers.rowid > ? AND ended_at NOT NULL
+            ORDER BY reproducers.rowid LIMIT 1)",
+                                     {row}));
+    if (next.empty()) break;
+    row = std::stoll(next[0]);
+    const std::string run_id = next[0].substr(next[0].find(' ') + 1);
+    if (!seen.insert(run_id).second) continue;
+    if (bytes <= 0) return oldest;
+    ASSIGN_OR_RETURN(const int64_t own, ReproducerBytes(run_id));
+    oldest.push_back({run_id, own});
+    bytes -= own;
+  }
+  if (!oldest.empty()) oldest.back().are_latest = true;
+  return oldest;
+}
+
+absl::StatusOr<int64_t> RunTables::ReproducerBytes(const std::string& run_id) {
+  return database_.Number(
+      absl::StrCat(
+          "SELECT coalesce(sum(length(file)), 0) FROM reproducers WHERE run_id = ? AND NOT ",
+          kIsPart),
+      {run_id});
+}
+
+absl::StatusOr<int64_t> RunTables::ReproducerBytes() {
+  return database_.Number("SELECT coalesce(sum(length(file)), 0) FROM reproducers");
+}
+
+absl::StatusOr<bool> RunTables::AreReproducersDropped(const std::string& run_id) {
+  ASSIGN_OR_RETURN(
+      const std::vector<std::string> rows,
+      database_.Query("SELECT 1 FROM tags WHERE tag = ? AND run_id = ?", {kDroppedTag, run_id}));
+  return !rows.empty();
+}
+
+absl::StatusOr<std::vector<std::string>> RunTables::UploadsOfUnended() {
+  ASSIGN_OR_RETURN(const std::vector<v1::SubmitRunRequest> submissions,
+                   Parse<v1::SubmitRunRequest>(
+                       database_.Query("SELECT submission FROM details WHERE ended_at IS NULL")));
+  std::vector<std::string> uploads;
+  for (const v1::SubmitRunRequest& submission : submissions) {
+    for (const auto& [path, upload] : submission.comparison().uploads()) uploads.push_back(upload);
+  }
+  return uploads;
 }
 
 absl::Status RunTables::Forget(const std::string& run_id) {
-  return database_.Transact([&] {
+  RETURN_IF_ERROR(database_.Delete([&] {
     for (const char* table : {"runs", "reproducers", "details", "tags"})
       RETURN_IF_ERROR(
           database_.Execute(absl::StrCat("DELETE FROM ", table, " WHERE run_id = ?"), {run_id}));
     return absl::OkStatus();
-  });
+  }));
+  return database_.Shrink();
+}
+
+absl::Status RunTables::FillIn(v1::Run& run) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> tags,
+                   database_.Query("SELECT tag FROM tags WHERE run_id = ?", {run.run_id()}));
+  for (const std::string& tag : tags) {
+    if (tag == kDroppedTag) run.set_reproducers_dropped(true);
+    if (v1::Gate gate{};
+        tag.starts_with(kGateTag) && v1::Gate_Parse(tag.substr(kGateTag.size()), &gate))
+      run.set_gate(gate);
+  }
+  if (run.has_ended() && run.gate() == v1::GATE_UNSPECIFIED) run.set_gate(GateOfOlderRun(run));
+  return absl::OkStatus();
+}
+
+// A run from before there was a gate gets its own when it is first read. A migration would read
+// every report before the server could start, and would fail on a full disk.
+v1::Gate RunTables::GateOfOlderRun(const v1::Run& run) {
+  const absl::StatusOr<v1::Report> report = LoadReport(run.run_id());
+  if (!report.ok()) return v1::GATE_NO_VERDICT;
+  const v1::Gate gate = report->run_id().empty() ? v1::GATE_NO_VERDICT : report->gate();
+  Tag(run.run_id(), GateTag(gate)).IgnoreError();
+  return gate;
 }
 
 absl::StatusOr<v1::Run> RunTables::Load(const std::string& run_id) {
-  return ParseOne<v1::Run>(database_.Query("SELECT run FROM runs WHERE run_id = ?", {run_id}),
-                           run_id);
+  ASSIGN_OR_RETURN(v1::Run run,
+                   ParseOne<v1::Run>(
+                       database_.Query("SELECT run FROM runs WHERE run_id = ?", {run_id}), run_id));
+  RETURN_IF_ERROR(FillIn(run));
+  return run;
 }
 
 absl::StatusOr<v1::Run> RunTables::LoadByRequestId(const std::string& request_id) {
@@ -249,8 +375,12 @@ absl::StatusOr<v1::SubmitRunRequest> RunTables::LoadSubmission(const std::string
 }
 
 absl::StatusOr<v1::Report> RunTables::LoadReport(const std::string& run_id) {
-  return ParseOne<v1::Report>(database_.Query("SELECT report FROM runs WHERE run_id = ?", {run_id}),
-                              run_id);
+  ASSIGN_OR_RETURN(
+      v1::Report report,
+      ParseOne<v1::Report>(database_.Query("SELECT report FROM runs WHERE run_id = ?", {run_id}),
+                           run_id));
+  if (!report.run_id().empty() && report.gate() == v1::GATE_UNSPECIFIED) ApplyGate(report);
+  return report;
 }
 
 absl::StatusOr<std::string> RunTables::LoadReproducer(const std::string& run_id,
@@ -258,21 +388,61 @@ absl::StatusOr<std::string> RunTables::LoadReproducer(const std::string& run_id,
   ASSIGN_OR_RETURN(std::vector<std::string> files,
                    database_.Query("SELECT file FROM reproducers WHERE run_id = ? AND name = ?",
                                    {run_id, name}));
-  if (files.empty()) {
-    return absl::NotFoundError(
-        absl::StrCat("the server holds no reproducer '", name, "' of run '", run_id, "'"));
-  }
-  return std::move(files.front());
+  if (!files.empty()) return std::move(files.front());
+  ASSIGN_OR_RETURN(const bool dropped, AreReproducersDropped(run_id));
+  return absl::NotFoundError(
+      dropped ? absl::StrCat("the server dropped the reproducers of run ", run_id,
+                             " to free space; its report is kept")
+              : absl::StrCat("the server holds no reproducer '", name, "' of run '", run_id, "'"));
 }
 
 absl::StatusOr<std::vector<v1::Run>> RunTables::List(const v1::ListRunsRequest& request,
                                                      int count) {
+  // Only older runs that have not been read yet may turn out not to match.
+  constexpr int kLeastCandidates = 200;
+  const int wanted = std::max(count, kLeastCandidates);
+  std::vector<v1::Run> runs;
+  for (v1::ListRunsRequest rest = request;;) {
+    ASSIGN_OR_RETURN(std::vector<v1::Run> candidates, ListByTags(rest, wanted));
+    for (v1::Run& run : candidates) {
+      if (std::ssize(runs) == count) return runs;
+      rest.set_page_token(run.run_id());
+      RETURN_IF_ERROR(FillIn(run));
+      if (Matches(run, request)) runs.push_back(std::move(run));
+    }
+    if (std::ssize(candidates) < wanted) return runs;
+  }
+}
+
+absl::StatusOr<std::vector<v1::Run>> RunTables::ListByTags(const v1::ListRunsRequest& request,
+                                                           int count) {
   std::vector<std::string> tags = TagsOf(request);
-  if (!request.verdict().empty()) tags.push_back(VerdictTag(request.verdict()));
+  const std::string tagged = "SELECT run_id FROM tags WHERE tag = ?";
+  std::vector<std::string> sets(tags.size(), tagged);
+  if (request.verdict() == Name(v1::GATE_OVER_BUDGET) ||
+      request.verdict() == Name(v1::VERDICT_INCONCLUSIVE)) {
+    // An older run is tagged as a pass, whatever its gate.
+    sets.push_back(absl::StrCat(tagged, " EXCEPT ", tagged, " UNION ", tagged));
+    tags.insert(tags.end(), {VerdictTag(Name(v1::VERDICT_PASS)), GateTag(v1::GATE_PASSED),
+                             VerdictTag(request.verdict())});
+  } else if (!request.verdict().empty()) {
+    sets.push_back(tagged);
+    tags.push_back(VerdictTag(request.verdict()));
+  }
+  if (request.gate() != v1::GATE_UNSPECIFIED) {
+    std::string& set = sets.emplace_back("SELECT run_id FROM details WHERE ended_at NOT NULL");
+    for (int gate = v1::GATE_PASSED; gate <= v1::Gate_MAX; ++gate) {
+      if (gate == request.gate()) continue;
+      absl::StrAppend(&set, " EXCEPT ", tagged);
+      tags.push_back(GateTag(static_cast<v1::Gate>(gate)));
+    }
+  }
+  // By way of `sequence`, so that only the rows of the page are read.
   std::string sql = "SELECT run FROM runs WHERE 1";
+  for (const std::string& set : sets)
+    absl::StrAppend(&sql, " AND sequence IN (SELECT sequence FROM runs WHERE run_id IN (", set,
+                    "))");
   std::vector<Database::Value> values(tags.begin(), tags.end());
-  for (size_t i = 0; i < tags.size(); ++i)
-    sql += " AND run_id IN (SELECT run_id FROM tags WHERE tag = ?)";
   if (!request.page_token().empty()) {
     sql += " AND sequence < (SELECT sequence FROM runs WHERE run_id = ?)";
     values.emplace_back(request.page_token());
@@ -281,15 +451,22 @@ absl::StatusOr<std::vector<v1::Run>> RunTables::List(const v1::ListRunsRequest& 
   return Parse<v1::Run>(database_.Query(sql + " ORDER BY sequence DESC LIMIT ?", values));
 }
 
+// By way of an index, so that a start takes no longer with a long history.
 absl::StatusOr<std::vector<v1::Run>> RunTables::ListUnended() {
-  return Parse<v1::Run>(database_.Query("SELECT run FROM runs WHERE NOT ended ORDER BY sequence"));
+  return Parse<v1::Run>(database_.Query(
+      "SELECT run FROM details CROSS JOIN runs USING (run_id) WHERE ended_at IS NULL ORDER BY "
+      "sequence"));
 }
 
 absl::StatusOr<std::vector<v1::Run>> RunTables::ListLatest(bool tracked, int count) {
-  return Parse<v1::Run>(database_.Query(
-      absl::StrCat("SELECT run FROM (", kLatestOfEachSeries,
-                   " ORDER BY latest DESC LIMIT ?2) JOIN runs USING (run_id) ORDER BY latest"),
-      {int64_t{tracked}, int64_t{count}}));
+  ASSIGN_OR_RETURN(
+      std::vector<v1::Run> runs,
+      Parse<v1::Run>(database_.Query(
+          absl::StrCat("SELECT run FROM (", kLatestOfEachSeries,
+                       " ORDER BY latest DESC LIMIT ?2) JOIN runs USING (run_id) ORDER BY latest"),
+          {int64_t{tracked}, int64_t{count}})));
+  for (v1::Run& run : runs) RETURN_IF_ERROR(FillIn(run));
+  return runs;
 }
 
 absl::StatusOr<Totals> RunTables::LoadTotals() {

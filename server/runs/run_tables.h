@@ -2,8 +2,10 @@
 #define ZOOPARITY_SERVER_RUNS_RUN_TABLES_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "server/runs/database.h"
@@ -18,7 +20,6 @@ struct Retention {
   // out.
   int64_t runs = 0;
   int64_t days = 0;
-  int64_t reproducer_bytes = 0;
 };
 
 // The schema of runs.sqlite, and every statement on it. Each call is one transaction. Thread-safe.
@@ -26,8 +27,18 @@ class RunTables {
  public:
   static constexpr int kSchemaVersion = 2;
 
+  // All those of one run.
+  struct Reproducers {
+    std::string run_id;
+    int64_t bytes = 0;
+    // No run that has ended has newer ones.
+    bool are_latest = false;
+  };
+
   explicit RunTables(const std::string& path) : database_(path, "runs") {}
 
+  // For a file that should hold a history, and has `file_bytes`. DataLoss if it does not.
+  absl::Status CheckWhole(const std::function<int64_t()>& file_bytes);
   // Creates the tables, or brings those of an earlier release up to date.
   absl::Status Migrate();
 
@@ -41,7 +52,23 @@ class RunTables {
   // What an agent has sent of a run. It is kept until the run ends.
   absl::Status AddPart(const std::string& run_id, const std::string& name,
                        const std::string& bytes);
+
+  // These three work on a full disk. The second leaves the file as large as it was, and the third
+  // returns how many bytes it gave back to the disk.
   absl::Status Prune(const Retention& retention);
+  // Notes it in the run, and in the totals.
+  absl::Status DropReproducers(const std::string& run_id);
+  absl::StatusOr<int64_t> Shrink();
+  void OnFullDisk(std::function<void()> free_space) { database_.OnFullDisk(std::move(free_space)); }
+
+  // Of runs that have ended, oldest first: as many as have `bytes` together.
+  absl::StatusOr<std::vector<Reproducers>> OldestReproducers(int64_t bytes);
+  // Of one run, without its parts; or of all runs.
+  absl::StatusOr<int64_t> ReproducerBytes(const std::string& run_id);
+  absl::StatusOr<int64_t> ReproducerBytes();
+  absl::StatusOr<bool> AreReproducersDropped(const std::string& run_id);
+  // The values of their Comparison.uploads.
+  absl::StatusOr<std::vector<std::string>> UploadsOfUnended();
 
   // Each is NotFound if there is none.
   absl::StatusOr<v1::Run> Load(const std::string& run_id);
@@ -66,7 +93,14 @@ class RunTables {
   absl::Status UpgradeToVersion2();
   absl::Status Index(const v1::Run& run, const v1::SubmitRunRequest& submission);
   absl::Status IndexEnd(const v1::Run& run, const Totals& totals);
+  absl::Status Count(const Totals& totals);
   absl::Status Forget(const std::string& run_id);
+  // Sets what only the run's tags hold, since changing a run's row writes its report again.
+  absl::Status FillIn(v1::Run& run);
+  v1::Gate GateOfOlderRun(const v1::Run& run);
+  absl::Status Tag(const std::string& run_id, const std::string& tag);
+  // As List, but the runs are not filled in, and include older ones that may not match.
+  absl::StatusOr<std::vector<v1::Run>> ListByTags(const v1::ListRunsRequest& request, int count);
 
   Database database_;
 };

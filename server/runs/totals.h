@@ -18,6 +18,8 @@ inline constexpr const char* kRunsTotal = "runs/";
 inline constexpr const char* kTrackedRunsTotal = "tracked/";
 inline constexpr const char* kFindingsTotal = "findings/";
 inline constexpr const char* kMillisecondsTotal = "milliseconds";
+// Runs whose reproducers were dropped.
+inline constexpr const char* kDroppedReproducersTotal = "dropped_reproducers";
 
 // What one run adds. `report` is null unless it finished.
 Totals TotalsOf(const v1::Run& run, const v1::Report* report);

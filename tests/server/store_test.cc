@@ -82,6 +82,44 @@ TEST(RunStore, ForgetsAnOldRunWithItsReproducers) {
   EXPECT_EQ(store->tables().LoadReproducer("new", "file").value(), "bytes");
 }
 
+TEST(RunTables, OffersTheOldestReproducersOfRunsThatHaveEnded) {
+  ASSERT_OK_AND_ASSIGN(const auto store, RunStore::Open(std::nullopt));
+  for (const std::string id : {"running", "a", "b", "c"}) {
+    const v1::Run run = Add(*store, id);
+    for (const char* name : {"0.zpr", "1.zpr"}) ASSERT_OK(store->AddReproducer(id, name, "12345"));
+    if (id != "running") End(*store, run);
+  }
+  const auto oldest = [&](int64_t bytes) {
+    std::string ids;
+    const std::vector<RunTables::Reproducers> runs =
+        store->tables().OldestReproducers(bytes).value();
+    for (const RunTables::Reproducers& run : runs) ids += run.run_id + (run.are_latest ? "!" : "");
+    return ids;
+  };
+  EXPECT_EQ(oldest(0), "");
+  EXPECT_EQ(oldest(10), "a");
+  EXPECT_EQ(oldest(11), "ab");
+  EXPECT_EQ(oldest(99), "abc!");
+}
+
+TEST(RunTables, FindsARareGateBehindManyOlderRunsThatHaveNone) {
+  ASSERT_OK_AND_ASSIGN(const auto store, RunStore::Open(std::nullopt, {.runs = 1000}));
+  for (int i = 0; i < 450; ++i) {
+    v1::Run run = Add(*store, absl::StrCat(i));
+    if (i % 220 == 0) run.set_gate(v1::GATE_TOLERATED);
+    End(*store, run);
+  }
+  Add(*store, "waiting");
+  v1::ListRunsRequest request;
+  request.set_gate(v1::GATE_TOLERATED);
+  EXPECT_THAT(Ids(store->tables().List(request, 9)), ElementsAre("440", "220", "0"));
+  request.set_page_token("440");
+  EXPECT_THAT(Ids(store->tables().List(request, 1)), ElementsAre("220"));
+  request.set_gate(v1::GATE_NO_VERDICT);
+  request.clear_page_token();
+  EXPECT_THAT(Ids(store->tables().List(request, 2)), ElementsAre("449", "448"));
+}
+
 TEST(RunStore, RefusesTheFolderOfALaterRelease) {
   const ScratchFolder folder;
   sqlite3* database = nullptr;
@@ -126,6 +164,26 @@ TEST(ChunkStore, DropsWhatWasWantedLeastRecently) {
   EXPECT_EQ(store->Get(DigestOf("aaaa")).value(), "aaaa");
   EXPECT_TRUE(absl::IsNotFound(store->Get(DigestOf("bbbb")).status()));
   EXPECT_THAT(store->Put("eleven bytes"), IsRefusedWith("1 to 10 bytes"));
+}
+
+TEST(ChunkStore, EvictsAChunkOnlyOnceNoRunNeedsIt) {
+  const ScratchFolder folder;
+  ASSERT_OK_AND_ASSIGN(const auto store, ChunkStore::Open(folder.path(), 1 << 30));
+  const std::string piece(1 << 20, 'x');
+  v1::Upload upload;
+  // Two clients send the same file.
+  for (int client = 0; client < 2; ++client) {
+    upload.Clear();
+    upload.add_pieces()->set_digest(store->Put(piece).value());
+    ASSERT_OK(store->Put(upload.SerializeAsString()));
+  }
+  const std::vector uploads = {absl::BytesToHexString(DigestOf(upload.SerializeAsString()))};
+  store->NoteSubmitted(uploads);
+  EXPECT_EQ(store->Evict(1 << 30, {}).value(), 0);
+  store->NoteSubmitted(uploads);
+  EXPECT_EQ(store->Evict(1 << 30, uploads).value(), 0);
+  EXPECT_GE(store->Evict(1 << 30, {}).value(), 1 << 20);
+  EXPECT_LT(std::filesystem::file_size(folder / kUploadsFile), 1 << 16);
 }
 
 TEST(ChunkStore, BeginsADamagedFileAnew) {

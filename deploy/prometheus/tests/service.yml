@@ -86,7 +86,41 @@ tests:
             exp_annotations:
               summary: The state folder of host is running out of room
 
-  - name: so does a run that could not be saved, whatever the disk claims
+  - name: so does a disk that the server finds low, before it drops anything
+    interval: 1m
+    input_series:
+      - series: 'zooparity_state_free_bytes{instance="host"}'
+        values: 5e9x9 3e9x20
+      - series: 'zooparity_state_disk_low{instance="host"}'
+        values: 0x9 1x20
+      - series: 'zooparity_state_dropped_reproducers_total{instance="host"}'
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 24m, alertname: ZooparityDiskNearlyFull, exp_alerts: []}
+      - eval_time: 25m
+        alertname: ZooparityDiskNearlyFull
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: host}
+            exp_annotations:
+              summary: The state folder of host is running out of room
+      - {eval_time: 25m, alertname: ZooparityReproducersDropped, exp_alerts: []}
+
+  - name: dropped reproducers alert at once, and for an hour
+    interval: 1m
+    input_series:
+      - series: 'zooparity_state_dropped_reproducers_total{instance="host"}'
+        values: 7x9 8x70
+    alert_rule_test:
+      - {eval_time: 9m, alertname: ZooparityReproducersDropped, exp_alerts: []}
+      - eval_time: 10m
+        alertname: ZooparityReproducersDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: host}
+            exp_annotations:
+              summary: host has dropped reproducers to free space
+      - {eval_time: 71m, alertname: ZooparityReproducersDropped, exp_alerts: []}
+
+  - name: a disk is nearly full if a run could not be saved, whatever it claims
     interval: 1m
     input_series:
       - series: 'zooparity_state_free_bytes{instance="host"}'

@@ -82,7 +82,7 @@ function caveats(report) {
   ].filter(isPresent).map((caveat) => hint(caveat));
 }
 
-function heading({ report, served }) {
+function heading({ report, served, reproducersDropped }) {
   const { word, style, reason } = headline(report);
   return html("header", { class: style },
     html("p", { class: "masthead" },
@@ -93,5 +93,6 @@ function heading({ report, served }) {
       html("span", { class: "verdict" }, word), " ",
       html("span", {}, reason)),
     runFacts(report),
-    caveats(report));
+    caveats(report),
+    reproducersDropped && hint("The server dropped this run’s reproducers to free space."));
 }

@@ -1,7 +1,8 @@
 // Puts the page together. The scripts of this folder are joined into one, in the order of their
 // names, so this one runs when all the others have been read.
 
-// `page` has the `report`, the `command` that repeats it, and whether a service `served` it.
+// `page` has the `report`, the `command` that repeats it, whether a service `served` it, and
+// `reproducersDropped`.
 function showPage(page) {
   const { report, command } = page;
   const { charts, table } = stepSections(report);

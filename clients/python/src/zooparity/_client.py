@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ from zooparity._progress import OnProgress, showing
 from zooparity._text import printable
 from zooparity._uploads import upload
 from zooparity.v1 import service_pb2 as api
-from zooparity.v1.report_pb2 import Report
+from zooparity.v1.report_pb2 import Gate, Report
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -96,7 +97,13 @@ class Client:
             run = self._run_to_end(self._prepare(model, flags, on_progress), on_progress)
         report = self._report_of(run, json)
         if reproducers is not None:
-            self.save_reproducers(report, reproducers)
+            try:
+                self.save_reproducers(report, reproducers)
+            except BadRequestError as error:
+                # A server that is short of space must not cost the caller the report.
+                if not self.run(report.run_id).reproducers_dropped:
+                    raise
+                warnings.warn(str(error), stacklevel=2)
         return report
 
     def submit(
@@ -146,15 +153,27 @@ class Client:
         self,
         *,
         model: str | None = None,
-        verdict: Literal["pass", "fail", "inconclusive", "refused", "cancelled"] | None = None,
+        verdict: Literal["pass", "fail", "over-budget", "inconclusive", "refused", "cancelled"]
+        | None = None,
+        gate: Literal["passed", "tolerated", "over-budget", "failed", "no-verdict"] | None = None,
         labels: Mapping[str, str] | None = None,
         suite: str | None = None,
         limit: int | None = 20,
     ) -> list[api.Run]:
         """The newest runs that match all that is given; with `limit=None`, all of them."""
         request = api.ListRunsRequest(
-            model=model or "", verdict=verdict or "", labels=dict(labels or {}), suite=suite or ""
+            model=model or "",
+            verdict=(verdict or "").replace("-", "_"),
+            labels=dict(labels or {}),
+            suite=suite or "",
         )
+        if gate is not None:
+            try:
+                request.gate = Gate.Value("GATE_" + gate.upper().replace("-", "_"))
+            except ValueError:
+                raise BadRequestError(
+                    f"gate must be passed, tolerated, over-budget, failed or no-verdict: {gate!r}"
+                ) from None
         runs: list[api.Run] = []
         while limit is None or len(runs) < limit:
             wanted = _LARGEST_PAGE if limit is None else limit - len(runs)
