@@ -20,7 +20,6 @@ services:
       - --public-url=${ZOOPARITY_PUBLIC_URL:-http://127.0.0.1:7461}
       - --state=/var/lib/zooparity
       - --token-file=/run/secrets/token
-      - --keep-days=90
       - --queue=nats://nats:4222
       - --queue-credentials=/run/secrets/nats_token
     secrets: [nats_token]

@@ -15,7 +15,6 @@ services:
       - --public-url=${ZOOPARITY_PUBLIC_URL:-http://127.0.0.1:7461}
       - --state=/var/lib/zooparity
       - --token-file=/run/secrets/token
-      - --keep-days=90
     # Longer than --drain, which is 60 by default.
     stop_grace_period: 90s
     init: true
@@ -34,6 +33,8 @@ services:
       - --config.file=/etc/prometheus/prometheus.yml
       - --storage.tsdb.path=/prometheus
       - --storage.tsdb.retention.time=90d
+      # It shares the disk with the history. Beyond this size it forgets its oldest samples.
+      - --storage.tsdb.retention.size=${PROMETHEUS_SIZE:-20GB}
     ports: ["127.0.0.1:9090:9090"]
     secrets: [token]
     volumes:

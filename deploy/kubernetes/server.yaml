@@ -37,7 +37,6 @@ spec:
             - --public-url=http://127.0.0.1:7461
             - --state=/var/lib/zooparity
             - --token-file=/run/secrets/zooparity/token
-            - --keep-days=90
           env:
             # OpenMP would start a thread for each core of the node.
             - name: OMP_NUM_THREADS
