@@ -13,6 +13,7 @@ namespace zooparity {
 absl::StatusOr<Page> Routes::operator()(const std::string& path) const {
   if (path == WebServer::kHealthPath) {
     if (!runs.is_open()) return absl::UnavailableError(kServerStopping);
+    if (fleet != nullptr) RETURN_IF_ERROR(fleet->health());
     return Page{"text/plain", "ok\n"};
   }
   if (path == WebServer::kMetricsPath)
