@@ -335,7 +335,8 @@ void AddPack(CLI::App& app, Action& action) {
             flag, [&path](const std::string& text) { path = text; }, help)
         ->type_name("PATH");
   };
-  add_path("source", options.source, "A folder of class folders, or a .lst")->required();
+  add_path("source", options.source, "A folder of images or of class folders, or a .lst")
+      ->required();
   add_path("output", options.output, "The .rec to write")->required();
   add_path("--root", options.root, "Where a .lst's paths start [the .lst's folder]");
   command.add_flag("--labels-from-names", options.labels_from_names,

@@ -7,7 +7,6 @@
 
 #include "proto/names.h"
 #include "proto/status_macros.h"
-#include "server/comparison/gate.h"
 #include "server/metrics/fleet_gauges.h"
 
 namespace zooparity {
@@ -93,8 +92,7 @@ absl::Status Metrics::Restore() {
         store_.tables().ListLatest(tracked, tracked ? kMostRestoredCases : kMostRestoredAdHoc));
     for (const v1::Run& run : runs) {
       // A run that has no report, or has lost it, shows as having no verdict.
-      absl::StatusOr<v1::Report> report = store_.LoadReport(run.run_id());
-      if (report.ok()) ApplyGate(*report);
+      const absl::StatusOr<v1::Report> report = store_.LoadReport(run.run_id());
       Record(run, report.ok() ? &*report : nullptr);
     }
   }
