@@ -36,9 +36,10 @@ zooparity_test(formats
           models/formats/tensor_files_test.cc
   DEPS zooparity_test_support PkgConfig::LIBZIP)
 zooparity_test(backends
-  SOURCES backends/audit_test.cc backends/judge_test.cc backends/mixed_precision_test.cc
-          backends/real_faults_test.cc backends/recording_file_test.cc backends/recording_test.cc
-          backends/screens_test.cc backends/shared_sums_test.cc backends/tiles_test.cc
+  SOURCES backends/audit_test.cc backends/early_rounding_test.cc backends/judge_test.cc
+          backends/mixed_precision_test.cc backends/real_faults_test.cc
+          backends/recording_file_test.cc backends/recording_test.cc backends/screens_test.cc
+          backends/shared_sums_test.cc backends/tiles_test.cc
   DEPS zooparity_test_support zooparity_judge zooparity_gpu_audit_loops)
 zooparity_tool(judge_with_emulated_gpu
   SOURCES ../backends/judge/main.cc support/emulated_gpu.cc

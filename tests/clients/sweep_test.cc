@@ -35,6 +35,8 @@ v1::SweepReport SweepOf(const Graph& graph, const std::string& side, const Sabot
   plan.request.set_repeat(2);
   const auto run = [&](v1::Comparison request) -> absl::StatusOr<v1::Report> {
     const std::string fault = saboteur(request, ParseOperation(request.operation()).value());
+    // No screen or allowance may keep anything out of a sweep's report.
+    EXPECT_TRUE(request.full_audit() && request.strict_sums());
     request.clear_inject();
     if (!fault.empty()) request.add_inject(fault);
     // Only a kernel that never returns is given so little time.

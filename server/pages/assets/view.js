@@ -10,6 +10,7 @@ function showPage(page) {
   document.body.append(html("main", {},
     heading(page),
     findingsSection(page),
+    observationsSection(report),
     hostsSection(report),
     command !== "" && html("section", { id: "repeat" }, commandLine("To repeat the run", command)),
     charts,
