@@ -31,7 +31,7 @@ void Print(const std::string& who, const Operand& result) {
 enum class Pass { kForward, kWithBias, kWithBiasAndClip, kBackwardData, kBackwardWeights };
 constexpr double kClip = 1000;
 
-// It has no padding, and as many groups as the shapes say.
+// It has as many groups as the shapes say.
 struct Case {
   const char* title;
   DataType type;
@@ -42,10 +42,11 @@ struct Case {
   int64_t stride = 1;
   // Of the operands.
   int largest = 31;
+  int64_t padding = 0;
 
   Shape Result() const {
-    return {images[0], weight[0], (images[2] - weight[2]) / stride + 1,
-            (images[3] - weight[3]) / stride + 1};
+    return {images[0], weight[0], (images[2] + 2 * padding - weight[2]) / stride + 1,
+            (images[3] + 2 * padding - weight[3]) / stride + 1};
   }
 };
 
@@ -67,6 +68,7 @@ class Convolution {
   explicit Convolution(const Case& asked)
       : pass_(asked.pass),
         stride_(asked.stride),
+        padding_(asked.padding),
         x_(asked.type, asked.images, asked.channels_last),
         weight_(asked.type, asked.weight, asked.channels_last),
         bias_(asked.type, {1, asked.weight[0], 1, 1}, asked.channels_last),
@@ -140,7 +142,9 @@ class Convolution {
     if (has_bias()) y = bias_(0, k, 0, 0);
     for (int64_t i = 0; i < inputs * rows * columns; ++i) {
       const int64_t c = i / columns / rows, r = i / columns % rows, s = i % columns;
-      double &x = x_(n, first + c, h * stride_ + r, w * stride_ + s), &weight = weight_(k, c, r, s);
+      const int64_t row = h * stride_ + r - padding_, column = w * stride_ + s - padding_;
+      if (std::min(row, column) < 0 || row >= x_.shape()[2] || column >= x_.shape()[3]) continue;
+      double &x = x_(n, first + c, row, column), &weight = weight_(k, c, r, s);
       if (pass_ == Pass::kBackwardData) {
         x += y * weight;
       } else if (pass_ == Pass::kBackwardWeights) {
@@ -159,8 +163,8 @@ class Convolution {
             .Set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE,
                  CUDNN_CROSS_CORRELATION)
             .SetNumbers(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
-            .SetNumbers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {0, 0})
-            .SetNumbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {0, 0})
+            .SetNumbers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {padding_, padding_})
+            .SetNumbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {padding_, padding_})
             .SetNumbers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {stride_, stride_})
             .SetNumbers(CUDNN_ATTR_CONVOLUTION_DILATIONS, {1, 1})
             .Finalize()
@@ -233,7 +237,7 @@ class Convolution {
   }
 
   Pass pass_;
-  int64_t stride_;
+  int64_t stride_, padding_;
   Operand x_, weight_, bias_, y_;
 };
 
@@ -336,7 +340,16 @@ void ShowAll() {
        {64, 1, 1, 1},
        kNhwc,
        1,
-       63}};
+       63},
+      {"weight gradient of block2.depthwise.conv in mobilenetv2_0.25, at batch 10",
+       kF16,
+       Pass::kBackwardWeights,
+       {10, 24, 112, 112},
+       {24, 1, 3, 3},
+       kNhwc,
+       2,
+       13,
+       1}};
 
   const auto cudnn = Make(cudnnCreate, cudnnDestroy).value();
   const auto cublas = Make(cublasCreate, cublasDestroy).value();

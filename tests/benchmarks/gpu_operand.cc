@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "backends/recording/half.h"
 #include "models/graph/program.h"
 
@@ -57,12 +58,14 @@ void Operand::Poison() const { Check(CALL(cudaMemset, address(), 0xff, Bytes()))
 std::string Operand::Differences() const {
   std::string example;
   int count = 0;
-  double worst = 0;
+  double worst = 0, errors = 0, squares = 0;
   AsStored(type_, values_, [&](const auto& right) {
     auto got = right;
     Check(CALL(cudaMemcpy, got.data(), address(), Bytes(), cudaMemcpyDefault));
     for (size_t i = 0; i < got.size(); ++i) {
       const double is = got[i], should_be = right[i];
+      errors += (is - values_[i]) * (is - values_[i]);
+      squares += values_[i] * values_[i];
       if (is == should_be) continue;
       ++count;
       if (std::abs(is - should_be) <= worst) continue;
@@ -70,8 +73,13 @@ std::string Operand::Differences() const {
       example = absl::StrCat(is, " for ", should_be);
     }
   });
-  return count == 0 ? ""
-                    : absl::StrCat(count, " of ", values_.size(), " differ, at worst ", example);
+  if (count == 0) return "";
+  std::string text = absl::StrCat(count, " of ", values_.size(), " differ, at worst ", example);
+  if (Has16Bits(type_) && std::isfinite(errors)) {
+    absl::StrAppendFormat(&text, "; the relative L2 error is %.1f units",
+                          std::sqrt(errors / squares) / HalfFormat::Of(type_).unit());
+  }
+  return text;
 }
 
 cudnnDataType_t Operand::CudnnType() const {
