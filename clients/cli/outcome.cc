@@ -37,7 +37,7 @@ std::string DescribeGate(const Gate& gate, const v1::CaseResult& result) {
   if (result.outcome() == v1::OUTCOME_TOLERATED) {
     absl::StrAppend(&text, "It passes the gate: ", result.reason(), ".\n");
   } else if (result.report().verdict() == v1::VERDICT_FAIL &&
-             result.reason() != result.report().reason()) {
+             result.outcome() != v1::OUTCOME_FAIL) {
     absl::StrAppend(&text, "At the gate it is \"", WordFor(result.outcome()),
                     "\": ", result.reason(), ".\n");
   }

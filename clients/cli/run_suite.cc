@@ -57,11 +57,13 @@ std::set<std::string> UnusedKnownFaults(const Suite& suite, const v1::SuiteRepor
     const v1::CaseResult& result = report.cases(index);
     const bool complete =
         result.has_report() && std::ranges::none_of(result.sides(), &v1::SideFigures::incomplete);
-    for (const v1::KnownFault& known : suite.cases[index].known_faults())
-      (complete ? unused : in_doubt).insert(known.name());
-    for (const v1::SortedFinding& sorted : result.findings()) {
-      if (sorted.novelty() != v1::NOVELTY_FIXED)
-        in_doubt.insert(sorted.finding().known_as().name());
+    const auto faults = FaultsOf(result);
+    for (const v1::KnownFault& known : suite.cases[index].known_faults()) {
+      // It may have come back as another kind, which is no sign that it is fixed.
+      v1::KnownFault place = known;
+      place.clear_kind();
+      const bool is_absent = std::ranges::none_of(faults, std::bind_front(Names, place));
+      (complete && is_absent ? unused : in_doubt).insert(known.name());
     }
   }
   std::erase_if(unused, [&](const std::string& name) { return in_doubt.contains(name); });

@@ -94,7 +94,8 @@ void ApplyGate(v1::Report& report) {
 }
 
 ReportHeadline HeadlineOf(const v1::Report& report) {
-  if (report.verdict() == v1::VERDICT_FAIL) return {"fail", report.reason()};
+  if (report.verdict() == v1::VERDICT_FAIL)
+    return {"fail", report.gate() == v1::GATE_FAILED ? report.gate_reason() : report.reason()};
   if (report.gate() == v1::GATE_PASSED) return {"pass", report.reason()};
   return {report.gate() == v1::GATE_OVER_BUDGET ? "over budget" : "no verdict",
           report.gate_reason()};

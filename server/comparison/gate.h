@@ -14,7 +14,8 @@ namespace zooparity {
 void ApplyGate(v1::Report& report);
 
 // The word and the sentence that head a report: its verdict's, unless that is a pass which the gate
-// does not let through. The word is "pass", "fail", "no verdict" or "over budget".
+// does not let through. A failure names a finding that is not tolerated, if it has one. The word is
+// "pass", "fail", "no verdict" or "over budget".
 struct ReportHeadline {
   std::string word;
   std::string reason;

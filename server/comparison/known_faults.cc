@@ -44,11 +44,6 @@ bool HasGrown(const Baseline& baseline, const Fault& fault) {
   return earlier != nullptr && Growth(*earlier, fault) >= kGrowthOfANewFault;
 }
 
-bool Names(const v1::KnownFault& known, const Fault& fault) {
-  return Matches(known.side(), fault.side()) && Matches(known.layer(), fault.layer()) &&
-         Matches(known.phase(), Name(fault.phase())) && Matches(known.kind(), Name(fault.kind()));
-}
-
 const v1::KnownFault* KnownAs(const v1::Comparison& request, const Fault& fault) {
   for (const v1::KnownFault& known : request.known_faults()) {
     if (!Names(known, fault)) continue;
@@ -67,8 +62,20 @@ const v1::KnownFault* KnownAs(const v1::Comparison& request, std::span<const Fau
   return std::ranges::all_of(faults, is_known) ? KnownAs(request, faults.front()) : nullptr;
 }
 
+// A limit that a known fault states holds whatever the baseline has.
+bool AreExisting(const v1::Comparison& request, std::span<const Fault> faults) {
+  const auto is_beyond_its_limit = [&](const Fault& fault) {
+    return KnownAs(request, fault) == nullptr &&
+           std::ranges::any_of(request.known_faults(), [&](const v1::KnownFault& known) {
+             return known.has_largest_error() && Names(known, fault);
+           });
+  };
+  return IsInBaseline(faults, request.baseline_findings()) &&
+         std::ranges::none_of(faults, is_beyond_its_limit);
+}
+
 bool AreTolerated(const v1::Comparison& request, std::span<const Fault> faults) {
-  return KnownAs(request, faults) != nullptr || IsInBaseline(faults, request.baseline_findings());
+  return KnownAs(request, faults) != nullptr || AreExisting(request, faults);
 }
 
 std::vector<Fault> FaultsOf(const v1::Report& report, const v1::Finding& finding) {
@@ -79,6 +86,11 @@ std::vector<Fault> FaultsOf(const v1::Report& report, const v1::Finding& finding
 
 bool Matches(const std::string& pattern, const std::string& name) {
   return pattern.empty() || pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+bool Names(const v1::KnownFault& known, const Fault& fault) {
+  return Matches(known.side(), fault.side()) && Matches(known.layer(), fault.layer()) &&
+         Matches(known.phase(), Name(fault.phase())) && Matches(known.kind(), Name(fault.kind()));
 }
 
 std::vector<Fault> FaultsIn(const v1::Finding& finding, const std::string& side) {
@@ -97,11 +109,14 @@ std::vector<Fault> FaultsIn(const v1::Finding& finding, const std::string& side)
   };
   add(finding);
   for (const v1::Finding& consequence : finding.consequences()) {
-    if (consequence.kind() == finding.kind() || consequence.kind() == finding.symptom()) {
+    const bool is_alike =
+        consequence.kind() == finding.kind() || consequence.kind() == finding.symptom();
+    if (is_alike && consequence.phase() == finding.phase()) {
       measure(consequence, faults.front());
-    } else {
-      add(consequence);
+      continue;
     }
+    add(consequence);
+    if (is_alike) faults.back().set_kind(finding.kind());
   }
   return faults;
 }
@@ -119,7 +134,7 @@ void MarkTolerated(v1::Report& report) {
     finding.clear_known_as();
     if (const v1::KnownFault* const known = KnownAs(request, faults))
       *finding.mutable_known_as() = *known;
-    finding.set_in_baseline(IsInBaseline(faults, request.baseline_findings()));
+    finding.set_in_baseline(AreExisting(request, faults));
   }
 }
 
@@ -130,7 +145,9 @@ bool IsTolerated(const v1::Finding& finding) {
 bool MayBeTolerated(const v1::Report& report, const v1::Finding& finding) {
   std::vector<Fault> faults = FaultsOf(report, finding);
   if (AreTolerated(report.comparison(), faults)) return true;
-  faults.front().set_kind(v1::FINDING_KIND_FLAKY);
+  for (Fault& fault : faults) {
+    if (fault.kind() == finding.kind()) fault.set_kind(v1::FINDING_KIND_FLAKY);
+  }
   return AreTolerated(report.comparison(), faults);
 }
 

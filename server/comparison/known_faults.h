@@ -14,8 +14,11 @@ namespace zooparity {
 // As a shell pattern. An empty one matches anything, and a name that has brackets matches itself.
 bool Matches(const std::string& pattern, const std::string& name);
 
+// Whether its patterns match the fault, whatever the error.
+bool Names(const v1::KnownFault& known, const v1::BaselineFinding& fault);
+
 // The faults that a finding stands for: itself, with the largest error among its consequences of
-// the same kind, and then each consequence of another kind. It is tolerated only if all of them
+// the same kind and phase, and then each other consequence. It is tolerated only if all of them
 // are, so that an old overrun cannot hide a new wrong result. `side` is as in Side.backend.
 std::vector<v1::BaselineFinding> FaultsIn(const v1::Finding& finding, const std::string& side);
 

@@ -20,11 +20,14 @@ void KeepLargerError(const v1::Finding& again, v1::Finding& booked) {
 // A fault that comes back larger, or as another kind, must not hide behind its first occurrence,
 // which may be one that the gate tolerates.
 void Absorb(const v1::Finding& again, v1::Finding& booked) {
-  const auto same_kind = [&](const v1::Finding& other) { return other.kind() == again.kind(); };
+  const auto is_alike = [&](const v1::Finding& other) {
+    return other.phase() == again.phase() &&
+           (other.kind() == again.kind() || other.symptom() == again.kind());
+  };
   auto& consequences = *booked.mutable_consequences();
-  if (same_kind(booked) || booked.symptom() == again.kind()) {
+  if (is_alike(booked)) {
     KeepLargerError(again, booked);
-  } else if (const auto earlier = std::ranges::find_if(consequences, same_kind);
+  } else if (const auto earlier = std::ranges::find_if(consequences, is_alike);
              earlier != consequences.end()) {
     KeepLargerError(again, *earlier);
   } else {

@@ -6,7 +6,15 @@ import signal
 from pathlib import Path
 
 import pytest
-from driver import CPU_SIDES, children, compare_file, eventually, start_compare, zooparity
+from driver import (
+    CPU_SIDES,
+    children,
+    compare_arguments,
+    compare_file,
+    eventually,
+    start_compare,
+    zooparity,
+)
 from onnx_models import small_classifier
 
 FAULT = "scaled-output:side=1,layer=conv"
@@ -77,6 +85,59 @@ def test_a_fault_is_new_once_its_error_is_ten_times_the_baselines():
     assert "its error is 11 times the baseline's" in case["reason"]
     stated = {**KNOWN, "largest_error": 0.02}
     assert run_case(*only_new, known=stated, inject=f"{FAULT},factor=1.011")[0] == 0
+
+
+def test_a_stated_limit_holds_whatever_the_baseline_has():
+    run_case(inject=FAULT)
+    Path("out.json").rename("main.json")
+    known = {**KNOWN, "largest_error": 0.002}
+    only_new = ("--baseline", "main.json", "--fail-on", "new")
+    assert run_case(*only_new, known=known, inject=f"{FAULT},factor=1.005")[0] == 1
+    assert json.loads(Path("out.json").read_text())["unused_known_faults"] == []
+
+
+def test_a_known_fault_hides_none_in_another_phase_of_its_operation():
+    keys = {"models": ["every_layer"], "image_size": 16}
+    known = {**KNOWN, "layer": "offset.bn", "phase": "backward_weights"}
+    old, new = (
+        f"scaled-output:layer=offset.bn,phase={phase},factor=2"
+        for phase in ("backward_weights", "backward_data")
+    )
+    assert run_case(known=known, inject=old, **keys)[0] == 0
+    code, case = run_case(known=known, inject=[old, new], **keys)
+    assert code == 1
+    assert "backward_data" in case["reason"]
+
+
+def test_the_headline_names_the_finding_that_fails_the_gate():
+    flags = {"model": "net.onnx", "batch": 2}
+    compare_file(**flags, inject=FAULT, json="main.json")
+    done = zooparity(
+        *compare_arguments(**flags, image_size=None, classes=None, inject=FAULT),
+        *(
+            "--inject",
+            "scaled-output:side=1,layer=fc",
+            "--baseline",
+            "main.json",
+            "--fail-on",
+            "new",
+        ),
+    )
+    assert done.stdout.startswith("FAIL: wrong at fc, forward")
+
+
+@pytest.mark.parametrize(
+    ("then", "now"),
+    [
+        ({"inject": f"{FAULT},phase=backward_weights"}, {"mode": "inference"}),
+        ({"inject": f"{FAULT},step=1", "steps": 2}, {}),
+        ({"inject": f"{FAULT},rate=0.5", "repeat": 8}, {}),
+    ],
+)
+def test_a_run_that_could_not_have_met_a_finding_does_not_call_it_fixed(then, now):
+    assert run_case(**then)[1]["findings"]
+    Path("out.json").rename("main.json")
+    assert run_case("--baseline", "main.json", **now)[1]["findings"] == []
 
 
 def test_a_budget_holds_for_every_seed():

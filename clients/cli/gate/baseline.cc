@@ -13,6 +13,19 @@ bool RanToItsEnd(const v1::CaseResult& result, const std::string& backend) {
   return side >= 0 && !result.sides(side).incomplete();
 }
 
+// Another seed or other work, fewer steps or runs, or a run that was cut short may only have missed
+// the finding.
+bool WouldHaveMet(const v1::CaseResult& result, const v1::CaseResult& earlier,
+                  const v1::SortedFinding& old) {
+  const v1::Comparison &now = result.report().comparison(), &then = earlier.report().comparison();
+  const auto work = [](const v1::Comparison& request) {
+    return std::tuple(request.seed(), request.mode(), request.batch(), request.image_size());
+  };
+  return work(now) == work(then) && old.finding().step() < now.steps() &&
+         old.finding().frequency().runs() <= now.repeat() * now.seeds() &&
+         RanToItsEnd(result, old.side());
+}
+
 }  // namespace
 
 FindingIdentity IdentityOf(const v1::SortedFinding& sorted) {
@@ -58,10 +71,9 @@ void SortAgainst(const v1::SuiteReport& baseline, v1::CaseResult& result) {
                            : v1::NOVELTY_NEW);
   }
 
-  // Another seed, or a run that was cut short, may only have missed it.
   for (const v1::SortedFinding& old : earlier.findings()) {
     if (old.novelty() == v1::NOVELTY_FIXED || now.contains(IdentityOf(old))) continue;
-    if (earlier.seed() != result.seed() || !RanToItsEnd(result, old.side())) continue;
+    if (!WouldHaveMet(result, earlier, old)) continue;
     (*result.add_findings() = old).set_novelty(v1::NOVELTY_FIXED);
   }
 

@@ -8,7 +8,8 @@ function verdictName({ verdict }) {
 function headline(report) {
   const { verdict, gate, reason, gate_reason: gateReason } = report;
   if (verdict !== "VERDICT_PASS" || gate === "GATE_PASSED") {
-    return { word: verdictName(report), style: lowered(verdict, "VERDICT_"), reason };
+    return { word: verdictName(report), style: lowered(verdict, "VERDICT_"),
+      reason: gate === "GATE_FAILED" ? gateReason : reason };
   }
   return gate === "GATE_OVER_BUDGET"
     ? { word: "over budget", style: "fail", reason: gateReason }
@@ -59,7 +60,7 @@ function runFacts(report) {
 // What changes how the verdict is to be read.
 function caveats(report) {
   const { verdict, reason, gate, gate_reason: gateReason, gap, findings, injections, sides } = report;
-  const explainsGate = verdict === "VERDICT_FAIL" && gate !== "GATE_TOLERATED" && gateReason !== reason;
+  const explainsGate = verdict === "VERDICT_FAIL" && !["GATE_TOLERATED", "GATE_FAILED"].includes(gate);
   const known = findings.filter((finding) => finding.known_as).length;
   const unstarted = sides.some(({ environment }) => Object.keys(environment).length === 0);
   return [
