@@ -37,6 +37,8 @@ absl::StatusOr<Exit> Compare(const CompareFlags& flags) {
   if (flags.after_input && std::cin.get() == EOF)
     return absl::CancelledError("standard input ended empty, so nothing was run");
   gate.AddBaseline(request);
+  flags.outputs.RemoveEarlierReports(flags.baseline);
+  WriteUnended(gate, flags.outputs, request);
   return Present(runner.client(), runner.Run(request, {flags.request_id, !flags.no_upload}), gate,
                  flags.outputs, request);
 }

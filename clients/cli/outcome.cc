@@ -66,6 +66,12 @@ absl::StatusOr<v1::Report> ReportOf(const Client& client, const absl::StatusOr<v
           : absl::StrCat("it is ", Name(run->state()), " (", run->progress().activity(), ")")));
 }
 
+void WriteUnended(const Gate& gate, const Outputs& outputs, const v1::Comparison& asked) {
+  if (!outputs.CanBeRewritten()) return;
+  const absl::Status stopped = absl::AbortedError("the command was stopped before the run ended");
+  outputs.WriteSummaries(SuiteOfOne(gate.Judge(asked, stopped)), /*against=*/nullptr);
+}
+
 absl::StatusOr<Exit> Present(const Client& client, const absl::StatusOr<v1::Run>& run,
                              const Gate& gate, const Outputs& outputs,
                              const v1::Comparison& asked) {

@@ -1,6 +1,7 @@
 #include "clients/cli/outputs.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <iostream>
 #include <set>
@@ -36,6 +37,12 @@ absl::Status Download(const Client& client, const std::string& run_id, const std
   return staged->Publish();
 }
 
+bool IsPlainFileOrAbsent(const std::string& path) {
+  std::error_code ignored;
+  const std::filesystem::file_status status = std::filesystem::symlink_status(path, ignored);
+  return path != kStandardOutput && (!exists(status) || is_regular_file(status));
+}
+
 std::vector<std::string> ReportPaths(const Outputs& outputs) {
   return {outputs.json, outputs.protobuf, outputs.html, outputs.junit, outputs.markdown};
 }
@@ -55,6 +62,18 @@ absl::Status Outputs::Check() const {
 
 std::ostream& Outputs::Console() const {
   return std::ranges::count(ReportPaths(*this), kStandardOutput) > 0 ? std::cerr : std::cout;
+}
+
+bool Outputs::CanBeRewritten() const {
+  return std::ranges::all_of(std::array{json, junit, markdown}, IsPlainFileOrAbsent);
+}
+
+void Outputs::RemoveEarlierReports(const std::string& baseline) const {
+  for (const std::string& path : {json, protobuf, html}) {
+    std::error_code ignored;
+    if (IsPlainFileOrAbsent(path) && !std::filesystem::equivalent(path, baseline, ignored))
+      std::filesystem::remove(path, ignored);
+  }
 }
 
 bool Outputs::WriteSummaries(const v1::SuiteReport& report, const v1::SuiteReport* against) const {

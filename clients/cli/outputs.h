@@ -22,6 +22,13 @@ struct Outputs {
   // Where text for people goes: standard output, unless a file has taken that.
   std::ostream& Console() const;
 
+  // Whether JSON, JUnit and Markdown can be written more than once. A pipe or a terminal would get
+  // every version.
+  bool CanBeRewritten() const;
+  // Removes the reports that an earlier run left at these paths, which would be taken for this
+  // run's if it ended without one. A report that serves as its `baseline` is kept.
+  void RemoveEarlierReports(const std::string& baseline) const;
+
   // JUnit and Markdown. `against` may be null.
   bool WriteSummaries(const v1::SuiteReport& report, const v1::SuiteReport* against) const;
   // One run's report and metrics. `server` is where it ran.

@@ -70,13 +70,6 @@ std::set<std::string> UnusedKnownFaults(const Suite& suite, const v1::SuiteRepor
   return unused;
 }
 
-// A pipe or a terminal would get every version.
-bool CanBeRewritten(const std::string& path) {
-  std::error_code ignored;
-  const std::filesystem::file_status status = std::filesystem::symlink_status(path, ignored);
-  return path != kStandardOutput && (!exists(status) || is_regular_file(status));
-}
-
 class SuiteRun {
  public:
   SuiteRun(const SuiteFlags& flags, const Suite& suite, const Gate& gate,
@@ -91,15 +84,20 @@ class SuiteRun {
     for (const v1::Comparison& each : suite.cases)
       *report_.add_cases() =
           gate.Judge(each, absl::AbortedError("the suite was stopped before this case ended"));
+    for (const v1::CaseResult& result : report_.cases()) {
+      Outputs& files = files_.emplace_back(Outputs{.pushgateway = flags.outputs.pushgateway});
+      if (flags.reports.empty()) continue;
+      const std::string stem = FileStem(result);
+      files.json = stem + ".json";
+      files.html = stem + ".html";
+      files.RemoveEarlierReports(flags.baseline);
+    }
   }
 
   Exit Run(const Runner& runner) {
     // So that a job which is killed leaves what it had, and never the files of an earlier one.
-    const Outputs& outputs = flags_.outputs;
-    const bool writes_early = std::ranges::all_of(
-        std::array{outputs.json, outputs.junit, outputs.markdown}, CanBeRewritten);
     std::optional<PacedWriter> writer;
-    if (writes_early) {
+    if (flags_.outputs.CanBeRewritten()) {
       Write();
       writer.emplace([this] { Write(); });
     }
@@ -143,6 +141,7 @@ class SuiteRun {
 
   v1::CaseResult RunCase(const Runner& runner, int index) {
     const v1::Comparison& asked = suite_.cases[index];
+    const Outputs& files = files_[index];
     if (const absl::Status hopeless = Obstacle(asked); !hopeless.ok()) {
       delivered_ &= flags_.outputs.WriteRunWithoutReport(asked, hopeless);
       return gate_.Judge(asked, hopeless);
@@ -164,12 +163,6 @@ class SuiteRun {
         missing != nullptr && report->hosts().empty() &&
         missing_sides_.emplace(missing->backend(), absl::UnavailableError(report->reason())).second)
       console_ << Advice(*report);
-    Outputs files = {.pushgateway = flags_.outputs.pushgateway};
-    if (!flags_.reports.empty()) {
-      const std::string stem = FileStem(result);
-      files.json = stem + ".json";
-      files.html = stem + ".html";
-    }
     delivered_ &= files.WriteRun(*run, *report, gate_.server);
     if (result.outcome() == v1::OUTCOME_FAIL)
       flags_.outputs.SaveReproducers(runner.client(), *report);
@@ -262,6 +255,8 @@ class SuiteRun {
   absl::Status server_lost_;
   std::map<std::string, absl::Status> missing_sides_;
   std::map<std::string, int> stems_;
+  // By case.
+  std::vector<Outputs> files_;
 };
 
 absl::StatusOr<Exit> ReadAndRun(const SuiteFlags& flags) {
@@ -296,6 +291,11 @@ absl::StatusOr<Exit> RunSuite(const SuiteFlags& flags) {
   *report.add_cases() = Gate().Judge(whole, exit.status());
   Conclude(report);
   flags.outputs.WriteSummaries(report, /*against=*/nullptr);
+  if (std::error_code ignored;
+      !flags.outputs.json.empty() && flags.outputs.CanBeRewritten() &&
+      !std::filesystem::equivalent(flags.outputs.json, flags.baseline, ignored) &&
+      !std::filesystem::equivalent(flags.outputs.json, flags.against, ignored))
+    WarnOf(WriteOutput(flags.outputs.json, ToJson(report)));
   return exit;
 }
 

@@ -13,6 +13,8 @@
 namespace zooparity {
 namespace {
 
+// Of an image with 16 bits.
+constexpr double kLargestLevel = 65535;
 constexpr int kMostSides = 8;
 constexpr int kMostLabels = 32;
 constexpr int kMostUnchecked = 1000;
@@ -177,9 +179,10 @@ absl::Status CheckRanges(const v1::Comparison& request) {
     return absl::InvalidArgumentError("--mode must be training or inference");
   if (!v1::Loss_IsValid(request.loss()))
     return absl::InvalidArgumentError("--loss must be cross-entropy or seeded");
-  for (const double mean : request.mean()) RETURN_IF_ERROR(CheckRange("--mean", mean, 0.0, 255.0));
+  for (const double mean : request.mean())
+    RETURN_IF_ERROR(CheckRange("--mean", mean, 0.0, kLargestLevel));
   for (const double deviation : request.std())
-    RETURN_IF_ERROR(CheckRange("--std", deviation, 1e-6, 255.0));
+    RETURN_IF_ERROR(CheckRange("--std", deviation, 1e-6, kLargestLevel));
   RETURN_IF_ERROR(CheckRange("--batch", request.batch(), 1, 65536));
   RETURN_IF_ERROR(CheckRange("--image-size", request.image_size(), 1, kLargestImageSize));
   RETURN_IF_ERROR(CheckRange("--classes", request.classes(), 1, 999999));

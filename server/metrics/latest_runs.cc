@@ -50,6 +50,12 @@ std::vector<Labels> LatestRuns::SidesOf(const Labels& prefix) const {
   return sides;
 }
 
+void LatestRuns::ForgetRefusals(const Labels& prefix) {
+  snapshots_.remove_if([&](const Snapshot& snapshot) {
+    return snapshot.gauges.refused && BeginsWith(snapshot.gauges.labels, prefix);
+  });
+}
+
 void LatestRuns::DropLayers() {
   std::map<std::string, std::pair<size_t, Snapshot*>> by_suite;
   for (Snapshot& snapshot : snapshots_) {

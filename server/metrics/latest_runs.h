@@ -26,6 +26,8 @@ class LatestRuns {
   void Add(SideGauges gauges, Time ended);
   // The labels of each side whose labels begin with `prefix`.
   std::vector<Labels> SidesOf(const Labels& prefix) const;
+  // Forgets those of them that show nothing but a refusal.
+  void ForgetRefusals(const Labels& prefix);
   void Expire(Time now);
 
   void AppendTo(std::vector<const Exposition*>& parts) const;

@@ -103,9 +103,19 @@ void Metrics::Record(const v1::Run& run, const v1::Report* report) {
   std::vector<SideGauges> sides = GaugesOf(run, report, public_url_);
   const LatestRuns::Time ended(std::chrono::seconds(run.ended().seconds()));
   const std::lock_guard lock(mutex_);
-  if (sides.empty() && report == nullptr && run.tracked()) {
-    for (const Labels& labels : tracked_.SidesOf(CaseLabels(run)))
-      sides.push_back(GaugesWithoutReport(run, labels, public_url_));
+  if (run.tracked() && report != nullptr) tracked_.ForgetRefusals(CaseLabels(run));
+  if (run.tracked() && report == nullptr) {
+    // A request that names traces, or that has a mistyped model or side, still speaks for its case.
+    const std::vector<Labels> known = tracked_.SidesOf(CaseLabels(run));
+    const auto is_new = [&](const SideGauges& side) {
+      return tracked_.SidesOf(side.labels).empty();
+    };
+    const bool may_be_mistyped =
+        run.state() == v1::RUN_STATE_REFUSED && std::ranges::any_of(sides, is_new);
+    if (sides.empty() || may_be_mistyped) {
+      for (const Labels& labels : known)
+        sides.push_back(GaugesWithoutReport(run, labels, public_url_));
+    }
   }
   for (SideGauges& side : sides) (run.tracked() ? tracked_ : ad_hoc_).Add(std::move(side), ended);
 }

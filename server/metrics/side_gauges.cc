@@ -237,7 +237,7 @@ Labels CaseLabels(const v1::Run& run) {
 
 SideGauges GaugesWithoutReport(const v1::Run& run, const Labels& labels,
                                const std::string& public_url) {
-  SideGauges gauges{.labels = labels};
+  SideGauges gauges{.labels = labels, .refused = run.state() == v1::RUN_STATE_REFUSED};
   GaugeStatus(run, public_url, /*passed=*/false, /*over_budget=*/false, gauges);
   gauges.summary.Add(kSideInfo, With(labels, InfoOf(run, public_url)), 1);
   return gauges;

@@ -25,6 +25,8 @@ struct SideGauges {
   bool at_fault = false;
   // It is at fault, or all of it was checked.
   bool conclusive = false;
+  // The request was refused, so its model or side may be a mistyped one.
+  bool refused = false;
 };
 
 // For each side of a run that has ended. `report` is null unless it finished. `public_url` is where

@@ -194,3 +194,39 @@ def test_a_largest_error_that_is_no_number_is_refused():
     done = zooparity("suite", "suite.yaml")
     assert done.returncode == 2
     assert "largest_error must be a relative L2 error above 0" in done.stderr
+
+
+def test_a_run_without_a_report_leaves_none_of_an_earlier_run():
+    flags = {"model": "net.onnx", "batch": 2, "json": "out.json", "html": "out.html"}
+    assert compare_file(**flags).code == 0
+    assert compare_file(**flags, data="absent.rec", baseline="out.json").code == 2
+    assert (Path("out.json").exists(), Path("out.html").exists()) == (True, False)
+    assert compare_file(**flags, data="absent.rec").code == 2
+    assert not Path("out.json").exists()
+
+    assert run_case("--reports", "reports")[0] == 0
+    assert run_case("--reports", "reports", steps=10000, repeat=100, lr=0, deadline=0.2)[0] == 3
+    assert list(Path("reports").iterdir()) == []
+
+
+def test_a_killed_comparison_leaves_no_earlier_pass():
+    flags = {"model": "net.onnx", "image_size": None, "classes": None, "junit": "out.xml"}
+    assert compare_file(**flags).code == 0
+    client = start_compare(**flags, json="out.json", steps=10000, repeat=100, lr=0)
+    eventually(lambda: children(client.pid))
+    client.terminate()
+    client.communicate()
+    assert "stopped before the run ended" in Path("out.xml").read_text()
+
+
+def test_a_mistyped_model_ends_its_cases_pass_until_the_next_one(server):
+    def submit(model):
+        suite = {"sides": CPU_SIDES, "models": [{"model": model, "name": "net"}]}
+        Path("typo.yaml").write_text(json.dumps(suite))
+        zooparity("suite", "typo.yaml", "--server", server.address, "--label", "branch=main")
+        gauge = 'zooparity_side_passed{suite="typo"'
+        return [line[-1] for line in server.metrics().splitlines() if line.startswith(gauge)]
+
+    assert submit("net.onnx") == ["1", "1"]
+    assert set(submit("nte.onnx")) == {"0"}
+    assert submit("net.onnx") == ["1", "1"]

@@ -127,8 +127,9 @@ class _Rerun:
             return _undecided("a decomposition in it has more than one right result")
         if apart:
             return self._explain(apart[0], ours, theirs, shares[apart[0]])
-        outputs = {key for key in ours.values if key.phase == "forward"}
-        if not shares or (outputs and outputs.isdisjoint(shares)):
+        main = {key for key in ours.values if not key.is_side_result} or set(ours.values)
+        outputs = {key for key in main if key.phase == "forward"}
+        if (outputs or main).isdisjoint(shares):
             return _undecided("it has no output that stands out from rounding")
         return {"likeness": "LIKENESS_WITHIN_ROUNDING", "ratio": max(shares.values())}
 
@@ -154,7 +155,7 @@ class _Rerun:
     def _culprit(self, key: Key, a: Array, b: Array) -> tuple[Side | None, str]:
         """The outputs agree if a gradient is asked about, so their slope can settle it."""
         direction = b.astype(np.float64) - a
-        if key.phase != "forward" and np.isfinite(direction).all():
+        if key.is_gradient and np.isfinite(direction).all():
             slope = self.baseline.ask("slope", self.alone, key, direction)
             errors = [abs(float((each * direction).sum()) - (slope or 0)) for each in (a, b)]
             if slope is not None and MARGIN * min(errors) < max(errors):
@@ -167,7 +168,7 @@ class _Rerun:
 
     def _blame(self, culprit: Side | None, key: Key, what: str, **fields: Any) -> dict[str, object]:
         """With no culprit, the finding names both sides."""
-        tensor = key.name if key.phase == "forward" else f"{key.name}_gradient"
+        tensor = f"{key.name}_gradient" if key.is_gradient else key.name
         if culprit is None:
             fields["other_side"] = 0
             where = f"on {self.baseline.name} and {self.side.name}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 
 from zooparity.torch._memory import Operand, Version
-from zooparity.torch._modules import Visit
+from zooparity.torch._modules import ROOT, Visit
 from zooparity.torch._precision import Precisions
 from zooparity.torch._recorder import FOREIGN, FUNCTION, Event, map_leaves, operands_in
 
@@ -63,9 +64,13 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Si
         return originals.get(version.settled(), version.settled())
 
     for event in events:
-        if not event.name or _only_reshapes(event) or event.visit.number < 0:
+        # As it stores a gradient, autograd copies it into its parameter's layout. Anything else there
+        # is a hook, which any module may have set, and so counts as the whole model's.
+        stores_gradient = event.visit.number < 0
+        if not event.name or _only_reshapes(event) or (stores_gradient and event.name == "copy"):
             continue
-        signature, flow = signatures[event.visit], flows[event.visit]
+        visit = Visit(ROOT) if stores_gradient else event.visit
+        signature, flow = signatures[visit], flows[visit]
         inputs, results = [*operands_in(event.arguments)], [*operands_in(event.results)]
         if event.name == FOREIGN:
             signature.is_partly_hidden |= bool(results[0].version.differs)
@@ -84,6 +89,7 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Si
                 operand.shape,
                 operand.offset,
                 _hash_of(values),
+                _parameter_of(version),
             )
 
         arguments = {key: value for key, value in event.arguments.items() if key != "device"}
@@ -111,6 +117,13 @@ def digests_by_layer(signatures: dict[Visit, Signature]) -> dict[str, str]:
     for visit, signature in sorted(signatures.items()):
         digests[visit.layer] = _hash_of((digests[visit.layer] + signature.digest).encode())
     return dict(digests)
+
+
+def _parameter_of(version: Version) -> tuple[str, str] | None:
+    """The layer and name of a parameter or a buffer. Inputs are told apart by how they are passed."""
+    names = version.given_as
+    is_input = names is not None and names[0] == ROOT and re.fullmatch(r"input\d*", names[1])
+    return None if is_input else names
 
 
 def _only_reshapes(event: Event) -> bool:

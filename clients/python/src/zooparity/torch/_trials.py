@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
 
 from zooparity.torch._case import Case, SeededLoss, tensors_in
 from zooparity.torch._devices import Device, Settings
@@ -21,12 +22,25 @@ from zooparity.trace import Array
 
 # Two results may be this many times as far apart as a nudge moves either.
 MARGIN = 4
+# The phase of a buffer, and how the name of an output that is no tensor begins.
+UPDATE, PLAIN_OUTPUT = "update", "number"
 
 
 class Key(NamedTuple):
     phase: str
     # Of an output, or of the tensor whose gradient it is.
     name: str
+
+    @property
+    def is_gradient(self) -> bool:
+        return self.phase.startswith("backward")
+
+    @property
+    def is_side_result(self) -> bool:
+        """It is compared, but is often constant, and so its agreement says nothing of the rest."""
+        return self.phase == UPDATE or (
+            self.phase == "forward" and self.name.startswith(PLAIN_OUTPUT)
+        )
 
 
 Results = dict[Key, Array]
@@ -48,6 +62,20 @@ def results_of(case: Case, outputs: Any) -> Tensors:
         gradients = ((name, leaf.grad) for name, leaf in leaves.items() if leaf.grad is not None)
         tensors |= {Key(phase, name): gradient for name, gradient in gradients}
     return {key: _dense(tensor) for key, tensor in tensors.items() if not tensor.is_quantized}
+
+
+def _side_results_of(case: Case, outputs: Any) -> Tensors:
+    """What a module leaves in its buffers, and the numbers that it returns outside tensors."""
+    tensors = {Key(UPDATE, name): each for name, each in case.module.named_buffers()}
+    for index, leaf in enumerate(tree_leaves(outputs)):
+        if (
+            isinstance(leaf, float | np.floating | np.ndarray)
+            and np.asarray(leaf).dtype.kind == "f"
+        ):
+            tensors[Key("forward", f"{PLAIN_OUTPUT}{index}")] = torch.tensor(np.array(leaf))
+    return {
+        key: _dense(each) for key, each in tensors.items() if each.numel() and not each.is_quantized
+    }
 
 
 def as_arrays(tensors: Tensors) -> Results:
@@ -83,7 +111,10 @@ class Trial:
         generator = torch.Generator().manual_seed(stream)
         for tensor in case.tensors if nudge else ():
             _nudge(tensor, nudge, generator)
-        return results_of(case, self._outputs_of(case))
+        outputs = self._outputs_of(case)
+        return results_of(case, outputs) | (
+            _side_results_of(case, outputs) if case.is_inner else {}
+        )
 
     def spread(self, results: Results, nudge: float, pairs: int) -> Results:
         """For each element, the most that a nudge moves it."""
