@@ -85,8 +85,8 @@ def test_all_16_bits_reach_the_model(write, brightest, tmp_path):
     weights = np.kron(np.eye(2), [[0.75, 0.25, 0], [0, 0.25, 0.75]])
     bilinear = np.einsum("yi,xj,ijc->yxc", weights, weights, levels)
     assert np.abs(fractions(4, 4) - bilinear).max() < 0.51
-    by_levels = model_input(tmp_path, 6, resize="none", mean=100, std=50)[0]
-    assert np.allclose(by_levels, (levels - 100.0) / 50, rtol=1e-5, atol=1e-5)
+    by_levels = model_input(tmp_path, 6, resize="none", mean=2048, std=600)[0]
+    assert np.allclose(by_levels, (levels - 2048.0) / 600, rtol=1e-5, atol=1e-5)
     usual = (levels / 65535 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     assert np.abs(model_input(tmp_path, 6, resize="none")[0] - usual).max() < 1e-6
 

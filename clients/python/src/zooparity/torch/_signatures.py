@@ -64,8 +64,8 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Si
         return originals.get(version.settled(), version.settled())
 
     for event in events:
-        # As it stores a gradient, autograd copies it into its parameter's layout. Anything else there
-        # is a hook, which any module may have set, and so counts as the whole model's.
+        # As it stores a gradient, autograd copies it into its parameter's layout. Anything else
+        # there is a hook, which any module may have set, and so counts as the whole model's.
         stores_gradient = event.visit.number < 0
         if not event.name or _only_reshapes(event) or (stores_gradient and event.name == "copy"):
             continue
@@ -120,7 +120,7 @@ def digests_by_layer(signatures: dict[Visit, Signature]) -> dict[str, str]:
 
 
 def _parameter_of(version: Version) -> tuple[str, str] | None:
-    """The layer and name of a parameter or a buffer. Inputs are told apart by how they are passed."""
+    """The layer and name of a parameter or a buffer. An input is known by how it is passed."""
     names = version.given_as
     is_input = names is not None and names[0] == ROOT and re.fullmatch(r"input\d*", names[1])
     return None if is_input else names
