@@ -121,8 +121,7 @@ absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request, Submission submissio
   constexpr int kMostSubmissions = 3;
   const bool uploads = state_->remote && submission.upload && request.uploads().empty();
   for (int count = 1;; ++count) {
-    if (const absl::Status sent = uploads ? Upload(client(), request) : absl::OkStatus();
-        !sent.ok()) {
+    if (absl::Status sent = uploads ? Upload(client(), request) : absl::OkStatus(); !sent.ok()) {
       if (!request.suite().empty() && absl::IsInvalidArgument(sent))
         client().Refuse(request, Printable(sent.message()));
       return sent;

@@ -94,14 +94,20 @@ def test_handshakes_that_never_end_hold_up_no_probe(tmp_path):
         assert probe(connection) == [200, 200]
 
 
+def steady_lines(metrics):
+    """The process's own memory changes from one scrape to the next."""
+    return [line for line in metrics.splitlines() if not line.startswith(b"process_")]
+
+
 def test_one_connection_serves_many_requests_with_or_without_gzip(server):
     with closing(HTTPConnection(server.metrics_address)) as connection:
         _, plain = get(connection, "/metrics")
         first = connection.sock
         response, packed = get(connection, "/metrics", **{"Accept-Encoding": "br, gzip"})
-        assert (response.headers["Content-Encoding"], gzip.decompress(packed)) == ("gzip", plain)
-        response, body = get(connection, "/metrics", "HEAD")
-        assert (int(response.headers["Content-Length"]), body) == (len(plain), b"")
+        assert response.headers["Content-Encoding"] == "gzip"
+        assert steady_lines(gzip.decompress(packed)) == steady_lines(plain) != []
+        response, body = get(connection, "/healthz", "HEAD")
+        assert (int(response.headers["Content-Length"]), body) == (len(b"ok\n"), b"")
         assert first is not None
         assert connection.sock is first
         assert get(connection, "/metrics", "POST")[0].status == 405
