@@ -48,7 +48,7 @@ def test_keywords_give_the_command_lines_report(client, server):
 def test_every_flag_of_a_comparison_is_a_keyword():
     fields = set(zooparity.Report().comparison.DESCRIPTOR.fields_by_name)
     of_other_commands = {"recording", "cut", "known_faults", "budgets", "record", "dump", "dump_to"}
-    of_other_commands |= {"operation", "implementation", "list_offers"}
+    of_other_commands |= {"operation", "implementation", "list_offers", "baseline_findings"}
     # The keyword for `hosts` is `host`, as the flag is.
     others = {"model", "uploads", "hosts", *of_other_commands}
     assert fields - set(zooparity.Flags.__annotations__) == others
