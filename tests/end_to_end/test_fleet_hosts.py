@@ -195,7 +195,9 @@ def test_a_host_that_is_down_is_named_until_it_is_retired(tmp_path, has_state):
 
 def test_the_marks_of_an_earlier_release_are_kept(tmp_path):
     marked = [{"name": "retired", "drained": True}, {"name": "gone", "suspect_in": "0123"}]
-    (tmp_path / "state").mkdir()
+    # A folder with hosts and no history would be refused as having lost it.
+    with Server("--state", tmp_path / "state"):
+        pass
     (tmp_path / "state/hosts.json").write_text(json.dumps({"format_version": 1, "hosts": marked}))
     with Fleet(tmp_path, *IMPATIENT) as fleet:
         fleet.add("a")

@@ -98,13 +98,13 @@ def test_a_stated_limit_holds_whatever_the_baseline_has():
 
 def test_a_known_fault_hides_none_in_another_phase_of_its_operation():
     keys = {"models": ["every_layer"], "image_size": 16}
-    known = {**KNOWN, "layer": "offset.bn", "phase": "backward_weights"}
-    old, new = (
-        f"scaled-output:layer=offset.bn,phase={phase},factor=2"
+    keys["inject"] = [
+        f"scaled-output:layer=offset.bn,phase={phase}"
         for phase in ("backward_weights", "backward_data")
-    )
-    assert run_case(known=known, inject=old, **keys)[0] == 0
-    code, case = run_case(known=known, inject=[old, new], **keys)
+    ]
+    known = {**KNOWN, "layer": "offset.bn"}
+    assert run_case(known=known, **keys)[0] == 0
+    code, case = run_case(known={**known, "phase": "backward_weights"}, **keys)
     assert code == 1
     assert "backward_data" in case["reason"]
 
