@@ -1,5 +1,3 @@
-add_subdirectory(recording)
-
 add_library(zooparity_backend INTERFACE)
 target_link_libraries(zooparity_backend INTERFACE zooparity_recording)
 
@@ -8,6 +6,3 @@ add_subdirectory(worker)
 add_subdirectory(reference)
 add_subdirectory(onednn)
 add_subdirectory(cudnn)
-add_subdirectory(audit)
-add_subdirectory(gpu_audit)
-add_subdirectory(judge)

@@ -14,8 +14,8 @@
 
 #include "absl/status/statusor.h"
 #include "backends/patch.h"
-#include "backends/recording/layout.h"
-#include "models/graph/shape.h"
+#include "core/program/shape.h"
+#include "core/recording/layout.h"
 #include "zooparity/program.pb.h"
 #include "zooparity/v1/service.pb.h"
 

@@ -1,5 +1,4 @@
 add_subdirectory(graph)
 add_subdirectory(zoo)
-add_subdirectory(files)
-add_subdirectory(formats)
 add_subdirectory(inputs)
+add_subdirectory(formats)

@@ -1,7 +1,3 @@
-add_library(zooparity_status INTERFACE)
-target_link_libraries(zooparity_status INTERFACE
-  absl::status absl::statusor absl::strings absl::str_format)
-
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(protos zooparity/v1/report zooparity/v1/service zooparity/v1/suite zooparity/v1/sweep
@@ -20,11 +16,10 @@ add_custom_command(
   DEPENDS ${proto_files})
 
 zooparity_library(proto
-  SOURCES ${message_sources} channel.cc json.cc key_values.cc names.cc serve_requests.cc
-  DEPS zooparity_status protobuf::libprotobuf Threads::Threads)
+  SOURCES ${message_sources}
+  DEPS absl::status absl::statusor absl::strings absl::str_format protobuf::libprotobuf
+       Threads::Threads)
 target_include_directories(zooparity_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-set_source_files_properties(names.cc PROPERTIES
-  COMPILE_DEFINITIONS ZOOPARITY_VERSION="${PROJECT_VERSION}")
 
 # Apart from the messages, so that workers do not load gRPC.
 zooparity_library(grpc SOURCES ${service_source} DEPS zooparity_proto PkgConfig::GRPC)

@@ -24,7 +24,7 @@ endfunction()
 zooparity_library(test_support
   SOURCES support/awkward_images.cc support/graph_runs.cc support/narrow_sums.cc
           support/random_graph.cc support/reference_run.cc
-  DEPS zooparity_comparison zooparity_reference)
+  DEPS zooparity_engine zooparity_reference)
 target_include_directories(zooparity_test_support SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 
 add_subdirectory(models/inputs)
@@ -35,22 +35,24 @@ zooparity_test(formats
   SOURCES models/formats/mxnet_import_test.cc models/formats/onnx_cases_test.cc
           models/formats/tensor_files_test.cc
   DEPS zooparity_test_support PkgConfig::LIBZIP)
-zooparity_test(backends
-  SOURCES backends/audit_test.cc backends/early_rounding_test.cc backends/judge_test.cc
-          backends/mixed_precision_test.cc backends/real_faults_test.cc
-          backends/recording_file_test.cc backends/recording_test.cc backends/screens_test.cc
-          backends/shared_sums_test.cc backends/tiles_test.cc
+zooparity_test(core
+  SOURCES core/recording_file_test.cc core/recording_test.cc
+  DEPS zooparity_test_support)
+zooparity_test(judge
+  SOURCES judge/audit_test.cc judge/early_rounding_test.cc judge/judge_test.cc
+          judge/mixed_precision_test.cc judge/real_faults_test.cc judge/screens_test.cc
+          judge/shared_sums_test.cc judge/tiles_test.cc
   DEPS zooparity_test_support zooparity_judge zooparity_gpu_audit_loops)
 zooparity_tool(judge_with_emulated_gpu
-  SOURCES ../backends/judge/main.cc support/emulated_gpu.cc
+  SOURCES ../judge/main.cc support/emulated_gpu.cc
   DEPS zooparity_judge zooparity_gpu_audit_loops)
-zooparity_test(gpu_audit SOURCES backends/gpu_audit_test.cc DEPS zooparity_test_support)
+zooparity_test(gpu_audit SOURCES judge/gpu_audit_test.cc DEPS zooparity_test_support)
 add_dependencies(gpu_audit_test judge_with_emulated_gpu)
 zooparity_test(processor SOURCES backends/processor_test.cc DEPS zooparity_worker)
 zooparity_test(conformance SOURCES backends/conformance_test.cc DEPS zooparity_test_support)
 zooparity_test(server
   SOURCES server/ledger_test.cc server/metrics_test.cc server/store_test.cc
-  DEPS zooparity_rpc)
+  DEPS zooparity_rpc zooparity_web)
 zooparity_test(fleet_merge SOURCES server/fleet_merge_test.cc DEPS zooparity_fleet)
 zooparity_tool(stand_in_gpus SOURCES support/stand_in_gpus.cc DEPS zooparity_reference)
 zooparity_test(cli
@@ -72,7 +74,7 @@ endif()
 # Built everywhere, so that it does not rot; the preset `fuzz` makes a program of it.
 zooparity_library(fuzz_targets
   SOURCES fuzz/parsers.cc
-  DEPS zooparity_audit zooparity_formats zooparity_inputs zooparity_trace)
+  DEPS zooparity_cpu_executor zooparity_formats zooparity_inputs)
 if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
   target_compile_options(zooparity_fuzz_targets PRIVATE -O1)
   zooparity_tool(fuzz SOURCES fuzz/main.cc DEPS zooparity_fuzz_targets -fsanitize=fuzzer)

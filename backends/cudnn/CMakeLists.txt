@@ -16,7 +16,7 @@ target_compile_options(zooparity_cuda_kernels PRIVATE -lineinfo)
 
 zooparity_library(cudnn_api
   SOURCES graph_api.cc status.cc
-  DEPS zooparity_proto CUDA::cudart CUDA::cublas ${cudnn_library})
+  DEPS zooparity_base CUDA::cudart CUDA::cublas ${cudnn_library})
 target_include_directories(zooparity_cudnn_api SYSTEM PUBLIC ${cudnn_include})
 
 zooparity_worker(cudnn

@@ -2,7 +2,7 @@
 #define ZOOPARITY_BACKENDS_CUDNN_BIAS_H_
 
 #include "backends/cudnn/kernel_builder.h"
-#include "backends/recording/layout.h"
+#include "core/recording/layout.h"
 
 // The bias of a convolution or a dense layer. cuDNN applies it in a call of its own.
 

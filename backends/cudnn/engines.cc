@@ -5,7 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "models/graph/program.h"
+#include "core/program/program.h"
 
 namespace zooparity::cudnn {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "backends/cudnn/kernels.h"
-#include "backends/recording/layout.h"
+#include "core/recording/layout.h"
 
 namespace zooparity::cudnn {
 

@@ -11,7 +11,7 @@
 #include "backends/cudnn/gpu.h"
 #include "backends/cudnn/memory.h"
 #include "backends/worker/kernel_table.h"
-#include "models/graph/program.h"
+#include "core/program/program.h"
 
 namespace zooparity::cudnn {
 

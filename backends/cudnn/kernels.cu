@@ -4,7 +4,7 @@
 
 #include "backends/cudnn/kernels.h"
 #include "backends/cudnn/launch.cuh"
-#include "backends/recording/fingerprint.h"
+#include "core/recording/fingerprint.h"
 
 namespace zooparity::cudnn {
 namespace {

@@ -1,6 +1,6 @@
 #include "backends/cudnn/kernel_builder.h"
 #include "backends/cudnn/kernels.h"
-#include "backends/recording/layout.h"
+#include "core/recording/layout.h"
 
 // cuDNN has the log-softmax and its gradient; picking out the labels is left to its callers.
 

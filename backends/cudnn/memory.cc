@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "models/graph/program.h"
+#include "core/program/program.h"
 
 namespace zooparity::cudnn {
 namespace {

@@ -1,5 +1,5 @@
 #include "backends/cudnn/kernel_builder.h"
-#include "backends/recording/layout.h"
+#include "core/recording/layout.h"
 
 namespace zooparity::cudnn {
 namespace {

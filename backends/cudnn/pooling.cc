@@ -1,7 +1,7 @@
 #include "backends/cudnn/even_padding.h"
 #include "backends/cudnn/kernel_builder.h"
 #include "backends/cudnn/layer_kernels.h"
-#include "backends/recording/layout.h"
+#include "core/recording/layout.h"
 
 namespace zooparity::cudnn {
 namespace {

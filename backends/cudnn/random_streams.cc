@@ -7,8 +7,8 @@
 #include "backends/cudnn/gpu.h"
 #include "backends/cudnn/kernels.h"
 #include "backends/cudnn/status.h"
-#include "backends/recording/fingerprint.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/recording/fingerprint.h"
 
 namespace zooparity::cudnn {
 namespace {

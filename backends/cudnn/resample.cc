@@ -2,8 +2,8 @@
 
 #include "backends/cudnn/kernel_builder.h"
 #include "backends/cudnn/layer_kernels.h"
-#include "backends/recording/layout.h"
-#include "models/graph/axis_map.h"
+#include "core/program/axis_map.h"
+#include "core/recording/layout.h"
 
 namespace zooparity::cudnn {
 namespace {

@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "backends/cudnn/kernels.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity::cudnn {
 

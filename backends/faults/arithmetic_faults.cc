@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "backends/faults/fault_kind.h"
-#include "backends/recording/half.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/recording/half.h"
 
 namespace zooparity {
 namespace {

@@ -7,8 +7,8 @@
 #include <latch>
 
 #include "backends/faults/fault_kind.h"
-#include "backends/recording/layout.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/recording/layout.h"
 
 namespace zooparity {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "backends/faults/strike.h"
-#include "models/graph/program.h"
+#include "core/program/program.h"
 
 namespace zooparity {
 

@@ -11,9 +11,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "backends/faults/fault_kind.h"
-#include "proto/key_values.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/key_values.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 namespace {

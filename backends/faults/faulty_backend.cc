@@ -4,7 +4,7 @@
 #include <random>
 
 #include "backends/faults/fault_kind.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 

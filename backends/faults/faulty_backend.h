@@ -7,7 +7,7 @@
 
 #include "backends/backend.h"
 #include "backends/faults/fault_kind.h"
-#include "models/graph/program.h"
+#include "core/program/program.h"
 #include "zooparity/wire.pb.h"
 
 namespace zooparity {

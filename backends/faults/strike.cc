@@ -1,7 +1,7 @@
 #include "backends/faults/strike.h"
 
-#include "models/graph/program.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/program/program.h"
 
 namespace zooparity {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "backends/backend.h"
-#include "backends/recording/tensor_view.h"
+#include "core/recording/tensor_view.h"
 #include "zooparity/wire.pb.h"
 
 namespace zooparity {

@@ -8,9 +8,9 @@
 #include "absl/strings/str_join.h"
 #include "backends/onednn/activation.h"
 #include "backends/onednn/layouts.h"
-#include "backends/recording/layout.h"
-#include "models/graph/axis_map.h"
-#include "models/graph/program.h"
+#include "core/program/axis_map.h"
+#include "core/program/program.h"
+#include "core/recording/layout.h"
 
 namespace zooparity::onednn {
 namespace {

@@ -1,6 +1,6 @@
 #include "backends/onednn/layouts.h"
 
-#include "backends/recording/layout.h"
+#include "core/recording/layout.h"
 
 namespace zooparity::onednn {
 

@@ -2,7 +2,7 @@
 #define ZOOPARITY_BACKENDS_ONEDNN_LAYOUTS_H_
 
 #include "backends/onednn/api.h"
-#include "models/graph/shape.h"
+#include "core/program/shape.h"
 
 // Between oneDNN's memory descriptors and a recording's layouts. Both throw dnnl::error.
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "backends/onednn/kernel_builder.h"
-#include "backends/recording/layout.h"
+#include "core/recording/layout.h"
 
 namespace zooparity::onednn {
 namespace {

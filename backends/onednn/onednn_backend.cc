@@ -12,7 +12,7 @@
 #include "backends/onednn/kernel_builder.h"
 #include "backends/worker/host_device.h"
 #include "backends/worker/processor.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity::onednn {
 namespace {

@@ -2,7 +2,7 @@
 #include <optional>
 
 #include "backends/onednn/kernel_builder.h"
-#include "models/graph/axis_map.h"
+#include "core/program/axis_map.h"
 
 // oneDNN resizes in two ways, and has nothing for the other conventions or for padding. It computes
 // its positions in fp32, which is exact only for a factor that is a power of two. All else runs in

@@ -1,6 +1,6 @@
 #include "backends/reference/reference_backend.h"
 #include "backends/worker/worker.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity::reference {
 namespace {

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <deque>
 
-#include "backends/recording/layout.h"
-#include "backends/recording/tensor_view.h"
 #include "backends/worker/processor.h"
-#include "models/graph/program.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/program/program.h"
+#include "core/recording/layout.h"
+#include "core/recording/tensor_view.h"
 
 namespace zooparity::reference {
 namespace {

@@ -1,5 +1,5 @@
 #include "backends/reference/families.h"
-#include "models/graph/axis_map.h"
+#include "core/program/axis_map.h"
 
 namespace zooparity::reference {
 namespace {

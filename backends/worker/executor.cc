@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "backends/recording/layout.h"
 #include "backends/worker/stress.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/recording/layout.h"
 
 namespace zooparity {
 namespace {

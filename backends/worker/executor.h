@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "backends/backend.h"
-#include "backends/recording/recording.h"
 #include "backends/worker/guarded_memory.h"
+#include "core/recording/recording.h"
 
 namespace zooparity {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "backends/backend.h"
-#include "backends/recording/recording.h"
+#include "core/recording/recording.h"
 
 namespace zooparity {
 

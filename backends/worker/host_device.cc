@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "backends/recording/fingerprint.h"
+#include "core/recording/fingerprint.h"
 
 namespace zooparity {
 namespace {

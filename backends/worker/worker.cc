@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "backends/faults/faulty_backend.h"
-#include "backends/recording/layout.h"
-#include "backends/recording/rest_threads.h"
 #include "backends/worker/executor.h"
 #include "backends/worker/loaded_library.h"
-#include "proto/serve_requests.h"
-#include "proto/status_macros.h"
+#include "core/base/rest_threads.h"
+#include "core/base/serve_requests.h"
+#include "core/base/status_macros.h"
+#include "core/recording/layout.h"
 
 namespace zooparity {
 namespace {

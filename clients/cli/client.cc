@@ -10,9 +10,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
+#include "server/access/token_socket.h"
 #include "server/app/service.h"
-#include "server/rpc/token_socket.h"
 #include "zooparity/v1/service.grpc.pb.h"
 
 namespace zooparity::cli {

@@ -6,7 +6,7 @@
 #include "clients/cli/gate/result_files.h"
 #include "clients/cli/outcome.h"
 #include "clients/cli/runner.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity::cli {
 

@@ -8,9 +8,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "models/files/refusal.h"
-#include "proto/status_macros.h"
-#include "server/comparison/request.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "server/engine/request/request.h"
 
 namespace zooparity::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "models/files/refusal.h"
+#include "core/base/refusal.h"
 #include "zooparity/v1/report.pb.h"
 
 namespace zooparity::cli {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "clients/cli/table.h"
-#include "server/comparison/verdict.h"
+#include "server/engine/verdict/verdict.h"
 
 namespace zooparity::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "proto/names.h"
+#include "core/base/names.h"
 
 namespace zooparity::cli {
 

@@ -11,11 +11,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "clients/cli/table.h"
-#include "models/graph/shape.h"
-#include "proto/names.h"
-#include "server/comparison/frequency.h"
-#include "server/comparison/request.h"
-#include "server/comparison/verdict.h"
+#include "core/base/names.h"
+#include "core/program/shape.h"
+#include "server/engine/request/request.h"
+#include "server/engine/verdict/frequency.h"
+#include "server/engine/verdict/verdict.h"
 
 namespace zooparity::cli {
 namespace {

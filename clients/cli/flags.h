@@ -11,7 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/comparison_flags.h"
-#include "proto/names.h"
+#include "core/base/names.h"
 
 // The kinds of flags that subcommands are made of. Only main.cc includes this, since CLI11 is slow
 // to compile.

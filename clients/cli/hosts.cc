@@ -11,8 +11,8 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/end_signals.h"
 #include "clients/cli/table.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 #include "server/fleet/equipment.h"
 
 namespace zooparity::cli {

@@ -8,9 +8,9 @@
 #include "clients/cli/client.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/table.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/comparison/workload.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "server/engine/request/workload.h"
 
 namespace zooparity::cli {
 

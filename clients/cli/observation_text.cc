@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "clients/cli/table.h"
-#include "proto/names.h"
+#include "core/base/names.h"
 
 namespace zooparity::cli {
 

@@ -5,9 +5,9 @@
 #include "clients/cli/gate/suite_text.h"
 #include "clients/cli/progress_line.h"
 #include "clients/cli/summary.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/comparison/gate.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "server/engine/verdict/gate.h"
 
 namespace zooparity::cli {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_format.h"
 #include "clients/cli/commands.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity::cli {
 

@@ -9,7 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "clients/cli/table.h"
-#include "proto/names.h"
+#include "core/base/names.h"
 
 namespace zooparity::cli {
 namespace {

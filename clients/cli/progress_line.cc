@@ -7,7 +7,7 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
-#include "proto/names.h"
+#include "core/base/names.h"
 
 namespace zooparity::cli {
 namespace {

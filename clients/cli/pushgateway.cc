@@ -7,7 +7,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/strip.h"
-#include "models/files/refusal.h"
+#include "core/base/refusal.h"
 #include "server/metrics/side_gauges.h"
 
 namespace zooparity::cli {

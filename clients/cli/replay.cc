@@ -1,4 +1,4 @@
-#include "server/comparison/replay.h"
+#include "server/engine/plan/replay.h"
 
 #include <utility>
 
@@ -8,8 +8,8 @@
 #include "clients/cli/runner.h"
 #include "clients/cli/shrink.h"
 #include "clients/cli/summary.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity::cli {
 namespace {

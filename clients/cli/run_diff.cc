@@ -14,8 +14,8 @@
 #include "clients/cli/library_text.h"
 #include "clients/cli/profile_text.h"
 #include "clients/cli/table.h"
-#include "proto/names.h"
-#include "server/comparison/gate.h"
+#include "core/base/names.h"
+#include "server/engine/verdict/gate.h"
 
 namespace zooparity::cli {
 namespace {

@@ -18,11 +18,11 @@
 #include "clients/cli/output_file.h"
 #include "clients/cli/runner.h"
 #include "clients/cli/summary.h"
-#include "models/files/refusal.h"
-#include "proto/json.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/comparison/known_faults.h"
+#include "core/base/json.h"
+#include "core/base/names.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "server/engine/verdict/known_faults.h"
 
 namespace zooparity::cli {
 namespace {

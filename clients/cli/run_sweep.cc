@@ -10,11 +10,11 @@
 #include "clients/cli/sweep/sides.h"
 #include "clients/cli/sweep/sweep.h"
 #include "clients/cli/sweep/sweep_text.h"
-#include "models/files/refusal.h"
-#include "proto/json.h"
-#include "proto/status_macros.h"
-#include "server/comparison/request.h"
-#include "server/comparison/workload.h"
+#include "core/base/json.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "server/engine/request/request.h"
+#include "server/engine/request/workload.h"
 
 namespace zooparity::cli {
 namespace {

@@ -11,9 +11,9 @@
 #include "clients/cli/outcome.h"
 #include "clients/cli/run_diff.h"
 #include "clients/cli/table.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/comparison/request.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "server/engine/request/request.h"
 
 namespace zooparity::cli {
 namespace {

@@ -10,10 +10,10 @@
 #include "clients/cli/stream_check.h"
 #include "clients/cli/summary.h"
 #include "clients/cli/table.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 #include "models/zoo/every_layer.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/comparison/verdict.h"
+#include "server/engine/verdict/verdict.h"
 
 namespace zooparity::cli {
 namespace {

@@ -7,10 +7,10 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/end_signals.h"
 #include "clients/cli/standard_output.h"
-#include "models/files/refusal.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/rpc/token_socket.h"
+#include "core/base/names.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "server/access/token_socket.h"
 
 namespace zooparity::cli {
 namespace {

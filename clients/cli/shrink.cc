@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity::cli {
 

@@ -18,10 +18,10 @@
 #include "clients/cli/observation_text.h"
 #include "clients/cli/profile_text.h"
 #include "clients/cli/table.h"
-#include "proto/names.h"
-#include "server/comparison/gate.h"
-#include "server/comparison/request.h"
-#include "server/pages/repeat_command.h"
+#include "core/base/names.h"
+#include "server/engine/request/request.h"
+#include "server/engine/verdict/gate.h"
+#include "server/reports/repeat_command.h"
 
 namespace zooparity::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "proto/names.h"
+#include "core/base/names.h"
 
 namespace zooparity::cli {
 

@@ -4,13 +4,13 @@
 #include <set>
 
 #include "absl/strings/escaping.h"
-#include "models/files/refusal.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
 #include "models/inputs/index_file.h"
 #include "models/inputs/recordio.h"
-#include "proto/status_macros.h"
-#include "server/comparison/data.h"
-#include "server/comparison/request.h"
-#include "server/comparison/workload.h"
+#include "server/engine/request/data.h"
+#include "server/engine/request/request.h"
+#include "server/engine/request/workload.h"
 #include "server/runs/chunk_store.h"
 
 namespace zooparity::cli {

@@ -1,15 +1,15 @@
 #include "models/formats/import.h"
 
-#include <algorithm>
+#include <map>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "models/files/refusal.h"
-#include "models/formats/tensor_files.h"
-#include "models/formats/weights.h"
-#include "proto/status_macros.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "models/formats/mxnet/import.h"
+#include "models/formats/onnx/import.h"
+#include "models/formats/tensors/tensor_files.h"
 
 namespace zooparity {
 namespace {
@@ -61,25 +61,6 @@ std::optional<std::filesystem::path> FindMxnetWeights(const std::filesystem::pat
   }
   return epochs.empty() ? std::nullopt
                         : std::optional(symbol.parent_path() / epochs.rbegin()->second);
-}
-
-absl::Status RefuseIfAny(const Unsupported& unsupported) {
-  if (unsupported.empty()) return absl::OkStatus();
-  // So that the message fits in a status of gRPC.
-  constexpr size_t kMostNames = 80;
-  std::vector<std::string> lines;
-  for (const auto& [what, nodes] : unsupported) {
-    lines.push_back(
-        absl::StrCat(what, nodes.size() == 1 ? " (node " : " (nodes ",
-                     Listed(nodes, std::max<size_t>(kMostNames / unsupported.size(), 1)), ")"));
-  }
-  return Refusal(unsupported.size() == 1 ? "this operator is" : "these operators are",
-                 " not supported: ", absl::StrJoin(lines, "; "));
-}
-
-Shape DefaultImages(const ImportOptions& options, int64_t channels) {
-  const int64_t side = options.image_size.value_or(224);
-  return {options.batch, channels, side, side};
 }
 
 }  // namespace zooparity

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
+#include "core/program/program_writer.h"
 #include "models/graph/derivatives.h"
-#include "models/graph/program_writer.h"
 #include "models/graph/tied_gradients.h"
-#include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {

@@ -1,7 +1,7 @@
 #include "models/graph/derivatives.h"
 
 #include "absl/strings/str_cat.h"
-#include "models/graph/axis_map.h"
+#include "core/program/axis_map.h"
 
 namespace zooparity {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "core/program/program_writer.h"
 #include "models/graph/graph.h"
-#include "models/graph/program_writer.h"
 
 // What each kind of node computes, forward and backward. No backend differentiates anything.
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "models/graph/program.h"
-#include "models/graph/shape.h"
+#include "core/program/program.h"
+#include "core/program/shape.h"
 
 namespace zooparity {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "models/graph/axis_map.h"
+#include "core/program/axis_map.h"
 #include "models/graph/graph.h"
 
 namespace zooparity {

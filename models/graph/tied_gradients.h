@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "core/program/program_writer.h"
 #include "models/graph/graph.h"
-#include "models/graph/program_writer.h"
 
 namespace zooparity {
 

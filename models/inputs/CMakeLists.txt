@@ -27,7 +27,7 @@ zooparity_library(inputs
     batches.cc class_folders.cc dataset.cc image_format.cc image_operations.cc image_record.cc
     image_validation.cc index_file.cc list_file.cc omission.cc pack.cc parallel_for.cc random.cc
     random_stream.cc recordio.cc synthetic_image.cc tiff.cc webp.cc
-  DEPS zooparity_files)
+  DEPS zooparity_base)
 target_include_directories(zooparity_inputs SYSTEM PRIVATE
   ${OPENCV_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(zooparity_inputs PRIVATE

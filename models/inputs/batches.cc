@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "models/files/refusal.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
 #include "models/inputs/image_operations.h"
 #include "models/inputs/image_validation.h"
 #include "models/inputs/parallel_for.h"
 #include "models/inputs/random_stream.h"
-#include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {

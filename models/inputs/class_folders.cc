@@ -6,11 +6,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "models/files/file.h"
-#include "models/files/refusal.h"
+#include "core/base/file.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
 #include "models/inputs/image_format.h"
 #include "models/inputs/image_record.h"
-#include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {

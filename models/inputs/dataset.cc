@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "models/files/refusal.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
 #include "models/inputs/image_operations.h"
 #include "models/inputs/index_file.h"
 #include "models/inputs/parallel_for.h"
 #include "models/inputs/random_stream.h"
 #include "models/inputs/recordio.h"
 #include "models/inputs/synthetic_image.h"
-#include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "models/files/file.h"
-#include "models/files/files.h"
+#include "core/base/file.h"
+#include "core/base/files.h"
 #include "models/inputs/image_record.h"
 #include "models/inputs/index_file.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "models/files/refusal.h"
+#include "core/base/refusal.h"
 
 namespace zooparity {
 

@@ -10,13 +10,13 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "models/files/refusal.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
 #include "models/inputs/image_codecs.h"
 #include "models/inputs/image_format.h"
 #include "models/inputs/image_validation.h"
 #include "models/inputs/tiff.h"
 #include "models/inputs/webp.h"
-#include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {

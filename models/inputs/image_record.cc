@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
-#include "models/files/refusal.h"
+#include "core/base/refusal.h"
 
 namespace zooparity {
 namespace {

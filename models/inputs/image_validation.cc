@@ -16,11 +16,11 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "models/files/refusal.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
 #include "models/inputs/image_format.h"
 #include "models/inputs/tiff.h"
 #include "models/inputs/webp.h"
-#include "proto/status_macros.h"
 
 // Both libraries report an error by a long jump, so nothing with a destructor may be alive between
 // a setjmp and a call into them.

@@ -5,11 +5,11 @@
 #include <memory>
 #include <utility>
 
-#include "models/files/refusal.h"
-#include "models/files/text_table.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "core/base/text_table.h"
 #include "models/inputs/omission.h"
 #include "models/inputs/recordio.h"
-#include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {

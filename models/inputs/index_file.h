@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "models/files/files.h"
+#include "core/base/files.h"
 
 // The .idx beside a RecordIO file: a line of "key TAB offset" for each record, or for
 // those of a subset.

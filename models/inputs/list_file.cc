@@ -9,10 +9,10 @@
 #include <utility>
 
 #include "absl/strings/str_replace.h"
-#include "models/files/refusal.h"
-#include "models/files/text_table.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "core/base/text_table.h"
 #include "models/inputs/image_record.h"
-#include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {

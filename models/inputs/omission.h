@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "models/files/file.h"
+#include "core/base/file.h"
 
 namespace zooparity {
 

@@ -6,8 +6,9 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "models/files/refusal.h"
-#include "models/files/staged_file.h"
+#include "core/base/refusal.h"
+#include "core/base/staged_file.h"
+#include "core/base/status_macros.h"
 #include "models/inputs/class_folders.h"
 #include "models/inputs/image_format.h"
 #include "models/inputs/image_operations.h"
@@ -17,7 +18,6 @@
 #include "models/inputs/parallel_for.h"
 #include "models/inputs/recordio.h"
 #include "models/inputs/tiff.h"
-#include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {

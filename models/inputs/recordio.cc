@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
-#include "models/files/refusal.h"
-#include "proto/status_macros.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "models/files/file.h"
+#include "core/base/file.h"
 
 // The framing of MXNet's RecordIO. A file is a run of parts: a magic number, a word that holds the
 // part's kind and length, and the bytes, padded to a multiple of four. A payload that holds the

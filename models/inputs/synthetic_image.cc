@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/base/status_macros.h"
 #include "models/inputs/image_operations.h"
 #include "models/inputs/random_stream.h"
-#include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 

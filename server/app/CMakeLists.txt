@@ -9,5 +9,5 @@ add_custom_command(
 
 zooparity_library(app
   SOURCES service.cc grpc/health/v1/health.pb.cc
-  DEPS zooparity_rpc ${GRPC_REFLECTION_LIBRARY})
+  DEPS zooparity_rpc zooparity_web ${GRPC_REFLECTION_LIBRARY})
 target_include_directories(zooparity_app SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -8,12 +8,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "models/files/refusal.h"
-#include "proto/status_macros.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "server/access/token_socket.h"
 #include "server/rpc/guarded_credentials.h"
 #include "server/rpc/parity_service.h"
-#include "server/rpc/routes.h"
-#include "server/rpc/token_socket.h"
+#include "server/web/routes.h"
 
 namespace zooparity {
 

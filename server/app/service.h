@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/access/access.h"
+#include "server/access/address.h"
+#include "server/access/request_policy.h"
 #include "server/fleet/fleet.h"
 #include "server/metrics/metrics.h"
-#include "server/rpc/access.h"
-#include "server/rpc/address.h"
-#include "server/rpc/request_policy.h"
 
 namespace grpc {
 class Channel;

@@ -6,11 +6,11 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
-#include "backends/recording/machine_memory.h"
-#include "models/files/refusal.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/comparison/request.h"
+#include "core/base/machine_memory.h"
+#include "core/base/names.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "server/engine/request/request.h"
 #include "server/fleet/agent_link.h"
 #include "server/fleet/equipment.h"
 #include "server/fleet/protocol.h"

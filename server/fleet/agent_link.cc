@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "absl/strings/escaping.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 #include "server/fleet/protocol.h"
 
 namespace zooparity::fleet {

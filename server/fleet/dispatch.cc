@@ -5,10 +5,10 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "proto/status_macros.h"
-#include "server/comparison/known_faults.h"
-#include "server/comparison/request.h"
-#include "server/comparison/verdict.h"
+#include "core/base/status_macros.h"
+#include "server/engine/request/request.h"
+#include "server/engine/verdict/known_faults.h"
+#include "server/engine/verdict/verdict.h"
 #include "server/fleet/protocol.h"
 #include "server/fleet/suspicion.h"
 

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <functional>
 
-#include "models/files/refusal.h"
-#include "proto/status_macros.h"
-#include "server/comparison/memory.h"
-#include "server/comparison/request.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "server/engine/plan/memory.h"
+#include "server/engine/request/request.h"
 #include "server/fleet/dispatch.h"
 #include "server/fleet/protocol.h"
 #include "server/fleet/targets.h"

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "proto/names.h"
+#include "core/base/names.h"
 #include "server/fleet/parts.h"
 #include "server/fleet/report_merge.h"
 #include "server/fleet/suspicion.h"

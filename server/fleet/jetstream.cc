@@ -1,7 +1,7 @@
 #include "server/fleet/jetstream.h"
 
 #include "absl/cleanup/cleanup.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity::fleet {
 

@@ -13,10 +13,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "models/files/refusal.h"
-#include "models/files/text_file.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/names.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "core/base/text_file.h"
 #include "server/fleet/nats_guard.h"
 
 namespace zooparity::fleet {

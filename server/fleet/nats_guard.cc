@@ -12,9 +12,9 @@
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "models/files/refusal.h"
-#include "proto/descriptor.h"
-#include "proto/json.h"
+#include "core/base/descriptor.h"
+#include "core/base/json.h"
+#include "core/base/refusal.h"
 #include "zooparity/fleet.pb.h"
 
 namespace zooparity::fleet {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/comparison/request.h"
+#include "server/engine/request/request.h"
 
 namespace zooparity::fleet {
 

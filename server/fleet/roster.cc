@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "models/files/refusal.h"
-#include "proto/json.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/json.h"
+#include "core/base/names.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
 #include "server/fleet/equipment.h"
 #include "server/fleet/protocol.h"
 

@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "models/files/refusal.h"
-#include "models/files/staged_file.h"
-#include "models/files/text_file.h"
-#include "proto/status_macros.h"
+#include "core/base/refusal.h"
+#include "core/base/staged_file.h"
+#include "core/base/status_macros.h"
+#include "core/base/text_file.h"
 #include "server/fleet/jetstream.h"
 
 namespace zooparity::fleet {

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "models/files/refusal.h"
-#include "server/comparison/frequency.h"
-#include "server/comparison/verdict.h"
+#include "core/base/refusal.h"
+#include "server/engine/verdict/frequency.h"
+#include "server/engine/verdict/verdict.h"
 #include "server/fleet/parts.h"
 #include "server/fleet/report_merge.h"
 

@@ -5,8 +5,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 #include "server/fleet/equipment.h"
 
 namespace zooparity::fleet {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/workers/worker_pool.h"
+#include "server/engine/workers/worker_pool.h"
 #include "zooparity/v1/service.pb.h"
 
 namespace zooparity::fleet {

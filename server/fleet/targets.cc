@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "proto/key_values.h"
-#include "server/comparison/request.h"
+#include "core/base/key_values.h"
+#include "server/engine/request/request.h"
 #include "server/fleet/equipment.h"
 
 namespace zooparity::fleet {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 #include "server/fleet/protocol.h"
 
 namespace zooparity::fleet {

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 #include "server/metrics/fleet_gauges.h"
 
 namespace zooparity {

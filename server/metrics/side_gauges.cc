@@ -9,9 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "proto/names.h"
-#include "server/comparison/request.h"
-#include "server/comparison/verdict.h"
+#include "core/base/names.h"
+#include "server/engine/request/request.h"
+#include "server/engine/verdict/verdict.h"
 
 namespace zooparity {
 namespace {

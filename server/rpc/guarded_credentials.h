@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "server/rpc/access.h"
+#include "server/access/access.h"
 
 namespace grpc {
 class ServerCredentials;

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 #include "models/zoo/zoo.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {

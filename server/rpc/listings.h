@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "models/graph/graph.h"
-#include "server/workers/worker_pool.h"
+#include "server/engine/workers/worker_pool.h"
 
 namespace zooparity {
 

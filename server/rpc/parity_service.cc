@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "proto/names.h"
+#include "core/base/names.h"
 #include "server/rpc/listings.h"
 #include "server/rpc/report_parts.h"
 

@@ -1,8 +1,8 @@
 #ifndef ZOOPARITY_SERVER_RPC_PARITY_SERVICE_H_
 #define ZOOPARITY_SERVER_RPC_PARITY_SERVICE_H_
 
+#include "server/access/request_policy.h"
 #include "server/fleet/fleet.h"
-#include "server/rpc/request_policy.h"
 #include "server/runs/run_queue.h"
 #include "zooparity/v1/service.grpc.pb.h"
 

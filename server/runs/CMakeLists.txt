@@ -3,4 +3,4 @@ find_package(SQLite3 3.35 REQUIRED)
 zooparity_library(runs
   SOURCES chunk_store.cc database.cc disk_space.cc request_files.cc run_host.cc run_queue.cc
           run_store.cc run_tables.cc state_folder.cc totals.cc
-  DEPS zooparity_comparison absl::cleanup OpenSSL::Crypto SQLite::SQLite3)
+  DEPS zooparity_engine absl::cleanup OpenSSL::Crypto SQLite::SQLite3)

@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 #include "server/runs/state_folder.h"
 #include "zooparity/v1/service.pb.h"
 

@@ -8,8 +8,8 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "proto/descriptor.h"
-#include "proto/status_macros.h"
+#include "core/base/descriptor.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/comparison/job.h"
+#include "server/engine/plan/job.h"
 #include "zooparity/v1/service.pb.h"
 
 namespace zooparity {

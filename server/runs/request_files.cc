@@ -4,8 +4,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "models/files/refusal.h"
-#include "proto/status_macros.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "models/files/files.h"
+#include "core/base/files.h"
 #include "server/runs/chunk_store.h"
 #include "zooparity/v1/service.pb.h"
 

@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "proto/status_macros.h"
-#include "server/comparison/memory.h"
+#include "core/base/status_macros.h"
+#include "server/engine/plan/memory.h"
 
 namespace zooparity {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <stop_token>
 
-#include "server/comparison/compare.h"
+#include "server/engine/compare.h"
 #include "server/runs/request_files.h"
 
 namespace zooparity {

@@ -12,11 +12,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "proto/clock.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/comparison/gate.h"
-#include "server/comparison/request.h"
+#include "core/base/clock.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "server/engine/request/request.h"
+#include "server/engine/verdict/gate.h"
 
 namespace zooparity {
 namespace {

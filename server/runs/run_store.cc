@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 namespace {

@@ -9,10 +9,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "proto/clock.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/comparison/gate.h"
+#include "core/base/clock.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "server/engine/verdict/gate.h"
 
 namespace zooparity {
 namespace {

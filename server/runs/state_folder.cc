@@ -12,7 +12,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
-#include "proto/names.h"
+#include "core/base/names.h"
 
 namespace zooparity {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "proto/descriptor.h"
+#include "core/base/descriptor.h"
 
 namespace zooparity {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "proto/names.h"
+#include "core/base/names.h"
 
 namespace zooparity {
 

@@ -13,9 +13,9 @@
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/flags/usage.h"
-#include "proto/status_macros.h"
-#include "server/comparison/compare.h"
-#include "server/comparison/request.h"
+#include "core/base/status_macros.h"
+#include "server/engine/compare.h"
+#include "server/engine/request/request.h"
 #include "tests/benchmarks/campaign_tally.h"
 #include "tests/support/graph_runs.h"
 

@@ -6,9 +6,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "backends/recording/half.h"
-#include "proto/names.h"
-#include "server/comparison/verdict.h"
+#include "core/base/names.h"
+#include "core/recording/half.h"
+#include "server/engine/verdict/verdict.h"
 #include "tests/support/narrow_sums.h"
 
 namespace zooparity::campaign {

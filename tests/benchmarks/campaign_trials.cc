@@ -9,10 +9,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "backends/faults/fault_kind.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 #include "models/zoo/zoo.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/comparison/request.h"
+#include "server/engine/request/request.h"
 #include "tests/support/awkward_images.h"
 #include "tests/support/random_graph.h"
 

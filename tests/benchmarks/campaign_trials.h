@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "server/comparison/job.h"
+#include "server/engine/plan/job.h"
 
 // The runs of the campaign. Each follows from its seed and its two sides.
 

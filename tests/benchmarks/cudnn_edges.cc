@@ -13,8 +13,8 @@
 #include "absl/strings/str_cat.h"
 #include "backends/cudnn/convolution_passes.h"
 #include "backends/cudnn/graph_api.h"
-#include "models/graph/program.h"
-#include "models/graph/shape.h"
+#include "core/program/program.h"
+#include "core/program/shape.h"
 #include "tests/benchmarks/gpu_operand.h"
 
 namespace zooparity::cudnn {

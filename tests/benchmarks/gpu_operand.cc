@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "backends/recording/half.h"
-#include "models/graph/program.h"
+#include "core/program/program.h"
+#include "core/recording/half.h"
 
 namespace zooparity::cudnn {
 namespace {

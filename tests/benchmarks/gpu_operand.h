@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "backends/cudnn/graph_api.h"
-#include "models/graph/shape.h"
+#include "core/program/shape.h"
 
 // For programs that call cuDNN directly. What fails throws.
 

@@ -1,4 +1,4 @@
-#include "server/comparison/gate.h"
+#include "server/engine/verdict/gate.h"
 
 #include <gmock/gmock.h>
 

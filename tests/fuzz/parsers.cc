@@ -6,23 +6,23 @@
 #include <cstring>
 #include <iostream>
 
-#include "backends/audit/audit.h"
-#include "backends/recording/recording_file.h"
-#include "backends/recording/trace_file.h"
-#include "backends/recording/trace_step.h"
+#include "core/base/json.h"
+#include "core/program/excerpt.h"
+#include "core/program/sizes.h"
+#include "core/recording/recording_file.h"
+#include "core/recording/trace_file.h"
+#include "core/recording/trace_step.h"
+#include "judge/executors/cpu/audit.h"
 #include "models/formats/import.h"
-#include "models/formats/tensor_files.h"
+#include "models/formats/tensors/tensor_files.h"
 #include "models/graph/compile.h"
-#include "models/graph/excerpt.h"
 #include "models/graph/loss_choice.h"
-#include "models/graph/sizes.h"
 #include "models/inputs/dataset.h"
 #include "models/inputs/image_format.h"
 #include "models/inputs/image_validation.h"
 #include "models/inputs/list_file.h"
 #include "models/inputs/recordio.h"
 #include "models/inputs/tiff.h"
-#include "proto/json.h"
 
 namespace zooparity {
 namespace {

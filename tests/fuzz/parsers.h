@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "models/files/file.h"
+#include "core/base/file.h"
 
 namespace zooparity {
 

@@ -6,8 +6,8 @@
 
 #include <iostream>
 
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 #include "tests/support/graph_runs.h"
 #include "tests/support/reference_run.h"
 

@@ -1,4 +1,4 @@
-#include "server/comparison/ledger.h"
+#include "server/engine/verdict/ledger.h"
 
 #include <gmock/gmock.h>
 
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/comparison/frequency.h"
+#include "server/engine/verdict/frequency.h"
 
 namespace zooparity {
 namespace {

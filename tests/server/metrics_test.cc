@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "absl/strings/str_cat.h"
-#include "proto/names.h"
+#include "core/base/names.h"
 #include "server/metrics/latest_runs.h"
 
 namespace zooparity {

@@ -3,8 +3,8 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "proto/clock.h"
-#include "proto/status_macros.h"
+#include "core/base/clock.h"
+#include "core/base/status_macros.h"
 #include "server/rpc/report_parts.h"
 #include "server/runs/request_files.h"
 #include "server/runs/run_store.h"

@@ -6,9 +6,9 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
 #include "models/inputs/batches.h"
 #include "models/inputs/random.h"
-#include "proto/status_macros.h"
 
 namespace zooparity {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/comparison/job.h"
+#include "server/engine/plan/job.h"
 
 // Batches on which rounding errors line up, cancel, underflow or drown in an offset.
 

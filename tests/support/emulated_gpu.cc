@@ -7,7 +7,7 @@
 #include <cstring>
 #include <string>
 
-#include "backends/gpu_audit/gpu.h"
+#include "judge/executors/gpu/gpu.h"
 
 namespace zooparity::gpu_audit {
 namespace {

@@ -5,11 +5,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
+#include "judge/rules/rules.h"
 #include "models/inputs/random.h"
 #include "models/zoo/stem.h"
-#include "proto/status_macros.h"
-#include "server/comparison/compare.h"
-#include "server/comparison/request.h"
+#include "server/engine/compare.h"
+#include "server/engine/request/request.h"
 #include "tests/support/scratch_folder.h"
 
 namespace zooparity {

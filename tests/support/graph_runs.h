@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "models/graph/graph_builder.h"
-#include "server/comparison/job.h"
-#include "server/workers/worker_pool.h"
+#include "server/engine/plan/job.h"
+#include "server/engine/workers/worker_pool.h"
 
 // Runs graphs made in code through real workers and the real judge.
 

@@ -1,6 +1,6 @@
 #include "tests/support/reference_run.h"
 
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 

@@ -5,7 +5,7 @@
 
 #include "backends/reference/reference_backend.h"
 #include "backends/worker/executor.h"
-#include "server/comparison/inputs.h"
+#include "server/engine/sides/inputs.h"
 
 namespace zooparity {
 

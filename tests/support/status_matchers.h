@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/strings/match.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity {
 

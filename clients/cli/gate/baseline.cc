@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "server/comparison/known_faults.h"
+#include "server/engine/verdict/known_faults.h"
 
 namespace zooparity::cli {
 namespace {

@@ -12,12 +12,12 @@
 #include "absl/strings/strip.h"
 #include "clients/cli/exit.h"
 #include "clients/cli/gate/baseline.h"
-#include "proto/clock.h"
-#include "proto/names.h"
-#include "server/comparison/known_faults.h"
-#include "server/comparison/request.h"
-#include "server/comparison/traces.h"
-#include "server/pages/repeat_command.h"
+#include "core/base/clock.h"
+#include "core/base/names.h"
+#include "server/engine/plan/traces.h"
+#include "server/engine/request/request.h"
+#include "server/engine/verdict/known_faults.h"
+#include "server/reports/repeat_command.h"
 
 namespace zooparity::cli {
 namespace {

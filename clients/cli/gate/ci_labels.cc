@@ -4,7 +4,7 @@
 
 #include "absl/strings/strip.h"
 #include "clients/cli/endpoint.h"
-#include "proto/names.h"
+#include "core/base/names.h"
 
 namespace zooparity::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "clients/cli/gate/case_result.h"
 #include "clients/cli/gate/suite_text.h"
-#include "proto/names.h"
+#include "core/base/names.h"
 
 namespace zooparity::cli {
 namespace {

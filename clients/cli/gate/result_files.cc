@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "clients/cli/gate/case_result.h"
-#include "models/files/refusal.h"
-#include "models/files/text_file.h"
-#include "proto/json.h"
-#include "proto/status_macros.h"
-#include "server/comparison/compare.h"
-#include "server/comparison/gate.h"
+#include "core/base/json.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "core/base/text_file.h"
+#include "server/engine/compare.h"
+#include "server/engine/verdict/gate.h"
 
 namespace zooparity::cli {
 namespace {

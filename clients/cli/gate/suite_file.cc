@@ -8,13 +8,13 @@
 #include "clients/cli/comparison_flags.h"
 #include "clients/cli/gate/suite.h"
 #include "clients/cli/gate/yaml_fields.h"
-#include "models/files/text_file.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "core/base/text_file.h"
 #include "models/zoo/zoo.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/comparison/known_faults.h"
-#include "server/comparison/request.h"
-#include "server/comparison/workload.h"
+#include "server/engine/request/request.h"
+#include "server/engine/request/workload.h"
+#include "server/engine/verdict/known_faults.h"
 
 namespace zooparity::cli {
 namespace {

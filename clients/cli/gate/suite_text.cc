@@ -13,9 +13,9 @@
 #include "clients/cli/gate/case_result.h"
 #include "clients/cli/observation_text.h"
 #include "clients/cli/summary.h"
-#include "proto/names.h"
-#include "server/comparison/known_faults.h"
-#include "server/comparison/verdict.h"
+#include "core/base/names.h"
+#include "server/engine/verdict/known_faults.h"
+#include "server/engine/verdict/verdict.h"
 
 namespace zooparity::cli {
 namespace {

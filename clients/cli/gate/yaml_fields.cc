@@ -3,8 +3,8 @@
 #include <set>
 
 #include "absl/strings/str_replace.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "models/files/refusal.h"
+#include "core/base/refusal.h"
 
 namespace zooparity::cli {
 

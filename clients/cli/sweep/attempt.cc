@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "clients/cli/sweep/operations.h"
-#include "models/graph/program.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/program/program.h"
 
 namespace zooparity::cli {
 

@@ -8,12 +8,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "clients/cli/sweep/operations.h"
-#include "models/formats/resizing.h"
+#include "core/base/status_macros.h"
+#include "models/formats/lowering/resizing.h"
 #include "models/graph/graph_builder.h"
 #include "models/inputs/random_stream.h"
-#include "proto/status_macros.h"
-#include "server/comparison/job.h"
-#include "server/comparison/request.h"
+#include "server/engine/plan/job.h"
+#include "server/engine/request/request.h"
 
 namespace zooparity::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/workers/catalog.h"
+#include "server/engine/workers/catalog.h"
 #include "zooparity/program.pb.h"
 
 namespace zooparity::cli {

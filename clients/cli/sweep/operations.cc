@@ -7,10 +7,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "models/graph/excerpt.h"
-#include "models/graph/program.h"
-#include "models/graph/shape.h"
-#include "models/graph/sizes.h"
+#include "core/program/excerpt.h"
+#include "core/program/program.h"
+#include "core/program/shape.h"
+#include "core/program/sizes.h"
 
 namespace zooparity::cli {
 namespace {

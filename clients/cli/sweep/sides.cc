@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "models/files/refusal.h"
-#include "proto/key_values.h"
-#include "proto/status_macros.h"
+#include "core/base/key_values.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
 
 namespace zooparity::cli {
 

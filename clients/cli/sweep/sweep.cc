@@ -13,10 +13,10 @@
 #include "clients/cli/sweep/reach.h"
 #include "clients/cli/sweep/scoreboard.h"
 #include "clients/cli/table.h"
-#include "models/graph/program_writer.h"
-#include "proto/names.h"
-#include "proto/status_macros.h"
-#include "server/comparison/job.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "core/program/program_writer.h"
+#include "server/engine/plan/job.h"
 
 namespace zooparity::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include "clients/cli/sweep/attempt.h"
 #include "clients/cli/sweep/triage.h"
 #include "models/graph/graph.h"
-#include "server/workers/catalog.h"
+#include "server/engine/workers/catalog.h"
 #include "zooparity/v1/sweep.pb.h"
 
 namespace zooparity::cli {

@@ -9,8 +9,8 @@
 #include "absl/strings/str_join.h"
 #include "clients/cli/summary.h"
 #include "clients/cli/table.h"
-#include "proto/names.h"
-#include "server/pages/repeat_command.h"
+#include "core/base/names.h"
+#include "server/reports/repeat_command.h"
 
 namespace zooparity::cli {
 namespace {

@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "clients/cli/shrink.h"
 #include "clients/cli/sweep/operations.h"
-#include "models/graph/excerpt.h"
-#include "models/graph/sizes.h"
-#include "proto/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/program/excerpt.h"
+#include "core/program/sizes.h"
 
 namespace zooparity::cli {
 namespace {

@@ -8,9 +8,9 @@
 #include <regex>
 
 #include "absl/strings/match.h"
+#include "core/base/status_macros.h"
 #include "models/formats/import.h"
-#include "models/formats/onnx_operators.h"
-#include "proto/status_macros.h"
+#include "models/formats/onnx/operators.h"
 #include "tests/support/graph_runs.h"
 #include "tests/support/status_matchers.h"
 

@@ -1,11 +1,11 @@
-#include "models/formats/tensor_files.h"
+#include "models/formats/tensors/tensor_files.h"
 
 #include <zip.h>
 
 #include "absl/strings/str_cat.h"
-#include "models/formats/zoo_weights.h"
+#include "core/base/status_macros.h"
+#include "models/formats/tensors/zoo_weights.h"
 #include "models/zoo/weight_names.h"
-#include "proto/status_macros.h"
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status_matchers.h"
 

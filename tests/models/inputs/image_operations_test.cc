@@ -12,7 +12,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "models/files/file.h"
+#include "core/base/file.h"
 #include "models/inputs/image_validation.h"
 #include "tests/models/inputs/fixtures.h"
 #include "tests/support/status_matchers.h"

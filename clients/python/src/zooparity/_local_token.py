@@ -1,6 +1,6 @@
 """Finds the token that a server on this machine drew for itself.
 
-The server hands it to its own user on an abstract Unix socket; see server/rpc/token_socket.h.
+The server hands it to its own user on an abstract Unix socket; see server/access/token_socket.h.
 """
 
 import ipaddress

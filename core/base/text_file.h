@@ -1,0 +1,19 @@
+#ifndef ZOOPARITY_CORE_BASE_TEXT_FILE_H_
+#define ZOOPARITY_CORE_BASE_TEXT_FILE_H_
+
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/base/file.h"
+
+namespace zooparity {
+
+// Reads text in UTF-8, UTF-16, UTF-32 or Windows-1252, with any line ends. Returns UTF-8 with "\n"
+// and no byte-order mark.
+absl::StatusOr<std::string> ReadText(const File& file);
+absl::StatusOr<std::string> ReadText(const std::filesystem::path& path);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_CORE_BASE_TEXT_FILE_H_

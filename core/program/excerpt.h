@@ -1,0 +1,24 @@
+#ifndef ZOOPARITY_CORE_PROGRAM_EXCERPT_H_
+#define ZOOPARITY_CORE_PROGRAM_EXCERPT_H_
+
+#include <vector>
+
+#include "core/program/program.h"
+
+namespace zooparity {
+
+// One operation of a step as a program of its own.
+struct Excerpt {
+  // The operation is last. Before it stands its forward operation, if it reads any result of that:
+  // a library may keep opaque state between the two. All else that they read is given.
+  Program program;
+  // What each tensor and each operation was in the whole program.
+  std::vector<TensorId> tensors;
+  std::vector<int> operations;
+};
+
+Excerpt ExcerptOf(const Program& program, int operation);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_CORE_PROGRAM_EXCERPT_H_

@@ -1,0 +1,161 @@
+#include "core/program/mixed_precision.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "core/program/program.h"
+#include "core/program/rewriter.h"
+
+namespace zooparity {
+namespace {
+
+enum class Width { kNarrow, kWide, kAsItsInputs };
+
+Width WidthOf(Opcode opcode) {
+  switch (opcode) {
+    case CONVOLUTION:
+    case CONVOLUTION_BACKWARD_DATA:
+    case CONVOLUTION_BACKWARD_WEIGHTS:
+    case FUSED_CONVOLUTION:
+    case DENSE:
+    case DENSE_BACKWARD_DATA:
+    case DENSE_BACKWARD_WEIGHTS:
+    case MATRIX_PRODUCT:
+      return Width::kNarrow;
+    case CROSS_ENTROPY:
+    case CROSS_ENTROPY_BACKWARD:
+    case SOFTMAX:
+    case SOFTMAX_BACKWARD:
+    case LOG_SOFTMAX:
+    case LOG_SOFTMAX_BACKWARD:
+    case LRN:
+    case LRN_BACKWARD:
+    case REDUCE_SUM:
+    case RESAMPLE:
+    case RESAMPLE_BACKWARD:
+    case FOLD_BATCH_NORM:
+      return Width::kWide;
+    default:
+      return Width::kAsItsInputs;
+  }
+}
+
+// Batch norm keeps all that it has for each channel wide: every output but the first, and these.
+bool IsByChannel(Opcode opcode, int input) {
+  switch (opcode) {
+    case BATCH_NORM_TRAINING:
+    case BATCH_NORM_INFERENCE:
+    case BATCH_NORM_RELU_TRAINING:
+    case BATCH_NORM_RELU_INFERENCE:
+      return input >= 1;
+    case BATCH_NORM_BACKWARD:
+    case BATCH_NORM_RELU_BACKWARD:
+      return input >= 2 && input != 5;
+    default:
+      return false;
+  }
+}
+
+class Caster {
+ public:
+  Caster(Program step, DataType narrow, double loss_scale)
+      : rewriter_(std::move(step)),
+        narrow_(narrow),
+        wide_(step_.tensors(step_.loss()).type()),
+        loss_scale_(loss_scale) {}
+
+  Program Cast() && {
+    for (int index = 0; index < step_.operations_size(); ++index) Retype(index);
+    return std::move(rewriter_).Finish();
+  }
+
+ private:
+  bool RunsNarrow(const Operation& operation) const {
+    if (PhaseOf(step_, operation) == v1::PHASE_UPDATE) return false;
+    if (const Width width = WidthOf(operation.opcode()); width != Width::kAsItsInputs)
+      return width == Width::kNarrow;
+    const auto is_narrow = [&](TensorId id) { return step_.tensors(id).type() == narrow_; };
+    // The two passes may share opaque state.
+    if (operation.has_forward()) return is_narrow(step_.operations(operation.forward()).outputs(0));
+    return std::ranges::any_of(operation.inputs(), is_narrow);
+  }
+
+  // A gradient with which the backward pass begins.
+  bool IsFromLoss(TensorId id) const {
+    const Tensor& tensor = step_.tensors(id);
+    return tensor.layer() == kLossLayer && tensor.phase() != v1::PHASE_FORWARD;
+  }
+
+  void Retype(int index) {
+    Operation& operation = *step_.mutable_operations(index);
+    const DataType type = RunsNarrow(operation) ? narrow_ : wide_;
+    const v1::Phase phase = PhaseOf(step_, operation);
+    const bool is_scaled =
+        loss_scale_ != 1 && operation.layer() != kLossLayer &&
+        (phase == v1::PHASE_BACKWARD_DATA || phase == v1::PHASE_BACKWARD_WEIGHTS);
+
+    for (int input = 0; input < operation.inputs_size(); ++input) {
+      const TensorId id = operation.inputs(input);
+      if (step_.tensors(id).type() == DATA_TYPE_I32 || IsByChannel(operation.opcode(), input))
+        continue;
+      double factor = 1;
+      if (is_scaled && IsFromLoss(id)) factor = loss_scale_;
+      if (!is_scaled && step_.tensors(id).has_scale()) factor = 1 / loss_scale_;
+      operation.set_inputs(input, Converted(id, type, factor, index));
+    }
+    for (int output = 0; output < operation.outputs_size(); ++output) {
+      Tensor& tensor = *step_.mutable_tensors(operation.outputs(output));
+      if (output == 0 || !IsByChannel(operation.opcode(), 2)) tensor.set_type(type);
+      if (is_scaled) tensor.set_scale(loss_scale_);
+    }
+  }
+
+  // Each cast is made once, right before the first operation that needs it.
+  TensorId Converted(TensorId id, DataType type, double factor, int reader) {
+    const Tensor source = step_.tensors(id);
+    if (source.type() == type && factor == 1) return id;
+    const auto [known, is_new] = casts_.try_emplace({id, type, factor});
+    if (!is_new) return known->second;
+
+    const v1::Phase own = source.phase(), readers = PhaseOf(step_, step_.operations(reader));
+    const v1::Phase phase = readers == v1::PHASE_UPDATE ? readers
+                            : IsFromLoss(id) && readers != v1::PHASE_FORWARD
+                                ? v1::PHASE_BACKWARD_DATA
+                                : std::max(own, v1::PHASE_FORWARD);
+    const std::string name =
+        source.name() + (factor > 1 ? "_scaled" : "") + "_as_" + TypeName(type);
+    known->second = rewriter_.AddTensor({source.layer(), phase, name}, id);
+    Tensor& result = *step_.mutable_tensors(known->second);
+    result.set_type(type);
+    if (factor > 1) result.set_scale(factor);
+    if (factor < 1) result.clear_scale();
+
+    Operation cast;
+    cast.set_opcode(CAST);
+    cast.set_layer(source.layer());
+    cast.set_family("cast");
+    cast.add_inputs(id);
+    cast.add_outputs(known->second);
+    cast.mutable_attributes()->add_coefficients(factor);
+    rewriter_.InsertBefore(reader, std::move(cast));
+    return known->second;
+  }
+
+  Rewriter rewriter_;
+  Program& step_ = rewriter_.program();
+  const DataType narrow_;
+  const DataType wide_;
+  const double loss_scale_;
+  std::map<std::tuple<TensorId, DataType, double>, TensorId> casts_;
+};
+
+}  // namespace
+
+Program InMixedPrecision(Program step, DataType narrow, double loss_scale) {
+  return Caster(std::move(step), narrow, loss_scale).Cast();
+}
+
+}  // namespace zooparity

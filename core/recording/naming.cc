@@ -1,0 +1,35 @@
+#include "core/recording/naming.h"
+
+#include "core/program/program.h"
+#include "core/recording/layout.h"
+
+namespace zooparity {
+namespace {
+
+v1::Operand OperandOf(const Manifest& manifest, TensorId id) {
+  const Tensor& tensor = manifest.program().tensors(id);
+  v1::Operand operand;
+  NameTensor(tensor, operand);
+  *operand.mutable_shape() = tensor.shape();
+  if (manifest.has_plan())
+    operand.set_layout(LayoutName(ShapeOf(tensor), manifest.plan().buffers(id).layout()));
+  return operand;
+}
+
+}  // namespace
+
+v1::Finding FindingAt(const Manifest& manifest, int operation) {
+  const Operation& found = manifest.program().operations(operation);
+  v1::Finding finding;
+  finding.set_operation(operation);
+  finding.set_layer(found.layer());
+  finding.set_phase(PhaseOf(manifest.program(), found));
+  NameKernel(manifest, operation, finding);
+  if (manifest.has_plan())
+    finding.set_library_command(manifest.plan().implementations(operation).library_command());
+  for (const TensorId id : found.inputs()) *finding.add_inputs() = OperandOf(manifest, id);
+  for (const TensorId id : found.outputs()) *finding.add_outputs() = OperandOf(manifest, id);
+  return finding;
+}
+
+}  // namespace zooparity

@@ -1,0 +1,143 @@
+#include "judge/bounds/storage.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "core/recording/half.h"
+
+namespace zooparity::audit {
+namespace {
+
+// RoundingRoom for one format, in a form that can be vectorised.
+class Room {
+ public:
+  explicit Room(HalfFormat format)
+      : unit_(format.unit()), least_normal_(std::ldexp(1, format.least_exponent)) {}
+
+  double At(double value, double towards) const {
+    constexpr uint64_t kExponent = uint64_t{0x7ff} << 52;
+    // Below a power of two the steps are half as long.
+    const double inner = value * ((towards - value) * value < 0 ? 1 - unit_ : 1);
+    return unit_ *
+           Larger(least_normal_, std::bit_cast<double>(std::bit_cast<uint64_t>(inner) & kExponent));
+  }
+
+  // `exact`, moved towards a finite `value` by as much as storing it explains.
+  double Allow(double value, double exact) const {
+    const double room = At(value, exact), error = exact - value;
+    return value + (error - Smaller(Larger(error, -room), room));
+  }
+
+ private:
+  double unit_, least_normal_;
+};
+
+// Of a result against its exact values, with no room for storing it.
+struct PlainErrors {
+  // Both are sums of squares.
+  double errors = 0, exacts = 0;
+  double largest_exact = 0;
+};
+
+Assessment WithPlainErrors(Assessment assessment, const Recorded& recorded,
+                           const PlainErrors& plain) {
+  assessment.relative_error = Share(std::sqrt(plain.errors), std::sqrt(plain.exacts));
+  // A fault may be rounded away, and has to leave the room that its new value has.
+  const double step = 2 * HalfFormat::Of(recorded.type()).StepAt(plain.largest_exact);
+  assessment.smallest_scale += step / plain.largest_exact;
+  assessment.smallest_element +=
+      step / std::sqrt(plain.exacts / static_cast<double>(recorded.size()));
+  return assessment;
+}
+
+PlainErrors PlainErrorsOf(const Recorded& recorded, const Expectation::Fill& fill) {
+  Lanes errors{}, exacts{}, largest{};
+  Tile values;
+  BoundedTile tile;
+  recorded.ForEachPlace([&](const Place& place) {
+    recorded.Load(place, values);
+    fill(place, tile);
+    ForEachElement(place, [&, lanes = place.lanes](int row, int lane) {
+      const double given = tile.exact[row][lane], exact = lane < lanes ? given : 0,
+                   error = values[row][lane] - exact;
+      errors[lane] += error * error;
+      exacts[lane] += exact * exact;
+      largest[lane] = Larger(largest[lane], std::abs(exact));
+    });
+  });
+  return {errors.Sum(), exacts.Sum(), largest.Max()};
+}
+
+// Nearly all results pass, and that can be seen a tile at a time, with no copy in fp64.
+std::optional<Assessment> PassByTiles(const Recorded& recorded, const Expectation& expected,
+                                      const Rounding& rounding) {
+  if (expected.independent_group != 0) return std::nullopt;
+  const Expectation::Fill fill = expected.Tiles(recorded.shape());
+  const Room room(HalfFormat::Of(recorded.type()));
+  Expectation allowed(expected.output, expected.limits, [&](const Place& place, BoundedTile& tile) {
+    Tile values;
+    recorded.Load(place, values);
+    fill(place, tile);
+    ForEachElement(place, [&values, &tile, room](int row, int lane) {
+      tile.exact[row][lane] = room.Allow(values[row][lane], tile.exact[row][lane]);
+    });
+  });
+  allowed.copies = expected.copies;
+  const Assessment assessment = AssessAsGiven(recorded, allowed, rounding);
+  if (assessment.outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND) return std::nullopt;
+  return WithPlainErrors(assessment, recorded, PlainErrorsOf(recorded, fill));
+}
+
+}  // namespace
+
+double RoundingRoom(DataType type, double value, double towards) {
+  if (!Has16Bits(type) || !std::isfinite(value)) return 0;
+  return Room(HalfFormat::Of(type)).At(value, towards);
+}
+
+Expectation AllowingForStorage(const Recorded& recorded, Expectation expected) {
+  expected.MakeWhole(recorded);
+  if (!Has16Bits(recorded.type())) return expected;
+  const Room room(HalfFormat::Of(recorded.type()));
+  const Values& values = recorded.values();
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (std::isfinite(values[i])) expected.exact[i] = room.Allow(values[i], expected.exact[i]);
+  }
+  return expected;
+}
+
+Assessment AssessStored(const Recorded& recorded, const Expectation& given,
+                        const Rounding& rounding) {
+  if (std::optional<Assessment> passed = PassByTiles(recorded, given, rounding))
+    return *std::move(passed);
+
+  const HalfFormat format = HalfFormat::Of(recorded.type());
+  Expectation expected = given;
+  expected.MakeWhole(recorded);
+  Values values = recorded.values();
+  Expectation allowed = AllowingForStorage(recorded, expected);
+
+  bool has_overflowed = false;
+  PlainErrors plain;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double exact = expected.exact[i];
+    const double reach = std::abs(exact) + expected.limits.element * expected.bound[i];
+    if (std::isinf(values[i]) && values[i] * exact > 0 && reach > format.largest) {
+      has_overflowed = true;
+      values[i] = allowed.exact[i] = exact;
+    }
+    plain.errors += (values[i] - exact) * (values[i] - exact);
+    plain.exacts += exact * exact;
+    plain.largest_exact = std::max(plain.largest_exact, std::abs(exact));
+  }
+
+  Assessment assessment = AssessAsGiven({recorded.shape(), std::move(values)}, allowed, rounding);
+  if (has_overflowed && !assessment.IsFault()) assessment.outcome = v1::AUDIT_OUTCOME_OVERFLOWED;
+  assessment.worst_exact = expected.exact[assessment.worst];
+  return std::isnan(assessment.ratio) ? assessment : WithPlainErrors(assessment, recorded, plain);
+}
+
+}  // namespace zooparity::audit

@@ -1,0 +1,29 @@
+#ifndef ZOOPARITY_JUDGE_BOUNDS_STORAGE_H_
+#define ZOOPARITY_JUDGE_BOUNDS_STORAGE_H_
+
+#include "judge/bounds/assess.h"
+#include "judge/bounds/expectation.h"
+
+// A result of 16 bits is one that was computed as in fp32, and then rounded once. So it is held to
+// the fp32 bounds, but stands for any value that rounds to it. That is far sharper than adding the
+// format's unit to the bounds would be, which would let a sum held in 16 bits pass.
+namespace zooparity::audit {
+
+// Half the distance from `value` to the next one of its type, on the side of `towards`. 0 unless
+// the type has 16 bits.
+double RoundingRoom(DataType type, double value, double towards);
+
+// Whole, with each exact value moved towards the recorded one by as much as storing it explains.
+Expectation AllowingForStorage(const Recorded& recorded, Expectation expected);
+
+// Assess, for a result of 16 bits.
+Assessment AssessStored(const Recorded& recorded, const Expectation& given,
+                        const Rounding& rounding);
+
+// Assess, with no room for storing the result, whatever its type.
+Assessment AssessAsGiven(const Recorded& recorded, const Expectation& expected,
+                         const Rounding& rounding);
+
+}  // namespace zooparity::audit
+
+#endif  // ZOOPARITY_JUDGE_BOUNDS_STORAGE_H_

@@ -1,0 +1,134 @@
+#ifndef ZOOPARITY_JUDGE_EXECUTORS_GPU_CHAIN_H_
+#define ZOOPARITY_JUDGE_EXECUTORS_GPU_CHAIN_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/base/portable.h"
+
+// How the audit's kernels are written. A kernel is a lambda that takes the number of its thread. It
+// shares nothing with other threads and uses no atomics, so its results never vary, and a plain
+// loop can stand in for the GPU. Each file of kernels is built both ways.
+//
+// A program's work is the same in every step, so it is planned once. Planning only passes on the
+// addresses of results, and never reads them.
+
+#ifdef __CUDACC__
+#define ZOOPARITY_KERNEL __device__
+#else
+#define ZOOPARITY_KERNEL
+#endif
+
+namespace zooparity::gpu_audit {
+
+class Schedule;
+
+// A step has thousands of small kernels. All that come from one lambda, at one stage of their
+// chains, run in one launch.
+struct Launch {
+  static constexpr int kThreadsPerBlock = 128;
+
+  struct Extent {
+    int first_block;
+    int threads;
+  };
+
+  void (*start)(const Launch& launch, void* stream);
+  // `count` of each, on the GPU.
+  const void* kernels;
+  const Extent* extents;
+  int count;
+  int blocks;
+};
+
+#ifdef __CUDACC__
+template <typename Kernel>
+__global__ void RunKernels(Launch launch) {
+  const int block = blockIdx.x;
+  int index = 0;
+  for (int end = launch.count; end - index > 1;) {
+    const int middle = (index + end) / 2;
+    (launch.extents[middle].first_block <= block ? index : end) = middle;
+  }
+  const auto [first_block, threads] = launch.extents[index];
+  const int thread = (block - first_block) * Launch::kThreadsPerBlock + threadIdx.x;
+  const Kernel kernel = static_cast<const Kernel*>(launch.kernels)[index];
+  if (thread < threads) kernel(thread);
+}
+
+template <typename Kernel>
+void Start(const Launch& launch, void* stream) {
+  RunKernels<Kernel>
+      <<<launch.blocks, Launch::kThreadsPerBlock, 0, static_cast<cudaStream_t>(stream)>>>(launch);
+}
+#else
+template <typename Kernel>
+void Start(const Launch& launch, void* /*stream*/) {
+  for (int index = 0; index < launch.count; ++index) {
+    const Kernel kernel = static_cast<const Kernel*>(launch.kernels)[index];
+    // Backwards, so that a thread which leans on an earlier one does not get away with it.
+    for (int thread = launch.extents[index].threads; thread-- > 0;) kernel(thread);
+  }
+}
+#endif
+
+// Work that runs in the order in which it is added. A copy goes its own way from there.
+class Chain {
+ public:
+  // No kernel has more threads, and no table more elements.
+  static constexpr int64_t kMostElements = int64_t{1} << 30;
+
+  // Chains of different lanes may run at the same time.
+  Chain(Schedule& schedule, int lane) : schedule_(&schedule), lane_(lane) {}
+
+  template <typename Kernel>
+  void ForEach(int64_t threads, const Kernel& kernel) {
+    Add(Start<Kernel>, std::as_bytes(std::span(&kernel, 1)), threads);
+  }
+  // Keeps in step with chains that have a kernel here.
+  void Skip() { ++stage_; }
+  void Upload(std::span<const std::byte> from, std::byte* to);
+
+  // The array of value_at(i).
+  template <typename Value, typename ValueAt>
+  const Value* Map(int64_t count, ValueAt value_at) {
+    Value* const values = Scratch<Value>(count);
+    ForEach(count, [=] ZOOPARITY_KERNEL(int i) { values[i] = value_at(i); });
+    return values;
+  }
+
+  // A copy that the host can read once the schedule has run.
+  template <typename Value>
+  const Value* Publish(const Value* value) {
+    auto* const copy = static_cast<Value*>(ResultBytes(sizeof(Value)));
+    ForEach(1, [=] ZOOPARITY_KERNEL(int /*thread*/) { *copy = *value; });
+    return copy;
+  }
+
+  // It is another schedule's once this one has run.
+  template <typename Value>
+  Value* Scratch(int64_t count) {
+    return static_cast<Value*>(ScratchBytes(count * sizeof(Value)));
+  }
+  template <typename Value>
+  const Value* Constant(const std::vector<Value>& values) {
+    return static_cast<const Value*>(ConstantBytes(std::as_bytes(std::span(values))));
+  }
+
+ private:
+  void Add(decltype(Launch::start) start, std::span<const std::byte> kernel, int64_t threads);
+  void* ScratchBytes(size_t bytes);
+  void* ResultBytes(size_t bytes);
+  const void* ConstantBytes(std::span<const std::byte> bytes);
+
+  Schedule* schedule_;
+  int lane_;
+  size_t stage_ = 0;
+};
+
+}  // namespace zooparity::gpu_audit
+
+#endif  // ZOOPARITY_JUDGE_EXECUTORS_GPU_CHAIN_H_

@@ -1,0 +1,52 @@
+#ifndef ZOOPARITY_JUDGE_EXECUTORS_GPU_GPU_AUDIT_H_
+#define ZOOPARITY_JUDGE_EXECUTORS_GPU_GPU_AUDIT_H_
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "judge/executors/gpu/distances.h"
+#include "judge/executors/gpu/operation_checks.h"
+
+namespace zooparity::gpu_audit {
+
+// What a GPU saw of one side's step. Whatever it leaves empty is the host's to work out.
+struct Preview {
+  std::map<TensorId, Scan> scans;
+  // By operation. A pass holds only if the operation's inputs are finite.
+  std::map<int, std::vector<audit::Assessment>> passes;
+};
+
+// A GPU's part in judging a run. Like a screen, it can pass a result but never fail one, so a GPU
+// that is itself at fault raises no alarm about another side.
+class GpuAudit {
+ public:
+  // The first side is the baseline. `gpu` and the recordings must outlive the result.
+  static absl::StatusOr<std::unique_ptr<GpuAudit>> Create(
+      Gpu& gpu, const std::vector<const Recording*>& sides, bool in_full);
+
+  // Empty unless each tensor arrived with the fingerprint that its worker noted.
+  absl::StatusOr<Preview> Look(int side, bool wants_passes) const;
+  // Once Look has given a preview of this step for both the side and the baseline.
+  absl::StatusOr<std::map<TensorId, Measured>> Measure(int side) const;
+
+ private:
+  struct Side {
+    Side(Workspace& workspace, const Recording& recording, bool in_full)
+        : copy(workspace, recording), checks(workspace, copy, in_full) {}
+
+    RecordingCopy copy;
+    OperationChecks checks;
+    std::optional<Distances> distances;
+  };
+
+  GpuAudit(Gpu& gpu, size_t most_bytes) : workspace_(gpu, most_bytes) {}
+
+  Workspace workspace_;
+  std::map<int, Side> sides_;
+};
+
+}  // namespace zooparity::gpu_audit
+
+#endif  // ZOOPARITY_JUDGE_EXECUTORS_GPU_GPU_AUDIT_H_

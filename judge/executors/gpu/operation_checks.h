@@ -1,0 +1,42 @@
+#ifndef ZOOPARITY_JUDGE_EXECUTORS_GPU_OPERATION_CHECKS_H_
+#define ZOOPARITY_JUDGE_EXECUTORS_GPU_OPERATION_CHECKS_H_
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "judge/executors/gpu/recording_copy.h"
+#include "judge/rules/screens.h"
+
+namespace zooparity::gpu_audit {
+
+// Tests those operations of a recording that there are kernels for.
+class OperationChecks {
+ public:
+  // Both must outlive it. `in_full` leaves out what only a screen could pass.
+  OperationChecks(Workspace& workspace, const RecordingCopy& copy, bool in_full);
+
+  // Of the operations that pass.
+  absl::StatusOr<std::map<int, std::vector<audit::Assessment>>> Run() const;
+
+ private:
+  struct Planned {
+    int index;
+    Rounding rounding;
+    Checks checks;
+    // By output.
+    std::vector<const Hash*> digests;
+    std::optional<audit::Evidence> convolution;
+  };
+
+  void Plan(int index, bool in_full);
+  static audit::Screening Conclude(const Planned& operation);
+
+  const RecordingCopy& copy_;
+  Schedule schedule_;
+  std::vector<Planned> planned_;
+};
+
+}  // namespace zooparity::gpu_audit
+
+#endif  // ZOOPARITY_JUDGE_EXECUTORS_GPU_OPERATION_CHECKS_H_

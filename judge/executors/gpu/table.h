@@ -1,0 +1,85 @@
+#ifndef ZOOPARITY_JUDGE_EXECUTORS_GPU_TABLE_H_
+#define ZOOPARITY_JUDGE_EXECUTORS_GPU_TABLE_H_
+
+#include <cstdint>
+
+#include "core/base/portable.h"
+
+namespace zooparity::gpu_audit {
+
+// An fp32 tensor on the GPU, channels last whatever its layout was: a row for each pixel of each
+// sample. Neighbouring threads take neighbouring channels, and so read neighbouring memory.
+struct Table {
+  ZOOPARITY_HOST_DEVICE int pixels() const { return h * w; }
+  ZOOPARITY_HOST_DEVICE int rows() const { return n * h * w; }
+  ZOOPARITY_HOST_DEVICE int size() const { return rows() * c; }
+
+  ZOOPARITY_HOST_DEVICE double operator()(int row, int channel) const {
+    return values[row * c + channel];
+  }
+  ZOOPARITY_HOST_DEVICE double operator[](int index) const { return values[index]; }
+
+  // Null for a tensor that is not there.
+  float* values = nullptr;
+  int n = 0, c = 0, h = 0, w = 0;
+};
+
+// Which rows of x and y the windows of a pooling or a convolution join.
+struct Windows {
+  struct Axis {
+    int size, stride, padding, dilation;
+    int x_length, y_length;
+
+    // Outside of x for padding.
+    ZOOPARITY_HOST_DEVICE int Under(int y, int tap) const {
+      return y * stride - padding + tap * dilation;
+    }
+    ZOOPARITY_HOST_DEVICE bool IsInside(int x) const { return x >= 0 && x < x_length; }
+
+    template <typename Visit>
+    ZOOPARITY_HOST_DEVICE void ForEachOver(int x, const Visit& visit) const {
+      const int last = (x + padding) / stride;
+      for (int y = last < y_length ? last : y_length - 1; y >= 0; --y) {
+        const int offset = x - Under(y, 0), tap = dilation == 1 ? offset : offset / dilation;
+        if (tap >= size) return;
+        if (tap * dilation == offset) visit(y, tap);
+      }
+    }
+  };
+
+  ZOOPARITY_HOST_DEVICE int taps() const { return down.size * across.size; }
+
+  // The row of x under one tap of a window; -1 for padding.
+  ZOOPARITY_HOST_DEVICE int Under(int y_row, int tap) const {
+    const int line = y_row / across.y_length,
+              h = down.Under(line % down.y_length, tap / across.size),
+              w = across.Under(y_row % across.y_length, tap % across.size);
+    if (!down.IsInside(h) || !across.IsInside(w)) return -1;
+    return (line / down.y_length * down.x_length + h) * across.x_length + w;
+  }
+
+  // Calls visit(row of x, tap) for all of a window but the padding, in row-major order.
+  template <typename Visit>
+  ZOOPARITY_HOST_DEVICE void ForEachUnder(int y_row, const Visit& visit) const {
+    for (int tap = 0; tap < taps(); ++tap) {
+      if (const int x_row = Under(y_row, tap); x_row >= 0) visit(x_row, tap);
+    }
+  }
+
+  // Calls visit(row of y, tap) for each window that has `x_row` under it.
+  template <typename Visit>
+  ZOOPARITY_HOST_DEVICE void ForEachOver(int x_row, const Visit& visit) const {
+    const int line = x_row / across.x_length, first = line / down.x_length * down.y_length;
+    down.ForEachOver(line % down.x_length, [&](int h, int tap_down) {
+      across.ForEachOver(x_row % across.x_length, [&](int w, int tap_across) {
+        visit((first + h) * across.y_length + w, tap_down * across.size + tap_across);
+      });
+    });
+  }
+
+  Axis down, across;
+};
+
+}  // namespace zooparity::gpu_audit
+
+#endif  // ZOOPARITY_JUDGE_EXECUTORS_GPU_TABLE_H_

@@ -1,0 +1,62 @@
+#include "judge/executors/gpu/workspace.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
+
+namespace zooparity::gpu_audit {
+namespace {
+
+// A line of a GPU's cache.
+constexpr size_t kAlignment = 128;
+constexpr size_t kSlabBytes = size_t{128} << 20;
+
+}  // namespace
+
+absl::StatusOr<std::byte*> Arena::Take(size_t bytes) {
+  bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  for (; slab_ < slabs_.size() && used_ + bytes > slabs_[slab_].bytes; ++slab_) used_ = 0;
+  if (slab_ == slabs_.size()) {
+    // A whole number of such pieces, since the next are likely to be as large.
+    const size_t size = bytes * std::max<size_t>(slab_bytes_ / std::max(bytes, kAlignment), 1);
+    ASSIGN_OR_RETURN(Gpu::Memory memory, allocate_(std::max(size, kAlignment)));
+    slabs_.push_back({std::move(memory), size});
+  }
+  return slabs_[slab_].memory.get() + std::exchange(used_, used_ + bytes);
+}
+
+void Arena::Fill(std::byte value) const {
+  for (const Slab& slab : slabs_) std::fill_n(slab.memory.get(), slab.bytes, value);
+}
+
+Workspace::Workspace(Gpu& gpu, size_t most_bytes)
+    : gpu_(gpu),
+      most_bytes_(most_bytes),
+      kept_(std::bind_front(&Workspace::Allocate, this), kSlabBytes),
+      scratch_(std::bind_front(&Workspace::Allocate, this), kSlabBytes) {}
+
+absl::StatusOr<Gpu::Memory> Workspace::Allocate(size_t bytes) {
+  if ((bytes_ += bytes) <= most_bytes_) return gpu_.Allocate(bytes);
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the run needs more than the ", most_bytes_ >> 20, " MiB of its memory that are to spare"));
+}
+
+std::byte* Workspace::TakeFrom(Arena& arena, size_t bytes) {
+  if (!status_.ok()) return nullptr;
+  const absl::StatusOr<std::byte*> piece = arena.Take(bytes);
+  Fail(piece.status());
+  return piece.value_or(nullptr);
+}
+
+const std::byte* Workspace::Constant(std::span<const std::byte> bytes) {
+  const auto [entry, is_new] =
+      constants_.try_emplace({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  if (std::byte* const copy = is_new ? Keep(bytes.size()) : nullptr) {
+    Fail(gpu_.Upload(0, std::as_bytes(std::span(entry->first)), copy));
+    entry->second = copy;
+  }
+  return entry->second;
+}
+
+}  // namespace zooparity::gpu_audit

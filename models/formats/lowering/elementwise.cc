@@ -1,0 +1,200 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "models/formats/lowering/lowering.h"
+#include "models/formats/tensors/array_math.h"
+
+namespace zooparity {
+namespace {
+
+using Arithmetic = Lowering::Arithmetic;
+
+constexpr double kLargestFloat = std::numeric_limits<float>::max();
+
+double Compute(Arithmetic arithmetic, double a, double b) {
+  switch (arithmetic) {
+    case Arithmetic::kAdd:
+      return a + b;
+    case Arithmetic::kSubtract:
+      return a - b;
+    case Arithmetic::kMultiply:
+      return a * b;
+    case Arithmetic::kDivide:
+      break;
+  }
+  return a / b;
+}
+
+// A number of a formula, and no weight; see NodeOf.
+bool IsNumber(const Value& value) {
+  return value.constant && value.constant->size() == 1 &&
+         (value.weight.empty() ||
+          (value.rank() == 0 && value.role != Declaration::Role::kParameter));
+}
+
+// Joins neighbouring axes along which `part` is repeated, or is not, until a node can hold them.
+absl::Status MergeAxes(Shape& whole, Shape& part) {
+  for (size_t axis = whole.size(); whole.size() > 4 && axis-- > 1;) {
+    const int64_t merged = part[axis - 1] * part[axis];
+    if (merged != 1 && merged != whole[axis - 1] * whole[axis]) continue;
+    for (Shape* shape : {&whole, &part}) {
+      (*shape)[axis - 1] *= (*shape)[axis];
+      shape->erase(shape->begin() + static_cast<int64_t>(axis));
+    }
+  }
+  if (whole.size() > 4)
+    return Refusal("spreading ", Describe(part), " over ", Describe(whole), " is not supported");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Lowering::Result Lowering::Relu(const Value& x) {
+  ASSIGN_OR_RETURN(const NodeId input, NodeOf(x));
+  return Made(graph_->Relu(Name(), input), x.shape);
+}
+
+Lowering::Result Lowering::Activate(const Value& x, Activation::Function function, double alpha,
+                                    double beta) {
+  if (std::isnan(alpha) || std::isnan(beta)) return Refusal("has NaN for an attribute");
+  alpha = std::clamp(alpha, -kLargestFloat, kLargestFloat);
+  beta = std::clamp(beta, -kLargestFloat, kLargestFloat);
+  // Where its limits cross, a clip gives the upper one.
+  if (function == Activation::CLIP) alpha = std::min(alpha, beta);
+  ASSIGN_OR_RETURN(const NodeId input, NodeOf(x));
+  return Made(graph_->Activate(Name(), input, function, alpha, beta), x.shape);
+}
+
+Lowering::Result Lowering::ParametricRelu(const Value& x, const Value& slope) {
+  std::vector<Value> halves(2);
+  {
+    const Helping helping(*this, "part");
+    ASSIGN_OR_RETURN(halves[0], Relu(x));
+    ASSIGN_OR_RETURN(halves[1], Combine(Arithmetic::kSubtract, x, halves[0]));
+    ASSIGN_OR_RETURN(halves[1], Combine(Arithmetic::kMultiply, halves[1], slope));
+  }
+  return Sum(halves);
+}
+
+Lowering::Result Lowering::Dropout(const Value& x, double share) {
+  if (std::isnan(share) || share < 0 || share >= 1)
+    return Refusal("cannot drop a share of ", share);
+  ASSIGN_OR_RETURN(const NodeId input, NodeOf(x));
+  return Made(graph_->Dropout(Name(), input, share), x.shape);
+}
+
+Lowering::Result Lowering::Scale(const Value& x, double factor) {
+  if (factor == 1) return x;
+  if (!(std::abs(factor) <= kLargestFloat)) return Refusal("cannot multiply by ", factor);
+  ASSIGN_OR_RETURN(const NodeId input, NodeOf(x));
+  const NodeId node = graph_->Add(Name(), {input}, {factor});
+  graph_->node(node).family = "multiply";
+  return Made(node, x.shape);
+}
+
+Lowering::Result Lowering::Fold(const std::vector<Value>& operands, bool integral,
+                                const std::function<double(std::span<const double>)>& compute) {
+  Shape shape;
+  for (const Value& operand : operands) {
+    if (!operand.constant) return Refusal("is supported only on constants and shapes");
+    ASSIGN_OR_RETURN(shape, BroadcastShape(shape, operand.shape));
+  }
+  std::vector<Array> arrays;
+  Value folded{.shape = shape, .form = Value::Form::kComputed};
+  for (const Value& operand : operands) {
+    RETURN_IF_ERROR(allowance_.Take(shape));
+    arrays.push_back(Expanded(operand.array(), shape));
+    // It is a buffer only if all its weights are.
+    if (!IsNumber(operand) && !operand.weight.empty() &&
+        (folded.weight.empty() || folded.role == Declaration::Role::kBuffer)) {
+      folded.weight = operand.weight;
+      folded.role = operand.role;
+    }
+  }
+  std::vector<double> numbers(arrays.size());
+  folded.constant = Array::Make(shape, integral, [&](int64_t i) {
+    std::ranges::transform(arrays, numbers.begin(), [i](const Array& array) { return array[i]; });
+    return compute(numbers);
+  });
+  return folded;
+}
+
+Lowering::Result Lowering::Combine(Arithmetic arithmetic, const Value& a, const Value& b) {
+  if (a.constant && b.constant) {
+    return Fold({a, b}, a.constant->integral() && b.constant->integral(),
+                [=](std::span<const double> x) { return Compute(arithmetic, x[0], x[1]); });
+  }
+  ASSIGN_OR_RETURN(const Shape shape, BroadcastShape(a.shape, b.shape));
+  if (arithmetic == Arithmetic::kMultiply && IsNumber(a)) return Combine(arithmetic, b, a);
+  if (arithmetic >= Arithmetic::kMultiply && IsNumber(b)) {
+    Hold(b);
+    Value spread = a;
+    spread.shape = shape;
+    return Scale(spread, Compute(arithmetic, 1, (*b.constant)[0]));
+  }
+  if (arithmetic == Arithmetic::kAdd || arithmetic == Arithmetic::kMultiply)
+    return CombineNodes(arithmetic == Arithmetic::kMultiply, a, b);
+  Value inverse;
+  if (arithmetic == Arithmetic::kDivide) {
+    if (!b.constant) return Refusal("can divide only by a constant");
+    ASSIGN_OR_RETURN(
+        inverse, Fold({b}, /*integral=*/false, [](std::span<const double> x) { return 1 / x[0]; }));
+    // Training the reciprocal would be another step than training the divisor.
+    Hold(b);
+    inverse = Value::Of(inverse.array());
+  } else {
+    const Helping helping(*this, "negate");
+    ASSIGN_OR_RETURN(inverse, Combine(Arithmetic::kMultiply, b, Value::Of(Array::Scalar(-1))));
+    if (IsNumber(b)) Hold(b);
+    inverse.form = std::max(b.form, Value::Form::kReordered);
+  }
+  return CombineNodes(arithmetic == Arithmetic::kDivide, a, inverse);
+}
+
+Lowering::Result Lowering::CombineNodes(bool multiply, const Value& a, const Value& b) {
+  ASSIGN_OR_RETURN(const Shape shape, BroadcastShape(a.shape, b.shape));
+  RETURN_IF_ERROR(CheckComputedShape(shape));
+  const auto is_whole = [&](const Value& value) {
+    return ElementCount(value.shape) == ElementCount(shape);
+  };
+  if (is_whole(b) && (!is_whole(a) || (b.node && !a.node))) return CombineNodes(multiply, b, a);
+  // A constant that meets the raw input is preprocessing.
+  const bool may_learn = HasWeightsBehind(a) && HasWeightsBehind(b);
+  Value first = a;
+  if (!is_whole(a)) {
+    const Helping helping(*this, "expand");
+    ASSIGN_OR_RETURN(const NodeId node, NodeOf(a, NodeShape(a.shape), may_learn));
+    ASSIGN_OR_RETURN(first, Expand({a.shape, node}, shape));
+  }
+  Shape whole = Ranked(shape, 1), part = Ranked(b.shape, whole.size());
+  RETURN_IF_ERROR(MergeAxes(whole, part));
+  ASSIGN_OR_RETURN(const NodeId x, NodeOf(first, whole, may_learn));
+  ASSIGN_OR_RETURN(const NodeId operand, NodeOf(b, part, may_learn));
+  if (multiply) return Made(graph_->Multiply(Name(), x, operand), shape);
+  return Made(
+      part == whole ? graph_->Add(Name(), {x, operand}) : graph_->BroadcastAdd(Name(), x, operand),
+      shape);
+}
+
+Lowering::Result Lowering::Sum(const std::vector<Value>& terms) {
+  if (terms.empty()) return Refusal("has nothing to add");
+  Value sum = terms[0];
+  if (terms.size() > 1 && std::ranges::all_of(terms, [&](const Value& term) {
+        return term.node && term.shape == sum.shape;
+      })) {
+    std::vector<NodeId> nodes(terms.size());
+    for (size_t i = 0; i < terms.size(); ++i) {
+      ASSIGN_OR_RETURN(nodes[i], NodeOf(terms[i], NodeShape(sum.shape)));
+    }
+    return Made(graph_->Add(Name(), nodes), sum.shape);
+  }
+  for (const Value& term : std::span(terms).subspan(1)) {
+    ASSIGN_OR_RETURN(sum, Combine(Arithmetic::kAdd, sum, term));
+  }
+  return sum;
+}
+
+}  // namespace zooparity

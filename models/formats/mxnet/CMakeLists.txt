@@ -1,0 +1,3 @@
+zooparity_library(mxnet
+  SOURCES import.cc node.cc operators.cc
+  DEPS zooparity_lowering)

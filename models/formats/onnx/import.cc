@@ -1,0 +1,333 @@
+#include "models/formats/onnx/import.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/str_join.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "models/formats/onnx/fusions.h"
+#include "models/formats/onnx/operators.h"
+#include "models/formats/onnx/roles.h"
+#include "models/formats/onnx/survey.h"
+
+namespace zooparity {
+namespace {
+
+constexpr int64_t kNewestOpset = 23;
+
+absl::StatusOr<onnx::ModelProto> Parse(const File& file) {
+  if (file.size() > std::numeric_limits<int>::max())
+    return Refusal("is over protobuf's limit of 2 GiB; save it with external data");
+  ASSIGN_OR_RETURN(const std::string bytes, file.Read(0, file.size()));
+  onnx::ModelProto model;
+  if (!model.ParseFromString(bytes) || !model.has_graph())
+    return Refusal("is neither ONNX nor an MXNet symbol, or is truncated or damaged");
+  const onnx::GraphProto& graph = model.graph();
+  if (const int64_t count = std::max({graph.node_size(), graph.input_size(), graph.output_size()});
+      count > kMostFileNodes) {
+    return Refusal("its ", count, " nodes are over the limit of ", kMostFileNodes);
+  }
+  return model;
+}
+
+// 0 for a length that the file leaves open.
+Shape DeclaredShape(const onnx::ValueInfoProto& input) {
+  Shape shape;
+  for (const auto& axis : input.type().tensor_type().shape().dim())
+    shape.push_back(std::max<int64_t>(axis.dim_value(), 0));
+  return shape;
+}
+
+std::string DescribeDeclared(const Shape& shape) {
+  return absl::StrJoin(shape, "x", [](std::string* text, int64_t length) {
+    *text += length == 0 ? "N" : absl::StrCat(length);
+  });
+}
+
+// What each attempt to import a file shares.
+struct Source {
+  const onnx::GraphProto& graph;
+  const OnnxSurvey& survey;
+  int64_t opset;
+  OnnxTensors& tensors;
+  const ImportOptions& options;
+  // 0 if the file leaves it open.
+  int64_t baked_batch;
+  OnnxRoles roles;
+  // By node, once the model has been imported at that batch.
+  std::map<const onnx::NodeProto*, BakedCall> baked_calls;
+  // Read once.
+  Arrays initializers;
+};
+
+// One attempt at one batch size.
+class Importer {
+ public:
+  Importer(Source& source, int64_t batch)
+      : source_(source),
+        graph_(source.graph),
+        survey_(source.survey),
+        options_(source.options),
+        batch_(batch),
+        allowance_(options_.allowance),
+        weights_(options_.weights
+                     ? std::optional<Weights>({options_.weights_name, *options_.weights})
+                     : std::nullopt),
+        lowering_(allowance_, weights_ ? &*weights_ : nullptr) {}
+
+  absl::StatusOr<ImportedModel> Run() {
+    for (const auto& [name, role] : source_.roles) lowering_.Declare(name, {.role = role});
+    for (const onnx::ValueInfoProto* input : survey_.data_inputs)
+      RETURN_IF_ERROR(At("input " + Quoted(input->name()), AddDataInput(*input)));
+    for (const onnx::TensorProto& tensor : graph_.initializer())
+      RETURN_IF_ERROR(At("tensor " + Quoted(tensor.name()), AddInitializer(tensor)));
+    for (const onnx::ValueInfoProto& input : graph_.input())
+      RETURN_IF_ERROR(At("input " + Quoted(input.name()), AddOtherInput(input)));
+    for (const onnx::NodeProto* node : survey_.nodes)
+      RETURN_IF_ERROR(At(absl::StrCat("node ", LayerNameOf(*node), " (", node->op_type(), ")"),
+                         AddNode(*node)));
+    std::vector<std::pair<std::string, Value>> outputs;
+    for (const std::string& name : survey_.outputs) {
+      if (!values_.contains(name)) return Refusal("nothing computes the output ", Quoted(name));
+      RETURN_IF_ERROR(CheckOutput(name));
+      outputs.emplace_back(name, values_.at(name));
+    }
+    ASSIGN_OR_RETURN(Graph graph, lowering_.Finish(outputs));
+    for (const std::string& note : lowering_.changes().Notes(options_.training))
+      notes_.push_back(note);
+    return ImportedModel{std::move(graph), first_shape_, notes_};
+  }
+
+ private:
+  const Array* Given(const std::string& name) const {
+    const auto found = options_.inputs.find(name);
+    return found == options_.inputs.end() ? nullptr : &found->second;
+  }
+
+  absl::StatusOr<Shape> ShapeFor(const onnx::ValueInfoProto& input, bool is_first) {
+    const Shape images = DefaultImages(options_);
+    if (!input.type().tensor_type().has_shape())
+      return Shape{batch_, images[1], images[2], images[3]};
+    Shape shape = DeclaredShape(input);
+    // Of four axes, the channels are the last only if that one alone looks like it.
+    const bool is_image = shape.size() == 4, is_channels_last = is_image &&
+                                                                (shape[3] == 3 || shape[3] == 1) &&
+                                                                shape[1] != 1 && shape[1] != 3;
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      const std::string& symbol = input.type().tensor_type().shape().dim(axis).dim_param();
+      const bool is_spatial = is_image && axis != 0 && axis != (is_channels_last ? 3 : 1);
+      if (axis == 0 && (shape[0] == 0 || (shape[0] == source_.baked_batch))) {
+        shape[0] = batch_;
+      } else if (shape[axis] == 0 && lengths_.contains(symbol)) {
+        shape[axis] = lengths_.at(symbol);
+      } else if (is_spatial && (shape[axis] == 0 || (is_first && options_.image_size))) {
+        shape[axis] = images[2];
+      } else if (shape[axis] == 0) {
+        if (!is_image)
+          return Refusal("the length of its axis ", axis,
+                         " is open; give its values in a safetensors file as --data");
+        shape[axis] = images[1];
+      }
+    }
+    return shape;
+  }
+
+  absl::Status AddDataInput(const onnx::ValueInfoProto& input) {
+    const bool is_first = &input == survey_.data_inputs[0];
+    const Shape declared = DeclaredShape(input);
+    const Array* given = Given(input.name());
+    if (is_first && given == nullptr) given = Given("data");
+    if (given != nullptr && input.type().tensor_type().has_shape() &&
+        given->shape.size() != declared.size()) {
+      return Refusal("has ", declared.size(), " axes, but the data are ", Describe(given->shape));
+    }
+    ASSIGN_OR_RETURN(Shape shape, given != nullptr ? given->shape : ShapeFor(input, is_first));
+    // The attempt at the file's own batch may be only for its shapes.
+    if (batch_ == source_.baked_batch && !declared.empty() && declared[0] == batch_ &&
+        shape[0] != batch_) {
+      shape[0] = batch_;
+      given = nullptr;
+    }
+    const auto fits = [](int64_t stated, int64_t length) {
+      return stated == 0 || stated == length;
+    };
+    if (!declared.empty() &&
+        !std::equal(declared.begin() + 1, declared.end(), shape.begin() + 1, fits)) {
+      notes_.push_back(absl::StrCat(
+          "The file was exported for an input of ", DescribeDeclared(declared),
+          ". A window or a size that was baked into it stays as it is at ", Describe(shape), "."));
+    }
+    for (int axis = 0; axis < std::ssize(declared); ++axis)
+      lengths_.emplace(input.type().tensor_type().shape().dim(axis).dim_param(), shape[axis]);
+    lengths_.erase("");
+    if (is_first) first_shape_ = shape;
+
+    if (const absl::StatusOr<ElementType> type =
+            ElementTypeOf(input.type().tensor_type().elem_type());
+        type.ok())
+      lowering_.changes().AddType(*type);
+    lowering_.BeginLayer(input.name());
+    ASSIGN_OR_RETURN(values_[input.name()], lowering_.Input(shape, given));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddInitializer(const onnx::TensorProto& tensor) {
+    if (!survey_.needed.contains(tensor.name())) {
+      if (weights_) weights_->Excuse(tensor.name());
+      return absl::OkStatus();
+    }
+    const auto [entry, is_new] = source_.initializers.try_emplace(tensor.name());
+    Array& array = entry->second;
+    if (is_new) {
+      ASSIGN_OR_RETURN(array, source_.tensors.Read(tensor, allowance_));
+    }
+    ASSIGN_OR_RETURN(
+        values_[tensor.name()],
+        array.integral() ? Value::Of(array) : lowering_.Weight(tensor.name(), array.shape, array));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddOtherInput(const onnx::ValueInfoProto& input) {
+    const std::string& name = input.name();
+    if (values_.contains(name) || !survey_.needed.contains(name)) return absl::OkStatus();
+    const Array* const given = Given(name);
+    if (given != nullptr) {
+      ASSIGN_OR_RETURN(values_[name], given->integral()
+                                          ? Value::Of(*given)
+                                          : lowering_.Weight(name, given->shape, *given));
+    } else if (IsFloatingPoint(input.type().tensor_type().elem_type())) {
+      ASSIGN_OR_RETURN(values_[name], lowering_.Weight(name, DeclaredShape(input), std::nullopt));
+    } else {
+      return Refusal(
+          "is not of floating point, so it cannot be seeded; give its values in a safetensors file "
+          "as --data");
+    }
+    return absl::OkStatus();
+  }
+
+  static std::vector<int64_t> SettingOf(const OnnxCall& call) {
+    const std::optional<Value> second = call.Optional(1);
+    const bool is_short = second && second->constant && second->constant->size() <= 8;
+    return is_short ? second->constant->WholeNumbers() : std::vector<int64_t>();
+  }
+
+  // At other sizes than its own, a shape such as -1 x 512 turns what is left over into more
+  // samples.
+  absl::Status CheckOutput(const std::string& name) const {
+    const Shape declared = DeclaredShape(
+                    *std::ranges::find(graph_.output(), name, &onnx::ValueInfoProto::name)),
+                shape = values_.at(name).shape;
+    const bool is_by_sample =
+        !declared.empty() && declared[0] == source_.baked_batch && source_.baked_batch != 0;
+    if (!is_by_sample || (!shape.empty() && shape[0] == batch_)) return absl::OkStatus();
+    return Refusal("an input of ", Describe(first_shape_), " gives an output of ", Describe(shape),
+                   ", where the file has ", Describe(declared));
+  }
+
+  absl::Status AddNode(const onnx::NodeProto& node) {
+    const OnnxOperator& known = *FindOnnxOperator(node);
+    const bool is_baked = batch_ == source_.baked_batch;
+    const auto baked = source_.baked_calls.find(&node);
+    OnnxCall call{OnnxAttributes(node),
+                  lowering_,
+                  source_.tensors,
+                  source_.opset,
+                  {source_.baked_batch, batch_},
+                  is_baked || baked == source_.baked_calls.end() ? nullptr : &baked->second};
+    for (const std::string& name : node.input()) {
+      if (!name.empty() && !values_.contains(name))
+        return Refusal("nothing computes its input ", Quoted(name));
+      call.inputs.push_back(name.empty() ? std::nullopt : std::optional(values_.at(name)));
+    }
+    for (int i = 0; i < known.required; ++i) {
+      if (!call.Optional(i)) return Refusal("lacks its input ", i);
+    }
+    lowering_.BeginLayer(LayerNameOf(node));
+    for (; call.output < (node.op_type() == "Split" ? node.output_size() : 1); ++call.output) {
+      const std::string& name = node.output(call.output);
+      if (!survey_.needed.contains(name)) continue;
+      ASSIGN_OR_RETURN(values_[name], known.lower(call));
+      if (is_baked && known.required > 0)
+        source_.baked_calls[&node] = {call[0].shape, SettingOf(call), values_[name].shape};
+    }
+    return absl::OkStatus();
+  }
+
+  Source& source_;
+  const onnx::GraphProto& graph_;
+  const OnnxSurvey& survey_;
+  const ImportOptions& options_;
+  const int64_t batch_;
+  Shape first_shape_;
+  std::vector<std::string> notes_;
+  Allowance allowance_;
+  std::optional<Weights> weights_;
+  Lowering lowering_;
+  std::map<std::string, Value> values_;
+  // By the file's names for open lengths.
+  std::map<std::string, int64_t> lengths_;
+};
+
+// A file that fixes its batch is first imported at that, which shows where the batch is in each
+// shape.
+absl::StatusOr<ImportedModel> ImportAtBatch(Source& source) {
+  const ImportOptions& options = source.options;
+  auto given = options.inputs.find(source.survey.data_inputs[0]->name());
+  if (given == options.inputs.end()) given = options.inputs.find("data");
+  const int64_t batch = given == options.inputs.end() ? options.batch : Nchw(given->second.shape).n,
+                baked = source.baked_batch;
+  if (baked == 0 || baked == batch) return Importer(source, batch).Run();
+  ASSIGN_OR_RETURN(ImportedModel own, Importer(source, baked).Run());
+  absl::StatusOr<ImportedModel> asked = Importer(source, batch).Run();
+  if (asked.ok() && options.batch_is_open) {
+    asked->notes.push_back(
+        absl::StrCat("The file fixes its batch at ", baked, ", and is run at ", batch, "."));
+  }
+  if (asked.ok()) return asked;
+  if (!options.batch_is_open)
+    return Refusal(asked.status().message(), "; the model works only at its file's own batch of ",
+                   baked);
+  own.notes.push_back(absl::StrCat("The model works only at its file's own batch of ", baked, "."));
+  return own;
+}
+
+}  // namespace
+
+absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
+                                         const ImportOptions& options) {
+  ASSIGN_OR_RETURN(onnx::ModelProto model, Parse(file));
+  int64_t opset = 1;
+  for (const onnx::OperatorSetIdProto& set : model.opset_import()) {
+    if (set.domain().empty() || set.domain() == "ai.onnx") opset = set.version();
+  }
+  OnnxRoles roles = ReadRoles(*model.mutable_graph());
+  FuseFormulas(*model.mutable_graph());
+  ASSIGN_OR_RETURN(const OnnxSurvey survey, Survey(model.graph()));
+  if (survey.data_inputs.empty())
+    return Refusal("has no input of floating point that its output depends on");
+  OnnxTensors tensors(file.name(), files);
+  const Shape declared = DeclaredShape(*survey.data_inputs[0]);
+  // A vector has no batch.
+  Source source{model.graph(),   survey,  opset,
+                tensors,         options, declared.size() > 1 ? declared[0] : 0,
+                std::move(roles)};
+  absl::StatusOr<ImportedModel> imported = ImportAtBatch(source);
+  RETURN_IF_ERROR(imported.status());
+  if (!survey.dropped_outputs.empty()) {
+    imported->notes.insert(
+        imported->notes.begin(),
+        absl::StrCat("Left out, since they need operators that are not supported: the outputs ",
+                     Listed(survey.dropped_outputs, 10), "."));
+  }
+  if (!survey.integer_outputs.empty()) {
+    imported->notes.push_back(absl::StrCat("Left out, since they are integers: the outputs ",
+                                           Listed(survey.integer_outputs, 10), "."));
+  }
+  if (opset > kNewestOpset)
+    imported->notes.push_back(
+        absl::StrCat("Its opset is ", opset, ", and was read as ", kNewestOpset, "."));
+  return imported;
+}
+
+}  // namespace zooparity

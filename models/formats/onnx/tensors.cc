@@ -1,0 +1,108 @@
+#include "models/formats/onnx/tensors.h"
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+
+namespace zooparity {
+namespace {
+
+using Proto = onnx::TensorProto;
+
+template <typename Number>
+absl::string_view BytesOf(const google::protobuf::RepeatedField<Number>& numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(Number)};
+}
+
+// Narrow types are stored one in each of a wider field's numbers.
+template <typename Number>
+std::string Narrowed(const google::protobuf::RepeatedField<Number>& numbers, ElementType type) {
+  std::string bytes;
+  for (const Number& number : numbers)
+    bytes.append(reinterpret_cast<const char*>(&number), SizeOf(type));
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<ElementType> ElementTypeOf(int onnx_type) {
+  using enum ElementType;
+  static const std::map<int, ElementType> types = {
+      {Proto::FLOAT16, kF16}, {Proto::BFLOAT16, kBf16}, {Proto::FLOAT, kF32},
+      {Proto::DOUBLE, kF64},  {Proto::INT8, kI8},       {Proto::UINT8, kU8},
+      {Proto::BOOL, kU8},     {Proto::INT16, kI16},     {Proto::UINT16, kU16},
+      {Proto::INT32, kI32},   {Proto::UINT32, kU32},    {Proto::INT64, kI64},
+      {Proto::UINT64, kU64}};
+  if (!types.contains(onnx_type))
+    return Refusal("ONNX's element type ", onnx_type, " is not supported");
+  return types.at(onnx_type);
+}
+
+bool IsFloatingPoint(int onnx_type) {
+  return ElementTypeOf(onnx_type).value_or(ElementType::kI8) <= ElementType::kF64;
+}
+
+absl::StatusOr<Array> OnnxTensors::Read(const onnx::TensorProto& tensor, Allowance& allowance) {
+  ASSIGN_OR_RETURN(const ElementType type, ElementTypeOf(tensor.data_type()));
+  const Shape shape(tensor.dims().begin(), tensor.dims().end());
+  if (tensor.data_location() == Proto::EXTERNAL)
+    return ReadExternal(tensor, type, shape, allowance);
+  const auto decode = [&](absl::string_view bytes) {
+    return DecodeArray(type, shape, bytes, allowance);
+  };
+  if (tensor.has_raw_data()) return decode(tensor.raw_data());
+  switch (type) {
+    case ElementType::kF32:
+      return decode(BytesOf(tensor.float_data()));
+    case ElementType::kF64:
+      return decode(BytesOf(tensor.double_data()));
+    case ElementType::kI64:
+      return decode(BytesOf(tensor.int64_data()));
+    case ElementType::kU32:
+    case ElementType::kU64:
+      return decode(Narrowed(tensor.uint64_data(), type));
+    default:
+      return decode(Narrowed(tensor.int32_data(), type));
+  }
+}
+
+// The location comes from the file. A link may lead where the model's own link does, as in the
+// cache of a model hub, and nowhere else.
+absl::StatusOr<const File*> OnnxTensors::OpenExternal(const std::string& location) {
+  if (open_file_ && location == open_location_) return &*open_file_;
+  const std::filesystem::path relative =
+      std::filesystem::path(absl::StrReplaceAll(location, {{"\\", "/"}})).lexically_normal();
+  const std::filesystem::path path = model_.parent_path() / relative, target = files_.Resolve(path);
+  if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
+      location.find('\0') != std::string::npos ||
+      !(LiesUnder(target, files_.Resolve(model_.parent_path() / ".")) ||
+        LiesUnder(target, files_.Resolve(model_).parent_path()))) {
+    return Refusal("its external data, ", Quoted(location), ", must lie in the model's folder");
+  }
+  absl::StatusOr<File> file = files_.Open(path);
+  RETURN_IF_ERROR(At("its external data", file.status()));
+  open_location_ = location;
+  return &open_file_.emplace(*std::move(file));
+}
+
+absl::StatusOr<Array> OnnxTensors::ReadExternal(const onnx::TensorProto& tensor, ElementType type,
+                                                const Shape& shape, Allowance& allowance) {
+  std::map<std::string, std::string> entries = {{"offset", "0"}};
+  for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
+  RETURN_IF_ERROR(CheckShape(shape, Allowance::kMostElementsInModel));
+  int64_t offset = 0, length = ElementCount(shape) * SizeOf(type);
+  if (!absl::SimpleAtoi(entries["offset"], &offset) ||
+      (entries.contains("length") && !absl::SimpleAtoi(entries["length"], &length)) || offset < 0 ||
+      length < 0) {
+    return Refusal("the offset or the length of its external data is damaged");
+  }
+  ASSIGN_OR_RETURN(const File* file, OpenExternal(entries["location"]));
+  if (length > file->size() - offset) {
+    return Refusal(file->name(), " is truncated: it has ", file->size(),
+                   " bytes, and the tensor is ", length, " bytes from byte ", offset);
+  }
+  return ReadArray(*file, offset, length, type, shape, allowance);
+}
+
+}  // namespace zooparity

@@ -1,0 +1,74 @@
+#include "server/engine/plan/seeded_operation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/refusal.h"
+#include "core/program/shape.h"
+#include "core/program/sizes.h"
+#include "core/recording/half.h"
+#include "models/inputs/random.h"
+
+namespace zooparity {
+namespace {
+
+bool IsInput(const Program& program, TensorId id, int position, const std::set<Opcode>& opcodes) {
+  return std::ranges::any_of(program.operations(), [&](const Operation& operation) {
+    return opcodes.contains(operation.opcode()) && operation.inputs(position) == id;
+  });
+}
+
+bool IsWeight(const Program& program, TensorId id) {
+  return IsInput(
+      program, id, 1,
+      {CONVOLUTION, CONVOLUTION_BACKWARD_DATA, FUSED_CONVOLUTION, DENSE, DENSE_BACKWARD_DATA});
+}
+
+bool IsVariance(const Program& program, TensorId id) {
+  return IsInput(program, id, 4,
+                 {BATCH_NORM_INFERENCE, BATCH_NORM_BACKWARD, BATCH_NORM_RELU_INFERENCE,
+                  BATCH_NORM_RELU_BACKWARD, FOLD_BATCH_NORM});
+}
+
+}  // namespace
+
+absl::StatusOr<Program> ParseOperation(const std::string& bytes) {
+  Program program;
+  if (!program.ParseFromString(bytes) || program.format_version() != kProgramFormatVersion)
+    return Refusal("the operation is not a Program of format ", kProgramFormatVersion);
+  if (const absl::Status sound = SizesOf(program).status(); !sound.ok())
+    return Refusal("the request is refused: ", sound.message());
+  std::set<TensorKey> keys;
+  for (const Tensor& tensor : program.tensors()) {
+    if (!keys.insert(KeyOf(tensor)).second || tensor.has_base())
+      return Refusal("two tensors of the operation are the same");
+  }
+  return program;
+}
+
+void SeedOperands(uint64_t seed, const Program& excerpt, const Recording& recording) {
+  for (TensorId id = 0; id < excerpt.tensors_size(); ++id) {
+    const Tensor& tensor = excerpt.tensors(id);
+    if (tensor.origin() == ORIGIN_COMPUTED) continue;
+    const Shape shape = ShapeOf(tensor);
+    std::vector<float> drawn(ElementCount(shape));
+    const double fan_in = static_cast<double>(drawn.size()) / static_cast<double>(shape[0]);
+    FillNormal(seed, absl::StrCat("operand/", id),
+               IsWeight(excerpt, id) ? 1 / std::sqrt(fan_in) : 1, drawn);
+    Values values(drawn.begin(), drawn.end());
+    if (IsVariance(excerpt, id)) {
+      for (double& value : values) value = 0.1 + value * value;
+    } else if (IsLabels(excerpt, id)) {
+      const Nchw logits(ShapeOf(excerpt.tensors(excerpt.operations(0).inputs(0))));
+      for (double& value : values)
+        value = std::fmod(std::floor(std::abs(value) * 1e7), static_cast<double>(logits.c));
+    }
+    for (double& value : values) value = RoundedTo(tensor.type(), value);
+    recording.View(recording.Find(KeyOf(tensor)).value()).Write(values);
+  }
+}
+
+}  // namespace zooparity

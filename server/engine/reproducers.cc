@@ -1,0 +1,86 @@
+#include "server/engine/reproducers.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "backends/faults/fault_request.h"
+#include "core/base/names.h"
+#include "core/recording/layout.h"
+#include "core/recording/recording_file.h"
+#include "server/engine/plan/seeded_operation.h"
+
+namespace zooparity {
+namespace {
+
+std::string FileName(size_t number, const v1::Finding& finding) {
+  constexpr size_t kLongestLayer = 80;
+  std::string layer = finding.layer().substr(0, kLongestLayer);
+  std::ranges::replace_if(
+      layer, [](char c) { return !absl::ascii_isalnum(c) && c != '.'; }, '_');
+  return absl::StrCat(number, "-", layer, "-", Name(finding.phase()), ".zpr");
+}
+
+}  // namespace
+
+void Reproducers::Save(const RunningSide& side, int source, RunningJudge& judge,
+                       v1::Finding& finding) {
+  // A trace is its own reproducer.
+  if (!sink_ || !finding.has_operation() || job_.sides[finding.side()].trace ||
+      job_.sides[source].trace)
+    return;
+  const std::pair key(finding.side(), finding.operation());
+  if (names_.contains(key)) return finding.set_reproducer(names_[key]);
+  if (names_.size() == kMostFiles) return;
+
+  wire::JudgeRequest request;
+  wire::JudgeRequest::Excerpt& wanted = *request.mutable_excerpt();
+  wanted.set_side(finding.side());
+  wanted.set_operation(finding.operation());
+  wanted.set_source(source);
+  wanted.set_most_bytes(bytes_left_);
+  const absl::StatusOr<wire::Reply> reply = judge.Call(request, "saving a reproducer");
+  if (reply.ok() && reply->excerpt().has_manifest())
+    Keep(side, reply->excerpt().manifest(), reply->excerpt().bytes(), finding);
+}
+
+void Reproducers::SaveSeeded(const RunningSide& side, v1::Finding& finding) {
+  if (!sink_ || job_.request.operation().empty() || names_.size() == kMostFiles) return;
+  Manifest manifest;
+  const Program& program = *manifest.mutable_program() = job_.sides[finding.side()].program;
+  std::vector<Layout> layouts;
+  for (const Tensor& tensor : program.tensors()) layouts.push_back(RowMajor(ShapeOf(tensor)));
+  *manifest.mutable_plan() = PlaceBuffers(program, layouts);
+  if (manifest.plan().bytes() > bytes_left_) return;
+  const absl::StatusOr<Recording> recording = Recording::Create(manifest);
+  if (!recording.ok()) return;
+  SeedOperands(job_.request.seed(), program, *recording);
+  const std::span<std::byte> bytes = recording->bytes();
+  Keep(side, manifest, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, finding);
+}
+
+void Reproducers::Keep(const RunningSide& side, const Manifest& manifest, absl::string_view bytes,
+                       v1::Finding& finding) {
+  const Job::Side& planned = job_.sides[finding.side()];
+  RecordingHeader header;
+  header.set_zooparity_version(ProjectVersion());
+  *header.mutable_manifest() = manifest;
+  header.mutable_side()->set_backend(planned.spec.text);
+  *header.mutable_side()->mutable_environment() = side.Describe().environment();
+  *header.mutable_comparison() =
+      job_.recording ? job_.recording->header.comparison() : job_.request;
+  header.mutable_comparison()->set_implementation(job_.request.implementation());
+  header.mutable_comparison()->set_list_offers(job_.request.list_offers());
+  *header.mutable_finding() = finding;
+  for (const wire::Fault& fault : planned.faults) {
+    if (fault.operation() == finding.operation())
+      header.add_planted(FaultForExcerpt(fault, planned.program));
+  }
+
+  const std::string name = FileName(names_.size(), finding);
+  if (!sink_(name, EncodeRecording(header, bytes)).ok()) return;
+  bytes_left_ -= header.manifest().plan().bytes();
+  finding.set_reproducer(names_[{finding.side(), finding.operation()}] = name);
+}
+
+}  // namespace zooparity

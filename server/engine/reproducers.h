@@ -1,0 +1,47 @@
+#ifndef ZOOPARITY_SERVER_ENGINE_REPRODUCERS_H_
+#define ZOOPARITY_SERVER_ENGINE_REPRODUCERS_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "server/engine/sides/running_judge.h"
+
+namespace zooparity {
+
+// Keeps a file under a name that is unique in its comparison.
+using ReproducerSink =
+    std::function<absl::Status(const std::string& name, const std::string& file)>;
+
+// Saves the operations of a comparison's first findings.
+class Reproducers {
+ public:
+  static constexpr size_t kMostFiles = 4;
+  static constexpr int64_t kMostBytes = int64_t{512} << 20;
+
+  // `job` and `sink` must outlive it. With a null sink it saves nothing.
+  Reproducers(const Job& job, const ReproducerSink& sink) : job_(job), sink_(sink) {}
+
+  // While the recordings still hold the finding's step. The values come from the side `source`. If
+  // this works, the finding gets the file's name; a finding is never lost over its reproducer.
+  void Save(const RunningSide& side, int source, RunningJudge& judge, v1::Finding& finding);
+
+  // For a finding that has no recording. Only a request's own operation can be saved without one.
+  void SaveSeeded(const RunningSide& side, v1::Finding& finding);
+
+ private:
+  void Keep(const RunningSide& side, const Manifest& manifest, absl::string_view bytes,
+            v1::Finding& finding);
+
+  const Job& job_;
+  const ReproducerSink& sink_;
+  // By side and operation: one that fails in each step is saved once.
+  std::map<std::pair<int, int>, std::string> names_;
+  int64_t bytes_left_ = kMostBytes;
+};
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_ENGINE_REPRODUCERS_H_

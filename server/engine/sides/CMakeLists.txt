@@ -1,0 +1,3 @@
+zooparity_library(sides
+  SOURCES inputs.cc running_judge.cc traced_side.cc worker_side.cc
+  DEPS zooparity_plan)

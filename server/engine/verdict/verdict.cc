@@ -1,0 +1,181 @@
+#include "server/engine/verdict/verdict.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "core/base/names.h"
+#include "server/engine/request/request.h"
+#include "server/engine/verdict/frequency.h"
+#include "server/engine/verdict/unchecked.h"
+
+namespace zooparity {
+namespace {
+
+std::string SideName(const v1::Report& report, int side) {
+  return absl::StrCat("side ", side, " (", report.sides(side).backend(), ")");
+}
+
+// "step 0, stem.conv, forward".
+template <typename Message>
+std::string PlaceInRun(const v1::Report& report, uint64_t seed, const Message& message) {
+  std::string place =
+      absl::StrCat(report.comparison().seeds() > 1 ? absl::StrCat("seed ", seed, ", ") : "",
+                   "step ", message.step());
+  if (!message.layer().empty())
+    absl::StrAppend(&place, ", ", message.layer(), ", ", Name(message.phase()));
+  return place;
+}
+
+template <typename Message>
+std::string Place(const v1::Report& report, uint64_t seed, const Message& message) {
+  return absl::StrCat(SideName(report, message.side()), ", ", PlaceInRun(report, seed, message));
+}
+
+std::string WhatFailed(const v1::Report& report) {
+  const v1::Finding& cause = report.findings(0);
+  if (cause.has_other_side()) {
+    return absl::StrCat(SideName(report, std::min(cause.side(), cause.other_side())), " and ",
+                        SideName(report, std::max(cause.side(), cause.other_side())), " differ at ",
+                        PlaceInRun(report, cause.seed(), cause),
+                        "; nothing shows which is at fault, so neither is blamed");
+  }
+  const v1::Frequency& frequency = report.sides(cause.side()).repeatability().frequency();
+  return absl::StrCat(Place(report, cause.seed(), cause), ": ", Name(cause.kind()),
+                      frequency.runs() > 1 ? "; the side failed in " + Describe(frequency) : "");
+}
+
+std::string WhatIsRuledOut(const v1::Report& report) {
+  // The last side completes a run last.
+  const v1::Frequency& frequency = report.sides().rbegin()->repeatability().frequency();
+  if (frequency.runs() < 2) return "";
+  return absl::StrCat("; no fault in ", frequency.runs(), " runs, which rules out a rate above ",
+                      Percent(frequency.high()));
+}
+
+double LeastShareAudited(const v1::Report& report) {
+  double least = 1;
+  for (const v1::Side& side : report.sides())
+    least = std::min(least, side.coverage().arithmetic_share());
+  return least;
+}
+
+std::string WhatWasCovered(const v1::Report& report) {
+  const int64_t all = report.audits_size(),
+                unchecked = std::ranges::count_if(report.audits(), &v1::Audit::has_no_rule),
+                within = all - unchecked -
+                         std::ranges::count_if(report.audits(), &v1::Audit::rounded_early);
+  const std::vector<std::string> listed = ListedNames(report);
+  if (!listed.empty()) {
+    return absl::StrCat(within, " results lie within their rounding bounds; at least ",
+                        PercentRoundedDown(LeastShareAudited(report)),
+                        " of each side's arithmetic was audited; these are unchecked, as asked: ",
+                        absl::StrJoin(listed, ", "));
+  }
+  if (within < all)
+    return absl::StrCat(within, " of ", all, " results lie within their rounding bounds");
+  if (all == 1) return "the result lies within its rounding bound";
+  return absl::StrCat("all ", all, " results of all sides lie within their rounding bounds");
+}
+
+std::string WhatPassed(const v1::Report& report) {
+  const auto& audits = report.audits();
+  std::string text = WhatWasCovered(report);
+  if (const int observed = report.observations_size(); observed > 0) {
+    absl::StrAppend(&text, "; ", observed, observed == 1 ? " observation" : " observations",
+                    " of a 16-bit sum that was rounded early");
+  }
+  if (const int64_t tf32 = std::ranges::count(audits, v1::PRECISION_TF32, &v1::Audit::precision);
+      tf32 > 0) {
+    absl::StrAppend(&text, "; ", tf32, " were judged as TF32");
+  }
+  if (const int64_t trivial = std::ranges::count_if(audits, &v1::Audit::trivial); trivial > 0) {
+    absl::StrAppend(&text, "; ", trivial, " are zero, and so test little");
+  }
+  text += WhatIsRuledOut(report);
+  // Any trace but those of our own sides has no mode.
+  if (report.comparison().mode() != v1::MODE_UNSPECIFIED)
+    text += "; this tested the libraries, and no framework";
+  if (!report.comparison().inject().empty())
+    text += "; what was planted did not strike, or did no more harm than rounding";
+  return text;
+}
+
+void Conclude(v1::Verdict verdict, absl::string_view reason, v1::Report& report) {
+  report.set_verdict(verdict);
+  report.set_reason(Printable(reason));
+}
+
+}  // namespace
+
+bool AllowsAPass(const v1::Comparison& request, const v1::Audit& audit) {
+  return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND ||
+         (audit.has_no_rule() && IsListed(request, audit));
+}
+
+bool Involves(const v1::Finding& finding, int side) {
+  return finding.side() == side || (finding.has_other_side() && finding.other_side() == side);
+}
+
+bool FoundAFault(const v1::Audit& audit) {
+  return audit.outcome() == v1::AUDIT_OUTCOME_BEYOND_BOUND ||
+         audit.outcome() == v1::AUDIT_OUTCOME_NON_FINITE;
+}
+
+int StepsOf(const v1::Report& report, int side) {
+  const auto last =
+      std::ranges::find(report.audits().rbegin(), report.audits().rend(), side, &v1::Audit::side);
+  return last == report.audits().rend() ? 0 : last->step() + 1;
+}
+
+std::string PercentRoundedDown(double share) {
+  return absl::StrFormat("%g%%", std::floor(share * 1000) / 10);
+}
+
+absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
+                             const google::protobuf::RepeatedPtrField<v1::Audit>& audits) {
+  const auto overflow =
+      std::ranges::find(audits, v1::AUDIT_OUTCOME_OVERFLOWED, &v1::Audit::outcome);
+  if (overflow != audits.end()) {
+    return absl::OutOfRangeError(absl::StrCat(
+        "the arithmetic itself overflowed, first at ", Place(report, seed, *overflow),
+        "; no backend is to blame",
+        overflow->precision() == v1::PRECISION_F16 ? ", and a smaller loss_scale or --lr may help"
+        : report.comparison().has_lr()             ? ", and a smaller --lr may help"
+                                                   : ""));
+  }
+  const auto unchecked = std::ranges::find_if_not(audits, [&](const v1::Audit& audit) {
+    return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND || FoundAFault(audit) ||
+           (audit.has_no_rule() && TracePath(report.comparison().backends(audit.side())));
+  });
+  if (unchecked == audits.end()) return absl::OkStatus();
+  return absl::UnknownError(absl::StrCat(Place(report, seed, *unchecked), " could not be audited"));
+}
+
+double RatioOf(const v1::Audit& audit) {
+  return audit.outcome() == v1::AUDIT_OUTCOME_NON_FINITE ? INFINITY : audit.ratio();
+}
+
+std::string WhatWasSeen(const v1::Report& report) {
+  return report.findings().empty() ? WhatIsRuledOut(report)
+                                   : "; it had found " + WhatFailed(report);
+}
+
+bool FindsWhatWasPlanted(const v1::Report& report) {
+  if (report.findings().empty() || report.injections().empty()) return false;
+  const auto place = [](const auto& at) { return std::tuple(at.side(), at.layer(), at.phase()); };
+  return place(report.findings(0)) == place(report.injections(0));
+}
+
+void Decide(const absl::Status& gap, v1::Report& report) {
+  if (!report.findings().empty()) return Conclude(v1::VERDICT_FAIL, WhatFailed(report), report);
+  if (!gap.ok()) return Conclude(v1::VERDICT_INCONCLUSIVE, gap.message(), report);
+  if (report.audits().empty())
+    return Conclude(v1::VERDICT_INCONCLUSIVE, "nothing was audited", report);
+  Conclude(v1::VERDICT_PASS, WhatPassed(report), report);
+}
+
+}  // namespace zooparity
