@@ -1,6 +1,7 @@
 #ifndef ZOOPARITY_BACKENDS_BACKEND_H_
 #define ZOOPARITY_BACKENDS_BACKEND_H_
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -23,6 +24,10 @@
 // method says otherwise.
 
 namespace zooparity {
+
+// The formats that the backends convert. A worker declines an operand in any other, but for labels.
+inline constexpr std::array kBackendFormats = {DATA_TYPE_F32, DATA_TYPE_F64, DATA_TYPE_BF16,
+                                               DATA_TYPE_F16};
 
 // One operation, as a backend is asked to prepare it.
 struct Problem {
@@ -60,8 +65,10 @@ struct Kernel {
   std::string library_command;
   // If the problem asked for them, and the library has a choice.
   std::vector<v1::Offer> offers;
-  // The judge holds the kernel to these three.
-  v1::Precision precision = v1::PRECISION_FP32;
+  // The judge holds the kernel to these four. The formats are those that it uses on operands that
+  // are not narrow; see Formats.
+  DataType factors = DATA_TYPE_F32;
+  DataType accumulator = DATA_TYPE_F32;
   Algorithm algorithm = ALGORITHM_DIRECT;
   bool deterministic = false;
   // The kernel's own choice. It takes its inputs in whatever layout they have.

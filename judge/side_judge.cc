@@ -9,8 +9,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "core/program/formats.h"
 #include "core/recording/fingerprint.h"
-#include "core/recording/half.h"
 #include "core/recording/layout.h"
 #include "core/recording/naming.h"
 #include "judge/findings/coverage.h"
@@ -130,19 +130,7 @@ uint64_t SideJudge::ScanTensor(TensorId id) {
 
 bool SideJudge::IsFinite(TensorId id, const Scan& scan) const {
   const DataType type = recording_.tensor(id).type();
-  const auto is_finite = [](double value) { return std::isfinite(value); };
-  const std::span<const std::byte> buffer = recording_.Buffer(id);
-  if (Has16Bits(type)) {
-    // All the bits of the exponent are set in NaN and the infinities, and in nothing else.
-    const int exponent = 0x8000 - (1 << HalfFormat::Of(type).mantissa_bits);
-    return std::ranges::none_of(
-        std::span(reinterpret_cast<const uint16_t*>(buffer.data()), buffer.size() / 2),
-        [exponent](uint16_t bits) { return (bits & exponent) == exponent; });
-  }
-  if (type != DATA_TYPE_F64) return type == DATA_TYPE_I32 || scan.are_finite_floats;
-  return std::ranges::all_of(
-      std::span(reinterpret_cast<const double*>(buffer.data()), buffer.size() / sizeof(double)),
-      is_finite);
+  return type == DATA_TYPE_F32 ? scan.are_finite_floats : AreFinite(type, recording_.Buffer(id));
 }
 
 void SideJudge::CheckTensor(TensorId id, uint64_t fingerprint, const Recording& inputs) {

@@ -8,6 +8,7 @@
 #include "backends/cudnn/engines.h"
 #include "backends/cudnn/epilogue.h"
 #include "backends/cudnn/even_padding.h"
+#include "core/program/operations.h"
 
 // Through the graph API, since only that tells which engine runs and what it does to the numbers.
 
@@ -78,7 +79,7 @@ absl::Status ThenConvolve(KernelBuilder& kernel, const ConvolutionPass& pass, Op
   ASSIGN_OR_RETURN(const GraphObject finished, graph.Finalize(kernel.gpu().cudnn()));
   const Engines engines(kernel.gpu(), graph, finished, padding.window(), operands.x.type);
   ASSIGN_OR_RETURN(const EnginePlan engine, EngineAsAsked(kernel, engines, suffix));
-  kernel.Name(engine.name + suffix, engine.precision, engine.algorithm);
+  kernel.Name(engine.name + suffix, engine.factors, engine.algorithm);
 
   if (&pass != &kBackwardData) padding.ThenPad();
   const Memory workspace = kernel.Workspace(engine.workspace_bytes);
@@ -119,7 +120,7 @@ Epilogue EpilogueOf(KernelBuilder& kernel, const Memory& y) {
 absl::Status ThenConvolveAndActivate(KernelBuilder& kernel, Operands operands, Epilogue epilogue,
                                      const Activation& activation) {
   const Memory y = operands.y;
-  const bool widens = Has16Bits(y.type) && activation.function() != Activation::CLIP;
+  const bool widens = IsNarrow(y.type) && activation.function() != Activation::CLIP;
   if (widens) {
     operands = {kernel.Widened(operands.x), kernel.Widened(operands.weight),
                 kernel.Scratch(y.shape, y.layout)};
@@ -145,7 +146,7 @@ absl::Status Fused(KernelBuilder& kernel) {
 
 absl::Status Forward(KernelBuilder& kernel) {
   const Problem& problem = kernel.problem();
-  if (Has16Bits(problem.output_types[0]) && HasBias(problem.operation)) return Fused(kernel);
+  if (IsNarrow(problem.output_types[0]) && HasBias(problem.operation)) return Fused(kernel);
   const auto [x, weight, y] = InSidesLayout(kernel);
   RETURN_IF_ERROR(ThenConvolve(kernel, kForward, {x, weight, y}));
   return ThenAddBias(kernel, y);

@@ -1,4 +1,5 @@
 #include "backends/cudnn/bias.h"
+#include "core/program/operations.h"
 
 namespace zooparity::cudnn {
 namespace {
@@ -7,11 +8,6 @@ struct Factor {
   Memory matrix;
   cublasOperation_t transposition = CUBLAS_OP_N;
 };
-
-cudaDataType_t CublasType(DataType type) {
-  if (type == DATA_TYPE_BF16) return CUDA_R_16BF;
-  return type == DATA_TYPE_F16 ? CUDA_R_16F : CUDA_R_32F;
-}
 
 // product = left * right: row-major matrices, or batches of them. cuBLAS is
 // column-major and so sees each matrix transposed; asking it for right * left gives the same bytes.
@@ -24,11 +20,11 @@ void ThenMultiply(KernelBuilder& kernel, const Factor& left, const Factor& right
   const auto batch = static_cast<int>(ElementCount(product.shape) / size(product));
   // cuBLAS does not say whether it used the tensor cores that it was allowed.
   const bool tf32 = kernel.gpu().settings().tf32;
-  const char* const name = Has16Bits(left.matrix.type) ? "cublas:gemm"
-                           : tf32                      ? "cublas:sgemm:tensor_core"
-                                                       : "cublas:sgemm";
-  kernel.Name(name, tf32 ? v1::PRECISION_TF32 : v1::PRECISION_FP32);
-  const cudaDataType_t type = CublasType(left.matrix.type);
+  const char* const name = IsNarrow(left.matrix.type) ? "cublas:gemm"
+                           : tf32                     ? "cublas:sgemm:tensor_core"
+                                                      : "cublas:sgemm";
+  kernel.Name(name, tf32 ? DATA_TYPE_TF32 : DATA_TYPE_F32);
+  const cudaDataType_t type = left.matrix.CublasType();
   kernel.Then([=, cublas = kernel.gpu().cublas()](const Buffers& buffers) {
     return CALL(cublasGemmStridedBatchedEx, cublas, right.transposition, left.transposition,
                 columns(product), rows(product), depth, &kOne, right.matrix(buffers), type,
@@ -44,7 +40,7 @@ Memory Result(KernelBuilder& kernel) { return kernel.Output(0, RowMajor(kernel.o
 absl::Status Forward(KernelBuilder& kernel) {
   const Memory y = Result(kernel);
   // So that the result is rounded once.
-  const bool widens = Has16Bits(y.type) && HasBias(kernel.problem().operation);
+  const bool widens = IsNarrow(y.type) && HasBias(kernel.problem().operation);
   const Memory sums = widens ? kernel.Scratch(y.shape, y.layout) : y;
   ThenMultiply(kernel, {kernel.Input(0)}, {kernel.Input(1), CUBLAS_OP_T}, sums);
   RETURN_IF_ERROR(ThenAddBias(kernel, sums));

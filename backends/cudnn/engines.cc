@@ -46,7 +46,7 @@ bool IsAllowed(const Engine& engine, const Settings& settings, DataType type) {
       engine.notes.contains(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
     return false;
   }
-  if (engine.UsesTensorCores() && !settings.tf32 && !Has16Bits(type)) return false;
+  if (engine.UsesTensorCores() && !settings.tf32 && !IsNarrow(type)) return false;
   return !(engine.notes.contains(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) && settings.deterministic);
 }
 
@@ -135,7 +135,7 @@ absl::StatusOr<EnginePlan> PlanFor(Gpu& gpu, const OperationGraph& operations,
     algorithm = AlgorithmOf(operations.KernelsOf(gpu, plan, workspace_bytes));
   }
   return EnginePlan{plan, NameOf(engine, algorithm),
-                    engine.UsesTensorCores() ? v1::PRECISION_TF32 : v1::PRECISION_FP32, algorithm,
+                    engine.UsesTensorCores() ? DATA_TYPE_TF32 : DATA_TYPE_F32, algorithm,
                     workspace_bytes};
 }
 

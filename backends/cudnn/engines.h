@@ -15,7 +15,7 @@ struct EnginePlan {
   GraphObject plan;
   // The engine's number, which holds within one cuDNN version, and its numerical notes.
   std::string name;
-  v1::Precision precision;
+  DataType factors;
   Algorithm algorithm;
   int64_t workspace_bytes;
 };

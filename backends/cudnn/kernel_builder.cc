@@ -102,10 +102,9 @@ void KernelBuilder::Offer(const std::string& implementation) {
   offer.set_variant(gpu_.settings().channels_last ? "nhwc" : "nchw");
 }
 
-void KernelBuilder::Name(const std::string& implementation, v1::Precision precision,
-                         Algorithm algorithm) {
+void KernelBuilder::Name(const std::string& implementation, DataType factors, Algorithm algorithm) {
   kernel_.implementation = implementation;
-  kernel_.precision = precision;
+  kernel_.factors = factors;
   kernel_.algorithm = algorithm;
 }
 

@@ -58,7 +58,7 @@ class KernelBuilder {
   void ThenZero(const Memory& memory);
   // Lists an implementation, if the problem asks for that.
   void Offer(const std::string& implementation);
-  void Name(const std::string& implementation, v1::Precision precision = v1::PRECISION_FP32,
+  void Name(const std::string& implementation, DataType factors = DATA_TYPE_F32,
             Algorithm algorithm = ALGORITHM_DIRECT);
   // For a fused operation that cuDNN has no single kernel for.
   void AlsoName(const std::string& part);

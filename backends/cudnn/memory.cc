@@ -1,6 +1,7 @@
 #include "backends/cudnn/memory.h"
 
 #include <limits>
+#include <map>
 
 #include "core/program/program.h"
 
@@ -9,17 +10,30 @@ namespace {
 
 constexpr int kAxes = 4;
 
+// What our kernels, cuDNN and cuBLAS call each format.
+struct Names {
+  Format own;
+  cudnnDataType_t cudnn;
+  cudaDataType_t cublas;
+};
+
+const Names& NamesOf(DataType type) {
+  static const auto* const names = new std::map<DataType, Names>{
+      {DATA_TYPE_F32, {Format::kF32, CUDNN_DATA_FLOAT, CUDA_R_32F}},
+      {DATA_TYPE_BF16, {Format::kBf16, CUDNN_DATA_BFLOAT16, CUDA_R_16BF}},
+      {DATA_TYPE_F16, {Format::kF16, CUDNN_DATA_HALF, CUDA_R_16F}}};
+  return names->at(type);
+}
+
 }  // namespace
 
 Elements Memory::Typed(const Buffers& buffers) const {
-  if (type == DATA_TYPE_BF16) return {address(buffers), Format::kBf16};
-  return {address(buffers), type == DATA_TYPE_F16 ? Format::kF16 : Format::kF32};
+  return {address(buffers), NamesOf(type).own};
 }
 
-cudnnDataType_t Memory::CudnnType() const {
-  if (type == DATA_TYPE_BF16) return CUDNN_DATA_BFLOAT16;
-  return type == DATA_TYPE_F16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
-}
+cudnnDataType_t Memory::CudnnType() const { return NamesOf(type).cudnn; }
+
+cudaDataType_t Memory::CublasType() const { return NamesOf(type).cublas; }
 
 int64_t Memory::Bytes() const { return layout.capacity() * SizeOf(type); }
 

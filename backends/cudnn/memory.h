@@ -25,6 +25,7 @@ struct Memory {
   std::vector<int64_t> Lengths() const;
   std::vector<int64_t> Strides() const;
   cudnnDataType_t CudnnType() const;
+  cudaDataType_t CublasType() const;
 
   // The same bytes, read another way.
   Memory As(const Shape& other, const Layout& order) const { return {other, order, type, address}; }

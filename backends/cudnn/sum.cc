@@ -15,7 +15,7 @@ absl::Status WeightedSum(KernelBuilder& kernel) {
   }
 
   // A running sum keeps all its bits.
-  const bool needs_scratch = Has16Bits(y.type) && operands.size() > Terms::kMost;
+  const bool needs_scratch = IsNarrow(y.type) && operands.size() > Terms::kMost;
   const Memory partial = needs_scratch ? kernel.Scratch(y.shape, y.layout) : y;
 
   kernel.Then([=, stream = kernel.gpu().stream()](const Buffers& buffers) {

@@ -8,7 +8,7 @@
 
 #include "backends/faults/fault_kind.h"
 #include "core/base/status_macros.h"
-#include "core/recording/half.h"
+#include "core/program/formats.h"
 
 namespace zooparity {
 namespace {
@@ -93,7 +93,7 @@ absl::Status Transpose(const Strike& strike) {
 
 // Factors of 16 bits lose nothing in TF32.
 bool IsWideProduct(const Place& place) {
-  return !Has16Bits(place.tensor().type()) &&
+  return !IsNarrow(place.tensor().type()) &&
          FirstOutputOf<CONVOLUTION, FUSED_CONVOLUTION, CONVOLUTION_BACKWARD_DATA,
                        CONVOLUTION_BACKWARD_WEIGHTS, DENSE, DENSE_BACKWARD_DATA,
                        DENSE_BACKWARD_WEIGHTS, MATRIX_PRODUCT>(place);
@@ -117,7 +117,7 @@ absl::Status AccumulateIn16Bits(const Strike& strike) {
   const Slides window = Slides::Of(strike.problem.operation);
   const int64_t groups = GroupsOf(strike.problem.operation);
   const auto narrowed = [type = strike.victim().type](double sum) {
-    return Has16Bits(type) ? RoundedTo(type, sum) : RoundTo10Bits(sum);
+    return IsNarrow(type) ? RoundedTo(type, sum) : RoundTo10Bits(sum);
   };
   return strike.RunThenSpoil([&](Values& y) {
     for (int64_t i = 0; i < std::ssize(y); ++i) {

@@ -44,9 +44,9 @@ std::string PhaseAndTensor(const Place& place) {
 // What shows in fp32 would be rounded away in 16 bits.
 double DefaultFactor(const FaultKind& kind, const Place& place) {
   const DataType type = place.tensor().type();
-  if (!Has16Bits(type)) return kind.default_factor;
+  if (!IsNarrow(type)) return kind.default_factor;
   const double harmless = std::floor(kind.default_factor);
-  return harmless + (kind.default_factor - harmless) * (type == DATA_TYPE_BF16 ? 64 : 8);
+  return harmless + (kind.default_factor - harmless) * FormatOf(type).unit() / 0x1p-14;
 }
 
 absl::StatusOr<Place> Locate(const FaultKind& kind, const Program& program, KeyValues& request) {

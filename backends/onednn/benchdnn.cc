@@ -205,7 +205,7 @@ std::string InFp32(const Problem& problem, Tag image_tag, const Operands& operan
 
 // Each driver has its own words for them. The default is fp32.
 std::string Types(const Problem& problem, const std::string& driver) {
-  if (!Has16Bits(problem.inputs[0].type) && !Has16Bits(problem.output_types[0])) return "";
+  if (!IsNarrow(problem.inputs[0].type) && !IsNarrow(problem.output_types[0])) return "";
   const std::string from = TypeName(problem.inputs[0].type), to = TypeName(problem.output_types[0]);
   if (driver == "--sum") return " --ddt=" + to;
   if (driver == "--binary") return absl::StrCat(" --sdt=", from, ":", from, " --ddt=", to);

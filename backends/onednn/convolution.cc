@@ -1,5 +1,6 @@
 #include "backends/onednn/activation.h"
 #include "backends/onednn/weighted_layer.h"
+#include "core/program/operations.h"
 
 namespace zooparity::onednn {
 namespace {

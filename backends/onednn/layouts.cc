@@ -1,13 +1,18 @@
 #include "backends/onednn/layouts.h"
 
+#include <map>
+
 #include "core/recording/layout.h"
 
 namespace zooparity::onednn {
 
 dnnl::memory::data_type TypeOf(DataType type) {
   using Type = dnnl::memory::data_type;
-  if (type == DATA_TYPE_BF16) return Type::bf16;
-  return type == DATA_TYPE_F16 ? Type::f16 : Type::f32;
+  static const auto* const types = new std::map<DataType, Type>{{DATA_TYPE_F32, Type::f32},
+                                                                {DATA_TYPE_BF16, Type::bf16},
+                                                                {DATA_TYPE_F16, Type::f16},
+                                                                {DATA_TYPE_I32, Type::s32}};
+  return types->at(type);
 }
 
 Layout LayoutOf(const Desc& desc) {

@@ -79,7 +79,7 @@ absl::Status CheckLoadedVersion() {
 // The library has no fallback for a processor without the instructions.
 absl::Status CheckType(const std::string& name) {
   if (name == "f32") return absl::OkStatus();
-  const Desc any({1, 16, 1, 1}, TypeOf(name == "bf16" ? DATA_TYPE_BF16 : DATA_TYPE_F16), Tag::any),
+  const Desc any({1, 16, 1, 1}, TypeOf(FormatNamed(name).value()), Tag::any),
       weight({16, 16, 1, 1}, TypeOf(any), Tag::any);
   try {
     Describe<dnnl::convolution_forward>(dnnl::prop_kind::forward_training,

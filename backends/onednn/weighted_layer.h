@@ -4,6 +4,7 @@
 #include <map>
 
 #include "backends/onednn/kernel_builder.h"
+#include "core/program/operations.h"
 
 // Convolution and inner product take the same arguments in each of their three passes.
 

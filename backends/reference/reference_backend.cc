@@ -27,7 +27,7 @@ void Run(void (*compute)(const Call&), const Problem& problem, const Kernel::Buf
     const auto& [shape, type, layout] = problem.inputs[i];
     if (type == DATA_TYPE_I32) {
       call.labels = ArrayAt<const int32_t>(buffers.inputs[i], shape).values;
-    } else if (Has16Bits(type)) {
+    } else if (IsNarrow(type)) {
       const TensorView view(type, shape, layout, const_cast<std::byte*>(buffers.inputs[i]));
       call.inputs.push_back({Nchw(shape), copies.emplace_back(view.Read())});
     } else {
@@ -36,7 +36,7 @@ void Run(void (*compute)(const Call&), const Problem& problem, const Kernel::Buf
   }
   for (size_t i = 0; i < problem.output_shapes.size(); ++i) {
     const Shape& shape = problem.output_shapes[i];
-    call.outputs.push_back(Has16Bits(problem.output_types[i])
+    call.outputs.push_back(IsNarrow(problem.output_types[i])
                                ? Output{Nchw(shape), copies.emplace_back(ElementCount(shape))}
                                : ArrayAt<double>(buffers.outputs[i], shape));
     std::ranges::fill(call.outputs.back().values, 0.0);
@@ -44,7 +44,7 @@ void Run(void (*compute)(const Call&), const Problem& problem, const Kernel::Buf
   compute(call);
   for (size_t i = 0; i < problem.output_shapes.size(); ++i) {
     const Shape& shape = problem.output_shapes[i];
-    if (Has16Bits(problem.output_types[i]))
+    if (IsNarrow(problem.output_types[i]))
       TensorView(problem.output_types[i], shape, RowMajor(shape), buffers.outputs[i])
           .Write(call.outputs[i].values);
   }
@@ -74,8 +74,10 @@ Backend::Facts ReferenceBackend::Environment() const {
 
 absl::StatusOr<Kernel> ReferenceBackend::Prepare(const Problem& problem) {
   ASSIGN_OR_RETURN(const auto compute, AllKernels().Find(problem.operation.opcode()));
-  Kernel kernel{
-      .implementation = "reference", .precision = v1::PRECISION_FP64, .deterministic = true};
+  Kernel kernel{.implementation = "reference",
+                .factors = DATA_TYPE_F64,
+                .accumulator = DATA_TYPE_F64,
+                .deterministic = true};
   for (const Shape& shape : problem.output_shapes) kernel.output_layouts.push_back(RowMajor(shape));
   kernel.run = [compute, problem](const Kernel::Buffers& buffers) {
     Run(compute, problem, buffers);

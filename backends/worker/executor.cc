@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "backends/worker/stress.h"
 #include "core/base/status_macros.h"
+#include "core/program/operations.h"
 #include "core/recording/layout.h"
 
 namespace zooparity {
@@ -26,15 +27,45 @@ Problem ProblemOf(const Program& program, int index, const std::vector<Layout>& 
   return problem;
 }
 
+// A kernel with a narrow operand promises sums in fp32, whatever it would do for a wide one.
+Formats StatedFormats(const Program& program, const Operation& operation, const Kernel& kernel) {
+  for (const TensorId id : {operation.outputs(0), operation.inputs(0)}) {
+    const DataType type = program.tensors(id).type();
+    if (IsNarrow(type)) return FormatsOf(FormatOf(type).precision);
+  }
+  Formats formats;
+  formats.set_storage(kernel.accumulator);
+  formats.set_factors(kernel.factors);
+  formats.set_accumulator(kernel.accumulator);
+  return formats;
+}
+
+// A recorded operation may have operands that the judge takes and no backend does.
+absl::Status CheckOperands(const Problem& problem) {
+  const auto check = [](const Shape& shape, DataType type, bool is_labels) -> absl::Status {
+    if (shape.empty() || shape.size() > 4)
+      return absl::UnimplementedError("it takes only tensors of one to four axes");
+    const bool is_taken =
+        is_labels ? type == DATA_TYPE_I32 : std::ranges::count(kBackendFormats, type) > 0;
+    return is_taken
+               ? absl::OkStatus()
+               : absl::UnimplementedError(absl::StrCat("it takes no ", TypeName(type), " here"));
+  };
+  for (int i = 0; i < std::ssize(problem.inputs); ++i) {
+    RETURN_IF_ERROR(check(problem.inputs[i].shape, problem.inputs[i].type,
+                          FindInput(problem.operation, Role::kLabels) == i));
+  }
+  for (size_t i = 0; i < problem.output_shapes.size(); ++i)
+    RETURN_IF_ERROR(check(problem.output_shapes[i], problem.output_types[i], /*is_labels=*/false));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Kernel> PrepareAsAsked(Backend& backend, const Problem& problem) {
+  RETURN_IF_ERROR(CheckOperands(problem));
   ASSIGN_OR_RETURN(Kernel kernel, backend.Prepare(problem));
   if (!problem.implementation.empty() && kernel.implementation != problem.implementation) {
     return absl::UnimplementedError(
         absl::StrCat("it does not offer ", problem.implementation, " for this operation"));
-  }
-  for (const DataType type : {problem.inputs[0].type, problem.output_types[0]}) {
-    if (Has16Bits(type))
-      kernel.precision = type == DATA_TYPE_BF16 ? v1::PRECISION_BF16 : v1::PRECISION_F16;
   }
   if (problem.list_offers && kernel.offers.empty())
     kernel.offers.emplace_back().set_implementation(kernel.implementation);
@@ -82,10 +113,11 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Backend& backend, con
   Manifest manifest;
   *manifest.mutable_program() = program;
   *manifest.mutable_plan() = PlaceBuffers(program, layouts);
-  for (const Kernel& kernel : kernels) {
+  for (int index = 0; index < std::ssize(kernels); ++index) {
+    const Kernel& kernel = kernels[index];
     Implementation& implementation = *manifest.mutable_plan()->add_implementations();
     implementation.set_name(kernel.implementation);
-    implementation.set_precision(kernel.precision);
+    *implementation.mutable_formats() = StatedFormats(program, program.operations(index), kernel);
     implementation.set_algorithm(kernel.algorithm);
     implementation.set_deterministic(kernel.deterministic);
     implementation.set_library_command(kernel.library_command);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "core/program/formats.h"
 
 namespace zooparity {
 
@@ -53,8 +54,9 @@ OptionValues RewritingFacts(const OptionValues& options) {
   OptionValues facts;
   if (!options.contains("dtype")) return facts;
   const std::string& dtype = options.at("dtype");
-  if (dtype.ends_with("16")) facts["dtype"] = dtype;
-  if (dtype == "f16") facts["loss_scale"] = options.at("loss_scale");
+  const DataType type = FormatNamed(dtype).value();
+  if (IsNarrow(type)) facts["dtype"] = dtype;
+  if (NeedsLossScaling(type)) facts["loss_scale"] = options.at("loss_scale");
   if (options.at("fuse") == "on") facts["fuse"] = "on";
   return facts;
 }

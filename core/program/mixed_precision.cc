@@ -6,58 +6,12 @@
 #include <tuple>
 #include <utility>
 
+#include "core/program/operations.h"
 #include "core/program/program.h"
 #include "core/program/rewriter.h"
 
 namespace zooparity {
 namespace {
-
-enum class Width { kNarrow, kWide, kAsItsInputs };
-
-Width WidthOf(Opcode opcode) {
-  switch (opcode) {
-    case CONVOLUTION:
-    case CONVOLUTION_BACKWARD_DATA:
-    case CONVOLUTION_BACKWARD_WEIGHTS:
-    case FUSED_CONVOLUTION:
-    case DENSE:
-    case DENSE_BACKWARD_DATA:
-    case DENSE_BACKWARD_WEIGHTS:
-    case MATRIX_PRODUCT:
-      return Width::kNarrow;
-    case CROSS_ENTROPY:
-    case CROSS_ENTROPY_BACKWARD:
-    case SOFTMAX:
-    case SOFTMAX_BACKWARD:
-    case LOG_SOFTMAX:
-    case LOG_SOFTMAX_BACKWARD:
-    case LRN:
-    case LRN_BACKWARD:
-    case REDUCE_SUM:
-    case RESAMPLE:
-    case RESAMPLE_BACKWARD:
-    case FOLD_BATCH_NORM:
-      return Width::kWide;
-    default:
-      return Width::kAsItsInputs;
-  }
-}
-
-// Batch norm keeps all that it has for each channel wide: every output but the first, and these.
-bool IsByChannel(Opcode opcode, int input) {
-  switch (opcode) {
-    case BATCH_NORM_TRAINING:
-    case BATCH_NORM_INFERENCE:
-    case BATCH_NORM_RELU_TRAINING:
-    case BATCH_NORM_RELU_INFERENCE:
-      return input >= 1;
-    case BATCH_NORM_BACKWARD:
-    case BATCH_NORM_RELU_BACKWARD:
-      return input >= 2 && input != 5;
-    default:
-      return false;
-  }
-}
 
 class Caster {
  public:
@@ -75,8 +29,9 @@ class Caster {
  private:
   bool RunsNarrow(const Operation& operation) const {
     if (PhaseOf(step_, operation) == v1::PHASE_UPDATE) return false;
-    if (const Width width = WidthOf(operation.opcode()); width != Width::kAsItsInputs)
-      return width == Width::kNarrow;
+    if (const PrecisionClass own = InfoOf(operation).precision_class;
+        own != PrecisionClass::kAsItsInputs)
+      return own == PrecisionClass::kNarrow;
     const auto is_narrow = [&](TensorId id) { return step_.tensors(id).type() == narrow_; };
     // The two passes may share opaque state.
     if (operation.has_forward()) return is_narrow(step_.operations(operation.forward()).outputs(0));
@@ -97,9 +52,10 @@ class Caster {
         loss_scale_ != 1 && operation.layer() != kLossLayer &&
         (phase == v1::PHASE_BACKWARD_DATA || phase == v1::PHASE_BACKWARD_WEIGHTS);
 
+    const std::vector<OperandInfo> inputs = InputsOf(operation), outputs = OutputsOf(operation);
     for (int input = 0; input < operation.inputs_size(); ++input) {
       const TensorId id = operation.inputs(input);
-      if (step_.tensors(id).type() == DATA_TYPE_I32 || IsByChannel(operation.opcode(), input))
+      if (!FormatOf(step_.tensors(id).type()).is_float() || IsOfNormalization(inputs[input].role))
         continue;
       double factor = 1;
       if (is_scaled && IsFromLoss(id)) factor = loss_scale_;
@@ -108,7 +64,7 @@ class Caster {
     }
     for (int output = 0; output < operation.outputs_size(); ++output) {
       Tensor& tensor = *step_.mutable_tensors(operation.outputs(output));
-      if (output == 0 || !IsByChannel(operation.opcode(), 2)) tensor.set_type(type);
+      if (!IsOfNormalization(outputs[output].role)) tensor.set_type(type);
       if (is_scaled) tensor.set_scale(loss_scale_);
     }
   }

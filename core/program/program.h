@@ -5,6 +5,7 @@
 #include <string>
 #include <tuple>
 
+#include "core/program/formats.h"
 #include "zooparity/program.pb.h"
 
 namespace zooparity {
@@ -32,14 +33,6 @@ TensorKey LabelsKey();
 TensorKey MaskKey(const std::string& layer);
 // For a seeded loss: the gradient of one of the model's outputs.
 TensorKey OutputGradientKey(int output);
-
-int64_t SizeOf(DataType type);
-// "bf16".
-std::string TypeName(DataType type);
-inline bool Has16Bits(DataType type) { return type == DATA_TYPE_BF16 || type == DATA_TYPE_F16; }
-
-// Whether an operation takes the tensor as the classes of its samples.
-bool IsLabels(const Program& program, TensorId id);
 
 // That of its first output. Only batch norm's backward operation spans two phases.
 v1::Phase PhaseOf(const Program& program, const Operation& operation);

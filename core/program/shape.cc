@@ -36,7 +36,9 @@ int64_t ElementCount(std::span<const int64_t> shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
 }
 
-std::string ShapeName(std::span<const int64_t> shape) { return absl::StrJoin(shape, "x"); }
+std::string ShapeName(std::span<const int64_t> shape) {
+  return shape.empty() ? "scalar" : absl::StrJoin(shape, "x");
+}
 
 Shape CoordinatesOf(int64_t index, const Shape& shape) {
   Shape coordinates(shape.size());
@@ -51,7 +53,11 @@ Nchw::Nchw(const Shape& shape)
     : n(LengthOr1(shape, 0)),
       c(LengthOr1(shape, 1)),
       h(LengthOr1(shape, 2)),
-      w(LengthOr1(shape, 3)) {}
+      w(LengthOr1(shape, 3)) {
+  if (shape.size() <= 4) return;
+  unfolded = shape;
+  w = ElementCount(std::span(shape).subspan(3));
+}
 
 bool BroadcastsTo(const Shape& part, const Shape& whole) {
   return std::ranges::equal(part, whole, [](int64_t a, int64_t b) { return a == b || a == 1; });

@@ -16,21 +16,26 @@ using Shape = std::vector<int64_t>;
 // Of elements, in row-major order.
 using Indices = std::vector<int64_t>;
 
+// As in NumPy and PyTorch.
+inline constexpr size_t kMostAxes = 64;
+
 Shape ShapeOf(const Tensor& tensor);
 int64_t ElementCount(std::span<const int64_t> shape);
 
-// "10x64x56x56".
+// "10x64x56x56", or "scalar".
 std::string ShapeName(std::span<const int64_t> shape);
 
 // The coordinates of the element at a row-major index.
 Shape CoordinatesOf(int64_t index, const Shape& shape);
 
-// A shape of up to four axes, read as images. Missing axes have length 1, so a matrix is a batch of
-// one-pixel images and a dense layer is a 1x1 convolution.
+// A shape of any rank, read as images. Missing axes have length 1, so a matrix is a batch of
+// one-pixel images and a dense layer is a 1x1 convolution. Axes beyond the fourth are folded into
+// the width, which keeps the row-major order.
 struct Nchw {
   explicit Nchw(const Shape& shape);
 
-  Shape axes() const { return {n, c, h, w}; }
+  // At least four, with none folded.
+  Shape axes() const { return unfolded.empty() ? Shape{n, c, h, w} : unfolded; }
   int64_t pixels() const { return h * w; }
   int64_t Index(int64_t sample, int64_t channel, int64_t row = 0, int64_t column = 0) const {
     return ((sample * c + channel) * h + row) * w + column;
@@ -57,7 +62,7 @@ struct Nchw {
   }
 
   // Calls visit(index, index in `part`) for each element. `part` has this shape but for axes of
-  // length 1, along which it is repeated.
+  // length 1, along which it is repeated. Neither has more than four axes.
   template <typename Visit>
   void ForEachWith(const Nchw& part, const Visit& visit) const {
     const int64_t step = part.w == 1 ? 0 : 1;
@@ -70,6 +75,8 @@ struct Nchw {
   }
 
   int64_t n, c, h, w;
+  // The whole shape, if it has more than four axes.
+  Shape unfolded;
 };
 
 // Whether `part` has the shape `whole`, but for axes of length 1.
@@ -153,11 +160,6 @@ inline bool HasFusedRelu(const Operation& operation) {
   return operation.opcode() == BATCH_NORM_RELU_TRAINING ||
          operation.opcode() == BATCH_NORM_RELU_INFERENCE ||
          operation.opcode() == BATCH_NORM_RELU_BACKWARD;
-}
-
-// Of a convolution or a dense layer that is given one.
-inline bool HasBias(const Operation& operation) {
-  return operation.inputs_size() > (operation.attributes().has_addend() ? 3 : 2);
 }
 
 // Libraries disagree on where an even window lies.

@@ -10,12 +10,15 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "core/program/formats.h"
+#include "core/program/operation_checks.h"
+#include "core/program/operations.h"
 #include "core/program/shape.h"
-#include "core/program/signature.h"
 
 namespace zooparity {
 namespace {
 
+// By small letter; beyond the fourth axis, by minus the axis's number.
 using Lengths = std::map<char, int64_t>;
 // By tensor, once for each use.
 using Letters = std::multimap<TensorId, std::string>;
@@ -24,12 +27,41 @@ absl::Status Malformed(absl::string_view what) {
   return absl::DataLossError(absl::StrCat("its operation is malformed: ", what));
 }
 
-absl::Status Spell(const google::protobuf::RepeatedField<int>& ids, std::vector<std::string> words,
-                   const std::string& optional, bool variadic, Letters& letters) {
-  if (!optional.empty() && ids.size() > std::ssize(words)) words.push_back(optional);
-  if (variadic && !ids.empty()) words.assign(ids.size(), std::string(words.front()));
-  if (words.empty() || ids.size() != std::ssize(words)) return Malformed("the number of operands");
-  for (int i = 0; i < ids.size(); ++i) letters.emplace(ids[i], words[i]);
+bool IsPlausible(const Shape& shape) {
+  constexpr double kMostElements = 1e12;
+  double elements = 1;
+  for (const int64_t length : shape) elements *= static_cast<double>(std::max<int64_t>(length, 0));
+  return shape.size() <= kMostAxes && elements >= 1 && elements < kMostElements;
+}
+
+// Whether the operation sets only attributes that change the shapes of operations like it.
+bool HasOwnAttributes(const Operation& operation) {
+  const OperationInfo& info = InfoOf(operation);
+  return (GroupsOf(operation) == 1 || info.fits == operation_checks::ConvolutionFits) &&
+         (!operation.attributes().has_addend() ||
+          std::ranges::count(info.inputs, OperandInfo::Count::kIfHasAddend, &OperandInfo::count) >
+              0);
+}
+
+absl::Status Spell(const Program& program, const Operation& operation, Letters& letters) {
+  const OperationInfo* const info = FindOperation(operation.opcode());
+  if (info == nullptr) return Malformed("its opcode is unknown");
+  if (!HasOwnAttributes(operation)) return Malformed("its attributes");
+  const Operands operands(program, operation);
+  for (const auto& [ids, listed] : {std::pair(&operation.inputs(), InputsOf(operation)),
+                                    std::pair(&operation.outputs(), OutputsOf(operation))}) {
+    if (listed.empty()) return Malformed("the number of operands");
+    for (int i = 0; i < ids->size(); ++i) {
+      const Tensor& tensor = program.tensors(ids->Get(i));
+      if (!IsPlausible(ShapeOf(tensor))) return Malformed("a shape");
+      if (!IsStored(tensor.type())) return Malformed("the type of a tensor");
+      if (tensor.shape_size() > 4 && !info->takes_any_rank)
+        return Malformed("it takes at most four axes");
+      letters.emplace(ids->Get(i), info->respell == nullptr
+                                       ? listed[i].axes
+                                       : info->respell(operands, listed[i].axes));
+    }
+  }
   return absl::OkStatus();
 }
 
@@ -42,11 +74,7 @@ absl::StatusOr<Letters> LettersOf(const Program& program) {
         std::ranges::any_of(operation.inputs(), is_missing) ||
         std::ranges::any_of(operation.outputs(), is_missing))
       return Malformed("an operand is missing");
-    const Signature signature = SignatureOf(program, operation);
-    RETURN_IF_ERROR(Spell(operation.inputs(), signature.inputs, signature.optional_input,
-                          signature.variadic, letters));
-    RETURN_IF_ERROR(Spell(operation.outputs(), signature.outputs, signature.optional_output,
-                          /*variadic=*/false, letters));
+    RETURN_IF_ERROR(Spell(program, operation, letters));
     if (operation.forward() != 0) return Malformed("its forward operation is missing");
     computed.insert(operation.outputs().begin(), operation.outputs().end());
   }
@@ -76,40 +104,45 @@ absl::Status Derive(const Program& program, Lengths& lengths) {
 }
 
 bool FitsEachOperation(const Program& program) {
-  return std::ranges::all_of(program.operations(),
-                             std::bind_front(HasConsistentAttributes, std::cref(program)));
+  return std::ranges::all_of(program.operations(), [&](const Operation& operation) {
+    return InfoOf(operation).fits(Operands(program, operation));
+  });
+}
+
+char LetterOf(const std::string& word, size_t axis) { return word[std::min<size_t>(axis, 3)]; }
+
+char KeyOfAxis(const std::string& word, size_t axis) {
+  const char letter = absl::ascii_tolower(LetterOf(word, axis));
+  return axis > 3 && letter == 'w' ? static_cast<char>(-static_cast<int>(axis)) : letter;
 }
 
 // The length that an axis must have, given the one that it has.
-int64_t Required(const Lengths& lengths, char letter, int64_t own) {
-  const auto known = lengths.find(absl::ascii_tolower(letter));
+int64_t Required(const Lengths& lengths, const std::string& word, size_t axis, int64_t own) {
+  const char letter = LetterOf(word, axis);
+  const auto known = lengths.find(KeyOfAxis(word, axis));
   const bool is_free =
       letter == '.' || known == lengths.end() || (absl::ascii_isupper(letter) && own == 1);
   return is_free ? own : known->second;
 }
 
-bool IsPlausible(const Shape& shape) {
-  constexpr double kMostElements = 1e12;
-  double elements = 1;
-  for (const int64_t length : shape) elements *= static_cast<double>(length);
-  return !shape.empty() && shape.size() <= 4 && std::ranges::min(shape) > 0 &&
-         elements < kMostElements;
-}
-
 // Only the letters that stand for an axis of some tensor, and those of the window.
 absl::StatusOr<Lengths> Measure(const Program& program, const Letters& letters) {
   Lengths lengths;
+  size_t rank = 4;
   for (const auto& [id, word] : letters) {
     const Shape shape = ShapeOf(program.tensors(id));
-    if (!IsPlausible(shape)) return Malformed("a shape");
-    for (size_t axis = 0; axis < shape.size(); ++axis) lengths.emplace(word[axis], shape[axis]);
+    rank = std::max(rank, shape.size());
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!absl::ascii_isupper(LetterOf(word, axis)))
+        lengths.emplace(KeyOfAxis(word, axis), shape[axis]);
+    }
   }
   RETURN_IF_ERROR(Derive(program, lengths));
   for (const auto& [id, word] : letters) {
     Shape shape = ShapeOf(program.tensors(id));
-    shape.resize(word.size(), 1);
-    for (size_t axis = 0; axis < word.size(); ++axis) {
-      if (Required(lengths, word[axis], shape[axis]) != shape[axis])
+    shape.resize(rank, 1);
+    for (size_t axis = 0; axis < rank; ++axis) {
+      if (Required(lengths, word, axis, shape[axis]) != shape[axis])
         return Malformed("its shapes do not fit together");
     }
   }
@@ -125,13 +158,13 @@ absl::StatusOr<Program> Reshaped(const Letters& letters, Lengths lengths, Progra
   for (const auto& [id, word] : letters) {
     Tensor& tensor = *excerpt.mutable_tensors(id);
     for (int axis = 0; axis < tensor.shape_size(); ++axis) {
-      tensor.set_shape(axis, Required(lengths, word[axis], tensor.shape(axis)));
+      tensor.set_shape(axis, Required(lengths, word, axis, tensor.shape(axis)));
     }
   }
   if (!FitsEachOperation(excerpt))
     return absl::InvalidArgumentError("the operation cannot be cut so");
   const Operation& first = excerpt.operations(0);
-  if ((first.opcode() == BATCH_NORM_TRAINING || first.opcode() == BATCH_NORM_RELU_TRAINING) &&
+  if (FindOutput(first, Role::kMean) && FindOutput(first, Role::kVariance) &&
       ElementCount(ShapeOf(excerpt.tensors(first.inputs(0)))) == lengths['c']) {
     return absl::InvalidArgumentError("the cut leaves batch norm a single value for each channel");
   }

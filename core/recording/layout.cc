@@ -105,16 +105,19 @@ bool IsSound(const Shape& shape, const Layout& layout) {
 }
 
 std::string LayoutName(const Shape& shape, const Layout& layout, absl::string_view letters) {
+  const auto letter = [&](int axis) {
+    return shape.size() <= letters.size() ? letters[axis] : static_cast<char>('a' + axis % 26);
+  };
   // Axes of length 1 leave the order open, and the plain name is then the clearest.
   const Layout plain = RowMajor(shape);
   const Layout& named =
       layout.blocks().empty() && SameLayout(shape, layout, plain) ? plain : layout;
   std::string name;
   for (const int axis : AxesOutermostFirst(named)) {
-    name += BlockLength(named, axis) > 1 ? absl::ascii_toupper(letters[axis]) : letters[axis];
+    name += BlockLength(named, axis) > 1 ? absl::ascii_toupper(letter(axis)) : letter(axis);
   }
   for (const Layout::Block& block : named.blocks())
-    absl::StrAppend(&name, block.size(), letters.substr(block.axis(), 1));
+    absl::StrAppend(&name, block.size(), std::string(1, letter(block.axis())));
   return name;
 }
 

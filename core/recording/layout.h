@@ -34,7 +34,7 @@ std::optional<double> ExtentOf(const Shape& shape, const Layout& layout);
 bool IsSound(const Shape& shape, const Layout& layout);
 
 // The axes from the outermost in, one letter for each. A blocked axis is a capital, and its blocks
-// follow: "nChw16c".
+// follow: "nChw16c". A shape with more axes than `letters` takes the alphabet.
 std::string LayoutName(const Shape& shape, const Layout& layout,
                        absl::string_view letters = "nchw");
 

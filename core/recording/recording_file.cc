@@ -85,6 +85,10 @@ absl::StatusOr<StoredRecording> DecodeRecording(absl::string_view file) {
   }
   file.remove_prefix(preamble.header_bytes);
   RETURN_IF_ERROR(SizesOf(header.manifest().program()).status());
+  for (Implementation& implementation :
+       *header.mutable_manifest()->mutable_plan()->mutable_implementations()) {
+    if (!StateFormats(implementation)) return absl::DataLossError("it states no precision");
+  }
   RETURN_IF_ERROR(CheckTensors(header.manifest(), std::ssize(file)));
   ASSIGN_OR_RETURN(Recording recording, Recording::Create(header.manifest()));
   std::memcpy(recording.bytes().data(), file.data(), file.size());

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "core/program/formats.h"
 #include "core/program/program.h"
-#include "core/recording/half.h"
 #include "core/recording/layout.h"
 
 namespace zooparity {
@@ -30,52 +30,46 @@ TensorView::TensorView(DataType type, const Shape& shape, const Layout& layout, 
     : type_(type),
       buffer_(buffer),
       size_(ElementCount(shape)),
-      row_major_(SameLayout(shape, layout, RowMajor(shape))),
-      samples_(AxisOffsets(shape, layout, 0)) {
+      row_major_(SameLayout(shape, layout, RowMajor(shape))) {
+  if (!shape.empty()) samples_ = AxisOffsets(shape, layout, 0);
   if (shape.size() > 1) channels_ = AxisOffsets(shape, layout, 1);
   for (int axis = 2; axis < std::ssize(shape); ++axis) {
     pixels_ = PairwiseSums(pixels_, AxisOffsets(shape, layout, axis));
   }
 }
 
-template <typename Element, typename Visit>
-void TensorView::ForEachAs(const Visit& visit) const {
-  auto* const elements = reinterpret_cast<Element*>(buffer_);
+template <typename Visit>
+void TensorView::ForEach(const Visit& visit) const {
   if (row_major_) {
-    for (int64_t index = 0; index < size_; ++index) visit(index, elements[index]);
+    for (int64_t index = 0; index < size_; ++index) visit(index, index);
     return;
   }
   for (size_t sample = 0; sample < samples_.size(); ++sample) {
     for (size_t tile = 0; tile < pixels_.size(); tile += kTilePixels) {
       const size_t end = std::min(tile + kTilePixels, pixels_.size());
       for (size_t channel = 0; channel < channels_.size(); ++channel) {
-        Element* const plane = elements + samples_[sample] + channels_[channel];
+        const int64_t plane = samples_[sample] + channels_[channel];
         const size_t first = (sample * channels_.size() + channel) * pixels_.size();
-        for (size_t pixel = tile; pixel < end; ++pixel) visit(first + pixel, plane[pixels_[pixel]]);
+        for (size_t pixel = tile; pixel < end; ++pixel)
+          visit(first + pixel, plane + pixels_[pixel]);
       }
     }
   }
 }
 
-template <typename Visit>
-void TensorView::ForEach(const Visit& visit) const {
-  switch (type_) {
-    case DATA_TYPE_F64:
-      return ForEachAs<double>(visit);
-    case DATA_TYPE_I32:
-      return ForEachAs<int32_t>(visit);
-    case DATA_TYPE_BF16:
-      return ForEachAs<Bf16>(visit);
-    case DATA_TYPE_F16:
-      return ForEachAs<F16>(visit);
-    default:
-      return ForEachAs<float>(visit);
-  }
-}
-
+// Most tensors are fp32, so that format is converted in line, here and in Write.
 Values TensorView::Read() const {
   Values values(size_);
-  ForEach([out = values.data()](size_t index, auto element) { out[index] = element; });
+  double* const out = values.data();
+  if (type_ == DATA_TYPE_F32) {
+    const auto* const floats = reinterpret_cast<const float*>(buffer_);
+    ForEach([=](size_t index, int64_t offset) { out[index] = floats[offset]; });
+  } else {
+    const NumberFormat& format = FormatOf(type_);
+    ForEach([&](size_t index, int64_t offset) {
+      out[index] = format.load(buffer_ + offset * format.bytes);
+    });
+  }
   return values;
 }
 
@@ -85,9 +79,16 @@ void TensorView::CopyFrom(const TensorView& source) const {
 }
 
 void TensorView::Write(std::span<const double> values) const {
-  ForEach([values](size_t index, auto& element) {
-    element = static_cast<std::remove_reference_t<decltype(element)>>(values[index]);
-  });
+  if (type_ == DATA_TYPE_F32) {
+    auto* const floats = reinterpret_cast<float*>(buffer_);
+    ForEach(
+        [=](size_t index, int64_t offset) { floats[offset] = static_cast<float>(values[index]); });
+  } else {
+    const NumberFormat& format = FormatOf(type_);
+    ForEach([&](size_t index, int64_t offset) {
+      format.store(values[index], buffer_ + offset * format.bytes);
+    });
+  }
 }
 
 }  // namespace zooparity

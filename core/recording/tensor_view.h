@@ -26,18 +26,16 @@ class TensorView {
   void CopyFrom(const TensorView& source) const;
 
  private:
-  // Calls visit(index, element) for each element, in an order that suits the cache.
+  // Calls visit(index, offset) for each element, in an order that suits the cache.
   template <typename Visit>
   void ForEach(const Visit& visit) const;
-  template <typename Element, typename Visit>
-  void ForEachAs(const Visit& visit) const;
 
   DataType type_;
   std::byte* buffer_;
   int64_t size_;
   bool row_major_;
   // Offsets by the first axis, by the second, and by all the others together.
-  std::vector<int64_t> samples_;
+  std::vector<int64_t> samples_ = {0};
   std::vector<int64_t> channels_ = {0};
   std::vector<int64_t> pixels_ = {0};
 };

@@ -24,15 +24,14 @@ bool IsTensor(const Program& program, TensorId id) {
 
 absl::Status CheckShape(const Tensor& tensor, double memory) {
   const Shape shape = ShapeOf(tensor);
-  if (shape.empty() || shape.size() > 4 || std::ranges::min(shape) < 1)
-    return Refusal("it must have 1 to 4 axes, and none of length 0");
+  if (shape.size() > kMostAxes ||
+      std::ranges::any_of(shape, [](int64_t length) { return length < 1; }))
+    return Refusal("it must have at most ", kMostAxes, " axes, and none of length 0");
   double elements = 1;
   for (const int64_t length : shape) elements *= static_cast<double>(length);
   if (elements * kAuditBytesPerElement > memory)
     return Refusal("at ", ShapeName(shape), " it is too large to audit in this machine's memory");
-  return DataType_IsValid(tensor.type()) && tensor.type() != DATA_TYPE_UNSPECIFIED
-             ? absl::OkStatus()
-             : Refusal("it has no type");
+  return IsStored(tensor.type()) ? absl::OkStatus() : Refusal("it has no type");
 }
 
 absl::StatusOr<Plan::Buffer> BufferOf(const Tensor& tensor, const Placement& placement,
@@ -100,7 +99,7 @@ absl::Status PlaceTensors(const TraceStep& step, const BufferLength& length_of,
 }
 
 // `written` says by tensor whether an earlier operation wrote it.
-absl::Status CheckOperation(const Manifest& manifest, int index, std::vector<bool>& written) {
+absl::Status CheckOperation(Manifest& manifest, int index, std::vector<bool>& written) {
   const Program& program = manifest.program();
   const Operation& operation = program.operations(index);
   const auto is_awaited = [&](TensorId id) {
@@ -116,10 +115,9 @@ absl::Status CheckOperation(const Manifest& manifest, int index, std::vector<boo
     written[id] = true;
   }
   if (operation.outputs().empty()) return Refusal("it has no output");
+  const bool has_formats = StateFormats(*manifest.mutable_plan()->mutable_implementations(index));
   if (operation.opcode() == OPAQUE) return absl::OkStatus();
-  const v1::Precision precision = manifest.plan().implementations(index).precision();
-  if (precision == v1::PRECISION_UNSPECIFIED || !v1::Precision_IsValid(precision))
-    return Refusal("its implementation states no precision");
+  if (!has_formats) return Refusal("its implementation states no precision");
   const absl::Status fits = SizesOf(ExcerptOf(program, index).program).status();
   return fits.ok() ? fits : Refusal(fits.message());
 }
@@ -169,6 +167,7 @@ absl::StatusOr<Manifest> TakeManifest(TraceStep& step, const BufferLength& lengt
   program.clear_carries();
   Plan& plan = *manifest.mutable_plan();
   plan.set_traced(true);
+  plan.set_allows_infinities(true);
   *plan.mutable_implementations() = std::move(*step.mutable_implementations());
   *plan.mutable_corrupted() = step.corrupted();
   RETURN_IF_ERROR(PlaceTensors(step, length_of, manifest));

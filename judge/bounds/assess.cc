@@ -96,7 +96,8 @@ void Measure(int64_t size, const Expectation& expected, const Tally& tally, cons
 }  // namespace
 
 Assessment Assess(const Recorded& recorded, const Expectation& expected, const Rounding& rounding) {
-  return (Has16Bits(recorded.type()) ? AssessStored : AssessAsGiven)(recorded, expected, rounding);
+  if (!FormatOf(recorded.type()).is_float()) return AssessIntegers(recorded, expected, rounding);
+  return (IsNarrow(recorded.type()) ? AssessStored : AssessAsGiven)(recorded, expected, rounding);
 }
 
 Assessment AssessAsGiven(const Recorded& recorded, const Expectation& expected,

@@ -1,7 +1,8 @@
 #include "judge/bounds/bounds.h"
 
-#include <limits>
+#include <cmath>
 
+#include "core/program/formats.h"
 #include "zooparity/program.pb.h"
 
 namespace zooparity::audit {
@@ -17,22 +18,29 @@ double GrowthOf(Algorithm algorithm) {
 
 }  // namespace
 
-Rounding Rounding::Of(v1::Precision precision, Algorithm algorithm) {
-  // The judge rounds as much as an fp64 side does, so the unit is doubled; and it squares products,
-  // so it follows such a side only through the middle of its range.
-  if (precision == v1::PRECISION_FP64) {
-    return {.unit = 0x1p-52,
-            .product_unit = 0,
-            .tiny = 0x1p-250,
-            .largest = 0x1p250,
-            .transform_growth = GrowthOf(algorithm)};
+Rounding Rounding::Of(const Formats& formats, Algorithm algorithm) {
+  const NumberFormat &accumulator = FormatOf(formats.accumulator()),
+                     &factors = FormatOf(formats.factors());
+  // Tensor cores may truncate each of the two factors, which costs two units apiece.
+  const bool narrows_factors = factors.unit() > FormatOf(formats.storage()).unit();
+  Rounding rounding = {
+      .unit = accumulator.unit(),
+      .product_unit = narrows_factors ? 4 * factors.unit() : 0,
+      .tiny = accumulator.is_float() ? std::ldexp(1, accumulator.least_exponent) : 0,
+      .largest = accumulator.largest,
+      .transform_growth = GrowthOf(algorithm)};
+  // The judge rounds as much as an fp64 side does, so the unit is doubled. It also squares
+  // products, so it follows such a side only through the middle of its range.
+  if (accumulator.type == DATA_TYPE_F64) {
+    rounding.unit *= 2;
+    rounding.tiny = 0x1p-250;
+    rounding.largest = 0x1p250;
   }
-  // Tensor cores may truncate each of the two factors to 10 mantissa bits.
-  return {.unit = 0x1p-24,
-          .product_unit = precision == v1::PRECISION_TF32 ? 2 * 0x1p-10 : 0,
-          .tiny = std::numeric_limits<float>::min(),
-          .largest = std::numeric_limits<float>::max(),
-          .transform_growth = GrowthOf(algorithm)};
+  return rounding;
+}
+
+Rounding Rounding::Of(v1::Precision precision, Algorithm algorithm) {
+  return Of(FormatsOf(precision), algorithm);
 }
 
 }  // namespace zooparity::audit

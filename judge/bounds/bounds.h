@@ -12,6 +12,7 @@
 // A GPU's compiler reads this file, and so not the generated headers.
 namespace zooparity {
 enum Algorithm : int;
+class Formats;
 namespace v1 {
 enum Precision : int;
 }  // namespace v1
@@ -21,6 +22,7 @@ namespace zooparity::audit {
 
 // What rounding may do in one implementation's arithmetic.
 struct Rounding {
+  static Rounding Of(const Formats& formats, Algorithm algorithm = {});
   static Rounding Of(v1::Precision precision, Algorithm algorithm = {});
 
   // The largest relative error of one rounded operation.

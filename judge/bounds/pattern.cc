@@ -5,7 +5,7 @@
 #include <numeric>
 #include <optional>
 
-#include "core/recording/half.h"
+#include "core/program/formats.h"
 #include "judge/bounds/assess.h"
 #include "judge/bounds/storage.h"
 
@@ -21,7 +21,7 @@ std::optional<double> ConstantFactor(const Recorded& recorded, const Expectation
       std::inner_product(expected.exact.begin(), expected.exact.end(), expected.exact.begin(), 0.0);
   if (!std::isfinite(factor)) return std::nullopt;
   const double unit =
-      Has16Bits(recorded.type()) ? HalfFormat::Of(recorded.type()).unit() / 2 : rounding.unit;
+      IsNarrow(recorded.type()) ? FormatOf(recorded.type()).unit() / 2 : rounding.unit;
   Expectation scaled = expected;
   for (int64_t i = 0; i < recorded.size(); ++i) {
     scaled.exact[i] *= factor;
@@ -35,10 +35,11 @@ std::optional<double> ConstantFactor(const Recorded& recorded, const Expectation
 }
 
 // Whether the values have no more than fp16's 11 significant bits, and are right to about that.
-bool IsNarrow(const Recorded& recorded, const Expectation& expected, const Rounding& rounding) {
+bool FitsNarrowerFormat(const Recorded& recorded, const Expectation& expected,
+                        const Rounding& rounding) {
   // Any result of 16 bits has so few, and a short sum can lose only a few roundings.
-  const double largest_error = Has16Bits(recorded.type()) && !expected.limits.is_typical()
-                                   ? 4 * HalfFormat::Of(recorded.type()).unit()
+  const double largest_error = IsNarrow(recorded.type()) && !expected.limits.is_typical()
+                                   ? 4 * FormatOf(recorded.type()).unit()
                                    : 0.1;
   return Assess(recorded, expected, rounding).relative_error < largest_error &&
          std::ranges::all_of(recorded.values(), [](double value) {
@@ -52,8 +53,8 @@ bool IsNarrow(const Recorded& recorded, const Expectation& expected, const Round
 // elements of a short sum show them, so they need not look scattered.
 bool AreExtraRoundings(const Recorded& recorded, const Expectation& expected,
                        const std::vector<int64_t>& wrong, const Rounding& rounding) {
-  if (!Has16Bits(recorded.type()) || wrong.empty()) return false;
-  const double unit = HalfFormat::Of(recorded.type()).unit();
+  if (!IsNarrow(recorded.type()) || wrong.empty()) return false;
+  const double unit = FormatOf(recorded.type()).unit();
   const double largest =
       std::abs(std::ranges::max(expected.exact, {}, [](double value) { return std::abs(value); }));
   return std::ranges::all_of(wrong, [&](int64_t i) {
@@ -154,7 +155,8 @@ Pattern FindPattern(const Recorded& recorded, const Tensor& tensor, const Expect
     pattern.kind = Whereabouts(wrong, tensor, pattern);
   }
   if (pattern.kind == v1::ERROR_PATTERN_CONSTANT_FACTOR) return pattern;
-  if ((pattern.kind == v1::ERROR_PATTERN_SCATTERED && IsNarrow(recorded, expected, rounding)) ||
+  if ((pattern.kind == v1::ERROR_PATTERN_SCATTERED &&
+       FitsNarrowerFormat(recorded, expected, rounding)) ||
       AreExtraRoundings(recorded, expected, wrong, rounding)) {
     pattern.kind = v1::ERROR_PATTERN_NARROWER_FORMAT;
     pattern.narrow_result = true;

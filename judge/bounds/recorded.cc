@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "core/recording/half.h"
+#include "core/program/formats.h"
 #include "core/recording/layout.h"
 
 namespace zooparity::audit {
@@ -111,24 +111,10 @@ void GatherFrom(const Element* elements, Span outer, Span inner, int64_t ahead, 
   }
 }
 
-// A table is several times quicker than converting each element.
-template <typename Element>
-std::shared_ptr<std::vector<float>> AsFloats(const std::byte* buffer, int64_t count) {
-  static const auto* const table = [] {
-    auto* floats = new std::array<float, 1 << 16>;
-    for (size_t bits = 0; bits < floats->size(); ++bits)
-      (*floats)[bits] = static_cast<float>(std::bit_cast<Element>(static_cast<uint16_t>(bits)));
-    return floats;
-  }();
-  auto floats = std::make_shared<std::vector<float>>(count);
-  std::ranges::transform(std::span(reinterpret_cast<const uint16_t*>(buffer), count),
-                         floats->begin(), [](uint16_t bits) { return (*table)[bits]; });
-  return floats;
-}
-
 }  // namespace
 
-Recorded::Tables::Tables(Axes all) : axes(std::move(all)), pixels(PairwiseSums(axes[2], axes[3])) {
+Recorded::Tables::Tables(Axes all) : axes(std::move(all)), pixels(axes[2]) {
+  for (size_t axis = 3; axis < axes.size(); ++axis) pixels = PairwiseSums(pixels, axes[axis]);
   const Offsets &samples = axes[0], &channels = axes[1],
                 &rows = pixels.size() > 1 ? pixels : samples;
   const int64_t step = rows.size() > 1 ? rows[1] : 0;
@@ -139,13 +125,21 @@ Recorded::Tables::Tables(Axes all) : axes(std::move(all)), pixels(PairwiseSums(a
 
 Recorded::Recorded(DataType type, const Shape& shape, const Layout& layout, const std::byte* buffer)
     : shape_(shape), type_(type), buffer_(buffer) {
-  if (Has16Bits(type)) {
-    const auto floats = type == DATA_TYPE_BF16 ? AsFloats<Bf16>(buffer, layout.capacity())
-                                               : AsFloats<F16>(buffer, layout.capacity());
-    owner_ = floats;
-    buffer_ = reinterpret_cast<const std::byte*>(floats->data());
+  const NumberFormat& format = FormatOf(type);
+  const auto own = [this](DataType held, auto copy) {
+    held_ = held;
+    const auto shared = std::make_shared<decltype(copy)>(std::move(copy));
+    buffer_ = reinterpret_cast<const std::byte*>(shared->data());
+    owner_ = shared;
+  };
+  if (format.bytes <= 2) {
+    own(DATA_TYPE_F32, Widened(type, std::span(buffer, layout.capacity() * format.bytes)));
+  } else if (!format.is_float() && type != DATA_TYPE_I32) {
+    Values copy(layout.capacity());
+    for (int64_t i = 0; i < std::ssize(copy); ++i) copy[i] = format.load(buffer + i * format.bytes);
+    own(DATA_TYPE_F64, std::move(copy));
   }
-  Axes axes;
+  Axes axes(shape_.axes().size());
   for (int axis = 0; axis < std::ssize(axes); ++axis)
     axes[axis] = axis < std::ssize(shape) ? AxisOffsets(shape, layout, axis) : Offsets{0};
   tables_ = std::make_shared<Tables>(std::move(axes));
@@ -164,8 +158,9 @@ Recorded::Recorded(const Nchw& shape, Values row_major)
 
 Recorded Recorded::With(Axes axes) const {
   Recorded other = *this;
-  other.shape_ =
-      Nchw({std::ssize(axes[0]), std::ssize(axes[1]), std::ssize(axes[2]), std::ssize(axes[3])});
+  Shape lengths;
+  for (const Offsets& offsets : axes) lengths.push_back(std::ssize(offsets));
+  other.shape_ = Nchw(lengths);
   other.tables_ = std::make_shared<Tables>(std::move(axes));
   other.values_ = std::make_shared<Values>();
   return other;
@@ -175,22 +170,23 @@ Recorded Recorded::BroadcastTo(const Nchw& whole) const {
   const Shape lengths = whole.axes();
   if (lengths == shape_.axes()) return *this;
   Axes axes = tables_->axes;
+  axes.resize(lengths.size());
   for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis].resize(lengths[axis]);
   return With(std::move(axes));
 }
 
 Recorded Recorded::Permuted(const std::array<int, 4>& order) const {
-  Axes axes;
+  Axes axes(order.size());
   for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis] = tables_->axes[order[axis]];
   return With(std::move(axes));
 }
 
 Recorded Recorded::GroupedBy(const Nchw& kept) const {
-  const Shape lengths = kept.axes();
-  if (lengths == Shape{1, shape_.c, 1, 1}) return *this;
-  Axes axes;
-  axes.fill({0});
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
+  if (kept.n == 1 && kept.c == shape_.c && kept.pixels() == 1) return *this;
+  Shape lengths = kept.axes();
+  lengths.resize(tables_->axes.size(), 1);
+  Axes axes(4, Offsets{0});
+  for (size_t axis = 0; axis < lengths.size(); ++axis) {
     Offsets& joined = axes[lengths[axis] > 1 ? 1 : axis == 0 ? 0 : 2];
     joined = PairwiseSums(joined, tables_->axes[axis]);
   }

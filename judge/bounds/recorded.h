@@ -28,14 +28,14 @@ class Recorded {
   int64_t size() const { return RowsOf(shape_) * shape_.c; }
 
   // The same for tensors that are the same elements of a recording. A copy of its own has none.
-  using Identity = std::tuple<const std::byte*, DataType, std::array<std::vector<int64_t>, 4>>;
+  using Identity = std::tuple<const std::byte*, DataType, std::vector<std::vector<int64_t>>>;
   std::optional<Identity> identity() const {
     return owner_ ? std::nullopt : std::optional(Identity{buffer_, type_, tables_->axes});
   }
 
   // Repeated along its axes of length 1.
   Recorded BroadcastTo(const Nchw& whole) const;
-  // Axis i of the result is axis order[i] of this.
+  // Axis i of the result is axis order[i] of this, which has at most four.
   Recorded Permuted(const std::array<int, 4>& order) const;
   // With one channel for each element of `kept`, which has this shape but for axes of length 1.
   Recorded GroupedBy(const Nchw& kept) const;
@@ -79,7 +79,8 @@ class Recorded {
  private:
   // For each coordinate on an axis, its part of an element's offset.
   using Offsets = std::vector<int64_t>;
-  using Axes = std::array<Offsets, 4>;
+  // At least four.
+  using Axes = std::vector<Offsets>;
   using RowOffsets = std::array<int64_t, kTileRows>;
 
   struct Rows {
@@ -91,7 +92,7 @@ class Recorded {
     explicit Tables(Axes all);
 
     Axes axes;
-    // The last two axes together.
+    // All axes from the third on, together.
     Offsets pixels;
     // From an element to one that is wanted soon.
     int64_t ahead = 0;
@@ -101,8 +102,8 @@ class Recorded {
 
   template <typename Use>
   std::invoke_result_t<Use, const float*> WithElements(const Use& use) const {
-    if (type_ == DATA_TYPE_F64) return use(reinterpret_cast<const double*>(buffer_));
-    if (type_ == DATA_TYPE_I32) return use(reinterpret_cast<const int32_t*>(buffer_));
+    if (held_ == DATA_TYPE_F64) return use(reinterpret_cast<const double*>(buffer_));
+    if (held_ == DATA_TYPE_I32) return use(reinterpret_cast<const int32_t*>(buffer_));
     return use(reinterpret_cast<const float*>(buffer_));
   }
   Recorded With(Axes axes) const;
@@ -117,9 +118,12 @@ class Recorded {
   Nchw shape_;
   DataType type_;
   const std::byte* buffer_;
+  // The type of the elements in `buffer_`.
+  DataType held_ = type_;
   std::shared_ptr<const Tables> tables_;
   std::shared_ptr<Values> values_ = std::make_shared<Values>();
-  // Null unless `buffer_` lies in it. A tensor of 16 bits is read from a copy in fp32.
+  // Null unless `buffer_` lies in it. Only f32, f64 and i32 are read in place, and the rest from a
+  // copy.
   std::shared_ptr<const void> owner_;
 };
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "core/recording/half.h"
+#include "core/program/formats.h"
 
 namespace zooparity::audit {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 // RoundingRoom for one format, in a form that can be vectorised.
 class Room {
  public:
-  explicit Room(HalfFormat format)
+  explicit Room(const NumberFormat& format)
       : unit_(format.unit()), least_normal_(std::ldexp(1, format.least_exponent)) {}
 
   double At(double value, double towards) const {
@@ -35,6 +35,23 @@ class Room {
   double unit_, least_normal_;
 };
 
+bool IsExactInteger(double value) { return std::abs(value) < kLargestExactInteger; }
+
+// `expected` is whole. Where rounding could carry a value across a whole number, either is right.
+Expectation AsIntegers(const Recorded& recorded, Expectation expected) {
+  for (int64_t i = 0; i < recorded.size(); ++i) {
+    const double exact = expected.exact[i], room = expected.limits.element * expected.bound[i];
+    const bool is_within =
+        std::trunc(exact - room) <= recorded[i] && recorded[i] <= std::trunc(exact + room);
+    const bool is_boolean = FormatOf(recorded.type()).kind == NumberFormat::Kind::kBoolean;
+    const bool is_right = is_boolean ? std::abs(exact) <= room && room > 0 : is_within;
+    expected.Set(i, {is_right ? recorded[i] : RoundedTo(recorded.type(), exact), 0});
+  }
+  expected.limits = kWorstCase;
+  expected.independent_group = 0;
+  return expected;
+}
+
 // Of a result against its exact values, with no room for storing it.
 struct PlainErrors {
   // Both are sums of squares.
@@ -46,7 +63,7 @@ Assessment WithPlainErrors(Assessment assessment, const Recorded& recorded,
                            const PlainErrors& plain) {
   assessment.relative_error = Share(std::sqrt(plain.errors), std::sqrt(plain.exacts));
   // A fault may be rounded away, and has to leave the room that its new value has.
-  const double step = 2 * HalfFormat::Of(recorded.type()).StepAt(plain.largest_exact);
+  const double step = 2 * FormatOf(recorded.type()).StepAt(plain.largest_exact);
   assessment.smallest_scale += step / plain.largest_exact;
   assessment.smallest_element +=
       step / std::sqrt(plain.exacts / static_cast<double>(recorded.size()));
@@ -76,7 +93,7 @@ std::optional<Assessment> PassByTiles(const Recorded& recorded, const Expectatio
                                       const Rounding& rounding) {
   if (expected.independent_group != 0) return std::nullopt;
   const Expectation::Fill fill = expected.Tiles(recorded.shape());
-  const Room room(HalfFormat::Of(recorded.type()));
+  const Room room(FormatOf(recorded.type()));
   Expectation allowed(expected.output, expected.limits, [&](const Place& place, BoundedTile& tile) {
     Tile values;
     recorded.Load(place, values);
@@ -94,14 +111,15 @@ std::optional<Assessment> PassByTiles(const Recorded& recorded, const Expectatio
 }  // namespace
 
 double RoundingRoom(DataType type, double value, double towards) {
-  if (!Has16Bits(type) || !std::isfinite(value)) return 0;
-  return Room(HalfFormat::Of(type)).At(value, towards);
+  if (!IsNarrow(type) || !std::isfinite(value)) return 0;
+  return Room(FormatOf(type)).At(value, towards);
 }
 
 Expectation AllowingForStorage(const Recorded& recorded, Expectation expected) {
   expected.MakeWhole(recorded);
-  if (!Has16Bits(recorded.type())) return expected;
-  const Room room(HalfFormat::Of(recorded.type()));
+  if (!FormatOf(recorded.type()).is_float()) return AsIntegers(recorded, std::move(expected));
+  if (!IsNarrow(recorded.type())) return expected;
+  const Room room(FormatOf(recorded.type()));
   const Values& values = recorded.values();
   for (size_t i = 0; i < values.size(); ++i) {
     if (std::isfinite(values[i])) expected.exact[i] = room.Allow(values[i], expected.exact[i]);
@@ -109,12 +127,29 @@ Expectation AllowingForStorage(const Recorded& recorded, Expectation expected) {
   return expected;
 }
 
+bool IsReadExactly(const Recorded& tensor) {
+  const NumberFormat& format = FormatOf(tensor.type());
+  return format.is_float() || IsExactInteger(format.largest) ||
+         std::ranges::all_of(tensor.values(), IsExactInteger);
+}
+
+Assessment AssessIntegers(const Recorded& recorded, const Expectation& given,
+                          const Rounding& rounding) {
+  Expectation expected = given;
+  expected.MakeWhole(recorded);
+  const bool is_known = std::ranges::all_of(expected.exact, [&](double exact) {
+    return IsExactInteger(exact) && IsExactInteger(RoundedTo(recorded.type(), exact));
+  });
+  if (!is_known) return {.output = given.output, .has_no_rule = true};
+  return AssessAsGiven(recorded, AsIntegers(recorded, std::move(expected)), rounding);
+}
+
 Assessment AssessStored(const Recorded& recorded, const Expectation& given,
                         const Rounding& rounding) {
   if (std::optional<Assessment> passed = PassByTiles(recorded, given, rounding))
     return *std::move(passed);
 
-  const HalfFormat format = HalfFormat::Of(recorded.type());
+  const NumberFormat& format = FormatOf(recorded.type());
   Expectation expected = given;
   expected.MakeWhole(recorded);
   Values values = recorded.values();

@@ -20,6 +20,14 @@ Expectation AllowingForStorage(const Recorded& recorded, Expectation expected);
 Assessment AssessStored(const Recorded& recorded, const Expectation& given,
                         const Rounding& rounding);
 
+// Assess, for integers and booleans. Each must be what its exact value becomes when it is stored.
+// A result that fp64 cannot hold exactly stays unchecked.
+Assessment AssessIntegers(const Recorded& recorded, const Expectation& given,
+                          const Rounding& rounding);
+
+// False for integers so large that reading them as fp64 may have rounded them.
+bool IsReadExactly(const Recorded& tensor);
+
 // Assess, with no room for storing the result, whatever its type.
 Assessment AssessAsGiven(const Recorded& recorded, const Expectation& expected,
                          const Rounding& rounding);

@@ -56,15 +56,15 @@ std::string Describe(const audit::Assessment& assessment, const Shape& shape,
     clauses.push_back(
         absl::StrFormat("the whole result is %.6g times what it should be", pattern.factor));
   }
-  const bool has_16_bits = precision == v1::PRECISION_BF16 || precision == v1::PRECISION_F16;
-  if (pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT && has_16_bits) {
+  const bool is_narrow = IsNarrow(FormatsOf(precision).storage());
+  if (pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT && is_narrow) {
     clauses.emplace_back("the errors are small, as when a sum is held in 16 bits");
   } else if (pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT) {
     clauses.emplace_back(pattern.narrow_result
                              ? "every value fits in the mantissa of fp16"
                              : "it would be right for TF32, which the side did not ask for");
   }
-  if (std::isfinite(assessment.ratio) && has_16_bits) {
+  if (std::isfinite(assessment.ratio) && is_narrow) {
     clauses.push_back(
         absl::StrFormat("the error is %.2g of the result, and beyond one rounding to %s it is %.3g "
                         "times what fp32 explains",
@@ -109,7 +109,7 @@ v1::Audit AuditOf(const Recording& recording, int operation, const audit::Assess
   v1::Audit audit;
   NameTensor(OutputOf(recording, operation, assessment.output), audit);
   NameKernel(recording.manifest(), operation, audit);
-  audit.set_precision(recording.plan().implementations(operation).precision());
+  audit.set_precision(PrecisionOf(recording.plan().implementations(operation).formats()));
   audit.set_outcome(assessment.outcome);
   audit.set_ratio(assessment.ratio);
   audit.set_on_gpu(assessment.on_gpu);
@@ -148,8 +148,8 @@ v1::Finding FindingOf(const Recording& recording, int operation,
   finding.mutable_wrong_from()->Assign(pattern.first.begin(), pattern.first.end());
   finding.mutable_wrong_to()->Assign(pattern.last.begin(), pattern.last.end());
   finding.mutable_maps()->Assign(pattern.maps.begin(), pattern.maps.end());
-  finding.set_detail(
-      Describe(assessment, shape, recording.plan().implementations(operation).precision()));
+  finding.set_detail(Describe(assessment, shape,
+                              PrecisionOf(recording.plan().implementations(operation).formats())));
   return finding;
 }
 

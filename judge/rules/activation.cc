@@ -150,7 +150,7 @@ Expectations ActivateBackward(const Evidence& evidence) {
       const double width = CornerWidth(activation, x, rounding);
       slope =
           std::ranges::min({slope, At(activation, x - width).slope, At(activation, x + width).slope,
-                            Has16Bits(type) ? SlopeFromResult(activation, y, slope) : slope},
+                            IsNarrow(type) ? SlopeFromResult(activation, y, slope) : slope},
                            {}, error);
     }
     return BoundedValue{dy * slope, bound + 2 * rounding.unit * std::abs(dy * slope)};

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "core/recording/half.h"
+#include "core/program/formats.h"
 #include "judge/bounds/storage.h"
 #include "judge/rules/pooling.h"
 #include "judge/rules/windows.h"
@@ -50,7 +50,8 @@ bool HasPartialSums(const Operation& operation) {
 }
 
 // What the rule would expect of a kernel that rounds each partial sum to `format`.
-Expectation WithNarrowSums(const Evidence& evidence, Expectation expected, HalfFormat format) {
+Expectation WithNarrowSums(const Evidence& evidence, Expectation expected,
+                           const NumberFormat& format) {
   if (evidence.operation.opcode() == MAX_POOL_BACKWARD)
     return MaxPoolGradient(evidence, format.unit());
   const double widening = format.unit() / evidence.rounding.unit, underflow = format.StepAt(0);
@@ -87,7 +88,7 @@ class Balance {
 class Excesses {
  public:
   Excesses(const Recorded& recorded, const Values& exact, const Values& bounds) {
-    const HalfFormat format = HalfFormat::Of(recorded.type());
+    const NumberFormat& format = FormatOf(recorded.type());
     const double norm = Norm(exact), value_per_bound = Share(norm, Norm(bounds));
     rms_ = norm / std::sqrt(static_cast<double>(exact.size()));
     // Subnormal numbers are rounded as coarsely as the smallest normal one.
@@ -170,10 +171,10 @@ class Excesses {
 std::optional<Assessment> AsRoundedEarly(const Evidence& evidence, const Expectation& expected,
                                          const Assessment& strict) {
   const Recorded& recorded = evidence.outputs[expected.output];
-  if (!Has16Bits(recorded.type()) || strict.outcome != v1::AUDIT_OUTCOME_BEYOND_BOUND ||
+  if (!IsNarrow(recorded.type()) || strict.outcome != v1::AUDIT_OUTCOME_BEYOND_BOUND ||
       !HasPartialSums(evidence.operation))
     return std::nullopt;
-  const HalfFormat format = HalfFormat::Of(recorded.type());
+  const NumberFormat& format = FormatOf(recorded.type());
   const double most_error = kMostError * format.unit();
   if (!(strict.relative_error <= most_error)) return std::nullopt;
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "judge/rules/rules.h"
 
@@ -46,11 +47,12 @@ Expectations Reshape(const Evidence& evidence) {
 Expectations Transpose(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
   const Nchw& to = evidence.outputs[0].shape();
-  std::vector<int> order = {0, 1, 2, 3};
+  const Shape from = x.shape().axes();
+  std::vector<int> order(from.size());
+  std::iota(order.begin(), order.end(), 0);
   std::ranges::copy(evidence.operation.attributes().permutation(), order.begin());
   Expectation y(evidence, 0, kWorstCase);
-  ForEachStrided(to.axes(),
-                 Permuted({x.shape().Index(1, 0), x.shape().pixels(), x.shape().w, 1}, order),
+  ForEachStrided(to.axes(), Permuted(StridesOf(from), order),
                  [&](int64_t index, int64_t source) { y.exact[index] = x[source]; });
   return Only(std::move(y));
 }

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/base/names.h"
-#include "core/recording/half.h"
+#include "core/program/formats.h"
 #include "server/engine/verdict/verdict.h"
 #include "tests/support/narrow_sums.h"
 
@@ -51,7 +51,7 @@ bool MeetsLrnCrash(const Trial& trial, const v1::Report& report) {
 bool MeetsLostOverflow(const v1::Report& report) {
   return std::ranges::any_of(report.findings(), [](const v1::Finding& finding) {
     return finding.implementation() == "cudnn:engine47:tensor_core" && finding.worst_value() == 0 &&
-           finding.worst_exact() < -HalfFormat::Of(DATA_TYPE_F16).largest;
+           finding.worst_exact() < -FormatOf(DATA_TYPE_F16).largest;
   });
 }
 

@@ -6,21 +6,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "core/program/formats.h"
 #include "core/program/program.h"
-#include "core/recording/half.h"
 
 namespace zooparity::cudnn {
-namespace {
-
-// Calls `use` with the values as they are stored in this type.
-template <typename Use>
-void AsStored(DataType type, const std::vector<double>& values, const Use& use) {
-  if (type == DATA_TYPE_F16) return use(std::vector<F16>(values.begin(), values.end()));
-  if (type == DATA_TYPE_BF16) return use(std::vector<Bf16>(values.begin(), values.end()));
-  use(std::vector<float>(values.begin(), values.end()));
-}
-
-}  // namespace
 
 void Check(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(std::string(status.message()));
@@ -48,9 +37,7 @@ void Operand::Draw(int largest, std::mt19937& random) {
 }
 
 void Operand::Upload() const {
-  AsStored(type_, values_, [&](const auto& stored) {
-    Check(CALL(cudaMemcpy, address(), stored.data(), Bytes(), cudaMemcpyDefault));
-  });
+  Check(CALL(cudaMemcpy, address(), Encoded(type_, values_).data(), Bytes(), cudaMemcpyDefault));
 }
 
 void Operand::Poison() const { Check(CALL(cudaMemset, address(), 0xff, Bytes())); }
@@ -59,25 +46,24 @@ std::string Operand::Differences() const {
   std::string example;
   int count = 0;
   double worst = 0, errors = 0, squares = 0;
-  AsStored(type_, values_, [&](const auto& right) {
-    auto got = right;
-    Check(CALL(cudaMemcpy, got.data(), address(), Bytes(), cudaMemcpyDefault));
-    for (size_t i = 0; i < got.size(); ++i) {
-      const double is = got[i], should_be = right[i];
-      errors += (is - values_[i]) * (is - values_[i]);
-      squares += values_[i] * values_[i];
-      if (is == should_be) continue;
-      ++count;
-      if (std::abs(is - should_be) <= worst) continue;
-      worst = std::isnan(is) ? INFINITY : std::abs(is - should_be);
-      example = absl::StrCat(is, " for ", should_be);
-    }
-  });
+  std::vector<std::byte> got(Bytes());
+  Check(CALL(cudaMemcpy, got.data(), address(), Bytes(), cudaMemcpyDefault));
+  for (size_t i = 0; i < values_.size(); ++i) {
+    const double is = FormatOf(type_).load(&got[i * SizeOf(type_)]),
+                 should_be = RoundedTo(type_, values_[i]);
+    errors += (is - values_[i]) * (is - values_[i]);
+    squares += values_[i] * values_[i];
+    if (is == should_be) continue;
+    ++count;
+    if (std::abs(is - should_be) <= worst) continue;
+    worst = std::isnan(is) ? INFINITY : std::abs(is - should_be);
+    example = absl::StrCat(is, " for ", should_be);
+  }
   if (count == 0) return "";
   std::string text = absl::StrCat(count, " of ", values_.size(), " differ, at worst ", example);
-  if (Has16Bits(type_) && std::isfinite(errors)) {
+  if (IsNarrow(type_) && std::isfinite(errors)) {
     absl::StrAppendFormat(&text, "; the relative L2 error is %.1f units",
-                          std::sqrt(errors / squares) / HalfFormat::Of(type_).unit());
+                          std::sqrt(errors / squares) / FormatOf(type_).unit());
   }
   return text;
 }

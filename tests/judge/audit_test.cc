@@ -5,7 +5,7 @@
 #include <limits>
 #include <random>
 
-#include "core/recording/half.h"
+#include "core/program/formats.h"
 #include "core/recording/layout.h"
 #include "judge/bounds/assess.h"
 #include "judge/bounds/pattern.h"
@@ -114,16 +114,15 @@ TEST(Assess, ASubnormalMayBeFlushed) {
 // Its values live as long as it does.
 class RowInBf16 {
  public:
-  explicit RowInBf16(const Values& values) : elements_(values.begin(), values.end()) {}
+  explicit RowInBf16(const Values& values) : elements_(Encoded(DATA_TYPE_BF16, values)) {}
 
   Recorded recorded() const {
-    const Shape shape = {1, 1, 1, std::ssize(elements_)};
-    return {DATA_TYPE_BF16, shape, RowMajor(shape),
-            reinterpret_cast<const std::byte*>(elements_.data())};
+    const Shape shape = {1, 1, 1, std::ssize(elements_) / SizeOf(DATA_TYPE_BF16)};
+    return {DATA_TYPE_BF16, shape, RowMajor(shape), elements_.data()};
   }
 
  private:
-  std::vector<Bf16> elements_;
+  std::vector<std::byte> elements_;
 };
 
 TEST(ActivationGradient, In16BitsMayTakeItsSlopeFromTheStoredResult) {

@@ -10,8 +10,8 @@
 #include <sstream>
 
 #include "absl/strings/str_cat.h"
+#include "core/program/formats.h"
 #include "core/program/program.h"
-#include "core/recording/half.h"
 #include "core/recording/layout.h"
 #include "core/recording/recording_file.h"
 #include "judge/executors/cpu/audit.h"
@@ -31,16 +31,11 @@ class EarlyRounding : public testing::TestWithParam<DataType> {
   static constexpr int64_t kRows = 64, kChannels = 128;
 
   static double Rounded(double value) { return RoundedTo(GetParam(), value); }
-  static double Unit() { return HalfFormat::Of(GetParam()).unit(); }
+  static double Unit() { return FormatOf(GetParam()).unit(); }
 
   Recorded Stored(const Nchw& shape, const Values& values) {
-    std::vector<uint16_t>& bits = buffers_.emplace_back();
-    for (const double value : values) {
-      bits.push_back(GetParam() == DATA_TYPE_F16 ? std::bit_cast<uint16_t>(F16(value))
-                                                 : std::bit_cast<uint16_t>(Bf16(value)));
-    }
     return {GetParam(), shape.axes(), RowMajor(shape.axes()),
-            reinterpret_cast<const std::byte*>(bits.data())};
+            buffers_.emplace_back(Encoded(GetParam(), values)).data()};
   }
 
   Values Drawn(int64_t count, double mean = 0, double deviation = 1) {
@@ -100,7 +95,7 @@ class EarlyRounding : public testing::TestWithParam<DataType> {
   double Rms() const { return std::sqrt(static_cast<double>(terms_)); }
 
   std::mt19937 engine_;
-  std::deque<std::vector<uint16_t>> buffers_;
+  std::deque<std::vector<std::byte>> buffers_;
   int64_t terms_ = 0;
   Values x_, weight_, bias_ = Values(kChannels);
   // Of the result last judged, and of the last observation.

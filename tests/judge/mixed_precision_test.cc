@@ -5,8 +5,8 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "core/program/formats.h"
 #include "core/recording/fingerprint.h"
-#include "core/recording/half.h"
 #include "judge/bounds/storage.h"
 #include "judge/rules/rules.h"
 #include "models/zoo/stem.h"
@@ -16,7 +16,7 @@
 namespace zooparity {
 namespace {
 
-TEST(Half, RoundsToTheNearestAndTiesToEven) {
+TEST(NarrowFormats, RoundsToTheNearestAndTiesToEven) {
   EXPECT_EQ(RoundedTo(DATA_TYPE_BF16, 1 + 0x1p-8), 1);
   EXPECT_EQ(RoundedTo(DATA_TYPE_BF16, 1 + 0x3p-8), 1 + 0x1p-6);
   EXPECT_EQ(RoundedTo(DATA_TYPE_F16, 65519), 65504);
@@ -24,7 +24,7 @@ TEST(Half, RoundsToTheNearestAndTiesToEven) {
   EXPECT_EQ(RoundedTo(DATA_TYPE_F16, 0x1.8p-25), 0x1p-24);
 }
 
-TEST(Half, AValueStandsForExactlyThoseThatRoundToIt) {
+TEST(NarrowFormats, AValueStandsForExactlyThoseThatRoundToIt) {
   for (const DataType type : {DATA_TYPE_BF16, DATA_TYPE_F16}) {
     for (const double value : {0x1p-14, 0x1p-20, -0.75, 1.0, -2.0, 3.0, 1024.0}) {
       for (const double direction : {-1, 1}) {
@@ -36,7 +36,7 @@ TEST(Half, AValueStandsForExactlyThoseThatRoundToIt) {
   }
 }
 
-TEST(Half, AnOddLastElementIsInTheFingerprint) {
+TEST(NarrowFormats, AnOddLastElementIsInTheFingerprint) {
   alignas(4) std::array<uint16_t, 3> elements = {1, 2, 3};
   const auto fingerprint = [&] {
     return Fingerprint(reinterpret_cast<const std::byte*>(elements.data()), sizeof elements);
@@ -63,7 +63,7 @@ class MixedPrecision : public testing::TestWithParam<DataType> {
     request.set_steps(1);
     return request;
   }
-  static double Unit() { return HalfFormat::Of(GetParam()).unit(); }
+  static double Unit() { return FormatOf(GetParam()).unit(); }
 };
 
 TEST_P(MixedPrecision, KeepsWeightsStatisticsAndTheLossWide) {

@@ -72,7 +72,7 @@ std::string DescribeOperation(const Program& excerpt) {
   if (GroupsOf(operation) > 1) absl::StrAppend(&text, ", ", GroupsOf(operation), " groups");
   if (attributes.exclude_padding()) text += ", padding not counted";
   if (attributes.has_lrn()) absl::StrAppend(&text, ", size ", attributes.lrn().size());
-  if (const DataType type = excerpt.tensors(operation.inputs(0)).type(); Has16Bits(type))
+  if (const DataType type = excerpt.tensors(operation.inputs(0)).type(); IsNarrow(type))
     absl::StrAppend(&text, ", ", TypeName(type));
   if (attributes.has_activation()) {
     absl::StrAppend(
@@ -86,7 +86,7 @@ std::set<std::string> TraitsOf(const Program& excerpt) {
   const Operation& operation = SubjectOf(excerpt);
   const auto [rows, columns] = Slides::Of(operation);
   std::set<std::string> traits;
-  if (Has16Bits(excerpt.tensors(operation.inputs(0)).type())) traits.insert("in 16 bits");
+  if (IsNarrow(excerpt.tensors(operation.inputs(0)).type())) traits.insert("in 16 bits");
   if (GroupsOf(operation) > 1) traits.insert("grouped");
   for (const Slide& slide : {rows, columns}) {
     if (slide.stride > 1) traits.insert("strided");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "judge/bounds/storage.h"
 #include "judge/rules/early_rounding.h"
 #include "judge/rules/rules.h"
 #include "judge/rules/screens.h"
@@ -75,7 +76,8 @@ Algorithm LikelyTransform(const Operation& operation) {
 
 Screening Screen(const Evidence& evidence) {
   // In a sum of elements, the rounding of each to 16 bits would hide all else.
-  if (Has16Bits(evidence.outputs[0].type()) && evidence.operation.opcode() != MAX_POOL_BACKWARD)
+  if (!FormatOf(evidence.outputs[0].type()).is_float()) return std::nullopt;
+  if (IsNarrow(evidence.outputs[0].type()) && evidence.operation.opcode() != MAX_POOL_BACKWARD)
     return std::nullopt;
   switch (evidence.operation.opcode()) {
     case CONVOLUTION:
@@ -106,7 +108,7 @@ std::vector<Assessment> AssessAll(const Recording& recording, const Evidence& ev
     Recorded output = evidence.outputs[expected.output];
     Assessment& assessment = assessments.emplace_back(Assess(output, expected, evidence.rounding));
     const bool is_plain = assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND;
-    if (!is_plain && recording.plan().traced() && TakesInfinities(operation.opcode())) {
+    if (!is_plain && recording.plan().allows_infinities() && TakesInfinities(operation.opcode())) {
       const uint64_t fingerprint = assessment.fingerprint;
       output = SetAsideInfinities(evidence.rounding, output, expected);
       assessment = Assess(output, expected, evidence.rounding);
@@ -128,7 +130,7 @@ std::vector<Assessment> AssessAll(const Recording& recording, const Evidence& ev
 // A constant factor or a few bad elements may be small enough to pass as TF32, but are not TF32.
 bool LooksLikeTf32(const Assessment& first, Algorithm algorithm, Evidence& evidence) {
   if (first.pattern.kind != v1::ERROR_PATTERN_SCATTERED || evidence.rounding.product_unit != 0 ||
-      Has16Bits(evidence.inputs[0].type()))
+      IsNarrow(evidence.inputs[0].type()))
     return false;
   evidence.rounding = Rounding::Of(v1::PRECISION_TF32, algorithm);
   const Assessment relaxed =
@@ -147,8 +149,7 @@ Expectations ExpectationsOf(Opcode opcode, const Evidence& evidence) {
 Evidence EvidenceOf(const Recording& recording, int index) {
   const Operation& operation = recording.program().operations(index);
   const Implementation& implementation = recording.plan().implementations(index);
-  Evidence evidence{operation,
-                    Rounding::Of(implementation.precision(), implementation.algorithm())};
+  Evidence evidence{operation, Rounding::Of(implementation.formats(), implementation.algorithm())};
   for (const TensorId id : operation.inputs()) evidence.inputs.emplace_back(recording, id);
   for (const TensorId id : operation.outputs()) evidence.outputs.emplace_back(recording, id);
   return evidence;
@@ -162,10 +163,12 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index,
   Algorithm algorithm = implementation.algorithm();
   Evidence evidence = EvidenceOf(recording, index);
   evidence.shared_sums = options.shared_sums;
+  if (!std::ranges::all_of(evidence.inputs, IsReadExactly)) return WithoutRule(operation);
   if (!options.inputs_are_finite && !std::ranges::all_of(evidence.inputs, IsFinite)) {
     // A copy may be of memory that was never written.
     const bool is_copy = operation.attributes().formula() == "x0";
-    if (!recording.plan().traced() || (!is_copy && std::ranges::any_of(evidence.inputs, HasNan)))
+    if (!recording.plan().allows_infinities() ||
+        (!is_copy && std::ranges::any_of(evidence.inputs, HasNan)))
       return Unchecked(operation);
     if (!TakesInfinities(operation.opcode())) return WithoutRule(operation);
   }
@@ -173,12 +176,12 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index,
   std::vector<Algorithm> candidates = {algorithm};
   if (algorithm == ALGORITHM_UNSTATED) candidates.push_back(LikelyTransform(operation));
   for (size_t i = 0; i < candidates.size() && !options.in_full; ++i) {
-    evidence.rounding = Rounding::Of(implementation.precision(), candidates[i]);
+    evidence.rounding = Rounding::Of(implementation.formats(), candidates[i]);
     if (Screening passed = Screen(evidence)) return *std::move(passed);
   }
   std::vector<Assessment> assessments;
   for (const Algorithm candidate : candidates) {
-    evidence.rounding = Rounding::Of(implementation.precision(), algorithm = candidate);
+    evidence.rounding = Rounding::Of(implementation.formats(), algorithm = candidate);
     assessments = AssessAll(recording, evidence, options.strict_sums);
     const Assessment& first = assessments.front();
     if (first.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND && !first.rounded_early) break;

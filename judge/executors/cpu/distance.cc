@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "core/recording/half.h"
+#include "core/program/formats.h"
 #include "judge/bounds/elements.h"
 
 namespace zooparity::audit {
@@ -101,10 +101,10 @@ v1::Divergence MeasureDistance(const Recorded& baseline, const Recorded& side, c
       extremes.Inspect(place, baseline.shape(), a, b);
     if (largest > 0) divergence.set_max_ulp(std::max(divergence.max_ulp(), ulps(a, b, place.rows)));
   });
-  if (Has16Bits(ulp_type)) {
+  if (IsNarrow(ulp_type)) {
     constexpr int kMantissaBits = std::numeric_limits<float>::digits - 1;
     divergence.set_max_ulp(divergence.max_ulp() >>
-                           (kMantissaBits - HalfFormat::Of(ulp_type).mantissa_bits));
+                           (kMantissaBits - FormatOf(ulp_type).mantissa_bits));
   }
   SetFigures({products.aa.Sum(), products.bb.Sum(), products.ab.Sum(), products.dd.Sum(),
               extremes.largest, extremes.index},

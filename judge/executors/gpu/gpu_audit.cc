@@ -12,7 +12,7 @@ bool Suits(const Recording& recording) {
   const auto& tensors = recording.program().tensors();
   return !recording.plan().traced() &&
          std::ranges::count(tensors, DATA_TYPE_F32, &Tensor::type) > 0 &&
-         std::ranges::none_of(tensors, Has16Bits, &Tensor::type);
+         std::ranges::none_of(tensors, IsNarrow, &Tensor::type);
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ std::optional<Evidence> EvidenceOf(const RecordingCopy& copy, int index, const T
   const Implementation& implementation = copy.recording().plan().implementations(index);
   const auto& attributes = operation.attributes();
   Evidence evidence{
-      .rounding = Rounding::Of(implementation.precision(), implementation.algorithm()),
+      .rounding = Rounding::Of(implementation.formats(), implementation.algorithm()),
       .coefficients = {attributes.coefficients().begin(), attributes.coefficients().end()},
       .epsilon = attributes.epsilon(),
       .first_channel = static_cast<int>(attributes.first_channel())};

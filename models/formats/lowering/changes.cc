@@ -45,22 +45,22 @@ const char* SentenceOf(Kind kind) {
 }
 
 // `subject` ends in its verb.
-void NoteTypes(const std::string& subject, const std::set<ElementType>& types,
+void NoteTypes(const std::string& subject, const std::set<DataType>& types,
                std::vector<std::string>& notes) {
   std::vector<std::string> names;
-  if (types.contains(ElementType::kF16)) names.emplace_back("fp16");
-  if (types.contains(ElementType::kBf16)) names.emplace_back("bf16");
-  if (types.contains(ElementType::kF64)) names.emplace_back("fp64");
+  if (types.contains(DATA_TYPE_F16)) names.emplace_back("fp16");
+  if (types.contains(DATA_TYPE_BF16)) names.emplace_back("bf16");
+  if (types.contains(DATA_TYPE_F64)) names.emplace_back("fp64");
   if (names.empty()) return;
-  const char* const verb = !types.contains(ElementType::kF64) ? "widened"
-                           : names.size() == 1                ? "rounded"
-                                                              : "converted";
+  const char* const verb = !types.contains(DATA_TYPE_F64) ? "widened"
+                           : names.size() == 1            ? "rounded"
+                                                          : "converted";
   notes.push_back(absl::StrCat(subject, " ", absl::StrJoin(names, " and "), ", which is ", verb,
                                " to fp32. Each side then computes in its own dtype."));
 }
 
-std::set<ElementType> TypesOf(const Arrays& arrays) {
-  std::set<ElementType> types;
+std::set<DataType> TypesOf(const Arrays& arrays) {
+  std::set<DataType> types;
   for (const auto& [name, array] : arrays) types.insert(array.stored);
   return types;
 }

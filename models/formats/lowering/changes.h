@@ -31,14 +31,14 @@ class Changes {
   // `name` is that of the weight or the layer.
   void Add(Kind kind, const std::string& name) { names_[kind].insert(name); }
   // The file stores or computes something in this type.
-  void AddType(ElementType type) { types_.insert(type); }
+  void AddType(DataType type) { types_.insert(type); }
 
   // Sentences for v1.Report.notes, of those changes that bear on a step of this kind.
   std::vector<std::string> Notes(bool training) const;
 
  private:
   std::map<Kind, std::set<std::string>> names_;
-  std::set<ElementType> types_;
+  std::set<DataType> types_;
 };
 
 // The same for a file of weights, or for one of a batch.

@@ -226,7 +226,7 @@ class Importer final : public MxnetCall {
   absl::Status AddVariable() {
     ASSIGN_OR_RETURN(const Declaration declaration, DeclarationOf(*node_));
     lowering_.Declare(node_->name, declaration);
-    if (const std::optional<ElementType> type = MxnetFloatType(node_->Text("__dtype__", "")))
+    if (const std::optional<DataType> type = MxnetFloatType(node_->Text("__dtype__", "")))
       lowering_.changes().AddType(*type);
     return absl::OkStatus();
   }

@@ -324,7 +324,7 @@ void AddMovements(Operators& operators) {
   operators["copy"] = operators["identity"] = {[](Call /*call*/, X x) { return x; }};
   operators["cast"] = operators["ampcast"] = {
       [](Call call, X x) {
-        if (const std::optional<ElementType> type = MxnetFloatType(call.node().Text("dtype", "")))
+        if (const std::optional<DataType> type = MxnetFloatType(call.node().Text("dtype", "")))
           call.to().changes().AddType(*type);
         return x;
       },
@@ -428,10 +428,10 @@ const MxnetOperator* FindMxnetOperator(const std::string& op) {
   return found == operators->end() ? nullptr : &found->second;
 }
 
-std::optional<ElementType> MxnetFloatType(const std::string& dtype) {
-  if (dtype == "float64" || dtype == "1") return ElementType::kF64;
-  if (dtype == "float16" || dtype == "2") return ElementType::kF16;
-  if (dtype == "bfloat16" || dtype == "12") return ElementType::kBf16;
+std::optional<DataType> MxnetFloatType(const std::string& dtype) {
+  if (dtype == "float64" || dtype == "1") return DATA_TYPE_F64;
+  if (dtype == "float16" || dtype == "2") return DATA_TYPE_F16;
+  if (dtype == "bfloat16" || dtype == "12") return DATA_TYPE_BF16;
   return std::nullopt;
 }
 

@@ -37,7 +37,7 @@ const MxnetOperator* FindMxnetOperator(const std::string& op);
 bool IsMxnetLossLayer(const std::string& op);
 
 // From its name or its number. Empty for fp32, and for integers.
-std::optional<ElementType> MxnetFloatType(const std::string& dtype);
+std::optional<DataType> MxnetFloatType(const std::string& dtype);
 
 }  // namespace zooparity
 

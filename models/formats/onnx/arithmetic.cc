@@ -190,7 +190,7 @@ void AddOnnxArithmetic(OnnxOperators& operators) {
   operators["Cast"] = {[](Call call) {
     const auto type = static_cast<int>(call.Int("to", 0));
     // A cast of constants is part of the arithmetic of shapes.
-    if (!call[0].constant && IsFloatingPoint(type)) call.to.changes().AddType(*ElementTypeOf(type));
+    if (!call[0].constant && IsFloatingPoint(type)) call.to.changes().AddType(*DataTypeOf(type));
     return Cast(call[0], IsFloatingPoint(type), type == onnx::TensorProto::BOOL, call.to);
   }};
   operators["CastLike"] = {

@@ -163,8 +163,7 @@ class Importer {
     lengths_.erase("");
     if (is_first) first_shape_ = shape;
 
-    if (const absl::StatusOr<ElementType> type =
-            ElementTypeOf(input.type().tensor_type().elem_type());
+    if (const absl::StatusOr<DataType> type = DataTypeOf(input.type().tensor_type().elem_type());
         type.ok())
       lowering_.changes().AddType(*type);
     lowering_.BeginLayer(input.name());

@@ -17,7 +17,7 @@ absl::string_view BytesOf(const google::protobuf::RepeatedField<Number>& numbers
 
 // Narrow types are stored one in each of a wider field's numbers.
 template <typename Number>
-std::string Narrowed(const google::protobuf::RepeatedField<Number>& numbers, ElementType type) {
+std::string Narrowed(const google::protobuf::RepeatedField<Number>& numbers, DataType type) {
   std::string bytes;
   for (const Number& number : numbers)
     bytes.append(reinterpret_cast<const char*>(&number), SizeOf(type));
@@ -26,25 +26,26 @@ std::string Narrowed(const google::protobuf::RepeatedField<Number>& numbers, Ele
 
 }  // namespace
 
-absl::StatusOr<ElementType> ElementTypeOf(int onnx_type) {
-  using enum ElementType;
-  static const std::map<int, ElementType> types = {
-      {Proto::FLOAT16, kF16}, {Proto::BFLOAT16, kBf16}, {Proto::FLOAT, kF32},
-      {Proto::DOUBLE, kF64},  {Proto::INT8, kI8},       {Proto::UINT8, kU8},
-      {Proto::BOOL, kU8},     {Proto::INT16, kI16},     {Proto::UINT16, kU16},
-      {Proto::INT32, kI32},   {Proto::UINT32, kU32},    {Proto::INT64, kI64},
-      {Proto::UINT64, kU64}};
+absl::StatusOr<DataType> DataTypeOf(int onnx_type) {
+  static const std::map<int, DataType> types = {
+      {Proto::FLOAT16, DATA_TYPE_F16}, {Proto::BFLOAT16, DATA_TYPE_BF16},
+      {Proto::FLOAT, DATA_TYPE_F32},   {Proto::DOUBLE, DATA_TYPE_F64},
+      {Proto::INT8, DATA_TYPE_I8},     {Proto::UINT8, DATA_TYPE_U8},
+      {Proto::BOOL, DATA_TYPE_BOOL},   {Proto::INT16, DATA_TYPE_I16},
+      {Proto::UINT16, DATA_TYPE_U16},  {Proto::INT32, DATA_TYPE_I32},
+      {Proto::UINT32, DATA_TYPE_U32},  {Proto::INT64, DATA_TYPE_I64},
+      {Proto::UINT64, DATA_TYPE_U64}};
   if (!types.contains(onnx_type))
     return Refusal("ONNX's element type ", onnx_type, " is not supported");
   return types.at(onnx_type);
 }
 
 bool IsFloatingPoint(int onnx_type) {
-  return ElementTypeOf(onnx_type).value_or(ElementType::kI8) <= ElementType::kF64;
+  return FormatOf(DataTypeOf(onnx_type).value_or(DATA_TYPE_I8)).is_float();
 }
 
 absl::StatusOr<Array> OnnxTensors::Read(const onnx::TensorProto& tensor, Allowance& allowance) {
-  ASSIGN_OR_RETURN(const ElementType type, ElementTypeOf(tensor.data_type()));
+  ASSIGN_OR_RETURN(const DataType type, DataTypeOf(tensor.data_type()));
   const Shape shape(tensor.dims().begin(), tensor.dims().end());
   if (tensor.data_location() == Proto::EXTERNAL)
     return ReadExternal(tensor, type, shape, allowance);
@@ -53,14 +54,14 @@ absl::StatusOr<Array> OnnxTensors::Read(const onnx::TensorProto& tensor, Allowan
   };
   if (tensor.has_raw_data()) return decode(tensor.raw_data());
   switch (type) {
-    case ElementType::kF32:
+    case DATA_TYPE_F32:
       return decode(BytesOf(tensor.float_data()));
-    case ElementType::kF64:
+    case DATA_TYPE_F64:
       return decode(BytesOf(tensor.double_data()));
-    case ElementType::kI64:
+    case DATA_TYPE_I64:
       return decode(BytesOf(tensor.int64_data()));
-    case ElementType::kU32:
-    case ElementType::kU64:
+    case DATA_TYPE_U32:
+    case DATA_TYPE_U64:
       return decode(Narrowed(tensor.uint64_data(), type));
     default:
       return decode(Narrowed(tensor.int32_data(), type));
@@ -86,7 +87,7 @@ absl::StatusOr<const File*> OnnxTensors::OpenExternal(const std::string& locatio
   return &open_file_.emplace(*std::move(file));
 }
 
-absl::StatusOr<Array> OnnxTensors::ReadExternal(const onnx::TensorProto& tensor, ElementType type,
+absl::StatusOr<Array> OnnxTensors::ReadExternal(const onnx::TensorProto& tensor, DataType type,
                                                 const Shape& shape, Allowance& allowance) {
   std::map<std::string, std::string> entries = {{"offset", "0"}};
   for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();

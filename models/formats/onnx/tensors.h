@@ -11,7 +11,7 @@
 
 namespace zooparity {
 
-absl::StatusOr<ElementType> ElementTypeOf(int onnx_type);
+absl::StatusOr<DataType> DataTypeOf(int onnx_type);
 bool IsFloatingPoint(int onnx_type);
 
 // Reads the tensors of one model, from its own bytes or from the files beside it.
@@ -25,7 +25,7 @@ class OnnxTensors {
 
  private:
   absl::StatusOr<const File*> OpenExternal(const std::string& location);
-  absl::StatusOr<Array> ReadExternal(const onnx::TensorProto& tensor, ElementType type,
+  absl::StatusOr<Array> ReadExternal(const onnx::TensorProto& tensor, DataType type,
                                      const Shape& shape, Allowance& allowance);
 
   const std::filesystem::path model_;

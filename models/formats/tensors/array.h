@@ -10,11 +10,10 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "core/base/file.h"
+#include "core/program/formats.h"
 #include "models/graph/graph.h"
 
 namespace zooparity {
-
-enum class ElementType { kF16, kBf16, kF32, kF64, kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64 };
 
 // A tensor of a model's file: fp32 or whole numbers, with any number of axes, and perhaps empty.
 // Copies share their elements.
@@ -56,7 +55,7 @@ struct Array {
   SharedValues floats;
   std::shared_ptr<const std::vector<int64_t>> integers;
   // The type that its file has it in.
-  ElementType stored = ElementType::kF32;
+  DataType stored = DATA_TYPE_F32;
 
  private:
   template <typename Number, typename Element>
@@ -94,14 +93,12 @@ absl::Status CheckShape(const Shape& shape, int64_t most);
 // "4x3x64x64", or "a scalar".
 std::string Describe(const Shape& shape);
 
-int64_t SizeOf(ElementType type);
-
 // From little-endian bytes. Refuses any other number of them than the shape needs.
-absl::StatusOr<Array> DecodeArray(ElementType type, const Shape& shape, absl::string_view bytes,
+absl::StatusOr<Array> DecodeArray(DataType type, const Shape& shape, absl::string_view bytes,
                                   Allowance& allowance);
 
 // The same for `length` bytes of a file, which are not read unless they are the right number.
-absl::StatusOr<Array> ReadArray(const File& file, int64_t offset, int64_t length, ElementType type,
+absl::StatusOr<Array> ReadArray(const File& file, int64_t offset, int64_t length, DataType type,
                                 const Shape& shape, Allowance& allowance);
 
 }  // namespace zooparity

@@ -84,10 +84,11 @@ class Reader {
   }
 
   absl::StatusOr<Array> NextArray() {
-    using enum ElementType;
-    static const std::map<int32_t, ElementType> types = {
-        {0, kF32}, {1, kF64}, {2, kF16}, {3, kU8},   {4, kI32},  {5, kI8},   {6, kI64},
-        {7, kU8},  {8, kI16}, {9, kU16}, {10, kU32}, {11, kU64}, {12, kBf16}};
+    static const std::map<int32_t, DataType> types = {
+        {0, DATA_TYPE_F32},  {1, DATA_TYPE_F64}, {2, DATA_TYPE_F16},  {3, DATA_TYPE_U8},
+        {4, DATA_TYPE_I32},  {5, DATA_TYPE_I8},  {6, DATA_TYPE_I64},  {7, DATA_TYPE_U8},
+        {8, DATA_TYPE_I16},  {9, DATA_TYPE_U16}, {10, DATA_TYPE_U32}, {11, DATA_TYPE_U64},
+        {12, DATA_TYPE_BF16}};
     ASSIGN_OR_RETURN(const uint32_t version, Next<uint32_t>());
     if (version == kVersion2 || version == kVersion3) {
       ASSIGN_OR_RETURN(const int32_t storage, Next<int32_t>());

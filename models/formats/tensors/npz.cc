@@ -41,10 +41,11 @@ absl::string_view Field(absl::string_view header, absl::string_view key, char op
 }
 
 absl::StatusOr<Array> ReadNpy(zip_file_t* entry, Allowance& allowance) {
-  using enum ElementType;
-  static const std::map<absl::string_view, ElementType> types = {
-      {"<f2", kF16}, {"<f4", kF32}, {"<f8", kF64}, {"|i1", kI8},  {"|u1", kU8},  {"|b1", kU8},
-      {"<i2", kI16}, {"<u2", kU16}, {"<i4", kI32}, {"<u4", kU32}, {"<i8", kI64}, {"<u8", kU64}};
+  static const std::map<absl::string_view, DataType> types = {
+      {"<f2", DATA_TYPE_F16}, {"<f4", DATA_TYPE_F32}, {"<f8", DATA_TYPE_F64},
+      {"|i1", DATA_TYPE_I8},  {"|u1", DATA_TYPE_U8},  {"|b1", DATA_TYPE_U8},
+      {"<i2", DATA_TYPE_I16}, {"<u2", DATA_TYPE_U16}, {"<i4", DATA_TYPE_I32},
+      {"<u4", DATA_TYPE_U32}, {"<i8", DATA_TYPE_I64}, {"<u8", DATA_TYPE_U64}};
   ASSIGN_OR_RETURN(const std::string magic, ReadExactly(entry, 8));
   if (!magic.starts_with("\x93NUMPY")) return Refusal("is no NumPy array");
   ASSIGN_OR_RETURN(const std::string length, ReadExactly(entry, magic[6] == 1 ? 2 : 4));

@@ -1,6 +1,7 @@
 #include <cstring>
 #include <map>
 
+#include "absl/strings/ascii.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "models/formats/tensors/json.h"
@@ -15,20 +16,16 @@ constexpr uint64_t kLongestHeader = 16 << 20;
 
 absl::StatusOr<Array> ReadTensor(const File& file, int64_t start, const Json& entry,
                                  Allowance& allowance) {
-  using enum ElementType;
-  static const std::map<std::string, ElementType> types = {
-      {"F16", kF16}, {"BF16", kBf16}, {"F32", kF32}, {"F64", kF64}, {"I8", kI8},
-      {"U8", kU8},   {"BOOL", kU8},   {"I16", kI16}, {"U16", kU16}, {"I32", kI32},
-      {"U32", kU32}, {"I64", kI64},   {"U64", kU64}};
-  const auto type = entry.at("dtype").get<std::string>();
-  if (!types.contains(type)) return Refusal("the type ", Quoted(type), " is not supported");
+  const auto name = entry.at("dtype").get<std::string>();
+  const std::optional<DataType> type = FormatNamed(absl::AsciiStrToLower(name));
+  if (!type || !IsStored(*type)) return Refusal("the type ", Quoted(name), " is not supported");
   const Shape shape = WholeNumbers(entry.at("shape")),
               range = WholeNumbers(entry.at("data_offsets"));
   if (range.size() != 2 || range[0] < 0 || range[0] > range[1])
     return Refusal("its offsets are damaged");
   if (range[1] > file.size() - start)
     return Refusal("the file is truncated: it ends before this tensor does");
-  return ReadArray(file, start + range[0], range[1] - range[0], types.at(type), shape, allowance);
+  return ReadArray(file, start + range[0], range[1] - range[0], *type, shape, allowance);
 }
 
 absl::Status ReadAll(const File& file, Allowance& allowance, Arrays& arrays) {

@@ -96,9 +96,10 @@ absl::StatusOr<Program> CompileFor(const SideSpec& side, const Graph& graph,
   };
   const std::string dtype = option("dtype");
   if (option("fuse") == "on") step = Fused(std::move(step));
-  if (dtype == "bf16") return InMixedPrecision(std::move(step), DATA_TYPE_BF16);
-  if (dtype == "f16")
-    return InMixedPrecision(std::move(step), DATA_TYPE_F16, std::stod(option("loss_scale")));
+  if (const std::optional<DataType> narrow = FormatNamed(dtype); narrow && IsNarrow(*narrow)) {
+    return InMixedPrecision(std::move(step), *narrow,
+                            NeedsLossScaling(*narrow) ? std::stod(option("loss_scale")) : 1);
+  }
   return step;
 }
 

@@ -8,6 +8,7 @@
 #include "core/base/key_values.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
+#include "core/program/operations.h"
 #include "core/program/sizes.h"
 #include "core/recording/layout.h"
 #include "server/engine/plan/seeded_operation.h"
@@ -26,9 +27,9 @@ Job::Side SideFor(SideSpec spec, Program program, const RecordingHeader& header)
   const bool native = recorded.ok() && recorded->name == side.spec.backend && !side.own_layouts;
   for (TensorId id = 0; id < side.program.tensors_size(); ++id) {
     Tensor& tensor = *side.program.mutable_tensors(id);
-    if (IsLabels(side.program, id)) {
+    if (IsReadAs(Role::kLabels, side.program, id)) {
       tensor.set_type(DATA_TYPE_I32);
-    } else if (!Has16Bits(tensor.type())) {
+    } else if (FormatOf(tensor.type()).is_float() && !IsNarrow(tensor.type())) {
       tensor.set_type(side.spec.type);
     }
     if (native && tensor.origin() != ORIGIN_COMPUTED) {
@@ -103,7 +104,7 @@ absl::Status CopyCorners(const Recording& recorded, const Program& program,
     if (tensor.origin() == ORIGIN_COMPUTED) continue;
     Values values =
         Corner(recorded.View(id).Read(), Nchw(ShapeOf(recorded.tensor(id))), Nchw(ShapeOf(tensor)));
-    if (IsLabels(program, id)) {
+    if (IsReadAs(Role::kLabels, program, id)) {
       // A cut may have taken a label's class away.
       const auto classes =
           static_cast<double>(Nchw(ShapeOf(program.tensors(program.operations(0).inputs(0)))).c);

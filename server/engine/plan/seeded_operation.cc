@@ -7,33 +7,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/refusal.h"
+#include "core/program/formats.h"
+#include "core/program/operations.h"
 #include "core/program/shape.h"
 #include "core/program/sizes.h"
-#include "core/recording/half.h"
 #include "models/inputs/random.h"
 
 namespace zooparity {
-namespace {
-
-bool IsInput(const Program& program, TensorId id, int position, const std::set<Opcode>& opcodes) {
-  return std::ranges::any_of(program.operations(), [&](const Operation& operation) {
-    return opcodes.contains(operation.opcode()) && operation.inputs(position) == id;
-  });
-}
-
-bool IsWeight(const Program& program, TensorId id) {
-  return IsInput(
-      program, id, 1,
-      {CONVOLUTION, CONVOLUTION_BACKWARD_DATA, FUSED_CONVOLUTION, DENSE, DENSE_BACKWARD_DATA});
-}
-
-bool IsVariance(const Program& program, TensorId id) {
-  return IsInput(program, id, 4,
-                 {BATCH_NORM_INFERENCE, BATCH_NORM_BACKWARD, BATCH_NORM_RELU_INFERENCE,
-                  BATCH_NORM_RELU_BACKWARD, FOLD_BATCH_NORM});
-}
-
-}  // namespace
 
 absl::StatusOr<Program> ParseOperation(const std::string& bytes) {
   Program program;
@@ -57,11 +37,11 @@ void SeedOperands(uint64_t seed, const Program& excerpt, const Recording& record
     std::vector<float> drawn(ElementCount(shape));
     const double fan_in = static_cast<double>(drawn.size()) / static_cast<double>(shape[0]);
     FillNormal(seed, absl::StrCat("operand/", id),
-               IsWeight(excerpt, id) ? 1 / std::sqrt(fan_in) : 1, drawn);
+               IsReadAs(Role::kWeight, excerpt, id) ? 1 / std::sqrt(fan_in) : 1, drawn);
     Values values(drawn.begin(), drawn.end());
-    if (IsVariance(excerpt, id)) {
+    if (IsReadAs(Role::kVariance, excerpt, id)) {
       for (double& value : values) value = 0.1 + value * value;
-    } else if (IsLabels(excerpt, id)) {
+    } else if (IsReadAs(Role::kLabels, excerpt, id)) {
       const Nchw logits(ShapeOf(excerpt.tensors(excerpt.operations(0).inputs(0))));
       for (double& value : values)
         value = std::fmod(std::floor(std::abs(value) * 1e7), static_cast<double>(logits.c));
