@@ -30,8 +30,8 @@ void ThenMultiply(KernelBuilder& kernel, const Factor& left, const Factor& right
                 columns(product), rows(product), depth, &kOne, right.matrix(buffers), type,
                 columns(right.matrix), size(right.matrix), left.matrix(buffers), type,
                 columns(left.matrix), size(left.matrix), &kZero, product(buffers),
-                CublasType(product.type), columns(product), size(product), batch,
-                CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+                product.CublasType(), columns(product), size(product), batch, CUBLAS_COMPUTE_32F,
+                CUBLAS_GEMM_DEFAULT);
   });
 }
 

@@ -13,6 +13,7 @@
 #include "backends/worker/host_device.h"
 #include "backends/worker/processor.h"
 #include "core/base/status_macros.h"
+#include "core/program/formats.h"
 
 namespace zooparity::onednn {
 namespace {

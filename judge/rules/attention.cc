@@ -87,9 +87,9 @@ Matrix Scores(const Evidence& evidence, int64_t head, size_t operands) {
           std::abs(scale) * scores.bound[i] + 2 * rounding.unit * std::abs(scores.exact[i]);
       if (evidence.inputs.size() == operands) continue;
       const Recorded& mask = evidence.inputs.back();
-      const auto [n, c, h, w] = mask.shape();
+      const Nchw& its = mask.shape();
       scores.exact[i] +=
-          mask[mask.shape().Index(head / heads % n, head % heads % c, row % h, column % w)];
+          mask[its.Index(head / heads % its.n, head % heads % its.c, row % its.h, column % its.w)];
     }
   }
   return scores;

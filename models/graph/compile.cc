@@ -20,7 +20,7 @@ int64_t ValuesPerChannel(const Node& node) { return ElementCount(node.shape) / n
 
 absl::Status CheckBatchStatistics(const Graph& graph) {
   for (const Node& node : graph.nodes) {
-    if (node.kind != NodeKind::kBatchNorm || ValuesPerChannel(node) > 1) continue;
+    if (node.opcode != BATCH_NORM_TRAINING || ValuesPerChannel(node) > 1) continue;
     return absl::InvalidArgumentError(absl::StrCat(
         "the image is too small for training at batch 1: layer ", node.name,
         " would take the variance of a single value; use a larger image or batch, or inference"));
@@ -58,7 +58,7 @@ class StepCompiler {
       inputs.reserve(node.inputs.size());
       for (const NodeId input : node.inputs) inputs.push_back(forward_[input].outputs[0]);
       forward_[id] =
-          node.kind == NodeKind::kInput
+          node.is_input()
               ? Forward{.outputs = {writer_.Given(InputKey(graph_, id), node.shape, ORIGIN_BATCH)}}
               : WriteForward(writer_, node, inputs, options_.mode);
     }
@@ -114,7 +114,7 @@ class StepCompiler {
     learns.reserve(nodes_.size());
     for (const Node& node : nodes_) {
       learns.push_back(
-          (inputs_learn && node.kind == NodeKind::kInput) ||
+          (inputs_learn && node.is_input()) ||
           std::ranges::any_of(node.parameters, &Parameter::trainable) ||
           std::ranges::any_of(node.inputs, [&](NodeId id) -> bool { return learns[id]; }));
     }
@@ -129,7 +129,7 @@ class StepCompiler {
       received[graph_.outputs[i].node].push_back({1, output_gradients[i]});
     for (size_t id = nodes_.size(); id-- > 0;) {
       const Node& node = nodes_[id];
-      if (received[id].empty() || node.kind == NodeKind::kInput) continue;
+      if (received[id].empty() || node.is_input()) continue;
       const TensorId output_gradient =
           received[id].size() == 1
               ? received[id][0].tensor
@@ -155,7 +155,7 @@ class StepCompiler {
         if (!node.parameters[i].trainable) continue;
         WriteSgd(node, node.parameters[i], forward_[id].parameters[i], parameter_gradients_[id][i]);
       }
-      if (node.kind == NodeKind::kBatchNorm) WriteRunningStatistics(node, forward_[id]);
+      if (node.opcode == BATCH_NORM_TRAINING) WriteRunningStatistics(node, forward_[id]);
     }
   }
 

@@ -1,62 +1,17 @@
 #include "models/graph/derivatives.h"
 
+#include <map>
+#include <stdexcept>
+
 #include "absl/strings/str_cat.h"
 #include "core/program/axis_map.h"
+#include "core/program/operations.h"
 
 namespace zooparity {
 namespace {
 
 using Output = ProgramWriter::Output;
 using Site = ProgramWriter::Site;
-
-Opcode ForwardOpcode(NodeKind kind, v1::Mode mode) {
-  switch (kind) {
-    case NodeKind::kConvolution:
-      return CONVOLUTION;
-    case NodeKind::kDense:
-      return DENSE;
-    case NodeKind::kBatchNorm:
-      return mode == v1::MODE_TRAINING ? BATCH_NORM_TRAINING : BATCH_NORM_INFERENCE;
-    case NodeKind::kRelu:
-      return RELU;
-    case NodeKind::kDropout:
-    case NodeKind::kMultiply:
-      return MULTIPLY;
-    case NodeKind::kMaxPool:
-      return MAX_POOL;
-    case NodeKind::kAveragePool:
-      return AVERAGE_POOL;
-    case NodeKind::kAdd:
-      return WEIGHTED_SUM;
-    case NodeKind::kConcat:
-      return CONCAT;
-    case NodeKind::kSlice:
-      return SLICE;
-    case NodeKind::kFlatten:
-    case NodeKind::kReshape:
-      return RESHAPE;
-    case NodeKind::kTranspose:
-      return TRANSPOSE;
-    case NodeKind::kActivation:
-      return ACTIVATION;
-    case NodeKind::kBroadcastAdd:
-      return BROADCAST_ADD;
-    case NodeKind::kMatrixProduct:
-      return MATRIX_PRODUCT;
-    case NodeKind::kSoftmax:
-      return SOFTMAX;
-    case NodeKind::kLogSoftmax:
-      return LOG_SOFTMAX;
-    case NodeKind::kLrn:
-      return LRN;
-    case NodeKind::kResample:
-      return RESAMPLE;
-    case NodeKind::kInput:
-    case NodeKind::kParameter:
-      break;
-  }
-  return OPCODE_UNSPECIFIED;
-}
 
 class BackwardWriter {
  public:
@@ -72,53 +27,49 @@ class BackwardWriter {
         dy_(dy) {}
 
   Gradients Write() {
-    switch (node_.kind) {
-      case NodeKind::kConvolution:
+    if (node_.is_dropout()) return Unary(MULTIPLY, {dy_, forward_.inputs[1]});
+    switch (node_.opcode) {
+      case CONVOLUTION:
         return Linear(CONVOLUTION_BACKWARD_DATA, CONVOLUTION_BACKWARD_WEIGHTS);
-      case NodeKind::kDense:
+      case DENSE:
         return Linear(DENSE_BACKWARD_DATA, DENSE_BACKWARD_WEIGHTS);
-      case NodeKind::kBatchNorm:
+      case BATCH_NORM_TRAINING:
         return BatchNorm();
-      case NodeKind::kRelu:
-        return Unary(RELU_BACKWARD, {y_, dy_});
-      case NodeKind::kDropout:
-        return Unary(MULTIPLY, {dy_, forward_.inputs[1]});
-      case NodeKind::kMaxPool:
-        return Unary(MAX_POOL_BACKWARD, {x_, y_, dy_});
-      case NodeKind::kAveragePool:
-        return Unary(AVERAGE_POOL_BACKWARD, {x_, y_, dy_});
-      case NodeKind::kFlatten:
-      case NodeKind::kReshape:
+      case RESHAPE:
         return Unary(RESHAPE, {dy_});
-      case NodeKind::kActivation:
-        return Unary(ACTIVATION_BACKWARD, {x_, y_, dy_});
-      case NodeKind::kSoftmax:
-        return Unary(SOFTMAX_BACKWARD, {y_, dy_});
-      case NodeKind::kLogSoftmax:
-        return Unary(LOG_SOFTMAX_BACKWARD, {y_, dy_});
-      case NodeKind::kLrn:
-        return Unary(LRN_BACKWARD, {x_, y_, dy_});
-      case NodeKind::kAdd:
+      case RELU:
+        return ByRoles(RELU_BACKWARD);
+      case ACTIVATION:
+        return ByRoles(ACTIVATION_BACKWARD);
+      case MAX_POOL:
+        return ByRoles(MAX_POOL_BACKWARD);
+      case AVERAGE_POOL:
+        return ByRoles(AVERAGE_POOL_BACKWARD);
+      case SOFTMAX:
+        return ByRoles(SOFTMAX_BACKWARD);
+      case LOG_SOFTMAX:
+        return ByRoles(LOG_SOFTMAX_BACKWARD);
+      case LRN:
+        return ByRoles(LRN_BACKWARD);
+      case WEIGHTED_SUM:
         return ForEachWanted(&BackwardWriter::OfSum);
-      case NodeKind::kBroadcastAdd:
+      case BROADCAST_ADD:
         return ForEachWanted(&BackwardWriter::OfBroadcastSum);
-      case NodeKind::kMultiply:
+      case MULTIPLY:
         return ForEachWanted(&BackwardWriter::OfProduct);
-      case NodeKind::kMatrixProduct:
+      case MATRIX_PRODUCT:
         return ForEachWanted(&BackwardWriter::OfMatrixProduct);
-      case NodeKind::kConcat:
+      case CONCAT:
         return ForEachWanted(&BackwardWriter::OfConcat);
-      case NodeKind::kSlice:
+      case SLICE:
         return ForEachWanted(&BackwardWriter::OfSlice);
-      case NodeKind::kTranspose:
+      case TRANSPOSE:
         return ForEachWanted(&BackwardWriter::OfTranspose);
-      case NodeKind::kResample:
+      case RESAMPLE:
         return ForEachWanted(&BackwardWriter::OfResample);
-      case NodeKind::kInput:
-      case NodeKind::kParameter:
-        break;
+      default:
+        throw std::logic_error("no derivative for " + Opcode_Name(node_.opcode));
     }
-    return {};
   }
 
  private:
@@ -137,6 +88,15 @@ class BackwardWriter {
   Gradients Unary(Opcode opcode, const std::vector<TensorId>& inputs) {
     if (!wanted_[0]) return {.inputs = {std::nullopt}};
     return {.inputs = {writer_.Write(site_, opcode, inputs, {InputGradient()}).front()}};
+  }
+
+  // For a backward operation that reads nothing but x, y and dy, as its row says.
+  Gradients ByRoles(Opcode backward) {
+    const std::map<Role, TensorId> tensors = {{Role::kX, x_}, {Role::kY, y_}, {Role::kDy, dy_}};
+    std::vector<TensorId> inputs;
+    for (const OperandInfo& input : FindOperation(backward)->inputs)
+      inputs.push_back(tensors.at(input.role));
+    return Unary(backward, inputs);
   }
 
   Gradients Linear(Opcode backward_data, Opcode backward_weights) {
@@ -251,7 +211,7 @@ class BackwardWriter {
 Forward WriteForward(ProgramWriter& writer, const Node& node, const std::vector<TensorId>& inputs,
                      v1::Mode mode) {
   Forward forward{.operation = writer.program().operations_size(), .inputs = inputs};
-  if (node.kind == NodeKind::kDropout) {
+  if (node.is_dropout()) {
     if (mode != v1::MODE_TRAINING) return {.outputs = inputs};
     forward.inputs.push_back(writer.Given(MaskKey(node.name), node.shape, ORIGIN_BATCH));
   }
@@ -260,10 +220,11 @@ Forward WriteForward(ProgramWriter& writer, const Node& node, const std::vector<
                                               parameter.shape, ORIGIN_STATE));
   }
 
-  if (node.kind == NodeKind::kParameter)
-    return {.parameters = forward.parameters, .outputs = forward.parameters};
+  if (node.is_parameter()) return {.parameters = forward.parameters, .outputs = forward.parameters};
 
-  const Opcode opcode = ForwardOpcode(node.kind, mode);
+  const Opcode opcode = node.opcode == BATCH_NORM_TRAINING && mode != v1::MODE_TRAINING
+                            ? BATCH_NORM_INFERENCE
+                            : node.opcode;
   const Site site{node.name, FamilyName(node), node.attributes};
   std::vector<TensorId> operands = forward.inputs;
   operands.insert(operands.end(), forward.parameters.begin(), forward.parameters.end());
@@ -279,7 +240,7 @@ Forward WriteForward(ProgramWriter& writer, const Node& node, const std::vector<
 
 Gradients WriteBackward(ProgramWriter& writer, const Node& node, const Forward& forward,
                         TensorId output_gradient, const std::vector<bool>& wanted) {
-  if (node.kind == NodeKind::kParameter) return {.parameters = {output_gradient}};
+  if (node.is_parameter()) return {.parameters = {output_gradient}};
   return BackwardWriter(writer, node, forward, output_gradient, wanted).Write();
 }
 

@@ -6,55 +6,14 @@ namespace zooparity {
 
 std::string FamilyName(const Node& node) {
   if (!node.family.empty()) return node.family;
-  switch (node.kind) {
-    case NodeKind::kInput:
-      return "input";
-    case NodeKind::kConvolution:
-      return "convolution";
-    case NodeKind::kDense:
-      return "dense";
-    case NodeKind::kBatchNorm:
-      return "batch_norm";
-    case NodeKind::kRelu:
-      return "relu";
-    case NodeKind::kDropout:
-      return "dropout";
-    case NodeKind::kMaxPool:
-      return "max_pool";
-    case NodeKind::kAveragePool:
-      return "average_pool";
-    case NodeKind::kAdd:
-    case NodeKind::kBroadcastAdd:
-      return "add";
-    case NodeKind::kConcat:
-      return "concat";
-    case NodeKind::kFlatten:
-      return "flatten";
-    case NodeKind::kSlice:
-      return "slice";
-    case NodeKind::kReshape:
-      return "reshape";
-    case NodeKind::kTranspose:
-      return "transpose";
-    case NodeKind::kMultiply:
-      return "multiply";
-    case NodeKind::kMatrixProduct:
-      return "matrix_product";
-    case NodeKind::kSoftmax:
-      return "softmax";
-    case NodeKind::kLogSoftmax:
-      return "log_softmax";
-    case NodeKind::kLrn:
-      return "lrn";
-    case NodeKind::kResample:
-      return "resample";
-    case NodeKind::kParameter:
-      return "parameter";
-    case NodeKind::kActivation:
-      return absl::AsciiStrToLower(
-          Activation::Function_Name(node.attributes.activation().function()));
-  }
-  return "unknown";
+  if (node.is_input()) return "input";
+  if (node.is_parameter()) return "parameter";
+  if (node.is_dropout()) return "dropout";
+  if (node.opcode == BATCH_NORM_TRAINING) return "batch_norm";
+  if (node.opcode == WEIGHTED_SUM || node.opcode == BROADCAST_ADD) return "add";
+  return absl::AsciiStrToLower(
+      node.opcode == ACTIVATION ? Activation::Function_Name(node.attributes.activation().function())
+                                : Opcode_Name(node.opcode));
 }
 
 TensorKey InputKey(const Graph& graph, NodeId input) {

@@ -11,33 +11,6 @@
 
 namespace zooparity {
 
-enum class NodeKind {
-  kInput,
-  kConvolution,
-  kDense,
-  kBatchNorm,
-  kRelu,
-  kDropout,
-  kMaxPool,
-  kAveragePool,
-  kAdd,
-  kConcat,
-  kSlice,
-  kFlatten,
-  kReshape,
-  kTranspose,
-  kActivation,
-  kBroadcastAdd,
-  kMultiply,
-  kMatrixProduct,
-  kSoftmax,
-  kLogSoftmax,
-  kLrn,
-  kResample,
-  // A parameter or a constant as an operand of its own.
-  kParameter,
-};
-
 // From a file, in row-major order.
 using SharedValues = std::shared_ptr<const std::vector<float>>;
 
@@ -75,8 +48,15 @@ using NodeId = int;
 //   batch norm           gamma, beta, running_mean, running_variance
 //   parameter            value
 struct Node {
+  bool is_input() const { return opcode == OPCODE_UNSPECIFIED && parameters.empty(); }
+  // A parameter or a constant, as an operand of its own.
+  bool is_parameter() const { return opcode == OPCODE_UNSPECIFIED && !parameters.empty(); }
+  // It multiplies its input by a mask that each step is given.
+  bool is_dropout() const { return dropped > 0; }
+
   std::string name;
-  NodeKind kind = NodeKind::kInput;
+  // Of its forward pass in training. Inputs and parameters compute nothing, and have none.
+  Opcode opcode = OPCODE_UNSPECIFIED;
   std::vector<NodeId> inputs;
   Shape shape;
   Attributes attributes;
@@ -87,7 +67,7 @@ struct Node {
   // statistics, and whether the running variance is the unbiased one.
   double momentum = 0.1;
   bool unbiased = true;
-  // Where the kind does not say what the node is for: "pad", "resize".
+  // Where the opcode does not say what the node is for: "pad", "resize".
   std::string family;
   // For an input: its values in every step, if a file gave them.
   SharedValues given;

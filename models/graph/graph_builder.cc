@@ -31,13 +31,13 @@ bool Overhangs(const Slide& slide, int64_t length) {
 GraphBuilder::GraphBuilder(const Shape& images) { Input("data", images); }
 
 NodeId GraphBuilder::Input(const std::string& name, const Shape& shape) {
-  return Append({.name = name, .kind = NodeKind::kInput, .shape = shape});
+  return Append({.name = name, .opcode = OPCODE_UNSPECIFIED, .shape = shape});
 }
 
 NodeId GraphBuilder::Constant(const std::string& name, Parameter value) {
   value.name = "value";
   return Append(
-      {.name = name, .kind = NodeKind::kParameter, .shape = value.shape, .parameters = {value}});
+      {.name = name, .opcode = OPCODE_UNSPECIFIED, .shape = value.shape, .parameters = {value}});
 }
 
 NodeId GraphBuilder::Convolution(const std::string& name, NodeId input,
@@ -49,7 +49,7 @@ NodeId GraphBuilder::Convolution(const std::string& name, NodeId input,
     Refuse(name, absl::StrCat("cannot divide ", Channels(input), " input and ", options.channels,
                               " output channels into ", groups, " groups"));
   }
-  Node node = Windowed(name, NodeKind::kConvolution, input, window);
+  Node node = Windowed(name, CONVOLUTION, input, window);
   if (!status_.ok()) return Append(std::move(node));
   node.shape[1] = options.channels;
   if (groups > 1) node.attributes.set_groups(groups);
@@ -71,14 +71,14 @@ NodeId GraphBuilder::Convolution(const std::string& name, NodeId input,
 NodeId GraphBuilder::Dense(const std::string& name, NodeId input, int64_t features, bool bias) {
   if (shape(input).size() != 2) Refuse(name, "needs a flattened input");
   const Initializer initializer = UniformForFanIn(static_cast<double>(Channels(input)));
-  Node node{name, NodeKind::kDense, {input}, {shape(input)[0], features}};
+  Node node{name, DENSE, {input}, {shape(input)[0], features}};
   node.parameters.push_back({"weight", {features, Channels(input)}, initializer});
   if (bias) node.parameters.push_back({"bias", {features}, initializer});
   return Append(std::move(node));
 }
 
 NodeId GraphBuilder::BatchNorm(const std::string& name, NodeId input, bool trainable) {
-  Node node{name, NodeKind::kBatchNorm, {input}, shape(input)};
+  Node node{name, BATCH_NORM_TRAINING, {input}, shape(input)};
   node.attributes.set_epsilon(kBatchNormEpsilon);
   const Shape channels = {Channels(input)};
   node.parameters = {{"gamma", channels, {.value = 1}, trainable},
@@ -88,13 +88,14 @@ NodeId GraphBuilder::BatchNorm(const std::string& name, NodeId input, bool train
   return Append(std::move(node));
 }
 
-NodeId GraphBuilder::Relu(const std::string& name, NodeId input) {
-  return Append({name, NodeKind::kRelu, {input}, shape(input)});
+NodeId GraphBuilder::Apply(const std::string& name, Opcode opcode, NodeId input,
+                           Attributes attributes) {
+  return Append({name, opcode, {input}, shape(input), std::move(attributes)});
 }
 
 NodeId GraphBuilder::Activate(const std::string& name, NodeId input, Activation::Function function,
                               double alpha, double beta) {
-  Node node{name, NodeKind::kActivation, {input}, shape(input)};
+  Node node{name, ACTIVATION, {input}, shape(input)};
   Activation& activation = *node.attributes.mutable_activation();
   activation.set_function(function);
   activation.set_alpha(alpha);
@@ -103,12 +104,11 @@ NodeId GraphBuilder::Activate(const std::string& name, NodeId input, Activation:
 }
 
 NodeId GraphBuilder::Softmax(const std::string& name, NodeId input, bool logarithm) {
-  return Append(
-      {name, logarithm ? NodeKind::kLogSoftmax : NodeKind::kSoftmax, {input}, shape(input)});
+  return Apply(name, logarithm ? LOG_SOFTMAX : SOFTMAX, input);
 }
 
 NodeId GraphBuilder::Normalize(const std::string& name, NodeId input, const LrnOptions& options) {
-  Node node{name, NodeKind::kLrn, {input}, shape(input)};
+  Node node{name, LRN, {input}, shape(input)};
   Lrn& lrn = *node.attributes.mutable_lrn();
   lrn.set_size(options.size);
   lrn.set_alpha(options.alpha);
@@ -122,19 +122,19 @@ NodeId GraphBuilder::Normalize(const std::string& name, NodeId input, const LrnO
 NodeId GraphBuilder::Dropout(const std::string& name, NodeId input, double share) {
   if (share == 0) return input;
   return Append({.name = name,
-                 .kind = NodeKind::kDropout,
+                 .opcode = MULTIPLY,
                  .inputs = {input},
                  .shape = shape(input),
                  .dropped = share});
 }
 
 NodeId GraphBuilder::MaxPool(const std::string& name, NodeId input, const Slides& window) {
-  return Pool(name, NodeKind::kMaxPool, input, window);
+  return Pool(name, MAX_POOL, input, window);
 }
 
 NodeId GraphBuilder::AveragePool(const std::string& name, NodeId input, const Slides& window,
                                  bool exclude_padding) {
-  Windowed(name, NodeKind::kAveragePool, input, window);
+  Windowed(name, AVERAGE_POOL, input, window);
   const Nchw x(shape(input));
   const auto& [rows, columns] = window;
   // Libraries count all that lies outside their input, or none of it. Where that will not do, the
@@ -152,7 +152,7 @@ NodeId GraphBuilder::AveragePool(const std::string& name, NodeId input, const Sl
     if (IsPadded(rows) || IsPadded(columns)) input = Resample(name + "/pad", input, maps, "pad");
     return AveragePool(name, input, bare, /*exclude_padding=*/true);
   }
-  const NodeId pool = Pool(name, NodeKind::kAveragePool, input, window);
+  const NodeId pool = Pool(name, AVERAGE_POOL, input, window);
   node(pool).attributes.set_exclude_padding(exclude_padding);
   return pool;
 }
@@ -169,18 +169,18 @@ NodeId GraphBuilder::Add(const std::string& name, const std::vector<NodeId>& inp
     if (shape(input) == first) continue;
     Refuse(name, absl::StrCat("adds ", ShapeName(shape(input)), " to ", ShapeName(first)));
   }
-  Node node{name, NodeKind::kAdd, inputs, first};
+  Node node{name, WEIGHTED_SUM, inputs, first};
   coefficients.resize(inputs.size(), 1);
   node.attributes.mutable_coefficients()->Assign(coefficients.begin(), coefficients.end());
   return Append(std::move(node));
 }
 
 NodeId GraphBuilder::BroadcastAdd(const std::string& name, NodeId input, NodeId term) {
-  return Broadcast(name, NodeKind::kBroadcastAdd, input, term);
+  return Broadcast(name, BROADCAST_ADD, input, term);
 }
 
 NodeId GraphBuilder::Multiply(const std::string& name, NodeId input, NodeId factor) {
-  return Broadcast(name, NodeKind::kMultiply, input, factor);
+  return Broadcast(name, MULTIPLY, input, factor);
 }
 
 NodeId GraphBuilder::MatrixProduct(const std::string& name, NodeId a, NodeId b) {
@@ -189,7 +189,7 @@ NodeId GraphBuilder::MatrixProduct(const std::string& name, NodeId a, NodeId b) 
     Refuse(name,
            absl::StrCat("cannot multiply ", ShapeName(shape(a)), " by ", ShapeName(shape(b))));
   }
-  return Append({name, NodeKind::kMatrixProduct, {a, b}, {left.n, left.c, right.h}});
+  return Append({name, MATRIX_PRODUCT, {a, b}, {left.n, left.c, right.h}});
 }
 
 NodeId GraphBuilder::Concat(const std::string& name, const std::vector<NodeId>& inputs) {
@@ -201,12 +201,12 @@ NodeId GraphBuilder::Concat(const std::string& name, const std::vector<NodeId>& 
     part[1] = joined[1];
     if (part != joined) Refuse(name, "joins inputs that differ in more than their channels");
   }
-  return Append({name, NodeKind::kConcat, inputs, joined});
+  return Append({name, CONCAT, inputs, joined});
 }
 
 NodeId GraphBuilder::Slice(const std::string& name, NodeId input, int64_t first_channel,
                            int64_t channels) {
-  Node node{name, NodeKind::kSlice, {input}, shape(input)};
+  Node node{name, SLICE, {input}, shape(input)};
   node.shape[1] = channels;
   node.attributes.set_first_channel(first_channel);
   return Append(std::move(node));
@@ -214,27 +214,28 @@ NodeId GraphBuilder::Slice(const std::string& name, NodeId input, int64_t first_
 
 NodeId GraphBuilder::Flatten(const std::string& name, NodeId input) {
   const Nchw x(shape(input));
-  return Append({name, NodeKind::kFlatten, {input}, {x.n, x.c * x.pixels()}});
+  return Append({.name = name,
+                 .opcode = RESHAPE,
+                 .inputs = {input},
+                 .shape = {x.n, x.c * x.pixels()},
+                 .family = "flatten"});
 }
 
 NodeId GraphBuilder::Reshape(const std::string& name, NodeId input, const Shape& shape) {
-  return Append({name, NodeKind::kReshape, {input}, shape});
+  return Append({name, RESHAPE, {input}, shape});
 }
 
 NodeId GraphBuilder::Transpose(const std::string& name, NodeId input,
                                const std::vector<int>& order) {
-  Node node{name, NodeKind::kTranspose, {input}, Permuted(shape(input), order)};
+  Node node{name, TRANSPOSE, {input}, Permuted(shape(input), order)};
   node.attributes.mutable_permutation()->Assign(order.begin(), order.end());
   return Append(std::move(node));
 }
 
 NodeId GraphBuilder::Resample(const std::string& name, NodeId input,
                               const std::vector<AxisMap>& maps, const std::string& family) {
-  Node node{.name = name,
-            .kind = NodeKind::kResample,
-            .inputs = {input},
-            .shape = shape(input),
-            .family = family};
+  Node node{
+      .name = name, .opcode = RESAMPLE, .inputs = {input}, .shape = shape(input), .family = family};
   for (size_t axis = 0; axis < maps.size(); ++axis) {
     if (!maps[axis].empty()) node.shape[axis] = std::ssize(maps[axis]);
     *node.attributes.add_axis_tables() = ToTable(maps[axis]);
@@ -257,29 +258,29 @@ absl::StatusOr<Graph> GraphBuilder::Finish(std::vector<Graph::Output> outputs) &
   return std::move(graph_);
 }
 
-NodeId GraphBuilder::Broadcast(const std::string& name, NodeKind kind, NodeId input,
+NodeId GraphBuilder::Broadcast(const std::string& name, Opcode opcode, NodeId input,
                                NodeId operand) {
   if (!BroadcastsTo(shape(operand), shape(input))) {
     Refuse(name, absl::StrCat("cannot spread ", ShapeName(shape(operand)), " over ",
                               ShapeName(shape(input))));
   }
-  return Append({name, kind, {input, operand}, shape(input)});
+  return Append({name, opcode, {input, operand}, shape(input)});
 }
 
-NodeId GraphBuilder::Pool(const std::string& name, NodeKind kind, NodeId input,
+NodeId GraphBuilder::Pool(const std::string& name, Opcode opcode, NodeId input,
                           const Slides& window) {
-  Node node = Windowed(name, kind, input, window);
+  Node node = Windowed(name, opcode, input, window);
   if (status_.ok() && HasEmptyWindow(window, Nchw(shape(input))))
     Refuse(name, "has windows that hold nothing but padding");
   return Append(std::move(node));
 }
 
-Node GraphBuilder::Windowed(const std::string& name, NodeKind kind, NodeId input,
+Node GraphBuilder::Windowed(const std::string& name, Opcode opcode, NodeId input,
                             const Slides& window) {
   const Nchw x(shape(input));
   if (!window.rows.IsSound() || !window.columns.IsSound()) {
     Refuse(name, "has a window whose size, stride, dilation or padding is out of range");
-    return {name, kind, {input}, shape(input)};
+    return {name, opcode, {input}, shape(input)};
   }
   const int64_t height = window.rows.OutputLength(x.h);
   const int64_t width = window.columns.OutputLength(x.w);
@@ -289,7 +290,7 @@ Node GraphBuilder::Windowed(const std::string& name, NodeKind kind, NodeId input
   }
   // After a refusal the later layers still need some shape.
   Node node{
-      name, kind, {input}, {x.n, x.c, std::max<int64_t>(height, 1), std::max<int64_t>(width, 1)}};
+      name, opcode, {input}, {x.n, x.c, std::max<int64_t>(height, 1), std::max<int64_t>(width, 1)}};
   *node.attributes.mutable_window() = window.ToWindow();
   return node;
 }

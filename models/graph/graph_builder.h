@@ -39,11 +39,13 @@ class GraphBuilder {
   NodeId Input(const std::string& name, const Shape& shape);
   NodeId Constant(const std::string& name, Parameter value);
 
+  // Any operation of one input whose result has that input's shape.
+  NodeId Apply(const std::string& name, Opcode opcode, NodeId input, Attributes attributes = {});
   NodeId Convolution(const std::string& name, NodeId input, const ConvolutionOptions& options);
   NodeId Dense(const std::string& name, NodeId input, int64_t features, bool bias = true);
   // Unless `trainable`, gamma stays 1 and beta 0.
   NodeId BatchNorm(const std::string& name, NodeId input, bool trainable = true);
-  NodeId Relu(const std::string& name, NodeId input);
+  NodeId Relu(const std::string& name, NodeId input) { return Apply(name, RELU, input); }
   NodeId Activate(const std::string& name, NodeId input, Activation::Function function,
                   double alpha = 0, double beta = 0);
   // Along the channels.
@@ -88,9 +90,9 @@ class GraphBuilder {
   absl::StatusOr<Graph> Finish(std::vector<Graph::Output> outputs) &&;
 
  private:
-  NodeId Broadcast(const std::string& name, NodeKind kind, NodeId input, NodeId operand);
-  NodeId Pool(const std::string& name, NodeKind kind, NodeId input, const Slides& window);
-  Node Windowed(const std::string& name, NodeKind kind, NodeId input, const Slides& window);
+  NodeId Broadcast(const std::string& name, Opcode opcode, NodeId input, NodeId operand);
+  NodeId Pool(const std::string& name, Opcode opcode, NodeId input, const Slides& window);
+  Node Windowed(const std::string& name, Opcode opcode, NodeId input, const Slides& window);
   NodeId Append(Node node);
   void Refuse(const std::string& layer, const std::string& problem);
 

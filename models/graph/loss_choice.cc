@@ -14,9 +14,11 @@ bool IsMatrixOfScores(const Graph& graph) {
          ElementCount(shape) == shape[0] * shape[1];
 }
 
-// The first node that is not of these kinds, going back from `id`.
-const Node& Behind(const Graph& graph, NodeId id, const std::set<NodeKind>& kinds) {
-  while (kinds.contains(graph.nodes[id].kind)) id = graph.nodes[id].inputs[0];
+// Goes back from `id`, past dropout if asked and past these opcodes, to the first other node.
+const Node& Behind(const Graph& graph, NodeId id, const std::set<Opcode>& opcodes,
+                   bool past_dropout = false) {
+  while (opcodes.contains(graph.nodes[id].opcode) || (past_dropout && graph.nodes[id].is_dropout()))
+    id = graph.nodes[id].inputs[0];
   return graph.nodes[id];
 }
 
@@ -41,21 +43,20 @@ void DropUnneeded(Graph& graph) {
 }  // namespace
 
 bool CouldClassify(const Graph& graph) {
-  return graph.outputs.size() == 1 &&
-         std::ranges::count(graph.nodes, NodeKind::kInput, &Node::kind) == 1 &&
+  return graph.outputs.size() == 1 && std::ranges::count_if(graph.nodes, &Node::is_input) == 1 &&
          IsMatrixOfScores(graph) && graph.outputs[0].shape[1] > 1;
 }
 
 bool EndsAsClassifier(const Graph& graph) {
-  using enum NodeKind;
   // SqueezeNet's head is a convolution, ReLU and pooling.
-  const NodeKind kind =
-      Behind(graph, graph.outputs[0].node,
-             {kReshape, kBroadcastAdd, kDropout, kAveragePool, kMaxPool, kResample, kRelu})
-          .kind;
+  const NodeId output = graph.outputs[0].node;
+  const Opcode head =
+      Behind(graph, output, {RESHAPE, BROADCAST_ADD, AVERAGE_POOL, MAX_POOL, RESAMPLE, RELU},
+             /*past_dropout=*/true)
+          .opcode;
   const bool is_biased_dense =
-      kind == kAdd && Behind(graph, graph.outputs[0].node, {kReshape, kAdd}).kind == kDense;
-  return kind == kDense || kind == kConvolution || kind == kSoftmax || kind == kLogSoftmax ||
+      head == WEIGHTED_SUM && Behind(graph, output, {RESHAPE, WEIGHTED_SUM}).opcode == DENSE;
+  return head == DENSE || head == CONVOLUTION || head == SOFTMAX || head == LOG_SOFTMAX ||
          is_biased_dense;
 }
 
@@ -67,14 +68,18 @@ absl::Status UseCrossEntropy(Graph& graph) {
         output.name, " is ", ShapeName(output.shape)));
   }
   output.shape.resize(2);
-  const Node& last = Behind(graph, output.node, {NodeKind::kReshape});
-  if ((last.kind == NodeKind::kSoftmax || last.kind == NodeKind::kLogSoftmax) &&
+  const Node& last = Behind(graph, output.node, {RESHAPE});
+  if ((last.opcode == SOFTMAX || last.opcode == LOG_SOFTMAX) &&
       Shape{Nchw(last.shape).n, Nchw(last.shape).c} == output.shape)
     output.node = last.inputs[0];
   if (graph.nodes[output.node].shape != output.shape) {
     std::string name = graph.nodes[output.node].name + "/flatten";
     while (std::ranges::count(graph.nodes, name, &Node::name) > 0) name += "'";
-    graph.nodes.push_back({name, NodeKind::kFlatten, {output.node}, output.shape});
+    graph.nodes.push_back({.name = name,
+                           .opcode = RESHAPE,
+                           .inputs = {output.node},
+                           .shape = output.shape,
+                           .family = "flatten"});
     output.node = static_cast<NodeId>(graph.nodes.size()) - 1;
   }
   graph.outputs.resize(1);

@@ -20,7 +20,7 @@ enum class Scheme { kGluonExport, kGluon, kTorchvision, kTimm };
 // One of our layers, with its name taken apart: "stage2.block1.conv3" has the numbers 2, 1 and 3.
 struct Layer {
   Layer(const Graph& graph, NodeId id)
-      : id(id), name(graph.nodes[id].name), is_norm(graph.nodes[id].kind == NodeKind::kBatchNorm) {
+      : id(id), name(graph.nodes[id].name), is_norm(graph.nodes[id].opcode == BATCH_NORM_TRAINING) {
     for (size_t i = 1; i < name.size(); ++i) {
       if (absl::ascii_isdigit(name[i]) && !absl::ascii_isdigit(name[i - 1]))
         numbers.push_back(std::stoi(name.substr(i)));
@@ -144,7 +144,7 @@ std::string PathOf(const EveryLayer& /*model*/, const Layer& layer, Scheme /*sch
 }
 
 // Gluon's export numbers the layers of each kind within a scope.
-std::string ExportedName(const ZooModel& model, const Layer& layer, NodeKind kind,
+std::string ExportedName(const ZooModel& model, const Layer& layer, Opcode opcode,
                          std::map<std::string, int>& counts) {
   std::string scope = layer.Has("stage") ? StrCat("stage", layer.numbers[0], "_") : "";
   if (const auto* mobilenet = std::get_if<MobileNet>(&model.architecture);
@@ -153,9 +153,9 @@ std::string ExportedName(const ZooModel& model, const Layer& layer, NodeKind kin
     scope = layer.Has("block") ? StrCat("features_linearbottleneck", layer.numbers[0] - 1, "_")
                                : "features_";
   }
-  const std::string stem = scope + (layer.is_norm              ? "batchnorm"
-                                    : kind == NodeKind::kDense ? "dense"
-                                                               : "conv");
+  const std::string stem = scope + (layer.is_norm     ? "batchnorm"
+                                    : opcode == DENSE ? "dense"
+                                                      : "conv");
   return StrCat(stem, counts[stem]++);
 }
 
@@ -170,7 +170,7 @@ WeightNames NamesIn(Scheme scheme, const ZooModel& model, const Graph& graph) {
       return PathOf(architecture, layer, scheme);
     };
     const std::string prefix = scheme == Scheme::kGluonExport
-                                   ? ExportedName(model, layer, node.kind, counts) + "_"
+                                   ? ExportedName(model, layer, node.opcode, counts) + "_"
                                    : std::visit(path_of, model.architecture) + ".";
     for (int i = 0; i < std::ssize(node.parameters); ++i) {
       std::string name = absl::StrReplaceAll(node.parameters[i].name, {{"variance", "var"}});

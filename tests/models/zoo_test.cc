@@ -54,9 +54,8 @@ TEST(Zoo, HasGluonsParameterCounts) {
     }
     EXPECT_EQ(CountTrainableParameters(graph), expected.trainable);
     EXPECT_EQ(stored, expected.stored);
-    EXPECT_EQ(std::ranges::count(graph.nodes, NodeKind::kConvolution, &Node::kind),
-              expected.convolutions);
-    EXPECT_EQ(std::ranges::count(graph.nodes, NodeKind::kBatchNorm, &Node::kind),
+    EXPECT_EQ(std::ranges::count(graph.nodes, CONVOLUTION, &Node::opcode), expected.convolutions);
+    EXPECT_EQ(std::ranges::count(graph.nodes, BATCH_NORM_TRAINING, &Node::opcode),
               expected.batch_norms);
   }
 }

@@ -18,7 +18,7 @@ Table TableFor(Workspace& workspace, const Recording& recording, TensorId id) {
   if (recording.tensor(id).type() != DATA_TYPE_F32 || shape.size() > 4 ||
       recording.plan().buffers(id).layout().capacity() > Chain::kMostElements)
     return {};
-  const auto [n, c, h, w] = Nchw(shape);
+  const auto [n, c, h, w, unfolded] = Nchw(shape);
   return {reinterpret_cast<float*>(workspace.Keep(ElementCount(shape) * sizeof(float))),
           static_cast<int>(n), static_cast<int>(c), static_cast<int>(h), static_cast<int>(w)};
 }

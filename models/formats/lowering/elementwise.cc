@@ -52,9 +52,9 @@ absl::Status MergeAxes(Shape& whole, Shape& part) {
 
 }  // namespace
 
-Lowering::Result Lowering::Relu(const Value& x) {
+Lowering::Result Lowering::Apply(Opcode opcode, const Value& x, const Attributes& attributes) {
   ASSIGN_OR_RETURN(const NodeId input, NodeOf(x));
-  return Made(graph_->Relu(Name(), input), x.shape);
+  return Made(graph_->Apply(Name(), opcode, input, attributes), x.shape);
 }
 
 Lowering::Result Lowering::Activate(const Value& x, Activation::Function function, double alpha,

@@ -108,7 +108,9 @@ class Lowering {
 
   // Element by element; in lowering_elementwise.cc.
 
-  Result Relu(const Value& x);
+  // Any operation that works element by element on one input.
+  Result Apply(Opcode opcode, const Value& x, const Attributes& attributes = {});
+  Result Relu(const Value& x) { return Apply(RELU, x); }
   Result Activate(const Value& x, Activation::Function function, double alpha = 0, double beta = 0);
   Result ParametricRelu(const Value& x, const Value& slope);
   Result Dropout(const Value& x, double share);

@@ -30,17 +30,16 @@ void InitializeAsMxnet(Graph& graph) {
 // The layer that computes the values of the first output.
 std::string LayerBeforeReshaping(const Graph& graph) {
   const Node* node = &graph.nodes[graph.outputs[0].node];
-  while (node->kind == NodeKind::kReshape || node->kind == NodeKind::kFlatten)
-    node = &graph.nodes[node->inputs[0]];
+  while (node->opcode == RESHAPE) node = &graph.nodes[node->inputs[0]];
   return node->name;
 }
 
 // What would make a pass say less than it seems to.
 void NoteBlindSpots(const Graph& graph, bool is_file, std::vector<std::string>& notes) {
-  const auto count = [&](NodeKind kind) {
-    return std::ranges::count(graph.nodes, kind, &Node::kind);
+  const auto count = [&](Opcode opcode) {
+    return std::ranges::count(graph.nodes, opcode, &Node::opcode);
   };
-  if (is_file && count(NodeKind::kBatchNorm) == 0 && count(NodeKind::kConvolution) > 0 &&
+  if (is_file && count(BATCH_NORM_TRAINING) == 0 && count(CONVOLUTION) > 0 &&
       std::ranges::count(graph.nodes, kFrozenBatchNorm, &Node::family) == 0) {
     notes.emplace_back(
         "The file has no batch norm, so none is tested. Exporters fold it into the convolutions; "
@@ -49,7 +48,7 @@ void NoteBlindSpots(const Graph& graph, bool is_file, std::vector<std::string>& 
   }
   std::vector<std::string> silenced;
   for (const Node& node : graph.nodes) {
-    if (node.kind != NodeKind::kBatchNorm || !node.parameters[0].values) continue;
+    if (node.opcode != BATCH_NORM_TRAINING || !node.parameters[0].values) continue;
     const std::vector<float>& gamma = *node.parameters[0].values;
     if (std::ranges::count(gamma, 0.0F) == std::ssize(gamma)) silenced.push_back(node.name);
   }

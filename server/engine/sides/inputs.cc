@@ -151,10 +151,10 @@ absl::Status Inputs::MakeBatch(uint64_t seed, int step) {
   for (NodeId id = 1; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph.nodes[id];
     std::span<float> values;
-    if (node.kind == NodeKind::kDropout) {
+    if (node.is_dropout()) {
       values = Elements<float>(MaskKey(node.name));
       FillMask(seed, absl::StrCat(node.name, "/mask/", step), node.dropped, values);
-    } else if (node.kind == NodeKind::kInput) {
+    } else if (node.is_input()) {
       values = Elements<float>(InputKey(graph, id));
       if (node.given) {
         std::ranges::copy(*node.given, values.begin());
