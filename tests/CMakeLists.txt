@@ -36,10 +36,11 @@ zooparity_test(formats
           models/formats/tensor_files_test.cc
   DEPS zooparity_test_support PkgConfig::LIBZIP)
 zooparity_test(core
-  SOURCES core/recording_file_test.cc core/recording_test.cc
+  SOURCES core/recording_file_test.cc core/recording_test.cc core/tables_test.cc
   DEPS zooparity_test_support)
 zooparity_test(judge
-  SOURCES judge/audit_test.cc judge/early_rounding_test.cc judge/judge_test.cc
+  SOURCES judge/any_tensor_test.cc
+          judge/audit_test.cc judge/early_rounding_test.cc judge/judge_test.cc
           judge/mixed_precision_test.cc judge/real_faults_test.cc judge/screens_test.cc
           judge/shared_sums_test.cc judge/tiles_test.cc
   DEPS zooparity_test_support zooparity_judge zooparity_gpu_audit_loops)

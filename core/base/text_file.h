@@ -9,8 +9,8 @@
 
 namespace zooparity {
 
-// Reads text in UTF-8, UTF-16, UTF-32 or Windows-1252, with any line ends. Returns UTF-8 with "\n"
-// and no byte-order mark.
+// Reads text in UTF-8, with any line ends. Returns it with "\n" and no byte-order mark. A refusal
+// never quotes the file, which may hold a secret.
 absl::StatusOr<std::string> ReadText(const File& file);
 absl::StatusOr<std::string> ReadText(const std::filesystem::path& path);
 

@@ -91,7 +91,6 @@ absl::Status Metrics::Restore() {
         const std::vector<v1::Run> runs,
         store_.tables().ListLatest(tracked, tracked ? kMostRestoredCases : kMostRestoredAdHoc));
     for (const v1::Run& run : runs) {
-      // A run that has no report, or has lost it, shows as having no verdict.
       const absl::StatusOr<v1::Report> report = store_.LoadReport(run.run_id());
       Record(run, report.ok() ? &*report : nullptr);
     }

@@ -238,8 +238,20 @@ Labels CaseLabels(const v1::Run& run) {
 SideGauges GaugesWithoutReport(const v1::Run& run, const Labels& labels,
                                const std::string& public_url) {
   SideGauges gauges{.labels = labels, .refused = run.state() == v1::RUN_STATE_REFUSED};
-  GaugeStatus(run, public_url, /*passed=*/false, /*over_budget=*/false, gauges);
-  gauges.summary.Add(kSideInfo, With(labels, InfoOf(run, public_url)), 1);
+  // A run whose report found no room on the disk still has its gate. Nothing says which side a
+  // fault was in, so each side shows it and none is blamed.
+  const v1::Gate gate = run.gate();
+  gauges.at_fault = gate == v1::GATE_FAILED;
+  gauges.conclusive = gate != v1::GATE_UNSPECIFIED && gate != v1::GATE_NO_VERDICT;
+  GaugeStatus(run, public_url, gate == v1::GATE_PASSED, gate == v1::GATE_OVER_BUDGET, gauges);
+  gauges.summary.Add(
+      kSideInfo,
+      With(With(labels, InfoOf(run, public_url)), {{"blamed", gauges.at_fault ? "false" : ""}}), 1);
+  if (gauges.conclusive) {
+    gauges.summary.Add(kFindings, With(labels, {{"accepted", "false"}}), gauges.at_fault ? 1 : 0);
+    gauges.summary.Add(kFindings, With(labels, {{"accepted", "true"}}),
+                       gate == v1::GATE_TOLERATED ? 1 : 0);
+  }
   return gauges;
 }
 

@@ -28,7 +28,7 @@ absl::Status CreateOrCheckHistory(const StateFolder& folder) {
   if (folder.HadHistory())
     return absl::DataLossError("it is missing, and the folder had a history");
   const fs::path draft = path.native() + ".new";
-  RETURN_IF_ERROR(RunTables(draft).Migrate());
+  RETURN_IF_ERROR(RunTables(draft).Open());
   fs::rename(draft, path, error);
   return error ? absl::InternalError(error.message()) : absl::OkStatus();
 }
@@ -54,7 +54,7 @@ absl::StatusOr<std::unique_ptr<RunStore>> RunStore::Open(const std::optional<fs:
     retention.runs = kRetentionInMemory.runs;
   }
   std::unique_ptr<RunStore> store(new RunStore(std::move(claimed), path, retention));
-  if (const absl::Status status = store->tables_.Migrate(); !status.ok()) return refuse(status);
+  if (const absl::Status status = store->tables_.Open(); !status.ok()) return refuse(status);
   ASSIGN_OR_RETURN(store->totals_, store->tables_.LoadTotals());
   return store;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "server/runs/database.h"
+#include "server/runs/run_schema.h"
 #include "server/runs/totals.h"
 #include "zooparity/v1/service.pb.h"
 
@@ -22,11 +23,10 @@ struct Retention {
   int64_t days = 0;
 };
 
-// The schema of runs.sqlite, and every statement on it. Each call is one transaction. Thread-safe.
+// The statements on runs.sqlite, whose tables run_schema.h describes. Each call is one transaction.
+// Thread-safe.
 class RunTables {
  public:
-  static constexpr int kSchemaVersion = 2;
-
   // All those of one run.
   struct Reproducers {
     std::string run_id;
@@ -38,9 +38,11 @@ class RunTables {
   explicit RunTables(const std::string& path) : database_(path, "runs") {}
 
   // For a file that should hold a history, and has `file_bytes`. DataLoss if it does not.
-  absl::Status CheckWhole(const std::function<int64_t()>& file_bytes);
-  // Creates the tables, or brings those of an earlier release up to date.
-  absl::Status Migrate();
+  absl::Status CheckWhole(const std::function<int64_t()>& file_bytes) {
+    return CheckRunsFile(database_, file_bytes);
+  }
+  // Before any other call. Creates the tables if there are none.
+  absl::Status Open() { return OpenRunSchema(database_); }
 
   absl::Status Add(const v1::Run& run, const v1::SubmitRunRequest& submission);
   // For a run that has not ended.
@@ -89,8 +91,6 @@ class RunTables {
   absl::StatusOr<Totals> LoadTotals();
 
  private:
-  absl::Status CreateVersion1();
-  absl::Status UpgradeToVersion2();
   absl::Status Index(const v1::Run& run, const v1::SubmitRunRequest& submission);
   absl::Status IndexEnd(const v1::Run& run, const Totals& totals);
   absl::Status Count(const Totals& totals);

@@ -165,7 +165,7 @@ def test_what_is_wrong_with_nats_is_named():
 
 def test_credentials_and_tls(tmp_path):
     files = certificates.make(tmp_path)
-    (tmp_path / "right").write_bytes("fleet:pass:word\r\n".encode("utf-16"))
+    (tmp_path / "right").write_bytes("fleet:pass:word\r\n".encode("utf-8-sig"))
     (tmp_path / "wrong").write_text("fleet:guess")
     tls = [
         "--tlsverify",

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -21,7 +20,6 @@ from driver import (
     mount_namespace,
     pack_noise,
     start_compare,
-    zooparity,
 )
 
 DATA = Path(__file__).parent / "data"
@@ -157,22 +155,6 @@ def test_a_diff_does_not_compare_fingerprints_of_different_methods(server):
     report = submit(server).report
     Path("older.json").write_text(json.dumps({**report, "fingerprint_method": 0}))
     assert "bits: cannot be compared" in server.runs("diff", "older.json", report["run_id"]).stdout
-
-
-def test_a_state_folder_of_schema_1_opens_whole(tmp_path):
-    """It holds a run that passed, one that failed, and one that was under way."""
-    shutil.copy(DATA / "runs_schema1.sqlite", tmp_path / "runs.sqlite")
-    then = json.loads((DATA / "report_format1.json").read_text())
-    with Server("--state", tmp_path) as server:
-        eventually(lambda: list(server.states().values()) == ["pass", "fail", "pass"])
-        assert list(server.states("--model", "net.onnx", "--verdict", "fail")) == [then["run_id"]]
-        now = stored(server, then["run_id"])
-        for field in ("reason", "inputs_digest", "divergences"):
-            assert now[field] == then[field]
-        assert now["timings"].items() >= then["timings"].items()
-        assert 'zooparity_runs_total{verdict="pass"} 2' in server.metrics()
-        server.runs("show", then["run_id"], "--reproducers", "saved")
-    assert zooparity("replay", *Path("saved").iterdir()).returncode == 1
 
 
 def test_a_full_disk_is_a_clear_error_and_loses_no_run(tmp_path):

@@ -141,7 +141,7 @@ SEEDS = {
     "params": params(),
     "npz": zips(),
     "recordio": records(),
-    "index": [b"0\t0\n1\t16\n", 'key;offset\r\n"1";32\r\n'.encode("utf-16")],
+    "index": [b"0\t0\n1\t16\n", 'key;offset\r\n"1";32\r\n'.encode("utf-8-sig")],
     "list": [b"0\t1.0\t2\tcats/a b.jpg\n# note\n1,2,c.png\n"],
     "image": images(),
     "reproducer": [path.read_bytes() for path in (ROOT / "tests/end_to_end/data").glob("*.zpr")],

@@ -177,17 +177,24 @@ TEST_F(PackTest, ReadsAListHoweverItWasSaved) {
       "\uFEFF0\t3\ta.png\r\n\r\n1\t4\tcafé\\b, c.png\r\n",
       "0 \t 3.0 \t a.png\r1\t4,0\tcafe\u0301/b, c.png\t\t",
       "# made by a script\nindex\tlabel\tpath\n0\t\t3\ta.png\n1\t4\t./café/b, c.png\n",
-      "0  3  a.png\n1  4  caf\xe9/b, c.png\n",
+      "0  3  a.png\n1  4  café/b, c.png\n",
       "0,3,a.png\n1,4,\"café/b, c.png\"\n,,\n",
       "\"0\";\"3\";\"a.png\"\n1;4,00;café/b, c.png\n",
-      Utf16(u"\uFEFF0\t3\ta.png\r\n1\t4\tcafé/b, c.png\r\n", /*is_big_endian=*/false),
-      Utf16(u"0\t3\ta.png\n1\t4\tcafé/b, c.png\n", /*is_big_endian=*/true),
   };
   for (const std::string& list : lists) {
     SCOPED_TRACE(testing::PrintToString(list));
     ASSERT_OK(PackList(list));
     EXPECT_THAT(Packed(), ElementsAre("0: 3: 1", "1: 4: 2"));
   }
+}
+
+TEST_F(PackTest, NamesAnEncodingThatItDoesNotRead) {
+  input.Write("café.png", Png(1));
+  for (const bool is_big_endian : {false, true}) {
+    EXPECT_THAT(PackList(Utf16(u"\uFEFF0\t3\tcafé.png\r\n", is_big_endian)),
+                IsRefusedWith("as UTF-16 does; save it as UTF-8"));
+  }
+  EXPECT_THAT(PackList("0\t3\tcaf\xe9.png\n"), IsRefusedWith("Windows-1252; save it as UTF-8"));
 }
 
 TEST_F(PackTest, NamesTheFaultyLineOfAList) {
