@@ -1,6 +1,7 @@
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(protos zooparity/v1/report zooparity/v1/service zooparity/v1/suite zooparity/v1/sweep
+  zooparity/v1/diff zooparity/v1/options zooparity/v1/selftest
   zooparity/fleet zooparity/program zooparity/trace zooparity/wire)
 list(TRANSFORM protos APPEND .proto OUTPUT_VARIABLE proto_files)
 list(TRANSFORM protos APPEND .pb.cc OUTPUT_VARIABLE message_sources)
@@ -24,6 +25,5 @@ target_include_directories(zooparity_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_
 # Apart from the messages, so that workers do not load gRPC.
 zooparity_library(grpc SOURCES ${service_source} DEPS zooparity_proto PkgConfig::GRPC)
 
-install(FILES zooparity/v1/report.proto zooparity/v1/service.proto zooparity/v1/suite.proto
-  zooparity/v1/sweep.proto DESTINATION include/zooparity/v1)
+install(DIRECTORY zooparity/v1 DESTINATION include/zooparity)
 install(FILES zooparity/program.proto zooparity/trace.proto DESTINATION include/zooparity)
