@@ -37,7 +37,7 @@ zooparity_test(formats
   DEPS zooparity_test_support PkgConfig::LIBZIP)
 zooparity_test(core
   SOURCES core/recording_file_test.cc core/recording_test.cc core/tables_test.cc
-  DEPS zooparity_test_support)
+  DEPS zooparity_test_support zooparity_findings)
 zooparity_test(judge
   SOURCES judge/any_tensor_test.cc
           judge/audit_test.cc judge/early_rounding_test.cc judge/judge_test.cc

@@ -186,3 +186,25 @@ def test_a_full_disk_is_a_clear_error_and_loses_no_run(tmp_path):
             f"http://{server.metrics_address}/runs/{earlier['run_id']}/report.json"
         ) as f:
             assert json.load(f) == earlier
+
+
+def test_a_fault_whose_report_found_no_room_still_shows_after_a_restart(tmp_path):
+    with (
+        mount_namespace("-t", "tmpfs", "-o", "size=12m", "tmpfs", tmp_path) as inside,
+        Server("--state", tmp_path, "--allow-injection", prefix=inside) as server,
+    ):
+        judge = hold_up(server)
+        client = start_compare(server=server.address, inject="scaled-output", **TINY)
+        server.await_run("running")
+        fill = [*inside, "cp", "/dev/zero", tmp_path / "filler"]
+        subprocess.run(fill, stderr=subprocess.DEVNULL, check=False)
+        os.kill(judge, signal.SIGCONT)
+        assert finish(client)[0] == 1
+        assert "zooparity_state_unsaved_runs 1" in server.metrics()
+
+        server.end(signal.SIGKILL)
+        server.start()
+        lines = [line for line in server.metrics().splitlines() if not line.startswith("#")]
+    faults = [line for line in lines if "side_findings" in line and 'accepted="false"' in line]
+    assert [line.split()[-1] for line in faults] == ["1", "1"]
+    assert all('blamed="false"' in line for line in lines if "side_info" in line)

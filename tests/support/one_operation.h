@@ -19,6 +19,7 @@ inline Program OneOperation(Opcode opcode, const std::vector<TestOperand>& input
                             const std::vector<TestOperand>& outputs,
                             const Attributes& attributes = {}) {
   Program program;
+  program.set_format_version(kProgramFormatVersion);
   Operation& operation = *program.add_operations();
   operation.set_opcode(opcode);
   *operation.mutable_attributes() = attributes;
