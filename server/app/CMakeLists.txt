@@ -1,11 +1,10 @@
 find_library(GRPC_REFLECTION_LIBRARY grpc++_reflection REQUIRED)
 
-# gRPC answers health checks itself, but reflection can describe only messages that are linked in.
-find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 add_custom_command(
   OUTPUT grpc/health/v1/health.pb.cc grpc/health/v1/health.pb.h
-  COMMAND protobuf::protoc -I${GRPC_PROTO_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
-          grpc/health/v1/health.proto)
+  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR}/proto --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
+          grpc/health/v1/health.proto
+  DEPENDS ${PROJECT_SOURCE_DIR}/proto/grpc/health/v1/health.proto)
 
 zooparity_library(app
   SOURCES service.cc grpc/health/v1/health.pb.cc
