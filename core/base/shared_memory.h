@@ -11,7 +11,8 @@
 namespace zooparity {
 
 // Zeroed memory that other processes can map. It can grow but never shrink, so no process can pull
-// pages from under another. It is a memfd, since /dev/shm is tiny in a container.
+// pages from under another. It is a memfd, since /dev/shm is tiny in a container. Its pages are
+// ordinary ones, because huge pages made no measurable difference.
 absl::StatusOr<Descriptor> CreateSharedMemory(const char* name, size_t bytes);
 
 // Also takes the pages, so that a lack of memory is an error here and no signal later.

@@ -151,8 +151,8 @@ absl::StatusOr<PackSummary> Pack(const PackOptions& options) {
     return Refusal(options.output.native(), ": the output's name must end in .rec");
   }
   ASSIGN_OR_RETURN(Listing listing, ListSource(options));
-  ASSIGN_OR_RETURN(const auto records, StagedFile::Create(options.output));
-  ASSIGN_OR_RETURN(const auto index, StagedFile::Create(IndexPathFor(options.output)));
+  ASSIGN_OR_RETURN(const auto records, StagedFile::CreatePrivate(options.output));
+  ASSIGN_OR_RETURN(const auto index, StagedFile::CreatePrivate(IndexPathFor(options.output)));
   Packer packer(options, records->file(), index->file(), std::move(listing.skipped));
   RETURN_IF_ERROR(packer.AddAll(listing.images));
   ASSIGN_OR_RETURN(PackSummary summary, packer.Summarize());

@@ -22,6 +22,9 @@ struct Sinks {
   ReproducerSink reproducer;
   // Asked once the run has been stopped. Empty if nobody wants what it has found so far.
   std::function<std::string()> why_stopped;
+  // Called at most once, as soon as the run is sure to fail its gate, with a short report of the
+  // finding. It lets the fault outlast this process.
+  std::function<void(v1::Report)> fault;
 };
 
 // Runs a job to its report. A side that is missing, crashes or hangs still gives a report. The only

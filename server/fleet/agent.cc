@@ -149,6 +149,7 @@ void Agent::Announce() {
     work.set_task(held.lease.task.id());
     work.set_attempt(held.lease.attempt);
     *work.mutable_progress() = held.progress;
+    if (held.fault) *work.mutable_fault() = *held.fault;
   }
   lock.unlock();
 
@@ -221,6 +222,13 @@ void Agent::Carry(const WorkQueue::Lease& lease, int slot, const std::stop_token
   std::stop_source source = held->stop;
   lock.unlock();
   const std::stop_callback relay(stop, [&source] { source.request_stop(); });
+  const auto announce_fault = [&](v1::Report report) {
+    // A reproducer reaches the server only with the outcome.
+    for (v1::Finding& finding : *report.mutable_findings()) finding.clear_reproducer();
+    absl::StrAppend(report.mutable_reason(), "; on ", host_.name());
+    const Lock announcing(mutex_);
+    held->fault = std::move(report);
+  };
   const auto show = [&](const v1::Progress& progress) {
     const Lock showing(mutex_);
     held->progress = progress;
@@ -242,7 +250,8 @@ void Agent::Carry(const WorkQueue::Lease& lease, int slot, const std::stop_token
                                                            kMostAttempts, " attempts"))
                          : FetchUploads(*nats_, request, *cache_, source.get_token());
   if (ran.ok() && !source.stop_requested())
-    ran = slots_[slot].Run(std::move(request), source.get_token(), show, outcome);
+    ran = slots_[slot].Run(std::move(request), source.get_token(),
+                           {.progress = show, .fault = announce_fault}, outcome);
   if (distrusts_gpu && outcome.has_report())
     outcome.mutable_report()->add_notes(host_.name() + " is suspect, so its CPU judged.");
   outcome.set_code(ran.raw_code());

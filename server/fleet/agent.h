@@ -58,6 +58,7 @@ class Agent {
   struct Held {
     WorkQueue::Lease lease;
     v1::Progress progress;
+    std::optional<v1::Report> fault;
     std::stop_source stop;
     bool is_unwanted = false;
   };

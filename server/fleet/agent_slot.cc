@@ -37,19 +37,18 @@ std::string AgentSlot::ObstacleTo(const google::protobuf::RepeatedPtrField<std::
   return "";
 }
 
-absl::Status AgentSlot::Run(v1::Comparison request, const std::stop_token& stop,
-                            const std::function<void(const v1::Progress&)>& on_progress,
+absl::Status AgentSlot::Run(v1::Comparison request, const std::stop_token& stop, Sinks sinks,
                             Outcome& outcome) {
   if (!request.record().empty() || !request.dump().empty())
     return absl::PermissionDeniedError("an agent writes no files for a request");
   request.mutable_inject()->Add(inject_.begin(), inject_.end());
-  const auto keep = [&](const std::string& name, const std::string& file) {
+  sinks.reproducer = [&](const std::string& name, const std::string& file) {
     (*outcome.mutable_reproducers())[name] = file;
     return absl::OkStatus();
   };
   try {
     ASSIGN_OR_RETURN(const Job job, host_.Plan(request));
-    ASSIGN_OR_RETURN(v1::Report report, host_.Execute(job, stop, {on_progress, keep}));
+    ASSIGN_OR_RETURN(v1::Report report, host_.Execute(job, stop, sinks));
     *outcome.mutable_report() = std::move(report);
     return absl::OkStatus();
   } catch (const std::exception& error) {

@@ -30,8 +30,8 @@ class AgentSlot {
   // Why one of the sides does not start here; empty if all do.
   std::string ObstacleTo(const google::protobuf::RepeatedPtrField<std::string>& sides);
 
-  absl::Status Run(v1::Comparison request, const std::stop_token& stop,
-                   const std::function<void(const v1::Progress&)>& on_progress, Outcome& outcome);
+  absl::Status Run(v1::Comparison request, const std::stop_token& stop, Sinks sinks,
+                   Outcome& outcome);
 
   // Ends its idle workers, which frees their memory.
   void Vacate() { pool_.EndIdle(); }

@@ -108,6 +108,8 @@ Instructions Fleet::Hear(const Announcement& announcement) {
   Instructions instructions = roster_.Hear(announcement);
   if (!instructions.refusal().empty()) return instructions;
   for (const Announcement::Work& work : announcement.work()) {
+    if (work.has_fault() && IsWanted(work.task()))
+      store_.KeepFault(RunOf(work.task()), work.fault());
     // Right after a start, a task may be wanted and not on the board yet.
     if (!board_.Show(announcement.host().name(), work) && !IsWanted(work.task()))
       instructions.add_unwanted(work.task());

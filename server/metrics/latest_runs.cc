@@ -56,6 +56,13 @@ void LatestRuns::ForgetRefusals(const Labels& prefix) {
   });
 }
 
+void LatestRuns::ForgetOtherModels(const Labels& of_case, const std::string& model) {
+  snapshots_.remove_if([&](const Snapshot& snapshot) {
+    const Labels& labels = snapshot.gauges.labels;
+    return BeginsWith(labels, of_case) && labels[of_case.size()].second != model;
+  });
+}
+
 void LatestRuns::DropLayers() {
   std::map<std::string, std::pair<size_t, Snapshot*>> by_suite;
   for (Snapshot& snapshot : snapshots_) {

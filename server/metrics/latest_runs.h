@@ -28,6 +28,8 @@ class LatestRuns {
   std::vector<Labels> SidesOf(const Labels& prefix) const;
   // Forgets those of them that show nothing but a refusal.
   void ForgetRefusals(const Labels& prefix);
+  // Forgets the sides of a case that ran another model than `model`.
+  void ForgetOtherModels(const Labels& of_case, const std::string& model);
   void Expire(Time now);
 
   void AppendTo(std::vector<const Exposition*>& parts) const;

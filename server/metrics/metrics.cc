@@ -103,6 +103,10 @@ void Metrics::Record(const v1::Run& run, const v1::Report* report) {
   const LatestRuns::Time ended(std::chrono::seconds(run.ended().seconds()));
   const std::lock_guard lock(mutex_);
   if (run.tracked() && report != nullptr) tracked_.ForgetRefusals(CaseLabels(run));
+  // No later run would replace the series of a model that the case no longer has.
+  if (run.tracked() && report != nullptr && run.gate() != v1::GATE_NO_VERDICT &&
+      !report->comparison().case_name().empty())
+    tracked_.ForgetOtherModels(CaseLabels(run), ModelName(report->comparison().model()));
   if (run.tracked() && report == nullptr) {
     // A request that names traces, or that has a mistyped model or side, still speaks for its case.
     const std::vector<Labels> known = tracked_.SidesOf(CaseLabels(run));

@@ -62,6 +62,18 @@ void MarkEnded(const absl::StatusOr<v1::Report>& result, v1::Run& run) {
   *run.mutable_ended() = Now();
 }
 
+// `result`, if that fails too; otherwise the earlier report, with what became of the run.
+absl::StatusOr<v1::Report> WithEarlierFault(v1::Report fault, const v1::Run& run,
+                                            absl::StatusOr<v1::Report> result) {
+  if (result.ok()) ApplyGate(*result);
+  if (result.ok() && result->gate() == v1::GATE_FAILED) return result;
+  *fault.mutable_comparison() = run.comparison();
+  fault.set_gap(result.ok() ? "it was started again, and did not meet this fault a second time"
+                            : Printable(result.status().message()));
+  absl::StrAppend(fault.mutable_reason(), "; the run was then cut short: ", fault.gap());
+  return fault;
+}
+
 std::chrono::system_clock::time_point SubmissionTime(const v1::Run& run) {
   return std::chrono::system_clock::time_point(
       std::chrono::microseconds(TimeUtil::TimestampToMicroseconds(run.submitted())));
@@ -96,7 +108,11 @@ void RunQueue::Start() {
 absl::StatusOr<v1::Run> RunQueue::Submit(const v1::SubmitRunRequest& submission, bool tracked) {
   const absl::Cleanup release_uploads = [&] { store_.NoteSubmitted(submission.comparison()); };
   // Both are asked twice: now to answer quickly, and below where nothing can come between.
-  if (auto earlier = FindEarlier(submission); !absl::IsNotFound(earlier.status())) return earlier;
+  if (auto earlier = FindEarlier(submission); !absl::IsNotFound(earlier.status())) {
+    if (tracked && absl::IsInvalidArgument(earlier.status()))
+      RecordRefusal(submission.comparison(), earlier.status());
+    return earlier;
+  }
   RETURN_IF_ERROR(CheckRoom());
   absl::StatusOr<Job> job = Admit(submission);
   // NotFound is for chunks that the server has dropped, which the client then sends again.
@@ -347,8 +363,8 @@ absl::StatusOr<v1::Report> RunQueue::Execute(Entry& entry) {
     }
     return host_.Execute(
         *job, entry.stop.get_token(),
-        {show, std::bind_front(&RunStore::AddReproducer, &store_, entry.run.run_id()),
-         why_stopped});
+        {show, std::bind_front(&RunStore::AddReproducer, &store_, entry.run.run_id()), why_stopped,
+         std::bind_front(&RunStore::KeepFault, &store_, entry.run.run_id())});
   } catch (const std::exception& error) {
     return absl::ResourceExhaustedError(absl::StrCat("the server could not go on: ", error.what()));
   }
@@ -437,6 +453,9 @@ void RunQueue::End(Entries::iterator entry, absl::StatusOr<v1::Report> result, L
 }
 
 void RunQueue::Record(v1::Run run, absl::StatusOr<v1::Report> result) {
+  // A race that was met before a restart, or on a host that then vanished, may not come again.
+  if (std::optional<v1::Report> fault = store_.LoadFault(run.run_id()))
+    result = WithEarlierFault(*std::move(fault), run, std::move(result));
   v1::Report* const report = result.ok() ? &*result : nullptr;
   if (report != nullptr) {
     report->set_run_id(run.run_id());

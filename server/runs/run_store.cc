@@ -11,6 +11,8 @@
 namespace zooparity {
 namespace {
 
+constexpr const char* kFaultPart = "fault";
+
 namespace fs = std::filesystem;
 
 // A run is accepted only while there is room for a usual report.
@@ -110,6 +112,17 @@ absl::Status RunStore::AddPart(const std::string& run_id, const std::string& nam
                                const std::string& bytes) {
   const std::lock_guard writing(writing_);
   return Store(std::ssize(bytes), [&] { return tables_.AddPart(run_id, name, bytes); });
+}
+
+void RunStore::KeepFault(const std::string& run_id, const v1::Report& report) {
+  // On a full disk the run goes on without it.
+  if (!LoadFault(run_id)) AddPart(run_id, kFaultPart, report.SerializeAsString()).IgnoreError();
+}
+
+std::optional<v1::Report> RunStore::LoadFault(const std::string& run_id) {
+  const absl::StatusOr<std::string> stored = tables_.LoadPart(run_id, kFaultPart);
+  v1::Report report;
+  return stored.ok() && report.ParseFromString(*stored) ? std::optional(report) : std::nullopt;
 }
 
 absl::Status RunStore::End(const v1::Run& run, const v1::Report* report) {

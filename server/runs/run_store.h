@@ -48,6 +48,9 @@ class RunStore {
                              const std::string& file);
   absl::Status AddPart(const std::string& run_id, const std::string& name,
                        const std::string& bytes);
+  // Keeps the first report of a fault until the run ends; see Sinks::fault.
+  void KeepFault(const std::string& run_id, const v1::Report& report);
+  std::optional<v1::Report> LoadFault(const std::string& run_id);
   // The error says why the run or its report is in memory only.
   absl::Status End(const v1::Run& run, const v1::Report* report);
 

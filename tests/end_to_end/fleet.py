@@ -116,7 +116,7 @@ class Fleet:
 
     def parts(self):
         """How many outcomes the server holds of runs that have not ended."""
-        query = "SELECT 1 FROM reproducers WHERE CAST(name AS TEXT) GLOB '/*'"
+        query = "SELECT 1 FROM reproducers WHERE CAST(name AS TEXT) GLOB '/*-*'"
         with closing(sqlite3.connect(self.folder / "state/runs.sqlite", timeout=60)) as database:
             return len(database.execute(query).fetchall())
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 import socket
@@ -166,3 +167,24 @@ def test_a_run_with_no_server_is_pushed_to_a_real_gateway():
     lost = compare(pushgateway=url, **TINY)
     assert (lost.code, lost.report["verdict"]) == (3, "VERDICT_PASS")
     assert "cannot push the metrics" in lost.errors
+
+
+def test_a_case_shows_only_its_latest_model_and_each_refusal():
+    def run_case(model, *flags, extra=""):
+        Path("case.yaml").write_text(
+            "name: s\nsides: [onednn]\nbatch: 2\nimage-size: 32\n"
+            f"models: [{{name: c, model: {model}{extra}}}]"
+        )
+        remote = ("--server", server.address, "--label", "branch=main")
+        return zooparity("suite", "case.yaml", *remote, *flags).returncode
+
+    def passed():
+        lines = [line for line in run_gauges(server.metrics()) if "side_passed" in line]
+        return [(re.search('model="(.*?)"', line)[1], line[-1]) for line in lines]
+
+    with Server("--allow-injection") as server:
+        assert run_case("mobilenet0.5", extra=", inject: scaled-output") == 1
+        assert run_case("mobilenet0.25", "--request-id", "job") == 0
+        assert passed() == [("mobilenet0.25", "1")]
+        assert run_case("mobilenet0.25", "--request-id", "job", extra=", steps: 2") == 2
+        assert passed() == [("mobilenet0.25", "0")]

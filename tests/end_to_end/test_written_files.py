@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from driver import TINY, compare, compare_arguments, zooparity
+from driver import TINY, compare, compare_arguments, pack_noise, zooparity
 from zooparity import Client, trace
 
 FULL = "cannot write standard output: No space left on device"
@@ -92,7 +92,7 @@ def test_a_tolerated_fault_whose_reproducer_cannot_be_written_is_no_pass(server)
     assert "baseline.json/inside" in done.errors
 
 
-def test_reproducers_traces_and_dumps_are_their_owners_alone(server):
+def test_reproducers_traces_dumps_and_packed_images_are_their_owners_alone(server):
     umask = os.umask(0o002)
     try:
         compare(inject="scaled-output", record="traces", dump="stem.*", dump_to="dump", **TINY)
@@ -104,9 +104,12 @@ def test_reproducers_traces_and_dumps_are_their_owners_alone(server):
         Path("writer").mkdir()
         with trace.Writer("writer/own.trace"):
             pass
+        Path("packed").mkdir()
+        for path in pack_noise(Path()).parent.glob("noise.*"):
+            path.rename("packed" / path)
     finally:
         os.umask(umask)
-    folders = ["zooparity-reproducers", "traces", "dump", "fetched", "python", "writer"]
+    folders = ["zooparity-reproducers", "traces", "dump", "fetched", "python", "writer", "packed"]
     modes = {
         name: {stat.S_IMODE(file.stat().st_mode) for file in Path(name).iterdir()}
         for name in folders
