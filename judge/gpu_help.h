@@ -21,7 +21,7 @@ class GpuHelp {
 
   bool is_running() const { return audit_ != nullptr; }
 
-  // It looks once in a step.
+  // The GPU looks at a side once in each step. Later calls give the same preview.
   const gpu_audit::Preview& PreviewOf(int side, bool wants_passes) {
     if (audit_ && !previews_.contains(side))
       previews_[side] = ValueOrGiveUp(audit_->Look(side, wants_passes));
@@ -35,7 +35,7 @@ class GpuHelp {
 
   void EndStep() { previews_.clear(); }
 
-  // It is given once.
+  // Why the GPU was given up. Only the first call after a failure reports it.
   absl::Status TakeFailure() { return std::exchange(failure_, absl::OkStatus()); }
 
  private:

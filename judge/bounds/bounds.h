@@ -9,7 +9,7 @@
 
 // The vocabulary of rounding bounds. docs/audit.md derives them.
 
-// A GPU's compiler reads this file, and so not the generated headers.
+// Declared here, so that the GPU's hand-tuned kernels compile without the generated headers.
 namespace zooparity {
 enum Algorithm : int;
 class Formats;
@@ -55,6 +55,10 @@ inline constexpr Limits kChannelSum = {4, 6};
 inline constexpr Limits kNormalization = {5, 13};
 // For the part of the error that is a constant factor.
 inline constexpr double kGainLimit = 4;
+
+// A vectorised exp is a polynomial, good to a few units of its result. It also inherits the
+// rounding of its argument, which is a unit for each 1 of that argument's size.
+inline constexpr double kExpUnits = 8;
 
 // Infinite where the bound is zero and the error is not.
 ZOOPARITY_HOST_DEVICE inline double Share(double error, double allowed) {

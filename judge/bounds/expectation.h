@@ -7,25 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "judge/bounds/bounds.h"
+#include "judge/bounds/evidence.h"
 #include "judge/bounds/recorded.h"
 
-// A rule says what an operation should have computed from its recorded inputs, and how far
-// rounding may move each element from that.
-
 namespace zooparity::audit {
-
-class SharedSums;
-
-// One operation as a side recorded it. Every input is finite, unless audit.cc lists the opcode.
-struct Evidence {
-  const Operation& operation;
-  Rounding rounding;
-  std::vector<Recorded> inputs;
-  std::vector<Recorded> outputs;
-  // May be null.
-  SharedSums* shared_sums = nullptr;
-};
 
 struct BoundedTile {
   BoundedValue At(int row, int lane) const { return {exact[row][lane], bound[row][lane]}; }
@@ -33,21 +18,14 @@ struct BoundedTile {
     exact[row][lane] = value.exact;
     bound[row][lane] = value.bound;
   }
-  void Add(int row, int lane, BoundedValue term, double weight = 1) {
-    exact[row][lane] += weight * term.exact;
-    bound[row][lane] += weight * term.bound;
-  }
 
   Tile exact;
   Tile bound;
 };
 
-inline void Clear(const Place& place, BoundedTile& tile) {
-  ForEachElement(place, [&tile](int row, int lane) { tile.Set(row, lane, {0, 0}); });
-}
-
-// It is given either whole, in `exact` and `bound`, or by a function that works out any one tile.
-// The second takes no memory, and suits whatever is computed from a few nearby elements.
+// The exact value of each element of an output, and how far rounding may move it from that. It is
+// given either whole, in `exact` and `bound`, or by a function that works out any one tile. The
+// second takes no memory, and suits whatever is computed from a few nearby elements.
 struct Expectation {
   // It may leave anything in the spare lanes.
   using Fill = std::function<void(const Place&, BoundedTile&)>;
@@ -69,9 +47,6 @@ struct Expectation {
     exact[index] = value.exact;
     bound[index] = value.bound;
   }
-  void SetAll(const std::vector<BoundedValue>& values) {
-    for (int64_t index = 0; index < std::ssize(values); ++index) Set(index, values[index]);
-  }
 
   int output;
   Limits limits;
@@ -88,9 +63,6 @@ struct Expectation {
   // How many copies there are of a typical element, which then all have its error.
   double copies = 1;
 };
-
-// One for each output. An output that is judged from another's recorded value comes after it.
-using Expectations = std::vector<Expectation>;
 
 inline Expectations Only(Expectation expectation) {
   Expectations expectations;

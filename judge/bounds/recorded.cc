@@ -156,6 +156,13 @@ Recorded::Recorded(const Nchw& shape, Values row_major)
   buffer_ = reinterpret_cast<const std::byte*>(values_->data());
 }
 
+Recorded Recorded::Owning(DataType type, const Shape& shape, const Layout& layout,
+                          std::shared_ptr<const void> elements) {
+  Recorded tensor(type, shape, layout, static_cast<const std::byte*>(elements.get()));
+  tensor.owner_ = std::move(elements);
+  return tensor;
+}
+
 Recorded Recorded::With(Axes axes) const {
   Recorded other = *this;
   Shape lengths;

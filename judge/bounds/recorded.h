@@ -21,6 +21,9 @@ class Recorded {
   Recorded(DataType type, const Shape& shape, const Layout& layout, const std::byte* buffer);
   Recorded(const Recording& recording, TensorId id);
   Recorded(const Nchw& shape, Values row_major);
+  // Of elements of f32, f64 or i32 that are in no recording. It keeps them alive.
+  static Recorded Owning(DataType type, const Shape& shape, const Layout& layout,
+                         std::shared_ptr<const void> elements);
 
   const Nchw& shape() const { return shape_; }
   // As it was stored.

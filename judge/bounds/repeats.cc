@@ -56,12 +56,16 @@ EqualPairs PairsAmong(int64_t count, const Sorted& sorted, double tolerance) {
 
 }  // namespace
 
-EqualPairs FindEqualPairs(std::vector<double> sample, double tolerance) {
-  std::ranges::replace_if(
-      sample, [](double value) { return std::isnan(value); }, 0.0);
-  std::ranges::sort(sample);
-  return PairsAmong(
-      std::ssize(sample), [&](int64_t i) { return sample[i]; }, tolerance);
+// Equal filters give equal channels, whose gradients then round alike. Equal energy gives them
+// away.
+double CopiesOfAChannel(std::vector<double> energies) {
+  constexpr double kAlike = 1e-6;
+  // A logarithm of 0 is in no pair.
+  for (double& energy : energies) energy = energy > 0 ? std::log(energy) : 0;
+  std::ranges::sort(energies);
+  const EqualPairs pairs = PairsAmong(
+      std::ssize(energies), [&](int64_t i) { return energies[i]; }, kAlike);
+  return 1 + static_cast<double>(energies.size() - 1) * pairs.share;
 }
 
 std::vector<int64_t> SamplePositions(int64_t terms) {
@@ -74,7 +78,8 @@ std::vector<int64_t> SamplePositions(int64_t terms) {
 }
 
 Samples::Samples(int64_t channels, int64_t terms)
-    : positions_(SamplePositions(terms)),
+    : channels_(channels),
+      positions_(SamplePositions(terms)),
       stretch_(StretchOf(terms)),
       rows_((channels + kLanes - 1) / kLanes * positions_.size()) {}
 

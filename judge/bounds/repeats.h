@@ -12,7 +12,9 @@
 
 namespace zooparity::audit {
 
-EqualPairs FindEqualPairs(std::vector<double> sample, double tolerance);
+// Expectation::copies for the gradient of filters, from the sum of the squares of each channel of
+// dy.
+double CopiesOfAChannel(std::vector<double> energies);
 
 // Each channel's terms at the SamplePositions.
 class Samples {
@@ -28,6 +30,7 @@ class Samples {
   }
   void Sort();
 
+  int64_t channels() const { return channels_; }
   double LargestIn(int64_t channel) const;
   EqualPairs PairsIn(int64_t channel, double tolerance) const;
 
@@ -37,29 +40,12 @@ class Samples {
     return rows_.data() + channel / kLanes * positions_.size();
   }
 
+  int64_t channels_;
   std::vector<int64_t> positions_;
   int64_t stretch_;
   // By block of channels, then by position.
   std::vector<Lanes> rows_;
 };
-
-// For each channel, the share of equal pairs among the `count` factors that one operand brings to
-// its sums of products. factor(channel, i) gives one.
-template <typename Factor>
-std::vector<double> SharesOfEqualPairs(int64_t channels, int64_t count, const Factor& factor,
-                                       double unit) {
-  Samples samples(channels, count);
-  for (int64_t c = 0; c < channels; ++c)
-    samples.TakeEach(c, [&](int64_t i) { return factor(c, i); });
-  samples.Sort();
-  std::vector<double> shares(channels);
-  for (int64_t c = 0; c < channels; ++c) {
-    const double tolerance =
-        FactorTolerance(static_cast<double>(count), samples.LargestIn(c), unit);
-    shares[c] = samples.PairsIn(c, tolerance).share;
-  }
-  return shares;
-}
 
 }  // namespace zooparity::audit
 

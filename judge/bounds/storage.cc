@@ -1,39 +1,15 @@
 #include "judge/bounds/storage.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <optional>
 #include <utility>
 
 #include "core/program/formats.h"
+#include "judge/bounds/room.h"
 
 namespace zooparity::audit {
 namespace {
-
-// RoundingRoom for one format, in a form that can be vectorised.
-class Room {
- public:
-  explicit Room(const NumberFormat& format)
-      : unit_(format.unit()), least_normal_(std::ldexp(1, format.least_exponent)) {}
-
-  double At(double value, double towards) const {
-    constexpr uint64_t kExponent = uint64_t{0x7ff} << 52;
-    // Below a power of two the steps are half as long.
-    const double inner = value * ((towards - value) * value < 0 ? 1 - unit_ : 1);
-    return unit_ *
-           Larger(least_normal_, std::bit_cast<double>(std::bit_cast<uint64_t>(inner) & kExponent));
-  }
-
-  // `exact`, moved towards a finite `value` by as much as storing it explains.
-  double Allow(double value, double exact) const {
-    const double room = At(value, exact), error = exact - value;
-    return value + (error - Smaller(Larger(error, -room), room));
-  }
-
- private:
-  double unit_, least_normal_;
-};
 
 bool IsExactInteger(double value) { return std::abs(value) < kLargestExactInteger; }
 
@@ -93,7 +69,7 @@ std::optional<Assessment> PassByTiles(const Recorded& recorded, const Expectatio
                                       const Rounding& rounding) {
   if (expected.independent_group != 0) return std::nullopt;
   const Expectation::Fill fill = expected.Tiles(recorded.shape());
-  const Room room(FormatOf(recorded.type()));
+  const Room room(recorded.type());
   Expectation allowed(expected.output, expected.limits, [&](const Place& place, BoundedTile& tile) {
     Tile values;
     recorded.Load(place, values);
@@ -110,16 +86,11 @@ std::optional<Assessment> PassByTiles(const Recorded& recorded, const Expectatio
 
 }  // namespace
 
-double RoundingRoom(DataType type, double value, double towards) {
-  if (!IsNarrow(type) || !std::isfinite(value)) return 0;
-  return Room(FormatOf(type)).At(value, towards);
-}
-
 Expectation AllowingForStorage(const Recorded& recorded, Expectation expected) {
   expected.MakeWhole(recorded);
   if (!FormatOf(recorded.type()).is_float()) return AsIntegers(recorded, std::move(expected));
   if (!IsNarrow(recorded.type())) return expected;
-  const Room room(FormatOf(recorded.type()));
+  const Room room(recorded.type());
   const Values& values = recorded.values();
   for (size_t i = 0; i < values.size(); ++i) {
     if (std::isfinite(values[i])) expected.exact[i] = room.Allow(values[i], expected.exact[i]);

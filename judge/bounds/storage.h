@@ -9,10 +9,6 @@
 // format's unit to the bounds would be, which would let a sum held in 16 bits pass.
 namespace zooparity::audit {
 
-// Half the distance from `value` to the next one of its type, on the side of `towards`. 0 unless
-// the type has 16 bits.
-double RoundingRoom(DataType type, double value, double towards);
-
 // Whole, with each exact value moved towards the recorded one by as much as storing it explains.
 Expectation AllowingForStorage(const Recorded& recorded, Expectation expected);
 

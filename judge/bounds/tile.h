@@ -12,8 +12,9 @@
 #include "core/program/shape.h"
 
 // The judge reads a tensor as a table, with a row for each pixel of each sample and a column for
-// each channel. It works on one tile of that at a time, which stays in the first cache. A vector's
-// lanes are channels, so a loop is written as for one element or one channel, whatever the layout.
+// each channel. It works on one tile of that at a time, which stays in the first cache, so no fp64
+// copy of a whole image is made. A vector's lanes are channels, so a loop is written as for one
+// element or one channel, whatever the layout.
 
 namespace zooparity::audit {
 

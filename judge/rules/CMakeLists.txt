@@ -15,11 +15,9 @@ endfunction()
 
 matrix_product_library(zooparity_matrix_product lib/zooparity)
 
+# Most rules are templates, which each executor compiles. These are the parts that run on the host.
 zooparity_library(rules
-  SOURCES activation.cc attention.cc bands.cc batch_norm.cc broadcast.cc convolution.cc
-          convolution_screen.cc early_rounding.cc formula.cc fusions.cc loss.cc lrn.cc matrices.cc
-          movement.cc normalization.cc pooling.cc resample.cc shared_sums.cc softmax.cc sum.cc
-          sums.cc transforms.cc windows.cc
+  SOURCES attention.cc convolution.cc lrn.cc pooling.cc resample.cc windows.cc
   DEPS zooparity_bounds zooparity_matrix_product)
 target_compile_options(zooparity_rules PRIVATE -O3)
 

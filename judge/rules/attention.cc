@@ -1,15 +1,16 @@
+#include "judge/rules/attention.h"
+
 #include <algorithm>
 #include <cmath>
 #include <functional>
 
+#include "judge/bounds/expectation.h"
 #include "judge/rules/matrix_product.h"
-#include "judge/rules/rules.h"
-#include "judge/rules/softmax.h"
 
 // A fused kernel keeps neither its scores nor its probabilities, so each cannot be judged on its
 // own. Their bounds are carried through to the results, for one head of one sample at a time.
 
-namespace zooparity::audit {
+namespace zooparity::audit::attention {
 namespace {
 
 // Kernels for tensor cores make an fp32 product from three in TF32, and drop the smallest part.
@@ -121,6 +122,8 @@ BoundedValue Softmax(std::span<double> row, std::span<double> bounds, const Roun
   return {largest == -INFINITY ? NAN : log_sum, shared + 4 * rounding.unit * std::abs(log_sum)};
 }
 
+}  // namespace
+
 Expectations Forward(const Evidence& evidence) {
   const Nchw& shape = evidence.outputs[0].shape();
   Expectations expectations = Only({evidence, 0, kWorstCase});
@@ -145,7 +148,6 @@ Expectations Forward(const Evidence& evidence) {
   return expectations;
 }
 
-// From the side's own output and log-sums.
 Expectations Backward(const Evidence& evidence) {
   const Rounding& rounding = evidence.rounding;
   const Recorded &y = evidence.inputs[3], &log_sums = evidence.inputs[4];
@@ -184,11 +186,4 @@ Expectations Backward(const Evidence& evidence) {
   return gradients;
 }
 
-}  // namespace
-
-void AddAttention(Rules& rules) {
-  rules[ATTENTION] = Forward;
-  rules[ATTENTION_BACKWARD] = Backward;
-}
-
-}  // namespace zooparity::audit
+}  // namespace zooparity::audit::attention

@@ -3,15 +3,16 @@
 #include <algorithm>
 #include <numeric>
 
+#include "judge/bounds/expectation.h"
+#include "judge/bounds/repeats.h"
+#include "judge/rules/activation_functions.h"
 #include "judge/rules/matrix_product.h"
-#include "judge/rules/rules.h"
-#include "judge/rules/transforms.h"
 
 // Each pass is a matrix product with the unfolded image (im2col), for one group of one sample at a
 // time. The same product of the squared operands gives the sum of the squared terms, which the
-// bound needs. A dense layer is the 1x1 convolution of one-pixel images.
+// bound needs.
 
-namespace zooparity::audit {
+namespace zooparity::audit::convolution {
 namespace {
 
 // A matrix with a row for each input channel of a group and each tap, and a column for each output
@@ -81,22 +82,9 @@ auto Part(Vector& values, int64_t index, int64_t count) {
   return std::span(values).subspan(index * length, length);
 }
 
-// `weight_of(channel, i)` gives the weights that make one channel.
-template <typename WeightOf>
-std::vector<SumShape> SumsOfImage(const Evidence& evidence, int64_t count,
-                                  const WeightOf& weight_of) {
-  const auto terms = static_cast<double>(count);
-  std::vector<SumShape> sums;
-  for (const double share :
-       SharesOfEqualPairs(evidence.outputs[0].shape().c, count, weight_of, evidence.rounding.unit))
-    sums.push_back(SumWithWeights(terms, share));
-  return sums;
-}
-
 // Adds the bias and the addend, if there are any. `expected.bound` holds the sums of the squared
 // terms on entry.
-void BoundImage(const Evidence& evidence, const std::vector<SumShape>& sums,
-                Expectation& expected) {
+void BoundImage(const Evidence& evidence, const SumShape* sums, Expectation& expected) {
   const Nchw& shape = evidence.outputs[0].shape();
   const bool has_addend = evidence.operation.attributes().has_addend();
   const bool has_bias = evidence.inputs.size() > (has_addend ? 3 : 2);
@@ -115,13 +103,28 @@ void BoundImage(const Evidence& evidence, const std::vector<SumShape>& sums,
   }
 }
 
-void AddToPlanes(const Values& extras, Values& bounds) {
-  for (int64_t plane = 0; plane < std::ssize(extras); ++plane) {
-    for (double& bound : Part(bounds, plane, std::ssize(extras))) bound += extras[plane];
+// `extras` is null, or has one number for each plane of the result.
+void AddToPlanes(const double* extras, const Nchw& shape, Values& bounds) {
+  const int64_t planes = shape.n * shape.c;
+  for (int64_t plane = 0; extras != nullptr && plane < planes; ++plane) {
+    for (double& bound : Part(bounds, plane, planes)) bound += extras[plane];
   }
 }
 
-Expectations Forward(const Evidence& evidence) {
+// What lies inside a fused kernel is never recorded, so the sum's bound is carried through the
+// activation. The function's own bound is a worst case, and keeps its factor under typical limits.
+void Activate(const ActivationFunction& function, const Rounding& rounding, Expectation& expected) {
+  const double slope = function.SteepestSlope();
+  for (int64_t i = 0; i < std::ssize(expected.exact); ++i) {
+    const Local local = function.At(expected.exact[i]);
+    expected.Set(i, {local.value,
+                     slope * expected.bound[i] +
+                         kWorstCase.element * (rounding.unit * local.value_units + rounding.tiny)});
+  }
+}
+
+// These two leave the sums of the squared terms in `bound`.
+Expectation ForwardSums(const Evidence& evidence) {
   const Recorded &x = evidence.inputs[0], &weight = evidence.inputs[1];
   const Nchw& y = evidence.outputs[0].shape();
   const int64_t groups = GroupsOf(evidence.operation), parts = y.n * groups,
@@ -137,12 +140,10 @@ Expectations Forward(const Evidence& evidence) {
     Multiply(AsMatrix(Part(squared_weight, part % groups, groups), channels), patches.matrix(),
              Part(expected.bound, part, parts).data());
   }
-  BoundImage(evidence, SumsOfForward(evidence), expected);
-  AddToPlanes(ForwardTransformBounds(evidence), expected.bound);
-  return Only(std::move(expected));
+  return expected;
 }
 
-Expectations BackwardData(const Evidence& evidence) {
+Expectation BackwardDataSums(const Evidence& evidence) {
   const Recorded &dy = evidence.inputs[0], &weight = evidence.inputs[1];
   const Nchw& x = evidence.outputs[0].shape();
   const int64_t groups = GroupsOf(evidence.operation), parts = x.n * groups,
@@ -159,38 +160,18 @@ Expectations BackwardData(const Evidence& evidence) {
                            AsMatrix(Squared(gradient), channels), patches.data());
     patches.FoldInto(Part(expected.bound, part, parts).data());
   }
-  BoundImage(evidence, SumsOfBackwardData(evidence), expected);
-  AddToPlanes(BackwardDataTransformBounds(evidence), expected.bound);
-  return Only(std::move(expected));
+  return expected;
 }
 
-// Bounds the elements of one output channel. On entry `bounds` holds the sums of their squared
-// terms. Their running sums stray, before they cancel, as that of dy does.
-void BoundFilter(const Survey& dy, int64_t channel, double terms, const Rounding& rounding,
-                 std::span<double> drifts, std::span<double> bounds) {
-  const double energy = dy.channels[channel].squares, excursion = dy.channels[channel].excursion;
-  const double squares = std::accumulate(bounds.begin(), bounds.end(), 0.0);
-  SumShape sum{.terms = terms};
-  if (squares > 0 && energy > 0) {
-    for (size_t i = 0; i < drifts.size(); ++i)
-      drifts[i] = std::max(drifts[i], excursion * std::sqrt(bounds[i] / energy));
-    const double drift = std::inner_product(drifts.begin(), drifts.end(), drifts.begin(), 0.0);
-    sum = SumOfFilterGradient(dy, channel, terms, std::sqrt(drift / squares), rounding);
-  }
-  for (size_t i = 0; i < bounds.size(); ++i) {
-    sum.squares = bounds[i];
-    sum.drift = drifts[i];
-    bounds[i] = ProductSumBound(sum, rounding);
-  }
-}
-
-Expectation WeightGradient(const Evidence& evidence) {
+// The same, and `drifts` gets the sums of the magnitudes of the per-sample sums.
+Expectation FilterSums(const Evidence& evidence, Values& drifts) {
   const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[1];
   const int64_t groups = GroupsOf(evidence.operation), parts = x.shape().n * groups,
                 channels = dy.shape().c / groups;
   Patches patches(evidence.operation, x.shape(), dy.shape());
   Expectation expected(evidence, 0, kWeightGradient);
-  Values drift(expected.exact.size()), sums(drift.size() / groups);
+  drifts.assign(expected.exact.size(), 0);
+  Values sums(drifts.size() / groups);
   for (int64_t part = 0; part < parts; ++part) {
     const std::span<const double> gradient = Part(dy.values(), part, parts);
     const size_t first = part % groups * sums.size();
@@ -198,82 +179,67 @@ Expectation WeightGradient(const Evidence& evidence) {
     MultiplyRightTransposed(AsMatrix(gradient, channels), patches.matrix(), sums.data());
     for (size_t i = 0; i < sums.size(); ++i) {
       expected.exact[first + i] += sums[i];
-      drift[first + i] += std::abs(sums[i]);
+      drifts[first + i] += std::abs(sums[i]);
     }
     patches.Square();
     MultiplyRightTransposed(AsMatrix(Squared(gradient), channels), patches.matrix(), sums.data());
     for (size_t i = 0; i < sums.size(); ++i) expected.bound[first + i] += sums[i];
   }
-  const int64_t rows = patches.rows();
-  const Survey survey(Terms::Of(dy));
-  for (int64_t c = 0; c < dy.shape().c; ++c) {
-    BoundFilter(survey, c, static_cast<double>(RowsOf(dy.shape())), evidence.rounding,
-                std::span(drift).subspan(c * rows, rows),
-                std::span(expected.bound).subspan(c * rows, rows));
-  }
-  Values energies(survey.channels.size());
-  std::ranges::transform(survey.channels, energies.begin(), &ChannelSurvey::squares);
-  expected.copies = CopiesOfAChannel(std::move(energies));
-  AddToPlanes(BackwardWeightsTransformBounds(evidence), expected.bound);
-  // These sums are the longest and have the widest bounds, but each output channel has its own dy.
-  // Truncating to TF32, though, shrinks every product alike.
-  if (evidence.rounding.product_unit == 0) expected.independent_group = rows;
   return expected;
 }
 
-Expectations BackwardWeights(const Evidence& evidence) {
-  Expectations expectations = Only(WeightGradient(evidence));
-  if (evidence.outputs.size() > 1) expectations.push_back(BiasGradient(evidence));
-  return expectations;
+// A filter's running sums stray, before they cancel, as that of its channel of dy does. This raises
+// their drifts to that, and returns the filter's relative drift. It is NaN if all terms are zero.
+double RaiseDrifts(const ChannelSurvey& dy, std::span<const double> squares,
+                   std::span<double> drifts) {
+  const double all_squares = std::accumulate(squares.begin(), squares.end(), 0.0);
+  if (!(all_squares > 0 && dy.squares > 0)) return NAN;
+  for (size_t i = 0; i < drifts.size(); ++i)
+    drifts[i] = std::max(drifts[i], dy.excursion * std::sqrt(squares[i] / dy.squares));
+  return std::sqrt(std::inner_product(drifts.begin(), drifts.end(), drifts.begin(), 0.0) /
+                   all_squares);
 }
 
 }  // namespace
 
-std::vector<SumShape> SumsOfForward(const Evidence& evidence) {
-  const Recorded& weight = evidence.inputs[1];
-  const int64_t taps = weight.shape().pixels(), inputs = weight.shape().c;
-  return SumsOfImage(
-      evidence, inputs * taps + std::ssize(evidence.inputs) - 2,
-      [&](int64_t c, int64_t i) { return weight.At(c, i / taps % inputs, i % taps); });
+Expectation ImageInFull(const Evidence& evidence, Direction direction, const SumShape* sums,
+                        const double* transform) {
+  Expectation expected =
+      direction == Direction::kForward ? ForwardSums(evidence) : BackwardDataSums(evidence);
+  BoundImage(evidence, sums, expected);
+  AddToPlanes(transform, evidence.outputs[0].shape(), expected.bound);
+  if (evidence.operation.opcode() == FUSED_CONVOLUTION && evidence.attributes().has_activation())
+    Activate(ActivationFunction(evidence.attributes().activation()), evidence.rounding, expected);
+  return expected;
 }
 
-std::vector<SumShape> SumsOfBackwardData(const Evidence& evidence) {
-  const Recorded& weight = evidence.inputs[1];
-  const int64_t taps = weight.shape().pixels(), inputs = weight.shape().c,
-                outputs = weight.shape().n / GroupsOf(evidence.operation);
-  return SumsOfImage(evidence, outputs * taps, [&](int64_t c, int64_t i) {
-    return weight.At(c / inputs * outputs + i / taps, c % inputs, i % taps);
-  });
+Expectation FiltersInFull(const Evidence& evidence, const ChannelSurvey* dy,
+                          const std::function<const SumShape*(const double*)>& sums_of_drifts,
+                          const double* transform) {
+  const Nchw& shape = evidence.outputs[0].shape();
+  const int64_t length = shape.c * shape.pixels();
+  Values drifts, relative_drifts(shape.n), energies(shape.n);
+  Expectation expected = FilterSums(evidence, drifts);
+  for (int64_t k = 0; k < shape.n; ++k) {
+    relative_drifts[k] =
+        RaiseDrifts(dy[k], Part(expected.bound, k, shape.n), Part(drifts, k, shape.n));
+    energies[k] = dy[k].squares;
+  }
+  const SumShape* const sums = sums_of_drifts(relative_drifts.data());
+  for (int64_t k = 0; k < shape.n; ++k) {
+    SumShape sum = std::isnan(relative_drifts[k]) ? SumShape{.terms = sums[k].terms} : sums[k];
+    for (int64_t i = k * length; i < (k + 1) * length; ++i) {
+      sum.squares = expected.bound[i];
+      sum.drift = drifts[i];
+      expected.bound[i] = ProductSumBound(sum, evidence.rounding);
+    }
+  }
+  expected.copies = CopiesOfAChannel(std::move(energies));
+  AddToPlanes(transform, shape, expected.bound);
+  // These sums are the longest and have the widest bounds, but each output channel has its own dy.
+  // Truncating to TF32, though, shrinks every product alike.
+  if (evidence.rounding.product_unit == 0) expected.independent_group = length;
+  return expected;
 }
 
-SumShape SumOfFilterGradient(const Survey& dy, int64_t channel, double terms, double relative_drift,
-                             const Rounding& rounding) {
-  const ChannelSurvey& survey = dy.channels[channel];
-  return survey.SumOfProducts(
-      terms, relative_drift,
-      dy.samples.PairsIn(channel, survey.ProductTolerance(relative_drift, rounding)));
-}
-
-// Equal filters give equal channels, whose gradients then round alike. Equal energy gives them
-// away.
-double CopiesOfAChannel(Values energies) {
-  constexpr double kAlike = 1e-6;
-  const auto others = static_cast<double>(energies.size() - 1);
-  for (double& energy : energies) energy = energy > 0 ? std::log(energy) : NAN;
-  return 1 + others * FindEqualPairs(std::move(energies), kAlike).share;
-}
-
-Expectation BiasGradient(const Evidence& evidence) {
-  Expectation dbias(evidence, 1, kChannelSum);
-  dbias.SetAll(SumChannels(Terms::Of(evidence.inputs[1]), evidence.rounding));
-  return dbias;
-}
-
-void AddConvolutions(Rules& rules) {
-  rules[CONVOLUTION] = rules[DENSE] = Forward;
-  rules[CONVOLUTION_BACKWARD_DATA] = rules[DENSE_BACKWARD_DATA] = rules[TRANSPOSED_CONVOLUTION] =
-      BackwardData;
-  rules[CONVOLUTION_BACKWARD_WEIGHTS] = rules[DENSE_BACKWARD_WEIGHTS] = BackwardWeights;
-}
-
-}  // namespace zooparity::audit
+}  // namespace zooparity::audit::convolution

@@ -1,27 +1,54 @@
 #ifndef ZOOPARITY_JUDGE_RULES_CONVOLUTION_H_
 #define ZOOPARITY_JUDGE_RULES_CONVOLUTION_H_
 
-#include <vector>
+#include <functional>
 
-#include "judge/rules/sums.h"
+#include "judge/rules/convolution_screen.h"
+#include "judge/rules/convolution_sums.h"
 
-// What the rules of a convolution's passes share with their screens.
+// A dense layer is the 1x1 convolution of one-pixel images.
 
-namespace zooparity::audit {
+namespace zooparity::audit::convolution {
 
-// For each channel of a pass's result: the number of an element's terms, and how they repeat.
-std::vector<SumShape> SumsOfForward(const Evidence& evidence);
-std::vector<SumShape> SumsOfBackwardData(const Evidence& evidence);
+// These work out every element, on the host. The arrays are those of convolution_sums.h.
+Expectation ImageInFull(const Evidence& evidence, Direction direction, const SumShape* sums,
+                        const double* transform);
+Expectation FiltersInFull(const Evidence& evidence, const ChannelSurvey* dy,
+                          const std::function<const SumShape*(const double*)>& sums_of_drifts,
+                          const double* transform);
 
-// The same for one filter's gradient.
-SumShape SumOfFilterGradient(const Survey& dy, int64_t channel, double terms, double relative_drift,
-                             const Rounding& rounding);
+template <typename E, Direction kDirection>
+void Pass([[maybe_unused]] E& e, [[maybe_unused]] const EvidenceFor<E>& evidence) {
+  if constexpr (E::kIsHost) {
+    e.Expect(ImageInFull(evidence, kDirection, SumsOfImage(e, evidence, kDirection),
+                         ImageTransformBounds(e, evidence, kDirection)));
+  }
+}
 
-// Expectation::copies for a filter's gradient, from the sum of the squares of each channel of dy.
-double CopiesOfAChannel(Values energies);
+template <typename E>
+void BackwardWeights([[maybe_unused]] E& e, [[maybe_unused]] const EvidenceFor<E>& evidence) {
+  if constexpr (E::kIsHost) {
+    const typename E::Surveyed dy = SurveyOfDy(e, evidence);
+    const auto sums = [&](const double* drifts) {
+      return SumsOfFilters(e, dy, drifts, evidence.rounding);
+    };
+    e.Expect(FiltersInFull(evidence, dy.sums, sums, FilterTransformBounds(e, evidence)));
+    ExpectBiasGradient(e, evidence);
+  }
+}
 
-Expectation BiasGradient(const Evidence& evidence);
+template <typename E>
+void AddTo(Rules<E>& rules) {
+  constexpr Direction kForward = Direction::kForward, kBackward = Direction::kBackward;
+  rules[CONVOLUTION] = rules[DENSE] = {
+      .expect = Pass<E, kForward>, .screen = ScreenPass<E, kForward>, .has_partial_sums = Always};
+  rules[FUSED_CONVOLUTION] = {.expect = Pass<E, kForward>, .has_partial_sums = Always};
+  rules[CONVOLUTION_BACKWARD_DATA] = rules[DENSE_BACKWARD_DATA] = rules[TRANSPOSED_CONVOLUTION] = {
+      .expect = Pass<E, kBackward>, .screen = ScreenPass<E, kBackward>, .has_partial_sums = Always};
+  rules[CONVOLUTION_BACKWARD_WEIGHTS] = rules[DENSE_BACKWARD_WEIGHTS] = {
+      .expect = BackwardWeights<E>, .screen = ScreenBackwardWeights<E>, .has_partial_sums = Always};
+}
 
-}  // namespace zooparity::audit
+}  // namespace zooparity::audit::convolution
 
 #endif  // ZOOPARITY_JUDGE_RULES_CONVOLUTION_H_

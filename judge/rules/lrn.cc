@@ -1,10 +1,11 @@
+#include "judge/rules/lrn.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "judge/rules/rules.h"
-#include "judge/rules/softmax.h"
+#include "judge/bounds/expectation.h"
 
-namespace zooparity::audit {
+namespace zooparity::audit::lrn {
 namespace {
 
 // What one element is multiplied by.
@@ -48,6 +49,8 @@ double HeadroomOf(const Recorded& x) {
       1 + std::abs(std::ranges::max(x.values(), {}, [](double value) { return std::abs(value); })),
       6);
 }
+
+}  // namespace
 
 Expectations Forward(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
@@ -94,11 +97,4 @@ Expectations Backward(const Evidence& evidence) {
   return Only(std::move(dx));
 }
 
-}  // namespace
-
-void AddLrn(Rules& rules) {
-  rules[LRN] = Forward;
-  rules[LRN_BACKWARD] = Backward;
-}
-
-}  // namespace zooparity::audit
+}  // namespace zooparity::audit::lrn

@@ -2,49 +2,16 @@
 
 #include <algorithm>
 
-#include "core/recording/layout.h"
-#include "judge/bounds/elements.h"
-#include "judge/bounds/storage.h"
-#include "judge/rules/rules.h"
-#include "judge/rules/screens.h"
-#include "judge/rules/windows.h"
+#include "judge/bounds/expectation.h"
+#include "judge/bounds/room.h"
 
-namespace zooparity::audit {
+namespace zooparity::audit::pooling {
 namespace {
 
 double Largest(const double* plane, const std::vector<int64_t>& pixels) {
   double largest = plane[pixels[0]];
   for (const int64_t pixel : pixels) largest = std::max(largest, plane[pixel]);
   return largest;
-}
-
-// The largest value under each window of a tile, and the first pixel that has it.
-void FindMaxima(const Recorded& x, const Links& windows, const Nchw& y, const Place& place,
-                Tile& largest, Tile& first) {
-  ForEachElement(place, [&](int row, int lane) { largest[row][lane] = -INFINITY; });
-  Tile tile;
-  ForEachLayer(windows, place, y, [&](const Layer& layer) {
-    x.Load(place, layer.to, tile);
-    ForEachElement(place, [&](int row, int lane) {
-      const double value = tile[row][lane], best = largest[row][lane],
-                   pixel = static_cast<int>(layer.to[row].pixel), before = first[row][lane];
-      const double offered = layer.present[row] > 0 ? value : best;
-      first[row][lane] = offered > best ? pixel : before;
-      largest[row][lane] = Larger(best, offered);
-    });
-  });
-}
-
-Expectations Max(const Evidence& evidence) {
-  const Recorded& x = evidence.inputs[0];
-  const Nchw& shape = evidence.outputs[0].shape();
-  const auto fill = [x, shape, windows = WindowsOf(evidence.operation, x.shape(), shape),
-                     tiny = evidence.rounding.tiny](const Place& place, BoundedTile& y) {
-    Clear(place, y);
-    FindMaxima(x, windows, shape, place, y.exact, y.bound);
-    ForEachElement(place, [&y, tiny](int row, int lane) { y.bound[row][lane] = tiny; });
-  };
-  return Only({0, kWorstCase, fill});
 }
 
 // One plane of max pooling's gradient. A window with tied maxima may give its gradient to any one
@@ -72,7 +39,7 @@ class TiedGradients {
 
   // Writes the permitted values that are nearest to the recorded ones. What a group lacks, or has
   // too much of, is charged to one of its pixels.
-  void Settle(DataType type, const double* recorded, double* exact, double* bound) {
+  void Settle(const Room& storage, const double* recorded, double* exact, double* bound) {
     std::vector<BoundedValue> missing(pixels_.size());
     for (int64_t i = 0; i < std::ssize(pixels_); ++i) {
       const Pixel& pixel = pixels_[i];
@@ -81,7 +48,7 @@ class TiedGradients {
       // The first term is added to zero, and the last sum is the one that is stored.
       bound[i] = pixel.bound + std::max(pixel.terms - 2, 0) * sum_unit_ * pixel.magnitude;
       missing[GroupOf(i)].exact += pixel.given - value;
-      const double room = pixel.least < pixel.most ? RoundingRoom(type, value, 2 * value) : 0;
+      const double room = pixel.least < pixel.most ? storage.At(value, 2 * value) : 0;
       missing[GroupOf(i)].bound += bound[i] + room / kWorstCase.element;
     }
     for (size_t i = 0; i < pixels_.size(); ++i) {
@@ -114,72 +81,29 @@ class TiedGradients {
   double sum_unit_;
 };
 
-Expectations MaxBackward(const Evidence& evidence) { return Only(MaxPoolGradient(evidence, 0)); }
-
-Expectations Average(const Evidence& evidence) {
-  const Recorded& x = evidence.inputs[0];
-  const Nchw& shape = evidence.outputs[0].shape();
-  const Links windows = WindowsOf(evidence.operation, x.shape(), shape);
-  const auto fill = [x, shape, windows, divisors = DivisorsOf(evidence.operation, windows),
-                     rounding = evidence.rounding](const Place& place, BoundedTile& y) {
-    Clear(place, y);
-    Tile tile;
-    ForEachLayer(windows, place, shape, [&](const Layer& layer) {
-      x.Load(place, layer.to, tile);
-      ForEachElement(place, [&](int row, int lane) {
-        y.exact[row][lane] += layer.present[row] * tile[row][lane];
-        y.bound[row][lane] += layer.present[row] * std::abs(tile[row][lane]);
-      });
-    });
-    ForEachElement(place, [&](int row, int lane) {
-      const auto [sum, magnitudes] = y.At(row, lane);
-      y.Set(row, lane,
-            AverageValue(sum, magnitudes, divisors[(place.row + row) % shape.pixels()], rounding));
-    });
-  };
-  return Only({0, kWorstCase, fill});
-}
-
-Expectations AverageBackward(const Evidence& evidence) {
-  const Recorded& dy = evidence.inputs[2];
-  const Nchw& shape = evidence.outputs[0].shape();
-  const Links windows = WindowsOf(evidence.operation, shape, dy.shape());
-  const auto fill = [dy, shape, over = Reversed(windows, shape.pixels()),
-                     divisors = DivisorsOf(evidence.operation, windows),
-                     roundings = Overlap(evidence.operation) + 1,
-                     rounding = evidence.rounding](const Place& place, BoundedTile& dx) {
-    Clear(place, dx);
-    Tile tile;
-    ForEachLayer(over, place, shape, [&](const Layer& layer) {
-      dy.Load(place, layer.to, tile);
-      ForEachElement(place, [&](int row, int lane) {
-        const double share = tile[row][lane] / divisors[layer.to[row].pixel];
-        dx.Add(row, lane, PooledGradient(share, roundings, rounding), layer.present[row]);
-      });
-    });
-  };
-  return Only({0, kWorstCase, fill});
-}
-
-// For each window, in channels-last order.
-std::vector<int32_t> FirstMaxima(const Recorded& x, const Links& windows, const Recorded& y) {
-  std::vector<int32_t> pixels(y.size());
-  Tile largest, first{};
-  y.ForEachPlace([&](const Place& place) {
-    FindMaxima(x, windows, y.shape(), place, largest, first);
-    for (int row = 0; row < place.rows; ++row)
-      std::copy_n(first[row].begin(), place.lanes,
-                  &pixels[(place.row + row) * y.shape().c + place.channel]);
-  });
-  return pixels;
-}
-
 }  // namespace
 
-Expectation MaxPoolGradient(const Evidence& evidence, double sum_unit) {
+double Overlap(const Operation& operation) {
+  const auto [rows, columns] = Slides::Of(operation);
+  const int64_t down = std::min(rows.size, (rows.span() + rows.stride - 1) / rows.stride);
+  const int64_t across =
+      std::min(columns.size, (columns.span() + columns.stride - 1) / columns.stride);
+  return static_cast<double>(down * across);
+}
+
+Values DivisorsOf(const Operation& operation, const Windowing& windowing) {
+  const int64_t whole = operation.attributes().exclude_padding() ? 0 : windowing.slides.taps();
+  Values divisors;
+  for (const std::vector<int64_t>& pixels : LinksOf(windowing, Direction::kForward))
+    divisors.push_back(static_cast<double>(std::max(whole, std::ssize(pixels))));
+  return divisors;
+}
+
+Expectation MaxGradient(const Evidence& evidence, double sum_unit) {
   const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[2];
   const Rounding& rounding = evidence.rounding;
-  const Links windows = WindowsOf(evidence.operation, x.shape(), dy.shape());
+  const Links windows = LinksOf(WindowingOf(evidence.operation, x, dy), Direction::kForward);
+  const Room storage(evidence.outputs[0].type());
   const double overlap = Overlap(evidence.operation);
   Expectation dx(evidence, 0, kWorstCase);
   std::vector<int64_t> maxima;
@@ -193,50 +117,14 @@ Expectation MaxPoolGradient(const Evidence& evidence, double sum_unit) {
         if (largest - x[first + pixel] < rounding.tiny) maxima.push_back(pixel);
       }
       const double gradient = dy[plane * dy.shape().pixels() + k];
-      gradients.Give(gradient, PooledGradient(gradient, overlap, rounding).bound, maxima);
+      gradients.Give(gradient, WithShare({}, gradient, overlap, rounding).second, maxima);
     }
-    gradients.Settle(evidence.outputs[0].type(), &evidence.outputs[0].values()[first],
-                     &dx.exact[first], &dx.bound[first]);
+    gradients.Settle(storage, &evidence.outputs[0].values()[first], &dx.exact[first],
+                     &dx.bound[first]);
   }
   return dx;
 }
 
-// Most kernels choose each window's first maximum. With that choice there is one right answer.
-Screening ScreenMaxPoolBackward(const Evidence& evidence) {
-  const Recorded &x = evidence.inputs[0], &dy = evidence.inputs[2];
-  if (x.shape().pixels() > std::numeric_limits<int32_t>::max()) return std::nullopt;
-  const Links windows = WindowsOf(evidence.operation, x.shape(), dy.shape()),
-              over = Reversed(windows, x.shape().pixels());
-  const std::vector<int32_t> pixels = FirstMaxima(x, windows, dy);
-  const Shape axes = dy.shape().axes();
-  const Recorded choices(DATA_TYPE_I32, axes, ChannelsLast(axes),
-                         reinterpret_cast<const std::byte*>(pixels.data()));
-  const double overlap = Overlap(evidence.operation);
-  const auto fill = [&](const Place& place, BoundedTile& dx) {
-    Clear(place, dx);
-    Tile gradients, chosen;
-    ForEachLayer(over, place, x.shape(), [&](const Layer& layer) {
-      dy.Load(place, layer.to, gradients);
-      choices.Load(place, layer.to, chosen);
-      ForEachElement(place, [&, overlap, rounding = evidence.rounding](int row, int lane) {
-        const double present = layer.present[row], gradient = gradients[row][lane];
-        const double given =
-            chosen[row][lane] == static_cast<int>(layer.from[row].pixel) ? present : 0;
-        dx.Add(row, lane, PooledGradient(gradient, overlap, rounding), given);
-      });
-    });
-  };
-  const Assessment assessment =
-      Assess(evidence.outputs[0], {0, kWorstCase, fill}, evidence.rounding);
-  return assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND ? Screening({assessment})
-                                                              : std::nullopt;
-}
+Expectations MaxBackward(const Evidence& evidence) { return Only(MaxGradient(evidence, 0)); }
 
-void AddPooling(Rules& rules) {
-  rules[MAX_POOL] = Max;
-  rules[MAX_POOL_BACKWARD] = MaxBackward;
-  rules[AVERAGE_POOL] = Average;
-  rules[AVERAGE_POOL_BACKWARD] = AverageBackward;
-}
-
-}  // namespace zooparity::audit
+}  // namespace zooparity::audit::pooling

@@ -1,13 +1,17 @@
+#include "judge/rules/resample.h"
+
 #include <cmath>
 
 #include "core/program/axis_map.h"
-#include "judge/rules/rules.h"
+#include "judge/bounds/expectation.h"
 
-namespace zooparity::audit {
+namespace zooparity::audit::resample {
 namespace {
 
 // The weights of four axes are each rounded, and multiplied together and by the input.
 constexpr double kWeightUnits = 8;
+
+}  // namespace
 
 Expectations Resample(const Evidence& evidence) {
   const Recorded& x = evidence.inputs[0];
@@ -35,8 +39,4 @@ Expectations Resample(const Evidence& evidence) {
   return Only(std::move(y));
 }
 
-}  // namespace
-
-void AddResampling(Rules& rules) { rules[RESAMPLE] = rules[RESAMPLE_BACKWARD] = Resample; }
-
-}  // namespace zooparity::audit
+}  // namespace zooparity::audit::resample

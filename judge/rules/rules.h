@@ -1,36 +1,45 @@
 #ifndef ZOOPARITY_JUDGE_RULES_RULES_H_
 #define ZOOPARITY_JUDGE_RULES_RULES_H_
 
-#include <map>
-
-#include "judge/bounds/expectation.h"
+#include "judge/rules/activation.h"
+#include "judge/rules/attention.h"
+#include "judge/rules/broadcast.h"
+#include "judge/rules/convolution.h"
+#include "judge/rules/formula.h"
+#include "judge/rules/loss.h"
+#include "judge/rules/lrn.h"
+#include "judge/rules/matrices.h"
+#include "judge/rules/movement.h"
+#include "judge/rules/normalization.h"
+#include "judge/rules/pooling.h"
+#include "judge/rules/resample.h"
+#include "judge/rules/softmax.h"
+#include "judge/rules/weighted_sum.h"
 
 namespace zooparity::audit {
 
-using Rules = std::map<Opcode, Expectations (*)(const Evidence&)>;
-
-// What the rule for `opcode` expects of this evidence, which may be of another operation.
-Expectations ExpectationsOf(Opcode opcode, const Evidence& evidence);
-
-// Turns a whole expectation into that of its activation.
-void Activate(const Activation& activation, const Rounding& rounding, Expectation& expected);
-
-void AddActivations(Rules& rules);
-void AddAttention(Rules& rules);
-void AddBatchNorm(Rules& rules);
-void AddBroadcasts(Rules& rules);
-void AddConvolutions(Rules& rules);
-void AddFormulas(Rules& rules);
-void AddFusions(Rules& rules);
-void AddLosses(Rules& rules);
-void AddLrn(Rules& rules);
-void AddMatrixProducts(Rules& rules);
-void AddMovements(Rules& rules);
-void AddNormalizations(Rules& rules);
-void AddPooling(Rules& rules);
-void AddResampling(Rules& rules);
-void AddSoftmax(Rules& rules);
-void AddSums(Rules& rules);
+// The list of rules. Each executor instantiates it in one source file. Every opcode has an entry,
+// which a test checks.
+template <typename E>
+Rules<E> AllRules() {
+  Rules<E> rules;
+  activation::AddTo(rules);
+  attention::AddTo(rules);
+  broadcast::AddTo(rules);
+  convolution::AddTo(rules);
+  formula::AddTo(rules);
+  loss::AddTo(rules);
+  lrn::AddTo(rules);
+  matrices::AddTo(rules);
+  movement::AddTo(rules);
+  normalization::AddTo(rules);
+  pooling::AddTo(rules);
+  resample::AddTo(rules);
+  softmax::AddTo(rules);
+  weighted_sum::AddTo(rules);
+  rules[OPAQUE] = {.expect = nullptr};
+  return rules;
+}
 
 }  // namespace zooparity::audit
 

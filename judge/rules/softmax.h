@@ -1,17 +1,118 @@
 #ifndef ZOOPARITY_JUDGE_RULES_SOFTMAX_H_
 #define ZOOPARITY_JUDGE_RULES_SOFTMAX_H_
 
-#include "judge/bounds/expectation.h"
+#include <cmath>
 
-namespace zooparity::audit {
+#include "judge/rules/primitives.h"
 
-// A vectorised exp is a polynomial, good to a few units of its result. It also inherits the
-// rounding of its argument, which is a unit for each 1 of that argument's size.
-inline constexpr double kExpUnits = 8;
+namespace zooparity::audit::softmax {
 
-// Of the first input, along its channels.
-Expectation LogSoftmaxOf(const Evidence& evidence);
+// The absolute error of log. oneDNN's goes through a table, and alone it is up to 73 units off.
+inline constexpr double kLogUnits = 80;
 
-}  // namespace zooparity::audit
+// oneDNN's exp returns zero from a few times the smallest normal number down.
+ZOOPARITY_HOST_DEVICE inline double ExpUnderflow(const Rounding& rounding) {
+  return 4 * rounding.tiny;
+}
+
+// The channels of one pixel.
+struct Row {
+  // The sum's relative error is its logarithm's absolute one, and a term can be lost whole.
+  ZOOPARITY_HOST_DEVICE BoundedValue LogSoftmax(double x, double count, double unit) const {
+    const double shared = count + kExpUnits * (1 + log_sum) + kLogUnits + 2 * std::abs(largest);
+    return {x - largest - log_sum, unit * (shared + 2 * std::abs(x))};
+  }
+
+  double largest, log_sum;
+};
+
+// By sample, and then by pixel.
+template <typename E>
+const Row* RowsOf(E& e, const typename E::Operand& input) {
+  const auto x = e.Elements(input);
+  const int64_t channels = input.shape().c, pixels = input.shape().pixels();
+  return Map<Row>(e, input.shape().n * pixels, [=] ZOOPARITY_KERNEL(int64_t row) {
+    const int64_t sample = row / pixels, pixel = row % pixels;
+    double largest = x.At(sample, 0, pixel), sum = 0;
+    for (int64_t c = 1; c < channels; ++c) largest = Larger(largest, x.At(sample, c, pixel));
+    for (int64_t c = 0; c < channels; ++c) sum += std::exp(x.At(sample, c, pixel) - largest);
+    return Row{largest, std::log(sum)};
+  });
+}
+
+// Expects the first output, from the first input.
+template <typename E>
+void LogSoftmax(E& e, const EvidenceFor<E>& evidence) {
+  const Nchw& shape = evidence.inputs[0].shape();
+  const auto x = e.Elements(evidence.inputs[0]);
+  const Row* const rows = RowsOf(e, evidence.inputs[0]);
+  const int64_t pixels = shape.pixels();
+  const double count = static_cast<double>(shape.c), unit = evidence.rounding.unit;
+  e.ExpectAt(0, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
+    return rows[at.sample * pixels + at.pixel].LogSoftmax(x.At(at.sample, at.channel, at.pixel),
+                                                          count, unit);
+  });
+}
+
+// The absolute error of a logarithm is the relative one of its value.
+template <typename E>
+void Softmax(E& e, const EvidenceFor<E>& evidence) {
+  const Nchw& shape = evidence.inputs[0].shape();
+  const auto xs = e.Elements(evidence.inputs[0]), ys = e.Elements(evidence.outputs[0]);
+  const Row* const rows = RowsOf(e, evidence.inputs[0]);
+  const int64_t pixels = shape.pixels();
+  const auto count = static_cast<double>(shape.c);
+  const Rounding rounding = evidence.rounding;
+  e.ExpectAt(0, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
+    const double x = xs.At(at.sample, at.channel, at.pixel);
+    const BoundedValue logarithm =
+        rows[at.sample * pixels + at.pixel].LogSoftmax(x, count, rounding.unit);
+    const double exact = std::exp(logarithm.exact);
+    // What is masked gets nothing; so may a row that is masked whole.
+    if (x == -INFINITY && (exact == 0 || ys.At(at.sample, at.channel, at.pixel) == 0))
+      return BoundedValue{0, 0};
+    return BoundedValue{exact, exact * logarithm.bound + ExpUnderflow(rounding)};
+  });
+}
+
+template <typename E>
+void Backward(E& e, const EvidenceFor<E>& evidence) {
+  const Nchw& shape = evidence.inputs[0].shape();
+  const auto ys = e.Elements(evidence.inputs[0]), dys = e.Elements(evidence.inputs[1]);
+  const bool is_logarithm = evidence.operation.opcode() == LOG_SOFTMAX_BACKWARD;
+  const int64_t channels = shape.c, pixels = shape.pixels();
+  const Rounding rounding = evidence.rounding;
+  // The sum of each row's terms, and of their magnitudes.
+  const Pair* const rows = Map<Pair>(e, shape.n * pixels, [=] ZOOPARITY_KERNEL(int64_t row) {
+    const int64_t sample = row / pixels, pixel = row % pixels;
+    Pair sums{};
+    for (int64_t c = 0; c < channels; ++c) {
+      const double term = dys.At(sample, c, pixel) * (is_logarithm ? 1 : ys.At(sample, c, pixel));
+      sums = {sums.first + term, sums.second + std::abs(term)};
+    }
+    return sums;
+  });
+  e.ExpectAt(0, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
+    const auto [sum, magnitude] = rows[at.sample * pixels + at.pixel];
+    const double y = ys.At(at.sample, at.channel, at.pixel),
+                 dy = dys.At(at.sample, at.channel, at.pixel),
+                 probability = is_logarithm ? std::exp(y) : y, own = is_logarithm ? dy : y * dy,
+                 count = static_cast<double>(channels),
+                 units = count + 2 + (is_logarithm ? kExpUnits + std::abs(y) : 0);
+    return BoundedValue{
+        own - probability * sum,
+        rounding.unit * (2 * std::abs(own) + units * std::abs(probability) * magnitude) +
+            ExpUnderflow(rounding) * (count + magnitude + std::abs(dy))};
+  });
+}
+
+template <typename E>
+void AddTo(Rules<E>& rules) {
+  rules[SOFTMAX] = {.expect = Softmax<E>, .takes_infinities = true};
+  rules[LOG_SOFTMAX] = {.expect = LogSoftmax<E>, .takes_infinities = true};
+  rules[SOFTMAX_BACKWARD] = rules[LOG_SOFTMAX_BACKWARD] = {Backward<E>};
+}
+
+}  // namespace zooparity::audit::softmax
 
 #endif  // ZOOPARITY_JUDGE_RULES_SOFTMAX_H_

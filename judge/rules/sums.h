@@ -1,64 +1,84 @@
 #ifndef ZOOPARITY_JUDGE_RULES_SUMS_H_
 #define ZOOPARITY_JUDGE_RULES_SUMS_H_
 
-#include <functional>
-#include <vector>
+#include "judge/rules/primitives.h"
 
-#include "judge/bounds/repeats.h"
-#include "judge/rules/elementwise.h"
-
-// Long sums, one for each channel, and what their rounding errors depend on.
+// Long sums and their bounds. judge/bounds/sum_shapes.h says what the bounds depend on.
 
 namespace zooparity::audit {
 
-// The terms of the sums, in a tensor that has the shape of `like` and is best read in its order.
-struct Terms {
-  static Terms Of(const Recorded& tensor) {
-    return {tensor, [tensor](const Place& place, Tile& tile) { tensor.Load(place, tile); }};
-  }
-
-  Recorded like;
-  std::function<void(const Place&, Tile&)> load;
-};
-
-// What one pass over the terms shows.
-struct Survey {
-  explicit Survey(const Terms& terms);
-
-  std::vector<ChannelSurvey> channels;
-  Samples samples;
-};
-
-std::vector<BoundedValue> SumChannels(const Terms& terms, const Rounding& rounding);
-
-// The sums of term(the operands' elements...) along the axes of `first` where `kept` has length 1.
-template <typename Term, typename... Operands>
-std::vector<BoundedValue> SumsOver(const Nchw& kept, const Rounding& rounding, Term term,
-                                   const Recorded& first, const Operands&... others) {
-  const std::array operands = {first.GroupedBy(kept),
-                               others.BroadcastTo(first.shape()).GroupedBy(kept)...};
-  const auto load = [&](const Place& place, Tile& tile) {
-    MapTile(place, operands, term,
-            [&tile](int row, int lane, double value) { tile[row][lane] = value; });
-  };
-  return SumChannels({operands[0], load}, rounding);
+template <typename E>
+const double* RunTolerances(E& e, const typename E::Surveyed& survey, Rounding rounding) {
+  const ChannelSurvey* const sums = survey.sums;
+  return Map<double>(e, survey.count,
+                     [=] ZOOPARITY_KERNEL(int64_t j) { return sums[j].RunTolerance(rounding); });
 }
 
-// Of the elements themselves.
-std::vector<BoundedValue> SumsOf(const Evidence& evidence, const Recorded& tensor,
-                                 const Nchw& kept);
+template <typename E>
+const BoundedValue* BoundSums(E& e, const typename E::Surveyed& survey, const double* in_runs,
+                              Rounding rounding) {
+  const ChannelSurvey* const sums = survey.sums;
+  const auto terms = static_cast<double>(survey.terms);
+  const double* const tolerances = Map<double>(
+      e, survey.count, [=] ZOOPARITY_KERNEL(int64_t j) { return sums[j].PairTolerance(rounding); });
+  const EqualPairs* const pairs = e.PairsIn(survey.samples, tolerances);
+  return Map<BoundedValue>(e, survey.count, [=] ZOOPARITY_KERNEL(int64_t j) {
+    return sums[j].Sum(terms, in_runs[j], pairs[j], rounding);
+  });
+}
 
-// Of dy (x - mean).
-std::vector<BoundedValue> CenteredProductsOf(const Evidence& evidence, const Recorded& x,
-                                             const Recorded& dy, const Recorded& means);
+template <typename E, typename Terms>
+const BoundedValue* Sums(E& e, const Terms& terms, const Rounding& rounding) {
+  const typename E::Surveyed survey = e.Survey(terms);
+  return BoundSums(e, survey, e.CountRuns(terms, RunTolerances(e, survey, rounding)), rounding);
+}
 
-// The means and biased variances of x, in the shape of the side's own means.
-struct Moments {
-  std::vector<BoundedValue> means;
-  std::vector<BoundedValue> variances;
-};
+// Sums the elements themselves, along the axes where `kept` has length 1.
+template <typename E>
+const BoundedValue* SumsOfElements(E& e, const typename E::Operand& x, const Nchw& kept,
+                                   const Rounding& rounding) {
+  return e.Shared(SumOf::kElements, {x}, kept, rounding,
+                  [&] { return Sums(e, e.Terms(kept, x), rounding); });
+}
 
-Moments MomentsOf(const Evidence& evidence, const Recorded& x, const Recorded& own_means);
+// The same for the products of two operands, of which the second may be repeated.
+template <typename E>
+const BoundedValue* SumsOfProducts(E& e, const typename E::Operand& x,
+                                   const typename E::Operand& factors, const Nchw& kept,
+                                   const Rounding& rounding) {
+  const auto term = [] ZOOPARITY_KERNEL(double a, double b) { return a * b; };
+  return Sums(e, e.Terms(kept, term, x, factors), rounding);
+}
+
+// `sums` is in the output's row-major order.
+template <typename E>
+void ExpectSums(E& e, int output, const BoundedValue* sums) {
+  e.ExpectAt(output, kChannelSum, [=] ZOOPARITY_KERNEL(Coordinates at) { return sums[at.index]; });
+}
+
+template <typename E>
+void AllowHeadroom(E& e, double headroom) {
+  e.AllowHeadroom(1, [=] ZOOPARITY_KERNEL(int64_t /*i*/) { return headroom; });
+}
+
+// The shape of sums over all axes but the channels.
+inline Nchw ChannelsOf(const Nchw& shape) { return Nchw({1, shape.c}); }
+
+template <typename E>
+const EqualPairs* PairsOfFactors(E& e, const typename E::Samples& samples, int64_t count,
+                                 double terms, double unit) {
+  const double* const largest = e.LargestIn(samples);
+  return e.PairsIn(samples, Map<double>(e, count, [=] ZOOPARITY_KERNEL(int64_t j) {
+                     return FactorTolerance(terms, largest[j], unit);
+                   }));
+}
+
+// For each of `count` sums of products, the equal pairs among the factors that one operand brings
+// to it. factor(sum, i) gives one.
+template <typename E, typename Factor>
+const EqualPairs* EqualFactors(E& e, int64_t count, int64_t terms, double unit, Factor factor) {
+  return PairsOfFactors(e, e.Sample(count, terms, factor), count, static_cast<double>(terms), unit);
+}
 
 }  // namespace zooparity::audit
 

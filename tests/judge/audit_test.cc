@@ -10,7 +10,7 @@
 #include "judge/bounds/assess.h"
 #include "judge/bounds/pattern.h"
 #include "judge/executors/cpu/distance.h"
-#include "judge/rules/rules.h"
+#include "judge/executors/cpu/rules.h"
 #include "judge/rules/sums.h"
 
 namespace zooparity::audit {
@@ -18,14 +18,11 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Assessment AssessFirst(void (*add_rules)(Rules&), const Operation& operation,
-                       const std::vector<Recorded>& inputs, const Recorded& output,
-                       v1::Precision precision = v1::PRECISION_FP32,
+Assessment AssessFirst(const Operation& operation, const std::vector<Recorded>& inputs,
+                       const Recorded& output, v1::Precision precision = v1::PRECISION_FP32,
                        Algorithm algorithm = ALGORITHM_DIRECT) {
-  Rules rules;
-  add_rules(rules);
   const Evidence evidence{operation, Rounding::Of(precision, algorithm), inputs, {output}};
-  return Assess(output, rules.at(operation.opcode())(evidence).front(), evidence.rounding);
+  return Assess(output, ExpectationsOf(evidence).front(), evidence.rounding);
 }
 
 Recorded Row(const Values& values) { return {Nchw({1, 1, 1, std::ssize(values)}), values}; }
@@ -35,7 +32,7 @@ v1::AuditOutcome MaxPoolGradient(const Values& x, const Values& dy, const Values
   Operation operation;
   operation.set_opcode(MAX_POOL_BACKWARD);
   *operation.mutable_attributes()->mutable_window() = Slides{.columns = {.size = 2}}.ToWindow();
-  return AssessFirst(AddPooling, operation, {Row(x), Row(dy), Row(dy)}, Row(dx)).outcome;
+  return AssessFirst(operation, {Row(x), Row(dy), Row(dy)}, Row(dx)).outcome;
 }
 
 TEST(MaxPoolGradient, MayGoToAnyTiedMaximum) {
@@ -65,7 +62,7 @@ TEST(ActivationGradient, MayTakeEitherSlopeAtACornerAndOnlyThere) {
   clip.set_beta(6);
   const auto is_right = [&](const Values& dx) {
     const Recorded x = Row({0, 6, 5.999}), dy = Row({2, 2, 2});
-    return !AssessFirst(AddActivations, operation, {x, x, dy}, Row(dx)).IsFault();
+    return !AssessFirst(operation, {x, x, dy}, Row(dx)).IsFault();
   };
   EXPECT_TRUE(is_right({0, 0, 2}));
   EXPECT_TRUE(is_right({2, 2, 2}));
@@ -77,7 +74,7 @@ Assessment Sum(const Values& a, const Values& b, const Values& sum) {
   Operation operation;
   operation.set_opcode(WEIGHTED_SUM);
   operation.mutable_attributes()->mutable_coefficients()->Resize(2, 1);
-  return AssessFirst(AddSums, operation, {Row(a), Row(b)}, Row(sum));
+  return AssessFirst(operation, {Row(a), Row(b)}, Row(sum));
 }
 
 TEST(Assess, FindsTheWorstElementAndCountsTheWrongOnes) {
@@ -131,7 +128,7 @@ TEST(ActivationGradient, In16BitsMayTakeItsSlopeFromTheStoredResult) {
   operation.mutable_attributes()->mutable_activation()->set_function(Activation::TANH);
   const RowInBf16 x({3}), y({std::tanh(3)}), dy({1});
   const auto outcome = [&](double dx) {
-    return AssessFirst(AddActivations, operation, {x.recorded(), y.recorded(), dy.recorded()},
+    return AssessFirst(operation, {x.recorded(), y.recorded(), dy.recorded()},
                        RowInBf16({dx}).recorded())
         .outcome;
   };
@@ -145,6 +142,8 @@ TEST(ActivationGradient, In16BitsMayTakeItsSlopeFromTheStoredResult) {
 TEST(FusedBatchNormGradient, MayPassOrStopWhereYIsZeroAndOnlyThere) {
   Operation operation;
   operation.set_opcode(BATCH_NORM_RELU_BACKWARD);
+  operation.mutable_inputs()->Resize(7, 0);
+  operation.mutable_outputs()->Resize(3, 0);
   const Values x = {3, 1, 5}, y = {0, 0, 1}, dy = {1, 10, 100};
   const auto one = [](double value) { return Recorded(Nchw({1, 1}), {value}); };
   const auto is_right = [&](const Values& passed, double dbeta) {
@@ -155,10 +154,9 @@ TEST(FusedBatchNormGradient, MayPassOrStopWhereYIsZeroAndOnlyThere) {
                             Rounding::Of(v1::PRECISION_FP32),
                             {Row(x), Row(dy), one(1), one(3), one(4), Row(y), one(0)},
                             {Row(dx), one(dgamma), one(dbeta)}};
-    return std::ranges::none_of(
-        ExpectationsOf(operation.opcode(), evidence), [&](const Expectation& expected) {
-          return Assess(evidence.outputs[expected.output], expected, evidence.rounding).IsFault();
-        });
+    return std::ranges::none_of(ExpectationsOf(evidence), [&](const Expectation& expected) {
+      return Assess(evidence.outputs[expected.output], expected, evidence.rounding).IsFault();
+    });
   };
   EXPECT_TRUE(is_right({0, 0, 100}, 100));
   EXPECT_TRUE(is_right({1, 0, 100}, 101));
@@ -175,7 +173,7 @@ TEST(Pattern, OneElementThatIsAStepOffIsReducedPrecisionInASumAlone) {
     const RowInBf16 y({1, 2, 3, last});
     const Evidence evidence{
         operation, Rounding::Of(v1::PRECISION_BF16), {x.recorded()}, {y.recorded()}};
-    Expectation expected = ExpectationsOf(opcode, evidence).front();
+    Expectation expected = ExpectationsOf(evidence).front();
     expected.MakeWhole(y.recorded());
     Tensor tensor;
     for (const int64_t length : {1, 1, 1, 4}) tensor.add_shape(length);
@@ -191,7 +189,7 @@ TEST(Assess, ACopyMustBeExact) {
   Operation operation;
   operation.set_opcode(RESHAPE);
   const Assessment assessment =
-      AssessFirst(AddMovements, operation, {Row({1, 2})}, Row({1, std::nextafter(2.0F, 3.0F)}));
+      AssessFirst(operation, {Row({1, 2})}, Row({1, std::nextafter(2.0F, 3.0F)}));
   EXPECT_EQ(assessment.outcome, v1::AUDIT_OUTCOME_BEYOND_BOUND);
   EXPECT_EQ(assessment.worst, 1);
 }
@@ -205,8 +203,7 @@ TEST(Assess, ATransformMayScaleAWeightGradientByAFewUnitsAndNoMore) {
   const auto outcome = [&](double units, Algorithm algorithm) {
     Values gradient = dy;
     for (double& value : gradient) value *= 1 - units * 0x1p-24;
-    return AssessFirst(AddConvolutions, operation,
-                       {{Nchw({1, 1}), {1}}, {Nchw({1, kChannels}), dy}},
+    return AssessFirst(operation, {{Nchw({1, 1}), {1}}, {Nchw({1, kChannels}), dy}},
                        {Nchw({kChannels, 1}), gradient}, v1::PRECISION_FP32, algorithm)
         .outcome;
   };
@@ -219,10 +216,9 @@ TEST(Assess, Tf32RoundingPassesOnlyWhereItWasDeclared) {
   Operation operation;
   operation.set_opcode(DENSE);
   const Recorded x{Nchw({1, 1}), {1 + 0x1p-10 - 0x1p-23}}, truncated{Nchw({1, 1}), {1}};
-  EXPECT_EQ(AssessFirst(AddConvolutions, operation, {x, x}, truncated, v1::PRECISION_TF32).outcome,
+  EXPECT_EQ(AssessFirst(operation, {x, x}, truncated, v1::PRECISION_TF32).outcome,
             v1::AUDIT_OUTCOME_WITHIN_BOUND);
-  EXPECT_EQ(AssessFirst(AddConvolutions, operation, {x, x}, truncated).outcome,
-            v1::AUDIT_OUTCOME_BEYOND_BOUND);
+  EXPECT_EQ(AssessFirst(operation, {x, x}, truncated).outcome, v1::AUDIT_OUTCOME_BEYOND_BOUND);
 }
 
 TEST(Assess, OnlyATransformMayLeakErrorFromABrightPixel) {
@@ -232,8 +228,7 @@ TEST(Assess, OnlyATransformMayLeakErrorFromABrightPixel) {
     Values x(10'000), y(x.size());
     x[0] = y[0] = 1;
     y[5] = leak;
-    return AssessFirst(AddConvolutions, operation, {Row(x), Row({1})}, Row(y), v1::PRECISION_FP32,
-                       algorithm)
+    return AssessFirst(operation, {Row(x), Row({1})}, Row(y), v1::PRECISION_FP32, algorithm)
         .outcome;
   };
   EXPECT_EQ(outcome(1e-7, ALGORITHM_DIRECT), v1::AUDIT_OUTCOME_BEYOND_BOUND);
@@ -247,7 +242,10 @@ template <typename Term>
 BoundedValue BoundedSum(int64_t count, const Term& term) {
   Values terms(count);
   for (int64_t i = 0; i < count; ++i) terms[i] = term(i);
-  return SumChannels(Terms::Of(Row(terms)), Rounding::Of(v1::PRECISION_FP32)).front();
+  const Operation operation;
+  const Evidence evidence{operation, Rounding::Of(v1::PRECISION_FP32)};
+  CpuExecutor executor(evidence);
+  return SumsOfElements(executor, Row(terms), Nchw({1}), evidence.rounding)[0];
 }
 
 // One running sum in fp32 is the least accurate order that a healthy kernel may choose.

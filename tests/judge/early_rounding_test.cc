@@ -1,6 +1,6 @@
 // A 16-bit sum that was rounded early is an observation, and nothing else that is wrong may be.
 
-#include "judge/rules/early_rounding.h"
+#include "judge/executors/cpu/early_rounding.h"
 
 #include <bit>
 #include <cmath>
@@ -15,7 +15,7 @@
 #include "core/recording/layout.h"
 #include "core/recording/recording_file.h"
 #include "judge/executors/cpu/audit.h"
-#include "judge/rules/rules.h"
+#include "judge/executors/cpu/rules.h"
 #include "models/zoo/stem.h"
 #include "tests/support/graph_runs.h"
 #include "tests/support/status_matchers.h"
@@ -68,7 +68,7 @@ class EarlyRounding : public testing::TestWithParam<DataType> {
   Outcome Judged(const Operation& operation, std::vector<Recorded> inputs, const Recorded& result) {
     const Evidence evidence{
         operation, Rounding::Of(v1::PRECISION_FP32), std::move(inputs), {result}};
-    Expectation expected = ExpectationsOf(operation.opcode(), evidence).front();
+    Expectation expected = ExpectationsOf(evidence).front();
     expected.MakeWhole(result);
     const Assessment strict = Assess(result, expected, evidence.rounding);
     units_ = strict.relative_error / Unit();

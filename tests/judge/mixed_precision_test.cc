@@ -7,8 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/program/formats.h"
 #include "core/recording/fingerprint.h"
-#include "judge/bounds/storage.h"
-#include "judge/rules/rules.h"
+#include "judge/bounds/room.h"
 #include "models/zoo/stem.h"
 #include "tests/support/graph_runs.h"
 #include "tests/support/status_matchers.h"
@@ -28,7 +27,7 @@ TEST(NarrowFormats, AValueStandsForExactlyThoseThatRoundToIt) {
   for (const DataType type : {DATA_TYPE_BF16, DATA_TYPE_F16}) {
     for (const double value : {0x1p-14, 0x1p-20, -0.75, 1.0, -2.0, 3.0, 1024.0}) {
       for (const double direction : {-1, 1}) {
-        const double room = direction * audit::RoundingRoom(type, value, value + direction);
+        const double room = direction * audit::Room(type).At(value, value + direction);
         EXPECT_EQ(RoundedTo(type, value + 0.99 * room), value);
         EXPECT_NE(RoundedTo(type, value + 1.01 * room), value);
       }

@@ -1,10 +1,8 @@
 // A screen must pass what is healthy, and hand on to the rule whatever the report says it would.
 
-#include "judge/rules/screens.h"
-
 #include <random>
 
-#include "judge/rules/rules.h"
+#include "judge/executors/cpu/rules.h"
 #include "models/zoo/stem.h"
 #include "tests/support/graph_runs.h"
 #include "tests/support/status_matchers.h"
@@ -12,10 +10,11 @@
 namespace zooparity::audit {
 namespace {
 
+using Screening = std::optional<std::vector<Assessment>>;
+
 struct Pass {
   const char* name;
   Opcode opcode;
-  Screening (*screen)(const Evidence&);
   bool transpose_a = false;
   bool transpose_b = false;
 };
@@ -25,13 +24,11 @@ class BandScreen : public testing::TestWithParam<Pass> {
  protected:
   BandScreen() {
     operation_.set_opcode(GetParam().opcode);
-    if (GetParam().screen == ScreenMatrixProduct) {
+    if (GetParam().opcode == MATRIX_PRODUCT || GetParam().opcode == MATRIX_PRODUCT_ADD) {
       DrawMatrices();
     } else {
       DrawImages();
     }
-    AddConvolutions(rules_);
-    AddMatrixProducts(rules_);
     healthy_ = Expected().exact;
     rms_ = std::sqrt(std::inner_product(healthy_.begin(), healthy_.end(), healthy_.begin(), 0.0) /
                      static_cast<double>(healthy_.size()));
@@ -88,14 +85,13 @@ class BandScreen : public testing::TestWithParam<Pass> {
     Record(values);
   }
 
-  Expectation Expected() const { return rules_.at(operation_.opcode())(evidence_).front(); }
-  Screening Screened() const { return GetParam().screen(evidence_); }
+  Expectation Expected() const { return ExpectationsOf(evidence_).front(); }
+  Screening Screened() const { return Screen(evidence_); }
   bool IsFound() const {
     return !Screened() && Assess(evidence_.outputs[0], Expected(), evidence_.rounding).IsFault();
   }
 
   std::mt19937 engine_;
-  Rules rules_;
   Operation operation_;
   Evidence evidence_{operation_, Rounding::Of(v1::PRECISION_FP32)};
   Values healthy_;
@@ -175,13 +171,10 @@ TEST_P(BandScreen, IsNoLaxerThanTheRuleOnAnErrorInEveryElement) {
 
 INSTANTIATE_TEST_SUITE_P(
     Passes, BandScreen,
-    testing::Values(Pass{"forward", CONVOLUTION, ScreenForward},
-                    Pass{"backward_data", CONVOLUTION_BACKWARD_DATA, ScreenBackwardData},
-                    Pass{"backward_weights", CONVOLUTION_BACKWARD_WEIGHTS, ScreenBackwardWeights},
-                    Pass{"matrices", MATRIX_PRODUCT, ScreenMatrixProduct},
-                    Pass{"left_transposed", MATRIX_PRODUCT, ScreenMatrixProduct, true},
-                    Pass{"right_transposed_with_bias", MATRIX_PRODUCT_ADD, ScreenMatrixProduct,
-                         false, true}),
+    testing::Values(Pass{"forward", CONVOLUTION}, Pass{"backward_data", CONVOLUTION_BACKWARD_DATA},
+                    Pass{"backward_weights", CONVOLUTION_BACKWARD_WEIGHTS},
+                    Pass{"matrices", MATRIX_PRODUCT}, Pass{"left_transposed", MATRIX_PRODUCT, true},
+                    Pass{"right_transposed_with_bias", MATRIX_PRODUCT_ADD, false, true}),
     [](const auto& info) { return info.param.name; });
 
 TEST(Screens, PassRealKernelsUnlessAFullAuditIsAskedFor) {
@@ -218,7 +211,7 @@ class LongWeightGradient : public testing::Test {
     const Nchw filters({kChannels, x.c});
     evidence_.inputs = {{x, images}, {dy, gradients}};
     evidence_.outputs = {{filters, Values(kChannels * x.c)}};
-    expected_ = ExpectationsOf(operation_.opcode(), evidence_).front();
+    expected_ = ExpectationsOf(evidence_).front();
     Scale(1);
   }
 
@@ -240,7 +233,7 @@ TEST_F(LongWeightGradient, PassesItsScreenOnlyIfAFactorOf1001WouldSurelyBeFound)
        {std::tuple(64, false, true), {3, false, false}, {64, true, true}}) {
     SCOPED_TRACE(testing::Message() << distinct_values << " " << equal_channels);
     Draw(distinct_values, equal_channels);
-    const Screening screened = ScreenBackwardWeights(evidence_);
+    const Screening screened = Screen(evidence_);
     ASSERT_EQ(screened.has_value(), passes) << InFull().smallest_scale;
     if (!passes) continue;
     const double promise = screened->front().smallest_scale;
@@ -248,7 +241,7 @@ TEST_F(LongWeightGradient, PassesItsScreenOnlyIfAFactorOf1001WouldSurelyBeFound)
     EXPECT_GE(promise, InFull().smallest_scale);
     for (const double factor : {1 + promise, 1 - promise, 1.001}) {
       Scale(factor);
-      EXPECT_FALSE(ScreenBackwardWeights(evidence_)) << factor;
+      EXPECT_FALSE(Screen(evidence_)) << factor;
       EXPECT_TRUE(InFull().IsFault()) << factor;
     }
   }
@@ -263,11 +256,11 @@ TEST(MatrixScreen, PassesNoProductInWhichAFactorOf1001MightGoUnseen) {
     Values a(kLength * kDepth);
     for (size_t i = 0; i < a.size(); ++i) a[i] = mean + (i % 2 == 0 ? 1 : -1);
     const Nchw y({1, kLength, kLength});
-    return ScreenMatrixProduct({operation,
-                                Rounding::Of(v1::PRECISION_FP32),
-                                {{Nchw({1, kLength, kDepth}), a},
-                                 {Nchw({1, kDepth, kLength}), Values(a.size(), 1)}},
-                                {{y, Values(kLength * kLength, mean * kDepth)}}})
+    return Screen({operation,
+                   Rounding::Of(v1::PRECISION_FP32),
+                   {{Nchw({1, kLength, kDepth}), a},
+                    {Nchw({1, kDepth, kLength}), Values(a.size(), 1)}},
+                   {{y, Values(kLength * kLength, mean * kDepth)}}})
         .has_value();
   };
   EXPECT_TRUE(is_passed(1));
@@ -276,11 +269,11 @@ TEST(MatrixScreen, PassesNoProductInWhichAFactorOf1001MightGoUnseen) {
 
 TEST(MaxPoolScreen, PassesOnlyTheFirstOfTiedMaxima) {
   Operation operation;
+  operation.set_opcode(MAX_POOL_BACKWARD);
   *operation.mutable_attributes()->mutable_window() = Slides{.columns = {.size = 2}}.ToWindow();
   const auto passes = [&](const Values& dx) {
     const Recorded x(Nchw({1, 1, 1, 4}), {5, 5, 5, 7}), dy(Nchw({1, 1, 1, 3}), {1, 10, 100});
-    return ScreenMaxPoolBackward(
-               {operation, Rounding::Of(v1::PRECISION_FP32), {x, dy, dy}, {{x.shape(), dx}}})
+    return Screen({operation, Rounding::Of(v1::PRECISION_FP32), {x, dy, dy}, {{x.shape(), dx}}})
         .has_value();
   };
   EXPECT_TRUE(passes({1, 10, 0, 100}));

@@ -1,4 +1,4 @@
-#include "judge/rules/shared_sums.h"
+#include "judge/executors/cpu/shared_sums.h"
 
 #include <gtest/gtest.h>
 
@@ -16,8 +16,7 @@ class SharedSumsTest : public testing::Test {
   }
 
   // Which of the computations so far gave the answer.
-  double Source(const Recorded& operand, const Shape& kept = {1, 2},
-                SharedSums::Of terms = SharedSums::Of::kElements,
+  double Source(const Recorded& operand, const Shape& kept = {1, 2}, SumOf terms = SumOf::kElements,
                 v1::Precision precision = v1::PRECISION_FP32) {
     const auto compute = [this] { return SharedSums::Sums{{++computations_, 0}}; };
     return shared_.Get(terms, {operand}, Nchw(kept), Rounding::Of(precision), compute)[0].exact;
@@ -40,8 +39,8 @@ TEST_F(SharedSumsTest, KeepOtherSumsApart) {
   EXPECT_EQ(Source(View(shape_, RowMajor(shape_), /*first=*/1)), 2);
   EXPECT_EQ(Source(x.Permuted({0, 2, 1, 3})), 3);
   EXPECT_EQ(Source(x, {2, 1}), 4);
-  EXPECT_EQ(Source(x, {1, 2}, SharedSums::Of::kSquaredDeviations), 5);
-  EXPECT_EQ(Source(x, {1, 2}, SharedSums::Of::kElements, v1::PRECISION_FP64), 6);
+  EXPECT_EQ(Source(x, {1, 2}, SumOf::kSquaredDeviations), 5);
+  EXPECT_EQ(Source(x, {1, 2}, SumOf::kElements, v1::PRECISION_FP64), 6);
 }
 
 // Another copy may come to lie at its address.

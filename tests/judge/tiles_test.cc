@@ -7,6 +7,7 @@
 #include "judge/bounds/digest.h"
 #include "judge/executors/cpu/audit.h"
 #include "judge/executors/cpu/distance.h"
+#include "judge/executors/cpu/executor.h"
 #include "judge/rules/sums.h"
 #include "server/engine/compare.h"
 #include "tests/support/graph_runs.h"
@@ -86,6 +87,9 @@ TEST_P(Tiles, ADigestIsThatOfStoredReportsOfTheSameMethod) {
 TEST_P(Tiles, SumsOverAnyAxesAreThoseOfAPlainLoop) {
   const Nchw shape({3, 18, 5, 7});
   const Recorded x(shape, Drawn(RowsOf(shape) * shape.c));
+  const Operation operation;
+  const Evidence evidence{operation, Rounding::Of(v1::PRECISION_FP32)};
+  CpuExecutor executor(evidence);
   for (int axes = 0; axes < 16; ++axes) {
     const auto length = [axes](int axis, int64_t whole) {
       return (axes >> axis & 1) == 1 ? whole : 1;
@@ -96,7 +100,7 @@ TEST_P(Tiles, SumsOverAnyAxesAreThoseOfAPlainLoop) {
     Values expected(factor.size()), sums;
     shape.ForEachWith(kept, [&](int64_t i, int64_t j) { expected[j] += x[i] * factor[j]; });
     for (const BoundedValue& sum :
-         SumsOver(kept, Rounding::Of(v1::PRECISION_FP32), std::multiplies<>(), x, factor))
+         std::span(SumsOfProducts(executor, x, factor, kept, evidence.rounding), expected.size()))
       sums.push_back(sum.exact);
     EXPECT_EQ(sums, expected) << axes;
   }

@@ -1,4 +1,5 @@
 zooparity_library(cpu_executor
-  SOURCES audit.cc distance.cc task_pool.cc
+  SOURCES audit.cc bands.cc distance.cc early_rounding.cc executor.cc reductions.cc rules.cc
+          shared_sums.cc task_pool.cc tiles.cc windows.cc
   DEPS zooparity_rules)
 target_compile_options(zooparity_cpu_executor PRIVATE -O3)

@@ -4,9 +4,8 @@
 #include <cmath>
 
 #include "judge/bounds/storage.h"
-#include "judge/rules/early_rounding.h"
-#include "judge/rules/rules.h"
-#include "judge/rules/screens.h"
+#include "judge/executors/cpu/early_rounding.h"
+#include "judge/executors/cpu/rules.h"
 
 namespace zooparity::audit {
 namespace {
@@ -14,32 +13,12 @@ namespace {
 // Rounding factors to 10 bits gives an error of about 3e-4; one far below that has another cause.
 constexpr double kLeastTf32Error = 3e-5;
 
-const Rules& AllRules() {
-  static const Rules* const rules = [] {
-    auto* all = new Rules;
-    for (const auto add :
-         {AddActivations, AddAttention, AddBatchNorm, AddBroadcasts, AddConvolutions, AddFormulas,
-          AddFusions, AddLosses, AddLrn, AddMatrixProducts, AddMovements, AddNormalizations,
-          AddPooling, AddResampling, AddSoftmax, AddSums}) {
-      add(*all);
-    }
-    return all;
-  }();
-  return *rules;
-}
-
 bool IsFinite(const Recorded& tensor) {
   return std::ranges::all_of(tensor.values(), [](double value) { return std::isfinite(value); });
 }
 
 bool HasNan(const Recorded& tensor) {
   return std::ranges::any_of(tensor.values(), [](double value) { return std::isnan(value); });
-}
-
-// Frameworks mask with infinities, and these rules say what becomes of one.
-bool TakesInfinities(Opcode opcode) {
-  return opcode == FORMULA || opcode == SOFTMAX || opcode == LOG_SOFTMAX || opcode == ATTENTION ||
-         opcode == ATTENTION_BACKWARD;
 }
 
 // A result that should not be finite, and is not, is right; but it would spoil every norm.
@@ -74,41 +53,15 @@ Algorithm LikelyTransform(const Operation& operation) {
   return is_small && rows.stride * columns.stride == 1 ? ALGORITHM_WINOGRAD : ALGORITHM_FFT;
 }
 
-Screening Screen(const Evidence& evidence) {
-  // In a sum of elements, the rounding of each to 16 bits would hide all else.
-  if (!FormatOf(evidence.outputs[0].type()).is_float()) return std::nullopt;
-  if (IsNarrow(evidence.outputs[0].type()) && evidence.operation.opcode() != MAX_POOL_BACKWARD)
-    return std::nullopt;
-  switch (evidence.operation.opcode()) {
-    case CONVOLUTION:
-    case DENSE:
-      return ScreenForward(evidence);
-    case CONVOLUTION_BACKWARD_DATA:
-    case DENSE_BACKWARD_DATA:
-    case TRANSPOSED_CONVOLUTION:
-      return ScreenBackwardData(evidence);
-    case CONVOLUTION_BACKWARD_WEIGHTS:
-    case DENSE_BACKWARD_WEIGHTS:
-      return ScreenBackwardWeights(evidence);
-    case MATRIX_PRODUCT:
-    case MATRIX_PRODUCT_ADD:
-      return ScreenMatrixProduct(evidence);
-    case MAX_POOL_BACKWARD:
-      return ScreenMaxPoolBackward(evidence);
-    default:
-      return std::nullopt;
-  }
-}
-
 std::vector<Assessment> AssessAll(const Recording& recording, const Evidence& evidence,
-                                  bool strict_sums) {
+                                  const Options& options) {
   const Operation& operation = evidence.operation;
   std::vector<Assessment> assessments;
-  for (Expectation& expected : AllRules().at(operation.opcode())(evidence)) {
+  for (Expectation& expected : ExpectationsOf(evidence, options.shared_sums)) {
     Recorded output = evidence.outputs[expected.output];
     Assessment& assessment = assessments.emplace_back(Assess(output, expected, evidence.rounding));
     const bool is_plain = assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND;
-    if (!is_plain && recording.plan().allows_infinities() && TakesInfinities(operation.opcode())) {
+    if (!is_plain && recording.plan().allows_infinities() && RuleOf(operation).takes_infinities) {
       const uint64_t fingerprint = assessment.fingerprint;
       output = SetAsideInfinities(evidence.rounding, output, expected);
       assessment = Assess(output, expected, evidence.rounding);
@@ -119,7 +72,7 @@ std::vector<Assessment> AssessAll(const Recording& recording, const Evidence& ev
     assessment.pattern = FindPattern(output, recording.tensor(operation.outputs(expected.output)),
                                      expected, evidence.rounding);
     if (std::optional<Assessment> observed = AsRoundedEarly(evidence, expected, assessment)) {
-      if (!strict_sums) assessment = *std::move(observed);
+      if (!options.strict_sums) assessment = *std::move(observed);
       assessment.pattern.kind = v1::ERROR_PATTERN_NARROWER_FORMAT;
       assessment.pattern.narrow_result = true;
     }
@@ -134,17 +87,12 @@ bool LooksLikeTf32(const Assessment& first, Algorithm algorithm, Evidence& evide
     return false;
   evidence.rounding = Rounding::Of(v1::PRECISION_TF32, algorithm);
   const Assessment relaxed =
-      Assess(evidence.outputs[first.output],
-             AllRules().at(evidence.operation.opcode())(evidence).front(), evidence.rounding);
+      Assess(evidence.outputs[first.output], ExpectationsOf(evidence).front(), evidence.rounding);
   return relaxed.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND &&
          relaxed.relative_error > kLeastTf32Error;
 }
 
 }  // namespace
-
-Expectations ExpectationsOf(Opcode opcode, const Evidence& evidence) {
-  return AllRules().at(opcode)(evidence);
-}
 
 Evidence EvidenceOf(const Recording& recording, int index) {
   const Operation& operation = recording.program().operations(index);
@@ -158,11 +106,10 @@ Evidence EvidenceOf(const Recording& recording, int index) {
 std::vector<Assessment> AuditOperation(const Recording& recording, int index,
                                        const Options& options) {
   const Operation& operation = recording.program().operations(index);
-  if (!AllRules().contains(operation.opcode())) return WithoutRule(operation);
+  if (RuleOf(operation).expect == nullptr) return WithoutRule(operation);
   const Implementation& implementation = recording.plan().implementations(index);
   Algorithm algorithm = implementation.algorithm();
   Evidence evidence = EvidenceOf(recording, index);
-  evidence.shared_sums = options.shared_sums;
   if (!std::ranges::all_of(evidence.inputs, IsReadExactly)) return WithoutRule(operation);
   if (!options.inputs_are_finite && !std::ranges::all_of(evidence.inputs, IsFinite)) {
     // A copy may be of memory that was never written.
@@ -170,19 +117,19 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index,
     if (!recording.plan().allows_infinities() ||
         (!is_copy && std::ranges::any_of(evidence.inputs, HasNan)))
       return Unchecked(operation);
-    if (!TakesInfinities(operation.opcode())) return WithoutRule(operation);
+    if (!RuleOf(operation).takes_infinities) return WithoutRule(operation);
   }
 
   std::vector<Algorithm> candidates = {algorithm};
   if (algorithm == ALGORITHM_UNSTATED) candidates.push_back(LikelyTransform(operation));
   for (size_t i = 0; i < candidates.size() && !options.in_full; ++i) {
     evidence.rounding = Rounding::Of(implementation.formats(), candidates[i]);
-    if (Screening passed = Screen(evidence)) return *std::move(passed);
+    if (auto passed = Screen(evidence)) return *std::move(passed);
   }
   std::vector<Assessment> assessments;
   for (const Algorithm candidate : candidates) {
     evidence.rounding = Rounding::Of(implementation.formats(), algorithm = candidate);
-    assessments = AssessAll(recording, evidence, options.strict_sums);
+    assessments = AssessAll(recording, evidence, options);
     const Assessment& first = assessments.front();
     if (first.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND && !first.rounded_early) break;
   }
@@ -199,8 +146,8 @@ std::vector<Assessment> Unchecked(const Operation& operation) {
 }
 
 int64_t AuditBytes(const Program& program, const Operation& operation) {
+  if (RuleOf(operation).expect == nullptr) return 0;
   // An output is held as recorded, as exact values and as bounds, with one more copy to work in.
-  if (operation.opcode() == OPAQUE) return 0;
   int64_t elements = 0;
   for (const TensorId id : operation.inputs())
     elements += ElementCount(ShapeOf(program.tensors(id)));

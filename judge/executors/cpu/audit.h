@@ -8,6 +8,8 @@
 
 namespace zooparity::audit {
 
+class SharedSums;
+
 struct Options {
   // Uses no screen.
   bool in_full = false;

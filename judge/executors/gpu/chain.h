@@ -7,20 +7,14 @@
 #include <span>
 #include <vector>
 
-#include "core/base/portable.h"
+#include "judge/rules/kernel.h"
 
-// How the audit's kernels are written. A kernel is a lambda that takes the number of its thread. It
+// How the GPU's kernels are written. A kernel is a lambda that takes the number of its thread. It
 // shares nothing with other threads and uses no atomics, so its results never vary, and a plain
 // loop can stand in for the GPU. Each file of kernels is built both ways.
 //
 // A program's work is the same in every step, so it is planned once. Planning only passes on the
 // addresses of results, and never reads them.
-
-#ifdef __CUDACC__
-#define ZOOPARITY_KERNEL __device__
-#else
-#define ZOOPARITY_KERNEL
-#endif
 
 namespace zooparity::gpu_audit {
 

@@ -19,7 +19,8 @@ struct Preview {
 };
 
 // A GPU's part in judging a run. Like a screen, it can pass a result but never fail one, so a GPU
-// that is itself at fault raises no alarm about another side.
+// that is itself at fault raises no alarm about another side. Without it, a step of ResNet-18
+// beside an H100 takes over four times as long as the bare step.
 class GpuAudit {
  public:
   // The first side is the baseline. `gpu` and the recordings must outlive the result.

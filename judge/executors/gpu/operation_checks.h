@@ -5,12 +5,13 @@
 #include <optional>
 #include <vector>
 
+#include "judge/bounds/assess.h"
+#include "judge/executors/gpu/checks.h"
 #include "judge/executors/gpu/recording_copy.h"
-#include "judge/rules/screens.h"
 
 namespace zooparity::gpu_audit {
 
-// Tests those operations of a recording that there are kernels for.
+// Tests those operations of a recording whose rules run on a GPU.
 class OperationChecks {
  public:
   // Both must outlive it. `in_full` leaves out what only a screen could pass.
@@ -22,15 +23,16 @@ class OperationChecks {
  private:
   struct Planned {
     int index;
-    Rounding rounding;
-    Checks checks;
+    audit::Rounding rounding;
+    std::vector<Check> checks;
     // By output.
     std::vector<const Hash*> digests;
-    std::optional<audit::Evidence> convolution;
+    // Set for a result that is tested by its bands.
+    std::optional<audit::Evidence> on_host;
   };
 
   void Plan(int index, bool in_full);
-  static audit::Screening Conclude(const Planned& operation);
+  static std::optional<std::vector<audit::Assessment>> Conclude(const Planned& operation);
 
   const RecordingCopy& copy_;
   Schedule schedule_;

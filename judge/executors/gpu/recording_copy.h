@@ -6,8 +6,8 @@
 
 #include "core/recording/fingerprint.h"
 #include "core/recording/recording.h"
-#include "judge/executors/gpu/kernels.h"
 #include "judge/executors/gpu/schedule.h"
+#include "judge/executors/gpu/tensors.h"
 
 namespace zooparity::gpu_audit {
 

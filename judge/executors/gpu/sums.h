@@ -2,12 +2,12 @@
 #define ZOOPARITY_JUDGE_EXECUTORS_GPU_SUMS_H_
 
 #include <cmath>
+#include <vector>
 
 #include "judge/bounds/sum_shapes.h"
-#include "judge/executors/gpu/kernels.h"
 #include "judge/executors/gpu/reductions.h"
 
-// Long sums, one for each channel, of terms that term(row, channel) gives.
+// Long sums, one for each column, of terms that term(row, column) gives.
 
 namespace zooparity::gpu_audit {
 
@@ -23,21 +23,38 @@ struct RunningSum {
   ZOOPARITY_HOST_DEVICE RunningSum Closed() const {
     return {total, squares, std::abs(total), highest, lowest};
   }
-  ZOOPARITY_HOST_DEVICE audit::ChannelSurvey Survey() const {
-    return {total, squares, drift, Larger(highest, -lowest)};
-  }
 
   double total, squares, drift, highest, lowest;
 };
 
+const audit::ChannelSurvey* SurveysOf(Chain& chain, const RunningSum* sums, int count);
+
 template <typename Term>
-const RunningSum* SurveyOf(Chain& chain, const Table& like, Term term) {
-  return OverColumns<RunningSum>(chain, Grid::ByPlanes(like),
-                                 [=] ZOOPARITY_KERNEL(RunningSum & sum, int row, int channel) {
-                                   sum.Add(term(row, channel));
-                                 });
+const audit::ChannelSurvey* Survey(Chain& chain, Grid grid, Term term) {
+  const auto add = [=] ZOOPARITY_KERNEL(RunningSum & sum, int row, int column) {
+    sum.Add(term(row, column));
+  };
+  return SurveysOf(chain, OverColumns<RunningSum>(chain, grid, add), grid.columns);
 }
 
+struct Count {
+  ZOOPARITY_HOST_DEVICE void Join(const Count& other) { value += other.value; }
+
+  int value;
+};
+
+const double* AsNumbers(Chain& chain, Parts<Count> counts);
+
+template <typename Term>
+const double* CountRuns(Chain& chain, Grid grid, Term term, const double* tolerances) {
+  const auto add = [=] ZOOPARITY_KERNEL(Count & count, int row, int column) {
+    const double value = term(row, column), earlier = term(row < 2 ? row : row - 2, column);
+    count.value += row >= 2 && value != 0 && std::abs(value - earlier) <= tolerances[column];
+  };
+  return AsNumbers(chain, OverSpans<Count>(chain, {1, grid.spans * grid.span, grid.columns}, add));
+}
+
+// A row for each of the SamplePositions.
 template <typename Term>
 Parts<double> SamplesOf(Chain& chain, int terms, int channels, Term term) {
   const std::vector<int64_t> chosen = audit::SamplePositions(terms);
@@ -50,43 +67,12 @@ Parts<double> SamplesOf(Chain& chain, int terms, int channels, Term term) {
   return {samples, count, channels};
 }
 
-struct PairCount : audit::EqualPairs {
-  ZOOPARITY_HOST_DEVICE void Join(const PairCount& other) {
-    share += other.share;
-    mean_product += other.mean_product;
-  }
-};
+// The results and `tolerances` are by column.
+const double* LargestIn(Chain& chain, Parts<double> samples);
+const audit::EqualPairs* PairsIn(Chain& chain, Parts<double> samples, const double* tolerances);
 
-// Both `tolerances` and the result are by channel.
-const PairCount* PairsAmong(Chain& chain, Parts<double> samples, const double* tolerances);
-
-struct Count {
-  ZOOPARITY_HOST_DEVICE void Join(const Count& other) { value += other.value; }
-
-  int value;
-};
-
-template <typename Term>
-const BoundedValue* SumChannels(Chain& chain, const Table& like, Rounding rounding, Term term) {
-  const int terms = like.rows();
-  const RunningSum* const sums = SurveyOf(chain, like, term);
-  const Parts<Count> in_runs = OverSpans<Count>(
-      chain, Grid::Of(like), [=] ZOOPARITY_KERNEL(Count & count, int row, int channel) {
-        const double value = term(row, channel), earlier = term(row < 2 ? row : row - 2, channel);
-        count.value += row >= 2 && value != 0 &&
-                       std::abs(value - earlier) <= sums[channel].Survey().RunTolerance(rounding);
-      });
-  const Parts<double> samples = SamplesOf(chain, terms, like.c, term);
-  const double* const tolerances = chain.Map<double>(
-      like.c, [=] ZOOPARITY_KERNEL(int c) { return sums[c].Survey().PairTolerance(rounding); });
-  const PairCount* const pairs = PairsAmong(chain, samples, tolerances);
-  return chain.Map<BoundedValue>(like.c, [=] ZOOPARITY_KERNEL(int c) {
-    return sums[c].Survey().Sum(terms, in_runs(0, c).value, pairs[c], rounding);
-  });
-}
-
-// Of the elements themselves.
-const BoundedValue* SumChannels(Chain& chain, const Table& table, const Rounding& rounding);
+// By sample, and then by channel.
+const audit::Plane* PlanesOf(Chain& chain, Table table);
 
 }  // namespace zooparity::gpu_audit
 

@@ -3,25 +3,34 @@
 
 #include <cstdint>
 
-#include "core/base/portable.h"
+#include "judge/rules/kernel.h"
 
 namespace zooparity::gpu_audit {
 
-// An fp32 tensor on the GPU, channels last whatever its layout was: a row for each pixel of each
-// sample. Neighbouring threads take neighbouring channels, and so read neighbouring memory.
+// An fp32 tensor on the GPU, with a row for each pixel of each sample. A recorded tensor is copied
+// channels last, whatever its layout was. Neighbouring threads take neighbouring channels, and so
+// read neighbouring memory.
 struct Table {
   ZOOPARITY_HOST_DEVICE int pixels() const { return h * w; }
   ZOOPARITY_HOST_DEVICE int rows() const { return n * h * w; }
   ZOOPARITY_HOST_DEVICE int size() const { return rows() * c; }
 
   ZOOPARITY_HOST_DEVICE double operator()(int row, int channel) const {
-    return values[row * c + channel];
+    return values[row * row_stride + channel * channel_stride];
   }
-  ZOOPARITY_HOST_DEVICE double operator[](int index) const { return values[index]; }
+  ZOOPARITY_HOST_DEVICE double At(int64_t sample, int64_t channel, int64_t pixel) const {
+    return (*this)(static_cast<int>(sample * pixels() + pixel), static_cast<int>(channel));
+  }
+  // By row-major index.
+  ZOOPARITY_HOST_DEVICE double operator[](int64_t index) const {
+    const int plane = static_cast<int>(index) / pixels();
+    return At(plane / c, plane % c, static_cast<int>(index) % pixels());
+  }
 
   // Null for a tensor that is not there.
   float* values = nullptr;
   int n = 0, c = 0, h = 0, w = 0;
+  int row_stride = c, channel_stride = 1;
 };
 
 // Which rows of x and y the windows of a pooling or a convolution join.
@@ -75,6 +84,13 @@ struct Windows {
         visit((first + h) * across.y_length + w, tap_down * across.size + tap_across);
       });
     });
+  }
+
+  // Calls visit(row, tap) for each row that a row of the direction's result is made from.
+  template <typename Visit>
+  ZOOPARITY_HOST_DEVICE void ForEachLinked(audit::Direction direction, int row,
+                                           const Visit& visit) const {
+    direction == audit::Direction::kForward ? ForEachUnder(row, visit) : ForEachOver(row, visit);
   }
 
   Axis down, across;

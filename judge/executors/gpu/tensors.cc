@@ -1,8 +1,7 @@
-#include "judge/bounds/elements.h"
-#include "judge/executors/gpu/kernels.h"
-#include "judge/executors/gpu/reductions.h"
+#include "judge/executors/gpu/tensors.h"
 
-// What is done with every tensor, whichever operation made it.
+#include "judge/bounds/elements.h"
+#include "judge/executors/gpu/reductions.h"
 
 namespace zooparity::gpu_audit {
 
@@ -13,9 +12,10 @@ const Hash* FingerprintOf(Chain chain, const uint32_t* words, int count) {
 }
 
 const Hash* DigestOf(Chain chain, Table table) {
-  return chain.Publish(OverIndices<Hash>(
-      chain, table.size(),
-      [=] ZOOPARITY_KERNEL(Hash & hash, int i) { hash.sum += audit::DigestTerm(i, table[i]); }));
+  return chain.Publish(
+      OverIndices<Hash>(chain, table.size(), [=] ZOOPARITY_KERNEL(Hash & hash, int i) {
+        hash.sum += audit::DigestTerm(i, table.values[i]);
+      }));
 }
 
 void Rearrange(Chain chain, const float* buffer, Offsets offsets, Table table) {

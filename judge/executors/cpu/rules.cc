@@ -1,0 +1,40 @@
+#include "judge/executors/cpu/rules.h"
+
+#include "judge/bounds/digest.h"
+#include "judge/rules/rules.h"
+
+namespace zooparity::audit {
+
+const Rule<CpuExecutor>& RuleOf(const Operation& operation) {
+  static const auto* const rules = new Rules<CpuExecutor>(AllRules<CpuExecutor>());
+  return rules->at(operation.opcode());
+}
+
+Expectations ExpectationsOf(const Evidence& evidence, SharedSums* shared_sums) {
+  CpuExecutor executor(evidence, shared_sums);
+  RuleOf(evidence.operation).expect(executor, evidence);
+  return executor.TakeExpectations();
+}
+
+std::optional<std::vector<Assessment>> Screen(const Evidence& evidence) {
+  const auto screen = RuleOf(evidence.operation).screen;
+  if (screen == nullptr || !FormatOf(evidence.outputs[0].type()).is_float()) return std::nullopt;
+  CpuExecutor executor(evidence);
+  screen(executor, evidence);
+
+  std::vector<Assessment> passes;
+  if (const auto& banded = executor.banded()) {
+    std::optional<Assessment> pass = PassByBands(evidence, banded->banding, banded->tally);
+    if (!pass) return std::nullopt;
+    pass->fingerprint = DigestOf(evidence.outputs[0]);
+    passes.push_back(*std::move(pass));
+  }
+  for (const Expectation& expected : executor.TakeExpectations()) {
+    passes.push_back(Assess(evidence.outputs[expected.output], expected, evidence.rounding));
+    if (passes.back().outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND) return std::nullopt;
+  }
+  if (passes.size() != evidence.outputs.size()) return std::nullopt;
+  return passes;
+}
+
+}  // namespace zooparity::audit

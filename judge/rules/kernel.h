@@ -1,0 +1,62 @@
+#ifndef ZOOPARITY_JUDGE_RULES_KERNEL_H_
+#define ZOOPARITY_JUDGE_RULES_KERNEL_H_
+
+#include <cstdint>
+
+#include "core/base/portable.h"
+#include "judge/bounds/bands.h"
+
+// A kernel is a lambda that an executor calls for many elements, in any order and perhaps on a GPU.
+// It captures plain values by copy, and calls only functions that are marked ZOOPARITY_HOST_DEVICE.
+
+#ifdef __CUDACC__
+#define ZOOPARITY_KERNEL __device__
+#else
+#define ZOOPARITY_KERNEL
+#endif
+
+namespace zooparity::audit {
+
+// One element of a tensor.
+struct Coordinates {
+  // In row-major order.
+  int64_t index;
+  int64_t sample, channel, pixel;
+};
+
+// Two numbers that are gathered together, such as a sum and the sum of its terms' squares.
+struct Pair {
+  double first, second;
+};
+
+// Two pixels that a window joins: the one that is being worked out, and one that it reads.
+struct Link {
+  int own, other;
+};
+
+// Windows lead from x to y in a forward pass, and from y to x in a backward pass.
+enum class Direction { kForward, kBackward };
+
+// Filters have two axes of channels.
+enum class FilterAxis { kOutputs, kInputs };
+
+// The squares of one channel of one sample.
+struct Plane {
+  ZOOPARITY_HOST_DEVICE void Join(const Plane& other) {
+    peak = Larger(peak, other.peak);
+    energy += other.energy;
+  }
+
+  double peak, energy;
+};
+
+// One band of the gradient of filters.
+struct BandGradient {
+  BandSum sum;
+  // The sum of the magnitudes of the per-sample sums.
+  double drift;
+};
+
+}  // namespace zooparity::audit
+
+#endif  // ZOOPARITY_JUDGE_RULES_KERNEL_H_

@@ -1,0 +1,267 @@
+// Every rule on both executors. It is built twice: with a GPU of plain loops, and with a real one.
+
+#include <google/protobuf/text_format.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <random>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/program/sizes.h"
+#include "judge/executors/cpu/rules.h"
+#include "judge/executors/gpu/gpu_audit.h"
+#include "tests/support/fp32_sums.h"
+#include "tests/support/recorded_operation.h"
+
+namespace zooparity::audit {
+namespace {
+
+// What of an operation a GPU can test.
+enum class OnGpu { kRule, kScreen, kNothing };
+
+struct Case {
+  Opcode opcode;
+  std::vector<Shape> inputs, outputs;
+  // In text format.
+  std::string attributes;
+  OnGpu on_gpu = OnGpu::kRule;
+};
+
+// No axis fills whole tiles.
+const Shape kX = {3, 19, 5, 7}, kVector = {19};
+
+std::vector<Case> ByElement() {
+  const std::string words =
+      "formula: 'x0 x1 < x0 exp x1 sin * x0 abs sqrt x1 abs 1 + log / x0 x1 <= + where "
+      "x0 erf x1 cos max x0 neg min - x1 abs 0.3 pow + x0 x0 == *'";
+  std::string deep = "x0";
+  for (int i = 0; i < 20; ++i) deep = "x0 " + deep + " +";
+  std::vector<Case> cases = {{RELU, {kX}, {kX}},
+                             {RELU_BACKWARD, {kX, kX}, {kX}},
+                             {CAST, {kX}, {kX}, "coefficients: 0.3"},
+                             {WEIGHTED_SUM, {kX, kX, kX}, {kX}, "coefficients: [1, -0.1, 3]"},
+                             {FORMULA, {kX, kX}, {kX}, words},
+                             {FORMULA, {kX}, {kX}, "formula: '" + deep + "'", OnGpu::kNothing},
+                             {CONCAT, {kX, {3, 2, 5, 7}, kX}, {{3, 40, 5, 7}}},
+                             {SLICE, {kX}, {{3, 17, 5, 7}}, "first_channel: 1"},
+                             {RESHAPE, {kX}, {{21, 5, 19}}},
+                             {TRANSPOSE, {kX}, {{7, 3, 19, 5}}, "permutation: [3, 0, 1, 2]"},
+                             {SOFTMAX, {kX}, {kX}},
+                             {LOG_SOFTMAX, {kX}, {kX}},
+                             {SOFTMAX_BACKWARD, {kX, kX}, {kX}},
+                             {LOG_SOFTMAX_BACKWARD, {kX, kX}, {kX}}};
+  for (int function = Activation::CLIP; function <= Activation::Function_MAX; ++function) {
+    const std::string text =
+        "activation { alpha: 0.2 beta: 0.5 function: " + std::to_string(function) + " }";
+    cases.push_back({ACTIVATION, {kX}, {kX}, text});
+    cases.push_back({ACTIVATION_BACKWARD, {kX, kX, kX}, {kX}, text});
+  }
+  for (int axes = 0; axes < 16; ++axes) {
+    Shape part = kX;
+    for (int axis = 0; axis < 4; ++axis) part[axis] = (axes >> axis & 1) == 1 ? 1 : part[axis];
+    cases.push_back({axes % 2 == 0 ? MULTIPLY : BROADCAST_ADD, {kX, part}, {kX}});
+    cases.push_back({REDUCE_SUM, std::vector<Shape>(1 + axes % 2, kX), {part}});
+    cases.push_back({FORMULA_SUM,
+                     {kX, kX},
+                     {part},
+                     axes % 3 == 0 ? "formula: 'x0'" : "formula: 'x0 x1 exp *'"});
+  }
+  return cases;
+}
+
+std::vector<Case> Normalizations() {
+  const Shape &x = kX, &v = kVector, weight = {19, 4, 3, 3};
+  const std::string epsilon = "epsilon: 0.001";
+  std::vector<Case> cases = {{BATCH_NORM_TRAINING, {x, v, v}, {x, v, v}, epsilon},
+                             {BATCH_NORM_RELU_TRAINING, {x, v, v}, {x, v, v}, epsilon},
+                             {BATCH_NORM_INFERENCE, {x, v, v, v, v}, {x}, epsilon},
+                             {BATCH_NORM_RELU_INFERENCE, {x, v, v, v, v}, {x}, epsilon},
+                             {BATCH_NORM_BACKWARD, {x, x, v, v, v}, {x, v, v}, epsilon},
+                             {BATCH_NORM_RELU_BACKWARD, {x, x, v, v, v, x}, {x, v, v}, epsilon},
+                             {BATCH_NORM_RELU_BACKWARD, {x, x, v, v, v, x, v}, {x, v, v}, epsilon},
+                             {FOLD_BATCH_NORM, {weight, v, v, v, v}, {weight, v}, epsilon},
+                             {FOLD_BATCH_NORM, {weight, v, v, v, v, v}, {weight, v}, epsilon}};
+  // The statistics and the gamma of batch, group and layer norm.
+  for (const auto& [s, g] : {std::pair<Shape, Shape>({1, 19, 1, 1}, {1, 19, 1, 1}),
+                             {{3, 19, 1, 1}, {1, 19, 5, 1}},
+                             {{3, 1, 1, 1}, {1, 19, 5, 7}}}) {
+    cases.push_back({NORMALIZE, {x, g, g}, {x, s, s}, epsilon});
+    cases.push_back({NORMALIZE_BACKWARD_DATA, {x, x, g, s, s}, {x}});
+    cases.push_back({NORMALIZE_BACKWARD_SCALE, {x, x, s, s}, {g}});
+    cases.push_back({RUNNING_VARIANCE, {x, s, s}, {s}, "coefficients: [0.9, 0.1]"});
+  }
+  return cases;
+}
+
+std::vector<Case> Products() {
+  constexpr OnGpu kScreen = OnGpu::kScreen;
+  const Shape x = {3, 70, 13, 14}, weight = {150, 70, 3, 2}, y = {3, 150, 7, 4}, rows = {75, 401},
+              matrix = {150, 401}, columns = {75, 150}, small = {2, 9, 21};
+  const std::string window =
+      "window { height { size: 3 stride: 2 padding: 1 } width { size: 2 stride: 3 gaps: 1 } }";
+  return {
+      {CONVOLUTION, {x, weight, {150}}, {y}, window, kScreen},
+      {CONVOLUTION_BACKWARD_DATA, {y, weight}, {x}, window, kScreen},
+      {TRANSPOSED_CONVOLUTION, {y, weight, {70}}, {x}, window, kScreen},
+      {CONVOLUTION_BACKWARD_WEIGHTS, {x, y}, {weight, {150}}, window, kScreen},
+      {FUSED_CONVOLUTION,
+       {x, weight},
+       {y},
+       window + " activation { function: LEAKY_RELU }",
+       OnGpu::kNothing},
+      {DENSE, {rows, matrix}, {columns}, "", kScreen},
+      {DENSE_BACKWARD_DATA, {columns, matrix}, {rows}, "", kScreen},
+      {DENSE_BACKWARD_WEIGHTS, {rows, columns}, {matrix}, "", kScreen},
+      {MATRIX_PRODUCT, {{1, 75, 401}, {1, 401, 150}}, {{1, 75, 150}}},
+      {MATRIX_PRODUCT, {{1, 401, 75}, {1, 401, 150}}, {{1, 75, 150}}, "transpose_a: true"},
+      {MATRIX_PRODUCT, {{1, 75, 401}, {1, 150, 401}}, {{1, 75, 150}}, "transpose_b: true"},
+      {MATRIX_PRODUCT_ADD, {{2, 9, 70}, {2, 70, 21}, small}, {small}, "coefficients: [0.5, 2]"}};
+}
+
+std::vector<Case> Others() {
+  constexpr OnGpu kNothing = OnGpu::kNothing;
+  const Shape y = {3, 19, 3, 5}, logits = {5, 19}, heads = {2, 3, 5, 8}, sums = {2, 3, 5};
+  const std::string
+      window = "window { height { size: 3 stride: 2 padding: 1 } width { size: 3 stride: 1 } } ",
+      lrn = "lrn { size: 5 alpha: 0.1 beta: 0.75 bias: 1 }",
+      tables =
+          "axis_tables {} axis_tables { ends: [2, 3] sources: [0, 1, 1] weights: [0.25, 0.75, 1] }";
+  return {{MAX_POOL, {kX}, {y}, window},
+          {MAX_POOL_BACKWARD, {kX, y, y}, {kX}, window, OnGpu::kScreen},
+          {AVERAGE_POOL, {kX}, {y}, window},
+          {AVERAGE_POOL, {kX}, {y}, window + "exclude_padding: true"},
+          {AVERAGE_POOL_BACKWARD, {kX, y, y}, {kX}, window + "exclude_padding: true"},
+          // A GPU has no copy of their labels, which are integers.
+          {CROSS_ENTROPY, {logits, {5}}, {logits, {1}}, "", kNothing},
+          {CROSS_ENTROPY_BACKWARD, {logits, {5}}, {logits}, "", kNothing},
+          {LRN, {kX}, {kX}, lrn, kNothing},
+          {LRN_BACKWARD, {kX, kX, kX}, {kX}, lrn, kNothing},
+          {RESAMPLE, {{9, 2}}, {{9, 2}}, tables, kNothing},
+          {RESAMPLE_BACKWARD, {{9, 2}}, {{9, 2}}, tables, kNothing},
+          {ATTENTION, {heads, heads, heads}, {heads, sums}, "coefficients: 0.3", kNothing},
+          {ATTENTION_BACKWARD,
+           {heads, heads, heads, heads, sums, heads},
+           {heads, heads, heads},
+           "coefficients: 0.3",
+           kNothing}};
+}
+
+std::vector<Case> AllCases() {
+  std::vector<Case> all;
+  for (const auto family : {ByElement, Normalizations, Products, Others})
+    std::ranges::move(family(), std::back_inserter(all));
+  return all;
+}
+
+TEST(Rules, EveryOpcodeHasOneAndACaseHere) {
+  std::set<Opcode> tested;
+  for (const Case& each : AllCases()) tested.insert(each.opcode);
+  for (int number = OPCODE_UNSPECIFIED + 1; number <= Opcode_MAX; ++number) {
+    if (!Opcode_IsValid(number)) continue;
+    Operation operation;
+    operation.set_opcode(static_cast<Opcode>(number));
+    SCOPED_TRACE(Opcode_Name(operation.opcode()));
+    ASSERT_NO_THROW(RuleOf(operation));
+    EXPECT_EQ(RuleOf(operation).expect != nullptr, operation.opcode() != OPAQUE);
+    EXPECT_EQ(tested.contains(operation.opcode()), operation.opcode() != OPAQUE);
+  }
+}
+
+// With seeded inputs, and outputs that are the rule's exact values in fp32.
+RecordedOperation Record(const Case& given) {
+  Attributes attributes;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(given.attributes, &attributes));
+  RecordedOperation recorded(given.opcode, given.inputs, given.outputs, attributes);
+  const Operation& operation = recorded.operation();
+  EXPECT_EQ(SizesOf(recorded.recording().program()).status(), absl::OkStatus());
+  std::mt19937 engine(given.opcode);
+  const std::vector<OperandInfo> inputs = InputsOf(operation);
+  for (TensorId id = 0; id < std::ssize(inputs); ++id) {
+    const Role role = inputs[id].role;
+    const bool is_positive =
+        role == Role::kVariance || role == Role::kInverseDeviation || role == Role::kLabels;
+    recorded.Write(id, DrawFloats(engine, ElementCount(given.inputs[id]), is_positive ? 4 : 0.25));
+  }
+  // An output may be judged from those before it.
+  for (int place = 0; place < operation.outputs_size(); ++place) {
+    const Evidence evidence = EvidenceOf(recorded.recording(), 0);
+    Expectation expected = ExpectationsOf(evidence).at(place);
+    expected.MakeWhole(evidence.outputs[expected.output]);
+    recorded.Write(operation.outputs(expected.output), expected.exact);
+  }
+  return recorded;
+}
+
+class Executors : public testing::TestWithParam<Case> {
+ protected:
+  void SetUp() override {
+    static const auto* const gpu = new auto(gpu_audit::OpenGpu(0));
+    if (!gpu->ok() && std::getenv("ZOOPARITY_REQUIRE_GPU") == nullptr)
+      GTEST_SKIP() << gpu->status();
+    ASSERT_EQ(gpu->status(), absl::OkStatus());
+    gpu_ = gpu->value().get();
+  }
+
+  // Empty unless the GPU passes the operation.
+  static std::vector<Assessment> Passes(const gpu_audit::GpuAudit& audit) {
+    gpu_audit::Preview preview = audit.Look(0, /*wants_passes=*/true).value();
+    EXPECT_FALSE(preview.scans.empty());
+    return preview.passes[0];
+  }
+
+  gpu_audit::Gpu* gpu_ = nullptr;
+};
+
+void ExpectAlike(const Assessment& cpu, const Assessment& gpu) {
+  EXPECT_TRUE(gpu.on_gpu);
+  EXPECT_EQ(std::tuple(cpu.outcome, cpu.by_bands, cpu.fingerprint),
+            std::tuple(gpu.outcome, gpu.by_bands, gpu.fingerprint));
+  // The CPU picks its worst element by an estimate, which may be a quarter off.
+  EXPECT_NEAR(cpu.ratio, gpu.ratio, 0.25 * cpu.ratio);
+  EXPECT_NEAR(cpu.relative_error, gpu.relative_error, 1e-4 * cpu.relative_error);
+  // Apart from the ratio, this follows from the bounds alone.
+  const auto width = [](const Assessment& pass) {
+    return (pass.smallest_scale - (pass.by_bands ? 0 : 0x1p-23)) / (1 + pass.ratio);
+  };
+  EXPECT_NEAR(width(cpu), width(gpu), 1e-5 * width(cpu));
+}
+
+TEST_P(Executors, AgreeOnARightResultAndPassNoWrongOne) {
+  RecordedOperation recorded = Record(GetParam());
+  for (const bool in_full : {false, true}) {
+    SCOPED_TRACE(in_full);
+    const auto audit = gpu_audit::GpuAudit::Create(*gpu_, {&recorded.recording()}, in_full).value();
+    const std::vector<Assessment> cpu = recorded.Audit({.in_full = in_full}), gpu = Passes(*audit);
+    const OnGpu on_gpu = GetParam().on_gpu;
+    ASSERT_EQ(gpu.size(),
+              on_gpu == OnGpu::kRule || (on_gpu == OnGpu::kScreen && !in_full) ? cpu.size() : 0);
+    for (const Assessment& pass : gpu) ExpectAlike(cpu[pass.output], pass);
+
+    for (const Assessment& pass : cpu) {
+      SCOPED_TRACE(pass.output);
+      ASSERT_EQ(pass.outcome, v1::AUDIT_OUTCOME_WITHIN_BOUND);
+      const TensorId id = recorded.operation().outputs(pass.output);
+      const Values right = recorded.recording().View(id).Read();
+      const double rms =
+          std::sqrt(std::inner_product(right.begin(), right.end(), right.begin(), 0.0) /
+                    static_cast<double>(right.size()));
+      Values wrong = right;
+      wrong.back() += pass.smallest_element * rms;
+      recorded.Write(id, wrong);
+      EXPECT_TRUE(Passes(*audit).empty());
+      EXPECT_TRUE(recorded.Audit({.in_full = in_full})[pass.output].IsFault());
+      recorded.Write(id, right);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Operations, Executors, testing::ValuesIn(AllCases()),
+                         [](const auto& info) {
+                           return Opcode_Name(info.param.opcode) + "_" + std::to_string(info.index);
+                         });
+
+}  // namespace
+}  // namespace zooparity::audit
