@@ -13,9 +13,9 @@
 #include "core/recording/fingerprint.h"
 #include "core/recording/layout.h"
 #include "core/recording/naming.h"
+#include "judge/executors/cpu/shared_sums.h"
 #include "judge/findings/coverage.h"
 #include "judge/findings/findings.h"
-#include "judge/rules/shared_sums.h"
 
 namespace zooparity {
 namespace {

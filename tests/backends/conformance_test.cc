@@ -10,7 +10,6 @@
 #include "core/base/names.h"
 #include "core/program/excerpt.h"
 #include "core/program/sizes.h"
-#include "judge/rules/rules.h"
 #include "models/zoo/stem.h"
 #include "tests/support/graph_runs.h"
 #include "tests/support/narrow_sums.h"

@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
-#include "judge/rules/rules.h"
 #include "models/inputs/random.h"
 #include "models/zoo/stem.h"
 #include "server/engine/compare.h"

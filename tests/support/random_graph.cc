@@ -4,7 +4,6 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
-#include "judge/rules/rules.h"
 #include "models/formats/lowering/resizing.h"
 #include "models/graph/graph_builder.h"
 #include "models/inputs/random_stream.h"
