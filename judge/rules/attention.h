@@ -11,8 +11,8 @@ Expectations Backward(const Evidence& evidence);
 
 template <typename E>
 void AddTo(Rules<E>& rules) {
-  rules[ATTENTION] = {.expect = OnHost<E, Forward>, .takes_infinities = true};
-  rules[ATTENTION_BACKWARD] = {.expect = OnHost<E, Backward>, .takes_infinities = true};
+  rules[ATTENTION] = Rule<E>{OnHost<E, Forward>}.TakingInfinities();
+  rules[ATTENTION_BACKWARD] = Rule<E>{OnHost<E, Backward>}.TakingInfinities();
 }
 
 }  // namespace zooparity::audit::attention

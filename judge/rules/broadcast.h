@@ -40,7 +40,7 @@ template <typename E>
 void AddTo(Rules<E>& rules) {
   rules[MULTIPLY] = {Multiply<E>};
   rules[BROADCAST_ADD] = {Add<E>};
-  rules[REDUCE_SUM] = {.expect = Reduce<E>, .has_partial_sums = Always};
+  rules[REDUCE_SUM] = Rule<E>{Reduce<E>}.WithPartialSums(Always);
 }
 
 }  // namespace zooparity::audit::broadcast

@@ -40,13 +40,13 @@ void BackwardWeights([[maybe_unused]] E& e, [[maybe_unused]] const EvidenceFor<E
 template <typename E>
 void AddTo(Rules<E>& rules) {
   constexpr Direction kForward = Direction::kForward, kBackward = Direction::kBackward;
-  rules[CONVOLUTION] = rules[DENSE] = {
-      .expect = Pass<E, kForward>, .screen = ScreenPass<E, kForward>, .has_partial_sums = Always};
-  rules[FUSED_CONVOLUTION] = {.expect = Pass<E, kForward>, .has_partial_sums = Always};
-  rules[CONVOLUTION_BACKWARD_DATA] = rules[DENSE_BACKWARD_DATA] = rules[TRANSPOSED_CONVOLUTION] = {
-      .expect = Pass<E, kBackward>, .screen = ScreenPass<E, kBackward>, .has_partial_sums = Always};
-  rules[CONVOLUTION_BACKWARD_WEIGHTS] = rules[DENSE_BACKWARD_WEIGHTS] = {
-      .expect = BackwardWeights<E>, .screen = ScreenBackwardWeights<E>, .has_partial_sums = Always};
+  rules[CONVOLUTION] = rules[DENSE] =
+      Rule<E>{Pass<E, kForward>}.WithScreen(ScreenPass<E, kForward>).WithPartialSums(Always);
+  rules[FUSED_CONVOLUTION] = Rule<E>{Pass<E, kForward>}.WithPartialSums(Always);
+  rules[CONVOLUTION_BACKWARD_DATA] = rules[DENSE_BACKWARD_DATA] = rules[TRANSPOSED_CONVOLUTION] =
+      Rule<E>{Pass<E, kBackward>}.WithScreen(ScreenPass<E, kBackward>).WithPartialSums(Always);
+  rules[CONVOLUTION_BACKWARD_WEIGHTS] = rules[DENSE_BACKWARD_WEIGHTS] =
+      Rule<E>{BackwardWeights<E>}.WithScreen(ScreenBackwardWeights<E>).WithPartialSums(Always);
 }
 
 }  // namespace zooparity::audit::convolution

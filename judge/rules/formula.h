@@ -189,7 +189,7 @@ void Summed(E& e, const EvidenceFor<E>& evidence) {
 
 template <typename E>
 void AddTo(Rules<E>& rules) {
-  rules[FORMULA] = {.expect = Evaluated<E>, .takes_infinities = true};
+  rules[FORMULA] = Rule<E>{Evaluated<E>}.TakingInfinities();
   rules[FORMULA_SUM] = {Summed<E>};
 }
 

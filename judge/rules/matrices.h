@@ -78,8 +78,8 @@ void Screen(E& e, const EvidenceFor<E>& evidence) {
 
 template <typename E>
 void AddTo(Rules<E>& rules) {
-  rules[MATRIX_PRODUCT] = rules[MATRIX_PRODUCT_ADD] = {
-      .expect = Product<E>, .screen = Screen<E>, .has_partial_sums = Always};
+  rules[MATRIX_PRODUCT] = rules[MATRIX_PRODUCT_ADD] =
+      Rule<E>{Product<E>}.WithScreen(Screen<E>).WithPartialSums(Always);
 }
 
 }  // namespace zooparity::audit::matrices

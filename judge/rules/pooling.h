@@ -116,12 +116,11 @@ inline bool HasOverlap(const Operation& operation) { return Overlap(operation) >
 template <typename E>
 void AddTo(Rules<E>& rules) {
   rules[MAX_POOL] = {Max<E>};
-  rules[MAX_POOL_BACKWARD] = {.expect = OnHost<E, MaxBackward>,
-                              .screen = ScreenMaxBackward<E>,
-                              .has_partial_sums = HasOverlap,
-                              .with_narrow_sums = MaxGradient};
-  rules[AVERAGE_POOL] = {.expect = Average<E>, .has_partial_sums = Always};
-  rules[AVERAGE_POOL_BACKWARD] = {.expect = AverageBackward<E>, .has_partial_sums = HasOverlap};
+  rules[MAX_POOL_BACKWARD] = Rule<E>{OnHost<E, MaxBackward>}
+                                 .WithScreen(ScreenMaxBackward<E>)
+                                 .WithPartialSums(HasOverlap, MaxGradient);
+  rules[AVERAGE_POOL] = Rule<E>{Average<E>}.WithPartialSums(Always);
+  rules[AVERAGE_POOL_BACKWARD] = Rule<E>{AverageBackward<E>}.WithPartialSums(HasOverlap);
 }
 
 }  // namespace zooparity::audit::pooling

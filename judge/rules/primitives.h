@@ -95,6 +95,22 @@ template <typename E>
 struct Rule {
   using Function = void (*)(E&, const EvidenceFor<E>&);
 
+  // Entries use these, because nvcc drops the designators of an initialiser in a template.
+  Rule& WithScreen(Function function) {
+    screen = function;
+    return *this;
+  }
+  Rule& TakingInfinities() {
+    takes_infinities = true;
+    return *this;
+  }
+  Rule& WithPartialSums(bool (*when)(const Operation&),
+                        Expectation (*narrow)(const Evidence&, double) = nullptr) {
+    has_partial_sums = when;
+    with_narrow_sums = narrow;
+    return *this;
+  }
+
   // Expects each output, causes before their consequences. Null if there is no audit.
   Function expect;
   // A cheaper test that healthy results nearly always pass. It can pass a result but never fail

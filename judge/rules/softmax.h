@@ -108,8 +108,8 @@ void Backward(E& e, const EvidenceFor<E>& evidence) {
 
 template <typename E>
 void AddTo(Rules<E>& rules) {
-  rules[SOFTMAX] = {.expect = Softmax<E>, .takes_infinities = true};
-  rules[LOG_SOFTMAX] = {.expect = LogSoftmax<E>, .takes_infinities = true};
+  rules[SOFTMAX] = Rule<E>{Softmax<E>}.TakingInfinities();
+  rules[LOG_SOFTMAX] = Rule<E>{LogSoftmax<E>}.TakingInfinities();
   rules[SOFTMAX_BACKWARD] = rules[LOG_SOFTMAX_BACKWARD] = {Backward<E>};
 }
 

@@ -50,7 +50,7 @@ inline bool HasThreeTerms(const Operation& operation) { return operation.inputs_
 
 template <typename E>
 void AddTo(Rules<E>& rules) {
-  rules[WEIGHTED_SUM] = {.expect = Sum<E>, .has_partial_sums = HasThreeTerms};
+  rules[WEIGHTED_SUM] = Rule<E>{Sum<E>}.WithPartialSums(HasThreeTerms);
   rules[CAST] = {Sum<E>};
 }
 
