@@ -87,6 +87,17 @@ void TransposeRuns(const Element* elements, const int64_t* starts, int64_t ahead
 // tile[i * kStride + j] = elements[outer[i] + inner[j]]
 template <int kStride, typename Element>
 void GatherFrom(const Element* elements, Span outer, Span inner, int64_t ahead, double* tile) {
+  // An operand that is repeated along the inner axis.
+  if (inner.size() == kStride && inner.front() == inner.back() &&
+      std::ranges::count(inner, inner.front()) == kStride) {
+    for (const int64_t start : outer) {
+      InStep<kStride>([tile, value = static_cast<double>(elements[start + inner.front()])](int j) {
+        tile[j] = value;
+      });
+      tile += kStride;
+    }
+    return;
+  }
   for (size_t j = 0; j < inner.size(); j += kSide) {
     if (IsRun<2 * kSide>(inner, j)) {
       CopyRuns<2 * kSide, kStride>(elements + inner[j], outer, ahead, tile + j);

@@ -8,17 +8,21 @@
 
 namespace zooparity::audit::matrices {
 
-// The equal pairs in each row of each matrix of a batch, or in each column.
+// For each row of each matrix of a batch, or for each column: the share of equal pairs in it, and
+// the root of that.
 template <typename E>
-const EqualPairs* PairsAlong(E& e, const typename E::Operand& batch, bool of_columns, double unit) {
+const Pair* SharesAlong(E& e, const typename E::Operand& batch, bool of_columns, double unit) {
   const Nchw& shape = batch.shape();
   const auto matrices = e.Elements(batch);
   const int64_t lines = of_columns ? shape.h : shape.c, depth = of_columns ? shape.c : shape.h;
-  return EqualFactors(e, shape.n * lines, depth, unit,
-                      [=] ZOOPARITY_KERNEL(int64_t line, int64_t k) {
-                        return of_columns ? matrices.At(line / lines, k, line % lines)
-                                          : matrices.At(line / lines, line % lines, k);
-                      });
+  const EqualPairs* const pairs =
+      EqualFactors(e, shape.n * lines, depth, unit, [=] ZOOPARITY_KERNEL(int64_t line, int64_t k) {
+        return of_columns ? matrices.At(line / lines, k, line % lines)
+                          : matrices.At(line / lines, line % lines, k);
+      });
+  return Map<Pair>(e, shape.n * lines, [=] ZOOPARITY_KERNEL(int64_t line) {
+    return Pair{pairs[line].share, std::sqrt(pairs[line].share)};
+  });
 }
 
 // Either operand may be a weight, an activation or a gradient. So the sums have the limits of a
@@ -35,18 +39,19 @@ void Product(E& e, const EvidenceFor<E>& evidence) {
   const Rounding rounding = evidence.rounding;
   const auto products = e.Products(a, b, attributes.transpose_a(), attributes.transpose_b());
   const auto addend = e.Elements(evidence.inputs.back());
-  const EqualPairs *const of_rows = PairsAlong(e, a, attributes.transpose_a(), rounding.unit),
-                          *const of_columns =
-                              PairsAlong(e, b, !attributes.transpose_b(), rounding.unit);
+  const Pair *const of_rows = SharesAlong(e, a, attributes.transpose_a(), rounding.unit),
+                    *const of_columns = SharesAlong(e, b, !attributes.transpose_b(), rounding.unit);
   e.ExpectAt(0, kWeightGradient, [=] ZOOPARITY_KERNEL(Coordinates at) {
     // Two terms are equal where both their factors are.
-    const double share = Smaller(of_rows[at.sample * rows + at.channel].share,
-                                 of_columns[at.sample * columns + at.pixel].share);
+    const Pair row = of_rows[at.sample * rows + at.channel],
+               column = of_columns[at.sample * columns + at.pixel];
+    const double share = Smaller(row.first, column.first),
+                 root = Smaller(row.second, column.second);
     const auto [sum, squares] = products(at);
     const double added = has_addend ? beta * addend.At(at.sample, at.channel, at.pixel) : 0,
                  exact = alpha * sum + added;
     return BoundedValue{exact, ProductSumBound({terms, alpha * alpha * squares + added * added,
-                                                exact, terms * std::sqrt(share), terms * share},
+                                                exact, terms * root, terms * share},
                                                rounding)};
   });
 }

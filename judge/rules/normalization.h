@@ -21,7 +21,8 @@ struct Moments {
 // In the shape of the side's own means.
 template <typename E>
 Moments MomentsOf(E& e, const EvidenceFor<E>& evidence) {
-  const typename E::Operand x = evidence[Role::kX], own = Aligned(e, evidence, Role::kMean);
+  const auto& x = evidence[Role::kX];
+  const typename E::Operand own = Aligned(e, evidence, Role::kMean);
   const Rounding rounding = evidence.rounding;
   const Nchw& kept = own.shape();
   const double count = TermsPerSum(x, kept);

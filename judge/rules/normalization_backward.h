@@ -59,11 +59,10 @@ struct Gradients {
 };
 
 // A kernel may decide from y before it is stored, or work y out again. So where y is within
-// rounding of 0 it is free, and its dx tells what it chose. Where dx is too coarse to tell, the
-// element is in doubt.
-struct ChoiceAtZero {
-  enum class Part { kPassed, kGammaDoubt, kBetaDoubt };
-
+// rounding of 0 it is free, and its dx tells what it chose. This gives a positive number where dy
+// passed, and a negative one where it did not. Its size is 2 where dx is too coarse to tell,
+// else 1.
+struct Choice {
   ZOOPARITY_KERNEL double operator()(double x, double dy, double y, double dx, double beta,
                                      double mean, double inverse, double scale, double slope,
                                      double offset) const {
@@ -75,17 +74,12 @@ struct ChoiceAtZero {
     const BoundedValue again = Normalized(x, mean, scale, beta, rounding);
     // Without a scale, y is beta in any arithmetic.
     const double reach = scale == 0 ? -1 : limit * again.bound + stored_as_zero,
-                 if_passed = excess(dy), if_stopped = excess(0);
-    const bool is_free = std::abs(again.exact) <= reach;
-    const double chosen = if_passed < if_stopped ? dy : 0, rectified = y > 0 ? dy : 0,
-                 undecided = Larger(if_passed, if_stopped) > 0 ? 0 : dy,
-                 weight = part == Part::kGammaDoubt ? (x - mean) * inverse : 1;
-    const double passed = is_free ? chosen : rectified,
-                 doubt = is_free ? std::abs(undecided * weight) : 0;
-    return part == Part::kPassed ? passed : doubt;
+                 if_passed = excess(dy), if_stopped = excess(0),
+                 size = Larger(if_passed, if_stopped) > 0 ? 1 : 2,
+                 by_dx = if_passed < if_stopped ? size : -size, by_y = y > 0 ? 1 : -1;
+    return std::abs(again.exact) <= reach ? by_dx : by_y;
   }
 
-  Part part;
   Rounding rounding;
   Room room;
   double limit, stored_as_zero;
@@ -95,26 +89,34 @@ struct ChoiceAtZero {
 template <typename E>
 void Rectify(E& e, const EvidenceFor<E>& evidence, const OwnGroups& groups,
              Gradients<typename E::Operand>& gradients) {
-  const auto &y = evidence[Role::kY], &dy = evidence[Role::kDy], &dx = evidence[Role::kDx];
+  const auto &x = gradients.x, &y = evidence[Role::kY], &dy = evidence[Role::kDy],
+             &dx = evidence[Role::kDx];
   const Nchw& kept = gradients.inverses.shape;
+  const auto passed = [] ZOOPARITY_KERNEL(double gradient, double gate) {
+    return gate > 0 ? gradient : 0;
+  };
   if (!evidence.HasInput(Role::kBeta)) {
-    const auto passed = [] ZOOPARITY_KERNEL(double gradient, double result) {
-      return result > 0 ? gradient : 0;
-    };
     gradients.dy = e.Stored(dy.type(), e.Terms(kept, passed, dy, y));
     return;
   }
-  const auto terms_of = [&](ChoiceAtZero::Part part) {
-    const ChoiceAtZero choice{part, evidence.rounding, Room(dx.type()), kNormalization.element,
-                              Room(y.type()).At(0, 1)};
-    return e.Terms(kept, choice, gradients.x, dy, y, dx, Aligned(e, evidence, Role::kBeta),
-                   gradients.mean, e.Array(gradients.inverses.values, kept),
-                   e.Array(groups.scales, kept), e.Array(groups.slopes, kept),
-                   e.Array(groups.offsets, kept));
+  const auto inverses = e.Array(gradients.inverses.values, kept);
+  const Choice choice{evidence.rounding, Room(dx.type()), kNormalization.element,
+                      Room(y.type()).At(0, 1)};
+  const typename E::Operand choices =
+      e.Stored(DATA_TYPE_F32, e.Terms(kept, choice, x, dy, y, dx, Aligned(e, evidence, Role::kBeta),
+                                      gradients.mean, inverses, e.Array(groups.scales, kept),
+                                      e.Array(groups.slopes, kept), e.Array(groups.offsets, kept)));
+  const auto of_beta = [] ZOOPARITY_KERNEL(double chosen, double gradient) {
+    return (std::abs(chosen) - 1) * std::abs(gradient);
   };
-  gradients.dy = e.Stored(dy.type(), terms_of(ChoiceAtZero::Part::kPassed));
-  gradients.gamma_doubt = e.Survey(terms_of(ChoiceAtZero::Part::kGammaDoubt)).sums;
-  gradients.beta_doubt = e.Survey(terms_of(ChoiceAtZero::Part::kBetaDoubt)).sums;
+  const auto of_gamma = [] ZOOPARITY_KERNEL(double chosen, double gradient, double value,
+                                            double mean, double inverse) {
+    return (std::abs(chosen) - 1) * std::abs(gradient * (value - mean) * inverse);
+  };
+  gradients.dy = e.Stored(dy.type(), e.Terms(kept, passed, dy, choices));
+  gradients.beta_doubt = e.Survey(e.Terms(kept, of_beta, choices, dy)).sums;
+  gradients.gamma_doubt =
+      e.Survey(e.Terms(kept, of_gamma, choices, dy, x, gradients.mean, inverses)).sums;
 }
 
 // A sum whose terms are each multiplied by `factor`, before or after they are added.

@@ -164,6 +164,26 @@ TEST(FusedBatchNormGradient, MayPassOrStopWhereYIsZeroAndOnlyThere) {
   EXPECT_FALSE(is_right({0, 10, 100}, 110));
 }
 
+// So large a dgamma widens the bound on the first dx until either choice fits it.
+TEST(FusedBatchNormGradient, MayCountATermOrNotWhereDxCannotTell) {
+  Operation operation;
+  operation.set_opcode(BATCH_NORM_RELU_BACKWARD);
+  operation.mutable_inputs()->Resize(7, 0);
+  operation.mutable_outputs()->Resize(3, 0);
+  const auto one = [](double value) { return Recorded(Nchw({1, 1}), {value}); };
+  const auto dbeta_is_right = [&](double dbeta) {
+    const Evidence evidence{
+        operation,
+        Rounding::Of(v1::PRECISION_FP32),
+        {Row({3, 1, 5}), Row({1, 0, 0}), one(1), one(3), one(4), Row({0, 0, 1}), one(0)},
+        {Row({0.25 - dbeta / 6, 0, 0}), one(1e7), one(dbeta)}};
+    return !Assess(evidence.outputs[2], ExpectationsOf(evidence)[1], evidence.rounding).IsFault();
+  };
+  EXPECT_TRUE(dbeta_is_right(0));
+  EXPECT_TRUE(dbeta_is_right(1));
+  EXPECT_FALSE(dbeta_is_right(100));
+}
+
 TEST(Pattern, OneElementThatIsAStepOffIsReducedPrecisionInASumAlone) {
   const RowInBf16 x({1, 2, 3, 4});
   const auto pattern = [&](Opcode opcode, double last) {

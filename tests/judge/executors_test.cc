@@ -13,6 +13,7 @@
 #include "core/program/sizes.h"
 #include "judge/executors/cpu/rules.h"
 #include "judge/executors/gpu/gpu_audit.h"
+#include "tests/support/emulated_gpu.h"
 #include "tests/support/fp32_sums.h"
 #include "tests/support/recorded_operation.h"
 
@@ -198,6 +199,8 @@ RecordedOperation Record(const Case& given) {
 class Executors : public testing::TestWithParam<Case> {
  protected:
   void SetUp() override {
+    // The emulated GPU poisons all that it allocates, which takes long if that is much.
+    setenv(kEmulatedFreeBytes, "268435456", /*replace=*/1);
     static const auto* const gpu = new auto(gpu_audit::OpenGpu(0));
     if (!gpu->ok() && std::getenv("ZOOPARITY_REQUIRE_GPU") == nullptr)
       GTEST_SKIP() << gpu->status();

@@ -154,6 +154,29 @@ TEST_P(GpuAudit, PassesWhatHasKernels) {
   }
 }
 
+TEST_P(GpuAudit, PassesTheRarerLayersAndFusedBatchNorm) {
+  const auto count_on_gpu = [](const v1::Report& report, const auto& is_wanted) {
+    EXPECT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
+    return std::ranges::count_if(report.audits(), [&](const v1::Audit& audit) {
+      return audit.on_gpu() && is_wanted(audit);
+    });
+  };
+  const v1::Report others = Check(GraphOfOtherKinds());
+  for (const std::string layer : {"silu", "softmax", "add", "scale", "rows", "gram", "columns"}) {
+    EXPECT_GT(count_on_gpu(others, [&](const v1::Audit& audit) { return audit.layer() == layer; }),
+              0)
+        << layer;
+  }
+  const v1::Report fused =
+      Check(GraphOfFusions(), TestRequest({"onednn", GetParam() + ",fuse=on"}));
+  EXPECT_GT(count_on_gpu(fused,
+                         [](const v1::Audit& audit) {
+                           return audit.fused_layers_size() > 0 &&
+                                  audit.phase() == v1::PHASE_BACKWARD_DATA;
+                         }),
+            0);
+}
+
 TEST_P(GpuAudit, ScreensConvolutionsUnlessAFullAuditIsAskedFor) {
   v1::Comparison request = Request();
   for (const bool in_full : {false, true}) {

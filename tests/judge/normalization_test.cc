@@ -210,8 +210,10 @@ TEST_P(NormalizationBounds, FindASmallFactorOrOneStrayElementInEachResult) {
   for (const Result result : {kY, kMean, kSpread, kDx, kDgamma, kDbeta}) {
     SCOPED_TRACE(result);
     const Assessment& promise = promises[result];
-    EXPECT_LT(promise.smallest_scale, result == kY || result == kDx ? 3e-6 : 1e-4);
-    EXPECT_LT(promise.smallest_element, result == kY || result == kDx ? 3e-5 : 3e-4);
+    // Where the sums that go into dx are not recorded, its bound has theirs in it.
+    const double of_dx = kind_.records_variance ? 3e-6 : 6e-6;
+    EXPECT_LT(promise.smallest_scale, result == kY ? 3e-6 : result == kDx ? of_dx : 1e-4);
+    EXPECT_LT(promise.smallest_element, result == kY ? 3e-5 : result == kDx ? 10 * of_dx : 3e-4);
     Results scaled = healthy, stray = healthy;
     scaled[result] = Scaled(healthy[result], 1 + promise.smallest_scale);
     EXPECT_TRUE(Fails(scaled, result));

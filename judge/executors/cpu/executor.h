@@ -176,16 +176,22 @@ class CpuExecutor : public BandProducts {
   void Expect(int output, Limits limits, Field field);
 
   template <typename Function>
-  void ExpectAt(int output, Limits limits, const Function& function) {
-    const Nchw& shape = evidence_.outputs[output].shape();
-    const int64_t samples = shape.n, channels = shape.c, pixels = shape.pixels();
-    Expectation& expected = expectations_.emplace_back(evidence_, output, limits);
-    for (int64_t index = 0, sample = 0; sample < samples; ++sample) {
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        for (int64_t pixel = 0; pixel < pixels; ++pixel, ++index)
-          expected.Set(index, function(Coordinates{index, sample, channel, pixel}));
-      }
-    }
+  void ExpectAt(int output, Limits limits, Function function) {
+    const Recorded& recorded = evidence_.outputs[output];
+    Expect(output, limits,
+           [function, channels = recorded.shape().c, pixels = recorded.shape().pixels()](
+               const Place& place, BoundedTile& tile) {
+             Position at{place.row / pixels, place.row % pixels};
+             for (int row = 0; row < place.rows; ++row, at.Advance(pixels)) {
+               for (int lane = 0; lane < place.lanes; ++lane) {
+                 const int64_t channel = place.channel + lane,
+                               index = (at.sample * channels + channel) * pixels + at.pixel;
+                 tile.Set(row, lane, function(Coordinates{index, at.sample, channel, at.pixel}));
+               }
+             }
+           });
+    // A narrow result takes two passes, and these functions are not vectorised.
+    if (IsNarrow(recorded.type())) expectations_.back().MakeWhole(recorded);
   }
 
   template <typename Function>

@@ -10,7 +10,11 @@ namespace {
 
 // A line of a GPU's cache.
 constexpr size_t kAlignment = 128;
-constexpr size_t kSlabBytes = size_t{128} << 20;
+
+// Large slabs need few allocations, but would waste much of a small allowance.
+size_t SlabBytes(size_t most_bytes) {
+  return std::clamp(most_bytes / 16, size_t{8} << 20, size_t{128} << 20);
+}
 
 }  // namespace
 
@@ -33,8 +37,8 @@ void Arena::Fill(std::byte value) const {
 Workspace::Workspace(Gpu& gpu, size_t most_bytes)
     : gpu_(gpu),
       most_bytes_(most_bytes),
-      kept_(std::bind_front(&Workspace::Allocate, this), kSlabBytes),
-      scratch_(std::bind_front(&Workspace::Allocate, this), kSlabBytes) {}
+      kept_(std::bind_front(&Workspace::Allocate, this), SlabBytes(most_bytes)),
+      scratch_(std::bind_front(&Workspace::Allocate, this), SlabBytes(most_bytes)) {}
 
 absl::StatusOr<Gpu::Memory> Workspace::Allocate(size_t bytes) {
   if ((bytes_ += bytes) <= most_bytes_) return gpu_.Allocate(bytes);
