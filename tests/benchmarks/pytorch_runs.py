@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 import torch
 import zooparity
-from zooparity.torch import _series
+from zooparity.torch._workers import series
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "pytorch"))
 import networks
@@ -86,8 +86,8 @@ def timing_the_reruns():
 
         return call
 
-    names = "_check_without_recording", "rerun_modules"
-    with patch.multiple(_series, **{name: timed(getattr(_series, name)) for name in names}):
+    names = "_run_without_recording", "run_modules_alone"
+    with patch.multiple(series, **{name: timed(getattr(series, name)) for name in names}):
         yield seconds
 
 

@@ -56,3 +56,28 @@ def test_it_fails_only_if_the_sides_differ(function):
         model = Layer(lambda layer, x, p=planted: function(layer, x, p and on_side_1()))
         report = zooparity.torch.compare(model, torch.randn(4, 8), devices=SIDES, seed=1)
         assert report.verdict == verdict, report.reason
+
+
+def scale_gradient(tensor, factor):
+    tensor.register_hook(lambda gradient: gradient * factor())
+
+
+def scale_stored_gradient(tensor, factor):
+    def hook(_):
+        tensor.grad.mul_(factor())
+
+    tensor.register_post_accumulate_grad_hook(hook)
+
+
+@pytest.mark.parametrize("add_hook", [scale_gradient, scale_stored_gradient])
+@pytest.mark.parametrize("owner", ["parameter", "slice of a data set"])
+def test_a_hook_that_was_set_before_the_comparison_runs(add_hook, owner):
+    for factor, verdict in [
+        (lambda: 3 if on_side_1() else 2, zooparity.VERDICT_FAIL),
+        (lambda: 2, zooparity.VERDICT_PASS),
+    ]:
+        torch.manual_seed(0)
+        model, x = nn.Linear(8, 8), torch.randn(400, 8)[:4].requires_grad_()
+        add_hook(model.weight if owner == "parameter" else x, factor)
+        report = zooparity.torch.compare(model, x, devices=SIDES, seed=1)
+        assert report.verdict == verdict, report.reason

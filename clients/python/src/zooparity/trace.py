@@ -43,8 +43,6 @@ _Result = TypeVar("_Result")
 _PREAMBLE = b"\x89ZPT\r\n\x1a\n" + struct.pack("<Q", FORMAT_VERSION)
 # A record's kind, the CRC-32 of its contents, and their length.
 _HEAD = struct.Struct("<4sIQ")
-_TYPES = {"<f4": "DATA_TYPE_F32", "<f8": "DATA_TYPE_F64", "<i4": "DATA_TYPE_I32"}
-_MOST_AXES = 4
 # More would only wait for memory.
 _MOST_THREADS = 16
 _FEWEST_BYTES_FOR_THREAD = 1 << 18
@@ -106,7 +104,7 @@ class Writer:
         return self.store_all([array])[0]
 
     def store_all(self, arrays: Sequence[Array]) -> list[int]:
-        """Likewise, on several cores."""
+        """Stores each array as `store` does, on several cores."""
         contents = [_bytes_of(array) for array in arrays]
         others = [each for each in contents if _span_of(each) not in self._allotted]
         checksums = iter(_checksums_of(others))
@@ -140,7 +138,6 @@ class Writer:
         text = json.dumps(_plain(message), separators=(",", ":")).encode()
         self._queue(kind, _as_array(text), crc32(text))
         self._flush()
-        self._file.flush()
 
     def close(self) -> None:
         if not self._file.closed:
@@ -180,6 +177,7 @@ class Writer:
         for part in parts.values():
             self._file.write(part.data)
             self._file.write(bytes(-len(part) % _HEAD.size))
+        self._file.flush()
 
     def _holds(self, position: int, contents: Array) -> bool:
         if position in self._queued:
@@ -254,7 +252,7 @@ class Step:
                 "attributes": attributes,
             }
         )
-        precision = precision or ("fp32" if _TYPES["<f4"] in types else "fp64")
+        precision = precision or ("fp32" if "DATA_TYPE_F32" in types else "fp64")
         self._implementations.append(
             {
                 "name": implementation,
@@ -271,8 +269,12 @@ class Step:
         seconds: float = 0,
         faults: Sequence[Json] = (),
         death: Json | None = None,
+        **observed: Any,
     ) -> None:
-        """`faults` are what the recorder itself saw; `death` is a crash or hang that ended it."""
+        """`faults` are what the recorder itself saw; `death` is a crash or hang that ended it.
+
+        `observed` are any other fields of the message TraceStep.
+        """
         positions = self._writer.store_all([array for array, _ in self._shared.values()])
         for position, (_, placements) in zip(positions, self._shared.values(), strict=True):
             for placement in placements:
@@ -285,15 +287,16 @@ class Step:
             "seconds": seconds,
             "faults": faults,
             "death": death,
+            **observed,
         }
         self._writer.write_json(b"STEP", message)
 
     def _add(self, values: ArrayLike, within: Array | None, **tensor: Any) -> int:
-        array = _widened(np.atleast_1d(np.asarray(values)))
-        if array.ndim > _MOST_AXES or array.size == 0:
-            raise ValueError(f"a tensor has 1 to 4 axes and some elements, not {array.shape}")
+        array = _storable(np.atleast_1d(np.asarray(values)))
+        if array.size == 0:
+            raise ValueError(f"a tensor has some elements, not the shape {array.shape}")
         self._placements.append(self._place(array, within))
-        self._tensors.append({**tensor, "type": _TYPES[array.dtype.str], "shape": array.shape})
+        self._tensors.append({**tensor, "type": _type_of(array), "shape": array.shape})
         return len(self._tensors) - 1
 
     def _place(self, array: Array, within: Array | None) -> Json:
@@ -402,13 +405,18 @@ def _enum(prefix: str, word: str) -> str:
     return f"{prefix}_{word.upper()}"
 
 
-def _widened(array: Array) -> Array:
-    """To the narrowest type of a trace that holds its values."""
+def _storable(array: Array) -> Array:
+    """Little-endian, and with floats in fp32 or fp64."""
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a trace cannot hold {array.dtype}")
     if array.dtype.kind == "f":
         return array.astype("<f4" if array.itemsize <= 4 else "<f8", copy=False)
-    return array.astype("<i4" if np.can_cast(array.dtype, np.int32) else "<f8", copy=False)
+    return array.astype(array.dtype.newbyteorder("<"), copy=False)
+
+
+def _type_of(array: Array) -> str:
+    kind = array.dtype.kind
+    return _enum("DATA_TYPE", "bool" if kind == "b" else f"{kind}{8 * array.itemsize}")
 
 
 def _is_view(array: Array, within: Array) -> bool:

@@ -18,8 +18,8 @@ from zooparity.torch._case import Case
 from zooparity.torch._devices import Device
 from zooparity.torch._judging import judge_here, judge_there
 from zooparity.torch._scratch import move, scratch_folder
-from zooparity.torch._series import Series, trace_name
-from zooparity.torch._side import end_idle_workers
+from zooparity.torch._workers.series import Series
+from zooparity.torch._workers.side import end_idle_workers, trace_name
 from zooparity.v1.report_pb2 import VERDICT_PASS, Report
 
 _MOST_SIDES = 8

@@ -12,7 +12,7 @@ from subprocess import PIPE, Popen
 from zooparity._client import Client
 from zooparity._errors import BadRequestError, NoVerdictError, UnavailableError
 from zooparity._flags import Flags
-from zooparity.torch._process import with_huge_pages
+from zooparity.torch._workers.process import with_huge_pages
 from zooparity.v1.report_pb2 import Report
 
 _BAD_INPUT = 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -16,6 +17,8 @@ from torch.utils.serialization import config
 
 from zooparity._errors import BadRequestError
 from zooparity.torch._compiled import is_compiled_in_place, original_of
+
+Hooks = tuple[list[Any], list[Any]]
 
 
 @dataclass
@@ -64,6 +67,21 @@ def load(path: Path, device: str) -> Any:
     return torch.load(path, map_location=device, weights_only=False, mmap=device != "cpu")
 
 
+def hooks_of(tensor: torch.Tensor) -> Hooks:
+    """Those of `register_hook`, and those of `register_post_accumulate_grad_hook`."""
+    if not tensor.requires_grad:
+        return [], []
+    early, late = tensor._backward_hooks or {}, tensor._post_accumulate_grad_hooks or {}
+    return list(early.values()), list(late.values())
+
+
+def add_hooks(tensor: torch.Tensor, hooks: Hooks) -> None:
+    for hook in hooks[0]:
+        tensor.register_hook(hook)
+    for hook in hooks[1]:
+        tensor.register_post_accumulate_grad_hook(hook)
+
+
 def _reduced(part: Any) -> Any:
     """For what pickle would refuse, or get wrong."""
     if isinstance(part, torch.jit.ScriptModule | torch.jit.ScriptFunction):
@@ -72,6 +90,12 @@ def _reduced(part: Any) -> Any:
         )
     if torch.nn.parameter.is_lazy(part):
         raise BadRequestError("a lazy module has no weights yet; call the model once first")
+    # PyTorch drops a tensor's hooks. As its state they are saved after it, and so may refer to it.
+    if isinstance(part, torch.Tensor) and any(hooks := hooks_of(part)):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "backward hook .* will not be serialized")
+            rebuild, arguments = part.__reduce_ex__(torch.serialization.DEFAULT_PROTOCOL)
+        return rebuild, arguments, hooks, None, None, add_hooks
     if isinstance(part, torch.nn.Module) and parametrize.is_parametrized(part):
         return object.__new__, (type(part),), vars(part)
     # Such as torch.ops and torch.backends.cudnn.

@@ -16,25 +16,26 @@ from typing import Any
 import torch
 
 from zooparity._errors import NoVerdictError
-from zooparity.torch import _origins, _pickling
-from zooparity.torch._process import IDLE_SECONDS, Failure
+from zooparity.torch import _pickling
+from zooparity.torch._capture import origins
+from zooparity.torch._capture.progress import ProgressFile
 from zooparity.torch._scratch import lack_of_room
-from zooparity.torch._session import Session
-from zooparity.torch._trail import Trail
+from zooparity.torch._workers.process import IDLE_SECONDS, Failure
+from zooparity.torch._workers.session import Session
 
 _LACK_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory")
 
 
 class _Worker:
     def __init__(self, folder: Path) -> None:
-        self._trail = Trail(folder / "trail")
+        self._progress = ProgressFile(folder / "progress")
         self._tmpdir = folder.parent
         self.session: Session | None = None
         self._was_set_up = False
 
     def answer(self, caller: Connection, method: str, arguments: tuple[Any, ...]) -> None:
         try:
-            owner = self if method in ("begin", "end", "tidy") else self.session
+            owner = self if method in ("begin", "end", "collect_garbage") else self.session
             caller.send(getattr(owner, method)(*arguments))
         except BaseException as error:
             # While the error holds the step's tensors: freeing them on a broken GPU may abort.
@@ -46,7 +47,7 @@ class _Worker:
         if prepare := _pickling.load(setup, "cpu"):
             self._was_set_up = True
             prepare()
-        self.session = Session(self._trail, *arguments)
+        self.session = Session(self._progress, *arguments)
         return self.session.describe()
 
     def end(self) -> bool:
@@ -56,9 +57,9 @@ class _Worker:
         self.session = None
         return threading.active_count() == 1 and not self._was_set_up
 
-    def tidy(self) -> None:
+    def collect_garbage(self) -> None:
         gc.collect()
-        _origins.note_all()
+        origins.note_all()
         # What is left is modules, which would take most of the time of each later collection.
         gc.freeze()
         torch.cuda.empty_cache()

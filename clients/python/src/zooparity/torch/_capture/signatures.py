@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from zooparity.torch._memory import Operand, Version
-from zooparity.torch._modules import ROOT, Visit
+from zooparity.torch._capture.memory import Operand, Version
+from zooparity.torch._capture.modules import ROOT, ModuleCall
+from zooparity.torch._capture.recorder import FOREIGN, FUNCTION, Event, map_leaves, operands_in
 from zooparity.torch._precision import Precisions
-from zooparity.torch._recorder import FOREIGN, FUNCTION, Event, map_leaves, operands_in
 
 # Which of these a module runs depends on layouts and devices, and changes no value.
 _COPIES = {"clone", "_to_copy"}
@@ -52,10 +52,10 @@ class Signature:
     unit: float = 2.0**-24
 
 
-def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Signature]:
+def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCall, Signature]:
     """Each is of the call's own operations, without its children's."""
-    signatures: dict[Visit, Signature] = defaultdict(Signature)
-    flows: dict[Visit, dict[Version, int]] = defaultdict(dict)
+    signatures: dict[ModuleCall, Signature] = defaultdict(Signature)
+    flows: dict[ModuleCall, dict[Version, int]] = defaultdict(dict)
     originals: dict[Version, Version] = {}
     read = (each for event in events for each in operands_in(event.arguments))
     corrupted = {each.version.settled() for each in read if each.was_changed}
@@ -66,11 +66,11 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Si
     for event in events:
         # As it stores a gradient, autograd copies it into its parameter's layout. Anything else
         # there is a hook, which any module may have set, and so counts as the whole model's.
-        stores_gradient = event.visit.number < 0
+        stores_gradient = event.scope.number < 0
         if not event.name or _only_reshapes(event) or (stores_gradient and event.name == "copy"):
             continue
-        visit = Visit(ROOT) if stores_gradient else event.visit
-        signature, flow = signatures[visit], flows[visit]
+        scope = ModuleCall(ROOT) if stores_gradient else event.scope
+        signature, flow = signatures[scope], flows[scope]
         inputs, results = [*operands_in(event.arguments)], [*operands_in(event.results)]
         if event.name == FOREIGN:
             signature.is_partly_hidden |= bool(results[0].version.differs)
@@ -111,11 +111,11 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[Visit, Si
     return dict(signatures)
 
 
-def digests_by_layer(signatures: dict[Visit, Signature]) -> dict[str, str]:
+def digests_by_layer(signatures: dict[ModuleCall, Signature]) -> dict[str, str]:
     """As TraceSummary.signatures."""
     digests: dict[str, str] = defaultdict(str)
-    for visit, signature in sorted(signatures.items()):
-        digests[visit.layer] = _hash_of((digests[visit.layer] + signature.digest).encode())
+    for scope, signature in sorted(signatures.items()):
+        digests[scope.layer] = _hash_of((digests[scope.layer] + signature.digest).encode())
     return dict(digests)
 
 

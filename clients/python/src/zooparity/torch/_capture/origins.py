@@ -29,7 +29,7 @@ def note(values: Iterable[Any]) -> None:
 
 
 def note_all() -> None:
-    """Each that exists now, such as a global. Call it before `gc.freeze`, which hides them."""
+    """Notes each tensor that exists now, such as a global. Call it before `gc.freeze`."""
     note_storages(())
     note(gc.get_objects())
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from zooparity.torch._memory import Operand, Version
-from zooparity.torch._recorder import Event, operands_in
+from zooparity.torch._capture.memory import Operand, Version
+from zooparity.torch._capture.recorder import Event, operands_in
 from zooparity.trace import Phase
 
 
@@ -16,7 +16,7 @@ def phases_of(events: list[Event], gradients: dict[Version, Operand]) -> dict[Ev
         for operand in operands_in(event.arguments):
             names = (version := operand.version.settled()).given_as
             if names and not names[1].startswith("input") and not event.is_backward:
-                own[event.visit.layer].add(version)
+                own[event.scope.layer].add(version)
                 own[names[0]].add(version)
 
     leads_to: dict[Version, set[Version]] = defaultdict(set)
@@ -32,7 +32,7 @@ def phases_of(events: list[Event], gradients: dict[Version, Operand]) -> dict[Ev
             for result in operands_in(event.results)
             for end in leads_to[result.version.settled()]
         }
-        is_of_weights = len(ends) == 1 and ends <= own[event.visit.layer]
+        is_of_weights = len(ends) == 1 and ends <= own[event.scope.layer]
         phases[event] = "backward_weights" if is_of_weights else "backward_data"
         for operand in operands_in(event.arguments):
             # Two ends say as much as more would.

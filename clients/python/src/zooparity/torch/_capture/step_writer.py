@@ -11,11 +11,13 @@ import numpy as np
 import torch
 
 import zooparity.torch._rules  # noqa: F401
-from zooparity.torch._arithmetic import arithmetic_of
-from zooparity.torch._memory import Operand, Unrecorded, Version
-from zooparity.torch._phases import phases_of
+from zooparity.torch._capture.arithmetic import arithmetic_of
+from zooparity.torch._capture.memory import Operand, Unrecorded, Version
+from zooparity.torch._capture.modules import ModuleCall
+from zooparity.torch._capture.phases import phases_of
+from zooparity.torch._capture.recorder import FOREIGN, Event, StepResults, map_leaves, operands_in
+from zooparity.torch._capture.signatures import Signature, signatures_of
 from zooparity.torch._precision import Precisions
-from zooparity.torch._recorder import FOREIGN, Ending, Event, map_leaves, operands_in
 from zooparity.torch._rules.base import (
     EXACT_RULES,
     RULES,
@@ -26,7 +28,7 @@ from zooparity.torch._rules.base import (
     fitted,
     require,
 )
-from zooparity.trace import Array, Json, Phase, Step, fault
+from zooparity.trace import Array, Json, Phase, Step
 
 # These may use Winograd's transform or an FFT, and PyTorch does not say when.
 _KERNELS_THAT_TRANSFORM = ("cudnn", "miopen", "nnpack", "winograd")
@@ -53,9 +55,9 @@ class _State:
     family: str
 
 
-class Transcript:
+class StepWriter:
     def __init__(self, step: Step, precisions: Precisions) -> None:
-        self._faults: list[Json] = []
+        self._changes: list[Json] = []
         # Those that the settings let a product of the step round to: "tf32" and "bf16".
         self.narrow_formats: set[str] = set()
         self._step = step
@@ -65,15 +67,27 @@ class Transcript:
         self._corrupted: set[Version] = set()
         self._names = Counter[tuple[str, str, str, str]]()
 
-    def write(self, events: list[Event], ending: Ending, seconds: float) -> None:
-        phases = phases_of(events, ending.gradients)
+    def write(
+        self, events: list[Event], results: StepResults, seconds: float
+    ) -> dict[ModuleCall, Signature]:
+        """Returns the signature of each call of a module."""
+        phases = phases_of(events, results.gradients)
         for event in events:
             self._add(event, phases[event])
         loss, logits = (
             self._view(fitted(each.array())) if each else None
-            for each in (ending.loss, ending.logits)
+            for each in (results.loss, results.logits)
         )
-        self._step.finish(loss=loss, logits=logits, seconds=seconds, faults=self._faults)
+        # Only now, since writing the events names the random draws that a signature refers to.
+        signatures = signatures_of(events, self._precisions)
+        calls = [
+            {"layer": call.layer, "number": call.number, "signature": signature.digest}
+            for call, signature in signatures.items()
+        ]
+        self._step.finish(
+            loss=loss, logits=logits, seconds=seconds, changes=self._changes, calls=calls
+        )
+        return signatures
 
     def _add(self, event: Event, phase: Phase) -> None:
         is_sound = self._check_inputs(event, phase)
@@ -83,7 +97,7 @@ class Transcript:
         results = [each for each in operands_in(event.results) if 0 not in each.shape]
         if event.operator and event.operator.only_draws:
             for result in results:
-                result.version.given_as = event.visit.layer, f"{family}.draw"
+                result.version.given_as = event.scope.layer, f"{family}.draw"
             return
         if not results and not _has_hidden_result(event, has_rule=bool(rules)):
             return
@@ -95,7 +109,7 @@ class Transcript:
             self._write(operation, event, operation.phase or phase, family)
         for result in results:
             if result.version not in self._written:
-                result.version.given_as = event.visit.layer, f"{family}.state"
+                result.version.given_as = event.scope.layer, f"{family}.state"
                 self._states[result.version] = _State(result, event, phase, family)
 
     def _lower(self, event: Event, rules: list[Rule]) -> list[Operation] | None:
@@ -110,7 +124,7 @@ class Transcript:
         return None
 
     def _precision_of(self, event: Event) -> str:
-        """That its products may round their factors to."""
+        """The format that its products may round their factors to."""
         if not any(each.dtype == torch.float32 for each in operands_in(event.results)):
             return "fp32"
         return self._precisions.of_operator(event.name, event.kernel, event.is_on_gpu)
@@ -135,7 +149,7 @@ class Transcript:
         return self._step.given(*(version.given_as or (layer, "constant")), array, within)
 
     def _write(self, operation: Operation, event: Event, phase: Phase, family: str) -> None:
-        layer = event.visit.layer
+        layer = event.scope.layer
         inputs = [self._view(array, layer) for array in operation.inputs]
         outputs = []
         for role, array in operation.outputs.items():
@@ -167,22 +181,21 @@ class Transcript:
         for version in dict.fromkeys(each.version.settled() for each in changed):
             if version not in self._corrupted:
                 self._corrupted.add(version)
-                self._faults.append(self._corruption(version, event, phase))
+                self._changes.append(self._change(version, event, phase))
         return not changed
 
-    def _corruption(self, version: Version, reader: Event, phase: Phase) -> Json:
-        seen = "the end of the step"
-        if reader.name:
-            name = reader.arguments.get("name") if reader.operator is None else reader.name
-            seen = f"{name} read it in {reader.visit.layer}, {phase}"
-        detail = (
-            f"it changed before {seen}, and no operator of the step wrote to it; "
-            "code that means to write there belongs in an autograd.Function or a custom operator"
-        )
+    def _change(self, version: Version, reader: Event, phase: Phase) -> Json:
+        """As the message Change."""
+        seen = {
+            "reader": reader.name if reader.operator else reader.arguments.get("name"),
+            "reader_layer": reader.scope.layer,
+            "reader_phase": f"PHASE_{phase.upper()}",
+        }
         if at := self._written.get(version):
-            return fault("corrupted", at.layer, at.phase, detail, tensor=at.name, op=at.family)
-        layer, name = version.given_as or (reader.visit.layer, "")
-        return fault("corrupted", layer, phase, detail, tensor=name)
+            written = {"layer": at.layer, "tensor": at.name, "op": at.family}
+            return {**seen, **written, "phase": f"PHASE_{at.phase.upper()}"}
+        layer, name = version.given_as or (reader.scope.layer, "")
+        return {**seen, "layer": layer, "tensor": name, "phase": seen["reader_phase"]}
 
 
 def _call_of(event: Event, rule: Rule) -> Call:
@@ -215,7 +228,7 @@ def _require_full_precision(tensors: list[Operand], may_be_whole: bool) -> None:
 
 
 def _has_hidden_result(event: Event, has_rule: bool) -> bool:
-    """For one that gave no element that a trace holds."""
+    """For an event none of whose results has an element that a trace can hold."""
     results = [
         each for value in event.results for each in (value if isinstance(value, list) else [value])
     ]

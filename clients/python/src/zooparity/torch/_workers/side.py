@@ -5,47 +5,52 @@ from __future__ import annotations
 import atexit
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from zooparity.torch._capture.modules import ModuleCall
+from zooparity.torch._capture.signatures import Signature, digests_by_layer
 from zooparity.torch._devices import Device, Settings
-from zooparity.torch._modules import Visit
-from zooparity.torch._process import Failure, Pool, Process
-from zooparity.torch._session import StepFacts
-from zooparity.torch._signatures import Signature, digests_by_layer
-from zooparity.torch._trail import Place
-from zooparity.trace import Json, Writer, fault
+from zooparity.torch._workers.process import Failure, Pool, Process
+from zooparity.torch._workers.session import StepFacts
+from zooparity.trace import Json, Writer
 
-# After so many the rate is known well enough. A hang ends a series at once.
-_MOST_CRASHES = 10
+# A new worker takes seconds to start, so a side that has lost this many is left as it is. So is
+# one that has hung, since each hang costs a whole timeout.
+_MOST_WORKERS = 10
 _LOADING_SECONDS = 60
 
 _pool = Pool()
 atexit.register(_pool.end_all)
 
 
+def trace_name(side: int) -> str:
+    return f"side-{side}.trace"
+
+
 class Side:
     def __init__(
-        self, device: Device, folder: Path, trace: Path, timeout: float, will_repeat: bool
+        self, index: int, device: Device, folder: Path, timeout: float, will_repeat: bool
     ) -> None:
-        """`folder` will hold the files "setup" and "case"."""
+        """`folder` gets the trace, and will hold the files "setup" and "case"."""
+        self.index = index
         self.name = f"torch:{device.text}"
-        self.trace = trace
+        self.trace = folder / trace_name(index)
         self.hardware = device.hardware
-        self.first_step: StepFacts | None = None
-        self.latest_signatures: dict[Visit, Signature] = {}
         # What it runs eagerly although the user compiled it.
         self.compiled: str | None = None
-        # Parts of the trace's summary.
-        self.facts: dict[str, Any] = {"backend": self.name}
-        self.faults: list[Json] = []
-        self.notes: list[str] = []
-        self.gap = ""
         # What the model itself raised.
         self.error: Failure | None = None
+        self.module_trials: list[Json] = []
 
+        self._first_step: StepFacts | None = None
+        self._environment: dict[str, str] = {}
+        self._unrecorded_trial: Json | None = None
+        self._deaths: list[Json] = []
+        self._gap = ""
         self._timeout = timeout
         self._device = device
         libraries = sorted(torch.ops.loaded_libraries)
@@ -54,23 +59,33 @@ class Side:
             libraries,
             folder / "setup",
             folder / "case",
-            trace,
+            self.trace,
             device,
             settings,
             will_repeat,
         )
-        self._crashes = 0
+        self._lost_workers = 0
         self._has_begun = False
-        Writer(trace).leave_open()
-        # Now, so that all sides import PyTorch at once.
+        Writer(self.trace).leave_open()
+        # Taken now, so that all sides import PyTorch at once.
         self._process: Process | None = _pool.take(device.text)
 
     @property
     def can_go_on(self) -> bool:
-        return not self.gap and self._crashes < _MOST_CRASHES
+        return not self._gap and self._lost_workers < _MOST_WORKERS
+
+    @property
+    def signatures(self) -> dict[ModuleCall, Signature]:
+        """Of its first step."""
+        return self._first_step.signatures if self._first_step else {}
+
+    @cached_property
+    def writer(self) -> Writer:
+        """Of its trace. Once this is used, the worker must write no more."""
+        return Writer(self.trace, append=True)
 
     def start_to_begin(self) -> None:
-        """Ahead of `begin`, so that all sides load the model at once."""
+        """Call it before `begin`, so that all sides load the model at once."""
         self.start("begin", *self._beginning)
 
     def begin(self) -> None:
@@ -78,16 +93,16 @@ class Side:
         if self._has_begun:
             return
         self._process = self._process or _pool.take(self._device.text)
-        self.facts["environment"] = self._process.call("begin", *self._beginning)
+        self._environment = self._process.call("begin", *self._beginning)
         self._has_begun = True
 
     def start(self, method: str, *arguments: Any) -> None:
-        """Ahead of the call that has its outcome, so that several sides work at once."""
+        """Sends a request ahead of the call that awaits it, so that sides can work at once."""
         assert self._process is not None
         self._process.start(method, *arguments)
 
     def record(self) -> bool:
-        """Returns whether there is a step for `write_down`."""
+        """Returns whether there is a step for `write_step`."""
         try:
             self._call(self._timeout, "record")
         except Failure as failure:
@@ -95,39 +110,42 @@ class Side:
             return False
         return True
 
-    def write_down(self) -> set[str] | None:
-        """Returns the layers that ran other operations than in the first step; None if it died."""
+    def write_step(self) -> bool:
+        """Returns whether the worker got through it."""
         try:
-            step: StepFacts = self._call(self._timeout, "write_down")
+            step: StepFacts = self._call(self._timeout, "write_step")
         except Failure as failure:
             self._write_death(failure)
-            return None
-        if self.first_step is None:
-            self.first_step = step
-            self.notes += self._remarks(step)
+            return False
+        self._first_step = self._first_step or step
         if step.compiled_layer is not None:
             self.compiled = self.compiled or f"code in {step.compiled_layer}"
-        self.latest_signatures = step.signatures
-        then, now = self.first_step.signatures, step.signatures
-        return {
-            visit.layer for visit in then.keys() | now.keys() if then.get(visit) != now.get(visit)
-        }
+        return True
+
+    def run_without_recording(self) -> None:
+        try:
+            self._unrecorded_trial = self.ask("run_without_recording")
+        except Failure as failure:
+            self.give_up(failure)
 
     def ask(self, method: str, *arguments: Any) -> Any:
-        """Outside the recorded steps. Raises Failure for an exception, and is None after worse."""
-        # These load the model and run it several times, and leave no marks meanwhile.
-        allowance = _LOADING_SECONDS + 20 * (self.first_step.seconds if self.first_step else 0)
+        """Calls the worker outside the recorded steps.
+
+        Raises Failure if the model raises an exception, and returns None if the worker dies.
+        """
+        # These load the model and run it several times, and show no progress meanwhile.
+        allowance = _LOADING_SECONDS + 20 * (self._first_step.seconds if self._first_step else 0)
         try:
             return self._call(self._timeout + allowance, method, *arguments)
         except Failure as failure:
             if failure.kind == "raised":
                 raise
             if death := self._death_of(failure):
-                self.faults.append(death)
+                self._deaths.append(death)
             return None
 
     def give_up(self, failure: Failure) -> None:
-        self.gap = failure.summary.partition("\n")[0]
+        self._gap = failure.first_line
         self.end()
 
     def finish(self, **summary: Any) -> None:
@@ -139,16 +157,30 @@ class Side:
                     _pool.put_back(self._process)
                     self._process = None
         self.end()
-        gaps = [self.gap] if self.gap else []
+        gaps = [self._gap] if self._gap else []
         if self.compiled:
             gaps.append(
                 f"{self.compiled} is compiled by torch.compile, but can be recorded only eagerly, "
                 "so the compiled kernels did not run"
             )
-        signatures = digests_by_layer(self.first_step.signatures) if self.first_step else {}
-        with Writer(self.trace, append=True, signatures=signatures, **summary) as writer:
-            writer.summary |= {"side": self.facts, "faults": self.faults, "gap": "; ".join(gaps)}
-            writer.summary["notes"] = self.notes
+        self.writer.summary = summary | {
+            "side": {"backend": self.name, "environment": self._environment},
+            "side_index": self.index,
+            "signatures": digests_by_layer(self.signatures),
+            "notes": list(self._notes_on(self._first_step)) if self._first_step else [],
+            "gap": "; ".join(gaps),
+            "deaths": self._deaths,
+            "unrecorded_trial": self._unrecorded_trial,
+            "module_trials": self.module_trials,
+        }
+        self.writer.close()
+
+    def close(self) -> None:
+        """Lets go of the worker and the trace, whether or not that is complete."""
+        self.end()
+        if "writer" in vars(self):
+            with suppress(OSError):
+                self.writer.leave_open()
 
     def end(self) -> None:
         if self._process:
@@ -160,7 +192,7 @@ class Side:
         assert self._process is not None
         return self._process.call(method, *arguments, timeout=timeout)
 
-    def _remarks(self, step: StepFacts) -> Iterator[str]:
+    def _notes_on(self, step: StepFacts) -> Iterator[str]:
         for narrow in step.narrow_formats if self._device.kind == "cpu" else ():
             outcome = "judged so" if narrow == "tf32" else "unchecked"
             yield (
@@ -184,22 +216,23 @@ class Side:
     def _write_death(self, failure: Failure) -> None:
         if death := self._death_of(failure):
             writer = Writer(self.trace, append=True)
-            writer.step().finish(death=death)
+            writer.step().finish(died=death)
             writer.leave_open()
 
     def _death_of(self, failure: Failure) -> Json | None:
-        """None if it is no fault of the side."""
+        """As the message Death. None if the failure is no fault of the side."""
         if failure.kind == "raised":
             self.error = failure
         if failure.kind in ("raised", "unavailable") or failure.place is None:
             self.give_up(failure)
             return None
         self.end()
-        self._crashes += _MOST_CRASHES if failure.kind == "hung" else 1
-        place: Place = failure.place
-        detail = failure.summary.partition("\n")[0] + (f"; during {place.op}" if place.op else "")
-        kind = "hung" if failure.kind == "hung" else "crashed"
-        return fault(kind, place.layer, place.phase, detail, op=place.op if place.phase else "")
+        self._lost_workers += _MOST_WORKERS if failure.kind == "hung" else 1
+        layer, phase, activity = failure.place
+        death = {"layer": layer, "phase": f"PHASE_{phase or 'unspecified'}".upper()}
+        if failure.kind == "hung":
+            return {**death, "activity": activity, "silent_seconds": failure.silent_seconds}
+        return {**death, "activity": activity, "error": failure.first_line}
 
 
 def end_idle_workers() -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from zooparity.torch._operators import Interceptor, operator_of
+from zooparity.torch._capture.operators import Interceptor, operator_of
 
 _DRAWS = {"bernoulli", "normal", "uniform", "rand", "randn", "randint", "randperm"}
 

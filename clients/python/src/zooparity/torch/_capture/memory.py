@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from zooparity.torch._capture.fetching import fetch_bytes, fetch_flags
 from zooparity.torch._case import tensors_in
-from zooparity.torch._fetching import fetch_bytes, fetch_flags
 from zooparity.torch._rules.base import Recorded
 from zooparity.trace import Array
 
@@ -46,7 +46,7 @@ class Version:
     _flat: dict[torch.dtype, Array] = field(default_factory=dict)
 
     def settled(self) -> Version:
-        """After the step."""
+        """The earliest version that has the same bits. Call it only after the step has ended."""
         unchanged, version = [], self
         while version.previous is not None and not version.differs:
             unchanged.append(version)
@@ -56,7 +56,7 @@ class Version:
         return version
 
     def flat(self, dtype: torch.dtype) -> Array:
-        """After the step."""
+        """Call it only after the step has ended."""
         if dtype not in self._flat:
             assert self.copy is not None
             size = self.copy.nbytes // dtype.itemsize * dtype.itemsize
@@ -78,7 +78,7 @@ class Operand:
     was_changed: Any = False
 
     def array(self) -> Array:
-        """After the step."""
+        """Call it only after the step has ended."""
         version = self.version.settled()
         if 0 in self.shape or version.copy is None:
             return np.zeros(self.shape, np.float32)
@@ -127,7 +127,7 @@ def overlaps(tensor: torch.Tensor, others: Any) -> bool:
     return bool(storages) and is_recordable(tensor) and storage_of(tensor) in storages
 
 
-class _FarCopy(NamedTuple):
+class _DeviceCopy(NamedTuple):
     version: Version
     words: torch.Tensor
     is_stored_as_it_is: bool
@@ -136,9 +136,9 @@ class _FarCopy(NamedTuple):
 class Memory:
     def __init__(self) -> None:
         self._versions: dict[StorageWeakRef, Version] = {}
-        # Each that has a part on a GPU, for `bring_home`.
-        self._far_copies: list[_FarCopy] = []
-        self._far_operands: list[Operand] = []
+        # Those that still have a part on a GPU, for `copy_to_host`.
+        self._device_copies: list[_DeviceCopy] = []
+        self._device_operands: list[Operand] = []
 
     def find(self, tensor: torch.Tensor) -> Version | None:
         version = self._versions.get(storage_of(tensor))
@@ -153,19 +153,21 @@ class Memory:
     def copy(self, tensor: torch.Tensor, given_as: tuple[str, str] | None = None) -> Version:
         version = Version(copy := _words_of(tensor).clone(), given_as)
         if not tensor.is_cpu:
-            self._far_copies.append(_FarCopy(version, copy, _WIDENED[tensor.dtype] == tensor.dtype))
+            self._device_copies.append(
+                _DeviceCopy(version, copy, _WIDENED[tensor.dtype] == tensor.dtype)
+            )
         return self._enter(tensor, version)
 
     def read(self, tensor: torch.Tensor, version: Version) -> Operand:
-        """And checks that it is still as `version` has it."""
+        """The operand, with a note of whether its storage still has the bits of `version`."""
         operand = operand_of(tensor, version)
         operand.was_changed = _differs(tensor, version)
         if isinstance(operand.was_changed, torch.Tensor):
-            self._far_operands.append(operand)
+            self._device_operands.append(operand)
         return operand
 
     def copy_if_changed(self, tensor: torch.Tensor) -> Version | None:
-        """On a GPU that is not known yet, so there is always a copy."""
+        """None if it has not changed. A GPU cannot say so without a wait, and always copies."""
         previous = self.find(tensor)
         if previous is None or previous.copy is None:
             return self.copy(tensor)
@@ -182,12 +184,12 @@ class Memory:
     def storages(self) -> list[StorageWeakRef]:
         return list(self._versions)
 
-    def bring_home(self, allot: Allot) -> None:
+    def copy_to_host(self, allot: Allot) -> None:
         """After the step: replaces whatever is on a GPU by its value on the host."""
-        flags = fetch_flags([operand.was_changed for operand in self._far_operands])
-        for operand, flag in zip(self._far_operands, flags, strict=True):
+        flags = fetch_flags([operand.was_changed for operand in self._device_operands])
+        for operand, flag in zip(self._device_operands, flags, strict=True):
             operand.was_changed = flag
-        needed = [each for each in self._far_copies if each.version.differs]
+        needed = [each for each in self._device_copies if each.version.differs]
         rooms = iter(allot([each.words.nbytes for each in needed if each.is_stored_as_it_is]))
         copies = [
             next(rooms) if each.is_stored_as_it_is else np.empty(each.words.nbytes, np.uint8)
@@ -196,7 +198,7 @@ class Memory:
         fetch_bytes([each.words for each in needed], copies)
         for each, copy in zip(needed, copies, strict=True):
             each.version.copy = torch.from_numpy(copy)
-        self._far_copies.clear()
+        self._device_copies.clear()
 
     def _enter(self, tensor: torch.Tensor, version: Version) -> Version:
         self._versions[storage_of(tensor)] = version

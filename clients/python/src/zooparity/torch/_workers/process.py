@@ -16,21 +16,21 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Literal
 
+from zooparity.torch._capture.progress import Place, ProgressFile
 from zooparity.torch._compiled import EAGER_ENVIRONMENT
-from zooparity.torch._trail import Place, Trail
 
 # A worker with nothing to do ends after this long, and frees its GPU.
 IDLE_SECONDS = 60
 # Outside a step a worker imports, loads and writes, and leaves no marks.
-_HOUSEKEEPING_SECONDS = 600
+_UNMARKED_SECONDS = 600
 
 
 def with_huge_pages() -> dict[str, str]:
-    """The environment, with glibc told to ask for them, as many systems do unasked.
+    """The environment, with glibc told to use huge pages, as many systems do by default.
 
     Freed memory is still used again as it would be otherwise.
     """
-    # Of two values the later counts, so the caller's own does.
+    # The later of two values counts, so the caller's own setting wins.
     tunables = filter(None, ["glibc.malloc.hugetlb=1", os.environ.get("GLIBC_TUNABLES")])
     return {**os.environ, "GLIBC_TUNABLES": ":".join(tunables)}
 
@@ -44,6 +44,12 @@ class Failure(Exception):
     traceback: str = ""
     missing_module: str | None = None
     place: Place | None = None
+    # Of a hang: for how long it was allowed to make no progress.
+    silent_seconds: float = 0
+
+    @property
+    def first_line(self) -> str:
+        return self.summary.partition("\n")[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Failure, (self.kind, self.summary, self.traceback, self.missing_module)
@@ -58,7 +64,7 @@ class Process:
         self._started: str | None = None
         self._folder = tempfile.TemporaryDirectory(prefix="zooparity-")
         try:
-            self._trail = Trail(Path(self._folder.name, "trail"))
+            self._progress = ProgressFile(Path(self._folder.name, "progress"))
         except OSError:
             self._folder.cleanup()
             raise
@@ -67,7 +73,7 @@ class Process:
         descriptors = theirs.fileno(), their_lifeline.fileno()
         arguments = [*map(str, descriptors), self._folder.name]
         self._child = subprocess.Popen(
-            [sys.executable, "-m", "zooparity.torch._worker", *arguments],
+            [sys.executable, "-m", "zooparity.torch._workers.main", *arguments],
             env={
                 **with_huge_pages(),
                 **EAGER_ENVIRONMENT,
@@ -82,7 +88,7 @@ class Process:
         their_lifeline.close()
 
     def start(self, method: str, *arguments: Any) -> None:
-        """Lets it work ahead. The next `call` must be this one, and has its outcome."""
+        """Sends a request without waiting. The next `call` must be the same, and awaits it."""
         with suppress(OSError):
             self._channel.send((method, arguments))
             self._started = method
@@ -96,12 +102,12 @@ class Process:
                 self._channel.send((method, arguments))
             answer = self._await_answer(timeout)
         except (EOFError, OSError):
-            answer = self._autopsy()
+            answer = self._cause_of_death()
         if not isinstance(answer, Failure):
             return answer
-        behind = self._trail.place(of_device=True) if answer.kind in ("hung", "device") else None
-        answer.place = behind or self._trail.place()
-        self._trail.mark(None)
+        behind = self._progress.place(of_device=True) if answer.kind in ("hung", "device") else None
+        answer.place = behind or self._progress.place()
+        self._progress.mark(None)
         raise answer
 
     def is_usable(self) -> bool:
@@ -115,19 +121,19 @@ class Process:
         self._folder.cleanup()
 
     def _await_answer(self, timeout: float) -> Any:
-        progress, since = b"", 0.0
+        seen, since = b"", 0.0
         while not self._channel.poll(0.05):
-            if (now := self._trail.progress()) != progress:
-                progress, since = now, time.monotonic()
-            patience = timeout if self._trail.place() else timeout + _HOUSEKEEPING_SECONDS
+            if (now := self._progress.marks()) != seen:
+                seen, since = now, time.monotonic()
+            patience = timeout if self._progress.place() else timeout + _UNMARKED_SECONDS
             if time.monotonic() - since > patience:
-                return Failure("hung", f"no progress for more than {patience:g} s")
+                return Failure("hung", f"it hung for {patience:g} s", silent_seconds=patience)
             # A process that it started may keep the channel open.
             if self._child.poll() is not None and not self._channel.poll():
                 raise EOFError
         return self._channel.recv()
 
-    def _autopsy(self) -> Failure:
+    def _cause_of_death(self) -> Failure:
         code = self._child.wait()
         if code == -signal.SIGKILL:
             return Failure("unavailable", "its process was killed, perhaps for lack of memory")
@@ -153,13 +159,13 @@ class Pool:
         while process := self._take_idle(purpose):
             # What the last model left behind may have killed it, which is no fault of the next.
             with suppress(Failure):
-                process.call("tidy")
+                process.call("collect_garbage")
                 return process
             process.end()
         return Process(purpose)
 
     def put_back(self, process: Process) -> None:
-        process.start("tidy")
+        process.start("collect_garbage")
         process.idle_since = time.monotonic()
         with self._lock:
             self._idle.append(process)

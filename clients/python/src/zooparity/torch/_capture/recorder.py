@@ -12,10 +12,8 @@ from unittest.mock import patch
 import torch
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
 
-from zooparity.torch import _origins
-from zooparity.torch._case import Case, tensors_in
-from zooparity.torch._compiled import is_inside_compiled_code
-from zooparity.torch._memory import (
+from zooparity.torch._capture import origins
+from zooparity.torch._capture.memory import (
     Allot,
     Memory,
     Operand,
@@ -25,16 +23,24 @@ from zooparity.torch._memory import (
     operand_of,
     overlaps,
 )
-from zooparity.torch._modules import ROOT, Visit, Whereabouts, layers_of, visiting
-from zooparity.torch._operators import (
+from zooparity.torch._capture.modules import (
+    ROOT,
+    CallStack,
+    ModuleCall,
+    intercepting_calls,
+    layers_of,
+)
+from zooparity.torch._capture.operators import (
     Interceptor,
     Operator,
     in_native_terms,
     kernel_of,
     operator_of,
 )
+from zooparity.torch._capture.progress import Place
+from zooparity.torch._case import Case, tensors_in
+from zooparity.torch._compiled import is_inside_compiled_code
 from zooparity.torch._rules.base import RULES
-from zooparity.torch._trail import Place
 
 # Memory that was written out of the recorder's sight: by an extension, by NumPy, on another thread.
 FOREIGN = "foreign_code"
@@ -56,7 +62,7 @@ class Passed(NamedTuple):
 @dataclass(eq=False)
 class Event:
     name: str
-    visit: Visit
+    scope: ModuleCall
     is_backward: bool
     # Each tensor is an Operand.
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -69,7 +75,7 @@ class Event:
 
 
 @dataclass
-class Ending:
+class StepResults:
     loss: Operand | None
     logits: Operand | None
     # Of each parameter and input, by the version that it was given as.
@@ -106,7 +112,7 @@ class Recorder(Interceptor):
         self._memory = Memory()
         self._given = _given_tensors(case)
         owners = {id(tensor): layer for (layer, _), tensor in self._given.items()}
-        self._where = Whereabouts(owners, self._watch_node)
+        self._stack = CallStack(owners, self._watch_node)
         for names, tensor in self._given.items():
             if is_recordable(tensor) and not self._memory.find(tensor):
                 self._memory.copy(tensor, given_as=names)
@@ -130,14 +136,14 @@ class Recorder(Interceptor):
                 self._leave_function((args, kwargs, results))
 
         with (
-            visiting(self._case, self._visit),
+            intercepting_calls(self._case, self._call_module),
             patch.object(base, "apply", classmethod(apply)),
             self,
         ):
             yield
 
-    def conclude(self, outputs: Any, loss: torch.Tensor | None) -> Ending:
-        """After the step. It reads all that outlasts it once more, in case that has changed."""
+    def read_results(self, outputs: Any, loss: torch.Tensor | None) -> StepResults:
+        """Reads each tensor that outlasts the step once more, to see whether it has changed."""
 
         # Tensors hash by their identity.
         read_once = cache(self._read)
@@ -145,41 +151,43 @@ class Recorder(Interceptor):
         def read(values: Any) -> list[Operand]:
             tensors = [each for each in tensors_in(values) if is_recordable(each) and each.numel()]
             operands = [read_once(tensor) for tensor in tensors]
-            self.events.append(Event("", Visit(ROOT), False, {"tensors": operands}))
+            self.events.append(Event("", ModuleCall(ROOT), False, {"tensors": operands}))
             return operands
 
         read(list(self._given.values()))
         pairs = [read([leaf, leaf.grad]) for leaf in self._case.tensors if leaf.is_leaf]
         gradients = {pair[0].version: pair[1] for pair in pairs if len(pair) == 2}
-        ending = Ending(next(iter(read(loss)), None), next(iter(read(outputs)), None), gradients)
+        results = StepResults(
+            next(iter(read(loss)), None), next(iter(read(outputs)), None), gradients
+        )
         # What a module has cached is a constant in the next step.
-        _origins.note_storages(self._memory.storages())
-        return ending
+        origins.note_storages(self._memory.storages())
+        return results
 
-    def bring_home(self, allot: Allot) -> None:
-        """After the step, and before any operand is looked at."""
-        self._memory.bring_home(allot)
+    def copy_to_host(self, allot: Allot) -> None:
+        """Call it after the step, and before any operand is looked at."""
+        self._memory.copy_to_host(allot)
 
     def random_layers(self) -> list[str]:
         drawing = (
             each for each in self.events if each.operator and each.operator.draws(each.arguments)
         )
-        return list(dict.fromkeys(event.visit.layer for event in drawing))
+        return list(dict.fromkeys(event.scope.layer for event in drawing))
 
     def __torch_dispatch__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         operator, kwargs = operator_of(function), kwargs or {}
         arguments = operator.bind(args, kwargs)
-        event = Event(operator.name, *self._where.now(), operator=operator)
+        event = Event(operator.name, *self._stack.now(), operator=operator)
         if self.compiled_layer is None and is_inside_compiled_code():
-            self.compiled_layer = event.visit.layer
+            self.compiled_layer = event.scope.layer
         if operator.is_view or operator.allocates:
             results = function(*args, **kwargs)
             self._note_without_elements(event, arguments, results)
             return results
 
-        self._mark_at(event.visit, event.is_backward, operator.name)
+        self._mark_at(event.scope, event.is_backward, operator.name)
         written = [arguments[name] for name in operator.writes(arguments)]
         name, native = in_native_terms(operator.name, arguments)
         inputs = {key: value for key, value in native.items() if key not in operator.unread}
@@ -216,7 +224,7 @@ class Recorder(Interceptor):
         for result in operands_in(event.results):
             result.version.is_blank = name in RULES and RULES[name].family == "fill"
         if name not in RULES:
-            self._adopt([each for each in early if not _is_among(each, returned)])
+            self._note_foreign_writes([each for each in early if not _is_among(each, returned)])
         return results
 
     def _note_without_elements(self, event: Event, arguments: dict[str, Any], results: Any) -> None:
@@ -229,7 +237,7 @@ class Recorder(Interceptor):
             }
             self.events.append(event)
             if self._gives_a_constant(event.name, arguments, results):
-                _origins.note(tensors_in(results))
+                origins.note(tensors_in(results))
         elif is_recordable(results):
             self._memory.allocate(results)
 
@@ -237,7 +245,7 @@ class Recorder(Interceptor):
         """Whether the view brings in memory that no operator is expected to have written."""
         if name == "lift_fresh":
             # In a custom function, NumPy's memory holds the result of the function's own kernel.
-            return not self._where.in_functions or bool(view.untyped_storage().resizable())
+            return not self._stack.in_functions or bool(view.untyped_storage().resizable())
         source = arguments.get("self")
         return isinstance(source, torch.Tensor) and not is_recordable(source)
 
@@ -250,11 +258,11 @@ class Recorder(Interceptor):
         if (
             version
             and version.copy is not None
-            and not (version.is_blank or self._where.in_functions)
+            and not (version.is_blank or self._stack.in_functions)
         ):
             return self._memory.read(tensor, version)
-        self._adopt(tensor)
-        constant = self._where.now()[0].layer, "constant"
+        self._note_foreign_writes(tensor)
+        constant = self._stack.now()[0].layer, "constant"
         version = self._memory.find(tensor) or self._memory.copy(tensor, given_as=constant)
         return operand_of(tensor, version)
 
@@ -264,46 +272,48 @@ class Recorder(Interceptor):
         # It may be another view of a storage that is known, as a complex one is.
         if tensor.layout == torch.strided and type(tensor) is torch.Tensor and not tensor.is_nested:
             self._memory.forget(tensor)
-            _origins.note([tensor])
+            origins.note([tensor])
         return Unrecorded.of(tensor)
 
-    def _adopt(self, values: Any) -> None:
+    def _note_foreign_writes(self, values: Any) -> None:
         """What is new or has changed in these is the work of foreign code, and no corruption."""
         for tensor in tensors_in(values):
             if not is_recordable(tensor) or tensor.numel() == 0:
                 continue
-            if not self._memory.find(tensor) and _origins.is_known(tensor):
+            if not self._memory.find(tensor) and origins.is_known(tensor):
                 continue
             if version := self._memory.copy_if_changed(tensor):
                 results = [operand_of(tensor, version)]
-                self.events.append(Event(FOREIGN, *self._where.now(), results=results))
+                self.events.append(Event(FOREIGN, *self._stack.now(), results=results))
 
-    def _visit(self, visit: Visit, call: Any, module: Any, args: Any, kwargs: Any) -> Any:
-        where = self._where
-        where.claim((args, kwargs))
-        self._note_passage(visit, (args, kwargs))
-        where.visits.append(visit)
+    def _call_module(
+        self, scope: ModuleCall, call: Any, module: Any, args: Any, kwargs: Any
+    ) -> Any:
+        stack = self._stack
+        stack.claim((args, kwargs))
+        self._note_passed(scope, (args, kwargs))
+        stack.scopes.append(scope)
         self._mark_outside_operators("")
         try:
             outputs = call(module, *args, **kwargs)
-            where.claim(outputs)
+            stack.claim(outputs)
         finally:
-            where.visits.pop()
-        self._note_passage(visit, outputs)
+            stack.scopes.pop()
+        self._note_passed(scope, outputs)
         self._mark_outside_operators("")
         return outputs
 
-    def _note_passage(self, callee: Visit, values: Any) -> None:
-        """For both modules. One that runs no operator still chooses what it hands on."""
+    def _note_passed(self, callee: ModuleCall, values: Any) -> None:
+        """For the caller and the callee: a module without operators still picks what it passes."""
         passed = [
             Passed(self._memory.find(each), tuple(each.shape), each.requires_grad)
             for each in tensors_in(values)
             if not torch._C._functorch.is_functorch_wrapped_tensor(each) and is_recordable(each)
         ]
-        caller, is_backward = self._where.now()
-        for visit in (caller, callee):
+        caller, is_backward = self._stack.now()
+        for scope in (caller, callee):
             arguments = {"layer": callee.layer}
-            self.events.append(Event(CALL, visit, is_backward, arguments, passed=passed))
+            self.events.append(Event(CALL, scope, is_backward, arguments, passed=passed))
 
     def _watch_node(self, node: Any) -> None:
         if isinstance(node, BackwardCFunction) or "CppNode" in node.name():
@@ -316,25 +326,25 @@ class Recorder(Interceptor):
         with torch._C._DisableTorchDispatch():
             inputs = [self._read(tensor) for tensor in tensors_in(values)]
         arguments = {"name": name, "inputs": inputs}
-        self.events.append(Event(FUNCTION, *self._where.now(), arguments=arguments))
-        self._where.in_functions += 1
+        self.events.append(Event(FUNCTION, *self._stack.now(), arguments=arguments))
+        self._stack.in_functions += 1
         self._mark_outside_operators(name)
 
     def _leave_function(self, values: Any) -> None:
         with torch._C._DisableTorchDispatch():
-            self._adopt(values)
-        self._where.in_functions -= 1
+            self._note_foreign_writes(values)
+        self._stack.in_functions -= 1
 
     def _mark_outside_operators(self, op: str) -> None:
         with torch._C._DisableTorchDispatch():
-            self._mark_at(*self._where.now(), op)
+            self._mark_at(*self._stack.now(), op)
 
-    def _mark_at(self, visit: Visit, is_backward: bool, op: str) -> None:
-        self._mark(Place(visit.layer, "backward_data" if is_backward else "forward", op))
+    def _mark_at(self, scope: ModuleCall, is_backward: bool, op: str) -> None:
+        self._mark(Place(scope.layer, "backward_data" if is_backward else "forward", op))
 
 
 def _as_tensor(value: Any) -> Any:
-    """For a plain number."""
+    """Makes a tensor of a plain number, and leaves anything else as it is."""
     types = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
     is_number = type(value) in types
     return torch.tensor(value, dtype=types[type(value)], device="cpu") if is_number else value

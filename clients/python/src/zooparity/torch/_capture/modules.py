@@ -17,7 +17,7 @@ ROOT = "(model)"
 _OWNER = "zooparity"
 
 
-class Visit(NamedTuple):
+class ModuleCall(NamedTuple):
     """One call of a module."""
 
     layer: str
@@ -32,10 +32,10 @@ def layers_of(case: Case) -> dict[int, str]:
 
 
 @contextmanager
-def visiting(
-    case: Case, around: Callable[[Visit, Callable[..., Any], torch.nn.Module, Any, Any], Any]
+def intercepting_calls(
+    case: Case, around: Callable[[ModuleCall, Callable[..., Any], torch.nn.Module, Any, Any], Any]
 ) -> Iterator[None]:
-    """Has around(visit, call, module, args, kwargs) make each call of the case's modules.
+    """Has around(scope, call, module, args, kwargs) make each call of the case's modules.
 
     Hooks would turn some modules from their fast paths, and would miss the model's own hooks.
     """
@@ -45,37 +45,37 @@ def visiting(
         if (layer := layers.get(id(module))) is None:
             return original(module, *args, **kwargs)
         calls[layer] += 1
-        return around(Visit(layer, calls[layer] - 1), original, module, args, kwargs)
+        return around(ModuleCall(layer, calls[layer] - 1), original, module, args, kwargs)
 
     with patch.object(torch.nn.Module, "__call__", call):
         yield
 
 
-class Whereabouts(threading.local):
-    """Autograd has a thread for each GPU."""
+class CallStack(threading.local):
+    """The calls of modules that are under way. It is per thread: autograd has one for each GPU."""
 
     def __init__(self, parameters: dict[int, str], on_claim: Callable[[Any], None]) -> None:
-        self.visits: list[Visit] = []
+        self.scopes: list[ModuleCall] = []
         # How many custom functions of autograd are under way.
         self.in_functions = 0
         self._parameters = parameters
         self._on_claim = on_claim
 
-    def now(self) -> tuple[Visit, bool]:
-        """And whether that is in its backward pass."""
+    def now(self) -> tuple[ModuleCall, bool]:
+        """The call that is under way, and whether it is in its backward pass."""
         node = torch._C._current_autograd_node()
-        if self.visits or node is None:
-            return (self.visits or [Visit(ROOT)])[-1], False
+        if self.scopes or node is None:
+            return (self.scopes or [ModuleCall(ROOT)])[-1], False
         if hasattr(node, "variable") and id(node.variable) in self._parameters:
-            return Visit(self._parameters[id(node.variable)], -1), True
-        return node.metadata.get(_OWNER, Visit(ROOT)), True
+            return ModuleCall(self._parameters[id(node.variable)], -1), True
+        return node.metadata.get(_OWNER, ModuleCall(ROOT)), True
 
     def claim(self, values: Any) -> None:
-        """The nodes of autograd that lead to these, and have no owner, are the current visit's."""
+        """Gives the current call the nodes of autograd that lead to `values` and have no owner."""
         nodes = [tensor.grad_fn for tensor in tensors_in(values)]
-        while nodes and self.visits:
+        while nodes and self.scopes:
             node = nodes.pop()
             if node is not None and _OWNER not in node.metadata:
-                node.metadata[_OWNER] = self.visits[-1]
+                node.metadata[_OWNER] = self.scopes[-1]
                 self._on_claim(node)
                 nodes += [earlier for earlier, _ in node.next_functions]

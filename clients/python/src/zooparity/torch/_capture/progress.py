@@ -25,18 +25,18 @@ _SLOT_BYTES = 8192
 _LONGEST_NAME = 300
 
 
-class Trail:
-    """A GPU runs behind its host, so each has a slot."""
+class ProgressFile:
+    """It has one slot for the host and one for its GPU, which runs behind the host."""
 
     def __init__(self, path: Path) -> None:
         with path.open("a+b") as file:
-            # Touching a page that the disk has no room for would be a signal, and this is an error.
+            # On a full disk this raises an error, where touching the mapping would be a signal.
             os.posix_fallocate(file.fileno(), 0, 2 * _SLOT_BYTES)
             self._memory = mmap.mmap(file.fileno(), 2 * _SLOT_BYTES)
         self._marks = 0
 
     def mark(self, place: Place | None, of_device: bool = False) -> None:
-        """None: it is outside the step. No two marks are alike, so each one shows progress."""
+        """`place` is None outside the step. Marks are numbered, so each one shows progress."""
         self._marks += 1
         text = json.dumps([self._marks, place and [name[:_LONGEST_NAME] for name in place]])
         start = of_device * _SLOT_BYTES
@@ -49,7 +49,7 @@ class Trail:
             return None
         return Place(*place) if place else None
 
-    def progress(self) -> bytes:
+    def marks(self) -> bytes:
         return self._line(False) + self._line(True)
 
     def _line(self, of_device: bool) -> bytes:
@@ -57,13 +57,13 @@ class Trail:
         return self._memory[start : start + _SLOT_BYTES].partition(b"\n")[0]
 
 
-class StreamTrail:
+class StreamProgress:
     """Follows a GPU without waiting for it: in stream order, it copies a counter to the host."""
 
     _MOST_MARKS = 1 << 20
 
-    def __init__(self, trail: Trail, device: str) -> None:
-        self._trail = trail
+    def __init__(self, progress: ProgressFile, device: str) -> None:
+        self._progress = progress
         self._places: list[Place | None] = [None]
         self._ticks, self._reached = _counters(device, self._MOST_MARKS)
         self._reached.zero_()
@@ -85,7 +85,7 @@ class StreamTrail:
         while not ended:
             ended = self._ended.wait(0.05)
             if (now := int(reached)) != shown:
-                self._trail.mark(self._places[shown := now], of_device=True)
+                self._progress.mark(self._places[shown := now], of_device=True)
 
 
 @cache

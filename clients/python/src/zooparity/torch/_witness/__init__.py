@@ -1,0 +1,1 @@
+"""Runs a model or a module again with nothing recorded, and measures it for the judge."""

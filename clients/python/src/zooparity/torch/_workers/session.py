@@ -1,0 +1,230 @@
+"""What a worker does for one comparison. The caller's process calls these methods by name."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from zooparity._errors import NoVerdictError
+from zooparity.torch._capture import origins
+from zooparity.torch._capture.modules import ModuleCall, intercepting_calls
+from zooparity.torch._capture.progress import Place, ProgressFile, StreamProgress
+from zooparity.torch._capture.recorder import Recorder, StepResults
+from zooparity.torch._capture.signatures import Signature
+from zooparity.torch._capture.step_writer import StepWriter
+from zooparity.torch._case import Case, SeededLoss, compact, map_tensors
+from zooparity.torch._devices import Device, Settings
+from zooparity.torch._witness.results import (
+    Results,
+    TrialRun,
+    each_phase_is_within,
+    have_same_shapes,
+)
+from zooparity.torch._witness.trial import Tensors, Trial, as_arrays, perturbation_for, results_of
+from zooparity.trace import Json, Writer
+
+_WITHOUT_RECORDING = Place(op="a run without recording")
+
+
+@dataclass
+class StepFacts:
+    """What the caller learns of a step, beside the trace."""
+
+    signatures: dict[ModuleCall, Signature]
+    # The layers that drew random numbers.
+    random_layers: list[str]
+    # As in StepWriter and in Recorder.
+    narrow_formats: set[str]
+    compiled_layer: str | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class SavedModule:
+    """One call of a module, in a file that `Session.save_modules` wrote."""
+
+    layer: str
+    path: Path
+    in_eval: bool = False
+
+
+class Session:
+    def __init__(
+        self,
+        progress: ProgressFile,
+        case: Path,
+        trace: Path,
+        device: Device,
+        settings: Settings,
+        will_repeat: bool,
+    ) -> None:
+        device.open()
+        settings.apply()
+        self._progress = progress
+        self._trial = Trial(case, device, settings)
+        self._device = device
+        self._settings = settings
+        self._case = Case.load(case, device)
+        origins.note_all()
+        restorable = self._case.tensors if will_repeat else []
+        self._originals = [(tensor, tensor.detach().clone()) for tensor in restorable]
+        self._has_run = False
+        self._trace = trace
+        # The results of the first step, and the unit of the narrowest arithmetic so far.
+        self._results: Tensors = {}
+        self._unit = 0.0
+        self._unwritten: list[tuple[Recorder, StepResults, float]] = []
+
+    def describe(self) -> dict[str, str]:
+        return self._settings.describe(self._device)
+
+    def close(self) -> None:
+        if "_writer" in vars(self):
+            self._writer.leave_open()
+
+    def record(self) -> None:
+        """Runs a step, for `write_step`."""
+        case = self._restored()
+        with self._marking() as mark:
+            recorder = Recorder(case, mark)
+            began = time.perf_counter()
+            with recorder.recording():
+                outputs, loss = case.run(self._device, self._settings)
+            results = recorder.read_results(outputs, loss)
+            self._device.synchronize()
+            self._unwritten.append((recorder, results, time.perf_counter() - began))
+            # Copied while no other side is at work: PyTorch's threads are slow on a busy core.
+            self._results = self._results or results_of(case, outputs)
+
+    def write_step(self) -> StepFacts:
+        """Appends the step that `record` ran to the trace."""
+        recorder, results, seconds = self._unwritten.pop()
+        precisions = self._settings.granted()
+        try:
+            recorder.copy_to_host(self._writer.allot)
+            step_writer = StepWriter(self._writer.step(), precisions)
+            signatures = step_writer.write(recorder.events, results, seconds)
+        except OSError:
+            raise
+        except Exception as error:
+            raise NoVerdictError(f"the step could not be written down: {error!r}") from error
+        self._unit = max([self._unit, *(each.unit for each in signatures.values())])
+        return StepFacts(
+            signatures,
+            recorder.random_layers(),
+            step_writer.narrow_formats,
+            recorder.compiled_layer,
+            seconds,
+        )
+
+    def run_without_recording(self) -> Json:
+        """As the message UnrecordedTrial, for the first step."""
+        perturbation = perturbation_for(self._unit)
+        with self._at(_WITHOUT_RECORDING):
+            again = self._trial.run()
+            if _have_same_bits(again, self._results):
+                return {"same_bits": True}
+            recorded, plain = TrialRun(as_arrays(self._results)), TrialRun(as_arrays(again))
+            pair = plain.values, recorded.values
+            if have_same_shapes(*pair) and not each_phase_is_within(*pair, perturbation):
+                plain.spreads = self._trial.spreads(plain.values, perturbation, pairs=1)
+        return {
+            "recorded": recorded.store(self._writer),
+            "unrecorded": plain.store(self._writer),
+            "perturbation": perturbation,
+        }
+
+    def save_modules(self, paths: dict[ModuleCall, Path]) -> None:
+        """Saves each of these calls as a case: the module as it is then, and its inputs."""
+        case = Case.load(self._trial.path, self._device)
+
+        def around(scope: ModuleCall, call: Any, module: Any, args: Any, kwargs: Any) -> Any:
+            if scope in paths:
+                own_args, own_kwargs = map_tensors(_as_leaf, (args, kwargs))
+                loss = SeededLoss(case.seed)
+                inner = Case(module, own_args, own_kwargs, loss, case.seed, is_inner=True)
+                inner.save(paths[scope])
+            return call(module, *args, **kwargs)
+
+        with self._at(_WITHOUT_RECORDING), intercepting_calls(case, around):
+            case.run(self._device, self._settings)
+
+    def run_module(self, module: SavedModule, perturbation: float, pairs: int) -> TrialRun:
+        with self._running(module) as trial:
+            run = TrialRun(as_arrays(trial.run()), draws=trial.draws)
+            if pairs:
+                run.spreads = trial.spreads(run.values, perturbation, pairs)
+            return run
+
+    def finite_difference(self, module: SavedModule, directions: Results) -> Json:
+        with self._running(module) as trial:
+            return trial.finite_difference(directions)
+
+    @cached_property
+    def _writer(self) -> Writer:
+        """Opened on first use: a worker that only runs modules must leave the trace alone."""
+        return Writer(self._trace, append=True)
+
+    @contextmanager
+    def _running(self, module: SavedModule) -> Iterator[Trial]:
+        with self._at(Place(module.layer, "", "a run of this module alone")):
+            yield Trial(module.path, self._device, self._settings, module.in_eval)
+
+    def _restored(self) -> Case:
+        """The same objects run again, as in training, so a stale cache or a thread can show."""
+        self._settings.apply()
+        for tensor, original in self._originals if self._has_run else ():
+            tensor.grad = None
+            if tensor.shape != original.shape:
+                tensor.data = original.clone()
+            elif tensor.layout == torch.strided and not torch.equal(tensor, original):
+                tensor.data.copy_(original)
+        self._has_run = True
+        torch.manual_seed(self._case.seed)
+        return self._case
+
+    @contextmanager
+    def _at(self, place: Place) -> Iterator[None]:
+        """After an error the mark stays, so that the caller can place it."""
+        self._progress.mark(place)
+        yield
+        self._device.synchronize()
+        self._progress.mark(None)
+
+    @contextmanager
+    def _marking(self) -> Iterator[Callable[[Place], None]]:
+        is_gpu = self._device.kind == "cuda"
+        stream = StreamProgress(self._progress, self._device.name) if is_gpu else None
+
+        def mark(place: Place) -> None:
+            self._progress.mark(place)
+            if stream:
+                stream.mark(place)
+
+        try:
+            yield mark
+        finally:
+            if stream:
+                stream.close()
+        self._progress.mark(None)
+        self._progress.mark(None, of_device=True)
+
+
+def _have_same_bits(ours: Tensors, theirs: Tensors) -> bool:
+    def outline(tensors: Tensors) -> list[object]:
+        return [(key, each.shape, each.dtype, each.device) for key, each in tensors.items()]
+
+    return outline(ours) == outline(theirs) and all(
+        torch.equal(ours[key], theirs[key]) for key in ours
+    )
+
+
+def _as_leaf(tensor: torch.Tensor) -> torch.Tensor:
+    return compact(tensor.detach().requires_grad_(tensor.requires_grad))
