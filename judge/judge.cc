@@ -8,16 +8,16 @@
 #include <set>
 #include <utility>
 
+#include "core/recording/faults.h"
 #include "core/recording/naming.h"
 #include "judge/executors/cpu/distance.h"
 #include "judge/findings/results.h"
-#include "judge/trace_scan.h"
+#include "judge/trials.h"
 
 namespace zooparity {
 
 namespace {
 
-constexpr const char* kReading = "judge: reading traces";
 constexpr const char* kComparing = "judge: divergences";
 
 audit::Recorded Unscaled(const Recording& recording, TensorId id) {
@@ -35,6 +35,16 @@ v1::ToleranceScore WorstOf(const std::deque<v1::ToleranceScore>& scores) {
   return worst;
 }
 
+bool EndsStep(const wire::JudgeRequest::Judge& request) {
+  return std::ranges::count(request.windows(), wire::Window::END_OF_WINDOW, &wire::Window::end) ==
+         0;
+}
+
+void RunAndBook(std::vector<Task> tasks, const TaskProgress& progress, wire::Judgement& judgement) {
+  for (const auto& [activity, seconds] : RunTasks(std::move(tasks), progress))
+    (*judgement.mutable_core_seconds())[activity] += seconds;
+}
+
 }  // namespace
 
 Judge::Judge(Recording inputs, std::vector<Recording> sides, const audit::Options& options)
@@ -50,83 +60,133 @@ void Judge::UseGpu(gpu_audit::Gpu& gpu, int sides) {
 }
 
 void Judge::Preview(const wire::JudgeRequest::Judge& request) {
-  for (const int side : request.sides()) PreviewOf(side, request);
+  for (const wire::Window& window : request.windows()) PreviewOf(window, request);
 }
 
-const gpu_audit::Preview& Judge::PreviewOf(int side, const wire::JudgeRequest::Judge& request) {
+// A GPU looks at a whole step at once.
+const gpu_audit::Preview& Judge::PreviewOf(const wire::Window& window,
+                                           const wire::JudgeRequest::Judge& request) {
   static const gpu_audit::Preview* const nothing = new gpu_audit::Preview;
-  if (request.cut_short().contains(side)) return *nothing;
-  return gpu_.PreviewOf(side, !request.repeat() || !sides_[side].RepeatsOriginal(request.step()));
+  if (window.first_operation() > 0 || window.end() != wire::Window::END_OF_STEP) return *nothing;
+  return gpu_.PreviewOf(
+      window.side(), !request.repeat() || !sides_[window.side()].RepeatsOriginal(request.step()));
 }
 
-void Judge::OpenTraces(const wire::JudgeRequest::Judge& request, const TaskProgress& progress,
-                       wire::Judgement& judgement) {
-  for (const int side : request.sides()) {
-    if (!request.traced().contains(side)) continue;
-    const Manifest& step = request.traced().at(side);
-    std::vector<wire::Checksum> checksums;
-    std::ranges::copy_if(request.checksums(), std::back_inserter(checksums),
-                         [side](const wire::Checksum& each) { return each.side() == side; });
-    TraceScan scan = ScanTrace(recording(side).At(step), checksums, progress);
-    if (scan.broken) {
-      *judgement.mutable_broken() = *scan.broken;
-      return;
-    }
-    (*judgement.mutable_core_seconds())[std::string(kReading)] += scan.core_seconds;
-    sides_[side].Open(step, std::move(scan.scans));
-  }
-}
-
-wire::Judgement Judge::JudgeStep(const wire::JudgeRequest::Judge& request,
-                                 const TaskProgress& progress) {
-  std::set<int> sides(request.sides().begin(), request.sides().end());
-  const bool has_baseline = sides.contains(0);
-  for (const auto& [side, operations] : request.cut_short()) sides.insert(side);
-  if (request.step() == 0 && !request.repeat())
+void Judge::BeginStep(const wire::JudgeRequest::Judge& request) {
+  if (request.step() == 0 && request.repeat()) ++run_;
+  if (request.step() == 0 && !request.repeat()) {
     std::ranges::for_each(sides_, &SideJudge::ForgetOriginals);
+    calls_ = {};
+    run_ = 0;
+  }
+  for (SideJudge& side : sides_) side.BeginStep(request.step());
+  completed_.clear();
+  faulty_layers_.clear();
+}
 
-  wire::Judgement judgement;
-  const TaskProgress is_alive = [&](int64_t /*done*/, int64_t /*total*/) { progress(0, 0); };
-  OpenTraces(request, is_alive, judgement);
-  if (judgement.has_broken()) return judgement;
+wire::Judgement Judge::JudgeWindows(const wire::JudgeRequest::Judge& request,
+                                    const TaskProgress& progress) {
+  const auto& windows = request.windows();
+  if (windows.empty() || windows[0].first_operation() == 0) BeginStep(request);
+  ++round_;
+  for (const wire::Window& window : windows) sides_.at(window.side()).Open(window, round_);
 
   const auto began = std::chrono::steady_clock::now();
   Preview(request);
   // By side, for those that get divergences.
   std::map<int, Measured> measured;
-  for (const int side : request.sides()) {
-    if (side != 0 && has_baseline && !request.repeat()) measured[side] = gpu_.Measure(side);
+  for (int side = 1; side < std::ssize(sides_) && !request.repeat(); ++side) {
+    if (completed_.contains(side) || std::ranges::count(windows, side, &wire::Window::side) > 0)
+      measured[side] = gpu_.Measure(side);
   }
   const std::chrono::duration<double> on_gpu = std::chrono::steady_clock::now() - began;
 
-  std::vector<Task> checks;
-  for (const int side : sides)
-    sides_[side].CheckIntegrity(request, inputs_, PreviewOf(side, request), checks);
-  std::map<std::string, double> seconds = RunTasks(std::move(checks), is_alive);
+  wire::Judgement judgement;
+  judgement.set_step(request.step());
+  const TaskProgress is_alive = [&](int64_t /*done*/, int64_t /*total*/) { progress(0, 0); };
+  std::vector<Task> scans, checks, tasks;
+  for (const wire::Window& window : windows)
+    sides_[window.side()].ReadTensors(PreviewOf(window, request), scans);
+  RunAndBook(std::move(scans), is_alive, judgement);
+  for (const wire::Window& window : windows) {
+    if (const std::optional<wire::Checksum> broken = sides_[window.side()].FindBrokenChecksum()) {
+      *judgement.mutable_broken() = *broken;
+      return judgement;
+    }
+    if (window.has_summary()) TakeSummary(window, is_alive, judgement);
+    if (window.end() == wire::Window::END_OF_STEP) completed_.insert(window.side());
+    sides_[window.side()].CheckIntegrity(inputs_, checks);
+  }
+  RunAndBook(std::move(checks), is_alive, judgement);
 
+  for (const wire::Window& window : windows)
+    sides_[window.side()].Audit(options_, PreviewOf(window, request), tasks);
   std::map<int, std::deque<v1::ToleranceScore>> scores;
-  std::vector<Task> tasks;
-  for (const int side : sides) {
-    sides_[side].Audit(options_, PreviewOf(side, request), tasks);
-    if (!measured.contains(side)) continue;
-    Compare(request.step(), side, measured[side], judgement, tasks);
-    if (recording(0).program().has_logits() && recording(side).program().has_logits())
-      Score(side, measured[side], scores[side], tasks);
+  for (const auto& [side, on_its_gpu] : measured) {
+    Compare(request.step(), side, on_its_gpu, judgement, tasks);
+    const auto has_logits = [&](int each) {
+      return completed_.contains(each) && recording(each).program().has_logits();
+    };
+    if (EndsStep(request) && has_logits(0) && has_logits(side))
+      Score(side, on_its_gpu, scores[side], tasks);
   }
   if (gpu_.is_running()) judgement.set_gpu_seconds(on_gpu.count());
   gpu_.EndStep();
-  seconds.merge(RunTasks(std::move(tasks), progress));
-  judgement.mutable_core_seconds()->insert(seconds.begin(), seconds.end());
+  RunAndBook(std::move(tasks), progress, judgement);
   for (const auto& [side, each] : scores)
     (*judgement.mutable_tolerance_scores())[side] = WorstOf(each);
+  Conclude(request, judgement);
+  return judgement;
+}
 
-  for (const int side : sides) sides_[side].Conclude(judgement);
-  for (const int side : request.sides()) {
+void Judge::TakeSummary(const wire::Window& window, const TaskProgress& progress,
+                        wire::Judgement& judgement) {
+  const int side = window.side();
+  TrialOutcomes outcomes = JudgeTrials(window.summary(), recording(side).bytes(), progress);
+  std::ranges::remove_copy_if(window.summary().faults(), std::back_inserter(outcomes.findings),
+                              IsDeath);
+  outcomes.conclusion.set_side(side);
+  for (const v1::Finding& finding : outcomes.findings) {
+    if (!finding.has_other_side() || window.companions().contains(finding.other_side())) {
+      module_findings_[side].push_back(Attributed(finding, side, 0, window.companions()));
+      continue;
+    }
+    v1::Rerun& rerun = *outcomes.conclusion.add_reruns();
+    rerun.set_layer(finding.layer());
+    rerun.set_reason("it differed from a side whose trace is not here");
+  }
+  *judgement.add_conclusions() = std::move(outcomes.conclusion);
+}
+
+void Judge::Conclude(const wire::JudgeRequest::Judge& request, wire::Judgement& judgement) {
+  for (const wire::Window& window : request.windows()) {
+    sides_[window.side()].Conclude(judgement);
+    calls_.Add(window.side(), window.observed().calls());
+  }
+  for (v1::Divergence& divergence : *judgement.mutable_divergences()) MarkNoise(divergence);
+  for (const int side : judgement.completed()) {
     if (request.wants_predictions()) AddPredictions(side, recording(side), judgement);
     if (request.wants_outputs()) AddOutputs(side, recording(side), judgement);
   }
-  for (v1::Divergence& divergence : *judgement.mutable_divergences()) MarkNoise(divergence);
-  return judgement;
+  for (const v1::Finding& finding : judgement.findings()) {
+    if (finding.has_operation()) faulty_layers_.push_back(finding.layer());
+  }
+  if (!EndsStep(request)) return;
+  AddModuleFindings(request.step(), judgement);
+  calls_.EndStep(run_, request.step(), completed_, judgement);
+}
+
+// A wrong operation in a module explains why its sides differ, and is surer of which to blame.
+void Judge::AddModuleFindings(int step, wire::Judgement& judgement) const {
+  for (const auto& [side, findings] : module_findings_) {
+    for (const v1::Finding& finding : findings) {
+      const auto is_inside = [&](const std::string& layer) {
+        return LiesIn(layer, finding.layer());
+      };
+      if (completed_.contains(side) && std::ranges::none_of(faulty_layers_, is_inside))
+        (*judgement.add_findings() = finding).set_step(step);
+    }
+  }
 }
 
 void Judge::Compare(int step, int side, const Measured& measured, wire::Judgement& judgement,
@@ -137,6 +197,9 @@ void Judge::Compare(int step, int side, const Measured& measured, wire::Judgemen
       const Tensor& tensor = baseline.tensor(id);
       const std::optional<TensorId> match = other.Counterpart(tensor);
       if (!match) continue;
+      const auto [earlier, later] =
+          std::minmax({sides_[0].ArrivalOf(id), sides_[side].ArrivalOf(*match)});
+      if (earlier == 0 || later != round_) continue;
       v1::Divergence& divergence = *judgement.add_divergences();
       divergence.set_side(side);
       divergence.set_step(step);

@@ -57,7 +57,7 @@ class JudgeProcess {
     if (request.has_preview()) {
       judge_->Preview(request.preview());
     } else if (request.has_judge()) {
-      *reply.mutable_judgement() = judge_->JudgeStep(request.judge(), ProgressTo(server));
+      *reply.mutable_judgement() = judge_->JudgeWindows(request.judge(), ProgressTo(server));
     } else if (request.has_contrast()) {
       const wire::JudgeRequest::Contrast& pair = request.contrast();
       *reply.mutable_contrast() = ContrastOf(judge_->recording(pair.recording()),
@@ -88,8 +88,12 @@ class JudgeProcess {
     ASSIGN_OR_RETURN(Recording inputs, Recording::Map(open.inputs(), fds.at(0).get(), kReadOnly));
     std::vector<Recording> sides;
     for (int side = 0; side < open.recordings_size(); ++side) {
+      // Without a program it is not yet known which parts will be read.
+      const Manifest& manifest = open.recordings(side);
+      const Mapping::Access access =
+          manifest.program().tensors().empty() ? Mapping::Access::kReadOnDemand : kReadOnly;
       ASSIGN_OR_RETURN(Recording recording,
-                       Recording::Map(open.recordings(side), fds.at(side + 1).get(), kReadOnly));
+                       Recording::Map(manifest, fds.at(side + 1).get(), access));
       sides.push_back(std::move(recording));
     }
     const audit::Options options{.in_full = open.in_full(), .strict_sums = open.strict_sums()};

@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "core/program/formats.h"
+#include "core/recording/faults.h"
 #include "core/recording/fingerprint.h"
 #include "core/recording/layout.h"
 #include "core/recording/naming.h"
@@ -49,19 +50,16 @@ bool AreRight(const std::vector<audit::Assessment>& assessments) {
 }  // namespace
 
 SideJudge::SideJudge(int side, Recording recording)
-    : side_(side),
-      recording_(std::move(recording)),
-      tensors_(recording_.program().tensors_size()),
-      assessments_(recording_.program().operations_size()) {}
+    : side_(side), recording_(std::move(recording)) {
+  Grow();
+}
 
-void SideJudge::Open(Manifest step, std::vector<Scan> scans) {
-  recording_ = recording_.At(std::move(step));
-  trace_scans_ = std::move(scans);
-  tensors_.assign(recording_.program().tensors_size(), {});
-  assessments_.assign(recording_.program().operations_size(), {});
-  work_.clear();
-  for (int index = 0; index < std::ssize(assessments_); ++index) {
-    const Operation& operation = recording_.program().operations(index);
+void SideJudge::Grow() {
+  const Program& program = recording_.program();
+  tensors_.resize(program.tensors_size());
+  assessments_.resize(program.operations_size());
+  for (int index = static_cast<int>(work_.size()); index < program.operations_size(); ++index) {
+    const Operation& operation = program.operations(index);
     std::string work = operation.SerializeAsString() +
                        recording_.plan().implementations(index).SerializeAsString();
     for (const Ids* ids : {&operation.inputs(), &operation.outputs()}) {
@@ -74,99 +72,135 @@ void SideJudge::Open(Manifest step, std::vector<Scan> scans) {
 }
 
 bool SideJudge::RepeatsOriginal(int step) const {
-  return originals_.contains(step) &&
+  return recording_.plan().has_trail() && originals_.contains(step) &&
          std::ranges::equal(originals_.at(step).fingerprints, recording_.fingerprints());
 }
 
-void SideJudge::CheckIntegrity(const wire::JudgeRequest::Judge& request, const Recording& inputs,
-                               const gpu_audit::Preview& preview, std::vector<Task>& tasks) {
-  const Program& program = recording_.program();
-  step_ = request.step();
-
-  original_ = originals_.contains(step_) && originals_.at(step_).work == work_
-                  ? &originals_.at(step_)
-                  : nullptr;
-  completed_operations_ = request.cut_short().contains(side_) ? request.cut_short().at(side_)
-                                                              : program.operations_size();
-
-  if (recording_.plan().traced()) {
-    for (const TensorId id : recording_.plan().corrupted())
-      tensors_[id].corruption = "the trace says so";
-    for (TensorId id = 0; id < std::ssize(tensors_); ++id)
-      tasks.push_back({0, [this, id] { NoteTracedTensor(id, trace_scans_[id]); }, kChecking});
-    return;
+void SideJudge::BeginStep(int step) {
+  step_ = step;
+  has_died_ = has_varied_ = false;
+  for (TensorState& state : tensors_) {
+    state.arrival = 0;
+    state.is_corrupted = false;
   }
-  const auto check = [&](TensorId id, int64_t bytes) {
-    const auto seen = preview.scans.find(id);
-    if (seen == preview.scans.end()) {
-      tasks.push_back(
-          {bytes, [this, id, &inputs] { CheckTensor(id, ScanTensor(id), inputs); }, kChecking});
-      return;
+}
+
+void SideJudge::Open(const wire::Window& window, int round) {
+  window_ = &window;
+  round_ = round;
+  has_died_ = window.end() == wire::Window::END_OF_SIDE;
+  if (window.has_manifest()) {
+    Manifest manifest;
+    if (window.first_operation() > 0) {
+      manifest = recording_.manifest();
+    } else {
+      tensors_.clear();
+      assessments_.clear();
+      work_.clear();
     }
-    tensors_[id].is_finite = seen->second.are_finite_floats;
-    // A computed tensor has only its fingerprint to match, and in a preview each does.
-    if (recording_.tensor(id).origin() == ORIGIN_COMPUTED) return;
-    tasks.push_back(
-        {bytes,
-         [this, id, scan = seen->second, &inputs] { CheckTensor(id, scan.fingerprint, inputs); },
-         kChecking});
-  };
+    manifest.MergeFrom(window.manifest());
+    recording_ = recording_.At(std::move(manifest));
+    Grow();
+  }
+  const auto original = originals_.find(step_);
+  const bool is_same_work = original != originals_.end() &&
+                            std::ranges::mismatch(work_, original->second.work).in1 == work_.end();
+  original_ = is_same_work ? &original->second : nullptr;
+  for (const TensorId id : window.observed().corrupted()) tensors_[id].is_corrupted = true;
+}
+
+// An input from an earlier window is read again, since it may have changed meanwhile.
+std::vector<TensorId> SideJudge::TensorsOfWindow() const {
+  std::vector<bool> is_used(tensors_.size());
+  for (int index = window_->first_operation(); index < window_->end_operation(); ++index) {
+    const Operation& operation = recording_.program().operations(index);
+    for (const TensorId id : operation.inputs()) is_used[id] = true;
+    for (const TensorId id : operation.outputs()) is_used[id] = true;
+  }
+  const bool is_last = window_->end() != wire::Window::END_OF_WINDOW;
+  std::vector<TensorId> ids;
   for (TensorId id = 0; id < std::ssize(tensors_); ++id) {
-    tensors_[id].corruption.clear();
-    if (recording_.tensor(id).origin() != ORIGIN_COMPUTED)
-      check(id, 4 * std::ssize(recording_.Buffer(id)));
+    const bool was_never_read =
+        tensors_[id].arrival == 0 && recording_.tensor(id).origin() != ORIGIN_COMPUTED;
+    if (is_used[id] || (is_last && was_never_read)) ids.push_back(id);
   }
-  for (int index = 0; index < completed_operations_; ++index) {
-    for (const TensorId id : program.operations(index).outputs()) check(id, 0);
+  return ids;
+}
+
+void SideJudge::ReadTensors(const gpu_audit::Preview& preview, std::vector<Task>& tasks) {
+  scans_ = {};
+  scanned_.clear();
+  for (const TensorId id : TensorsOfWindow()) {
+    const auto seen = preview.scans.find(id);
+    scanned_.emplace_back(
+        id, seen != preview.scans.end() ? &seen->second : &scans_.Add(recording_, id));
+  }
+  for (const wire::Checksum& checksum : window_->checksums()) scans_.Add(checksum);
+  scans_.AddTasks(recording_, kChecking, tasks);
+}
+
+void SideJudge::CheckIntegrity(const Recording& inputs, std::vector<Task>& tasks) {
+  for (const auto& [id, scan] : scanned_) {
+    const Tensor& tensor = recording_.tensor(id);
+    const bool is_computed = tensor.origin() == ORIGIN_COMPUTED;
+    // The scan has all that is needed of most tensors, and a task would cost more than the check.
+    if (is_computed && tensor.type() == DATA_TYPE_F32) {
+      CheckTensor(id, *scan, inputs);
+    } else {
+      tasks.push_back({is_computed ? 0 : 4 * std::ssize(recording_.Buffer(id)),
+                       [this, id = id, scan = scan, &inputs] { CheckTensor(id, *scan, inputs); },
+                       kChecking});
+    }
   }
 }
 
-uint64_t SideJudge::ScanTensor(TensorId id) {
-  const std::span<const std::byte> buffer = recording_.Buffer(id);
-  const Scan scan = ScanOf(buffer.data(), buffer.size());
-  tensors_[id].is_finite = IsFinite(id, scan);
-  return scan.fingerprint;
-}
-
-bool SideJudge::IsFinite(TensorId id, const Scan& scan) const {
-  const DataType type = recording_.tensor(id).type();
-  return type == DATA_TYPE_F32 ? scan.are_finite_floats : AreFinite(type, recording_.Buffer(id));
-}
-
-void SideJudge::CheckTensor(TensorId id, uint64_t fingerprint, const Recording& inputs) {
+void SideJudge::CheckTensor(TensorId id, const Scan& scan, const Recording& inputs) {
   const Tensor& tensor = recording_.tensor(id);
   TensorState& state = tensors_[id];
-  if (fingerprint != recording_.fingerprints()[id]) {
-    state.corruption = "it changed after it was written; something else wrote to its memory";
-  } else if (tensor.origin() == ORIGIN_STATE && step_ > 0) {
-    if (fingerprint != state.carried_fingerprint)
-      state.corruption = "it is not what the step before left";
-  } else if (tensor.origin() != ORIGIN_COMPUTED && !IsAsOriginally(id)) {
-    const std::optional<TensorId> given = inputs.Find(KeyOf(tensor));
-    if (!given || !AreSame(recording_, id, inputs, *given))
-      state.corruption = "it is not what the server gave";
-    state.negligible = given && IsZero(inputs.Buffer(*given));
+  const bool is_new = state.arrival == 0;
+  if (is_new) {
+    state.arrival = round_;
+    state.fingerprint =
+        recording_.plan().has_trail() ? recording_.fingerprints()[id] : scan.fingerprint;
+    state.is_finite = tensor.type() == DATA_TYPE_F32
+                          ? scan.are_finite_floats
+                          : AreFinite(tensor.type(), recording_.Buffer(id));
   }
+  if (state.is_corrupted) return;
+  if (scan.fingerprint != state.fingerprint) {
+    state.corruption = "it changed after it was written; something else wrote to its memory";
+  } else if (is_new && tensor.origin() != ORIGIN_COMPUTED) {
+    state.corruption = CheckGiven(id, inputs);
+  }
+  state.is_corrupted = !state.corruption.empty();
 }
 
-// Its recorder has looked for corruption already.
-void SideJudge::NoteTracedTensor(TensorId id, const Scan& scan) {
-  recording_.fingerprints()[id] = scan.fingerprint;
-  tensors_[id].is_finite = IsFinite(id, scan);
-  tensors_[id].negligible = IsZero(recording_.Buffer(id));
+std::string SideJudge::CheckGiven(TensorId id, const Recording& inputs) {
+  const Tensor& tensor = recording_.tensor(id);
+  TensorState& state = tensors_[id];
+  if (!recording_.plan().copies_inputs()) {
+    state.negligible = IsZero(recording_.Buffer(id));
+    return "";
+  }
+  if (tensor.origin() == ORIGIN_STATE && step_ > 0)
+    return state.fingerprint == state.carried_fingerprint ? ""
+                                                          : "it is not what the step before left";
+  if (IsAsOriginally(id)) return "";
+  const std::optional<TensorId> given = inputs.Find(KeyOf(tensor));
+  state.negligible = given && IsZero(inputs.Buffer(*given));
+  return given && AreSame(recording_, id, inputs, *given) ? "" : "it is not what the server gave";
 }
 
 bool SideJudge::TouchesCorruption(const Operation& operation) const {
   const auto corrupted = [&](TensorId id) {
-    return !tensors_[id].corruption.empty() ||
-           !tensors_[BaseOf(recording_.program(), id)].corruption.empty();
+    return tensors_[id].is_corrupted || tensors_[BaseOf(recording_.program(), id)].is_corrupted;
   };
   return std::ranges::any_of(operation.inputs(), corrupted) ||
          std::ranges::any_of(operation.outputs(), corrupted);
 }
 
 bool SideJudge::IsAsOriginally(TensorId id) const {
-  return original_ != nullptr && recording_.fingerprints()[id] == original_->fingerprints[id];
+  return original_ != nullptr && tensors_[id].fingerprint == original_->fingerprints[id];
 }
 
 bool SideJudge::AreAsOriginally(const Ids& ids) const {
@@ -177,7 +211,7 @@ void SideJudge::Audit(const audit::Options& options, const gpu_audit::Preview& p
                       std::vector<Task>& tasks) {
   const Program& program = recording_.program();
   const auto shared_sums = std::make_shared<audit::SharedSums>();
-  for (int index = 0; index < completed_operations_; ++index) {
+  for (int index = window_->first_operation(); index < window_->end_operation(); ++index) {
     const Operation& operation = program.operations(index);
     const bool are_finite = std::ranges::all_of(
         operation.inputs(), [&](TensorId id) { return tensors_[id].is_finite; });
@@ -223,7 +257,7 @@ std::optional<int> SideJudge::FindOtherWork() const {
                                                                    : std::optional(index);
 }
 
-// The first explains the others.
+// The first finding explains the others.
 std::vector<v1::Finding> SideJudge::FindingsAt(int index) const {
   std::vector<v1::Finding> findings = OverrunsOf(recording_, index);
   for (const audit::Assessment& assessment : assessments_[index]) {
@@ -236,14 +270,14 @@ std::vector<v1::Finding> SideJudge::FindingsAt(int index) const {
   return findings;
 }
 
-std::vector<v1::Finding> SideJudge::Causes() const {
+std::vector<v1::Finding> SideJudge::TakeCauses() {
   std::vector<v1::Finding> corruptions;
-  for (TensorId id = 0; id < std::ssize(tensors_); ++id) {
-    if (!tensors_[id].corruption.empty() && !recording_.plan().traced())
-      corruptions.push_back(CorruptionOf(recording_, id, tensors_[id].corruption));
+  for (const auto& [id, scan] : scanned_) {
+    if (const std::string seen = std::exchange(tensors_[id].corruption, ""); !seen.empty())
+      corruptions.push_back(CorruptionOf(recording_, id, seen));
   }
   std::vector<v1::Finding> causes;
-  for (int index = 0; index < completed_operations_; ++index) {
+  for (int index = window_->first_operation(); index < window_->end_operation(); ++index) {
     const std::vector<v1::Finding> findings = FindingsAt(index);
     if (findings.empty()) continue;
     v1::Finding& cause = causes.emplace_back(findings.front());
@@ -256,7 +290,7 @@ std::vector<v1::Finding> SideJudge::Causes() const {
     }
   }
   // An operation that dies may write anywhere first, and is then the cause itself.
-  if (!IsCutShort()) causes.insert(causes.begin(), corruptions.begin(), corruptions.end());
+  if (!has_died_) causes.insert(causes.begin(), corruptions.begin(), corruptions.end());
   return causes;
 }
 
@@ -283,21 +317,26 @@ void SideJudge::FollowNegligible(const Operation& operation) {
 }
 
 void SideJudge::Conclude(wire::Judgement& judgement) {
-  const Program& program = recording_.program();
+  const auto add = [&](v1::Finding finding) {
+    *judgement.add_findings() = Attributed(std::move(finding), side_, step_, window_->companions());
+  };
+  // What changed a tensor may explain what the audit found, and so comes first.
+  for (const Change& change : window_->observed().changes()) add(CorruptionOf(change));
+  for (const v1::Finding& fault : window_->observed().faults()) add(fault);
+  for (v1::Finding& cause : TakeCauses()) add(std::move(cause));
+  if (!has_died_) ConcludeOperations(judgement);
+  if (window_->end() == wire::Window::END_OF_STEP) EndStep(judgement);
+  window_ = nullptr;
+}
+
+void SideJudge::ConcludeOperations(wire::Judgement& judgement) {
   const auto stamp = [&](auto& message) {
     message.set_side(side_);
     message.set_step(step_);
   };
-  for (v1::Finding& cause : Causes()) {
-    stamp(cause);
-    for (v1::Finding& consequence : *cause.mutable_consequences()) stamp(consequence);
-    *judgement.add_findings() = std::move(cause);
-  }
-  if (IsCutShort()) return;
-
   const std::optional<int> other_work = FindOtherWork();
-  for (int index = 0; index < program.operations_size(); ++index) {
-    const Operation& operation = program.operations(index);
+  for (int index = window_->first_operation(); index < window_->end_operation(); ++index) {
+    const Operation& operation = recording_.program().operations(index);
     for (const audit::Assessment& assessment : assessments_[index]) {
       stamp(*judgement.add_audits() = AuditOf(recording_, index, assessment));
       if (assessment.rounded_early)
@@ -306,29 +345,31 @@ void SideJudge::Conclude(wire::Judgement& judgement) {
           assessment.zero_within_bound && !assessment.IsFault();
     }
     if (AreRight(assessments_[index])) FollowNegligible(operation);
-    if (const std::optional<TensorId> varied =
-            index == other_work ? operation.outputs(0) : FindVariation(index);
-        varied && !judgement.variations().contains(side_)) {
-      v1::Repeatability::Variation& variation = (*judgement.mutable_variations())[side_];
-      variation.set_step(step_);
-      variation.set_operation(index);
-      NameTensor(recording_.tensor(*varied), variation);
-      NameKernel(recording_.manifest(), index, variation);
-    }
+    const std::optional<TensorId> varied =
+        index == other_work ? operation.outputs(0) : FindVariation(index);
+    if (!varied || std::exchange(has_varied_, true)) continue;
+    v1::Repeatability::Variation& variation = (*judgement.mutable_variations())[side_];
+    variation.set_step(step_);
+    variation.set_operation(index);
+    NameTensor(recording_.tensor(*varied), variation);
+    NameKernel(recording_.manifest(), index, variation);
   }
+}
+
+void SideJudge::EndStep(wire::Judgement& judgement) {
+  const Program& program = recording_.program();
+  judgement.add_completed(side_);
   (*judgement.mutable_coverages())[side_] = CoverageOf(program, assessments_);
   if (program.has_loss())
     (*judgement.mutable_losses())[side_] = recording_.View(program.loss()).Read().front();
 
-  const std::span<const uint64_t> fingerprints = recording_.fingerprints();
+  if (!originals_.contains(step_) && std::ranges::none_of(tensors_, &TensorState::is_corrupted)) {
+    Original& original = originals_[step_] = {.work = work_, .assessments = assessments_};
+    for (const TensorState& state : tensors_) original.fingerprints.push_back(state.fingerprint);
+  }
   // State that nothing updates has to stay as it is.
-  for (TensorId id = 0; id < std::ssize(tensors_); ++id)
-    tensors_[id].carried_fingerprint = fingerprints[id];
+  for (TensorState& state : tensors_) state.carried_fingerprint = state.fingerprint;
   for (const Carry& carry : program.carries()) tensors_[carry.state()] = tensors_[carry.updated()];
-  const bool intact = std::ranges::all_of(
-      tensors_, [](const TensorState& state) { return state.corruption.empty(); });
-  if (!originals_.contains(step_) && intact)
-    originals_[step_] = {work_, {fingerprints.begin(), fingerprints.end()}, assessments_};
 }
 
 }  // namespace zooparity

@@ -9,6 +9,7 @@
 
 #include "core/recording/fingerprint.h"
 #include "core/recording/recording.h"
+#include "judge/buffer_scans.h"
 #include "judge/executors/cpu/audit.h"
 #include "judge/executors/cpu/task_pool.h"
 #include "judge/executors/gpu/gpu_audit.h"
@@ -16,32 +17,37 @@
 
 namespace zooparity {
 
-// Judges one side on its own. For each step, in order: run the tasks of CheckIntegrity, run those
-// of Audit, then Conclude.
+// Judges one side on its own. BeginStep starts each step. Then, for each of the step's windows and
+// in this order: Open it, run the tasks of ReadTensors, those of CheckIntegrity and those of Audit,
+// and Conclude.
 class SideJudge {
  public:
   SideJudge(int side, Recording recording);
 
   const Recording& recording() const { return recording_; }
 
-  // To be called when the inputs change, even if this side does not survive to be judged.
+  // Call it when the inputs change, even if this side does not survive to be judged.
   void ForgetOriginals() { originals_.clear(); }
-
-  // For a trace: turns to another of its steps. `scans` is by tensor.
-  void Open(Manifest step, std::vector<Scan> scans);
-
-  // Whether its worker noted the same fingerprints as in an earlier run of that step.
+  // Whether its trail has the same fingerprints as in an earlier run of that step.
   bool RepeatsOriginal(int step) const;
 
-  // Is each tensor as it was written, and each input what the side was given?
-  void CheckIntegrity(const wire::JudgeRequest::Judge& request, const Recording& inputs,
-                      const gpu_audit::Preview& preview, std::vector<Task>& tasks);
+  void BeginStep(int step);
+  // `window` must stay until it is concluded. `round` numbers the judge's requests, from 1.
+  void Open(const wire::Window& window, int round);
+  // Reads each of the window's tensors that `preview` lacks. That must stay until CheckIntegrity's
+  // tasks have run.
+  void ReadTensors(const gpu_audit::Preview& preview, std::vector<Task>& tasks);
+  std::optional<wire::Checksum> FindBrokenChecksum() const { return scans_.FindBroken(); }
+  // Checks that each tensor is as it was written, and each input as the side was given it.
+  void CheckIntegrity(const Recording& inputs, std::vector<Task>& tasks);
   // It fills in those of `options` that depend on the operation or the step.
   void Audit(const audit::Options& options, const gpu_audit::Preview& preview,
              std::vector<Task>& tasks);
   void Conclude(wire::Judgement& judgement);
 
-  // Whether the tensor was zero, but for rounding error, in the step last concluded.
+  // The round in which the tensor arrived in this step. 0 if it has not, or the side has died.
+  int ArrivalOf(TensorId id) const { return has_died_ ? 0 : tensors_[id].arrival; }
+  // Whether the tensor was zero, but for rounding error, when its window was concluded.
   bool IsNegligible(TensorId id) const { return tensors_[id].negligible; }
 
  private:
@@ -49,7 +55,11 @@ class SideJudge {
   using Ids = google::protobuf::RepeatedField<TensorId>;
 
   struct TensorState {
-    // Empty while it is sound.
+    int arrival = 0;
+    // As it was written.
+    uint64_t fingerprint = 0;
+    bool is_corrupted = false;
+    // What the judge itself saw of that, until it is reported.
     std::string corruption;
     // If not, it is unknown.
     bool is_finite = false;
@@ -67,13 +77,13 @@ class SideJudge {
     std::vector<Assessments> assessments;
   };
 
-  void CheckTensor(TensorId id, uint64_t fingerprint, const Recording& inputs);
-  // Returns its fingerprint.
-  uint64_t ScanTensor(TensorId id);
-  bool IsFinite(TensorId id, const Scan& scan) const;
-  void NoteTracedTensor(TensorId id, const Scan& scan);
+  // Makes room for the operations and tensors that the manifest has gained.
+  void Grow();
+  std::vector<TensorId> TensorsOfWindow() const;
+  void CheckTensor(TensorId id, const Scan& scan, const Recording& inputs);
+  // Returns what is wrong with a tensor that the side was given, or nothing.
+  std::string CheckGiven(TensorId id, const Recording& inputs);
   bool TouchesCorruption(const Operation& operation) const;
-  bool IsCutShort() const { return completed_operations_ < std::ssize(assessments_); }
   bool IsAsOriginally(TensorId id) const;
   bool AreAsOriginally(const Ids& ids) const;
   // The first output that has other bits than originally, from the same inputs, and both are right.
@@ -81,18 +91,25 @@ class SideJudge {
   // The first operation that is not the one that the step first had there.
   std::optional<int> FindOtherWork() const;
   std::vector<v1::Finding> FindingsAt(int index) const;
-  std::vector<v1::Finding> Causes() const;
+  std::vector<v1::Finding> TakeCauses();
   void FollowNegligible(const Operation& operation);
+  void ConcludeOperations(wire::Judgement& judgement);
+  void EndStep(wire::Judgement& judgement);
 
   int side_;
   Recording recording_;
-  int step_ = 0;
-  // For a trace, whose program may change from run to run: a digest of each operation.
+  // A digest of each operation, since a side's program may change from run to run.
   std::vector<size_t> work_;
-  // For a trace, by tensor.
-  std::vector<Scan> trace_scans_;
-  // All of them, unless the side died in this step.
-  int completed_operations_ = 0;
+
+  const wire::Window* window_ = nullptr;
+  int round_ = 0;
+  // The window's tensors in order, each with its scan.
+  std::vector<std::pair<TensorId, const Scan*>> scanned_;
+  BufferScans scans_;
+
+  int step_ = 0;
+  bool has_died_ = false;
+  bool has_varied_ = false;
   // Null until the step has one.
   const Original* original_ = nullptr;
   std::vector<TensorState> tensors_;

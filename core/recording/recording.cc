@@ -40,6 +40,7 @@ void Counter::Store(std::optional<int> operation) const {
 
 Plan PlaceBuffers(const Program& program, const std::vector<Layout>& layouts) {
   Plan plan;
+  plan.set_has_trail(true);
   int64_t end = Aligned(static_cast<int64_t>(Counter::kPageBytes + TrailBytes(program)));
   for (TensorId id = 0; id < program.tensors_size(); ++id) {
     Plan::Buffer& buffer = *plan.add_buffers();
@@ -57,7 +58,6 @@ absl::StatusOr<Recording> Recording::Map(Manifest manifest, int fd, Mapping::Acc
     return absl::FailedPreconditionError(
         "the program's format is not that of this process: the installation mixes two releases");
   }
-  if (manifest.plan().traced()) access = Mapping::Access::kReadOnDemand;
   ASSIGN_OR_RETURN(Mapping mapping, Mapping::Create(fd, manifest.plan().bytes(), access));
   return Recording(std::move(manifest), std::move(mapping));
 }
@@ -71,9 +71,6 @@ absl::StatusOr<Recording> Recording::Create(Manifest manifest) {
 Recording::Recording(Manifest manifest, Mapping mapping)
     : manifest_(std::move(manifest)), mapping_(std::move(mapping)) {
   for (TensorId id = 0; id < program().tensors_size(); ++id) ids_.emplace(KeyOf(tensor(id)), id);
-  if (plan().traced())
-    trail_of_trace_ =
-        std::make_shared<std::vector<uint64_t>>(TrailBytes(program()) / sizeof(uint64_t));
 }
 
 std::optional<TensorId> Recording::Find(const TensorKey& key) const {
@@ -105,7 +102,6 @@ Values Recording::ReadUnscaled(TensorId id) const {
 }
 
 std::span<std::byte> Recording::trail() const {
-  if (trail_of_trace_) return std::as_writable_bytes(std::span(*trail_of_trace_));
   return bytes().subspan(Counter::kPageBytes, TrailBytes(program()));
 }
 

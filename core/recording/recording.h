@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -13,7 +12,8 @@
 #include "core/program/program.h"
 #include "core/recording/tensor_view.h"
 
-// A recording's bytes: a page that holds the counter, the trail, and the buffers between their
+// A recording is a program and the buffers of its tensors, in memory or in a file. One that a
+// worker writes begins with a page for the counter and with the trail, and its buffers lie between
 // guard zones.
 
 namespace zooparity {
@@ -48,10 +48,10 @@ struct Overrun {
   uint64_t behind;
 };
 
-// Gives each tensor of `program` a buffer that holds it in its layout.
+// Makes room for a counter and a trail, and gives each tensor a buffer that holds it in its layout.
 Plan PlaceBuffers(const Program& program, const std::vector<Layout>& layouts);
 
-// A program and its buffers. Safe to read from many threads.
+// Safe to read from many threads.
 class Recording {
  public:
   static absl::StatusOr<Recording> Map(Manifest manifest, int fd, Mapping::Access access);
@@ -59,7 +59,7 @@ class Recording {
   // In this process's own memory, and zeroed.
   static absl::StatusOr<Recording> Create(Manifest manifest);
 
-  // Another step of the same trace.
+  // Other tensors in the same bytes.
   Recording At(Manifest manifest) const { return {std::move(manifest), mapping_}; }
 
   std::span<std::byte> bytes() const { return mapping_.bytes(); }
@@ -69,14 +69,16 @@ class Recording {
   const Tensor& tensor(TensorId id) const { return program().tensors(id); }
 
   std::optional<TensorId> Find(const TensorKey& key) const;
-  // Of another side's tensor. Sides that ran other operations may have given one name to tensors of
-  // different shapes.
+  // The tensor with the key and the shape of another side's. Sides that ran other operations may
+  // have given one key to tensors of different shapes.
   std::optional<TensorId> Counterpart(const Tensor& other) const;
   std::span<std::byte> Buffer(TensorId id) const;
   TensorView View(TensorId id) const;
   // Its values as they would be without loss scaling.
   Values ReadUnscaled(TensorId id) const;
-  // What the worker notes right after each operation. It is made of the three below.
+
+  // What a worker notes right after each operation. It consists of the three spans below, and
+  // exists only if the plan has a trail.
   std::span<std::byte> trail() const;
   // By tensor.
   std::span<uint64_t> fingerprints() const;
@@ -90,8 +92,6 @@ class Recording {
   Manifest manifest_;
   Mapping mapping_;
   std::map<TensorKey, TensorId> ids_;
-  // A trace has none of its own, so the judge fills this in. Copies share it.
-  std::shared_ptr<std::vector<uint64_t>> trail_of_trace_;
 };
 
 }  // namespace zooparity

@@ -1,6 +1,7 @@
 #include "core/recording/trace_file.h"
 
 #include <array>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -8,10 +9,13 @@
 #include "core/base/json.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
-#include "core/recording/trace_step.h"
+#include "core/program/formats.h"
+#include "core/recording/first_reproducer_format.h"
 
 namespace zooparity {
 namespace {
+
+static_assert(std::endian::native == std::endian::little, "the file holds numbers as memory does");
 
 constexpr absl::string_view kMagic = "\x89ZPT\r\n\x1a\n";
 constexpr absl::string_view kData = "DATA", kRun = "RUN ", kStep = "STEP", kSummary = "SUMM";
@@ -43,24 +47,24 @@ absl::Status Damaged(int64_t position) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Trace>> Trace::Open(File file) {
-  std::shared_ptr<Trace> trace(new Trace(std::move(file)));
-  RETURN_IF_ERROR(At(trace->file_.name(), trace->ReadPreamble()));
-  RETURN_IF_ERROR(At(trace->file_.name(), trace->ReadRecords()));
-  for (v1::Finding& fault : *trace->summary_.mutable_faults())
-    RETURN_IF_ERROR(At(trace->file_.name(), CheckFinding(fault)));
+absl::StatusOr<std::shared_ptr<const Trace>> Trace::Open(File file, absl::string_view expected) {
+  ASSIGN_OR_RETURN(File current, ConvertFirstReproducerFormat(std::move(file)));
+  std::shared_ptr<Trace> trace(new Trace(std::move(current)));
+  const std::string& name = trace->file_.name();
+  RETURN_IF_ERROR(At(name, trace->ReadPreamble(expected)));
+  RETURN_IF_ERROR(At(name, trace->ReadRecords()));
+  RETURN_IF_ERROR(
+      At(name, CheckSummary(trace->summary_, trace->LengthsNoting(trace->summary_buffers_))));
   return trace;
 }
 
-absl::Status Trace::ReadPreamble() const {
+absl::Status Trace::ReadPreamble(absl::string_view expected) const {
   ASSIGN_OR_RETURN(const std::string preamble, file_.Read(0, kHeadBytes));
   uint64_t version = 0;
   if (preamble.size() == kHeadBytes)
     std::memcpy(&version, &preamble[kMagic.size()], sizeof version);
-  if (preamble.starts_with("\x89ZPR"))
-    return Refusal("it is a reproducer, which `zooparity replay` takes");
   if (preamble.substr(0, kMagic.size()) != kMagic || version == 0)
-    return Refusal("it is not a trace");
+    return Refusal("it is not a ", expected);
   if (version > kTraceFormatVersion)
     return Refusal("it has format ", version, ", which only a later release of zooparity reads");
   return file_.size() <= kLargestFile ? absl::OkStatus()
@@ -100,70 +104,84 @@ absl::Status Trace::ReadJson(const Record& record, google::protobuf::Message& me
   if (record.length > kLongestJson) return Refusal("a record is over the limit of 64 MiB of JSON");
   ASSIGN_OR_RETURN(const std::string json, file_.Read(record.position, record.length));
   if (ChecksumOf(json) != record.checksum) return Damaged(record.position);
-  // An attribute that was mistyped and passed over would make a right operation look wrong.
+  // If a mistyped attribute were ignored, a right operation would look wrong.
   return At("a record is malformed", FromJson(json, message, UnknownFields::kRefuse));
 }
 
-absl::StatusOr<Trace::Step> Trace::Load(int run, int step) const {
-  const std::string place = absl::StrCat(file_.name(), ": step ", step);
-  Step loaded;
-  RETURN_IF_ERROR(At(place, ReadJson(runs_.at(run).at(step), loaded.rest)));
-  const auto length_of = [&](int64_t buffer) {
-    loaded.buffers.insert(buffer);
-    return buffers_.contains(buffer) ? buffers_.at(buffer).length : 0;
+BufferLength Trace::LengthsNoting(std::set<int64_t>& used) const {
+  return [this, &used](int64_t position) -> std::optional<int64_t> {
+    if (!buffers_.contains(position)) return std::nullopt;
+    used.insert(position);
+    return buffers_.at(position).length;
   };
-  absl::StatusOr<Manifest> manifest = TakeManifest(loaded.rest, length_of);
+}
+
+absl::StatusOr<Trace::Step> Trace::Read(int run, int step) const {
+  const std::string place = absl::StrCat(file_.name(), ": step ", step);
+  Step read;
+  RETURN_IF_ERROR(At(place, ReadJson(runs_.at(run).at(step), read.rest)));
+  absl::StatusOr<Manifest> manifest = TakeManifest(read.rest, LengthsNoting(read.buffers));
   RETURN_IF_ERROR(At(place, manifest.status()));
-  loaded.manifest = *std::move(manifest);
-  loaded.manifest.mutable_plan()->set_bytes(file_.size());
+  read.manifest = *std::move(manifest);
+  read.manifest.mutable_plan()->set_bytes(file_.size());
+  return read;
+}
+
+absl::StatusOr<Trace::Step> Trace::Load(int run, int step) const {
+  ASSIGN_OR_RETURN(Step loaded, Read(run, step));
+  RETURN_IF_ERROR(
+      At(absl::StrCat(file_.name(), ": step ", step), CheckStep(loaded.manifest, loaded.rest)));
   return loaded;
 }
 
-absl::Status Trace::DamageAt(int64_t buffer) const { return At(file_.name(), Damaged(buffer)); }
+absl::Status DamageIn(absl::string_view file, int64_t buffer) { return At(file, Damaged(buffer)); }
 
-absl::StatusOr<TraceWriter> TraceWriter::Create(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(std::unique_ptr<StagedFile> staged, StagedFile::CreatePrivate(path));
-  RETURN_IF_ERROR(staged->file().Append(absl::StrCat(kMagic, BytesOf(kTraceFormatVersion))));
-  TraceWriter writer(std::move(staged));
-  RETURN_IF_ERROR(writer.Append(kRun, "").status());
+absl::StatusOr<TraceWriter> TraceWriter::Create(Sink sink) {
+  TraceWriter writer(std::move(sink));
+  RETURN_IF_ERROR(writer.Write(absl::StrCat(kMagic, BytesOf(kTraceFormatVersion))));
+  RETURN_IF_ERROR(writer.AddRecord(kRun, "").status());
   return writer;
 }
 
-absl::Status TraceWriter::AddStep(TraceStep step, const Recording* recording) {
-  if (recording != nullptr) {
-    *step.mutable_program() = recording->program();
-    *step.mutable_implementations() = recording->plan().implementations();
-  }
+absl::Status TraceWriter::AddStep(TraceStep step, const Manifest& manifest,
+                                  std::span<const std::byte> recording) {
+  *step.mutable_program() = manifest.program();
+  *step.mutable_implementations() = manifest.plan().implementations();
   for (TensorId id = 0; id < step.program().tensors_size(); ++id) {
-    const std::span<std::byte> bytes = recording->Buffer(id);
-    const Layout& layout = recording->plan().buffers(id).layout();
-    ASSIGN_OR_RETURN(const int64_t buffer,
-                     Append(kData, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+    const Plan::Buffer& buffer = manifest.plan().buffers(id);
+    const std::span<const std::byte> bytes = recording.subspan(
+        buffer.offset(), buffer.layout().capacity() * SizeOf(step.program().tensors(id).type()));
+    ASSIGN_OR_RETURN(const int64_t position,
+                     AddRecord(kData, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
     Placement& placement = *step.add_placements();
-    placement.set_buffer(buffer);
-    *placement.mutable_strides() = layout.strides();
-    *placement.mutable_blocks() = layout.blocks();
+    placement.set_buffer(position);
+    *placement.mutable_strides() = buffer.layout().strides();
+    *placement.mutable_blocks() = buffer.layout().blocks();
   }
-  ASSIGN_OR_RETURN(const std::string json, ToJson(step, /*indented=*/false));
-  return Append(kStep, json).status();
+  return AddJson(kStep, step);
 }
 
-absl::Status TraceWriter::Publish(const TraceSummary& summary) {
-  ASSIGN_OR_RETURN(const std::string json, ToJson(summary, /*indented=*/false));
-  RETURN_IF_ERROR(Append(kSummary, json).status());
-  RETURN_IF_ERROR(staged_->Seal());
-  return staged_->Publish();
-}
+absl::Status TraceWriter::Finish(const TraceSummary& summary) { return AddJson(kSummary, summary); }
 
-absl::StatusOr<int64_t> TraceWriter::Append(absl::string_view kind, absl::string_view contents) {
-  File& file = staged_->file();
+absl::StatusOr<int64_t> TraceWriter::AddRecord(absl::string_view kind, absl::string_view contents) {
   Head head{.checksum = ChecksumOf(contents), .length = contents.size()};
   kind.copy(head.kind.data(), head.kind.size());
-  RETURN_IF_ERROR(file.Append(BytesOf(head)));
-  const int64_t position = file.size();
-  RETURN_IF_ERROR(file.Append(contents));
-  RETURN_IF_ERROR(file.Append(std::string(Padded(file.size()) - file.size(), '\0')));
+  RETURN_IF_ERROR(Write(BytesOf(head)));
+  const int64_t position = size_;
+  RETURN_IF_ERROR(Write(contents));
+  RETURN_IF_ERROR(Write(std::string(Padded(size_) - size_, '\0')));
   return position;
+}
+
+absl::Status TraceWriter::AddJson(absl::string_view kind,
+                                  const google::protobuf::Message& message) {
+  ASSIGN_OR_RETURN(const std::string json, ToJson(message, /*indented=*/false));
+  return AddRecord(kind, json).status();
+}
+
+absl::Status TraceWriter::Write(absl::string_view bytes) {
+  size_ += std::ssize(bytes);
+  return sink_(bytes);
 }
 
 }  // namespace zooparity

@@ -174,8 +174,27 @@ v1::Finding CorruptionOf(const Recording& recording, TensorId id, const std::str
   return finding;
 }
 
+v1::Finding CorruptionOf(const Change& change) {
+  v1::Finding finding;
+  finding.set_kind(v1::FINDING_KIND_CORRUPTED);
+  finding.set_layer(Printable(change.layer()));
+  finding.set_phase(change.phase());
+  finding.set_tensor(Printable(change.tensor()));
+  finding.set_op(Printable(change.op()));
+  const std::string seen =
+      change.reader().empty() ? "the end of the step"
+                              : absl::StrCat(change.reader(), " read it in ", change.reader_layer(),
+                                             ", ", Name(change.reader_phase()));
+  finding.set_detail(Printable(
+      absl::StrCat("it changed before ", seen,
+                   ", and no operator of the step wrote to it; code that means to write there "
+                   "belongs in an autograd.Function or a custom operator")));
+  return finding;
+}
+
 std::vector<v1::Finding> OverrunsOf(const Recording& recording, int operation) {
   std::vector<v1::Finding> findings;
+  if (!recording.plan().has_trail()) return findings;
   for (const TensorId id : recording.program().operations(operation).outputs()) {
     const Tensor& tensor = recording.tensor(id);
     if (auto finding = OverrunOf(recording, operation, recording.output_overruns()[id],

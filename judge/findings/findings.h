@@ -6,6 +6,7 @@
 
 #include "core/recording/recording.h"
 #include "judge/bounds/assess.h"
+#include "zooparity/trace.pb.h"
 
 // Puts what the judge saw into the words of a report. The caller adds the side and the step.
 
@@ -17,12 +18,14 @@ v1::Audit AuditOf(const Recording& recording, int operation, const audit::Assess
 v1::Finding FindingOf(const Recording& recording, int operation,
                       const audit::Assessment& assessment);
 
-// For one that was rounded early.
+// For an assessment of a sum that was rounded early.
 v1::Finding ObservationOf(const Recording& recording, int operation, audit::Assessment assessment);
 
 v1::Finding CorruptionOf(const Recording& recording, TensorId id, const std::string& detail);
+// For a change that a side's recorder saw.
+v1::Finding CorruptionOf(const Change& change);
 
-// One for each guard zone that the operation wrote to.
+// One for each guard zone that the operation wrote to. Only a trail can show them.
 std::vector<v1::Finding> OverrunsOf(const Recording& recording, int operation);
 
 // For a kernel that promised to repeat its bits.

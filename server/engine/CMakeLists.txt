@@ -5,5 +5,5 @@ add_subdirectory(plan)
 add_subdirectory(sides)
 
 zooparity_library(engine
-  SOURCES artifacts.cc compare.cc explainer.cc reproducers.cc stopwatch.cc
+  SOURCES artifacts.cc compare.cc explainer.cc reproducers.cc step_runner.cc stopwatch.cc
   DEPS zooparity_sides)

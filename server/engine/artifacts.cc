@@ -6,6 +6,7 @@
 
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
+#include "core/recording/faults.h"
 #include "server/engine/plan/artifact_paths.h"
 #include "server/engine/plan/dump.h"
 #include "server/engine/plan/traces.h"
@@ -22,14 +23,11 @@ void ListCorrupted(const v1::Finding& finding, const Recording& recording, Trace
     ListCorrupted(consequence, recording, step);
 }
 
-// With the findings that came from the worker's trail, which a trace does not hold.
+// The step carries the findings that its tensors alone would not show again.
 TraceStep StepOf(int side, const Recording& recording, const wire::Judgement& judgement) {
   TraceStep step;
   for (const v1::Finding& finding : judgement.findings()) {
-    const v1::FindingKind kind = finding.kind();
-    const bool is_of_trail = kind == v1::FINDING_KIND_CORRUPTED ||
-                             kind == v1::FINDING_KIND_OVERRUN || kind == v1::FINDING_KIND_FLAKY;
-    if (finding.side() != side || !is_of_trail) continue;
+    if (finding.side() != side || !IsInvisibleInTensors(finding)) continue;
     *step.add_faults() = finding;
     ListCorrupted(finding, recording, step);
   }
@@ -47,20 +45,20 @@ TraceStep StepOf(const v1::Finding& death, const wire::Judgement& judgement) {
 
 }  // namespace
 
-absl::Status Artifacts::AddStep(const wire::JudgeRequest::Judge& step,
-                                const wire::Judgement& judgement,
+absl::Status Artifacts::AddStep(const wire::Judgement& judgement,
                                 const std::vector<v1::Finding>& deaths) {
   const v1::Comparison& request = job_.request;
-  const bool may_yet_fail = !has_failure_ && step.step() + 1 < request.steps();
+  const bool may_yet_fail = !has_failure_ && judgement.step() + 1 < request.steps();
   const bool records = !request.record().empty() && (WantsRun() || may_yet_fail),
              dumps = !request.dump().empty() && WantsRun();
   if (!records && !dumps) return absl::OkStatus();
-  for (const int side : step.sides()) {
-    ASSIGN_OR_RETURN(
-        const Recording recording,
-        Recording::Map(sides_[side]->manifest(), sides_[side]->fd(), Mapping::Access::kReadOnly));
+  for (const int side : judgement.completed()) {
+    ASSIGN_OR_RETURN(const Recording recording,
+                     Recording::Map(sides_[side]->manifest(), sides_[side]->fd(),
+                                    Mapping::Access::kReadOnDemand));
     if (records) RETURN_IF_ERROR(AddToTrace(side, StepOf(side, recording, judgement), &recording));
-    const std::string name = absl::StrCat("side-", side, "-step-", step.step(), ".safetensors");
+    const std::string name =
+        absl::StrCat("side-", side, "-step-", judgement.step(), ".safetensors");
     if (dumps) RETURN_IF_ERROR(Dump(recording, request.dump(), DumpFolder(request) / name));
   }
   for (const v1::Finding& death : deaths) {
@@ -70,27 +68,34 @@ absl::Status Artifacts::AddStep(const wire::JudgeRequest::Judge& step,
 }
 
 absl::Status Artifacts::AddToTrace(int side, TraceStep step, const Recording* recording) {
-  if (job_.sides[side].trace) return absl::OkStatus();
-  if (!writers_.contains(side)) {
-    ASSIGN_OR_RETURN(TraceWriter writer, TraceWriter::Create(TraceOf(side, job_.request)));
-    writers_.emplace(side, std::move(writer));
+  if (!job_.sides[side].is_recordable) return absl::OkStatus();
+  if (!traces_.contains(side)) {
+    ASSIGN_OR_RETURN(std::unique_ptr<StagedFile> staged,
+                     StagedFile::CreatePrivate(TraceOf(side, job_.request)));
+    ASSIGN_OR_RETURN(TraceWriter writer,
+                     TraceWriter::Create(std::bind_front(&File::Append, &staged->file())));
+    traces_.emplace(side, StagedTrace{std::move(staged), std::move(writer)});
   }
+  TraceWriter& writer = traces_.at(side).writer;
+  if (recording == nullptr) return writer.AddStep(std::move(step));
   const v1::Side described = sides_[side]->Describe();
-  if (recording != nullptr) step.set_seconds(*described.step_seconds().rbegin());
-  return writers_.at(side).AddStep(std::move(step), recording);
+  step.set_seconds(*described.step_seconds().rbegin());
+  return writer.AddStep(std::move(step), recording->manifest(), recording->bytes());
 }
 
 absl::Status Artifacts::EndRun(uint64_t seed, const std::string& inputs_digest) {
-  std::map<int, TraceWriter> writers = std::exchange(writers_, {});
+  std::map<int, StagedTrace> traces = std::exchange(traces_, {});
   if (!WantsRun()) return absl::OkStatus();
   has_failure_ = ledger_.run_failed();
   TraceSummary summary;
   *summary.mutable_work() = WorkOf(job_.request);
   summary.set_seed(seed);
   if (seed == job_.request.seed()) summary.set_inputs_digest(inputs_digest);
-  for (auto& [side, writer] : writers) {
+  for (auto& [side, trace] : traces) {
     *summary.mutable_side() = sides_[side]->Describe();
-    RETURN_IF_ERROR(writer.Publish(summary));
+    RETURN_IF_ERROR(trace.writer.Finish(summary));
+    RETURN_IF_ERROR(trace.file->Seal());
+    RETURN_IF_ERROR(trace.file->Publish());
   }
   return absl::OkStatus();
 }

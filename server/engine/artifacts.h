@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/base/staged_file.h"
 #include "server/engine/sides/side.h"
 #include "server/engine/verdict/ledger.h"
 
@@ -14,22 +15,26 @@ namespace zooparity {
 // none does.
 class Artifacts {
  public:
-  using Sides = std::vector<std::unique_ptr<RunningSide>>;
-
   // All three must outlive it.
   Artifacts(const Job& job, const Sides& sides, const Ledger& ledger)
       : job_(job), sides_(sides), ledger_(ledger) {}
 
-  // Once the ledger has the step, and while the recordings hold it.
-  absl::Status AddStep(const wire::JudgeRequest::Judge& step, const wire::Judgement& judgement,
-                       const std::vector<v1::Finding>& deaths);
+  // Call it once the ledger has the step, and while the recordings hold it.
+  absl::Status AddStep(const wire::Judgement& judgement, const std::vector<v1::Finding>& deaths);
   // `inputs_digest` is the first run's.
   absl::Status EndRun(uint64_t seed, const std::string& inputs_digest);
 
  private:
+  // It appears whole, or not at all.
+  struct StagedTrace {
+    std::unique_ptr<StagedFile> file;
+    TraceWriter writer;
+  };
+
   bool WantsRun() const {
     return ledger_.in_first_run() || (ledger_.run_failed() && !has_failure_);
   }
+  // `recording` is null if the side died.
   absl::Status AddToTrace(int side, TraceStep step, const Recording* recording);
 
   const Job& job_;
@@ -37,7 +42,7 @@ class Artifacts {
   const Ledger& ledger_;
   bool has_failure_ = false;
   // Of this run, by side.
-  std::map<int, TraceWriter> writers_;
+  std::map<int, StagedTrace> traces_;
 };
 
 }  // namespace zooparity

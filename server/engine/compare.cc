@@ -2,23 +2,26 @@
 
 #include <algorithm>
 #include <future>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/clock.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
+#include "core/recording/faults.h"
 #include "server/engine/artifacts.h"
 #include "server/engine/explainer.h"
 #include "server/engine/plan/memory.h"
-#include "server/engine/plan/traces.h"
 #include "server/engine/request/request.h"
-#include "server/engine/sides/traced_side.h"
+#include "server/engine/sides/same_work.h"
+#include "server/engine/step_runner.h"
 #include "server/engine/stopwatch.h"
 #include "server/engine/verdict/gate.h"
 #include "server/engine/verdict/implementation_changes.h"
 #include "server/engine/verdict/known_faults.h"
 #include "server/engine/verdict/ledger.h"
+#include "server/engine/verdict/unchecked.h"
 #include "server/engine/verdict/verdict.h"
 
 namespace zooparity {
@@ -35,10 +38,6 @@ std::optional<TensorKey> LogitsOf(const Program& program) {
                               : std::nullopt;
 }
 
-bool IsDeath(const v1::Finding& finding) {
-  return finding.kind() == v1::FINDING_KIND_CRASHED || finding.kind() == v1::FINDING_KIND_HUNG;
-}
-
 class Comparison {
  public:
   Comparison(const Job& job, WorkerPool& pool, const std::stop_token& stop, const Sinks& sinks,
@@ -50,25 +49,19 @@ class Comparison {
         report_(report),
         announce_(std::bind_front(&Comparison::SendProgress, this)),
         ledger_(report, LogitsOf(job.sides[0].program)),
+        sides_(MakeSides(job, pool, stop)),
         judge_(job, pool, stop, announce_, report),
         explainer_(job, pool, stop, announce_, report),
         reproducers_(job, sinks.reproducer),
-        artifacts_(job, sides_, ledger_) {
-    for (int index = 0; index < std::ssize(job.sides); ++index) {
-      if (job.sides[index].trace) {
-        sides_.push_back(std::make_unique<TracedSide>(job, index, report));
-      } else {
-        sides_.push_back(std::make_unique<WorkerSide>(job, index, pool, stop));
-      }
-    }
-  }
+        artifacts_(job, sides_, ledger_),
+        runner_(job, sides_, judge_, announce_, stopwatch) {}
 
   // Fills in the report, but for its verdict. Returns the error that cut the run short, if any.
   absl::Status Run() {
     absl::Status interruption = RunAll();
     run_label_.clear();
     explainer_.Finish();
-    // Each unmaps gigabytes.
+    // The judge and the sides finish at once, since each unmaps gigabytes.
     announce_("cleaning up", 0, 0);
     const std::future<void> judge_finished =
         std::async(std::launch::async, &RunningJudge::Finish, &judge_);
@@ -85,11 +78,10 @@ class Comparison {
   // After Run: why not everything that ran was checked, if so.
   absl::Status Gap() const {
     absl::Status gap = ledger_.gap();
-    for (const auto& side : sides_) gap.Update(side->Gap());
+    gap.Update(sides_gap_);
     for (int index = 0; index < report_.sides_size(); ++index) {
       if (!report_.sides(index).incomplete()) continue;
-      gap.Update(absl::UnknownError(absl::StrCat(
-          "side ", index, " (", report_.sides(index).backend(), ") did not complete every step")));
+      gap.Update(absl::UnknownError(SideName(report_, index) + " did not complete every step"));
     }
     return gap;
   }
@@ -112,6 +104,7 @@ class Comparison {
     auto judge_started = std::async(std::launch::async, &RunningJudge::Start, &judge_,
                                     on_gpu == sides_.end() ? std::nullopt : (*on_gpu)->gpu());
     RETURN_IF_ERROR(OnEachSideAtOnce([&](RunningSide& side) { return side.Prepare(inputs); }));
+    RETURN_IF_ERROR(NoteOtherWork(inputs));
     RETURN_IF_ERROR(judge_started.get());
     std::vector<const RunningSide*> recordings;
     recordings.reserve(sides_.size());
@@ -124,6 +117,13 @@ class Comparison {
     for (int index = 0; index < request_.seeds() && !HasFoundEnough(); ++index)
       RETURN_IF_ERROR(RunSeed(index, inputs));
     return request_.profile() && report_.findings().empty() ? TimeBareSteps() : absl::OkStatus();
+  }
+
+  absl::Status NoteOtherWork(const Inputs& inputs) {
+    for (int index = 0; index < std::ssize(sides_); ++index) {
+      ASSIGN_OR_RETURN(other_work_[index], LayersWithOtherWork(job_, sides_, index, inputs));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status TimeBareSteps() {
@@ -195,6 +195,7 @@ class Comparison {
       const double began = stopwatch_.Seconds();
       RETURN_IF_ERROR(inputs.Make(seed, step));
       if (ledger_.in_first_run()) report_.set_inputs_digest(inputs.Digest());
+      if (ledger_.in_first_run() && step + 1 == request_.steps()) whole_digest_ = inputs.Digest();
       stopwatch_.Lap("making the inputs");
       const auto while_judging = [&] {
         if (judge_.uses_gpu() && step + 1 < request_.steps()) inputs.Anticipate(seed, step + 1);
@@ -210,103 +211,41 @@ class Comparison {
     return absl::OkStatus();
   }
 
-  // The sides take turns, so that each has all the cores or all of its GPU. Those on GPUs go first:
-  // their results are then copied and previewed, which takes no core, while the others run.
-  std::vector<absl::Status> RunSides(wire::JudgeRequest::Judge preview) {
-    std::vector<absl::Status> ran(sides_.size());
-    std::vector<int> on_gpus, others;
-    for (int index = 0; index < std::ssize(sides_); ++index)
-      (sides_[index]->gpu() ? on_gpus : others).push_back(index);
-    for (const int index : on_gpus) ran[index] = RunSide(index, preview.step());
-    const std::future<void> delivered = std::async(std::launch::async, [&] {
-      for (const int index : on_gpus) {
-        if (ran[index].ok() && (ran[index] = sides_[index]->Deliver()).ok())
-          preview.add_sides(index);
-      }
-      judge_.Preview(preview);
-    });
-    for (const int index : others) ran[index] = RunSide(index, preview.step());
-    delivered.wait();
-    if (!on_gpus.empty()) stopwatch_.Lap("waiting for copies from the GPU");
-    return ran;
-  }
-
-  absl::Status RunSide(int index, int step) {
-    RunningSide& side = *sides_[index];
-    const std::string activity =
-        absl::StrCat("step ", step, ": running ", job_.sides[index].spec.text);
-    announce_(activity, 0, 0);
-    absl::Status ran = side.RunStep(step, std::bind_front(announce_, activity));
-    if (ran.ok() && !side.gpu()) ran = side.Deliver();
-    LapSide(index);
-    return ran;
-  }
-
-  // The sides that finish are judged even if another does not. A crash ends the run, but is no
-  // error unless the series must end too.
+  // A crash ends the run, but is no error unless the series must end too.
   absl::Status RunStep(int step, bool repeat, const std::function<void()>& while_judging) {
-    wire::JudgeRequest request;
-    wire::JudgeRequest::Judge& judged = *request.mutable_judge();
-    judged.set_step(step);
-    judged.set_repeat(repeat);
-    judged.set_wants_predictions(ledger_.in_first_run() && step == 0);
-    judged.set_wants_outputs(judged.wants_predictions() && request_.keep_outputs());
-    absl::Status interruption;
-    std::vector<v1::Finding> deaths;
-    const std::vector<absl::Status> outcomes = RunSides(judged);
-    for (int index = 0; index < std::ssize(sides_); ++index) {
-      RunningSide& side = *sides_[index];
-      const absl::Status& ran = outcomes[index];
-      const std::optional<v1::Finding> death = side.TakeFinding();
-      if (ran.ok()) side.Enter(judged);
-      // A damaged trace is refused, whatever the other sides hold.
-      if (absl::IsInvalidArgument(ran) && job_.sides[index].trace) return ran;
-      if (!death || death->kind() == v1::FINDING_KIND_HUNG || ++crashes_ >= kMostCrashes)
-        interruption.Update(ran);
-      if (!death) continue;
-      deaths.push_back(*death);
-      // What it died of may lie in an earlier operation.
-      if (death->has_operation() && side.manifest().plan().in_place())
-        (*judged.mutable_cut_short())[index] = death->operation();
-    }
+    wire::JudgeRequest::Judge asked;
+    asked.set_step(step);
+    asked.set_repeat(repeat);
+    asked.set_wants_predictions(ledger_.in_first_run() && step == 0);
+    asked.set_wants_outputs(asked.wants_predictions() && request_.keep_outputs());
+    ASSIGN_OR_RETURN(const StepRunner::Outcome outcome, runner_.Run(asked, while_judging));
 
-    while_judging();
-    absl::StatusOr<wire::Reply> reply =
-        judge_.Call(request, absl::StrCat("step ", step, ": judging"));
-    if (reply.ok() && reply->judgement().has_broken()) {
-      const wire::Checksum& broken = reply->judgement().broken();
-      return job_.sides[broken.side()].trace->DamageAt(broken.position());
-    }
-    if (reply.ok()) {
-      const auto& parts = reply->judgement().core_seconds();
-      if (const double seconds = reply->judgement().gpu_seconds(); seconds > 0)
-        stopwatch_.Book("judge: on the GPU", seconds);
-      stopwatch_.Lap("judge: the rest", {parts.begin(), parts.end()});
-      for (const auto& side : sides_) side->AddFaults(*reply->mutable_judgement());
-      for (v1::Finding* finding : ledger_.AddStep(judged, reply->judgement()))
+    const wire::Judgement& judgement = outcome.judgement;
+    if (outcome.judging.ok()) {
+      for (v1::Finding* finding : ledger_.AddStep(judgement))
         reproducers_.Save(*sides_[finding->side()], finding->side(), judge_, *finding);
     }
-    for (const v1::Finding& death : deaths) BookDeath(death, judged);
-    RETURN_IF_ERROR(reply.status());
-    interruption.Update(artifacts_.AddStep(judged, reply->judgement(), deaths));
+    absl::Status interruption;
+    std::vector<v1::Finding> deaths;
+    for (const auto& [error, death] : outcome.failures) {
+      if (!death || death->kind() == v1::FINDING_KIND_HUNG || ++crashes_ >= kMostCrashes)
+        interruption.Update(error);
+      if (death) BookDeath(deaths.emplace_back(*death), judgement);
+    }
+    RETURN_IF_ERROR(outcome.judging);
+    interruption.Update(artifacts_.AddStep(judgement, deaths));
     return interruption;
   }
 
-  void LapSide(int index) {
-    const std::string side = absl::StrCat("side ", index, ": ");
-    if (job_.sides[index].trace) return stopwatch_.Lap(side + "reading its trace");
-    stopwatch_.Lap(side + "poison, guards, fingerprints and copies",
-                   {{side + "kernels", sides_[index]->kernel_seconds()}});
-  }
-
-  void BookDeath(const v1::Finding& death, const wire::JudgeRequest::Judge& judged) {
+  void BookDeath(const v1::Finding& death, const wire::Judgement& judgement) {
     const RunningSide& side = *sides_[death.side()];
     // What a GPU computed died with its worker, but another side had nearly the same inputs. Those
     // of a reproducer were not computed.
     const bool has_own_inputs = side.manifest().plan().in_place() || IsOneOperation(request_);
     for (v1::Finding* finding : ledger_.AddCrashOrHang(death)) {
-      if (has_own_inputs || !judged.sides().empty())
-        reproducers_.Save(side, has_own_inputs ? death.side() : judged.sides(0), judge_, *finding);
+      if (has_own_inputs || !judgement.completed().empty())
+        reproducers_.Save(side, has_own_inputs ? death.side() : judgement.completed(0), judge_,
+                          *finding);
     }
   }
 
@@ -315,7 +254,15 @@ class Comparison {
     const Plan& plan = side.manifest().plan();
     v1::Side& reported = *report_.mutable_sides(index);
     reported.MergeFrom(side.Describe());
-    if (!side.Gap().ok()) reported.set_incomplete(true);
+    reported.mutable_reruns()->Add(other_work_[index].begin(), other_work_[index].end());
+    MarkListedReruns(request_, reported);
+    if (const absl::Status gap = GapOf(index); !gap.ok()) {
+      reported.set_incomplete(true);
+      sides_gap_.Update(gap);
+    }
+    for (const std::string& note : side.summary().notes()) report_.add_notes(Printable(note));
+    if (report_.inputs_digest().empty())
+      report_.set_inputs_digest(Printable(side.summary().inputs_digest()));
     if (IsOneOperation(request_) && !plan.implementations().empty()) {
       reported.set_library_command(plan.implementations().rbegin()->library_command());
       *reported.mutable_offers() = plan.implementations().rbegin()->offers();
@@ -325,11 +272,20 @@ class Comparison {
       ListImplementationChanges(sides_[0]->manifest(), side.manifest(), reported);
     if (request_.preset() == kMxnetPreset && !reported.tolerance_scores().empty())
       reported.set_mxnet_error(reported.tolerance_scores(0).mxnet());
-    // One in preparing or in cleaning up, which leaves no recording.
+    // A death in preparing or in cleaning up leaves no recording to cut a reproducer from.
     if (const std::optional<v1::Finding> death = side.TakeFinding()) {
       for (v1::Finding* finding : ledger_.AddCrashOrHang(*death))
         reproducers_.SaveSeeded(side, *finding);
     }
+  }
+
+  // Why a side cannot pass even if each of its steps does.
+  absl::Status GapOf(int index) const {
+    if (const std::string& stated = sides_[index]->summary().gap(); !stated.empty())
+      return NotCheckedInFull(report_, index, stated);
+    if (const absl::Status same = CheckSameInputs(job_, sides_, index, whole_digest_); !same.ok())
+      return absl::UnknownError(absl::StrCat(SideName(report_, index), " ", same.message()));
+    return CheckSideCanPass(report_, index);
   }
 
   void SendProgress(const std::string& activity, int64_t done, int64_t total) const {
@@ -349,13 +305,20 @@ class Comparison {
   const Announce announce_;
   std::string run_label_;
   Ledger ledger_;
-  Artifacts::Sides sides_;
+  const Sides sides_;
+  // By side.
+  std::map<int, std::vector<v1::Rerun>> other_work_;
+  // Of the server's inputs, once those of every step of the first run have been made.
+  std::string whole_digest_;
+  // The first reason why a side cannot pass.
+  absl::Status sides_gap_;
   int crashes_ = 0;
   int repeated_steps_ = 0;
   RunningJudge judge_;
   Explainer explainer_;
   Reproducers reproducers_;
   Artifacts artifacts_;
+  StepRunner runner_;
 };
 
 }  // namespace
@@ -390,7 +353,6 @@ absl::StatusOr<v1::Report> Compare(const Job& job, WorkerPool& pool, const std::
   if (absl::IsInvalidArgument(interruption) && report.findings().empty()) return interruption;
   const absl::Status& gap = interruption.ok() ? unchecked : interruption;
   report.set_gap(Printable(gap.message()));
-  AddNotesOfTraces(job, report);
   Decide(gap, report);
   // A crash or a hang is the finding itself, and is not told twice.
   if (!interruption.ok() && !report.findings().empty() && !IsDeath(report.findings(0)))

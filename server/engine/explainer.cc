@@ -38,7 +38,7 @@ absl::Status Explainer::ExplainStep(int step, RunningJudge& judge) {
   witnesses_.remove_if([&](Witness& witness) {
     const std::string activity =
         absl::StrCat("step ", step, ": running ", job_.SideOrWitness(witness.index).spec.text);
-    return !Survives(witness, witness.side.RunStep(step, std::bind_front(announce_, activity))) ||
+    return !Survives(witness, witness.side.RunWindow(step, std::bind_front(announce_, activity))) ||
            !Survives(witness, witness.side.Deliver());
   });
   for (const Job::Contrast& pair : job_.contrasts) {

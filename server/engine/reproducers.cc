@@ -7,7 +7,7 @@
 #include "backends/faults/fault_request.h"
 #include "core/base/names.h"
 #include "core/recording/layout.h"
-#include "core/recording/recording_file.h"
+#include "core/recording/reproducer.h"
 #include "server/engine/plan/seeded_operation.h"
 
 namespace zooparity {
@@ -25,10 +25,8 @@ std::string FileName(size_t number, const v1::Finding& finding) {
 
 void Reproducers::Save(const RunningSide& side, int source, RunningJudge& judge,
                        v1::Finding& finding) {
-  // A trace is its own reproducer.
-  if (!sink_ || !finding.has_operation() || job_.sides[finding.side()].trace ||
-      job_.sides[source].trace)
-    return;
+  // A reproducer names the backend that runs it again.
+  if (!sink_ || !finding.has_operation() || job_.sides[finding.side()].spec.backend.empty()) return;
   const std::pair key(finding.side(), finding.operation());
   if (names_.contains(key)) return finding.set_reproducer(names_[key]);
   if (names_.size() == kMostFiles) return;
@@ -78,8 +76,9 @@ void Reproducers::Keep(const RunningSide& side, const Manifest& manifest, absl::
   }
 
   const std::string name = FileName(names_.size(), finding);
-  if (!sink_(name, EncodeRecording(header, bytes)).ok()) return;
-  bytes_left_ -= header.manifest().plan().bytes();
+  const absl::StatusOr<std::string> file = EncodeReproducer(std::move(header), bytes);
+  if (!file.ok() || !sink_(name, *file).ok()) return;
+  bytes_left_ -= manifest.plan().bytes();
   finding.set_reproducer(names_[{finding.side(), finding.operation()}] = name);
 }
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from driver import REAL_BUGS, Server, compare, zooparity
+from test_traces import STORED, judge
 
 # oneDNN's issue 6035, in version 1 of the format. This file must open in every later release.
 LIBRARY_BUG = Path(__file__).parent / "data/strided_1x1_format1.zpr"
@@ -136,3 +137,24 @@ def test_a_bad_file_is_refused_by_name(content, words):
 def test_a_reproducer_is_uploaded_to_a_server(server):
     done = zooparity("replay", LIBRARY_BUG, "--backend", "reference", "--server", server.address)
     assert (done.returncode, "uploaded" in done.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("fault", ["wrong-border:layer=block.conv", "overrun", "bad-launch"])
+def test_a_reproducer_is_a_trace_that_shows_its_finding_without_running(fault):
+    live = compare(model="every_layer", inject=fault)
+    again = judge(saved_by(live))
+    found = [
+        [each["kind"], each["layer"], each["phase"]]
+        for each in (live.report["findings"][0], again.report["findings"][0])
+    ]
+    assert (again.code, found[0]) == (1, found[1])
+
+
+def test_the_first_format_is_a_trace_too():
+    [finding] = judge(LIBRARY_BUG).report["findings"]
+    assert finding["layer"] == "suspect"
+
+
+def test_a_trace_of_a_whole_side_is_not_replayed():
+    done = zooparity("replay", STORED)
+    assert (done.returncode, "--backend trace:FILE" in done.stderr) == (2, True)

@@ -152,6 +152,26 @@ def test_the_writer_needs_only_numpy():
     assert judge("a.trace").code == 0
 
 
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint8", "int16", "uint16", ">i4", "uint32", "int64", "uint64"]
+)
+def test_whole_numbers_of_any_rank_are_stored_as_they_are_and_audited(dtype):
+    a, b = np.random.default_rng(1).integers(0, 100, (2, 2, 3, 1, 2, 2, 3)).astype(dtype)
+    for wrong in (False, True):
+        y = np.maximum(a, b).astype(dtype)
+        y.flat[-1] *= not wrong
+        with trace.Writer("a.trace") as writer:
+            step = writer.step()
+            operands = step.given("data", "a", a), step.given("data", "b", b)
+            result = step.result("max", "forward", "y", y)
+            step.operation("formula", operands, [result], formula="x0 x1 max")
+            step.finish()
+        run = judge("a.trace", dump="max", dump_to="out")
+        stored = load_file("out/side-0-step-0.safetensors")["max/forward/y"]
+        assert (run.code, stored.dtype.name, stored.tolist()) == (wrong, y.dtype.name, y.tolist())
+    assert run.report["findings"][0]["worst_at"] == ["1", "2", "0", "1", "1", "2"]
+
+
 def test_a_trace_of_format_1_is_read():
     run = judge(STORED, unchecked="sort")
     assert (run.code, len(run.report["audits"]), run.report["comparison"]["model"]) == (0, 3, "net")

@@ -1,7 +1,9 @@
 #include "judge/judge.h"
 
+#include <array>
 #include <atomic>
 #include <cmath>
+#include <set>
 
 #include "absl/strings/str_format.h"
 #include "core/base/names.h"
@@ -15,6 +17,13 @@ namespace {
 
 using testing::ElementsAre;
 using testing::IsEmpty;
+
+template <typename Messages>
+std::multiset<std::string> InAnyOrder(const Messages& messages) {
+  std::multiset<std::string> texts;
+  for (const auto& message : messages) texts.insert(message.ShortDebugString());
+  return texts;
+}
 
 class JudgeTest : public testing::Test {
  protected:
@@ -41,11 +50,40 @@ class JudgeTest : public testing::Test {
     run_->recording().fingerprints()[id] = Fingerprint(buffer.data(), buffer.size());
   }
 
-  wire::Judgement Judged(int step) {
+  // Of the operations from `first` up to `end`, for side 0.
+  wire::Window WindowOf(int first, int end) const {
+    wire::Window window;
+    window.set_first_operation(first);
+    window.set_end_operation(end);
+    if (end == Operations()) window.set_end(wire::Window::END_OF_STEP);
+    return window;
+  }
+
+  int Operations() const { return run_->recording().program().operations_size(); }
+
+  wire::Judgement Judged(int step, const std::vector<wire::Window>& windows) {
     wire::JudgeRequest::Judge request;
     request.set_step(step);
-    request.add_sides(0);
-    return judge_->JudgeStep(request, [](int64_t /*done*/, int64_t /*total*/) {});
+    request.mutable_windows()->Assign(windows.begin(), windows.end());
+    return judge_->JudgeWindows(request, [](int64_t /*done*/, int64_t /*total*/) {});
+  }
+
+  wire::Judgement Judged(int step) { return Judged(step, {WindowOf(0, Operations())}); }
+
+  // Two sides that share the recording, each cut into windows of its own length.
+  wire::Judgement JudgedInWindows(std::array<int, 2> lengths) {
+    judge_.emplace(run_->inputs(), std::vector{run_->recording(), run_->recording()});
+    wire::Judgement whole;
+    for (int round = 0; whole.completed_size() < 2; ++round) {
+      std::vector<wire::Window> windows;
+      for (int side = 0; side < 2; ++side) {
+        if (const int first = round * lengths[side]; first < Operations())
+          windows.emplace_back(WindowOf(first, std::min(first + lengths[side], Operations())))
+              .set_side(side);
+      }
+      whole.MergeFrom(Judged(0, windows));
+    }
+    return whole;
   }
 
   std::vector<std::pair<v1::FindingKind, TensorKey>> Findings(int step = 0) {
@@ -107,6 +145,49 @@ TEST_F(JudgeTest, WhatAnOverrunCorruptedIsFoldedUnderIt) {
   ASSERT_EQ(cause.consequences_size(), 1);
   EXPECT_EQ(std::pair(cause.consequences(0).kind(), cause.consequences(0).layer()),
             std::pair(v1::FINDING_KIND_CORRUPTED, std::string("first")));
+}
+
+TEST_F(JudgeTest, TheBordersOfWindowsChangeNothing) {
+  Miscompute({"norm", v1::PHASE_FORWARD, "output"}, 1234);
+  const wire::Judgement whole = JudgedInWindows({Operations(), Operations()});
+  ASSERT_THAT(whole.findings(), testing::Not(IsEmpty()));
+  ASSERT_EQ(whole.divergences_size() * 2, whole.audits_size());
+  for (const std::array<int, 2> lengths : {std::array{1, 7}, std::array{9, 2}}) {
+    const wire::Judgement cut = JudgedInWindows(lengths);
+    EXPECT_EQ(InAnyOrder(cut.findings()), InAnyOrder(whole.findings()));
+    EXPECT_EQ(InAnyOrder(cut.audits()), InAnyOrder(whole.audits()));
+    EXPECT_EQ(InAnyOrder(cut.divergences()), InAnyOrder(whole.divergences()));
+    EXPECT_EQ(cut.coverages().at(1).audited_operations(), Operations());
+    EXPECT_EQ(cut.tolerance_scores().size(), 1);
+  }
+}
+
+TEST_F(JudgeTest, ATensorThatChangesBetweenTwoWindowsIsCorrupted) {
+  const Program& program = run_->recording().program();
+  const TensorKey key = KeyOf(program.tensors(program.operations(0).outputs(0)));
+  EXPECT_THAT(Judged(0, {WindowOf(0, 1)}).findings(), IsEmpty());
+  Miscompute(key, 1234);
+  const wire::Judgement rest = Judged(0, {WindowOf(1, Operations())});
+  ASSERT_EQ(rest.findings_size(), 1);
+  EXPECT_EQ(std::pair(rest.findings(0).kind(), rest.findings(0).layer()),
+            std::pair(v1::FINDING_KIND_CORRUPTED, std::get<0>(key)));
+}
+
+TEST_F(JudgeTest, ALaterWindowMayBringMoreOfTheProgram) {
+  const wire::Judgement whole = Judged(0);
+  wire::Window first = WindowOf(0, 3), second = WindowOf(3, Operations());
+  Manifest& manifest = *first.mutable_manifest() = run_->recording().manifest();
+  const auto move_tail = [](auto& from, auto& to) {
+    to.Add(from.begin() + 3, from.end());
+    from.DeleteSubrange(3, from.size() - 3);
+  };
+  move_tail(*manifest.mutable_program()->mutable_operations(),
+            *second.mutable_manifest()->mutable_program()->mutable_operations());
+  move_tail(*manifest.mutable_plan()->mutable_implementations(),
+            *second.mutable_manifest()->mutable_plan()->mutable_implementations());
+  wire::Judgement cut = Judged(0, {first});
+  cut.MergeFrom(Judged(0, {second}));
+  EXPECT_EQ(InAnyOrder(cut.audits()), InAnyOrder(whole.audits()));
 }
 
 TEST(RelativeError, OfAFindingFollowsTheSizeOfItsFault) {

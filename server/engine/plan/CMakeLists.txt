@@ -1,4 +1,4 @@
 zooparity_library(plan
-  SOURCES artifact_paths.cc dump.cc explanation.cc job.cc memory.cc replay.cc same_work.cc
+  SOURCES artifact_paths.cc dump.cc explanation.cc job.cc memory.cc replay.cc
           seeded_operation.cc traces.cc
   DEPS zooparity_faults zooparity_verdict zooparity_workers)

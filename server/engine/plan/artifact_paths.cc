@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/refusal.h"
+#include "core/base/staged_file.h"
 #include "core/base/status_macros.h"
 #include "server/engine/plan/dump.h"
 #include "server/engine/plan/traces.h"
@@ -15,7 +16,7 @@ absl::Status CheckNoTraceIsLost(const Job& job) {
   for (int side = 0; side < std::ssize(job.sides); ++side) {
     for (const std::string& read : TracePaths(job.request)) {
       std::error_code absent;
-      if (!job.sides[side].trace &&
+      if (job.sides[side].is_recordable &&
           std::filesystem::equivalent(TraceOf(side, job.request), read, absent))
         return Refusal("--record would overwrite ", read, "; choose another folder");
     }
@@ -51,7 +52,7 @@ absl::Status PlanArtifacts(const Job& job) {
     if (std::ranges::none_of(job.sides, has_match))
       return Refusal("--dump '", pattern, "' matches no layer, and no tensor's layer/phase/name");
   }
-  if (!request.record().empty() && job.FirstLiveSide() == nullptr)
+  if (!request.record().empty() && std::ranges::none_of(job.sides, &Job::Side::is_recordable))
     return Refusal("--record has nothing to do: each side is a trace already");
   if (!request.dump().empty()) RETURN_IF_ERROR(MakeFolder(DumpFolder(request)));
   if (request.record().empty()) return absl::OkStatus();

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/recording/recording_file.h"
+#include "core/recording/reproducer.h"
 #include "core/recording/trace_file.h"
 #include "models/graph/graph.h"
 #include "server/engine/request/data.h"
@@ -27,15 +27,22 @@ struct Job {
     std::vector<wire::Fault> faults;
     // For the tensors that it is given, where they are not row-major.
     std::map<TensorId, Layout> layouts;
-    // In place of those, the backend's usual ones.
+    // It takes the backend's usual layouts in place of `layouts`.
     bool own_layouts = false;
-    // Null for a side that runs now.
+
+    // The server makes its weights and batches.
+    bool takes_inputs = true;
+    // Its tensors stay in this machine's memory for the whole run.
+    bool needs_memory = true;
+    // --record writes a trace of it.
+    bool is_recordable = true;
+
+    // Only for MakeSides: the file that has its steps, if any, and the first of them.
     std::shared_ptr<const Trace> trace;
-    // Null unless that has one.
     std::shared_ptr<const Trace::Step> first_step;
   };
 
-  // The two are indices for SideOrWitness.
+  // `side` and `against` are indices for SideOrWitness.
   struct Contrast {
     v1::ContrastKind kind;
     int side;
@@ -46,10 +53,10 @@ struct Job {
     return index < sides.size() ? sides[index] : witnesses[index - sides.size()];
   }
 
-  // Null if each side is a trace.
-  const Side* FirstLiveSide() const {
-    const auto live = std::ranges::find(sides, nullptr, &Side::trace);
-    return live == sides.end() ? nullptr : &*live;
+  // The first side that takes inputs, whose program says which to make. Null if none does.
+  const Side* FirstTakingInputs() const {
+    const auto first = std::ranges::find_if(sides, &Side::takes_inputs);
+    return first == sides.end() ? nullptr : &*first;
   }
 
   // With its defaults.

@@ -23,12 +23,11 @@ double NeededBytes(const Job& job) {
   for (size_t index = 0; index < job.sides.size() + job.witnesses.size(); ++index) {
     const Job::Side& side = job.SideOrWitness(index);
     for (const Tensor& tensor : side.program.tensors()) {
-      if (&side == job.FirstLiveSide() && tensor.origin() != ORIGIN_COMPUTED)
+      if (&side == job.FirstTakingInputs() && tensor.origin() != ORIGIN_COMPUTED)
         inputs += Elements(tensor) * sizeof(float);
       largest = std::max(largest, Elements(tensor));
     }
-    // A trace stays in its file.
-    if (side.trace) continue;
+    if (!side.needs_memory) continue;
     // A strict side works on copies.
     const auto strict = side.spec.options.find("strict");
     recordings += (strict != side.spec.options.end() && strict->second == "on" ? 2 : 1) *

@@ -16,8 +16,6 @@
 namespace zooparity {
 namespace {
 
-constexpr int64_t kLargestFile = int64_t{1} << 30;
-
 // Only the backend that chose a layout is sure to take it. An operation that was never prepared has
 // no layouts yet.
 Job::Side SideFor(SideSpec spec, Program program, const RecordingHeader& header) {
@@ -56,13 +54,8 @@ Values Corner(const Values& values, const Nchw& whole, const Nchw& part) {
 }  // namespace
 
 absl::StatusOr<StoredRecording> ReadReproducer(const std::string& path, const Files& files) {
-  ASSIGN_OR_RETURN(const File file, files.Open(path));
-  if (file.size() > kLargestFile)
-    return Refusal(path, ": it is not a reproducer, which has at most 1 GiB");
-  ASSIGN_OR_RETURN(const std::string bytes, file.Read(0, file.size()));
-  absl::StatusOr<StoredRecording> stored = DecodeRecording(bytes);
-  if (stored.ok() || absl::IsResourceExhausted(stored.status())) return stored;
-  return Refusal(path, ": ", stored.status().message());
+  ASSIGN_OR_RETURN(File file, files.Open(path));
+  return DecodeReproducer(std::move(file));
 }
 
 absl::Status PlanReplay(Catalog& catalog, const Files& files, Job& job) {

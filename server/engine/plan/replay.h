@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "core/recording/recording_file.h"
+#include "core/recording/reproducer.h"
 #include "server/engine/plan/job.h"
 
 // Runs that take a reproducer or an operation in place of a model.

@@ -117,6 +117,9 @@ absl::StatusOr<Job::Side> PlanTracedSide(const std::shared_ptr<const Trace>& tra
   const std::string& name = trace->summary().side().backend();
   Job::Side side{
       .spec = {.text = name.empty() ? kTracePrefix + FileNameOf(*trace) : Printable(name)},
+      .takes_inputs = false,
+      .needs_memory = false,
+      .is_recordable = false,
       .trace = trace};
   if (trace->runs() == 0) return side;
   ASSIGN_OR_RETURN(Trace::Step first, trace->Load(0, 0));
@@ -137,16 +140,6 @@ std::optional<std::string> FirstOtherFlag(const TraceSummary& a, const TraceSumm
       return FlagOf(field);
   }
   return std::nullopt;
-}
-
-void AddNotesOfTraces(const Job& job, v1::Report& report) {
-  for (const Job::Side& side : job.sides) {
-    if (!side.trace) continue;
-    const TraceSummary& summary = side.trace->summary();
-    for (const std::string& note : summary.notes()) report.add_notes(Printable(note));
-    if (report.inputs_digest().empty())
-      report.set_inputs_digest(Printable(summary.inputs_digest()));
-  }
 }
 
 }  // namespace zooparity

@@ -28,12 +28,9 @@ absl::StatusOr<Job::Side> PlanTracedSide(const std::shared_ptr<const Trace>& tra
 // The fields of a request that decide what is computed.
 v1::Comparison WorkOf(const v1::Comparison& request);
 
-// Of two traces of our own sides: a flag that they were given different values of, such as "--lr".
+// For two summaries that have `work`: a flag whose values differ between them, such as "--lr".
 // The paths of files do not count.
 std::optional<std::string> FirstOtherFlag(const TraceSummary& a, const TraceSummary& b);
-
-// Enters the notes of the job's traces, and their digest unless a live side's is there.
-void AddNotesOfTraces(const Job& job, v1::Report& report);
 
 // The name that a report gives the model of this trace.
 std::string ModelOf(const Trace& trace);

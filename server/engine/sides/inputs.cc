@@ -54,8 +54,8 @@ void Initialize(const Initializer& initializer, uint64_t seed, const std::string
 }  // namespace
 
 absl::StatusOr<Inputs> Inputs::Create(const Job& job) {
-  const Job::Side* const live = job.FirstLiveSide();
-  Manifest manifest = ManifestOfInputs(live == nullptr ? Program() : live->program);
+  const Job::Side* const side = job.FirstTakingInputs();
+  Manifest manifest = ManifestOfInputs(side == nullptr ? Program() : side->program);
   ASSIGN_OR_RETURN(Descriptor memory,
                    CreateSharedMemory("zooparity-inputs", manifest.plan().bytes()));
   ASSIGN_OR_RETURN(Recording recording,
@@ -81,7 +81,7 @@ std::span<Element> Inputs::Elements(const TensorKey& key) const {
 
 absl::Status Inputs::Make(uint64_t seed, int step) {
   const auto before = std::exchange(made_, std::pair(seed, step));
-  if (before == made_ || job_->FirstLiveSide() == nullptr) return absl::OkStatus();
+  if (before == made_ || job_->FirstTakingInputs() == nullptr) return absl::OkStatus();
   if (IsOneOperation(job_->request)) {
     if (job_->recording) {
       RETURN_IF_ERROR(CopyCorners(job_->recording->recording, job_->sides[0].program, recording_));
@@ -100,7 +100,7 @@ absl::Status Inputs::Make(uint64_t seed, int step) {
 }
 
 void Inputs::Anticipate(uint64_t seed, int step) {
-  if (made_ == std::pair(seed, step) || job_->FirstLiveSide() == nullptr ||
+  if (made_ == std::pair(seed, step) || job_->FirstTakingInputs() == nullptr ||
       IsOneOperation(job_->request))
     return;
   anticipated_ = {seed, step};
@@ -180,7 +180,7 @@ void Inputs::AddToDigest(std::span<const std::byte> bytes) {
 }
 
 std::string Inputs::Digest() const {
-  if (job_->FirstLiveSide() == nullptr) return "";
+  if (job_->FirstTakingInputs() == nullptr) return "";
   const XXH128_hash_t digest = XXH3_128bits_digest(digest_.get());
   return absl::StrFormat("%016x%016x", digest.high64, digest.low64);
 }

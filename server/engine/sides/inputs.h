@@ -30,7 +30,7 @@ class Inputs {
 
   const Recording& recording() const { return recording_; }
   int fd() const { return memory_.get(); }
-  // Of all that was made so far. Empty if each side is a trace.
+  // Of all that was made so far. Empty if no side takes inputs.
   std::string Digest() const;
 
  private:

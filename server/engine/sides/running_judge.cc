@@ -68,9 +68,9 @@ absl::StatusOr<wire::Reply> RunningJudge::Call(const wire::JudgeRequest& request
       fds);
 }
 
-void RunningJudge::Preview(const wire::JudgeRequest::Judge& sides) {
+void RunningJudge::Preview(const wire::JudgeRequest::Judge& windows) {
   wire::JudgeRequest request;
-  *request.mutable_preview() = sides;
+  *request.mutable_preview() = windows;
   if (gpu_ == Gpu::kInUse) Ask(request).IgnoreError();
 }
 

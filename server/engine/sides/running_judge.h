@@ -29,9 +29,9 @@ class RunningJudge {
   absl::Status Open(const Inputs& inputs, const std::vector<const RunningSide*>& recordings);
   absl::StatusOr<wire::Reply> Call(const wire::JudgeRequest& request, const std::string& activity,
                                    std::span<const int> fds = {});
-  // Has its GPU, if it uses one, look at those sides ahead of the step's call. It announces
-  // nothing, and a failure shows in that call.
-  void Preview(const wire::JudgeRequest::Judge& sides);
+  // Has its GPU, if it uses one, look at those windows ahead of the call that judges them. It
+  // announces nothing, and a failure shows in that call.
+  void Preview(const wire::JudgeRequest::Judge& windows);
   bool uses_gpu() const { return gpu_ == Gpu::kInUse; }
   // Returns it to the pool. Without this call it is ended.
   void Finish();

@@ -4,64 +4,57 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "server/engine/sides/side.h"
 
 namespace zooparity {
 
-// A side whose steps have run already, and lie in a trace. Each step 0 takes the next of its runs;
-// once they are used up, it takes no part.
+// A side whose steps have run already, and lie in a trace. Each is one window.
 class TracedSide final : public RunningSide {
  public:
-  // `job` and `report` must outlive it. `Gap` reads what has been booked in the report.
-  TracedSide(const Job& job, int index, const v1::Report& report);
+  // `planned` must outlive it.
+  TracedSide(const Job::Side& planned, int index);
 
   absl::Status Start() override;
-  absl::Status Prepare(const Inputs& inputs) override;
-  absl::Status RunStep(int step, const OnProgress& on_progress) override;
+  absl::Status RunWindow(int step, const OnProgress& on_progress) override;
   absl::Status Restart(const Inputs& inputs) override;
   void Finish() override;
 
+  std::optional<wire::Window> LatestWindow() const override { return window_; }
+  Cost cost() const override { return {0, "reading its trace"}; }
   bool is_alive() const override { return is_alive_; }
   std::optional<v1::Finding> TakeFinding() override { return std::exchange(death_, std::nullopt); }
 
-  void Enter(wire::JudgeRequest::Judge& request) const override;
-  void AddFaults(wire::Judgement& judgement) const override;
-
-  const Manifest& manifest() const override { return step_.manifest; }
+  const Manifest& manifest() const override { return manifest_; }
   int fd() const override { return trace_.file().descriptor(); }
+
+  const TraceSummary& summary() const override { return trace_.summary(); }
+  absl::StatusOr<std::optional<Program>> ProgramOf(int step) const override;
+  absl::StatusOr<Recording> FirstGiven(const Inputs& inputs) const override;
   v1::Side Describe() const override;
-  absl::Status Gap() const override;
 
  private:
-  // The index that a side of the trace's own comparison has now, if it takes part.
-  std::optional<int> SideThatWas(int index) const;
-  // Whether it sets this side against one that does not take part, and so shows no fault here.
-  bool LacksItsOtherSide(const v1::Finding& finding) const;
-  v1::Finding Stamped(v1::Finding finding) const;
+  absl::StatusOr<Trace::Step> Load(int run, int step) const;
+  wire::Window WindowOf(Trace::Step step);
 
-  const Job& job_;
-  const v1::Report& report_;
+  const Job::Side& planned_;
   const Trace& trace_;
-  const Trace::Step* const first_step_;
   const int index_;
-  const std::string name_;
   // "side 1 (torch:cuda)".
   const std::string label_;
 
   int run_ = -1;
-  int step_number_ = 0;
-  Trace::Step step_;
-  // It completed `step_`.
-  bool takes_part_ = false;
+  int step_ = 0;
+  Manifest manifest_;
+  std::optional<wire::Window> window_;
   bool is_alive_ = true;
   std::optional<v1::Finding> death_;
-  std::set<int64_t> seen_buffers_;
-  // Those that `step_` is the first to use.
-  std::vector<int64_t> fresh_buffers_;
+  // What the judge has been given in earlier windows.
+  bool has_sent_summary_ = false;
+  std::set<int64_t> sent_buffers_;
   std::vector<double> step_seconds_;
-  std::vector<v1::Rerun> other_work_;
 };
 
 }  // namespace zooparity

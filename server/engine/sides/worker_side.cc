@@ -11,8 +11,10 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
+#include "core/recording/faults.h"
 #include "core/recording/naming.h"
 #include "server/engine/plan/memory.h"
+#include "server/engine/plan/traces.h"
 
 namespace zooparity {
 namespace {
@@ -20,6 +22,8 @@ namespace {
 using Seconds = ChildProcess::Seconds;
 
 constexpr int kBareSteps = 3;
+// The TraceSummary.comparison_id of the sides that this comparison runs itself.
+constexpr const char* kThisComparison = "(this comparison)";
 
 void AddLayerTimes(const Program& program, const std::vector<double>& seconds, v1::Side& side) {
   std::map<std::tuple<std::string, std::string, v1::Phase>, v1::LayerTime*> entries;
@@ -55,6 +59,10 @@ WorkerSide::WorkerSide(const Job& job, int index, WorkerPool& pool, std::stop_to
       pool_(pool),
       stop_(std::move(stop)) {
   *manifest_.mutable_program() = side_.program;
+  *summary_.mutable_work() = WorkOf(request_);
+  summary_.set_seed(request_.seed());
+  summary_.set_comparison_id(kThisComparison);
+  summary_.set_side_index(index);
 }
 
 void WorkerSide::Finish() {
@@ -84,7 +92,7 @@ absl::Status WorkerSide::Prepare(const Inputs& inputs) {
   *prepare.mutable_program() = side_.program;
   *prepare.mutable_inputs() = inputs.recording().manifest();
   prepare.mutable_faults()->Assign(side_.faults.begin(), side_.faults.end());
-  // Or a planted crash would come after the same number of runs each time.
+  // With the same seed, a planted crash would come after the same number of runs each time.
   for (wire::Fault& fault : *prepare.mutable_faults())
     fault.set_seed(fault.seed() + (restarts_ << 32));
   prepare.mutable_layouts()->insert(side_.layouts.begin(), side_.layouts.end());
@@ -109,7 +117,7 @@ absl::Status WorkerSide::Restart(const Inputs& inputs) {
   return absl::UnavailableError(absl::StrCat(label_, " chose other kernels after its crash"));
 }
 
-absl::Status WorkerSide::RunStep(int step, const OnProgress& on_progress) {
+absl::Status WorkerSide::RunWindow(int step, const OnProgress& on_progress) {
   wire::WorkerRequest request;
   request.mutable_step()->set_step(step);
   step_ = step;
@@ -120,6 +128,7 @@ absl::Status WorkerSide::RunStep(int step, const OnProgress& on_progress) {
   step_seconds_[step] = std::min(step_seconds_[step], kernel_seconds_);
   operation_seconds_.resize(side_.program.operations_size(), INFINITY);
   std::ranges::transform(seconds, operation_seconds_, operation_seconds_.begin(), std::ranges::min);
+  NoteWindow(side_.program.operations_size(), wire::Window::END_OF_STEP);
   return absl::OkStatus();
 }
 
@@ -156,7 +165,7 @@ v1::Side WorkerSide::Describe() const {
 absl::StatusOr<wire::Reply> WorkerSide::Call(const wire::WorkerRequest& request,
                                              const OnProgress& on_progress,
                                              std::span<const int> fds) {
-  // The counter stands still in a bare step too.
+  // A bare step does not advance the counter either.
   const Seconds allowance = HousekeepingAllowance(side_.program) +
                             Seconds(request.has_bare_step() ? 10 * kernel_seconds_ : 0);
   std::optional<int> position;
@@ -173,12 +182,13 @@ absl::StatusOr<wire::Reply> WorkerSide::Call(const wire::WorkerRequest& request,
   if (reply.ok()) return reply;
 
   worker_.process.reset();
+  window_.reset();
   const absl::Status& failure = reply.status();
   // An error while preparing only turns the operation down; in a step, it breaks a promise.
   const bool failed_in_step =
       (request.has_step() || request.has_deliver()) && absl::IsInternal(failure);
   if (failed_in_step || absl::IsAborted(failure) || absl::IsDeadlineExceeded(failure))
-    Blame(failure);
+    NoteDeath(failure);
   std::string place;
   if (const std::optional<int> index = Position()) {
     const Operation& operation = side_.program.operations(*index);
@@ -194,18 +204,26 @@ std::optional<int> WorkerSide::Position() const {
   return index >= 0 && index < side_.program.operations_size() ? index : std::nullopt;
 }
 
-void WorkerSide::Blame(const absl::Status& failure) {
-  const std::optional<int> index = Position();
-  v1::Finding& finding = finding_.emplace(index ? FindingAt(manifest_, *index) : v1::Finding());
-  finding.set_side(index_);
-  finding.set_step(step_);
+void WorkerSide::NoteDeath(const absl::Status& failure) {
+  Death death;
   if (absl::IsDeadlineExceeded(failure)) {
-    finding.set_kind(v1::FINDING_KIND_HUNG);
-    finding.set_detail(absl::StrCat("no progress for more than ", timeout_.count(), " s"));
+    death.set_silent_seconds(timeout_.count());
   } else {
-    finding.set_kind(v1::FINDING_KIND_CRASHED);
-    finding.set_detail(Printable(failure.message()));
+    death.set_error(Printable(failure.message()));
   }
+  v1::Finding& finding = finding_.emplace(Attributed(FindingOf(death), index_, step_));
+  const std::optional<int> index = Position();
+  if (!index) return;
+  finding.MergeFrom(FindingAt(manifest_, *index));
+  // What it died of may lie in an earlier operation.
+  if (manifest_.plan().in_place()) NoteWindow(*index, wire::Window::END_OF_SIDE);
+}
+
+void WorkerSide::NoteWindow(int operations, wire::Window::End end) {
+  wire::Window& window = window_.emplace();
+  window.set_side(index_);
+  window.set_end_operation(operations);
+  window.set_end(end);
 }
 
 }  // namespace zooparity

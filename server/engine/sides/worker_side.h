@@ -8,11 +8,10 @@
 #include <vector>
 
 #include "server/engine/sides/side.h"
-#include "server/engine/workers/worker_pool.h"
 
 namespace zooparity {
 
-// A side that runs now: its worker and its recording.
+// A side that runs now, in a worker that writes to a shared recording. Each step is one window.
 class WorkerSide final : public RunningSide {
  public:
   // `index` may be a witness's. `job` and `pool` must outlive it.
@@ -20,10 +19,10 @@ class WorkerSide final : public RunningSide {
 
   absl::Status Start() override;
   absl::Status Prepare(const Inputs& inputs) override;
-  absl::Status RunStep(int step, const OnProgress& on_progress) override;
+  absl::Status RunWindow(int step, const OnProgress& on_progress) override;
   absl::Status Deliver() override;
   absl::Status TimeBareStep() override;
-  // With a new worker on the same recording.
+  // Starts a new worker on the same recording.
   absl::Status Restart(const Inputs& inputs) override;
   // Frees the run's buffers, which is often when a corrupted heap shows, and returns the worker to
   // the pool. Without this call the worker is ended.
@@ -36,10 +35,20 @@ class WorkerSide final : public RunningSide {
   std::optional<v1::Finding> TakeFinding() override {
     return std::exchange(finding_, std::nullopt);
   }
-  void Enter(wire::JudgeRequest::Judge& request) const override { request.add_sides(index_); }
-  double kernel_seconds() const override { return kernel_seconds_; }
+  std::optional<wire::Window> LatestWindow() const override { return window_; }
+  Cost cost() const override {
+    return {kernel_seconds_, "poison, guards, fingerprints and copies"};
+  }
   const Manifest& manifest() const override { return manifest_; }
   int fd() const override { return recording_.get(); }
+
+  const TraceSummary& summary() const override { return summary_; }
+  absl::StatusOr<std::optional<Program>> ProgramOf(int /*step*/) const override {
+    return side_.program;
+  }
+  absl::StatusOr<Recording> FirstGiven(const Inputs& inputs) const override {
+    return inputs.recording();
+  }
   v1::Side Describe() const override;
 
  private:
@@ -47,7 +56,8 @@ class WorkerSide final : public RunningSide {
                                    const OnProgress& on_progress, std::span<const int> fds = {});
   // The operation that the worker is in, if any.
   std::optional<int> Position() const;
-  void Blame(const absl::Status& failure);
+  void NoteDeath(const absl::Status& failure);
+  void NoteWindow(int operations, wire::Window::End end);
 
   const Job::Side& side_;
   const int index_;
@@ -58,12 +68,14 @@ class WorkerSide final : public RunningSide {
   WorkerPool& pool_;
   const std::stop_token stop_;
 
+  TraceSummary summary_;
   Descriptor recording_;
   std::optional<Counter> counter_;
   Manifest manifest_;
   WarmProcess worker_;
   wire::Environment environment_;
   int step_ = 0;
+  std::optional<wire::Window> window_;
   double kernel_seconds_ = 0;
   // The least so far, by step and by operation.
   std::vector<double> step_seconds_;

@@ -73,8 +73,7 @@ Ledger::Place Ledger::PlaceOf(const v1::Finding& finding) {
   return {finding.side(), finding.step(), -1, {finding.layer(), finding.phase(), finding.tensor()}};
 }
 
-std::vector<v1::Finding*> Ledger::AddStep(const wire::JudgeRequest::Judge& step,
-                                          const wire::Judgement& judgement) {
+std::vector<v1::Finding*> Ledger::AddStep(const wire::Judgement& judgement) {
   std::vector<v1::Finding*> fresh;
   std::set<Place> seen;
   for (const v1::Finding& finding : judgement.findings()) {
@@ -90,11 +89,12 @@ std::vector<v1::Finding*> Ledger::AddStep(const wire::JudgeRequest::Judge& step,
     entries_[place] = {fresh.emplace_back(Append(finding)),
                        reached_[{finding.side(), finding.step()}]};
   }
-  for (const int side : step.sides()) reached_[{side, step.step()}].Add(/*failed=*/false, counted_);
+  for (const int side : judgement.completed())
+    reached_[{side, judgement.step()}].Add(/*failed=*/false, counted_);
   for (auto& [place, entry] : entries_) {
     const v1::Finding& finding = *entry.finding;
-    const bool completed =
-        finding.step() == step.step() && std::ranges::count(step.sides(), finding.side()) > 0;
+    const bool completed = finding.step() == judgement.step() &&
+                           std::ranges::count(judgement.completed(), finding.side()) > 0;
     if (completed || seen.contains(place)) entry.tally.Add(seen.contains(place), counted_);
   }
 
@@ -106,7 +106,8 @@ std::vector<v1::Finding*> Ledger::AddStep(const wire::JudgeRequest::Judge& step,
       *repeatability.mutable_first_variation() = variation;
     }
   }
-  AddAudits(step, judgement);
+  AddAudits(judgement);
+  AddConclusions(judgement);
   AddObservations(judgement);
   for (const v1::Divergence& divergence : judgement.divergences())
     ChargeBudgets(divergence, IsLogits(divergence), seed_.seed(), report_);
@@ -133,7 +134,7 @@ v1::Finding* Ledger::Append(const v1::Finding& finding) {
   return added;
 }
 
-void Ledger::AddAudits(const wire::JudgeRequest::Judge& step, const wire::Judgement& judgement) {
+void Ledger::AddAudits(const wire::Judgement& judgement) {
   std::set<int> unsound, unchecked;
   for (const v1::Audit& audit : judgement.audits()) {
     v1::Repeatability& repeatability =
@@ -146,7 +147,7 @@ void Ledger::AddAudits(const wire::JudgeRequest::Judge& step, const wire::Judgem
     }
     run_overflowed_ |= audit.outcome() == v1::AUDIT_OUTCOME_OVERFLOWED;
   }
-  for (const int side : step.sides()) {
+  for (const int side : judgement.completed()) {
     SideBook& book = sides_[side];
     ++book.judged_steps;
     book.checked_steps += !unchecked.contains(side);
@@ -169,6 +170,17 @@ void Ledger::AddObservations(const wire::Judgement& judgement) {
       (*booked = observation).set_seed(seed_.seed());
     }
     KeepLargerError(observation, *booked);
+  }
+}
+
+void Ledger::AddConclusions(const wire::Judgement& judgement) {
+  for (const wire::Conclusion& conclusion : judgement.conclusions()) {
+    v1::Side& side = *report_.mutable_sides(conclusion.side());
+    if (conclusion.has_unrecorded()) *side.mutable_unrecorded() = conclusion.unrecorded();
+    side.mutable_reruns()->MergeFrom(conclusion.reruns());
+    if (conclusion.gap().empty()) continue;
+    side.set_incomplete(true);
+    gap_.Update(NotCheckedInFull(report_, conclusion.side(), conclusion.gap()));
   }
 }
 
@@ -196,7 +208,7 @@ void Ledger::EndRun(bool interrupted) {
   for (int index = 0; index < std::ssize(sides_) && runs_begun_ > 0; ++index) {
     SideBook& side = sides_[index];
     const bool passed = side.sound_steps == steps;
-    // A trace may hold fewer runs than another side makes.
+    // A side may have fewer runs than another.
     const bool sat_out = side.judged_steps == 0 && !side.failed && !in_first_run() && !interrupted;
     if (!passed && !sat_out && (side.checked_steps < steps || !side.failed))
       report_.mutable_sides(index)->set_incomplete(true);

@@ -28,8 +28,7 @@ class Ledger {
   // a fault to be flaky, but would bias the rates, and so is not `counted`.
   void BeginRun(uint64_t seed, bool counted);
   // Both return the findings that no earlier run had, which stay valid as long as the report.
-  std::vector<v1::Finding*> AddStep(const wire::JudgeRequest::Judge& step,
-                                    const wire::Judgement& judgement);
+  std::vector<v1::Finding*> AddStep(const wire::Judgement& judgement);
   std::vector<v1::Finding*> AddCrashOrHang(const v1::Finding& finding);
   // Completes the report, but for its verdict. `interrupted` is whether an error ended the series.
   void Close(bool interrupted);
@@ -39,7 +38,7 @@ class Ledger {
   bool run_had_new_finding() const { return run_had_new_finding_; }
   // Further steps would hold nothing but NaN.
   bool run_overflowed() const { return run_overflowed_; }
-  // The first result of any run that could not be audited.
+  // The first thing in any run that the judge could not check.
   const absl::Status& gap() const { return gap_; }
 
  private:
@@ -75,8 +74,9 @@ class Ledger {
 
   static Place PlaceOf(const v1::Finding& finding);
   v1::Finding* Append(const v1::Finding& finding);
-  void AddAudits(const wire::JudgeRequest::Judge& step, const wire::Judgement& judgement);
+  void AddAudits(const wire::Judgement& judgement);
   void AddObservations(const wire::Judgement& judgement);
+  void AddConclusions(const wire::Judgement& judgement);
   bool IsLogits(const v1::Divergence& divergence) const;
   void KeepWhole(const wire::Judgement& judgement);
   void EndRun(bool interrupted);

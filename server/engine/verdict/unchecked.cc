@@ -82,6 +82,12 @@ void BookCoverage(const wire::Judgement& judgement, v1::Report& report) {
   }
 }
 
+void MarkListedReruns(const v1::Comparison& request, v1::Side& side) {
+  for (v1::Rerun& rerun : *side.mutable_reruns())
+    rerun.set_listed(rerun.likeness() == v1::LIKENESS_UNSPECIFIED &&
+                     IsListed(request, rerun.layer()));
+}
+
 absl::Status CheckAllListed(const std::string& label, const v1::Side& side) {
   std::vector<std::string> operators, modules, names;
   for (const v1::Coverage::Unchecked& each : side.coverage().unchecked()) {

@@ -20,6 +20,9 @@ bool IsListed(const v1::Comparison& request, const v1::Audit& audit);
 // Enters one more step, of any run, in each side's coverage.
 void BookCoverage(const wire::Judgement& judgement, v1::Report& report);
 
+// Marks the side's undecided reruns that the request lists, and no others.
+void MarkListedReruns(const v1::Comparison& request, v1::Side& side);
+
 // Unless all that is unchecked on the side is listed, an error that names the rest and says how to
 // list it. `label` is what it calls the side.
 absl::Status CheckAllListed(const std::string& label, const v1::Side& side);

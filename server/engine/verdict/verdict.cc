@@ -8,16 +8,12 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "core/base/names.h"
-#include "server/engine/request/request.h"
+#include "core/base/status_macros.h"
 #include "server/engine/verdict/frequency.h"
 #include "server/engine/verdict/unchecked.h"
 
 namespace zooparity {
 namespace {
-
-std::string SideName(const v1::Report& report, int side) {
-  return absl::StrCat("side ", side, " (", report.sides(side).backend(), ")");
-}
 
 // "step 0, stem.conv, forward".
 template <typename Message>
@@ -96,7 +92,7 @@ std::string WhatPassed(const v1::Report& report) {
     absl::StrAppend(&text, "; ", trivial, " are zero, and so test little");
   }
   text += WhatIsRuledOut(report);
-  // Any trace but those of our own sides has no mode.
+  // Only a comparison of our own sides has a mode.
   if (report.comparison().mode() != v1::MODE_UNSPECIFIED)
     text += "; this tested the libraries, and no framework";
   if (!report.comparison().inject().empty())
@@ -110,6 +106,10 @@ void Conclude(v1::Verdict verdict, absl::string_view reason, v1::Report& report)
 }
 
 }  // namespace
+
+std::string SideName(const v1::Report& report, int side) {
+  return absl::StrCat("side ", side, " (", report.sides(side).backend(), ")");
+}
 
 bool AllowsAPass(const v1::Comparison& request, const v1::Audit& audit) {
   return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND ||
@@ -149,10 +149,30 @@ absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
   }
   const auto unchecked = std::ranges::find_if_not(audits, [&](const v1::Audit& audit) {
     return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND || FoundAFault(audit) ||
-           (audit.has_no_rule() && TracePath(report.comparison().backends(audit.side())));
+           audit.has_no_rule();
   });
   if (unchecked == audits.end()) return absl::OkStatus();
   return absl::UnknownError(absl::StrCat(Place(report, seed, *unchecked), " could not be audited"));
+}
+
+absl::Status NotCheckedInFull(const v1::Report& report, int side, const std::string& gap) {
+  return absl::UnknownError(
+      absl::StrCat(SideName(report, side), " was not checked in full: ", gap));
+}
+
+absl::Status CheckSideCanPass(const v1::Report& report, int index) {
+  const v1::Side& side = report.sides(index);
+  const std::string name = SideName(report, index);
+  if (side.unrecorded().likeness() == v1::LIKENESS_DIFFERENT) {
+    return absl::UnknownError(absl::StrFormat(
+        "without recording, the result of %s is another (by %.2g), so the recording may hide a "
+        "fault",
+        name, side.unrecorded().relative_l2()));
+  }
+  RETURN_IF_ERROR(CheckAllListed(name, side));
+  if (side.has_coverage() && side.coverage().audited_operations() == 0)
+    return absl::UnknownError("nothing was audited in a step of " + name);
+  return absl::OkStatus();
 }
 
 double RatioOf(const v1::Audit& audit) {

@@ -11,6 +11,9 @@ namespace zooparity {
 // The key of Side.environment that names the framework, if the side ran in one.
 inline constexpr const char* kFrameworkFact = "framework";
 
+// "side 1 (cudnn)".
+std::string SideName(const v1::Report& report, int side);
+
 // It is within its bound, or there is no rule for it and the request lists it as unchecked.
 bool AllowsAPass(const v1::Comparison& request, const v1::Audit& audit);
 
@@ -26,10 +29,16 @@ int StepsOf(const v1::Report& report, int side);
 // "99.9%" for anything just short of all.
 std::string PercentRoundedDown(double share);
 
-// Unless every audit was carried out, an error that says where and why the first was not. What a
-// trace has no rule for is left to its side's Gap(), which names all of it at once.
+// Unless every audit was carried out, an error that says where and why the first was not. What has
+// no rule is left to CheckSideCanPass, which names all of it at once.
 absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
                              const google::protobuf::RepeatedPtrField<v1::Audit>& audits);
+
+// The error for a side that has this gap.
+absl::Status NotCheckedInFull(const v1::Report& report, int side, const std::string& gap);
+
+// An error if the side's entry in the report forbids a pass although its audits hold.
+absl::Status CheckSideCanPass(const v1::Report& report, int index);
 
 // Sets the verdict and its reason. `gap` is why not everything was audited, if so. Nothing passes
 // by default.

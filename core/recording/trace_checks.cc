@@ -1,6 +1,7 @@
-#include "core/recording/trace_step.h"
+#include "core/recording/trace_checks.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <vector>
 
@@ -9,7 +10,9 @@
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "core/program/excerpt.h"
+#include "core/program/formats.h"
 #include "core/program/sizes.h"
+#include "core/recording/faults.h"
 #include "core/recording/layout.h"
 
 namespace zooparity {
@@ -41,15 +44,16 @@ absl::StatusOr<Plan::Buffer> BufferOf(const Tensor& tensor, const Placement& pla
   *layout.mutable_strides() = placement.strides();
   *layout.mutable_blocks() = placement.blocks();
   const std::optional<double> extent = ExtentOf(ShapeOf(tensor), layout);
-  const int64_t room = length_of(placement.buffer()) / SizeOf(tensor.type());
-  if (!extent || placement.offset() < 0 || *extent > static_cast<double>(room - placement.offset()))
+  const int64_t room = length_of(placement.buffer()).value_or(0) / SizeOf(tensor.type());
+  if (!extent || placement.offset() < 0 || placement.offset() > room ||
+      *extent > static_cast<double>(room - placement.offset()))
     return Refusal("its elements do not lie in a buffer");
   layout.set_capacity(static_cast<int64_t>(*extent));
   buffer.set_offset(placement.buffer() + placement.offset() * SizeOf(tensor.type()));
   return buffer;
 }
 
-// Reports and metrics show names as they are. A view goes by that of its base.
+// Reports and metrics show names as they are. A view takes the name of its base.
 absl::Status NameTensor(Program& program, TensorId id) {
   Tensor& tensor = *program.mutable_tensors(id);
   if (tensor.origin() != ORIGIN_VIEW) {
@@ -74,26 +78,18 @@ absl::Status NameTensor(Program& program, TensorId id) {
   return absl::OkStatus();
 }
 
-absl::Status PlaceTensors(const TraceStep& step, const BufferLength& length_of,
-                          Manifest& manifest) {
-  Program& program = *manifest.mutable_program();
-  if (step.placements_size() != program.tensors_size())
-    return Refusal("each tensor needs one placement");
-  const double memory = ReadMemory().total;
+absl::Status AtTensor(const Program& program, TensorId id, const absl::Status& status) {
+  if (status.ok()) return status;
+  return At(absl::StrCat("tensor ", id, " of ", Quoted(program.tensors(id).layer())), status);
+}
+
+absl::Status NameTensors(Program& program) {
   std::set<TensorKey> results;
-  const auto place = [&](TensorId id) -> absl::Status {
-    const Tensor& tensor = program.tensors(id);
-    RETURN_IF_ERROR(NameTensor(program, id));
-    if (tensor.origin() == ORIGIN_COMPUTED && !results.insert(KeyOf(tensor)).second)
-      return Refusal("an earlier result has the same layer, phase and name");
-    RETURN_IF_ERROR(CheckShape(tensor, memory));
-    ASSIGN_OR_RETURN(*manifest.mutable_plan()->add_buffers(),
-                     BufferOf(tensor, step.placements(id), length_of));
-    return absl::OkStatus();
-  };
   for (TensorId id = 0; id < program.tensors_size(); ++id) {
-    if (const absl::Status placed = place(id); !placed.ok())
-      return At(absl::StrCat("tensor ", id, " of ", Quoted(program.tensors(id).layer())), placed);
+    RETURN_IF_ERROR(AtTensor(program, id, NameTensor(program, id)));
+    const Tensor& tensor = program.tensors(id);
+    if (tensor.origin() == ORIGIN_COMPUTED && !results.insert(KeyOf(tensor)).second)
+      return AtTensor(program, id, Refusal("an earlier result has the same layer, phase and name"));
   }
   return absl::OkStatus();
 }
@@ -137,14 +133,12 @@ absl::Status CheckOperations(Manifest& manifest) {
                 checked);
   }
   for (TensorId id = 0; id < program.tensors_size(); ++id) {
-    // Or it would be neither audited nor listed as unchecked.
+    // Such a tensor would be neither audited nor listed as unchecked.
     if (program.tensors(id).origin() == ORIGIN_COMPUTED && !written[id])
       return Refusal("tensor ", id, " is the result of no operation");
   }
   return absl::OkStatus();
 }
-
-}  // namespace
 
 absl::Status CheckFinding(v1::Finding& finding) {
   if (finding.kind() == v1::FINDING_KIND_UNSPECIFIED || !v1::FindingKind_IsValid(finding.kind()))
@@ -160,30 +154,87 @@ absl::Status CheckFinding(v1::Finding& finding) {
   return absl::OkStatus();
 }
 
+absl::Status CheckRun(const TrialRun& run, const BufferLength& length_of) {
+  for (const TrialRun::Result& result : run.results()) {
+    if (result.type() != DATA_TYPE_F32 && result.type() != DATA_TYPE_F64)
+      return Refusal("a trial's result ", Quoted(result.name()), " is neither fp32 nor fp64");
+    auto bytes = static_cast<double>(SizeOf(result.type()));
+    for (const int64_t length : result.shape())
+      bytes *= length < 0 ? NAN : static_cast<double>(length);
+    const auto fills = [&](int64_t buffer) {
+      const std::optional<int64_t> length = length_of(buffer);
+      return length && static_cast<double>(*length) == bytes;
+    };
+    if (!fills(result.values()) || (result.spread() != 0 && !fills(result.spread())))
+      return Refusal("a trial's result ", Quoted(result.name()), " does not fill its buffer");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckTrial(const TrialRun& one, const TrialRun& other, double perturbation,
+                        const BufferLength& length_of) {
+  if (!(perturbation >= 0 && perturbation < 1))
+    return Refusal("a trial's perturbation must be from 0 to below 1");
+  RETURN_IF_ERROR(CheckRun(one, length_of));
+  return CheckRun(other, length_of);
+}
+
+}  // namespace
+
 absl::StatusOr<Manifest> TakeManifest(TraceStep& step, const BufferLength& length_of) {
   Manifest manifest;
   Program& program = *manifest.mutable_program() = std::move(*step.mutable_program());
   program.set_format_version(kProgramFormatVersion);
   program.clear_carries();
   Plan& plan = *manifest.mutable_plan();
-  plan.set_traced(true);
-  plan.set_allows_infinities(true);
   *plan.mutable_implementations() = std::move(*step.mutable_implementations());
-  *plan.mutable_corrupted() = step.corrupted();
-  RETURN_IF_ERROR(PlaceTensors(step, length_of, manifest));
+  if (step.placements_size() != program.tensors_size())
+    return Refusal("each tensor needs one placement");
+  const double memory = ReadMemory().total;
+  for (TensorId id = 0; id < program.tensors_size(); ++id) {
+    RETURN_IF_ERROR(AtTensor(program, id, CheckShape(program.tensors(id), memory)));
+    absl::StatusOr<Plan::Buffer> buffer =
+        BufferOf(program.tensors(id), step.placements(id), length_of);
+    RETURN_IF_ERROR(AtTensor(program, id, buffer.status()));
+    *plan.add_buffers() = *std::move(buffer);
+  }
+  step.clear_program();
+  step.clear_implementations();
+  step.clear_placements();
+  return manifest;
+}
+
+absl::Status CheckStep(Manifest& manifest, TraceStep& rest) {
+  Program& program = *manifest.mutable_program();
+  if (rest.has_died()) *rest.mutable_death() = FindingOf(rest.died());
+  if (rest.has_death()) {
+    program.Clear();
+    return CheckFinding(*rest.mutable_death());
+  }
+  // Format 1 has no way to say that a program does without infinities.
+  manifest.mutable_plan()->set_allows_infinities(true);
+  RETURN_IF_ERROR(NameTensors(program));
   RETURN_IF_ERROR(CheckOperations(manifest));
 
-  std::vector<TensorId> named(plan.corrupted().begin(), plan.corrupted().end());
+  std::vector<TensorId> named(rest.corrupted().begin(), rest.corrupted().end());
   if (program.has_loss()) named.push_back(program.loss());
   if (program.has_logits()) named.push_back(program.logits());
   for (const ModelOutput& output : program.outputs()) named.push_back(output.tensor());
   if (!std::ranges::all_of(named, std::bind_front(IsTensor, std::cref(program))))
     return Refusal("its loss, an output or a corrupted tensor does not exist");
-  for (v1::Finding& fault : *step.mutable_faults()) RETURN_IF_ERROR(CheckFinding(fault));
-  if (step.has_death()) RETURN_IF_ERROR(CheckFinding(*step.mutable_death()));
-  if (!plan.corrupted().empty() && step.faults().empty())
+  for (v1::Finding& fault : *rest.mutable_faults()) RETURN_IF_ERROR(CheckFinding(fault));
+  if (!rest.corrupted().empty() && rest.faults().empty() && rest.changes().empty())
     return Refusal("a corrupted tensor needs a fault");
-  return manifest;
+  return absl::OkStatus();
+}
+
+absl::Status CheckSummary(TraceSummary& summary, const BufferLength& length_of) {
+  for (const Death& death : summary.deaths()) *summary.add_faults() = FindingOf(death);
+  for (v1::Finding& fault : *summary.mutable_faults()) RETURN_IF_ERROR(CheckFinding(fault));
+  for (const ModuleTrial& trial : summary.module_trials())
+    RETURN_IF_ERROR(CheckTrial(trial.baseline(), trial.side(), trial.perturbation(), length_of));
+  const UnrecordedTrial& trial = summary.unrecorded_trial();
+  return CheckTrial(trial.recorded(), trial.unrecorded(), trial.perturbation(), length_of);
 }
 
 }  // namespace zooparity

@@ -1,4 +1,4 @@
-#include "server/engine/plan/same_work.h"
+#include "server/engine/sides/same_work.h"
 
 #include <algorithm>
 #include <map>
@@ -91,16 +91,9 @@ Outline GivenValuesOf(const Recording& recording) {
   return outline;
 }
 
-absl::StatusOr<Outline> GivenValuesOf(const Job::Side& side) {
-  ASSIGN_OR_RETURN(const Recording recording,
-                   Recording::Map(side.first_step->manifest, side.trace->file().descriptor(),
-                                  Mapping::Access::kReadOnly));
-  return GivenValuesOf(recording);
-}
-
-Outline SignaturesOf(const Trace& trace) {
+Outline SignaturesOf(const TraceSummary& summary) {
   Outline outline;
-  for (const auto& [layer, signature] : trace.summary().signatures())
+  for (const auto& [layer, signature] : summary.signatures())
     outline[Printable(layer)].insert(signature);
   return outline;
 }
@@ -115,8 +108,6 @@ std::set<std::string> Differences(const Outline& a, const Outline& b) {
   return layers;
 }
 
-bool IsOurOwn(const Job::Side& side) { return !side.trace || side.trace->summary().has_work(); }
-
 // Our own sides derive the rest of a step from its forward pass and the request's settings.
 std::set<std::string> OtherForwardLayers(const Program& one, const Program& other) {
   const auto outline = [fuses = IsFused(one) || IsFused(other)](const Program& step) {
@@ -128,21 +119,26 @@ std::set<std::string> OtherForwardLayers(const Program& one, const Program& othe
   return Differences(outline(one), outline(other));
 }
 
-absl::StatusOr<std::set<std::string>> OtherLayers(const Job::Side& one, const Job::Side& other) {
-  const auto differences = [](const Program& a, const Program& b) {
-    return Differences(OperationsOf(WithoutConversions(a), /*forward_only=*/false),
-                       OperationsOf(WithoutConversions(b), /*forward_only=*/false));
-  };
-  std::set<std::string> layers = differences(one.program, other.program);
-  for (int step = 1; step < std::min(one.trace->steps(0), other.trace->steps(0)); ++step) {
-    ASSIGN_OR_RETURN(const Trace::Step a, one.trace->Load(0, step));
-    ASSIGN_OR_RETURN(const Trace::Step b, other.trace->Load(0, step));
-    if (!a.rest.has_death() && !b.rest.has_death())
-      layers.merge(differences(a.manifest.program(), b.manifest.program()));
+std::set<std::string> OtherLayers(const Program& one, const Program& other) {
+  return Differences(OperationsOf(WithoutConversions(one), /*forward_only=*/false),
+                     OperationsOf(WithoutConversions(other), /*forward_only=*/false));
+}
+
+// Nothing if one of the sides does not complete its first step.
+absl::StatusOr<std::optional<std::set<std::string>>> LayersWithOtherOperations(
+    const RunningSide& one, const RunningSide& other, int steps) {
+  const TraceSummary &ours = one.summary(), &theirs = other.summary();
+  std::set<std::string> layers;
+  for (int step = 0; step < steps; ++step) {
+    ASSIGN_OR_RETURN(const std::optional<Program> a, one.ProgramOf(step));
+    ASSIGN_OR_RETURN(const std::optional<Program> b, other.ProgramOf(step));
+    if ((!a || !b) && step == 0) return std::nullopt;
+    if (!a || !b) break;
+    if (ours.has_work() && theirs.has_work()) return OtherForwardLayers(*a, *b);
+    layers.merge(OtherLayers(*a, *b));
   }
-  const TraceSummary &ours = one.trace->summary(), &theirs = other.trace->summary();
   if (!ours.signatures().empty() && !theirs.signatures().empty())
-    layers.merge(Differences(SignaturesOf(*one.trace), SignaturesOf(*other.trace)));
+    layers.merge(Differences(SignaturesOf(ours), SignaturesOf(theirs)));
   // Where no recorder says which traces met, a module that it ran alone is taken to be settled.
   if (!ours.comparison_id().empty() || !theirs.comparison_id().empty()) return layers;
   for (const TraceSummary* summary : {&ours, &theirs}) {
@@ -151,35 +147,30 @@ absl::StatusOr<std::set<std::string>> OtherLayers(const Job::Side& one, const Jo
   return layers;
 }
 
-bool HasAStep(const Job::Side& side) {
-  return !side.trace || (side.first_step && !side.first_step->rest.has_death());
-}
-
-bool HasADigest(const Job::Side& side) {
-  return !side.trace || !side.trace->summary().inputs_digest().empty();
-}
-
-}  // namespace
-
-int ReferenceSide(const Job& job) {
-  const Job::Side* const live = job.FirstLiveSide();
-  return live == nullptr ? 0 : static_cast<int>(live - job.sides.data());
-}
-
-bool WereRecordedTogether(const Trace& a, const Trace& b) {
+bool RanTogether(const RunningSide& a, const RunningSide& b) {
   return !a.summary().comparison_id().empty() &&
          a.summary().comparison_id() == b.summary().comparison_id();
 }
 
-absl::StatusOr<std::vector<v1::Rerun>> LayersWithOtherWork(const Job& job, int side,
-                                                           const Recording& inputs) {
-  const int index = ReferenceSide(job);
-  const Job::Side &own = job.sides[side], &reference = job.sides[index];
+}  // namespace
+
+Companions CompanionsOf(const Sides& sides, int side) {
+  Companions companions;
+  for (int other = 0; other < std::ssize(sides); ++other) {
+    if (other != side && RanTogether(*sides[side], *sides[other]))
+      companions.insert({sides[other]->summary().side_index(), other});
+  }
+  return companions;
+}
+
+absl::StatusOr<std::vector<v1::Rerun>> LayersWithOtherWork(const Job& job, const Sides& sides,
+                                                           int side, const Inputs& inputs) {
+  const Job::Side* const first = job.FirstTakingInputs();
+  const int index = first == nullptr ? 0 : static_cast<int>(first - job.sides.data());
+  const RunningSide &own = *sides[side], &reference = *sides[index];
   std::vector<v1::Rerun> reruns;
-  // A recorder that had both sides at hand has run each module alone that differs.
-  if (side == index || !HasAStep(own) || !HasAStep(reference) ||
-      (reference.trace && WereRecordedTogether(*own.trace, *reference.trace)))
-    return reruns;
+  // Whoever ran both sides gave them the same work, and ran each module alone in which they differ.
+  if (side == index || RanTogether(own, reference)) return reruns;
 
   const auto add = [&](const std::set<std::string>& layers, const char* what, const char* cause) {
     for (const std::string& layer : layers) {
@@ -188,33 +179,38 @@ absl::StatusOr<std::vector<v1::Rerun>> LayersWithOtherWork(const Job& job, int s
       rerun.set_reason(absl::StrCat("it has other ", what, " than on side ", index, cause));
     }
   };
-  ASSIGN_OR_RETURN(const std::set<std::string> layers,
-                   IsOurOwn(own) && IsOurOwn(reference)
-                       ? OtherForwardLayers(own.program, reference.program)
-                       : OtherLayers(own, reference));
-  add(layers, "operations", ", as in a different model");
-  if (HasADigest(own) && HasADigest(reference)) return reruns;
-  ASSIGN_OR_RETURN(const Outline ours, GivenValuesOf(own));
-  ASSIGN_OR_RETURN(const Outline theirs,
-                   reference.trace ? GivenValuesOf(reference) : GivenValuesOf(inputs));
-  add(Differences(ours, theirs), "inputs or weights", "");
+  ASSIGN_OR_RETURN(const std::optional<std::set<std::string>> layers,
+                   LayersWithOtherOperations(own, reference, job.request.steps()));
+  if (!layers) return reruns;
+  add(*layers, "operations", ", as in a different model");
+  const auto has_digest = [&](int each) {
+    return job.sides[each].takes_inputs || !sides[each]->summary().inputs_digest().empty();
+  };
+  if (has_digest(side) && has_digest(index)) return reruns;
+  ASSIGN_OR_RETURN(const Recording ours, own.FirstGiven(inputs));
+  ASSIGN_OR_RETURN(const Recording theirs, reference.FirstGiven(inputs));
+  add(Differences(GivenValuesOf(ours), GivenValuesOf(theirs)), "inputs or weights", "");
   return reruns;
 }
 
-absl::Status CheckSameInputs(const Job& job, int side, const std::string& live_digest) {
-  const TraceSummary& own = job.sides[side].trace->summary();
-  for (int index = 0; index < std::ssize(job.sides); ++index) {
-    const Trace* const trace = job.sides[index].trace.get();
-    if (trace != nullptr && index >= side) continue;
+absl::Status CheckSameInputs(const Job& job, const Sides& sides, int side,
+                             const std::string& server_digest) {
+  // Of two sides that differ, the error goes to the one that brought its own inputs, or the later.
+  if (job.sides[side].takes_inputs) return absl::OkStatus();
+  const TraceSummary& own = sides[side]->summary();
+  for (int index = 0; index < std::ssize(sides); ++index) {
+    const bool takes_inputs = job.sides[index].takes_inputs;
+    if (!takes_inputs && index >= side) continue;
+    const TraceSummary& other = sides[index]->summary();
     const auto differs = [&](const std::string& what) {
       return absl::UnknownError(
           absl::StrCat("had ", what, " than side ", index, ", so the two cannot be compared"));
     };
-    if (trace != nullptr && own.has_work() && trace->summary().has_work()) {
-      if (const std::optional<std::string> flag = FirstOtherFlag(own, trace->summary()))
+    if (own.has_work() && other.has_work()) {
+      if (const std::optional<std::string> flag = FirstOtherFlag(own, other))
         return differs("another " + *flag);
     }
-    const std::string& digest = trace == nullptr ? live_digest : trace->summary().inputs_digest();
+    const std::string& digest = takes_inputs ? server_digest : other.inputs_digest();
     if (!digest.empty() && !own.inputs_digest().empty() && digest != own.inputs_digest())
       return differs("other inputs or weights");
   }
