@@ -36,7 +36,7 @@ zooparity_test(formats
           models/formats/tensor_files_test.cc
   DEPS zooparity_test_support PkgConfig::LIBZIP)
 zooparity_test(core
-  SOURCES core/recording_file_test.cc core/recording_test.cc
+  SOURCES core/recording_test.cc core/reproducer_test.cc
   DEPS zooparity_test_support)
 zooparity_test(judge
   SOURCES judge/audit_test.cc judge/early_rounding_test.cc judge/judge_test.cc

@@ -113,6 +113,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Backend& backend, con
   Manifest manifest;
   *manifest.mutable_program() = program;
   *manifest.mutable_plan() = PlaceBuffers(program, layouts);
+  manifest.mutable_plan()->set_copies_inputs(true);
   for (int index = 0; index < std::ssize(kernels); ++index) {
     const Kernel& kernel = kernels[index];
     Implementation& implementation = *manifest.mutable_plan()->add_implementations();

@@ -9,9 +9,9 @@
 #include "core/base/json.h"
 #include "core/program/excerpt.h"
 #include "core/program/sizes.h"
-#include "core/recording/recording_file.h"
+#include "core/recording/reproducer.h"
+#include "core/recording/trace_checks.h"
 #include "core/recording/trace_file.h"
-#include "core/recording/trace_step.h"
 #include "judge/executors/cpu/audit.h"
 #include "models/formats/import.h"
 #include "models/formats/tensors/tensor_files.h"
@@ -114,7 +114,9 @@ void Reproducer(const File& file) {
   // Or it would stop every change.
   const uint64_t checksum = XXH3_64bits(bytes.data() + kChecksumEnd, bytes.size() - kChecksumEnd);
   std::memcpy(&bytes[kChecksumAt], &checksum, sizeof(checksum));
-  const absl::StatusOr<StoredRecording> stored = DecodeRecording(bytes);
+  File mended = File::CreateInMemory("reproducer").value();
+  Require(mended.Append(bytes));
+  const absl::StatusOr<StoredRecording> stored = DecodeReproducer(std::move(mended));
   if (!stored.ok()) return;
   const Program& program = stored->recording.program();
   for (TensorId id = 0; id < program.tensors_size(); ++id) stored->recording.View(id).Read();
@@ -143,7 +145,9 @@ void StepOfTrace(const File& file) {
   const auto is_large = [](const Tensor& tensor) {
     return ElementCount(ShapeOf(tensor)) > kMostElements;
   };
-  if (!manifest.ok() || std::ranges::any_of(manifest->program().tensors(), is_large)) return;
+  if (!manifest.ok() || !CheckStep(*manifest, step).ok() || step.has_death() ||
+      std::ranges::any_of(manifest->program().tensors(), is_large))
+    return;
   manifest->mutable_plan()->set_bytes(kBytes);
   const Recording recording = Recording::Create(*manifest).value();
   for (int index = 0; index < recording.program().operations_size(); ++index)

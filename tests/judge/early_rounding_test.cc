@@ -13,7 +13,7 @@
 #include "core/program/formats.h"
 #include "core/program/program.h"
 #include "core/recording/layout.h"
-#include "core/recording/recording_file.h"
+#include "core/recording/reproducer.h"
 #include "judge/executors/cpu/audit.h"
 #include "judge/rules/rules.h"
 #include "models/zoo/stem.h"
@@ -261,9 +261,8 @@ TEST(RecordedOnCudnn, SumsRoundedEarlyAreObservationsAndWrongResultsAreNot) {
   for (const auto& file : std::filesystem::directory_iterator("docs/reproducers")) {
     if (!file.path().filename().string().starts_with("cudnn_")) continue;
     SCOPED_TRACE(file.path());
-    std::ostringstream bytes;
-    bytes << std::ifstream(file.path(), std::ios::binary).rdbuf();
-    ASSERT_OK_AND_ASSIGN(const StoredRecording stored, DecodeRecording(bytes.str()));
+    ASSERT_OK_AND_ASSIGN(const StoredRecording stored,
+                         DecodeReproducer(File::Open(file.path()).value()));
     const auto has_fault = [&](bool strict_sums) {
       return std::ranges::any_of(
           AuditOperation(stored.recording, stored.recording.program().operations_size() - 1,

@@ -45,14 +45,13 @@ v1::Report Book(const std::vector<std::string>& seeds) {
         ledger.AddCrashOrHang(finding);
         continue;
       }
-      wire::JudgeRequest::Judge step;
-      step.add_sides(0);
       wire::Judgement judgement;
+      judgement.add_completed(0);
       judgement.add_audits()->set_outcome(run == 'o' ? v1::AUDIT_OUTCOME_OVERFLOWED
                                                      : v1::AUDIT_OUTCOME_WITHIN_BOUND);
       if (run == 'a' || run == 'b') *judgement.add_findings() = finding;
       if (run == 'v') (*judgement.mutable_variations())[0].set_layer("varies");
-      ledger.AddStep(step, judgement);
+      ledger.AddStep(judgement);
     }
   }
   ledger.Close(/*interrupted=*/false);

@@ -7,10 +7,10 @@
 namespace zooparity::gpu_audit {
 namespace {
 
-// A trace's program may change from step to step, and the kernels take fp32 alone.
+// A copy is checked against the trail's fingerprints, and the kernels take fp32 alone.
 bool Suits(const Recording& recording) {
   const auto& tensors = recording.program().tensors();
-  return !recording.plan().traced() &&
+  return recording.plan().has_trail() &&
          std::ranges::count(tensors, DATA_TYPE_F32, &Tensor::type) > 0 &&
          std::ranges::none_of(tensors, IsNarrow, &Tensor::type);
 }
