@@ -57,9 +57,10 @@ def compact(tensor: torch.Tensor) -> torch.Tensor:
     """A batch that is a slice of a whole data set should not take that along."""
     if tensor.layout != torch.strided or tensor.untyped_storage().nbytes() <= 8 * tensor.nbytes:
         return tensor
-    copy = tensor.detach().clone().requires_grad_(tensor.requires_grad)
-    _pickling.add_hooks(copy, _pickling.hooks_of(tensor))
-    return copy
+    # A hook may refer to the tensor itself, and so cannot move to a copy.
+    if any(_pickling.hooks_of(tensor)):
+        return tensor
+    return tensor.detach().clone().requires_grad_(tensor.requires_grad)
 
 
 class SeededLoss(torch.nn.Module):

@@ -75,7 +75,7 @@ def hooks_of(tensor: torch.Tensor) -> Hooks:
     return list(early.values()), list(late.values())
 
 
-def add_hooks(tensor: torch.Tensor, hooks: Hooks) -> None:
+def _add_hooks(tensor: torch.Tensor, hooks: Hooks) -> None:
     for hook in hooks[0]:
         tensor.register_hook(hook)
     for hook in hooks[1]:
@@ -95,7 +95,7 @@ def _reduced(part: Any) -> Any:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "backward hook .* will not be serialized")
             rebuild, arguments = part.__reduce_ex__(torch.serialization.DEFAULT_PROTOCOL)
-        return rebuild, arguments, hooks, None, None, add_hooks
+        return rebuild, arguments, hooks, None, None, _add_hooks
     if isinstance(part, torch.nn.Module) and parametrize.is_parametrized(part):
         return object.__new__, (type(part),), vars(part)
     # Such as torch.ops and torch.backends.cudnn.

@@ -227,4 +227,5 @@ def _have_same_bits(ours: Tensors, theirs: Tensors) -> bool:
 
 
 def _as_leaf(tensor: torch.Tensor) -> torch.Tensor:
-    return compact(tensor.detach().requires_grad_(tensor.requires_grad))
+    """One that is a leaf already keeps its hooks."""
+    return compact(tensor if tensor.is_leaf else tensor.detach().requires_grad_())
