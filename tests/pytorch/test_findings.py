@@ -212,6 +212,17 @@ def test_a_result_that_recording_changes_is_no_pass():
     assert "the recording may hide a fault" in report.reason
 
 
+@pytest.mark.parametrize("gain", [1, 300], ids=["plainly", "by perturbed runs"])
+def test_a_result_that_recording_changes_by_rounding_passes(gain):
+    def function(x):
+        return (x * (gain * (1 + 4e-7 * torch._C._len_torch_dispatch_stack()))).sin()
+
+    report = assert_parity(*around(Applies(function)), devices=["cpu"], seed=1, repeat=2)
+    unrecorded = report.sides[0].unrecorded
+    assert unrecorded.likeness == api.LIKENESS_WITHIN_ROUNDING
+    assert (unrecorded.relative_l2 > 4 * 2**-16) == (gain > 1)
+
+
 def test_an_exception_on_one_device_is_no_verdict(devices):
     report = compare(*around(Applies(lambda x: x[9] if is_second(x) else x)), devices=devices)
     assert report.verdict == zooparity.VERDICT_INCONCLUSIVE

@@ -129,10 +129,10 @@ class ReusesAWeight(nn.Module):
 
 def test_comparisons_that_are_settled_late_give_the_same_report():
     def as_on_a_gpu():
-        from zooparity.torch import _memory
+        from zooparity.torch._capture import memory
 
-        at_once = _memory._differs
-        _memory._differs = lambda *arguments: torch.tensor(at_once(*arguments))
+        at_once = memory._differs
+        memory._differs = lambda *arguments: torch.tensor(at_once(*arguments))
 
     reports = [
         assert_parity(
