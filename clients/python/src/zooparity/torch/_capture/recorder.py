@@ -1,0 +1,369 @@
+"""Notes each operator that PyTorch dispatches, with copies of what it wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import torch
+from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
+
+from zooparity.torch._capture import origins
+from zooparity.torch._capture.memory import (
+    Allot,
+    Memory,
+    Operand,
+    Unrecorded,
+    Version,
+    is_recordable,
+    operand_of,
+    overlaps,
+)
+from zooparity.torch._capture.modules import (
+    ROOT,
+    CallStack,
+    ModuleCall,
+    intercepting_calls,
+    layers_of,
+)
+from zooparity.torch._capture.operators import (
+    Interceptor,
+    Operator,
+    in_native_terms,
+    kernel_of,
+    operator_of,
+)
+from zooparity.torch._capture.progress import Place
+from zooparity.torch._case import Case, tensors_in
+from zooparity.torch._compiled import is_inside_compiled_code
+from zooparity.torch._rules.base import RULES
+
+# Memory that was written out of the recorder's sight: by an extension, by NumPy, on another thread.
+FOREIGN = "foreign_code"
+# The call of a module or its return, on either side of it; and that of a custom autograd function.
+CALL, FUNCTION = "(call)", "(function)"
+
+_SEQUENCES = list, tuple
+_CONTAINERS = list, tuple, dict
+
+
+class Passed(NamedTuple):
+    """A tensor that goes into a module or comes out of it. Its values are not looked at."""
+
+    version: Version | None
+    shape: tuple[int, ...]
+    requires_grad: bool
+
+
+@dataclass(eq=False)
+class Event:
+    name: str
+    scope: ModuleCall
+    is_backward: bool
+    # Each tensor is an Operand.
+    arguments: dict[str, Any] = field(default_factory=dict)
+    # What it returned, and then what else it wrote.
+    results: list[Any] = field(default_factory=list)
+    operator: Operator | None = None
+    kernel: str = ""
+    is_on_gpu: bool = False
+    passed: list[Passed] = field(default_factory=list)
+
+
+@dataclass
+class StepResults:
+    loss: Operand | None
+    logits: Operand | None
+    # Of each parameter and input, by the version that it was given as.
+    gradients: dict[Version, Operand]
+
+
+def operands_in(value: Any) -> Iterator[Operand]:
+    if isinstance(value, Operand):
+        yield value
+    elif isinstance(value, _CONTAINERS):
+        for each in value.values() if isinstance(value, dict) else value:
+            if isinstance(each, Operand):
+                yield each
+            elif isinstance(each, _CONTAINERS):
+                yield from operands_in(each)
+
+
+def map_leaves(change: Callable[[Any], Any], kind: type, value: Any) -> Any:
+    if isinstance(value, _SEQUENCES):
+        return [map_leaves(change, kind, each) for each in value]
+    return change(value) if isinstance(value, kind) else value
+
+
+class Recorder(Interceptor):
+    """For one step of one case. `mark` is told of each place before anything runs there."""
+
+    def __init__(self, case: Case, mark: Callable[[Place], None]) -> None:
+        super().__init__()
+        self.events: list[Event] = []
+        # The first layer that called compiled code.
+        self.compiled_layer: str | None = None
+        self._case = case
+        self._mark = mark
+        self._memory = Memory()
+        self._given = _given_tensors(case)
+        owners = {id(tensor): layer for (layer, _), tensor in self._given.items()}
+        self._stack = CallStack(owners, self._watch_node)
+        for names, tensor in self._given.items():
+            if is_recordable(tensor) and not self._memory.find(tensor):
+                self._memory.copy(tensor, given_as=names)
+        # The others are constants, unless foreign code takes one for its output.
+        for tensor in case.tensors:
+            if is_recordable(tensor) and tensor.numel() and not self._memory.find(tensor):
+                self._memory.copy(tensor, given_as=(ROOT, "constant")).is_blank = True
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        # Function.apply calls this one, even where a model has bound it to a name before.
+        base: Any = _SingleLevelFunction
+
+        def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            self._enter_function(function.__qualname__, (args, kwargs))
+            results = None
+            try:
+                results = super(base, function).apply(*args, **kwargs)
+                return results
+            finally:
+                self._leave_function((args, kwargs, results))
+
+        with (
+            intercepting_calls(self._case, self._call_module),
+            patch.object(base, "apply", classmethod(apply)),
+            self,
+        ):
+            yield
+
+    def read_results(self, outputs: Any, loss: torch.Tensor | None) -> StepResults:
+        """Reads each tensor that outlasts the step once more, to see whether it has changed."""
+
+        # Tensors hash by their identity.
+        read_once = cache(self._read)
+
+        def read(values: Any) -> list[Operand]:
+            tensors = [each for each in tensors_in(values) if is_recordable(each) and each.numel()]
+            operands = [read_once(tensor) for tensor in tensors]
+            self.events.append(Event("", ModuleCall(ROOT), False, {"tensors": operands}))
+            return operands
+
+        read(list(self._given.values()))
+        pairs = [read([leaf, leaf.grad]) for leaf in self._case.tensors if leaf.is_leaf]
+        gradients = {pair[0].version: pair[1] for pair in pairs if len(pair) == 2}
+        results = StepResults(
+            next(iter(read(loss)), None), next(iter(read(outputs)), None), gradients
+        )
+        # What a module has cached is a constant in the next step.
+        origins.note_storages(self._memory.storages())
+        return results
+
+    def copy_to_host(self, allot: Allot) -> None:
+        """Call it after the step, and before any operand is looked at."""
+        self._memory.copy_to_host(allot)
+
+    def random_layers(self) -> list[str]:
+        drawing = (
+            each for each in self.events if each.operator and each.operator.draws(each.arguments)
+        )
+        return list(dict.fromkeys(event.scope.layer for event in drawing))
+
+    def __torch_dispatch__(
+        self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        operator, kwargs = operator_of(function), kwargs or {}
+        arguments = operator.bind(args, kwargs)
+        event = Event(operator.name, *self._stack.now(), operator=operator)
+        if self.compiled_layer is None and is_inside_compiled_code():
+            self.compiled_layer = event.scope.layer
+        if operator.is_view or operator.allocates:
+            results = function(*args, **kwargs)
+            self._note_without_elements(event, arguments, results)
+            return results
+
+        self._mark_at(event.scope, event.is_backward, operator.name)
+        written = [arguments[name] for name in operator.writes(arguments)]
+        name, native = in_native_terms(operator.name, arguments)
+        inputs = {key: value for key, value in native.items() if key not in operator.unread}
+        # An operator that has a rule leaves its other inputs alone. Reading those afterwards also
+        # sees a change during the operation.
+        early = [
+            each for each in tensors_in(inputs) if name not in RULES or overlaps(each, written)
+        ]
+        read = {id(each): self._read(each) for each in early}
+
+        results = function(*args, **kwargs)
+
+        def operand(tensor: torch.Tensor) -> Any:
+            if id(tensor) not in read:
+                read[id(tensor)] = self._read(tensor)
+            return read[id(tensor)]
+
+        event.name, event.kernel = name, kernel_of(name, arguments)
+        event.arguments = {
+            key: map_leaves(operand, torch.Tensor, value) if key in inputs else None
+            for key, value in native.items()
+        }
+        returned = list(results) if isinstance(results, list | tuple) else [results]
+        if operator.computes_numbers:
+            returned = [_as_tensor(each) for each in returned]
+        returned += [each for each in tensors_in(written) if not _is_among(each, returned)]
+        if arguments.get("non_blocking") and _leaves_a_gpu(inputs, returned[0]):
+            # It has not arrived yet. Whoever reads it first will have waited.
+            self._memory.allocate(returned[0])
+            return results
+        event.is_on_gpu = any(each.is_cuda for each in tensors_in(returned))
+        event.results = map_leaves(self._write, torch.Tensor, returned)
+        self.events.append(event)
+        for result in operands_in(event.results):
+            result.version.is_blank = name in RULES and RULES[name].family == "fill"
+        if name not in RULES:
+            self._note_foreign_writes([each for each in early if not _is_among(each, returned)])
+        return results
+
+    def _note_without_elements(self, event: Event, arguments: dict[str, Any], results: Any) -> None:
+        assert event.operator is not None
+        if event.operator.is_view:
+            event.arguments = {
+                key: value
+                for key, value in arguments.items()
+                if not isinstance(value, torch.Tensor)
+            }
+            self.events.append(event)
+            if self._gives_a_constant(event.name, arguments, results):
+                origins.note(tensors_in(results))
+        elif is_recordable(results):
+            self._memory.allocate(results)
+
+    def _gives_a_constant(self, name: str, arguments: dict[str, Any], view: Any) -> bool:
+        """Whether the view brings in memory that no operator is expected to have written."""
+        if name == "lift_fresh":
+            # In a custom function, NumPy's memory holds the result of the function's own kernel.
+            return not self._stack.in_functions or bool(view.untyped_storage().resizable())
+        source = arguments.get("self")
+        return isinstance(source, torch.Tensor) and not is_recordable(source)
+
+    def _read(self, tensor: torch.Tensor) -> Any:
+        if not is_recordable(tensor):
+            return Unrecorded.of(tensor)
+        if tensor.numel() == 0:
+            return operand_of(tensor, Version(None))
+        version = self._memory.find(tensor)
+        if (
+            version
+            and version.copy is not None
+            and not (version.is_blank or self._stack.in_functions)
+        ):
+            return self._memory.read(tensor, version)
+        self._note_foreign_writes(tensor)
+        constant = self._stack.now()[0].layer, "constant"
+        version = self._memory.find(tensor) or self._memory.copy(tensor, given_as=constant)
+        return operand_of(tensor, version)
+
+    def _write(self, tensor: torch.Tensor) -> Any:
+        if is_recordable(tensor):
+            return operand_of(tensor, self._memory.copy(tensor))
+        # It may be another view of a storage that is known, as a complex one is.
+        if tensor.layout == torch.strided and type(tensor) is torch.Tensor and not tensor.is_nested:
+            self._memory.forget(tensor)
+            origins.note([tensor])
+        return Unrecorded.of(tensor)
+
+    def _note_foreign_writes(self, values: Any) -> None:
+        """What is new or has changed in these is the work of foreign code, and no corruption."""
+        for tensor in tensors_in(values):
+            if not is_recordable(tensor) or tensor.numel() == 0:
+                continue
+            if not self._memory.find(tensor) and origins.is_known(tensor):
+                continue
+            if version := self._memory.copy_if_changed(tensor):
+                results = [operand_of(tensor, version)]
+                self.events.append(Event(FOREIGN, *self._stack.now(), results=results))
+
+    def _call_module(
+        self, scope: ModuleCall, call: Any, module: Any, args: Any, kwargs: Any
+    ) -> Any:
+        stack = self._stack
+        stack.claim((args, kwargs))
+        self._note_passed(scope, (args, kwargs))
+        stack.scopes.append(scope)
+        self._mark_outside_operators("")
+        try:
+            outputs = call(module, *args, **kwargs)
+            stack.claim(outputs)
+        finally:
+            stack.scopes.pop()
+        self._note_passed(scope, outputs)
+        self._mark_outside_operators("")
+        return outputs
+
+    def _note_passed(self, callee: ModuleCall, values: Any) -> None:
+        """For the caller and the callee: a module without operators still picks what it passes."""
+        passed = [
+            Passed(self._memory.find(each), tuple(each.shape), each.requires_grad)
+            for each in tensors_in(values)
+            if not torch._C._functorch.is_functorch_wrapped_tensor(each) and is_recordable(each)
+        ]
+        caller, is_backward = self._stack.now()
+        for scope in (caller, callee):
+            arguments = {"layer": callee.layer}
+            self.events.append(Event(CALL, scope, is_backward, arguments, passed=passed))
+
+    def _watch_node(self, node: Any) -> None:
+        if isinstance(node, BackwardCFunction) or "CppNode" in node.name():
+            # A hook that held its node would keep the graph alive.
+            name = node.name()
+            node.register_prehook(lambda given: self._enter_function(name, given))
+            node.register_hook(lambda made, given: self._leave_function((made, given)))
+
+    def _enter_function(self, name: str, values: Any) -> None:
+        with torch._C._DisableTorchDispatch():
+            inputs = [self._read(tensor) for tensor in tensors_in(values)]
+        arguments = {"name": name, "inputs": inputs}
+        self.events.append(Event(FUNCTION, *self._stack.now(), arguments=arguments))
+        self._stack.in_functions += 1
+        self._mark_outside_operators(name)
+
+    def _leave_function(self, values: Any) -> None:
+        with torch._C._DisableTorchDispatch():
+            self._note_foreign_writes(values)
+        self._stack.in_functions -= 1
+
+    def _mark_outside_operators(self, op: str) -> None:
+        with torch._C._DisableTorchDispatch():
+            self._mark_at(*self._stack.now(), op)
+
+    def _mark_at(self, scope: ModuleCall, is_backward: bool, op: str) -> None:
+        self._mark(Place(scope.layer, "backward_data" if is_backward else "forward", op))
+
+
+def _as_tensor(value: Any) -> Any:
+    """Makes a tensor of a plain number, and leaves anything else as it is."""
+    types = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+    is_number = type(value) in types
+    return torch.tensor(value, dtype=types[type(value)], device="cpu") if is_number else value
+
+
+def _leaves_a_gpu(inputs: Any, result: torch.Tensor) -> bool:
+    return result.is_cpu and not all(each.is_cpu for each in tensors_in(inputs))
+
+
+def _is_among(tensor: torch.Tensor, others: list[Any]) -> bool:
+    return any(tensor is other for other in others)
+
+
+def _given_tensors(case: Case) -> dict[tuple[str, str], torch.Tensor]:
+    """By layer and name."""
+    layers = layers_of(case)
+    given = {
+        (layers[id(module)], name): tensor
+        for module in case.module.modules()
+        for name, tensor in [*module.named_parameters("", False), *module.named_buffers("", False)]
+    }
+    return given | {(ROOT, name): tensor for name, tensor in case.named_inputs().items()}

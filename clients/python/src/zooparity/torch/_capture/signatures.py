@@ -1,0 +1,144 @@
+"""Which operations each call of a module was made of, in a form that sides can compare."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from zooparity.torch._capture.memory import Operand, Version
+from zooparity.torch._capture.modules import ROOT, ModuleCall
+from zooparity.torch._capture.recorder import FOREIGN, FUNCTION, Event, map_leaves, operands_in
+from zooparity.torch._precision import Precisions
+
+# Which of these a module runs depends on layouts and devices, and changes no value.
+_COPIES = {"clone", "_to_copy"}
+_RESHAPES = {
+    "view",
+    "_unsafe_view",
+    "_reshape_alias",
+    "as_strided",
+    "detach",
+    "alias",
+    "lift_fresh",
+}
+# Their signs, or the order of their values, are each library's own choice.
+_DECOMPOSITIONS = {
+    "linalg_svd",
+    "linalg_eig",
+    "linalg_eigh",
+    "linalg_eigvals",
+    "linalg_qr",
+    "geqrf",
+}
+_UNITS = {"tf32": 2.0**-10, "bf16": 2.0**-8}
+
+
+@dataclass
+class Signature:
+    digest: str = ""
+    # It ran code that the audit cannot look into, so equal digests prove nothing.
+    is_partly_hidden: bool = False
+    # It has a decomposition, whose signs each library chooses freely.
+    is_ambiguous: bool = False
+    # A tensor that it took or handed on was corrupted, which is a finding already.
+    touches_corruption: bool = field(default=False, compare=False)
+    # Of its narrowest arithmetic.
+    unit: float = 2.0**-24
+
+
+def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCall, Signature]:
+    """Each is of the call's own operations, without its children's."""
+    signatures: dict[ModuleCall, Signature] = defaultdict(Signature)
+    flows: dict[ModuleCall, dict[Version, int]] = defaultdict(dict)
+    originals: dict[Version, Version] = {}
+    read = (each for event in events for each in operands_in(event.arguments))
+    corrupted = {each.version.settled() for each in read if each.was_changed}
+
+    def original(version: Version) -> Version:
+        return originals.get(version.settled(), version.settled())
+
+    for event in events:
+        # As it stores a gradient, autograd copies it into its parameter's layout. Anything else
+        # there is a hook, which any module may have set, and so counts as the whole model's.
+        stores_gradient = event.scope.number < 0
+        if not event.name or _only_reshapes(event) or (stores_gradient and event.name == "copy"):
+            continue
+        scope = ModuleCall(ROOT) if stores_gradient else event.scope
+        signature, flow = signatures[scope], flows[scope]
+        inputs, results = [*operands_in(event.arguments)], [*operands_in(event.results)]
+        if event.name == FOREIGN:
+            signature.is_partly_hidden |= bool(results[0].version.differs)
+            continue
+        signature.unit = max(signature.unit, _unit_of(event, results, precisions))
+        if event.name in _COPIES and inputs and results and inputs[0].dtype == results[0].dtype:
+            originals[results[0].version] = original(inputs[0].version)
+            continue
+
+        def describe(operand: Operand, flow: dict[Version, int] = flow) -> Any:
+            version = original(operand.version)
+            is_constant = version.given_as is not None and version.given_as[1] == "constant"
+            values = np.ascontiguousarray(operand.array()).tobytes() if is_constant else b""
+            return (
+                flow.setdefault(version, len(flow)),
+                operand.shape,
+                operand.offset,
+                _hash_of(values),
+                _parameter_of(version),
+            )
+
+        arguments = {key: value for key, value in event.arguments.items() if key != "device"}
+        described = [
+            (key, map_leaves(describe, Operand, arguments[key])) for key in sorted(arguments)
+        ]
+        # Kernels differ in the state that they return beside their result.
+        described += [("result", describe(result)) for result in results[:1]]
+        described += [
+            ("passed", (version and flow.setdefault(original(version), len(flow)), *rest))
+            for version, *rest in event.passed
+        ]
+        signature.digest = _hash_of(repr([signature.digest, event.name, described]).encode())
+        signature.touches_corruption |= any(
+            each.version and each.version.settled() in corrupted for each in event.passed
+        )
+        signature.is_ambiguous |= event.name.lstrip("_") in _DECOMPOSITIONS
+        signature.is_partly_hidden |= event.name == FUNCTION or "::" in event.name
+    return dict(signatures)
+
+
+def digests_by_layer(signatures: dict[ModuleCall, Signature]) -> dict[str, str]:
+    """As TraceSummary.signatures."""
+    digests: dict[str, str] = defaultdict(str)
+    for scope, signature in sorted(signatures.items()):
+        digests[scope.layer] = _hash_of((digests[scope.layer] + signature.digest).encode())
+    return dict(digests)
+
+
+def _parameter_of(version: Version) -> tuple[str, str] | None:
+    """The layer and name of a parameter or a buffer. An input is known by how it is passed."""
+    names = version.given_as
+    is_input = names is not None and names[0] == ROOT and re.fullmatch(r"input\d*", names[1])
+    return None if is_input else names
+
+
+def _only_reshapes(event: Event) -> bool:
+    """Autograd restores layouts with `as_strided`, but a model can pick elements with it."""
+    is_strided = event.operator is not None and event.operator.full_name == "aten::as_strided"
+    return event.name in _RESHAPES and (event.is_backward or not is_strided)
+
+
+def _hash_of(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=16).hexdigest()
+
+
+def _unit_of(event: Event, results: list[Operand], precisions: Precisions) -> float:
+    narrow = precisions.of_operator(event.name, event.kernel, event.is_on_gpu)
+    if narrow in _UNITS and any(each.dtype == torch.float32 for each in results[:1]):
+        return _UNITS[narrow]
+    reals = (each.dtype for each in results if each.dtype.is_floating_point)
+    return float(max((torch.finfo(real).eps / 2 for real in reals), default=0))

@@ -1,0 +1,220 @@
+#include "server/engine/sides/same_work.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "core/program/fusion.h"
+#include "server/engine/plan/traces.h"
+
+namespace zooparity {
+namespace {
+
+// By layer: texts that are the same on two sides if the layer's work is.
+using Outline = std::map<std::string, std::multiset<std::string>>;
+
+// Which of these a side runs depends on its layouts and its number format.
+bool OnlyConverts(const Operation& operation) {
+  return operation.opcode() == CAST ||
+         (operation.opcode() == FORMULA && operation.family() == "copy" &&
+          operation.attributes().formula() == "x0");
+}
+
+// Each input is then a tensor that is given, or the result of an operation that is left. Views stay
+// as they are, with such a tensor for their base.
+Program WithoutConversions(Program program) {
+  std::vector<TensorId> sources(program.tensors_size());
+  std::iota(sources.begin(), sources.end(), 0);
+  google::protobuf::RepeatedPtrField<Operation> all;
+  all.Swap(program.mutable_operations());
+  for (Operation& operation : all) {
+    if (OnlyConverts(operation)) {
+      sources[operation.outputs(0)] = sources[BaseOf(program, operation.inputs(0))];
+      continue;
+    }
+    for (TensorId& id : *operation.mutable_inputs()) id = sources[id];
+    operation.clear_forward();
+    *program.add_operations() = std::move(operation);
+  }
+  for (Tensor& tensor : *program.mutable_tensors()) {
+    if (tensor.has_base()) tensor.set_base(sources[tensor.base()]);
+  }
+  return program;
+}
+
+bool IsFused(const Program& program) {
+  return std::ranges::any_of(program.operations(),
+                             [](const Operation& each) { return !each.fused_layers().empty(); });
+}
+
+Outline OperationsOf(const Program& program, bool forward_only) {
+  const auto name = [&](std::string* text, TensorId id) {
+    const Tensor& base = program.tensors(BaseOf(program, id));
+    absl::StrAppend(text, base.layer(), "/", Name(base.phase()), "/", base.name());
+  };
+  Outline outline;
+  for (const Operation& operation : program.operations()) {
+    if (forward_only && PhaseOf(program, operation) != v1::PHASE_FORWARD) continue;
+    Attributes attributes = operation.attributes();
+    attributes.clear_arithmetic();
+    std::string text = absl::StrCat(
+        Opcode_Name(operation.opcode()), operation.opcode() == OPAQUE ? operation.family() : "",
+        "(", absl::StrJoin(operation.inputs(), ",", name), ")", attributes.SerializeAsString(),
+        absl::StrJoin(program.tensors(operation.outputs(0)).shape(), "x"));
+    // Kernels differ in the state that they return beside their result.
+    name(&text, operation.outputs(0));
+    outline[operation.layer()].insert(std::move(text));
+  }
+  return outline;
+}
+
+Outline GivenValuesOf(const Recording& recording) {
+  Outline outline;
+  for (TensorId id = 0; id < recording.program().tensors_size(); ++id) {
+    const Tensor& tensor = recording.tensor(id);
+    if (tensor.origin() == ORIGIN_COMPUTED || tensor.origin() == ORIGIN_VIEW) continue;
+    const Values values = recording.View(id).Read();
+    const std::string_view bytes(reinterpret_cast<const char*>(values.data()),
+                                 values.size() * sizeof(double));
+    const std::string text = absl::StrCat(tensor.name(), "=", std::hash<std::string_view>()(bytes));
+    // A recorder may enter a tensor once for each operation that reads it.
+    if (!outline[tensor.layer()].contains(text)) outline[tensor.layer()].insert(text);
+  }
+  return outline;
+}
+
+Outline SignaturesOf(const TraceSummary& summary) {
+  Outline outline;
+  for (const auto& [layer, signature] : summary.signatures())
+    outline[Printable(layer)].insert(signature);
+  return outline;
+}
+
+std::set<std::string> Differences(const Outline& a, const Outline& b) {
+  std::set<std::string> layers;
+  for (const auto& [one, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
+    for (const auto& [layer, texts] : *one) {
+      if (!other->contains(layer) || other->at(layer) != texts) layers.insert(layer);
+    }
+  }
+  return layers;
+}
+
+// Our own sides derive the rest of a step from its forward pass and the request's settings.
+std::set<std::string> OtherForwardLayers(const Program& one, const Program& other) {
+  const auto outline = [fuses = IsFused(one) || IsFused(other)](const Program& step) {
+    Program plain = WithoutConversions(step);
+    const bool has_views = std::ranges::any_of(plain.tensors(), &Tensor::has_base);
+    if (fuses && !IsFused(plain) && !has_views) plain = Fused(std::move(plain));
+    return OperationsOf(plain, /*forward_only=*/true);
+  };
+  return Differences(outline(one), outline(other));
+}
+
+std::set<std::string> OtherLayers(const Program& one, const Program& other) {
+  return Differences(OperationsOf(WithoutConversions(one), /*forward_only=*/false),
+                     OperationsOf(WithoutConversions(other), /*forward_only=*/false));
+}
+
+// Nothing if one of the sides does not complete its first step.
+absl::StatusOr<std::optional<std::set<std::string>>> LayersWithOtherOperations(
+    const RunningSide& one, const RunningSide& other, int steps) {
+  const TraceSummary &ours = one.summary(), &theirs = other.summary();
+  std::set<std::string> layers;
+  for (int step = 0; step < steps; ++step) {
+    ASSIGN_OR_RETURN(const std::optional<Program> a, one.ProgramOf(step));
+    ASSIGN_OR_RETURN(const std::optional<Program> b, other.ProgramOf(step));
+    if ((!a || !b) && step == 0) return std::nullopt;
+    if (!a || !b) break;
+    if (ours.has_work() && theirs.has_work()) return OtherForwardLayers(*a, *b);
+    layers.merge(OtherLayers(*a, *b));
+  }
+  if (!ours.signatures().empty() && !theirs.signatures().empty())
+    layers.merge(Differences(SignaturesOf(ours), SignaturesOf(theirs)));
+  // Where no recorder says which traces met, a module that it ran alone is taken to be settled.
+  if (!ours.comparison_id().empty() || !theirs.comparison_id().empty()) return layers;
+  for (const TraceSummary* summary : {&ours, &theirs}) {
+    for (const v1::Rerun& rerun : summary->side().reruns()) layers.erase(rerun.layer());
+  }
+  return layers;
+}
+
+bool RanTogether(const RunningSide& a, const RunningSide& b) {
+  return !a.summary().comparison_id().empty() &&
+         a.summary().comparison_id() == b.summary().comparison_id();
+}
+
+}  // namespace
+
+Companions CompanionsOf(const Sides& sides, int side) {
+  Companions companions;
+  for (int other = 0; other < std::ssize(sides); ++other) {
+    if (other != side && RanTogether(*sides[side], *sides[other]))
+      companions.insert({sides[other]->summary().side_index(), other});
+  }
+  return companions;
+}
+
+absl::StatusOr<std::vector<v1::Rerun>> LayersWithOtherWork(const Job& job, const Sides& sides,
+                                                           int side, const Inputs& inputs) {
+  const Job::Side* const first = job.FirstTakingInputs();
+  const int index = first == nullptr ? 0 : static_cast<int>(first - job.sides.data());
+  const RunningSide &own = *sides[side], &reference = *sides[index];
+  std::vector<v1::Rerun> reruns;
+  // Whoever ran both sides gave them the same work, and ran each module alone in which they differ.
+  if (side == index || RanTogether(own, reference)) return reruns;
+
+  const auto add = [&](const std::set<std::string>& layers, const char* what, const char* cause) {
+    for (const std::string& layer : layers) {
+      v1::Rerun& rerun = reruns.emplace_back();
+      rerun.set_layer(layer);
+      rerun.set_reason(absl::StrCat("it has other ", what, " than on side ", index, cause));
+    }
+  };
+  ASSIGN_OR_RETURN(const std::optional<std::set<std::string>> layers,
+                   LayersWithOtherOperations(own, reference, job.request.steps()));
+  if (!layers) return reruns;
+  add(*layers, "operations", ", as in a different model");
+  const auto has_digest = [&](int each) {
+    return job.sides[each].takes_inputs || !sides[each]->summary().inputs_digest().empty();
+  };
+  if (has_digest(side) && has_digest(index)) return reruns;
+  ASSIGN_OR_RETURN(const Recording ours, own.FirstGiven(inputs));
+  ASSIGN_OR_RETURN(const Recording theirs, reference.FirstGiven(inputs));
+  add(Differences(GivenValuesOf(ours), GivenValuesOf(theirs)), "inputs or weights", "");
+  return reruns;
+}
+
+absl::Status CheckSameInputs(const Job& job, const Sides& sides, int side,
+                             const std::string& server_digest) {
+  // Of two sides that differ, the error goes to the one that brought its own inputs, or the later.
+  if (job.sides[side].takes_inputs) return absl::OkStatus();
+  const TraceSummary& own = sides[side]->summary();
+  for (int index = 0; index < std::ssize(sides); ++index) {
+    const bool takes_inputs = job.sides[index].takes_inputs;
+    if (!takes_inputs && index >= side) continue;
+    const TraceSummary& other = sides[index]->summary();
+    const auto differs = [&](const std::string& what) {
+      return absl::UnknownError(
+          absl::StrCat("had ", what, " than side ", index, ", so the two cannot be compared"));
+    };
+    if (own.has_work() && other.has_work()) {
+      if (const std::optional<std::string> flag = FirstOtherFlag(own, other))
+        return differs("another " + *flag);
+    }
+    const std::string& digest = takes_inputs ? server_digest : other.inputs_digest();
+    if (!digest.empty() && !own.inputs_digest().empty() && digest != own.inputs_digest())
+      return differs("other inputs or weights");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace zooparity
