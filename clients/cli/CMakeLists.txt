@@ -3,20 +3,20 @@ pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-cpp)
 
 # Apart from the program, so that tests can link it.
 zooparity_library(cli
-  SOURCES client.cc comparison_flags.cc coverage_text.cc endpoint.cc exit.cc explanation_text.cc
-          finding_text.cc library_text.cc observation_text.cc outcome.cc output_file.cc outputs.cc
-          profile_text.cc progress_line.cc pushgateway.cc run_diff.cc runner.cc shrink.cc
-          standard_output.cc stream_check.cc summary.cc table.cc uploads.cc
-          gate/baseline.cc gate/benchmark_suite.cc gate/case_result.cc gate/ci_labels.cc
-          gate/junit.cc gate/markdown.cc gate/paced_writer.cc gate/result_files.cc
-          gate/suite_file.cc gate/suite_text.cc gate/yaml_fields.cc
-          sweep/attempt.cc sweep/drawn_layers.cc sweep/operations.cc sweep/scoreboard.cc
-          sweep/sides.cc sweep/sweep.cc sweep/sweep_text.cc sweep/triage.cc
+  SOURCES connection/client.cc ../../server/engine/request/fields.cc ../../server/reports/text/run/coverage_text.cc connection/endpoint.cc terminal/exit.cc ../../server/reports/text/run/explanation_text.cc
+          ../../server/reports/text/run/finding_text.cc ../../server/reports/text/run/library_text.cc ../../server/reports/text/run/observation_text.cc outputs/outcome.cc outputs/output_file.cc outputs/outputs.cc
+          ../../server/reports/text/run/profile_text.cc terminal/progress_line.cc outputs/pushgateway.cc ../../server/workflows/diff/diff.cc connection/client_runner.cc ../../server/workflows/shrink/shrink.cc
+          terminal/standard_output.cc ../../server/workflows/selftest/stream_check.cc ../../server/reports/text/run/summary.cc ../../server/reports/common/table.cc connection/uploads.cc
+          ../../server/workflows/gate/baseline.cc ../../server/workflows/suite/benchmark_suite.cc ../../server/workflows/gate/case_result.cc flags/ci_labels.cc
+          ../../server/reports/ci/junit.cc ../../server/reports/ci/markdown.cc outputs/paced_writer.cc ../../server/workflows/gate/result_files.cc
+          ../../server/workflows/suite/suite_file.cc ../../server/reports/text/suite_text.cc ../../server/workflows/suite/yaml_fields.cc
+          ../../server/workflows/sweep/attempt.cc ../../server/workflows/sweep/drawn_layers.cc ../../server/workflows/sweep/operations.cc ../../server/workflows/sweep/scoreboard.cc
+          ../../server/workflows/sweep/sides.cc ../../server/workflows/sweep/sweep.cc ../../server/reports/text/sweep_text.cc ../../server/workflows/sweep/triage.cc
   DEPS zooparity_app PkgConfig::HTTPLIB PkgConfig::YAML)
 
 zooparity_program(zooparity FOLDER bin
-  SOURCES compare.cc hosts.cc listings.cc main.cc pack.cc replay.cc run_suite.cc run_sweep.cc
-          runs.cc selftest.cc serve.cc
+  SOURCES commands/compare.cc commands/hosts.cc commands/listings.cc main.cc commands/pack.cc commands/replay.cc ../../server/workflows/suite/suite_run.cc commands/sweep.cc
+          commands/runs.cc ../../server/workflows/selftest/selftest.cc commands/serve.cc
   DEPS zooparity_cli CLI11::CLI11)
 
 # Parsing flags takes no time, but optimising CLI11 does.

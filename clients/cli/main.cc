@@ -2,8 +2,8 @@
 
 #include <iostream>
 
-#include "clients/cli/flags.h"
-#include "clients/cli/standard_output.h"
+#include "clients/cli/flags/command.h"
+#include "clients/cli/terminal/standard_output.h"
 
 namespace zooparity::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "core/base/json.h"
 #include "core/base/status_macros.h"
-#include "server/reports/html_report.h"
+#include "server/reports/html/html_report.h"
 
 namespace zooparity {
 

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "clients/cli/shrink.h"
-#include "clients/cli/stream_check.h"
-#include "clients/cli/summary.h"
+#include "server/workflows/shrink/shrink.h"
+#include "server/workflows/selftest/stream_check.h"
+#include "server/reports/text/run/summary.h"
 #include "tests/support/status_matchers.h"
 
 namespace zooparity::cli {

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <semaphore>
 
-#include "clients/cli/gate/case_result.h"
-#include "clients/cli/gate/paced_writer.h"
-#include "clients/cli/gate/suite_text.h"
+#include "server/workflows/gate/case_result.h"
+#include "clients/cli/outputs/paced_writer.h"
+#include "server/reports/text/suite_text.h"
 
 namespace zooparity::cli {
 namespace {

@@ -1,13 +1,13 @@
 // Sweeps through real workers and the real judge, with faults planted in chosen implementations.
 
-#include "clients/cli/sweep/sweep.h"
+#include "server/workflows/sweep/sweep.h"
 
 #include <map>
 #include <set>
 
-#include "clients/cli/sweep/drawn_layers.h"
-#include "clients/cli/sweep/operations.h"
-#include "clients/cli/sweep/sides.h"
+#include "server/workflows/sweep/drawn_layers.h"
+#include "server/workflows/sweep/operations.h"
+#include "server/workflows/sweep/sides.h"
 #include "core/base/status_macros.h"
 #include "core/program/sizes.h"
 #include "models/zoo/stem.h"

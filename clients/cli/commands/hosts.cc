@@ -1,0 +1,93 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "clients/cli/connection/client.h"
+#include "clients/cli/commands/commands.h"
+#include "clients/cli/terminal/end_signals.h"
+#include "server/reports/common/table.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "server/fleet/equipment.h"
+
+namespace zooparity::cli {
+namespace {
+
+std::string LossesOf(const v1::Host& host) { return absl::StrJoin(fleet::LossesOf(host), " and "); }
+
+Row RowOf(const v1::Host& host) {
+  std::vector<std::string> state = {host.up() ? "up" : "down"}, backends;
+  if (host.drained()) state.emplace_back("drained");
+  if (!host.suspect_in().empty()) state.push_back("suspect in run " + host.suspect_in());
+  if (const std::string losses = LossesOf(host); !losses.empty()) state.push_back("lost " + losses);
+  for (const v1::BackendInfo& backend : host.backends()) {
+    if (backend.available()) backends.push_back(backend.name());
+  }
+  return {host.name(),
+          host.kind(),
+          absl::StrCat(host.busy_slots(), "/", host.slots()),
+          absl::StrCat(host.gpus_size()),
+          absl::StrFormat("%.0f", static_cast<double>(host.memory_bytes()) / (1 << 30)),
+          absl::StrJoin(backends, ","),
+          absl::StrJoin(state, ", ")};
+}
+
+}  // namespace
+
+absl::StatusOr<Exit> RunAgent(const AgentFlags& flags) {
+  const EndSignals signals;
+  ASSIGN_OR_RETURN(const std::unique_ptr<fleet::Agent> agent,
+                   fleet::Agent::Start(flags.agent, [] { kill(getpid(), SIGINT); }));
+  const v1::Host& host = agent->host();
+  std::cout << "zooparity is the agent " << host.name() << ", of the kind " << host.kind()
+            << ", with " << host.slots() << (host.slots() == 1 ? " slot\n" : " slots\n")
+            << std::flush;
+  const int signal = signals.Wait();
+  signals.Release();
+  RETURN_IF_ERROR(agent->refusal());
+  if (signal == SIGTERM) agent->Drain(std::chrono::duration<double>(flags.drain_seconds));
+  return Exit::kPass;
+}
+
+absl::StatusOr<Exit> ListHosts(const HostsFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
+  ASSIGN_OR_RETURN(const v1::ListHostsResponse fleet, client.ListHosts());
+  if (!fleet.has_fleet())
+    return absl::InvalidArgumentError("the server has no hosts: it was started without --queue");
+  std::vector<Row> rows = {{"host", "kind", "busy", "GPUs", "GiB a run", "backends", "state"}};
+  for (const v1::Host& host : fleet.hosts()) rows.push_back(RowOf(host));
+  std::cout << Tabulate(rows) << (fleet.connected() ? "" : "The server cannot reach NATS.\n");
+  return Exit::kPass;
+}
+
+absl::StatusOr<Exit> DrainHost(const HostsFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
+  ASSIGN_OR_RETURN(const v1::Host host, client.DrainHost(Printable(flags.name), /*resume=*/false));
+  std::cout << Printable(host.name())
+            << (host.up() ? " finishes what it has, and then takes only runs that name it\n"
+                          : " is retired: --each-host and the alerts no longer wait for it\n");
+  return Exit::kPass;
+}
+
+absl::StatusOr<Exit> ResumeHost(const HostsFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
+  ASSIGN_OR_RETURN(const v1::ListHostsResponse before, client.ListHosts());
+  ASSIGN_OR_RETURN(const v1::Host host, client.DrainHost(Printable(flags.name), /*resume=*/true));
+  const auto earlier = std::ranges::find(before.hosts(), host.name(), &v1::Host::name);
+  const std::string lost = earlier == before.hosts().end() ? "" : LossesOf(*earlier);
+  std::string text = host.name() + " takes runs again";
+  if (!LossesOf(host).empty()) {
+    absl::StrAppend(&text, ", but it has lost ", LossesOf(host));
+  } else if (!lost.empty()) {
+    absl::StrAppend(&text, ", and the loss of ", lost, " is accepted");
+  }
+  std::cout << Printable(text) << "\n";
+  return Exit::kPass;
+}
+
+}  // namespace zooparity::cli

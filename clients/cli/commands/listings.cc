@@ -1,0 +1,76 @@
+#include "server/rpc/listings.h"
+
+#include <iostream>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "clients/cli/connection/client.h"
+#include "clients/cli/commands/commands.h"
+#include "server/reports/common/table.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "server/engine/request/workload.h"
+
+namespace zooparity::cli {
+
+namespace {
+
+absl::StatusOr<v1::ListModelsResponse> AskForModels(const Endpoint& server,
+                                                    const std::string& name) {
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
+  return client.ListModels(Printable(name));
+}
+
+absl::StatusOr<v1::ListModelsResponse> DescribeFile(const std::string& path) {
+  v1::Comparison request;
+  request.set_model(path);
+  ASSIGN_OR_RETURN(const LoadedModel loaded, LoadModel(request, Files()));
+  v1::ListModelsResponse response;
+  v1::Model& model = *response.add_models() = DescribeGraph(path, loaded.graph);
+  model.set_summary("takes " + Describe(loaded.input));
+  return response;
+}
+
+}  // namespace
+
+absl::StatusOr<Exit> ListBackends(const Endpoint& server) {
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
+  ASSIGN_OR_RETURN(const v1::ListBackendsResponse response, client.ListBackends());
+  for (const v1::BackendInfo& backend : response.backends()) {
+    const std::map<std::string, std::string> facts(backend.environment().begin(),
+                                                   backend.environment().end());
+    std::cout << backend.name() << ": "
+              << (backend.available() ? "available" : "unavailable: " + backend.reason()) << "\n";
+    std::vector<Row> lines;
+    if (!backend.summary().empty()) lines.push_back({backend.summary()});
+    if (!facts.empty()) lines.push_back({absl::StrJoin(facts, ", ", absl::PairFormatter(" "))});
+    std::vector<Row> options;
+    for (const v1::BackendOption& option : backend.options()) {
+      options.push_back({absl::StrCat(option.key(), "=", option.default_value()),
+                         absl::StrCat(option.help(), " (", AllowedValues(option), ")")});
+    }
+    std::cout << Tabulate(lines, "  ") << Tabulate(options, "    ") << "\n";
+  }
+  return Exit::kPass;
+}
+
+absl::StatusOr<Exit> ListModels(const Endpoint& server, const std::string& name) {
+  const bool is_file = !name.empty() && IsModelFile(name, Files());
+  ASSIGN_OR_RETURN(const v1::ListModelsResponse response,
+                   is_file ? DescribeFile(name) : AskForModels(server, name));
+  std::vector<Row> models = {{"model", "parameters", "layers", "smallest image", "structure"}};
+  std::vector<Row> layers = {{"layer", "op", is_file ? "output" : "output for one image at 224"}};
+  for (const v1::Model& model : response.models()) {
+    models.push_back({model.name(), Grouped(model.trainable_parameters()),
+                      absl::StrCat(model.layer_count()),
+                      is_file ? "-" : absl::StrCat(model.smallest_image_size()), model.summary()});
+    for (const v1::Model::Layer& layer : model.layers()) {
+      layers.push_back({layer.name(), layer.op(), absl::StrJoin(layer.shape(), "x")});
+    }
+  }
+  std::cout << Tabulate(models) << (name.empty() ? "" : "\n" + Tabulate(layers));
+  return Exit::kPass;
+}
+
+}  // namespace zooparity::cli

@@ -1,0 +1,103 @@
+#include <google/protobuf/util/time_util.h>
+
+#include <iostream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "clients/cli/commands/commands.h"
+#include "server/workflows/gate/result_files.h"
+#include "clients/cli/outputs/outcome.h"
+#include "server/workflows/diff/diff.h"
+#include "server/reports/common/table.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "server/engine/request/request.h"
+
+namespace zooparity::cli {
+namespace {
+
+// The verdict, unless the gate makes something else of it.
+std::string StateOf(const v1::Run& run) {
+  const bool is_overruled = run.verdict() == v1::VERDICT_FAIL && run.gate() != v1::GATE_FAILED &&
+                            run.gate() != v1::GATE_UNSPECIFIED;
+  return is_overruled ? Name(run.gate()) : OutcomeName(run);
+}
+
+Row RowOf(const v1::Run& run) {
+  google::protobuf::Timestamp submitted = run.submitted();
+  submitted.clear_nanos();
+  const v1::Comparison& request = run.comparison();
+  return {run.run_id(),
+          google::protobuf::util::TimeUtil::ToString(submitted),
+          StateOf(run),
+          request.has_cut() || IsOneOperation(request) ? "(replay)" : request.model(),
+          absl::StrCat(request.seed()),
+          absl::StrJoin(request.backends(), " "),
+          request.suite(),
+          absl::StrJoin(LabelFlags(request.labels().begin(), request.labels().end()), " ",
+                        absl::PairFormatter("="))};
+}
+
+absl::StatusOr<Exit> Show(const RunsFlags& flags, bool wait) {
+  RETURN_IF_ERROR(flags.outputs.Check());
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
+  const std::string run_id = Printable(flags.run_id);
+  ASSIGN_OR_RETURN(const v1::Run run, wait ? AwaitEnd(client, run_id) : client.Get(run_id));
+  return Present(client, run, {.server = flags.server.address}, flags.outputs);
+}
+
+absl::StatusOr<v1::Report> FetchReport(const Endpoint& server, const std::string& id_or_path) {
+  if (id_or_path.find_first_of("./") != std::string::npos || Files().Exists(id_or_path))
+    return ReadReport(id_or_path);
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
+  return ReportOf(client, client.Get(Printable(id_or_path)));
+}
+
+}  // namespace
+
+absl::StatusOr<Exit> ListRuns(const ListRunsFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
+  std::vector<Row> rows = {
+      {"run", "submitted", "state", "model", "seed", "sides", "suite", "labels"}};
+  v1::ListRunsRequest request = flags.filter;
+  request.set_model(Printable(request.model()));
+  const auto as_named = [](const std::string& word) {
+    return absl::StrReplaceAll(word, {{"-", "_"}});
+  };
+  request.set_verdict(as_named(request.verdict()));
+  if (v1::Gate gate{}; v1::Gate_Parse("GATE_" + absl::AsciiStrToUpper(as_named(flags.gate)), &gate))
+    request.set_gate(gate);
+  request.set_suite(Printable(request.suite()));
+  request.mutable_labels()->insert(flags.labels.begin(), flags.labels.end());
+  request.set_page_size(flags.limit);
+  do {
+    ASSIGN_OR_RETURN(const v1::ListRunsResponse page, client.ListRuns(request));
+    for (const v1::Run& run : page.runs()) rows.push_back(RowOf(run));
+    request.set_page_size(request.page_size() - page.runs_size());
+    request.set_page_token(page.next_page_token());
+  } while (request.page_size() > 0 && !request.page_token().empty());
+  std::cout << Tabulate(rows);
+  return Exit::kPass;
+}
+
+absl::StatusOr<Exit> ShowRun(const RunsFlags& flags) { return Show(flags, /*wait=*/false); }
+
+absl::StatusOr<Exit> WatchRun(const RunsFlags& flags) { return Show(flags, /*wait=*/true); }
+
+absl::StatusOr<Exit> CancelRun(const RunsFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
+  ASSIGN_OR_RETURN(const v1::Run run, client.Cancel(Printable(flags.run_id)));
+  std::cout << "run " << run.run_id() << ": " << StateOf(run) << "\n";
+  return Exit::kPass;
+}
+
+absl::StatusOr<Exit> DiffRuns(const DiffRunsFlags& flags) {
+  ASSIGN_OR_RETURN(const v1::Report before, FetchReport(flags.server, flags.before));
+  ASSIGN_OR_RETURN(const v1::Report after, FetchReport(flags.server, flags.after));
+  std::cout << DescribeChanges(before, after);
+  return Exit::kPass;
+}
+
+}  // namespace zooparity::cli

@@ -1,0 +1,258 @@
+#include "clients/cli/connection/client.h"
+
+#include <grpcpp/grpcpp.h>
+
+#include <atomic>
+#include <chrono>
+#include <iostream>
+#include <mutex>
+#include <thread>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
+#include "server/access/token_socket.h"
+#include "server/app/service.h"
+#include "zooparity/v1/service.grpc.pb.h"
+
+namespace zooparity::cli {
+namespace {
+
+using Stub = v1::Parity::Stub;
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+// Submitting may have to scan a large RecordIO file that has no index.
+constexpr std::chrono::minutes kCallDeadline(10);
+constexpr double kDefaultWaitSeconds = 300;
+constexpr std::chrono::milliseconds kRetryInterval(100);
+
+struct Route {
+  std::unique_ptr<Stub> stub;
+  std::optional<LocalToken> found;
+};
+
+template <typename Request>
+Request About(const std::string& run_id) {
+  Request request;
+  request.set_run_id(run_id);
+  return request;
+}
+
+}  // namespace
+
+struct Client::Connection {
+  // A server draws a new token at each start, so it is looked up before each call. Another token
+  // gets another channel, since the earlier one may lead to whoever held the port in between.
+  absl::StatusOr<std::shared_ptr<const Route>> CurrentRoute() {
+    const std::lock_guard lock(mutex);
+    std::optional<LocalToken> found = finder ? finder->Find() : std::nullopt;
+    if (route != nullptr && route->found == found) return route;
+    ASSIGN_OR_RETURN(const std::shared_ptr<grpc::Channel> channel,
+                     server.OpenChannel(found ? found->address : server.address));
+    route = std::make_shared<const Route>(Route{v1::Parity::NewStub(channel), std::move(found)});
+    return route;
+  }
+
+  // Makes a call, and makes it again while the server is away. `attempt` notes each sign of life.
+  absl::Status Persist(
+      const std::function<grpc::Status(Stub&, grpc::ClientContext&, bool& heard)>& attempt) {
+    std::optional<Clock::time_point> away_since;
+    while (true) {
+      ASSIGN_OR_RETURN(const std::shared_ptr<const Route> taken, CurrentRoute());
+      const std::string& token = taken->found ? taken->found->token : given_token;
+      grpc::ClientContext context;
+      if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+      bool heard = false;
+      const grpc::Status status = attempt(*taken->stub, context, heard);
+      // The server may have started since the look-up.
+      if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED && finder &&
+          finder->Find() != taken->found)
+        continue;
+      // A server that is shutting down cancels the calls that it has not begun.
+      const bool is_away =
+          own_service == nullptr && (status.error_code() == grpc::StatusCode::UNAVAILABLE ||
+                                     status.error_code() == grpc::StatusCode::CANCELLED);
+      if (heard || !is_away || status.error_message() == kServerStopping) has_answered = true;
+      if (!is_away) return FromGrpc(status);
+
+      const Seconds patience(server.wait.value_or(has_answered ? kDefaultWaitSeconds : 0));
+      if (heard || !away_since) {
+        away_since = Clock::now();
+        if (patience.count() > 0 && may_wait)
+          std::cerr << "zooparity: the server is away; waiting up to " << patience.count()
+                    << " s\n";
+      }
+      if (!may_wait || Clock::now() - *away_since >= patience) return Unavailable(status);
+      std::this_thread::sleep_for(kRetryInterval);
+    }
+  }
+
+  static absl::Status FromGrpc(const grpc::Status& status) {
+    const auto code = static_cast<absl::StatusCode>(status.error_code());
+    if (code == absl::StatusCode::kUnauthenticated)
+      return {code, status.error_message() + "; see --token-file, ZOOPARITY_TOKEN and --tls-cert"};
+    return {code, status.error_message()};
+  }
+
+  absl::Status Unavailable(const grpc::Status& status) const {
+    // A handshake that fails shows only as a connection that closes.
+    const bool may_be_tls =
+        !has_answered && !absl::StrContains(status.error_message(), "Connection refused");
+    return {
+        absl::StatusCode::kUnavailable,
+        absl::StrCat("the server at ", server.address, " is unavailable: ", status.error_message(),
+                     may_be_tls ? "; if it is up, check the --tls flags" : "")};
+  }
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                             Response*),
+                                const Request& request) {
+    Response response;
+    RETURN_IF_ERROR(Persist([&](Stub& stub, grpc::ClientContext& context, bool& /*heard*/) {
+      context.set_deadline(std::chrono::system_clock::now() + kCallDeadline);
+      return (stub.*method)(&context, request, &response);
+    }));
+    return response;
+  }
+
+  // Folds a stream's messages into a result, which starts afresh if the stream has to.
+  template <typename Result, typename Request, typename Part, typename Fold>
+  absl::StatusOr<Result> Stream(std::unique_ptr<grpc::ClientReader<Part>> (Stub::*method)(
+                                    grpc::ClientContext*, const Request&),
+                                const Request& request, const Fold& fold) {
+    Result result;
+    RETURN_IF_ERROR(Persist([&](Stub& stub, grpc::ClientContext& context, bool& heard) {
+      result = {};
+      const auto stream = (stub.*method)(&context, request);
+      for (Part part; stream->Read(&part); heard = true) fold(result, part);
+      return stream->Finish();
+    }));
+    return result;
+  }
+
+  Endpoint server;
+  std::string given_token;
+  // Only if no token was given.
+  std::optional<TokenFinder> finder;
+  std::unique_ptr<Service> own_service;
+  std::mutex mutex;
+  std::shared_ptr<const Route> route;
+  std::atomic<bool> has_answered = false;
+  std::atomic<bool> may_wait = true;
+};
+
+absl::StatusOr<Client> Client::Connect(const Endpoint& server) {
+  auto connection = std::make_shared<Connection>();
+  connection->server = server;
+  if (server.address.empty()) {
+    // Its only client is its own user.
+    ASSIGN_OR_RETURN(connection->own_service,
+                     Service::Start({.policy = {.allow_injection = true, .allow_writing = true},
+                                     .data_roots = {"/"},
+                                     .library_roots = {"/"}}));
+    connection->route = std::make_shared<const Route>(
+        Route{v1::Parity::NewStub(connection->own_service->InProcessChannel())});
+  } else {
+    ASSIGN_OR_RETURN(connection->given_token, server.Token());
+    ASSIGN_OR_RETURN(const Address address, Address::Parse("--server", server.address));
+    if (connection->given_token.empty()) connection->finder.emplace(address);
+    RETURN_IF_ERROR(connection->CurrentRoute().status());
+  }
+  return Client(std::move(connection));
+}
+
+void Client::StopWaiting() const { connection_->may_wait = false; }
+
+absl::StatusOr<v1::Run> Client::Submit(const v1::Comparison& request,
+                                       const std::string& request_id) const {
+  v1::SubmitRunRequest submission;
+  *submission.mutable_comparison() = request;
+  submission.set_request_id(request_id);
+  return connection_->Call(&Stub::SubmitRun, submission);
+}
+
+void Client::Refuse(const v1::Comparison& request, const std::string& reason) const {
+  v1::SubmitRunRequest submission;
+  *submission.mutable_comparison() = request;
+  submission.set_refusal(reason);
+  connection_->Call(&Stub::SubmitRun, submission).IgnoreError();
+}
+
+absl::StatusOr<v1::Digests> Client::FindMissingChunks(const v1::Digests& digests) const {
+  return connection_->Call(&Stub::FindMissingChunks, digests);
+}
+
+absl::StatusOr<std::string> Client::PutChunk(const std::string& bytes) const {
+  v1::PutChunkRequest request;
+  request.set_data(bytes);
+  ASSIGN_OR_RETURN(const v1::PutChunkResponse response,
+                   connection_->Call(&Stub::PutChunk, request));
+  return response.digest();
+}
+
+absl::StatusOr<v1::Run> Client::Watch(const std::string& run_id,
+                                      const std::function<void(const v1::Run&)>& on_change) const {
+  return connection_->Stream<v1::Run>(
+      &Stub::WatchRun, About<v1::WatchRunRequest>(run_id),
+      [&](v1::Run& last, const v1::Run& run) { on_change(last = run); });
+}
+
+absl::StatusOr<v1::Run> Client::Get(const std::string& run_id) const {
+  return connection_->Call(&Stub::GetRun, About<v1::GetRunRequest>(run_id));
+}
+
+absl::StatusOr<v1::Report> Client::GetReport(const std::string& run_id) const {
+  return connection_->Stream<v1::Report>(
+      &Stub::GetReport, About<v1::GetReportRequest>(run_id),
+      [](v1::Report& report, const v1::Report& part) { report.MergeFrom(part); });
+}
+
+absl::StatusOr<std::string> Client::GetReproducer(const std::string& run_id,
+                                                  const std::string& name) const {
+  auto request = About<v1::GetReproducerRequest>(run_id);
+  request.set_name(name);
+  return connection_->Stream<std::string>(
+      &Stub::GetReproducer, request,
+      [](std::string& file, const v1::FilePart& part) { file += part.data(); });
+}
+
+absl::StatusOr<v1::Run> Client::Cancel(const std::string& run_id) const {
+  return connection_->Call(&Stub::CancelRun, About<v1::CancelRunRequest>(run_id));
+}
+
+absl::StatusOr<v1::ListRunsResponse> Client::ListRuns(const v1::ListRunsRequest& request) const {
+  return connection_->Call(&Stub::ListRuns, request);
+}
+
+absl::StatusOr<v1::ListModelsResponse> Client::ListModels(const std::string& name) const {
+  v1::ListModelsRequest request;
+  request.set_name(name);
+  return connection_->Call(&Stub::ListModels, request);
+}
+
+absl::StatusOr<v1::ListBackendsResponse> Client::ListBackends() const {
+  return connection_->Call(&Stub::ListBackends, v1::ListBackendsRequest());
+}
+
+absl::StatusOr<v1::ListHostsResponse> Client::ListHosts() const {
+  return connection_->Call(&Stub::ListHosts, v1::ListHostsRequest());
+}
+
+absl::StatusOr<v1::Host> Client::DrainHost(const std::string& name, bool resume) const {
+  v1::DrainHostRequest request;
+  request.set_name(name);
+  request.set_resume(resume);
+  return connection_->Call(&Stub::DrainHost, request);
+}
+
+absl::StatusOr<v1::DrawRandomStreamsResponse> Client::DrawRandomStreams(
+    const std::string& backend, const std::vector<uint64_t>& seeds) const {
+  v1::DrawRandomStreamsRequest request;
+  request.set_backend(backend);
+  request.mutable_seeds()->Assign(seeds.begin(), seeds.end());
+  return connection_->Call(&Stub::DrawRandomStreams, request);
+}
+
+}  // namespace zooparity::cli

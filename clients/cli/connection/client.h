@@ -1,0 +1,57 @@
+#ifndef ZOOPARITY_CLIENTS_CLI_CONNECTION_CLIENT_H_
+#define ZOOPARITY_CLIENTS_CLI_CONNECTION_CLIENT_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "clients/cli/connection/endpoint.h"
+#include "zooparity/v1/service.pb.h"
+
+namespace zooparity::cli {
+
+// The API as plain calls, which wait out a restart of the server. Thread-safe.
+class Client {
+ public:
+  // With an empty address it starts the service in this process, and speaks gRPC to that.
+  static absl::StatusOr<Client> Connect(const Endpoint& server);
+
+  // From now on, a server that is away is an error at once.
+  void StopWaiting() const;
+
+  absl::StatusOr<v1::Run> Submit(const v1::Comparison& request,
+                                 const std::string& request_id) const;
+  // Tells the server why a request cannot be sent. See SubmitRunRequest.refusal.
+  void Refuse(const v1::Comparison& request, const std::string& reason) const;
+  absl::StatusOr<v1::Digests> FindMissingChunks(const v1::Digests& digests) const;
+  // Returns its digest.
+  absl::StatusOr<std::string> PutChunk(const std::string& bytes) const;
+  // Calls `on_change` until the run has ended, and returns it as it ended.
+  absl::StatusOr<v1::Run> Watch(const std::string& run_id,
+                                const std::function<void(const v1::Run&)>& on_change) const;
+  absl::StatusOr<v1::Run> Get(const std::string& run_id) const;
+  absl::StatusOr<v1::Report> GetReport(const std::string& run_id) const;
+  absl::StatusOr<std::string> GetReproducer(const std::string& run_id,
+                                            const std::string& name) const;
+  absl::StatusOr<v1::Run> Cancel(const std::string& run_id) const;
+  absl::StatusOr<v1::ListRunsResponse> ListRuns(const v1::ListRunsRequest& request) const;
+  absl::StatusOr<v1::ListModelsResponse> ListModels(const std::string& name) const;
+  absl::StatusOr<v1::ListBackendsResponse> ListBackends() const;
+  absl::StatusOr<v1::ListHostsResponse> ListHosts() const;
+  absl::StatusOr<v1::Host> DrainHost(const std::string& name, bool resume) const;
+  absl::StatusOr<v1::DrawRandomStreamsResponse> DrawRandomStreams(
+      const std::string& backend, const std::vector<uint64_t>& seeds) const;
+
+ private:
+  struct Connection;
+
+  explicit Client(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+
+  std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace zooparity::cli
+
+#endif  // ZOOPARITY_CLIENTS_CLI_CONNECTION_CLIENT_H_

@@ -1,0 +1,18 @@
+#ifndef ZOOPARITY_SERVER_REPORTS_TEXT_SWEEP_TEXT_H_
+#define ZOOPARITY_SERVER_REPORTS_TEXT_SWEEP_TEXT_H_
+
+#include <string>
+
+#include "zooparity/v1/sweep.pb.h"
+
+namespace zooparity::cli {
+
+std::string DescribeBug(const v1::Bug& bug);
+
+// The verdict and the bugs. For a model, also each implementation, and in full each trial. For
+// drawn layers, in full each implementation.
+std::string Summarize(const v1::SweepReport& report, bool in_full);
+
+}  // namespace zooparity::cli
+
+#endif  // ZOOPARITY_SERVER_REPORTS_TEXT_SWEEP_TEXT_H_

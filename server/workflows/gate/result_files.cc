@@ -1,0 +1,60 @@
+#include "server/workflows/gate/result_files.h"
+
+#include <algorithm>
+
+#include "server/workflows/gate/case_result.h"
+#include "core/base/json.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
+#include "core/base/text_file.h"
+#include "server/engine/compare.h"
+#include "server/engine/verdict/gate.h"
+
+namespace zooparity::cli {
+namespace {
+
+template <typename Message>
+absl::StatusOr<Message> Parse(const std::string& path, const std::string& json,
+                              int latest_version) {
+  Message message;
+  RETURN_IF_ERROR(At(path + ": is not a report in JSON", FromJson(json, message)));
+  if (message.format_version() > latest_version)
+    return Refusal(path, ": a later release of zooparity wrote it");
+  return message;
+}
+
+absl::StatusOr<v1::Report> ParseReport(const std::string& path, const std::string& json) {
+  ASSIGN_OR_RETURN(v1::Report report, Parse<v1::Report>(path, json, kReportFormatVersion));
+  const auto has_side = [&](const auto& entry) {
+    return entry.side() >= 0 && entry.side() < report.sides_size();
+  };
+  if (report.sides().empty() || !std::ranges::all_of(report.findings(), has_side) ||
+      !std::ranges::all_of(report.audits(), has_side) ||
+      !std::ranges::all_of(report.divergences(), has_side))
+    return Refusal(path, ": is not the report of a run, as --json writes it");
+  if (report.gate() == v1::GATE_UNSPECIFIED) ApplyGate(report);
+  return report;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Report> ReadReport(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string json, ReadText(path));
+  return ParseReport(path, json);
+}
+
+absl::StatusOr<v1::SuiteReport> ReadSuiteReport(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string json, ReadText(path));
+  ASSIGN_OR_RETURN(v1::SuiteReport suite, Parse<v1::SuiteReport>(path, json, kSuiteFormatVersion));
+  if (suite.cases().empty()) {
+    ASSIGN_OR_RETURN(const v1::Report report, ParseReport(path, json));
+    *suite.add_cases() = Gate().Judge({}, report);
+  }
+  for (const v1::CaseResult& result : suite.cases()) {
+    if (result.sides_size() != result.report().sides_size())
+      return Refusal(path, ": the case ", result.name(), " lacks a side");
+  }
+  return suite;
+}
+
+}  // namespace zooparity::cli

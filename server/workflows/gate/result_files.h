@@ -1,0 +1,20 @@
+#ifndef ZOOPARITY_SERVER_WORKFLOWS_GATE_RESULT_FILES_H_
+#define ZOOPARITY_SERVER_WORKFLOWS_GATE_RESULT_FILES_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "zooparity/v1/suite.pb.h"
+
+// What --json wrote, read back. Each refuses a later format, and a file that is not whole.
+
+namespace zooparity::cli {
+
+absl::StatusOr<v1::Report> ReadReport(const std::string& path);
+
+// Takes one run's report too, as a suite of one case.
+absl::StatusOr<v1::SuiteReport> ReadSuiteReport(const std::string& path);
+
+}  // namespace zooparity::cli
+
+#endif  // ZOOPARITY_SERVER_WORKFLOWS_GATE_RESULT_FILES_H_

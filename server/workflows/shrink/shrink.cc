@@ -1,0 +1,41 @@
+#include "server/workflows/shrink/shrink.h"
+
+#include <set>
+#include <string>
+
+#include "core/base/status_macros.h"
+
+namespace zooparity::cli {
+
+absl::StatusOr<v1::Sizes> Shrink(v1::Sizes sizes, const StillFails& fails) {
+  const google::protobuf::Reflection& lengths = *v1::Sizes::GetReflection();
+  std::set<std::string> passed;
+  for (bool shrunk = true; shrunk;) {
+    shrunk = false;
+    for (int index = 0; index < v1::Sizes::GetDescriptor()->field_count(); ++index) {
+      const google::protobuf::FieldDescriptor* const field =
+          v1::Sizes::GetDescriptor()->field(index);
+      // Powers of two first, from below: many faults need a whole block or vector, and bisection
+      // alone would step over those. Then the gap that is left is halved.
+      for (int64_t passing = 0, failing = lengths.GetInt64(sizes, field); failing - passing > 1;) {
+        const int64_t doubled = passing == 0 ? 1 : 2 * passing;
+        const int64_t length = doubled < failing ? doubled : (passing + failing) / 2;
+        v1::Sizes smaller = sizes;
+        lengths.SetInt64(&smaller, field, length);
+        ASSIGN_OR_RETURN(const bool failed,
+                         passed.contains(smaller.SerializeAsString()) ? false : fails(smaller));
+        if (failed) {
+          failing = length;
+          sizes = smaller;
+          shrunk = true;
+        } else {
+          passing = length;
+          passed.insert(smaller.SerializeAsString());
+        }
+      }
+    }
+  }
+  return sizes;
+}
+
+}  // namespace zooparity::cli

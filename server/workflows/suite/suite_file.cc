@@ -1,0 +1,247 @@
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "server/engine/request/fields.h"
+#include "server/workflows/suite/suite.h"
+#include "server/workflows/suite/yaml_fields.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "core/base/text_file.h"
+#include "models/zoo/zoo.h"
+#include "server/engine/request/request.h"
+#include "server/engine/request/workload.h"
+#include "server/engine/verdict/known_faults.h"
+
+namespace zooparity::cli {
+namespace {
+
+constexpr const char* kFormatVersion = "1";
+constexpr size_t kMostCases = 10'000;
+
+template <typename Choice>
+std::vector<std::string> NamesFromTo(Choice first, Choice last) {
+  std::vector<std::string> names;
+  for (int number = first; number <= last; ++number)
+    names.push_back(Name(static_cast<Choice>(number)));
+  return names;
+}
+
+absl::Status CheckAmong(const Field& field, const std::string& pattern,
+                        const std::vector<std::string>& names) {
+  if (std::ranges::any_of(names, std::bind_front(Matches, pattern))) return absl::OkStatus();
+  return field.Refuse("'", pattern, "' is none of ", absl::StrJoin(names, ", "));
+}
+
+// In brackets YAML splits `onednn:isa=avx2,threads=2` at its comma.
+std::vector<std::string> Rejoined(const std::vector<std::string>& texts) {
+  std::vector<std::string> whole;
+  for (const std::string& text : texts) {
+    if (!whole.empty() && text.find('=') < text.find(':')) {
+      absl::StrAppend(&whole.back(), ",", text);
+    } else {
+      whole.push_back(text);
+    }
+  }
+  return whole;
+}
+
+absl::Status ReadBudgets(const Field& mapping, v1::Comparison& request) {
+  ASSIGN_OR_RETURN(const Fields fields, Fields::Of(mapping));
+  for (const auto& [key, field] : fields) {
+    ASSIGN_OR_RETURN(const std::string text, field.Text());
+    const absl::Status status = SetBudget(field.key, text, request);
+    if (!status.ok()) return field.Refuse(status.message());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadLabels(const Field& mapping, v1::Comparison& request) {
+  ASSIGN_OR_RETURN(const Fields fields, Fields::Of(mapping));
+  for (const auto& [key, field] : fields) {
+    ASSIGN_OR_RETURN((*request.mutable_labels())[Printable(field.key)], field.Text());
+  }
+  return absl::OkStatus();
+}
+
+// What the top of the file says for all models, or an entry for one.
+struct Settings {
+  absl::Status Apply(const Fields& fields) {
+    for (const auto& [key, field] : fields) RETURN_IF_ERROR(Apply(key, field));
+    return absl::OkStatus();
+  }
+
+  absl::Status Apply(const std::string& key, const Field& field) {
+    if (key == "budgets") return ReadBudgets(field, request);
+    if (key == "labels") return ReadLabels(field, request);
+    if (key == "seeds" && !field.value->IsSequence())
+      return field.Refuse("seeds must be a list, such as [1, 2, 3]");
+    if (key == "seeds" || key == "seed") {
+      ASSIGN_OR_RETURN(const std::vector<Field> items, field.Items());
+      seeds.clear();
+      for (const Field& item : items) {
+        RETURN_IF_ERROR(SetFlag("seed", item));
+        seeds.push_back(request.seed());
+      }
+      return absl::OkStatus();
+    }
+    return SetFlag(key == "sides" || key == "backends" ? "backend" : key, field);
+  }
+
+  absl::Status SetFlag(const std::string& name, const Field& field) {
+    const ComparisonFlag* const flag = FindComparisonFlag(name);
+    // Each case would overwrite the files of the one before.
+    if (flag == nullptr || name == "record" || name.starts_with("dump"))
+      return field.Refuse("'", field.key,
+                          "' is no key of a suite, and no flag of `compare` that describes a run");
+    ASSIGN_OR_RETURN(const std::vector<std::string> texts, field.Texts());
+    const absl::Status status = flag->Apply(Rejoined(texts), request);
+    return status.ok() ? status : field.Refuse(field.key, ": ", status.message());
+  }
+
+  v1::Comparison request;
+  std::vector<uint64_t> seeds = {1};
+};
+
+class SuiteReader {
+ public:
+  explicit SuiteReader(const std::filesystem::path& path)
+      : folder_(path.parent_path()), suite_{Printable(path.stem().string())} {}
+
+  absl::StatusOr<Suite> Read(const std::string& text) && {
+    ASSIGN_OR_RETURN(const Field root, ParseYaml(text));
+    ASSIGN_OR_RETURN(Fields fields, Fields::Of(root));
+    if (const std::optional<Field> version = fields.Take("version");
+        version && version->Text().value_or("") != kFormatVersion)
+      return version->Refuse("this release reads only version ", kFormatVersion, " of a suite");
+    if (const std::optional<Field> name = fields.Take("name")) {
+      ASSIGN_OR_RETURN(suite_.name, name->Text());
+    }
+    const std::optional<Field> models = fields.Take("models"), accepted = fields.Take("accept");
+    if (fields.contains("model"))
+      return fields.at("model").Refuse("a model belongs in the list `models`");
+    Settings common;
+    RETURN_IF_ERROR(common.Apply(fields));
+    if (!models) return Refusal("it has no list `models`");
+
+    ASSIGN_OR_RETURN(const std::vector<Field> entries, models->Items());
+    for (const Field& entry : entries) RETURN_IF_ERROR(AddModel(entry, common));
+    // The list is often left in place when its last fault is fixed.
+    if (accepted && (accepted->value->size() > 0 || accepted->value->IsScalar())) {
+      ASSIGN_OR_RETURN(const std::vector<Field> faults, accepted->Items());
+      for (const Field& fault : faults) RETURN_IF_ERROR(AddKnownFault(fault));
+    }
+    return std::move(suite_);
+  }
+
+ private:
+  absl::Status AddModel(const Field& entry, Settings settings) {
+    v1::Comparison& request = settings.request;
+    if (entry.value->IsMap()) {
+      ASSIGN_OR_RETURN(Fields fields, Fields::Of(entry));
+      if (const std::optional<Field> name = fields.Take("name")) {
+        ASSIGN_OR_RETURN(*request.mutable_case_name(), name->Text());
+      }
+      RETURN_IF_ERROR(settings.Apply(fields));
+    } else {
+      ASSIGN_OR_RETURN(*request.mutable_model(), entry.Text());
+    }
+    if (request.model().empty()) return entry.Refuse("the entry has no `model`");
+    request.set_suite(suite_.name);
+    if (request.case_name().empty()) request.set_case_name(ModelName(request.model()));
+    absl::Status checked = ResolvePaths(request);
+    checked.Update(CheckRanges(WithDefaults(request)));
+    if (!checked.ok()) return entry.Refuse(checked.message());
+
+    for (const uint64_t seed : settings.seeds) {
+      if (!taken_.emplace(request.case_name(), seed).second)
+        return entry.Refuse(request.case_name(), " with seed ", seed,
+                            " is there twice; give each entry its own `name`");
+      if (taken_.size() > kMostCases)
+        return entry.Refuse("a suite may have at most ", kMostCases, " runs");
+      request.set_seed(seed);
+      suite_.cases.push_back(request);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ResolvePaths(v1::Comparison& request) const {
+    const auto resolve = [&](std::string& path) {
+      if (!path.empty()) path = (folder_ / path).string();
+    };
+    resolve(*request.mutable_weights());
+    resolve(*request.mutable_data());
+    for (std::string& side : *request.mutable_backends()) {
+      if (std::optional<std::string> path = TracePath(side)) {
+        resolve(*path);
+        side = kTracePrefix + *path;
+      }
+    }
+    absl::Status in_zoo = FindZooModel(request.model()).status();
+    if (in_zoo.ok()) return in_zoo;
+    if (!IsModelFile(request.model(), Files()) && !Files().Exists(folder_ / request.model()))
+      return in_zoo;
+    resolve(*request.mutable_model());
+    return absl::OkStatus();
+  }
+
+  absl::Status AddKnownFault(const Field& entry) {
+    ASSIGN_OR_RETURN(Fields fields, Fields::Of(entry));
+    v1::KnownFault known;
+    std::string cases;
+    for (const auto& [key, text] : {std::pair("name", known.mutable_name()),
+                                    {"reason", known.mutable_reason()},
+                                    {"case", &cases},
+                                    {"side", known.mutable_side()},
+                                    {"layer", known.mutable_layer()},
+                                    {"phase", known.mutable_phase()},
+                                    {"kind", known.mutable_kind()}}) {
+      if (const std::optional<Field> field = fields.Take(key)) {
+        ASSIGN_OR_RETURN(*text, field->Text());
+      }
+    }
+    if (const std::optional<Field> field = fields.Take("largest-error")) {
+      double largest = 0;
+      if (!absl::SimpleAtod(field->Text().value_or(""), &largest) || !(largest > 0))
+        return field->Refuse(field->key, " must be a relative L2 error above 0, such as 0.002");
+      known.set_largest_error(largest);
+    }
+    if (!fields.empty()) {
+      const Field& unknown = fields.begin()->second;
+      return unknown.Refuse(
+          "a known fault has no '", unknown.key,
+          "'; its keys are name, reason, case, side, layer, phase, kind and largest_error");
+    }
+    if (known.name().empty() || known.reason().empty() || known.layer().empty())
+      return entry.Refuse("a known fault needs a name, a reason and a layer, which may be \"*\"");
+    RETURN_IF_ERROR(CheckAmong(entry, known.phase(), NamesFromTo(v1::Phase_MIN, v1::Phase_MAX)));
+    RETURN_IF_ERROR(
+        CheckAmong(entry, known.kind(), NamesFromTo(v1::FINDING_KIND_WRONG, v1::FindingKind_MAX)));
+
+    bool applies = false;
+    for (v1::Comparison& each : suite_.cases) {
+      if (!Matches(cases, each.case_name())) continue;
+      *each.add_known_faults() = known;
+      applies = true;
+    }
+    return applies ? absl::OkStatus() : entry.Refuse("the suite has no case '", cases, "'");
+  }
+
+  const std::filesystem::path folder_;
+  Suite suite_;
+  std::set<std::pair<std::string, uint64_t>> taken_;
+};
+
+}  // namespace
+
+absl::StatusOr<Suite> ReadSuite(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadText(path));
+  absl::StatusOr<Suite> suite = SuiteReader(path).Read(text);
+  RETURN_IF_ERROR(At(path, suite.status()));
+  return suite;
+}
+
+}  // namespace zooparity::cli

@@ -1,0 +1,49 @@
+#ifndef ZOOPARITY_SERVER_WORKFLOWS_SWEEP_TRIAGE_H_
+#define ZOOPARITY_SERVER_WORKFLOWS_SWEEP_TRIAGE_H_
+
+#include <chrono>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "server/workflows/sweep/attempt.h"
+
+namespace zooparity::cli {
+
+// Sorts failures into bugs. A failure belongs to a known bug if it is of the same pass and the same
+// implementation, in any instruction set, and has each trait that the bug was seen to need. Its
+// symptom does not count: one stray write may crash, hang or give a wrong result.
+class Triage {
+ public:
+  // Given the smallest failure of each new bug, to save and to show.
+  using OnBug = std::function<void(const v1::Report&, v1::Bug&)>;
+
+  // `report` must outlive it, and gets the bugs.
+  Triage(RunComparison run, OnBug on_bug, v1::SweepReport& report)
+      : run_(std::move(run)), on_bug_(std::move(on_bug)), report_(report) {}
+
+  // Returns false for what seemed to hang, and passed when it was given more time.
+  absl::StatusOr<bool> Add(Attempt failure);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  absl::StatusOr<Attempt> Smallest(Attempt failure) const;
+  void Open(const Attempt& smallest, const std::string& side);
+
+  const RunComparison run_;
+  const OnBug on_bug_;
+  v1::SweepReport& report_;
+  const Clock::time_point began_ = Clock::now();
+  // For each of the report's bugs: its pass, backend and implementation.
+  std::vector<std::string> places_;
+};
+
+// "jit_1x1" for "jit_1x1:avx2".
+std::string WithoutInstructionSet(const std::string& implementation);
+
+}  // namespace zooparity::cli
+
+#endif  // ZOOPARITY_SERVER_WORKFLOWS_SWEEP_TRIAGE_H_
