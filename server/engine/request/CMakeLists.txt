@@ -1,3 +1,3 @@
 zooparity_library(request
-  SOURCES data.cc request.cc workload.cc
+  SOURCES data.cc fields.cc request.cc workload.cc
   DEPS zooparity_formats zooparity_inputs)

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "absl/strings/numbers.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "models/formats/tensors/tensor_files.h"
 #include "models/inputs/batches.h"
 #include "models/inputs/random.h"
 #include "models/inputs/random_stream.h"
+#include "server/engine/request/fields.h"
 #include "server/engine/request/request.h"
 
 namespace zooparity {
@@ -35,13 +35,8 @@ absl::StatusOr<BatchOptions> OptionsOf(const v1::Comparison& request, const Imag
   if (request.resize() == "box") {
     options.short_edge = BatchOptions::kWholeImage;
   } else if (!request.resize().empty()) {
-    int edge = 0;
-    if (request.resize() != "none" &&
-        (!absl::SimpleAtoi(request.resize(), &edge) || edge < 1 || edge > kLargestImageSize)) {
-      return Refusal("--resize must be a length from 1 to ", kLargestImageSize,
-                     ", none or box, not ", Quoted(request.resize()));
-    }
-    options.short_edge = edge;
+    ASSIGN_OR_RETURN(options.short_edge,
+                     request.resize() == "none" ? 0 : ParseNumber<int>(request.resize()));
   }
   // MXNet's scripts give them in levels, and PyTorch's in fractions of the brightest.
   const auto is_level = [](double value) { return value > 1; };

@@ -1,192 +1,300 @@
 #include "server/engine/request/fields.h"
 
 #include <algorithm>
-#include <functional>
-#include <map>
+#include <array>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "core/base/refusal.h"
 #include "core/base/status_macros.h"
-#include "server/engine/request/request.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
-using Request = v1::Comparison;
-using Texts = std::vector<std::string>;
-using Setter = std::function<absl::Status(const Texts&, Request&)>;
+using Field = google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+using google::protobuf::Reflection;
 
-template <typename Number>
-Setter Set(void (Request::*set)(Number)) {
-  return [set](const Texts& texts, Request& request) {
-    ASSIGN_OR_RETURN(const Number number, ParseNumber<Number>(texts.front()));
-    (request.*set)(number);
-    return absl::OkStatus();
-  };
+// "a, b or c".
+std::string Alternatives(std::vector<std::string> words) {
+  if (words.size() < 2) return absl::StrJoin(words, "");
+  const std::string last = std::move(words.back());
+  words.pop_back();
+  return absl::StrCat(absl::StrJoin(words, ", "), " or ", last);
 }
 
-Setter Set(void (Request::*set)(bool)) {
-  return [set](const Texts& texts, Request& request) {
-    const std::string word = absl::AsciiStrToLower(texts.front());
-    bool on = word == "on";
-    if (!on && word != "off" && !absl::SimpleAtob(word, &on))
-      return Refusal("'", texts.front(), "' is neither true nor false");
-    (request.*set)(on);
-    return absl::OkStatus();
-  };
+// "cross-entropy" for LOSS_CROSS_ENTROPY. The prefix is that of the enum's UNSPECIFIED value.
+std::string WordOf(const google::protobuf::EnumValueDescriptor& value) {
+  const size_t prefix = value.type()->value(0)->name().rfind('_') + 1;
+  return absl::StrReplaceAll(absl::AsciiStrToLower(value.name().substr(prefix)), {{"_", "-"}});
 }
 
-// An unset shell variable must not quietly mean the default.
-Setter Set(std::string* (Request::*text)()) {
-  return [text](const Texts& texts, Request& request) {
-    *(request.*text)() = texts.front();
-    return texts.front().empty() ? Refusal("it is empty") : absl::OkStatus();
-  };
+// Those of all values but the first, which stands for none.
+std::vector<std::string> WordsOf(const google::protobuf::EnumDescriptor& type) {
+  std::vector<std::string> words;
+  for (int index = 1; index < type.value_count(); ++index)
+    words.push_back(WordOf(*type.value(index)));
+  return words;
 }
 
-Setter Set(google::protobuf::RepeatedPtrField<std::string>* (Request::*list)()) {
-  return [list](const Texts& texts, Request& request) {
-    (request.*list)()->Assign(texts.begin(), texts.end());
-    return absl::OkStatus();
-  };
-}
-
-Setter Set(google::protobuf::RepeatedField<double>* (Request::*list)()) {
-  return [list](const Texts& texts, Request& request) {
-    (request.*list)()->Clear();
-    const std::string joined = absl::StrJoin(texts, ",");
-    for (const absl::string_view text : absl::StrSplit(joined, ',', absl::SkipWhitespace())) {
-      ASSIGN_OR_RETURN(const double number, ParseNumber<double>(absl::StripAsciiWhitespace(text)));
-      (request.*list)()->Add(number);
-    }
-    return (request.*list)()->empty() ? Refusal("it is empty") : absl::OkStatus();
-  };
-}
-
-template <typename Choice>
-Setter Choose(void (Request::*set)(Choice), const std::map<std::string, Choice>& choices) {
-  return [set, choices](const Texts& texts, Request& request) {
-    if (!choices.contains(texts.front())) {
-      return Refusal("'", texts.front(), "' is not ",
-                     absl::StrJoin(choices, " or ", [](std::string* text, const auto& choice) {
-                       *text += choice.first;
-                     }));
-    }
-    (request.*set)(choices.at(texts.front()));
-    return absl::OkStatus();
-  };
-}
-
-absl::Status SetBudgets(const Texts& texts, Request& request) {
-  for (const std::string& text : texts) {
-    const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('=', 1));
-    RETURN_IF_ERROR(SetBudget(parts.first, parts.second, request));
+absl::StatusOr<int> ParseEnum(const google::protobuf::EnumDescriptor& type,
+                              const std::string& text) {
+  for (int index = 1; index < type.value_count(); ++index) {
+    if (WordOf(*type.value(index)) == text) return type.value(index)->number();
   }
-  return absl::OkStatus();
+  return Refusal("'", text, "' is not ", Alternatives(WordsOf(type)));
+}
+
+absl::StatusOr<bool> ParseBool(const std::string& text) {
+  const std::string word = absl::AsciiStrToLower(text);
+  bool on = word == "on";
+  if (on || word == "off" || absl::SimpleAtob(word, &on)) return on;
+  return Refusal("'", text, "' is neither true nor false");
+}
+
+// Sets a single field, or appends to a list.
+absl::Status Store(const Field& field, const std::string& text, Message& message) {
+  const auto store = [&]<typename Value>(const absl::StatusOr<Value>& value,
+                                         void (Reflection::*set)(Message*, const Field*, Value)
+                                             const,
+                                         decltype(set) add) {
+    if (value.ok())
+      (message.GetReflection()->*(field.is_repeated() ? add : set))(&message, &field, *value);
+    return value.status();
+  };
+  switch (field.cpp_type()) {
+    case Field::CPPTYPE_INT32:
+      return store(ParseNumber<int32_t>(text), &Reflection::SetInt32, &Reflection::AddInt32);
+    case Field::CPPTYPE_INT64:
+      return store(ParseNumber<int64_t>(text), &Reflection::SetInt64, &Reflection::AddInt64);
+    case Field::CPPTYPE_UINT32:
+      return store(ParseNumber<uint32_t>(text), &Reflection::SetUInt32, &Reflection::AddUInt32);
+    case Field::CPPTYPE_UINT64:
+      return store(ParseNumber<uint64_t>(text), &Reflection::SetUInt64, &Reflection::AddUInt64);
+    case Field::CPPTYPE_FLOAT:
+      return store(ParseNumber<float>(text), &Reflection::SetFloat, &Reflection::AddFloat);
+    case Field::CPPTYPE_DOUBLE:
+      return store(ParseNumber<double>(text), &Reflection::SetDouble, &Reflection::AddDouble);
+    case Field::CPPTYPE_BOOL:
+      return store(ParseBool(text), &Reflection::SetBool, &Reflection::AddBool);
+    case Field::CPPTYPE_ENUM:
+      return store(ParseEnum(*field.enum_type(), text), &Reflection::SetEnumValue,
+                   &Reflection::AddEnumValue);
+    case Field::CPPTYPE_STRING:
+      return store(absl::StatusOr<std::string>(text), &Reflection::SetString,
+                   &Reflection::AddString);
+    case Field::CPPTYPE_MESSAGE:
+      break;
+  }
+  return absl::InternalError(field.full_name() + " has no form as text");
+}
+
+// The shortest text that reads back as the same number.
+template <typename Number>
+std::string Exact(Number number) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), number).ptr};
+}
+
+// `index` counts only for a list.
+std::string TextOf(const Field& field, const Message& message, int index = 0) {
+  const Reflection& reflection = *message.GetReflection();
+  const auto load = [&](auto get, auto get_repeated) {
+    return field.is_repeated() ? (reflection.*get_repeated)(message, &field, index)
+                               : (reflection.*get)(message, &field);
+  };
+  switch (field.cpp_type()) {
+    case Field::CPPTYPE_INT32:
+      return Exact(load(&Reflection::GetInt32, &Reflection::GetRepeatedInt32));
+    case Field::CPPTYPE_INT64:
+      return Exact(load(&Reflection::GetInt64, &Reflection::GetRepeatedInt64));
+    case Field::CPPTYPE_UINT32:
+      return Exact(load(&Reflection::GetUInt32, &Reflection::GetRepeatedUInt32));
+    case Field::CPPTYPE_UINT64:
+      return Exact(load(&Reflection::GetUInt64, &Reflection::GetRepeatedUInt64));
+    case Field::CPPTYPE_FLOAT:
+      return Exact(load(&Reflection::GetFloat, &Reflection::GetRepeatedFloat));
+    case Field::CPPTYPE_DOUBLE:
+      return Exact(load(&Reflection::GetDouble, &Reflection::GetRepeatedDouble));
+    case Field::CPPTYPE_BOOL:
+      return load(&Reflection::GetBool, &Reflection::GetRepeatedBool) ? "true" : "false";
+    case Field::CPPTYPE_ENUM: {
+      const int number = load(&Reflection::GetEnumValue, &Reflection::GetRepeatedEnumValue);
+      const auto* const value = field.enum_type()->FindValueByNumber(number);
+      return value == nullptr ? Exact(number) : WordOf(*value);
+    }
+    case Field::CPPTYPE_STRING:
+      return load(&Reflection::GetString, &Reflection::GetRepeatedString);
+    case Field::CPPTYPE_MESSAGE:
+      break;
+  }
+  const Message& entry = reflection.GetRepeatedMessage(message, &field, index);
+  return absl::StrCat(TextOf(*field.message_type()->map_key(), entry), "=",
+                      TextOf(*field.message_type()->map_value(), entry));
+}
+
+// For a list of numbers, one for each.
+std::vector<std::string> ValuesOf(const Field& field, const v1::Comparison& request) {
+  const bool is_text =
+      field.type() != Field::TYPE_BYTES && (field.type() != Field::TYPE_MESSAGE || field.is_map());
+  const Reflection& reflection = *v1::Comparison::GetReflection();
+  const int count = field.is_repeated() ? reflection.FieldSize(request, &field)
+                                        : static_cast<int>(reflection.HasField(request, &field));
+  std::vector<std::string> texts;
+  for (int index = 0; is_text && index < count; ++index)
+    texts.push_back(TextOf(field, request, index));
+  if (field.is_map()) std::ranges::sort(texts);
+  return texts;
+}
+
+bool IsReal(const Field& field) {
+  return field.cpp_type() == Field::CPPTYPE_DOUBLE || field.cpp_type() == Field::CPPTYPE_FLOAT;
+}
+
+bool IsNumber(const Field& field) {
+  return field.cpp_type() != Field::CPPTYPE_BOOL && field.cpp_type() != Field::CPPTYPE_ENUM &&
+         field.cpp_type() != Field::CPPTYPE_STRING && field.cpp_type() != Field::CPPTYPE_MESSAGE;
+}
+
+std::string PlaceholderOf(const Field& field) {
+  if (field.is_map()) return "NAME=" + PlaceholderOf(*field.message_type()->map_value());
+  if (field.cpp_type() == Field::CPPTYPE_BOOL) return "";
+  return IsReal(field) ? "X" : IsNumber(field) ? "N" : "NAME";
+}
+
+absl::Status CheckValue(const RequestField& field, const std::string& text) {
+  const Field& descriptor = field.descriptor();
+  const v1::Setting& setting = field.setting();
+  std::vector<std::string> allowed =
+      descriptor.enum_type() == nullptr
+          ? std::vector<std::string>(setting.choices().begin(), setting.choices().end())
+          : WordsOf(*descriptor.enum_type());
+  if (std::ranges::count(allowed, text) > 0) return absl::OkStatus();
+  if (!setting.has_min()) {
+    if (allowed.empty()) return absl::OkStatus();
+    return Refusal("unknown ", descriptor.name(), " '", text, "'; ", field.Label(), " must be ",
+                   Alternatives(allowed));
+  }
+  const absl::StatusOr<double> number = ParseNumber<double>(text);
+  if (number.ok() && *number >= setting.min() && *number <= setting.max() &&
+      (IsNumber(descriptor) || ParseNumber<int64_t>(text).ok()))
+    return absl::OkStatus();
+  const auto show = [&](double limit) {
+    return IsReal(descriptor) ? absl::StrCat(limit) : absl::StrCat(static_cast<int64_t>(limit));
+  };
+  allowed.insert(allowed.begin(),
+                 absl::StrCat("from ", show(setting.min()), " to ", show(setting.max())));
+  return Refusal(field.Label(), " must be ", Alternatives(allowed), ", not ",
+                 IsNumber(descriptor) ? text : Quoted(text));
 }
 
 }  // namespace
 
-absl::Status SetBudget(const std::string& name, const std::string& value, v1::Comparison& request) {
-  double budget = 0;
-  if (!absl::SimpleAtod(value, &budget))
-    return Refusal("a budget is a relative L2 of 0 or more, not '", value, "'");
-  RETURN_IF_ERROR(CheckBudget(name, budget));
-  (*request.mutable_budgets())[name] = budget;
+std::string RequestField::Label() const {
+  return setting().flag().empty() ? descriptor_->name() : "--" + setting().flag();
+}
+
+std::string RequestField::Help() const {
+  const std::string& help = setting().help();
+  if (setting().default_value().empty() || help.ends_with("]")) return help;
+  return absl::StrCat(help, " [", absl::StrJoin(setting().default_value(), ", "), "]");
+}
+
+std::string RequestField::Placeholder() const {
+  return setting().placeholder().empty() ? PlaceholderOf(*descriptor_) : setting().placeholder();
+}
+
+bool RequestField::IsNumberList() const {
+  return descriptor_->is_repeated() && IsNumber(*descriptor_);
+}
+
+bool RequestField::IsSet(const v1::Comparison& request) const {
+  const Reflection& reflection = *v1::Comparison::GetReflection();
+  return descriptor_->is_repeated() ? reflection.FieldSize(request, descriptor_) > 0
+                                    : reflection.HasField(request, descriptor_);
+}
+
+void RequestField::Clear(v1::Comparison& request) const {
+  v1::Comparison::GetReflection()->ClearField(&request, descriptor_);
+}
+
+absl::Status RequestField::Parse(const std::vector<std::string>& texts,
+                                 v1::Comparison& request) const {
+  if (descriptor_->is_map()) {
+    for (const std::string& text : texts) {
+      const size_t equals = text.find('=');
+      if (equals == std::string::npos) return Refusal("'", text, "' is not ", Placeholder());
+      RETURN_IF_ERROR(ParseEntry(text.substr(0, equals), text.substr(equals + 1), request));
+    }
+    return absl::OkStatus();
+  }
+  if (texts.size() != 1 && !descriptor_->is_repeated()) return Refusal("it takes one value");
+  std::vector<std::string> values = texts;
+  if (IsNumberList()) {
+    values = absl::StrSplit(absl::StrJoin(texts, ","), ',', absl::SkipWhitespace());
+    for (std::string& value : values) absl::StripAsciiWhitespace(&value);
+  }
+  Clear(request);
+  for (const std::string& value : values) RETURN_IF_ERROR(Store(*descriptor_, value, request));
+  // An unset shell variable must not quietly mean the default.
+  return values.empty() || values.front().empty() ? Refusal("it is empty") : absl::OkStatus();
+}
+
+absl::Status RequestField::ParseEntry(const std::string& key, const std::string& value,
+                                      v1::Comparison& request) const {
+  // Merging, unlike reflection, replaces an entry that has the same key.
+  v1::Comparison one;
+  Message& entry = *v1::Comparison::GetReflection()->AddMessage(&one, descriptor_);
+  RETURN_IF_ERROR(Store(*descriptor_->message_type()->map_key(), key, entry));
+  RETURN_IF_ERROR(Store(*descriptor_->message_type()->map_value(), value, entry));
+  request.MergeFrom(one);
   return absl::OkStatus();
 }
 
-absl::Status ComparisonFlag::Apply(const std::vector<std::string>& values,
-                                   v1::Comparison& request) const {
-  if (values.size() != 1 && !is_list) return Refusal("it takes one value");
-  return set(values, request);
+std::vector<std::string> RequestField::Texts(const v1::Comparison& request) const {
+  std::vector<std::string> values = ValuesOf(*descriptor_, request);
+  if (values.empty() || !IsNumberList()) return values;
+  return {absl::StrJoin(values, ",")};
 }
 
-const std::vector<ComparisonFlag>& ComparisonFlags() {
-  static const auto* const flags = new std::vector<ComparisonFlag>{
-      {"model", "NAME|FILE", "One of `zooparity models`, an ONNX file or an MXNet symbol",
-       Set(&Request::mutable_model)},
-      {"weights", "FILE", "MXNet parameters or safetensors [the model's own, else seeded]",
-       Set(&Request::mutable_weights)},
-      {"data", "FILE", "Images in RecordIO, or one batch in safetensors [generated from the seed]",
-       Set(&Request::mutable_data)},
-      {"backend", "SIDE", "Once for each side, the baseline first [onednn, cudnn]",
-       Set(&Request::mutable_backends), true},
-      {"seed", "N", "Drives weights, record order, crops and masks [drawn]",
-       Set(&Request::set_seed)},
-      {"batch", "N", "Images in a step [10]", Set(&Request::set_batch)},
-      {"image-size", "N", "Height and width [the model's own, or 224]",
-       Set(&Request::set_image_size)},
-      {"classes", "N", "Outputs of the model [its own, or 1000]", Set(&Request::set_classes)},
-      {"mean", "R,G,B", "Taken off each channel; of 1, or of 255 if any is above 1 [ImageNet's]",
-       Set(&Request::mutable_mean), true},
-      {"std", "R,G,B", "Divides each channel, on the same scale [ImageNet's]",
-       Set(&Request::mutable_std), true},
-      {"resize", "N|none|box",
-       "The short edge before the crop; box averages the whole image down [8/7 of the crop]",
-       Set(&Request::mutable_resize)},
-      {"steps", "N", "Steps, each on a new batch [1]", Set(&Request::set_steps)},
-      {"mode", "NAME", "training or inference [training]",
-       Choose(&Request::set_mode,
-              {{"training", v1::MODE_TRAINING}, {"inference", v1::MODE_INFERENCE}})},
-      {"loss", "NAME",
-       "cross-entropy, or a seeded gradient of each output [the first for a classifier]",
-       Choose(&Request::set_loss,
-              {{"cross-entropy", v1::LOSS_CROSS_ENTROPY}, {"seeded", v1::LOSS_SEEDED}})},
-      {"lr", "X", "Learning rate of SGD [0.1]", Set(&Request::set_lr)},
-      {"momentum", "X", "Momentum of SGD [0]", Set(&Request::set_momentum)},
-      {"weight-decay", "X", "Weight decay of SGD [0]", Set(&Request::set_weight_decay)},
-      {"dropout", "X", "Add dropout layers that zero this share [0]", Set(&Request::set_dropout)},
-      {"repeat", "N", "Times that each side runs the same work [1]", Set(&Request::set_repeat)},
-      {"until-fail", "", "Stop at the first run that fails; alone, it means --repeat 10000",
-       Set(&Request::set_until_fail)},
-      {"stress", "", "Disturb the timing, to bring out races", Set(&Request::set_stress)},
-      {"seeds", "N", "Run this many seeds, from --seed on [1]", Set(&Request::set_seeds)},
-      {"explain", "", "Show where the difference comes from; also runs the steps in fp64",
-       Set(&Request::set_explain)},
-      {"full-audit", "", "Work out each element of each convolution; slower, and a little sharper",
-       Set(&Request::set_full_audit)},
-      {"strict-sums", "", "Fail on a 16-bit sum that was rounded early, however little it lost",
-       Set(&Request::set_strict_sums)},
-      {"unchecked", "GLOB",
-       "Let such an operator or module of a trace pass although it is unchecked",
-       Set(&Request::mutable_unchecked), true},
-      {"judge", "WHERE",
-       "cpu or gpu: where results are audited first [auto: a side's GPU, in a large run]",
-       Set(&Request::mutable_judge)},
-      {"profile", "", "Show where the time went", Set(&Request::set_profile)},
-      {"timeout", "X", "Seconds without progress until a side counts as hung [300]",
-       Set(&Request::set_timeout)},
-      {"deadline", "X", "Seconds from submission until a run is cancelled [none]",
-       Set(&Request::set_deadline)},
-      {"budget", "NAME=X", "Fail if the logits, or a phase's tensors, are further apart than this",
-       SetBudgets, true},
-      {"preset", "NAME", "mxnet-test-training: that test's inputs, weights and figure",
-       Set(&Request::mutable_preset)},
-      {"inject", "FAULT", "Plant a fault, to see it found", Set(&Request::mutable_inject), true},
-      {"record", "DIR", "Write a trace of each side there, for --backend trace:FILE",
-       Set(&Request::mutable_record)},
-      {"dump", "GLOB", "Save the tensors of such a layer, or layer/phase/name, as safetensors",
-       Set(&Request::mutable_dump), true},
-      {"dump-to", "DIR", "Where those go [that of --record, or zooparity-dump]",
-       Set(&Request::mutable_dump_to)},
-      {"keep-outputs", "", "Put the model's outputs in the first step into the report",
-       Set(&Request::set_keep_outputs)},
-      {"host-kind", "NAME", "In a fleet: only an agent of this --kind may take the run",
-       Set(&Request::mutable_host_kind)},
-      {"host", "NAME", "Only this host may; may be repeated", Set(&Request::mutable_hosts), true},
-      {"each-host", "", "Run it on each host, and compare those that are alike",
-       Set(&Request::set_each_host)},
-  };
-  return *flags;
+absl::Status RequestField::Check(const v1::Comparison& request) const {
+  const std::vector<std::string> values = ValuesOf(*descriptor_, request);
+  if (const int most = setting().max_size(); most > 0 && std::ssize(values) > most)
+    return Refusal("the number of ", Label(), " must be from 0 to ", most, ", not ", values.size());
+  for (const std::string& value : values) {
+    RETURN_IF_ERROR(
+        CheckValue(*this, descriptor_->is_map() ? value.substr(value.rfind('=') + 1) : value));
+  }
+  return absl::OkStatus();
 }
 
-const ComparisonFlag* FindComparisonFlag(const std::string& name) {
-  const auto found = std::ranges::find(ComparisonFlags(), name, &ComparisonFlag::name);
-  return found == ComparisonFlags().end() ? nullptr : &*found;
+const std::vector<RequestField>& RequestFields() {
+  static const auto* const fields = [] {
+    auto* const all = new std::vector<RequestField>;
+    const google::protobuf::Descriptor& request = *v1::Comparison::descriptor();
+    for (int index = 0; index < request.field_count(); ++index)
+      all->emplace_back(*request.field(index));
+    return all;
+  }();
+  return *fields;
 }
 
-}  // namespace zooparity::cli
+const RequestField* FindFlag(const std::string& flag) {
+  const auto found = std::ranges::find_if(
+      RequestFields(), [&](const RequestField& field) { return field.setting().flag() == flag; });
+  return flag.empty() || found == RequestFields().end() ? nullptr : &*found;
+}
+
+std::vector<RequestField> FieldsWith(FieldTrait trait) {
+  std::vector<RequestField> fields = RequestFields();
+  std::erase_if(fields, [&](const RequestField& field) { return !(field.setting().*trait)(); });
+  return fields;
+}
+
+void ClearFieldsWith(FieldTrait trait, v1::Comparison& request) {
+  for (const RequestField& field : FieldsWith(trait)) field.Clear(request);
+}
+
+}  // namespace zooparity

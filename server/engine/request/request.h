@@ -12,7 +12,6 @@ namespace zooparity {
 inline constexpr const char* kMxnetPreset = "mxnet-test-training";
 inline constexpr const char* kJudgeOnCpu = "cpu";
 inline constexpr const char* kJudgeOnGpu = "gpu";
-inline constexpr int kLargestImageSize = 8192;
 
 // Whether it has a reproducer or an operation in place of a model.
 bool IsOneOperation(const v1::Comparison& request);
@@ -33,9 +32,10 @@ std::optional<std::string> TracePath(const std::string& side);
 std::vector<std::string> TracePaths(const v1::Comparison& request);
 bool HasOnlyTraces(const v1::Comparison& request);
 
-// The others are named for the phases.
+// The other budgets are named for the phases.
 inline constexpr const char* kLogitsBudget = "logits";
-absl::Status CheckBudget(const std::string& name, double relative_l2);
+// Refuses an unknown name, and a negative budget.
+absl::Status CheckBudgets(const v1::Comparison& request);
 
 }  // namespace zooparity
 
