@@ -240,14 +240,16 @@ def check_history(ending, shown, run, server, client, browser):
 
     report = client.report(run.run_id)
     assert report.gate == run.gate
-    assert again.stdout.startswith(HEADLINES[ending.state].upper() + ": ")
+    word = "tolerated" if ending.outcome == "tolerated" else HEADLINES[ending.state]
+    assert report.headline.word == word
+    assert again.stdout.startswith(word.upper() + ": ")
     with opened(browser, Path("page.html").resolve().as_uri()) as page:
-        assert page.locator("h1 .verdict").text_content() == HEADLINES[ending.state]
+        assert page.locator("h1 .verdict").text_content() == word
         assert facts(page.locator("header"))["gate"] == shown.gate.replace("_", " ")
     if ending.outcome == "pass":
         assert_parity(report)
     else:
-        with pytest.raises(AssertionError):
+        with pytest.raises(AssertionError, match=f"^{word.upper()}: "):
             assert_parity(report)
 
 

@@ -53,6 +53,7 @@ def test_until_fail_goes_on_past_a_finding_of_the_baseline():
     assert compare_file(**flags, json="main.json").code == 1
     run = compare_file(**flags, baseline="main.json", fail_on="new", until_fail=True, repeat=40)
     assert (run.code, run.report["gate"], runs_of(run.report)) == (0, "GATE_TOLERATED", 40)
+    assert run.output.startswith(f"TOLERATED: {run.report['reason']}\n")
 
 
 def test_until_fail_goes_on_past_a_fault_that_is_known_to_be_flaky():

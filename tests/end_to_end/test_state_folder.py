@@ -132,6 +132,10 @@ def check_gates(server):
             assert (run.run_id, run.gate) == (run_id, gate_named(gate))
             assert client.run(run_id).gate == run.gate
             assert word == "cancelled" or client.report(run_id).gate == run.gate
+            if word != "cancelled":
+                report = client.report(run_id)
+                assert report.headline.word == word.replace("_", " ")
+                assert all(each.wording.evidence for each in report.findings)
         assert list(server.states("--verdict", "pass").values()) == ["pass"]
         assert list(server.states("--verdict", "over-budget").values()) == ["over_budget"]
         assert server.states("--verdict", "fail", "--gate", "passed") == {}

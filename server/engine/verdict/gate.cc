@@ -8,6 +8,7 @@
 #include "server/engine/verdict/budgets.h"
 #include "server/engine/verdict/known_faults.h"
 #include "server/engine/verdict/verdict.h"
+#include "server/engine/verdict/wording.h"
 
 namespace zooparity {
 namespace {
@@ -91,14 +92,12 @@ void ApplyGate(v1::Report& report) {
   const auto [gate, reason] = Weigh(report);
   report.set_gate(gate);
   report.set_gate_reason(Printable(reason));
+  AddWording(report);
 }
 
-ReportHeadline HeadlineOf(const v1::Report& report) {
-  if (report.verdict() == v1::VERDICT_FAIL)
-    return {"fail", report.gate() == v1::GATE_FAILED ? report.gate_reason() : report.reason()};
-  if (report.gate() == v1::GATE_PASSED) return {"pass", report.reason()};
-  return {report.gate() == v1::GATE_OVER_BUDGET ? "over budget" : "no verdict",
-          report.gate_reason()};
+void CompleteStoredReport(v1::Report& report) {
+  if (report.gate() == v1::GATE_UNSPECIFIED) ApplyGate(report);
+  if (!report.has_headline()) AddWording(report);
 }
 
 }  // namespace zooparity

@@ -172,12 +172,4 @@ std::string WhyNotTolerated(const v1::Report& report, const v1::Finding& finding
                       fault->layer(), ", ", Name(fault->phase()));
 }
 
-std::string DescribePlace(const v1::Finding& finding, const std::string& side) {
-  const std::string place =
-      finding.layer().empty() ? ""
-                              : absl::StrCat(" at ", finding.layer(), ", ", Name(finding.phase()));
-  if (finding.has_other_side()) return "the sides differ" + place;
-  return absl::StrCat(Name(finding.kind()), place, place.empty() ? "" : ",", " on ", side);
-}
-
 }  // namespace zooparity

@@ -37,9 +37,6 @@ bool MayBeTolerated(const v1::Report& report, const v1::Finding& finding);
 // Why a finding is not tolerated although a known fault or the baseline names it. Otherwise empty.
 std::string WhyNotTolerated(const v1::Report& report, const v1::Finding& finding);
 
-// "wrong at stem.conv, forward, on cudnn". `side` is as in Side.backend.
-std::string DescribePlace(const v1::Finding& finding, const std::string& side);
-
 }  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_ENGINE_VERDICT_KNOWN_FAULTS_H_

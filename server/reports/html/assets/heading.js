@@ -4,17 +4,8 @@ function verdictName({ verdict }) {
   return verdict === "VERDICT_INCONCLUSIVE" ? "no verdict" : lowered(verdict, "VERDICT_");
 }
 
-// A pass that the gate does not let through is not shown as one.
-function headline(report) {
-  const { verdict, gate, reason, gate_reason: gateReason } = report;
-  if (verdict !== "VERDICT_PASS" || gate === "GATE_PASSED") {
-    return { word: verdictName(report), style: lowered(verdict, "VERDICT_"),
-      reason: gate === "GATE_FAILED" ? gateReason : reason };
-  }
-  return gate === "GATE_OVER_BUDGET"
-    ? { word: "over budget", style: "fail", reason: gateReason }
-    : { word: "no verdict", style: "inconclusive", reason: gateReason };
-}
+// The colour of each word that may head a report. Any other is shown as a warning.
+const HEADLINE_STYLES = new Map([["pass", "pass"], ["fail", "fail"], ["over budget", "fail"]]);
 
 function subjectOf({ comparison: { recording, operation, model } }) {
   if (operation) return "one operation";
@@ -59,16 +50,14 @@ function runFacts(report) {
 
 // What changes how the verdict is to be read.
 function caveats(report) {
-  const { verdict, reason, gate, gate_reason: gateReason, gap, findings, injections, sides } = report;
-  const explainsGate = verdict === "VERDICT_FAIL" && !["GATE_TOLERATED", "GATE_FAILED"].includes(gate);
+  const { verdict, headline, findings, injections, sides } = report;
   const known = findings.filter((finding) => finding.known_as).length;
   const unstarted = sides.some(({ environment }) => Object.keys(environment).length === 0);
   return [
     known > 0 && (known === findings.length
       ? "Every finding is a known fault."
       : `Known faults account for ${grouped(known)} of ${counted(findings.length, "finding")}.`),
-    explainsGate && `At the gate: ${gateReason}.`,
-    gap && !`${reason} ${gateReason}`.includes(gap) && `Not checked: ${gap}.`,
+    ...headline.caveats,
     ...report.overspends.map((over) =>
       `Over the budget "${over.budget}": ${over.side} is ${Number(over.relative_l2).toExponential(1)} ` +
       `from side 0 in step ${over.step}${over.layer && `, at ${over.layer} ${over.tensor}`}, ` +
@@ -84,8 +73,8 @@ function caveats(report) {
 }
 
 function heading({ report, served, reproducersDropped }) {
-  const { word, style, reason } = headline(report);
-  return html("header", { class: style },
+  const { word, reason } = report.headline;
+  return html("header", { class: HEADLINE_STYLES.get(word) ?? "inconclusive" },
     html("p", { class: "masthead" },
       html("b", {}, "zooparity"),
       html("span", {}, "run ", code(report.run_id)),

@@ -6,7 +6,7 @@ const lowered = (constant, prefix) => constant.slice(prefix.length).toLowerCase(
 const spaced = (constant, prefix) => lowered(constant, prefix).replaceAll("_", " ");
 
 const phaseName = (phase) => (phase === "PHASE_UNSPECIFIED" ? "input" : lowered(phase, "PHASE_"));
-const kindName = (kind) => spaced(kind, "FINDING_KIND_").replace("non finite", "non-finite");
+const kindName = (kind) => lowered(kind, "FINDING_KIND_");
 const outcomeName = (outcome) => spaced(outcome, "AUDIT_OUTCOME_");
 const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);
 const sideName = (report, side) => `side ${side} (${report.sides[side].backend})`;

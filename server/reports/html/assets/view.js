@@ -6,7 +6,7 @@
 function showPage(page) {
   const { report, command } = page;
   const { charts, table } = stepSections(report);
-  document.title = `${headline(report).word.toUpperCase()}: ${subjectOf(report)} – zooparity`;
+  document.title = `${report.headline.word.toUpperCase()}: ${subjectOf(report)} – zooparity`;
   document.body.append(html("main", {},
     heading(page),
     findingsSection(page),

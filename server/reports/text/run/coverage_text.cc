@@ -6,10 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "server/reports/common/table.h"
 #include "server/engine/verdict/verdict.h"
+#include "server/reports/common/table.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 constexpr const char* kListed = " (allowed by --unchecked)";
@@ -60,4 +60,4 @@ std::string DescribeCoverage(const v1::Report& report) {
   return rows.empty() ? "" : "\n" + Tabulate(rows);
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

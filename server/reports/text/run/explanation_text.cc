@@ -6,10 +6,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "server/reports/common/table.h"
 #include "core/base/names.h"
+#include "server/reports/common/table.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 constexpr size_t kMostLayers = 3;
@@ -83,4 +83,4 @@ std::string DescribeExplanation(const v1::Report& report) {
   return text;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

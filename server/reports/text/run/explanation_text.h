@@ -5,11 +5,11 @@
 
 #include "zooparity/v1/report.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 // The first and the last step of a report's explanation, after a blank line. Empty if it has none.
 std::string DescribeExplanation(const v1::Report& report);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_REPORTS_TEXT_RUN_EXPLANATION_TEXT_H_

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/names.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 std::vector<Row> FoldChanges(const std::vector<v1::ImplementationChange>& changes) {
   std::vector<Row> rows;
@@ -46,4 +46,4 @@ std::string DescribeLibraries(const v1::Report& report) {
   return builds.empty() ? "" : "\n" + Tabulate(builds) + changes;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

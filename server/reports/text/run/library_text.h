@@ -7,7 +7,7 @@
 #include "server/reports/common/table.h"
 #include "zooparity/v1/report.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 // One row for the changes that differ only in their layers.
 std::vector<Row> FoldChanges(const std::vector<v1::ImplementationChange>& changes);
@@ -16,6 +16,6 @@ std::vector<Row> FoldChanges(const std::vector<v1::ImplementationChange>& change
 // side names a library, and otherwise begins with a blank line.
 std::string DescribeLibraries(const v1::Report& report);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_REPORTS_TEXT_RUN_LIBRARY_TEXT_H_

@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "server/reports/common/table.h"
 #include "core/base/names.h"
+#include "server/reports/common/table.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 std::vector<std::string> ObservationLines(const v1::Report& report) {
   struct Kernel {
@@ -40,4 +40,4 @@ std::string DescribeObservations(const v1::Report& report) {
                       absl::StrJoin(ObservationLines(report), "\n  "), "\n");
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

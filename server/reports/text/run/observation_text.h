@@ -6,7 +6,7 @@
 
 #include "zooparity/v1/report.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 // One printable line for each kernel that has observations, with the worst of them.
 std::vector<std::string> ObservationLines(const v1::Report& report);
@@ -14,6 +14,6 @@ std::vector<std::string> ObservationLines(const v1::Report& report);
 // Those lines as a part of a summary, after a blank line. Empty if there are none.
 std::string DescribeObservations(const v1::Report& report);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_REPORTS_TEXT_RUN_OBSERVATION_TEXT_H_

@@ -8,10 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "server/reports/common/table.h"
 #include "core/base/names.h"
+#include "server/reports/common/table.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 constexpr size_t kMostLayers = 5;
@@ -100,4 +100,4 @@ std::string DescribeSlowdowns(const v1::Side& before, const v1::Side& after) {
   return rows.empty() ? "" : Tabulate(rows, "    ");
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

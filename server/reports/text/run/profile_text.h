@@ -5,7 +5,7 @@
 
 #include "zooparity/v1/report.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 std::string Milliseconds(double seconds);
 
@@ -15,6 +15,6 @@ std::string DescribeProfile(const v1::Report& report);
 // The layers whose kernels have slowed down most; empty if none has by much.
 std::string DescribeSlowdowns(const v1::Side& before, const v1::Side& after);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_REPORTS_TEXT_RUN_PROFILE_TEXT_H_

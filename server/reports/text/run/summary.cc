@@ -7,23 +7,21 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "core/base/names.h"
+#include "server/engine/request/request.h"
+#include "server/reports/common/repeat_command.h"
+#include "server/reports/common/table.h"
 #include "server/reports/text/run/coverage_text.h"
 #include "server/reports/text/run/explanation_text.h"
 #include "server/reports/text/run/finding_text.h"
 #include "server/reports/text/run/library_text.h"
 #include "server/reports/text/run/observation_text.h"
 #include "server/reports/text/run/profile_text.h"
-#include "server/reports/common/table.h"
-#include "core/base/names.h"
-#include "server/engine/request/request.h"
-#include "server/engine/verdict/gate.h"
-#include "server/reports/common/repeat_command.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 constexpr size_t kMostLayers = 5;
@@ -39,7 +37,6 @@ std::string FirstToLast(const Values& values, int last, const Format& format) {
 
 std::string Headline(const v1::Report& report) {
   const v1::Comparison& request = report.comparison();
-  const auto [word, reason] = HeadlineOf(report);
   const int steps = std::ranges::min(report.sides(), {}, &v1::Side::steps).steps();
   const std::string data =
       request.data().empty() ? (request.has_image_size() ? "generated images" : "generated inputs")
@@ -53,10 +50,13 @@ std::string Headline(const v1::Report& report) {
                 steps < request.steps() ? absl::StrCat(steps, " of ") : "", request.steps(),
                 Name(request.mode()), request.steps() == 1 ? "" : "s", request.batch(),
                 request.has_image_size() ? absl::StrCat(" at ", request.image_size()) : "", data);
-  const bool tells_gap = report.gap().empty() || absl::StrContains(reason, report.gap());
-  return absl::StrFormat("%s: %s\n%s, %.1f s\n%s", absl::AsciiStrToUpper(word), Printable(reason),
-                         Printable(work), report.timings().total_seconds(),
-                         tells_gap ? "" : "Not checked: " + Printable(report.gap()) + "\n");
+  const v1::Headline& headline = report.headline();
+  std::string text = absl::StrFormat("%s: %s\n%s, %.1f s\n", absl::AsciiStrToUpper(headline.word()),
+                                     Printable(headline.reason()), Printable(work),
+                                     report.timings().total_seconds());
+  for (const std::string& caveat : headline.caveats())
+    absl::StrAppend(&text, Printable(caveat), "\n");
+  return text;
 }
 
 std::string Sides(const v1::Report& report) {
@@ -241,4 +241,4 @@ std::string Summarize(const v1::Report& report, const std::string& server) {
       RepeatCommand(report.comparison(), server), "\n");
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -5,7 +5,7 @@
 
 #include "zooparity/v1/report.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 // "PASS", "FAIL" or "NO VERDICT".
 std::string VerdictWord(v1::Verdict verdict);
@@ -24,6 +24,6 @@ std::string RunsOn(const v1::Side& side);
 // "batch 32, channels 4, height 32, width 32".
 std::string Describe(const v1::Sizes& sizes);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_REPORTS_TEXT_RUN_SUMMARY_H_
