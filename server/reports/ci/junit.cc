@@ -7,11 +7,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "server/workflows/gate/case_result.h"
-#include "server/reports/text/suite_text.h"
 #include "core/base/names.h"
+#include "server/reports/common/cases.h"
+#include "server/reports/text/suite_text.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 // For printable text. XML has no way to write U+FFFE and U+FFFF.
@@ -91,4 +91,4 @@ std::string JUnitOf(const v1::SuiteReport& report) {
                       ">\n", body, "  </testsuite>\n</testsuites>\n");
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -7,11 +7,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "server/workflows/gate/case_result.h"
-#include "server/reports/text/suite_text.h"
 #include "core/base/names.h"
+#include "server/reports/common/cases.h"
+#include "server/reports/text/suite_text.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 // GitHub shows at most 1 MiB of a job's summary.
@@ -83,4 +83,4 @@ std::string MarkdownOf(const v1::SuiteReport& report, const v1::SuiteReport* aga
                       Table(MachineRows(report, against)));
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "core/base/names.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 std::string Tabulate(const std::vector<Row>& rows, const std::string& indent) {
   std::vector<size_t> widths;
@@ -38,4 +38,4 @@ std::string Grouped(int64_t number) {
   return digits;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

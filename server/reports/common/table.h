@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace zooparity::cli {
+namespace zooparity {
 
 using Row = std::vector<std::string>;
 
@@ -17,6 +17,6 @@ std::string Grouped(int64_t number);
 // "1.2e-06", or "0".
 std::string Scientific(double number);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_REPORTS_COMMON_TABLE_H_

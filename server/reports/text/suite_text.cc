@@ -9,15 +9,16 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "server/workflows/gate/baseline.h"
-#include "server/workflows/gate/case_result.h"
+#include "absl/strings/strip.h"
+#include "core/base/names.h"
+#include "server/engine/verdict/verdict.h"
+#include "server/engine/verdict/wording.h"
+#include "server/reports/common/cases.h"
+#include "server/reports/text/run/finding_text.h"
 #include "server/reports/text/run/observation_text.h"
 #include "server/reports/text/run/summary.h"
-#include "core/base/names.h"
-#include "server/engine/verdict/known_faults.h"
-#include "server/engine/verdict/verdict.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 constexpr int kMostFindings = 10;
@@ -57,7 +58,9 @@ void DescribeFindings(const v1::CaseResult& result, bool with_details, Lines& li
                 absl::StrReplaceAll(absl::StripAsciiWhitespace(finding.known_as().reason()),
                                     {{"\n", " "}}));
     }
-    if (with_details && !is_fixed) lines.Add("  ", finding.detail());
+    if (!with_details || is_fixed) continue;
+    lines.Add("  ", finding.wording().title());
+    for (const std::string& line : DetailLines(finding.wording())) lines.Add("    ", line);
   }
   for (const auto& [sort, count] : counts) {
     if (count > kMostFindings)
@@ -181,6 +184,32 @@ std::string DescribeCase(const v1::CaseResult& result, bool with_details) {
   return lines.text();
 }
 
+std::string AnnounceCase(const v1::CaseResult& result) {
+  const std::string word = WordFor(result.outcome());
+  std::string text = absl::StrFormat(
+      "%-11s %s", result.outcome() <= v1::OUTCOME_TOLERATED ? word : absl::AsciiStrToUpper(word),
+      TitleOf(result));
+  if (result.has_report())
+    absl::StrAppendFormat(&text, " (%.1f s)", result.report().timings().total_seconds());
+  if (result.outcome() != v1::OUTCOME_PASS) absl::StrAppend(&text, ": ", result.reason());
+  const std::string details = "\n" + DescribeCase(result, /*with_details=*/true);
+  return absl::StrCat(
+      text, absl::StrReplaceAll(absl::StripSuffix(details, "\n"), {{"\n", "\n    "}}), "\n");
+}
+
+std::string DescribeGate(const v1::CaseResult& result, const v1::SuiteReport* baseline) {
+  const std::string sorted = DescribeCase(result, /*with_details=*/false);
+  if (baseline == nullptr) {
+    const bool has_terms =
+        !result.report().comparison().known_faults().empty() || !result.overspends().empty();
+    return has_terms && !sorted.empty() ? "\n" + sorted : "";
+  }
+  if (FindCase(*baseline, result) == nullptr)
+    return absl::StrCat("\nThe baseline has no run of ", Printable(result.name()), ".\n", sorted);
+  return absl::StrCat("\nAgainst the baseline:\n",
+                      sorted.empty() ? "nothing is new, and nothing is fixed\n" : sorted);
+}
+
 std::vector<std::string> NotesOn(const v1::SuiteReport& report) {
   std::vector<std::string> notes;
   for (const std::string& name : report.unused_known_faults())
@@ -223,4 +252,4 @@ std::vector<Row> MachineRows(const v1::SuiteReport& report, const v1::SuiteRepor
   return rows;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -9,7 +9,7 @@
 
 // A suite's results in words. The terminal, JUnit and Markdown all show these.
 
-namespace zooparity::cli {
+namespace zooparity {
 
 // "resnet18_v1, seed 1".
 std::string TitleOf(const v1::CaseResult& result);
@@ -20,7 +20,14 @@ std::string Headline(const v1::SuiteReport& report);
 // The findings, budgets and kernels of a case, a line or a few for each. Empty if there are none.
 std::string DescribeCase(const v1::CaseResult& result, bool with_details);
 
-// Those that concern the whole suite.
+// The line that a terminal shows when a case has ended, with its details indented below.
+std::string AnnounceCase(const v1::CaseResult& result);
+
+// What follows the summary of a single run: its findings against the baseline, which may be null,
+// and the known faults and budgets. Empty, or begins with a blank line.
+std::string DescribeGate(const v1::CaseResult& result, const v1::SuiteReport* baseline);
+
+// The notes that concern the whole suite.
 std::vector<std::string> NotesOn(const v1::SuiteReport& report);
 
 // A heading, and then a row for each side of each case. `against` may be null.
@@ -29,6 +36,6 @@ std::vector<Row> ResultRows(const v1::SuiteReport& report, const v1::SuiteReport
 // What each side ran on.
 std::vector<Row> MachineRows(const v1::SuiteReport& report, const v1::SuiteReport* against);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_REPORTS_TEXT_SUITE_TEXT_H_

@@ -7,12 +7,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "server/reports/text/run/summary.h"
-#include "server/reports/common/table.h"
 #include "core/base/names.h"
 #include "server/reports/common/repeat_command.h"
+#include "server/reports/common/table.h"
+#include "server/reports/text/run/summary.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 constexpr int kMostShown = 5;
@@ -75,7 +75,7 @@ std::string DescribeBug(const v1::Bug& bug) {
   const v1::Finding& finding = bug.finding();
   std::string text =
       Printable(absl::StrCat(
-          Name(finding.kind()), ": ", trial.op(), ", ", Name(trial.phase()), ", ",
+          finding.wording().kind(), ": ", trial.op(), ", ", Name(trial.phase()), ", ",
           trial.implementation().empty() ? "while it was prepared" : trial.implementation(),
           ", on ", trial.side())) +
       "\n";
@@ -83,7 +83,7 @@ std::string DescribeBug(const v1::Bug& bug) {
     absl::StrAppend(&text, "  ", Printable(absl::StrCat(pieces...)), "\n");
   };
   add(trial.operation());
-  add(finding.detail());
+  for (const std::string& clause : finding.wording().evidence()) add(clause);
   if (bug.failures() > 1)
     add("in ", bug.failures(), " trials, on ", bug.sides_size(),
         bug.sides_size() == 1 ? " setting" : " settings");
@@ -108,4 +108,4 @@ std::string Summarize(const v1::SweepReport& report, bool in_full) {
       Listed("Without a verdict", report.gaps()), Listed("Not available", report.unavailable()));
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -5,7 +5,7 @@
 
 #include "zooparity/v1/sweep.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 std::string DescribeBug(const v1::Bug& bug);
 
@@ -13,6 +13,6 @@ std::string DescribeBug(const v1::Bug& bug);
 // drawn layers, in full each implementation.
 std::string Summarize(const v1::SweepReport& report, bool in_full);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_REPORTS_TEXT_SWEEP_TEXT_H_

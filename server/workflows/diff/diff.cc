@@ -5,24 +5,17 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
-#include <set>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "server/reports/text/run/library_text.h"
-#include "server/reports/text/run/profile_text.h"
-#include "server/reports/common/table.h"
 #include "core/base/names.h"
-#include "server/engine/verdict/gate.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 using Facts = std::map<std::string, std::string>;
-
-constexpr size_t kMostListed = 10;
 
 // One side of one run.
 struct SideOfRun {
@@ -32,25 +25,21 @@ struct SideOfRun {
   int index;
 };
 
-// A row for each fact that differs.
-std::vector<Row> Differences(const Facts& before, const Facts& after) {
+google::protobuf::RepeatedPtrField<v1::Change> Differences(const Facts& before,
+                                                           const Facts& after) {
   std::map<std::string, std::pair<std::string, std::string>> both;
   for (const auto& [name, value] : before) both[name] = {value, "-"};
   for (const auto& [name, value] : after)
     both.try_emplace(name, "-", "").first->second.second = value;
-  std::vector<Row> rows;
+  google::protobuf::RepeatedPtrField<v1::Change> changes;
   for (const auto& [name, values] : both) {
-    if (values.first != values.second) rows.push_back({name, values.first, "->", values.second});
+    if (values.first == values.second) continue;
+    v1::Change& change = *changes.Add();
+    change.set_name(Printable(name));
+    change.set_before(Printable(values.first));
+    change.set_after(Printable(values.second));
   }
-  return rows;
-}
-
-std::string Section(const std::string& title, std::vector<Row> rows, const std::string& indent) {
-  if (rows.empty()) return absl::StrCat(indent, title, ": the same\n");
-  const size_t more = rows.size() - std::min(rows.size(), 2 * kMostListed);
-  rows.resize(rows.size() - more);
-  return absl::StrCat(indent, title, ":\n", Tabulate(rows, indent + "  "),
-                      more > 0 ? absl::StrCat(indent, "  and ", more, " more\n") : "");
+  return changes;
 }
 
 Facts RequestOf(const v1::Report& report) {
@@ -90,10 +79,6 @@ Facts NumbersOf(const v1::Side& side) {
   return facts;
 }
 
-std::string StepTime(const v1::Side& side) {
-  return side.step_seconds().empty() ? "-" : Milliseconds(std::ranges::min(side.step_seconds()));
-}
-
 Facts FindingsOf(const SideOfRun& of) {
   Facts facts;
   for (const v1::Finding& finding : of.report.findings()) {
@@ -123,18 +108,16 @@ AuditPairs CommonResults(const SideOfRun& before, const SideOfRun& after) {
   return pairs;
 }
 
-std::vector<Row> ImplementationChanges(const AuditPairs& pairs) {
-  std::vector<v1::ImplementationChange> changes;
+void AddImplementationChanges(const AuditPairs& pairs, v1::SideDiff& diff) {
   for (const auto& [old, now] : pairs) {
     if (now->step() != 0 || old->implementation() == now->implementation()) continue;
-    v1::ImplementationChange& change = changes.emplace_back();
+    v1::ImplementationChange& change = *diff.add_implementations();
     change.set_layer(now->layer());
     change.set_op(now->op());
     change.set_phase(now->phase());
     change.set_baseline_implementation(old->implementation());
     change.set_implementation(now->implementation());
   }
-  return FoldChanges(changes);
 }
 
 std::string DescribeBits(AuditPairs pairs, const v1::Report& before, const v1::Report& after) {
@@ -157,23 +140,26 @@ std::string DescribeBits(AuditPairs pairs, const v1::Report& before, const v1::R
                       pairs.size(), " results differ", same_inputs ? "" : ", and so do the inputs");
 }
 
-std::string DescribeSide(const SideOfRun& before, const SideOfRun& after) {
-  const v1::Side &old = before.side(), &now = after.side();
+v1::SideDiff DiffOfSide(const SideOfRun& before, const SideOfRun& after) {
+  v1::SideDiff diff;
+  const v1::Side& old = *diff.mutable_before() = before.side();
+  const v1::Side& now = *diff.mutable_after() = after.side();
+  *diff.mutable_environment() = Differences({old.environment().begin(), old.environment().end()},
+                                            {now.environment().begin(), now.environment().end()});
   const AuditPairs pairs = CommonResults(before, after);
-  const std::string name = old.backend() == now.backend()
-                               ? now.backend()
-                               : absl::StrCat(old.backend(), " -> ", now.backend());
-  return absl::StrCat(
-      "\n", Printable(name), "\n",
-      Section("environment",
-              Differences({old.environment().begin(), old.environment().end()},
-                          {now.environment().begin(), now.environment().end()}),
-              "  "),
-      pairs.empty() ? "" : Section("implementations", ImplementationChanges(pairs), "  "),
-      "  bits: ", Printable(DescribeBits(pairs, before.report, after.report)), "\n",
-      Section("numbers", Differences(NumbersOf(old), NumbersOf(now)), "  "),
-      Section("findings", Differences(FindingsOf(before), FindingsOf(after)), "  "),
-      "  step time: ", StepTime(old), " -> ", StepTime(now), "\n", DescribeSlowdowns(old, now));
+  diff.set_common_results(static_cast<int>(pairs.size()));
+  AddImplementationChanges(pairs, diff);
+  diff.set_bits(DescribeBits(pairs, before.report, after.report));
+  *diff.mutable_numbers() = Differences(NumbersOf(old), NumbersOf(now));
+  *diff.mutable_findings() = Differences(FindingsOf(before), FindingsOf(after));
+  return diff;
+}
+
+v1::RunDiff::End EndOf(const v1::Report& report) {
+  v1::RunDiff::End end;
+  end.set_run_id(report.run_id());
+  *end.mutable_headline() = report.headline();
+  return end;
 }
 
 // For each side of `after`, that of `before`, or -1: those of the same name, then the others in
@@ -196,17 +182,17 @@ std::vector<int> PairSides(const v1::Report& before, const v1::Report& after) {
 
 }  // namespace
 
-std::string DescribeChanges(const v1::Report& before, const v1::Report& after) {
-  const ReportHeadline from = HeadlineOf(before), to = HeadlineOf(after);
-  std::string text = Tabulate({{"from", before.run_id(), from.word, from.reason},
-                               {"to", after.run_id(), to.word, to.reason}});
-  absl::StrAppend(&text, "\n",
-                  Section("request", Differences(RequestOf(before), RequestOf(after)), ""));
+v1::RunDiff DiffOf(const v1::Report& before, const v1::Report& after) {
+  v1::RunDiff diff;
+  *diff.mutable_before() = EndOf(before);
+  *diff.mutable_after() = EndOf(after);
+  *diff.mutable_request() = Differences(RequestOf(before), RequestOf(after));
   const std::vector<int> partners = PairSides(before, after);
   for (int side = 0; side < after.sides_size(); ++side) {
-    if (partners[side] >= 0) text += DescribeSide({before, partners[side]}, {after, side});
+    if (partners[side] >= 0)
+      *diff.add_sides() = DiffOfSide({before, partners[side]}, {after, side});
   }
-  return text;
+  return diff;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

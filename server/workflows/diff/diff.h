@@ -1,16 +1,14 @@
 #ifndef ZOOPARITY_SERVER_WORKFLOWS_DIFF_DIFF_H_
 #define ZOOPARITY_SERVER_WORKFLOWS_DIFF_DIFF_H_
 
-#include <string>
+#include "zooparity/v1/diff.pb.h"
 
-#include "zooparity/v1/report.pb.h"
-
-namespace zooparity::cli {
+namespace zooparity {
 
 // What changed from one run to another: in the request and, for each side, in its environment, its
 // implementations, its numbers, its bits and its findings.
-std::string DescribeChanges(const v1::Report& before, const v1::Report& after);
+v1::RunDiff DiffOf(const v1::Report& before, const v1::Report& after);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_WORKFLOWS_DIFF_DIFF_H_

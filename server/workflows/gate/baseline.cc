@@ -4,8 +4,9 @@
 #include <set>
 
 #include "server/engine/verdict/known_faults.h"
+#include "server/reports/common/cases.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 bool RanToItsEnd(const v1::CaseResult& result, const std::string& backend) {
@@ -43,22 +44,6 @@ google::protobuf::RepeatedPtrField<v1::BaselineFinding> FaultsOf(const v1::CaseR
   return faults;
 }
 
-const v1::CaseResult* FindCase(const v1::SuiteReport& suite, const v1::CaseResult& like) {
-  const v1::CaseResult* found = nullptr;
-  for (const v1::CaseResult& each : suite.cases()) {
-    if (each.name() == like.name() && each.has_report() &&
-        (found == nullptr || each.seed() == like.seed()))
-      found = &each;
-  }
-  return found;
-}
-
-int FindSide(const v1::CaseResult& result, const std::string& backend) {
-  const auto& sides = result.report().sides();
-  const auto found = std::ranges::find(sides, backend, &v1::Side::backend);
-  return found == sides.end() ? -1 : static_cast<int>(found - sides.begin());
-}
-
 void SortAgainst(const v1::SuiteReport& baseline, v1::CaseResult& result) {
   const v1::CaseResult* const found = FindCase(baseline, result);
   const v1::CaseResult& earlier = found == nullptr ? v1::CaseResult::default_instance() : *found;
@@ -87,4 +72,4 @@ void SortAgainst(const v1::SuiteReport& baseline, v1::CaseResult& result) {
     kernel.set_fell_back(RanToItsEnd(earlier, kernel.side()) && !slow_then.contains(place(kernel)));
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -5,21 +5,18 @@
 #include <map>
 #include <set>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
-#include "clients/cli/terminal/exit.h"
-#include "server/workflows/gate/baseline.h"
 #include "core/base/clock.h"
 #include "core/base/names.h"
 #include "server/engine/plan/traces.h"
 #include "server/engine/request/request.h"
 #include "server/engine/verdict/known_faults.h"
+#include "server/reports/common/cases.h"
 #include "server/reports/common/repeat_command.h"
+#include "server/workflows/gate/baseline.h"
+#include "server/workflows/runner.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 v1::Report Abridged(const v1::Report& whole) {
@@ -143,8 +140,7 @@ v1::CaseResult Gate::Judge(const v1::Comparison& asked,
   result.set_name(CaseNameOf(request));
   result.set_seed(request.seed());
   if (!report.ok()) {
-    result.set_outcome(ExitOf(report.status()) == Exit::kBadInput ? v1::OUTCOME_REFUSED
-                                                                  : v1::OUTCOME_NO_VERDICT);
+    result.set_outcome(IsRefusal(report.status()) ? v1::OUTCOME_REFUSED : v1::OUTCOME_NO_VERDICT);
     result.set_reason(Printable(report.status().message()));
     return result;
   }
@@ -176,9 +172,14 @@ void Conclude(v1::SuiteReport& report) {
       std::ranges::max_element(report.cases(), {}, &v1::CaseResult::outcome)->outcome());
 }
 
-std::string WordFor(v1::Outcome outcome) {
-  return absl::StrReplaceAll(
-      absl::AsciiStrToLower(absl::StripPrefix(Outcome_Name(outcome), "OUTCOME_")), {{"_", " "}});
+v1::SuiteReport SuiteOfOne(const v1::CaseResult& result) {
+  const v1::Comparison& request = result.report().comparison();
+  v1::SuiteReport suite = BeginSuiteReport(request.suite().empty() ? "compare" : request.suite());
+  *suite.add_cases() = result;
+  *suite.mutable_labels() = request.labels();
+  if (result.has_report()) *suite.mutable_timings() = result.report().timings();
+  Conclude(suite);
+  return suite;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

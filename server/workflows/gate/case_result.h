@@ -7,12 +7,12 @@
 #include "absl/status/statusor.h"
 #include "zooparity/v1/suite.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 inline constexpr int kSuiteFormatVersion = 1;
 
-// The client's part of the gate. The server decides, in Report.gate; this sends it the baseline,
-// and sorts the findings against that.
+// The part of the gate that spans runs. Each run's own gate is decided in Report.gate; this adds
+// the baseline to the request, and afterwards sorts the findings against that baseline.
 struct Gate {
   std::optional<v1::SuiteReport> baseline;
   // The findings that the baseline has too are tolerated.
@@ -32,9 +32,9 @@ v1::SuiteReport BeginSuiteReport(const std::string& suite);
 // Sets its outcome from its cases'.
 void Conclude(v1::SuiteReport& report);
 
-// "pass", "no verdict", "over budget".
-std::string WordFor(v1::Outcome outcome);
+// A single comparison as a suite, for JUnit and Markdown.
+v1::SuiteReport SuiteOfOne(const v1::CaseResult& result);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_WORKFLOWS_GATE_CASE_RESULT_H_

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 
-#include "server/workflows/gate/case_result.h"
 #include "core/base/json.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "core/base/text_file.h"
 #include "server/engine/compare.h"
 #include "server/engine/verdict/gate.h"
+#include "server/engine/verdict/wording.h"
+#include "server/workflows/gate/case_result.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 template <typename Message>
@@ -32,7 +33,7 @@ absl::StatusOr<v1::Report> ParseReport(const std::string& path, const std::strin
       !std::ranges::all_of(report.audits(), has_side) ||
       !std::ranges::all_of(report.divergences(), has_side))
     return Refusal(path, ": is not the report of a run, as --json writes it");
-  if (report.gate() == v1::GATE_UNSPECIFIED) ApplyGate(report);
+  CompleteStoredReport(report);
   return report;
 }
 
@@ -50,11 +51,15 @@ absl::StatusOr<v1::SuiteReport> ReadSuiteReport(const std::string& path) {
     ASSIGN_OR_RETURN(const v1::Report report, ParseReport(path, json));
     *suite.add_cases() = Gate().Judge({}, report);
   }
-  for (const v1::CaseResult& result : suite.cases()) {
+  for (v1::CaseResult& result : *suite.mutable_cases()) {
     if (result.sides_size() != result.report().sides_size())
       return Refusal(path, ": the case ", result.name(), " lacks a side");
+    for (v1::SortedFinding& sorted : *result.mutable_findings()) {
+      v1::Finding& finding = *sorted.mutable_finding();
+      if (!finding.has_wording()) *finding.mutable_wording() = WordingOf(result.report(), finding);
+    }
   }
   return suite;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -8,13 +8,13 @@
 
 // What --json wrote, read back. Each refuses a later format, and a file that is not whole.
 
-namespace zooparity::cli {
+namespace zooparity {
 
 absl::StatusOr<v1::Report> ReadReport(const std::string& path);
 
 // Takes one run's report too, as a suite of one case.
 absl::StatusOr<v1::SuiteReport> ReadSuiteReport(const std::string& path);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_WORKFLOWS_GATE_RESULT_FILES_H_

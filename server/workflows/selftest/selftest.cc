@@ -1,24 +1,19 @@
+#include "server/workflows/selftest/selftest.h"
+
 #include <algorithm>
-#include <iostream>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "backends/faults/fault_kind.h"
-#include "clients/cli/commands/commands.h"
-#include "clients/cli/outputs/outcome.h"
-#include "clients/cli/connection/client_runner.h"
-#include "server/workflows/selftest/stream_check.h"
-#include "server/reports/text/run/summary.h"
-#include "server/reports/common/table.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
 #include "models/zoo/every_layer.h"
 #include "server/engine/verdict/verdict.h"
+#include "server/workflows/selftest/stream_check.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
-// In the second step, so that a first one has shown the same kernel to be right.
+// The fault is planted in the second step, so that the first shows the same kernel to be right.
 v1::Comparison WithFault(v1::Comparison request, const FaultKind& kind, int side) {
   std::string fault = absl::StrCat(kind.name, ":side=", side, ",step=1");
   if (kind.name == "wrong-mode") request.set_mode(v1::MODE_INFERENCE);
@@ -63,80 +58,85 @@ std::string FoundAs(const v1::Finding& cause) {
   return text;
 }
 
-class SelfTest {
- public:
-  SelfTest(const Runner& runner, const v1::Report& healthy) : runner_(runner), healthy_(healthy) {}
+v1::FaultTrial TrialOf(const std::string& kind, v1::FaultTrial::Result result,
+                       const std::string& detail) {
+  v1::FaultTrial trial;
+  trial.mutable_planted()->set_kind(kind);
+  trial.set_result(result);
+  trial.set_detail(detail);
+  return trial;
+}
 
-  absl::Status PlantEachKind(int side) {
-    const v1::Side& described = healthy_.sides(side);
-    const bool strict =
-        described.environment().contains("strict") && described.environment().at("strict") == "on";
-    std::vector<Row> rows = {{"fault", "layer", "phase", "result", "found as"}};
-    for (const FaultKind& kind : FaultKinds()) {
-      // On a GPU it takes compute-sanitizer to see a read.
-      if (kind.only_reads && (!strict || described.environment().contains("cuda_driver"))) continue;
-      const absl::StatusOr<v1::Run> run = runner_.Run(WithFault(healthy_.comparison(), kind, side));
-      if (absl::IsInvalidArgument(run.status()) && IsRewritten(described)) {
-        rows.push_back({kind.name, "", "", "-", "this side has no kernel that it fits"});
-        continue;
-      }
-      ASSIGN_OR_RETURN(const v1::Report report, ReportOf(runner_.client(), run));
-      if (report.verdict() == v1::VERDICT_INCONCLUSIVE)
-        return absl::UnavailableError(absl::StrCat(kind.name, ": ", report.reason()));
-      Row& row = rows.emplace_back(
-          Row{kind.name, report.injections(0).layer(), Name(report.injections(0).phase())});
-      if (FindsWhatWasPlanted(report)) {
-        ++caught_;
-        row.insert(row.end(), {"caught", FoundAs(report.findings(0))});
-      } else if (IsObserved(report)) {
-        ++caught_;
-        row.insert(row.end(), {"caught", "an observation: the sum was rounded early"});
-      } else if (IsWithinTf32(report)) {
-        row.insert(row.end(), {"-", "within TF32's rounding, which this side allows"});
-      } else {
-        ++missed_;
-        row.insert(row.end(), {"MISSED", report.reason()});
-      }
+v1::FaultTrial Assess(const std::string& kind, const v1::Report& report) {
+  if (FindsWhatWasPlanted(report))
+    return TrialOf(kind, v1::FaultTrial::RESULT_CAUGHT, FoundAs(report.findings(0)));
+  if (IsObserved(report))
+    return TrialOf(kind, v1::FaultTrial::RESULT_CAUGHT,
+                   "an observation: the sum was rounded early");
+  if (IsWithinTf32(report)) {
+    return TrialOf(kind, v1::FaultTrial::RESULT_NOT_APPLICABLE,
+                   "within TF32's rounding, which this side allows");
+  }
+  return TrialOf(kind, v1::FaultTrial::RESULT_MISSED, report.reason());
+}
+
+absl::Status PlantEachKind(Runner& runner, const v1::Report& healthy, int side,
+                           v1::SelfTestSide& tested) {
+  const auto& facts = healthy.sides(side).environment();
+  const bool strict = facts.contains("strict") && facts.at("strict") == "on";
+  for (const FaultKind& kind : FaultKinds()) {
+    // On a GPU it takes compute-sanitizer to see a read.
+    if (kind.only_reads && (!strict || facts.contains("cuda_driver"))) continue;
+    const RunResult ran =
+        runner.Run(WithFault(healthy.comparison(), kind, side), /*request_id=*/"");
+    if (absl::IsInvalidArgument(ran.run.status()) && IsRewritten(healthy.sides(side))) {
+      *tested.add_faults() = TrialOf(kind.name, v1::FaultTrial::RESULT_NOT_APPLICABLE,
+                                     "this side has no kernel that it fits");
+      continue;
     }
-    std::cout << "\n"
-              << Printable(absl::StrCat(described.backend(), " (", RunsOn(described), ")")) << "\n"
-              << Tabulate(rows, "  ") << std::flush;
-    return absl::OkStatus();
+    RETURN_IF_ERROR(ran.report.status());
+    if (ran.report->verdict() == v1::VERDICT_INCONCLUSIVE)
+      return absl::UnavailableError(absl::StrCat(kind.name, ": ", ran.report->reason()));
+    v1::FaultTrial& trial = *tested.add_faults() = Assess(kind.name, *ran.report);
+    *trial.mutable_planted() = ran.report->injections(0);
   }
+  return absl::OkStatus();
+}
 
-  absl::Status CheckRandomStreams(int side) {
-    ASSIGN_OR_RETURN(const v1::DrawRandomStreamsResponse draws,
-                     runner_.client().DrawRandomStreams(healthy_.sides(side).backend(),
-                                                        {healthy_.seed(), healthy_.seed() + 1}));
-    if (draws.draws().empty()) return absl::OkStatus();
-    const absl::StatusOr<std::string> checked = CheckStreams(draws);
-    streams_differ_ |= !checked.ok();
-    std::cout << "  random streams: "
-              << Printable(checked.ok() ? *checked : checked.status().message()) << "\n";
-    return absl::OkStatus();
+absl::Status CheckRandomStreams(const SelfTestHooks& hooks, uint64_t seed,
+                                v1::SelfTestSide& tested) {
+  v1::DrawRandomStreamsRequest request;
+  request.set_backend(tested.side().backend());
+  request.add_seeds(seed);
+  request.add_seeds(seed + 1);
+  ASSIGN_OR_RETURN(const v1::DrawRandomStreamsResponse draws, hooks.draw(request));
+  if (draws.draws().empty()) return absl::OkStatus();
+  const absl::StatusOr<std::string> checked = CheckStreams(draws);
+  tested.set_random_streams(checked.ok() ? *checked : std::string(checked.status().message()));
+  tested.set_random_streams_differ(!checked.ok());
+  return absl::OkStatus();
+}
+
+void Conclude(v1::SelfTestReport& report) {
+  int64_t caught = 0, missed = 0;
+  for (const v1::SelfTestSide& side : report.sides()) {
+    caught +=
+        std::ranges::count(side.faults(), v1::FaultTrial::RESULT_CAUGHT, &v1::FaultTrial::result);
+    missed +=
+        std::ranges::count(side.faults(), v1::FaultTrial::RESULT_MISSED, &v1::FaultTrial::result);
   }
-
-  Exit Conclude() const {
-    const bool passed = missed_ == 0 && !streams_differ_;
-    std::cout << "\n"
-              << (passed ? "PASS: " : "FAIL: ") << caught_ << " of " << caught_ + missed_
-              << " planted faults were found at their side, layer and phase"
-              << (streams_differ_ ? "; a random stream does not follow from its seed" : "") << "\n";
-    return passed ? Exit::kPass : Exit::kFault;
-  }
-
- private:
-  const Runner& runner_;
-  const v1::Report& healthy_;
-  int caught_ = 0;
-  int missed_ = 0;
-  bool streams_differ_ = false;
-};
+  const bool streams_differ =
+      std::ranges::any_of(report.sides(), &v1::SelfTestSide::random_streams_differ);
+  report.set_verdict(missed == 0 && !streams_differ ? v1::VERDICT_PASS : v1::VERDICT_FAIL);
+  report.set_reason(absl::StrCat(
+      caught, " of ", caught + missed, " planted faults were found at their side, layer and phase",
+      streams_differ ? "; a random stream does not follow from its seed" : ""));
+}
 
 }  // namespace
 
-absl::StatusOr<Exit> RunSelfTest(SelfTestFlags flags) {
-  v1::Comparison& request = flags.request;
+absl::StatusOr<SelfTestResult> SelfTest(Runner& runner, v1::Comparison request,
+                                        const SelfTestHooks& hooks) {
   request.set_model(kSelfTestModel);
   request.set_batch(4);
   request.set_image_size(32);
@@ -146,19 +146,22 @@ absl::StatusOr<Exit> RunSelfTest(SelfTestFlags flags) {
   const bool alone = request.backends_size() == 1;
   if (alone) request.add_backends(request.backends(0));
 
-  ASSIGN_OR_RETURN(const Runner runner, Runner::Connect(flags.server));
-  ASSIGN_OR_RETURN(const v1::Run run, runner.Run(request));
-  if (run.verdict() != v1::VERDICT_PASS)
-    return Present(runner.client(), run, {.server = flags.server.address}, {});
-  ASSIGN_OR_RETURN(const v1::Report healthy, ReportOf(runner.client(), run));
-  std::cout << "With nothing planted, " << Printable(healthy.reason()) << ".\n";
+  SelfTestResult result{runner.Run(request, /*request_id=*/"")};
+  if (!result.healthy.report.ok() || result.healthy.report->verdict() != v1::VERDICT_PASS)
+    return result;
+  const v1::Report& healthy = *result.healthy.report;
+  hooks.on_healthy(healthy);
 
-  SelfTest test(runner, healthy);
+  v1::SelfTestReport& report = result.report.emplace();
   for (int side = alone ? 1 : 0; side < healthy.sides_size(); ++side) {
-    RETURN_IF_ERROR(test.PlantEachKind(side));
-    RETURN_IF_ERROR(test.CheckRandomStreams(side));
+    v1::SelfTestSide& tested = *report.add_sides();
+    *tested.mutable_side() = healthy.sides(side);
+    RETURN_IF_ERROR(PlantEachKind(runner, healthy, side, tested));
+    RETURN_IF_ERROR(CheckRandomStreams(hooks, healthy.seed(), tested));
+    hooks.on_side(tested);
   }
-  return test.Conclude();
+  Conclude(report);
+  return result;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

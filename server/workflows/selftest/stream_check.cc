@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 absl::StatusOr<std::string> CheckStreams(const v1::DrawRandomStreamsResponse& response) {
   using Draw = v1::DrawRandomStreamsResponse::Draw;
@@ -36,4 +36,4 @@ absl::StatusOr<std::string> CheckStreams(const v1::DrawRandomStreamsResponse& re
                       absl::StrJoin(generators, ", "), ")");
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -5,7 +5,7 @@
 
 #include "core/base/status_macros.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 absl::StatusOr<v1::Sizes> Shrink(v1::Sizes sizes, const StillFails& fails) {
   const google::protobuf::Reflection& lengths = *v1::Sizes::GetReflection();
@@ -38,4 +38,27 @@ absl::StatusOr<v1::Sizes> Shrink(v1::Sizes sizes, const StillFails& fails) {
   return sizes;
 }
 
-}  // namespace zooparity::cli
+absl::StatusOr<ShrunkRun> ShrinkReplay(Runner& runner, const RunResult& failed) {
+  const v1::Comparison& whole = failed.report->comparison();
+  const v1::Finding& cause = failed.report->findings(0);
+  ShrunkRun shrunk{.smallest = failed, .from = whole.cut()};
+  const auto fails = [&](const v1::Sizes& sizes) -> absl::StatusOr<bool> {
+    v1::Comparison request = whole;
+    *request.mutable_cut() = sizes;
+    RunResult smaller = runner.Run(request, /*request_id=*/"");
+    // Not every cut is a valid operation.
+    if (absl::IsInvalidArgument(smaller.run.status())) return false;
+    RETURN_IF_ERROR(smaller.report.status());
+    ++shrunk.runs;
+    const auto& findings = smaller.report->findings();
+    if (findings.empty() || findings[0].side() != cause.side() ||
+        findings[0].operation() != cause.operation())
+      return false;
+    shrunk.smallest = std::move(smaller);
+    return true;
+  };
+  ASSIGN_OR_RETURN(shrunk.to, Shrink(shrunk.from, fails));
+  return shrunk;
+}
+
+}  // namespace zooparity

@@ -4,9 +4,10 @@
 #include <functional>
 
 #include "absl/status/statusor.h"
+#include "server/workflows/runner.h"
 #include "zooparity/v1/report.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 using StillFails = std::function<absl::StatusOr<bool>(const v1::Sizes&)>;
 
@@ -14,6 +15,18 @@ using StillFails = std::function<absl::StatusOr<bool>(const v1::Sizes&)>;
 // would make it pass. The result is the last that `fails` said yes to, or `sizes` itself.
 absl::StatusOr<v1::Sizes> Shrink(v1::Sizes sizes, const StillFails& fails);
 
-}  // namespace zooparity::cli
+struct ShrunkRun {
+  // It is the run that was given, if no smaller one fails.
+  RunResult smallest;
+  v1::Sizes from, to;
+  // The runs that it took.
+  int runs = 0;
+};
+
+// Cuts a replay down for as long as its first finding stays at the same side and operation.
+// `failed` must have a report with a finding.
+absl::StatusOr<ShrunkRun> ShrinkReplay(Runner& runner, const RunResult& failed);
+
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_WORKFLOWS_SHRINK_SHRINK_H_

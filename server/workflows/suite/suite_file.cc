@@ -5,18 +5,19 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "server/engine/request/fields.h"
-#include "server/workflows/suite/suite.h"
-#include "server/workflows/suite/yaml_fields.h"
+#include "absl/strings/str_replace.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
 #include "core/base/text_file.h"
 #include "models/zoo/zoo.h"
+#include "server/engine/request/fields.h"
 #include "server/engine/request/request.h"
 #include "server/engine/request/workload.h"
 #include "server/engine/verdict/known_faults.h"
+#include "server/workflows/suite/suite.h"
+#include "server/workflows/suite/yaml_fields.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 constexpr const char* kFormatVersion = "1";
@@ -49,20 +50,26 @@ std::vector<std::string> Rejoined(const std::vector<std::string>& texts) {
   return whole;
 }
 
-absl::Status ReadBudgets(const Field& mapping, v1::Comparison& request) {
+// Null if there is none. Files that a run writes are left out, since each case would overwrite
+// those of the one before.
+const RequestField* FindKey(const std::string& key) {
+  for (const RequestField& field : RequestFields()) {
+    const auto& others = field.setting().suite_keys();
+    const bool is_named = (!key.empty() && field.setting().flag() == key) ||
+                          std::ranges::count(others, absl::StrReplaceAll(key, {{"-", "_"}})) > 0;
+    if (is_named && !field.setting().writes_files()) return &field;
+  }
+  return nullptr;
+}
+
+absl::Status ReadMapping(const RequestField& map, const Field& mapping, v1::Comparison& request) {
   ASSIGN_OR_RETURN(const Fields fields, Fields::Of(mapping));
   for (const auto& [key, field] : fields) {
     ASSIGN_OR_RETURN(const std::string text, field.Text());
-    const absl::Status status = SetBudget(field.key, text, request);
+    absl::Status status = map.ParseEntry(Printable(field.key), text, request);
+    // Here the message can name the entry's own line.
+    status.Update(CheckBudgets(request));
     if (!status.ok()) return field.Refuse(status.message());
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ReadLabels(const Field& mapping, v1::Comparison& request) {
-  ASSIGN_OR_RETURN(const Fields fields, Fields::Of(mapping));
-  for (const auto& [key, field] : fields) {
-    ASSIGN_OR_RETURN((*request.mutable_labels())[Printable(field.key)], field.Text());
   }
   return absl::OkStatus();
 }
@@ -75,30 +82,30 @@ struct Settings {
   }
 
   absl::Status Apply(const std::string& key, const Field& field) {
-    if (key == "budgets") return ReadBudgets(field, request);
-    if (key == "labels") return ReadLabels(field, request);
     if (key == "seeds" && !field.value->IsSequence())
       return field.Refuse("seeds must be a list, such as [1, 2, 3]");
     if (key == "seeds" || key == "seed") {
       ASSIGN_OR_RETURN(const std::vector<Field> items, field.Items());
       seeds.clear();
       for (const Field& item : items) {
-        RETURN_IF_ERROR(SetFlag("seed", item));
+        RETURN_IF_ERROR(Set("seed", item));
         seeds.push_back(request.seed());
       }
       return absl::OkStatus();
     }
-    return SetFlag(key == "sides" || key == "backends" ? "backend" : key, field);
+    return Set(key, field);
   }
 
-  absl::Status SetFlag(const std::string& name, const Field& field) {
-    const ComparisonFlag* const flag = FindComparisonFlag(name);
-    // Each case would overwrite the files of the one before.
-    if (flag == nullptr || name == "record" || name.starts_with("dump"))
+  absl::Status Set(const std::string& key, const Field& field) {
+    const RequestField* const target = FindKey(key);
+    if (target == nullptr)
       return field.Refuse("'", field.key,
                           "' is no key of a suite, and no flag of `compare` that describes a run");
+    const bool is_map = target->descriptor().is_map();
+    if (is_map && (field.value->IsMap() || key != target->setting().flag()))
+      return ReadMapping(*target, field, request);
     ASSIGN_OR_RETURN(const std::vector<std::string> texts, field.Texts());
-    const absl::Status status = flag->Apply(Rejoined(texts), request);
+    const absl::Status status = target->Parse(is_map ? texts : Rejoined(texts), request);
     return status.ok() ? status : field.Refuse(field.key, ": ", status.message());
   }
 
@@ -172,8 +179,13 @@ class SuiteReader {
     const auto resolve = [&](std::string& path) {
       if (!path.empty()) path = (folder_ / path).string();
     };
-    resolve(*request.mutable_weights());
-    resolve(*request.mutable_data());
+    for (const RequestField& field : FieldsWith(&v1::Setting::is_path)) {
+      // The model may be a name of the zoo.
+      if (!field.IsSet(request) || field.setting().flag() == "model") continue;
+      std::vector<std::string> paths = field.Texts(request);
+      std::ranges::for_each(paths, resolve);
+      RETURN_IF_ERROR(field.Parse(paths, request));
+    }
     for (std::string& side : *request.mutable_backends()) {
       if (std::optional<std::string> path = TracePath(side)) {
         resolve(*path);
@@ -244,4 +256,4 @@ absl::StatusOr<Suite> ReadSuite(const std::string& path) {
   return suite;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -6,7 +6,7 @@
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 // The line is that of `place`, if the parser knows it.
@@ -93,4 +93,4 @@ absl::StatusOr<Field> ParseYaml(const std::string& text) {
   }
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

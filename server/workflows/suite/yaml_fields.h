@@ -11,7 +11,7 @@
 
 #include "core/base/refusal.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 // A key of a YAML mapping with its value. Errors name its line.
 struct Field {
@@ -47,6 +47,6 @@ class Fields : public std::map<std::string, Field> {
 // The text must be one document.
 absl::StatusOr<Field> ParseYaml(const std::string& text);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_WORKFLOWS_SUITE_YAML_FIELDS_H_

@@ -3,17 +3,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/workflows/sweep/operations.h"
 #include "core/base/status_macros.h"
 #include "core/program/program.h"
+#include "server/workflows/sweep/operations.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
-absl::StatusOr<Attempt> Attempt::Make(const RunComparison& run, v1::Comparison request,
-                                      Program excerpt) {
+absl::StatusOr<Attempt> Attempt::Make(Runner& runner, v1::Comparison request, Program excerpt) {
   request.set_operation(excerpt.SerializeAsString());
   request.clear_cut();
-  ASSIGN_OR_RETURN(v1::Report report, run(request));
+  ASSIGN_OR_RETURN(v1::Report report, runner.Run(request, /*request_id=*/"").report);
   return Attempt{std::move(excerpt), std::move(report)};
 }
 
@@ -49,4 +48,4 @@ v1::Trial Attempt::ToTrial() const {
   return trial;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

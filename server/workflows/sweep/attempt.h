@@ -1,23 +1,20 @@
 #ifndef ZOOPARITY_SERVER_WORKFLOWS_SWEEP_ATTEMPT_H_
 #define ZOOPARITY_SERVER_WORKFLOWS_SWEEP_ATTEMPT_H_
 
-#include <functional>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "server/workflows/runner.h"
 #include "zooparity/program.pb.h"
 #include "zooparity/v1/report.pb.h"
 #include "zooparity/v1/sweep.pb.h"
 
-namespace zooparity::cli {
-
-using RunComparison = std::function<absl::StatusOr<v1::Report>(const v1::Comparison&)>;
+namespace zooparity {
 
 // One operation on one side, with one implementation, and what came of it.
 struct Attempt {
   // `request` lacks only the operation. Without an implementation it runs the library's choice.
-  static absl::StatusOr<Attempt> Make(const RunComparison& run, v1::Comparison request,
-                                      Program excerpt);
+  static absl::StatusOr<Attempt> Make(Runner& runner, v1::Comparison request, Program excerpt);
 
   bool failed() const { return report.verdict() == v1::VERDICT_FAIL; }
   // The library turned the operation down, or the side did not start.
@@ -31,6 +28,6 @@ struct Attempt {
   v1::Report report;
 };
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_WORKFLOWS_SWEEP_ATTEMPT_H_

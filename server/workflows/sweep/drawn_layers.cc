@@ -7,15 +7,15 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/workflows/sweep/operations.h"
 #include "core/base/status_macros.h"
 #include "models/formats/lowering/resizing.h"
 #include "models/graph/graph_builder.h"
 #include "models/inputs/random_stream.h"
 #include "server/engine/plan/job.h"
 #include "server/engine/request/request.h"
+#include "server/workflows/sweep/operations.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 constexpr int64_t kMostElements = 400'000;
@@ -230,4 +230,4 @@ absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, int va
   return std::vector<Program>();
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

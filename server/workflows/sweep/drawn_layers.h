@@ -8,7 +8,7 @@
 #include "server/engine/workers/catalog.h"
 #include "zooparity/program.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 // The passes of one layer, as `side` runs them, at a shape where kernels tend to go wrong: few or
 // odd channels, tails, strides above the window, uneven padding. It is small enough for a
@@ -17,6 +17,6 @@ namespace zooparity::cli {
 absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, int variation,
                                                const SideSpec& side);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_WORKFLOWS_SWEEP_DRAWN_LAYERS_H_

@@ -12,7 +12,7 @@
 #include "core/program/shape.h"
 #include "core/program/sizes.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 std::string IdentityOf(Program excerpt) {
@@ -126,4 +126,4 @@ std::vector<Program> WithPlainerWindows(const Program& excerpt) {
   return plainer;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

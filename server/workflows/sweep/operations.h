@@ -8,7 +8,7 @@
 #include "zooparity/program.pb.h"
 
 // What a sweep works on: excerpts, each of which stands for its last operation.
-namespace zooparity::cli {
+namespace zooparity {
 
 inline const Operation& SubjectOf(const Program& excerpt) { return *excerpt.operations().rbegin(); }
 
@@ -24,6 +24,6 @@ std::set<std::string> TraitsOf(const Program& excerpt);
 // The same operation with a window that is plainer in one respect, the boldest changes first.
 std::vector<Program> WithPlainerWindows(const Program& excerpt);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_WORKFLOWS_SWEEP_OPERATIONS_H_

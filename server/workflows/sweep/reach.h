@@ -8,7 +8,7 @@
 #include "server/workflows/sweep/triage.h"
 #include "zooparity/program.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 // How often drawn layers have reached each implementation. A specialised one takes few shapes, and
 // is where bugs hide.
@@ -26,6 +26,6 @@ class Reach {
   std::map<Opcode, std::map<std::string, int>> counts_;
 };
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_WORKFLOWS_SWEEP_REACH_H_

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 void KeepLeast(int operation, double seconds, std::map<int, double>& least) {
@@ -47,4 +47,4 @@ std::vector<v1::ImplementationScore> Scoreboard::Scores() const {
   return scores;
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -8,7 +8,7 @@
 
 #include "zooparity/v1/sweep.pb.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 // Adds up the trials of each implementation.
 class Scoreboard {
@@ -30,6 +30,6 @@ class Scoreboard {
   std::map<int, double> fastest_;
 };
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_WORKFLOWS_SWEEP_SCOREBOARD_H_

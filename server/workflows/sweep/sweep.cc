@@ -8,17 +8,17 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/workflows/sweep/drawn_layers.h"
-#include "server/workflows/sweep/operations.h"
-#include "server/workflows/sweep/reach.h"
-#include "server/workflows/sweep/scoreboard.h"
-#include "server/reports/common/table.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
 #include "core/program/program_writer.h"
 #include "server/engine/plan/job.h"
+#include "server/reports/common/table.h"
+#include "server/workflows/sweep/drawn_layers.h"
+#include "server/workflows/sweep/operations.h"
+#include "server/workflows/sweep/reach.h"
+#include "server/workflows/sweep/scoreboard.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 using Offers = google::protobuf::RepeatedPtrField<v1::Offer>;
@@ -52,8 +52,8 @@ std::string CauseOf(const v1::Report& report) {
 
 class Sweeper {
  public:
-  Sweeper(const SweepPlan& plan, const SweepHooks& hooks)
-      : plan_(plan), hooks_(hooks), triage_(hooks.run, hooks.on_bug, report_) {}
+  Sweeper(Runner& runner, const SweepPlan& plan, const SweepHooks& hooks)
+      : runner_(runner), plan_(plan), hooks_(hooks), triage_(runner, hooks.on_bug, report_) {}
 
   absl::StatusOr<v1::SweepReport> Run() && {
     for (const std::vector<SideSpec>& settings : plan_.backends)
@@ -92,7 +92,7 @@ class Sweeper {
     request.set_strict_sums(true);
     request.set_implementation(implementation);
     request.set_list_offers(implementation.empty());
-    return Attempt::Make(hooks_.run, request, excerpt);
+    return Attempt::Make(runner_, request, excerpt);
   }
 
   // Keeps the settings that start here, and that differ in effect.
@@ -241,6 +241,7 @@ class Sweeper {
     }
   }
 
+  Runner& runner_;
   const SweepPlan& plan_;
   const SweepHooks& hooks_;
   const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
@@ -257,8 +258,9 @@ class Sweeper {
 
 }  // namespace
 
-absl::StatusOr<v1::SweepReport> Sweep(const SweepPlan& plan, const SweepHooks& hooks) {
-  return Sweeper(plan, hooks).Run();
+absl::StatusOr<v1::SweepReport> Sweep(Runner& runner, const SweepPlan& plan,
+                                      const SweepHooks& hooks) {
+  return Sweeper(runner, plan, hooks).Run();
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

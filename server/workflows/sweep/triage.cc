@@ -4,13 +4,13 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "server/workflows/shrink/shrink.h"
-#include "server/workflows/sweep/operations.h"
 #include "core/base/status_macros.h"
 #include "core/program/excerpt.h"
 #include "core/program/sizes.h"
+#include "server/workflows/shrink/shrink.h"
+#include "server/workflows/sweep/operations.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 // Times the sweep's own timeout, before a hang is believed.
@@ -55,7 +55,7 @@ absl::StatusOr<bool> Triage::Add(Attempt failure) {
     v1::Comparison request = failure.report.comparison();
     request.clear_implementation();
     ASSIGN_OR_RETURN(Attempt forward,
-                     Attempt::Make(run_, request, ExcerptOf(failure.excerpt, 0).program));
+                     Attempt::Make(runner_, request, ExcerptOf(failure.excerpt, 0).program));
     if (forward.failed()) failure = std::move(forward);
   }
 
@@ -73,7 +73,7 @@ absl::StatusOr<bool> Triage::Add(Attempt failure) {
   if (failure.finding().kind() == v1::FINDING_KIND_HUNG) {
     v1::Comparison request = failure.report.comparison();
     request.set_timeout(request.timeout() * kPatience);
-    ASSIGN_OR_RETURN(const Attempt patient, Attempt::Make(run_, request, failure.excerpt));
+    ASSIGN_OR_RETURN(const Attempt patient, Attempt::Make(runner_, request, failure.excerpt));
     if (!patient.failed()) return false;
   }
   const std::chrono::duration<double> found_after = Clock::now() - began_;
@@ -93,7 +93,7 @@ absl::StatusOr<Attempt> Triage::Smallest(Attempt failure) const {
   const Clock::time_point until = Clock::now() + kLongestShrinking;
   const auto still_fails = [&](const absl::StatusOr<Program>& smaller) -> absl::StatusOr<bool> {
     if (!smaller.ok() || Clock::now() > until) return false;
-    ASSIGN_OR_RETURN(Attempt attempt, Attempt::Make(run_, request, *smaller));
+    ASSIGN_OR_RETURN(Attempt attempt, Attempt::Make(runner_, request, *smaller));
     if (!attempt.failed() || FailedBeforeItsSubject(attempt) ||
         OnlyLosesBits(attempt) != OnlyLosesBits(failure))
       return false;
@@ -140,4 +140,4 @@ void Triage::Open(const Attempt& smallest, const std::string& side) {
   places_.push_back(PlaceOf(smallest));
 }
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

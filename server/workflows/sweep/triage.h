@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "server/workflows/sweep/attempt.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 
 // Sorts failures into bugs. A failure belongs to a known bug if it is of the same pass and the same
 // implementation, in any instruction set, and has each trait that the bug was seen to need. Its
@@ -20,9 +20,9 @@ class Triage {
   // Given the smallest failure of each new bug, to save and to show.
   using OnBug = std::function<void(const v1::Report&, v1::Bug&)>;
 
-  // `report` must outlive it, and gets the bugs.
-  Triage(RunComparison run, OnBug on_bug, v1::SweepReport& report)
-      : run_(std::move(run)), on_bug_(std::move(on_bug)), report_(report) {}
+  // `runner` and `report` must outlive it. The bugs are added to `report`.
+  Triage(Runner& runner, OnBug on_bug, v1::SweepReport& report)
+      : runner_(runner), on_bug_(std::move(on_bug)), report_(report) {}
 
   // Returns false for what seemed to hang, and passed when it was given more time.
   absl::StatusOr<bool> Add(Attempt failure);
@@ -33,7 +33,7 @@ class Triage {
   absl::StatusOr<Attempt> Smallest(Attempt failure) const;
   void Open(const Attempt& smallest, const std::string& side);
 
-  const RunComparison run_;
+  Runner& runner_;
   const OnBug on_bug_;
   v1::SweepReport& report_;
   const Clock::time_point began_ = Clock::now();
@@ -44,6 +44,6 @@ class Triage {
 // "jit_1x1" for "jit_1x1:avx2".
 std::string WithoutInstructionSet(const std::string& implementation);
 
-}  // namespace zooparity::cli
+}  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_WORKFLOWS_SWEEP_TRIAGE_H_

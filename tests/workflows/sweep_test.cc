@@ -5,18 +5,19 @@
 #include <map>
 #include <set>
 
-#include "server/workflows/sweep/drawn_layers.h"
-#include "server/workflows/sweep/operations.h"
-#include "server/workflows/sweep/sides.h"
 #include "core/base/status_macros.h"
 #include "core/program/sizes.h"
 #include "models/zoo/stem.h"
 #include "server/engine/plan/seeded_operation.h"
 #include "server/rpc/listings.h"
+#include "server/workflows/sweep/drawn_layers.h"
+#include "server/workflows/sweep/operations.h"
+#include "server/workflows/sweep/plan.h"
 #include "tests/support/graph_runs.h"
 #include "tests/support/status_matchers.h"
+#include "tests/workflows/fakes.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 using testing::ElementsAre;
@@ -33,7 +34,7 @@ std::vector<SideSpec> Settings(const std::string& text) {
 v1::SweepReport SweepOf(const Graph& graph, const std::string& side, const Saboteur& saboteur) {
   SweepPlan plan{.request = TestRequest({}), .backends = {Settings(side)}, .model = graph};
   plan.request.set_repeat(2);
-  const auto run = [&](v1::Comparison request) -> absl::StatusOr<v1::Report> {
+  FakeRunner runner([&](v1::Comparison request) -> absl::StatusOr<v1::Report> {
     const std::string fault = saboteur(request, ParseOperation(request.operation()).value());
     // No screen or allowance may keep anything out of a sweep's report.
     EXPECT_TRUE(request.full_audit() && request.strict_sums());
@@ -43,8 +44,8 @@ v1::SweepReport SweepOf(const Graph& graph, const std::string& side, const Sabot
     if (fault == "hang") request.set_timeout(0.1);
     ASSIGN_OR_RETURN(const Job job, PlanJob(request, TestPool().catalog()));
     return RunJob(job);
-  };
-  return Sweep(plan, {run, [](const auto&, auto&) {}, [](const auto&) {}}).value();
+  });
+  return Sweep(runner, plan, {[](const auto&, auto&) {}, [](const auto&) {}}).value();
 }
 
 Graph ThreeConvolutions() {
@@ -170,6 +171,18 @@ TEST(SweptSides, LeaveAloneWhatWasGiven) {
                           "onednn:isa=avx2,layout=nhwc,threads=2"));
 }
 
+TEST(SweepPlan, TakesAModelOrDrawsLayersForAMinute) {
+  const v1::ListBackendsResponse installed = DescribeBackends(TestPool());
+  SweepRequest asked;
+  asked.request.add_backends("onednn:isa=avx2,threads=2");
+  EXPECT_THAT(PlanSweep(asked, installed, Files()).status().ToString(),
+              HasSubstr("either --model or --random"));
+  asked.random = true;
+  ASSERT_OK_AND_ASSIGN(const SweepPlan plan, PlanSweep(asked, installed, Files()));
+  EXPECT_EQ(std::tuple(plan.seconds, plan.request.repeat(), plan.backends.at(0).size()),
+            std::tuple(60.0, 2, 3U));
+}
+
 TEST(SeededOperation, IsRefusedIfItIsNoneOrNamesAnImplementationThatIsNotOnOffer) {
   v1::Comparison request;
   request.add_backends("onednn");
@@ -188,4 +201,4 @@ TEST(SeededOperation, IsRefusedIfItIsNoneOrNamesAnImplementationThatIsNotOnOffer
 }
 
 }  // namespace
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -2,56 +2,21 @@
 
 #include <gmock/gmock.h>
 
-#include <atomic>
 #include <cmath>
-#include <semaphore>
 
-#include "server/workflows/gate/case_result.h"
-#include "clients/cli/outputs/paced_writer.h"
 #include "server/reports/text/suite_text.h"
+#include "server/workflows/gate/case_result.h"
+#include "tests/workflows/fakes.h"
 
-namespace zooparity::cli {
+namespace zooparity {
 namespace {
 
 using testing::HasSubstr;
-
-// Of two sides that each ran one step of one layer.
-v1::Report Healthy() {
-  v1::Report report;
-  report.set_verdict(v1::VERDICT_PASS);
-  report.mutable_comparison()->set_model("net.onnx");
-  report.mutable_comparison()->set_steps(1);
-  report.mutable_comparison()->set_repeat(1);
-  report.mutable_comparison()->set_seeds(1);
-  for (const char* backend : {"onednn", "cudnn"}) {
-    v1::Audit& audit = *report.add_audits();
-    audit.set_side(report.sides_size());
-    audit.set_layer("conv");
-    audit.set_phase(v1::PHASE_FORWARD);
-    audit.set_implementation("jit:avx2");
-    v1::Side& side = *report.add_sides();
-    side.set_backend(backend);
-    side.add_losses(1);
-    side.mutable_repeatability()->mutable_frequency()->set_runs(1);
-  }
-  return report;
-}
 
 v1::CaseResult Judged(v1::Report report, const Gate& gate = {}) {
   gate.AddBaseline(*report.mutable_comparison());
   ApplyGate(report);
   return gate.Judge({}, report);
-}
-
-v1::Report Faulty(v1::FindingKind kind, bool known = false) {
-  v1::Report report = Healthy();
-  report.set_verdict(v1::VERDICT_FAIL);
-  v1::Finding& finding = *report.add_findings();
-  finding.set_kind(kind);
-  finding.set_side(1);
-  finding.set_layer("conv");
-  if (known) report.mutable_comparison()->add_known_faults()->set_name("old");
-  return report;
 }
 
 Gate Against(const v1::Report& earlier) {
@@ -141,23 +106,6 @@ TEST(Gate, NanOverspendsAnyBudget) {
   EXPECT_EQ(Judged(report).outcome(), v1::OUTCOME_OVER_BUDGET);
 }
 
-TEST(PacedWriter, OneWriteServesAllTheRequestsDuringAnother) {
-  std::counting_semaphore began(0), may_end(0);
-  std::atomic<int> writes = 0;
-  {
-    PacedWriter writer([&] {
-      began.release();
-      if (++writes == 1) may_end.acquire();
-    });
-    writer.Request();
-    began.acquire();
-    for (int request = 0; request < 1000; ++request) writer.Request();
-    may_end.release();
-    began.acquire();
-  }
-  EXPECT_EQ(writes, 2);
-}
-
 }  // namespace
 
-}  // namespace zooparity::cli
+}  // namespace zooparity

@@ -1,0 +1,1 @@
+zooparity_library(diff SOURCES diff.cc DEPS zooparity_base)

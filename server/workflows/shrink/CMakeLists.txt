@@ -1,0 +1,1 @@
+zooparity_library(shrink SOURCES shrink.cc DEPS zooparity_runner)
