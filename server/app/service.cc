@@ -101,8 +101,8 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) 
                      fleet::Fleet::Open(options.fleet, *parts->store, *parts->chunks));
     parts->options.host.runs_elsewhere = true;
   }
-  parts->host = std::make_unique<RunHost>(
-      parts->pool, FileSources{*parts->chunks, options.data_roots}, parts->options.host);
+  const FileSources files{*parts->chunks, options.data_roots};
+  parts->host = std::make_unique<RunHost>(parts->pool, files, parts->options.host);
   if (options.ports) RETURN_IF_ERROR(parts->OpenWeb());
   const auto on_end = [metrics = parts->metrics.get()](const v1::Run& run,
                                                        const v1::Report* report) {
@@ -110,7 +110,7 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) 
   };
   ASSIGN_OR_RETURN(parts->runs, RunQueue::Create(*parts->store, *parts->host, parts->fleet.get(),
                                                  options.queue, on_end));
-  parts->handlers = std::make_unique<ParityService>(*parts->runs, parts->pool, *parts->chunks,
+  parts->handlers = std::make_unique<ParityService>(*parts->runs, parts->pool, files,
                                                     parts->fleet.get(), options.policy);
   RETURN_IF_ERROR(parts->OpenApi());
   if (options.ports) {

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "core/base/names.h"
 #include "server/rpc/listings.h"
+#include "server/rpc/missing_files.h"
 #include "server/rpc/report_parts.h"
 
 namespace zooparity {
@@ -53,7 +54,7 @@ grpc::Status ParityService::SubmitRun(grpc::ServerContext* /*context*/,
 grpc::Status ParityService::FindMissingChunks(grpc::ServerContext* /*context*/,
                                               const v1::Digests* request, v1::Digests* response) {
   for (const std::string& digest : request->digests()) {
-    const absl::StatusOr<bool> is_there = chunks_.Has(digest);
+    const absl::StatusOr<bool> is_there = files_.chunks.Has(digest);
     if (!is_there.ok()) return ToGrpc(is_there.status());
     if (!*is_there) response->add_digests(digest);
   }
@@ -63,7 +64,20 @@ grpc::Status ParityService::FindMissingChunks(grpc::ServerContext* /*context*/,
 grpc::Status ParityService::PutChunk(grpc::ServerContext* /*context*/,
                                      const v1::PutChunkRequest* request,
                                      v1::PutChunkResponse* response) {
-  return Respond(chunks_.Put(request->data()), response->mutable_digest());
+  return Respond(files_.chunks.Put(request->data()), response->mutable_digest());
+}
+
+grpc::Status ParityService::FindMissingFiles(grpc::ServerContext* /*context*/,
+                                             const v1::FindMissingFilesRequest* request,
+                                             v1::MissingFiles* response) {
+  v1::SubmitRunRequest submission;
+  v1::Comparison& comparison = *submission.mutable_comparison();
+  comparison.set_model(request->model());
+  *comparison.mutable_uploads() = request->uploads();
+  if (const absl::Status allowed = policy_.Check(submission); !allowed.ok()) return ToGrpc(allowed);
+  const std::lock_guard lock(reading_model_);
+  *response = MissingFilesOf(comparison, files_);
+  return grpc::Status::OK;
 }
 
 grpc::Status ParityService::WatchRun(grpc::ServerContext* context,

@@ -1,6 +1,8 @@
 #ifndef ZOOPARITY_SERVER_RPC_PARITY_SERVICE_H_
 #define ZOOPARITY_SERVER_RPC_PARITY_SERVICE_H_
 
+#include <mutex>
+
 #include "server/access/request_policy.h"
 #include "server/fleet/fleet.h"
 #include "server/runs/run_queue.h"
@@ -11,9 +13,13 @@ namespace zooparity {
 // The gRPC edge. All that it is given must outlive it, and `fleet` may be null.
 class ParityService final : public v1::Parity::Service {
  public:
-  ParityService(RunQueue& runs, WorkerPool& pool, ChunkStore& chunks, fleet::Fleet* fleet,
+  ParityService(RunQueue& runs, WorkerPool& pool, FileSources files, fleet::Fleet* fleet,
                 RequestPolicy policy)
-      : runs_(runs), pool_(pool), chunks_(chunks), fleet_(fleet), policy_(std::move(policy)) {}
+      : runs_(runs),
+        pool_(pool),
+        files_(std::move(files)),
+        fleet_(fleet),
+        policy_(std::move(policy)) {}
 
   grpc::Status SubmitRun(grpc::ServerContext* context, const v1::SubmitRunRequest* request,
                          v1::Run* response) override;
@@ -21,6 +27,9 @@ class ParityService final : public v1::Parity::Service {
                                  v1::Digests* response) override;
   grpc::Status PutChunk(grpc::ServerContext* context, const v1::PutChunkRequest* request,
                         v1::PutChunkResponse* response) override;
+  grpc::Status FindMissingFiles(grpc::ServerContext* context,
+                                const v1::FindMissingFilesRequest* request,
+                                v1::MissingFiles* response) override;
   grpc::Status WatchRun(grpc::ServerContext* context, const v1::WatchRunRequest* request,
                         grpc::ServerWriter<v1::Run>* writer) override;
   grpc::Status GetRun(grpc::ServerContext* context, const v1::GetRunRequest* request,
@@ -48,9 +57,11 @@ class ParityService final : public v1::Parity::Service {
  private:
   RunQueue& runs_;
   WorkerPool& pool_;
-  ChunkStore& chunks_;
+  const FileSources files_;
   fleet::Fleet* const fleet_;
   const RequestPolicy policy_;
+  // Reading a model takes memory of twice its size, so FindMissingFiles reads one at a time.
+  std::mutex reading_model_;
 };
 
 }  // namespace zooparity

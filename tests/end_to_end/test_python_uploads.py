@@ -124,7 +124,7 @@ def test_a_model_cannot_send_a_file_from_outside_its_folder(location, compare, t
     seen = []
     with pytest.raises(zooparity.BadRequestError, match="must lie in the model's folder"):
         compare(tmp_path / "nets/net.onnx", progress=seen.append)
-    assert seen == []
+    assert {Path(progress.activity).name for progress in seen} == {"net.onnx"}
 
 
 def test_a_model_hubs_links_are_followed(compare, tmp_path):

@@ -1,14 +1,18 @@
 #include "clients/cli/connection/uploads.h"
 
+#include <functional>
 #include <map>
 #include <set>
 
 #include "absl/strings/escaping.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
+#include "models/formats/import.h"
+#include "models/formats/onnx/external_path.h"
 #include "models/inputs/index_file.h"
 #include "models/inputs/recordio.h"
 #include "server/engine/request/data.h"
+#include "server/engine/request/fields.h"
 #include "server/engine/request/request.h"
 #include "server/engine/request/workload.h"
 #include "server/runs/chunk_store.h"
@@ -19,17 +23,6 @@ namespace {
 constexpr int64_t kChunkBytes = 1 << 20;
 // The list of a file's pieces must fit in one chunk.
 constexpr int64_t kMostPieces = 50'000;
-
-// Only loading a model tells which files beside it belong to it.
-class WatchedFiles final : public Files {
- public:
-  absl::StatusOr<File> Open(const std::filesystem::path& path) const override {
-    opened.insert(path);
-    return Files::Open(path);
-  }
-
-  mutable std::set<std::string> opened;
-};
 
 class Uploader {
  public:
@@ -98,49 +91,97 @@ class Uploader {
   std::map<std::string, std::pair<int64_t, int64_t>> ranges_;
 };
 
+bool IsHere(const std::string& path) { return !path.empty() && Files().Exists(path); }
+
+bool HasModelHere(const v1::Comparison& request) {
+  return IsModelFile(request.model(), Files()) && IsHere(request.model());
+}
+
+// The files of this machine that the request names, and those that belong to them by their names.
+std::set<std::string> NamedFiles(v1::Comparison request) {
+  if (!HasModelHere(request)) request.clear_model();
+  if (request.weights().empty() && !request.model().empty())
+    request.set_weights(FindMxnetWeights(request.model(), Files()).value_or(""));
+  const std::vector<std::string> traces = TracePaths(request);
+  std::set<std::string> paths(traces.begin(), traces.end());
+  for (const RequestField& field : FieldsWith(&v1::Setting::is_path)) {
+    for (const std::string& path : field.Texts(request)) paths.insert(path);
+  }
+  // With a trace the data go whole, and their index says which of the records are to be read.
+  if (!traces.empty() && IsHere(request.data()) && !HoldsTensors(request.data(), Files()))
+    paths.insert(IndexPathFor(request.data()));
+  std::erase_if(paths, std::not_fn(IsHere));
+  return paths;
+}
+
+// Only the records that the runs read are sent. With a trace, only the server knows the seed.
+bool SendsSomeRecords(const v1::Comparison& request) {
+  return IsHere(request.data()) && !HoldsTensors(request.data(), Files()) &&
+         TracePaths(request).empty();
+}
+
+absl::Status UploadRecords(Uploader& uploader, v1::Comparison& request) {
+  v1::Comparison full = WithDefaults(request);
+  // The records depend on the batch, which a model's file may fix.
+  if (!request.has_batch() && HasModelHere(request)) {
+    v1::Comparison local = request;
+    if (!IsHere(local.weights())) local.clear_weights();
+    ASSIGN_OR_RETURN(const LoadedModel model, LoadModel(local, Files()));
+    full.set_batch(model.request.batch());
+  }
+  ASSIGN_OR_RETURN(const SelectedRecords records, SelectRecords(full, Files(), kMostPieces));
+  ASSIGN_OR_RETURN(const File file, File::Open(request.data()));
+  auto& uploads = *request.mutable_uploads();
+  ASSIGN_OR_RETURN(uploads[request.data()], uploader.SendRecords(file, records.selection));
+  if (records.omission.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(File note, File::CreateInMemory(OmissionPathFor(request.data())));
+  RETURN_IF_ERROR(note.Append(records.omission));
+  ASSIGN_OR_RETURN(uploads[note.name()], uploader.SendWhole(note));
+  return absl::OkStatus();
+}
+
+absl::Status UploadWhole(Uploader& uploader, const std::string& path, v1::Comparison& request) {
+  ASSIGN_OR_RETURN(const File file, File::Open(path));
+  ASSIGN_OR_RETURN((*request.mutable_uploads())[path], uploader.SendWhole(file));
+  return absl::OkStatus();
+}
+
+// The server names these files, and neither it nor the model is trusted. So each must lie in the
+// model's folder, and its name must occur in the model.
+absl::Status UploadExternalData(const Client& client, Uploader& uploader, v1::Comparison& request) {
+  ASSIGN_OR_RETURN(const v1::MissingFiles missing, client.FindMissingFiles(request));
+  if (missing.locations().empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const File model, File::Open(request.model()));
+  ASSIGN_OR_RETURN(const std::string bytes, model.Read(0, model.size()));
+  std::vector<std::string> paths;
+  for (const std::string& location : missing.locations()) {
+    const absl::StatusOr<std::filesystem::path> path =
+        ExternalPathOf(request.model(), location, Files());
+    RETURN_IF_ERROR(At(request.model(), path.status()));
+    if (bytes.find(location) == std::string::npos)
+      return Refusal("the server asked for ", Quoted(location), ", which ", request.model(),
+                     " does not name");
+    paths.push_back(*path);
+  }
+  for (const std::string& path : paths)
+    RETURN_IF_ERROR(
+        At(request.model() + ": its external data", UploadWhole(uploader, path, request)));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<UploadSummary> UploadFiles(const Client& client, v1::Comparison& request) {
-  v1::Comparison full = WithDefaults(request);
-  RETURN_IF_ERROR(CheckRanges(full));
-
-  const WatchedFiles files;
-  const auto is_here = [&](const std::string& path) {
-    return !path.empty() && Files().Exists(path);
-  };
-  if (IsModelFile(request.model(), files) && is_here(request.model())) {
-    v1::Comparison local = request;
-    if (!is_here(local.data())) local.clear_data();
-    if (!is_here(local.weights())) local.clear_weights();
-    ASSIGN_OR_RETURN(const LoadedModel model, LoadModel(local, files));
-    full.set_batch(model.request.batch());
-  }
-  std::set<std::string> paths = files.opened;
-  std::vector<std::string> named = TracePaths(request);
-  named.insert(named.end(), {request.weights(), request.data(), request.recording()});
-  for (const std::string& path : named) {
-    if (is_here(path)) paths.insert(path);
-  }
-  // A file that goes whole needs its index, which says which of its records are the data.
-  const bool is_recordio = is_here(request.data()) && !HoldsTensors(request.data(), files);
-  if (const std::string index = IndexPathFor(request.data());
-      is_recordio && !TracePaths(request).empty() && is_here(index))
-    paths.insert(index);
+  RETURN_IF_ERROR(CheckRanges(WithDefaults(request)));
+  // Those of an earlier attempt may be lost, and the server would not name them again.
+  request.clear_uploads();
   Uploader uploader(client);
-  for (const std::string& path : paths) {
-    // With a trace, only the server knows the seed, and so which records are needed.
-    const bool is_records = path == request.data() && is_recordio && TracePaths(request).empty();
-    ASSIGN_OR_RETURN(const SelectedRecords records,
-                     is_records ? SelectRecords(full, files, kMostPieces) : SelectedRecords());
-    ASSIGN_OR_RETURN(const File file, File::Open(path));
-    ASSIGN_OR_RETURN(
-        (*request.mutable_uploads())[path],
-        is_records ? uploader.SendRecords(file, records.selection) : uploader.SendWhole(file));
-    if (records.omission.empty()) continue;
-    ASSIGN_OR_RETURN(File note, File::CreateInMemory(OmissionPathFor(path)));
-    RETURN_IF_ERROR(note.Append(records.omission));
-    ASSIGN_OR_RETURN((*request.mutable_uploads())[note.name()], uploader.SendWhole(note));
+  for (const std::string& path : NamedFiles(request)) {
+    RETURN_IF_ERROR(path == request.data() && SendsSomeRecords(request)
+                        ? UploadRecords(uploader, request)
+                        : UploadWhole(uploader, path, request));
   }
+  if (HasModelHere(request)) RETURN_IF_ERROR(UploadExternalData(client, uploader, request));
   return uploader.summary();
 }
 

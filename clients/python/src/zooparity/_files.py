@@ -3,16 +3,17 @@
 Paths stay the strings that were given, since the server knows an upload by its path.
 """
 
+import mmap
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from zooparity._errors import BadRequestError, reading
-from zooparity._onnx import external_locations
+from zooparity._flags import setting_of
 from zooparity.v1.report_pb2 import Comparison
 
 _TRACE = "trace:"
@@ -23,13 +24,11 @@ def local_files(comparison: Comparison) -> list[str]:
     """A path that does not exist here is the server's own, and is left out."""
     model, weights, data = comparison.model, comparison.weights, comparison.data
     traces = [side[len(_TRACE) :] for side in comparison.backends if side.startswith(_TRACE)]
-    paths = [path for path in (weights, data, *traces) if os.path.exists(path)]
+    paths = [path for path in (*_input_paths(comparison), *traces) if os.path.exists(path)]
     # A folder may have the name of a model of the zoo.
     if os.path.isfile(model) or ("/" in model and os.path.exists(model)):
         paths.append(model)
-        if not model.endswith(".json"):
-            paths += _external_data(model)
-        elif not weights:
+        if not weights:
             paths += _latest_parameters(model)
     if os.path.exists(data):
         paths += _index(data)
@@ -50,21 +49,38 @@ def open_file(path: str) -> Iterator[BinaryIO]:
             yield file
 
 
-def _external_data(model: str) -> Iterator[str]:
-    with open_file(model) as file:
-        locations = external_locations(file)
+def external_files(model: str, locations: Sequence[str]) -> list[str]:
+    """The paths of the external data that a server asks for.
+
+    Neither the server nor the model is trusted. So each file must lie in the model's folder, and
+    its name must occur in the model. A link may also lead where the model's own link does, as in
+    the cache of a model hub.
+    """
     folder = os.path.dirname(model)
-    # A model from a stranger must not make this client send other files. A link may lead where the
-    # model's own link does, as in the cache of a model hub.
     allowed = {Path(os.path.realpath(folder)), Path(os.path.realpath(model)).parent}
-    for location in sorted(locations):
-        relative = os.path.normpath(location.replace("\\", "/"))
-        path = os.path.join(folder, relative)
-        if "\0" in path or allowed.isdisjoint(Path(os.path.realpath(path)).parents):
-            raise BadRequestError(
-                f"{model}: its external data, {location!r}, must lie in the model's folder"
-            )
-        yield path
+    paths = []
+    with open_file(model) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+        for location in locations:
+            relative = os.path.normpath(location.replace("\\", "/"))
+            path = os.path.join(folder, relative)
+            is_plain = not ("\0" in path or os.path.isabs(relative) or ".." in Path(relative).parts)
+            if not is_plain or allowed.isdisjoint(Path(os.path.realpath(path)).parents):
+                raise BadRequestError(
+                    f"{model}: its external data, {location!r}, must lie in the model's folder"
+                )
+            if contents.find(location.encode()) < 0:
+                raise BadRequestError(
+                    f"the server asked for {location!r}, which {model} does not name"
+                )
+            paths.append(path)
+    return list(dict.fromkeys(paths))
+
+
+def _input_paths(comparison: Comparison) -> Iterator[str]:
+    """All but the model, which may be a name of the zoo."""
+    for field, value in comparison.ListFields():
+        if setting_of(field).is_path and field.name != "model":
+            yield from [value] if isinstance(value, str) else value
 
 
 def _latest_parameters(symbol: str) -> list[str]:

@@ -6,9 +6,16 @@ from typing import BinaryIO
 
 from zooparity._connection import Connection
 from zooparity._errors import BadRequestError
-from zooparity._files import open_file
+from zooparity._files import external_files, local_files, open_file
 from zooparity._progress import OnProgress
-from zooparity.v1.service_pb2 import Digests, Progress, PutChunkRequest, Upload
+from zooparity.v1.report_pb2 import Comparison
+from zooparity.v1.service_pb2 import (
+    Digests,
+    FindMissingFilesRequest,
+    Progress,
+    PutChunkRequest,
+    Upload,
+)
 
 # As the command line cuts them, so that either client finds the other's chunks.
 _CHUNK_BYTES = 1 << 20
@@ -16,7 +23,20 @@ _CHUNK_BYTES = 1 << 20
 _MOST_PIECES = 50_000
 
 
-def upload(connection: Connection, path: str, on_progress: OnProgress) -> str:
+def upload_files(connection: Connection, comparison: Comparison, on_progress: OnProgress) -> None:
+    """Sends the files of this machine that a comparison reads, and enters them in its `uploads`."""
+    model, uploads = comparison.model, comparison.uploads
+    for path in local_files(comparison):
+        uploads[path] = _upload(connection, path, on_progress)
+    if model not in uploads:
+        return
+    question = FindMissingFilesRequest(model=model, uploads=uploads)
+    missing = connection.call(connection.stub.FindMissingFiles, question)
+    for path in external_files(model, missing.locations):
+        uploads[path] = _upload(connection, path, on_progress)
+
+
+def _upload(connection: Connection, path: str, on_progress: OnProgress) -> str:
     """Returns the file's entry in Comparison.uploads."""
     with open_file(path) as file:
         listing = _list_pieces(path, file, on_progress)
