@@ -2,45 +2,82 @@
 #include <iostream>
 
 #include "clients/cli/commands/commands.h"
-#include "clients/cli/flags/ci_labels.h"
-#include "server/workflows/gate/result_files.h"
+#include "clients/cli/flags/gate_flags.h"
 #include "clients/cli/outputs/outcome.h"
-#include "clients/cli/connection/client_runner.h"
 #include "core/base/status_macros.h"
+#include "server/engine/request/fields.h"
 
 namespace zooparity::cli {
+namespace {
 
-absl::StatusOr<Gate> GateFlags::Open() const {
-  RETURN_IF_ERROR(outputs.Check());
-  Gate gate{.fail_on_new = fail_on == "new", .server = server.address};
-  if (!baseline.empty()) {
-    ASSIGN_OR_RETURN(gate.baseline, ReadSuiteReport(baseline));
-  }
-  return gate;
-}
+constexpr const char* kFooter =
+    R"(A side is name[:key=value,...]; `zooparity backends` lists the names and keys. Or it is
+trace:FILE, which was recorded elsewhere and needs no --model.
+A fault is kind[:side=,layer=,phase=,tensor=,step=,factor=,rate=]; `zooparity selftest` shows each kind.
 
-void GateFlags::Label(google::protobuf::Map<std::string, std::string>& labelled) const {
-  for (const auto& [name, value] : CiLabels()) {
-    if (!value.empty()) labelled[name] = value;
-  }
-  for (const auto& [name, value] : labels) {
-    labelled[name] = value;
-    if (value.empty()) labelled.erase(name);
-  }
+Examples:
+  zooparity compare --model resnet18_v1 --data train.rec --steps 2
+  zooparity compare --model net.onnx --data batch.safetensors
+  zooparity compare --model resnet50 --weights model.safetensors
+  zooparity compare --model densenet121 --backend onednn --backend cudnn:math=tf32
+  zooparity compare --model resnet18_v1 --backend onednn --backend onednn:layout=nchw
+  zooparity compare --model resnet18_v1 --explain
+  zooparity compare --model resnet18_v1 --until-fail --stress
+  zooparity compare --model resnet18_v1 --inject scaled-output:side=1,layer=stage2.block1.conv1
+
+Exit codes: 0 pass, 1 a backend is at fault, 2 bad request or input, 3 no verdict.)";
+
+struct CompareFlags : GateFlags {
+  v1::Comparison request;
+  bool after_input = false;
+};
+
+v1::SuiteReport SuiteWithoutRun(v1::Comparison asked, const absl::Status& reason) {
+  if (asked.model().empty()) asked.set_case_name("the comparison");
+  return SuiteOfOne(Gate().Judge(asked, reason));
 }
 
 absl::StatusOr<Exit> Compare(const CompareFlags& flags) {
-  ASSIGN_OR_RETURN(const Gate gate, flags.Open());
-  ASSIGN_OR_RETURN(const Runner runner, Runner::Connect(flags.server));
   v1::Comparison request = flags.request;
-  flags.Label(*request.mutable_labels());
+  ChangeLabels(flags.Labels(), *request.mutable_labels());
+  const Outputs replaceable = flags.outputs.Sparing({flags.baseline});
+  const auto give_up = [&](const absl::Status& error) {
+    replaceable.WriteRefusal(SuiteWithoutRun(request, error), /*as_json=*/false);
+    return error;
+  };
+  const absl::StatusOr<Gate> gate = flags.OpenGate();
+  if (!gate.ok()) return give_up(gate.status());
+  absl::StatusOr<ClientRunner> runner = flags.Connect();
+  if (!runner.ok()) return give_up(runner.status());
   if (flags.after_input && std::cin.get() == EOF)
-    return absl::CancelledError("standard input ended empty, so nothing was run");
-  gate.AddBaseline(request);
-  flags.outputs.RemoveEarlierReports(flags.baseline);
-  WriteUnended(gate, flags.outputs, request);
-  return Present(runner.client(), runner.Run(request, {flags.request_id, !flags.no_upload}), gate,
-                 flags.outputs, request);
+    return give_up(absl::CancelledError("standard input ended empty, so nothing was run"));
+  gate->AddBaseline(request);
+
+  // A job that is killed must not publish the files of an earlier one.
+  replaceable.RemoveEarlierReports();
+  if (flags.outputs.CanBeRewritten()) {
+    const absl::Status stopped = absl::AbortedError("the command was stopped before the run ended");
+    replaceable.WriteSummaries(SuiteWithoutRun(request, stopped), /*against=*/nullptr);
+  }
+  return Present(runner->client(), runner->Run(request, flags.request_id), *gate, flags.outputs,
+                 request);
+}
+
+}  // namespace
+
+void AddCompare(Command program) {
+  const Command command =
+      program.Add("compare", "Run steps on two or more sides, and audit each", kFooter);
+  auto& flags = command.Runs<CompareFlags>(Compare);
+  for (const RequestField& field : RequestFields()) {
+    if (!field.setting().flag().empty()) command.Field(field.setting().flag(), flags.request);
+  }
+  flags.AddTo(command, /*is_one_run=*/true);
+  command.Switch("--after-input", flags.after_input,
+                 "Get ready, and begin at the first byte of standard input");
+  command.OnBadArguments([&flags](const absl::Status& error, const Command::Texts& arguments) {
+    OutputsAmong(arguments).WriteRefusal(SuiteWithoutRun(flags.request, error), /*as_json=*/false);
+  });
 }
 
 }  // namespace zooparity::cli

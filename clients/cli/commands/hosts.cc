@@ -1,22 +1,24 @@
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "clients/cli/connection/client.h"
 #include "clients/cli/commands/commands.h"
-#include "clients/cli/terminal/end_signals.h"
-#include "server/reports/common/table.h"
+#include "clients/cli/connection/client.h"
+#include "clients/cli/flags/shared_flags.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
 #include "server/fleet/equipment.h"
+#include "server/reports/common/table.h"
 
 namespace zooparity::cli {
 namespace {
+
+struct HostsFlags {
+  Endpoint server = {kDefaultAddress};
+  std::string name;
+};
 
 std::string LossesOf(const v1::Host& host) { return absl::StrJoin(fleet::LossesOf(host), " and "); }
 
@@ -35,23 +37,6 @@ Row RowOf(const v1::Host& host) {
           absl::StrFormat("%.0f", static_cast<double>(host.memory_bytes()) / (1 << 30)),
           absl::StrJoin(backends, ","),
           absl::StrJoin(state, ", ")};
-}
-
-}  // namespace
-
-absl::StatusOr<Exit> RunAgent(const AgentFlags& flags) {
-  const EndSignals signals;
-  ASSIGN_OR_RETURN(const std::unique_ptr<fleet::Agent> agent,
-                   fleet::Agent::Start(flags.agent, [] { kill(getpid(), SIGINT); }));
-  const v1::Host& host = agent->host();
-  std::cout << "zooparity is the agent " << host.name() << ", of the kind " << host.kind()
-            << ", with " << host.slots() << (host.slots() == 1 ? " slot\n" : " slots\n")
-            << std::flush;
-  const int signal = signals.Wait();
-  signals.Release();
-  RETURN_IF_ERROR(agent->refusal());
-  if (signal == SIGTERM) agent->Drain(std::chrono::duration<double>(flags.drain_seconds));
-  return Exit::kPass;
 }
 
 absl::StatusOr<Exit> ListHosts(const HostsFlags& flags) {
@@ -88,6 +73,22 @@ absl::StatusOr<Exit> ResumeHost(const HostsFlags& flags) {
   }
   std::cout << Printable(text) << "\n";
   return Exit::kPass;
+}
+
+}  // namespace
+
+void AddHosts(Command program) {
+  const Command hosts = program.AddFamily("hosts", "List, drain or resume the hosts of a fleet");
+  for (const auto& [name, help, run] :
+       {std::tuple("list", "Their kinds, backends and states", &ListHosts),
+        std::tuple("drain", "Give a host only the runs that name it", &DrainHost),
+        std::tuple("resume", "Give it runs again, and clear it of suspicion", &ResumeHost)}) {
+    const Command command = hosts.Add(name, help);
+    auto& flags = command.Runs<HostsFlags>(run);
+    if (run != ListHosts)
+      command.Text("host", flags.name, "NAME", "As `hosts list` shows it").Required();
+    AddServerFlags(command, flags.server);
+  }
 }
 
 }  // namespace zooparity::cli

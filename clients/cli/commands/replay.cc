@@ -4,18 +4,26 @@
 
 #include "absl/strings/str_cat.h"
 #include "clients/cli/commands/commands.h"
-#include "clients/cli/outputs/outcome.h"
 #include "clients/cli/connection/client_runner.h"
-#include "server/workflows/shrink/shrink.h"
-#include "server/reports/text/run/summary.h"
+#include "clients/cli/flags/shared_flags.h"
+#include "clients/cli/outputs/outcome.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
+#include "server/reports/text/run/summary.h"
+#include "server/workflows/shrink/shrink.h"
 
 namespace zooparity::cli {
 namespace {
 
 // One operation is quick, and shrinking one that hangs waits this long many times.
 constexpr double kDefaultTimeout = 20;
+
+struct ReplayFlags {
+  v1::Comparison request;
+  Endpoint server;
+  Outputs outputs;
+  bool shrink = false;
+};
 
 std::string Origin(const RecordingHeader& header) {
   const v1::Finding& finding = header.finding();
@@ -26,33 +34,6 @@ std::string Origin(const RecordingHeader& header) {
                                 finding.layer(), ", ", Name(finding.phase()), ".")) +
          "\n";
 }
-
-// The run of the smallest cut that has its first finding in the same place as `run`.
-absl::StatusOr<v1::Run> RunSmallest(const Runner& runner, v1::Run run, std::ostream& console) {
-  ASSIGN_OR_RETURN(const v1::Report whole, ReportOf(runner.client(), run));
-  const v1::Finding& cause = whole.findings(0);
-  int tries = 0;
-  const auto fails = [&](const v1::Sizes& sizes) -> absl::StatusOr<bool> {
-    v1::Comparison request = whole.comparison();
-    *request.mutable_cut() = sizes;
-    const absl::StatusOr<v1::Run> smaller = runner.Run(request);
-    // Not every cut is an operation.
-    if (absl::IsInvalidArgument(smaller.status())) return false;
-    RETURN_IF_ERROR(smaller.status());
-    ++tries;
-    ASSIGN_OR_RETURN(const v1::Report report, ReportOf(runner.client(), smaller));
-    const bool same = !report.findings().empty() && report.findings(0).side() == cause.side() &&
-                      report.findings(0).operation() == cause.operation();
-    if (same) run = *smaller;
-    return same;
-  };
-  ASSIGN_OR_RETURN(const v1::Sizes smallest, Shrink(whole.comparison().cut(), fails));
-  console << "Shrunk in " << tries << " runs\n  from " << Describe(whole.comparison().cut())
-          << "\n  to   " << Describe(smallest) << "\n";
-  return run;
-}
-
-}  // namespace
 
 absl::StatusOr<Exit> Replay(ReplayFlags flags) {
   v1::Comparison& request = flags.request;
@@ -72,17 +53,45 @@ absl::StatusOr<Exit> Replay(ReplayFlags flags) {
   if (!request.has_timeout()) request.set_timeout(kDefaultTimeout);
   if (!request.has_seed()) request.set_seed(stored.header.comparison().seed());
 
-  ASSIGN_OR_RETURN(const Runner runner, Runner::Connect(flags.server));
-  ASSIGN_OR_RETURN(v1::Run run, runner.Run(request));
-  if (flags.shrink && run.verdict() == v1::VERDICT_FAIL) {
-    ASSIGN_OR_RETURN(run, RunSmallest(runner, std::move(run), console));
+  ASSIGN_OR_RETURN(ClientRunner runner, ClientRunner::Connect(flags.server, {}));
+  RunResult ran = runner.Run(request, /*request_id=*/"");
+  RETURN_IF_ERROR(ran.run.status());
+  if (flags.shrink && ran.run->verdict() == v1::VERDICT_FAIL) {
+    RETURN_IF_ERROR(ran.report.status());
+    ASSIGN_OR_RETURN(ShrunkRun shrunk, ShrinkReplay(runner, ran));
+    console << "Shrunk in " << shrunk.runs << " runs\n  from " << Describe(shrunk.from)
+            << "\n  to   " << Describe(shrunk.to) << "\n";
+    ran = std::move(shrunk.smallest);
     if (flags.outputs.reproducers.empty()) flags.outputs.reproducers = kDefaultReproducers;
-  } else if (run.verdict() == v1::VERDICT_PASS && request.backends().empty() &&
+  } else if (ran.run->verdict() == v1::VERDICT_PASS && request.backends().empty() &&
              !request.until_fail()) {
     console << "It passed this time. A race may need --until-fail.\n";
   }
   console << "\n";
-  return Present(runner.client(), run, {.server = flags.server.address}, flags.outputs);
+  return Present(runner.client(), ran, {.server = flags.server.address}, flags.outputs);
+}
+
+}  // namespace
+
+void AddReplay(Command program) {
+  const Command command =
+      program.Add("replay", "Run the operation that a finding saved, on any side",
+                  "Examples:\n  zooparity replay FILE --shrink\n  zooparity replay FILE --backend "
+                  "onednn:isa=avx2 --backend cudnn");
+  auto& flags = command.Runs<ReplayFlags>(Replay);
+  v1::Comparison& request = flags.request;
+  command.Text("file", *request.mutable_recording(), "FILE", "A reproducer").Required();
+  command.Field("backend", request, "Once for each side [the one that it was recorded on]");
+  command.Text("--implementation", *request.mutable_implementation(), "NAME",
+               "As a sweep names it [the recorded one; with --backend, the library's choice]");
+  command.Switch("--shrink", flags.shrink, "Find and save the smallest shape that still fails");
+  for (const char* name : {"repeat", "until-fail", "stress"}) command.Field(name, request);
+  command.Field("timeout", request, "Seconds until a side counts as hung [20]");
+  command.Field("inject", request, "Plant a fault, as in compare");
+  command.Field("seed", request, "Drives a planted fault [that of the recorded run]");
+  for (const char* name : {"host-kind", "host", "each-host"}) command.Field(name, request);
+  AddOutputFlags(command, flags.outputs);
+  AddServerFlags(command, flags.server);
 }
 
 }  // namespace zooparity::cli

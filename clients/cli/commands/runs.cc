@@ -1,22 +1,48 @@
 #include <google/protobuf/util/time_util.h>
 
 #include <iostream>
+#include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "clients/cli/commands/commands.h"
-#include "server/workflows/gate/result_files.h"
+#include "clients/cli/connection/client_runner.h"
+#include "clients/cli/flags/shared_flags.h"
 #include "clients/cli/outputs/outcome.h"
-#include "server/workflows/diff/diff.h"
-#include "server/reports/common/table.h"
+#include "core/base/files.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
 #include "server/engine/request/request.h"
+#include "server/reports/common/table.h"
+#include "server/reports/text/diff_text.h"
+#include "server/workflows/diff/diff.h"
+#include "server/workflows/gate/result_files.h"
 
 namespace zooparity::cli {
 namespace {
+
+struct RunsFlags {
+  Endpoint server = {kDefaultAddress};
+  std::string run_id;
+  Outputs outputs;
+};
+
+struct ListRunsFlags {
+  Endpoint server = {kDefaultAddress};
+  v1::ListRunsRequest filter;
+  std::string gate;
+  std::map<std::string, std::string> labels;
+  int limit = 20;
+};
+
+struct DiffRunsFlags {
+  Endpoint server = {kDefaultAddress};
+  // Each is a run's id, or a file that --json wrote.
+  std::string before;
+  std::string after;
+};
 
 // The verdict, unless the gate makes something else of it.
 std::string StateOf(const v1::Run& run) {
@@ -36,7 +62,7 @@ Row RowOf(const v1::Run& run) {
           absl::StrCat(request.seed()),
           absl::StrJoin(request.backends(), " "),
           request.suite(),
-          absl::StrJoin(LabelFlags(request.labels().begin(), request.labels().end()), " ",
+          absl::StrJoin(std::map(request.labels().begin(), request.labels().end()), " ",
                         absl::PairFormatter("="))};
 }
 
@@ -45,17 +71,15 @@ absl::StatusOr<Exit> Show(const RunsFlags& flags, bool wait) {
   ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
   const std::string run_id = Printable(flags.run_id);
   ASSIGN_OR_RETURN(const v1::Run run, wait ? AwaitEnd(client, run_id) : client.Get(run_id));
-  return Present(client, run, {.server = flags.server.address}, flags.outputs);
+  return Present(client, ResultOf(client, run), {.server = flags.server.address}, flags.outputs);
 }
 
 absl::StatusOr<v1::Report> FetchReport(const Endpoint& server, const std::string& id_or_path) {
   if (id_or_path.find_first_of("./") != std::string::npos || Files().Exists(id_or_path))
     return ReadReport(id_or_path);
   ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
-  return ReportOf(client, client.Get(Printable(id_or_path)));
+  return ResultOf(client, client.Get(Printable(id_or_path))).report;
 }
-
-}  // namespace
 
 absl::StatusOr<Exit> ListRuns(const ListRunsFlags& flags) {
   ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
@@ -96,8 +120,46 @@ absl::StatusOr<Exit> CancelRun(const RunsFlags& flags) {
 absl::StatusOr<Exit> DiffRuns(const DiffRunsFlags& flags) {
   ASSIGN_OR_RETURN(const v1::Report before, FetchReport(flags.server, flags.before));
   ASSIGN_OR_RETURN(const v1::Report after, FetchReport(flags.server, flags.after));
-  std::cout << DescribeChanges(before, after);
+  std::cout << DescribeDiff(DiffOf(before, after));
   return Exit::kPass;
+}
+
+}  // namespace
+
+void AddRuns(Command program) {
+  const Command runs =
+      program.AddFamily("runs", "List, show, watch, cancel or compare the runs of a service");
+  const Command list = runs.Add("list", "The latest runs");
+  auto& listed = list.Runs<ListRunsFlags>(ListRuns);
+  list.Count(
+      "--limit", [&listed](int limit) { listed.limit = limit; }, "How many [20]");
+  list.Text("--model", *listed.filter.mutable_model(), "NAME",
+            "Only those of this model, or of a file of this name");
+  list.Choice("--verdict", *listed.filter.mutable_verdict(),
+              {"pass", "over-budget", "fail", "inconclusive", "refused", "cancelled"},
+              "pass, over-budget, fail, inconclusive, refused or cancelled");
+  list.Choice("--gate", listed.gate, {"passed", "tolerated", "over-budget", "failed", "no-verdict"},
+              "passed, tolerated, over-budget, failed or no-verdict");
+  list.Text("--suite", *listed.filter.mutable_suite(), "NAME", "Only those of this suite");
+  list.Labels(listed.labels, "Only those with this label; may be repeated");
+  AddServerFlags(list, listed.server);
+
+  const Command diff = runs.Add("diff", "What changed from one run to another");
+  auto& pair = diff.Runs<DiffRunsFlags>(DiffRuns);
+  diff.Text("from", pair.before, "ID|FILE", "A run, or a report that --json wrote").Required();
+  diff.Text("to", pair.after, "ID|FILE", "Another").Required();
+  AddServerFlags(diff, pair.server);
+
+  for (const auto& [name, help, run] :
+       {std::tuple("show", "Print a run's result, and exit as compare would", &ShowRun),
+        std::tuple("watch", "Wait for a run to end, then show it", &WatchRun),
+        std::tuple("cancel", "Stop a run", &CancelRun)}) {
+    const Command command = runs.Add(name, help);
+    auto& flags = command.Runs<RunsFlags>(run);
+    command.Text("run", flags.run_id, "ID", "As `runs list` shows it").Required();
+    if (run != CancelRun) AddOutputFlags(command, flags.outputs);
+    AddServerFlags(command, flags.server);
+  }
 }
 
 }  // namespace zooparity::cli

@@ -1,102 +1,88 @@
+#include "server/workflows/sweep/sweep.h"
+
 #include <iostream>
 #include <optional>
-#include <utility>
 
 #include "clients/cli/commands/commands.h"
-#include "clients/cli/outputs/outcome.h"
-#include "clients/cli/outputs/output_file.h"
-#include "clients/cli/terminal/progress_line.h"
 #include "clients/cli/connection/client_runner.h"
-#include "server/workflows/sweep/sides.h"
-#include "server/workflows/sweep/sweep.h"
-#include "server/reports/text/sweep_text.h"
-#include "core/base/json.h"
-#include "core/base/refusal.h"
+#include "clients/cli/flags/shared_flags.h"
+#include "clients/cli/terminal/progress_line.h"
 #include "core/base/status_macros.h"
-#include "server/engine/request/request.h"
-#include "server/engine/request/workload.h"
+#include "server/reports/text/sweep_text.h"
 
 namespace zooparity::cli {
 namespace {
 
-constexpr int kDefaultRepeats = 2;
-constexpr double kDefaultSeconds = 60;
-// A drawn operation takes a fraction of a second, and a hunt may meet many that hang.
-constexpr double kTimeoutOfDrawnLayers = 5;
-// It compiles some engines when they are listed, for seconds each.
-constexpr double kTimeoutWithCudnn = 30;
+constexpr const char* kFooter =
+    R"(Examples:
+  zooparity sweep --model resnet50 --batch 2
+  zooparity sweep --model net.onnx --backend onednn:isa=avx2,threads=1 --all
+  zooparity sweep --random --seed 1 --seconds 600
+Exit codes: 0 pass, 1 a bug was found, 2 bad request or input, 3 no verdict.)";
 
-absl::StatusOr<SweepPlan> PlanWork(const SweepFlags& flags,
-                                   const std::vector<std::string>& backends) {
-  v1::Comparison request = flags.request;
-  if (flags.random == !request.model().empty()) return Refusal("give either --model or --random");
-  request.clear_backends();
-  if (!request.has_repeat()) request.set_repeat(kDefaultRepeats);
-  if (!request.has_timeout() && flags.random) {
-    const bool has_cudnn = std::ranges::any_of(
-        backends, [](const std::string& side) { return side.starts_with("cudnn"); });
-    request.set_timeout(has_cudnn ? kTimeoutWithCudnn : kTimeoutOfDrawnLayers);
-  }
-  SweepPlan plan{
-      .request = WithDefaults(request), .seconds = flags.seconds, .layers = flags.layers};
-  if (flags.random) {
-    if (!plan.seconds && !plan.layers) plan.seconds = kDefaultSeconds;
-    return plan;
-  }
-  RETURN_IF_ERROR(CheckRanges(plan.request));
-  request.set_seed(plan.request.seed());
-  ASSIGN_OR_RETURN(LoadedModel model, LoadModel(request, Files()));
-  plan.request = model.request;
-  plan.model = std::move(model.graph);
-  return plan;
-}
+struct SweepFlags : SweepRequest {
+  bool in_full = false;
+  Endpoint server;
+  Outputs outputs = {.reproducers = kDefaultReproducers};
+};
 
-std::vector<std::string> LibrariesThatRun(const v1::ListBackendsResponse& installed) {
-  std::vector<std::string> names;
-  for (const v1::BackendInfo& backend : installed.backends()) {
-    if (backend.available() && backend.name() != "reference") names.push_back(backend.name());
-  }
-  return names;
+absl::StatusOr<Exit> RunSweep(const SweepFlags& flags) {
+  RETURN_IF_ERROR(flags.outputs.Check());
+  // It connects before the model is read, which may start threads.
+  ASSIGN_OR_RETURN(ClientRunner runner,
+                   ClientRunner::Connect(flags.server, {.shows_progress = false}));
+  ASSIGN_OR_RETURN(const v1::ListBackendsResponse installed, runner.client().ListBackends());
+  ASSIGN_OR_RETURN(const SweepPlan plan, PlanSweep(flags, installed, Files()));
+
+  std::optional<ProgressLine> line(std::in_place);
+  const auto on_bug = [&](const v1::Report& report, v1::Bug& bug) {
+    line.emplace();
+    bug.set_reproducer(flags.outputs.SaveReproducer(runner.client(), report, bug.finding()));
+    // It is shown at once, since a long hunt is often ended by hand.
+    std::cerr << "zooparity: found " << DescribeBug(bug);
+  };
+  const auto on_progress = [&](const v1::Progress& progress) { line->Show(progress); };
+  ASSIGN_OR_RETURN(const v1::SweepReport report, Sweep(runner, plan, {on_bug, on_progress}));
+  line.reset();
+
+  flags.outputs.Console() << Summarize(report, flags.in_full);
+  return ExitOf(report.verdict(), flags.outputs.WriteJson(report));
 }
 
 }  // namespace
 
-absl::StatusOr<Exit> RunSweep(const SweepFlags& flags) {
-  RETURN_IF_ERROR(flags.outputs.Check());
-  // Before the model is read, which may start threads.
-  ASSIGN_OR_RETURN(const Runner runner, Runner::Connect(flags.server));
-  ASSIGN_OR_RETURN(const v1::ListBackendsResponse installed, runner.client().ListBackends());
-  std::vector<std::string> backends(flags.request.backends().begin(),
-                                    flags.request.backends().end());
-  if (backends.empty()) backends = LibrariesThatRun(installed);
-  ASSIGN_OR_RETURN(SweepPlan plan, PlanWork(flags, backends));
-  for (const std::string& text : backends) {
-    ASSIGN_OR_RETURN(plan.backends.emplace_back(), SidesToSweep(text, installed));
-  }
-
-  std::optional<ProgressLine> line(std::in_place);
-  const SweepHooks hooks{
-      .run =
-          [&](const v1::Comparison& request) {
-            return ReportOf(runner.client(), runner.Run(request, {.shows_progress = false}));
-          },
-      .on_bug =
-          [&](const v1::Report& report, v1::Bug& bug) {
-            line.emplace();
-            bug.set_reproducer(
-                flags.outputs.SaveReproducer(runner.client(), report, bug.finding()));
-            // At once, since a long hunt is often ended by hand.
-            std::cerr << "zooparity: found " << DescribeBug(bug);
-          },
-      .on_progress = [&](const v1::Progress& progress) { line->Show(progress); }};
-  ASSIGN_OR_RETURN(const v1::SweepReport report, Sweep(plan, hooks));
-  line.reset();
-
-  flags.outputs.Console() << Summarize(report, flags.in_full);
-  const bool delivered =
-      flags.outputs.json.empty() || WarnOf(WriteOutput(flags.outputs.json, ToJson(report)));
-  if (report.verdict() == v1::VERDICT_FAIL) return Exit::kFault;
-  return report.verdict() == v1::VERDICT_PASS && delivered ? Exit::kPass : Exit::kNoVerdict;
+void AddSweep(Command program) {
+  const Command command = program.Add(
+      "sweep",
+      "Audit every implementation that a library has, on a model's operations or on drawn ones",
+      kFooter);
+  auto& flags = command.Runs<SweepFlags>(RunSweep);
+  v1::Comparison& request = flags.request;
+  command.Switch("--random", flags.random, "Draw layers of awkward shapes, in place of a model");
+  for (const char* name : {"model", "batch", "image-size", "classes", "mode"})
+    command.Field(name, request).Excludes("--random");
+  command.Field("backend", request,
+                "May be repeated. A key that it sets is not swept [each library that runs]");
+  command.Field("seed", request, "Drives the inputs and the drawn layers [drawn]");
+  command.Seconds(
+      "--seconds", [&flags](double seconds) { flags.seconds = seconds; },
+      "Start nothing new after so long [with --random, 60]");
+  command
+      .Count(
+          "--layers", [&flags](int layers) { flags.layers = layers; },
+          "Draw so many, however long that takes")
+      .Needs("--random");
+  command.Field("repeat", request, "Runs in each trial [2]");
+  command.Field("stress", request);
+  command.Field("timeout", request,
+                "Seconds until a kernel counts as hung [300; with --random, 5]");
+  command.BeginGroup("Reports");
+  command.Switch("--all", flags.in_full, "Print each trial; with --random, each implementation");
+  command.Text("--json", flags.outputs.json, "FILE",
+               "Write the whole report there; - is standard output");
+  command.Text("--reproducers", flags.outputs.reproducers, "DIR",
+               "Save each bug there [" + flags.outputs.reproducers + "]");
+  AddServerFlags(command, flags.server);
 }
 
 }  // namespace zooparity::cli

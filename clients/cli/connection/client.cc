@@ -192,6 +192,13 @@ absl::StatusOr<std::string> Client::PutChunk(const std::string& bytes) const {
   return response.digest();
 }
 
+absl::StatusOr<v1::MissingFiles> Client::FindMissingFiles(const v1::Comparison& request) const {
+  v1::FindMissingFilesRequest question;
+  question.set_model(request.model());
+  *question.mutable_uploads() = request.uploads();
+  return connection_->Call(&Stub::FindMissingFiles, question);
+}
+
 absl::StatusOr<v1::Run> Client::Watch(const std::string& run_id,
                                       const std::function<void(const v1::Run&)>& on_change) const {
   return connection_->Stream<v1::Run>(
@@ -248,10 +255,7 @@ absl::StatusOr<v1::Host> Client::DrainHost(const std::string& name, bool resume)
 }
 
 absl::StatusOr<v1::DrawRandomStreamsResponse> Client::DrawRandomStreams(
-    const std::string& backend, const std::vector<uint64_t>& seeds) const {
-  v1::DrawRandomStreamsRequest request;
-  request.set_backend(backend);
-  request.mutable_seeds()->Assign(seeds.begin(), seeds.end());
+    const v1::DrawRandomStreamsRequest& request) const {
   return connection_->Call(&Stub::DrawRandomStreams, request);
 }
 

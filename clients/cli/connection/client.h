@@ -4,7 +4,6 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "clients/cli/connection/endpoint.h"
@@ -28,6 +27,8 @@ class Client {
   absl::StatusOr<v1::Digests> FindMissingChunks(const v1::Digests& digests) const;
   // Returns its digest.
   absl::StatusOr<std::string> PutChunk(const std::string& bytes) const;
+  absl::StatusOr<v1::MissingFiles> FindMissingFiles(const v1::Comparison& request) const;
+
   // Calls `on_change` until the run has ended, and returns it as it ended.
   absl::StatusOr<v1::Run> Watch(const std::string& run_id,
                                 const std::function<void(const v1::Run&)>& on_change) const;
@@ -42,7 +43,7 @@ class Client {
   absl::StatusOr<v1::ListHostsResponse> ListHosts() const;
   absl::StatusOr<v1::Host> DrainHost(const std::string& name, bool resume) const;
   absl::StatusOr<v1::DrawRandomStreamsResponse> DrawRandomStreams(
-      const std::string& backend, const std::vector<uint64_t>& seeds) const;
+      const v1::DrawRandomStreamsRequest& request) const;
 
  private:
   struct Connection;

@@ -2,40 +2,31 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <iostream>
 #include <mutex>
-#include <random>
 #include <set>
 #include <thread>
 #include <utility>
-#include <vector>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "clients/cli/terminal/end_signals.h"
-#include "clients/cli/outputs/outcome.h"
-#include "server/reports/common/table.h"
 #include "clients/cli/connection/uploads.h"
+#include "clients/cli/terminal/end_signals.h"
+#include "clients/cli/terminal/progress_line.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
+#include "server/engine/request/fields.h"
 #include "server/engine/request/request.h"
+#include "server/reports/common/table.h"
 
 namespace zooparity::cli {
 namespace {
 
 // Protobuf would send such a request and the other end would fail to parse it.
 absl::Status CheckText(const v1::Comparison& request) {
-  std::vector<std::string> texts = {
-      request.model(),          request.data(),     request.preset(), request.recording(),
-      request.weights(),        request.resize(),   request.record(), request.dump_to(),
-      request.implementation(), request.host_kind()};
-  texts.insert(texts.end(), request.hosts().begin(), request.hosts().end());
-  texts.insert(texts.end(), request.dump().begin(), request.dump().end());
-  texts.insert(texts.end(), request.backends().begin(), request.backends().end());
-  texts.insert(texts.end(), request.inject().begin(), request.inject().end());
-  for (const std::string& text : texts) {
-    if (!IsUtf8(text))
-      return absl::InvalidArgumentError(absl::StrCat("'", text, "' is not valid UTF-8"));
+  for (const RequestField& field : RequestFields()) {
+    for (const std::string& text : field.Texts(request)) {
+      if (!IsUtf8(text)) return Refusal("'", text, "' is not valid UTF-8");
+    }
   }
   return absl::OkStatus();
 }
@@ -50,9 +41,8 @@ absl::Status Upload(const Client& client, v1::Comparison& request) {
   return absl::OkStatus();
 }
 
-absl::Status Complete(v1::Comparison& request, std::string& id) {
+absl::Status Complete(v1::Comparison& request, const std::string& id) {
   RETURN_IF_ERROR(CheckText(request));
-  if (id.empty()) id = NewRequestId();
   // The same id has to make the same request. A trace brings its own seed.
   if (!request.has_seed() && TracePaths(request).empty())
     request.set_seed(XXH32(id.data(), id.size(), 0));
@@ -61,25 +51,22 @@ absl::Status Complete(v1::Comparison& request, std::string& id) {
 
 }  // namespace
 
-std::string NewRequestId() {
-  std::random_device entropy;
-  return absl::StrFormat("%08x%08x%08x%08x", entropy(), entropy(), entropy(), entropy());
-}
-
-struct Runner::State {
-  State(Client client, bool remote) : client(std::move(client)), remote(remote) {}
+struct ClientRunner::State {
+  State(Client client, bool remote, const Options& options)
+      : client(std::move(client)), remote(remote), options(options) {}
 
   const Client client;
   const bool remote;
+  const Options options;
   // Held during a submission, so that no run is started without its id being known.
   std::mutex mutex;
   std::set<std::string> unended;
 };
 
-absl::StatusOr<Runner> Runner::Connect(const Endpoint& server) {
+absl::StatusOr<ClientRunner> ClientRunner::Connect(const Endpoint& server, const Options& options) {
   const EndSignals signals;
   ASSIGN_OR_RETURN(Client client, Client::Connect(server));
-  const auto state = std::make_shared<State>(std::move(client), !server.address.empty());
+  const auto state = std::make_shared<State>(std::move(client), !server.address.empty(), options);
   std::thread([signals, watched = std::weak_ptr(state)] {
     const int signal = signals.Wait();
     // A second signal ends the process, should the server not answer.
@@ -96,55 +83,82 @@ absl::StatusOr<Runner> Runner::Connect(const Endpoint& server) {
     }
     raise(signal);
   }).detach();
-  return Runner(state);
+  return ClientRunner(state);
 }
 
-const Client& Runner::client() const { return state_->client; }
+const Client& ClientRunner::client() const { return state_->client; }
 
-absl::Status Runner::Begin(v1::Comparison request, Submission submission) const {
-  RETURN_IF_ERROR(Complete(request, submission.request_id));
-  if (state_->remote && submission.upload) RETURN_IF_ERROR(Upload(client(), request));
-  return Submit(request, submission).status();
+RunResult ClientRunner::Run(const v1::Comparison& request, const std::string& request_id) {
+  return ResultOf(client(), RunToEnd(request, request_id.empty() ? NewRequestId() : request_id));
 }
 
-absl::StatusOr<v1::Run> Runner::Submit(const v1::Comparison& request,
-                                       const Submission& submission) const {
-  const std::lock_guard lock(state_->mutex);
-  ASSIGN_OR_RETURN(v1::Run run, client().Submit(request, Printable(submission.request_id)));
-  state_->unended.insert(run.run_id());
-  return run;
+// Enough that one slow run leaves no slot of a fleet idle.
+int ClientRunner::Lookahead() {
+  // Half of what a server without --state keeps.
+  constexpr int kMost = 100;
+  int slots = 0;
+  const v1::ListHostsResponse fleet = client().ListHosts().value_or(v1::ListHostsResponse());
+  for (const v1::Host& host : fleet.hosts()) slots += host.up() ? host.slots() : 0;
+  return std::min(4 * slots, kMost);
 }
 
-absl::StatusOr<v1::Run> Runner::Run(v1::Comparison request, Submission submission) const {
-  RETURN_IF_ERROR(Complete(request, submission.request_id));
+void ClientRunner::Begin(const v1::Comparison& request, const std::string& request_id) {
+  v1::Comparison whole = request;
+  if (!Complete(whole, request_id).ok()) return;
+  if (state_->remote && state_->options.uploads && !Upload(client(), whole).ok()) return;
+  Submit(whole, request_id).IgnoreError();
+}
+
+absl::StatusOr<v1::Run> ClientRunner::RunToEnd(v1::Comparison request,
+                                               const std::string& request_id) const {
+  RETURN_IF_ERROR(Complete(request, request_id));
   // A server with no state folder forgets a run, and its files, when it restarts.
   constexpr int kMostSubmissions = 3;
-  const bool uploads = state_->remote && submission.upload && request.uploads().empty();
+  const bool uploads = state_->remote && state_->options.uploads && request.uploads().empty();
   for (int count = 1;; ++count) {
     if (absl::Status sent = uploads ? Upload(client(), request) : absl::OkStatus(); !sent.ok()) {
       if (!request.suite().empty() && absl::IsInvalidArgument(sent))
         client().Refuse(request, Printable(sent.message()));
       return sent;
     }
-    absl::StatusOr<v1::Run> run = SubmitAndAwait(request, submission);
+    absl::StatusOr<v1::Run> run = SubmitAndAwait(request, request_id);
     if (!absl::IsNotFound(run.status()) || !state_->remote || count == kMostSubmissions) return run;
   }
 }
 
-absl::StatusOr<v1::Run> Runner::SubmitAndAwait(const v1::Comparison& request,
-                                               const Submission& submission) const {
-  ASSIGN_OR_RETURN(const v1::Run submitted, Submit(request, submission));
+absl::StatusOr<v1::Run> ClientRunner::Submit(const v1::Comparison& request,
+                                             const std::string& request_id) const {
+  const std::lock_guard lock(state_->mutex);
+  ASSIGN_OR_RETURN(v1::Run run, client().Submit(request, Printable(request_id)));
+  state_->unended.insert(run.run_id());
+  return run;
+}
+
+absl::StatusOr<v1::Run> ClientRunner::SubmitAndAwait(const v1::Comparison& request,
+                                                     const std::string& request_id) const {
+  ASSIGN_OR_RETURN(const v1::Run submitted, Submit(request, request_id));
   if (submitted.state() == v1::RUN_STATE_CANCELLED) {
     std::cerr << "zooparity: the request id is that of an earlier run, which was cancelled; "
                  "another id starts a new one\n";
   }
   absl::StatusOr<v1::Run> ended =
-      submission.shows_progress ? AwaitEnd(client(), submitted.run_id())
-                                : client().Watch(submitted.run_id(), [](const v1::Run& /*run*/) {});
+      state_->options.shows_progress
+          ? AwaitEnd(client(), submitted.run_id())
+          : client().Watch(submitted.run_id(), [](const v1::Run& /*run*/) {});
   // If a signal ended the run, this waits for it to end the process too.
   const std::lock_guard lock(state_->mutex);
   state_->unended.erase(submitted.run_id());
   return ended;
+}
+
+absl::StatusOr<v1::Run> AwaitEnd(const Client& client, const std::string& run_id) {
+  const ProgressLine line;
+  return client.Watch(run_id, [&](const v1::Run& run) { line.Show(run.progress()); });
+}
+
+RunResult ResultOf(const Client& client, const absl::StatusOr<v1::Run>& run) {
+  const absl::Status finished = run.ok() ? CheckHasReport(*run) : run.status();
+  return {run, finished.ok() ? client.GetReport(run->run_id()) : finished};
 }
 
 }  // namespace zooparity::cli

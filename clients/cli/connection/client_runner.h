@@ -7,49 +7,49 @@
 
 #include "absl/status/statusor.h"
 #include "clients/cli/connection/client.h"
+#include "server/workflows/runner.h"
 
 namespace zooparity::cli {
 
-std::string NewRequestId();
-
-// Runs one request after another, with progress on a terminal. A signal that ends this process
-// first cancels the run, which would otherwise hold up a server's queue, and prints what it had
-// shown.
-class Runner {
+// Runs requests through the gRPC API. A signal that ends this process first cancels the runs, which
+// would otherwise hold up a server's queue, and prints what they had shown.
+class ClientRunner final : public Runner {
  public:
-  struct Submission {
-    // Empty: one is drawn.
-    std::string request_id;
-    // A server that is not our own is first sent the files.
-    bool upload = true;
+  struct Options {
+    // Sends a request's files first, unless the service is in this process.
+    bool uploads = true;
+    // On a terminal.
     bool shows_progress = true;
   };
 
-  // Before any other thread is started. An empty address means a service in this process.
-  static absl::StatusOr<Runner> Connect(const Endpoint& server);
+  // Call it before any other thread is started. An empty address means a service in this process.
+  static absl::StatusOr<ClientRunner> Connect(const Endpoint& server, const Options& options);
 
   const Client& client() const;
 
-  // Submits a run ahead of its turn. Run, given the same request and id, then finds it.
-  absl::Status Begin(v1::Comparison request, Submission submission) const;
-
-  // Returns the run as it ended.
-  absl::StatusOr<v1::Run> Run(v1::Comparison request, Submission submission) const;
-  absl::StatusOr<v1::Run> Run(v1::Comparison request) const {
-    return Run(std::move(request), Submission());
-  }
+  RunResult Run(const v1::Comparison& request, const std::string& request_id) override;
+  int Lookahead() override;
+  void Begin(const v1::Comparison& request, const std::string& request_id) override;
 
  private:
   struct State;
 
-  explicit Runner(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  explicit ClientRunner(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
-  absl::StatusOr<v1::Run> Submit(const v1::Comparison& request, const Submission& submission) const;
+  absl::StatusOr<v1::Run> RunToEnd(v1::Comparison request, const std::string& request_id) const;
+  absl::StatusOr<v1::Run> Submit(const v1::Comparison& request,
+                                 const std::string& request_id) const;
   absl::StatusOr<v1::Run> SubmitAndAwait(const v1::Comparison& request,
-                                         const Submission& submission) const;
+                                         const std::string& request_id) const;
 
   std::shared_ptr<State> state_;
 };
+
+// Waits for a run to end, with progress on a terminal.
+absl::StatusOr<v1::Run> AwaitEnd(const Client& client, const std::string& run_id);
+
+// Fetches the run's report, if it has one.
+RunResult ResultOf(const Client& client, const absl::StatusOr<v1::Run>& run);
 
 }  // namespace zooparity::cli
 

@@ -7,11 +7,9 @@
 #include <set>
 #include <vector>
 
-#include "clients/cli/terminal/exit.h"
-#include "server/reports/ci/junit.h"
-#include "server/reports/ci/markdown.h"
 #include "clients/cli/outputs/output_file.h"
 #include "clients/cli/outputs/pushgateway.h"
+#include "clients/cli/terminal/exit.h"
 #include "core/base/clock.h"
 #include "core/base/json.h"
 #include "core/base/refusal.h"
@@ -19,8 +17,11 @@
 #include "core/base/status_macros.h"
 #include "server/access/request_policy.h"
 #include "server/engine/request/request.h"
-#include "server/reports/html/html_report.h"
+#include "server/reports/ci/junit.h"
+#include "server/reports/ci/markdown.h"
 #include "server/reports/common/repeat_command.h"
+#include "server/reports/html/html_report.h"
+#include "server/workflows/runner.h"
 
 namespace zooparity::cli {
 namespace {
@@ -47,6 +48,15 @@ std::vector<std::string> ReportPaths(const Outputs& outputs) {
   return {outputs.json, outputs.protobuf, outputs.html, outputs.junit, outputs.markdown};
 }
 
+template <typename Predicate>
+Outputs Without(Outputs outputs, const Predicate& is_left_out) {
+  for (std::string* const path :
+       {&outputs.json, &outputs.protobuf, &outputs.html, &outputs.junit, &outputs.markdown}) {
+    if (is_left_out(*path)) path->clear();
+  }
+  return outputs;
+}
+
 }  // namespace
 
 absl::Status Outputs::Check() const {
@@ -68,12 +78,36 @@ bool Outputs::CanBeRewritten() const {
   return std::ranges::all_of(std::array{json, junit, markdown}, IsPlainFileOrAbsent);
 }
 
-void Outputs::RemoveEarlierReports(const std::string& baseline) const {
+Outputs Outputs::Sparing(const std::vector<std::string>& inputs) const {
+  return Without(*this, [&](const std::string& path) {
+    return std::ranges::any_of(inputs, [&](const std::string& input) {
+      std::error_code ignored;
+      return std::filesystem::equivalent(path, input, ignored);
+    });
+  });
+}
+
+void Outputs::RemoveEarlierReports() const {
   for (const std::string& path : {json, protobuf, html}) {
     std::error_code ignored;
-    if (IsPlainFileOrAbsent(path) && !std::filesystem::equivalent(path, baseline, ignored))
-      std::filesystem::remove(path, ignored);
+    if (IsPlainFileOrAbsent(path)) std::filesystem::remove(path, ignored);
   }
+}
+
+void Outputs::WriteRefusal(const v1::SuiteReport& refused, bool as_json) const {
+  // Only a file can be left from an earlier job. A bad path may itself be the cause of the refusal.
+  const Outputs files = Without(*this, [](const std::string& path) {
+    std::error_code ignored;
+    return path == kStandardOutput || !CheckWritable(path).ok() ||
+           std::filesystem::is_other(path, ignored);
+  });
+  files.RemoveEarlierReports();
+  if (as_json) files.WriteJson(refused);
+  (Check().ok() ? *this : files).WriteSummaries(refused, /*against=*/nullptr);
+}
+
+bool Outputs::WriteJson(const google::protobuf::Message& report) const {
+  return json.empty() || WarnOf(WriteOutput(json, ToJson(report)));
 }
 
 bool Outputs::WriteSummaries(const v1::SuiteReport& report, const v1::SuiteReport* against) const {
@@ -84,7 +118,7 @@ bool Outputs::WriteSummaries(const v1::SuiteReport& report, const v1::SuiteRepor
 
 bool Outputs::WriteRun(const v1::Run& run, const v1::Report& report,
                        const std::string& server) const {
-  bool delivered = json.empty() || WarnOf(WriteOutput(json, ToJson(report)));
+  bool delivered = WriteJson(report);
   delivered &= protobuf.empty() || WarnOf(WriteOutput(protobuf, report.SerializeAsString()));
   const HtmlOptions page = {.server = server, .reproducers_dropped = run.reproducers_dropped()};
   delivered &= html.empty() || WarnOf(WriteOutput(html, HtmlReport(report, page)));
@@ -100,8 +134,7 @@ bool Outputs::WriteRunWithoutReport(const v1::Comparison& asked,
   if (!RequestPolicy().Tracks(asked)) return true;
   v1::Run lost;
   lost.set_tracked(true);
-  lost.set_state(ExitOf(run.status()) == Exit::kBadInput ? v1::RUN_STATE_REFUSED
-                                                         : v1::RUN_STATE_CANCELLED);
+  lost.set_state(IsRefusal(run.status()) ? v1::RUN_STATE_REFUSED : v1::RUN_STATE_CANCELLED);
   lost.set_gate(v1::GATE_NO_VERDICT);
   *lost.mutable_comparison() = WithDefaults(asked);
   *lost.mutable_ended() = Now();
@@ -118,19 +151,25 @@ std::string Outputs::SaveReproducer(const Client& client, const v1::Report& repo
   return WarnOf(Download(client, report.run_id(), name, path)) ? path : "";
 }
 
-bool Outputs::SaveReproducers(const Client& client, const v1::Report& report) const {
+bool Outputs::SaveReproducers(const Client& client, const v1::Run& run,
+                              const v1::Report& report) const {
   if (reproducers.empty()) return true;
+  // A server that is short of space does not change how a run ends.
+  if (run.reproducers_dropped()) {
+    Console() << kReproducersDropped;
+    return true;
+  }
   bool delivered = true;
   std::set<std::string> saved;
   for (const v1::Finding& finding : report.findings()) {
     const std::string& name = finding.reproducer();
     if (name.empty() || !saved.insert(name).second) continue;
-    // A server that is short of space does not change how a run ends.
-    if (client.Get(report.run_id()).value_or(v1::Run()).reproducers_dropped()) {
+    const std::string path = SaveReproducer(client, report, finding);
+    // It may also drop them after the run was fetched.
+    if (path.empty() && client.Get(run.run_id()).value_or(run).reproducers_dropped()) {
       Console() << kReproducersDropped;
       break;
     }
-    const std::string path = SaveReproducer(client, report, finding);
     delivered &= !path.empty();
     if (path.empty()) continue;
     const bool rare = finding.frequency().failures() < finding.frequency().runs() ||

@@ -3,6 +3,7 @@
 
 #include <ostream>
 #include <string>
+#include <vector>
 
 #include "clients/cli/connection/client.h"
 #include "zooparity/v1/suite.pb.h"
@@ -25,9 +26,19 @@ struct Outputs {
   // Whether JSON, JUnit and Markdown can be written more than once. A pipe or a terminal would get
   // every version.
   bool CanBeRewritten() const;
+  // The same, without the files that are among `inputs`, such as a report that is the baseline too.
+  Outputs Sparing(const std::vector<std::string>& inputs) const;
+
   // Removes the reports that an earlier run left at these paths, which would be taken for this
-  // run's if it ended without one. A report that serves as its `baseline` is kept.
-  void RemoveEarlierReports(const std::string& baseline) const;
+  // run's if it ended without one.
+  void RemoveEarlierReports() const;
+
+  // For a command that ends before its first run: replaces each file of an earlier job that it can.
+  // JUnit and Markdown show `refused`, and with `as_json` so does the JSON. The others are removed.
+  void WriteRefusal(const v1::SuiteReport& refused, bool as_json) const;
+
+  // Any message, as JSON.
+  bool WriteJson(const google::protobuf::Message& report) const;
 
   // JUnit and Markdown. `against` may be null.
   bool WriteSummaries(const v1::SuiteReport& report, const v1::SuiteReport* against) const;
@@ -39,8 +50,8 @@ struct Outputs {
   // Returns its path, or nothing if it was not saved.
   std::string SaveReproducer(const Client& client, const v1::Report& report,
                              const v1::Finding& finding) const;
-  // Also prints how to replay them. Returns whether all were saved.
-  bool SaveReproducers(const Client& client, const v1::Report& report) const;
+  // Also prints how to replay them, or why there are none. Returns whether all were saved.
+  bool SaveReproducers(const Client& client, const v1::Run& run, const v1::Report& report) const;
 
   std::string json;
   std::string protobuf;

@@ -3,13 +3,12 @@
 #include <iostream>
 
 #include "core/base/names.h"
+#include "server/workflows/runner.h"
 
 namespace zooparity::cli {
 
 Exit ExitOf(const absl::Status& error) {
-  const bool bad_input = absl::IsInvalidArgument(error) || absl::IsNotFound(error) ||
-                         absl::IsPermissionDenied(error) || absl::IsUnauthenticated(error);
-  return bad_input ? Exit::kBadInput : Exit::kNoVerdict;
+  return IsRefusal(error) ? Exit::kBadInput : Exit::kNoVerdict;
 }
 
 Exit ExitOf(v1::Outcome outcome, bool delivered) {
@@ -25,6 +24,11 @@ Exit ExitOf(v1::Outcome outcome, bool delivered) {
     default:
       return Exit::kNoVerdict;
   }
+}
+
+Exit ExitOf(v1::Verdict verdict, bool delivered) {
+  if (verdict == v1::VERDICT_FAIL) return Exit::kFault;
+  return verdict == v1::VERDICT_PASS && delivered ? Exit::kPass : Exit::kNoVerdict;
 }
 
 bool WarnOf(const absl::Status& status) {

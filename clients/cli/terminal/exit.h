@@ -12,6 +12,7 @@ Exit ExitOf(const absl::Status& error);
 
 // `delivered` is whether every file was written. A fault stays a fault, even if its report is lost.
 Exit ExitOf(v1::Outcome outcome, bool delivered);
+Exit ExitOf(v1::Verdict verdict, bool delivered);
 
 // Prints an error, if it is one. Returns whether all was well.
 bool WarnOf(const absl::Status& status);

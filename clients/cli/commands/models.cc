@@ -1,20 +1,23 @@
-#include "server/rpc/listings.h"
-
 #include <iostream>
-#include <map>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "clients/cli/connection/client.h"
 #include "clients/cli/commands/commands.h"
-#include "server/reports/common/table.h"
+#include "clients/cli/connection/client.h"
+#include "clients/cli/flags/shared_flags.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
 #include "server/engine/request/workload.h"
+#include "server/reports/common/table.h"
+#include "server/rpc/listings.h"
 
 namespace zooparity::cli {
-
 namespace {
+
+struct ModelsFlags {
+  Endpoint server;
+  std::string name;
+};
 
 absl::StatusOr<v1::ListModelsResponse> AskForModels(const Endpoint& server,
                                                     const std::string& name) {
@@ -32,30 +35,8 @@ absl::StatusOr<v1::ListModelsResponse> DescribeFile(const std::string& path) {
   return response;
 }
 
-}  // namespace
-
-absl::StatusOr<Exit> ListBackends(const Endpoint& server) {
-  ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
-  ASSIGN_OR_RETURN(const v1::ListBackendsResponse response, client.ListBackends());
-  for (const v1::BackendInfo& backend : response.backends()) {
-    const std::map<std::string, std::string> facts(backend.environment().begin(),
-                                                   backend.environment().end());
-    std::cout << backend.name() << ": "
-              << (backend.available() ? "available" : "unavailable: " + backend.reason()) << "\n";
-    std::vector<Row> lines;
-    if (!backend.summary().empty()) lines.push_back({backend.summary()});
-    if (!facts.empty()) lines.push_back({absl::StrJoin(facts, ", ", absl::PairFormatter(" "))});
-    std::vector<Row> options;
-    for (const v1::BackendOption& option : backend.options()) {
-      options.push_back({absl::StrCat(option.key(), "=", option.default_value()),
-                         absl::StrCat(option.help(), " (", AllowedValues(option), ")")});
-    }
-    std::cout << Tabulate(lines, "  ") << Tabulate(options, "    ") << "\n";
-  }
-  return Exit::kPass;
-}
-
-absl::StatusOr<Exit> ListModels(const Endpoint& server, const std::string& name) {
+absl::StatusOr<Exit> ListModels(const ModelsFlags& flags) {
+  const auto& [server, name] = flags;
   const bool is_file = !name.empty() && IsModelFile(name, Files());
   ASSIGN_OR_RETURN(const v1::ListModelsResponse response,
                    is_file ? DescribeFile(name) : AskForModels(server, name));
@@ -71,6 +52,15 @@ absl::StatusOr<Exit> ListModels(const Endpoint& server, const std::string& name)
   }
   std::cout << Tabulate(models) << (name.empty() ? "" : "\n" + Tabulate(layers));
   return Exit::kPass;
+}
+
+}  // namespace
+
+void AddModels(Command program) {
+  const Command command = program.Add("models", "List the models, or the layers of one");
+  auto& flags = command.Runs<ModelsFlags>(ListModels);
+  command.Text("name", flags.name, "NAME|FILE", "List this model's layers");
+  AddServerFlags(command, flags.server);
 }
 
 }  // namespace zooparity::cli
