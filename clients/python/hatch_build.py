@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -29,15 +30,22 @@ class StubsHook(BuildHookInterface):  # type: ignore[type-arg]
             raise FileNotFoundError(f"{service} is missing; build from a whole checkout")
         for stale in Path(self.root).glob("src/zooparity/v1/*_pb2*"):
             stale.unlink()
-        self._generate(["python", "mypy"], protos, sorted(service.parent.glob("*.proto")))
-        self._generate(["grpc_python", "mypy_grpc"], protos, [service])
+        files = sorted(service.parent.glob("*.proto"))
+        self._protoc(["--python_out=src", "--mypy_out=src"], protos, files)
+        self._protoc(["--grpc_python_out=src", "--mypy_grpc_out=src"], protos, [service])
+        with tempfile.TemporaryDirectory() as folder:
+            descriptors = Path(folder, "descriptors")
+            outputs = [f"--descriptor_set_out={descriptors}", "--include_imports"]
+            self._protoc(outputs, protos, [service])
+            command = [sys.executable, "generate_keywords.py", str(descriptors)]
+            keywords = subprocess.check_output(command, cwd=self.root)
+        Path(self.root, "src/zooparity/v1/report_pb2_keywords.py").write_bytes(keywords)
 
     def _is_in_sdist(self) -> bool:
         """An sdist has the stubs, and no .proto files."""
         return Path(self.root, "PKG-INFO").exists()
 
-    def _generate(self, plugins: list[str], protos: Path, files: list[Path]) -> None:
-        outputs = [f"--{plugin}_out=src" for plugin in plugins]
+    def _protoc(self, outputs: list[str], protos: Path, files: list[Path]) -> None:
         command = [sys.executable, "-m", "grpc_tools.protoc", f"-I{protos}", *outputs]
         # protoc finds its plugins on the PATH, which lacks a venv that was not activated.
         path = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])

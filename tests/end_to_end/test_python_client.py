@@ -54,6 +54,28 @@ def test_every_flag_of_a_comparison_is_a_keyword():
     assert fields - set(zooparity.Flags.__annotations__) == others
 
 
+def test_a_budget_is_a_keyword(client):
+    report = client.compare(**{**TINY, "backend": ["onednn", "reference"]}, budget={"logits": 0})
+    assert report.gate == zooparity.GATE_OVER_BUDGET
+
+
+@pytest.mark.parametrize(
+    "flags", [{"batch": 0}, {"batch": "two"}, {"step": 2}, {**LONG, "deadline": 0.1}]
+)
+def test_a_call_that_raises_leaves_no_earlier_report(flags, client):
+    Path("report.json").write_text('{"verdict": "VERDICT_PASS"}')
+    with pytest.raises((zooparity.Error, TypeError)):
+        client.compare(**{**TINY, **flags}, json="report.json")
+    assert not Path("report.json").exists()
+
+
+def test_a_report_that_is_not_found_leaves_no_earlier_one(client):
+    Path("report.json").write_text('{"verdict": "VERDICT_PASS"}')
+    with pytest.raises(zooparity.BadRequestError):
+        client.report("no-such-run", json="report.json")
+    assert not Path("report.json").exists()
+
+
 def test_a_report_larger_than_a_message_is_merged(client):
     sides = [*CPU_SIDES, "reference"]
     flags = {"backend": sides, "classes": 100_000, "mode": "inference", "keep_outputs": True}
@@ -140,7 +162,7 @@ def test_a_failed_assertion_shows_the_finding_and_the_users_line(client, server)
     assert "test_theirs.py:4: AssertionError" in done.stdout
     assert "testing.py" not in done.stdout
 
-    report.findings[0].layer = "a\nb\x1b[2J"
+    report.findings[0].wording.title = "a\nb\x1b[2J"
     with pytest.raises(AssertionError, match=r"a\\nb\\x1b\[2J"):
         assert_parity(report)
 

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Literal
 from zooparity._connection import Connection
 from zooparity._credentials import find_tls, find_token
 from zooparity._errors import BadRequestError, Error, NoVerdictError, UnavailableError
-from zooparity._files import local_files
 from zooparity._flags import Flags, StrPath, build_request
-from zooparity._outputs import check_writable, write_json, write_whole
+from zooparity._outputs import prepare_outputs, write_json, write_whole
 from zooparity._progress import OnProgress, showing
 from zooparity._text import printable
-from zooparity._uploads import upload
+from zooparity._uploads import upload_files
 from zooparity.v1 import service_pb2 as api
 from zooparity.v1.report_pb2 import Gate, Report
 
@@ -83,7 +82,8 @@ class Client:
 
         Args:
             model: a name of the zoo, an ONNX file or an MXNet symbol.
-            json: also write the report to this file; "-" is standard output.
+            json: also write the report to this file; "-" is standard output. An earlier file is
+                removed first, so none is left if the call raises.
             reproducers: save each failing operation in this folder.
             progress: a callback; True for a line on a terminal; False for nothing.
 
@@ -91,8 +91,7 @@ class Client:
             BadRequestError: the request or a file is bad.
             NoVerdictError: the run has no report, or the server is unavailable.
         """
-        if json is not None:
-            check_writable(json)
+        prepare_outputs(json)
         with showing(progress) as on_progress:
             run = self._run_to_end(self._prepare(model, flags, on_progress), on_progress)
         report = self._report_of(run, json)
@@ -141,8 +140,7 @@ class Client:
 
     def report(self, run_id: str, *, json: StrPath | None = None) -> Report:
         """A finished run's report. For any other run it raises as `compare` does."""
-        if json is not None:
-            check_writable(json)
+        prepare_outputs(json)
         return self._report_of(self.run(run_id), json)
 
     def cancel(self, run_id: str) -> api.Run:
@@ -219,8 +217,7 @@ class Client:
         request = build_request(model, flags)
         if not flags.get("no_upload"):
             try:
-                for path in local_files(request.comparison):
-                    request.comparison.uploads[path] = upload(self._connection, path, on_progress)
+                upload_files(self._connection, request.comparison, on_progress)
             except BadRequestError as error:
                 self._refuse(request, error)
                 raise

@@ -15,11 +15,25 @@ from zooparity.v1.report_pb2 import Report
 _STANDARD_OUTPUT = "-"
 
 
-def check_writable(destination: StrPath) -> None:
-    """A mistyped path should show before a long run, and not after it."""
-    if destination == _STANDARD_OUTPUT:
-        return
-    path = Path(destination)
+def prepare_outputs(*destinations: StrPath | None) -> None:
+    """Removes the reports of an earlier call, and checks that new ones can be written.
+
+    A call that raises then leaves no earlier report to be taken for its own, and a mistyped path
+    shows before a long run. Links, pipes and devices are left as they are.
+    """
+    paths = [Path(each) for each in destinations if each is not None and each != _STANDARD_OUTPUT]
+    for path in paths:
+        if os.path.isfile(path) and not path.is_symlink() and os.access(path, os.W_OK):
+            try:
+                path.unlink()
+            except OSError:
+                # Its folder is read-only.
+                path.write_bytes(b"")
+    for path in paths:
+        _check_writable(path)
+
+
+def _check_writable(path: Path) -> None:
     if path.is_dir():
         raise BadRequestError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():
