@@ -330,4 +330,28 @@ absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
   return imported;
 }
 
+std::set<std::string> ExternalLocationsOf(const File& file) {
+  absl::StatusOr<onnx::ModelProto> model = Parse(file);
+  if (!model.ok()) return {};
+  ReadRoles(*model->mutable_graph());
+  FuseFormulas(*model->mutable_graph());
+  const absl::StatusOr<OnnxSurvey> survey = Survey(model->graph());
+  if (!survey.ok()) return {};
+
+  std::set<std::string> locations;
+  const auto add = [&](const onnx::TensorProto& tensor) {
+    if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
+    for (const auto& entry : tensor.external_data()) {
+      if (entry.key() == "location") locations.insert(entry.value());
+    }
+  };
+  for (const onnx::TensorProto& tensor : model->graph().initializer()) {
+    if (survey->needed.contains(tensor.name())) add(tensor);
+  }
+  for (const onnx::NodeProto* node : survey->nodes) {
+    for (const onnx::AttributeProto& attribute : node->attribute()) add(attribute.t());
+  }
+  return locations;
+}
+
 }  // namespace zooparity

@@ -1,9 +1,9 @@
 #include "models/formats/onnx/tensors.h"
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
+#include "models/formats/onnx/external_path.h"
 
 namespace zooparity {
 namespace {
@@ -67,19 +67,9 @@ absl::StatusOr<Array> OnnxTensors::Read(const onnx::TensorProto& tensor, Allowan
   }
 }
 
-// The location comes from the file. A link may lead where the model's own link does, as in the
-// cache of a model hub, and nowhere else.
 absl::StatusOr<const File*> OnnxTensors::OpenExternal(const std::string& location) {
   if (open_file_ && location == open_location_) return &*open_file_;
-  const std::filesystem::path relative =
-      std::filesystem::path(absl::StrReplaceAll(location, {{"\\", "/"}})).lexically_normal();
-  const std::filesystem::path path = model_.parent_path() / relative, target = files_.Resolve(path);
-  if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
-      location.find('\0') != std::string::npos ||
-      !(LiesUnder(target, files_.Resolve(model_.parent_path() / ".")) ||
-        LiesUnder(target, files_.Resolve(model_).parent_path()))) {
-    return Refusal("its external data, ", Quoted(location), ", must lie in the model's folder");
-  }
+  ASSIGN_OR_RETURN(const std::filesystem::path path, ExternalPathOf(model_, location, files_));
   absl::StatusOr<File> file = files_.Open(path);
   RETURN_IF_ERROR(At("its external data", file.status()));
   open_location_ = location;
