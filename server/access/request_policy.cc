@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/refusal.h"
+#include "server/engine/request/fields.h"
 
 namespace zooparity {
 
@@ -18,7 +19,8 @@ absl::Status RequestPolicy::Check(const v1::SubmitRunRequest& submission) const 
   }
   if (submission.request_id().size() > kLongestId)
     return Refusal("a request id may be at most ", kLongestId, " bytes long");
-  if (!allow_writing && !(request.record().empty() && request.dump().empty())) {
+  const auto is_set = [&](const RequestField& field) { return field.IsSet(request); };
+  if (!allow_writing && std::ranges::any_of(FieldsWith(&v1::Setting::writes_files), is_set)) {
     return absl::PermissionDeniedError(
         "--record and --dump write files where the sides run, and so work only without --server");
   }
@@ -35,11 +37,6 @@ bool RequestPolicy::Tracks(const v1::Comparison& request) const {
          labels.contains("branch") && std::ranges::count(main_branches, labels.at("branch")) > 0;
 }
 
-void Abridge(v1::Comparison& request) {
-  request.clear_uploads();
-  request.clear_known_faults();
-  request.clear_baseline_findings();
-  request.clear_operation();
-}
+void Abridge(v1::Comparison& request) { ClearFieldsWith(&v1::Setting::is_bulky, request); }
 
 }  // namespace zooparity

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/engine/request/fields.h"
 #include "server/engine/request/request.h"
 
 namespace zooparity::fleet {
@@ -22,11 +23,7 @@ std::vector<v1::Comparison> StretchesOf(const v1::Comparison& request) {
   return parts;
 }
 
-void DropExtras(v1::Comparison& part) {
-  part.clear_explain();
-  part.clear_keep_outputs();
-  part.clear_profile();
-}
+void DropExtras(v1::Comparison& part) { ClearFieldsWith(&v1::Setting::first_part_only, part); }
 
 bool HasVerdict(const Outcome& outcome) {
   const v1::Verdict verdict = outcome.report().verdict();

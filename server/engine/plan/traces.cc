@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "absl/strings/str_replace.h"
 #include "core/base/names.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
+#include "server/engine/request/fields.h"
 #include "server/engine/request/request.h"
 
 namespace zooparity {
@@ -18,23 +18,20 @@ namespace {
 using google::protobuf::util::FieldMaskUtil;
 using google::protobuf::util::MessageDifferencer;
 
-// The first three are files, which have other paths on another machine.
-constexpr std::array kWorkFields = {"model", "weights",    "data",         "seed",    "steps",
-                                    "batch", "image_size", "classes",      "mode",    "loss",
-                                    "lr",    "momentum",   "weight_decay", "dropout", "preset",
-                                    "mean",  "std",        "resize"};
-constexpr size_t kPathFields = 3;
-
-google::protobuf::FieldMask MaskOf(std::span<const char* const> fields) {
+// Only the given fields of a request.
+v1::Comparison Part(const v1::Comparison& request, const std::vector<RequestField>& fields) {
   google::protobuf::FieldMask mask;
-  for (const char* field : fields) mask.add_paths(field);
-  return mask;
+  for (const RequestField& field : fields) mask.add_paths(field.descriptor().name());
+  v1::Comparison part = request;
+  FieldMaskUtil::TrimMessage(mask, &part);
+  return part;
 }
 
-v1::Comparison Part(const v1::Comparison& request, std::span<const char* const> fields) {
-  v1::Comparison part = request;
-  FieldMaskUtil::TrimMessage(MaskOf(fields), &part);
-  return part;
+// The fields that define the work, but for its files, which have other paths on another machine.
+std::vector<RequestField> ComparedFields() {
+  std::vector<RequestField> fields = FieldsWith(&v1::Setting::defines_work);
+  std::erase_if(fields, [](const RequestField& field) { return field.setting().is_path(); });
+  return fields;
 }
 
 std::string FileNameOf(const Trace& trace) {
@@ -55,13 +52,11 @@ v1::Comparison RecordedWork(const Traces& traces) {
   return work;
 }
 
-std::string FlagOf(const char* field) { return "--" + absl::StrReplaceAll(field, {{"_", "-"}}); }
-
 absl::Status CheckSameWork(const v1::Comparison& request, const v1::Comparison& work) {
-  for (const char* const& field : std::span(kWorkFields).subspan(kPathFields)) {
-    const v1::Comparison asked = Part(request, {&field, 1});
-    if (asked.ByteSizeLong() > 0 && !MessageDifferencer::Equals(asked, Part(work, {&field, 1})))
-      return Refusal("the trace was not recorded with this ", FlagOf(field), "; leave it out");
+  for (const RequestField& field : ComparedFields()) {
+    if (field.IsSet(request) &&
+        !MessageDifferencer::Equals(Part(request, {field}), Part(work, {field})))
+      return Refusal("the trace was not recorded with this ", field.Label(), "; leave it out");
   }
   return absl::OkStatus();
 }
@@ -105,9 +100,9 @@ absl::StatusOr<v1::Comparison> WithWorkOf(const Traces& traces, v1::Comparison r
   }
   v1::Comparison work = RecordedWork(traces);
   RETURN_IF_ERROR(CheckSameWork(request, work));
-  work.MergeFrom(Part(request, std::span(kWorkFields).first(kPathFields)));
-  request.clear_mean();
-  request.clear_std();
+  work.MergeFrom(Part(request, FieldsWith(&v1::Setting::is_path)));
+  // Merging would append to a list. CheckSameWork has shown that nothing is lost.
+  ClearFieldsWith(&v1::Setting::defines_work, request);
   request.MergeFrom(work);
   request.set_repeat(runs);
   return request;
@@ -125,16 +120,17 @@ absl::StatusOr<Job::Side> PlanTracedSide(const std::shared_ptr<const Trace>& tra
   return side;
 }
 
-v1::Comparison WorkOf(const v1::Comparison& request) { return Part(request, kWorkFields); }
+v1::Comparison WorkOf(const v1::Comparison& request) {
+  return Part(request, FieldsWith(&v1::Setting::defines_work));
+}
 
 std::optional<std::string> FirstOtherFlag(const TraceSummary& a, const TraceSummary& b) {
   v1::Comparison one = a.work(), other = b.work();
   // Under --seeds, the run that was kept need not be of the first.
   one.set_seed(a.seed());
   other.set_seed(b.seed());
-  for (const char* const& field : std::span(kWorkFields).subspan(kPathFields)) {
-    if (!MessageDifferencer::Equals(Part(one, {&field, 1}), Part(other, {&field, 1})))
-      return FlagOf(field);
+  for (const RequestField& field : ComparedFields()) {
+    if (!MessageDifferencer::Equals(Part(one, {field}), Part(other, {field}))) return field.Label();
   }
   return std::nullopt;
 }
