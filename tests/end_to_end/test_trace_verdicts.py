@@ -188,7 +188,12 @@ def test_sides_that_differ_are_both_named_and_neither_is_blamed(order):
     [finding] = run.report["findings"]
     assert (run.code, finding["other_side"]) == (1, order.index("cpu"))
     assert run.report["reason"].startswith("side 0 ({}) and side 1 ({}) differ".format(*order))
-    assert "different: sides 0 and 1, step 0, first, forward" in run.output
+    title = run.report["findings"][0]["wording"]["title"]
+    assert (title.startswith("different: side 0"), "step 0, first, forward" in title) == (
+        True,
+        True,
+    )
+    assert title in run.output
     with pytest.raises(AssertionError, match=r"different: side 0 \(...\) and side 1"):
         testing.assert_parity(Report.FromString(Path("report.bin").read_bytes()))
     with chromium() as browser, opened(browser, Path("report.html").resolve().as_uri()) as page:

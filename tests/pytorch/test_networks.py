@@ -245,10 +245,14 @@ def test_a_gpu_that_is_missing_gives_no_verdict():
         ({"model": torch.relu}, "must be a torch.nn.Module"),
     ],
 )
-def test_a_mistake_names_its_cause(arguments, cause):
+def test_a_mistake_names_its_cause(arguments, cause, tmp_path):
     model, x = around(nn.ReLU())
+    files = {kind: tmp_path / f"report.{kind}" for kind in ("json", "html")}
+    for path in files.values():
+        path.write_text("an earlier pass")
     with pytest.raises(zooparity.BadRequestError, match=cause):
-        compare(**{"model": model, "inputs": x, "devices": ["cpu"], **arguments})
+        compare(**{"model": model, "inputs": x, "devices": ["cpu"], **files, **arguments})
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_server_keeps_the_run_and_shows_its_layers():

@@ -13,7 +13,7 @@ from zooparity import testing
 from zooparity._client import Client
 from zooparity._errors import BadRequestError
 from zooparity._flags import Flags, StrPath
-from zooparity._outputs import check_writable, write_json
+from zooparity._outputs import prepare_outputs, write_json
 from zooparity.torch._case import Case
 from zooparity.torch._devices import Device
 from zooparity.torch._judging import judge_here, judge_there
@@ -64,6 +64,10 @@ def compare(
         BadRequestError: an argument is bad, or the model itself raises on the baseline.
         NoVerdictError: no judge could be had, or the disk is full.
     """
+    if record is not None:
+        # The reports may be meant to lie in it.
+        Path(record).mkdir(parents=True, exist_ok=True)
+    prepare_outputs(json, html)
     if not isinstance(model, torch.nn.Module):
         raise BadRequestError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
     if suite and (server is None or seed is None):
@@ -79,7 +83,6 @@ def compare(
     patterns = _listed(unchecked) if isinstance(unchecked, str | Iterable) else [unchecked]
     if not all(isinstance(each, str) and each for each in patterns):
         raise BadRequestError(f'unchecked takes names such as "my::op", not {unchecked!r}')
-    _check_ends(record, json, html)
 
     with scratch_folder() as scratch:
         folder = scratch if record is None else record
@@ -126,12 +129,3 @@ def _listed(values: Any) -> list[Any]:
 def _check_range(name: str, value: float, least: float, most: float) -> None:
     if not isinstance(value, type(least) | int) or not least <= value <= most:
         raise BadRequestError(f"{name} must be from {least} to {most}, not {value!r}")
-
-
-def _check_ends(folder: StrPath | None, *files: StrPath | None) -> None:
-    """Before anything runs, so that no long run is lost to a mistyped path."""
-    if folder is not None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    for file in files:
-        if file is not None:
-            check_writable(file)
