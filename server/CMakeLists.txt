@@ -1,5 +1,6 @@
 add_subdirectory(engine)
 add_subdirectory(reports)
+add_subdirectory(workflows)
 add_subdirectory(runs)
 add_subdirectory(fleet)
 add_subdirectory(metrics)

@@ -55,9 +55,9 @@ zooparity_test(server
   DEPS zooparity_rpc zooparity_web)
 zooparity_test(fleet_merge SOURCES server/fleet_merge_test.cc DEPS zooparity_fleet)
 zooparity_tool(stand_in_gpus SOURCES support/stand_in_gpus.cc DEPS zooparity_reference)
-zooparity_test(cli
-  SOURCES clients/cli_test.cc clients/gate_test.cc clients/sweep_test.cc
-  DEPS zooparity_cli zooparity_test_support)
+add_subdirectory(workflows)
+zooparity_test(cli SOURCES clients/paced_writer_test.cc DEPS zooparity_outputs)
+
 zooparity_tool(dump_reference SOURCES pytorch/dump_reference.cc DEPS zooparity_test_support)
 zooparity_tool(campaign
   SOURCES benchmarks/campaign.cc benchmarks/campaign_tally.cc benchmarks/campaign_trials.cc

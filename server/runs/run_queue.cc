@@ -57,7 +57,7 @@ void MarkEnded(const absl::StatusOr<v1::Report>& result, v1::Run& run) {
   run.set_state(result.ok()  ? v1::RUN_STATE_FINISHED
                 : is_refused ? v1::RUN_STATE_REFUSED
                              : v1::RUN_STATE_CANCELLED);
-  run.set_reason(result.ok() ? HeadlineOf(*result).reason : Printable(result.status().message()));
+  run.set_reason(result.ok() ? result->headline().reason() : Printable(result.status().message()));
   run.clear_progress();
   *run.mutable_ended() = Now();
 }

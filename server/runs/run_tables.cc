@@ -379,7 +379,7 @@ absl::StatusOr<v1::Report> RunTables::LoadReport(const std::string& run_id) {
       v1::Report report,
       ParseOne<v1::Report>(database_.Query("SELECT report FROM runs WHERE run_id = ?", {run_id}),
                            run_id));
-  if (!report.run_id().empty() && report.gate() == v1::GATE_UNSPECIFIED) ApplyGate(report);
+  if (!report.run_id().empty()) CompleteStoredReport(report);
   return report;
 }
 

@@ -2,4 +2,4 @@ pkg_check_modules(WEB REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.75 gnutls libd
 
 zooparity_library(web
   SOURCES routes.cc web_server.cc
-  DEPS zooparity_access zooparity_fleet zooparity_metrics zooparity_reports PkgConfig::WEB)
+  DEPS zooparity_access zooparity_fleet zooparity_metrics zooparity_html_report PkgConfig::WEB)
