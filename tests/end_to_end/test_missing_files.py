@@ -1,4 +1,4 @@
-"""A server names the external data that it lacks, and the clients send only what a model may have."""
+"""A server names the external data that it lacks, and a client sends only what it safely can."""
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
