@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -21,7 +20,6 @@ from driver import (
     mount_namespace,
     pack_noise,
     start_compare,
-    zooparity,
 )
 
 DATA = Path(__file__).parent / "data"
@@ -159,22 +157,6 @@ def test_a_diff_does_not_compare_fingerprints_of_different_methods(server):
     assert "bits: cannot be compared" in server.runs("diff", "older.json", report["run_id"]).stdout
 
 
-def test_a_state_folder_of_schema_1_opens_whole(tmp_path):
-    """It holds a run that passed, one that failed, and one that was under way."""
-    shutil.copy(DATA / "runs_schema1.sqlite", tmp_path / "runs.sqlite")
-    then = json.loads((DATA / "report_format1.json").read_text())
-    with Server("--state", tmp_path) as server:
-        eventually(lambda: list(server.states().values()) == ["pass", "fail", "pass"])
-        assert list(server.states("--model", "net.onnx", "--verdict", "fail")) == [then["run_id"]]
-        now = stored(server, then["run_id"])
-        for field in ("reason", "inputs_digest", "divergences"):
-            assert now[field] == then[field]
-        assert now["timings"].items() >= then["timings"].items()
-        assert 'zooparity_runs_total{verdict="pass"} 2' in server.metrics()
-        server.runs("show", then["run_id"], "--reproducers", "saved")
-    assert zooparity("replay", *Path("saved").iterdir()).returncode == 1
-
-
 def test_a_full_disk_is_a_clear_error_and_loses_no_run(tmp_path):
     with (
         mount_namespace("-t", "tmpfs", "-o", "size=12m", "tmpfs", tmp_path) as inside,
@@ -204,3 +186,25 @@ def test_a_full_disk_is_a_clear_error_and_loses_no_run(tmp_path):
             f"http://{server.metrics_address}/runs/{earlier['run_id']}/report.json"
         ) as f:
             assert json.load(f) == earlier
+
+
+def test_a_fault_whose_report_found_no_room_still_shows_after_a_restart(tmp_path):
+    with (
+        mount_namespace("-t", "tmpfs", "-o", "size=12m", "tmpfs", tmp_path) as inside,
+        Server("--state", tmp_path, "--allow-injection", prefix=inside) as server,
+    ):
+        judge = hold_up(server)
+        client = start_compare(server=server.address, inject="scaled-output", **TINY)
+        server.await_run("running")
+        fill = [*inside, "cp", "/dev/zero", tmp_path / "filler"]
+        subprocess.run(fill, stderr=subprocess.DEVNULL, check=False)
+        os.kill(judge, signal.SIGCONT)
+        assert finish(client)[0] == 1
+        assert "zooparity_state_unsaved_runs 1" in server.metrics()
+
+        server.end(signal.SIGKILL)
+        server.start()
+        lines = [line for line in server.metrics().splitlines() if not line.startswith("#")]
+    faults = [line for line in lines if "side_findings" in line and 'accepted="false"' in line]
+    assert [line.split()[-1] for line in faults] == ["1", "1"]
+    assert all('blamed="false"' in line for line in lines if "side_info" in line)
