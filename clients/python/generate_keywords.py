@@ -31,7 +31,7 @@ SCALARS = {
 
 def settings(descriptor_set: Path) -> Iterator[tuple[Any, Any]]:
     """Yields each field of a Comparison with its Setting."""
-    pool = descriptor_pool.DescriptorPool()
+    pool: Any = descriptor_pool.DescriptorPool()
     for file in descriptor_pb2.FileDescriptorSet.FromString(descriptor_set.read_bytes()).file:
         pool.Add(file)
     classes = message_factory.GetMessageClassesForFiles(

@@ -14,7 +14,9 @@ v1::MissingFiles MissingFilesOf(const v1::Comparison& request, const FileSources
   constexpr size_t kMostBytes = size_t{1} << 20;
   v1::MissingFiles missing;
   if (!request.uploads().contains(request.model())) return missing;
-  const absl::StatusOr<RequestFiles> files = RequestFiles::Of(request, sources);
+  v1::Comparison alone;
+  (*alone.mutable_uploads())[request.model()] = request.uploads().at(request.model());
+  const absl::StatusOr<RequestFiles> files = RequestFiles::Of(alone, sources);
   const absl::StatusOr<File> model = files.ok() ? files->Open(request.model()) : files.status();
   if (!model.ok()) return missing;
 

@@ -191,7 +191,12 @@ def test_the_released_folder_opens_whole(request, tmp_path):
         for then, gate in zip(reports, ("passed", "failed", "passed"), strict=True):
             now = client.report(then.run_id)
             assert now.gate == client.run(then.run_id).gate == gate_named(gate)
-            # What the gate has added.
+            assert (now.headline.word + "ed", now.headline.reason) == (gate, then.reason)
+            # What the gate and the wording have added.
+            now.ClearField("headline")
+            for finding in now.findings:
+                assert "; ".join(finding.wording.evidence) == finding.detail
+                finding.ClearField("wording")
             now.ClearField("gate")
             now.ClearField("gate_reason")
             for side in now.sides:

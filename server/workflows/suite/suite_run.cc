@@ -50,6 +50,7 @@ SuiteRun::SuiteRun(Suite suite, Gate gate, Options options)
 void SuiteRun::Run(Runner& runner, const OnCase& on_case) {
   const int count = static_cast<int>(suite_.cases.size()), ahead = runner.Lookahead();
   for (int index = 0, begun = 0; index < count; ++index) {
+    begun = std::max(begun, index);
     for (; server_lost_.ok() && begun < std::min(index + ahead, count); ++begun) {
       // A deadline would run while the case waits behind its own suite.
       if (!suite_.cases[begun].has_deadline())
