@@ -132,6 +132,10 @@ def check_gates(server):
             assert (run.run_id, run.gate) == (run_id, gate_named(gate))
             assert client.run(run_id).gate == run.gate
             assert word == "cancelled" or client.report(run_id).gate == run.gate
+            if word != "cancelled":
+                report = client.report(run_id)
+                assert report.headline.word == word.replace("_", " ")
+                assert all(each.wording.evidence for each in report.findings)
         assert list(server.states("--verdict", "pass").values()) == ["pass"]
         assert list(server.states("--verdict", "over-budget").values()) == ["over_budget"]
         assert server.states("--verdict", "fail", "--gate", "passed") == {}
@@ -187,7 +191,12 @@ def test_the_released_folder_opens_whole(request, tmp_path):
         for then, gate in zip(reports, ("passed", "failed", "passed"), strict=True):
             now = client.report(then.run_id)
             assert now.gate == client.run(then.run_id).gate == gate_named(gate)
-            # What the gate has added.
+            assert (now.headline.word + "ed", now.headline.reason) == (gate, then.reason)
+            # What the gate and the wording have added.
+            now.ClearField("headline")
+            for finding in now.findings:
+                assert "; ".join(finding.wording.evidence) == finding.detail
+                finding.ClearField("wording")
             now.ClearField("gate")
             now.ClearField("gate_reason")
             for side in now.sides:

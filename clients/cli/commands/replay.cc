@@ -1,0 +1,97 @@
+#include "server/engine/plan/replay.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "clients/cli/commands/commands.h"
+#include "clients/cli/connection/client_runner.h"
+#include "clients/cli/flags/shared_flags.h"
+#include "clients/cli/outputs/outcome.h"
+#include "core/base/names.h"
+#include "core/base/status_macros.h"
+#include "server/reports/text/run/summary.h"
+#include "server/workflows/shrink/shrink.h"
+
+namespace zooparity::cli {
+namespace {
+
+// One operation is quick, and shrinking one that hangs waits this long many times.
+constexpr double kDefaultTimeout = 20;
+
+struct ReplayFlags {
+  v1::Comparison request;
+  Endpoint server;
+  Outputs outputs;
+  bool shrink = false;
+};
+
+std::string Origin(const RecordingHeader& header) {
+  const v1::Finding& finding = header.finding();
+  const std::string& model = header.comparison().model();
+  return Printable(absl::StrCat("Recorded", model.empty() ? "" : " from " + model, " with seed ",
+                                finding.seed(), " on ", header.side().backend(), " (",
+                                RunsOn(header.side()), "): ", Name(finding.kind()), " at ",
+                                finding.layer(), ", ", Name(finding.phase()), ".")) +
+         "\n";
+}
+
+absl::StatusOr<Exit> Replay(ReplayFlags flags) {
+  v1::Comparison& request = flags.request;
+  RETURN_IF_ERROR(flags.outputs.Check());
+  ASSIGN_OR_RETURN(const StoredRecording stored, ReadReproducer(request.recording(), Files()));
+  std::ostream& console = flags.outputs.Console();
+  console << Origin(stored.header);
+  if (request.backends().empty() && request.inject().empty() && !stored.header.planted().empty()) {
+    *request.mutable_inject() = stored.header.planted();
+    console << "That fault was planted, and is planted again. With --backend it would not be.\n";
+  }
+  if (request.backends().empty()) {
+    if (request.implementation().empty())
+      request.set_implementation(stored.header.comparison().implementation());
+    request.set_list_offers(stored.header.comparison().list_offers());
+  }
+  if (!request.has_timeout()) request.set_timeout(kDefaultTimeout);
+  if (!request.has_seed()) request.set_seed(stored.header.comparison().seed());
+
+  ASSIGN_OR_RETURN(ClientRunner runner, ClientRunner::Connect(flags.server, {}));
+  RunResult ran = runner.Run(request, /*request_id=*/"");
+  RETURN_IF_ERROR(ran.run.status());
+  if (flags.shrink && ran.run->verdict() == v1::VERDICT_FAIL) {
+    RETURN_IF_ERROR(ran.report.status());
+    ASSIGN_OR_RETURN(ShrunkRun shrunk, ShrinkReplay(runner, ran));
+    console << "Shrunk in " << shrunk.runs << " runs\n  from " << Describe(shrunk.from)
+            << "\n  to   " << Describe(shrunk.to) << "\n";
+    ran = std::move(shrunk.smallest);
+    if (flags.outputs.reproducers.empty()) flags.outputs.reproducers = kDefaultReproducers;
+  } else if (ran.run->verdict() == v1::VERDICT_PASS && request.backends().empty() &&
+             !request.until_fail()) {
+    console << "It passed this time. A race may need --until-fail.\n";
+  }
+  console << "\n";
+  return Present(runner.client(), ran, {.server = flags.server.address}, flags.outputs);
+}
+
+}  // namespace
+
+void AddReplay(Command program) {
+  const Command command =
+      program.Add("replay", "Run the operation that a finding saved, on any side",
+                  "Examples:\n  zooparity replay FILE --shrink\n  zooparity replay FILE --backend "
+                  "onednn:isa=avx2 --backend cudnn");
+  auto& flags = command.Runs<ReplayFlags>(Replay);
+  v1::Comparison& request = flags.request;
+  command.Text("file", *request.mutable_recording(), "FILE", "A reproducer").Required();
+  command.Field("backend", request, "Once for each side [the one that it was recorded on]");
+  command.Text("--implementation", *request.mutable_implementation(), "NAME",
+               "As a sweep names it [the recorded one; with --backend, the library's choice]");
+  command.Switch("--shrink", flags.shrink, "Find and save the smallest shape that still fails");
+  for (const char* name : {"repeat", "until-fail", "stress"}) command.Field(name, request);
+  command.Field("timeout", request, "Seconds until a side counts as hung [20]");
+  command.Field("inject", request, "Plant a fault, as in compare");
+  command.Field("seed", request, "Drives a planted fault [that of the recorded run]");
+  for (const char* name : {"host-kind", "host", "each-host"}) command.Field(name, request);
+  AddOutputFlags(command, flags.outputs);
+  AddServerFlags(command, flags.server);
+}
+
+}  // namespace zooparity::cli
