@@ -147,7 +147,7 @@ absl::StatusOr<Client> Client::Connect(const Endpoint& server) {
   auto connection = std::make_shared<Connection>();
   connection->server = server;
   if (server.address.empty()) {
-    // Its only client is its own user.
+    // Only this process can reach it, so it may do all that the user may.
     ASSIGN_OR_RETURN(connection->own_service,
                      Service::Start({.policy = {.allow_injection = true, .allow_writing = true},
                                      .data_roots = {"/"},

@@ -74,7 +74,7 @@ absl::StatusOr<ClientRunner> ClientRunner::Connect(const Endpoint& server, const
     const std::shared_ptr<State> alive = watched.lock();
     if (alive) {
       alive->client.StopWaiting();
-      // It stays locked until the process is gone.
+      // The lock is never released, so no run is submitted before the process ends.
       alive->mutex.lock();
       for (const std::string& run_id : alive->unended) {
         const absl::StatusOr<v1::Run> run = alive->client.Cancel(run_id);

@@ -28,7 +28,7 @@ class Uploader {
  public:
   explicit Uploader(const Client& client) : client_(client) {}
 
-  // Each returns the name of the upload.
+  // Both return the file's entry for Comparison.uploads.
   absl::StatusOr<std::string> SendWhole(const File& file) {
     if (file.size() > kMostPieces * kChunkBytes)
       return Refusal(file.name(),

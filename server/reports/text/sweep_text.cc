@@ -89,7 +89,7 @@ std::string DescribeBug(const v1::Bug& bug) {
         bug.sides_size() == 1 ? " setting" : " settings");
   if (!finding.library_command().empty()) add(finding.library_command());
   if (bug.reproducer().empty()) return text;
-  // A file alone never makes a library load.
+  // A replay loads no library that only its file names, so the command must give the side.
   const bool names_library = absl::StrContains(trial.side(), "library=");
   add("zooparity replay ", ShellWord(bug.reproducer()),
       names_library ? " --backend " + ShellWord(trial.side()) : "",

@@ -20,7 +20,7 @@ namespace {
 
 constexpr int64_t kMostElements = 400'000;
 constexpr int64_t kMostProducts = 4'000'000;
-// The names of the layers that are under test begin so.
+// The prefix of the names of the layers that are under test.
 constexpr const char* kDrawn = "drawn";
 
 class Dice {

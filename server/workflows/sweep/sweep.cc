@@ -26,9 +26,10 @@ using Offers = google::protobuf::RepeatedPtrField<v1::Offer>;
 // Each side gets layers of its own, since a new shape is likelier to show a bug than an old one is
 // on another side. It keeps its turn for long enough to be worth starting.
 constexpr int kLayersInATurn = 12;
-// A library's last offer takes every shape, and would take most of a hunt's time.
+// A library's last offer is its slow reference kernel, so only one in this many operations tries
+// it.
 constexpr int kOperationsPerLastResort = 5;
-// Of a layer that reached a rare implementation.
+// A layer that reached a rare implementation is drawn again at this many other sizes.
 constexpr int kVariations = 10;
 constexpr int kMostListed = 20;
 
@@ -250,9 +251,9 @@ class Sweeper {
   Scoreboard scoreboard_;
   Reach reach_;
   std::vector<SideSpec> sides_;
-  // Of the operations, by their descriptions.
+  // The number of each distinct operation, by its description.
   std::map<std::string, int> numbers_;
-  // Operation, library, implementation and variant.
+  // What has been run, by operation, library, implementation and variant.
   std::set<std::tuple<std::string, std::string, std::string, std::string>> tried_;
 };
 

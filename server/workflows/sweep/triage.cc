@@ -13,9 +13,9 @@
 namespace zooparity {
 namespace {
 
-// Times the sweep's own timeout, before a hang is believed.
+// A kernel that seems to hang is run again, with this many times the sweep's timeout.
 constexpr double kPatience = 6;
-// Each hang on the way costs a whole timeout.
+// Shrinking is limited in time, since each cut that still hangs costs a whole timeout.
 constexpr std::chrono::seconds kLongestShrinking(60);
 
 // A kernel that loses a few bits fails nearly every trial, and must not hide a worse bug of its
@@ -35,7 +35,7 @@ void AddSide(const std::string& side, v1::Bug& bug) {
   if (std::ranges::count(bug.sides(), side) == 0) bug.add_sides(side);
 }
 
-// It failed in the forward pass that a backward one needs.
+// Whether it failed in the forward pass that prepares the backward operation under test.
 bool FailedBeforeItsSubject(const Attempt& failure) {
   return failure.finding().has_operation() &&
          failure.finding().operation() + 1 < failure.excerpt.operations_size();

@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kMostLayers = 5;
 constexpr int kMostSteps = 10;
-// Of the run's time. Smaller stages are shown as one.
+// Stages that take less than this share of the run's time are shown as one.
 constexpr double kLeastShare = 0.005;
 // Two runs of the same kernel seldom differ by both of these.
 constexpr double kLeastSlowdown = 1.5;

@@ -15,7 +15,7 @@ std::string Summarize(const v1::Report& report, const std::string& server);
 
 // The first side that did not start, if the run has no verdict; or else null.
 const v1::Side* MissingSide(const v1::Report& report);
-// What to do about that. Empty, or begins with a blank line.
+// What to do about a side that did not start. Empty, or begins with a blank line.
 std::string Advice(const v1::Report& report);
 
 // "oneDNN 3.13.4, avx2, AMD EPYC 9655".
