@@ -173,7 +173,7 @@ absl::Status CheckRun(const TrialRun& run, const BufferLength& length_of) {
 
 absl::Status CheckTrial(const TrialRun& one, const TrialRun& other, double perturbation,
                         const BufferLength& length_of) {
-  if (!(perturbation >= 0 && perturbation < 1))
+  if (std::isnan(perturbation) || perturbation < 0 || perturbation >= 1)
     return Refusal("a trial's perturbation must be from 0 to below 1");
   RETURN_IF_ERROR(CheckRun(one, length_of));
   return CheckRun(other, length_of);

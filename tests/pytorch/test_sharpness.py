@@ -16,7 +16,7 @@ from test_operators import OPERATORS, samples_of
 from zooparity.torch import assert_parity
 from zooparity.trace import Writer
 
-TYPES = {"DATA_TYPE_F32": np.float32, "DATA_TYPE_F64": np.float64, "DATA_TYPE_I32": np.int32}
+TYPES = {"BOOL": "?", "F32": "f4", "F64": "f8", "I32": "i4", "I64": "i8"}
 UNIT = 2.0**-24
 
 
@@ -34,7 +34,7 @@ class RecordedStep:
 
     def values(self, index):
         tensor, placement = self.tensors[index], self.placements[index]
-        dtype = np.dtype(TYPES[tensor["type"]])
+        dtype = np.dtype(TYPES[tensor["type"].removeprefix("DATA_TYPE_")])
         offset = placement["buffer"] + placement["offset"] * dtype.itemsize
         strides = [stride * dtype.itemsize for stride in placement["strides"]]
         return np.ndarray(tensor["shape"], dtype, self.data, offset, strides)
