@@ -22,7 +22,7 @@ struct Place {
   int output;
 };
 
-// A way in which real libraries have failed. docs/faults.md lists them.
+// A way in which real libraries have failed. docs/guides/faults.md lists them.
 struct FaultKind {
   // What the injector has to arrange besides the strike itself.
   enum class Needs { kNothing, kPreviousOutput, kWorkspace };

@@ -4,7 +4,7 @@
 #include "absl/status/statusor.h"
 #include "core/base/file.h"
 
-// Release 0.1.0 wrote reproducers in a format of their own. docs/reproducers.md describes it.
+// Release 0.1.0 wrote reproducers in a format of their own. docs/reference/formats.md describes it.
 
 namespace zooparity {
 

@@ -14,7 +14,8 @@
 #include "core/recording/trace_checks.h"
 #include "zooparity/trace.pb.h"
 
-// The one file format: the steps of a side, or a reproducer. docs/traces.md describes it.
+// The one file format: the steps of a side, or a reproducer. docs/reference/formats.md describes
+// it.
 
 namespace zooparity {
 

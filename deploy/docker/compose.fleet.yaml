@@ -1,5 +1,6 @@
 # docker compose -f compose.yaml -f compose.fleet.yaml up --detach
-# The server hands its runs to agents. This has one, on the CPU; docs/fleet.md adds those of other hosts.
+# The server hands its runs to agents. This has one, on the CPU; docs/guides/fleet.md adds
+# those of other hosts.
 services:
   nats:
     image: nats:2.10

@@ -1,4 +1,4 @@
-# The server, Prometheus and Grafana, all on loopback. See docs/deploying.md.
+# The server, Prometheus and Grafana, all on loopback. See docs/guides/deploying.md.
 name: zooparity
 
 services:

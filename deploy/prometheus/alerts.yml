@@ -1,5 +1,6 @@
-# docs/dashboards.md says what to do about each alert. Only tracked runs have a suite label, so
-# suite!="" keeps ad-hoc and pull-request runs out. keep_firing_for bridges a restart of the server.
+# docs/guides/dashboards.md says what to do about each alert. Only tracked runs have a suite label,
+# so suite!="" keeps ad-hoc and pull-request runs out. keep_firing_for bridges a restart of the
+# server.
 groups:
   - name: zooparity-runs
     rules:

@@ -7,7 +7,7 @@
 
 #include "core/base/portable.h"
 
-// The vocabulary of rounding bounds. docs/audit.md derives them.
+// The vocabulary of rounding bounds. docs/internals/audit.md derives them.
 
 // Declared here, so that the GPU's hand-tuned kernels compile without the generated headers.
 namespace zooparity {

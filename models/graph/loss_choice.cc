@@ -68,7 +68,8 @@ absl::Status UseCrossEntropy(Graph& graph) {
         output.name, " is ", ShapeName(output.shape)));
   }
   output.shape.resize(2);
-  const Node& last = Behind(graph, output.node, {RESHAPE});
+  const std::set<Opcode> reshapes = {RESHAPE};
+  const Node& last = Behind(graph, output.node, reshapes);
   if ((last.opcode == SOFTMAX || last.opcode == LOG_SOFTMAX) &&
       Shape{Nchw(last.shape).n, Nchw(last.shape).c} == output.shape)
     output.node = last.inputs[0];

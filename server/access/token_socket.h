@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/base/address.h"
 #include "core/base/descriptor.h"
-#include "server/access/address.h"
 
 namespace zooparity {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/base/address.h"
 #include "server/access/access.h"
-#include "server/access/address.h"
 #include "server/access/request_policy.h"
 #include "server/fleet/fleet.h"
 #include "server/metrics/metrics.h"

@@ -17,6 +17,7 @@
 #include "server/engine/sides/same_work.h"
 #include "server/engine/step_runner.h"
 #include "server/engine/stopwatch.h"
+#include "server/engine/verdict/first_fault.h"
 #include "server/engine/verdict/gate.h"
 #include "server/engine/verdict/implementation_changes.h"
 #include "server/engine/verdict/known_faults.h"
@@ -232,9 +233,18 @@ class Comparison {
         interruption.Update(error);
       if (death) BookDeath(deaths.emplace_back(*death), judgement);
     }
+    AnnounceFault();
     RETURN_IF_ERROR(outcome.judging);
     interruption.Update(artifacts_.AddStep(judgement, deaths));
     return interruption;
+  }
+
+  void AnnounceFault() {
+    if (!sinks_.fault || has_announced_fault_) return;
+    if (const std::optional<v1::Report> fault = ReportOfFirstFault(report_)) {
+      has_announced_fault_ = true;
+      sinks_.fault(*fault);
+    }
   }
 
   void BookDeath(const v1::Finding& death, const wire::Judgement& judgement) {
@@ -312,6 +322,7 @@ class Comparison {
   std::string whole_digest_;
   // The first reason why a side cannot pass.
   absl::Status sides_gap_;
+  bool has_announced_fault_ = false;
   int crashes_ = 0;
   int repeated_steps_ = 0;
   RunningJudge judge_;

@@ -12,6 +12,7 @@
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "core/base/address.h"
 #include "core/base/descriptor.h"
 #include "core/base/json.h"
 #include "core/base/refusal.h"
@@ -41,12 +42,6 @@ Endpoint EndpointOf(const std::string& url) {
   }
   endpoint.host = std::string(absl::StripSuffix(absl::StripPrefix(rest, "["), "]"));
   return endpoint;
-}
-
-bool IsLoopback(const std::string& host) {
-  if (in_addr ipv4{}; inet_pton(AF_INET, host.c_str(), &ipv4) == 1)
-    return ntohl(ipv4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  return host == "localhost" || host == "::1";
 }
 
 // NATS sends it before any TLS, and its library does not pass it on. None if nothing greets, which
@@ -80,7 +75,8 @@ absl::Status CheckGuarded(const Nats::Options& options) {
   std::vector<Endpoint> endpoints;
   for (const absl::string_view url : absl::StrSplit(options.url, ',')) {
     const Endpoint& endpoint = endpoints.emplace_back(EndpointOf(std::string(url)));
-    if (!IsLoopback(endpoint.host) && options.credentials.empty() && options.tls_cert.empty())
+    if (!Address{endpoint.host}.IsLoopback() && options.credentials.empty() &&
+        options.tls_cert.empty())
       return Refusal("there are no credentials for NATS at ", url, kAdvice);
   }
   bool is_in_the_clear = false;
@@ -88,12 +84,13 @@ absl::Status CheckGuarded(const Nats::Options& options) {
     const std::optional<NatsGreeting> greeting = GreetingOf(endpoint);
     if (!greeting) continue;
     // By default it listens on all interfaces, whichever one this process uses.
-    const bool is_exposed = !IsLoopback(endpoint.host) || !IsLoopback(greeting->host());
+    const bool is_exposed =
+        !Address{endpoint.host}.IsLoopback() || !Address{greeting->host()}.IsLoopback();
     if (is_exposed && !greeting->auth_required() && !greeting->tls_verify()) {
       return Refusal("NATS at ", endpoint.url,
                      " listens beyond loopback and asks for no credentials", kAdvice);
     }
-    is_in_the_clear |= !IsLoopback(endpoint.host) && !greeting->tls_required() &&
+    is_in_the_clear |= !Address{endpoint.host}.IsLoopback() && !greeting->tls_required() &&
                        options.tls_ca.empty() && options.tls_cert.empty() &&
                        !endpoint.url.starts_with("tls://");
   }

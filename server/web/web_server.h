@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
+#include "core/base/address.h"
 #include "server/access/access.h"
-#include "server/access/address.h"
 
 namespace zooparity {
 

@@ -1,5 +1,5 @@
 // Counts false alarms on healthy sides and misses of planted faults, for the audit and for the
-// usual tolerances. docs/evidence.md holds its tables.
+// usual tolerances. docs/internals/evidence.md holds its tables.
 
 #include <algorithm>
 #include <atomic>

@@ -1,4 +1,7 @@
-"""What a fleet adds to a run, and how many runs a second its server records. See docs/fleet.md."""
+"""What a fleet adds to a run, and how many runs a second its server records.
+
+docs/internals/speed.md has the figures.
+"""
 
 import statistics
 import sys

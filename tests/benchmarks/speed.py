@@ -1,4 +1,4 @@
-"""zooparity's speed and memory, as ratios within one run. docs/speed.md has the method.
+"""zooparity's speed and memory, as ratios within one run. docs/internals/speed.md has the method.
 
 It needs PyTorch and torchvision, and `zooparity` on the PATH.
 """

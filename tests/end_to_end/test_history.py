@@ -193,6 +193,8 @@ def test_a_fault_whose_report_found_no_room_still_shows_after_a_restart(tmp_path
         mount_namespace("-t", "tmpfs", "-o", "size=12m", "tmpfs", tmp_path) as inside,
         Server("--state", tmp_path, "--allow-injection", prefix=inside) as server,
     ):
+        # It leaves a warm judge, and the run that follows replaces its series.
+        assert compare(["onednn"], server=server.address, **TINY).code == 0
         judge = hold_up(server)
         client = start_compare(server=server.address, inject="scaled-output", **TINY)
         server.await_run("running")

@@ -47,8 +47,8 @@ def test_its_suite_runs_against_its_result():
     assert now.keys() >= then.keys()
 
 
-def test_each_of_its_metrics_and_report_fields_is_still_there():
-    with Server("--allow-injection") as server:
+def test_each_of_its_metrics_and_report_fields_is_still_there(tmp_path):
+    with Server("--state", tmp_path, "--allow-injection") as server:
         failed = compare(server=server.address, inject="scaled-output")
         assert failed.code == 1, failed.errors
         names = set(re.findall(r"^zooparity_\w+", server.metrics(), re.MULTILINE))

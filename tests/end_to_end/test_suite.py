@@ -225,18 +225,14 @@ def test_labels_come_from_the_ci_job(variables, labels):
     "text",
     [
         b"\xef\xbb\xbf" + with_faults().replace("\n", "\r\n").encode(),
+        with_faults().encode("utf-16"),
         "--- # the nightly\nversion: 1\n" + with_faults(more="accept:\n...\n"),
         HEAD + "models:\n  - &first {model: net.onnx, name: x}\n  - {<<: *first, name: net.onnx}",
     ],
-    ids=["windows", "markers", "merge"],
+    ids=["windows", "utf-16", "markers", "merge"],
 )
 def test_a_suite_is_read_however_it_was_saved(text):
     assert run_suite(text).tests["net.onnx, seed 1"] == []
-
-
-def test_a_suite_in_utf_16_is_refused_with_the_cause():
-    done = zooparity("suite", write_suite(with_faults().encode("utf-16")))
-    assert (done.returncode, "as UTF-16 does; save it as UTF-8" in done.stderr) == (2, True)
 
 
 def test_a_side_with_several_keys_needs_no_quotes():

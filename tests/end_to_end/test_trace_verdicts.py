@@ -226,3 +226,28 @@ def test_fusing_and_casting_do_not_make_another_model(side, mode):
     for live in ("onednn", "onednn:fuse=on"):
         run = compare([live, f"trace:{recorded(0)}"], model=None, image_size=None)
         assert run.code == 0, run.output + run.errors
+
+
+def test_traces_without_a_digest_must_be_given_the_same_values_in_every_step():
+    def write(path, inputs, drift=0):
+        state = np.float32([[1, 2, 3]])
+        with trace.Writer(path) as writer:
+            for number, x in enumerate(inputs):
+                step = writer.step(number)
+                given = [step.given("data", "x", x), step.given("sum", "state", state)]
+                state = state + x
+                state = np.nextafter(state, np.float32(np.inf)) if drift else state
+                result = step.result("sum", "update", "state", state)
+                step.operation("formula", given, [result], formula="x0 x1 + 1 *")
+                step.finish()
+        return path
+
+    assert judge(write("a.trace", [X, X]), write("b.trace", [X, X], drift=1)).code == 0
+    other = judge("a.trace", write("c.trace", [X, 2 * X]))
+    assert (other.code, "in step 1" in other.report["reason"]) == (3, True)
+
+
+def test_a_run_that_never_begins_leaves_no_earlier_trace():
+    assert compare(["onednn"], record="kept", **TINY).code == 0
+    assert compare(["cudnn:gpu=63"], record="kept", **TINY).code == 3
+    assert not list(Path("kept").iterdir())

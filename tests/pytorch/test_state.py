@@ -3,6 +3,7 @@
 import pytest
 import torch
 import zooparity.torch
+from driver import Server
 from torch import nn
 
 SIDES = ("cpu", "cpu:onednn=off")
@@ -47,8 +48,47 @@ def other_number(layer, x, differs):
     return x * layer.a, (x.square().sum() * (2 if differs else 1)).item()
 
 
+def other_python_arithmetic(layer, x, differs):
+    return x * layer.a, x.square().sum().item() * (2 if differs else 1)
+
+
+def other_update(layer, x, differs):
+    with torch.no_grad():
+        layer.b.mul_(0.1 if differs else 0.9)
+    return x * layer.a
+
+
+def other_attribute(layer, x, differs):
+    layer.kept = x.mean(0) * (3 if differs else 1)
+    return x * layer.a
+
+
+def changed_input(layer, x, differs):
+    y = x.clone() * layer.a
+    if differs:
+        x.zero_()
+    return y
+
+
+def other_scores_beside_a_mask(layer, x, differs):
+    mask = torch.tensor([0.0] * 3 + [-1e9] * 5)
+    return x * layer.a + torch.arange(8.0) * (-1 if differs else 1) + mask
+
+
 @pytest.mark.parametrize(
-    "function", [other_parameter, scaling_hook, zeroing_hook, other_momentum, other_number]
+    "function",
+    [
+        other_parameter,
+        scaling_hook,
+        zeroing_hook,
+        other_momentum,
+        other_number,
+        other_python_arithmetic,
+        other_update,
+        other_attribute,
+        changed_input,
+        other_scores_beside_a_mask,
+    ],
 )
 def test_it_fails_only_if_the_sides_differ(function):
     for planted, verdict in [(True, zooparity.VERDICT_FAIL), (False, zooparity.VERDICT_PASS)]:
@@ -56,6 +96,48 @@ def test_it_fails_only_if_the_sides_differ(function):
         model = Layer(lambda layer, x, p=planted: function(layer, x, p and on_side_1()))
         report = zooparity.torch.compare(model, torch.randn(4, 8), devices=SIDES, seed=1)
         assert report.verdict == verdict, report.reason
+
+
+def test_a_backward_pass_is_compared_at_the_size_of_the_real_gradient():
+    def clipped(layer, x):
+        y = x * layer.a
+        if on_side_1():
+            y.register_hook(lambda gradient: gradient.clamp(-5, 5))
+        return y * 1
+
+    for target, verdict in [(100, zooparity.VERDICT_FAIL), (0, zooparity.VERDICT_PASS)]:
+        torch.manual_seed(0)
+        model = nn.Sequential(Layer(clipped))
+        report = zooparity.torch.compare(
+            model,
+            0.1 * torch.randn(4, 8),
+            loss=lambda y, target=target: (y - target).square().sum() / 8,
+            devices=SIDES,
+            seed=1,
+        )
+        assert report.verdict == verdict, report.reason
+        assert [finding.layer for finding in report.findings] == (["0"] if target else [])
+
+
+def test_healthy_scores_beside_a_mask_pass_although_the_sides_differ():
+    def scores(layer, x):
+        scaled = x * layer.a / 3 if on_side_1() else x * (layer.a * (1 / 3))
+        return scaled + torch.tensor([0.0] * 3 + [-1e4] * 5)
+
+    torch.manual_seed(0)
+    report = zooparity.torch.compare(Layer(scores), torch.randn(4, 8), devices=SIDES, seed=1)
+    assert report.verdict == zooparity.VERDICT_PASS, report.reason
+
+
+def test_a_tracked_case_that_raises_ends_its_pass():
+    with Server() as server:
+        naming = {"server": server.address, "suite": "s", "name": "net", "seed": 1}
+        naming |= {"labels": {"branch": "main"}, "devices": ["cpu"]}
+        zooparity.torch.assert_parity(nn.Linear(8, 8), torch.ones(2, 8), **naming)
+        with pytest.raises(zooparity.BadRequestError):
+            zooparity.torch.compare(nn.Linear(8, 8), torch.ones(2, 7), **naming)
+        lines = server.metrics().splitlines()
+    assert [line[-1] for line in lines if line.startswith("zooparity_side_passed")] == ["0"]
 
 
 def scale_gradient(tensor, factor):

@@ -40,12 +40,12 @@ v1::SuiteReport SuiteWithoutRun(v1::Comparison asked, const absl::Status& reason
 absl::StatusOr<Exit> Compare(const CompareFlags& flags) {
   v1::Comparison request = flags.request;
   ChangeLabels(flags.Labels(), *request.mutable_labels());
-  const Outputs replaceable = flags.outputs.Sparing({flags.baseline});
+  const Outputs replaceable = flags.outputs.Sparing({flags.baseline}).Sparing(InputsOf(request));
   const auto give_up = [&](const absl::Status& error) {
     replaceable.WriteRefusal(SuiteWithoutRun(request, error), /*as_json=*/false);
     return error;
   };
-  const absl::StatusOr<Gate> gate = flags.OpenGate();
+  const absl::StatusOr<Gate> gate = flags.OpenGate(InputsOf(request));
   if (!gate.ok()) return give_up(gate.status());
   absl::StatusOr<ClientRunner> runner = flags.Connect();
   if (!runner.ok()) return give_up(runner.status());
@@ -56,7 +56,7 @@ absl::StatusOr<Exit> Compare(const CompareFlags& flags) {
   // A job that is killed must not publish the files of an earlier one.
   replaceable.RemoveEarlierReports();
   if (flags.outputs.CanBeRewritten()) {
-    const absl::Status stopped = absl::AbortedError("the command was stopped before the run ended");
+    const absl::Status stopped = absl::AbortedError(kCommandStopped);
     replaceable.WriteSummaries(SuiteWithoutRun(request, stopped), /*against=*/nullptr);
   }
   return Present(runner->client(), runner->Run(request, flags.request_id), *gate, flags.outputs,

@@ -31,7 +31,7 @@ absl::StatusOr<Exit> PackImages(const PackOptions& options) {
 
 void AddPack(Command program) {
   const Command command = program.Add(
-      "pack", "Make a .rec and its .idx from JPEG and PNG files",
+      "pack", "Make a .rec and its .idx from a folder or a list of images",
       "Examples:\n  zooparity pack photos/ photos.rec\n  zooparity pack train.lst train.rec --root "
       "images/");
   auto& options = command.Runs<PackOptions>(PackImages);

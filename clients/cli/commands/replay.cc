@@ -37,7 +37,7 @@ std::string Origin(const RecordingHeader& header) {
 
 absl::StatusOr<Exit> Replay(ReplayFlags flags) {
   v1::Comparison& request = flags.request;
-  RETURN_IF_ERROR(flags.outputs.Check());
+  RETURN_IF_ERROR(flags.outputs.Check(InputsOf(request)));
   ASSIGN_OR_RETURN(const StoredRecording stored, ReadReproducer(request.recording(), Files()));
   std::ostream& console = flags.outputs.Console();
   console << Origin(stored.header);

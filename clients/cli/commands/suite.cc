@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
 #include <map>
 #include <optional>
 
@@ -7,6 +8,7 @@
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/flags/gate_flags.h"
 #include "clients/cli/outputs/paced_writer.h"
+#include "clients/cli/outputs/pushgateway.h"
 #include "core/base/names.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
@@ -131,10 +133,8 @@ class SuitePrinter {
 };
 
 // An error means that no case was begun.
-absl::StatusOr<Exit> ReadAndRun(const SuiteFlags& flags) {
-  ASSIGN_OR_RETURN(Suite suite, flags.file.empty() ? BenchmarkSuite() : ReadSuite(flags.file));
-  ASSIGN_OR_RETURN(suite,
-                   ChooseCases(std::move(suite), {flags.only, flags.overrides, flags.Labels()}));
+absl::StatusOr<Exit> RunCases(const SuiteFlags& flags, Suite suite,
+                              const std::vector<std::string>& inputs) {
   std::vector<Outputs> of_cases = OutputsOfCases(flags, suite);
   for (const Outputs& files : of_cases)
     files.Sparing({flags.baseline, flags.against}).RemoveEarlierReports();
@@ -150,8 +150,8 @@ absl::StatusOr<Exit> ReadAndRun(const SuiteFlags& flags) {
   if (std::error_code error;
       !flags.reports.empty() && !std::filesystem::create_directories(flags.reports, error) && error)
     return Refusal("cannot write ", flags.reports, ": ", error.message());
-  ASSIGN_OR_RETURN(Gate gate, flags.OpenGate());
-  ASSIGN_OR_RETURN(ClientRunner runner, flags.Connect());
+  ASSIGN_OR_RETURN(Gate gate, flags.OpenGate(inputs));
+  ASSIGN_OR_RETURN(ClientRunner runner, flags.Connect(kSuiteStopped));
   SuiteRun run(
       std::move(suite), std::move(gate),
       {.request_id = flags.request_id, .skips_missing_sides = flags.server.address.empty()});
@@ -159,12 +159,39 @@ absl::StatusOr<Exit> ReadAndRun(const SuiteFlags& flags) {
       .Follow(run, runner);
 }
 
+// Or the gauges of a suite that did not begin would go on showing its last pass.
+void AnnounceRefusal(const SuiteFlags& flags, const Suite& suite, const absl::Status& refusal) {
+  if (!IsRefusal(refusal)) return;
+  if (CheckPushgatewayUrl(flags.outputs.pushgateway).ok()) {
+    for (const v1::Comparison& request : suite.cases)
+      flags.outputs.WriteRunWithoutReport(request, refusal);
+  }
+  if (flags.server.address.empty()) return;
+  const absl::StatusOr<Client> client = Client::Connect(flags.server);
+  if (!client.ok()) return;
+  for (const v1::Comparison& request : suite.cases)
+    client->Refuse(request, Printable(refusal.message()));
+}
+
+absl::StatusOr<Suite> ChosenSuite(const SuiteFlags& flags) {
+  ASSIGN_OR_RETURN(Suite suite, flags.file.empty() ? BenchmarkSuite() : ReadSuite(flags.file));
+  return ChooseCases(std::move(suite), {flags.only, flags.overrides, flags.Labels()});
+}
+
 absl::StatusOr<Exit> RunSuite(const SuiteFlags& flags) {
-  absl::StatusOr<Exit> exit = ReadAndRun(flags);
+  const absl::StatusOr<Suite> suite = ChosenSuite(flags);
+  std::vector<std::string> inputs = {flags.file};
+  if (suite.ok()) {
+    for (const v1::Comparison& request : suite->cases)
+      std::ranges::copy(InputsOf(request), std::back_inserter(inputs));
+  }
+  absl::StatusOr<Exit> exit = suite.ok() ? RunCases(flags, *suite, inputs) : suite.status();
   if (exit.ok()) return exit;
+  if (suite.ok()) AnnounceRefusal(flags, *suite, exit.status());
   const std::string name =
       flags.file.empty() ? BenchmarkSuite().name : Printable(ModelName(flags.file));
-  flags.outputs.Sparing({flags.file, flags.baseline, flags.against})
+  flags.outputs.Sparing({flags.baseline, flags.against})
+      .Sparing(inputs)
       .WriteRefusal(UnbegunSuite(name, exit.status()), /*as_json=*/true);
   return exit;
 }

@@ -75,7 +75,7 @@ void AddSweep(Command program) {
   command.Field("repeat", request, "Runs in each trial [2]");
   command.Field("stress", request);
   command.Field("timeout", request,
-                "Seconds until a kernel counts as hung [300; with --random, 5]");
+                "Seconds until a kernel counts as hung [300; with --random 5, or 30 on cuDNN]");
   command.BeginGroup("Reports");
   command.Switch("--all", flags.in_full, "Print each trial; with --random, each implementation");
   command.Text("--json", flags.outputs.json, "FILE",

@@ -3,6 +3,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <iostream>
 #include <mutex>
 #include <set>
@@ -20,6 +22,8 @@
 
 namespace zooparity::cli {
 namespace {
+
+constexpr std::chrono::seconds kTimeToPublish(5);
 
 // Protobuf would send such a request and the other end would fail to parse it.
 absl::Status CheckText(const v1::Comparison& request) {
@@ -52,34 +56,48 @@ absl::Status Complete(v1::Comparison& request, const std::string& id) {
 }  // namespace
 
 struct ClientRunner::State {
-  State(Client client, bool remote, const Options& options)
-      : client(std::move(client)), remote(remote), options(options) {}
+  State(const EndSignals& signals, Client client, bool remote, const Options& options)
+      : signals(signals), client(std::move(client)), remote(remote), options(options) {}
+  ~State() {
+    if (signal == 0) return;
+    std::cout.flush();
+    signals.Release();
+    raise(signal);
+  }
 
+  const EndSignals signals;
   const Client client;
   const bool remote;
   const Options options;
   // Held during a submission, so that no run is started without its id being known.
   std::mutex mutex;
   std::set<std::string> unended;
+  // The one that is to end the process, or 0.
+  std::atomic<int> signal = 0;
+  std::atomic<bool> has_begun = false;
 };
 
 absl::StatusOr<ClientRunner> ClientRunner::Connect(const Endpoint& server, const Options& options) {
   const EndSignals signals;
   ASSIGN_OR_RETURN(Client client, Client::Connect(server));
-  const auto state = std::make_shared<State>(std::move(client), !server.address.empty(), options);
+  const auto state =
+      std::make_shared<State>(signals, std::move(client), !server.address.empty(), options);
   std::thread([signals, watched = std::weak_ptr(state)] {
     const int signal = signals.Wait();
     // A second signal ends the process, should the server not answer.
     signals.Release();
-    const std::shared_ptr<State> alive = watched.lock();
-    if (alive) {
+    std::shared_ptr<State> alive = watched.lock();
+    if (alive && alive->has_begun) {
+      alive->signal = signal;
       alive->client.StopWaiting();
-      // The lock is never released, so no run is submitted before the process ends.
-      alive->mutex.lock();
+      std::unique_lock lock(alive->mutex);
       for (const std::string& run_id : alive->unended) {
         const absl::StatusOr<v1::Run> run = alive->client.Cancel(run_id);
         if (run.ok()) std::cerr << "\nzooparity: " << Printable(run->reason()) << "\n";
       }
+      lock.unlock();
+      alive.reset();
+      std::this_thread::sleep_for(kTimeToPublish);
     }
     raise(signal);
   }).detach();
@@ -89,7 +107,15 @@ absl::StatusOr<ClientRunner> ClientRunner::Connect(const Endpoint& server, const
 const Client& ClientRunner::client() const { return state_->client; }
 
 RunResult ClientRunner::Run(const v1::Comparison& request, const std::string& request_id) {
-  return ResultOf(client(), RunToEnd(request, request_id.empty() ? NewRequestId() : request_id));
+  state_->has_begun = true;
+  const absl::Status stopped = absl::AbortedError(state_->options.stopped);
+  RunResult ran = {stopped, stopped};
+  if (state_->signal == 0)
+    ran = ResultOf(client(), RunToEnd(request, request_id.empty() ? NewRequestId() : request_id));
+  if (state_->signal == 0 || ran.report.ok()) return ran;
+  // Or the server would go on showing the case's last pass.
+  if (!ran.run.ok() && !request.suite().empty()) client().Refuse(request, state_->options.stopped);
+  return {ran.run, stopped};
 }
 
 // Enough that one slow run leaves no slot of a fleet idle.
@@ -103,8 +129,9 @@ int ClientRunner::Lookahead() {
 }
 
 void ClientRunner::Begin(const v1::Comparison& request, const std::string& request_id) {
+  state_->has_begun = true;
   v1::Comparison whole = request;
-  if (!Complete(whole, request_id).ok()) return;
+  if (state_->signal != 0 || !Complete(whole, request_id).ok()) return;
   if (state_->remote && state_->options.uploads && !Upload(client(), whole).ok()) return;
   Submit(whole, request_id).IgnoreError();
 }
@@ -129,6 +156,7 @@ absl::StatusOr<v1::Run> ClientRunner::RunToEnd(v1::Comparison request,
 absl::StatusOr<v1::Run> ClientRunner::Submit(const v1::Comparison& request,
                                              const std::string& request_id) const {
   const std::lock_guard lock(state_->mutex);
+  if (state_->signal != 0) return absl::AbortedError(state_->options.stopped);
   ASSIGN_OR_RETURN(v1::Run run, client().Submit(request, Printable(request_id)));
   state_->unended.insert(run.run_id());
   return run;
@@ -145,7 +173,6 @@ absl::StatusOr<v1::Run> ClientRunner::SubmitAndAwait(const v1::Comparison& reque
       state_->options.shows_progress
           ? AwaitEnd(client(), submitted.run_id())
           : client().Watch(submitted.run_id(), [](const v1::Run& /*run*/) {});
-  // If a signal ended the run, this waits for it to end the process too.
   const std::lock_guard lock(state_->mutex);
   state_->unended.erase(submitted.run_id());
   return ended;

@@ -11,8 +11,12 @@
 
 namespace zooparity::cli {
 
-// Runs requests through the gRPC API. A signal that ends this process first cancels the runs, which
-// would otherwise hold up a server's queue, and prints what they had shown.
+inline constexpr const char* kCommandStopped = "the command was stopped before the run ended";
+
+// Runs a workflow's requests through the API. A signal that ends this process first cancels the
+// runs, which would otherwise hold up a server's queue. Any later request is declined, so the
+// command soon writes what it has. The signal takes effect once the runner is gone, or after a few
+// seconds.
 class ClientRunner final : public Runner {
  public:
   struct Options {
@@ -20,6 +24,8 @@ class ClientRunner final : public Runner {
     bool uploads = true;
     // On a terminal.
     bool shows_progress = true;
+    // The error of a request that a signal leaves without a report.
+    std::string stopped = kCommandStopped;
   };
 
   // Call it before any other thread is started. An empty address means a service in this process.

@@ -5,10 +5,10 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
+#include "core/base/address.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "server/access/access.h"
-#include "server/access/address.h"
 
 namespace zooparity::cli {
 

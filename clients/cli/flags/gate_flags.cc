@@ -33,8 +33,8 @@ void GateFlags::AddTo(Command command, bool is_one_run) {
       .Needs("--server");
 }
 
-absl::StatusOr<Gate> GateFlags::OpenGate() const {
-  RETURN_IF_ERROR(outputs.Check());
+absl::StatusOr<Gate> GateFlags::OpenGate(const std::vector<std::string>& inputs) const {
+  RETURN_IF_ERROR(outputs.Check(inputs));
   Gate gate{.fail_on_new = fail_on == "new", .server = server.address};
   if (!baseline.empty()) {
     ASSIGN_OR_RETURN(gate.baseline, ReadSuiteReport(baseline));
@@ -42,8 +42,8 @@ absl::StatusOr<Gate> GateFlags::OpenGate() const {
   return gate;
 }
 
-absl::StatusOr<ClientRunner> GateFlags::Connect() const {
-  return ClientRunner::Connect(server, {.uploads = !no_upload});
+absl::StatusOr<ClientRunner> GateFlags::Connect(const std::string& stopped) const {
+  return ClientRunner::Connect(server, {.uploads = !no_upload, .stopped = stopped});
 }
 
 LabelChanges GateFlags::Labels() const {
@@ -71,6 +71,7 @@ Outputs OutputsAmong(const std::vector<std::string>& arguments) {
       if (equals == std::string::npos) continue;
       value = argument.substr(equals + 1);
     }
+    if (flag == "--backend") value = value.substr(value.find(':') + 1);
     (paths.contains(flag) ? *paths.at(flag) : others.emplace_back()) = value;
     flag.clear();
   }

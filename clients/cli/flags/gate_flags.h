@@ -18,8 +18,8 @@ struct GateFlags {
   void AddTo(Command command, bool is_one_run);
 
   // Checks the outputs, and reads the baseline.
-  absl::StatusOr<Gate> OpenGate() const;
-  absl::StatusOr<ClientRunner> Connect() const;
+  absl::StatusOr<Gate> OpenGate(const std::vector<std::string>& inputs) const;
+  absl::StatusOr<ClientRunner> Connect(const std::string& stopped = kCommandStopped) const;
   // Those of the CI job, overruled by those of the flags.
   LabelChanges Labels() const;
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <functional>
 #include <iostream>
+#include <iterator>
 #include <set>
 #include <vector>
 
@@ -15,7 +17,10 @@
 #include "core/base/refusal.h"
 #include "core/base/staged_file.h"
 #include "core/base/status_macros.h"
+#include "models/inputs/index_file.h"
+#include "models/inputs/recordio.h"
 #include "server/access/request_policy.h"
+#include "server/engine/request/fields.h"
 #include "server/engine/request/request.h"
 #include "server/reports/ci/junit.h"
 #include "server/reports/ci/markdown.h"
@@ -44,6 +49,25 @@ bool IsPlainFileOrAbsent(const std::string& path) {
   return path != kStandardOutput && (!exists(status) || is_regular_file(status));
 }
 
+bool IsAmong(const std::vector<std::string>& files, const std::string& path) {
+  return std::ranges::any_of(files, [&](const std::string& file) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(path, file, ignored);
+  });
+}
+
+// A file that its owner has made private is emptied instead, so that the next report is private
+// too.
+void Remove(const std::filesystem::path& path) {
+  using std::filesystem::perms;
+  std::error_code ignored;
+  if ((std::filesystem::status(path, ignored).permissions() & perms::others_read) == perms::none) {
+    std::filesystem::resize_file(path, 0, ignored);
+  } else {
+    std::filesystem::remove(path, ignored);
+  }
+}
+
 std::vector<std::string> ReportPaths(const Outputs& outputs) {
   return {outputs.json, outputs.protobuf, outputs.html, outputs.junit, outputs.markdown};
 }
@@ -59,11 +83,21 @@ Outputs Without(Outputs outputs, const Predicate& is_left_out) {
 
 }  // namespace
 
-absl::Status Outputs::Check() const {
+std::vector<std::string> InputsOf(const v1::Comparison& request) {
+  std::vector<std::string> paths = TracePaths(request);
+  for (const RequestField& field : FieldsWith(&v1::Setting::is_path))
+    std::ranges::copy(field.Texts(request), std::back_inserter(paths));
+  if (!request.data().empty()) paths.push_back(IndexPathFor(request.data()));
+  return paths;
+}
+
+absl::Status Outputs::Check(const std::vector<std::string>& inputs) const {
   std::set<std::filesystem::path> taken;
   for (const std::string& path : ReportPaths(*this)) {
     if (path.empty()) continue;
     RETURN_IF_ERROR(CheckWritable(path));
+    if (IsAmong(inputs, path))
+      return Refusal("a report would overwrite ", path, ", which is an input");
     if (!taken.insert(std::filesystem::path(path).lexically_normal()).second)
       return Refusal("two reports cannot both go to ", path);
   }
@@ -79,18 +113,12 @@ bool Outputs::CanBeRewritten() const {
 }
 
 Outputs Outputs::Sparing(const std::vector<std::string>& inputs) const {
-  return Without(*this, [&](const std::string& path) {
-    return std::ranges::any_of(inputs, [&](const std::string& input) {
-      std::error_code ignored;
-      return std::filesystem::equivalent(path, input, ignored);
-    });
-  });
+  return Without(*this, std::bind_front(IsAmong, inputs));
 }
 
 void Outputs::RemoveEarlierReports() const {
   for (const std::string& path : {json, protobuf, html}) {
-    std::error_code ignored;
-    if (IsPlainFileOrAbsent(path)) std::filesystem::remove(path, ignored);
+    if (IsPlainFileOrAbsent(path)) Remove(path);
   }
 }
 

@@ -17,8 +17,9 @@ inline constexpr const char* kReproducersDropped =
 // Where results go. Each is empty if it is not wanted. Those that write say what went wrong, go
 // on, and return whether all was delivered.
 struct Outputs {
-  // To be asked before a run, so that no result is lost to a mistyped folder.
-  absl::Status Check() const;
+  // To be asked before a run, so that no result is lost to a mistyped folder, and none of the
+  // command's `inputs` to a report.
+  absl::Status Check(const std::vector<std::string>& inputs = {}) const;
 
   // Where text for people goes: standard output, unless a file has taken that.
   std::ostream& Console() const;
@@ -63,6 +64,9 @@ struct Outputs {
   // A URL.
   std::string pushgateway;
 };
+
+// The files that a request names, whether or not they exist.
+std::vector<std::string> InputsOf(const v1::Comparison& request);
 
 }  // namespace zooparity::cli
 

@@ -57,6 +57,11 @@ absl::Status PlanArtifacts(const Job& job) {
   if (!request.dump().empty()) RETURN_IF_ERROR(MakeFolder(DumpFolder(request)));
   if (request.record().empty()) return absl::OkStatus();
   RETURN_IF_ERROR(CheckNoTraceIsLost(job));
+  // A run that never begins must not leave an earlier one's trace to be taken for its own.
+  for (int side = 0; side < std::ssize(job.sides); ++side) {
+    std::error_code absent;
+    if (job.sides[side].is_recordable) std::filesystem::remove(TraceOf(side, request), absent);
+  }
   return MakeFolder(request.record());
 }
 

@@ -76,15 +76,25 @@ Outline OperationsOf(const Program& program, bool forward_only) {
   return outline;
 }
 
-Outline GivenValuesOf(const Recording& recording) {
+size_t HashOf(const Recording& recording, TensorId id) {
+  const Values values = recording.View(id).Read();
+  return std::hash<std::string_view>()(
+      {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double)});
+}
+
+// It leaves out what the step `before` computed, such as updated weights, since those may differ by
+// rounding.
+Outline GivenValuesOf(const Recording& recording, const std::optional<Recording>& before) {
+  std::set<size_t> carried;
+  for (TensorId id = 0; before && id < before->program().tensors_size(); ++id) {
+    if (before->tensor(id).origin() == ORIGIN_COMPUTED) carried.insert(HashOf(*before, id));
+  }
   Outline outline;
   for (TensorId id = 0; id < recording.program().tensors_size(); ++id) {
     const Tensor& tensor = recording.tensor(id);
     if (tensor.origin() == ORIGIN_COMPUTED || tensor.origin() == ORIGIN_VIEW) continue;
-    const Values values = recording.View(id).Read();
-    const std::string_view bytes(reinterpret_cast<const char*>(values.data()),
-                                 values.size() * sizeof(double));
-    const std::string text = absl::StrCat(tensor.name(), "=", std::hash<std::string_view>()(bytes));
+    const size_t hash = HashOf(recording, id);
+    const std::string text = absl::StrCat(tensor.name(), "=", carried.contains(hash) ? 0 : hash);
     // A recorder may enter a tensor once for each operation that reads it.
     if (!outline[tensor.layer()].contains(text)) outline[tensor.layer()].insert(text);
   }
@@ -147,6 +157,26 @@ absl::StatusOr<std::optional<std::set<std::string>>> LayersWithOtherOperations(
   return layers;
 }
 
+// The first step in which the sides are not known to be given the same values, and the layers.
+absl::StatusOr<std::pair<int, std::set<std::string>>> LayersWithOtherValues(
+    const RunningSide& one, const RunningSide& other, int steps, const Inputs& inputs) {
+  std::optional<Recording> our_last, their_last;
+  for (int step = 0; step < steps; ++step) {
+    ASSIGN_OR_RETURN(const std::optional<Program> a, one.ProgramOf(step));
+    ASSIGN_OR_RETURN(const std::optional<Program> b, other.ProgramOf(step));
+    if (!a || !b) break;
+    ASSIGN_OR_RETURN(std::optional<Recording> ours, one.GivenIn(step, inputs));
+    ASSIGN_OR_RETURN(std::optional<Recording> theirs, other.GivenIn(step, inputs));
+    std::set<std::string> layers =
+        Differences(ours ? GivenValuesOf(*ours, our_last) : Outline(),
+                    theirs ? GivenValuesOf(*theirs, their_last) : Outline());
+    if (!layers.empty()) return std::pair(step, std::move(layers));
+    our_last = std::move(ours);
+    their_last = std::move(theirs);
+  }
+  return std::pair(0, std::set<std::string>());
+}
+
 bool RanTogether(const RunningSide& a, const RunningSide& b) {
   return !a.summary().comparison_id().empty() &&
          a.summary().comparison_id() == b.summary().comparison_id();
@@ -172,7 +202,8 @@ absl::StatusOr<std::vector<v1::Rerun>> LayersWithOtherWork(const Job& job, const
   // Whoever ran both sides gave them the same work, and ran each module alone in which they differ.
   if (side == index || RanTogether(own, reference)) return reruns;
 
-  const auto add = [&](const std::set<std::string>& layers, const char* what, const char* cause) {
+  const auto add = [&](const std::set<std::string>& layers, const char* what,
+                       const std::string& cause) {
     for (const std::string& layer : layers) {
       v1::Rerun& rerun = reruns.emplace_back();
       rerun.set_layer(layer);
@@ -187,9 +218,12 @@ absl::StatusOr<std::vector<v1::Rerun>> LayersWithOtherWork(const Job& job, const
     return job.sides[each].takes_inputs || !sides[each]->summary().inputs_digest().empty();
   };
   if (has_digest(side) && has_digest(index)) return reruns;
-  ASSIGN_OR_RETURN(const Recording ours, own.FirstGiven(inputs));
-  ASSIGN_OR_RETURN(const Recording theirs, reference.FirstGiven(inputs));
-  add(Differences(GivenValuesOf(ours), GivenValuesOf(theirs)), "inputs or weights", "");
+  ASSIGN_OR_RETURN(const auto given,
+                   LayersWithOtherValues(own, reference, job.request.steps(), inputs));
+  add(given.second, "inputs or weights",
+      given.first == 0
+          ? ""
+          : absl::StrCat(" in step ", given.first, ", and the traces state no inputs_digest"));
   return reruns;
 }
 

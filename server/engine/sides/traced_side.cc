@@ -94,8 +94,10 @@ absl::StatusOr<std::optional<Program>> TracedSide::ProgramOf(int step) const {
   return std::move(*loaded.manifest.mutable_program());
 }
 
-absl::StatusOr<Recording> TracedSide::FirstGiven(const Inputs& /*inputs*/) const {
-  return Recording::Map(planned_.first_step->manifest, fd(), Mapping::Access::kReadOnDemand);
+absl::StatusOr<std::optional<Recording>> TracedSide::GivenIn(int step,
+                                                             const Inputs& /*inputs*/) const {
+  ASSIGN_OR_RETURN(Trace::Step loaded, Load(0, step));
+  return Recording::Map(std::move(loaded.manifest), fd(), Mapping::Access::kReadOnDemand);
 }
 
 v1::Side TracedSide::Describe() const {

@@ -24,10 +24,20 @@ double Larger(double so_far, double error) {
   return std::isnan(error) ? INFINITY : std::max(so_far, error);
 }
 
+// One race may leave a wrong number in one run and a NaN in the next.
+bool HaveLikeSymptoms(const Fault& a, const Fault& b) {
+  const auto symptom = [](const Fault& fault) {
+    return fault.symptom() == v1::FINDING_KIND_NON_FINITE ? v1::FINDING_KIND_WRONG
+                                                          : fault.symptom();
+  };
+  return a.symptom() == v1::FINDING_KIND_UNSPECIFIED || symptom(a) == symptom(b);
+}
+
 const Fault* FindIn(const Baseline& baseline, const Fault& fault) {
   const auto found = std::ranges::find_if(baseline, [&](const Fault& earlier) {
     return earlier.kind() == fault.kind() && earlier.phase() == fault.phase() &&
-           earlier.layer() == fault.layer() && earlier.side() == fault.side();
+           earlier.layer() == fault.layer() && earlier.side() == fault.side() &&
+           HaveLikeSymptoms(earlier, fault);
   });
   return found == baseline.end() ? nullptr : &*found;
 }
@@ -105,6 +115,7 @@ std::vector<Fault> FaultsIn(const v1::Finding& finding, const std::string& side)
     fault.set_layer(from.layer());
     fault.set_phase(from.phase());
     fault.set_kind(from.kind());
+    fault.set_symptom(from.symptom());
     measure(from, fault);
   };
   add(finding);
@@ -116,7 +127,9 @@ std::vector<Fault> FaultsIn(const v1::Finding& finding, const std::string& side)
       continue;
     }
     add(consequence);
-    if (is_alike) faults.back().set_kind(finding.kind());
+    if (!is_alike) continue;
+    faults.back().set_kind(finding.kind());
+    faults.back().set_symptom(finding.symptom());
   }
   return faults;
 }
@@ -146,7 +159,9 @@ bool MayBeTolerated(const v1::Report& report, const v1::Finding& finding) {
   std::vector<Fault> faults = FaultsOf(report, finding);
   if (AreTolerated(report.comparison(), faults)) return true;
   for (Fault& fault : faults) {
-    if (fault.kind() == finding.kind()) fault.set_kind(v1::FINDING_KIND_FLAKY);
+    if (fault.kind() != finding.kind() || fault.kind() == v1::FINDING_KIND_FLAKY) continue;
+    fault.set_symptom(fault.kind());
+    fault.set_kind(v1::FINDING_KIND_FLAKY);
   }
   return AreTolerated(report.comparison(), faults);
 }

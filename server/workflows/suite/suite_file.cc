@@ -6,9 +6,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "core/base/file.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
-#include "core/base/text_file.h"
 #include "models/zoo/zoo.h"
 #include "server/engine/request/fields.h"
 #include "server/engine/request/request.h"
@@ -250,7 +250,11 @@ class SuiteReader {
 }  // namespace
 
 absl::StatusOr<Suite> ReadSuite(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string text, ReadText(path));
+  constexpr int64_t kLargestSuite = 64 << 20;
+  ASSIGN_OR_RETURN(const File file, File::Open(path));
+  if (file.size() > kLargestSuite) return Refusal(path, ": is over 64 MiB, too big for a suite");
+  // The parser reads each encoding that YAML allows.
+  ASSIGN_OR_RETURN(const std::string text, file.Read(0, file.size()));
   absl::StatusOr<Suite> suite = SuiteReader(path).Read(text);
   RETURN_IF_ERROR(At(path, suite.status()));
   return suite;

@@ -42,8 +42,7 @@ SuiteRun::SuiteRun(Suite suite, Gate gate, Options options)
   *report_.mutable_labels() = suite_.labels;
   for (v1::Comparison& request : suite_.cases) {
     gate_.AddBaseline(request);
-    *report_.add_cases() =
-        gate_.Judge(request, absl::AbortedError("the suite was stopped before this case ended"));
+    *report_.add_cases() = gate_.Judge(request, absl::AbortedError(kSuiteStopped));
   }
 }
 

@@ -13,6 +13,8 @@
 
 namespace zooparity {
 
+inline constexpr const char* kSuiteStopped = "the suite was stopped before this case ended";
+
 // One run of a suite: each case in turn, held against the gate.
 class SuiteRun {
  public:

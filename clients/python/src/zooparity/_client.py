@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -91,7 +92,7 @@ class Client:
             BadRequestError: the request or a file is bad.
             NoVerdictError: the run has no report, or the server is unavailable.
         """
-        prepare_outputs(json)
+        prepare_outputs(json, inputs=_inputs_of(model, flags))
         with showing(progress) as on_progress:
             run = self._run_to_end(self._prepare(model, flags, on_progress), on_progress)
         report = self._report_of(run, json)
@@ -223,7 +224,7 @@ class Client:
                 raise
         return request
 
-    def _refuse(self, request: api.SubmitRunRequest, error: BadRequestError) -> None:
+    def _refuse(self, request: api.SubmitRunRequest, error: Exception) -> None:
         """Tells the server of a suite's case that cannot run, or it would go on showing a pass."""
         if request.comparison.suite:
             refused = api.SubmitRunRequest(
@@ -278,3 +279,16 @@ def _merged(parts: Iterator[Report]) -> Report:
     for part in parts:
         report.MergeFrom(part)
     return report
+
+
+def _inputs_of(model: StrPath | None, flags: Flags) -> list[str]:
+    """Any value that might name a file, without the prefix of a side."""
+    values = [model, *flags.values()]
+    flat = [
+        each for value in values for each in (value if isinstance(value, list | tuple) else [value])
+    ]
+    return [
+        os.fspath(each).removeprefix("trace:")
+        for each in flat
+        if isinstance(each, str | os.PathLike)
+    ]

@@ -1,9 +1,12 @@
 """Writes reports and reproducers."""
 
 import os
+import stat
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from google.protobuf import json_format
@@ -15,20 +18,23 @@ from zooparity.v1.report_pb2 import Report
 _STANDARD_OUTPUT = "-"
 
 
-def prepare_outputs(*destinations: StrPath | None) -> None:
+def prepare_outputs(*destinations: StrPath | None, inputs: Iterable[str] = ()) -> None:
     """Removes the reports of an earlier call, and checks that new ones can be written.
 
     A call that raises then leaves no earlier report to be taken for its own, and a mistyped path
     shows before a long run. Links, pipes and devices are left as they are.
     """
     paths = [Path(each) for each in destinations if each is not None and each != _STANDARD_OUTPUT]
+    for path, read in product(filter(os.path.isfile, paths), filter(os.path.isfile, inputs)):
+        if path.samefile(read):
+            raise BadRequestError(f"a report would overwrite {path}, which is an input")
     for path in paths:
         if os.path.isfile(path) and not path.is_symlink() and os.access(path, os.W_OK):
-            try:
-                path.unlink()
-            except OSError:
-                # Its folder is read-only.
-                path.write_bytes(b"")
+            # Emptying it keeps a private file private, and works in a folder that is read-only.
+            path.write_bytes(b"")
+            if path.stat().st_mode & stat.S_IROTH:
+                with suppress(OSError):
+                    path.unlink()
     for path in paths:
         _check_writable(path)
 

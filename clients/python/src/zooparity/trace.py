@@ -1,6 +1,6 @@
 """Writes a trace: what a framework or an accelerator did in its steps, for zooparity to judge.
 
-This file needs only NumPy, and may be copied. docs/traces.md describes the format.
+This file needs only NumPy, and may be copied. docs/reference/formats.md describes the format.
 
     with Writer("npu.trace", side="npu", model="net") as writer:
         step = writer.step()

@@ -43,6 +43,13 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
     return search(value)
 
 
+def is_real_number(value: Any) -> bool:
+    """Whether it holds floats outside any tensor."""
+    return (
+        isinstance(value, float | np.floating | np.ndarray) and np.asarray(value).dtype.kind == "f"
+    )
+
+
 def _is_plain_object(value: Any) -> bool:
     return hasattr(value, "__dict__") and not callable(value) and not isinstance(value, ModuleType)
 
@@ -64,11 +71,17 @@ def compact(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class SeededLoss(torch.nn.Module):
-    """The sum of each output times a seeded tensor, which is thus that output's gradient."""
+    """The sum of each output times a seeded tensor, which is thus that output's gradient.
 
-    def __init__(self, seed: int) -> None:
+    `real` has the gradients that some outputs got in a whole step, by their index. The seeded
+    tensor is then as large as that gradient, and is added to it, so that a backward pass which
+    clips or overflows does so here too.
+    """
+
+    def __init__(self, seed: int, real: Mapping[int, torch.Tensor] | None = None) -> None:
         super().__init__()
         self.seed = seed
+        self.real = real or {}
 
     def forward(self, outputs: Any) -> torch.Tensor | None:
         terms = [
@@ -81,7 +94,11 @@ class SeededLoss(torch.nn.Module):
     def weights(self, index: int, output: torch.Tensor) -> torch.Tensor:
         values = np.random.default_rng([self.seed, index]).standard_normal(output.shape)
         values = np.asarray(values / np.sqrt(output.numel()), np.float32)
-        return torch.from_numpy(values).to(output.dtype).to(output.device, non_blocking=True)
+        weights = torch.from_numpy(values)
+        real = self.real.get(index)
+        if real is not None and real.shape == output.shape and 0 < real.norm() < torch.inf:
+            weights = real + weights * real.norm()
+        return weights.to(output.dtype).to(output.device, non_blocking=True)
 
 
 class Loss(torch.nn.Module):
@@ -152,13 +169,23 @@ class Case:
         """One step. Returns the outputs and the loss, and leaves the gradients in the tensors."""
         args, kwargs = self.args, self.kwargs
         if self.is_inner:
-            args, kwargs = map_tensors(torch.clone, (args, kwargs))
+            self._passed = args, kwargs = map_tensors(torch.clone, (args, kwargs))
         with settings.casting(device):
             outputs = self.module(*args, **kwargs)
             loss = self.loss(outputs)
         if loss is not None and loss.requires_grad:
             loss.backward()
         return outputs, loss
+
+    def named_state(self) -> dict[str, torch.Tensor]:
+        """After `run`, for an inner case: each tensor that the module could have changed."""
+        state = {f"input{index}": each for index, each in enumerate(tensors_in(self._passed))}
+        state |= dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+        for path, module in self.module.named_modules():
+            for name, value in vars(module).items():
+                if isinstance(value, torch.Tensor):
+                    state[f"{path}.{name}".lstrip(".")] = value
+        return state
 
     def named_inputs(self) -> dict[str, torch.Tensor]:
         inputs = {id(tensor): tensor for tensor in tensors_in((self.args, self.kwargs))}

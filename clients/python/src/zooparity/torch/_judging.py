@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
 
 from zooparity._client import Client
-from zooparity._errors import BadRequestError, NoVerdictError, UnavailableError
-from zooparity._flags import Flags
+from zooparity._errors import BadRequestError, Error, NoVerdictError, UnavailableError
+from zooparity._flags import Flags, build_request
 from zooparity.torch._workers.process import with_huge_pages
 from zooparity.v1.report_pb2 import Report
 
@@ -44,11 +44,25 @@ def judge_here(traces: Sequence[Path], flags: Sequence[str]) -> Iterator[Judge]:
 
 @contextmanager
 def judge_there(server: Client | str, traces: Sequence[Path], flags: Flags) -> Iterator[Judge]:
-    def report() -> Report:
-        with Client(server) if isinstance(server, str) else nullcontext(server) as client:
-            return client.compare(**(flags | Flags(backend=[f"trace:{trace}" for trace in traces])))
+    flags = flags | Flags(backend=[f"trace:{trace}" for trace in traces])
+    was_asked = False
 
-    yield report
+    def connected() -> AbstractContextManager[Client]:
+        return Client(server) if isinstance(server, str) else nullcontext(server)
+
+    def report() -> Report:
+        nonlocal was_asked
+        was_asked = True
+        with connected() as client:
+            return client.compare(**flags)
+
+    try:
+        yield report
+    except Exception as error:
+        if not was_asked:
+            with suppress(Error), connected() as client:
+                client._refuse(build_request(None, flags), error)
+        raise
 
 
 def _find_program() -> str:

@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 import torch
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
+from torch.utils._pytree import tree_leaves
 
 from zooparity.torch._capture import origins
 from zooparity.torch._capture.memory import (
@@ -38,7 +39,7 @@ from zooparity.torch._capture.operators import (
     operator_of,
 )
 from zooparity.torch._capture.progress import Place
-from zooparity.torch._case import Case, tensors_in
+from zooparity.torch._case import Case, is_real_number, tensors_in
 from zooparity.torch._compiled import is_inside_compiled_code
 from zooparity.torch._rules.base import RULES
 
@@ -72,6 +73,8 @@ class Event:
     kernel: str = ""
     is_on_gpu: bool = False
     passed: list[Passed] = field(default_factory=list)
+    # The module returned a float outside any tensor, which Python may have computed unseen.
+    returns_number: bool = False
 
 
 @dataclass
@@ -300,6 +303,7 @@ class Recorder(Interceptor):
         finally:
             stack.scopes.pop()
         self._note_passed(scope, outputs)
+        self.events[-1].returns_number = any(map(is_real_number, tree_leaves(outputs)))
         self._mark_outside_operators("")
         return outputs
 

@@ -107,7 +107,9 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCal
             each.version and each.version.settled() in corrupted for each in event.passed
         )
         signature.is_ambiguous |= event.name.lstrip("_") in _DECOMPOSITIONS
-        signature.is_partly_hidden |= event.name == FUNCTION or "::" in event.name
+        signature.is_partly_hidden |= (
+            event.name == FUNCTION or "::" in event.name or event.returns_number
+        )
     return dict(signatures)
 
 

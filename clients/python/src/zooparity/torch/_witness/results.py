@@ -9,12 +9,15 @@ import numpy as np
 
 from zooparity.trace import Array, Json, Phase, Writer
 
+# Where the judge takes a value for a mask. Like the functions that use it, it only saves time.
+_LEAST_MASK = 4096
+
 
 class Key(NamedTuple):
     phase: Phase
-    # Of an output or a buffer, or of the tensor whose gradient it is.
+    # Of an output or a part of the state, or of the tensor whose gradient it is.
     name: str
-    # It is a buffer, or a number that was returned outside any tensor.
+    # It is state that the module leaves behind, or a number that was returned outside any tensor.
     is_incidental: bool = False
 
     @property
@@ -82,14 +85,20 @@ def have_same_shapes(ours: Results, theirs: Results) -> bool:
 
 
 def each_is_within(ours: Results, theirs: Results, perturbation: float) -> bool:
-    """Whether each result is so close, both in its norm and in most of its elements."""
+    """Whether each result is so close in its norm and in most elements, also without any mask."""
 
     def is_within(a: Array, b: Array) -> bool:
         apart, size = distance(a, b), perturbation * _magnitudes(a)
         most_are = 2 * np.count_nonzero(apart > size) <= np.count_nonzero(size)
         return bool(most_are) and norm(apart) <= norm(size)
 
-    return have_same_shapes(ours, theirs) and all(is_within(ours[key], theirs[key]) for key in ours)
+    def is_within_unmasked(a: Array, b: Array) -> bool:
+        unmasked = np.maximum(np.abs(a), np.abs(b)) < _LEAST_MASK
+        return is_within(a, b) and (unmasked.all() or is_within(a[unmasked], b[unmasked]))
+
+    return have_same_shapes(ours, theirs) and all(
+        is_within_unmasked(ours[key], theirs[key]) for key in ours
+    )
 
 
 def each_phase_is_within(ours: Results, theirs: Results, perturbation: float) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from zooparity.torch._case import Case, SeededLoss, tensors_in
+from zooparity.torch._case import Case, SeededLoss, is_real_number, tensors_in
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._witness.draws import SharedDraws
 from zooparity.torch._witness.results import Key, Results, distance, norm
@@ -33,6 +33,11 @@ def perturbation_for(unit: float) -> float:
     return max(2.0**-16, 4 * unit)
 
 
+def gradients_path(module: Path) -> Path:
+    """The file beside a saved module that has the gradients which its outputs got in the step."""
+    return module.with_suffix(".gradients")
+
+
 def results_of(case: Case, outputs: Any) -> Tensors:
     """Copies of the outputs and the gradients, on their device."""
     tensors = {
@@ -46,13 +51,10 @@ def results_of(case: Case, outputs: Any) -> Tensors:
 
 
 def _incidental_results_of(case: Case, outputs: Any) -> Tensors:
-    """What a module leaves in its buffers, and the numbers that it returns outside tensors."""
-    tensors = {Key("update", name, True): each for name, each in case.module.named_buffers()}
+    """The state that a module leaves behind, and the numbers that it returns outside tensors."""
+    tensors = {Key("update", name, True): each for name, each in case.named_state().items()}
     for index, leaf in enumerate(tree_leaves(outputs)):
-        if (
-            isinstance(leaf, float | np.floating | np.ndarray)
-            and np.asarray(leaf).dtype.kind == "f"
-        ):
+        if is_real_number(leaf):
             tensors[Key("forward", f"number{index}", True)] = torch.tensor(np.array(leaf))
     return {
         key: _dense(each) for key, each in tensors.items() if each.numel() and not each.is_quantized
@@ -105,7 +107,8 @@ class Trial:
             )
             for leaf, direction in moves:
                 leaf.data += torch.from_numpy(sign * step * direction).reshape(leaf.shape).to(leaf)
-            weights = SeededLoss(case.seed).weights
+            assert isinstance(case.loss, SeededLoss)
+            weights = case.loss.weights
             losses.append(
                 sum(
                     float((output.detach().double() * weights(index, output)).sum())
@@ -118,6 +121,8 @@ class Trial:
     def _load(self) -> Case:
         self.settings.apply()
         case = Case.load(self.path, self.device)
+        if case.is_inner:
+            case.loss = SeededLoss(case.seed, torch.load(gradients_path(self.path)))
         if self.in_eval:
             case.module.eval()
         return case

@@ -17,7 +17,7 @@ import numpy as np
 from zooparity.torch._capture.modules import ROOT, ModuleCall
 from zooparity.torch._capture.signatures import Signature
 from zooparity.torch._witness.results import Results, TrialRun, each_is_within
-from zooparity.torch._witness.trial import perturbation_for
+from zooparity.torch._witness.trial import gradients_path, perturbation_for
 from zooparity.torch._workers.process import Failure
 from zooparity.torch._workers.session import SavedModule
 from zooparity.torch._workers.side import Side
@@ -47,6 +47,7 @@ def run_modules_alone(sides: list[Side], folder: Path) -> None:
             except _NoResultsError as error:
                 side.module_trials.append({"layer": call.layer, "failure": str(error)})
             path.unlink(missing_ok=True)
+            gradients_path(path).unlink(missing_ok=True)
 
 
 def _in_doubt(

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from zooparity.torch._capture.progress import Place, ProgressFile, StreamProgres
 from zooparity.torch._capture.recorder import Recorder, StepResults
 from zooparity.torch._capture.signatures import Signature
 from zooparity.torch._capture.step_writer import StepWriter
-from zooparity.torch._case import Case, SeededLoss, compact, map_tensors
+from zooparity.torch._case import Case, SeededLoss, compact, map_tensors, tensors_in
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._witness.results import (
     Results,
@@ -27,7 +27,14 @@ from zooparity.torch._witness.results import (
     each_phase_is_within,
     have_same_shapes,
 )
-from zooparity.torch._witness.trial import Tensors, Trial, as_arrays, perturbation_for, results_of
+from zooparity.torch._witness.trial import (
+    Tensors,
+    Trial,
+    as_arrays,
+    gradients_path,
+    perturbation_for,
+    results_of,
+)
 from zooparity.trace import Json, Writer
 
 _WITHOUT_RECORDING = Place(op="a run without recording")
@@ -142,8 +149,13 @@ class Session:
         }
 
     def save_modules(self, paths: dict[ModuleCall, Path]) -> None:
-        """Saves each of these calls as a case: the module as it is then, and its inputs."""
+        """Saves each of these calls: the module as it is then, its inputs, and its gradients."""
         case = Case.load(self._trial.path, self._device)
+        gradients: dict[ModuleCall, dict[int, torch.Tensor]] = {scope: {} for scope in paths}
+
+        def keep(scope: ModuleCall, index: int, gradient: torch.Tensor | None) -> None:
+            if gradient is not None and gradient.layout == torch.strided and not gradient.is_nested:
+                gradients[scope][index] = gradient.detach().to("cpu", torch.float64, copy=True)
 
         def around(scope: ModuleCall, call: Any, module: Any, args: Any, kwargs: Any) -> Any:
             if scope in paths:
@@ -151,10 +163,16 @@ class Session:
                 loss = SeededLoss(case.seed)
                 inner = Case(module, own_args, own_kwargs, loss, case.seed, is_inner=True)
                 inner.save(paths[scope])
-            return call(module, *args, **kwargs)
+            outputs = call(module, *args, **kwargs)
+            for index, output in enumerate(tensors_in(outputs) if scope in paths else ()):
+                if output.requires_grad and output.is_floating_point():
+                    output.register_hook(partial(keep, scope, index))
+            return outputs
 
         with self._at(_WITHOUT_RECORDING), intercepting_calls(case, around):
             case.run(self._device, self._settings)
+        for scope, path in paths.items():
+            torch.save(gradients[scope], gradients_path(path))
 
     def run_module(self, module: SavedModule, perturbation: float, pairs: int) -> TrialRun:
         with self._running(module) as trial:

@@ -1,5 +1,5 @@
-#ifndef ZOOPARITY_SERVER_ACCESS_ADDRESS_H_
-#define ZOOPARITY_SERVER_ACCESS_ADDRESS_H_
+#ifndef ZOOPARITY_CORE_BASE_ADDRESS_H_
+#define ZOOPARITY_CORE_BASE_ADDRESS_H_
 
 #include <netdb.h>
 
@@ -10,7 +10,7 @@
 
 namespace zooparity {
 
-// Where a server listens.
+// A host and a port, as a server listens on or a client connects to.
 struct Address {
   using Resolved = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 
@@ -33,4 +33,4 @@ struct Address {
 
 }  // namespace zooparity
 
-#endif  // ZOOPARITY_SERVER_ACCESS_ADDRESS_H_
+#endif  // ZOOPARITY_CORE_BASE_ADDRESS_H_

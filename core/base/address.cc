@@ -1,4 +1,4 @@
-#include "server/access/address.h"
+#include "core/base/address.h"
 
 #include <arpa/inet.h>
 #include <sys/utsname.h>
@@ -58,7 +58,7 @@ bool Address::IsLoopback() const {
   in_addr ipv4{};
   if (inet_pton(AF_INET, host.c_str(), &ipv4) == 1)
     return ntohl(ipv4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  return host == "localhost" || host == "[::1]";
+  return host == "localhost" || host == "[::1]" || host == "::1";
 }
 
 std::string Address::ReachableHost() const {
