@@ -84,20 +84,19 @@ void TransposeRuns(const Element* elements, const int64_t* starts, int64_t ahead
   TransposeFours<kStride>(elements + 4, starts, tile + ptrdiff_t{4} * kStride);
 }
 
+// tile[i * kStride + j] = elements[outer[i]]
+template <int kStride, typename Element>
+void Repeat(const Element* elements, Span outer, double* tile) {
+  for (const int64_t start : outer) {
+    InStep<kStride>(
+        [tile, value = static_cast<double>(elements[start])](int j) { tile[j] = value; });
+    tile += kStride;
+  }
+}
+
 // tile[i * kStride + j] = elements[outer[i] + inner[j]]
 template <int kStride, typename Element>
 void GatherFrom(const Element* elements, Span outer, Span inner, int64_t ahead, double* tile) {
-  // An operand that is repeated along the inner axis.
-  if (inner.size() == kStride && inner.front() == inner.back() &&
-      std::ranges::count(inner, inner.front()) == kStride) {
-    for (const int64_t start : outer) {
-      InStep<kStride>([tile, value = static_cast<double>(elements[start + inner.front()])](int j) {
-        tile[j] = value;
-      });
-      tile += kStride;
-    }
-    return;
-  }
   for (size_t j = 0; j < inner.size(); j += kSide) {
     if (IsRun<2 * kSide>(inner, j)) {
       CopyRuns<2 * kSide, kStride>(elements + inner[j], outer, ahead, tile + j);
@@ -226,7 +225,12 @@ Span Recorded::ChannelsOf(const Place& place) const {
 
 template <int kStride>
 void Recorded::Gather(int64_t start, Span outer, Span inner, double* tile) const {
+  const bool is_repeated =
+      inner.front() == inner.back() && std::ranges::count(inner, inner.front()) == kStride;
   WithElements([&](const auto* elements) {
+    // It is a loop of its own, since one more path in GatherFrom halves the speed of the others.
+    if (is_repeated)
+      return Vectorized([&] { Repeat<kStride>(elements + start + inner.front(), outer, tile); });
     Vectorized([&] { GatherFrom<kStride>(elements + start, outer, inner, tables_->ahead, tile); });
   });
 }

@@ -21,36 +21,10 @@ class ActivationFunction {
   explicit ActivationFunction(const Activation& activation)
       : function_(activation.function()), alpha_(activation.alpha()), beta_(activation.beta()) {}
 
-  // Kept out of the vectorised loops, which would each hold several copies of it.
-  [[gnu::noinline]] ZOOPARITY_HOST_DEVICE Local At(double x) const {
-    constexpr double kCubic = 0.044715,
-                     kRootOf8OverPi = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    switch (function_) {
-      case Activation::CLIP: {
-        const double value = Smaller(Larger(x, alpha_), beta_);
-        return {value, std::abs(value), x > alpha_ && x < beta_ ? 1.0 : 0.0, 0};
-      }
-      case Activation::LEAKY_RELU:
-        return x > 0 ? Local{x, 0, 1, 0}
-                     : Local{alpha_ * x, 2 * std::abs(alpha_ * x), alpha_, 2 * std::abs(alpha_)};
-      case Activation::SIGMOID:
-        return Logistic(x);
-      case Activation::TANH:
-        return {std::tanh(x), kGateUnits * Smaller(1, std::abs(x)), 4 * Logistic(2 * x).slope,
-                2 * kGateUnits + 2};
-      case Activation::SILU:
-        return TimesX(x, Logistic(x));
-      case Activation::GELU:
-        return TimesX(x, {std::erfc(-x / std::numbers::sqrt2) / 2, kGateUnits,
-                          kRootOf8OverPi / 4 * std::exp(-x * x / 2), kGateUnits});
-      case Activation::GELU_TANH:
-        return TimesX(x, Logistic(kRootOf8OverPi * x * (1 + kCubic * x * x),
-                                  kRootOf8OverPi * (1 + 3 * kCubic * x * x)));
-      case Activation::HARD_SIGMOID:
-        return Ramp(x, alpha_, beta_);
-      default:
-        return TimesX(x, Ramp(x, 1.0 / 6, 0.5));
-    }
+  ZOOPARITY_HOST_DEVICE Local At(double x) const {
+    if (function_ != Activation::CLIP) return Unclipped(x);
+    const double value = Smaller(Larger(x, alpha_), beta_);
+    return {value, std::abs(value), x > alpha_ && x < beta_ ? 1.0 : 0.0, 0};
   }
 
   double SteepestSlope() const {
@@ -101,6 +75,35 @@ class ActivationFunction {
   // The smooth functions are built round a gate of size 1: a sigmoid, tanh or erf. Libraries
   // compute it by a polynomial, to within this many units of 1.
   static constexpr double kGateUnits = 8;
+
+  // Any function but a clip. It is kept out of the vectorised loops, which would each hold several
+  // copies of it.
+  [[gnu::noinline]] ZOOPARITY_HOST_DEVICE Local Unclipped(double x) const {
+    constexpr double kCubic = 0.044715,
+                     kRootOf8OverPi = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    switch (function_) {
+      case Activation::LEAKY_RELU:
+        return x > 0 ? Local{x, 0, 1, 0}
+                     : Local{alpha_ * x, 2 * std::abs(alpha_ * x), alpha_, 2 * std::abs(alpha_)};
+      case Activation::SIGMOID:
+        return Logistic(x);
+      case Activation::TANH:
+        return {std::tanh(x), kGateUnits * Smaller(1, std::abs(x)), 4 * Logistic(2 * x).slope,
+                2 * kGateUnits + 2};
+      case Activation::SILU:
+        return TimesX(x, Logistic(x));
+      case Activation::GELU:
+        return TimesX(x, {std::erfc(-x / std::numbers::sqrt2) / 2, kGateUnits,
+                          kRootOf8OverPi / 4 * std::exp(-x * x / 2), kGateUnits});
+      case Activation::GELU_TANH:
+        return TimesX(x, Logistic(kRootOf8OverPi * x * (1 + kCubic * x * x),
+                                  kRootOf8OverPi * (1 + 3 * kCubic * x * x)));
+      case Activation::HARD_SIGMOID:
+        return Ramp(x, alpha_, beta_);
+      default:
+        return TimesX(x, Ramp(x, 1.0 / 6, 0.5));
+    }
+  }
 
   ZOOPARITY_HOST_DEVICE static Local TimesX(double x, const Local& gate) {
     return {x * gate.value, std::abs(x) * (gate.value_units + 2), gate.value + x * gate.slope,
