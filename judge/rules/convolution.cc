@@ -193,7 +193,8 @@ Expectation FilterSums(const Evidence& evidence, Values& drifts) {
 double RaiseDrifts(const ChannelSurvey& dy, std::span<const double> squares,
                    std::span<double> drifts) {
   const double all_squares = std::accumulate(squares.begin(), squares.end(), 0.0);
-  if (!(all_squares > 0 && dy.squares > 0)) return NAN;
+  const bool has_terms = all_squares > 0 && dy.squares > 0;
+  if (!has_terms) return NAN;
   for (size_t i = 0; i < drifts.size(); ++i)
     drifts[i] = std::max(drifts[i], dy.excursion * std::sqrt(squares[i] / dy.squares));
   return std::sqrt(std::inner_product(drifts.begin(), drifts.end(), drifts.begin(), 0.0) /

@@ -39,7 +39,7 @@ std::vector<Case> ByElement() {
       "formula: 'x0 x1 < x0 exp x1 sin * x0 abs sqrt x1 abs 1 + log / x0 x1 <= + where "
       "x0 erf x1 cos max x0 neg min - x1 abs 0.3 pow + x0 x0 == *'";
   std::string deep = "x0";
-  for (int i = 0; i < 20; ++i) deep = "x0 " + deep + " +";
+  for (int i = 0; i < 20; ++i) deep.insert(0, "x0 ").append(" +");
   std::vector<Case> cases = {{RELU, {kX}, {kX}},
                              {RELU_BACKWARD, {kX, kX}, {kX}},
                              {CAST, {kX}, {kX}, "coefficients: 0.3"},
