@@ -85,7 +85,11 @@ class BandScreen : public testing::TestWithParam<Pass> {
     Record(values);
   }
 
-  Expectation Expected() const { return ExpectationsOf(evidence_).front(); }
+  Expectation Expected() const {
+    Expectation expected = ExpectationsOf(evidence_).front();
+    expected.MakeWhole(evidence_.outputs[0]);
+    return expected;
+  }
   Screening Screened() const { return Screen(evidence_); }
   bool IsFound() const {
     return !Screened() && Assess(evidence_.outputs[0], Expected(), evidence_.rounding).IsFault();
