@@ -32,5 +32,6 @@ function(zooparity_kernels target)
   add_library(${target} ${ARGN})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE
-    --Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers,-Werror)
+    --threads=0 --Werror=all-warnings
+    -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers,-Werror)
 endfunction()
