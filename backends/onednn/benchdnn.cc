@@ -198,8 +198,16 @@ std::string InFp32(const Problem& problem, Tag image_tag, const Operands& operan
     case LOG_SOFTMAX_BACKWARD:
       return absl::StrFormat("--softmax %s --alg=LOGSOFTMAX --axis=1 %s", Direction(operands),
                              dims);
-    default:
+    case CONVOLUTION:
+    case CONVOLUTION_BACKWARD_DATA:
+    case CONVOLUTION_BACKWARD_WEIGHTS:
+    case FUSED_CONVOLUTION:
+    case DENSE:
+    case DENSE_BACKWARD_DATA:
+    case DENSE_BACKWARD_WEIGHTS:
       return Weighted(operation, image_tag, operands);
+    default:
+      return "";
   }
 }
 
@@ -223,6 +231,7 @@ std::string BenchdnnPrefix(const std::string& isa, int threads) {
 
 std::string BenchdnnArguments(const Problem& problem, Tag image_tag, const Operands& operands) {
   std::string arguments = InFp32(problem, image_tag, operands);
+  if (arguments.empty()) return arguments;
   const size_t end_of_driver = arguments.find(' ');
   return arguments.insert(end_of_driver, Types(problem, arguments.substr(0, end_of_driver)));
 }

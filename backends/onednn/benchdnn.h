@@ -16,7 +16,7 @@ namespace zooparity::onednn {
 std::string BenchdnnPrefix(const std::string& isa, int threads);
 
 // `operands` are those of the operation's main primitive, by DNNL_ARG_*. `image_tag` is the layout
-// that was asked of a convolution.
+// that was asked of a convolution. It is empty for an operation that has no command.
 std::string BenchdnnArguments(const Problem& problem, Tag image_tag,
                               const std::map<int, Desc>& operands);
 
