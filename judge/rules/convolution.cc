@@ -201,6 +201,15 @@ double RaiseDrifts(const ChannelSurvey& dy, std::span<const double> squares,
                    all_squares);
 }
 
+// A transform divides by its number of points only at the end, and so can overflow on the way to a
+// finite result. Its plane is a tile of 32 by 32, or the image padded to powers of two.
+double HeadroomOfTransform(const Evidence& evidence) {
+  if (evidence.rounding.transform_growth == 0) return 1;
+  const int64_t pixels =
+      std::max(evidence.inputs[0].shape().pixels(), evidence.outputs[0].shape().pixels());
+  return std::max(32.0 * 32, 4 * static_cast<double>(pixels));
+}
+
 }  // namespace
 
 Expectation ImageInFull(const Evidence& evidence, Direction direction, const SumShape* sums,
@@ -209,6 +218,7 @@ Expectation ImageInFull(const Evidence& evidence, Direction direction, const Sum
       direction == Direction::kForward ? ForwardSums(evidence) : BackwardDataSums(evidence);
   BoundImage(evidence, sums, expected);
   AddToPlanes(transform, evidence.outputs[0].shape(), expected.bound);
+  expected.headroom = HeadroomOfTransform(evidence);
   if (evidence.operation.opcode() == FUSED_CONVOLUTION && evidence.attributes().has_activation())
     Activate(ActivationFunction(evidence.attributes().activation()), evidence.rounding, expected);
   return expected;
@@ -237,6 +247,7 @@ Expectation FiltersInFull(const Evidence& evidence, const ChannelSurvey* dy,
   }
   expected.copies = CopiesOfAChannel(std::move(energies));
   AddToPlanes(transform, shape, expected.bound);
+  expected.headroom = HeadroomOfTransform(evidence);
   // These sums are the longest and have the widest bounds, but each output channel has its own dy.
   // Truncating to TF32, though, shrinks every product alike.
   if (evidence.rounding.product_unit == 0) expected.independent_group = length;

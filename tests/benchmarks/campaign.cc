@@ -5,6 +5,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
+#include <fstream>
 #include <iostream>
 #include <mutex>
 #include <random>
@@ -13,6 +14,7 @@
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/flags/usage.h"
+#include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "server/engine/compare.h"
 #include "server/engine/request/request.h"
@@ -24,6 +26,7 @@ ABSL_FLAG(int, faulty, 1000, "runs with one planted fault");
 ABSL_FLAG(int, healthy, 1100, "runs with none");
 ABSL_FLAG(int, jobs, 0, "runs at a time; 0 is one for each core");
 ABSL_FLAG(std::string, second, "", "the second side of every run, such as onednn:dtype=bf16");
+ABSL_FLAG(std::string, reproducers, "", "a folder for the reproducers of each run that fails");
 ABSL_FLAG(double, minutes, 0, "start no run after this long; 0 is no limit");
 
 namespace zooparity::campaign {
@@ -113,7 +116,14 @@ class Campaign {
                      (faulty ? DrawFaultyTrial : DrawHealthyTrial)(seed, sides, pool.catalog()));
     // Left to itself, the judge would find most of these models too small for a GPU.
     trial.job.request.set_judge(has_gpu_ && seed % 4 != 0 ? kJudgeOnGpu : kJudgeOnCpu);
-    ASSIGN_OR_RETURN(const v1::Report report, Compare(trial.job, pool, {}, {}));
+    Sinks sinks;
+    if (const std::string folder = absl::GetFlag(FLAGS_reproducers); !folder.empty()) {
+      sinks.reproducer = [=](const std::string& name, const std::string& file) {
+        std::ofstream out(absl::StrCat(folder, "/", seed, "-", name), std::ios::binary);
+        return out << file ? absl::OkStatus() : absl::NotFoundError("cannot write to " + folder);
+      };
+    }
+    ASSIGN_OR_RETURN(const v1::Report report, Compare(trial.job, pool, {}, sinks));
     const std::lock_guard lock(mutex_);
     tally_.Add(trial, report);
     return absl::OkStatus();

@@ -71,6 +71,10 @@ void PrintRun(const char* label, const Trial& trial, const v1::Report& report) {
 
 std::string WhyMissed(const v1::Report& report) {
   const v1::Injection& planted = report.injections(0);
+  if (!report.findings().empty()) {
+    const v1::Finding& first = report.findings(0);
+    return absl::StrCat(report.reason(), " (", first.implementation(), "): ", first.detail());
+  }
   if (report.verdict() != v1::VERDICT_PASS) return report.reason();
   for (const v1::Audit& audit : report.audits()) {
     if (audit.side() != planted.side() || audit.step() != report.comparison().steps() - 1 ||

@@ -194,7 +194,7 @@ def test_a_fault_whose_report_found_no_room_still_shows_after_a_restart(tmp_path
         Server("--state", tmp_path, "--allow-injection", prefix=inside) as server,
     ):
         # It leaves a warm judge, and the run that follows replaces its series.
-        assert compare(["onednn"], server=server.address, **TINY).code == 0
+        assert submit(server).code == 0
         judge = hold_up(server)
         client = start_compare(server=server.address, inject="scaled-output", **TINY)
         server.await_run("running")

@@ -172,7 +172,7 @@ def test_a_run_with_no_server_is_pushed_to_a_real_gateway():
 def test_a_case_shows_only_its_latest_model_and_each_refusal():
     def run_case(model, *flags, extra=""):
         Path("case.yaml").write_text(
-            "name: s\nsides: [onednn]\nbatch: 2\nimage-size: 32\n"
+            "name: s\nsides: [onednn, onednn]\nbatch: 2\nimage-size: 32\n"
             f"models: [{{name: c, model: {model}{extra}}}]"
         )
         remote = ("--server", server.address, "--label", "branch=main")
@@ -185,6 +185,6 @@ def test_a_case_shows_only_its_latest_model_and_each_refusal():
     with Server("--allow-injection") as server:
         assert run_case("mobilenet0.5", extra=", inject: scaled-output") == 1
         assert run_case("mobilenet0.25", "--request-id", "job") == 0
-        assert passed() == [("mobilenet0.25", "1")]
+        assert passed() == [("mobilenet0.25", "1")] * 2
         assert run_case("mobilenet0.25", "--request-id", "job", extra=", steps: 2") == 2
-        assert passed() == [("mobilenet0.25", "0")]
+        assert passed() == [("mobilenet0.25", "0")] * 2

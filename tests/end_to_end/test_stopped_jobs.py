@@ -7,10 +7,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from driver import TINY, compare, eventually, pack_noise, zooparity
+from driver import CPU_SIDES, TINY, compare, eventually, pack_noise, zooparity
 from zooparity import BadRequestError, Client
 
-HEAD = "sides: [onednn]\nbatch: 2\nimage-size: 32\nclasses: 10\nlabels: {branch: main}\n"
+HEAD = "sides: [onednn, onednn]\nbatch: 2\nimage-size: 32\nclasses: 10\nlabels: {branch: main}\n"
 
 
 def passed(server, suite):
@@ -20,7 +20,7 @@ def passed(server, suite):
 
 def test_no_report_goes_over_an_input(server):
     data = pack_noise(Path())
-    assert compare(["onednn"], record=".", **TINY).code == 0
+    assert compare(record=".", **TINY).code == 0
     Path("s.yaml").write_text(HEAD + "models: [{model: mobilenet0.25, data: noise.rec}]")
     files = {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
     for command in [
@@ -39,9 +39,9 @@ def test_no_report_goes_over_an_input(server):
 def test_a_report_that_was_made_private_stays_so(server):
     path = Path("private.json")
     path.touch(mode=0o600)
-    compare(["onednn"], json=path, **TINY)
+    compare(json=path, **TINY)
     with Client(server.address) as client:
-        client.compare("mobilenet0.25", backends=["onednn"], batch=2, image_size=32, json=path)
+        client.compare("mobilenet0.25", backends=CPU_SIDES, batch=2, image_size=32, json=path)
     assert json.loads(path.read_text())["verdict"] == "VERDICT_PASS"
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
@@ -49,9 +49,9 @@ def test_a_report_that_was_made_private_stays_so(server):
 def test_a_suite_that_is_refused_for_its_baseline_ends_each_pass(server):
     Path("refused.yaml").write_text(HEAD + "models: [mobilenet0.25]")
     command = ("suite", "refused.yaml", "--server", server.address)
-    assert (zooparity(*command).returncode, passed(server, "refused")) == (0, ["1"])
+    assert (zooparity(*command).returncode, passed(server, "refused")) == (0, ["1", "1"])
     assert zooparity(*command, "--baseline", "gone.json").returncode == 2
-    assert passed(server, "refused") == ["0"]
+    assert passed(server, "refused") == ["0", "0"]
 
 
 def test_a_stopped_suite_publishes_its_fault_and_ends_the_passes_that_it_did_not_reach(server):
@@ -61,7 +61,7 @@ def test_a_stopped_suite_publishes_its_fault_and_ends_the_passes_that_it_did_not
 
     command = ["suite", "stopped.yaml", "--server", server.address, "--junit", "out.xml"]
     write("")
-    assert (zooparity(*command).returncode, passed(server, "stopped")) == (0, ["1", "1"])
+    assert (zooparity(*command).returncode, passed(server, "stopped")) == (0, ["1"] * 4)
     write(", repeat: 10000, inject: 'scaled-output:side=0'")
     with subprocess.Popen(["zooparity", *command]) as job, Client(server.address) as client:
         run_id = server.await_run("running")
@@ -72,13 +72,13 @@ def test_a_stopped_suite_publishes_its_fault_and_ends_the_passes_that_it_did_not
         job.terminate()
     assert job.returncode == -signal.SIGTERM
     assert 'failures="1" errors="1"' in Path("out.xml").read_text()
-    assert passed(server, "stopped") == ["0", "0"]
+    assert passed(server, "stopped") == ["0"] * 4
 
 
 def test_a_flaky_fault_of_another_kind_is_new():
     def run(kind, **flags):
         fault = f"{kind}:side=0,layer=stem.conv,phase=forward,rate=0.3"
-        return compare(["onednn"], inject=fault, repeat=20, **TINY, **flags)
+        return compare(inject=fault, repeat=20, **TINY, **flags)
 
     assert run("scaled-output", json="baseline.json").code == 1
     only_new = {"baseline": "baseline.json", "fail_on": "new"}

@@ -249,5 +249,5 @@ def test_traces_without_a_digest_must_be_given_the_same_values_in_every_step():
 
 def test_a_run_that_never_begins_leaves_no_earlier_trace():
     assert compare(["onednn"], record="kept", **TINY).code == 0
-    assert compare(["cudnn:gpu=63"], record="kept", **TINY).code == 3
+    assert compare(["cudnn:device=63"], record="kept", **TINY).code == 3
     assert not list(Path("kept").iterdir())

@@ -258,6 +258,18 @@ TEST(Assess, OnlyATransformMayLeakErrorFromABrightPixel) {
   EXPECT_EQ(outcome(1e-4, ALGORITHM_WINOGRAD), v1::AUDIT_OUTCOME_BEYOND_BOUND);
 }
 
+TEST(Assess, OnlyATransformMayOverflowOnTheWayToAFiniteResult) {
+  Operation operation;
+  operation.set_opcode(CONVOLUTION);
+  const auto outcome = [&](double x, Algorithm algorithm) {
+    return AssessFirst(operation, {Row({x}), Row({1})}, Row({NAN}), v1::PRECISION_FP32, algorithm)
+        .outcome;
+  };
+  EXPECT_EQ(outcome(3e36, ALGORITHM_FFT), v1::AUDIT_OUTCOME_OVERFLOWED);
+  EXPECT_EQ(outcome(3e36, ALGORITHM_DIRECT), v1::AUDIT_OUTCOME_NON_FINITE);
+  EXPECT_EQ(outcome(3e33, ALGORITHM_FFT), v1::AUDIT_OUTCOME_NON_FINITE);
+}
+
 template <typename Term>
 BoundedValue BoundedSum(int64_t count, const Term& term) {
   Values terms(count);
