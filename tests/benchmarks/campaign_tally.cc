@@ -47,6 +47,23 @@ bool MeetsLrnCrash(const Trial& trial, const v1::Report& report) {
   });
 }
 
+// oneDNN's LRN gradient, which is wrong in the last whole block of channels before a tail.
+// onednn_edges.cc shows it.
+bool MeetsLrnTail(const v1::Report& report) {
+  return std::ranges::any_of(report.findings(), [&](const v1::Finding& finding) {
+    const auto is_planted_here = [&](const v1::Injection& planted) {
+      return planted.layer() == finding.layer();
+    };
+    if (finding.implementation() != "lrn_jit:avx512_core" ||
+        finding.phase() != v1::PHASE_BACKWARD_DATA || finding.wrong_from_size() < 2 ||
+        std::ranges::any_of(report.injections(), is_planted_here))
+      return false;
+    const int64_t channels = finding.inputs(0).shape(1), block = channels / 16 - 1;
+    return channels % 16 != 0 && finding.wrong_from(1) / 16 == block &&
+           finding.wrong_to(1) / 16 == block;
+  });
+}
+
 // cuDNN's f16 convolution that gives 0 for minus infinity, which cudnn_edges.cc shows.
 bool MeetsLostOverflow(const v1::Report& report) {
   return std::ranges::any_of(report.findings(), [](const v1::Finding& finding) {
@@ -107,8 +124,8 @@ void Tally::Alarms::Add(const v1::Report& report, int step, bool alarm) {
 }
 
 void Tally::Add(const Trial& trial, const v1::Report& report) {
-  if (MeetsOverrun(report) || MeetsLrnCrash(trial, report) || MeetsLostOverflow(report) ||
-      MeetsNarrowSum(report)) {
+  if (MeetsOverrun(report) || MeetsLrnCrash(trial, report) || MeetsLrnTail(report) ||
+      MeetsLostOverflow(report) || MeetsNarrowSum(report)) {
     ++library_bugs_;
     PrintRun("library bug", trial, report);
   } else if (!report.injections().empty()) {

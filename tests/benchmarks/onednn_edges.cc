@@ -92,6 +92,31 @@ void AddToDepthwise(const std::string& implementation) {
   std::cout << "ran";
 }
 
+// One pixel of 33 channels, which are two whole blocks and a tail. Prints the gradient of channels
+// 8, 24 and 32.
+void NormalizeBack(const std::string& implementation) {
+  constexpr auto kAcross = dnnl::algorithm::lrn_across_channels;
+  const Desc data({1, 33, 1, 1}, kF32, Tag::nhwc);
+  auto forward = DescribeUnary<dnnl::lrn_forward>(kAcross, data, 7, 0.3F, 0.75F, 1.5F);
+  Select(implementation, forward);
+  auto backward =
+      DescribeUnaryBackward<dnnl::lrn_backward>(forward, kAcross, data, 7, 0.3F, 0.75F, 1.5F);
+  Select(implementation, backward);
+  std::vector<float> x(33), dy(33), dx(33);
+  for (int c = 0; c < 33; ++c) {
+    x[c] = static_cast<float>(c % 5 + 1);
+    dy[c] = static_cast<float>(c % 3 + 1);
+  }
+  const dnnl::memory source(data, Cpu(), x.data()), workspace(forward.workspace_desc(), Cpu());
+  Execute(forward,
+          {{DNNL_ARG_SRC, source}, {DNNL_ARG_DST, {data, Cpu()}}, {DNNL_ARG_WORKSPACE, workspace}});
+  Execute(backward, {{DNNL_ARG_SRC, source},
+                     {DNNL_ARG_DIFF_DST, {data, Cpu(), dy.data()}},
+                     {DNNL_ARG_DIFF_SRC, {data, Cpu(), dx.data()}},
+                     {DNNL_ARG_WORKSPACE, workspace}});
+  std::cout << dx[8] << " " << dx[24] << " " << dx[32];
+}
+
 // In a process of its own, since it may crash.
 void Show(const std::string& what, const std::function<void()>& run) {
   std::cout << what << ": " << std::flush;
@@ -117,6 +142,8 @@ void ShowAll() {
     Show(std::string("resize one column, acbd, ") + name, [&] { Resize(name, Tag::acbd, 2, 4); });
   for (const char* name : {"ref:any", "jit_dw:sse41"})
     Show(std::string("depthwise with a sum, ") + name, [&] { AddToDepthwise(name); });
+  for (const char* name : {"ref:any", "lrn_jit:avx512_core"})
+    Show(std::string("LRN gradient of 33 channels, ") + name, [&] { NormalizeBack(name); });
   using Type = dnnl::memory::data_type;
   for (const char* name : {"ref:any", "jit:avx512_core_bf16"}) {
     Show(std::string("400 averages in bf16, each giving 1, ") + name,

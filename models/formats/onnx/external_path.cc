@@ -10,7 +10,7 @@ absl::StatusOr<std::filesystem::path> ExternalPathOf(const std::filesystem::path
                                                      const Files& files) {
   const std::filesystem::path relative =
       std::filesystem::path(absl::StrReplaceAll(location, {{"\\", "/"}})).lexically_normal();
-  const std::filesystem::path path = model.parent_path() / relative, target = files.Resolve(path);
+  std::filesystem::path path = model.parent_path() / relative, target = files.Resolve(path);
   if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
       location.find('\0') != std::string::npos ||
       !(LiesUnder(target, files.Resolve(model.parent_path() / ".")) ||
