@@ -111,7 +111,10 @@ class Session:
             self._results = self._results or results_of(case, outputs)
 
     def write_step(self) -> StepFacts:
-        """Appends the step that `record` ran to the trace."""
+        """Appends the step that `record` ran to the trace.
+
+        It is not written as it runs, because all of PyTorch's threads stall while one lacks a core.
+        """
         recorder, results, seconds = self._unwritten.pop()
         precisions = self._settings.granted()
         try:
