@@ -36,6 +36,8 @@ Rounding Rounding::Of(const Formats& formats, Algorithm algorithm) {
     rounding.tiny = 0x1p-250;
     rounding.largest = 0x1p250;
   }
+  // Integers are exact. A bound in the judge's own unit then shows whether fp64 could follow them.
+  if (!accumulator.is_float()) rounding.unit = 1 / kLargestExactInteger;
   return rounding;
 }
 

@@ -84,3 +84,11 @@ def test_a_flaky_fault_of_another_kind_is_new():
     only_new = {"baseline": "baseline.json", "fail_on": "new"}
     assert run("scaled-output", **only_new).code == 0
     assert run("overrun", **only_new).code == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-such-flag"]])
+def test_a_refused_replay_leaves_no_earlier_pass(flags):
+    assert compare(json="out.json", junit="out.xml", **TINY).code == 0
+    done = zooparity("replay", "gone.zpr", "--json", "out.json", "--junit", "out.xml", *flags)
+    assert (done.returncode, Path("out.json").exists()) == (2, False)
+    assert 'errors="1"' in Path("out.xml").read_text()

@@ -251,3 +251,29 @@ def test_a_run_that_never_begins_leaves_no_earlier_trace():
     assert compare(["onednn"], record="kept", **TINY).code == 0
     assert compare(["cudnn:device=63"], record="kept", **TINY).code == 3
     assert not list(Path("kept").iterdir())
+
+
+def test_traces_that_read_other_elements_or_change_their_inputs_in_a_repeat_do_not_pass():
+    def write(path, pick, runs=(1,)):
+        with trace.Writer(path) as writer:
+            for factor in runs:
+                x = np.float32([[1, 2], [3, 4]]) * factor
+                step = writer.step()
+                view = step.view(step.given("data", "x", x), pick(x))
+                y = step.result("head", "forward", "y", -pick(x))
+                step.operation("formula", [view], [y], formula="x0 neg")
+                step.finish()
+        return path
+
+    first = write("first.trace", lambda x: x[0])
+    assert judge(first, write("copy.trace", lambda x: x[0].copy(), runs=(1, 1))).code == 0
+    other = judge(first, write("second.trace", lambda x: x[1]))
+    assert (other.code, "other views" in other.report["reason"]) == (3, True)
+    changing = judge(write("changing.trace", lambda x: x[0], runs=(1, 2)))
+    assert (changing.code, "a repeat gives it" in changing.report["reason"]) == (3, True)
+
+
+def test_a_step_that_was_not_finished_is_an_error():
+    with pytest.raises(ValueError, match="finish"), trace.Writer("cut.trace") as writer:
+        writer.step()
+    assert judge("cut.trace").code == 2

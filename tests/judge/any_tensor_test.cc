@@ -110,13 +110,26 @@ Assessment OfTwo(const std::string& formula, DataType from, DataType to, double 
 }
 
 TEST(Integers, AreHeldToTheirExactValue) {
-  const double large = 0x1p50;
+  const double large = 0x1p48;
   EXPECT_EQ(OfTwo("x0 x1 +", DATA_TYPE_I64, DATA_TYPE_I64, large, 3, large + 3).outcome, kPasses);
   EXPECT_EQ(OfTwo("x0 x1 +", DATA_TYPE_I64, DATA_TYPE_I64, large, 3, large + 4).outcome, kFails);
   EXPECT_EQ(OfTwo("x0 x1 -", DATA_TYPE_U8, DATA_TYPE_U8, 1, 2, 255).outcome, kPasses);
   EXPECT_EQ(OfTwo("x0 x1 -", DATA_TYPE_U8, DATA_TYPE_U8, 1, 2, 0).outcome, kFails);
   EXPECT_EQ(OfTwo("x0 x1 *", DATA_TYPE_F32, DATA_TYPE_I32, 1.5, -2.5, -3).outcome, kPasses);
   EXPECT_EQ(OfTwo("x0 x1 *", DATA_TYPE_F32, DATA_TYPE_I32, 1.5, -2.5, -4).outcome, kFails);
+}
+
+TEST(Integers, GetNoRoomFromAPrecisionThatTheirImplementationStates) {
+  const TestOperand terms = {{3}, DATA_TYPE_I64}, one = {{1}, DATA_TYPE_I64};
+  for (const double term : {2.0, -2.0, 4e13}) {
+    for (const double error : {-1, 0, 1}) {
+      EXPECT_EQ(
+          Audit(OneOperation(REDUCE_SUM, {terms}, {one}), {Values(3, term), {3 * term + error}})
+              .outcome,
+          error == 0 ? kPasses : kFails)
+          << term << " " << error;
+    }
+  }
 }
 
 TEST(Integers, MayFallOnEitherSideWhereAFloatWasRounded) {
@@ -130,6 +143,9 @@ TEST(Integers, MayFallOnEitherSideWhereAFloatWasRounded) {
 TEST(Integers, ThatFp64CannotHoldAreNamedAsUnchecked) {
   EXPECT_TRUE(OfTwo("x0 x1 -", DATA_TYPE_I64, DATA_TYPE_I64, 0x1p60, 0x1p60, 0).has_no_rule);
   EXPECT_TRUE(OfTwo("x0 x1 *", DATA_TYPE_I64, DATA_TYPE_I64, 0x1p30, 0x1p30, 0x1p60).has_no_rule);
+  EXPECT_TRUE(
+      OfTwo("x0 x0 * x0 x1 * -", DATA_TYPE_I64, DATA_TYPE_I64, 0x1p30 + 1, 0x1p30, 0x1p30 + 1)
+          .has_no_rule);
 }
 
 TEST(Booleans, AreResultsAndOperands) {

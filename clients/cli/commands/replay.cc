@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/connection/client_runner.h"
+#include "clients/cli/flags/gate_flags.h"
 #include "clients/cli/flags/shared_flags.h"
 #include "clients/cli/outputs/outcome.h"
 #include "core/base/names.h"
@@ -35,7 +36,13 @@ std::string Origin(const RecordingHeader& header) {
          "\n";
 }
 
-absl::StatusOr<Exit> Replay(ReplayFlags flags) {
+void WriteRefusal(const Outputs& outputs, const absl::Status& reason) {
+  v1::Comparison asked;
+  asked.set_case_name("the replay");
+  outputs.WriteRefusal(SuiteOfOne(Gate().Judge(asked, reason)), /*as_json=*/false);
+}
+
+absl::StatusOr<Exit> RunReplay(ReplayFlags flags) {
   v1::Comparison& request = flags.request;
   RETURN_IF_ERROR(flags.outputs.Check(InputsOf(request)));
   ASSIGN_OR_RETURN(const StoredRecording stored, ReadReproducer(request.recording(), Files()));
@@ -71,6 +78,15 @@ absl::StatusOr<Exit> Replay(ReplayFlags flags) {
   return Present(runner.client(), ran, {.server = flags.server.address}, flags.outputs);
 }
 
+// One that ends without a report must not leave those of an earlier command.
+absl::StatusOr<Exit> Replay(const ReplayFlags& flags) {
+  const Outputs replaceable = flags.outputs.Sparing(InputsOf(flags.request));
+  replaceable.RemoveEarlierReports();
+  absl::StatusOr<Exit> exit = RunReplay(flags);
+  if (!exit.ok()) WriteRefusal(replaceable, exit.status());
+  return exit;
+}
+
 }  // namespace
 
 void AddReplay(Command program) {
@@ -92,6 +108,9 @@ void AddReplay(Command program) {
   for (const char* name : {"host-kind", "host", "each-host"}) command.Field(name, request);
   AddOutputFlags(command, flags.outputs);
   AddServerFlags(command, flags.server);
+  command.OnBadArguments([](const absl::Status& error, const Command::Texts& arguments) {
+    WriteRefusal(OutputsAmong(arguments), error);
+  });
 }
 
 }  // namespace zooparity::cli

@@ -27,7 +27,8 @@ struct SweepFlags : SweepRequest {
 };
 
 absl::StatusOr<Exit> RunSweep(const SweepFlags& flags) {
-  RETURN_IF_ERROR(flags.outputs.Check());
+  flags.outputs.Sparing(InputsOf(flags.request)).RemoveEarlierReports();
+  RETURN_IF_ERROR(flags.outputs.Check(InputsOf(flags.request)));
   // It connects before the model is read, which may start threads.
   ASSIGN_OR_RETURN(ClientRunner runner,
                    ClientRunner::Connect(flags.server, {.shows_progress = false}));

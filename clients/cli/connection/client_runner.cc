@@ -58,8 +58,10 @@ absl::Status Complete(v1::Comparison& request, const std::string& id) {
 struct ClientRunner::State {
   State(const EndSignals& signals, Client client, bool remote, const Options& options)
       : signals(signals), client(std::move(client)), remote(remote), options(options) {}
-  ~State() {
+
+  void DieOfPendingSignal() {
     if (signal == 0) return;
+    const std::lock_guard cancelled(mutex);
     std::cout.flush();
     signals.Release();
     raise(signal);
@@ -101,7 +103,8 @@ absl::StatusOr<ClientRunner> ClientRunner::Connect(const Endpoint& server, const
     }
     raise(signal);
   }).detach();
-  return ClientRunner(state);
+  // The last runner raises the signal, or the command could exit before the thread above does.
+  return ClientRunner({state.get(), [state](State* own) { own->DieOfPendingSignal(); }});
 }
 
 const Client& ClientRunner::client() const { return state_->client; }

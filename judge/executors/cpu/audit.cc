@@ -53,12 +53,38 @@ Algorithm LikelyTransform(const Operation& operation) {
   return is_small && rows.stride * columns.stride == 1 ? ALGORITHM_WINOGRAD : ALGORITHM_FFT;
 }
 
+bool HasOnlyIntegers(const Recording& recording, const Operation& operation) {
+  const auto is_float = [&](TensorId id) {
+    return FormatOf(recording.tensor(id).type()).is_float();
+  };
+  return std::ranges::none_of(operation.inputs(), is_float) &&
+         std::ranges::none_of(operation.outputs(), is_float);
+}
+
+// Arithmetic on integers alone is exact, whatever its implementation says.
+Formats StatedFormats(const Recording& recording, int index) {
+  return HasOnlyIntegers(recording, recording.program().operations(index))
+             ? FormatsOf(v1::PRECISION_INTEGER)
+             : recording.plan().implementations(index).formats();
+}
+
+// Takes away the bounds, which are in the judge's own unit. Returns false if one reaches 1, since a
+// value on the way to that element may then have been too large for fp64 to hold.
+bool MakeExact(const Recorded& output, Expectation& expected) {
+  expected.MakeWhole(output);
+  if (!std::ranges::all_of(expected.bound, [](double bound) { return bound < 1; })) return false;
+  std::ranges::fill(expected.bound, 0);
+  return true;
+}
+
 std::vector<Assessment> AssessAll(const Recording& recording, const Evidence& evidence,
                                   const Options& options) {
   const Operation& operation = evidence.operation;
   std::vector<Assessment> assessments;
   for (Expectation& expected : ExpectationsOf(evidence, options.shared_sums)) {
     Recorded output = evidence.outputs[expected.output];
+    if (HasOnlyIntegers(recording, operation) && !MakeExact(output, expected))
+      return WithoutRule(operation);
     Assessment& assessment = assessments.emplace_back(Assess(output, expected, evidence.rounding));
     const bool is_plain = assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND;
     if (!is_plain && recording.plan().allows_infinities() && RuleOf(operation).takes_infinities) {
@@ -97,7 +123,8 @@ bool LooksLikeTf32(const Assessment& first, Algorithm algorithm, Evidence& evide
 Evidence EvidenceOf(const Recording& recording, int index) {
   const Operation& operation = recording.program().operations(index);
   const Implementation& implementation = recording.plan().implementations(index);
-  Evidence evidence{operation, Rounding::Of(implementation.formats(), implementation.algorithm())};
+  Evidence evidence{operation,
+                    Rounding::Of(StatedFormats(recording, index), implementation.algorithm())};
   for (const TensorId id : operation.inputs()) evidence.inputs.emplace_back(recording, id);
   for (const TensorId id : operation.outputs()) evidence.outputs.emplace_back(recording, id);
   return evidence;
@@ -123,12 +150,12 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index,
   std::vector<Algorithm> candidates = {algorithm};
   if (algorithm == ALGORITHM_UNSTATED) candidates.push_back(LikelyTransform(operation));
   for (size_t i = 0; i < candidates.size() && !options.in_full; ++i) {
-    evidence.rounding = Rounding::Of(implementation.formats(), candidates[i]);
+    evidence.rounding = Rounding::Of(StatedFormats(recording, index), candidates[i]);
     if (auto passed = Screen(evidence)) return *std::move(passed);
   }
   std::vector<Assessment> assessments;
   for (const Algorithm candidate : candidates) {
-    evidence.rounding = Rounding::Of(implementation.formats(), algorithm = candidate);
+    evidence.rounding = Rounding::Of(StatedFormats(recording, index), algorithm = candidate);
     assessments = AssessAll(recording, evidence, options);
     const Assessment& first = assessments.front();
     if (first.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND && !first.rounded_early) break;

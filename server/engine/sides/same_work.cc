@@ -1,6 +1,7 @@
 #include "server/engine/sides/same_work.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <set>
@@ -165,8 +166,8 @@ absl::StatusOr<std::pair<int, std::set<std::string>>> LayersWithOtherValues(
     ASSIGN_OR_RETURN(const std::optional<Program> a, one.ProgramOf(step));
     ASSIGN_OR_RETURN(const std::optional<Program> b, other.ProgramOf(step));
     if (!a || !b) break;
-    ASSIGN_OR_RETURN(std::optional<Recording> ours, one.GivenIn(step, inputs));
-    ASSIGN_OR_RETURN(std::optional<Recording> theirs, other.GivenIn(step, inputs));
+    ASSIGN_OR_RETURN(std::optional<Recording> ours, one.GivenIn(0, step, inputs));
+    ASSIGN_OR_RETURN(std::optional<Recording> theirs, other.GivenIn(0, step, inputs));
     std::set<std::string> layers =
         Differences(ours ? GivenValuesOf(*ours, our_last) : Outline(),
                     theirs ? GivenValuesOf(*theirs, their_last) : Outline());
@@ -175,6 +176,71 @@ absl::StatusOr<std::pair<int, std::set<std::string>>> LayersWithOtherValues(
     their_last = std::move(theirs);
   }
   return std::pair(0, std::set<std::string>());
+}
+
+// The layers whose given values change from the side's first run to a later one.
+absl::StatusOr<std::set<std::string>> LayersThatChangeInRepeats(const RunningSide& side, int steps,
+                                                                const Inputs& inputs) {
+  std::vector<Outline> first;
+  for (int run = 0;; ++run) {
+    std::optional<Recording> last;
+    for (int step = 0; step < steps; ++step) {
+      ASSIGN_OR_RETURN(std::optional<Recording> given, side.GivenIn(run, step, inputs));
+      if (!given && step == 0) return std::set<std::string>();
+      if (!given) break;
+      Outline values = GivenValuesOf(*given, last);
+      if (step == std::ssize(first)) first.push_back(values);
+      if (std::set<std::string> layers = Differences(first[step], values); !layers.empty())
+        return layers;
+      last = std::move(given);
+    }
+  }
+}
+
+double LargestDifference(const Recording& one, TensorId a, const Recording& other, TensorId b) {
+  const Values ours = one.View(a).Read(), theirs = other.View(b).Read();
+  if (ours.size() != theirs.size()) return NAN;
+  double largest = 0;
+  for (size_t i = 0; i < ours.size(); ++i)
+    largest = std::max(largest, std::abs(ours[i] - theirs[i]));
+  return largest;
+}
+
+// Two views that pick the same elements cannot be further apart than their bases are. It needs no
+// layouts, and so works between any two recorders.
+void AddLayersWithOtherViews(const Recording& one, const Recording& other,
+                             std::set<std::string>& layers) {
+  std::map<TensorKey, const Operation*> theirs;
+  for (const Operation& operation : other.program().operations())
+    theirs[KeyOf(other.tensor(operation.outputs(0)))] = &operation;
+  for (const Operation& operation : one.program().operations()) {
+    const auto found = theirs.find(KeyOf(one.tensor(operation.outputs(0))));
+    if (found == theirs.end() || found->second->inputs_size() != operation.inputs_size()) continue;
+    for (int input = 0; input < operation.inputs_size(); ++input) {
+      const TensorId a = operation.inputs(input), b = found->second->inputs(input),
+                     our_base = BaseOf(one.program(), a), their_base = BaseOf(other.program(), b);
+      if ((a != our_base || b != their_base) &&
+          LargestDifference(one, a, other, b) > LargestDifference(one, our_base, other, their_base))
+        layers.insert(operation.layer());
+    }
+  }
+}
+
+absl::StatusOr<std::set<std::string>> LayersWithOtherViews(const RunningSide& one,
+                                                           const RunningSide& other, int steps,
+                                                           const Inputs& inputs) {
+  std::set<std::string> layers;
+  for (int step = 0; step < steps; ++step) {
+    ASSIGN_OR_RETURN(const std::optional<Recording> ours, one.GivenIn(0, step, inputs));
+    ASSIGN_OR_RETURN(const std::optional<Recording> theirs, other.GivenIn(0, step, inputs));
+    if (ours && theirs) AddLayersWithOtherViews(*ours, *theirs, layers);
+  }
+  return layers;
+}
+
+// Its recorder states neither a request nor signatures, so only its steps show what it did.
+bool IsUndescribed(const RunningSide& side) {
+  return !side.summary().has_work() && side.summary().signatures().empty();
 }
 
 bool RanTogether(const RunningSide& a, const RunningSide& b) {
@@ -199,6 +265,18 @@ absl::StatusOr<std::vector<v1::Rerun>> LayersWithOtherWork(const Job& job, const
   const int index = first == nullptr ? 0 : static_cast<int>(first - job.sides.data());
   const RunningSide &own = *sides[side], &reference = *sides[index];
   std::vector<v1::Rerun> reruns;
+  const auto has_digest = [&](int each) {
+    return job.sides[each].takes_inputs || !sides[each]->summary().inputs_digest().empty();
+  };
+  if (IsUndescribed(own) && !has_digest(side)) {
+    ASSIGN_OR_RETURN(const std::set<std::string> changing,
+                     LayersThatChangeInRepeats(own, job.request.steps(), inputs));
+    for (const std::string& layer : changing) {
+      v1::Rerun& rerun = reruns.emplace_back();
+      rerun.set_layer(layer);
+      rerun.set_reason("a repeat gives it other inputs or weights than the first run did");
+    }
+  }
   // Whoever ran both sides gave them the same work, and ran each module alone in which they differ.
   if (side == index || RanTogether(own, reference)) return reruns;
 
@@ -214,9 +292,11 @@ absl::StatusOr<std::vector<v1::Rerun>> LayersWithOtherWork(const Job& job, const
                    LayersWithOtherOperations(own, reference, job.request.steps()));
   if (!layers) return reruns;
   add(*layers, "operations", ", as in a different model");
-  const auto has_digest = [&](int each) {
-    return job.sides[each].takes_inputs || !sides[each]->summary().inputs_digest().empty();
-  };
+  if (!job.sides[index].takes_inputs && (IsUndescribed(own) || IsUndescribed(reference))) {
+    ASSIGN_OR_RETURN(const std::set<std::string> views,
+                     LayersWithOtherViews(own, reference, job.request.steps(), inputs));
+    add(views, "views of its operands", "");
+  }
   if (has_digest(side) && has_digest(index)) return reruns;
   ASSIGN_OR_RETURN(const auto given,
                    LayersWithOtherValues(own, reference, job.request.steps(), inputs));

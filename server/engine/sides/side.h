@@ -63,9 +63,9 @@ class RunningSide {
   virtual const TraceSummary& summary() const = 0;
   // The program of a step of its first run; none if it does not complete that step.
   virtual absl::StatusOr<std::optional<Program>> ProgramOf(int step) const = 0;
-  // A recording with the tensors that a step of its first run is given, if they are known before it
-  // runs. `inputs` must hold those of step 0.
-  virtual absl::StatusOr<std::optional<Recording>> GivenIn(int step,
+  // A recording with the tensors that a step of one of its runs is given, if they are known before
+  // it runs. `inputs` must hold those of step 0.
+  virtual absl::StatusOr<std::optional<Recording>> GivenIn(int run, int step,
                                                            const Inputs& inputs) const = 0;
   // Its `backend`, `environment`, `step_seconds` and the like.
   virtual v1::Side Describe() const = 0;

@@ -94,9 +94,11 @@ absl::StatusOr<std::optional<Program>> TracedSide::ProgramOf(int step) const {
   return std::move(*loaded.manifest.mutable_program());
 }
 
-absl::StatusOr<std::optional<Recording>> TracedSide::GivenIn(int step,
+absl::StatusOr<std::optional<Recording>> TracedSide::GivenIn(int run, int step,
                                                              const Inputs& /*inputs*/) const {
-  ASSIGN_OR_RETURN(Trace::Step loaded, Load(0, step));
+  if (run >= trace_.runs() || step >= trace_.steps(run)) return std::nullopt;
+  ASSIGN_OR_RETURN(Trace::Step loaded, Load(run, step));
+  if (loaded.rest.has_death()) return std::nullopt;
   return Recording::Map(std::move(loaded.manifest), fd(), Mapping::Access::kReadOnDemand);
 }
 

@@ -32,7 +32,8 @@ class TracedSide final : public RunningSide {
 
   const TraceSummary& summary() const override { return trace_.summary(); }
   absl::StatusOr<std::optional<Program>> ProgramOf(int step) const override;
-  absl::StatusOr<std::optional<Recording>> GivenIn(int step, const Inputs& inputs) const override;
+  absl::StatusOr<std::optional<Recording>> GivenIn(int run, int step,
+                                                   const Inputs& inputs) const override;
   v1::Side Describe() const override;
 
  private:

@@ -46,8 +46,9 @@ class WorkerSide final : public RunningSide {
   absl::StatusOr<std::optional<Program>> ProgramOf(int /*step*/) const override {
     return side_.program;
   }
-  absl::StatusOr<std::optional<Recording>> GivenIn(int step, const Inputs& inputs) const override {
-    return step == 0 ? std::optional(inputs.recording()) : std::nullopt;
+  absl::StatusOr<std::optional<Recording>> GivenIn(int run, int step,
+                                                   const Inputs& inputs) const override {
+    return run == 0 && step == 0 ? std::optional(inputs.recording()) : std::nullopt;
   }
   v1::Side Describe() const override;
 

@@ -75,6 +75,7 @@ class Writer:
             path, "r+b" if append else "w+b", opener=lambda name, flags: os.open(name, flags, 0o600)
         )
         self._stored: dict[tuple[int, int], int] = {}
+        self._unfinished: int | None = None
         # The heads and contents that are still to be written, by position.
         self._queued: dict[int, Array] = {}
         # What `allot` gave out: the positions by address and length, and each head with its room.
@@ -95,6 +96,8 @@ class Writer:
 
     def step(self, number: int = 0) -> Step:
         """Steps count from 0. Another step 0 begins a repeat of the same work."""
+        self._check_finished()
+        self._unfinished = number
         if number == 0:
             self._queue(b"RUN ", _as_array(b""), 0)
         return Step(self)
@@ -141,12 +144,19 @@ class Writer:
 
     def close(self) -> None:
         if not self._file.closed:
+            self._check_finished()
             self.write_json(b"SUMM", self.summary)
         self._file.close()
 
     def leave_open(self) -> None:
         """Lets go of the file, for another writer to append to."""
         self._file.close()
+
+    def _check_finished(self) -> None:
+        """The trace would lack that step, and could pass without it."""
+        if self._unfinished is not None:
+            self._file.close()
+            raise ValueError(f"step {self._unfinished} was begun, but its finish() was not called")
 
     def _store(self, contents: Array, checksum: int) -> int:
         key = checksum, len(contents)
@@ -290,6 +300,7 @@ class Step:
             **observed,
         }
         self._writer.write_json(b"STEP", message)
+        self._writer._unfinished = None
 
     def _add(self, values: ArrayLike, within: Array | None, **tensor: Any) -> int:
         array = _storable(np.atleast_1d(np.asarray(values)))
