@@ -34,7 +34,9 @@ def add_relu(writer, x, in_place=False, seen=Ellipsis):
 
 
 def write_relu(path, *inputs, **options):
-    with trace.Writer(path) as writer:
+    # Repeats may have other inputs, as they would with random draws.
+    summary = {"inputs_digest": "drawn"} if len(inputs) > 1 else {}
+    with trace.Writer(path, **summary) as writer:
         for x in inputs or [drawn()]:
             add_relu(writer, x, **options)
     return Path(path)

@@ -226,10 +226,11 @@ def test_labels_come_from_the_ci_job(variables, labels):
     [
         b"\xef\xbb\xbf" + with_faults().replace("\n", "\r\n").encode(),
         with_faults().encode("utf-16"),
+        with_faults().replace("\n", "\r").encode(),
         "--- # the nightly\nversion: 1\n" + with_faults(more="accept:\n...\n"),
         HEAD + "models:\n  - &first {model: net.onnx, name: x}\n  - {<<: *first, name: net.onnx}",
     ],
-    ids=["windows", "utf-16", "markers", "merge"],
+    ids=["windows", "utf-16", "mac", "markers", "merge"],
 )
 def test_a_suite_is_read_however_it_was_saved(text):
     assert run_suite(text).tests["net.onnx, seed 1"] == []

@@ -254,7 +254,9 @@ absl::StatusOr<Suite> ReadSuite(const std::string& path) {
   ASSIGN_OR_RETURN(const File file, File::Open(path));
   if (file.size() > kLargestSuite) return Refusal(path, ": is over 64 MiB, too big for a suite");
   // The parser reads each encoding that YAML allows.
-  ASSIGN_OR_RETURN(const std::string text, file.Read(0, file.size()));
+  ASSIGN_OR_RETURN(std::string text, file.Read(0, file.size()));
+  // It does not take a carriage return alone for the end of a line, although YAML does.
+  if (std::ranges::count(text, '\n') == 0) std::ranges::replace(text, '\r', '\n');
   absl::StatusOr<Suite> suite = SuiteReader(path).Read(text);
   RETURN_IF_ERROR(At(path, suite.status()));
   return suite;
