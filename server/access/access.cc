@@ -88,6 +88,14 @@ absl::StatusOr<std::vector<std::string>> ReadTokens(const std::string& path) {
   return tokens;
 }
 
+absl::StatusOr<std::string> DrawSecret() {
+  std::string bytes(32, '\0');
+  if (RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(bytes.size())) !=
+      1)
+    return absl::InternalError("OpenSSL has no random numbers for a token");
+  return absl::BytesToHexString(bytes);
+}
+
 absl::StatusOr<Pems> Pems::Read(const std::string& certificate, const std::string& key,
                                 const std::string& authority) {
   if (certificate.empty() != key.empty()) return Refusal("--tls-cert and --tls-key go together");
@@ -122,11 +130,7 @@ absl::StatusOr<Access> Access::Load(const Files& files) {
 }
 
 absl::Status Access::DrawToken() {
-  std::string bytes(32, '\0');
-  if (RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(bytes.size())) !=
-      1)
-    return absl::InternalError("OpenSSL has no random numbers for a token");
-  drawn_token_ = absl::BytesToHexString(bytes);
+  ASSIGN_OR_RETURN(drawn_token_, DrawSecret());
   Accept(drawn_token_);
   return absl::OkStatus();
 }
@@ -135,9 +139,18 @@ std::string Access::CookieFor(absl::string_view token) {
   return absl::BytesToHexString(DigestOf(absl::StrCat("cookie ", token)));
 }
 
+std::string Access::KeyFor(absl::string_view token) {
+  return absl::BytesToHexString(DigestOf(absl::StrCat("key ", token)));
+}
+
+bool Access::IsKey(absl::string_view key) const {
+  return std::ranges::count(key_digests_, DigestOf(key)) > 0;
+}
+
 void Access::Accept(absl::string_view token) {
   token_digests_.push_back(DigestOf(token));
   cookie_digests_.push_back(DigestOf(CookieFor(token)));
+  key_digests_.push_back(DigestOf(KeyFor(token)));
 }
 
 absl::Status Access::Admit(absl::string_view authorization, bool certified,

@@ -15,6 +15,9 @@ absl::StatusOr<std::vector<std::string>> ReadTokens(const std::string& path);
 // InvalidArgument unless it could be sent in a header. The message does not show it.
 absl::Status CheckToken(absl::string_view token);
 
+// 256 random bits, in hex.
+absl::StatusOr<std::string> DrawSecret();
+
 // The contents of PEM files. Each is empty if its path is.
 struct Pems {
   static absl::StatusOr<Pems> Read(const std::string& certificate, const std::string& key,
@@ -45,8 +48,12 @@ class Access {
   // Empty if none was drawn.
   const std::string& drawn_token() const { return drawn_token_; }
 
-  // What a browser keeps in place of a token. It opens the pages, and not the API.
+  // What a browser keeps in place of a token. The cookie opens the pages, and not the API. A browser
+  // sends it to every port of the host, so submitting or cancelling takes the key as well, which a
+  // browser keeps for one port alone.
   static std::string CookieFor(absl::string_view token);
+  static std::string KeyFor(absl::string_view token);
+  bool IsKey(absl::string_view key) const;
 
   bool uses_tls() const { return !pems_.certificate.empty(); }
   bool wants_certificate() const { return !pems_.authority.empty(); }
@@ -66,6 +73,7 @@ class Access {
   // So that the time a comparison takes tells nothing of a token.
   std::vector<std::string> token_digests_;
   std::vector<std::string> cookie_digests_;
+  std::vector<std::string> key_digests_;
 };
 
 }  // namespace zooparity

@@ -87,6 +87,10 @@ void LatestRuns::AppendTo(std::vector<const Exposition*>& parts) const {
                  {&snapshot.gauges.status, &snapshot.gauges.summary, &snapshot.gauges.layers});
 }
 
+void LatestRuns::AppendTo(std::vector<Standing>& standings) const {
+  for (const Snapshot& snapshot : snapshots_) standings.push_back(snapshot.gauges.standing);
+}
+
 size_t LatestRuns::series() const {
   size_t series = 0;
   for (const Snapshot& snapshot : snapshots_)

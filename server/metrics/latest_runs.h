@@ -33,6 +33,7 @@ class LatestRuns {
   void Expire(Time now);
 
   void AppendTo(std::vector<const Exposition*>& parts) const;
+  void AppendTo(std::vector<Standing>& standings) const;
   size_t series() const;
   size_t dropped_series() const;
 

@@ -40,6 +40,7 @@ constexpr Metric kSeries = {"zooparity_series", "Series that show runs."};
 constexpr Metric kDropped = {"zooparity_series_dropped",
                              "Per-layer series that are beyond the limit."};
 constexpr Metric kBuild = {"zooparity_build_info", "The server's release."};
+constexpr Metric kWeb = {"zooparity_web_info", "Where browsers reach the server's pages."};
 constexpr Metric kResident = {"process_resident_memory_bytes",
                               "The server's memory, without that of its workers."};
 constexpr Metric kDescriptors = {"process_open_fds", "The server's open file descriptors."};
@@ -128,6 +129,7 @@ std::string Metrics::Scrape(const RunQueue::Load& load, const v1::ListHostsRespo
   AddTotals(store_.totals(), page);
   AddLoad(load, page);
   AddProcess(page);
+  page.Add(kWeb, {{"url", public_url_}}, 1);
   AddFleet(fleet, public_url_, page);
   page.Add(kUnsaved, {}, static_cast<double>(store_.unsaved_runs()));
   if (const auto space = store_.folder() == nullptr ? std::nullopt : store_.folder()->space()) {
@@ -144,6 +146,15 @@ std::string Metrics::Scrape(const RunQueue::Load& load, const v1::ListHostsRespo
     page.Add(kDropped, {{"tracked", tracked}}, static_cast<double>(runs->dropped_series()));
   }
   return Exposition::Join(parts);
+}
+
+std::vector<Standing> Metrics::Standings(bool tracked) {
+  std::vector<Standing> standings;
+  const std::lock_guard lock(mutex_);
+  LatestRuns& runs = tracked ? tracked_ : ad_hoc_;
+  runs.Expire(std::chrono::system_clock::now());
+  runs.AppendTo(standings);
+  return standings;
 }
 
 }  // namespace zooparity

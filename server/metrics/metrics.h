@@ -29,6 +29,8 @@ class Metrics {
   void Record(const v1::Run& run, const v1::Report* report);
 
   std::string Scrape(const RunQueue::Load& load, const v1::ListHostsResponse& fleet);
+  // Of each side that has gauges, newest first.
+  std::vector<Standing> Standings(bool tracked);
 
  private:
   RunStore& store_;

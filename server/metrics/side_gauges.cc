@@ -79,12 +79,39 @@ std::string PageOf(const v1::Run& run, const std::string& public_url) {
   return public_url.empty() ? "" : absl::StrCat(public_url, "/runs/", run.run_id());
 }
 
+std::string HistoryOf(const v1::Run& run, const std::string& public_url) {
+  return public_url.empty() || !run.tracked() ? "" : PageOf(run, public_url) + "/history";
+}
+
 Labels InfoOf(const v1::Run& run, const std::string& public_url) {
   return {{"run_id", run.run_id()},
           {"verdict", OutcomeName(run)},
           {"gate", Name(run.gate())},
           {"commit", ValueOr(run.comparison().labels(), "commit")},
-          {"report_url", PageOf(run, public_url)}};
+          {"report_url", PageOf(run, public_url)},
+          {"history_url", HistoryOf(run, public_url)}};
+}
+
+Standing StandingOf(const v1::Run& run, const Labels& labels, Standing::Status status) {
+  const auto label = [&](std::string_view name) {
+    return std::ranges::find(labels, name, &Labels::value_type::first)->second;
+  };
+  return {.status = status,
+          .run_id = run.run_id(),
+          .ended = run.ended(),
+          .suite = label("suite"),
+          .case_name = label("case"),
+          .model = label("model"),
+          .side = label("side")};
+}
+
+Standing::Status StatusOf(v1::Gate gate) {
+  using enum Standing::Status;
+  return gate == v1::GATE_PASSED        ? kPass
+         : gate == v1::GATE_TOLERATED   ? kTolerated
+         : gate == v1::GATE_OVER_BUDGET ? kOverBudget
+         : gate == v1::GATE_FAILED      ? kDiffers
+                                        : kNoVerdict;
 }
 
 // `gauges` has its labels, and says whether it is conclusive.
@@ -131,6 +158,14 @@ class Gauger {
   std::span<const v1::Finding* const> Unaccepted() const {
     return std::span(findings_).first(unaccepted_);
   }
+  // A crash keeps its kind however rare it is.
+  bool IsFlaky() const {
+    return std::ranges::any_of(Unaccepted(), [&](const v1::Finding* finding) {
+      return finding->kind() == v1::FINDING_KIND_FLAKY ||
+             (report_.comparison().seeds() == 1 &&
+              finding->frequency().failures() < finding->frequency().runs());
+    });
+  }
   void Set(const Metric& metric, double value, const Labels& more = {}) {
     gauges_.summary.Add(metric, With(gauges_.labels, more), value);
   }
@@ -171,6 +206,13 @@ class Gauger {
                 gauges_);
     const bool only_differs =
         gauges_.at_fault && std::ranges::all_of(Unaccepted(), &v1::Finding::has_other_side);
+    using enum Standing::Status;
+    const Standing::Status of_fault = IsFlaky() ? kFlaky : only_differs ? kDiffers : kFault;
+    const Standing::Status of_checked = over_budget ? kOverBudget : findings_.empty() ? kPass : kTolerated;
+    gauges_.standing = StandingOf(run_, gauges_.labels,
+                                  gauges_.at_fault ? of_fault : is_checked ? of_checked : kNoVerdict);
+    gauges_.standing.has_unchecked =
+        !side_.coverage().unchecked().empty() || std::ranges::any_of(side_.reruns(), &v1::Rerun::listed);
     Set(kSideInfo, 1,
         With(InfoOf(run_, public_url_), {{"library", ValueOr(side_.environment(), "library")},
                                          {"device", ValueOr(side_.environment(), "device")},
@@ -186,13 +228,7 @@ class Gauger {
   void GaugeFindings() {
     Set(kFindings, static_cast<double>(findings_.size() - unaccepted_), {{"accepted", "true"}});
     Set(kFindings, static_cast<double>(unaccepted_), {{"accepted", "false"}});
-    // A crash keeps its kind however rare it is.
-    const auto is_flaky = [&](const v1::Finding* finding) {
-      return finding->kind() == v1::FINDING_KIND_FLAKY ||
-             (report_.comparison().seeds() == 1 &&
-              finding->frequency().failures() < finding->frequency().runs());
-    };
-    Set(kFlaky, std::ranges::any_of(Unaccepted(), is_flaky) ? 1 : 0);
+    Set(kFlaky, IsFlaky() ? 1 : 0);
 
     // One that comes back in each step is shown once.
     std::set<std::tuple<v1::FindingKind, std::string, v1::Phase>> shown;
@@ -208,6 +244,7 @@ class Gauger {
            {"phase", Name(finding->phase())},
            {"accepted", finding->has_known_as() ? "true" : "false"},
            {"report_url", report_url_},
+           {"history_url", HistoryOf(run_, public_url_)},
            {"reproducer_url",
             has_file ? report_url_ + "/reproducers/" + finding->reproducer() : ""}});
     }
@@ -241,6 +278,7 @@ SideGauges GaugesWithoutReport(const v1::Run& run, const Labels& labels,
   // A run whose report found no room on the disk still has its gate. Nothing says which side a
   // fault was in, so each side shows it and none is blamed.
   const v1::Gate gate = run.gate();
+  gauges.standing = StandingOf(run, labels, StatusOf(gate));
   gauges.at_fault = gate == v1::GATE_FAILED;
   gauges.conclusive = gate != v1::GATE_UNSPECIFIED && gate != v1::GATE_NO_VERDICT;
   GaugeStatus(run, public_url, gate == v1::GATE_PASSED, gate == v1::GATE_OVER_BUDGET, gauges);

@@ -9,6 +9,21 @@
 
 namespace zooparity {
 
+// How a side stands, as the dashboards' status and the page of the zoo show it.
+struct Standing {
+  // From best to worst. A side differs if nothing shows whether it or another is at fault.
+  enum class Status { kPass, kTolerated, kNoVerdict, kOverBudget, kDiffers, kFlaky, kFault };
+
+  Status status = Status::kNoVerdict;
+  // The request let some of the side's operators pass unchecked.
+  bool has_unchecked = false;
+  // The run that showed it.
+  std::string run_id;
+  google::protobuf::Timestamp ended;
+  // The first two are empty for an ad-hoc run.
+  std::string suite, case_name, model, side;
+};
+
 // What one run says of one of its sides.
 struct SideGauges {
   const std::string& suite() const { return labels.front().second; }
@@ -27,6 +42,8 @@ struct SideGauges {
   bool conclusive = false;
   // The request was refused, so its model or side may be a mistyped one.
   bool refused = false;
+  // It goes with `summary`.
+  Standing standing;
 };
 
 // For each side of a run that has ended. `report` is null unless it finished. `public_url` is where

@@ -1,5 +1,5 @@
-pkg_check_modules(WEB REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.75 gnutls libdeflate)
+add_subdirectory(http)
+add_subdirectory(forms)
+add_subdirectory(pages)
 
-zooparity_library(web
-  SOURCES routes.cc web_server.cc
-  DEPS zooparity_access zooparity_fleet zooparity_metrics zooparity_html_report PkgConfig::WEB)
+zooparity_library(web SOURCES routes.cc DEPS zooparity_web_pages)

@@ -150,18 +150,34 @@ def test_the_links_lead_to_reports_and_reproducers(prometheus, name):
         for row in dashboard.rows(title)
         if column in row
     }
-    expected = {"report_url"} if name == "service" else {"report_url", "reproducer_url"}
+    expected = {
+        "service": {"report_url"},
+        "ad-hoc": {"report_url", "reproducer_url"},
+    }.get(name, {"report_url", "history_url", "reproducer_url"})
     assert {column for column, _ in addresses} == expected
     for column, address in addresses:
         with http.open(address) as response:
             assert response.status == 200
-            assert (response.headers.get_content_type() == "text/html") == (column == "report_url")
+            assert (response.headers.get_content_type() == "text/html") == (column != "reproducer_url")
+            if column == "history_url":
+                assert b"over time" in response.read()
             if column == "reproducer_url":
                 Path("reproducer").write_bytes(response.read())
     if name == "model":
         replayed = zooparity("replay", "reproducer")
         assert replayed.returncode == 1
         assert LAYER in replayed.stdout
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_dashboard_links_to_the_pages_of_the_server(prometheus, name):
+    dashboard = open_dashboard(prometheus, name)
+    [server] = dashboard.variables["url"]
+    links = {link["url"] for link in dashboard.own_links if link["type"] == "link"}
+    assert len(links) >= 4
+    for link in links:
+        with http.open(link.replace("${url:raw}", server)) as response:
+            assert response.headers.get_content_type() == "text/html"
 
 
 def test_the_overview_shows_each_status_and_no_ad_hoc_run(prometheus):

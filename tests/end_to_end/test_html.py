@@ -23,6 +23,7 @@ from browser import (
 from driver import CPU_SIDES, compare, compare_arguments, compare_file, entries, http, zooparity
 from onnx_models import Model, small_classifier
 from playwright.sync_api import expect
+from web_user import logged_in
 
 TINY = {"model": "every_layer", "image_size": 16}
 # The columns of the table, with two sides.
@@ -333,8 +334,9 @@ def test_a_served_page_links_to_its_report_and_reproducer(browser, server):
     run = compare(**TINY, inject="scaled-output", server=server.address, reproducers="saved")
     [saved] = Path("saved").iterdir()
     url = f"http://{server.metrics_address}/runs/{run.report['run_id']}"
-    with opened(browser, f"{url}?token={server.token}") as page:
-        targets = page.get_by_role("link").evaluate_all(
+    with logged_in(browser, server) as user:
+        user.page.goto(url)
+        targets = user.page.locator("main a").evaluate_all(
             "links => links.map(link => link.getAttribute('href'))"
         )
     assert all(target.startswith("./") for target in targets)

@@ -1,3 +1,5 @@
+#include "clients/cli/commands/serve.h"
+
 #include <sys/resource.h>
 
 #include <csignal>
@@ -5,27 +7,14 @@
 
 #include "absl/strings/strip.h"
 #include "clients/cli/commands/commands.h"
-#include "clients/cli/flags/shared_flags.h"
 #include "clients/cli/terminal/end_signals.h"
 #include "clients/cli/terminal/standard_output.h"
 #include "core/base/names.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
-#include "server/app/service.h"
 
 namespace zooparity::cli {
 namespace {
-
-struct ServeFlags {
-  std::string listen = kDefaultAddress;
-  std::string metrics_listen = "127.0.0.1:7461";
-  std::string public_url;
-  Access::Files access;
-  bool insecure = false;
-  double drain_seconds = 60;
-  // All but its ports.
-  Service::Options service = {.host = {.memory_wait = std::chrono::minutes(5)}};
-};
 
 absl::StatusOr<Service::Ports> PortsOf(const ServeFlags& flags) {
   Service::Ports ports{.public_url = std::string(absl::StripSuffix(flags.public_url, "/"))};
@@ -72,24 +61,6 @@ std::string Greeting(const Service& service) {
     return absl::StrCat(text, "open ", service.token_link(), "\n");
   return absl::StrCat(text, "`zooparity token --link --server ", address,
                       "` prints a link, which is left out of a log that others can read.\n");
-}
-
-absl::StatusOr<Exit> Serve(const ServeFlags& flags) {
-  const EndSignals signals;
-  // Neither a client nor a reader of the log ends the server by going away.
-  std::signal(SIGPIPE, SIG_IGN);
-  RaiseFileLimit();
-  Service::Options options = flags.service;
-  // One flag lifts the guards of the ports and that of the queue.
-  options.fleet.queue.insecure = flags.insecure;
-  ASSIGN_OR_RETURN(options.ports, PortsOf(flags));
-  ASSIGN_OR_RETURN(const std::unique_ptr<Service> service, Service::Start(options));
-  std::cout << Greeting(*service) << std::flush;
-  const int signal = signals.Wait();
-  // A second signal ends the process at once, which loses nothing that is in a state folder.
-  signals.Release();
-  if (signal == SIGTERM) service->Drain(RunQueue::Seconds(flags.drain_seconds));
-  return Exit::kPass;
 }
 
 void AddAccess(Command command, ServeFlags& flags) {
@@ -145,19 +116,36 @@ void AddLimits(Command command, Service::Options& service) {
 
 }  // namespace
 
-void AddServe(Command program) {
-  const Command command = program.Add("serve", "Run the gRPC service, with metrics for Prometheus");
-  auto& flags = command.Runs<ServeFlags>(Serve);
+absl::StatusOr<Exit> Serve(const ServeFlags& flags, const std::function<void(const Service&)>& on_start) {
+  const EndSignals signals;
+  // Neither a client nor a reader of the log ends the server by going away.
+  std::signal(SIGPIPE, SIG_IGN);
+  RaiseFileLimit();
+  Service::Options options = flags.service;
+  // One flag lifts the guards of the ports and that of the queue.
+  options.fleet.queue.insecure = flags.insecure;
+  ASSIGN_OR_RETURN(options.ports, PortsOf(flags));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Service> service, Service::Start(options));
+  std::cout << Greeting(*service) << std::flush;
+  on_start(*service);
+  const int signal = signals.Wait();
+  // A second signal ends the process at once, which loses nothing that is in a state folder.
+  signals.Release();
+  if (signal == SIGTERM) service->Drain(RunQueue::Seconds(flags.drain_seconds));
+  return Exit::kPass;
+}
+
+void AddServeFlags(Command command, ServeFlags& flags, const std::string& usual_state) {
   Service::Options& service = flags.service;
   command.Text("--listen", flags.listen, "HOST:PORT",
                "For gRPC; port 0 takes a free one [" + flags.listen + "]");
   command.Text("--metrics-listen", flags.metrics_listen, "HOST:PORT",
-               "For /metrics and the runs' pages [" + flags.metrics_listen + "]");
+               "For the web pages and /metrics [" + flags.metrics_listen + "]");
   command.Text("--public-url", flags.public_url, "URL",
                "Where browsers reach those pages [at that address]");
   command.Text(
       "--state", [&service](const std::string& path) { service.state = path; }, "DIR",
-      "Keep runs and reports there [the last 200, in memory]");
+      "Keep runs and reports there [" + usual_state + "]");
   command.List("--main-branch", service.policy.main_branches, "NAME",
                "A branch whose suites feed trends and alerts [main, master]");
   command.Seconds(
@@ -175,6 +163,13 @@ void AddServe(Command program) {
       "--agent-wait", [&fleet](double seconds) { fleet.agent_wait = RunQueue::Seconds(seconds); },
       absl::StrCat("How long a run waits for an agent that may be starting [",
                    fleet.agent_wait.count(), "]"));
+}
+
+void AddServe(Command program) {
+  const Command command = program.Add("serve", "Run the gRPC service, with its web pages and metrics");
+  auto& flags = command.Runs<ServeFlags>(
+      [](const ServeFlags& given) { return Serve(given, [](const Service& /*service*/) {}); });
+  AddServeFlags(command, flags, "the last 200, in memory");
 }
 
 }  // namespace zooparity::cli

@@ -7,6 +7,8 @@ from panels import choose_many, choose_one, page
 from queries import chosen
 
 AD_HOC = 'suite=""'
+# An ad-hoc run is no case, and so has no history.
+TO_REPORT = ["report_url"]
 
 
 def build() -> dashboard.Dashboard:
@@ -15,7 +17,7 @@ def build() -> dashboard.Dashboard:
         .with_variable(choose_one("model", AD_HOC))
         .with_variable(choose_one("baseline", f"{AD_HOC}, {chosen('model')}"))
         .with_variable(choose_many("side", f"{AD_HOC}, {chosen('model', 'baseline')}"))
-        .with_panel(runs.sides(AD_HOC, ["model"]).height(10))
-        .with_panel(runs.findings(AD_HOC, ["model"]))
+        .with_panel(runs.sides(AD_HOC, ["model"], TO_REPORT).height(10))
+        .with_panel(runs.findings(AD_HOC, ["model"], TO_REPORT))
     )
     return add_layer_charts(board, f"{AD_HOC}, {chosen('model', 'baseline', 'side')}")

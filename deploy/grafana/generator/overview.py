@@ -7,6 +7,8 @@ from panels import (
     PROMETHEUS,
     Setting,
     choose_many,
+    link,
+    link_to,
     log_history,
     matrix,
     number,
@@ -24,6 +26,7 @@ NAMES = ["suite", "case", "seed"]
 
 def count(title: str, wanted: Status) -> stat.Panel:
     panel = number(title, f"count(({status(SCOPE)}) == {wanted.value}) or vector(0)")
+    panel.links([link_to("The zoo at a glance", "/zoo?runs=tracked")])
     return panel.thresholds(steps("text", {1: runs.STATUS_COLORS[wanted]})).span(3)
 
 
@@ -32,6 +35,7 @@ def cases_by_side() -> table.Panel:
         table.Panel()
         .title("Models by side")
         .description("The worst over the seeds and the chosen suites.")
+        .links([link_to("The zoo at a glance", "/zoo?runs=tracked")])
         .datasource(PROMETHEUS)
         .with_target(rows(f"max by (case, side) ({status(SCOPE)})"))
         .with_transformation(sort_by("case"))
@@ -47,9 +51,7 @@ def link_to_model() -> list[Setting]:
     choices = [
         f"var-{name}=${{__data.fields.{name}:percentencode}}" for name in [*NAMES, "baseline"]
     ]
-    return [
-        Setting("links", [{"title": "By layer", "url": "/d/zooparity-model?" + "&".join(choices)}])
-    ]
+    return [Setting("links", [link("By layer", "/d/zooparity-model?" + "&".join(choices)).build()])]
 
 
 def build() -> dashboard.Dashboard:

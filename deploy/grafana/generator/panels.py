@@ -12,12 +12,25 @@ from queries import plottable
 # As in provisioning/datasources.
 PROMETHEUS = schema.DataSourceRef(type_val="prometheus", uid="zooparity-prometheus")
 FULL_WIDTH = 24
+PAGES = {"Runs": "/", "Suites": "/suites", "Zoo": "/zoo", "New comparison": "/new"}
 
 Setting = schema.DynamicConfigValue
 Transformation = schema.DataTransformerConfig
 
 
+def link(title: str, url: str) -> dashboard.DashboardLink:
+    return dashboard.DashboardLink(title).type(schema.DashboardLinkType.LINK).url(url)
+
+
+def link_to(title: str, path: str) -> dashboard.DashboardLink:
+    """To one of the server's pages."""
+    # Without :raw, Grafana would encode the address.
+    return link(title, "${url:raw}" + path).target_blank(True)
+
+
 def page(name: str, title: str, since: str) -> dashboard.Dashboard:
+    """It links to the other dashboards, and to the server's own pages."""
+    pages = choose_one("url", "", "zooparity_web_info").hide(schema.VariableHide.HIDE_VARIABLE)
     others = (
         dashboard.DashboardLink("zooparity")
         .type(schema.DashboardLinkType.DASHBOARDS)
@@ -27,7 +40,8 @@ def page(name: str, title: str, since: str) -> dashboard.Dashboard:
         dashboard.Dashboard(f"zooparity: {title}")
         .uid(f"zooparity-{name}")
         .tags(["zooparity"])
-        .link(others)
+        .with_variable(pages)
+        .links([others, *(link_to(text, path) for text, path in PAGES.items())])
         .time(f"now-{since}", "now")
         .refresh("5m")
     )

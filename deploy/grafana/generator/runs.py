@@ -1,10 +1,10 @@
-"""Tables of the latest runs, which link to their reports and reproducers."""
+"""Tables of the latest runs, which link to their reports, histories and reproducers."""
 
 from collections.abc import Sequence
 
 from grafana_foundation_sdk.builders import table
 from grafana_foundation_sdk.models import dashboard as schema
-from panels import Figure, Setting, listing, sort_by, steps
+from panels import Figure, Setting, link, listing, sort_by, steps
 from queries import SIDE, Status, by_side, status
 
 STATUS_COLORS = {
@@ -32,6 +32,8 @@ AS_STATUS = [
 ]
 SCIENTIFIC = [Setting("unit", "sci"), Setting("decimals", 1)]
 SECONDS = [Setting("unit", "s")]
+# The labels that hold the addresses of a tracked run's pages.
+OF_CASE = ("report_url", "history_url")
 
 
 def as_link(word: str) -> list[Setting]:
@@ -41,11 +43,17 @@ def as_link(word: str) -> list[Setting]:
         Setting("displayName", word),
         Setting("mappings", [schema.RegexMap(shorten)]),
         # Without :raw, Grafana would encode the address a second time.
-        Setting("links", [{"title": word, "url": "${__value.raw:raw}", "targetBlank": True}]),
+        Setting("links", [link(word, "${__value.raw:raw}").target_blank(True).build()]),
     ]
 
 
-def sides(scope: str, names: Sequence[str]) -> table.Panel:
+def with_links(panel: table.Panel, addresses: Sequence[str]) -> table.Panel:
+    for label in addresses:
+        panel.override_by_name(label, as_link(label.removesuffix("_url")))
+    return panel
+
+
+def sides(scope: str, names: Sequence[str], pages: Sequence[str] = OF_CASE) -> table.Panel:
     """The worst first. `names` are the labels that say which run a row is of."""
     figures = [
         Figure("status", status(scope), AS_STATUS),
@@ -58,36 +66,32 @@ def sides(scope: str, names: Sequence[str]) -> table.Panel:
             SECONDS,
         ),
     ]
-    details = ["report_url", "commit", "library", "device"]
+    details = [*pages, "commit", "library", "device"]
     info = f"group by ({SIDE}, {', '.join(details)}) (zooparity_side_info{{{scope}}})"
     columns = [*names, "baseline", "side", *(figure.title for figure in figures), *details]
     return (
-        listing("Latest runs", columns, info, *figures)
+        with_links(listing("Latest runs", columns, info, *figures), pages)
         .description(
             "Logits: their relative L2 distance from the baseline's, in the first step. "
             "Error / bound: that of the side's worst result; above 1 is a fault."
         )
         .with_transformation(sort_by("status", descending=True))
-        .override_by_name("report_url", as_link("report"))
     )
 
 
 def without_verdict(scope: str, names: Sequence[str]) -> table.Panel:
-    columns = [*names, "verdict", "commit", "report_url"]
+    columns = [*names, "verdict", "commit", *OF_CASE]
     latest = f'zooparity_side_latest_run_info{{{scope}, gate="no_verdict"}}'
-    return (
-        listing("Cases with no verdict", columns, f"group by ({', '.join(columns)}) ({latest})")
-        .description("Their latest run was refused, cancelled or not checked to its end.")
-        .override_by_name("report_url", as_link("report"))
-    )
+    panel = listing("Cases with no verdict", columns, f"group by ({', '.join(columns)}) ({latest})")
+    panel.description("Their latest run was refused, cancelled or not checked to its end.")
+    return with_links(panel, OF_CASE)
 
 
-def findings(scope: str, names: Sequence[str]) -> table.Panel:
-    columns = [*names, "side", "kind", "layer", "phase", "accepted", "report_url", "reproducer_url"]
+def findings(scope: str, names: Sequence[str], pages: Sequence[str] = OF_CASE) -> table.Panel:
+    links = [*pages, "reproducer_url"]
+    columns = [*names, "side", "kind", "layer", "phase", "accepted", *links]
     return (
-        listing("Findings", columns, f"zooparity_finding_info{{{scope}}}")
+        with_links(listing("Findings", columns, f"zooparity_finding_info{{{scope}}}"), links)
         .description("The first 10 of each side's latest verdict. Its report has them all.")
         .with_transformation(sort_by("accepted"))
-        .override_by_name("report_url", as_link("report"))
-        .override_by_name("reproducer_url", as_link("reproducer"))
     )

@@ -55,13 +55,18 @@ absl::StatusOr<std::string> HtmlReport(v1::Report report, const HtmlOptions& opt
 
   ASSIGN_OR_RETURN(const std::string report_json, ToJson(report, /*indented=*/false));
   ASSIGN_OR_RETURN(const std::string command_json, ToJson(command, /*indented=*/false));
+  const bool is_served = !options.served_top.empty();
   const std::string data =
       absl::StrCat(R"({"report":)", report_json, R"(,"command":)", command_json, R"(,"served":)",
-                   options.served ? "true" : "false", R"(,"reproducersDropped":)",
+                   is_served ? "true" : "false", R"(,"reproducersDropped":)",
                    options.reproducers_dropped ? "true" : "false", "}");
   const size_t marker = kPage.find(kDataMarker);
+  const std::string start = absl::StrReplaceAll(kPage.substr(0, marker),
+                                                {{"/*SELF*/", is_served ? "'self'" : ""},
+                                                 {"<!--HEAD-->", options.served_head},
+                                                 {"<!--TOP-->", options.served_top}});
   // Nothing but a "<" can end a script element.
-  return absl::StrCat(kPage.substr(0, marker), absl::StrReplaceAll(data, {{"<", "\\u003c"}}),
+  return absl::StrCat(start, absl::StrReplaceAll(data, {{"<", "\\u003c"}}),
                       kPage.substr(marker + kDataMarker.size()));
 }
 

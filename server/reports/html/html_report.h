@@ -11,10 +11,12 @@ namespace zooparity {
 struct HtmlOptions {
   // For the command that repeats the run. Empty: in the client's process.
   std::string server;
-  // The page is at /runs/ID, and may link to the run's files.
-  bool served = false;
   // As in v1::Run.
   bool reproducers_dropped = false;
+  // For a page at /runs/ID, which may link to the run's files and use the server's styles and
+  // scripts: markup for the end of its head, and for the start of its body.
+  std::string served_head;
+  std::string served_top;
 };
 
 // One page that needs no other file. It shows the tensors of at most 8 steps.

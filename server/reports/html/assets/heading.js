@@ -76,7 +76,7 @@ function heading({ report, served, reproducersDropped }) {
   const { word, reason } = report.headline;
   return html("header", { class: HEADLINE_STYLES.get(word) ?? "inconclusive" },
     html("p", { class: "masthead" },
-      html("b", {}, "zooparity"),
+      !served && html("b", {}, "zooparity"),
       html("span", {}, "run ", code(report.run_id)),
       served && html("a", { href: runUrl(report, "report.json") }, "JSON report")),
     html("h1", {},

@@ -1,0 +1,54 @@
+#ifndef ZOOPARITY_SERVER_WEB_PAGES_ONSET_H_
+#define ZOOPARITY_SERVER_WEB_PAGES_ONSET_H_
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "zooparity/v1/service.pb.h"
+
+// When a case went wrong. A history has the runs of one case, seed and set of sides, oldest first.
+
+namespace zooparity {
+
+// A figure that may drift, with the limits of the alert ZooparityDrifting.
+struct DriftRule {
+  const char* name;
+  // It must have grown by more than `factor`, to above `floor`.
+  double factor;
+  double floor;
+};
+inline constexpr std::array kDriftRules = {DriftRule{"divergence of the logits", 4, 1e-4},
+                                           DriftRule{"worst error / bound", 2, 0.75}};
+
+// For each rule, by the side's index. A side that has no such figure is left out.
+using RunFigures = std::array<std::map<int, double>, kDriftRules.size()>;
+RunFigures FiguresIn(const v1::Report& report);
+
+// Indices into a history.
+struct Onset {
+  // The last run before `first` that could have shown the same, and did not.
+  std::optional<int> last_good;
+  int first = 0;
+  // The first run afterwards that could have shown it, and did not.
+  std::optional<int> end;
+  // Runs between `last_good` and `first` that could not have shown it.
+  int blind_runs = 0;
+  // Runs before `last_good` that had the same gate.
+  int earlier_runs = 0;
+};
+
+// The latest stretch of runs with this gate, which is GATE_FAILED or GATE_OVER_BUDGET. A run that
+// was not checked neither begins nor ends one.
+std::optional<Onset> OnsetOfGate(const std::vector<v1::Run>& history, v1::Gate gate);
+
+// `values` has the figure of each run that had no finding and was checked in full. There is an onset
+// if the last of them has drifted from the largest of some ten in a row before it.
+std::optional<Onset> OnsetOfDrift(const std::vector<std::optional<double>>& values,
+                                  const DriftRule& rule);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_SERVER_WEB_PAGES_ONSET_H_
