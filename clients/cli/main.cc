@@ -13,7 +13,7 @@ constexpr const char* kPurpose =
 void AddCommands(Command program) {
   for (const auto add :
        {AddCompare, AddSuite, AddBenchmark, AddReplay, AddSweep, AddSelfTest, AddServe, AddToken,
-        AddAgent, AddHosts, AddBackends, AddModels, AddPack, AddRuns})
+        AddAgent, AddHosts, AddBackends, AddModels, AddPack, AddRuns, AddSuites})
     add(program);
 }
 

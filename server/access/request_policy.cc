@@ -4,11 +4,12 @@
 
 #include "core/base/refusal.h"
 #include "server/engine/request/fields.h"
+#include "server/workflows/runner.h"
 
 namespace zooparity {
 
 absl::Status RequestPolicy::Check(const v1::SubmitRunRequest& submission) const {
-  constexpr size_t kMostBytes = 8192, kMostBytesOfLists = 256 << 10, kLongestId = 512;
+  constexpr size_t kMostBytes = 8192, kMostBytesOfLists = 256 << 10;
   const v1::Comparison& request = submission.comparison();
   v1::Comparison rest = request;
   Abridge(rest);
@@ -17,8 +18,8 @@ absl::Status RequestPolicy::Check(const v1::SubmitRunRequest& submission) const 
                    " bytes long, and its operation, uploads, known faults and baseline ",
                    kMostBytesOfLists);
   }
-  if (submission.request_id().size() > kLongestId)
-    return Refusal("a request id may be at most ", kLongestId, " bytes long");
+  if (submission.request_id().size() > kLongestRequestId)
+    return Refusal("a request id may be at most ", kLongestRequestId, " bytes long");
   const auto is_set = [&](const RequestField& field) { return field.IsSet(request); };
   if (!allow_writing && std::ranges::any_of(FieldsWith(&v1::Setting::writes_files), is_set)) {
     return absl::PermissionDeniedError(

@@ -14,6 +14,7 @@
 #include "server/rpc/guarded_credentials.h"
 #include "server/rpc/parity_service.h"
 #include "server/web/routes.h"
+#include "server/workflows/suite/suite.h"
 
 namespace zooparity {
 
@@ -23,6 +24,10 @@ struct Service::Parts {
 
   absl::Status OpenWeb();
   absl::Status OpenApi();
+  // Where clients reach it. Empty without ports.
+  std::string ApiAddress() const {
+    return options.ports ? Address{options.ports->api.ReachableHost(), api_port}.ToString() : "";
+  }
 
   Options options;
   WorkerPool pool{Catalog::DefaultFolder(), options.library_roots};
@@ -32,6 +37,7 @@ struct Service::Parts {
   std::unique_ptr<fleet::Fleet> fleet;
   std::unique_ptr<Metrics> metrics;
   std::unique_ptr<RunQueue> runs;
+  std::unique_ptr<Api> api;
   std::unique_ptr<ParityService> handlers;
   // They outlast the port, since a client that finds none calls without a token.
   absl::StatusOr<std::vector<std::unique_ptr<TokenSocket>>> token_sockets{absl::in_place};
@@ -68,6 +74,7 @@ absl::Status Service::Parts::OpenApi() {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.RegisterService(handlers.get());
+  builder.SetMaxReceiveMessageSize(options.ports ? kLargestSuiteBytes : -1);
   // Otherwise a second server binds the same port without a word, and gets half the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // A client that waits in the queue pings, to notice a server whose machine has gone.
@@ -110,13 +117,16 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) 
   };
   ASSIGN_OR_RETURN(parts->runs, RunQueue::Create(*parts->store, *parts->host, parts->fleet.get(),
                                                  options.queue, on_end));
-  parts->handlers = std::make_unique<ParityService>(*parts->runs, parts->pool, files,
-                                                    parts->fleet.get(), options.policy);
+  parts->api = std::make_unique<Api>(Api::Parts{*parts->store, *parts->runs, parts->pool, files,
+                                                parts->fleet.get(), options.policy,
+                                                /*is_local=*/!options.ports});
+  parts->handlers = std::make_unique<ParityService>(
+      *parts->api, std::bind_front(&Parts::ApiAddress, parts.get()));
+  RETURN_IF_ERROR(parts->api->Start());
   RETURN_IF_ERROR(parts->OpenApi());
   if (options.ports) {
-    const Address api{options.ports->api.ReachableHost(), parts->api_port};
     RETURN_IF_ERROR(parts->web->Serve(
-        Routes{*parts->runs, *parts->metrics, parts->fleet.get(), api.ToString()}));
+        Routes{*parts->runs, *parts->metrics, parts->fleet.get(), parts->ApiAddress()}));
   }
   parts->runs->Start();
   return std::unique_ptr<Service>(new Service(std::move(parts)));
@@ -141,7 +151,9 @@ void Service::Drain(RunQueue::Seconds patience) {
 }
 
 std::shared_ptr<grpc::Channel> Service::InProcessChannel() const {
-  return parts_->server->InProcessChannel({});
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  return parts_->server->InProcessChannel(arguments);
 }
 
 Address Service::api_address() const { return {parts_->options.ports->api.host, parts_->api_port}; }

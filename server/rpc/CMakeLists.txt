@@ -1,3 +1,3 @@
 zooparity_library(rpc
-  SOURCES guarded_credentials.cc listings.cc missing_files.cc parity_service.cc report_parts.cc
-  DEPS zooparity_access zooparity_fleet zooparity_grpc)
+  SOURCES guarded_credentials.cc parity_service.cc report_parts.cc
+  DEPS zooparity_api zooparity_grpc)

@@ -1,22 +1,16 @@
 #include "server/rpc/parity_service.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "core/base/names.h"
-#include "server/rpc/listings.h"
-#include "server/rpc/missing_files.h"
+#include "server/api/listings.h"
 #include "server/rpc/report_parts.h"
+#include "server/workflows/suite/suite.h"
+#include "server/workflows/suite/suite_report.h"
 
 namespace zooparity {
 namespace {
-
-constexpr int kDefaultPageSize = 50;
-constexpr int kLargestPageSize = 500;
-constexpr size_t kLargestPageBytes = 3 << 20;
-// gRPC does not interrupt a handler whose client has gone, so a watcher looks this often.
-constexpr std::chrono::milliseconds kWatchInterval(250);
 
 // The two sets of codes have the same numbers. A long message would arrive as RESOURCE_EXHAUSTED.
 grpc::Status ToGrpc(const absl::Status& status) {
@@ -43,18 +37,82 @@ grpc::Status Respond(absl::StatusOr<Message> result, Message* response) {
   return grpc::Status::OK;
 }
 
+template <typename Event>
+Api::Stream<Event> StreamOf(grpc::ServerContext* context, grpc::ServerWriter<Event>* writer) {
+  return {[writer](const Event& event) { writer->Write(event); },
+          [context] { return context->IsCancelled(); }};
+}
+
 }  // namespace
+
+grpc::Status ParityService::RunSuite(grpc::ServerContext* context,
+                                     const v1::RunSuiteRequest* request,
+                                     grpc::ServerWriter<v1::SuiteEvent>* writer) {
+  const auto [send, is_closed] = StreamOf(context, writer);
+  absl::StatusOr<v1::SuiteRun> suite = api_.SubmitSuite(*request, address_());
+  if (!suite.ok()) {
+    // A job then publishes the reason, and not an empty file.
+    v1::SuiteEvent refused;
+    *refused.mutable_result() = ResultOfSuite(UnbegunSuite(NameOfSuite(*request), suite.status()));
+    if (!absl::IsUnavailable(suite.status())) send(refused);
+    return ToGrpc(suite.status());
+  }
+  suite = api_.suites().Watch(suite->suite_id(), send, is_closed);
+  return ToGrpc(suite.ok() ? GateStatusOf(*suite) : suite.status());
+}
+
+grpc::Status ParityService::WatchSuite(grpc::ServerContext* context, const v1::SuiteId* request,
+                                       grpc::ServerWriter<v1::SuiteEvent>* writer) {
+  const auto [send, is_closed] = StreamOf(context, writer);
+  return ToGrpc(api_.suites().Watch(request->suite_id(), send, is_closed).status());
+}
+
+grpc::Status ParityService::GetSuite(grpc::ServerContext* /*context*/, const v1::SuiteId* request,
+                                     v1::SuiteEvent* response) {
+  return Respond(api_.suites().Snapshot(request->suite_id()), response);
+}
+
+grpc::Status ParityService::ListSuites(grpc::ServerContext* /*context*/,
+                                       const v1::ListSuitesRequest* request,
+                                       v1::ListSuitesResponse* response) {
+  return Respond(api_.ListSuites(*request), response);
+}
+
+grpc::Status ParityService::CancelSuite(grpc::ServerContext* /*context*/,
+                                        const v1::SuiteId* request, v1::SuiteRun* response) {
+  return Respond(api_.suites().Cancel(request->suite_id()), response);
+}
+
+grpc::Status ParityService::ExpandSuite(grpc::ServerContext* /*context*/,
+                                        const v1::RunSuiteRequest* request, v1::Suite* response) {
+  return Respond(api_.ExpandSuite(*request), response);
+}
+
+grpc::Status ParityService::DiffRuns(grpc::ServerContext* /*context*/,
+                                     const v1::DiffRunsRequest* request,
+                                     v1::DiffRunsResponse* response) {
+  return Respond(api_.DiffRuns(*request), response);
+}
+
+grpc::Status ParityService::Sweep(grpc::ServerContext* context, const v1::SweepRequest* request,
+                                  grpc::ServerWriter<v1::SweepEvent>* writer) {
+  return ToGrpc(api_.Sweep(*request, StreamOf(context, writer)));
+}
+
+grpc::Status ParityService::Shrink(grpc::ServerContext* context, const v1::ShrinkRequest* request,
+                                   grpc::ServerWriter<v1::ShrinkEvent>* writer) {
+  return ToGrpc(api_.Shrink(*request, StreamOf(context, writer)));
+}
 
 grpc::Status ParityService::SubmitRun(grpc::ServerContext* /*context*/,
                                       const v1::SubmitRunRequest* request, v1::Run* response) {
-  if (const absl::Status allowed = policy_.Check(*request); !allowed.ok()) return ToGrpc(allowed);
-  return Respond(runs_.Submit(*request, policy_.Tracks(request->comparison())), response);
+  return Respond(api_.SubmitRun(*request), response);
 }
 
 grpc::Status ParityService::FindMissingChunks(grpc::ServerContext* /*context*/,
                                               const v1::Digests* request, v1::Digests* response) {
   for (const std::string& digest : request->digests()) {
-    const absl::StatusOr<bool> is_there = files_.chunks.Has(digest);
+    const absl::StatusOr<bool> is_there = api_.chunks().Has(digest);
     if (!is_there.ok()) return ToGrpc(is_there.status());
     if (!*is_there) response->add_digests(digest);
   }
@@ -64,28 +122,21 @@ grpc::Status ParityService::FindMissingChunks(grpc::ServerContext* /*context*/,
 grpc::Status ParityService::PutChunk(grpc::ServerContext* /*context*/,
                                      const v1::PutChunkRequest* request,
                                      v1::PutChunkResponse* response) {
-  return Respond(files_.chunks.Put(request->data()), response->mutable_digest());
+  return Respond(api_.chunks().Put(request->data()), response->mutable_digest());
 }
 
 grpc::Status ParityService::FindMissingFiles(grpc::ServerContext* /*context*/,
                                              const v1::FindMissingFilesRequest* request,
                                              v1::MissingFiles* response) {
-  v1::SubmitRunRequest submission;
-  v1::Comparison& comparison = *submission.mutable_comparison();
-  comparison.set_model(request->model());
-  *comparison.mutable_uploads() = request->uploads();
-  if (const absl::Status allowed = policy_.Check(submission); !allowed.ok()) return ToGrpc(allowed);
-  const std::lock_guard lock(reading_model_);
-  *response = MissingFilesOf(comparison, files_);
-  return grpc::Status::OK;
+  return Respond(api_.FindMissingFiles(*request), response);
 }
 
 grpc::Status ParityService::WatchRun(grpc::ServerContext* context,
                                      const v1::WatchRunRequest* request,
                                      grpc::ServerWriter<v1::Run>* writer) {
   std::string sent;
-  absl::StatusOr<v1::Run> run = runs_.Get(request->run_id());
-  for (; run.ok(); run = runs_.AwaitChange(*run, kWatchInterval)) {
+  absl::StatusOr<v1::Run> run = api_.runs().Get(request->run_id());
+  for (; run.ok(); run = api_.runs().AwaitChange(*run, kPollInterval)) {
     if (context->IsCancelled()) return grpc::Status::CANCELLED;
     if (std::string current = run->SerializeAsString(); current != sent) {
       writer->Write(*run);
@@ -98,13 +149,13 @@ grpc::Status ParityService::WatchRun(grpc::ServerContext* context,
 
 grpc::Status ParityService::GetRun(grpc::ServerContext* /*context*/,
                                    const v1::GetRunRequest* request, v1::Run* response) {
-  return Respond(runs_.Get(request->run_id()), response);
+  return Respond(api_.runs().Get(request->run_id()), response);
 }
 
 grpc::Status ParityService::GetReport(grpc::ServerContext* /*context*/,
                                       const v1::GetReportRequest* request,
                                       grpc::ServerWriter<v1::Report>* writer) {
-  absl::StatusOr<v1::Report> report = runs_.GetReport(request->run_id());
+  absl::StatusOr<v1::Report> report = api_.runs().GetReport(request->run_id());
   if (!report.ok()) return ToGrpc(report.status());
   for (const v1::Report& part : SplitReport(*std::move(report))) {
     if (!writer->Write(part)) return grpc::Status::CANCELLED;
@@ -116,7 +167,8 @@ grpc::Status ParityService::GetReproducer(grpc::ServerContext* /*context*/,
                                           const v1::GetReproducerRequest* request,
                                           grpc::ServerWriter<v1::FilePart>* writer) {
   constexpr size_t kPartBytes = size_t{1} << 20;
-  const absl::StatusOr<std::string> file = runs_.GetReproducer(request->run_id(), request->name());
+  const absl::StatusOr<std::string> file =
+      api_.runs().GetReproducer(request->run_id(), request->name());
   if (!file.ok()) return ToGrpc(file.status());
   for (size_t offset = 0; offset < file->size(); offset += kPartBytes) {
     v1::FilePart part;
@@ -129,27 +181,12 @@ grpc::Status ParityService::GetReproducer(grpc::ServerContext* /*context*/,
 grpc::Status ParityService::ListRuns(grpc::ServerContext* /*context*/,
                                      const v1::ListRunsRequest* request,
                                      v1::ListRunsResponse* response) {
-  const int size = request->page_size() > 0 ? std::min(request->page_size(), kLargestPageSize)
-                                            : kDefaultPageSize;
-  // One more than a page tells whether there is another.
-  absl::StatusOr<std::vector<v1::Run>> runs = runs_.List(*request, size + 1);
-  if (!runs.ok()) return ToGrpc(runs.status());
-  size_t bytes = 0;
-  for (v1::Run& run : *runs) {
-    if (response->runs_size() == size || bytes > kLargestPageBytes) {
-      response->set_next_page_token(response->runs().rbegin()->run_id());
-      break;
-    }
-    Abridge(*run.mutable_comparison());
-    bytes += run.ByteSizeLong();
-    *response->add_runs() = std::move(run);
-  }
-  return grpc::Status::OK;
+  return Respond(api_.ListRuns(*request), response);
 }
 
 grpc::Status ParityService::CancelRun(grpc::ServerContext* /*context*/,
                                       const v1::CancelRunRequest* request, v1::Run* response) {
-  return Respond(runs_.Cancel(request->run_id()), response);
+  return Respond(api_.runs().Cancel(request->run_id()), response);
 }
 
 grpc::Status ParityService::ListModels(grpc::ServerContext* /*context*/,
@@ -161,31 +198,28 @@ grpc::Status ParityService::ListModels(grpc::ServerContext* /*context*/,
 grpc::Status ParityService::ListBackends(grpc::ServerContext* /*context*/,
                                          const v1::ListBackendsRequest* /*request*/,
                                          v1::ListBackendsResponse* response) {
-  *response = DescribeBackends(pool_);
-  if (fleet_ != nullptr) UseThoseOfTheFleet(fleet_->ListHosts(), *response);
+  *response = api_.ListBackends();
   return grpc::Status::OK;
 }
 
 grpc::Status ParityService::DrawRandomStreams(grpc::ServerContext* /*context*/,
                                               const v1::DrawRandomStreamsRequest* request,
                                               v1::DrawRandomStreamsResponse* response) {
-  // The GPUs of a fleet are elsewhere.
-  if (fleet_ != nullptr) return grpc::Status::OK;
-  return Respond(DrawInTwoProcesses(*request, pool_), response);
+  return Respond(api_.DrawRandomStreams(*request), response);
 }
 
 grpc::Status ParityService::ListHosts(grpc::ServerContext* /*context*/,
                                       const v1::ListHostsRequest* /*request*/,
                                       v1::ListHostsResponse* response) {
-  if (fleet_ != nullptr) *response = fleet_->ListHosts();
+  if (api_.fleet() != nullptr) *response = api_.fleet()->ListHosts();
   return grpc::Status::OK;
 }
 
 grpc::Status ParityService::DrainHost(grpc::ServerContext* /*context*/,
                                       const v1::DrainHostRequest* request, v1::Host* response) {
-  if (fleet_ == nullptr)
+  if (api_.fleet() == nullptr)
     return ToGrpc(absl::NotFoundError("the server has no hosts: it was started without --queue"));
-  return Respond(fleet_->roster().Drain(request->name(), request->resume()), response);
+  return Respond(api_.fleet()->roster().Drain(request->name(), request->resume()), response);
 }
 
 }  // namespace zooparity

@@ -1,26 +1,40 @@
 #ifndef ZOOPARITY_SERVER_RPC_PARITY_SERVICE_H_
 #define ZOOPARITY_SERVER_RPC_PARITY_SERVICE_H_
 
-#include <mutex>
+#include <functional>
+#include <string>
+#include <utility>
 
-#include "server/access/request_policy.h"
-#include "server/fleet/fleet.h"
-#include "server/runs/run_queue.h"
+#include "server/api/api.h"
 #include "zooparity/v1/service.grpc.pb.h"
 
 namespace zooparity {
 
-// The gRPC edge. All that it is given must outlive it, and `fleet` may be null.
+// The gRPC edge.
 class ParityService final : public v1::Parity::Service {
  public:
-  ParityService(RunQueue& runs, WorkerPool& pool, FileSources files, fleet::Fleet* fleet,
-                RequestPolicy policy)
-      : runs_(runs),
-        pool_(pool),
-        files_(std::move(files)),
-        fleet_(fleet),
-        policy_(std::move(policy)) {}
+  // `api` must outlive it. `address` gives the one that it listens on, or nothing.
+  ParityService(Api& api, std::function<std::string()> address)
+      : api_(api), address_(std::move(address)) {}
 
+  grpc::Status RunSuite(grpc::ServerContext* context, const v1::RunSuiteRequest* request,
+                        grpc::ServerWriter<v1::SuiteEvent>* writer) override;
+  grpc::Status WatchSuite(grpc::ServerContext* context, const v1::SuiteId* request,
+                          grpc::ServerWriter<v1::SuiteEvent>* writer) override;
+  grpc::Status GetSuite(grpc::ServerContext* context, const v1::SuiteId* request,
+                        v1::SuiteEvent* response) override;
+  grpc::Status ListSuites(grpc::ServerContext* context, const v1::ListSuitesRequest* request,
+                          v1::ListSuitesResponse* response) override;
+  grpc::Status CancelSuite(grpc::ServerContext* context, const v1::SuiteId* request,
+                           v1::SuiteRun* response) override;
+  grpc::Status ExpandSuite(grpc::ServerContext* context, const v1::RunSuiteRequest* request,
+                           v1::Suite* response) override;
+  grpc::Status DiffRuns(grpc::ServerContext* context, const v1::DiffRunsRequest* request,
+                        v1::DiffRunsResponse* response) override;
+  grpc::Status Sweep(grpc::ServerContext* context, const v1::SweepRequest* request,
+                     grpc::ServerWriter<v1::SweepEvent>* writer) override;
+  grpc::Status Shrink(grpc::ServerContext* context, const v1::ShrinkRequest* request,
+                      grpc::ServerWriter<v1::ShrinkEvent>* writer) override;
   grpc::Status SubmitRun(grpc::ServerContext* context, const v1::SubmitRunRequest* request,
                          v1::Run* response) override;
   grpc::Status FindMissingChunks(grpc::ServerContext* context, const v1::Digests* request,
@@ -55,13 +69,8 @@ class ParityService final : public v1::Parity::Service {
                          v1::Host* response) override;
 
  private:
-  RunQueue& runs_;
-  WorkerPool& pool_;
-  const FileSources files_;
-  fleet::Fleet* const fleet_;
-  const RequestPolicy policy_;
-  // Reading a model takes memory of twice its size, so FindMissingFiles reads one at a time.
-  std::mutex reading_model_;
+  Api& api_;
+  const std::function<std::string()> address_;
 };
 
 }  // namespace zooparity

@@ -148,6 +148,19 @@ absl::StatusOr<std::string> ChunkStore::Get(const std::string& digest) {
     lock.lock();
     RETURN_IF_ERROR(Drop(digest));
   }
+  return DroppedError();
+}
+
+absl::Status ChunkStore::CheckHas(const std::vector<std::string>& uploads) {
+  const std::lock_guard lock(mutex_);
+  for (const std::string& digest : ChunksOf(uploads)) {
+    ASSIGN_OR_RETURN(const bool is_known, Want(digest));
+    if (!is_known) return DroppedError();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ChunkStore::DroppedError() const {
   return absl::NotFoundError(absl::StrCat(
       "the server has dropped a part of its upload, since it keeps only ", capacity_ >> 20,
       " MiB, and less on a full disk; if the run's files are larger, raise its --upload-limit, and "

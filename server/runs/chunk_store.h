@@ -19,6 +19,8 @@
 namespace zooparity {
 
 inline constexpr int64_t kLargestChunk = 3 << 20;
+// Every client cuts a file at the same places, so that each finds the chunks of the others.
+inline constexpr int64_t kUsualChunk = 1 << 20;
 
 // The 32 bytes of a SHA-256.
 std::string DigestOf(absl::string_view bytes);
@@ -56,6 +58,9 @@ class ChunkStore {
   // NotFound if it was never sent, was dropped, or has been damaged since.
   absl::StatusOr<std::string> Get(const std::string& digest);
 
+  // NotFound if it lacks a chunk of the `uploads`, which are values of Comparison.uploads.
+  absl::Status CheckHas(const std::vector<std::string>& uploads);
+
   // Drops chunks to give `bytes` back to the disk, and returns how many it gave. It keeps the
   // `uploads`, which are values of Comparison.uploads, and those that await their run.
   absl::StatusOr<int64_t> Evict(int64_t bytes, const std::vector<std::string>& uploads);
@@ -75,6 +80,8 @@ class ChunkStore {
 
   ChunkStore(const std::string& path, int64_t capacity)
       : database_(path, "uploads"), capacity_(capacity) {}
+
+  absl::Status DroppedError() const;
 
   // All of these need `mutex_` held.
   absl::Status CreateSchema();

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
@@ -24,19 +25,15 @@ namespace {
 using google::protobuf::util::TimeUtil;
 
 constexpr const char* kCancelled = "cancelled";
+constexpr const char* kQueueFull = "the server's queue is full";
 constexpr const char* kServerStopped = "the server stopped before the run ended";
 // Planning loads the model, so a crowd of submissions could use up the memory.
 constexpr int kMostPlanning = 4;
 constexpr std::chrono::seconds kTidyInterval(60);
 
-std::string NewRunId() {
-  std::random_device entropy;
-  return absl::StrFormat("%08x%08x", entropy(), entropy());
-}
-
 v1::Run NewRun(const v1::Comparison& request, bool tracked) {
   v1::Run run;
-  run.set_run_id(NewRunId());
+  run.set_run_id(NewId());
   run.set_tracked(tracked);
   *run.mutable_comparison() = request;
   *run.mutable_submitted() = Now();
@@ -80,6 +77,15 @@ std::chrono::system_clock::time_point SubmissionTime(const v1::Run& run) {
 }
 
 }  // namespace
+
+bool IsQueueFull(const absl::Status& error) {
+  return absl::IsResourceExhausted(error) && absl::StartsWith(error.message(), kQueueFull);
+}
+
+std::string NewId() {
+  std::random_device entropy;
+  return absl::StrFormat("%08x%08x", entropy(), entropy());
+}
 
 absl::StatusOr<std::unique_ptr<RunQueue>> RunQueue::Create(RunStore& store, const RunHost& host,
                                                            Dispatcher* dispatcher,
@@ -173,7 +179,7 @@ absl::Status RunQueue::CheckRoom() {
   if (!is_open()) return absl::UnavailableError(kServerStopping);
   if (load().waiting < limits_.waiting) return absl::OkStatus();
   return absl::ResourceExhaustedError(
-      absl::StrCat("the server's queue is full: its --queue-limit is ", limits_.waiting));
+      absl::StrCat(kQueueFull, ": its --queue-limit is ", limits_.waiting));
 }
 
 absl::StatusOr<Job> RunQueue::PlanInTurn(const v1::Comparison& request) {

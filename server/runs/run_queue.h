@@ -18,6 +18,11 @@
 
 namespace zooparity {
 
+// For a run or a suite.
+std::string NewId();
+
+bool IsQueueFull(const absl::Status& error);
+
 // The one refusal that a client should wait out.
 inline constexpr const char* kServerStopping = "the server is stopping";
 
@@ -74,6 +79,8 @@ class RunQueue {
   // it is left to the next server.
   absl::StatusOr<v1::Run> AwaitChange(const v1::Run& seen, std::chrono::milliseconds patience);
 
+  // Whether a run would be accepted now.
+  absl::Status CheckRoom();
   Load load();
   bool is_open();
 
@@ -113,7 +120,6 @@ class RunQueue {
 
   // NotFound if the submission is no repeat.
   absl::StatusOr<v1::Run> FindEarlier(const v1::SubmitRunRequest& submission);
-  absl::Status CheckRoom();
   absl::StatusOr<Job> PlanInTurn(const v1::Comparison& request);
   absl::StatusOr<Job> Admit(const v1::SubmitRunRequest& submission);
   void RecordRefusal(const v1::Comparison& request, const absl::Status& refusal);

@@ -142,6 +142,28 @@ absl::Status RunStore::End(const v1::Run& run, const v1::Report* report) {
   return saved;
 }
 
+absl::Status RunStore::AddSuite(const v1::SuiteRun& suite, const std::string& key,
+                                const v1::RunSuiteRequest& plan) {
+  const std::lock_guard writing(writing_);
+  return Store(static_cast<int64_t>(plan.ByteSizeLong()) + kUsualReportBytes,
+               [&] { return tables_.suites().Add(suite, key, plan); });
+}
+
+absl::Status RunStore::AddCase(const std::string& suite_id, const v1::EndedCase& ended) {
+  const std::lock_guard writing(writing_);
+  return StoreAccepted(ended, [&] { return tables_.suites().AddCase(suite_id, ended); });
+}
+
+absl::Status RunStore::UpdateSuite(const v1::SuiteRun& suite) {
+  const std::lock_guard writing(writing_);
+  return StoreAccepted(suite, [&] { return tables_.suites().Update(suite); });
+}
+
+absl::Status RunStore::StoreAccepted(const google::protobuf::Message& message,
+                                     const DiskSpace::Write& write) {
+  return disk_ ? disk_->StoreReport(static_cast<int64_t>(message.ByteSizeLong()), write) : write();
+}
+
 absl::Status RunStore::Tidy() {
   const std::lock_guard writing(writing_);
   // No step waits for the one before it to succeed, since each may make room for the others.
@@ -175,9 +197,8 @@ void RunStore::CountDrop() {
 
 absl::Status RunStore::SaveWhole(const v1::Run& run, const v1::Report* report,
                                  const Totals& totals) {
-  const auto write = [&] { return tables_.End(run, report, totals); };
-  const auto bytes = static_cast<int64_t>(report == nullptr ? 0 : report->ByteSizeLong());
-  return disk_ ? disk_->StoreReport(bytes, write) : write();
+  return StoreAccepted(report == nullptr ? v1::Report::default_instance() : *report,
+                       [&] { return tables_.End(run, report, totals); });
 }
 
 absl::StatusOr<v1::Run> RunStore::Load(const std::string& run_id) {

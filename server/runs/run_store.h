@@ -54,6 +54,13 @@ class RunStore {
   // The error says why the run or its report is in memory only.
   absl::Status End(const v1::Run& run, const v1::Report* report);
 
+  // As Add does for a run.
+  absl::Status AddSuite(const v1::SuiteRun& suite, const std::string& key,
+                        const v1::RunSuiteRequest& plan);
+  // These two may use the reserve, as the report of an accepted run does.
+  absl::Status AddCase(const std::string& suite_id, const v1::EndedCase& ended);
+  absl::Status UpdateSuite(const v1::SuiteRun& suite);
+
   // Forgets what is too old, makes room, and saves what had no room before.
   absl::Status Tidy();
 
@@ -75,6 +82,8 @@ class RunStore {
 
   // These need `writing_` held.
   absl::Status Store(int64_t bytes, const DiskSpace::Write& write);
+  absl::Status StoreAccepted(const google::protobuf::Message& message,
+                             const DiskSpace::Write& write);
   absl::Status DropReproducersInMemory();
   void CountDrop();
   absl::Status SaveWhole(const v1::Run& run, const v1::Report* report, const Totals& totals);

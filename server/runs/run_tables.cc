@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <iterator>
 #include <set>
 #include <utility>
 
@@ -13,30 +14,12 @@
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
 #include "server/engine/verdict/gate.h"
+#include "server/runs/stored_messages.h"
 
 namespace zooparity {
 namespace {
 
 using google::protobuf::util::TimeUtil;
-using Rows = absl::StatusOr<std::vector<std::string>>;
-
-template <typename Message>
-absl::StatusOr<std::vector<Message>> Parse(const Rows& rows) {
-  RETURN_IF_ERROR(rows.status());
-  std::vector<Message> messages;
-  for (const std::string& row : *rows) {
-    if (!messages.emplace_back().ParseFromString(row))
-      return absl::DataLossError("a stored run is damaged");
-  }
-  return messages;
-}
-
-template <typename Message>
-absl::StatusOr<Message> ParseOne(const Rows& rows, const std::string& id) {
-  ASSIGN_OR_RETURN(std::vector<Message> messages, Parse<Message>(rows));
-  if (messages.empty()) return absl::NotFoundError(absl::StrCat("there is no run '", id, "'"));
-  return std::move(messages.front());
-}
 
 std::string VerdictTag(const std::string& outcome) { return "verdict=" + outcome; }
 
@@ -81,7 +64,17 @@ std::string SeriesOf(const v1::Run& run) {
 constexpr const char* kLatestOfEachSeries = R"(SELECT run_id, max(ended_at) AS latest FROM details
     WHERE series NOT NULL AND tracked = ?1 GROUP BY series)";
 
+// The bounds of the series that begin with these lines.
+std::pair<std::string, std::string> SeriesRange(const std::string& lines) {
+  return {lines + '\n', lines + static_cast<char>('\n' + 1)};
+}
+
 }  // namespace
+
+absl::Status RunTables::Open() {
+  RETURN_IF_ERROR(OpenRunSchema(database_));
+  return suites_.Open();
+}
 
 absl::Status RunTables::Index(const v1::Run& run, const v1::SubmitRunRequest& submission) {
   for (const std::string& tag : TagsOf(run.comparison()))
@@ -175,14 +168,15 @@ absl::Status RunTables::Prune(const Retention& retention) {
                                      {int64_t{1}, retention.runs}));
     for (const std::string& run_id : surplus) RETURN_IF_ERROR(Forget(run_id));
   }
+  int64_t oldest = 0;
   if (retention.days > 0) {
-    const int64_t oldest = TimeUtil::TimestampToMicroseconds(Now()) -
-                           std::chrono::microseconds(std::chrono::days(retention.days)).count();
+    oldest = TimeUtil::TimestampToMicroseconds(Now()) -
+             std::chrono::microseconds(std::chrono::days(retention.days)).count();
     ASSIGN_OR_RETURN(const std::vector<std::string> old,
                      database_.Query("SELECT run_id FROM details WHERE ended_at < ?", {oldest}));
     for (const std::string& run_id : old) RETURN_IF_ERROR(Forget(run_id));
   }
-  return absl::OkStatus();
+  return suites_.Prune(oldest, retention.runs);
 }
 
 absl::Status RunTables::DropReproducers(const std::string& run_id) {
@@ -249,6 +243,11 @@ absl::StatusOr<std::vector<std::string>> RunTables::UploadsOfUnended() {
   std::vector<std::string> uploads;
   for (const v1::SubmitRunRequest& submission : submissions) {
     for (const auto& [path, upload] : submission.comparison().uploads()) uploads.push_back(upload);
+  }
+  ASSIGN_OR_RETURN(const std::vector<v1::SuiteRun> suites, suites_.ListUnended());
+  for (const v1::SuiteRun& suite : suites) {
+    ASSIGN_OR_RETURN(const v1::RunSuiteRequest plan, suites_.LoadPlan(suite.suite_id()));
+    std::ranges::copy(UploadsOf(plan.suite()), std::back_inserter(uploads));
   }
   return uploads;
 }
@@ -398,6 +397,42 @@ absl::StatusOr<std::vector<v1::Run>> RunTables::ListLatest(bool tracked, int cou
                        " ORDER BY latest DESC LIMIT ?2) JOIN runs USING (run_id) ORDER BY latest"),
           {int64_t{tracked}, int64_t{count}})));
   for (v1::Run& run : runs) RETURN_IF_ERROR(FillIn(run));
+  return runs;
+}
+
+absl::StatusOr<std::vector<v1::Run>> RunTables::ListOfCase(const std::string& suite,
+                                                           const std::string& case_name,
+                                                           int count) {
+  const auto [from, to] = SeriesRange(absl::StrCat(suite, "\n", case_name));
+  ASSIGN_OR_RETURN(std::vector<v1::Run> runs,
+                   Parse<v1::Run>(database_.Query(R"(SELECT run FROM details
+          CROSS JOIN runs USING (run_id) WHERE tracked AND series >= ? AND series < ?
+          ORDER BY ended_at DESC LIMIT ?)",
+                                                  {from, to, int64_t{count}})));
+  // A name may itself have several lines.
+  std::erase_if(runs, [&](const v1::Run& run) {
+    return run.comparison().suite() != suite || run.comparison().case_name() != case_name;
+  });
+  for (v1::Run& run : runs) RETURN_IF_ERROR(FillIn(run));
+  return runs;
+}
+
+absl::StatusOr<std::vector<v1::Run>> RunTables::ListLatestOfSuite(const std::string& suite,
+                                                                  const std::string& branch) {
+  const auto [from, to] = SeriesRange(suite);
+  v1::ListRunsRequest on_branch;
+  (*on_branch.mutable_labels())["branch"] = branch;
+  ASSIGN_OR_RETURN(std::vector<v1::Run> runs,
+                   Parse<v1::Run>(database_.Query(R"(SELECT run FROM (
+            SELECT run_id, max(ended_at) AS latest FROM details
+            WHERE tracked AND series >= ? AND series < ?
+              AND run_id IN (SELECT run_id FROM tags WHERE tag = ?) GROUP BY series)
+          JOIN runs USING (run_id) ORDER BY latest DESC)",
+                                                  {from, to, TagsOf(on_branch).front()})));
+  for (v1::Run& run : runs) RETURN_IF_ERROR(FillIn(run));
+  std::erase_if(runs, [&](const v1::Run& run) {
+    return run.comparison().suite() != suite || run.gate() == v1::GATE_NO_VERDICT;
+  });
   return runs;
 }
 

@@ -10,6 +10,7 @@
 
 #include "server/runs/database.h"
 #include "server/runs/run_schema.h"
+#include "server/runs/suite_tables.h"
 #include "server/runs/totals.h"
 #include "zooparity/v1/service.pb.h"
 
@@ -18,7 +19,7 @@ namespace zooparity {
 // Which of the runs that have ended are kept. Each limit is off where it is 0.
 struct Retention {
   // The latest tracked run of each case is kept on top of these, so that ad-hoc runs cannot push it
-  // out.
+  // out. As many suites are kept.
   int64_t runs = 0;
   int64_t days = 0;
 };
@@ -42,7 +43,9 @@ class RunTables {
     return CheckRunsFile(database_, file_bytes);
   }
   // Before any other call. Creates the tables if there are none.
-  absl::Status Open() { return OpenRunSchema(database_); }
+  absl::Status Open();
+
+  SuiteTables& suites() { return suites_; }
 
   absl::Status Add(const v1::Run& run, const v1::SubmitRunRequest& submission);
   // For a run that has not ended.
@@ -69,7 +72,7 @@ class RunTables {
   absl::StatusOr<int64_t> ReproducerBytes(const std::string& run_id);
   absl::StatusOr<int64_t> ReproducerBytes();
   absl::StatusOr<bool> AreReproducersDropped(const std::string& run_id);
-  // The values of their Comparison.uploads.
+  // The values of Comparison.uploads in the runs and suites that have not ended.
   absl::StatusOr<std::vector<std::string>> UploadsOfUnended();
 
   // Each is NotFound if there is none.
@@ -88,6 +91,12 @@ class RunTables {
   // each case; or for ad-hoc runs of each model with its sides. It gives up to `count` in all.
   absl::StatusOr<std::vector<v1::Run>> ListUnended();
   absl::StatusOr<std::vector<v1::Run>> ListLatest(bool tracked, int count);
+  // Both are newest first, and give tracked runs that have ended. The second gives the last of each
+  // case, seed and sides on that branch that has a verdict.
+  absl::StatusOr<std::vector<v1::Run>> ListOfCase(const std::string& suite,
+                                                  const std::string& case_name, int count);
+  absl::StatusOr<std::vector<v1::Run>> ListLatestOfSuite(const std::string& suite,
+                                                         const std::string& branch);
   absl::StatusOr<Totals> LoadTotals();
 
  private:
@@ -103,6 +112,7 @@ class RunTables {
   absl::StatusOr<std::vector<v1::Run>> ListByTags(const v1::ListRunsRequest& request, int count);
 
   Database database_;
+  SuiteTables suites_{database_};
 };
 
 }  // namespace zooparity

@@ -32,7 +32,12 @@ class Runner {
   // Submits a request ahead of its turn, for Run to find by its id. An error is left for Run to
   // meet.
   virtual void Begin(const v1::Comparison& /*request*/, const std::string& /*request_id*/) {}
+
+  // Tells of a request that cannot be run, as SubmitRunRequest.refusal does.
+  virtual void Refuse(const v1::Comparison& /*request*/, const std::string& /*reason*/) {}
 };
+
+inline constexpr size_t kLongestRequestId = 512;
 
 std::string NewRequestId();
 

@@ -315,11 +315,23 @@ def jenkins_script():
     return re.search(r"sh '''(.*?)'''", (DEPLOY / "ci/Jenkinsfile").read_text(), re.S)[1]
 
 
-# The script of each, and where its other steps put main's report.
+# The script of each, and its variables on the main branch and in a pull request.
 PIPELINES = {
-    "github": (github_script, "baseline.json"),
-    "gitlab": (lambda: load("ci/gitlab-ci.yml")["parity"]["script"][0], "baseline.json"),
-    "jenkins": (jenkins_script, "main/report.json"),
+    "github": (
+        github_script,
+        {"GITHUB_ACTIONS": "true", "GITHUB_REF_NAME": "main", "GITHUB_EVENT_NAME": "push"},
+        {"GITHUB_HEAD_REF": "topic", "GITHUB_EVENT_NAME": "pull_request"},
+    ),
+    "gitlab": (
+        lambda: load("ci/gitlab-ci.yml")["parity"]["script"][0],
+        {"GITLAB_CI": "true", "CI_DEFAULT_BRANCH": "main", "CI_COMMIT_BRANCH": "main"},
+        {"CI_MERGE_REQUEST_IID": "7"},
+    ),
+    "jenkins": (
+        jenkins_script,
+        {"JENKINS_URL": "http://jenkins", "BRANCH_NAME": "main"},
+        {"CHANGE_ID": "7"},
+    ),
 }
 
 
@@ -364,11 +376,16 @@ def ci_variables(tmp_path_factory):
 
 @pytest.mark.parametrize("system", PIPELINES)
 def test_a_ci_job_fails_on_a_fault_unless_main_has_it(ci_variables, system):
-    script, baseline = PIPELINES[system]
+    script, on_main, in_pull_request = PIPELINES[system]
     example = (DEPLOY / "ci/suite.yaml").read_text()
-    write_suite(example, seeds=[1], inject="scaled-output", keep_outputs=True)
+    write_suite(example, name=system, seeds=[1], inject="scaled-output", keep_outputs=True)
 
-    done = run("sh", "-ec", script(), env=ci_variables)
+    def job(**variables):
+        return run("sh", "-ec", script(), env=ci_variables | on_main | variables)
+
+    assert job(**in_pull_request).returncode == 1
+    assert job().returncode == 1
+    done = job()
     assert done.returncode == 1, done.stdout
     names = {"report.json", "junit.xml", "summary.md", "classifier-seed-1.html"}
     assert {file.name for file in published(system)} == names
@@ -377,8 +394,6 @@ def test_a_ci_job_fails_on_a_fault_unless_main_has_it(ci_variables, system):
     assert samples.search(Path("parity/runs/classifier-seed-1.json").read_text())
     assert not any(samples.search(file.read_text()) for file in published(system))
 
-    Path(baseline).parent.mkdir(exist_ok=True)
-    Path("parity/report.json").rename(baseline)
-    done = run("sh", "-ec", script(), env=ci_variables)
+    done = job(**in_pull_request)
     assert done.returncode == 0, done.stdout
     assert json.loads(Path("parity/report.json").read_text())["outcome"] == "OUTCOME_TOLERATED"

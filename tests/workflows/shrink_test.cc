@@ -37,17 +37,20 @@ TEST(ShrinkReplay, KeepsToTheSameFindingAndPassesOverCutsThatAreRefused) {
     if (channels % 2 != 0) return absl::InvalidArgumentError("the groups do not divide it");
     v1::Report report = Faulty(v1::FINDING_KIND_WRONG);
     *report.mutable_comparison() = request;
+    report.set_run_id(std::to_string(channels));
     // Smaller cuts fail too, but in another operation.
     report.mutable_findings(0)->set_operation(channels >= 8 ? 1 : 0);
     return report;
   });
   v1::Comparison request;
   request.mutable_cut()->set_channels(64);
-  ASSERT_OK_AND_ASSIGN(const ShrunkRun shrunk, ShrinkReplay(runner, runner.Run(request, "")));
-  EXPECT_EQ(Describe(shrunk.from) + " to " + Describe(shrunk.to), "channels 64 to channels 8");
-  EXPECT_EQ(shrunk.smallest.report->comparison().cut().channels(), 8);
+  ASSERT_OK_AND_ASSIGN(const v1::Shrunk shrunk,
+                       ShrinkReplay(runner, *runner.Run(request, "").report));
+  EXPECT_EQ(Describe(shrunk.before()) + " to " + Describe(shrunk.after()),
+            "channels 64 to channels 8");
+  EXPECT_EQ(shrunk.run_id(), "8");
   // Those of 2, 4, 8 and 6 channels.
-  EXPECT_EQ(shrunk.runs, 4);
+  EXPECT_EQ(shrunk.runs(), 4);
 }
 
 }  // namespace

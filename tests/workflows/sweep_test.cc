@@ -8,8 +8,8 @@
 #include "core/base/status_macros.h"
 #include "core/program/sizes.h"
 #include "models/zoo/stem.h"
+#include "server/api/listings.h"
 #include "server/engine/plan/seeded_operation.h"
-#include "server/rpc/listings.h"
 #include "server/workflows/sweep/drawn_layers.h"
 #include "server/workflows/sweep/operations.h"
 #include "server/workflows/sweep/plan.h"
@@ -173,11 +173,11 @@ TEST(SweptSides, LeaveAloneWhatWasGiven) {
 
 TEST(SweepPlan, TakesAModelOrDrawsLayersForAMinute) {
   const v1::ListBackendsResponse installed = DescribeBackends(TestPool());
-  SweepRequest asked;
-  asked.request.add_backends("onednn:isa=avx2,threads=2");
+  v1::SweepRequest asked;
+  asked.mutable_comparison()->add_backends("onednn:isa=avx2,threads=2");
   EXPECT_THAT(PlanSweep(asked, installed, Files()).status().ToString(),
               HasSubstr("either --model or --random"));
-  asked.random = true;
+  asked.set_random(true);
   ASSERT_OK_AND_ASSIGN(const SweepPlan plan, PlanSweep(asked, installed, Files()));
   EXPECT_EQ(std::tuple(plan.seconds, plan.request.repeat(), plan.backends.at(0).size()),
             std::tuple(60.0, 2, 3U));

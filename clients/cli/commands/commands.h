@@ -20,6 +20,7 @@ void AddBackends(Command program);
 void AddModels(Command program);
 void AddPack(Command program);
 void AddRuns(Command program);
+void AddSuites(Command program);
 
 }  // namespace zooparity::cli
 

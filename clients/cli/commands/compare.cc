@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "clients/cli/commands/commands.h"
+#include "clients/cli/connection/client_runner.h"
 #include "clients/cli/flags/gate_flags.h"
 #include "clients/cli/outputs/outcome.h"
 #include "core/base/status_macros.h"
@@ -47,8 +48,8 @@ absl::StatusOr<Exit> Compare(const CompareFlags& flags) {
   };
   const absl::StatusOr<Gate> gate = flags.OpenGate(InputsOf(request));
   if (!gate.ok()) return give_up(gate.status());
-  absl::StatusOr<ClientRunner> runner = flags.Connect();
-  if (!runner.ok()) return give_up(runner.status());
+  const absl::StatusOr<Session> session = Session::Connect(flags.server);
+  if (!session.ok()) return give_up(session.status());
   if (flags.after_input && std::cin.get() == EOF)
     return give_up(absl::CancelledError("standard input ended empty, so nothing was run"));
   gate->AddBaseline(request);
@@ -59,8 +60,8 @@ absl::StatusOr<Exit> Compare(const CompareFlags& flags) {
     const absl::Status stopped = absl::AbortedError(kCommandStopped);
     replaceable.WriteSummaries(SuiteWithoutRun(request, stopped), /*against=*/nullptr);
   }
-  return Present(runner->client(), runner->Run(request, flags.request_id), *gate, flags.outputs,
-                 request);
+  const RunResult ran = ClientRunner(*session, !flags.no_upload).Run(request, flags.request_id);
+  return Present(session->client(), ran, *gate, flags.outputs, request);
 }
 
 }  // namespace

@@ -7,9 +7,9 @@
 #include "clients/cli/flags/shared_flags.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
+#include "server/api/listings.h"
 #include "server/engine/request/workload.h"
 #include "server/reports/common/table.h"
-#include "server/rpc/listings.h"
 
 namespace zooparity::cli {
 namespace {

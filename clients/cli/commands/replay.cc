@@ -8,16 +8,14 @@
 #include "clients/cli/flags/gate_flags.h"
 #include "clients/cli/flags/shared_flags.h"
 #include "clients/cli/outputs/outcome.h"
+#include "clients/cli/terminal/progress_line.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
 #include "server/reports/text/run/summary.h"
-#include "server/workflows/shrink/shrink.h"
+#include "server/workflows/shrink/replay_request.h"
 
 namespace zooparity::cli {
 namespace {
-
-// One operation is quick, and shrinking one that hangs waits this long many times.
-constexpr double kDefaultTimeout = 20;
 
 struct ReplayFlags {
   v1::Comparison request;
@@ -42,40 +40,39 @@ void WriteRefusal(const Outputs& outputs, const absl::Status& reason) {
   outputs.WriteRefusal(SuiteOfOne(Gate().Judge(asked, reason)), /*as_json=*/false);
 }
 
+absl::StatusOr<v1::Shrunk> Shrink(const Session& session, const std::string& run_id) {
+  const ProgressLine line;
+  absl::StatusOr<v1::Shrunk> shrunk =
+      session.client().Shrink(run_id, session.stop(), std::bind_front(&ProgressLine::Show, &line));
+  return session.is_stopped() ? absl::AbortedError(kCommandStopped) : shrunk;
+}
+
 absl::StatusOr<Exit> RunReplay(ReplayFlags flags) {
   v1::Comparison& request = flags.request;
   RETURN_IF_ERROR(flags.outputs.Check(InputsOf(request)));
   ASSIGN_OR_RETURN(const StoredRecording stored, ReadReproducer(request.recording(), Files()));
   std::ostream& console = flags.outputs.Console();
   console << Origin(stored.header);
-  if (request.backends().empty() && request.inject().empty() && !stored.header.planted().empty()) {
-    *request.mutable_inject() = stored.header.planted();
+  const bool plants_its_own = !request.inject().empty();
+  CompleteReplay(stored.header, request);
+  if (!plants_its_own && !request.inject().empty())
     console << "That fault was planted, and is planted again. With --backend it would not be.\n";
-  }
-  if (request.backends().empty()) {
-    if (request.implementation().empty())
-      request.set_implementation(stored.header.comparison().implementation());
-    request.set_list_offers(stored.header.comparison().list_offers());
-  }
-  if (!request.has_timeout()) request.set_timeout(kDefaultTimeout);
-  if (!request.has_seed()) request.set_seed(stored.header.comparison().seed());
 
-  ASSIGN_OR_RETURN(ClientRunner runner, ClientRunner::Connect(flags.server, {}));
-  RunResult ran = runner.Run(request, /*request_id=*/"");
+  ASSIGN_OR_RETURN(const Session session, Session::Connect(flags.server));
+  RunResult ran = ClientRunner(session).Run(request, /*request_id=*/"");
   RETURN_IF_ERROR(ran.run.status());
   if (flags.shrink && ran.run->verdict() == v1::VERDICT_FAIL) {
-    RETURN_IF_ERROR(ran.report.status());
-    ASSIGN_OR_RETURN(ShrunkRun shrunk, ShrinkReplay(runner, ran));
-    console << "Shrunk in " << shrunk.runs << " runs\n  from " << Describe(shrunk.from)
-            << "\n  to   " << Describe(shrunk.to) << "\n";
-    ran = std::move(shrunk.smallest);
+    ASSIGN_OR_RETURN(const v1::Shrunk shrunk, Shrink(session, ran.run->run_id()));
+    console << "Shrunk in " << shrunk.runs() << " runs\n  from " << Describe(shrunk.before())
+            << "\n  to   " << Describe(shrunk.after()) << "\n";
+    ran = ResultOf(session.client(), session.client().Get(shrunk.run_id()));
     if (flags.outputs.reproducers.empty()) flags.outputs.reproducers = kDefaultReproducers;
   } else if (ran.run->verdict() == v1::VERDICT_PASS && request.backends().empty() &&
              !request.until_fail()) {
     console << "It passed this time. A race may need --until-fail.\n";
   }
   console << "\n";
-  return Present(runner.client(), ran, {.server = flags.server.address}, flags.outputs);
+  return Present(session.client(), ran, {.server = flags.server.address}, flags.outputs);
 }
 
 // One that ends without a report must not leave those of an earlier command.

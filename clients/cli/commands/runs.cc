@@ -74,9 +74,12 @@ absl::StatusOr<Exit> Show(const RunsFlags& flags, bool wait) {
   return Present(client, ResultOf(client, run), {.server = flags.server.address}, flags.outputs);
 }
 
+bool IsPath(const std::string& id_or_path) {
+  return id_or_path.find_first_of("./") != std::string::npos || Files().Exists(id_or_path);
+}
+
 absl::StatusOr<v1::Report> FetchReport(const Endpoint& server, const std::string& id_or_path) {
-  if (id_or_path.find_first_of("./") != std::string::npos || Files().Exists(id_or_path))
-    return ReadReport(id_or_path);
+  if (IsPath(id_or_path)) return ReadReport(id_or_path);
   ASSIGN_OR_RETURN(const Client client, Client::Connect(server));
   return ResultOf(client, client.Get(Printable(id_or_path))).report;
 }
@@ -118,6 +121,14 @@ absl::StatusOr<Exit> CancelRun(const RunsFlags& flags) {
 }
 
 absl::StatusOr<Exit> DiffRuns(const DiffRunsFlags& flags) {
+  if (!IsPath(flags.before) && !IsPath(flags.after)) {
+    ASSIGN_OR_RETURN(const Client client, Client::Connect(flags.server));
+    ASSIGN_OR_RETURN(const v1::DiffRunsResponse diff,
+                     client.DiffRuns(Printable(flags.before), Printable(flags.after)));
+    std::cout << DescribeDiff(diff.diff());
+    return Exit::kPass;
+  }
+  // A file needs no server.
   ASSIGN_OR_RETURN(const v1::Report before, FetchReport(flags.server, flags.before));
   ASSIGN_OR_RETURN(const v1::Report after, FetchReport(flags.server, flags.after));
   std::cout << DescribeDiff(DiffOf(before, after));

@@ -20,18 +20,19 @@ struct SelfTestFlags {
 };
 
 absl::StatusOr<Exit> RunSelfTest(const SelfTestFlags& flags) {
-  ASSIGN_OR_RETURN(ClientRunner runner, ClientRunner::Connect(flags.server, {}));
+  ASSIGN_OR_RETURN(const Session session, Session::Connect(flags.server));
+  ClientRunner runner(session);
   const auto on_healthy = [](const v1::Report& healthy) {
     std::cout << "With nothing planted, " << Printable(healthy.reason()) << ".\n";
   };
   const auto on_side = [](const v1::SelfTestSide& tested) {
     std::cout << DescribeSelfTest(tested) << std::flush;
   };
-  const auto draw = std::bind_front(&Client::DrawRandomStreams, runner.client());
+  const auto draw = std::bind_front(&Client::DrawRandomStreams, session.client());
   ASSIGN_OR_RETURN(const SelfTestResult result,
                    SelfTest(runner, flags.request, {draw, on_healthy, on_side}));
   if (!result.report)
-    return Present(runner.client(), result.healthy, {.server = flags.server.address}, {});
+    return Present(session.client(), result.healthy, {.server = flags.server.address}, {});
   std::cout << "\n"
             << VerdictWord(result.report->verdict()) << ": " << result.report->reason() << "\n";
   return ExitOf(result.report->verdict(), /*delivered=*/true);

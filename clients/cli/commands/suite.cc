@@ -2,20 +2,25 @@
 #include <filesystem>
 #include <iterator>
 #include <map>
+#include <mutex>
 #include <optional>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "clients/cli/commands/commands.h"
+#include "clients/cli/connection/client_runner.h"
+#include "clients/cli/connection/suite_submission.h"
 #include "clients/cli/flags/gate_flags.h"
 #include "clients/cli/outputs/paced_writer.h"
 #include "clients/cli/outputs/pushgateway.h"
+#include "core/base/clock.h"
 #include "core/base/names.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "server/reports/text/run/summary.h"
 #include "server/reports/text/suite_text.h"
 #include "server/workflows/gate/result_files.h"
-#include "server/workflows/suite/suite_run.h"
+#include "server/workflows/suite/suite_report.h"
 
 namespace zooparity::cli {
 namespace {
@@ -39,14 +44,15 @@ struct SuiteFlags : GateFlags {
   std::string reports;
   // Another machine's result of the benchmark.
   std::string against;
+  std::string baseline_branch;
 };
 
 // Where each case's own report and gauges go.
-std::vector<Outputs> OutputsOfCases(const SuiteFlags& flags, const Suite& suite) {
+std::vector<Outputs> OutputsOfCases(const SuiteFlags& flags, const v1::Suite& suite) {
   constexpr size_t kLongestName = 100;
   std::vector<Outputs> outputs;
   std::map<std::string, int> uses;
-  for (const v1::Comparison& request : suite.cases) {
+  for (const v1::Comparison& request : suite.cases()) {
     Outputs& files = outputs.emplace_back(Outputs{.pushgateway = flags.outputs.pushgateway});
     if (flags.reports.empty()) continue;
     std::string name = request.case_name().substr(0, kLongestName);
@@ -65,46 +71,75 @@ std::vector<Outputs> OutputsOfCases(const SuiteFlags& flags, const Suite& suite)
 // Prints a suite's cases as they end, and keeps its files up to date.
 class SuitePrinter {
  public:
-  SuitePrinter(const SuiteFlags& flags, std::vector<Outputs> of_cases,
-               const v1::SuiteReport* against)
-      : flags_(flags), of_cases_(std::move(of_cases)), against_(against) {}
+  SuitePrinter(const SuiteFlags& flags, const v1::RunSuiteRequest& request,
+               std::vector<Outputs> of_cases, const v1::SuiteReport* against)
+      : flags_(flags), request_(request), of_cases_(std::move(of_cases)), against_(against) {}
 
-  Exit Follow(SuiteRun& run, ClientRunner& runner) {
+  Exit Run(const Session& session) {
     // A job that is killed leaves what it had, and never the files of an earlier one.
     std::optional<PacedWriter> writer;
     if (flags_.outputs.CanBeRewritten()) {
-      Write(run.Snapshot());
-      writer.emplace([&] { Write(run.Snapshot()); });
+      Write(Snapshot());
+      writer.emplace([&] { Write(Snapshot()); });
     }
-    run.Run(runner, [&](const SuiteRun::EndedCase& ended) {
-      Show(runner.client(), ended);
+    SubmitSuite(session, request_, !flags_.no_upload, [&](const v1::EndedCase& ended) {
+      {
+        const std::lock_guard lock(mutex_);
+        ended_.push_back(ended);
+      }
       if (writer) writer->Request();
+      Show(ended);
+      SaveFiles(session.client(), ended);
     });
     writer.reset();
-    const v1::SuiteReport report = run.Snapshot();
+    const v1::SuiteReport report = Snapshot();
     delivered_ &= Write(report);
     PrintConclusion(report);
     return ExitOf(report.outcome(), delivered_);
   }
 
  private:
+  v1::SuiteReport Snapshot() {
+    const std::lock_guard lock(mutex_);
+    return ReportOfSuite(request_.suite(), ended_, kSuiteStopped, started_, Now());
+  }
+
   bool Write(const v1::SuiteReport& report) const {
     const bool delivered = flags_.outputs.WriteJson(report);
     return flags_.outputs.WriteSummaries(report, against_) && delivered;
   }
 
-  void Show(const Client& client, const SuiteRun::EndedCase& ended) {
-    const auto& [run, report] = ended.ran;
-    if (!ended.was_skipped) console_ << AnnounceCase(ended.result) << std::flush;
-    if (!report.ok()) {
-      delivered_ &= flags_.outputs.WriteRunWithoutReport(ended.request, run);
+  void Show(const v1::EndedCase& ended) {
+    if (ended.skipped()) return;
+    console_ << AnnounceCase(ended.result());
+    const v1::Report& report = ended.result().report();
+    const v1::Side* const missing = MissingSide(report);
+    // In a fleet, the next host may have it.
+    if (missing != nullptr && report.hosts().empty() && advised_.insert(missing->backend()).second)
+      console_ << Advice(report);
+    console_ << std::flush;
+  }
+
+  void SaveFiles(const Client& client, const v1::EndedCase& ended) {
+    const v1::CaseResult& result = ended.result();
+    const absl::Status without_run = result.outcome() == v1::OUTCOME_REFUSED
+                                         ? absl::InvalidArgumentError(result.reason())
+                                         : absl::AbortedError(result.reason());
+    const absl::StatusOr<v1::Run> run =
+        result.run_id().empty() ? without_run : client.Get(result.run_id());
+    if (!result.has_report()) {
+      delivered_ &=
+          flags_.outputs.WriteRunWithoutReport(request_.suite().cases(ended.index()), run);
       return;
     }
-    tracked_ = run->tracked();
-    if (ended.found_missing_side) console_ << Advice(*report);
-    delivered_ &= of_cases_[ended.index].WriteRun(*run, *report, flags_.server.address);
-    if (ended.result.outcome() == v1::OUTCOME_FAIL)
-      flags_.outputs.SaveReproducers(client, *run, *report);
+    if (run.ok()) tracked_ = run->tracked();
+    const Outputs& files = of_cases_[ended.index()];
+    const bool has_files = !files.json.empty() || !files.pushgateway.empty();
+    const bool failed = result.outcome() == v1::OUTCOME_FAIL;
+    if (!has_files && !failed) return;
+    const absl::StatusOr<v1::Report> report = ResultOf(client, run).report;
+    delivered_ &= WarnOf(report.status()) && files.WriteRun(*run, *report, flags_.server.address);
+    if (report.ok() && failed) flags_.outputs.SaveReproducers(client, *run, *report);
   }
 
   void PrintConclusion(const v1::SuiteReport& report) const {
@@ -124,17 +159,24 @@ class SuitePrinter {
   }
 
   const SuiteFlags& flags_;
+  const v1::RunSuiteRequest& request_;
   const std::vector<Outputs> of_cases_;
   const v1::SuiteReport* const against_;
   std::ostream& console_ = flags_.outputs.Console();
+  const google::protobuf::Timestamp started_ = Now();
+  // Guards `ended_`, which the writer's thread reads.
+  std::mutex mutex_;
+  std::vector<v1::EndedCase> ended_;
+  // The sides that could not start.
+  std::set<std::string> advised_;
   bool delivered_ = true;
   // Of the last run that had a report.
   std::optional<bool> tracked_;
 };
 
 // An error means that no case was begun.
-absl::StatusOr<Exit> RunCases(const SuiteFlags& flags, Suite suite,
-                              const std::vector<std::string>& inputs) {
+absl::StatusOr<Exit> Submit(const SuiteFlags& flags, v1::Suite suite,
+                            const std::vector<std::string>& inputs) {
   std::vector<Outputs> of_cases = OutputsOfCases(flags, suite);
   for (const Outputs& files : of_cases)
     files.Sparing({flags.baseline, flags.against}).RemoveEarlierReports();
@@ -142,8 +184,8 @@ absl::StatusOr<Exit> RunCases(const SuiteFlags& flags, Suite suite,
   std::optional<v1::SuiteReport> against;
   if (!flags.against.empty()) {
     ASSIGN_OR_RETURN(against, ReadSuiteReport(flags.against));
-    if (against->suite() != suite.name)
-      return Refusal(flags.against, ": is no result of the benchmark ", suite.name,
+    if (against->suite() != suite.name())
+      return Refusal(flags.against, ": is no result of the benchmark ", suite.name(),
                      ", so its figures cannot be compared");
   }
   // The folder is made before the outputs are checked, since they may lie in it.
@@ -151,45 +193,56 @@ absl::StatusOr<Exit> RunCases(const SuiteFlags& flags, Suite suite,
       !flags.reports.empty() && !std::filesystem::create_directories(flags.reports, error) && error)
     return Refusal("cannot write ", flags.reports, ": ", error.message());
   ASSIGN_OR_RETURN(Gate gate, flags.OpenGate(inputs));
-  ASSIGN_OR_RETURN(ClientRunner runner, flags.Connect(kSuiteStopped));
-  SuiteRun run(
-      std::move(suite), std::move(gate),
-      {.request_id = flags.request_id, .skips_missing_sides = flags.server.address.empty()});
-  return SuitePrinter(flags, std::move(of_cases), against ? &*against : nullptr)
-      .Follow(run, runner);
+  v1::RunSuiteRequest request;
+  *request.mutable_suite() = std::move(suite);
+  if (gate.baseline) *request.mutable_baseline_report() = *std::move(gate.baseline);
+  if (!flags.baseline_branch.empty()) request.set_baseline_branch(Printable(flags.baseline_branch));
+  request.set_fail_on_new(gate.fail_on_new);
+  request.set_request_id(flags.request_id);
+  request.set_server(Printable(flags.server.address));
+  ASSIGN_OR_RETURN(const Session session, Session::Connect(flags.server));
+  return SuitePrinter(flags, request, std::move(of_cases), against ? &*against : nullptr)
+      .Run(session);
 }
 
 // Or the gauges of a suite that did not begin would go on showing its last pass.
-void AnnounceRefusal(const SuiteFlags& flags, const Suite& suite, const absl::Status& refusal) {
+void AnnounceRefusal(const SuiteFlags& flags, const v1::Suite& suite, const absl::Status& refusal) {
   if (!IsRefusal(refusal)) return;
   if (CheckPushgatewayUrl(flags.outputs.pushgateway).ok()) {
-    for (const v1::Comparison& request : suite.cases)
+    for (const v1::Comparison& request : suite.cases())
       flags.outputs.WriteRunWithoutReport(request, refusal);
   }
   if (flags.server.address.empty()) return;
   const absl::StatusOr<Client> client = Client::Connect(flags.server);
   if (!client.ok()) return;
-  for (const v1::Comparison& request : suite.cases)
+  for (const v1::Comparison& request : suite.cases())
     client->Refuse(request, Printable(refusal.message()));
 }
 
-absl::StatusOr<Suite> ChosenSuite(const SuiteFlags& flags) {
-  ASSIGN_OR_RETURN(Suite suite, flags.file.empty() ? BenchmarkSuite() : ReadSuite(flags.file));
-  return ChooseCases(std::move(suite), {flags.only, flags.overrides, flags.Labels()});
+// The file is read here, since its cases say which files to upload.
+absl::StatusOr<v1::Suite> ChosenSuite(const SuiteFlags& flags) {
+  v1::RunSuiteRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_suite(),
+                   flags.file.empty() ? BenchmarkSuite() : ReadSuite(flags.file));
+  request.mutable_only()->Assign(flags.only.begin(), flags.only.end());
+  *request.mutable_overrides() = flags.overrides;
+  const LabelChanges labels = flags.Labels();
+  request.mutable_labels()->insert(labels.begin(), labels.end());
+  return SuiteOf(request, Files());
 }
 
 absl::StatusOr<Exit> RunSuite(const SuiteFlags& flags) {
-  const absl::StatusOr<Suite> suite = ChosenSuite(flags);
+  const absl::StatusOr<v1::Suite> suite = ChosenSuite(flags);
   std::vector<std::string> inputs = {flags.file};
   if (suite.ok()) {
-    for (const v1::Comparison& request : suite->cases)
+    for (const v1::Comparison& request : suite->cases())
       std::ranges::copy(InputsOf(request), std::back_inserter(inputs));
   }
-  absl::StatusOr<Exit> exit = suite.ok() ? RunCases(flags, *suite, inputs) : suite.status();
+  absl::StatusOr<Exit> exit = suite.ok() ? Submit(flags, *suite, inputs) : suite.status();
   if (exit.ok()) return exit;
   if (suite.ok()) AnnounceRefusal(flags, *suite, exit.status());
   const std::string name =
-      flags.file.empty() ? BenchmarkSuite().name : Printable(ModelName(flags.file));
+      flags.file.empty() ? BenchmarkSuite().name() : Printable(ModelName(flags.file));
   flags.outputs.Sparing({flags.baseline, flags.against})
       .Sparing(inputs)
       .WriteRefusal(UnbegunSuite(name, exit.status()), /*as_json=*/true);
@@ -217,6 +270,12 @@ void AddSuiteFlags(Command command, SuiteFlags& flags, const std::string& defaul
   command.Text("--reports", flags.reports, "DIR", "Write each run's HTML and JSON report there")
       .Group("Reports");
   flags.AddTo(command, /*is_one_run=*/false);
+  command
+      .Text("--baseline-branch", flags.baseline_branch, "NAME",
+            "As --baseline, with the server's latest run of each case on that main branch")
+      .Needs("--server")
+      .Excludes("--baseline")
+      .Group("CI");
   command.OnBadArguments(RefuseArguments);
 }
 

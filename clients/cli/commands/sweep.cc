@@ -1,10 +1,10 @@
-#include "server/workflows/sweep/sweep.h"
-
 #include <iostream>
+#include <map>
 #include <optional>
 
 #include "clients/cli/commands/commands.h"
-#include "clients/cli/connection/client_runner.h"
+#include "clients/cli/connection/session.h"
+#include "clients/cli/connection/uploads.h"
 #include "clients/cli/flags/shared_flags.h"
 #include "clients/cli/terminal/progress_line.h"
 #include "core/base/status_macros.h"
@@ -20,31 +20,45 @@ constexpr const char* kFooter =
   zooparity sweep --random --seed 1 --seconds 600
 Exit codes: 0 pass, 1 a bug was found, 2 bad request or input, 3 no verdict.)";
 
-struct SweepFlags : SweepRequest {
+struct SweepFlags {
+  v1::SweepRequest request;
   bool in_full = false;
   Endpoint server;
   Outputs outputs = {.reproducers = kDefaultReproducers};
 };
 
 absl::StatusOr<Exit> RunSweep(const SweepFlags& flags) {
-  flags.outputs.Sparing(InputsOf(flags.request)).RemoveEarlierReports();
-  RETURN_IF_ERROR(flags.outputs.Check(InputsOf(flags.request)));
-  // It connects before the model is read, which may start threads.
-  ASSIGN_OR_RETURN(ClientRunner runner,
-                   ClientRunner::Connect(flags.server, {.shows_progress = false}));
-  ASSIGN_OR_RETURN(const v1::ListBackendsResponse installed, runner.client().ListBackends());
-  ASSIGN_OR_RETURN(const SweepPlan plan, PlanSweep(flags, installed, Files()));
+  v1::SweepRequest request = flags.request;
+  const std::vector<std::string> inputs = InputsOf(request.comparison());
+  flags.outputs.Sparing(inputs).RemoveEarlierReports();
+  RETURN_IF_ERROR(flags.outputs.Check(inputs));
+  RETURN_IF_ERROR(CheckText(request.comparison()));
+  ASSIGN_OR_RETURN(const Session session, Session::Connect(flags.server));
+  const Client& client = session.client();
+  if (Uploaded uploaded; session.is_remote() && !request.random()) {
+    RETURN_IF_ERROR(UploadFiles(client, *request.mutable_comparison(), uploaded));
+    uploaded.Announce();
+  }
 
   std::optional<ProgressLine> line(std::in_place);
-  const auto on_bug = [&](const v1::Report& report, v1::Bug& bug) {
+  // By the id of the bug's run.
+  std::map<std::string, std::string> reproducers;
+  const auto on_event = [&](const v1::SweepEvent& event) {
+    if (!event.has_bug()) return line->Show(event.progress());
     line.emplace();
-    bug.set_reproducer(flags.outputs.SaveReproducer(runner.client(), report, bug.finding()));
+    v1::Bug bug = event.bug();
+    bug.set_reproducer(reproducers[bug.run_id()] =
+                           flags.outputs.SaveReproducer(client, bug.run_id(), bug.finding()));
     // It is shown at once, since a long hunt is often ended by hand.
     std::cerr << "zooparity: found " << DescribeBug(bug);
   };
-  const auto on_progress = [&](const v1::Progress& progress) { line->Show(progress); };
-  ASSIGN_OR_RETURN(const v1::SweepReport report, Sweep(runner, plan, {on_bug, on_progress}));
+  session.Begin();
+  absl::StatusOr<v1::SweepReport> swept = client.Sweep(request, session.stop(), on_event);
   line.reset();
+  if (session.is_stopped()) return absl::AbortedError(kCommandStopped);
+  if (!swept.ok() && !reproducers.empty() && !WarnOf(swept.status())) return Exit::kFault;
+  ASSIGN_OR_RETURN(v1::SweepReport report, std::move(swept));
+  for (v1::Bug& bug : *report.mutable_bugs()) bug.set_reproducer(reproducers[bug.run_id()]);
 
   flags.outputs.Console() << Summarize(report, flags.in_full);
   return ExitOf(report.verdict(), flags.outputs.WriteJson(report));
@@ -58,19 +72,21 @@ void AddSweep(Command program) {
       "Audit every implementation that a library has, on a model's operations or on drawn ones",
       kFooter);
   auto& flags = command.Runs<SweepFlags>(RunSweep);
-  v1::Comparison& request = flags.request;
-  command.Switch("--random", flags.random, "Draw layers of awkward shapes, in place of a model");
+  v1::Comparison& request = *flags.request.mutable_comparison();
+  command.Switch(
+      "--random", [&flags] { flags.request.set_random(true); },
+      "Draw layers of awkward shapes, in place of a model");
   for (const char* name : {"model", "batch", "image-size", "classes", "mode"})
     command.Field(name, request).Excludes("--random");
   command.Field("backend", request,
                 "May be repeated. A key that it sets is not swept [each library that runs]");
   command.Field("seed", request, "Drives the inputs and the drawn layers [drawn]");
   command.Seconds(
-      "--seconds", [&flags](double seconds) { flags.seconds = seconds; },
+      "--seconds", [&flags](double seconds) { flags.request.set_seconds(seconds); },
       "Start nothing new after so long [with --random, 60]");
   command
       .Count(
-          "--layers", [&flags](int layers) { flags.layers = layers; },
+          "--layers", [&flags](int layers) { flags.request.set_layers(layers); },
           "Draw so many, however long that takes")
       .Needs("--random");
   command.Field("repeat", request, "Runs in each trial [2]");

@@ -39,6 +39,12 @@ Request About(const std::string& run_id) {
   return request;
 }
 
+v1::SuiteId IdOf(const std::string& suite_id) {
+  v1::SuiteId id;
+  id.set_suite_id(suite_id);
+  return id;
+}
+
 }  // namespace
 
 struct Client::Connection {
@@ -119,17 +125,44 @@ struct Client::Connection {
 
   // Folds a stream's messages into a result, which starts afresh if the stream has to.
   template <typename Result, typename Request, typename Part, typename Fold>
-  absl::StatusOr<Result> Stream(std::unique_ptr<grpc::ClientReader<Part>> (Stub::*method)(
-                                    grpc::ClientContext*, const Request&),
-                                const Request& request, const Fold& fold) {
+  absl::StatusOr<Result> Stream(
+      std::unique_ptr<grpc::ClientReader<Part>> (Stub::*method)(grpc::ClientContext*,
+                                                                const Request&),
+      const Request& request, const Fold& fold, const std::stop_token& stop = {},
+      const std::function<bool()>& may_repeat = [] { return true; }) {
     Result result;
     RETURN_IF_ERROR(Persist([&](Stub& stub, grpc::ClientContext& context, bool& heard) {
+      if (!may_repeat()) return grpc::Status(grpc::StatusCode::ABORTED, "the server went away");
       result = {};
       const auto stream = (stub.*method)(&context, request);
+      const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
       for (Part part; stream->Read(&part); heard = true) fold(result, part);
       return stream->Finish();
     }));
     return result;
+  }
+
+  // Submits `request` until the suite has an id, and from then on watches it.
+  absl::StatusOr<v1::SuiteEvent> FollowSuite(const v1::RunSuiteRequest& request,
+                                             std::string suite_id, const OnSuiteEvent& on_event) {
+    v1::SuiteEvent last;
+    int cases = 0;
+    RETURN_IF_ERROR(Persist([&](Stub& stub, grpc::ClientContext& context, bool& heard) {
+      const auto stream = suite_id.empty() ? stub.RunSuite(&context, request)
+                                           : stub.WatchSuite(&context, IdOf(suite_id));
+      // A server that is stopping still sends what it had sent before, which is no sign of life.
+      for (bool is_repeat = !suite_id.empty(); stream->Read(&last); is_repeat = false) {
+        if (last.has_ended_case() && last.ended_case().index() < cases) continue;
+        heard |= !is_repeat;
+        cases += last.has_ended_case() ? 1 : 0;
+        if (last.has_suite()) suite_id = last.suite().suite_id();
+        on_event(last);
+        if (last.has_result()) break;
+      }
+      const grpc::Status status = stream->Finish();
+      return last.has_result() && last.has_suite() ? grpc::Status::OK : status;
+    }));
+    return last;
   }
 
   Endpoint server;
@@ -231,6 +264,61 @@ absl::StatusOr<v1::Run> Client::Cancel(const std::string& run_id) const {
 
 absl::StatusOr<v1::ListRunsResponse> Client::ListRuns(const v1::ListRunsRequest& request) const {
   return connection_->Call(&Stub::ListRuns, request);
+}
+
+absl::StatusOr<v1::DiffRunsResponse> Client::DiffRuns(const std::string& before,
+                                                      const std::string& after) const {
+  v1::DiffRunsRequest request;
+  request.set_before(before);
+  request.set_after(after);
+  return connection_->Call(&Stub::DiffRuns, request);
+}
+
+absl::StatusOr<v1::SuiteEvent> Client::RunSuite(const v1::RunSuiteRequest& request,
+                                                const OnSuiteEvent& on_event) const {
+  return connection_->FollowSuite(request, /*suite_id=*/"", on_event);
+}
+
+absl::StatusOr<v1::SuiteEvent> Client::WatchSuite(const std::string& suite_id,
+                                                  const OnSuiteEvent& on_event) const {
+  return connection_->FollowSuite({}, suite_id, on_event);
+}
+
+absl::StatusOr<v1::SuiteEvent> Client::GetSuite(const std::string& suite_id) const {
+  return connection_->Call(&Stub::GetSuite, IdOf(suite_id));
+}
+
+absl::StatusOr<v1::SuiteRun> Client::CancelSuite(const std::string& suite_id) const {
+  return connection_->Call(&Stub::CancelSuite, IdOf(suite_id));
+}
+
+absl::StatusOr<v1::ListSuitesResponse> Client::ListSuites(
+    const v1::ListSuitesRequest& request) const {
+  return connection_->Call(&Stub::ListSuites, request);
+}
+
+absl::StatusOr<v1::SweepReport> Client::Sweep(
+    const v1::SweepRequest& request, const std::stop_token& stop,
+    const std::function<void(const v1::SweepEvent&)>& on_event) const {
+  bool has_bug = false;
+  const auto fold = [&](v1::SweepReport& report, const v1::SweepEvent& event) {
+    has_bug |= event.has_bug();
+    report = event.report();
+    on_event(event);
+  };
+  return connection_->Stream<v1::SweepReport>(&Stub::Sweep, request, fold, stop,
+                                              [&] { return !has_bug; });
+}
+
+absl::StatusOr<v1::Shrunk> Client::Shrink(
+    const std::string& run_id, const std::stop_token& stop,
+    const std::function<void(const v1::Progress&)>& show) const {
+  const auto fold = [&](v1::Shrunk& shrunk, const v1::ShrinkEvent& event) {
+    shrunk = event.shrunk();
+    show(event.progress());
+  };
+  return connection_->Stream<v1::Shrunk>(&Stub::Shrink, About<v1::ShrinkRequest>(run_id), fold,
+                                         stop);
 }
 
 absl::StatusOr<v1::ListModelsResponse> Client::ListModels(const std::string& name) const {

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -38,6 +39,28 @@ class Client {
                                             const std::string& name) const;
   absl::StatusOr<v1::Run> Cancel(const std::string& run_id) const;
   absl::StatusOr<v1::ListRunsResponse> ListRuns(const v1::ListRunsRequest& request) const;
+  absl::StatusOr<v1::DiffRunsResponse> DiffRuns(const std::string& before,
+                                                const std::string& after) const;
+
+  // Both give `on_event` each case once, and return the last event, whatever the gate says. The
+  // request must have an id.
+  using OnSuiteEvent = std::function<void(const v1::SuiteEvent&)>;
+  absl::StatusOr<v1::SuiteEvent> RunSuite(const v1::RunSuiteRequest& request,
+                                          const OnSuiteEvent& on_event) const;
+  absl::StatusOr<v1::SuiteEvent> WatchSuite(const std::string& suite_id,
+                                            const OnSuiteEvent& on_event) const;
+  absl::StatusOr<v1::SuiteEvent> GetSuite(const std::string& suite_id) const;
+  absl::StatusOr<v1::SuiteRun> CancelSuite(const std::string& suite_id) const;
+  absl::StatusOr<v1::ListSuitesResponse> ListSuites(const v1::ListSuitesRequest& request) const;
+
+  // Both begin again if the server restarts, but for a sweep that has found a bug, which it might
+  // not find again. `stop` ends the call.
+  absl::StatusOr<v1::SweepReport> Sweep(
+      const v1::SweepRequest& request, const std::stop_token& stop,
+      const std::function<void(const v1::SweepEvent&)>& on_event) const;
+  absl::StatusOr<v1::Shrunk> Shrink(const std::string& run_id, const std::stop_token& stop,
+                                    const std::function<void(const v1::Progress&)>& show) const;
+
   absl::StatusOr<v1::ListModelsResponse> ListModels(const std::string& name) const;
   absl::StatusOr<v1::ListBackendsResponse> ListBackends() const;
   absl::StatusOr<v1::ListHostsResponse> ListHosts() const;

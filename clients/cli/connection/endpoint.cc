@@ -29,6 +29,8 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::OpenChannel(
   grpc::ChannelArguments arguments;
   // The certificate must be for the name that the user gave.
   if (target != address) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, address);
+  // A large suite's result is one message.
+  arguments.SetMaxReceiveMessageSize(-1);
   // A new channel shares no connection with an earlier one.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // A proxy set for the internet cannot reach this machine's loopback.

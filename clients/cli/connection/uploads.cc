@@ -1,10 +1,12 @@
 #include "clients/cli/connection/uploads.h"
 
 #include <functional>
+#include <iostream>
 #include <map>
 #include <set>
 
 #include "absl/strings/escaping.h"
+#include "core/base/names.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "models/formats/import.h"
@@ -15,22 +17,22 @@
 #include "server/engine/request/fields.h"
 #include "server/engine/request/request.h"
 #include "server/engine/request/workload.h"
+#include "server/reports/common/table.h"
 #include "server/runs/chunk_store.h"
 
 namespace zooparity::cli {
 namespace {
 
-constexpr int64_t kChunkBytes = 1 << 20;
 // The list of a file's pieces must fit in one chunk.
 constexpr int64_t kMostPieces = 50'000;
 
 class Uploader {
  public:
-  explicit Uploader(const Client& client) : client_(client) {}
+  Uploader(const Client& client, Uploaded& uploaded) : client_(client), summary_(uploaded) {}
 
-  // Both return the file's entry for Comparison.uploads.
+  // Each returns the file's entry for Comparison.uploads.
   absl::StatusOr<std::string> SendWhole(const File& file) {
-    if (file.size() > kMostPieces * kChunkBytes)
+    if (file.size() > kMostPieces * kUsualChunk)
       return Refusal(file.name(),
                      ": is too large to upload; put it on the server, and use --no-upload");
     RETURN_IF_ERROR(AddRange(file, 0, file.size()));
@@ -48,13 +50,18 @@ class Uploader {
     return Send(file);
   }
 
-  const UploadSummary& summary() const { return summary_; }
+  absl::StatusOr<std::string> SendOnce(const std::string& path) {
+    if (summary_.whole_files.contains(path)) return summary_.whole_files.at(path);
+    ASSIGN_OR_RETURN(const File file, File::Open(path));
+    ASSIGN_OR_RETURN(std::string upload, SendWhole(file));
+    return summary_.whole_files[path] = std::move(upload);
+  }
 
  private:
   absl::Status AddRange(const File& file, int64_t start, int64_t end) {
-    for (int64_t offset = start; offset < end; offset += kChunkBytes) {
+    for (int64_t offset = start; offset < end; offset += kUsualChunk) {
       ASSIGN_OR_RETURN(const std::string bytes,
-                       file.Read(offset, std::min(kChunkBytes, end - offset)));
+                       file.Read(offset, std::min(kUsualChunk, end - offset)));
       v1::Upload::Piece& piece = *upload_.add_pieces();
       piece.set_offset(offset);
       piece.set_digest(DigestOf(bytes));
@@ -85,7 +92,7 @@ class Uploader {
   }
 
   const Client& client_;
-  UploadSummary summary_;
+  Uploaded& summary_;
   // Of the file in hand. The ranges are an offset and a length, by digest.
   v1::Upload upload_;
   std::map<std::string, std::pair<int64_t, int64_t>> ranges_;
@@ -141,8 +148,7 @@ absl::Status UploadRecords(Uploader& uploader, v1::Comparison& request) {
 }
 
 absl::Status UploadWhole(Uploader& uploader, const std::string& path, v1::Comparison& request) {
-  ASSIGN_OR_RETURN(const File file, File::Open(path));
-  ASSIGN_OR_RETURN((*request.mutable_uploads())[path], uploader.SendWhole(file));
+  ASSIGN_OR_RETURN((*request.mutable_uploads())[path], uploader.SendOnce(path));
   return absl::OkStatus();
 }
 
@@ -171,18 +177,32 @@ absl::Status UploadExternalData(const Client& client, Uploader& uploader, v1::Co
 
 }  // namespace
 
-absl::StatusOr<UploadSummary> UploadFiles(const Client& client, v1::Comparison& request) {
+void Uploaded::Announce() const {
+  if (needed_bytes == 0) return;
+  std::cerr << "zooparity: uploaded " << Grouped(sent_bytes) << " of " << Grouped(needed_bytes)
+            << " bytes" << (sent_bytes < needed_bytes ? "; the server had the rest\n" : "\n");
+}
+
+absl::Status CheckText(const v1::Comparison& request) {
+  for (const RequestField& field : RequestFields()) {
+    for (const std::string& text : field.Texts(request)) {
+      if (!IsUtf8(text)) return Refusal("'", text, "' is not valid UTF-8");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status UploadFiles(const Client& client, v1::Comparison& request, Uploaded& uploaded) {
   RETURN_IF_ERROR(CheckRanges(WithDefaults(request)));
   // Those of an earlier attempt may be lost, and the server would not name them again.
   request.clear_uploads();
-  Uploader uploader(client);
+  Uploader uploader(client, uploaded);
   for (const std::string& path : NamedFiles(request)) {
     RETURN_IF_ERROR(path == request.data() && SendsSomeRecords(request)
                         ? UploadRecords(uploader, request)
                         : UploadWhole(uploader, path, request));
   }
-  if (HasModelHere(request)) RETURN_IF_ERROR(UploadExternalData(client, uploader, request));
-  return uploader.summary();
+  return HasModelHere(request) ? UploadExternalData(client, uploader, request) : absl::OkStatus();
 }
 
 }  // namespace zooparity::cli

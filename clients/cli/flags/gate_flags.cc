@@ -42,10 +42,6 @@ absl::StatusOr<Gate> GateFlags::OpenGate(const std::vector<std::string>& inputs)
   return gate;
 }
 
-absl::StatusOr<ClientRunner> GateFlags::Connect(const std::string& stopped) const {
-  return ClientRunner::Connect(server, {.uploads = !no_upload, .stopped = stopped});
-}
-
 LabelChanges GateFlags::Labels() const {
   LabelChanges changes = labels;
   for (const auto& [name, value] : CiLabels()) {

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "clients/cli/connection/client_runner.h"
 #include "clients/cli/flags/command.h"
 #include "clients/cli/outputs/outputs.h"
 #include "server/workflows/gate/case_result.h"
@@ -19,7 +18,6 @@ struct GateFlags {
 
   // Checks the outputs, and reads the baseline.
   absl::StatusOr<Gate> OpenGate(const std::vector<std::string>& inputs) const;
-  absl::StatusOr<ClientRunner> Connect(const std::string& stopped = kCommandStopped) const;
   // Those of the CI job, overruled by those of the flags.
   LabelChanges Labels() const;
 

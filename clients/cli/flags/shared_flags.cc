@@ -19,16 +19,21 @@ void AddServerFlags(Command command, Endpoint& server) {
       "How long to wait for a server that is away [300, once it has answered]");
 }
 
-void AddOutputFlags(Command command, Outputs& outputs, bool is_one_run) {
+void AddSummaryFlags(Command command, Outputs& outputs) {
   command.BeginGroup("Reports");
   command.Text("--json", outputs.json, "FILE",
                "Write the whole report there; - is standard output");
-  if (is_one_run) {
-    command.Text("--protobuf", outputs.protobuf, "FILE", "Write it as the API's binary message");
-    command.Text("--html", outputs.html, "FILE", "Write it as one page with charts");
-  }
   command.Text("--junit", outputs.junit, "FILE", "Write JUnit XML");
   command.Text("--markdown", outputs.markdown, "FILE", "Write a summary in Markdown");
+}
+
+void AddOutputFlags(Command command, Outputs& outputs, bool is_one_run) {
+  AddSummaryFlags(command, outputs);
+  if (is_one_run) {
+    command.Text("--protobuf", outputs.protobuf, "FILE",
+                 "Write the report as the API's binary message");
+    command.Text("--html", outputs.html, "FILE", "Write it as one page with charts");
+  }
   command.Text("--reproducers", outputs.reproducers, "DIR",
                "Save each failing operation there" +
                    (outputs.reproducers.empty() ? "" : " [" + outputs.reproducers + "]"));

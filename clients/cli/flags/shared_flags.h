@@ -14,6 +14,9 @@ inline constexpr const char* kDefaultAddress = "127.0.0.1:7460";
 
 // The groups of flags that several commands have. --help shows the values that they start with.
 void AddServerFlags(Command command, Endpoint& server);
+
+// JSON, JUnit and Markdown.
+void AddSummaryFlags(Command command, Outputs& outputs);
 void AddOutputFlags(Command command, Outputs& outputs, bool is_one_run = true);
 // Returns --queue itself.
 Flag AddQueueFlags(Command command, fleet::Nats::Options& queue, const std::string& help);

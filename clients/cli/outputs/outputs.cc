@@ -169,14 +169,14 @@ bool Outputs::WriteRunWithoutReport(const v1::Comparison& asked,
   return WarnOf(PushGauges(pushgateway, lost, nullptr));
 }
 
-std::string Outputs::SaveReproducer(const Client& client, const v1::Report& report,
+std::string Outputs::SaveReproducer(const Client& client, const std::string& run_id,
                                     const v1::Finding& finding) const {
   const std::string& name = finding.reproducer();
   if (name.empty()) return "";
   // The server chooses a name, and never a folder.
   const std::filesystem::path path =
-      reproducers / std::filesystem::path(report.run_id() + "-" + name).filename();
-  return WarnOf(Download(client, report.run_id(), name, path)) ? path : "";
+      reproducers / std::filesystem::path(run_id + "-" + name).filename();
+  return WarnOf(Download(client, run_id, name, path)) ? path : "";
 }
 
 bool Outputs::SaveReproducers(const Client& client, const v1::Run& run,
@@ -192,7 +192,7 @@ bool Outputs::SaveReproducers(const Client& client, const v1::Run& run,
   for (const v1::Finding& finding : report.findings()) {
     const std::string& name = finding.reproducer();
     if (name.empty() || !saved.insert(name).second) continue;
-    const std::string path = SaveReproducer(client, report, finding);
+    const std::string path = SaveReproducer(client, report.run_id(), finding);
     // It may also drop them after the run was fetched.
     if (path.empty() && client.Get(run.run_id()).value_or(run).reproducers_dropped()) {
       Console() << kReproducersDropped;

@@ -49,7 +49,7 @@ struct Outputs {
   // error if `asked` was not accepted.
   bool WriteRunWithoutReport(const v1::Comparison& asked, const absl::StatusOr<v1::Run>& run) const;
   // Returns its path, or nothing if it was not saved.
-  std::string SaveReproducer(const Client& client, const v1::Report& report,
+  std::string SaveReproducer(const Client& client, const std::string& run_id,
                              const v1::Finding& finding) const;
   // Also prints how to replay them, or why there are none. Returns whether all were saved.
   bool SaveReproducers(const Client& client, const v1::Run& run, const v1::Report& report) const;

@@ -252,4 +252,12 @@ std::vector<Row> MachineRows(const v1::SuiteReport& report, const v1::SuiteRepor
   return rows;
 }
 
+std::string DescribeSuite(const v1::SuiteReport& report) {
+  std::string text;
+  for (const v1::CaseResult& result : report.cases()) text += AnnounceCase(result);
+  text += "\n";
+  for (const std::string& note : NotesOn(report)) absl::StrAppend(&text, note, "\n");
+  return absl::StrCat(text, Headline(report), "\n");
+}
+
 }  // namespace zooparity

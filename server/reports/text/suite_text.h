@@ -30,6 +30,9 @@ std::string DescribeGate(const v1::CaseResult& result, const v1::SuiteReport* ba
 // The notes that concern the whole suite.
 std::vector<std::string> NotesOn(const v1::SuiteReport& report);
 
+// Each case as it is announced, the notes, and the headline.
+std::string DescribeSuite(const v1::SuiteReport& report);
+
 // A heading, and then a row for each side of each case. `against` may be null.
 std::vector<Row> ResultRows(const v1::SuiteReport& report, const v1::SuiteReport* against);
 

@@ -47,6 +47,7 @@ google::protobuf::RepeatedPtrField<v1::BaselineFinding> FaultsOf(const v1::CaseR
 void SortAgainst(const v1::SuiteReport& baseline, v1::CaseResult& result) {
   const v1::CaseResult* const found = FindCase(baseline, result);
   const v1::CaseResult& earlier = found == nullptr ? v1::CaseResult::default_instance() : *found;
+  result.set_baseline_run_id(earlier.report().run_id());
   const auto then = FaultsOf(earlier);
   std::set<FindingIdentity> now;
   for (v1::SortedFinding& sorted : *result.mutable_findings()) {

@@ -125,7 +125,7 @@ std::string RecordedModelOf(const v1::Comparison& request) {
 void Gate::AddBaseline(v1::Comparison& request) const {
   if (!baseline || !fail_on_new) return;
   v1::Comparison named = WithDefaults(request);
-  if (named.model().empty()) named.set_model(RecordedModelOf(request));
+  if (named.model().empty() && named.case_name().empty()) named.set_model(RecordedModelOf(request));
   v1::CaseResult like;
   like.set_name(CaseNameOf(named));
   like.set_seed(request.seed());
@@ -145,6 +145,7 @@ v1::CaseResult Gate::Judge(const v1::Comparison& asked,
     return result;
   }
 
+  result.set_run_id(report->run_id());
   *result.mutable_report() = Abridged(*report);
   if (!IsOneOperation(request)) result.set_command(RepeatCommand(request, server));
   for (int side = 0; side < report->sides_size(); ++side)

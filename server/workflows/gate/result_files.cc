@@ -51,15 +51,26 @@ absl::StatusOr<v1::SuiteReport> ReadSuiteReport(const std::string& path) {
     ASSIGN_OR_RETURN(const v1::Report report, ParseReport(path, json));
     *suite.add_cases() = Gate().Judge({}, report);
   }
+  RETURN_IF_ERROR(At(path, CompleteSuiteReport(suite)));
+  return suite;
+}
+
+absl::Status CompleteSuiteReport(v1::SuiteReport& suite) {
+  if (suite.format_version() > kSuiteFormatVersion)
+    return Refusal("a later release of zooparity wrote it");
   for (v1::CaseResult& result : *suite.mutable_cases()) {
-    if (result.sides_size() != result.report().sides_size())
-      return Refusal(path, ": the case ", result.name(), " lacks a side");
+    const int sides = result.report().sides_size();
+    if (result.sides_size() != sides) return Refusal("the case ", result.name(), " lacks a side");
     for (v1::SortedFinding& sorted : *result.mutable_findings()) {
       v1::Finding& finding = *sorted.mutable_finding();
+      // One that is fixed comes from a still earlier run, which may have had other sides.
+      if (sorted.novelty() == v1::NOVELTY_FIXED) continue;
+      if (finding.side() < 0 || finding.side() >= sides)
+        return Refusal("the case ", result.name(), " lacks a side");
       if (!finding.has_wording()) *finding.mutable_wording() = WordingOf(result.report(), finding);
     }
   }
-  return suite;
+  return absl::OkStatus();
 }
 
 }  // namespace zooparity

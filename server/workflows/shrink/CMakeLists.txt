@@ -1,1 +1,1 @@
-zooparity_library(shrink SOURCES shrink.cc DEPS zooparity_runner)
+zooparity_library(shrink SOURCES replay_request.cc shrink.cc DEPS zooparity_runner)

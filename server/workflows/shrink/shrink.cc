@@ -38,26 +38,28 @@ absl::StatusOr<v1::Sizes> Shrink(v1::Sizes sizes, const StillFails& fails) {
   return sizes;
 }
 
-absl::StatusOr<ShrunkRun> ShrinkReplay(Runner& runner, const RunResult& failed) {
-  const v1::Comparison& whole = failed.report->comparison();
-  const v1::Finding& cause = failed.report->findings(0);
-  ShrunkRun shrunk{.smallest = failed, .from = whole.cut()};
+absl::StatusOr<v1::Shrunk> ShrinkReplay(Runner& runner, const v1::Report& failed) {
+  const v1::Comparison& whole = failed.comparison();
+  const v1::Finding& cause = failed.findings(0);
+  v1::Shrunk shrunk;
+  shrunk.set_run_id(failed.run_id());
+  *shrunk.mutable_before() = whole.cut();
   const auto fails = [&](const v1::Sizes& sizes) -> absl::StatusOr<bool> {
     v1::Comparison request = whole;
     *request.mutable_cut() = sizes;
-    RunResult smaller = runner.Run(request, /*request_id=*/"");
+    const RunResult smaller = runner.Run(request, /*request_id=*/"");
     // Not every cut is a valid operation.
     if (absl::IsInvalidArgument(smaller.run.status())) return false;
     RETURN_IF_ERROR(smaller.report.status());
-    ++shrunk.runs;
+    shrunk.set_runs(shrunk.runs() + 1);
     const auto& findings = smaller.report->findings();
     if (findings.empty() || findings[0].side() != cause.side() ||
         findings[0].operation() != cause.operation())
       return false;
-    shrunk.smallest = std::move(smaller);
+    shrunk.set_run_id(smaller.report->run_id());
     return true;
   };
-  ASSIGN_OR_RETURN(shrunk.to, Shrink(shrunk.from, fails));
+  ASSIGN_OR_RETURN(*shrunk.mutable_after(), Shrink(whole.cut(), fails));
   return shrunk;
 }
 

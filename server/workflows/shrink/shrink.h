@@ -15,17 +15,9 @@ using StillFails = std::function<absl::StatusOr<bool>(const v1::Sizes&)>;
 // would make it pass. The result is the last that `fails` said yes to, or `sizes` itself.
 absl::StatusOr<v1::Sizes> Shrink(v1::Sizes sizes, const StillFails& fails);
 
-struct ShrunkRun {
-  // It is the run that was given, if no smaller one fails.
-  RunResult smallest;
-  v1::Sizes from, to;
-  // The runs that it took.
-  int runs = 0;
-};
-
 // Cuts a replay down for as long as its first finding stays at the same side and operation.
-// `failed` must have a report with a finding.
-absl::StatusOr<ShrunkRun> ShrinkReplay(Runner& runner, const RunResult& failed);
+// `failed` must have a finding. The result names that run itself if no smaller one fails.
+absl::StatusOr<v1::Shrunk> ShrinkReplay(Runner& runner, const v1::Report& failed);
 
 }  // namespace zooparity
 

@@ -21,7 +21,6 @@ namespace zooparity {
 namespace {
 
 constexpr const char* kFormatVersion = "1";
-constexpr size_t kMostCases = 10'000;
 
 template <typename Choice>
 std::vector<std::string> NamesFromTo(Choice first, Choice last) {
@@ -115,17 +114,19 @@ struct Settings {
 
 class SuiteReader {
  public:
-  explicit SuiteReader(const std::filesystem::path& path)
-      : folder_(path.parent_path()), suite_{Printable(path.stem().string())} {}
+  SuiteReader(const std::filesystem::path& path, const Files& files)
+      : folder_(path.parent_path()), files_(files) {
+    suite_.set_name(Printable(path.stem().string()));
+  }
 
-  absl::StatusOr<Suite> Read(const std::string& text) && {
+  absl::StatusOr<v1::Suite> Read(const std::string& text) && {
     ASSIGN_OR_RETURN(const Field root, ParseYaml(text));
     ASSIGN_OR_RETURN(Fields fields, Fields::Of(root));
     if (const std::optional<Field> version = fields.Take("version");
         version && version->Text().value_or("") != kFormatVersion)
       return version->Refuse("this release reads only version ", kFormatVersion, " of a suite");
     if (const std::optional<Field> name = fields.Take("name")) {
-      ASSIGN_OR_RETURN(suite_.name, name->Text());
+      ASSIGN_OR_RETURN(*suite_.mutable_name(), name->Text());
     }
     const std::optional<Field> models = fields.Take("models"), accepted = fields.Take("accept");
     if (fields.contains("model"))
@@ -157,7 +158,7 @@ class SuiteReader {
       ASSIGN_OR_RETURN(*request.mutable_model(), entry.Text());
     }
     if (request.model().empty()) return entry.Refuse("the entry has no `model`");
-    request.set_suite(suite_.name);
+    request.set_suite(suite_.name());
     if (request.case_name().empty()) request.set_case_name(ModelName(request.model()));
     absl::Status checked = ResolvePaths(request);
     checked.Update(CheckRanges(WithDefaults(request)));
@@ -170,9 +171,16 @@ class SuiteReader {
       if (taken_.size() > kMostCases)
         return entry.Refuse("a suite may have at most ", kMostCases, " runs");
       request.set_seed(seed);
-      suite_.cases.push_back(request);
+      RETURN_IF_ERROR(Count(entry, request));
+      *suite_.add_cases() = request;
     }
     return absl::OkStatus();
+  }
+
+  // A short file can come to a very large suite, since every case has a copy of what they share.
+  absl::Status Count(const Field& entry, const google::protobuf::Message& added) {
+    if ((bytes_ += added.ByteSizeLong()) <= kLargestSuiteBytes) return absl::OkStatus();
+    return entry.Refuse("the suite's cases come to over ", kLargestSuiteBytes >> 20, " MiB");
   }
 
   absl::Status ResolvePaths(v1::Comparison& request) const {
@@ -194,7 +202,7 @@ class SuiteReader {
     }
     absl::Status in_zoo = FindZooModel(request.model()).status();
     if (in_zoo.ok()) return in_zoo;
-    if (!IsModelFile(request.model(), Files()) && !Files().Exists(folder_ / request.model()))
+    if (!IsModelFile(request.model(), files_) && !files_.Exists(folder_ / request.model()))
       return in_zoo;
     resolve(*request.mutable_model());
     return absl::OkStatus();
@@ -234,8 +242,9 @@ class SuiteReader {
         CheckAmong(entry, known.kind(), NamesFromTo(v1::FINDING_KIND_WRONG, v1::FindingKind_MAX)));
 
     bool applies = false;
-    for (v1::Comparison& each : suite_.cases) {
+    for (v1::Comparison& each : *suite_.mutable_cases()) {
       if (!Matches(cases, each.case_name())) continue;
+      RETURN_IF_ERROR(Count(entry, known));
       *each.add_known_faults() = known;
       applies = true;
     }
@@ -243,23 +252,30 @@ class SuiteReader {
   }
 
   const std::filesystem::path folder_;
-  Suite suite_;
+  const Files& files_;
+  v1::Suite suite_;
+  size_t bytes_ = 0;
   std::set<std::pair<std::string, uint64_t>> taken_;
 };
 
 }  // namespace
 
-absl::StatusOr<Suite> ReadSuite(const std::string& path) {
-  constexpr int64_t kLargestSuite = 64 << 20;
-  ASSIGN_OR_RETURN(const File file, File::Open(path));
-  if (file.size() > kLargestSuite) return Refusal(path, ": is over 64 MiB, too big for a suite");
-  // The parser reads each encoding that YAML allows.
-  ASSIGN_OR_RETURN(std::string text, file.Read(0, file.size()));
-  // It does not take a carriage return alone for the end of a line, although YAML does.
-  if (std::ranges::count(text, '\n') == 0) std::ranges::replace(text, '\r', '\n');
-  absl::StatusOr<Suite> suite = SuiteReader(path).Read(text);
+absl::StatusOr<v1::Suite> ParseSuite(std::string yaml, const std::string& path,
+                                     const Files& files) {
+  // The parser reads each encoding that YAML allows. It does not take a carriage return alone for
+  // the end of a line, although YAML does.
+  if (std::ranges::count(yaml, '\n') == 0) std::ranges::replace(yaml, '\r', '\n');
+  absl::StatusOr<v1::Suite> suite = SuiteReader(path, files).Read(yaml);
   RETURN_IF_ERROR(At(path, suite.status()));
   return suite;
+}
+
+absl::StatusOr<v1::Suite> ReadSuite(const std::string& path) {
+  ASSIGN_OR_RETURN(const File file, File::Open(path));
+  if (file.size() > kLargestSuiteBytes)
+    return Refusal(path, ": is over ", kLargestSuiteBytes >> 20, " MiB, too big for a suite");
+  ASSIGN_OR_RETURN(std::string yaml, file.Read(0, file.size()));
+  return ParseSuite(std::move(yaml), path, Files());
 }
 
 }  // namespace zooparity

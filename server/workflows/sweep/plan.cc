@@ -14,25 +14,31 @@ namespace {
 
 constexpr int kDefaultRepeats = 2;
 constexpr double kDefaultSeconds = 60;
+constexpr int kMostSeconds = 1'000'000'000;
 // A drawn operation takes a fraction of a second, and a hunt may meet many that hang.
 constexpr double kTimeoutOfDrawnLayers = 5;
 // cuDNN compiles some engines when they are listed, for seconds each.
 constexpr double kTimeoutWithCudnn = 30;
 
-absl::StatusOr<SweepPlan> PlanWork(const SweepRequest& asked,
+absl::StatusOr<SweepPlan> PlanWork(const v1::SweepRequest& asked,
                                    const std::vector<std::string>& backends, const Files& files) {
-  v1::Comparison request = asked.request;
-  if (asked.random == !request.model().empty()) return Refusal("give either --model or --random");
+  v1::Comparison request = asked.comparison();
+  if (asked.random() == !request.model().empty()) return Refusal("give either --model or --random");
   request.clear_backends();
   if (!request.has_repeat()) request.set_repeat(kDefaultRepeats);
-  if (!request.has_timeout() && asked.random) {
+  if (!request.has_timeout() && asked.random()) {
     const bool has_cudnn = std::ranges::any_of(
         backends, [](const std::string& side) { return side.starts_with("cudnn"); });
     request.set_timeout(has_cudnn ? kTimeoutWithCudnn : kTimeoutOfDrawnLayers);
   }
-  SweepPlan plan{
-      .request = WithDefaults(request), .seconds = asked.seconds, .layers = asked.layers};
-  if (asked.random) {
+  SweepPlan plan{.request = WithDefaults(request)};
+  if (asked.has_seconds()) plan.seconds = asked.seconds();
+  if (asked.has_layers()) plan.layers = asked.layers();
+  if (!(asked.seconds() >= 0 && asked.seconds() <= kMostSeconds))
+    return Refusal("--seconds must be from 0 to ", kMostSeconds);
+  if (plan.layers && (!asked.random() || *plan.layers < 1))
+    return Refusal("--layers needs --random, and must be at least 1");
+  if (asked.random()) {
     if (!plan.seconds && !plan.layers) plan.seconds = kDefaultSeconds;
     return plan;
   }
@@ -84,10 +90,10 @@ absl::StatusOr<std::vector<SideSpec>> SidesToSweep(const std::string& text,
   return sides;
 }
 
-absl::StatusOr<SweepPlan> PlanSweep(const SweepRequest& asked,
+absl::StatusOr<SweepPlan> PlanSweep(const v1::SweepRequest& asked,
                                     const v1::ListBackendsResponse& installed, const Files& files) {
-  std::vector<std::string> backends(asked.request.backends().begin(),
-                                    asked.request.backends().end());
+  std::vector<std::string> backends(asked.comparison().backends().begin(),
+                                    asked.comparison().backends().end());
   if (backends.empty()) backends = LibrariesThatRun(installed);
   ASSIGN_OR_RETURN(SweepPlan plan, PlanWork(asked, backends, files));
   for (const std::string& text : backends) {

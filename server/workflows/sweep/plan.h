@@ -13,17 +13,6 @@
 
 namespace zooparity {
 
-struct SweepRequest {
-  // Its model, sizes, seed, repeats and timeout. No sides: each library that can run.
-  v1::Comparison request;
-  // Draws layers in place of a model.
-  bool random = false;
-  // Nothing new is started after so long.
-  std::optional<double> seconds;
-  // How many layers to draw.
-  std::optional<int> layers;
-};
-
 struct SweepPlan {
   // With its defaults. Each trial takes its seed, repeats and timeout.
   v1::Comparison request;
@@ -36,7 +25,7 @@ struct SweepPlan {
 };
 
 // Fills in the defaults, loads the model from `files`, and lists the settings of each backend.
-absl::StatusOr<SweepPlan> PlanSweep(const SweepRequest& asked,
+absl::StatusOr<SweepPlan> PlanSweep(const v1::SweepRequest& asked,
                                     const v1::ListBackendsResponse& installed, const Files& files);
 
 // Each combination of the swept values of the keys that `text` leaves open. The defaults come

@@ -81,7 +81,8 @@ absl::StatusOr<bool> Triage::Add(Attempt failure) {
   Open(smallest, side);
   v1::Bug& bug = *report_.mutable_bugs()->rbegin();
   bug.set_found_after_seconds(found_after.count());
-  on_bug_(smallest.report, bug);
+  bug.set_run_id(smallest.report.run_id());
+  on_bug_(bug);
   return true;
 }
 

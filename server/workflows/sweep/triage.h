@@ -17,8 +17,8 @@ namespace zooparity {
 // symptom does not count: one stray write may crash, hang or give a wrong result.
 class Triage {
  public:
-  // Given the smallest failure of each new bug, to save and to show.
-  using OnBug = std::function<void(const v1::Report&, v1::Bug&)>;
+  // Given each new bug, once it has been shrunk.
+  using OnBug = std::function<void(const v1::Bug&)>;
 
   // `runner` and `report` must outlive it. The bugs are added to `report`.
   Triage(Runner& runner, OnBug on_bug, v1::SweepReport& report)

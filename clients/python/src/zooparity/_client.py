@@ -17,18 +17,15 @@ from zooparity._outputs import prepare_outputs, write_json, write_whole
 from zooparity._progress import OnProgress, showing
 from zooparity._text import printable
 from zooparity._uploads import upload_files
+from zooparity._workflows import ABANDON_SECONDS, LARGEST_PAGE, Workflows
 from zooparity.v1 import service_pb2 as api
 from zooparity.v1.report_pb2 import Gate, Report
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-# Whoever interrupts a run does not want to wait for a server that is away.
-_ABANDON_SECONDS = 10
-_LARGEST_PAGE = 500
 
-
-class Client:
+class Client(Workflows):
     """A connection to `zooparity serve`, made at the first call. Threads may share it.
 
     Args:
@@ -56,6 +53,7 @@ class Client:
         self._connection = Connection(
             address, find_tls(tls, tls_ca, tls_cert, tls_key), find_token(token, token_file), wait
         )
+        self._address = address
         self._stub = self._connection.stub
 
     def __enter__(self) -> Self:
@@ -175,14 +173,19 @@ class Client:
                 ) from None
         runs: list[api.Run] = []
         while limit is None or len(runs) < limit:
-            wanted = _LARGEST_PAGE if limit is None else limit - len(runs)
-            request.page_size = min(wanted, _LARGEST_PAGE)
+            wanted = LARGEST_PAGE if limit is None else limit - len(runs)
+            request.page_size = min(wanted, LARGEST_PAGE)
             page = self._connection.call(self._stub.ListRuns, request)
             runs += page.runs
             if not page.next_page_token:
                 break
             request.page_token = page.next_page_token
         return runs
+
+    def diff(self, before: str, after: str) -> api.DiffRunsResponse:
+        """What changed from one finished run to another, as `diff` and as `text`."""
+        request = api.DiffRunsRequest(before=before, after=after)
+        return self._connection.call(self._stub.DiffRuns, request)
 
     def save_reproducers(self, report: Report, folder: StrPath) -> list[Path]:
         """Saves each failing operation for `zooparity replay`, and returns the files."""
@@ -231,7 +234,7 @@ class Client:
                 comparison=request.comparison, refusal=printable(str(error))
             )
             with suppress(Error):
-                self._connection.call_once(self._stub.SubmitRun, refused, _ABANDON_SECONDS)
+                self._connection.call_once(self._stub.SubmitRun, refused, ABANDON_SECONDS)
 
     def _run_to_end(self, request: api.SubmitRunRequest, on_progress: OnProgress) -> api.Run:
         run_id = None
@@ -248,8 +251,8 @@ class Client:
         call = self._connection.call_once
         with suppress(Error):
             # An interrupted submission may have arrived. Its request id leads to its run.
-            run_id = run_id or call(self._stub.SubmitRun, request, _ABANDON_SECONDS).run_id
-            call(self._stub.CancelRun, api.CancelRunRequest(run_id=run_id), _ABANDON_SECONDS)
+            run_id = run_id or call(self._stub.SubmitRun, request, ABANDON_SECONDS).run_id
+            call(self._stub.CancelRun, api.CancelRunRequest(run_id=run_id), ABANDON_SECONDS)
 
     def _report_of(self, run: api.Run, json: StrPath | None) -> Report:
         if run.state == api.RUN_STATE_REFUSED:

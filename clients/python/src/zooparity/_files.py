@@ -20,16 +20,23 @@ _TRACE = "trace:"
 _RECORDIO_MAGIC = (0xCED7230A).to_bytes(4, "little")
 
 
-def local_files(comparison: Comparison) -> list[str]:
+def named_files(comparison: Comparison) -> list[str]:
     """A path that does not exist here is the server's own, and is left out."""
-    model, weights, data = comparison.model, comparison.weights, comparison.data
+    model = comparison.model
     traces = [side[len(_TRACE) :] for side in comparison.backends if side.startswith(_TRACE)]
     paths = [path for path in (*_input_paths(comparison), *traces) if os.path.exists(path)]
     # A folder may have the name of a model of the zoo.
     if os.path.isfile(model) or ("/" in model and os.path.exists(model)):
         paths.append(model)
-        if not weights:
-            paths += _latest_parameters(model)
+    return paths
+
+
+def local_files(comparison: Comparison) -> list[str]:
+    """The files that it names, and those that belong to them."""
+    model, data = comparison.model, comparison.data
+    paths = named_files(comparison)
+    if model in paths and not comparison.weights:
+        paths += _latest_parameters(model)
     if os.path.exists(data):
         paths += _index(data)
     return sorted(set(paths))

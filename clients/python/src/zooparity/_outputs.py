@@ -10,10 +10,10 @@ from itertools import product
 from pathlib import Path
 
 from google.protobuf import json_format
+from google.protobuf.message import Message
 
 from zooparity._errors import BadRequestError
 from zooparity._flags import StrPath
-from zooparity.v1.report_pb2 import Report
 
 _STANDARD_OUTPUT = "-"
 
@@ -48,17 +48,21 @@ def _check_writable(path: Path) -> None:
         raise BadRequestError(f"cannot write {path}: permission denied")
 
 
-def write_json(report: Report, destination: StrPath) -> None:
+def write_json(report: Message, destination: StrPath) -> None:
     text = json_format.MessageToJson(
         report,
         preserving_proto_field_name=True,
         always_print_fields_with_no_presence=True,
         indent=1,
     )
+    write_text(text + "\n", destination)
+
+
+def write_text(text: str, destination: StrPath) -> None:
     if destination == _STANDARD_OUTPUT:
-        print(text, flush=True)
+        print(text, end="", flush=True)
     else:
-        Path(destination).write_text(text + "\n", encoding="utf-8")
+        Path(destination).write_text(text, encoding="utf-8")
 
 
 def write_whole(path: Path, parts: Iterable[bytes]) -> None:

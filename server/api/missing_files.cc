@@ -1,4 +1,4 @@
-#include "server/rpc/missing_files.h"
+#include "server/api/missing_files.h"
 
 #include <filesystem>
 #include <set>

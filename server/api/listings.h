@@ -1,5 +1,5 @@
-#ifndef ZOOPARITY_SERVER_RPC_LISTINGS_H_
-#define ZOOPARITY_SERVER_RPC_LISTINGS_H_
+#ifndef ZOOPARITY_SERVER_API_LISTINGS_H_
+#define ZOOPARITY_SERVER_API_LISTINGS_H_
 
 #include <string>
 
@@ -25,4 +25,4 @@ absl::StatusOr<v1::DrawRandomStreamsResponse> DrawInTwoProcesses(
 
 }  // namespace zooparity
 
-#endif  // ZOOPARITY_SERVER_RPC_LISTINGS_H_
+#endif  // ZOOPARITY_SERVER_API_LISTINGS_H_

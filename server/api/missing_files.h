@@ -1,5 +1,5 @@
-#ifndef ZOOPARITY_SERVER_RPC_MISSING_FILES_H_
-#define ZOOPARITY_SERVER_RPC_MISSING_FILES_H_
+#ifndef ZOOPARITY_SERVER_API_MISSING_FILES_H_
+#define ZOOPARITY_SERVER_API_MISSING_FILES_H_
 
 #include "server/runs/request_files.h"
 #include "zooparity/v1/service.pb.h"
@@ -12,4 +12,4 @@ v1::MissingFiles MissingFilesOf(const v1::Comparison& request, const FileSources
 
 }  // namespace zooparity
 
-#endif  // ZOOPARITY_SERVER_RPC_MISSING_FILES_H_
+#endif  // ZOOPARITY_SERVER_API_MISSING_FILES_H_

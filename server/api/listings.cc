@@ -1,4 +1,4 @@
-#include "server/rpc/listings.h"
+#include "server/api/listings.h"
 
 #include <algorithm>
 #include <utility>
