@@ -7,8 +7,8 @@
 #include "absl/strings/str_format.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
+#include "models/inputs/image_decoding.h"
 #include "models/inputs/image_operations.h"
-#include "models/inputs/image_validation.h"
 #include "models/inputs/parallel_for.h"
 #include "models/inputs/random_stream.h"
 
@@ -126,9 +126,9 @@ template <typename Level>
 absl::Status FillPlanes(BasicImage<Level> decoded, int64_t sample, const BatchOptions& options,
                         std::span<float> planes) {
   ASSIGN_OR_RETURN(const ImageSize size, SizeBeforeCrop(decoded.size, options));
-  ASSIGN_OR_RETURN(const BasicImage<Level> resized, options.short_edge == BatchOptions::kWholeImage
-                                                        ? AverageTo(decoded, size)
-                                                        : Resize(std::move(decoded), size));
+  const BasicImage<Level> resized = options.short_edge == BatchOptions::kWholeImage
+                                        ? AverageTo(decoded, size)
+                                        : Resize(std::move(decoded), size);
   WritePlanes(resized, ChooseCrop(size, sample, options), options, planes);
   return absl::OkStatus();
 }

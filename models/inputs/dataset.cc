@@ -5,9 +5,9 @@
 
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
-#include "models/inputs/image_operations.h"
 #include "models/inputs/index_file.h"
 #include "models/inputs/parallel_for.h"
+#include "models/inputs/png.h"
 #include "models/inputs/random_stream.h"
 #include "models/inputs/recordio.h"
 #include "models/inputs/synthetic_image.h"
@@ -20,8 +20,7 @@ int GeneratedSide(int64_t image_size) { return std::clamp<int64_t>(image_size, 7
 
 absl::StatusOr<ImageRecord> GenerateRecord(uint64_t seed, int64_t index, int side,
                                            int64_t classes) {
-  ASSIGN_OR_RETURN(const Image image, PaintSyntheticImage(seed, index, side));
-  ASSIGN_OR_RETURN(std::string png, EncodePng(image));
+  ASSIGN_OR_RETURN(std::string png, EncodePng(PaintSyntheticImage(seed, index, side)));
   const int64_t label =
       RandomStream(seed, "data/labels").BelowAt(index, std::min(classes, kMaxClasses));
   return ImageRecord{.id = static_cast<uint64_t>(index),

@@ -1,104 +1,60 @@
 #include "models/inputs/image_operations.h"
 
-#include <dlfcn.h>
-#include <opencv2/core.hpp>
-#include <opencv2/imgproc.hpp>
-
 #include <algorithm>
 #include <array>
-#include <mutex>
+#include <cmath>
 #include <vector>
-
-#include "absl/strings/str_cat.h"
-#include "core/base/refusal.h"
-#include "core/base/status_macros.h"
-#include "models/inputs/image_codecs.h"
-#include "models/inputs/image_format.h"
-#include "models/inputs/image_validation.h"
-#include "models/inputs/tiff.h"
-#include "models/inputs/webp.h"
 
 namespace zooparity {
 namespace {
 
-// Shares the pixels. OpenCV has no read-only matrix.
-template <typename Level>
-cv::Mat ViewOf(const BasicImage<Level>& image) {
-  return {cv::Size(image.size.width, image.size.height), sizeof(Level) == 1 ? CV_8UC3 : CV_16UC3,
-          const_cast<Level*>(image.pixels.data())};
-}
+// The two old pixels between which a new one lies, along one axis, and the weight of the second.
+struct Neighbors {
+  int64_t first = 0;
+  int64_t second = 0;
+  uint64_t weight = 0;
+};
 
-template <typename Level>
-AnyImage FromBgr(const cv::Mat& bgr) {
-  BasicImage<Level> image({bgr.cols, bgr.rows});
-  cv::cvtColor(bgr, ViewOf(image), cv::COLOR_BGR2RGB);
-  return image;
-}
-
-// Turns OpenCV's exceptions into errors.
-template <typename Work>
-auto CallOpenCv(const Work& work) -> decltype(work()) {
-  // Callers already work on an image in each thread, and OpenCV's own pool would compete with them.
-  static std::once_flag once;
-  std::call_once(once, [] { cv::setNumThreads(0); });
-  try {
-    return work();
-  } catch (const cv::Exception& error) {
-    return absl::Status(error.code == cv::Error::StsNoMem ? absl::StatusCode::kResourceExhausted
-                                                          : absl::StatusCode::kInternal,
-                        "OpenCV: " + error.err);
+// A weight of `one` is the whole. The order of the divisions decides how a tie rounds.
+std::vector<Neighbors> NeighborsAlong(int64_t from, int64_t to, uint64_t one) {
+  const double scale = 1 / (static_cast<double>(to) / from);
+  std::vector<Neighbors> neighbors(to);
+  for (int64_t i = 0; i < to; ++i) {
+    const double place = std::clamp(scale * (i + 0.5) - 0.5, 0.0, from - 1.0);
+    const auto first = static_cast<int64_t>(place);
+    neighbors[i] = {first, std::min(first + 1, from - 1),
+                    static_cast<uint64_t>(std::llrint((place - first) * one))};
   }
-}
-
-absl::StatusOr<const ImageCodecs*> LoadCodecs() {
-  void* const module = dlopen(ImageCodecs::kModule, RTLD_LAZY);
-  const void* const codecs = module == nullptr ? nullptr : dlsym(module, ImageCodecs::kSymbol);
-  if (codecs != nullptr) return static_cast<const ImageCodecs*>(codecs);
-  return absl::UnavailableError(
-      absl::StrCat("the installation cannot read or write images: ", dlerror()));
-}
-
-absl::StatusOr<const ImageCodecs*> Codecs() {
-  static const auto* const codecs = new absl::StatusOr<const ImageCodecs*>(LoadCodecs());
-  return *codecs;
+  return neighbors;
 }
 
 }  // namespace
 
-absl::StatusOr<AnyImage> DecodeImage(absl::string_view bytes) {
-  if (FormatOf(bytes) == ImageFormat::kTiff) return DecodeTiff(bytes);
-  if (FormatOf(bytes) == ImageFormat::kWebp) return DecodeWebp(bytes);
-  ASSIGN_OR_RETURN(const ImageCodecs* const codecs, Codecs());
-  ASSIGN_OR_RETURN(std::string valid, ValidateImage(bytes));
-  return CallOpenCv([&]() -> absl::StatusOr<AnyImage> {
-    const cv::Mat bgr = codecs->decode_as_bgr(cv::Mat(1, valid.size(), CV_8U, valid.data()));
-    if (bgr.empty()) return Refusal("OpenCV cannot decode the image");
-    return bgr.depth() == CV_16U ? FromBgr<uint16_t>(bgr) : FromBgr<uint8_t>(bgr);
-  });
-}
-
-absl::StatusOr<std::string> EncodePng(const Image& image) {
-  ASSIGN_OR_RETURN(const ImageCodecs* const codecs, Codecs());
-  return CallOpenCv([&]() -> absl::StatusOr<std::string> {
-    cv::Mat bgr;
-    cv::cvtColor(ViewOf(image), bgr, cv::COLOR_RGB2BGR);
-    std::vector<uint8_t> png;
-    if (!codecs->encode_as_png(bgr, png)) {
-      return absl::InternalError("OpenCV cannot encode a PNG image");
-    }
-    return std::string(png.begin(), png.end());
-  });
-}
-
 template <typename Level>
-absl::StatusOr<BasicImage<Level>> Resize(BasicImage<Level> image, ImageSize size) {
+BasicImage<Level> Resize(BasicImage<Level> image, ImageSize size) {
   if (size == image.size) return image;
-  return CallOpenCv([&]() -> absl::StatusOr<BasicImage<Level>> {
-    BasicImage<Level> resized(size);
-    cv::resize(ViewOf(image), ViewOf(resized), cv::Size(size.width, size.height), 0, 0,
-               cv::INTER_LINEAR_EXACT);
-    return resized;
-  });
+  constexpr int kFractionBits = 8 * sizeof(Level);
+  constexpr uint64_t kOne = uint64_t{1} << kFractionBits;
+  const auto mix = [](uint64_t first, uint64_t second, uint64_t weight) {
+    return first * (kOne - weight) + second * weight;
+  };
+  const std::vector<Neighbors> columns = NeighborsAlong(image.size.width, size.width, kOne);
+  BasicImage<Level> resized(size);
+  Level* next = resized.pixels.data();
+  for (const Neighbors row : NeighborsAlong(image.size.height, size.height, kOne)) {
+    const Level* const above = image.At(0, row.first);
+    const Level* const below = image.At(0, row.second);
+    for (const Neighbors column : columns) {
+      for (int c = 0; c < Image::kChannels; ++c) {
+        const int64_t left = column.first * Image::kChannels + c;
+        const int64_t right = column.second * Image::kChannels + c;
+        const uint64_t sum = mix(mix(above[left], above[right], column.weight),
+                                 mix(below[left], below[right], column.weight), row.weight);
+        *next++ = (sum + kOne * kOne / 2) >> 2 * kFractionBits;
+      }
+    }
+  }
+  return resized;
 }
 
 template <typename Level>
@@ -127,8 +83,8 @@ BasicImage<Level> AverageTo(const BasicImage<Level>& image, ImageSize size) {
   return averaged;
 }
 
-template absl::StatusOr<Image> Resize(Image, ImageSize);
-template absl::StatusOr<Image16> Resize(Image16, ImageSize);
+template Image Resize(Image, ImageSize);
+template Image16 Resize(Image16, ImageSize);
 template Image AverageTo(const Image&, ImageSize);
 template Image16 AverageTo(const Image16&, ImageSize);
 

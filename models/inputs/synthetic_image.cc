@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "core/base/status_macros.h"
 #include "models/inputs/image_operations.h"
 #include "models/inputs/random_stream.h"
 
@@ -65,7 +64,7 @@ Shape DrawShape(int side, int reach, const Lighting& lighting, RandomStream& ran
           .stripe_depth = std::max(0, random.NextBetween(-40, 60))};
 }
 
-absl::StatusOr<Image> PaintBackground(int side, const Lighting& lighting, RandomStream& random) {
+Image PaintBackground(int side, const Lighting& lighting, RandomStream& random) {
   const int knots = random.NextBetween(2, 8);
   Image coarse({knots, knots});
   for (auto pixel = coarse.pixels.begin(); pixel != coarse.pixels.end();) {
@@ -113,10 +112,10 @@ void AddGrain(const RandomStream& noise, int depth, Image& image) {
 
 }  // namespace
 
-absl::StatusOr<Image> PaintSyntheticImage(uint64_t seed, int64_t index, int side) {
+Image PaintSyntheticImage(uint64_t seed, int64_t index, int side) {
   RandomStream random(seed, absl::StrCat("data/scene/", index));
   const Lighting lighting = DrawLighting(random);
-  ASSIGN_OR_RETURN(Image image, PaintBackground(side, lighting, random));
+  Image image = PaintBackground(side, lighting, random);
   const int shapes = random.NextBetween(4, 60);
   for (int i = 0; i < shapes; ++i) {
     // Ever smaller, which gives detail at every scale.

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 
-#include "absl/status/statusor.h"
 #include "models/inputs/image.h"
 
 namespace zooparity {
@@ -11,7 +10,7 @@ namespace zooparity {
 // Paints a square image with what a photograph offers a network: smooth shading, edges, texture and
 // grain, under lighting of its own. White noise would not do, since all such images look alike
 // after a few layers, which leaves batch norm next to no variance. Integer arithmetic throughout.
-absl::StatusOr<Image> PaintSyntheticImage(uint64_t seed, int64_t index, int side);
+Image PaintSyntheticImage(uint64_t seed, int64_t index, int side);
 
 }  // namespace zooparity
 

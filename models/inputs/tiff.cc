@@ -12,28 +12,10 @@
 #include <vector>
 
 #include "core/base/status_macros.h"
+#include "models/inputs/orientation.h"
 
 namespace zooparity {
 namespace {
-
-// `orientation` is TIFF's and Exif's number, from 1 to 8.
-template <typename Level>
-AnyImage Upright(BasicImage<Level> stored, int orientation) {
-  if (orientation <= ORIENTATION_TOPLEFT || orientation > ORIENTATION_LEFTBOT) return stored;
-  const bool swaps_axes = orientation >= ORIENTATION_LEFTTOP;
-  const bool mirrors_x = orientation % 4 >= 2, mirrors_y = (orientation - 1) % 4 >= 2;
-  const auto [width, height] = stored.size;
-  BasicImage<Level> upright(swaps_axes ? ImageSize{height, width} : stored.size);
-  for (int64_t row = 0; row < height; ++row) {
-    for (int64_t column = 0; column < width; ++column) {
-      const int64_t x = swaps_axes ? row : column, y = swaps_axes ? column : row;
-      std::copy_n(stored.At(column, row), Image::kChannels,
-                  upright.At(mirrors_x ? upright.size.width - 1 - x : x,
-                             mirrors_y ? upright.size.height - 1 - y : y));
-    }
-  }
-  return upright;
-}
 
 // libtiff gives 16 bits in this machine's order, and fewer with the most significant first.
 uint32_t SampleAt(const uint8_t* row, int64_t index, int bits) {

@@ -5,8 +5,6 @@
 #include "absl/strings/string_view.h"
 #include "models/inputs/image.h"
 
-// TIFF through libtiff itself, which OpenCV would let complain on stderr.
-
 namespace zooparity {
 
 // As InspectImage and DecodeImage, of the first page.

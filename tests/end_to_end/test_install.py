@@ -43,12 +43,6 @@ def test_an_installation_can_be_moved(tmp_path):
     prefix = (tmp_path / "a").rename(tmp_path / "b")
     assert_runs_alone(prefix, CHECKOUT)
 
-    (prefix / "lib/zooparity/libzooparity_image_codecs.so").unlink()
-    with pytest.raises(subprocess.CalledProcessError) as failure:
-        run(prefix / "bin/zooparity", *compare_arguments(**TINY))
-    assert failure.value.returncode == 3
-    assert "libzooparity_image_codecs.so" in failure.value.stdout + failure.value.stderr
-
 
 @pytest.mark.full_size
 def test_the_package_of_a_clone_outlives_the_clone(tmp_path):

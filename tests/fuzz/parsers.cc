@@ -18,11 +18,9 @@
 #include "models/graph/compile.h"
 #include "models/graph/loss_choice.h"
 #include "models/inputs/dataset.h"
-#include "models/inputs/image_format.h"
-#include "models/inputs/image_validation.h"
+#include "models/inputs/image_decoding.h"
 #include "models/inputs/list_file.h"
 #include "models/inputs/recordio.h"
-#include "models/inputs/tiff.h"
 
 namespace zooparity {
 namespace {
@@ -103,8 +101,7 @@ void Picture(const File& file) {
   const std::string bytes = BytesOf(file);
   const absl::StatusOr<ImageSize> size = InspectImage(bytes);
   if (!size.ok() || size->width * size->height >= kElements) return;
-  ValidateImage(bytes).IgnoreError();
-  if (FormatOf(bytes) == ImageFormat::kTiff) DecodeTiff(bytes).IgnoreError();
+  DecodeImage(bytes).IgnoreError();
 }
 
 void Reproducer(const File& file) {

@@ -8,7 +8,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "models/inputs/image_validation.h"
+#include "models/inputs/image_decoding.h"
 #include "models/inputs/recordio.h"
 #include "tests/models/inputs/fixtures.h"
 #include "tests/support/scratch_folder.h"

@@ -10,8 +10,9 @@
 #include <vector>
 
 #include "models/inputs/image.h"
-#include "models/inputs/image_operations.h"
+#include "models/inputs/image_decoding.h"
 #include "models/inputs/image_record.h"
+#include "models/inputs/png.h"
 
 namespace zooparity {
 

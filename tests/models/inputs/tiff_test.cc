@@ -5,7 +5,6 @@
 #include <array>
 #include <functional>
 
-#include "models/inputs/image_validation.h"
 #include "tests/models/inputs/fixtures.h"
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status_matchers.h"

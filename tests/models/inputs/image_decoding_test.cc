@@ -1,4 +1,4 @@
-#include "models/inputs/image_operations.h"
+#include "models/inputs/image_decoding.h"
 
 // jpeglib.h needs FILE to be declared first.
 // clang-format off
@@ -13,7 +13,6 @@
 #include <map>
 
 #include "core/base/file.h"
-#include "models/inputs/image_validation.h"
 #include "tests/models/inputs/fixtures.h"
 #include "tests/support/status_matchers.h"
 
@@ -196,7 +195,7 @@ TEST(ImageDecodingTest, RefusesDamageSilently) {
               IsRefusedWith("JPEG image is damaged"));
   EXPECT_THAT(DecodeImage(png), IsRefusedWith("PNG image is damaged"));
   EXPECT_THAT(DecodeImage(GrayPng({1, 2}, "\0\x05"s)), IsRefusedWith("PNG image is damaged"));
-  EXPECT_THAT(DecodeImage("P5 1 1 255 x"), IsRefusedWith("not a JPEG, PNG"));  // OpenCV reads it.
+  EXPECT_THAT(DecodeImage("P5 1 1 255 x"), IsRefusedWith("not a JPEG, PNG"));
   EXPECT_THAT(DecodeImage("GIF89a"), IsRefusedWith("not a JPEG, PNG"));
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }

@@ -1,0 +1,16 @@
+#ifndef ZOOPARITY_MODELS_INPUTS_BMP_H_
+#define ZOOPARITY_MODELS_INPUTS_BMP_H_
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "models/inputs/image.h"
+
+namespace zooparity {
+
+// As InspectImage and DecodeImage.
+absl::StatusOr<ImageSize> InspectBmp(absl::string_view bytes);
+absl::StatusOr<AnyImage> DecodeBmp(absl::string_view bytes);
+
+}  // namespace zooparity
+
+#endif  // ZOOPARITY_MODELS_INPUTS_BMP_H_
