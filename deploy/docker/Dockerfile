@@ -12,7 +12,7 @@ FROM ${BUILD_IMAGE} AS build
 COPY --from=mambaorg/micromamba:2.3.2 /bin/micromamba /usr/local/bin/
 WORKDIR /source
 COPY . .
-RUN scripts/package
+RUN scripts/package deb
 
 FROM ${RUNTIME_IMAGE}
 # curl serves health checks, and CI jobs that use this image as their client.

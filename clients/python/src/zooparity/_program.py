@@ -1,0 +1,27 @@
+"""Finds the program `zooparity` on this machine."""
+
+import os
+import shutil
+from importlib.metadata import files
+
+from zooparity._errors import UnavailableError
+
+
+def find_program() -> str:
+    """$ZOOPARITY_PROGRAM, or else the one that came in this package's wheel, or else the PATH's."""
+    named = os.environ.get("ZOOPARITY_PROGRAM")
+    program = shutil.which(named) if named else _installed_program() or shutil.which("zooparity")
+    if program is None:
+        raise UnavailableError(
+            "the judge is the program zooparity: install the wheel that carries it, put it on the "
+            "PATH, name it in $ZOOPARITY_PROGRAM, or give server="
+        )
+    return program
+
+
+def _installed_program() -> str | None:
+    """Its folder is on the PATH only while the environment is activated."""
+    for file in files("zooparity") or []:
+        if file.parts[-2:] == ("bin", "zooparity"):
+            return shutil.which(os.path.normpath(file.locate()))
+    return None
