@@ -13,6 +13,7 @@
 #include "server/access/token_socket.h"
 #include "server/rpc/guarded_credentials.h"
 #include "server/rpc/parity_service.h"
+#include "server/rpc/release_header.h"
 #include "server/web/routes.h"
 
 namespace zooparity {
@@ -68,6 +69,7 @@ absl::Status Service::Parts::OpenApi() {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.RegisterService(handlers.get());
+  AddReleaseHeader(builder);
   // Otherwise a second server binds the same port without a word, and gets half the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // A client that waits in the queue pings, to notice a server whose machine has gone.

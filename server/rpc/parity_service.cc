@@ -7,6 +7,7 @@
 #include "core/base/names.h"
 #include "server/rpc/listings.h"
 #include "server/rpc/missing_files.h"
+#include "server/rpc/rendering.h"
 #include "server/rpc/report_parts.h"
 
 namespace zooparity {
@@ -40,6 +41,18 @@ template <typename Message>
 grpc::Status Respond(absl::StatusOr<Message> result, Message* response) {
   if (!result.ok()) return ToGrpc(result.status());
   *response = *std::move(result);
+  return grpc::Status::OK;
+}
+
+grpc::Status SendInParts(const absl::StatusOr<std::string>& file,
+                         grpc::ServerWriter<v1::FilePart>& writer) {
+  constexpr size_t kPartBytes = size_t{1} << 20;
+  if (!file.ok()) return ToGrpc(file.status());
+  for (size_t offset = 0; offset < file->size(); offset += kPartBytes) {
+    v1::FilePart part;
+    part.set_data(file->substr(offset, kPartBytes));
+    if (!writer.Write(part)) return grpc::Status::CANCELLED;
+  }
   return grpc::Status::OK;
 }
 
@@ -112,18 +125,21 @@ grpc::Status ParityService::GetReport(grpc::ServerContext* /*context*/,
   return grpc::Status::OK;
 }
 
+grpc::Status ParityService::RenderReport(grpc::ServerContext* /*context*/,
+                                         const v1::RenderReportRequest* request,
+                                         grpc::ServerWriter<v1::FilePart>* writer) {
+  absl::StatusOr<v1::Report> report = runs_.GetReport(request->run_id());
+  if (!report.ok()) return ToGrpc(report.status());
+  const absl::StatusOr<v1::Run> run = runs_.Get(request->run_id());
+  const HtmlOptions options = {.server = Printable(request->server()),
+                               .reproducers_dropped = run.ok() && run->reproducers_dropped()};
+  return SendInParts(Render(*std::move(report), request->html(), options), *writer);
+}
+
 grpc::Status ParityService::GetReproducer(grpc::ServerContext* /*context*/,
                                           const v1::GetReproducerRequest* request,
                                           grpc::ServerWriter<v1::FilePart>* writer) {
-  constexpr size_t kPartBytes = size_t{1} << 20;
-  const absl::StatusOr<std::string> file = runs_.GetReproducer(request->run_id(), request->name());
-  if (!file.ok()) return ToGrpc(file.status());
-  for (size_t offset = 0; offset < file->size(); offset += kPartBytes) {
-    v1::FilePart part;
-    part.set_data(file->substr(offset, kPartBytes));
-    if (!writer->Write(part)) return grpc::Status::CANCELLED;
-  }
-  return grpc::Status::OK;
+  return SendInParts(runs_.GetReproducer(request->run_id(), request->name()), *writer);
 }
 
 grpc::Status ParityService::ListRuns(grpc::ServerContext* /*context*/,

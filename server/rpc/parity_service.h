@@ -36,6 +36,8 @@ class ParityService final : public v1::Parity::Service {
                       v1::Run* response) override;
   grpc::Status GetReport(grpc::ServerContext* context, const v1::GetReportRequest* request,
                          grpc::ServerWriter<v1::Report>* writer) override;
+  grpc::Status RenderReport(grpc::ServerContext* context, const v1::RenderReportRequest* request,
+                            grpc::ServerWriter<v1::FilePart>* writer) override;
   grpc::Status GetReproducer(grpc::ServerContext* context, const v1::GetReproducerRequest* request,
                              grpc::ServerWriter<v1::FilePart>* writer) override;
   grpc::Status ListRuns(grpc::ServerContext* context, const v1::ListRunsRequest* request,

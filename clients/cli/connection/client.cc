@@ -10,9 +10,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/names.h"
 #include "core/base/status_macros.h"
 #include "server/access/token_socket.h"
 #include "server/app/service.h"
+#include "server/rpc/release_header.h"
 #include "zooparity/v1/service.grpc.pb.h"
 
 namespace zooparity::cli {
@@ -74,6 +76,7 @@ struct Client::Connection {
           own_service == nullptr && (status.error_code() == grpc::StatusCode::UNAVAILABLE ||
                                      status.error_code() == grpc::StatusCode::CANCELLED);
       if (heard || !is_away || status.error_message() == kServerStopping) has_answered = true;
+      if (!is_away) CompareReleases(context, status);
       if (!is_away) return FromGrpc(status);
 
       const Seconds patience(server.wait.value_or(has_answered ? kDefaultWaitSeconds : 0));
@@ -86,6 +89,22 @@ struct Client::Connection {
       if (!may_wait || Clock::now() - *away_since >= patience) return Unavailable(status);
       std::this_thread::sleep_for(kRetryInterval);
     }
+  }
+
+  // An error without the header may come from gRPC itself, or from a proxy.
+  void CompareReleases(const grpc::ClientContext& context, const grpc::Status& status) {
+    std::string release;
+    for (const auto* headers :
+         {&context.GetServerInitialMetadata(), &context.GetServerTrailingMetadata()}) {
+      if (const auto found = headers->find(kReleaseHeader); found != headers->end())
+        release.assign(found->second.data(), found->second.size());
+    }
+    if (release == ProjectVersion() || (release.empty() && !status.ok())) return;
+    if (has_compared_releases.exchange(true)) return;
+    std::cerr << "zooparity: this client is of release " << ProjectVersion()
+              << ", and the server at " << server.address << " is of "
+              << (release.empty() ? "an earlier one" : "release " + Printable(release))
+              << "; install the same release on both\n";
   }
 
   static absl::Status FromGrpc(const grpc::Status& status) {
@@ -140,6 +159,7 @@ struct Client::Connection {
   std::mutex mutex;
   std::shared_ptr<const Route> route;
   std::atomic<bool> has_answered = false;
+  std::atomic<bool> has_compared_releases = false;
   std::atomic<bool> may_wait = true;
 };
 

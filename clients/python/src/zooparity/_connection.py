@@ -17,6 +17,7 @@ from zooparity._errors import (
     UnavailableError,
 )
 from zooparity._local_token import LocalToken, TokenFinder
+from zooparity._releases import compare_releases, release_of
 from zooparity.v1.service_pb2_grpc import ParityStub
 
 Request = TypeVar("Request")
@@ -55,7 +56,7 @@ class _Route(NamedTuple):
 
 
 class Connection:
-    """`stub` names the methods, which are called through `call`, `call_once` and `stream`."""
+    """`stub` names the methods, which are called through `call`, `stream` and their kin."""
 
     def __init__(
         self,
@@ -78,6 +79,7 @@ class Connection:
         self._names = {method: name for name, method in vars(self.stub).items()}
         self._wait = wait
         self._last_answer: float | None = None
+        self._has_compared_releases = False
 
     def close(self) -> None:
         with self._lock:
@@ -98,7 +100,11 @@ class Connection:
     ) -> Response:
         def attempt(route: _Route) -> Response:
             with self._own_errors():
-                return self._on(route, method)(request, metadata=route.metadata, timeout=seconds)
+                response, call = self._on(route, method).with_call(
+                    request, metadata=route.metadata, timeout=seconds
+                )
+            self._compare_releases(release_of(call))
+            return response
 
         response = self._with_route(attempt)
         self._last_answer = time.monotonic()
@@ -111,15 +117,29 @@ class Connection:
         consume: Callable[[Iterator[Response]], Result],
     ) -> Result:
         """If the stream breaks, `consume` is called again with a new one, from its start."""
+        return self._retry(lambda: self.stream_once(method, request, consume))
 
+    def stream_once(
+        self,
+        method: "grpc.UnaryStreamMultiCallable[Request, Response]",
+        request: Request,
+        consume: Callable[[Iterator[Response]], Result],
+    ) -> Result:
         def attempt(route: _Route) -> Result:
             call = self._on(route, method)(request, metadata=route.metadata)
             try:
-                return consume(self._responses(call))
+                result = consume(self._responses(call))
+                self._compare_releases(release_of(call))
+                return result
             finally:
                 call.cancel()
 
-        return self._retry(lambda: self._with_route(attempt))
+        return self._with_route(attempt)
+
+    def _compare_releases(self, release: str) -> None:
+        if not self._has_compared_releases:
+            self._has_compared_releases = True
+            compare_releases(f"the server at {self._address}", release)
 
     def _on(self, route: _Route, method: Method) -> Method:
         return cast(Method, getattr(route.stub, self._names[method]))
@@ -201,6 +221,9 @@ class Connection:
                 if self._last_answer is None and "Connection refused" not in message:
                     message += "; if it is up, check the tls keywords"
                 raise UnavailableError(message) from None
+            # An error without the header may come from gRPC itself, or from a proxy.
+            if release := release_of(cast(grpc.Call, error)):
+                self._compare_releases(release)
             raise _ERRORS.get(code, NoVerdictError)(details or code.name) from None
 
 
