@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
 
 from zooparity._client import Client
-from zooparity._errors import BadRequestError, Error, NoVerdictError, UnavailableError
+from zooparity._errors import BadRequestError, Error, NoVerdictError
 from zooparity._flags import Flags, build_request
+from zooparity._program import find_program
+from zooparity._releases import compare_releases
 from zooparity.torch._workers.process import with_huge_pages
 from zooparity.v1.report_pb2 import Report
 
@@ -25,14 +25,16 @@ Judge = Callable[[], Report]
 def judge_here(traces: Sequence[Path], flags: Sequence[str]) -> Iterator[Judge]:
     """The program starts now, and waits to be asked."""
     sides = [f"--backend=trace:{trace}" for trace in traces]
-    command = [_find_program(), "compare", "--after-input", "--protobuf=-", *sides, *flags]
+    command = [find_program(), "compare", "--after-input", "--protobuf=-", *sides, *flags]
     with Popen(command, env=with_huge_pages(), stdin=PIPE, stdout=PIPE, stderr=PIPE) as program:
 
         def report() -> Report:
             output, errors = program.communicate(b"\n")
             # After a signal it may be cut short, and still parse.
             if output and program.returncode >= 0:
-                return Report.FromString(output)
+                judged = Report.FromString(output)
+                compare_releases(command[0], judged.zooparity_version)
+                return judged
             cause = errors.decode(errors="replace").strip() or f"exit code {program.returncode}"
             raise (BadRequestError if program.returncode == _BAD_INPUT else NoVerdictError)(cause)
 
@@ -63,13 +65,3 @@ def judge_there(server: Client | str, traces: Sequence[Path], flags: Flags) -> I
             with suppress(Error), connected() as client:
                 client._refuse(build_request(None, flags), error)
         raise
-
-
-def _find_program() -> str:
-    program = shutil.which(os.environ.get("ZOOPARITY_PROGRAM", "zooparity"))
-    if program is None:
-        raise UnavailableError(
-            "the judge is the program zooparity: put it on the PATH, name it in "
-            "$ZOOPARITY_PROGRAM, or give server="
-        )
-    return program
