@@ -11,9 +11,9 @@ constexpr const char* kPurpose =
     "Tells rounding from a bug when a CPU and a GPU disagree, and names the side, layer and phase.";
 
 void AddCommands(Command program) {
-  for (const auto add :
-       {AddCompare, AddSuite, AddBenchmark, AddReplay, AddSweep, AddSelfTest, AddServe, AddToken,
-        AddAgent, AddHosts, AddBackends, AddModels, AddPack, AddRuns})
+  for (const auto add : {AddCompare, AddSuite, AddBenchmark, AddReplay, AddSweep, AddSelfTest,
+                         AddServe, AddToken, AddAgent, AddHosts, AddBackends, AddModels, AddPack,
+                         AddRuns, AddRender, AddDoctor, AddCompletion})
     add(program);
 }
 

@@ -20,6 +20,9 @@ void AddBackends(Command program);
 void AddModels(Command program);
 void AddPack(Command program);
 void AddRuns(Command program);
+void AddRender(Command program);
+void AddDoctor(Command program);
+void AddCompletion(Command program);
 
 }  // namespace zooparity::cli
 

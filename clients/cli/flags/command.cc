@@ -33,6 +33,18 @@ Number ParseInRange(const std::string& name, const std::string& text, Number lea
                                                    1.0 * least, 1.0 * most));
 }
 
+Texts ChoicesOf(const RequestField& field) {
+  Texts choices(field.setting().choices().begin(), field.setting().choices().end());
+  const google::protobuf::EnumDescriptor* const values = field.descriptor().enum_type();
+  // The first value of an enum means that it is unspecified.
+  for (int i = 1; values != nullptr && i < values->value_count(); ++i) {
+    v1::Comparison example;
+    v1::Comparison::GetReflection()->SetEnum(&example, &field.descriptor(), values->value(i));
+    choices.push_back(field.Texts(example).at(0));
+  }
+  return choices;
+}
+
 }  // namespace
 
 Flag Flag::Required() const { return Flag(option_->required()); }
@@ -45,6 +57,7 @@ struct Command::Handlers {
   std::function<absl::StatusOr<Exit>()> action;
   // By the name of the subcommand.
   std::map<std::string, std::function<void(const absl::Status&, const Texts&)>> on_bad_arguments;
+  std::map<const CLI::Option*, Texts> choices;
 };
 
 absl::StatusOr<Exit> Command::RunProgram(const std::string& help,
@@ -80,6 +93,22 @@ Command Command::AddFamily(const std::string& name, const std::string& help) con
   return {app_->add_subcommand(name, help)->require_subcommand(1), handlers_};
 }
 
+Usage Command::Describe() const {
+  Usage usage = {.name = app_->get_name(), .help = app_->get_description()};
+  for (const CLI::Option* option : app_->get_options()) {
+    // An empty group hides a flag.
+    if (option->get_group().empty()) continue;
+    usage.arguments.push_back(
+        {.name = option->get_name(),
+         .help = option->get_description(),
+         .type = option->get_expected_max() == 0 ? "" : option->get_type_name(),
+         .choices = handlers_->choices[option]});
+  }
+  for (CLI::App* subcommand : app_->get_subcommands([](CLI::App* /*each*/) { return true; }))
+    usage.subcommands.push_back(Command(subcommand, handlers_).Describe());
+  return usage;
+}
+
 void Command::SetAction(std::function<absl::StatusOr<Exit>()> action) const {
   app_->callback([handlers = handlers_, action = std::move(action)] { handlers->action = action; });
 }
@@ -113,9 +142,9 @@ Flag Command::Text(const std::string& name, const std::function<void(const std::
 
 Flag Command::Choice(const std::string& name, std::string& value, const Texts& choices,
                      const std::string& help) const {
-  return Flag(app_->add_option(name, value, help)
-                  ->type_name("NAME")
-                  ->check(CLI::IsMember(choices).description("")));
+  CLI::Option* const option = app_->add_option(name, value, help);
+  handlers_->choices[option] = choices;
+  return Flag(option->type_name("NAME")->check(CLI::IsMember(choices).description("")));
 }
 
 Flag Command::List(const std::string& name, Texts& values, const std::string& type,
@@ -172,11 +201,14 @@ Flag Command::Field(const std::string& flag, v1::Comparison& request,
   if (type.empty())
     return Switch(
         name, [set] { set({"true"}); }, shown);
-  if (!field.descriptor().is_repeated())
-    return Text(
-        name, [set](const std::string& text) { set({text}); }, type, shown);
   // Numbers may also follow each other with spaces.
-  return Flag(AddList(*app_, name, set, type, shown)->allow_extra_args(field.IsNumberList()));
+  const Flag added =
+      field.descriptor().is_repeated()
+          ? Flag(AddList(*app_, name, set, type, shown)->allow_extra_args(field.IsNumberList()))
+          : Text(
+                name, [set](const std::string& text) { set({text}); }, type, shown);
+  handlers_->choices[added.option_] = ChoicesOf(field);
+  return added;
 }
 
 }  // namespace zooparity::cli

@@ -33,7 +33,26 @@ class Flag {
   Flag Group(const std::string& name) const;
 
  private:
+  friend class Command;
+
   CLI::Option* option_;
+};
+
+// What a command takes.
+struct Usage {
+  struct Argument {
+    // A flag's has its dashes.
+    std::string name;
+    std::string help;
+    // As --help shows it. Empty for a switch.
+    std::string type;
+    std::vector<std::string> choices;
+  };
+
+  std::string name;
+  std::string help;
+  std::vector<Argument> arguments;
+  std::vector<Usage> subcommands;
 };
 
 // The program or one of its subcommands. It hides CLI11, which is slow to compile. A name without
@@ -52,6 +71,9 @@ class Command {
               const std::string& footer = "") const;
   // One that only holds further subcommands.
   Command AddFamily(const std::string& name, const std::string& help) const;
+
+  // With all that has been added so far.
+  Usage Describe() const;
 
   // Returns the flags on which `run` is called, if this is the command that is chosen.
   template <typename Flags, typename Run>
