@@ -5,9 +5,9 @@ with zooparity.Client("127.0.0.1:7460") as client:
 """
 
 from importlib import import_module
-from importlib.metadata import version
 from types import ModuleType
 
+from zooparity import _display
 from zooparity._client import Client
 from zooparity._errors import (
     BadRequestError,
@@ -17,6 +17,7 @@ from zooparity._errors import (
     UnavailableError,
 )
 from zooparity._flags import Flags
+from zooparity._releases import RELEASE, ReleaseWarning
 from zooparity.v1.report_pb2 import (
     GATE_FAILED,
     GATE_NO_VERDICT,
@@ -31,7 +32,9 @@ from zooparity.v1.report_pb2 import (
 )
 from zooparity.v1.service_pb2 import Progress, Run
 
-__version__ = version("zooparity")
+__version__ = RELEASE
+
+_display.install()
 
 __all__ = [
     "GATE_FAILED",
@@ -50,6 +53,7 @@ __all__ = [
     "NoVerdictError",
     "NotAuthenticatedError",
     "Progress",
+    "ReleaseWarning",
     "Report",
     "Run",
     "UnavailableError",

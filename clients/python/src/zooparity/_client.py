@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 from zooparity._connection import Connection
 from zooparity._credentials import find_tls, find_token
+from zooparity._display import remember
 from zooparity._errors import BadRequestError, Error, NoVerdictError, UnavailableError
 from zooparity._flags import Flags, StrPath, build_request
 from zooparity._outputs import prepare_outputs, write_json, write_whole
@@ -57,6 +58,7 @@ class Client:
             address, find_tls(tls, tls_ca, tls_cert, tls_key), find_token(token, token_file), wait
         )
         self._stub = self._connection.stub
+        self._address = address
 
     def __enter__(self) -> Self:
         return self
@@ -261,7 +263,16 @@ class Client:
         report = self._connection.stream(self._stub.GetReport, request, _merged)
         if json is not None:
             write_json(report, json)
+        remember(report, lambda html: self._render(run.run_id, html))
         return report
+
+    def _render(self, run_id: str, html: bool) -> str:
+        """A server that has gone since it sent the report is not waited for."""
+        return self._connection.stream_once(
+            self._stub.RenderReport,
+            api.RenderReportRequest(run_id=run_id, html=html, server=self._address),
+            lambda parts: b"".join(part.data for part in parts).decode(errors="replace"),
+        )
 
     def _save_reproducer(self, run_id: str, name: str, folder: StrPath) -> Path:
         # The server chooses a name, and never a folder.
