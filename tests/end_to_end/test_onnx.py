@@ -278,3 +278,16 @@ def test_a_batch_must_fit_the_model(tensors, flags, words, tmp_path):
 def test_models_lists_a_files_layers(tmp_path):
     listing = zooparity("models", small_classifier().save(tmp_path / "net.onnx")).stdout
     assert ["conv", "convolution", "10x4x6x6"] in [line.split() for line in listing.splitlines()]
+
+
+@pytest.mark.parametrize("operator", ["Det", "Pow"])
+def test_a_model_that_cannot_be_expressed_is_pointed_to_pytorch(tmp_path, operator):
+    """No Det is supported, and no Pow whose exponent the model computes."""
+    model = Model()
+    x = model.Det("x") if operator == "Det" else model.Pow("x", model.Relu("x"))
+    assert "zooparity.torch.compare" in refusal_of(model=model.save(tmp_path / "net.onnx", x))
+
+
+def test_a_damaged_file_is_not_pointed_to_pytorch(tmp_path):
+    (tmp_path / "net.onnx").write_bytes(b"\x08" * 99)
+    assert "zooparity.torch" not in refusal_of(model=tmp_path / "net.onnx")

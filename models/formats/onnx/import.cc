@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
@@ -268,6 +269,14 @@ class Importer {
   std::map<std::string, int64_t> lengths_;
 };
 
+// For a model that this importer cannot express. The recorder takes any operator of PyTorch.
+absl::Status PointToPyTorch(const absl::Status& status) {
+  if (!absl::IsInvalidArgument(status)) return status;
+  return Refusal(status.message(),
+                 "; if the model comes from PyTorch, zooparity.torch.compare(model, inputs) "
+                 "audits it without an export");
+}
+
 // A file that fixes its batch is first imported at that, which shows where the batch is in each
 // shape.
 absl::StatusOr<ImportedModel> ImportAtBatch(Source& source) {
@@ -302,9 +311,11 @@ absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
   }
   OnnxRoles roles = ReadRoles(*model.mutable_graph());
   FuseFormulas(*model.mutable_graph());
-  ASSIGN_OR_RETURN(const OnnxSurvey survey, Survey(model.graph()));
+  const absl::StatusOr<OnnxSurvey> surveyed = Survey(model.graph());
+  RETURN_IF_ERROR(PointToPyTorch(surveyed.status()));
+  const OnnxSurvey& survey = *surveyed;
   if (survey.data_inputs.empty())
-    return Refusal("has no input of floating point that its output depends on");
+    return PointToPyTorch(Refusal("has no input of floating point that its output depends on"));
   OnnxTensors tensors(file.name(), files);
   const Shape declared = DeclaredShape(*survey.data_inputs[0]);
   // A vector has no batch.
@@ -312,6 +323,9 @@ absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
                 tensors,         options, declared.size() > 1 ? declared[0] : 0,
                 std::move(roles)};
   absl::StatusOr<ImportedModel> imported = ImportAtBatch(source);
+  // An error in an input or a tensor has its own remedy.
+  if (absl::StartsWith(imported.status().message(), "node "))
+    return PointToPyTorch(imported.status());
   RETURN_IF_ERROR(imported.status());
   if (!survey.dropped_outputs.empty()) {
     imported->notes.insert(
