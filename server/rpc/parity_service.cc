@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "core/base/names.h"
 #include "server/api/listings.h"
+#include "server/rpc/rendering.h"
 #include "server/rpc/report_parts.h"
 #include "server/workflows/suite/suite.h"
 #include "server/workflows/suite/suite_report.h"
@@ -41,6 +42,18 @@ template <typename Event>
 Api::Stream<Event> StreamOf(grpc::ServerContext* context, grpc::ServerWriter<Event>* writer) {
   return {[writer](const Event& event) { writer->Write(event); },
           [context] { return context->IsCancelled(); }};
+}
+
+grpc::Status SendInParts(const absl::StatusOr<std::string>& file,
+                         grpc::ServerWriter<v1::FilePart>& writer) {
+  constexpr size_t kPartBytes = size_t{1} << 20;
+  if (!file.ok()) return ToGrpc(file.status());
+  for (size_t offset = 0; offset < file->size(); offset += kPartBytes) {
+    v1::FilePart part;
+    part.set_data(file->substr(offset, kPartBytes));
+    if (!writer.Write(part)) return grpc::Status::CANCELLED;
+  }
+  return grpc::Status::OK;
 }
 
 }  // namespace
@@ -163,19 +176,21 @@ grpc::Status ParityService::GetReport(grpc::ServerContext* /*context*/,
   return grpc::Status::OK;
 }
 
+grpc::Status ParityService::RenderReport(grpc::ServerContext* /*context*/,
+                                         const v1::RenderReportRequest* request,
+                                         grpc::ServerWriter<v1::FilePart>* writer) {
+  absl::StatusOr<v1::Report> report = api_.runs().GetReport(request->run_id());
+  if (!report.ok()) return ToGrpc(report.status());
+  const absl::StatusOr<v1::Run> run = api_.runs().Get(request->run_id());
+  const HtmlOptions options = {.server = Printable(request->server()),
+                               .reproducers_dropped = run.ok() && run->reproducers_dropped()};
+  return SendInParts(Render(*std::move(report), request->html(), options), *writer);
+}
+
 grpc::Status ParityService::GetReproducer(grpc::ServerContext* /*context*/,
                                           const v1::GetReproducerRequest* request,
                                           grpc::ServerWriter<v1::FilePart>* writer) {
-  constexpr size_t kPartBytes = size_t{1} << 20;
-  const absl::StatusOr<std::string> file =
-      api_.runs().GetReproducer(request->run_id(), request->name());
-  if (!file.ok()) return ToGrpc(file.status());
-  for (size_t offset = 0; offset < file->size(); offset += kPartBytes) {
-    v1::FilePart part;
-    part.set_data(file->substr(offset, kPartBytes));
-    if (!writer->Write(part)) return grpc::Status::CANCELLED;
-  }
-  return grpc::Status::OK;
+  return SendInParts(api_.runs().GetReproducer(request->run_id(), request->name()), *writer);
 }
 
 grpc::Status ParityService::ListRuns(grpc::ServerContext* /*context*/,

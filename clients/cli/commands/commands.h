@@ -21,6 +21,9 @@ void AddModels(Command program);
 void AddPack(Command program);
 void AddRuns(Command program);
 void AddSuites(Command program);
+void AddRender(Command program);
+void AddDoctor(Command program);
+void AddCompletion(Command program);
 
 }  // namespace zooparity::cli
 
