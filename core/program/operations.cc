@@ -159,9 +159,10 @@ std::vector<OperationInfo> PoolingAndLosses() {
 }
 // clang-format on
 
-// Nothing is known of its operands, so it lists none.
+// Nothing is known of their operands, so they list none.
 std::vector<OperationInfo> Opaque() {
-  return {{OPAQUE, {}, {}, check::AlwaysFits, check::CostAsStated, kAsItsInputs, kAnyRank}};
+  return {{OPAQUE, {}, {}, check::AlwaysFits, check::CostAsStated, kAsItsInputs, kAnyRank},
+          {WITNESSED, {}, {}, check::AlwaysFits, check::CostAsStated, kAsItsInputs, kAnyRank}};
 }
 
 std::vector<OperandInfo> Present(const std::vector<OperandInfo>& listed, int count,

@@ -1,5 +1,6 @@
 #include "core/recording/naming.h"
 
+#include "core/base/names.h"
 #include "core/program/program.h"
 #include "core/recording/layout.h"
 
@@ -25,9 +26,15 @@ v1::Finding FindingAt(const Manifest& manifest, int operation) {
   finding.set_layer(found.layer());
   finding.set_phase(PhaseOf(manifest.program(), found));
   NameKernel(manifest, operation, finding);
-  if (manifest.has_plan())
-    finding.set_library_command(manifest.plan().implementations(operation).library_command());
-  for (const TensorId id : found.inputs()) *finding.add_inputs() = OperandOf(manifest, id);
+  if (manifest.has_plan()) {
+    const Implementation& implementation = manifest.plan().implementations(operation);
+    finding.set_library_command(implementation.library_command());
+    finding.set_source(Printable(implementation.source()));
+  }
+  for (const TensorId id : found.inputs()) {
+    if (manifest.program().tensors(id).origin() != ORIGIN_WITNESS)
+      *finding.add_inputs() = OperandOf(manifest, id);
+  }
   for (const TensorId id : found.outputs()) *finding.add_outputs() = OperandOf(manifest, id);
   return finding;
 }

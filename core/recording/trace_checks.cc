@@ -94,6 +94,25 @@ absl::Status NameTensors(Program& program) {
   return absl::OkStatus();
 }
 
+absl::Status CheckWitness(const Program& program, const Operation& operation) {
+  const auto fits = [&](int input) {
+    const Tensor& tensor = program.tensors(operation.inputs(input));
+    return tensor.origin() == ORIGIN_WITNESS &&
+           ShapeOf(tensor) == ShapeOf(program.tensors(operation.outputs(0)));
+  };
+  if (operation.inputs_size() < 2 || !fits(0) || !fits(1))
+    return Refusal("its first two inputs must be a witness's, and of the shape of its result");
+  const Witness& witness = operation.attributes().witness();
+  const bool is_in_range = witness.unit() >= 0 &&
+                           witness.unit() <= FormatOf(DATA_TYPE_BF16).unit() &&
+                           witness.terms() >= 0 && witness.reach() >= 0 && witness.samples() >= 0 &&
+                           std::isfinite(witness.terms() + witness.reach());
+  return is_in_range
+             ? absl::OkStatus()
+             : Refusal(
+                   "its witness needs a unit of at most 2^-8, and finite figures of at least 0");
+}
+
 // `written` says by tensor whether an earlier operation wrote it.
 absl::Status CheckOperation(Manifest& manifest, int index, std::vector<bool>& written) {
   const Program& program = manifest.program();
@@ -113,6 +132,7 @@ absl::Status CheckOperation(Manifest& manifest, int index, std::vector<bool>& wr
   if (operation.outputs().empty()) return Refusal("it has no output");
   const bool has_formats = StateFormats(*manifest.mutable_plan()->mutable_implementations(index));
   if (operation.opcode() == OPAQUE) return absl::OkStatus();
+  if (operation.opcode() == WITNESSED) return CheckWitness(program, operation);
   if (!has_formats) return Refusal("its implementation states no precision");
   const absl::Status fits = SizesOf(ExcerptOf(program, index).program).status();
   return fits.ok() ? fits : Refusal(fits.message());

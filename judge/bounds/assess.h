@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <string>
 
 #include "judge/bounds/expectation.h"
 #include "judge/bounds/pattern.h"
@@ -26,6 +27,7 @@ struct Assessment {
   bool by_bands = false;
   bool on_gpu = false;
   bool rounded_early = false;
+  std::string unchecked_reason;
   // For a result that was rounded early: the ratio that it has under the fp32 bound.
   double strict_ratio = 0;
 

@@ -34,6 +34,8 @@ struct Rounding {
   double largest;
   // How much a transform magnifies the terms of a convolution; 0 if there is none.
   double transform_growth;
+  // The unit of a 16-bit format that intermediate values may be rounded to; 0 if they are not.
+  double narrow_unit = 0;
 };
 
 // How many times its bound an error may be.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/base/names.h"
 #include "core/program/operations.h"
 
 namespace zooparity {
@@ -32,6 +33,7 @@ v1::Coverage CoverageOf(const Program& program,
         unchecked = coverage.add_unchecked();
         unchecked->set_op(operation.family());
         unchecked->set_first_layer(operation.layer());
+        unchecked->set_reason(Printable(assessments[index].front().unchecked_reason));
       }
       unchecked->set_operations(unchecked->operations() + 1);
     }

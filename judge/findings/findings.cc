@@ -48,7 +48,7 @@ std::string Whereabouts(const audit::Pattern& pattern, const Shape& shape) {
 }
 
 std::string Describe(const audit::Assessment& assessment, const Shape& shape,
-                     v1::Precision precision) {
+                     v1::Precision precision, const Operation& operation) {
   const audit::Pattern& pattern = assessment.pattern;
   const bool non_finite = assessment.outcome == v1::AUDIT_OUTCOME_NON_FINITE;
   std::vector<std::string> clauses;
@@ -57,6 +57,7 @@ std::string Describe(const audit::Assessment& assessment, const Shape& shape,
         absl::StrFormat("the whole result is %.6g times what it should be", pattern.factor));
   }
   const bool is_narrow = IsNarrow(FormatsOf(precision).storage());
+  const bool is_witnessed = operation.opcode() == WITNESSED;
   if (pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT && is_narrow) {
     clauses.emplace_back("the errors are small, as when a sum is held in 16 bits");
   } else if (pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT) {
@@ -64,7 +65,10 @@ std::string Describe(const audit::Assessment& assessment, const Shape& shape,
                              ? "every value fits in the mantissa of fp16"
                              : "it would be right for TF32, which the side did not ask for");
   }
-  if (std::isfinite(assessment.ratio) && is_narrow) {
+  if (std::isfinite(assessment.ratio) && is_witnessed) {
+    clauses.push_back(absl::StrFormat("the error is %.2g of the result, %.3g times what is allowed",
+                                      assessment.relative_error, assessment.ratio));
+  } else if (std::isfinite(assessment.ratio) && is_narrow) {
     clauses.push_back(
         absl::StrFormat("the error is %.2g of the result, and beyond one rounding to %s it is %.3g "
                         "times what fp32 explains",
@@ -80,6 +84,8 @@ std::string Describe(const audit::Assessment& assessment, const Shape& shape,
   clauses.push_back(absl::StrFormat("[%s] is %.9g and should be %.9g",
                                     absl::StrJoin(CoordinatesOf(assessment.worst, shape), ","),
                                     assessment.worst_value, assessment.worst_exact));
+  if (is_witnessed)
+    clauses.push_back("the witness is " + Printable(operation.attributes().witness().method()));
   return absl::StrJoin(clauses, "; ");
 }
 
@@ -117,6 +123,14 @@ v1::Audit AuditOf(const Recording& recording, int operation, const audit::Assess
   audit.set_relative_error(assessment.relative_error);
   audit.set_fingerprint(assessment.fingerprint);
   audit.set_has_no_rule(assessment.has_no_rule);
+  audit.set_unchecked_reason(Printable(assessment.unchecked_reason));
+  if (const Operation& audited = recording.program().operations(operation);
+      audited.opcode() == WITNESSED) {
+    audit.set_basis(v1::BASIS_WITNESS);
+    audit.set_witness(Printable(audited.attributes().witness().method()));
+  } else if (!assessment.has_no_rule) {
+    audit.set_basis(v1::BASIS_RULE);
+  }
   audit.set_by_bands(assessment.by_bands);
   audit.set_rounded_early(assessment.rounded_early);
   if (assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND) {
@@ -149,7 +163,8 @@ v1::Finding FindingOf(const Recording& recording, int operation,
   finding.mutable_wrong_to()->Assign(pattern.last.begin(), pattern.last.end());
   finding.mutable_maps()->Assign(pattern.maps.begin(), pattern.maps.end());
   finding.set_detail(Describe(assessment, shape,
-                              PrecisionOf(recording.plan().implementations(operation).formats())));
+                              PrecisionOf(recording.plan().implementations(operation).formats()),
+                              recording.program().operations(operation)));
   return finding;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "core/program/formats.h"
 #include "judge/bounds/expectation.h"
 #include "judge/rules/matrix_product.h"
 
@@ -71,6 +72,25 @@ Matrix Product(const Matrix& left, const Matrix& right, Transposed which,
   multiply(left.View(errors), right.View(magnitudes), product.bound.data());
   for (size_t i = 0; i < product.bound.size(); ++i)
     product.bound[i] += Shrinkage(terms, rounding) * std::abs(product.exact[i]) + rounding.tiny;
+  return product;
+}
+
+// A kernel for 16 bits rounds the probabilities, and the scores' gradient, before it multiplies
+// them. Those roundings are independent unless the terms are equal, which the last term covers.
+Matrix ProductOfRounded(const Matrix& left, const Matrix& right, Transposed which,
+                        const Evidence& evidence) {
+  const Rounding& rounding = evidence.rounding;
+  Matrix product = Product(left, right, which, rounding);
+  if (rounding.narrow_unit == 0) return product;
+  const double least_normal = std::ldexp(1, FormatOf(evidence.outputs[0].type()).least_exponent);
+  Values of_left = Squared(left.exact), squares(product.exact.size());
+  for (double& square : of_left) square += square == 0 ? 0 : least_normal * least_normal;
+  const Values of_right = Squared(right.exact);
+  (which == Transposed::kLeft ? MultiplyLeftTransposed : Multiply)(
+      left.View(of_left), right.View(of_right), squares.data());
+  for (size_t i = 0; i < squares.size(); ++i)
+    product.bound[i] +=
+        rounding.narrow_unit * (3 * std::sqrt(squares[i]) + std::abs(product.exact[i]));
   return product;
 }
 
@@ -142,7 +162,7 @@ Expectations Forward(const Evidence& evidence) {
           index, std::isnan(log_sum.exact) ? BoundedValue{evidence.outputs[1][index], 0} : log_sum);
     }
     Store(
-        Product(weights, HeadOf(evidence.inputs[2], head), Transposed::kNeither, evidence.rounding),
+        ProductOfRounded(weights, HeadOf(evidence.inputs[2], head), Transposed::kNeither, evidence),
         head, expectations[0]);
   }
   return expectations;
@@ -177,11 +197,12 @@ Expectations Backward(const Evidence& evidence) {
                            (weights.bound[i] * std::abs(excess) + weights.exact[i] * excess_bound);
       }
     }
-    Store(Product(dscores, HeadOf(evidence.inputs[1], head), Transposed::kNeither, rounding), head,
-          gradients[0]);
-    Store(Product(dscores, HeadOf(evidence.inputs[0], head), Transposed::kLeft, rounding), head,
-          gradients[1]);
-    Store(Product(weights, dy, Transposed::kLeft, rounding), head, gradients[2]);
+    Store(
+        ProductOfRounded(dscores, HeadOf(evidence.inputs[1], head), Transposed::kNeither, evidence),
+        head, gradients[0]);
+    Store(ProductOfRounded(dscores, HeadOf(evidence.inputs[0], head), Transposed::kLeft, evidence),
+          head, gradients[1]);
+    Store(ProductOfRounded(weights, dy, Transposed::kLeft, evidence), head, gradients[2]);
   }
   return gradients;
 }

@@ -11,8 +11,9 @@ Expectations Backward(const Evidence& evidence);
 
 template <typename E>
 void AddTo(Rules<E>& rules) {
-  rules[ATTENTION] = Rule<E>{OnHost<E, Forward>}.TakingInfinities();
-  rules[ATTENTION_BACKWARD] = Rule<E>{OnHost<E, Backward>}.TakingInfinities();
+  rules[ATTENTION] = Rule<E>{OnHost<E, Forward>}.TakingInfinities().WithNarrowIntermediates();
+  rules[ATTENTION_BACKWARD] =
+      Rule<E>{OnHost<E, Backward>}.TakingInfinities().WithNarrowIntermediates();
 }
 
 }  // namespace zooparity::audit::attention

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/program/formats.h"
 #include "core/program/formula.h"
 #include "judge/rules/sums.h"
 
@@ -23,7 +24,10 @@ ZOOPARITY_HOST_DEVICE inline double Times(double a, double b) {
 // What one word does to one element.
 struct Arithmetic {
   ZOOPARITY_HOST_DEVICE BoundedValue Number(double number) const {
-    return {number, static_cast<float>(number) == number ? 0 : Rounded(number, 0).bound};
+    // Whole numbers up to 256 are exact in every format.
+    const bool is_exact = is_narrow ? std::abs(number) <= 256 && std::trunc(number) == number
+                                    : static_cast<float>(number) == number;
+    return {number, is_exact ? 0 : Rounded(number, 0).bound};
   }
 
   [[gnu::noinline]] ZOOPARITY_HOST_DEVICE BoundedValue Unary(Word::Kind kind,
@@ -89,6 +93,8 @@ struct Arithmetic {
   }
 
   double unit, tiny;
+  // Each value may be rounded to a 16-bit format, whose unit `unit` then is.
+  bool is_narrow = false;
 };
 
 // The program that works out a formula, word by word.
@@ -158,7 +164,11 @@ Evaluator EvaluatorOf(E& e, const EvidenceFor<E>& evidence) {
 
 template <typename E>
 void Evaluated(E& e, const EvidenceFor<E>& evidence) {
-  const Evaluator evaluator = EvaluatorOf(e, evidence);
+  Evaluator evaluator = EvaluatorOf(e, evidence);
+  if (const double unit = evidence.rounding.narrow_unit; unit > 0) {
+    const double step = FormatOf(evidence.outputs[0].type()).StepAt(0);
+    evaluator.arithmetic = {unit, std::max(evidence.rounding.tiny, step), true};
+  }
   e.Expect(0, kWorstCase, e.Interpreted(evidence.inputs, evaluator.depth, evaluator));
 }
 
@@ -189,7 +199,7 @@ void Summed(E& e, const EvidenceFor<E>& evidence) {
 
 template <typename E>
 void AddTo(Rules<E>& rules) {
-  rules[FORMULA] = Rule<E>{Evaluated<E>}.TakingInfinities();
+  rules[FORMULA] = Rule<E>{Evaluated<E>}.TakingInfinities().WithNarrowIntermediates();
   rules[FORMULA_SUM] = {Summed<E>};
 }
 

@@ -104,6 +104,10 @@ struct Rule {
     takes_infinities = true;
     return *this;
   }
+  Rule& WithNarrowIntermediates() {
+    knows_narrow_unit = true;
+    return *this;
+  }
   Rule& WithPartialSums(bool (*when)(const Operation&),
                         Expectation (*narrow)(const Evidence&, double) = nullptr) {
     has_partial_sums = when;
@@ -118,6 +122,8 @@ struct Rule {
   Function screen = nullptr;
   // Frameworks mask with infinities, and the rule says what becomes of one.
   bool takes_infinities = false;
+  // Its bounds allow for Rounding::narrow_unit.
+  bool knows_narrow_unit = false;
   // Whether a kernel has partial sums, which it might round early to a narrow format.
   bool (*has_partial_sums)(const Operation&) = nullptr;
   // Set if only few elements have partial sums. It gives the expectation for a kernel that rounds

@@ -26,7 +26,8 @@ TEST(Operations, EachOpcodeHasOneWholeRow) {
   for (const OperationInfo& row : AllOperations()) {
     SCOPED_TRACE(Opcode_Name(row.opcode));
     EXPECT_TRUE(row.fits != nullptr && row.cost != nullptr);
-    EXPECT_EQ(row.inputs.empty() || row.outputs.empty(), row.opcode == OPAQUE);
+    EXPECT_EQ(row.inputs.empty() || row.outputs.empty(),
+              row.opcode == OPAQUE || row.opcode == WITNESSED);
     for (const auto& operands : {row.inputs, row.outputs}) {
       for (const OperandInfo& operand : operands) EXPECT_EQ(std::string(operand.axes).size(), 4);
     }

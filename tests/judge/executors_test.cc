@@ -166,8 +166,9 @@ TEST(Rules, EveryOpcodeHasOneAndACaseHere) {
     operation.set_opcode(static_cast<Opcode>(number));
     SCOPED_TRACE(Opcode_Name(operation.opcode()));
     ASSERT_NO_THROW(RuleOf(operation));
-    EXPECT_EQ(RuleOf(operation).expect != nullptr, operation.opcode() != OPAQUE);
-    EXPECT_EQ(tested.contains(operation.opcode()), operation.opcode() != OPAQUE);
+    const bool has_rule = operation.opcode() != OPAQUE && operation.opcode() != WITNESSED;
+    EXPECT_EQ(RuleOf(operation).expect != nullptr, has_rule);
+    EXPECT_EQ(tested.contains(operation.opcode()), has_rule);
   }
 }
 

@@ -122,3 +122,30 @@ class Breaks(torch.autograd.Function):
 
 def breaks(x, accident, in_backward=False):
     return Breaks.apply(x, accident, in_backward)
+
+
+class Each(nn.ModuleDict):
+    """Applies each function to a copy of the input, in a child of that name."""
+
+    def __init__(self, functions):
+        super().__init__({f"of_{name}": Applies(each) for name, each in functions.items()})
+
+    def forward(self, x):
+        return [child(x.clone()) for child in self.values()]
+
+
+def names_in(messages):
+    """Those of the functions of an `Each` that these findings or audits belong to."""
+    return {each.layer.removeprefix("of_") for each in messages}
+
+
+def matrix(dtype=torch.float32, requires_grad=True):
+    values = torch.randn(12, 12, generator=torch.Generator().manual_seed(1))
+    return values.to(dtype).requires_grad_(requires_grad)
+
+
+def replace_kernels(kernels):
+    """For `setup`. As in a faulty build, they are wrong in every type, and in a witness too."""
+    torch.faulty_kernels = torch.library.Library("aten", "IMPL")
+    for name, kernel in kernels.items():
+        torch.faulty_kernels.impl(name, kernel, "CPU")

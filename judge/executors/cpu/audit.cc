@@ -5,7 +5,9 @@
 
 #include "judge/bounds/storage.h"
 #include "judge/executors/cpu/early_rounding.h"
+#include "judge/executors/cpu/narrow_intermediates.h"
 #include "judge/executors/cpu/rules.h"
+#include "judge/executors/cpu/witness.h"
 
 namespace zooparity::audit {
 namespace {
@@ -25,15 +27,22 @@ bool HasNan(const Recorded& tensor) {
 Recorded SetAsideInfinities(const Rounding& rounding, const Recorded& output,
                             Expectation& expected) {
   expected.MakeWhole(output);
+  // The copy is in fp64, and no longer tells how the result was stored.
+  if (IsNarrow(output.type())) expected = AllowingForStorage(output, std::move(expected));
   Values recorded = output.values();
+  const NumberFormat& format = FormatOf(output.type());
+  const double largest =
+      format.is_float() ? std::min(rounding.largest, format.largest) : rounding.largest;
   for (int64_t i = 0; i < std::ssize(recorded); ++i) {
     const double exact = expected.exact[i];
-    if (std::abs(exact) < rounding.largest) continue;
-    if (exact == recorded[i] || (!std::isfinite(exact) && !std::isfinite(recorded[i]))) {
+    if (std::abs(exact) < largest) continue;
+    const bool has_overflowed = std::isinf(recorded[i]) && recorded[i] * exact > 0;
+    if (exact == recorded[i] || has_overflowed ||
+        (!std::isfinite(exact) && !std::isfinite(recorded[i]))) {
       recorded[i] = 0;
       expected.Set(i, {0, 0});
     } else if (std::isinf(exact)) {
-      expected.Set(i, {std::copysign(rounding.largest / 2, exact), 0});
+      expected.Set(i, {std::copysign(largest / 2, exact), 0});
     }
   }
   return {output.shape(), std::move(recorded)};
@@ -41,7 +50,10 @@ Recorded SetAsideInfinities(const Rounding& rounding, const Recorded& output,
 
 std::vector<Assessment> WithoutRule(const Operation& operation) {
   std::vector<Assessment> assessments = Unchecked(operation);
-  for (Assessment& assessment : assessments) assessment.has_no_rule = true;
+  for (Assessment& assessment : assessments) {
+    assessment.has_no_rule = true;
+    assessment.unchecked_reason = operation.attributes().reason();
+  }
   return assessments;
 }
 
@@ -77,14 +89,19 @@ bool MakeExact(const Recorded& output, Expectation& expected) {
   return true;
 }
 
-std::vector<Assessment> AssessAll(const Recording& recording, const Evidence& evidence,
+std::vector<Assessment> AssessAll(const Recording& recording, int index, const Evidence& evidence,
                                   const Options& options) {
   const Operation& operation = evidence.operation;
+  const int roundings = recording.plan().implementations(index).narrow_roundings();
   std::vector<Assessment> assessments;
   for (Expectation& expected : ExpectationsOf(evidence, options.shared_sums)) {
     Recorded output = evidence.outputs[expected.output];
     if (HasOnlyIntegers(recording, operation) && !MakeExact(output, expected))
       return WithoutRule(operation);
+    if (roundings > 0 && IsNarrow(output.type()) && !RuleOf(operation).knows_narrow_unit) {
+      AllowNarrowIntermediates(output, evidence.rounding, roundings,
+                               CostOf(recording.program(), operation), expected);
+    }
     Assessment& assessment = assessments.emplace_back(Assess(output, expected, evidence.rounding));
     const bool is_plain = assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND;
     if (!is_plain && recording.plan().allows_infinities() && RuleOf(operation).takes_infinities) {
@@ -133,6 +150,7 @@ Evidence EvidenceOf(const Recording& recording, int index) {
 std::vector<Assessment> AuditOperation(const Recording& recording, int index,
                                        const Options& options) {
   const Operation& operation = recording.program().operations(index);
+  if (operation.opcode() == WITNESSED) return {AssessWitnessed(recording, operation)};
   if (RuleOf(operation).expect == nullptr) return WithoutRule(operation);
   const Implementation& implementation = recording.plan().implementations(index);
   Algorithm algorithm = implementation.algorithm();
@@ -156,7 +174,9 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index,
   std::vector<Assessment> assessments;
   for (const Algorithm candidate : candidates) {
     evidence.rounding = Rounding::Of(StatedFormats(recording, index), algorithm = candidate);
-    assessments = AssessAll(recording, evidence, options);
+    if (implementation.narrow_roundings() > 0 && IsNarrow(evidence.outputs[0].type()))
+      evidence.rounding.narrow_unit = FormatOf(evidence.outputs[0].type()).unit();
+    assessments = AssessAll(recording, index, evidence, options);
     const Assessment& first = assessments.front();
     if (first.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND && !first.rounded_early) break;
   }
@@ -173,7 +193,7 @@ std::vector<Assessment> Unchecked(const Operation& operation) {
 }
 
 int64_t AuditBytes(const Program& program, const Operation& operation) {
-  if (RuleOf(operation).expect == nullptr) return 0;
+  if (operation.opcode() == OPAQUE) return 0;
   // An output is held as recorded, as exact values and as bounds, with one more copy to work in.
   int64_t elements = 0;
   for (const TensorId id : operation.inputs())

@@ -14,6 +14,7 @@
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
 #include "core/program/fusion.h"
+#include "core/program/operations.h"
 #include "server/engine/plan/traces.h"
 
 namespace zooparity {
@@ -66,8 +67,10 @@ Outline OperationsOf(const Program& program, bool forward_only) {
     if (forward_only && PhaseOf(program, operation) != v1::PHASE_FORWARD) continue;
     Attributes attributes = operation.attributes();
     attributes.clear_arithmetic();
+    attributes.clear_witness();
+    attributes.clear_reason();
     std::string text = absl::StrCat(
-        Opcode_Name(operation.opcode()), operation.opcode() == OPAQUE ? operation.family() : "",
+        Opcode_Name(operation.opcode()), InfoOf(operation).inputs.empty() ? operation.family() : "",
         "(", absl::StrJoin(operation.inputs(), ",", name), ")", attributes.SerializeAsString(),
         absl::StrJoin(program.tensors(operation.outputs(0)).shape(), "x"));
     // Kernels differ in the state that they return beside their result.
@@ -93,7 +96,7 @@ Outline GivenValuesOf(const Recording& recording, const std::optional<Recording>
   Outline outline;
   for (TensorId id = 0; id < recording.program().tensors_size(); ++id) {
     const Tensor& tensor = recording.tensor(id);
-    if (tensor.origin() == ORIGIN_COMPUTED || tensor.origin() == ORIGIN_VIEW) continue;
+    if (tensor.origin() != ORIGIN_BATCH && tensor.origin() != ORIGIN_STATE) continue;
     const size_t hash = HashOf(recording, id);
     const std::string text = absl::StrCat(tensor.name(), "=", carried.contains(hash) ? 0 : hash);
     // A recorder may enter a tensor once for each operation that reads it.

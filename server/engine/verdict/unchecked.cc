@@ -60,18 +60,20 @@ bool IsListed(const v1::Comparison& request, const v1::Audit& audit) {
 }
 
 void BookCoverage(const wire::Judgement& judgement, v1::Report& report) {
-  // By side and family: the first layer in which it is not listed.
-  std::map<std::pair<int, std::string>, std::string> unlisted;
+  // By side and family: the first that is not listed.
+  std::map<std::pair<int, std::string>, const v1::Audit*> unlisted;
   for (const v1::Audit& audit : judgement.audits()) {
     if (audit.has_no_rule() && !IsListed(report.comparison(), audit))
-      unlisted.try_emplace({audit.side(), audit.op()}, audit.layer());
+      unlisted.try_emplace({audit.side(), audit.op()}, &audit);
   }
   for (const auto& [index, judged] : judgement.coverages()) {
     v1::Coverage step = judged;
     for (v1::Coverage::Unchecked& each : *step.mutable_unchecked()) {
       const auto found = unlisted.find({index, each.op()});
       each.set_listed(found == unlisted.end());
-      if (!each.listed()) each.set_first_layer(found->second);
+      if (each.listed()) continue;
+      each.set_first_layer(found->second->layer());
+      each.set_reason(found->second->unchecked_reason());
     }
     v1::Side& side = *report.mutable_sides(index);
     if (side.has_coverage()) {
@@ -89,10 +91,15 @@ void MarkListedReruns(const v1::Comparison& request, v1::Side& side) {
 }
 
 absl::Status CheckAllListed(const std::string& label, const v1::Side& side) {
-  std::vector<std::string> operators, modules, names;
+  std::vector<std::string> operators, explained, modules, names;
   for (const v1::Coverage::Unchecked& each : side.coverage().unchecked()) {
     if (each.listed()) continue;
-    operators.push_back(absl::StrCat(each.op(), " (in ", each.first_layer(), ")"));
+    const std::string place = absl::StrCat(each.op(), " (in ", each.first_layer(), ")");
+    if (each.reason().empty()) {
+      operators.push_back(place);
+    } else {
+      explained.push_back(absl::StrCat(place, " is unchecked, because ", each.reason()));
+    }
     names.push_back(each.op());
   }
   std::set<std::string> layers;
@@ -104,7 +111,7 @@ absl::Status CheckAllListed(const std::string& label, const v1::Side& side) {
   }
   if (names.empty()) return absl::OkStatus();
 
-  std::vector<std::string> clauses;
+  std::vector<std::string> clauses = std::move(explained);
   if (!operators.empty()) clauses.push_back("no rule checks " + absl::StrJoin(operators, ", "));
   if (const size_t more = layers.size() - modules.size(); !modules.empty()) {
     clauses.push_back(absl::StrCat(

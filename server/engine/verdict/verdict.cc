@@ -88,6 +88,15 @@ std::string WhatPassed(const v1::Report& report) {
       tf32 > 0) {
     absl::StrAppend(&text, "; ", tf32, " were judged as TF32");
   }
+  if (const int64_t witnessed = std::ranges::count_if(audits,
+                                                      [](const v1::Audit& audit) {
+                                                        return audit.basis() == v1::BASIS_WITNESS &&
+                                                               !audit.has_no_rule();
+                                                      });
+      witnessed > 0) {
+    absl::StrAppend(&text, "; ", witnessed, witnessed == 1 ? " was" : " were",
+                    " judged by a witness");
+  }
   if (const int64_t trivial = std::ranges::count_if(audits, &v1::Audit::trivial); trivial > 0) {
     absl::StrAppend(&text, "; ", trivial, " are zero, and so test little");
   }

@@ -81,6 +81,7 @@ void AddFacts(const v1::Finding& finding, v1::FindingWording& wording) {
             finding.symptom() == v1::FINDING_KIND_UNSPECIFIED ? "" : Name(finding.symptom()) + " ",
             "in ", Describe(finding.frequency()), ", first with seed ", finding.seed());
   }
+  if (!finding.source().empty()) AddFact(wording, "source", finding.source());
   if (!finding.fused_layers().empty())
     AddFact(wording, "fused", "one kernel for ", absl::StrJoin(finding.fused_layers(), ", "));
   if (finding.has_operation()) {

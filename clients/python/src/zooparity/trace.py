@@ -38,6 +38,7 @@ FORMAT_VERSION = 1
 Array: TypeAlias = NDArray[Any]
 Json: TypeAlias = Mapping[str, Any]
 Phase: TypeAlias = Literal["forward", "backward_data", "backward_weights", "update"]
+Narrow: TypeAlias = Literal["bf16", "f16"]
 _Result = TypeVar("_Result")
 
 _PREAMBLE = b"\x89ZPT\r\n\x1a\n" + struct.pack("<Q", FORMAT_VERSION)
@@ -213,6 +214,7 @@ class Step:
 
     The methods that add one return its number. `within` is a flat array that it may be a view of:
     `finish` writes that once for all its views, so it must not change during the step.
+    `narrow` is the 16-bit format that the side held a tensor in; its array is then of fp32.
     """
 
     def __init__(self, writer: Writer) -> None:
@@ -221,22 +223,41 @@ class Step:
         self._placements: list[Json] = []
         self._operations: list[Json] = []
         self._implementations: list[Json] = []
-        # Each `within` by its id, with the placements that wait for its position.
-        self._shared: dict[int, tuple[Array, list[dict[str, Any]]]] = {}
+        # Each `within` by its id and format, with the placements that wait for its position.
+        self._shared: dict[tuple[int, Narrow | None], tuple[Array, list[dict[str, Any]]]] = {}
 
-    def given(self, layer: str, name: str, array: ArrayLike, within: Array | None = None) -> int:
+    def given(
+        self,
+        layer: str,
+        name: str,
+        array: ArrayLike,
+        within: Array | None = None,
+        narrow: Narrow | None = None,
+    ) -> int:
         """A tensor that no operation of the step computes: an input, a weight, a constant."""
-        return self._add(array, within, layer=layer, name=name, origin="ORIGIN_BATCH")
+        return self._add(array, within, narrow, layer=layer, name=name, origin="ORIGIN_BATCH")
 
     def result(
-        self, layer: str, phase: Phase, name: str, array: ArrayLike, within: Array | None = None
+        self,
+        layer: str,
+        phase: Phase,
+        name: str,
+        array: ArrayLike,
+        within: Array | None = None,
+        narrow: Narrow | None = None,
     ) -> int:
         """An operation's output. Sides are matched by layer, phase and name."""
-        return self._add(array, within, layer=layer, phase=_enum("PHASE", phase), name=name)
+        return self._add(array, within, narrow, layer=layer, phase=_enum("PHASE", phase), name=name)
 
-    def view(self, base: int, array: ArrayLike, within: Array | None = None) -> int:
+    def view(
+        self, base: int, array: ArrayLike, within: Array | None = None, narrow: Narrow | None = None
+    ) -> int:
         """Another tensor as an operation sees it: reshaped, transposed, sliced or broadcast."""
-        return self._add(array, within, origin="ORIGIN_VIEW", base=base)
+        return self._add(array, within, narrow, origin="ORIGIN_VIEW", base=base)
+
+    def witness(self, array: ArrayLike) -> int:
+        """The value or the spread of an operation "witnessed", which are its first two inputs."""
+        return self._add(array, None, None, origin="ORIGIN_WITNESS")
 
     def operation(
         self,
@@ -246,11 +267,18 @@ class Step:
         *,
         family: str | None = None,
         implementation: str = "",
-        precision: Literal["fp32", "tf32", "fp64"] | None = None,
+        precision: Literal["fp32", "tf32", "fp64", "bf16", "f16", "integer"] | None = None,
+        factors: Literal["tf32", "bf16"] | None = None,
+        narrow_roundings: int = 0,
+        source: str = "",
         algorithm: Literal["direct", "fft", "winograd", "unstated"] = "direct",
         **attributes: Any,
     ) -> None:
-        """`opcode` and `attributes` are those of program.proto. "opaque" is any other operation."""
+        """`opcode` and `attributes` are those of program.proto. "opaque" is any other operation.
+
+        `factors` is the format that a product of fp32 tensors rounds its factors to.
+        `narrow_roundings` and `source` are those of the message Implementation.
+        """
         types = {self._tensors[tensor]["type"] for tensor in [*inputs, *outputs]}
         self._operations.append(
             {
@@ -262,12 +290,19 @@ class Step:
                 "attributes": attributes,
             }
         )
-        precision = precision or ("fp32" if "DATA_TYPE_F32" in types else "fp64")
+        is_single = not types.isdisjoint(
+            _enum("DATA_TYPE", each) for each in ("f32", "bf16", "f16")
+        )
+        precision = precision or ("fp32" if is_single else "fp64")
+        formats = {"storage": "f32", "factors": factors or "", "accumulator": "f32"}
         self._implementations.append(
             {
                 "name": implementation,
                 "precision": _enum("PRECISION", precision),
+                "formats": factors and {key: _enum("DATA_TYPE", x) for key, x in formats.items()},
                 "algorithm": _enum("ALGORITHM", algorithm),
+                "narrow_roundings": narrow_roundings or None,
+                "source": source or None,
             }
         )
 
@@ -285,7 +320,9 @@ class Step:
 
         `observed` are any other fields of the message TraceStep.
         """
-        positions = self._writer.store_all([array for array, _ in self._shared.values()])
+        positions = self._writer.store_all(
+            [_narrowed(array, narrow) for (_, narrow), (array, _) in self._shared.items()]
+        )
         for position, (_, placements) in zip(positions, self._shared.values(), strict=True):
             for placement in placements:
                 placement["buffer"] = position
@@ -302,23 +339,28 @@ class Step:
         self._writer.write_json(b"STEP", message)
         self._writer._unfinished = None
 
-    def _add(self, values: ArrayLike, within: Array | None, **tensor: Any) -> int:
+    def _add(
+        self, values: ArrayLike, within: Array | None, narrow: Narrow | None, **tensor: Any
+    ) -> int:
         array = _storable(np.atleast_1d(np.asarray(values)))
         if array.size == 0:
             raise ValueError(f"a tensor has some elements, not the shape {array.shape}")
-        self._placements.append(self._place(array, within))
-        self._tensors.append({**tensor, "type": _type_of(array), "shape": array.shape})
+        if narrow and array.dtype != np.float32:
+            raise TypeError(f"a tensor of {narrow} is given as float32, not as {array.dtype}")
+        self._placements.append(self._place(array, within, narrow))
+        kind = _enum("DATA_TYPE", narrow) if narrow else _type_of(array)
+        self._tensors.append({**tensor, "type": kind, "shape": array.shape})
         return len(self._tensors) - 1
 
-    def _place(self, array: Array, within: Array | None) -> Json:
+    def _place(self, array: Array, within: Array | None, narrow: Narrow | None) -> Json:
         placement: dict[str, Any]
         if within is not None and _is_view(array, within):
             placement = {"offset": (array.ctypes.data - within.ctypes.data) // array.itemsize}
-            self._shared.setdefault(id(within), (within, []))[1].append(placement)
+            self._shared.setdefault((id(within), narrow), (within, []))[1].append(placement)
         else:
             # A broadcast axis takes no room.
             distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)].copy()
-            placement = {"buffer": self._writer.store(distinct), "offset": 0}
+            placement = {"buffer": self._writer.store(_narrowed(distinct, narrow)), "offset": 0}
             array = np.broadcast_to(distinct, array.shape)
         placement["strides"] = [stride // array.itemsize for stride in array.strides]
         return placement
@@ -423,6 +465,13 @@ def _storable(array: Array) -> Array:
     if array.dtype.kind == "f":
         return array.astype("<f4" if array.itemsize <= 4 else "<f8", copy=False)
     return array.astype(array.dtype.newbyteorder("<"), copy=False)
+
+
+def _narrowed(array: Array, narrow: Narrow | None) -> Array:
+    """bf16 is the upper half of fp32."""
+    if narrow == "bf16":
+        return (array.view("<u4") >> 16).astype("<u2")
+    return array.astype("<f2") if narrow else array
 
 
 def _type_of(array: Array) -> str:

@@ -24,9 +24,11 @@ std::vector<std::string> LinesOn(const v1::Side& side) {
                                  " of the arithmetic"));
   }
   for (const v1::Coverage::Unchecked& unchecked : coverage.unchecked())
-    lines.push_back(absl::StrCat("unchecked: ", unchecked.operations(), " of ", unchecked.op(),
-                                 ", the first in ", unchecked.first_layer(),
-                                 unchecked.listed() ? kListed : ""));
+    lines.push_back(
+        absl::StrCat("unchecked: ", unchecked.operations(), " of ", unchecked.op(),
+                     ", the first in ", unchecked.first_layer(),
+                     unchecked.reason().empty() ? "" : ", because " + unchecked.reason(),
+                     unchecked.listed() ? kListed : ""));
 
   const v1::Unrecorded& unrecorded = side.unrecorded();
   if (unrecorded.likeness() == v1::LIKENESS_SAME_BITS)

@@ -6,9 +6,11 @@ import hashlib
 import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -16,6 +18,8 @@ from torch.utils._pytree import tree_is_leaf, tree_leaves, tree_map_only
 
 from zooparity.torch import _pickling
 from zooparity.torch._devices import Device, Settings
+from zooparity.torch._function import Function
+from zooparity.torch._training import Trainer, Training
 
 _CONTAINERS = {list, tuple, dict}
 _SCALARS = {int, float, bool, str, type(None)}
@@ -56,8 +60,8 @@ def _is_plain_object(value: Any) -> bool:
 
 def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
     """A tensor that is given twice stays one tensor. Attention looks for that."""
-    changed = {id(tensor): change(tensor) for tensor in tensors_in(value)}
-    return tree_map_only(torch.Tensor, lambda tensor: changed[id(tensor)], value)
+    # Tensors hash by their identity.
+    return tree_map_only(torch.Tensor, cache(change), value)
 
 
 def compact(tensor: torch.Tensor) -> torch.Tensor:
@@ -125,16 +129,22 @@ class Case:
     seed: int
     # It was cut out of a model, so its inputs were no leaves, and it may change them in place.
     is_inner: bool = False
+    # The type that autocast gave some of its inputs, where it was cut out.
+    autocast: torch.dtype | None = None
+    training: Training | None = None
+    is_updating: bool = False
     # Every tensor of the above, however deep in a closure. Saving fills it, so it comes last.
     tensors: list[torch.Tensor] = field(default_factory=list)
 
     @staticmethod
-    def of(model: torch.nn.Module, inputs: Any, loss: Any, seed: int) -> Case:
+    def of(model: Any, inputs: Any, loss: Any, seed: int, training: Training | None) -> Case:
         inputs = map_tensors(compact, inputs)
+        model = model if isinstance(model, torch.nn.Module) else Function(model, inputs)
         objective = SeededLoss(seed) if loss is None else Loss(loss)
         if isinstance(inputs, Mapping):
-            return Case(model, (), dict(inputs), objective, seed)
-        return Case(model, inputs if type(inputs) is tuple else (inputs,), {}, objective, seed)
+            return Case(model, (), dict(inputs), objective, seed, training=training)
+        args = inputs if type(inputs) is tuple else (inputs,)
+        return Case(model, args, {}, objective, seed, training=training)
 
     def digest(self) -> str:
         """Of the tensors that were saved."""
@@ -163,19 +173,47 @@ class Case:
         random.seed(case.seed)
         np.random.seed(case.seed % 2**32)
         torch.manual_seed(case.seed)
+        case.begin_run(device)
         return case
+
+    def begin_run(self, device: Device) -> None:
+        """Gives it a new optimiser, if it has one."""
+        self._trainer = Trainer(self.training, self.module, device.kind) if self.training else None
 
     def run(self, device: Device, settings: Settings) -> tuple[Any, torch.Tensor | None]:
         """One step. Returns the outputs and the loss, and leaves the gradients in the tensors."""
         args, kwargs = self.args, self.kwargs
         if self.is_inner:
-            self._passed = args, kwargs = map_tensors(torch.clone, (args, kwargs))
+            narrow = None if self.autocast is settings.precisions.autocast else self.autocast
+            self._passed = args, kwargs = map_tensors(
+                lambda each: each.float() if each.dtype is narrow else each.clone(), (args, kwargs)
+            )
+        if self._trainer:
+            self.module.zero_grad()
         with settings.casting(device):
-            outputs = self.module(*args, **kwargs)
-            loss = self.loss(outputs)
+            outputs, has_gradients = self._call_model(args, kwargs)
+            loss = None if has_gradients else self.loss(outputs)
         if loss is not None and loss.requires_grad:
-            loss.backward()
+            (self._trainer.scaled(loss) if self._trainer else loss).backward()
+        elif self._trainer and not has_gradients:
+            raise ValueError("optimizer= needs a loss that has a gradient")
+        if self._trainer:
+            self.is_updating = True
+            self._trainer.update()
+            self.is_updating = False
         return outputs, loss
+
+    def _call_model(self, args: Any, kwargs: Any) -> tuple[Any, bool]:
+        """Also returns whether it is a function that has run the backward pass itself."""
+        if not isinstance(self.module, Function):
+            return self.module(*args, **kwargs), False
+        passes, backward = [], torch.autograd.backward
+
+        def counted(*args: Any, **kwargs: Any) -> None:
+            passes.append(backward(*args, **kwargs))
+
+        with patch.object(torch.autograd, "backward", counted):
+            return self.module(*args, **kwargs), bool(passes)
 
     def named_state(self) -> dict[str, torch.Tensor]:
         """After `run`, for an inner case: each tensor that the module could have changed."""

@@ -10,14 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.backends import cuda, cudnn, mkldnn
+from torch.backends import cuda, cudnn, mha, mkldnn
 
 from zooparity._errors import BadRequestError, NoVerdictError
 from zooparity.torch._precision import Precisions
 
+_AUTOCASTS = {"bf16": torch.bfloat16, "f16": torch.float16}
 _KEYS = {
-    "cpu": {"layout": "nchw|nhwc", "onednn": "on|off", "threads": "[1-9][0-9]{0,3}"},
-    "cuda": {"layout": "nchw|nhwc", "cudnn": "on|off", "math": "fp32|tf32"},
+    "cpu": {
+        "layout": "nchw|nhwc",
+        "onednn": "on|off",
+        "threads": "[1-9][0-9]{0,3}",
+        "dtype": "bf16|f16",
+    },
+    "cuda": {"layout": "nchw|nhwc", "cudnn": "on|off", "math": "fp32|tf32", "dtype": "bf16|f16"},
 }
 _ATTENTIONS = ("flash", "mem_efficient", "math", "cudnn")
 
@@ -78,15 +84,17 @@ class Settings:
     attentions: dict[str, bool]
     threads: int
     default_type: torch.dtype
-    autocast: torch.dtype | None
+    fast_paths: bool
     gradients: bool
 
     @staticmethod
     def of_caller(device: Device) -> Settings:
         options = device.options
         casts = torch.is_autocast_enabled(device.kind)
+        autocast = torch.get_autocast_dtype(device.kind) if casts else None
+        autocast = _AUTOCASTS.get(options.get("dtype", ""), autocast)
         return Settings(
-            precisions=Precisions.of_caller(device.kind, options.get("math")),
+            precisions=Precisions.of_caller(device.kind, options.get("math"), autocast),
             onednn=options["onednn"] == "on" if "onednn" in options else mkldnn.enabled,
             cudnn=options["cudnn"] == "on" if "cudnn" in options else cudnn.enabled,
             cudnn_benchmark=cudnn.benchmark,
@@ -98,7 +106,7 @@ class Settings:
             attentions={name: getattr(cuda, f"{name}_sdp_enabled")() for name in _ATTENTIONS},
             threads=int(options.get("threads", torch.get_num_threads())),
             default_type=torch.get_default_dtype(),
-            autocast=torch.get_autocast_dtype(device.kind) if casts else None,
+            fast_paths=mha.get_fastpath_enabled(),
             gradients=torch.is_grad_enabled(),
         )
 
@@ -113,12 +121,14 @@ class Settings:
             )
         for name, enabled in self.attentions.items():
             getattr(cuda, f"enable_{name}_sdp")(enabled)
+        mha.set_fastpath_enabled(self.fast_paths)
         torch.set_num_threads(self.threads)
         torch.set_default_dtype(self.default_type)
         torch.set_grad_enabled(self.gradients)
 
     def casting(self, device: Device) -> AbstractContextManager[Any]:
-        return torch.autocast(device.kind, self.autocast) if self.autocast else nullcontext()
+        autocast = self.precisions.autocast
+        return torch.autocast(device.kind, autocast) if autocast else nullcontext()
 
     def granted(self) -> Precisions:
         """In a worker, once its device is open: what its products are held to."""
@@ -131,6 +141,8 @@ class Settings:
             "library": f"PyTorch {torch.__version__}",
             "math": self.granted().describe(device.kind),
         }
+        if self.precisions.autocast:
+            facts["autocast"] = str(self.precisions.autocast).removeprefix("torch.")
         if device.kind == "cuda":
             version = str(cudnn.version()) if self.cudnn else "off"
             return {**facts, "device": torch.cuda.get_device_name(), "cudnn": version}

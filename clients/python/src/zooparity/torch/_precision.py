@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import platform
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch.backends import cuda, cudnn, mkldnn
@@ -14,6 +15,14 @@ _ON_CPU = {"convolution": "conv", "matmul": "matmul", "rnn": "rnn"}
 _PRODUCTS = {"mm", "bmm", "mv", "dot", "addmm", "addmv", "addbmm", "baddbmm"}
 _LAYERS_OF_PRODUCTS = {"_native_multi_head_attention", "_transformer_encoder_layer_fwd"}
 
+# The unit of rounding of a product whose factors have such a format. TF32's may be truncated.
+FACTOR_UNITS = {"tf32": 2.0**-10, "bf16": 2.0**-8}
+# The switches that let cuBLAS hold partial sums in each format.
+_NARROW_SUMS = {
+    "bf16": "allow_bf16_reduced_precision_reduction",
+    "f16": "allow_fp16_reduced_precision_reduction",
+}
+
 
 @dataclass(frozen=True)
 class Precisions:
@@ -21,20 +30,24 @@ class Precisions:
 
     on_cpu: dict[str, str]
     on_gpu: dict[str, str]
+    # The type that autocast runs products in, if it is on.
+    autocast: torch.dtype | None = None
+    narrow_sums: dict[str, bool] = field(default_factory=dict)
 
     @staticmethod
-    def of_caller(kind: str, math: str | None) -> Precisions:
+    def of_caller(kind: str, math: str | None, autocast: torch.dtype | None) -> Precisions:
         """`math` is the device's key of that name."""
+        sums = {narrow: bool(getattr(cuda.matmul, key)) for narrow, key in _NARROW_SUMS.items()}
         if math is not None:
             on_gpu = dict.fromkeys(_ON_CPU, "tf32" if math == "tf32" else "ieee")
-            return Precisions(dict.fromkeys(_ON_CPU, "ieee"), on_gpu)
+            return Precisions(dict.fromkeys(_ON_CPU, "ieee"), on_gpu, autocast, sums)
         on_cpu = {key: getattr(mkldnn, name).fp32_precision for key, name in _ON_CPU.items()}
         on_gpu = {
             "convolution": cudnn.conv.fp32_precision if kind == "cuda" else "ieee",
             "matmul": cuda.matmul.fp32_precision,
             "rnn": cudnn.rnn.fp32_precision if kind == "cuda" else "ieee",
         }
-        return Precisions(on_cpu, on_gpu)
+        return Precisions(on_cpu, on_gpu, autocast, sums)
 
     def apply(self) -> None:
         torch.backends.fp32_precision = cudnn.fp32_precision = mkldnn.fp32_precision = "none"
@@ -48,13 +61,16 @@ class Precisions:
         cudnn.rnn.fp32_precision = self.on_gpu["rnn"]
         for key, name in _ON_CPU.items():
             getattr(mkldnn, name).fp32_precision = self.on_cpu[key]
+        for narrow, is_allowed in self.narrow_sums.items():
+            setattr(cuda.matmul, _NARROW_SUMS[narrow], is_allowed)
 
     def granted(self, uses_onednn: bool) -> Precisions:
         """In a worker: without the formats that its hardware lacks, which no kernel can use."""
         of_cpu, of_gpu = _formats_of_cpu() if uses_onednn else set(), _formats_of_gpu()
-        return Precisions(
-            {key: each if each in of_cpu else "fp32" for key, each in self.on_cpu.items()},
-            {key: each if each in of_gpu else "fp32" for key, each in self.on_gpu.items()},
+        return replace(
+            self,
+            on_cpu={key: each if each in of_cpu else "fp32" for key, each in self.on_cpu.items()},
+            on_gpu={key: each if each in of_gpu else "fp32" for key, each in self.on_gpu.items()},
         )
 
     def of_operator(self, name: str, kernel: str, is_on_gpu: bool) -> str:
@@ -70,6 +86,14 @@ class Precisions:
         # Only the CPU's fused attention is made of the usual products.
         is_product = name in _PRODUCTS | _LAYERS_OF_PRODUCTS or "attention_for_cpu" in name
         return settings["matmul"] if is_product else "fp32"
+
+    def promises_fp32_sums(self, name: str, narrow: str, is_on_gpu: bool) -> bool:
+        """Whether a 16-bit operator must compute in fp32, and round nothing but its result."""
+        return is_on_gpu and name in ("mm", "bmm") and not self.narrow_sums.get(narrow, True)
+
+    def without_autocast(self, value: Any) -> Any:
+        """Turns the type that autocast casts to into fp32, and leaves anything else as it is."""
+        return torch.float32 if self.autocast is not None and value is self.autocast else value
 
     def describe(self, kind: str) -> str:
         """Once they are granted: "fp32", or such as "tf32 for convolution and matmul"."""

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from math import log2, prod
 from typing import Any
 
+from zooparity.torch._capture.events import FOREIGN, Event
 from zooparity.torch._capture.memory import Operand, Unrecorded
-from zooparity.torch._capture.recorder import FOREIGN, Event
 
 Shape = tuple[int, ...]
 

@@ -17,7 +17,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from zooparity.torch._capture.fetching import fetch_bytes, fetch_flags
 from zooparity.torch._case import tensors_in
 from zooparity.torch._rules.base import Recorded
-from zooparity.trace import Array
+from zooparity.trace import Array, Narrow
 
 # As Writer.allot.
 Allot = Callable[[list[int]], list[Array]]
@@ -25,9 +25,16 @@ Allot = Callable[[list[int]], list[Array]]
 # What each type becomes in a trace.
 _WIDENED = {
     **dict.fromkeys([torch.float16, torch.bfloat16, torch.float32], torch.float32),
-    **dict.fromkeys([torch.float64, torch.int64], torch.float64),
+    **dict.fromkeys([torch.float8_e4m3fn, torch.float8_e4m3fnuz], torch.float32),
+    **dict.fromkeys([torch.float8_e5m2, torch.float8_e5m2fnuz], torch.float32),
+    **dict.fromkeys([torch.float64, torch.int64, torch.uint32, torch.uint64], torch.float64),
     **dict.fromkeys([torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32], torch.int32),
+    torch.uint16: torch.int32,
+    # Each number becomes its two parts.
+    **dict.fromkeys([torch.complex32, torch.complex64], torch.float32),
+    torch.complex128: torch.float64,
 }
+NARROW_NAMES: dict[torch.dtype, Narrow] = {torch.bfloat16: "bf16", torch.float16: "f16"}
 
 
 @dataclass(eq=False)
@@ -43,7 +50,10 @@ class Version:
     differs: Any = True
     # It was filled with a constant and has not been read, so foreign code may mean to write to it.
     is_blank: bool = False
+    # The same for all versions of one storage.
+    storage: StorageWeakRef | None = None
     _flat: dict[torch.dtype, Array] = field(default_factory=dict)
+    _is_finite: dict[torch.dtype, bool] = field(default_factory=dict)
 
     def settled(self) -> Version:
         """The earliest version that has the same bits. Call it only after the step has ended."""
@@ -58,11 +68,19 @@ class Version:
     def flat(self, dtype: torch.dtype) -> Array:
         """Call it only after the step has ended."""
         if dtype not in self._flat:
-            assert self.copy is not None
-            size = self.copy.nbytes // dtype.itemsize * dtype.itemsize
-            whole = self.copy.view(torch.uint8)[:size]
-            self._flat[dtype] = whole.view(dtype).to(_WIDENED[dtype]).numpy()
+            parts = self.elements(dtype).view(dtype.to_real())
+            self._flat[dtype] = parts.to(_WIDENED[dtype]).numpy()
         return self._flat[dtype]
+
+    def elements(self, dtype: torch.dtype) -> torch.Tensor:
+        assert self.copy is not None
+        size = self.copy.nbytes // dtype.itemsize * dtype.itemsize
+        return self.copy.view(torch.uint8)[:size].view(dtype)
+
+    def is_surely_finite(self, dtype: torch.dtype) -> bool:
+        if dtype not in self._is_finite:
+            self._is_finite[dtype] = bool(torch.from_numpy(self.flat(dtype)).sum().isfinite())
+        return self._is_finite[dtype]
 
 
 @dataclass(eq=False)
@@ -76,22 +94,44 @@ class Operand:
     offset: int
     # Whether the storage was not as its version has it, when the operator read it.
     was_changed: Any = False
+    # PyTorch has put off these two, and the storage has the values from before.
+    is_conjugated: bool = False
+    is_negated: bool = False
 
     def array(self) -> Array:
-        """Call it only after the step has ended."""
+        """As stored. A complex number has a last axis for its parts. Call it after the step."""
         version = self.version.settled()
         if 0 in self.shape or version.copy is None:
             return np.zeros(self.shape, np.float32)
         flat = version.flat(self.dtype)
-        strides = [stride * flat.itemsize for stride in self.strides]
-        array = Recorded(self.shape, flat.dtype, flat.data, self.offset * flat.itemsize, strides)
+        shape, size = self.shape, flat.itemsize * (1 + self.dtype.is_complex)
+        strides = [stride * size for stride in self.strides]
+        if self.dtype.is_complex:
+            shape, strides = (*shape, 2), [*strides, flat.itemsize]
+        array = Recorded(shape, flat.dtype, flat.data, self.offset * size, strides)
         array.source = self
         return array
+
+    def tensor(self) -> torch.Tensor:
+        """On the CPU, and not to be written to. Call it only after the step has ended."""
+        version = self.version.settled()
+        if 0 in self.shape or version.copy is None:
+            return torch.zeros(self.shape, dtype=self.dtype)
+        tensor = version.elements(self.dtype).as_strided(self.shape, self.strides, self.offset)
+        tensor = tensor.conj() if self.is_conjugated else tensor
+        return tensor._neg_view() if self.is_negated else tensor
+
+    def is_viewed_by(self, array: Array) -> bool:
+        """False for an array that a rule has computed from this operand."""
+        return np.may_share_memory(array, self.version.settled().flat(self.dtype))
+
+    def has_finite_storage(self) -> bool:
+        return self.version.settled().is_surely_finite(self.dtype)
 
 
 @dataclass(frozen=True)
 class Unrecorded:
-    """In place of a tensor that a trace cannot hold, such as a sparse or a complex one."""
+    """In place of a tensor that a trace cannot hold, such as a sparse or a quantised one."""
 
     shape: tuple[int, ...]
 
@@ -110,10 +150,12 @@ class Unrecorded:
 
 def is_recordable(tensor: torch.Tensor) -> bool:
     return (
-        type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        isinstance(tensor, torch.Tensor)
+        # A subclass that only overrides functions has ordinary storage.
+        and type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
         and tensor.dtype in _WIDENED
         and tensor.layout == torch.strided
-        and not (tensor.is_meta or tensor.is_nested or tensor.is_neg() or tensor._is_zerotensor())
+        and not (tensor.is_meta or tensor.is_nested or tensor._is_zerotensor())
     )
 
 
@@ -201,13 +243,14 @@ class Memory:
         self._device_copies.clear()
 
     def _enter(self, tensor: torch.Tensor, version: Version) -> Version:
-        self._versions[storage_of(tensor)] = version
+        version.storage = storage_of(tensor)
+        self._versions[version.storage] = version
         return version
 
 
 def operand_of(tensor: torch.Tensor, version: Version) -> Operand:
     geometry = tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
-    return Operand(version, tensor.dtype, *geometry)
+    return Operand(version, tensor.dtype, *geometry, False, tensor.is_conj(), tensor.is_neg())
 
 
 def _differs(tensor: torch.Tensor, version: Version) -> Any:

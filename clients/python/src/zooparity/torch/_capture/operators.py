@@ -51,6 +51,10 @@ class Operator:
     is_view: bool
     allocates: bool
     is_random: bool
+    # The values of its operands decide the shape of its result.
+    has_dynamic_shape: bool
+    # It is made of other operators on every device, which a recorder sees only with autograd on.
+    is_composite: bool
 
     @property
     def only_draws(self) -> bool:
@@ -85,7 +89,7 @@ def operator_of(function: Any) -> Operator:
     )
     unread = [each.name for each in schema.arguments if each.is_out]
     takes_a_shape = "::" not in name and (name.endswith("_like") or name.startswith("new_"))
-    if (name in _OVERWRITE and written) or takes_a_shape:
+    if (name.removeprefix("_foreach_") in _OVERWRITE and written) or takes_a_shape:
         unread.append("self")
     return Operator(
         name=name,
@@ -99,7 +103,19 @@ def operator_of(function: Any) -> Operator:
         or function.namespace in ("prim", "profiler"),
         allocates=name in _ALLOCATE,
         is_random=torch.Tag.nondeterministic_seeded in function.tags,
+        has_dynamic_shape=torch.Tag.dynamic_output_shape in function.tags or name.endswith("::nms"),
+        is_composite=_is_composite(function),
     )
+
+
+def _is_composite(function: Any) -> bool:
+    def has(key: str) -> bool:
+        return bool(torch._C._dispatch_has_kernel_for_dispatch_key(function.name(), key))
+
+    if not torch._C._dispatch_has_kernel(function.name()):
+        return False
+    own = "CPU", "CUDA", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional"
+    return has("CompositeImplicitAutograd") and not any(map(has, own))
 
 
 def in_native_terms(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -115,9 +131,8 @@ def in_native_terms(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str
     native = {synonyms.get(key, key): value for key, value in arguments.items()}
     if not name.endswith("_backward"):
         return "native_batch_norm", native
-    for key in ("reserveSpace", "output_mask"):
-        native.pop(key, None)
-    return "native_batch_norm_backward", {"train": True, **native}
+    native.pop("reserveSpace", None)
+    return "native_batch_norm_backward", {"train": True, "output_mask": [True] * 3, **native}
 
 
 def kernel_of(name: str, arguments: dict[str, Any]) -> str:

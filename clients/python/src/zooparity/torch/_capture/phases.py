@@ -4,28 +4,32 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from zooparity.torch._capture.memory import Operand, Version
-from zooparity.torch._capture.recorder import Event, operands_in
+from zooparity.torch._capture.events import Event, operands_in
+from zooparity.torch._capture.memory import Version
 from zooparity.trace import Phase
 
 
-def phases_of(events: list[Event], gradients: dict[Version, Operand]) -> dict[Event, Phase]:
+def phases_of(events: list[Event], gradients: list[tuple[Version, Version]]) -> dict[Event, Phase]:
     """An operation is of the weights if it leads only to the gradient of one of its layer's."""
     own: dict[str, set[Version]] = defaultdict(set)
     for event in events:
         for operand in operands_in(event.arguments):
             names = (version := operand.version.settled()).given_as
-            if names and not names[1].startswith("input") and not event.is_backward:
+            if (
+                names
+                and not names[1].startswith("input")
+                and not (event.is_backward or event.is_update)
+            ):
                 own[event.scope.layer].add(version)
                 own[names[0]].add(version)
 
     leads_to: dict[Version, set[Version]] = defaultdict(set)
-    for given, gradient in gradients.items():
-        leads_to[gradient.version.settled()].add(given.settled())
+    for given, gradient in gradients:
+        leads_to[gradient.settled()].add(given.settled())
     phases: dict[Event, Phase] = {}
     for event in reversed(events):
         if not event.is_backward:
-            phases[event] = "forward"
+            phases[event] = "update" if event.is_update else "forward"
             continue
         ends = {
             end

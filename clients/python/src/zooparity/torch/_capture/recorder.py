@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 from unittest.mock import patch
 
 import torch
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
 from torch.utils._pytree import tree_leaves
 
-from zooparity.torch._capture import origins
+from zooparity.torch._capture import lists, origins
+from zooparity.torch._capture.events import (
+    CALL,
+    FOREIGN,
+    FUNCTION,
+    Event,
+    Node,
+    Passed,
+    StepResults,
+    map_leaves,
+    operands_in,
+)
 from zooparity.torch._capture.memory import (
     Allot,
     Memory,
@@ -23,6 +34,7 @@ from zooparity.torch._capture.memory import (
     is_recordable,
     operand_of,
     overlaps,
+    storage_of,
 )
 from zooparity.torch._capture.modules import (
     ROOT,
@@ -31,6 +43,7 @@ from zooparity.torch._capture.modules import (
     intercepting_calls,
     layers_of,
 )
+from zooparity.torch._capture.nodes import Nodes
 from zooparity.torch._capture.operators import (
     Interceptor,
     Operator,
@@ -39,67 +52,14 @@ from zooparity.torch._capture.operators import (
     operator_of,
 )
 from zooparity.torch._capture.progress import Place
+from zooparity.torch._capture.sources import Sources
+from zooparity.torch._capture.updates import Updates
 from zooparity.torch._case import Case, is_real_number, tensors_in
 from zooparity.torch._compiled import is_inside_compiled_code
+from zooparity.torch._function import Function
 from zooparity.torch._rules.base import RULES
 
-# Memory that was written out of the recorder's sight: by an extension, by NumPy, on another thread.
-FOREIGN = "foreign_code"
-# The call of a module or its return, on either side of it; and that of a custom autograd function.
-CALL, FUNCTION = "(call)", "(function)"
-
-_SEQUENCES = list, tuple
-_CONTAINERS = list, tuple, dict
-
-
-class Passed(NamedTuple):
-    """A tensor that goes into a module or comes out of it. Its values are not looked at."""
-
-    version: Version | None
-    shape: tuple[int, ...]
-    requires_grad: bool
-
-
-@dataclass(eq=False)
-class Event:
-    name: str
-    scope: ModuleCall
-    is_backward: bool
-    # Each tensor is an Operand.
-    arguments: dict[str, Any] = field(default_factory=dict)
-    # What it returned, and then what else it wrote.
-    results: list[Any] = field(default_factory=list)
-    operator: Operator | None = None
-    kernel: str = ""
-    is_on_gpu: bool = False
-    passed: list[Passed] = field(default_factory=list)
-    # The module returned a float outside any tensor, which Python may have computed unseen.
-    returns_number: bool = False
-
-
-@dataclass
-class StepResults:
-    loss: Operand | None
-    logits: Operand | None
-    # Of each parameter and input, by the version that it was given as.
-    gradients: dict[Version, Operand]
-
-
-def operands_in(value: Any) -> Iterator[Operand]:
-    if isinstance(value, Operand):
-        yield value
-    elif isinstance(value, _CONTAINERS):
-        for each in value.values() if isinstance(value, dict) else value:
-            if isinstance(each, Operand):
-                yield each
-            elif isinstance(each, _CONTAINERS):
-                yield from operands_in(each)
-
-
-def map_leaves(change: Callable[[Any], Any], kind: type, value: Any) -> Any:
-    if isinstance(value, _SEQUENCES):
-        return [map_leaves(change, kind, each) for each in value]
-    return change(value) if isinstance(value, kind) else value
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
 class Recorder(Interceptor):
@@ -116,6 +76,13 @@ class Recorder(Interceptor):
         self._given = _given_tensors(case)
         owners = {id(tensor): layer for (layer, _), tensor in self._given.items()}
         self._stack = CallStack(owners, self._watch_node)
+        self._sources = Sources()
+        self._nodes = Nodes(self.events, self._read)
+        self._updates = Updates(case, owners)
+        self._gradients: list[tuple[Version, Version]] = []
+        # The storages that the step's own thread has given to NumPy, or taken from it.
+        self._thread = threading.get_ident()
+        self._shared_with_numpy: set[Any] = set()
         for names, tensor in self._given.items():
             if is_recordable(tensor) and not self._memory.find(tensor):
                 self._memory.copy(tensor, given_as=names)
@@ -128,19 +95,26 @@ class Recorder(Interceptor):
     def recording(self) -> Iterator[None]:
         # Function.apply calls this one, even where a model has bound it to a name before.
         base: Any = _SingleLevelFunction
+        run_backward, to_numpy = torch.autograd._engine_run_backward, torch.Tensor.numpy
 
         def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-            self._enter_function(function.__qualname__, (args, kwargs))
-            results = None
-            try:
-                results = super(base, function).apply(*args, **kwargs)
-                return results
-            finally:
-                self._leave_function((args, kwargs, results))
+            return self._call_function(function, super(base, function).apply, args, kwargs)
+
+        def backward(outputs: Any, /, *args: Any, **kwargs: Any) -> Any:
+            with self._in_backward_pass(outputs):
+                return run_backward(outputs, *args, **kwargs)
+
+        def numpy(tensor: torch.Tensor, /, **kwargs: Any) -> Any:
+            array = to_numpy(tensor, **kwargs)
+            self._share_with_numpy(tensor)
+            return array
 
         with (
             intercepting_calls(self._case, self._call_module),
             patch.object(base, "apply", classmethod(apply)),
+            patch.object(torch.autograd, "_engine_run_backward", backward),
+            patch.object(torch.Tensor, "numpy", numpy),
+            self._updates.watching(),
             self,
         ):
             yield
@@ -158,11 +132,10 @@ class Recorder(Interceptor):
             return operands
 
         read(list(self._given.values()))
-        pairs = [read([leaf, leaf.grad]) for leaf in self._case.tensors if leaf.is_leaf]
-        gradients = {pair[0].version: pair[1] for pair in pairs if len(pair) == 2}
-        results = StepResults(
-            next(iter(read(loss)), None), next(iter(read(outputs)), None), gradients
-        )
+        for leaf in self._case.tensors:
+            read([leaf, leaf.grad] if leaf.is_leaf else [])
+        first_loss, logits = (next(iter(read(each)), None) for each in (loss, outputs))
+        results = StepResults(first_loss, logits, self._gradients, self._nodes.finished)
         # What a module has cached is a constant in the next step.
         origins.note_storages(self._memory.storages())
         return results
@@ -181,8 +154,17 @@ class Recorder(Interceptor):
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         operator, kwargs = operator_of(function), kwargs or {}
+        if operator.is_composite and all(map(is_recordable, tensors_in((args, kwargs)))):
+            with self:
+                return function._op_dk(_COMPOSITE, *args, **kwargs)
+        # A subclass must not see the recorder's own calls.
+        with torch._C.DisableTorchFunctionSubclass():
+            return self._record(function, operator, args, kwargs)
+
+    def _record(self, function: Any, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
         arguments = operator.bind(args, kwargs)
-        event = Event(operator.name, *self._stack.now(), operator=operator)
+        event = Event(operator.name, *self._stack.now(), operator=operator, function=function)
+        event.source = self._sources.now(self._stack.in_functions > 0)
         if self.compiled_layer is None and is_inside_compiled_code():
             self.compiled_layer = event.scope.layer
         if operator.is_view or operator.allocates:
@@ -200,6 +182,7 @@ class Recorder(Interceptor):
             each for each in tensors_in(inputs) if name not in RULES or overlaps(each, written)
         ]
         read = {id(each): self._read(each) for each in early}
+        edges = {} if name in RULES else Nodes.edges_of(early)
 
         results = function(*args, **kwargs)
 
@@ -213,6 +196,8 @@ class Recorder(Interceptor):
             key: map_leaves(operand, torch.Tensor, value) if key in inputs else None
             for key, value in native.items()
         }
+        if name != operator.name:
+            event.function = getattr(torch.ops.aten, name).default
         returned = list(results) if isinstance(results, list | tuple) else [results]
         if operator.computes_numbers:
             returned = [_as_tensor(each) for each in returned]
@@ -221,14 +206,20 @@ class Recorder(Interceptor):
             # It has not arrived yet. Whoever reads it first will have waited.
             self._memory.allocate(returned[0])
             return results
-        event.is_on_gpu = any(each.is_cuda for each in tensors_in(returned))
+        event.is_on_gpu = any(each.is_cuda for each in tensors_in([returned, inputs]))
         event.results = map_leaves(self._write, torch.Tensor, returned)
-        self.events.append(event)
+        self._nodes.note_operator(event, {edge: read[id(each)] for edge, each in edges.items()})
+        for part in lists.split(event):
+            self._append(part)
         for result in operands_in(event.results):
             result.version.is_blank = name in RULES and RULES[name].family == "fill"
         if name not in RULES:
             self._note_foreign_writes([each for each in early if not _is_among(each, returned)])
         return results
+
+    def _append(self, event: Event) -> None:
+        self._updates.place(event)
+        self.events.append(event)
 
     def _note_without_elements(self, event: Event, arguments: dict[str, Any], results: Any) -> None:
         assert event.operator is not None
@@ -238,7 +229,9 @@ class Recorder(Interceptor):
                 for key, value in arguments.items()
                 if not isinstance(value, torch.Tensor)
             }
-            self.events.append(event)
+            self._append(event)
+            if event.name == "lift_fresh" and not results.untyped_storage().resizable():
+                self._share_with_numpy(results)
             if self._gives_a_constant(event.name, arguments, results):
                 origins.note(tensors_in(results))
         elif is_recordable(results):
@@ -258,6 +251,11 @@ class Recorder(Interceptor):
         if tensor.numel() == 0:
             return operand_of(tensor, Version(None))
         version = self._memory.find(tensor)
+        if version and self._was_written_by_numpy(tensor):
+            # Like any value that Python computes, it is an input.
+            if changed := self._memory.copy_if_changed(tensor):
+                version, changed.given_as = changed, (self._stack.now()[0].layer, "constant")
+            return operand_of(tensor, version)
         if (
             version
             and version.copy is not None
@@ -269,10 +267,20 @@ class Recorder(Interceptor):
         version = self._memory.find(tensor) or self._memory.copy(tensor, given_as=constant)
         return operand_of(tensor, version)
 
+    def _share_with_numpy(self, tensor: torch.Tensor) -> None:
+        if threading.get_ident() == self._thread and is_recordable(tensor) and tensor.is_cpu:
+            self._shared_with_numpy.add(storage_of(tensor))
+
+    def _was_written_by_numpy(self, tensor: torch.Tensor) -> bool:
+        """Whether it may have been. In a custom function that would be the function's kernel."""
+        if not self._shared_with_numpy or self._stack.in_functions:
+            return False
+        return storage_of(tensor) in self._shared_with_numpy
+
     def _write(self, tensor: torch.Tensor) -> Any:
         if is_recordable(tensor):
             return operand_of(tensor, self._memory.copy(tensor))
-        # It may be another view of a storage that is known, as a complex one is.
+        # It may be another view of a storage that is known, as one of packed 4-bit floats is.
         if tensor.layout == torch.strided and type(tensor) is torch.Tensor and not tensor.is_nested:
             self._memory.forget(tensor)
             origins.note([tensor])
@@ -319,20 +327,66 @@ class Recorder(Interceptor):
             arguments = {"layer": callee.layer}
             self.events.append(Event(CALL, scope, is_backward, arguments, passed=passed))
 
+    @contextmanager
+    def _in_backward_pass(self, outputs: Any) -> Iterator[None]:
+        """A function that serves as the model may call `backward` itself, from within its call."""
+        stack = self._stack
+        is_whole_step = isinstance(self._case.module, Function) and len(stack.scopes) == 1
+        suspended = stack.scopes[:] if is_whole_step else []
+        if suspended:
+            stack.claim(outputs)
+            stack.scopes.clear()
+        try:
+            yield
+        finally:
+            stack.scopes += suspended
+        for leaf in self._case.tensors if torch._C._current_autograd_node() is None else ():
+            if leaf.is_leaf and is_recordable(leaf) and is_recordable(leaf.grad):
+                self._updates.note_gradient(leaf)
+                version, of_gradient = self._memory.find(leaf), self._memory.find(leaf.grad)
+                if version and of_gradient:
+                    self._gradients.append((version, of_gradient))
+
+    def _call_function(self, function: Any, apply: Any, args: Any, kwargs: Any) -> Any:
+        name, (scope, _) = function.__qualname__, self._stack.now()
+        operands = self._enter_function(name, (args, kwargs))
+        first, results = len(self.events), None
+        try:
+            results = apply(*args, **kwargs)
+        finally:
+            self._leave_function((args, kwargs, results))
+        tape = self.events[first:]
+        # PyTorch makes such a function for each custom operator that has a gradient.
+        if name.startswith("GeneratedBackwardFor"):
+            name = next((each.name for each in tape if "::" in each.name), name)
+        forward = Node(name.rpartition(".")[2], scope, self._sources.now(True), True, tape)
+        forward.inputs = [operands[id(each)] for each in args if isinstance(each, torch.Tensor)]
+        with torch._C._DisableTorchDispatch():
+            self._nodes.watch_function(forward, results)
+        return results
+
     def _watch_node(self, node: Any) -> None:
+        self._nodes.watch_operator(node)
         if isinstance(node, BackwardCFunction) or "CppNode" in node.name():
             # A hook that held its node would keep the graph alive.
             name = node.name()
-            node.register_prehook(lambda given: self._enter_function(name, given))
+
+            def enter(given: Any) -> None:
+                self._enter_function(name, given)
+
+            node.register_prehook(enter)
             node.register_hook(lambda made, given: self._leave_function((made, given)))
 
-    def _enter_function(self, name: str, values: Any) -> None:
+    def _enter_function(self, name: str, values: Any) -> dict[int, Any]:
+        """Returns the operand of each tensor, by its id."""
+        tensors = list(tensors_in(values))
         with torch._C._DisableTorchDispatch():
-            inputs = [self._read(tensor) for tensor in tensors_in(values)]
+            inputs = [self._read(tensor) for tensor in tensors]
         arguments = {"name": name, "inputs": inputs}
         self.events.append(Event(FUNCTION, *self._stack.now(), arguments=arguments))
         self._stack.in_functions += 1
         self._mark_outside_operators(name)
+        return dict(zip(map(id, tensors), inputs, strict=True))
 
     def _leave_function(self, values: Any) -> None:
         with torch._C._DisableTorchDispatch():
@@ -344,7 +398,8 @@ class Recorder(Interceptor):
             self._mark_at(*self._stack.now(), op)
 
     def _mark_at(self, scope: ModuleCall, is_backward: bool, op: str) -> None:
-        self._mark(Place(scope.layer, "backward_data" if is_backward else "forward", op))
+        phase = "update" if self._updates.is_under_way else "forward"
+        self._mark(Place(scope.layer, "backward_data" if is_backward else phase, op))
 
 
 def _as_tensor(value: Any) -> Any:

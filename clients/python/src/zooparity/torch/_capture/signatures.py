@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from zooparity.torch._capture.events import FOREIGN, FUNCTION, Event, map_leaves, operands_in
 from zooparity.torch._capture.memory import Operand, Version
 from zooparity.torch._capture.modules import ROOT, ModuleCall
-from zooparity.torch._capture.recorder import FOREIGN, FUNCTION, Event, map_leaves, operands_in
-from zooparity.torch._precision import Precisions
+from zooparity.torch._precision import FACTOR_UNITS, Precisions
 
 # Which of these a module runs depends on layouts and devices, and changes no value.
 _COPIES = {"clone", "_to_copy"}
@@ -36,12 +36,14 @@ _DECOMPOSITIONS = {
     "linalg_qr",
     "geqrf",
 }
-_UNITS = {"tf32": 2.0**-10, "bf16": 2.0**-8}
 
 
 @dataclass
 class Signature:
     digest: str = ""
+    # The same without any length. And the lengths that values have decided up to the call's end.
+    outline: str = ""
+    decided_lengths: str = ""
     # It ran code that the audit cannot look into, so equal digests prove nothing.
     is_partly_hidden: bool = False
     # It has a decomposition, whose signs each library chooses freely.
@@ -60,6 +62,8 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCal
     read = (each for event in events for each in operands_in(event.arguments))
     corrupted = {each.version.settled() for each in read if each.was_changed}
 
+    decided_lengths = ""
+
     def original(version: Version) -> Version:
         return originals.get(version.settled(), version.settled())
 
@@ -69,6 +73,9 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCal
         stores_gradient = event.scope.number < 0
         if not event.name or _only_reshapes(event) or (stores_gradient and event.name == "copy"):
             continue
+        # An optimiser has one form for each kind of device, and cannot be run alone.
+        if event.is_update:
+            continue
         scope = ModuleCall(ROOT) if stores_gradient else event.scope
         signature, flow = signatures[scope], flows[scope]
         inputs, results = [*operands_in(event.arguments)], [*operands_in(event.results)]
@@ -76,7 +83,8 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCal
             signature.is_partly_hidden |= bool(results[0].version.differs)
             continue
         signature.unit = max(signature.unit, _unit_of(event, results, precisions))
-        if event.name in _COPIES and inputs and results and inputs[0].dtype == results[0].dtype:
+        types = {precisions.without_autocast(each.dtype) for each in [*inputs, *results]}
+        if event.name in _COPIES and inputs and results and len(types) == 1:
             originals[results[0].version] = original(inputs[0].version)
             continue
 
@@ -92,7 +100,11 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCal
                 _parameter_of(version),
             )
 
-        arguments = {key: value for key, value in event.arguments.items() if key != "device"}
+        arguments = {
+            key: precisions.without_autocast(value)
+            for key, value in event.arguments.items()
+            if key != "device"
+        }
         described = [
             (key, map_leaves(describe, Operand, arguments[key])) for key in sorted(arguments)
         ]
@@ -103,12 +115,18 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCal
             for version, *rest in event.passed
         ]
         signature.digest = _hash_of(repr([signature.digest, event.name, described]).encode())
+        signature.outline = _hash_of(
+            repr([signature.outline, event.name, _outline(described)]).encode()
+        )
+        if event.operator and event.operator.has_dynamic_shape:
+            decided_lengths = _hash_of(repr([decided_lengths, [x.shape for x in results]]).encode())
+        signature.decided_lengths = decided_lengths
         signature.touches_corruption |= any(
             each.version and each.version.settled() in corrupted for each in event.passed
         )
         signature.is_ambiguous |= event.name.lstrip("_") in _DECOMPOSITIONS
         signature.is_partly_hidden |= (
-            event.name == FUNCTION or "::" in event.name or event.returns_number
+            event.name == FUNCTION or _is_custom(event.name) or event.returns_number
         )
     return dict(signatures)
 
@@ -119,6 +137,19 @@ def digests_by_layer(signatures: dict[ModuleCall, Signature]) -> dict[str, str]:
     for scope, signature in sorted(signatures.items()):
         digests[scope.layer] = _hash_of((digests[scope.layer] + signature.digest).encode())
     return dict(digests)
+
+
+def _outline(described: Any) -> Any:
+    """Without whole numbers and constants, since any of them may follow from a length."""
+    if isinstance(described, list | tuple):
+        return [_outline(each) for each in described if type(each) is not int]
+    is_digest = isinstance(described, str) and re.fullmatch("[0-9a-f]{32}", described)
+    return None if is_digest else described
+
+
+def _is_custom(name: str) -> bool:
+    """PyTorch's own library of vision operators has a CPU kernel for each, which is a witness."""
+    return "::" in name and not name.startswith("torchvision::")
 
 
 def _parameter_of(version: Version) -> tuple[str, str] | None:
@@ -140,7 +171,7 @@ def _hash_of(data: bytes) -> str:
 
 def _unit_of(event: Event, results: list[Operand], precisions: Precisions) -> float:
     narrow = precisions.of_operator(event.name, event.kernel, event.is_on_gpu)
-    if narrow in _UNITS and any(each.dtype == torch.float32 for each in results[:1]):
-        return _UNITS[narrow]
+    if narrow in FACTOR_UNITS and any(each.dtype == torch.float32 for each in results[:1]):
+        return FACTOR_UNITS[narrow]
     reals = (each.dtype for each in results if each.dtype.is_floating_point)
     return float(max((torch.finfo(real).eps / 2 for real in reals), default=0))

@@ -3,37 +3,37 @@
 from __future__ import annotations
 
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-import zooparity.torch._rules  # noqa: F401
 from zooparity.torch._capture.arithmetic import arithmetic_of
-from zooparity.torch._capture.memory import Operand, Unrecorded, Version
+from zooparity.torch._capture.events import (
+    FOREIGN,
+    Event,
+    Node,
+    StepResults,
+    flattened,
+    operands_in,
+)
+from zooparity.torch._capture.lowering import family_of, lower_by_rule, rules_of
+from zooparity.torch._capture.memory import NARROW_NAMES, Operand, Unrecorded, Version
 from zooparity.torch._capture.modules import ModuleCall
 from zooparity.torch._capture.phases import phases_of
-from zooparity.torch._capture.recorder import FOREIGN, Event, StepResults, map_leaves, operands_in
 from zooparity.torch._capture.signatures import Signature, signatures_of
-from zooparity.torch._precision import Precisions
-from zooparity.torch._rules.base import (
-    EXACT_RULES,
-    RULES,
-    Call,
-    NoRuleError,
-    Operation,
-    Rule,
-    fitted,
-    require,
-)
+from zooparity.torch._precision import FACTOR_UNITS, Precisions
+from zooparity.torch._rules.base import Operation, fitted
+from zooparity.torch._witness.calls import NoWitnessError
+from zooparity.torch._witness.lowering import witness_derivative, witness_draw, witness_operator
+from zooparity.torch._witness.references.base import RERUN
 from zooparity.trace import Array, Json, Phase, Step
 
 # These may use Winograd's transform or an FFT, and PyTorch does not say when.
 _KERNELS_THAT_TRANSFORM = ("cudnn", "miopen", "nnpack", "winograd")
-# Whole numbers up to this are exact in fp32, and their products in fp64.
-_LARGEST_WHOLE = 1 << 24
+_PRECISIONS = {2.0**-8: "bf16", 2.0**-11: "f16", 2.0**-10: "tf32", 2.0**-24: "fp32"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class _Written:
 
 @dataclass(frozen=True)
 class _State:
-    """A result that its rule leaves to the operator's own gradient, as max pooling's indices."""
+    """A result that is left to the operator's own gradient, as max pooling's indices are."""
 
     result: Operand
     event: Event
@@ -57,15 +57,19 @@ class _State:
 
 class StepWriter:
     def __init__(self, step: Step, precisions: Precisions) -> None:
-        self._changes: list[Json] = []
         # Those that the settings let a product of the step round to: "tf32" and "bf16".
         self.narrow_formats: set[str] = set()
+        # By the layer, phase and name of a result: what it came from, and its operand if any.
+        self.origins: dict[tuple[str, str, str], tuple[Event | Node, Operand | None]] = {}
+        self._changes: list[Json] = []
         self._step = step
         self._precisions = precisions
         self._states: dict[Version, _State] = {}
         self._written: dict[Version, _Written] = {}
         self._corrupted: set[Version] = set()
         self._names = Counter[tuple[str, str, str, str]]()
+        # The gradient kernels that were checked by other code than their own.
+        self._checked_gradients: set[Event] = set()
 
     def write(
         self, events: list[Event], results: StepResults, seconds: float
@@ -74,6 +78,8 @@ class StepWriter:
         phases = phases_of(events, results.gradients)
         for event in events:
             self._add(event, phases[event])
+        for node in results.nodes:
+            self._add_derivative(node)
         loss, logits = (
             self._view(fitted(each.array())) if each else None
             for each in (results.loss, results.logits)
@@ -90,53 +96,79 @@ class StepWriter:
         return signatures
 
     def _add(self, event: Event, phase: Phase) -> None:
-        is_sound = self._check_inputs(event, phase)
-        rules = [table[event.name] for table in (RULES, EXACT_RULES) if event.name in table]
-        family = rules[0].family if rules else event.name.strip("_").partition("_backward")[0]
+        is_sound, family = self._check_inputs(event, phase), family_of(event)
         self._expose_states(event, family)
         results = [each for each in operands_in(event.results) if 0 not in each.shape]
-        if event.operator and event.operator.only_draws:
-            for result in results:
-                result.version.given_as = event.scope.layer, f"{family}.draw"
-            return
-        if not results and not _has_hidden_result(event, has_rule=bool(rules)):
+        if not results and not _has_hidden_result(event):
             return
         if event.name == FOREIGN and not results[0].version.differs:
             return
-
-        operations = self._lower(event, rules) if results and is_sound else None
-        for operation in operations or [_opaque(event, results)]:
+        only_draws = event.operator is not None and event.operator.only_draws
+        if only_draws:
+            # To the operators that read it, a draw is an input.
+            for result in results:
+                result.version.given_as = event.scope.layer, f"{family}.draw"
+            operations = []
+        elif is_sound and event.name != FOREIGN:
+            operations = self._lower(event, results)
+        else:
+            operations = [_opaque(event, results)]
+        if results and (only_draws or event.name == "native_dropout"):
+            operations += _witnessed(lambda: witness_draw(event), event, [])
+        for operation in operations:
             self._write(operation, event, operation.phase or phase, family)
         for result in results:
-            if result.version not in self._written:
+            if result.version not in self._written and not only_draws:
                 result.version.given_as = event.scope.layer, f"{family}.state"
                 self._states[result.version] = _State(result, event, phase, family)
 
-    def _lower(self, event: Event, rules: list[Rule]) -> list[Operation] | None:
-        """None if each rule declines."""
-        # The judge has no bound for factors that were rounded to bf16.
-        if self._precision_of(event) == "bf16":
-            self.narrow_formats.add("bf16")
-            return None
-        for rule in rules:
-            with suppress(NoRuleError):
-                return list(rule.lower(_call_of(event, rule)))
-        return None
+    def _lower(self, event: Event, results: list[Operand]) -> list[Operation]:
+        operations = lower_by_rule(event) if results else None
+        if operations is None:
+            factor_unit = self._factor_unit_of([event])
+            operations = _witnessed(lambda: witness_operator(event, factor_unit), event, results)
+        first = operations[0]
+        is_checked = (
+            first.opcode != "opaque" and first.attributes.get("witness", {}).get("method") != RERUN
+        )
+        if "backward" in event.name and is_checked:
+            self._checked_gradients.add(event)
+        return operations
+
+    def _add_derivative(self, node: Node) -> None:
+        if not node.is_custom and not self._checked_gradients.isdisjoint(node.backward):
+            return
+        name = node.name.strip("_")
+        event = Event(name, node.scope, True, source=node.source)
+        try:
+            operations = witness_derivative(node, self._factor_unit_of(node.tape + node.backward))
+        except NoWitnessError as error:
+            # Each operator of PyTorch's own formula has been audited, and foreign code is listed.
+            is_foreign = any(x.name == FOREIGN and x.results[0].version.differs for x in node.tape)
+            operations = (
+                [_opaque(event, [], str(error))] if node.is_custom and not is_foreign else []
+            )
+        for operation in operations:
+            self._write(operation, event, "backward_data", name, node)
+
+    def _factor_unit_of(self, events: list[Event]) -> float:
+        formats = {self._precision_of(event) for event in events} - {"fp32"}
+        self.narrow_formats |= formats
+        return max((FACTOR_UNITS[each] for each in formats), default=0)
 
     def _precision_of(self, event: Event) -> str:
         """The format that its products may round their factors to."""
-        if not any(each.dtype == torch.float32 for each in operands_in(event.results)):
+        if not any(each.dtype == torch.float32 for each in [*operands_in(event.results)][:1]):
             return "fp32"
         return self._precisions.of_operator(event.name, event.kernel, event.is_on_gpu)
 
     def _expose_states(self, reader: Event, family: str) -> None:
-        """A state that anything else reads is a result like any other, and an unchecked one."""
+        """A state that anything else reads is a result like any other, and needs a witness."""
         for operand in operands_in(reader.arguments) if self._states else ():
             state = self._states.get(version := operand.version.settled())
-            if state and state.family != family:
+            if state and not family.startswith(state.family):
                 del self._states[version]
-                operation = Operation("opaque", [], {"state": fitted(state.result.array())})
-                self._write(operation, state.event, state.phase, state.family)
+                self._write(_of_state(state), state.event, state.phase, state.family)
 
     def _view(self, array: Array, layer: str = "") -> int:
         source: Operand | None = getattr(array, "source", None)
@@ -144,25 +176,35 @@ class StepWriter:
             return self._step.given(layer, "constant", array)
         version = source.version.settled()
         within = version.flat(source.dtype)
+        narrow = NARROW_NAMES.get(source.dtype) if source.is_viewed_by(array) else None
         if version in self._written:
-            return self._step.view(self._written[version].tensor, array, within)
-        return self._step.given(*(version.given_as or (layer, "constant")), array, within)
+            return self._step.view(self._written[version].tensor, array, within, narrow)
+        return self._step.given(*(version.given_as or (layer, "constant")), array, within, narrow)
 
-    def _write(self, operation: Operation, event: Event, phase: Phase, family: str) -> None:
+    def _write(
+        self,
+        operation: Operation,
+        event: Event,
+        phase: Phase,
+        family: str,
+        node: Node | None = None,
+    ) -> None:
         layer = event.scope.layer
-        inputs = [self._view(array, layer) for array in operation.inputs]
+        inputs = [self._step.witness(array) for array in operation.witness]
+        inputs += [self._view(array, layer) for array in operation.inputs]
         outputs = []
         for role, array in operation.outputs.items():
             self._names[key := (layer, phase, family, role)] += 1
             name = f"{family}{f'#{self._names[key]}' if self._names[key] > 1 else ''}.{role}"
-            source: Operand = array.source  # type: ignore[attr-defined]
-            tensor = self._step.result(layer, phase, name, array, source.version.flat(source.dtype))
-            outputs.append(tensor)
+            source: Operand | None = getattr(array, "source", None)
+            self.origins[layer, phase, name] = node or event, source
+            if source is None:
+                outputs.append(self._step.result(layer, phase, name, array))
+                continue
+            within, narrow = source.version.flat(source.dtype), NARROW_NAMES.get(source.dtype)
+            outputs.append(tensor := self._step.result(layer, phase, name, array, within, narrow))
             self._written.setdefault(source.version, _Written(tensor, layer, phase, name, family))
 
-        is_tf32 = operation.is_product and self._precision_of(event) == "tf32"
-        if is_tf32:
-            self.narrow_formats.add("tf32")
         transforms = operation.is_product and event.kernel.startswith(_KERNELS_THAT_TRANSFORM)
         full_name = event.operator.full_name if event.operator else ""
         self._step.operation(
@@ -171,10 +213,29 @@ class StepWriter:
             outputs,
             family=family,
             implementation=f"{full_name}:{event.kernel}".rstrip(":"),
-            precision="tf32" if is_tf32 else None,
             algorithm="unstated" if transforms else "direct",
+            source=event.source,
+            **self._arithmetic_of(operation, event),
             **operation.attributes,
         )
+
+    def _arithmetic_of(self, operation: Operation, event: Event) -> dict[str, Any]:
+        """The keywords of Step.operation that say how it may round."""
+        if operation.opcode == "witnessed":
+            unit = operation.attributes["witness"]["unit"]
+            return {"precision": _PRECISIONS.get(unit, "fp64" if unit else "integer")}
+        if operation.is_product and (narrow := self._precision_of(event)) != "fp32":
+            self.narrow_formats.add(narrow)
+            return {"factors": narrow}
+        source = getattr(next(iter(operation.outputs.values())), "source", None)
+        if source is None or source.dtype not in NARROW_NAMES:
+            return {}
+        narrow = NARROW_NAMES[source.dtype]
+        is_strict = self._precisions.promises_fp32_sums(event.name, narrow, event.is_on_gpu)
+        return {
+            "precision": narrow,
+            "narrow_roundings": 0 if is_strict else operation.narrow_roundings,
+        }
 
     def _check_inputs(self, event: Event, phase: Phase) -> bool:
         changed = [each for each in operands_in(event.arguments) if each.was_changed]
@@ -198,60 +259,44 @@ class StepWriter:
         return {**seen, "layer": layer, "tensor": name, "phase": seen["reader_phase"]}
 
 
-def _call_of(event: Event, rule: Rule) -> Call:
-    tensors = [*operands_in(event.results), *operands_in(event.arguments)]
-    values = [*event.results, *event.arguments.values()]
-    flat = [each for value in values for each in (value if isinstance(value, list) else [value])]
-    require(not any(isinstance(each, Unrecorded | complex) for each in flat))
-    require(0 not in tensors[0].shape)
-    # An empty operand is either absent, or makes the result a matter of convention.
-    if rule.family not in ("batch_norm", "attention", "concat"):
-        require(not any(0 in each.shape for each in operands_in(event.arguments)))
-    if rule.types != "any":
-        _require_full_precision(tensors, may_be_whole=rule.types == "whole")
-
-    def arrays(value: Any) -> Any:
-        return map_leaves(Operand.array, Operand, value)
-
-    arguments = {name: arrays(value) for name, value in event.arguments.items()}
-    types = [str(each.dtype).removeprefix("torch.") for each in tensors]
-    return Call(arguments, arrays(event.results), types)
-
-
-def _require_full_precision(tensors: list[Operand], may_be_whole: bool) -> None:
-    reals = {each.dtype for each in tensors if each.dtype.is_floating_point and 0 not in each.shape}
-    require(reals in (set(), {torch.float32}, {torch.float64}))
-    require(tensors[0].dtype in reals or (may_be_whole and tensors[0].dtype == torch.int64))
-    if may_be_whole:
-        wholes = (each for each in tensors if not each.dtype.is_floating_point)
-        require(all(np.abs(each.array()).max() <= _LARGEST_WHOLE for each in wholes))
-
-
-def _has_hidden_result(event: Event, has_rule: bool) -> bool:
+def _has_hidden_result(event: Event) -> bool:
     """For an event none of whose results has an element that a trace can hold."""
-    results = [
-        each for value in event.results for each in (value if isinstance(value, list) else [value])
-    ]
+    results = flattened(event.results)
     if any(isinstance(each, Unrecorded) and 0 not in each.shape for each in results):
         return True
     # That a search has found nothing is a result too.
+    is_search = event.operator is not None and event.operator.has_dynamic_shape
     has_input = any(0 not in each.shape for each in operands_in(event.arguments))
-    return not has_rule and has_input and any(isinstance(each, Operand) for each in results)
+    return is_search and has_input and any(isinstance(each, Operand) for each in results)
 
 
-def _opaque(event: Event, results: list[Operand]) -> Operation:
+def _witnessed(
+    lower: Callable[[], list[Operation]], event: Event, results: list[Operand]
+) -> list[Operation]:
+    try:
+        return lower()
+    except NoWitnessError as error:
+        return [_opaque(event, results, str(error))]
+
+
+def _of_state(state: _State) -> Operation:
+    """A rule may leave a result aside that the operator's witness does check."""
+    if rules_of(state.event):
+        for operation in _witnessed(lambda: witness_operator(state.event, 0), state.event, []):
+            if any(getattr(x, "source", None) is state.result for x in operation.outputs.values()):
+                return operation
+    return Operation("opaque", [], {"state": fitted(state.result.array())})
+
+
+def _opaque(event: Event, results: list[Operand], reason: str = "") -> Operation:
     inputs = [each for each in operands_in(event.arguments) if 0 not in each.shape]
-    if results:
-        # Bytes beside a real result are a kernel's workspace.
-        shown = [results[0], *(each for each in results[1:] if each.dtype != torch.uint8)]
-        outputs = {f"output{index or ''}": each for index, each in enumerate(shown)}
-    else:
-        # An operation of a trace needs an output.
-        zero = Version(torch.zeros(1, dtype=torch.float32, device="cpu"))
-        outputs = {"unrecorded": Operand(zero, torch.float32, (1,), (1,), 0)}
+    # Bytes beside a real result are a kernel's workspace.
+    shown = [*results[:1], *(each for each in results[1:] if each.dtype != torch.uint8)]
+    outputs = {f"output{index or ''}": fitted(each.array()) for index, each in enumerate(shown)}
     return Operation(
         "opaque",
         [fitted(each.array()) for each in inputs],
-        {name: fitted(each.array()) for name, each in outputs.items()},
-        {"arithmetic": float(arithmetic_of(event))},
+        # An operation of a trace needs an output.
+        outputs or {"unrecorded": np.zeros(1, np.float32)},
+        {"arithmetic": float(arithmetic_of(event)), "reason": reason},
     )

@@ -8,4 +8,5 @@ from zooparity.torch._rules import (  # noqa: F401
     normalization,
     products,
     resampling,
+    updates,
 )

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+import torch
 
 from zooparity.trace import Array, Phase
 
 
 class NoRuleError(Exception):
-    """The judge has no audit for this call, which is then listed as unchecked."""
+    """The judge has no audit for this call, which then goes to a witness."""
 
 
 def require(condition: object) -> None:
@@ -34,6 +35,19 @@ def derived(array: Array, parent: Array) -> Array:
     result = array.view(Recorded)
     result.source = getattr(parent, "source", None)
     return result
+
+
+NARROW_TYPES = ("bfloat16", "float16")
+
+
+def as_stored(value: Any, dtype: str) -> Array:
+    """A number or an array, as PyTorch's type of that name holds it. 16-bit floats become fp32."""
+    if dtype not in NARROW_TYPES:
+        return np.asarray(value).astype(dtype)
+    rounded: Array = (
+        torch.tensor(np.asarray(value, np.float32)).to(getattr(torch, dtype)).float().numpy()
+    )
+    return rounded
 
 
 def broadcast(array: Array, shape: Sequence[int]) -> Array:
@@ -84,11 +98,15 @@ class Operation:
     phase: Phase | None = None
     # It multiplies matrices, whose factors PyTorch's settings may let it round.
     is_product: bool = False
+    # As in the message Implementation. PyTorch promises no more of its 16-bit kernels.
+    narrow_roundings: int = 16
+    # For the opcode "witnessed": the value and the spread.
+    witness: tuple[Array, ...] = ()
 
 
 Lower = Callable[[Call], Iterable[Operation]]
 LowerT = TypeVar("LowerT", bound=Lower)
-# "real": results in fp32 or fp64. "whole": small int64 too. "any": it computes nothing.
+# "real": results that are floats. "whole": small int64 too. "any": it computes nothing.
 Types = Literal["real", "whole", "any"]
 
 

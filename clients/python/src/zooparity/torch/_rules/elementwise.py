@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from zooparity.torch._rules.base import (
+    NARROW_TYPES,
     Call,
     Operation,
     Types,
     along,
+    as_stored,
     broadcast,
     fitted,
     require,
@@ -80,15 +82,20 @@ def _compute(text: str, call: Call) -> Iterator[Operation]:
 
 def _select(text: str, call: Call) -> Iterator[Operation]:
     """PyTorch rounds a number to the tensors' type before it compares or copies it."""
-    require(set(call.types) <= {"float32", "float64", "int64", "bool"})
-    require(not {"float32", "float64"} <= set(call.types))
-    real = np.float32 if "float32" in call.types else np.float64
+    reals = set(call.types) - {"int64", "bool"}
+    require(len(reals) <= 1 and all("float" in each for each in reals))
+    real = reals.pop() if reals else "float64"
+    arrays = [each for each in call.arguments.values() if isinstance(each, np.ndarray)]
+    require(real not in NARROW_TYPES or "int64" not in call.types)
     names = {"min": -np.inf, "max": np.inf}
     for name, value in call.arguments.items():
         if isinstance(value, int | float):
             require(call.types[0] != "int64" or isinstance(value, int))
             require("bool" not in call.types[1:2] or name != "value" or value in (0, 1))
-            names[name] = float(real(value))
+            names[name] = float(as_stored(value, real))
+            # Some 16-bit kernels compare with the number as it was given.
+            if real in NARROW_TYPES and names[name] != value and name != "value":
+                require(not any((each == names[name]).any() for each in arrays))
         elif value is not None:
             names[name] = value
     yield formula(text, call.result, names)

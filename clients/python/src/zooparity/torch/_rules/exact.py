@@ -70,6 +70,8 @@ def _clamp(call: Call) -> Any:
 
 
 def _index(call: Call) -> Any:
+    # Bytes are a mask to PyTorch, and positions to NumPy.
+    require("uint8" not in call.types[2:])
     return call.self[tuple(slice(None) if each is None else each for each in call.indices)]
 
 
@@ -147,9 +149,9 @@ _ARITHMETIC: dict[str, Compute] = {
 _OF_WHOLE_NUMBERS: dict[str, Compute] = {
     "sum": _reduction(np.sum),
     "cumsum": lambda call: np.cumsum(np.atleast_1d(call.self), call.dim),
-    "index": _index,
 }
 _OF_ANY_NUMBERS: dict[str, Compute] = {
+    "index": _index,
     **dict.fromkeys(["copy", "_to_copy"], _convert),
     "_local_scalar_dense": lambda call: call.self,
     "equal": _with_other(np.array_equal),

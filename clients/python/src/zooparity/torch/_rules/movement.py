@@ -6,15 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from zooparity.torch._rules.base import Call, Operation, along, derived, require, rule
+from zooparity.torch._rules.base import (
+    NARROW_TYPES,
+    Call,
+    Operation,
+    along,
+    as_stored,
+    derived,
+    require,
+    rule,
+)
 from zooparity.torch._rules.formulas import copy, formula
 from zooparity.trace import Array
 
 
 def _typed(value: Any, call: Call) -> Array:
     """A number, as the result's type holds it."""
-    require(call.types[0] not in ("float16", "bfloat16"))
-    return np.asarray(value).astype(call.types[0])
+    return as_stored(value, call.types[0])
 
 
 def _whole(indices: Array) -> Array:
@@ -26,10 +34,10 @@ def _copy(call: Call) -> Iterator[Operation]:
     source = call.arguments.get("src", call.self)
     require(isinstance(source, np.ndarray))
     to, of = call.types[0], call.types[-1]
-    if to == of or of == "bool":
+    if to == of or of == "bool" or (to, of in NARROW_TYPES) == ("float32", True):
         yield copy(source, call.result)
     else:
-        require(to in ("float32", "float64"))
+        require(to in ("float32", "float64", *NARROW_TYPES))
         yield formula("x * 1", call.result, {"x": source})
 
 
@@ -124,6 +132,14 @@ def _triu(x: Array, call: Call) -> Array:
 @_moves("index_select")
 def _index_select(x: Array, call: Call) -> Array:
     return np.take(x, _whole(call.index).ravel(), call.dim)
+
+
+@_moves("gather")
+def _gather(x: Array, call: Call) -> Array:
+    index = np.atleast_1d(_whole(call.index))
+    corner = [slice(length) for length in index.shape]
+    corner[call.dim] = slice(None)
+    return np.take_along_axis(x[tuple(corner)], index, call.dim)
 
 
 @_moves("embedding", source="weight")

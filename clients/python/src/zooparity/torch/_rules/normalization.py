@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zooparity.torch._rules.base import Call, Operation, along, require, rule
+from zooparity.torch._rules.base import NARROW_TYPES, Call, Operation, along, require, rule
 from zooparity.torch._rules.formulas import formula, formula_sum
 from zooparity.trace import Array
 
@@ -27,6 +27,8 @@ def _parameter(call: Call, name: str, shape: tuple[int, ...]) -> Array:
 
 def _forward(call: Call, shapes: _Shapes) -> Operation:
     y, mean, inverse = call.results[:3]
+    # A kernel that stores its statistics in 16 bits has not used them so.
+    require(call.types[1] not in NARROW_TYPES)
     return Operation(
         "normalize",
         [
@@ -143,6 +145,24 @@ def _group_norm(call: Call) -> Iterator[Operation]:
 @rule("group_norm", "native_group_norm_backward")
 def _group_norm_backward(call: Call) -> Iterator[Operation]:
     return _backward(call, _of_group_norm(call), call.mean, call.rstd)
+
+
+@rule("rms_norm", "_fused_rms_norm")
+def _rms_norm(call: Call) -> Iterator[Operation]:
+    """Only the true inverse r of the RMS equals r^3 times the mean square."""
+    require(call.eps is not None and call.types[1] not in NARROW_TYPES)
+    rows, width = _of_layer_norm(call).x
+    y, inverse = call.results[0].reshape(rows, width), call.results[1].reshape(rows, 1)
+    names = {
+        "x": call.input.reshape(rows, width),
+        "gamma": _parameter(call, "weight", (1, width)),
+        "r": np.array(inverse),
+        "eps": call.eps,
+        "width": width,
+    }
+    text = "(x * x + eps) / width * r * r * abs(r)"
+    yield formula_sum(text, inverse, names, [1], "inverse_deviation")
+    yield formula("x * r * gamma", y, names)
 
 
 def _other_axes(call: Call, v: Array) -> list[int]:

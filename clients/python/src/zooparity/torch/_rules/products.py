@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zooparity.torch._rules.base import Call, Operation, broadcast, fitted, require, rule
+from zooparity.torch._rules.base import Call, Operation, broadcast, require, rule
 from zooparity.torch._rules.formulas import formula_sum
 from zooparity.trace import Array, Phase, window
 
@@ -29,7 +29,12 @@ def _convolve(
     slides = window(size, stride, pair(call.padding, 0), pair(call.dilation, 1))
     inputs = [_image(each) if each.ndim > 1 else each for each in inputs]
     attributes = {"window": slides, "groups": call.groups}
-    return Operation(opcode, inputs, {name: _image(result)}, attributes, phase, is_product=True)
+    operation = Operation(
+        opcode, inputs, {name: _image(result)}, attributes, phase, is_product=True
+    )
+    # PyTorch's own kernels add each sample's, or each tap's, share to the stored result.
+    shares = len(inputs[0]) if opcode.endswith("weights") else int(np.prod(size))
+    return replace(operation, narrow_roundings=max(operation.narrow_roundings, shares))
 
 
 @rule("convolution", "convolution", "_convolution")
@@ -81,45 +86,64 @@ rule("matrix_product", "addmv")(lambda call: _product(call, call.mat, call.vec, 
 rule("matrix_product", "baddbmm")(lambda call: _product(call, call.batch1, call.batch2, adds=True))
 
 
+def _folded(array: Array, call: Call) -> Array:
+    """Heads of queries that share one head of keys are so many more queries of that head."""
+    return array.reshape(len(array), call.key.shape[1], -1, *array.shape[3:])
+
+
 def _attending(call: Call) -> tuple[list[Array], dict[str, Any]]:
     """The mask, as a list of one or none; and the attributes."""
     query, key = call.query, call.key
-    require(call.dropout_p == 0 and query.ndim == 4)
-    require(query.shape[:2] == key.shape[:2] == call.value.shape[:2])
+    require(call.dropout_p == 0 and query.ndim == 4 and min(query.size, key.size) > 0)
+    require(len(query) == len(key) and key.shape[:2] == call.value.shape[:2])
+    sharing, remainder = divmod(query.shape[1], key.shape[1])
+    require(remainder == 0)
     mask = call.arguments.get("attn_mask", call.arguments.get("attn_bias"))
+    require(mask is None or mask.dtype.kind == "f")
     if call.is_causal:
         is_seen = np.tri(query.shape[2], key.shape[2], dtype=bool)
         mask = np.where(is_seen, 0 if mask is None else mask, -np.inf).astype(query.dtype)
     masks = [] if mask is None else [mask[(None,) * (4 - mask.ndim)]]
+    for each in masks if sharing > 1 else ():
+        heads = query.shape[1] if each.shape[1] > 1 else sharing
+        whole = broadcast(each, (len(each), heads, query.shape[2], each.shape[3]))
+        masks = [whole.reshape(len(each), heads // sharing, -1, each.shape[3])]
     return masks, {"coefficients": [query.shape[3] ** -0.5 if call.scale is None else call.scale]}
 
 
-_ATTENTIONS = (
+def _log_sums(array: Array, call: Call) -> Array:
+    """A GPU pads them, or gives them an axis of length 1."""
+    return _folded(array.reshape(*array.shape[:2], -1)[:, :, : call.query.shape[2]], call)
+
+
+ATTENTIONS = (
     "_scaled_dot_product_flash_attention_for_cpu",
     "_scaled_dot_product_efficient_attention",
+    "_scaled_dot_product_flash_attention",
+    "_scaled_dot_product_cudnn_attention",
 )
 
 
-@rule("attention", *_ATTENTIONS)
+@rule("attention", *ATTENTIONS)
 def _attention(call: Call) -> Iterator[Operation]:
     masks, attributes = _attending(call)
-    outputs = {"output": call.result}
-    # It is empty where no gradient is wanted, and padded on a GPU.
-    if (log_sums := call.results[1]).size:
-        outputs["log_sum"] = log_sums[:, :, : call.query.shape[2]]
-    inputs = [call.query, call.key, call.value, *masks]
+    outputs = {"output": _folded(call.result, call)}
+    # It is left out where no gradient is wanted.
+    is_wanted = call.arguments.get("compute_log_sumexp", True)
+    if is_wanted and call.results[1] is not None and call.results[1].size:
+        outputs["log_sum"] = _log_sums(call.results[1], call)
+    inputs = [_folded(call.query, call), call.key, call.value, *masks]
     yield Operation("attention", inputs, outputs, attributes, is_product=True)
 
 
-@rule("attention", *(f"{name}_backward" for name in _ATTENTIONS))
+@rule("attention", *(f"{name}_backward" for name in ATTENTIONS))
 def _attention_backward(call: Call) -> Iterator[Operation]:
     masks, attributes = _attending(call)
     dy = call.arguments.get("grad_out", call.arguments.get("grad_out_"))
-    log_sums = call.logsumexp[:, :, : call.query.shape[2]]
-    names = ("query_gradient", "key_gradient", "value_gradient")
+    dquery, dkey, dvalue, *of_mask = call.results
     require(all(each is not None for each in call.results[:3]))
-    inputs = [call.query, call.key, call.value, call.out, log_sums, dy, *masks]
-    outputs = dict(zip(names, call.results, strict=False))
+    require(all(each is None for each in of_mask))
+    query, y, dy, dquery = (_folded(each, call) for each in (call.query, call.out, dy, dquery))
+    inputs = [query, call.key, call.value, y, _log_sums(call.logsumexp, call), dy, *masks]
+    outputs = {"query_gradient": dquery, "key_gradient": dkey, "value_gradient": dvalue}
     yield Operation("attention_backward", inputs, outputs, attributes, is_product=True)
-    if len(call.results) > 3 and call.results[3] is not None:
-        yield Operation("opaque", [dy], {"mask_gradient": fitted(call.results[3])})

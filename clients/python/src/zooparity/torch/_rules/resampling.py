@@ -1,6 +1,7 @@
 """Pooling, upsampling and padding. All but max pooling are a weighted sum along each axis."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from math import floor
@@ -74,7 +75,9 @@ def _resample(taps_of: TapsOf, axes: int, is_backward: bool, call: Call) -> Iter
     if taps_of is _linear:
         attributes["weight_error"] = sum(_position_error(call, length) for length in lengths)
     opcode = "resample_backward" if is_backward else "resample"
-    yield Operation(opcode, [source], {"output": result}, attributes)
+    # A gradient may add each term to the stored result.
+    roundings = max(16, 4 * source.size // result.size)
+    yield Operation(opcode, [source], {"output": result}, attributes, narrow_roundings=roundings)
 
 
 def _average(call: Call, axis: int, length: int, new_length: int) -> Taps:
@@ -169,4 +172,8 @@ def _embedding_backward(call: Call) -> Iterator[Operation]:
     taps: Taps = [[] if row == call.padding_idx else [(row, 1.0)] for row in rows]
     tables = [_table(_transposed(taps, call.num_weights)), {}]
     dy = call.grad_output.reshape(len(rows), -1)
-    yield Operation("resample_backward", [dy], {"output": call.result}, {"axis_tables": tables})
+    operation = Operation(
+        "resample_backward", [dy], {"output": call.result}, {"axis_tables": tables}
+    )
+    # The CPU adds each term to the stored row.
+    yield replace(operation, narrow_roundings=max(16, int(np.bincount(rows).max())))

@@ -1,1 +1,1 @@
-"""Runs a model or a module again with nothing recorded, and measures it for the judge."""
+"""Runs an operator, a module or a model again, and measures the results for the judge."""

@@ -145,7 +145,8 @@ def _leaves(case: Case) -> Mapping[Phase, Mapping[str, torch.Tensor]]:
 def _dense(tensor: torch.Tensor) -> torch.Tensor:
     dense = tensor.to_padded_tensor(0) if tensor.is_nested else tensor.to_dense()
     dense = torch.view_as_real(dense.resolve_conj()) if dense.is_complex() else dense
-    return dense.detach().to(torch.promote_types(dense.dtype, torch.float32), copy=True)
+    wide = torch.float64 if dense.dtype == torch.float64 else torch.float32
+    return dense.detach().as_subclass(torch.Tensor).to(wide, copy=True)
 
 
 def _perturb(tensor: torch.Tensor, size: float, generator: torch.Generator) -> None:

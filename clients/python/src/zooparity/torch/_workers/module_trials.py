@@ -59,12 +59,22 @@ def _in_doubt(
         for call, signature in ours.items()
         if call in theirs
         and (
-            signature.digest != theirs[call].digest
+            _differ(signature, theirs[call])
             or signature.is_partly_hidden
             or theirs[call].is_partly_hidden
         )
     ]
     return sorted(calls, key=lambda call: (call.layer == ROOT, -call.layer.count(".")))
+
+
+def _differ(ours: Signature, theirs: Signature) -> bool:
+    """Rounding may tip a choice, such as how many boxes are kept, and so change later lengths.
+
+    Each side's choice is audited. From there on, the same operators on other lengths are alike.
+    """
+    if ours.decided_lengths != theirs.decided_lengths:
+        return ours.outline != theirs.outline
+    return ours.digest != theirs.digest
 
 
 def _add_trial(baseline: Side, side: Side, module: SavedModule) -> None:
@@ -94,6 +104,8 @@ def _add_trial(baseline: Side, side: Side, module: SavedModule) -> None:
     holders = [side]
     if _drew_alike(ours, theirs) and not each_is_within(ours.values, theirs.values, perturbation):
         ours, theirs = _run(sides, module, perturbation, _PAIRS)
+        if _rounding_decides_a_shape(ours, theirs):
+            raise _NoResultsError("rounding decides the shape of a result of it")
         if directions := _gradient_differences(ours.values, theirs.values):
             # The moved inputs may be outside the module's domain.
             with suppress(Failure):
@@ -118,6 +130,18 @@ def _run(
     if ours is None or theirs is None:
         raise _NoResultsError("a side did not get through it")
     return ours, theirs
+
+
+def _rounding_decides_a_shape(ours: TrialRun, theirs: TrialRun) -> bool:
+    """A spread is infinite throughout if a perturbed run gave the result another shape."""
+    return any(
+        key in theirs.values
+        and values.shape != theirs.values[key].shape
+        and any(
+            run.spreads[key].size and np.isinf(run.spreads[key]).all() for run in (ours, theirs)
+        )
+        for key, values in ours.values.items()
+    )
 
 
 def _drew_alike(ours: TrialRun, theirs: TrialRun) -> bool:

@@ -28,7 +28,7 @@ class Series:
     setup: Callable[[], object] | None
     _digest: str = field(default="", init=False)
 
-    def record(self, devices: list[Device], repeat: int, timeout: float) -> list[Path]:
+    def record(self, devices: list[Device], steps: int, repeat: int, timeout: float) -> list[Path]:
         with ExitStack() as stack:
             sides = []
             for index, device in enumerate(devices):
@@ -39,12 +39,12 @@ class Series:
                 side.compiled = next(iter(compiled), None)
             self._load_case(sides, stack)
 
-            self._run_first(sides)
+            self._run_first(sides, steps)
             for _ in range(1, repeat):
                 if not all(side.can_go_on for side in sides):
                     break
                 for group in _concurrent_groups(sides):
-                    self._record(group)
+                    self._record_run(group, steps)
             try:
                 run_modules_alone(sides, self.folder)
             except Failure as failure:
@@ -80,25 +80,31 @@ class Series:
             self._save()
             self._load_case(list(unloaded), stack)
 
-    def _run_first(self, sides: list[Side]) -> None:
+    def _run_first(self, sides: list[Side], steps: int) -> None:
         baseline = sides[0]
         for group in _concurrent_groups(sides):
-            recorded = self._record(group)
+            recorded = self._record_run(group, steps)
             if baseline.error:
                 raise _refusal(baseline.error, f"the step fails on {baseline.name}")
             _run_without_recording(recorded)
 
-    def _record(self, group: list[Side]) -> list[Side]:
+    def _record_run(self, group: list[Side], steps: int) -> list[Side]:
+        """Returns the sides that got through all steps."""
+        for step in range(steps):
+            group = self._record(group, step)
+        return group
+
+    def _record(self, group: list[Side], step: int) -> list[Side]:
         """Returns the sides that got through the step."""
         ran = []
         # The steps are timed, and take turns. That of a CPU needs every core, and so goes first.
         for side in sorted(group, key=lambda side: side.hardware):
-            if side.can_go_on and side.record():
-                side.start("write_step")
+            if side.can_go_on and side.record(step):
+                side.start("write_step", step)
                 ran.append(side)
         # This process has time for the digest while the workers write.
         self._digest = self._digest or self.case.digest()
-        return [side for side in ran if side.write_step()]
+        return [side for side in ran if side.write_step(step)]
 
 
 def _run_without_recording(group: list[Side]) -> None:

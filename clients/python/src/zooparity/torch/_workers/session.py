@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,13 +14,16 @@ import torch
 
 from zooparity._errors import NoVerdictError
 from zooparity.torch._capture import origins
+from zooparity.torch._capture.events import StepResults
 from zooparity.torch._capture.modules import ModuleCall, intercepting_calls
 from zooparity.torch._capture.progress import Place, ProgressFile, StreamProgress
-from zooparity.torch._capture.recorder import Recorder, StepResults
+from zooparity.torch._capture.recorder import Recorder
 from zooparity.torch._capture.signatures import Signature
 from zooparity.torch._capture.step_writer import StepWriter
 from zooparity.torch._case import Case, SeededLoss, compact, map_tensors, tensors_in
 from zooparity.torch._devices import Device, Settings
+from zooparity.torch._reproducers.writing import scripts_for
+from zooparity.torch._witness.calls import NoWitnessError
 from zooparity.torch._witness.results import (
     Results,
     TrialRun,
@@ -62,6 +65,16 @@ class SavedModule:
     in_eval: bool = False
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """A reproducer."""
+
+    # The layer, the phase and the name of the wrong result.
+    key: tuple[str, str, str]
+    finding: list[str]
+    path: Path
+
+
 class Session:
     def __init__(
         self,
@@ -96,9 +109,9 @@ class Session:
         if "_writer" in vars(self):
             self._writer.leave_open()
 
-    def record(self) -> None:
-        """Runs a step, for `write_step`."""
-        case = self._restored()
+    def record(self, step: int) -> None:
+        """Runs a step, for `write_step`. Step 0 begins a run."""
+        case = self._case if step else self._restored()
         with self._marking() as mark:
             recorder = Recorder(case, mark)
             began = time.perf_counter()
@@ -110,29 +123,44 @@ class Session:
             # Copied while no other side is at work: PyTorch's threads are slow on a busy core.
             self._results = self._results or results_of(case, outputs)
 
-    def write_step(self) -> StepFacts:
+    def write_step(self, step: int) -> StepFacts:
         """Appends the step that `record` ran to the trace.
 
         It is not written as it runs, because all of PyTorch's threads stall while one lacks a core.
         """
+        return self._write_step(step)[0]
+
+    def write_reproducers(self, step: int, wanted: list[Wanted]) -> bool:
+        """In place of `write_step`. A finding that no script can show gets no file."""
+        origins_by_key = self._write_step(step)[1].origins
+        for each in (each for each in wanted if each.key in origins_by_key):
+            origin, result = origins_by_key[each.key]
+            scripts = scripts_for(origin, result, each.finding, self._device, self._settings)
+            with suppress(NoWitnessError):
+                for text in scripts:
+                    each.path.write_text(text, encoding="utf-8")
+        return True
+
+    def _write_step(self, step: int) -> tuple[StepFacts, StepWriter]:
         recorder, results, seconds = self._unwritten.pop()
         precisions = self._settings.granted()
         try:
             recorder.copy_to_host(self._writer.allot)
-            step_writer = StepWriter(self._writer.step(), precisions)
+            step_writer = StepWriter(self._writer.step(step), precisions)
             signatures = step_writer.write(recorder.events, results, seconds)
         except OSError:
             raise
         except Exception as error:
             raise NoVerdictError(f"the step could not be written down: {error!r}") from error
         self._unit = max([self._unit, *(each.unit for each in signatures.values())])
-        return StepFacts(
+        facts = StepFacts(
             signatures,
             recorder.random_layers(),
             step_writer.narrow_formats,
             recorder.compiled_layer,
             seconds,
         )
+        return facts, step_writer
 
     def run_without_recording(self) -> Json:
         """As the message UnrecordedTrial, for the first step."""
@@ -165,6 +193,7 @@ class Session:
                 own_args, own_kwargs = map_tensors(_as_leaf, (args, kwargs))
                 loss = SeededLoss(case.seed)
                 inner = Case(module, own_args, own_kwargs, loss, case.seed, is_inner=True)
+                inner.autocast = self._settings.precisions.autocast
                 inner.save(paths[scope])
             outputs = call(module, *args, **kwargs)
             for index, output in enumerate(tensors_in(outputs) if scope in paths else ()):
@@ -207,6 +236,9 @@ class Session:
                 tensor.data = original.clone()
             elif tensor.layout == torch.strided and not torch.equal(tensor, original):
                 tensor.data.copy_(original)
+        if self._has_run and self._case.training:
+            self._case.begin_run(self._device)
+            origins.note_all()
         self._has_run = True
         torch.manual_seed(self._case.seed)
         return self._case

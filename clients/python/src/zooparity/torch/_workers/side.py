@@ -101,25 +101,25 @@ class Side:
         assert self._process is not None
         self._process.start(method, *arguments)
 
-    def record(self) -> bool:
+    def record(self, step: int) -> bool:
         """Returns whether there is a step for `write_step`."""
         try:
-            self._call(self._timeout, "record")
+            self._call(self._timeout, "record", step)
         except Failure as failure:
-            self._write_death(failure)
+            self._write_death(failure, step)
             return False
         return True
 
-    def write_step(self) -> bool:
+    def write_step(self, step: int) -> bool:
         """Returns whether the worker got through it."""
         try:
-            step: StepFacts = self._call(self._timeout, "write_step")
+            facts: StepFacts = self._call(self._timeout, "write_step", step)
         except Failure as failure:
-            self._write_death(failure)
+            self._write_death(failure, step)
             return False
-        self._first_step = self._first_step or step
-        if step.compiled_layer is not None:
-            self.compiled = self.compiled or f"code in {step.compiled_layer}"
+        self._first_step = self._first_step or facts
+        if facts.compiled_layer is not None:
+            self.compiled = self.compiled or f"code in {facts.compiled_layer}"
         return True
 
     def run_without_recording(self) -> None:
@@ -194,10 +194,9 @@ class Side:
 
     def _notes_on(self, step: StepFacts) -> Iterator[str]:
         for narrow in step.narrow_formats if self._device.kind == "cpu" else ():
-            outcome = "judged so" if narrow == "tf32" else "unchecked"
             yield (
                 f"PyTorch's settings let {self.name} round the factors of its products to "
-                f'{narrow}, and they are {outcome}; torch.set_float32_matmul_precision("highest") '
+                f'{narrow}, and they are judged so; torch.set_float32_matmul_precision("highest") '
                 'and torch.backends.mkldnn.conv.fp32_precision = "ieee" turn that off.'
             )
         is_by_default = self._device.kind == "cuda" and "math" not in self._device.options
@@ -213,10 +212,10 @@ class Side:
                 "there on a divergence is not rounding; the audit is as sharp as elsewhere."
             )
 
-    def _write_death(self, failure: Failure) -> None:
+    def _write_death(self, failure: Failure, step: int) -> None:
         if death := self._death_of(failure):
             writer = Writer(self.trace, append=True)
-            writer.step().finish(died=death)
+            writer.step(step).finish(died=death)
             writer.leave_open()
 
     def _death_of(self, failure: Failure) -> Json | None:

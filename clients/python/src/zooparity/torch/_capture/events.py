@@ -1,0 +1,104 @@
+"""What the recorder keeps of a step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from zooparity.torch._capture.memory import Operand, Version
+from zooparity.torch._capture.modules import ModuleCall
+from zooparity.torch._capture.operators import Operator
+
+# Memory that was written out of the recorder's sight: by an extension, by NumPy, on another thread.
+FOREIGN = "foreign_code"
+# The call of a module or its return, on either side of it; and that of a custom autograd function.
+CALL, FUNCTION = "(call)", "(function)"
+
+_SEQUENCES = list, tuple
+_CONTAINERS = list, tuple, dict
+
+
+class Passed(NamedTuple):
+    """A tensor that goes into a module or comes out of it. Its values are not looked at."""
+
+    version: Version | None
+    shape: tuple[int, ...]
+    requires_grad: bool
+
+
+@dataclass(eq=False)
+class Event:
+    name: str
+    scope: ModuleCall
+    is_backward: bool
+    # Each tensor is an Operand.
+    arguments: dict[str, Any] = field(default_factory=dict)
+    # What it returned, and then what else it wrote.
+    results: list[Any] = field(default_factory=list)
+    operator: Operator | None = None
+    # The overload that takes `arguments`, if there is one.
+    function: Any = None
+    # If those two restate the call: the operator that really ran, and arguments for it.
+    whole: tuple[Any, dict[str, Any]] | None = None
+    kernel: str = ""
+    # As in the message Finding.
+    source: str = ""
+    is_on_gpu: bool = False
+    # It belongs to the optimiser, or works on finished gradients.
+    is_update: bool = False
+    passed: list[Passed] = field(default_factory=list)
+    # The module returned a float outside any tensor, which Python may have computed unseen.
+    returns_number: bool = False
+
+
+@dataclass(eq=False)
+class Node:
+    """A node of autograd: a forward pass, and the gradients that went through it."""
+
+    name: str
+    scope: ModuleCall
+    source: str
+    # It is an autograd.Function, and not one of PyTorch's own formulas.
+    is_custom: bool
+    # The operators of its two passes.
+    tape: list[Event]
+    backward: list[Event] = field(default_factory=list)
+    # Those that take part in the gradient. A gradient of None is zero.
+    inputs: list[Any] = field(default_factory=list)
+    input_gradients: list[Any] = field(default_factory=list)
+    outputs: list[Any] = field(default_factory=list)
+    output_gradients: list[Any] = field(default_factory=list)
+
+
+@dataclass
+class StepResults:
+    loss: Operand | None
+    logits: Operand | None
+    # After each backward pass: the version of each parameter and input, and that of its gradient.
+    gradients: list[tuple[Version, Version]]
+    nodes: list[Node]
+
+
+def operands_in(value: Any) -> Iterator[Operand]:
+    if isinstance(value, Operand):
+        yield value
+    elif isinstance(value, _CONTAINERS):
+        for each in value.values() if isinstance(value, dict) else value:
+            if isinstance(each, Operand):
+                yield each
+            elif isinstance(each, _CONTAINERS):
+                yield from operands_in(each)
+
+
+def map_leaves(change: Callable[[Any], Any], kind: type, value: Any) -> Any:
+    if isinstance(value, _SEQUENCES):
+        return [map_leaves(change, kind, each) for each in value]
+    return change(value) if isinstance(value, kind) else value
+
+
+def flattened(values: Any) -> list[Any]:
+    """An operator's results in one list, with None for those that it left out."""
+    if not isinstance(values, _SEQUENCES):
+        return [values]
+    return [each for value in values for each in flattened(value)]

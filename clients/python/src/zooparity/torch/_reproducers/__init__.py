@@ -1,0 +1,1 @@
+"""Writes a finding as one Python script that needs only PyTorch."""

@@ -1,0 +1,168 @@
+"""Functions that PyTorch cannot decompose further, running sums, transforms and conversions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from zooparity.torch._witness.calls import Invocation, is_inexact, widened
+from zooparity.torch._witness.references.base import BY_NUMPY, exact, insist, reference, tensor_of
+
+_OF_ONE = {
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "sqrt")},
+    **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sinh", "cosh", "tanh")},
+    "log1p": np.log1p,
+    "abs": np.abs,
+    "neg": np.negative,
+    "angle": np.angle,
+    "_conj_physical": np.conj,
+    "conj_physical": np.conj,
+    "reciprocal": lambda x: 1 / x,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "i0": np.i0,
+    **{name: np.vectorize(getattr(math, name), [float]) for name in ("erf", "erfc", "lgamma")},
+}
+_OF_TWO = {
+    "atan2": np.arctan2,
+    "hypot": np.hypot,
+    "mul": np.multiply,
+    "logaddexp": np.logaddexp,
+    "logaddexp2": np.logaddexp2,
+}
+_EXACT_OF_TWO = {
+    **{name: getattr(np, name) for name in ("gcd", "lcm", "fmax", "fmin", "copysign")},
+    **{name: getattr(np, name) for name in ("maximum", "minimum")},
+    **{f"bitwise_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor")},
+}
+
+
+def _operand(call: Invocation, name: str) -> Any:
+    """In the kind of number that the operator computes in."""
+    value = torch.as_tensor(call.arguments[name])
+    if value.is_complex():
+        return value.numpy()
+    return (value.double() if is_inexact(call.result) else value.to(call.result.dtype)).numpy()
+
+
+def _apply(function: Callable[..., Any], names: tuple[str, ...], call: Invocation) -> torch.Tensor:
+    with np.errstate(all="ignore"):
+        return tensor_of(function(*(_operand(call, name) for name in names)))
+
+
+for _names, _table in ((("self",), _OF_ONE), (("self", "other"), _OF_TWO)):
+    for _name, _function in _table.items():
+        _enter = reference(_name, method=BY_NUMPY, follows_conventions=True)
+        _enter(partial(_apply, _function, _names))
+for _name, _function in _EXACT_OF_TWO.items():
+    exact(_name)(partial(_apply, _function, ("self", "other")))
+
+
+@reference("add", "sub", method=BY_NUMPY, follows_conventions=True)
+def _add(call: Invocation) -> torch.Tensor:
+    other = _operand(call, "other")
+    other = other if call.alpha == 1 else other * np.asarray(call.alpha).astype(other.dtype)
+    with np.errstate(all="ignore"):
+        return tensor_of(
+            (np.add if call.name == "add" else np.subtract)(_operand(call, "self"), other)
+        )
+
+
+@reference("mm", "bmm", method=BY_NUMPY)
+def _product(call: Invocation) -> torch.Tensor:
+    with np.errstate(all="ignore"):
+        return tensor_of(call.self.numpy() @ call.mat2.numpy())
+
+
+@reference("sum", "prod", method=BY_NUMPY, follows_conventions=True)
+def _reduce(call: Invocation) -> torch.Tensor:
+    axes = call.get("dim", [])
+    axes = tuple(axes) if isinstance(axes, list) else (axes,)
+    with np.errstate(all="ignore"):
+        return tensor_of(
+            getattr(np, call.name)(np.atleast_1d(_operand(call, "self")), axes or None)
+        )
+
+
+@reference("cumsum", "cumprod", "logcumsumexp", "_logcumsumexp", method=BY_NUMPY)
+def _accumulate(call: Invocation) -> torch.Tensor:
+    function = {"cumsum": np.add, "cumprod": np.multiply}.get(call.name, np.logaddexp)
+    with np.errstate(all="ignore"):
+        return tensor_of(function.accumulate(np.atleast_1d(_operand(call, "self")), call.dim))
+
+
+@reference("_fft_r2c", "_fft_c2c", "_fft_c2r", method=BY_NUMPY)
+def _fourier(call: Invocation) -> torch.Tensor:
+    x, axes = call.self.numpy(), call.dim
+    lengths = [(call.result if call.name == "_fft_c2r" else x).shape[axis] for axis in axes]
+    if call.name == "_fft_c2r":
+        y = np.fft.irfftn(x, lengths, axes, norm="forward")
+    elif call.get("onesided"):
+        y = np.fft.rfftn(x, lengths, axes)
+    elif call.get("forward", True):
+        y = np.fft.fftn(x, lengths, axes)
+    else:
+        y = np.fft.ifftn(x, lengths, axes, norm="forward")
+    # PyTorch counts: no scaling, by the root of the length, by the length.
+    return tensor_of(y / math.prod(lengths) ** (call.normalization / 2))
+
+
+@exact("copy", "_to_copy", "clone", "lift_fresh_copy")
+def _convert(call: Invocation) -> torch.Tensor:
+    source = torch.as_tensor(call.get("src", call.self))
+    if is_inexact(source) and not is_inexact(call.result) and call.result.dtype != torch.bool:
+        # A real number beyond the type's range becomes whatever the hardware makes of it.
+        limits, real = torch.iinfo(call.result.dtype), source.real.trunc()
+        fits = (real >= limits.min) & (real < float(limits.max) + 1)
+        return torch.where(fits, real.to(call.result.dtype), call.result)
+    return source.expand(call.result.shape)
+
+
+@exact("zero", "zeros", "zeros_like", "new_zeros", "ones", "ones_like", "new_ones")
+@exact("full", "full_like", "new_full", "fill", "scalar_tensor")
+def _fill(call: Invocation) -> torch.Tensor:
+    value = call.get("fill_value", call.get("value", call.get("s", int("ones" in call.name))))
+    return torch.as_tensor(value).expand(call.result.shape)
+
+
+@exact("cat", "stack")
+def _join(call: Invocation) -> torch.Tensor:
+    parts = [each.numpy() for each in call.tensors if each.numel()]
+    return tensor_of((np.concatenate if call.name == "cat" else np.stack)(parts, call.dim))
+
+
+@exact("complex")
+def _complex(call: Invocation) -> torch.Tensor:
+    parts = np.stack(np.broadcast_arrays(call.real.numpy(), call.imag.numpy()), -1)
+    return torch.view_as_complex(tensor_of(parts))
+
+
+@exact("where")
+def _where(call: Invocation) -> torch.Tensor:
+    return tensor_of(np.where(call.condition.numpy(), call.self.numpy(), call.other.numpy()))
+
+
+@exact("nan_to_num")
+def _nan_to_num(call: Invocation) -> torch.Tensor:
+    insist(call.self.is_floating_point())
+    limits = torch.finfo(call.result.dtype)
+    high, low = call.get("posinf", limits.max), call.get("neginf", limits.min)
+    return tensor_of(np.nan_to_num(call.self.numpy(), True, call.get("nan", 0.0), high, low))
+
+
+@exact("nextafter")
+def _next_after(call: Invocation) -> torch.Tensor:
+    """Floats of one sign are ordered as their bits are."""
+    dtype = call.result.dtype
+    x, towards = torch.broadcast_tensors(call.self.to(dtype), call.other.to(dtype))
+    whole = {2: torch.int16, 4: torch.int32, 8: torch.int64}[dtype.itemsize]
+    grows = (x == 0) | ((towards > x) == (x > 0))
+    size = (x.abs().contiguous().view(whole) + 2 * grows.to(whole) - 1).view(dtype)
+    moved = torch.where(x == towards, towards, size.copysign(torch.where(x == 0, towards, x)))
+    return widened(moved.masked_fill(x.isnan() | towards.isnan(), torch.nan))

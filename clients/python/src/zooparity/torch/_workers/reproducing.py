@@ -1,0 +1,54 @@
+"""Records a side once more, to turn its findings into scripts."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from zooparity.torch._devices import Device
+from zooparity.torch._workers.process import Failure
+from zooparity.torch._workers.session import Wanted
+from zooparity.torch._workers.side import Side
+from zooparity.v1.report_pb2 import Finding, Phase, Report
+
+_MOST_FILES = 16
+_LONGEST_LAYER = 80
+
+
+def write_reproducers(
+    report: Report, devices: list[Device], scratch: Path, folder: Path, timeout: float
+) -> None:
+    """Sets `reproducer` in each finding that gets one. `scratch` still holds the case."""
+    # By side and step. A finding that only repeats an earlier step's has no wording.
+    wanted: dict[int, dict[int, list[tuple[Finding, Wanted]]]] = defaultdict(lambda: defaultdict(list))
+    worded = [x for x in report.findings if x.HasField("operation") and x.HasField("wording")]
+    for number, finding in enumerate(worded[:_MOST_FILES]):
+        phase = Phase.Name(finding.phase).removeprefix("PHASE_").lower()
+        layer = re.sub("[^A-Za-z0-9]", "_", finding.layer[:_LONGEST_LAYER])
+        lines = [finding.wording.title, *finding.wording.evidence]
+        lines += [f"called at {finding.source}"] if finding.source else []
+        path = folder.absolute() / f"{number}-{layer}-{phase}.py"
+        path.unlink(missing_ok=True)
+        key = finding.layer, phase, finding.tensor
+        wanted[finding.side][finding.step].append((finding, Wanted(key, lines, path)))
+
+    for index, by_step in wanted.items():
+        # Its trace has a name of its own, so that the one which was judged stays.
+        side = Side(len(devices) + index, devices[index], scratch, timeout, will_repeat=False)
+        try:
+            with suppress(Failure):
+                for step in range(max(by_step) + 1):
+                    scripts = [script for _, script in by_step.get(step, [])]
+                    if not side.record(step) or not side.ask("write_reproducers", step, scripts):
+                        break
+        finally:
+            side.close()
+        for finding, script in (each for pairs in by_step.values() for each in pairs):
+            if script.path.exists():
+                finding.reproducer = script.path.name
+
+    names = {(x.side, x.layer, x.phase, x.tensor): x.reproducer for x in worded}
+    for each in report.findings:
+        each.reproducer = names.get((each.side, each.layer, each.phase, each.tensor), "")

@@ -1,0 +1,214 @@
+#include "judge/executors/cpu/witness.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "core/program/formats.h"
+#include "judge/bounds/digest.h"
+#include "judge/bounds/storage.h"
+
+// docs/internals/witness.md explains the limits.
+
+namespace zooparity::audit {
+namespace {
+
+constexpr double kNudgeUnits = 4;
+constexpr double kFp32Unit = 0x1p-24;
+// The chance that a healthy random draw fails.
+constexpr double kFalseAlarmRate = 1e-9;
+// Rounding may tip a discrete choice in one element of so many, and the result still passes.
+constexpr int64_t kElementsPerTip = 64;
+// A value this large that came out right may be a mask, and says nothing of the other elements.
+constexpr double kLeastMask = 4096;
+// Above this, a square overflows in fp32.
+constexpr double kLargestSafeValue = 0x1p63;
+
+// How many times its bound an error may be. A 16-bit kernel computes in fp32, and so errs by few of
+// its own units. Libraries approximate some functions to only 12 digits in fp64.
+double LimitFor(double unit) {
+  if (unit > kFp32Unit) return 10;
+  return unit == kFp32Unit ? 0x1p10 : 0x1p20;
+}
+
+// The largest relative error that a spread can excuse.
+double TrustFor(double unit) { return std::clamp(64 * unit, 0x1p-7, 0x1p-3); }
+
+// The three arrays of one result, with the elements that cannot be subtracted taken out.
+struct Elements {
+  Values recorded, exact, spread;
+  // Those that differ from the witness where it cannot tell what is right.
+  int64_t undecided = 0;
+};
+
+bool MayOverflowInside(const Recording& recording, const Operation& operation) {
+  for (int input = 2; input < operation.inputs_size(); ++input) {
+    const Recorded operand(recording, operation.inputs(input));
+    if (std::ranges::any_of(operand.values(), [](double value) {
+          return std::isfinite(value) && std::abs(value) > kLargestSafeValue;
+        }))
+      return true;
+  }
+  return false;
+}
+
+Elements FiniteElementsOf(const Recording& recording, const Operation& operation,
+                          const Recorded& output) {
+  Elements all{output.values(), Recorded(recording, operation.inputs(0)).values(),
+               Recorded(recording, operation.inputs(1)).values()};
+  const double largest = FormatOf(output.type()).largest;
+  std::optional<bool> may_overflow;
+  for (int64_t i = 0; i < output.size(); ++i) {
+    double &own = all.recorded[i], &exact = all.exact[i], &spread = all.spread[i];
+    // The tally squares its values.
+    if (std::abs(own) + std::abs(exact) + std::abs(spread) < 0x1p500) continue;
+    const bool has_overflowed =
+        std::isinf(own) && own * exact > 0 && std::abs(exact) + spread >= largest;
+    const bool is_right = own == exact || (std::isnan(own) && std::isnan(exact)) ||
+                          has_overflowed || std::abs(own / exact - 1) < 0x1p-40;
+    bool is_known = std::isfinite(spread) && !std::isnan(exact);
+    if (!is_right && is_known && !std::isfinite(own)) {
+      if (!may_overflow) may_overflow = MayOverflowInside(recording, operation);
+      is_known = !*may_overflow && !(std::isfinite(exact) && std::abs(exact) > largest / 4);
+    }
+    const double unit = operation.attributes().witness().unit();
+    if (!std::isfinite(spread) && std::isfinite(exact) &&
+        std::abs(own - exact) <= LimitFor(unit) * unit * std::abs(exact)) {
+      spread = 0;
+    } else if (is_right || !is_known) {
+      all.undecided += !is_right;
+      own = exact = spread = 0;
+    } else {
+      exact = std::clamp(exact, -0x1p500, 0x1p500);
+      spread = 0;
+    }
+  }
+  return all;
+}
+
+// What the elements of a result have in common.
+struct Scales {
+  double rms = 0;
+  // An element's spread is from few runs, and may be small by chance. So each bound gets this too.
+  // It leaves out the jumps of a few elements, which would otherwise excuse all the others.
+  double pooled = 0;
+};
+
+Scales ScalesOf(const Elements& all, const Values& bounds, double unit) {
+  Values kept;
+  double exacts = 0, squares = 0;
+  for (size_t i = 0; i < bounds.size(); ++i) {
+    const double size = std::abs(all.exact[i]);
+    const bool may_be_mask =
+        size >= kLeastMask && std::abs(all.recorded[i] - all.exact[i]) <= unit * size;
+    if (may_be_mask || bounds[i] == 0) continue;
+    kept.push_back(bounds[i]);
+    exacts += size * size;
+    squares += bounds[i] * bounds[i];
+  }
+  if (kept.empty()) return {};
+  const auto count = static_cast<double>(kept.size());
+  const auto median = kept.begin() + (std::ssize(kept) - 1) / 2;
+  std::ranges::nth_element(kept, median);
+  const double rms = std::sqrt(exacts / count);
+  return {rms, std::max(*median, std::min(std::sqrt(squares / count), 8 * unit * rms))};
+}
+
+// The most that each element may be off, and how many are off by more than can be trusted.
+struct Allowances {
+  Values most;
+  int64_t doubtful = 0;
+};
+
+Allowances ForRealNumbers(const Elements& all, const Witness& witness, DataType type) {
+  const double unit = witness.unit(), limit = LimitFor(unit);
+  Values bounds(all.exact.size());
+  for (size_t i = 0; i < bounds.size(); ++i)
+    bounds[i] = all.spread[i] / kNudgeUnits + unit * std::abs(all.exact[i]);
+  const Scales scales = ScalesOf(all, bounds, unit);
+  // Equal terms all round the same way, which no nudge imitates.
+  const double drift = witness.terms() * std::min(unit, kFp32Unit) / 2,
+               tiny = limit * std::max(0x1p-126, FormatOf(type).StepAt(0));
+  Allowances allowances;
+  for (size_t i = 0; i < bounds.size(); ++i) {
+    const double size = std::abs(all.exact[i]);
+    bounds[i] = limit * (bounds[i] + scales.pooled) + drift * size + tiny;
+    allowances.doubtful += std::abs(all.recorded[i] - all.exact[i]) >
+                           TrustFor(unit) * std::max({size, scales.rms, witness.reach()}) + tiny;
+  }
+  allowances.most = std::move(bounds);
+  return allowances;
+}
+
+Allowances ForDiscreteValues(const Elements& all) {
+  Allowances allowances{all.spread};
+  for (size_t i = 0; i < all.exact.size(); ++i)
+    allowances.doubtful += all.recorded[i] != all.exact[i];
+  return allowances;
+}
+
+// Hoeffding's inequality, for all the means together.
+Allowances ForMeans(const Elements& all, int64_t samples) {
+  const double chance = kFalseAlarmRate / static_cast<double>(all.exact.size()),
+               radius = std::sqrt(std::log(2 / chance) / (2 * static_cast<double>(samples)));
+  Allowances allowances{all.spread};
+  for (double& most : allowances.most) most += radius;
+  return allowances;
+}
+
+Assessment LeftUnchecked(std::string reason) {
+  return {.has_no_rule = true, .unchecked_reason = std::move(reason)};
+}
+
+}  // namespace
+
+Assessment AssessWitnessed(const Recording& recording, const Operation& operation) {
+  const Witness& witness = operation.attributes().witness();
+  const Recorded output(recording, operation.outputs(0));
+  if (!IsReadExactly(output)) return LeftUnchecked("its integers are too large for fp64");
+  Elements all = FiniteElementsOf(recording, operation, output);
+  Allowances allowances = witness.samples() > 0 ? ForMeans(all, witness.samples())
+                          : witness.unit() > 0  ? ForRealNumbers(all, witness, output.type())
+                                                : ForDiscreteValues(all);
+
+  Expectation expected(0, {0, 1}, nullptr);
+  expected.exact = std::move(all.exact);
+  expected.bound = std::move(allowances.most);
+  const Recorded finite(output.shape(), std::move(all.recorded));
+  // Overflows are settled already.
+  const Rounding rounding = {.unit = std::max(witness.unit(), 0x1p-53),
+                             .largest = std::numeric_limits<double>::infinity()};
+  Assessment assessment = AssessAsGiven(finite, expected, rounding);
+  assessment.fingerprint = DigestOf(output);
+
+  if (assessment.IsFault() && witness.may_be_deliberate()) {
+    return LeftUnchecked(absl::StrFormat(
+        "its gradient is not the derivative of its forward pass, which may be deliberate: a slope "
+        "is %.6g by the gradient and %.6g by finite differences",
+        assessment.worst_value, assessment.worst_exact));
+  }
+  if (assessment.IsFault()) {
+    const Tensor& tensor = recording.tensor(operation.outputs(0));
+    assessment.pattern = FindPattern(finite, tensor, expected, rounding);
+    // Any 16-bit or discrete result has few bits, which is then no sign of a narrower format.
+    if (assessment.pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT &&
+        (witness.unit() == 0 || witness.unit() > kFp32Unit))
+      assessment.pattern.kind = v1::ERROR_PATTERN_SCATTERED;
+    assessment.worst_exact = Recorded(recording, operation.inputs(0))[assessment.worst];
+    return assessment;
+  }
+  if (all.undecided > 0 || assessment.outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND)
+    return LeftUnchecked("its witness cannot tell what is right where a value is not finite");
+  if (allowances.doubtful > output.size() / kElementsPerTip) {
+    return LeftUnchecked(absl::StrFormat(
+        "it is off by %.2g of the result, and rounding its inputs could move it as far",
+        assessment.relative_error));
+  }
+  return assessment;
+}
+
+}  // namespace zooparity::audit
