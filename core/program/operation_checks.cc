@@ -80,6 +80,7 @@ bool AttentionFits(const Operands& operands) {
          have({Role::kValue, Role::kDvalue}, {n, heads, value.h, value.w}) &&
          have({Role::kY, Role::kDy}, {n, heads, query.h, value.w}) &&
          have({Role::kLogSum}, {n, heads, query.h}) &&
+         have({Role::kDropout}, {n, heads, query.h, value.h}) &&
          (mask == nullptr || BroadcastsTo(*mask, {n, heads, query.h, value.h}));
 }
 

@@ -47,11 +47,11 @@ std::vector<OperationInfo> Products() {
 std::vector<OperationInfo> Attention() {
   constexpr const char* kFree = "....";
   constexpr OperandInfo query{kQuery, kFree}, key{kKey, kFree}, value{kValue, kFree}, y{kY, kFree},
-      mask{kMask, kFree, kOptional};
+      mask{kMask, kFree, kOptional}, dropout{kDropout, kFree, kOptional};
   return {
-    {ATTENTION, {query, key, value, mask}, {y, {kLogSum, kFree, kOptional}},
+    {ATTENTION, {query, key, value, mask, dropout}, {y, {kLogSum, kFree, kOptional}},
      check::AttentionFits, check::CostOfAttention, kNarrow},
-    {ATTENTION_BACKWARD, {query, key, value, y, {kLogSum, kFree}, {kDy, kFree}, mask},
+    {ATTENTION_BACKWARD, {query, key, value, y, {kLogSum, kFree}, {kDy, kFree}, mask, dropout},
      {{kDquery, kFree}, {kDkey, kFree}, {kDvalue, kFree}},
      check::AttentionFits, check::CostOfAttention, kNarrow},
   };

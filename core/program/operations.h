@@ -37,6 +37,7 @@ enum class Role {
   kKey,
   kValue,
   kMask,
+  kDropout,
   kLogSum,
   kDquery,
   kDkey,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <utility>
 
 #include "core/program/formats.h"
 #include "judge/bounds/expectation.h"
@@ -107,13 +108,26 @@ Matrix Scores(const Evidence& evidence, int64_t head, size_t operands) {
       scores.bound[i] =
           std::abs(scale) * scores.bound[i] + 2 * rounding.unit * std::abs(scores.exact[i]);
       if (evidence.inputs.size() == operands) continue;
-      const Recorded& mask = evidence.inputs.back();
+      const Recorded& mask = evidence.inputs[operands];
       const Nchw& its = mask.shape();
       scores.exact[i] +=
           mask[its.Index(head / heads % its.n, head % heads % its.c, row % its.h, column % its.w)];
     }
   }
   return scores;
+}
+
+// The factors are the second input after the first `operands`, if there is one. A kernel may hold
+// them in the format of its operands.
+Matrix AfterDropout(Matrix matrix, const Evidence& evidence, int64_t head, size_t operands) {
+  if (evidence.inputs.size() < operands + 2) return matrix;
+  const Values factors = HeadOf(evidence.inputs[operands + 1], head).exact;
+  const double unit = 4 * evidence.rounding.unit + evidence.rounding.narrow_unit;
+  for (size_t i = 0; i < factors.size(); ++i) {
+    matrix.exact[i] *= factors[i];
+    matrix.bound[i] = std::abs(factors[i]) * matrix.bound[i] + unit * std::abs(matrix.exact[i]);
+  }
+  return matrix;
 }
 
 // Turns one score into exp(score - log_sum).
@@ -161,6 +175,7 @@ Expectations Forward(const Evidence& evidence) {
       expectations[1].Set(
           index, std::isnan(log_sum.exact) ? BoundedValue{evidence.outputs[1][index], 0} : log_sum);
     }
+    weights = AfterDropout(std::move(weights), evidence, head, 3);
     Store(
         ProductOfRounded(weights, HeadOf(evidence.inputs[2], head), Transposed::kNeither, evidence),
         head, expectations[0]);
@@ -178,6 +193,7 @@ Expectations Backward(const Evidence& evidence) {
     const Matrix dy = HeadOf(evidence.inputs[5], head);
     Matrix weights = Scores(evidence, head, 6),
            dscores = Product(dy, HeadOf(evidence.inputs[2], head), Transposed::kRight, rounding);
+    dscores = AfterDropout(std::move(dscores), evidence, head, 6);
     for (int64_t row = 0, i = 0; row < weights.rows; ++row) {
       double offset = 0, magnitude = 0;
       for (int64_t k = row * dy.columns; k < (row + 1) * dy.columns; ++k) {
@@ -202,6 +218,7 @@ Expectations Backward(const Evidence& evidence) {
         head, gradients[0]);
     Store(ProductOfRounded(dscores, HeadOf(evidence.inputs[0], head), Transposed::kLeft, evidence),
           head, gradients[1]);
+    weights = AfterDropout(std::move(weights), evidence, head, 6);
     Store(ProductOfRounded(weights, dy, Transposed::kLeft, evidence), head, gradients[2]);
   }
   return gradients;

@@ -16,8 +16,8 @@ namespace {
 constexpr int64_t kHeads = 2, kQueries = 19, kKeys = 70, kFeatures = 24;
 constexpr float kScale = 0.2F;
 
-enum class Mask { kNone, kBias, kCausal };
-constexpr std::array kMaskNames = {"none", "bias", "causal"};
+enum class Mask { kNone, kBias, kCausal, kDropout };
+constexpr std::array kMaskNames = {"none", "bias", "causal", "dropout"};
 
 // How a kernel computes. Only the first two members have more than one healthy value.
 struct Kernel {
@@ -31,6 +31,8 @@ struct Kernel {
   DataType probabilities = DATA_TYPE_F32;
   // A factor on the sum of dy y.
   float offset = 1;
+  // Its backward pass reads the factors of the dropout this many keys too late.
+  int64_t dropout_shift = 0;
 };
 
 enum Result { kY, kLogSum, kDquery, kDkey, kDvalue, kResults };
@@ -48,6 +50,9 @@ class AttentionBounds : public testing::TestWithParam<Mask> {
     mask_ = DrawFloats(engine, kQueries * kKeys, 0, GetParam() == Mask::kBias ? 1 : 0);
     for (int64_t i = 0; GetParam() == Mask::kCausal && i < kQueries; ++i)
       std::fill(&mask_[i * kKeys + 4 * i % (kKeys - 1) + 1], &mask_[i * kKeys] + kKeys, -INFINITY);
+    dropout_ = DrawFloats(engine, kHeads * kQueries * kKeys);
+    for (float& factor : dropout_)
+      factor = GetParam() != Mask::kDropout ? 1 : static_cast<float>(factor > -1) / 0.84F;
   }
 
   Results Run(const Kernel& kernel) const {
@@ -67,6 +72,10 @@ class AttentionBounds : public testing::TestWithParam<Mask> {
       if (GetParam() != Mask::kNone) {
         shapes.push_back({1, 1, kQueries, kKeys});
         tensors.push_back(mask_);
+      }
+      if (GetParam() == Mask::kDropout) {
+        shapes.push_back({1, kHeads, kQueries, kKeys});
+        tensors.push_back(dropout_);
       }
       tensors.insert(tensors.end(), results.begin() + first,
                      results.begin() + first + outputs.size());
@@ -118,7 +127,8 @@ class AttentionBounds : public testing::TestWithParam<Mask> {
       sum = shrink * sum + SumIn(kernel.order, weights);
       for (int64_t f = 0; f < kFeatures; ++f) {
         y[f] = shrink * y[f] + SumIn(kernel.order, std::ssize(weights), [&](int64_t j) {
-                 return Stored(kernel, weights[j]) * values[(first + j) * kFeatures + f];
+                 return Stored(kernel, weights[j]) * dropout_[row * kKeys + first + j] *
+                        values[(first + j) * kFeatures + f];
                });
       }
     }
@@ -131,9 +141,12 @@ class AttentionBounds : public testing::TestWithParam<Mask> {
     for (int64_t row = head * kQueries; row < (head + 1) * kQueries; ++row) {
       const float offset = kernel.offset * Dot(kernel, dy_, row, results[kY], row);
       for (int64_t j = 0; j < kKeys; ++j) {
-        weights.push_back(Stored(kernel, std::exp(Score(kernel, row, j) - results[kLogSum][row])));
-        dscores.push_back(kernel.scale * weights.back() *
-                          (Dot(kernel, dy_, row, value_, head * kKeys + j) - offset));
+        const float weight =
+                        Stored(kernel, std::exp(Score(kernel, row, j) - results[kLogSum][row])),
+                    factor = dropout_[row * kKeys + (j + kernel.dropout_shift) % kKeys];
+        weights.push_back(weight * factor);
+        dscores.push_back(kernel.scale * weight *
+                          (factor * Dot(kernel, dy_, row, value_, head * kKeys + j) - offset));
       }
     }
     // `left` has a row for each query, and is transposed unless the result has one too.
@@ -152,7 +165,7 @@ class AttentionBounds : public testing::TestWithParam<Mask> {
     multiply(weights, dy_, kDvalue);
   }
 
-  Floats query_, key_, value_, dy_, mask_;
+  Floats query_, key_, value_, dy_, mask_, dropout_;
 };
 
 TEST_P(AttentionBounds, PassHealthyKernelsInAnyOrderOfSummation) {
@@ -195,11 +208,14 @@ TEST_P(AttentionBounds, FindTheUsualMistakes) {
   }
   // The causal mask hides the last key anyway.
   EXPECT_EQ(Fails(Run({.dropped_keys = 1}), kY), GetParam() != Mask::kCausal);
-  EXPECT_EQ(Fails(Run({.mask_shift = 1}), kY), GetParam() != Mask::kNone);
+  EXPECT_EQ(Fails(Run({.mask_shift = 1}), kY),
+            GetParam() == Mask::kBias || GetParam() == Mask::kCausal);
+  for (const Result result : {kDquery, kDkey, kDvalue})
+    EXPECT_EQ(Fails(Run({.dropout_shift = 1}), result), GetParam() == Mask::kDropout) << result;
 }
 
 INSTANTIATE_TEST_SUITE_P(Masks, AttentionBounds,
-                         testing::Values(Mask::kNone, Mask::kBias, Mask::kCausal),
+                         testing::Values(Mask::kNone, Mask::kBias, Mask::kCausal, Mask::kDropout),
                          [](const auto& info) { return kMaskNames[info.index]; });
 
 }  // namespace
