@@ -75,6 +75,7 @@ class Recorder(Interceptor):
         self._memory = Memory()
         self._given = _given_tensors(case)
         owners = {id(tensor): layer for (layer, _), tensor in self._given.items()}
+        self._owners = owners
         self._stack = CallStack(owners, self._watch_node)
         self._sources = Sources()
         self._nodes = Nodes(self.events, self._read)
