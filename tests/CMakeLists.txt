@@ -56,7 +56,7 @@ add_dependencies(gpu_audit_test judge_with_emulated_gpu)
 zooparity_test(processor SOURCES backends/processor_test.cc DEPS zooparity_worker)
 zooparity_test(conformance SOURCES backends/conformance_test.cc DEPS zooparity_test_support)
 zooparity_test(server
-  SOURCES server/ledger_test.cc server/metrics_test.cc server/store_test.cc
+  SOURCES server/ledger_test.cc server/metrics_test.cc server/onset_test.cc server/store_test.cc
   DEPS zooparity_rpc zooparity_web)
 zooparity_test(fleet_merge SOURCES server/fleet_merge_test.cc DEPS zooparity_fleet)
 zooparity_tool(stand_in_gpus SOURCES support/stand_in_gpus.cc DEPS zooparity_reference)

@@ -12,7 +12,7 @@ constexpr const char* kPurpose =
 
 void AddCommands(Command program) {
   for (const auto add : {AddCompare, AddSuite, AddBenchmark, AddReplay, AddSweep, AddSelfTest,
-                         AddServe, AddToken, AddAgent, AddHosts, AddBackends, AddModels, AddPack,
+                         AddUp, AddServe, AddToken, AddAgent, AddHosts, AddBackends, AddModels, AddPack,
                          AddRuns, AddSuites, AddRender, AddDoctor, AddCompletion})
     add(program);
 }

@@ -39,7 +39,9 @@ def owners_of(files: Iterable[Path]) -> dict[Path, str]:
 
 
 def system_notices(build: Path, libraries: list[Path]) -> Iterator[Notice]:
-    owners = owners_of([*libraries, *headers_of(build)])
+    # The web pages' script is compiled in.
+    script = Path(setting(build, "DROPZONE_SCRIPT") or "")
+    owners = owners_of([*libraries, *headers_of(build), script])
     if unknown := [str(file) for file in libraries if file not in owners]:
         sys.exit(f"no package owns {', '.join(unknown)}, so its notice cannot be bundled")
     form = "${Package} ${source:Package}=${source:Version}\n"

@@ -14,6 +14,7 @@
 #include "server/rpc/guarded_credentials.h"
 #include "server/rpc/parity_service.h"
 #include "server/rpc/release_header.h"
+#include "server/web/http/web_server.h"
 #include "server/web/routes.h"
 #include "server/workflows/suite/suite.h"
 
@@ -25,6 +26,7 @@ struct Service::Parts {
 
   absl::Status OpenWeb();
   absl::Status OpenApi();
+  absl::Status ServeWeb();
   // Where clients reach it. Empty without ports.
   std::string ApiAddress() const {
     return options.ports ? Address{options.ports->api.ReachableHost(), api_port}.ToString() : "";
@@ -46,12 +48,14 @@ struct Service::Parts {
   std::unique_ptr<WebServer> web;
   int api_port = 0;
   std::string web_url;
+  std::string public_url;
   std::string token_link;
+  std::optional<Ticket> ticket;
 };
 
 absl::Status Service::Parts::OpenWeb() {
   const Ports& ports = *options.ports;
-  ASSIGN_OR_RETURN(web, WebServer::Bind(ports.web, ports.access));
+  ASSIGN_OR_RETURN(web, WebServer::Bind(ports.web));
   const auto url_at = [&](const std::string& host) {
     return absl::StrCat(ports.access.uses_tls() ? "https://" : "http://", host, ":",
                         web->address().port);
@@ -61,10 +65,13 @@ absl::Status Service::Parts::OpenWeb() {
   // A browser would take the token to either address of localhost, and only one is ours.
   const bool by_number =
       ports.web.host == "localhost" && !token.empty() && !ports.access.uses_tls();
-  const std::string public_url =
+  public_url =
       ports.public_url.empty() ? url_at(by_number ? web->address().host : ports.web.ReachableHost())
                                : ports.public_url;
   if (!token.empty()) token_link = absl::StrCat(public_url, "/?token=", token);
+  if (!token.empty() && options.draws_ticket) {
+    ASSIGN_OR_RETURN(ticket, Ticket::Draw());
+  }
   metrics = std::make_unique<Metrics>(*store, options.series_limit, public_url);
   return metrics->Restore();
 }
@@ -100,6 +107,15 @@ absl::Status Service::Parts::OpenApi() {
   return absl::OkStatus();
 }
 
+absl::Status Service::Parts::ServeWeb() {
+  const Ports& ports = *options.ports;
+  return web->Serve(std::make_unique<Routes>(*api, *metrics, ApiAddress()),
+                    {.access = ports.access,
+                     .cross_site = CrossSiteRules({web_url, public_url}),
+                     .is_on_loopback = ports.web.IsLoopback(),
+                     .ticket = ticket});
+}
+
 absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) {
   auto parts = std::make_unique<Parts>(options);
   ASSIGN_OR_RETURN(parts->store, RunStore::Open(options.state, options.retention));
@@ -126,10 +142,7 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Options& options) 
       *parts->api, std::bind_front(&Parts::ApiAddress, parts.get()));
   RETURN_IF_ERROR(parts->api->Start());
   RETURN_IF_ERROR(parts->OpenApi());
-  if (options.ports) {
-    RETURN_IF_ERROR(parts->web->Serve(
-        Routes{*parts->runs, *parts->metrics, parts->fleet.get(), parts->ApiAddress()}));
-  }
+  if (options.ports) RETURN_IF_ERROR(parts->ServeWeb());
   parts->runs->Start();
   return std::unique_ptr<Service>(new Service(std::move(parts)));
 }
@@ -162,6 +175,13 @@ Address Service::api_address() const { return {parts_->options.ports->api.host, 
 
 std::string Service::web_url() const { return parts_->web_url; }
 
+std::string Service::public_url() const { return parts_->public_url; }
+
 std::string Service::token_link() const { return parts_->token_link; }
+
+std::string Service::TicketLink(const std::string& path) const {
+  return absl::StrCat(parts_->public_url, path,
+                      parts_->ticket ? "?ticket=" + parts_->ticket->secret() : "");
+}
 
 }  // namespace zooparity

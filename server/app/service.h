@@ -48,6 +48,8 @@ class Service {
     RunHost::Options host;
     // Without its queue's URL, runs happen here.
     fleet::Fleet::Options fleet;
+    // For TicketLink.
+    bool draws_ticket = false;
   };
 
   static absl::StatusOr<std::unique_ptr<Service>> Start(const Options& options);
@@ -58,8 +60,11 @@ class Service {
   // With the ports that were bound, for options that asked for any free one.
   Address api_address() const;
   std::string web_url() const;
+  std::string public_url() const;
   // Lets a browser in. Empty unless the server drew its own token.
   std::string token_link() const;
+  // To the page at `path`. It may stand on a command line, as it has a Ticket for the token.
+  std::string TicketLink(const std::string& path) const;
 
   // Takes no more runs, and gives those under way up to `patience` to end.
   void Drain(RunQueue::Seconds patience);

@@ -12,6 +12,7 @@ void AddBenchmark(Command program);
 void AddReplay(Command program);
 void AddSweep(Command program);
 void AddSelfTest(Command program);
+void AddUp(Command program);
 void AddServe(Command program);
 void AddToken(Command program);
 void AddAgent(Command program);
