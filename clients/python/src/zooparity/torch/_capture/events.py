@@ -27,6 +27,11 @@ class Passed(NamedTuple):
     requires_grad: bool
 
 
+class GeneratorState(NamedTuple):
+    device: Any
+    state: Any
+
+
 @dataclass(eq=False)
 class Event:
     name: str
@@ -45,6 +50,8 @@ class Event:
     # As in the message Finding.
     source: str = ""
     is_on_gpu: bool = False
+    # From before the call, if it draws numbers inside a GPU's kernel.
+    generator: GeneratorState | None = None
     # It belongs to the optimiser, or works on finished gradients.
     is_update: bool = False
     passed: list[Passed] = field(default_factory=list)

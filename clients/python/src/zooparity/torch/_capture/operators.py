@@ -18,6 +18,7 @@ _ALLOCATE = {
     "empty_permuted",
     "new_empty",
     "new_empty_strided",
+    "_cudnn_init_dropout_state",
 }
 # They return random numbers and compute nothing else, so their results count as inputs.
 _DRAWS = {
@@ -29,6 +30,8 @@ _DRAWS = {
 _OVERWRITE = {"copy", "fill", "zero", *_DRAWS}
 # They compute a number that is no tensor. PyTorch's others of that kind only describe their input.
 _RETURN_A_NUMBER = {"_local_scalar_dense", "equal", "allclose"}
+# cuDNN's recurrent layers change these operands, although their schemas do not say so.
+_SCRATCH = {"reserve", "dropout_state"}
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 
 
@@ -48,6 +51,8 @@ class Operator:
     parameters: dict[str, Any]
     written: tuple[str, ...]
     unread: tuple[str, ...]
+    # A kernel's own memory, which it may change.
+    scratch: tuple[str, ...]
     is_view: bool
     allocates: bool
     is_random: bool
@@ -97,6 +102,8 @@ def operator_of(function: Any) -> Operator:
         parameters={each.name: each.default_value for each in schema.arguments},
         written=written,
         unread=tuple(unread),
+        scratch=tuple(each.name for each in schema.arguments if each.name in _SCRATCH)
+        * name.startswith("_cudnn_rnn"),
         is_view=function.is_view
         or torch.Tag.inplace_view in function.tags
         or name in _TOUCH_NOTHING

@@ -19,6 +19,7 @@ from zooparity.torch._capture.events import (
     FOREIGN,
     FUNCTION,
     Event,
+    GeneratorState,
     Node,
     Passed,
     StepResults,
@@ -177,6 +178,11 @@ class Recorder(Interceptor):
         written = [arguments[name] for name in operator.writes(arguments)]
         name, native = in_native_terms(operator.name, arguments)
         inputs = {key: value for key, value in native.items() if key not in operator.unread}
+        scratch = [each for each in map(arguments.get, operator.scratch) if each is not None]
+        for each in scratch:
+            self._memory.copy(each, given_as=(event.scope.layer, "scratch"))
+        if operator.draws(arguments) and not operator.only_draws:
+            event.generator = _generator_of(inputs)
         # An operator that has a rule leaves its other inputs alone. Reading those afterwards also
         # sees a change during the operation.
         early = [
@@ -202,6 +208,9 @@ class Recorder(Interceptor):
         returned = list(results) if isinstance(results, list | tuple) else [results]
         if operator.computes_numbers:
             returned = [_as_tensor(each) for each in returned]
+        if name == "_cudnn_rnn" and arguments["weight_buf"] is not None:
+            # It hands its weights on to the backward pass.
+            returned[-1] = None
         returned += [each for each in tensors_in(written) if not _is_among(each, returned)]
         if arguments.get("non_blocking") and _leaves_a_gpu(inputs, returned[0]):
             # It has not arrived yet. Whoever reads it first will have waited.
@@ -215,7 +224,8 @@ class Recorder(Interceptor):
         for result in operands_in(event.results):
             result.version.is_blank = name in RULES and RULES[name].family == "fill"
         if name not in RULES:
-            self._note_foreign_writes([each for each in early if not _is_among(each, returned)])
+            own = returned + scratch
+            self._note_foreign_writes([each for each in early if not _is_among(each, own)])
         return results
 
     def _append(self, event: Event) -> None:
@@ -408,6 +418,12 @@ def _as_tensor(value: Any) -> Any:
     types = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
     is_number = type(value) in types
     return torch.tensor(value, dtype=types[type(value)], device="cpu") if is_number else value
+
+
+def _generator_of(inputs: Any) -> GeneratorState | None:
+    """The state is on the host, so reading it waits for nothing."""
+    gpu = next((each.device for each in tensors_in(inputs) if each.is_cuda), None)
+    return gpu and GeneratorState(gpu, torch.cuda.get_rng_state(gpu))
 
 
 def _leaves_a_gpu(inputs: Any, result: torch.Tensor) -> bool:

@@ -27,7 +27,13 @@ from zooparity.torch._capture.signatures import Signature, signatures_of
 from zooparity.torch._precision import FACTOR_UNITS, Precisions
 from zooparity.torch._rules.base import Operation, fitted
 from zooparity.torch._witness.calls import NoWitnessError
-from zooparity.torch._witness.lowering import witness_derivative, witness_draw, witness_operator
+from zooparity.torch._witness.dropout import FusedDropouts
+from zooparity.torch._witness.lowering import (
+    witness_derivative,
+    witness_draw,
+    witness_mask,
+    witness_operator,
+)
 from zooparity.torch._witness.references.base import RERUN
 from zooparity.trace import Array, Json, Phase, Step
 
@@ -66,6 +72,7 @@ class StepWriter:
         self._precisions = precisions
         self._states: dict[Version, _State] = {}
         self._written: dict[Version, _Written] = {}
+        self._dropouts = FusedDropouts()
         self._corrupted: set[Version] = set()
         self._names = Counter[tuple[str, str, str, str]]()
         # The gradient kernels that were checked by other code than their own.
@@ -110,7 +117,8 @@ class StepWriter:
                 result.version.given_as = event.scope.layer, f"{family}.draw"
             operations = []
         elif is_sound and event.name != FOREIGN:
-            operations = self._lower(event, results)
+            mask = self._dropouts.restore(event)
+            operations = self._lower(event, results) + (witness_mask(mask) if mask else [])
         else:
             operations = [_opaque(event, results)]
         if results and (only_draws or event.name == "native_dropout"):

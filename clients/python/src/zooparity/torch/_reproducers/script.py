@@ -101,6 +101,8 @@ class Script:
     function: Any
     # The place of the wrong one among what it returns, and then what else it writes.
     result: int
+    # Of the GPU's generator, if the call draws from it.
+    generator_state: list[int] | None = None
 
     def text(self, arguments: dict[str, Any], check: str) -> str:
         listed = "".join(f'        "{name}": {literal(x)},\n' for name, x in arguments.items())
@@ -155,6 +157,9 @@ class Script:
                 ),
             ]
         sums = precisions.narrow_sums
+        if self.generator_state:
+            state = f"torch.tensor({self.generator_state}, dtype=torch.uint8)"
+            lines.append(f"torch.cuda.set_rng_state({state}, DEVICE)")
         return [
             *lines,
             f"torch.backends.cudnn.enabled = {settings.cudnn}",

@@ -21,12 +21,14 @@ from zooparity.torch._devices import Device, Settings
 from zooparity.torch._reproducers import operands
 from zooparity.torch._reproducers.operands import Stated, literal
 from zooparity.torch._reproducers.script import COMPARISON, GRADIENT, RECURRENCE, Script
+from zooparity.torch._rules.products import DROPOUT_FACTORS
 from zooparity.torch._witness.calls import (
     FP32_UNIT,
     Invocation,
     NoWitnessError,
     functional_form,
     on_slow_paths,
+    split_arguments,
     unit_of,
     widened,
 )
@@ -34,6 +36,7 @@ from zooparity.torch._witness.nudges import NUDGE_UNITS
 from zooparity.torch._witness.operators import decomposition_of, testify
 
 _MOST_TRIES = 40
+_LONGEST_KERNEL_NAME = 240
 # These operands follow from the others, so a call with other values for them would be invalid.
 _DERIVED = {"logsumexp", "workspace", "reserve", "log_alpha", "indices", "offsets", "pivots"}
 
@@ -65,7 +68,8 @@ def scripts_for(
     """Each is better than the one before. A smaller call may crash, so save each as it comes."""
     event = origin.tape[0] if isinstance(origin, Node) else origin
     function, given = event.whole or (event.function, event.arguments)
-    if function is None or operator_of(function).is_random and operator_of(function).draws(given):
+    has_mask = DROPOUT_FACTORS in given
+    if function is None or (operator_of(function).draws(given) and not has_mask):
         return
     if isinstance(origin, Node) or any(given[name] is None for name in operator_of(function).unread):
         function = functional_form(function)
@@ -76,7 +80,8 @@ def scripts_for(
     )
     results = flattened(event.results)
     index = next((place for place, each in enumerate(results) if each is result), 0)
-    script = Script(finding, device, settings, function, index)
+    state = event.generator.state.tolist() if event.generator else None
+    script = Script(finding, device, settings, function, index, state)
     if isinstance(origin, Node):
         moved = [name for name, each in given.items() if any(each is x for x in origin.inputs)]
         tolerance = max(2.0**-12, 16 * unit_of(results[0].dtype))
@@ -90,10 +95,25 @@ def scripts_for(
         check = RECURRENCE.format(wrong=literal(Stated.of(wrong)), rtol=4 * unit_of(wrong.dtype))
         yield script.text(arguments, check)
         return
-    yield script.text(arguments, _comparison(failure, index, may_rerun=event.whole is None))
-    if event.whole is None and _DERIVED.isdisjoint(arguments):
+    may_rerun = event.whole is None and not has_mask
+    yield script.text(arguments, _comparison(failure, index, may_rerun))
+    if may_rerun and _DERIVED.isdisjoint(arguments):
         failure = _simplest(failure, script)
-        yield script.text(failure.arguments, _comparison(failure, index, may_rerun=True))
+    check = _comparison(failure, index, may_rerun)
+    yield script.text(failure.arguments, check)
+    if device.kind == "cuda":
+        kernels = [f"kernel {name}" for name in _kernels_of(script, failure.arguments)]
+        yield replace(script, finding=[*finding, *kernels]).text(failure.arguments, check)
+
+
+def _kernels_of(script: Script, arguments: dict[str, Any]) -> list[str]:
+    """Those that the call launches on a GPU, as a profiler names them."""
+    args, kwargs = split_arguments(script.function, operands.tensors(arguments, script.device.name))
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        script.function(*args, **kwargs)
+        torch.cuda.synchronize()
+    launched = (each for each in profile.events() if each.device_type.name == "CUDA")
+    return list(dict.fromkeys(each.name[:_LONGEST_KERNEL_NAME] for each in launched))
 
 
 def _largest_error(got: torch.Tensor, want: torch.Tensor) -> float:

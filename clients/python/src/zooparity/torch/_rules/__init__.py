@@ -1,6 +1,7 @@
 """How each operator of PyTorch is put to the judge. Each module enters its rules."""
 
 from zooparity.torch._rules import (  # noqa: F401
+    convolutions,
     elementwise,
     exact,
     losses,
@@ -8,5 +9,6 @@ from zooparity.torch._rules import (  # noqa: F401
     normalization,
     products,
     resampling,
+    scatters,
     updates,
 )

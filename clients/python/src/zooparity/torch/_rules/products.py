@@ -1,67 +1,13 @@
-"""Convolutions, matrix products and attention."""
+"""Matrix products and attention."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from zooparity.torch._rules.base import Call, Operation, broadcast, require, rule
-from zooparity.torch._rules.formulas import formula_sum
-from zooparity.trace import Array, Phase, window
-
-
-def _image(array: Array) -> Array:
-    """A signal is an image of one row."""
-    require(array.ndim in (3, 4))
-    return array if array.ndim == 4 else array[:, :, None]
-
-
-def _convolve(
-    opcode: str, call: Call, inputs: list[Array], name: str, result: Array, phase: Phase | None
-) -> Operation:
-    def pair(values: Sequence[int], of_one_row: int) -> list[int]:
-        return [values[0] if call.weight.ndim == 4 else of_one_row, values[-1]]
-
-    stride = pair(call.stride, 1)
-    require(not call.transposed or np.less(pair(call.output_padding, 0), stride).all())
-    size = _image(call.weight).shape[2:]
-    slides = window(size, stride, pair(call.padding, 0), pair(call.dilation, 1))
-    inputs = [_image(each) if each.ndim > 1 else each for each in inputs]
-    attributes = {"window": slides, "groups": call.groups}
-    operation = Operation(
-        opcode, inputs, {name: _image(result)}, attributes, phase, is_product=True
-    )
-    # PyTorch's own kernels add each sample's, or each tap's, share to the stored result.
-    shares = len(inputs[0]) if opcode.endswith("weights") else int(np.prod(size))
-    return replace(operation, narrow_roundings=max(operation.narrow_roundings, shares))
-
-
-@rule("convolution", "convolution", "_convolution")
-def _convolution(call: Call) -> Iterator[Operation]:
-    inputs = [each for each in (call.input, call.weight, call.bias) if each is not None]
-    opcode = "transposed_convolution" if call.transposed else "convolution"
-    yield _convolve(opcode, call, inputs, "output", call.result, None)
-
-
-@rule("convolution", "convolution_backward")
-def _convolution_backward(call: Call) -> Iterator[Operation]:
-    """A transposed convolution has the same passes, with its two images exchanged."""
-    dx, dweight, dbias = (
-        each if wanted else None
-        for each, wanted in zip(call.results, call.output_mask, strict=True)
-    )
-    dy = call.grad_output
-    if dx is not None:
-        opcode = "convolution" if call.transposed else "convolution_backward_data"
-        yield _convolve(opcode, call, [dy, call.weight], "output", dx, "backward_data")
-    if dweight is not None:
-        images = [dy, call.input] if call.transposed else [call.input, dy]
-        opcode = "convolution_backward_weights"
-        yield _convolve(opcode, call, images, "weight_gradient", dweight, "backward_weights")
-    if dbias is not None:
-        summed = formula_sum("dy", dbias, {"dy": _image(dy)}, (0, 2, 3), "bias_gradient")
-        yield replace(summed, phase="backward_weights")
+from zooparity.torch._rules.formulas import copy
+from zooparity.trace import Array
 
 
 def _product(call: Call, a: Array, b: Array, adds: bool = False) -> Iterator[Operation]:
@@ -86,15 +32,39 @@ rule("matrix_product", "addmv")(lambda call: _product(call, call.mat, call.vec, 
 rule("matrix_product", "baddbmm")(lambda call: _product(call, call.batch1, call.batch2, adds=True))
 
 
+@rule("matrix_product", "_grouped_mm")
+def _grouped_product(call: Call) -> Iterator[Operation]:
+    """`offs` divides the axis that a matrix has in place of a batch. The rest stays unwritten."""
+    a, b, y = call.self, call.mat2, call.result
+    require(call.bias is None)
+    if call.offs is None:
+        yield from _product(call, a, b)
+        return
+    ends = call.offs.tolist()
+    require(ends[-1] > 0)
+    for group, part in enumerate(map(slice, [0, *ends], ends)):
+        if a.ndim == b.ndim:
+            factors, result = [a[:, part], b[part]], y[group]
+        elif a.ndim == 2:
+            factors, result = [a[part], b[group]], y[part]
+        else:
+            factors, result = [a[group], b[:, part]], y[:, part]
+        if factors[0].size and factors[1].size:
+            inputs, outputs = [each[None] for each in factors], {"output": result[None]}
+            yield Operation("matrix_product", inputs, outputs, is_product=True)
+        elif result.size:
+            yield copy(np.zeros((), y.dtype), result)
+
+
 def _folded(array: Array, call: Call) -> Array:
     """Heads of queries that share one head of keys are so many more queries of that head."""
     return array.reshape(len(array), call.key.shape[1], -1, *array.shape[3:])
 
 
 def _attending(call: Call) -> tuple[list[Array], dict[str, Any]]:
-    """The mask, as a list of one or none; and the attributes."""
+    """The mask and the dropout's factors, as far as there are any; and the attributes."""
     query, key = call.query, call.key
-    require(call.dropout_p == 0 and query.ndim == 4 and min(query.size, key.size) > 0)
+    require(query.ndim == 4 and min(query.size, key.size) > 0)
     require(len(query) == len(key) and key.shape[:2] == call.value.shape[:2])
     sharing, remainder = divmod(query.shape[1], key.shape[1])
     require(remainder == 0)
@@ -108,6 +78,8 @@ def _attending(call: Call) -> tuple[list[Array], dict[str, Any]]:
         heads = query.shape[1] if each.shape[1] > 1 else sharing
         whole = broadcast(each, (len(each), heads, query.shape[2], each.shape[3]))
         masks = [whole.reshape(len(each), heads // sharing, -1, each.shape[3])]
+    if call.dropout_p:
+        masks = [*(masks or [np.zeros([1] * 4, query.dtype)]), _folded(call.dropout_factors, call)]
     return masks, {"coefficients": [query.shape[3] ** -0.5 if call.scale is None else call.scale]}
 
 
@@ -116,6 +88,8 @@ def _log_sums(array: Array, call: Call) -> Array:
     return _folded(array.reshape(*array.shape[:2], -1)[:, :, : call.query.shape[2]], call)
 
 
+# An argument that no schema has: what a fused dropout multiplied each element by.
+DROPOUT_FACTORS = "dropout_factors"
 ATTENTIONS = (
     "_scaled_dot_product_flash_attention_for_cpu",
     "_scaled_dot_product_efficient_attention",

@@ -118,6 +118,15 @@ def testify_to_draw(call: Invocation) -> list[Testimony]:
         return [*testimonies, _of_moments(x, distribution, drawn.dtype)]
 
 
+def testify_to_mask(kept: Tensor, chance: float) -> Testimony:
+    """A fused kernel may draw only 8 bits for each element."""
+    share, slack = kept.double().mean(), torch.tensor(2.0**-8)
+    facts = {"samples": kept.numel()}
+    return Testimony(
+        None, torch.tensor(chance), slack, share, "kept_share", method=_METHOD, facts=facts
+    )
+
+
 def _exactly(name: str, measured: Tensor, value: Tensor) -> Testimony:
     return Testimony(None, value, None, measured, name, method=_METHOD)
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from torch.nn import functional
 from torch.utils._pytree import tree_map_only
 
 from zooparity.torch._capture.operators import Interceptor, operator_of
@@ -17,8 +21,26 @@ class SharedDraws(Interceptor):
         super().__init__()
         # The kind and the shape of each. Two runs that differ in these had other numbers.
         self.draws: list[tuple[str, tuple[int, ...]]] = []
-        # An operator drew numbers of its own, as fused attention does for its dropout.
+        # An operator drew numbers of its own, which the other side cannot share.
         self.missed_any = False
+
+    @contextmanager
+    def without_fused_dropout(self, module: torch.nn.Module) -> Iterator[None]:
+        """A fused kernel takes no numbers from outside. Its rate must be the same on both sides."""
+        attend = functional.scaled_dot_product_attention
+
+        def undropped(
+            query: Any, key: Any, value: Any, attn_mask: Any = None, dropout_p: float = 0, *rest: Any, **keywords: Any
+        ) -> Any:
+            self.draws += [(f"fused dropout of {dropout_p}", ())] if dropout_p else []
+            return attend(query, key, value, attn_mask, 0.0, *rest, **keywords)
+
+        with ExitStack() as stack:
+            stack.enter_context(patch.object(functional, "scaled_dot_product_attention", undropped))
+            for each in module.modules():
+                if isinstance(each, torch.nn.RNNBase):
+                    stack.enter_context(patch.object(each, "dropout", 0.0))
+            yield
 
     def __torch_dispatch__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None

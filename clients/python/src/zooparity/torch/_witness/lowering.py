@@ -10,7 +10,8 @@ from zooparity.torch._capture.memory import Operand
 from zooparity.torch._rules.base import Operation
 from zooparity.torch._witness.calls import Invocation, NoWitnessError
 from zooparity.torch._witness.derivatives import testify_to_derivative
-from zooparity.torch._witness.distributions import testify_to_draw
+from zooparity.torch._witness.distributions import testify_to_draw, testify_to_mask
+from zooparity.torch._witness.dropout import Mask
 from zooparity.torch._witness.operators import testify
 from zooparity.torch._witness.references.base import REFERENCES
 from zooparity.torch._witness.testimony import Testimony
@@ -25,6 +26,10 @@ def witness_operator(event: Event, factor_unit: float) -> list[Operation]:
 
 def witness_draw(event: Event) -> list[Operation]:
     return _of_event(event, testify_to_draw, 0)
+
+
+def witness_mask(mask: Mask) -> list[Operation]:
+    return [testify_to_mask(mask.kept, mask.chance).operation([], [], 0)]
 
 
 def witness_derivative(node: Node, factor_unit: float) -> list[Operation]:

@@ -130,7 +130,7 @@ class Trial:
     def _outputs_of(self, case: Case) -> Any:
         if not case.is_inner:
             return case.run(self.device, self.settings)[0]
-        with SharedDraws() as shared:
+        with SharedDraws() as shared, shared.without_fused_dropout(case.module):
             outputs, _ = case.run(self.device, self.settings)
         self.draws = None if shared.missed_any else repr(shared.draws)
         return outputs

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from zooparity.torch._rules.products import ATTENTIONS
+from zooparity.torch._rules.products import ATTENTIONS, DROPOUT_FACTORS
 from zooparity.torch._witness.calls import Invocation, NoWitnessError
 from zooparity.torch._witness.references.base import BY_SLOW_PATH, gradients, insist, reference
 
@@ -21,8 +21,8 @@ def _additive(mask: Tensor, hides: bool) -> Tensor:
 
 
 def _attend(call: Invocation, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> list[Tensor]:
-    if call.dropout_p:
-        raise NoWitnessError("it draws its dropout inside the kernel")
+    if call.dropout_p and DROPOUT_FACTORS not in call.arguments:
+        raise NoWitnessError("the mask of its dropout is unknown")
     k, v = (each.repeat_interleave(q.shape[1] // each.shape[1], 1) for each in (k, v))
     scores = q @ k.mT * call.get("scale", q.shape[-1] ** -0.5)
     if mask is not None:
@@ -32,7 +32,7 @@ def _attend(call: Invocation, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | No
     # A row that is masked whole attends to nothing.
     is_empty = (scores == -torch.inf).all(-1, keepdim=True)
     weights = scores.masked_fill(is_empty, 0).softmax(-1).masked_fill(is_empty, 0)
-    return [weights @ v]
+    return [(weights * call.get(DROPOUT_FACTORS, 1)) @ v]
 
 
 def _operands(call: Invocation) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from zooparity.torch._rules.scatters import all_positions, positions_by_element
 from zooparity.torch._witness.calls import Invocation, widened
 from zooparity.torch._witness.references.base import (
     BY_NUMPY,
@@ -27,20 +28,12 @@ _REDUCTIONS = {
 }
 
 
-def _all_positions(x: torch.Tensor) -> Array:
-    return np.atleast_1d(np.arange(x.numel()).reshape(x.shape))
-
-
 def _by_element(call: Invocation) -> Array:
-    """As `gather` and `scatter` index: with one coordinate for each element."""
-    index, positions = np.atleast_1d(call.index.numpy()), _all_positions(call.self)
-    coordinates = list(np.indices(index.shape, sparse=True))
-    coordinates[call.dim] = index
-    return np.asarray(positions[tuple(coordinates)])
+    return positions_by_element(call.self.shape, call.dim, call.index.numpy())
 
 
 def _by_slice(call: Invocation) -> Array:
-    return np.take(_all_positions(call.self), call.index.numpy().ravel(), call.dim)
+    return np.take(all_positions(call.self.shape), call.index.numpy().ravel(), call.dim)
 
 
 def _by_indices(call: Invocation) -> Array:
@@ -49,15 +42,15 @@ def _by_indices(call: Invocation) -> Array:
             return slice(None)
         return each.numpy().astype(bool) if each.dtype == torch.uint8 else each.numpy()
 
-    return np.asarray(_all_positions(call.self)[tuple(map(index, call.indices))])
+    return np.asarray(all_positions(call.self.shape)[tuple(map(index, call.indices))])
 
 
 def _by_flat_index(call: Invocation) -> Array:
-    return np.asarray(_all_positions(call.self).ravel()[call.index.numpy()])
+    return np.asarray(all_positions(call.self.shape).ravel()[call.index.numpy()])
 
 
 def _by_mask(call: Invocation) -> Array:
-    positions, mask = np.broadcast_arrays(_all_positions(call.self), call.mask.numpy())
+    positions, mask = np.broadcast_arrays(all_positions(call.self.shape), call.mask.numpy())
     return np.asarray(positions[mask.astype(bool)])
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from zooparity.torch._witness.calls import FP32_UNIT, Invocation, widened
-from zooparity.torch._witness.references.base import RERUN, gradients, insist, reference, tensor_of
+from zooparity.torch._witness.references.base import BY_SLOW_PATH, RERUN, gradients, insist, reference, tensor_of
 
 
 def _taps(call: Invocation, weight: Tensor, places: Sequence[int]) -> Any:
@@ -188,6 +188,20 @@ def _ctc_loss(call: Invocation) -> list[Tensor]:
         torch.arange(table.shape[2]) <= 2 * labels[:, None, None]
     )
     return [loss, table.where(is_written, widened(call.results[1]))]
+
+
+@reference("_cudnn_ctc_loss", method=BY_SLOW_PATH, has_stages=True)
+def _cudnn_ctc_loss(call: Invocation) -> list[Any]:
+    """cuDNN applies a softmax of its own, and returns the gradient with the loss."""
+
+    def losses(x: Tensor) -> Tensor:
+        lengths = call.input_lengths, call.target_lengths
+        return functional.ctc_loss(
+            x.log_softmax(2), call.targets, *lengths, call.blank, "none", call.zero_infinity
+        )
+
+    values = losses(call.log_probs)
+    return [values, *gradients(losses, [call.log_probs], torch.ones_like(values))]
 
 
 @reference("cudnn_grid_sampler")

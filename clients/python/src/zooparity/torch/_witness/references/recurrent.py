@@ -1,13 +1,13 @@
-"""The fused recurrent layers of oneDNN and cuDNN, by PyTorch's own loop over the time steps."""
+"""The fused recurrent layers of oneDNN and cuDNN, and the fused cells of a GPU, by slow paths."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from zooparity.torch._rules.products import DROPOUT_FACTORS
 from zooparity.torch._witness.calls import Invocation, NoWitnessError
 from zooparity.torch._witness.references.base import BY_SLOW_PATH, gradients, insist, reference
 
@@ -43,21 +43,27 @@ def _onednn_backward(call: Invocation) -> list[Any]:
     return found if call.has_biases else [*found[:3], None, None, *found[5:]]
 
 
-def _all_layers(
-    call: Invocation, x: Tensor, h: Tensor, c: Any, *weights: Tensor
-) -> Sequence[Tensor]:
-    if call.dropout and call.train and call.num_layers > 1:
-        raise NoWitnessError("it draws its dropout inside the kernel")
-    has_biases = call.weight_stride0 >= 4
-    shared = (h, c) if call.mode == _LSTM else h, weights, has_biases, call.num_layers, 0.0, False
-    layer = _LAYERS[call.mode]
-    if call.batch_sizes:
-        return list(layer(x, torch.tensor(call.batch_sizes), *shared, call.bidirectional))
-    return list(layer(x, *shared, call.bidirectional, call.batch_first))
+def _all_layers(call: Invocation, x: Tensor, h: Tensor, c: Any, *weights: Tensor) -> list[Tensor]:
+    drops = call.dropout and call.train and call.num_layers > 1
+    if drops and DROPOUT_FACTORS not in call.arguments:
+        raise NoWitnessError("the masks of its dropout are unknown")
+    run, directions, finals = _LAYERS[call.mode], 1 + call.bidirectional, []
+    count = directions * call.weight_stride0
+    for layer in range(call.num_layers):
+        x = x * call.dropout_factors[layer - 1] if drops and layer else x
+        own = slice(layer * directions, (layer + 1) * directions)
+        states = (h[own], c[own]) if call.mode == _LSTM else h[own]
+        shared = states, weights[layer * count :][:count], call.weight_stride0 >= 4, 1, 0.0, False
+        if call.batch_sizes:
+            x, *states = run(x, torch.tensor(call.batch_sizes), *shared, call.bidirectional)
+        else:
+            x, *states = run(x, *shared, call.bidirectional, call.batch_first)
+        finals.append(states)
+    return [x, *map(torch.cat, zip(*finals, strict=True))]
 
 
 @reference("_cudnn_rnn", method=BY_SLOW_PATH, has_stages=True)
-def _cudnn(call: Invocation) -> Sequence[Tensor]:
+def _cudnn(call: Invocation) -> list[Tensor]:
     return _all_layers(call, call.input, call.hx, call.cx, *call.weight)
 
 
@@ -68,3 +74,45 @@ def _cudnn_backward(call: Invocation) -> list[Any]:
         [call.input, call.hx, call.cx, *call.weight],
         [call.grad_output, call.grad_hy, call.grad_cy],
     )
+
+
+def _gates(call: Invocation, side: str, count: int) -> tuple[Tensor, ...]:
+    gates: Tensor = call.arguments[f"{side}_gates"] + call.get(f"{side}_bias", 0)
+    return gates.chunk(count, 1)
+
+
+@reference("_thnn_fused_lstm_cell")
+def _lstm_cell(call: Invocation) -> list[Tensor]:
+    """The workspace holds the four gates."""
+    i, f, g, o = map(torch.add, _gates(call, "input", 4), _gates(call, "hidden", 4))
+    i, f, g, o = i.sigmoid(), f.sigmoid(), g.tanh(), o.sigmoid()
+    c = f * call.cx + i * g
+    return [o * c.tanh(), c, torch.cat([i, f, g, o], 1)]
+
+
+@reference("_thnn_fused_lstm_cell_backward_impl")
+def _lstm_cell_backward(call: Invocation) -> list[Tensor]:
+    i, f, g, o = call.workspace.chunk(4, 1)
+    dh, squashed = call.get("grad_hy", 0), call.cy.tanh()
+    dc = dh * o * (1 - squashed * squashed) + call.get("grad_cy", 0)
+    parts = dc * g * i * (1 - i), dc * call.cx * f * (1 - f), dc * i * (1 - g * g)
+    gates = torch.cat([*parts, dh * squashed * o * (1 - o)], 1)
+    return [gates, dc * f, gates.sum(0)]
+
+
+@reference("_thnn_fused_gru_cell")
+def _gru_cell(call: Invocation) -> list[Tensor]:
+    """The workspace holds the three gates, the state, and the state's share of the last gate."""
+    (xr, xz, xn), (hr, hz, hn) = _gates(call, "input", 3), _gates(call, "hidden", 3)
+    r, z = (xr + hr).sigmoid(), (xz + hz).sigmoid()
+    n = (xn + r * hn).tanh()
+    return [n + z * (call.hx - n), torch.cat([r, z, n, call.hx, hn], 1)]
+
+
+@reference("_thnn_fused_gru_cell_backward")
+def _gru_cell_backward(call: Invocation) -> list[Tensor]:
+    r, z, n, h, hn = call.workspace.chunk(5, 1)
+    dz, dn = call.grad_hy * (h - n) * z * (1 - z), call.grad_hy * (1 - z) * (1 - n * n)
+    dr = dn * hn * r * (1 - r)
+    of_input, of_state = torch.cat([dr, dz, dn], 1), torch.cat([dr, dz, dn * r], 1)
+    return [of_input, of_state, call.grad_hy * z, of_input.sum(0), of_state.sum(0)]
