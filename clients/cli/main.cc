@@ -12,8 +12,8 @@ constexpr const char* kPurpose =
 
 void AddCommands(Command program) {
   for (const auto add : {AddCompare, AddSuite, AddBenchmark, AddReplay, AddSweep, AddSelfTest,
-                         AddUp, AddServe, AddToken, AddAgent, AddHosts, AddBackends, AddModels, AddPack,
-                         AddRuns, AddSuites, AddRender, AddDoctor, AddCompletion})
+                         AddUp, AddServe, AddToken, AddAgent, AddHosts, AddBackends, AddModels,
+                         AddPack, AddRuns, AddSuites, AddRender, AddDoctor, AddCompletion})
     add(program);
 }
 

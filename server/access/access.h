@@ -48,9 +48,9 @@ class Access {
   // Empty if none was drawn.
   const std::string& drawn_token() const { return drawn_token_; }
 
-  // What a browser keeps in place of a token. The cookie opens the pages, and not the API. A browser
-  // sends it to every port of the host, so submitting or cancelling takes the key as well, which a
-  // browser keeps for one port alone.
+  // What a browser keeps in place of a token. The cookie opens the pages, and not the API. A
+  // browser sends it to every port of the host, so submitting or cancelling takes the key as well,
+  // which a browser keeps for one port alone.
   static std::string CookieFor(absl::string_view token);
   static std::string KeyFor(absl::string_view token);
   bool IsKey(absl::string_view key) const;

@@ -38,12 +38,14 @@ bool CrossSiteRules::IsOwn(const Provenance& request) const {
   if (!request.site.empty()) return request.site == "same-origin" || request.site == "none";
   // Behind a proxy, Host may be the server's own address and not the one that the browser used.
   return request.origin.empty() || std::ranges::count(origins_, request.origin) > 0 ||
-         (!request.host.empty() && absl::EqualsIgnoreCase(AuthorityOf(request.origin), request.host));
+         (!request.host.empty() &&
+          absl::EqualsIgnoreCase(AuthorityOf(request.origin), request.host));
 }
 
 absl::Status CrossSiteRules::CheckRead(const Provenance& request) const {
   if (IsOwn(request) || request.destination == "document") return absl::OkStatus();
-  return absl::PermissionDeniedError("another site may link to this page, but not embed or fetch it");
+  return absl::PermissionDeniedError(
+      "another site may link to this page, but not embed or fetch it");
 }
 
 absl::Status CrossSiteRules::CheckChange(const Provenance& request) const {

@@ -65,9 +65,9 @@ absl::Status Service::Parts::OpenWeb() {
   // A browser would take the token to either address of localhost, and only one is ours.
   const bool by_number =
       ports.web.host == "localhost" && !token.empty() && !ports.access.uses_tls();
-  public_url =
-      ports.public_url.empty() ? url_at(by_number ? web->address().host : ports.web.ReachableHost())
-                               : ports.public_url;
+  public_url = ports.public_url.empty()
+                   ? url_at(by_number ? web->address().host : ports.web.ReachableHost())
+                   : ports.public_url;
   if (!token.empty()) token_link = absl::StrCat(public_url, "/?token=", token);
   if (!token.empty() && options.draws_ticket) {
     ASSIGN_OR_RETURN(ticket, Ticket::Draw());

@@ -208,11 +208,15 @@ class Gauger {
         gauges_.at_fault && std::ranges::all_of(Unaccepted(), &v1::Finding::has_other_side);
     using enum Standing::Status;
     const Standing::Status of_fault = IsFlaky() ? kFlaky : only_differs ? kDiffers : kFault;
-    const Standing::Status of_checked = over_budget ? kOverBudget : findings_.empty() ? kPass : kTolerated;
+    const Standing::Status of_checked = over_budget         ? kOverBudget
+                                        : findings_.empty() ? kPass
+                                                            : kTolerated;
     gauges_.standing = StandingOf(run_, gauges_.labels,
-                                  gauges_.at_fault ? of_fault : is_checked ? of_checked : kNoVerdict);
-    gauges_.standing.has_unchecked =
-        !side_.coverage().unchecked().empty() || std::ranges::any_of(side_.reruns(), &v1::Rerun::listed);
+                                  gauges_.at_fault ? of_fault
+                                  : is_checked     ? of_checked
+                                                   : kNoVerdict);
+    gauges_.standing.has_unchecked = !side_.coverage().unchecked().empty() ||
+                                     std::ranges::any_of(side_.reruns(), &v1::Rerun::listed);
     Set(kSideInfo, 1,
         With(InfoOf(run_, public_url_), {{"library", ValueOr(side_.environment(), "library")},
                                          {"device", ValueOr(side_.environment(), "device")},

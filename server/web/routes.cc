@@ -44,7 +44,7 @@ Response GoTo(const std::string& path) {
 
 class FormReceiver final : public Receiver {
  public:
-  using Action = std::function<absl::StatusOr<Response>(const Fields& form)>;
+  using Action = std::function<absl::StatusOr<Response>(const UrlFields& form)>;
 
   static absl::StatusOr<std::unique_ptr<Receiver>> For(int64_t length, Action action) {
     constexpr int64_t kMostBytes = 2 << 20;
@@ -61,7 +61,7 @@ class FormReceiver final : public Receiver {
   }
 
   absl::StatusOr<Response> Finish() override {
-    ASSIGN_OR_RETURN(const Fields form, Fields::Parse(body_));
+    ASSIGN_OR_RETURN(const UrlFields form, UrlFields::Parse(body_));
     return action_(form);
   }
 
@@ -70,10 +70,11 @@ class FormReceiver final : public Receiver {
   std::string body_;
 };
 
-Response Submit(Api& api, const Fields& form) {
+Response Submit(Api& api, const UrlFields& form) {
   const Submitted result = SubmitForm(form, api);
   if (result.status.ok()) return GoTo("runs/" + result.run_id);
-  return {"application/json", View{{"refusals", result.refusals}}.dump(), HttpStatusOf(result.status)};
+  return {"application/json", View{{"refusals", result.refusals}}.dump(),
+          HttpStatusOf(result.status)};
 }
 
 absl::StatusOr<Response> GoToRun(const absl::StatusOr<v1::Run>& run) {
@@ -102,7 +103,8 @@ absl::StatusOr<Response> Routes::Find(const Request& request) {
   if (request.path == kMetricsPath) {
     const fleet::Fleet* const fleet = api_.fleet();
     return Response{"text/plain; version=0.0.4; charset=utf-8",
-                    metrics_.Scrape(api_.runs().load(), fleet == nullptr ? v1::ListHostsResponse() : fleet->ListHosts())};
+                    metrics_.Scrape(api_.runs().load(), fleet == nullptr ? v1::ListHostsResponse()
+                                                                         : fleet->ListHosts())};
   }
   if (request.path == "/") return pages_.RunList(request);
   if (request.path == "/suites") return pages_.SuiteList(request);
@@ -110,9 +112,11 @@ absl::StatusOr<Response> Routes::Find(const Request& request) {
   if (request.path == "/diff") return pages_.Diff(request);
   if (request.path == "/new") return pages_.Form(request);
   if (const auto id = Match(request, "/runs/*")) return pages_.Run(request, id->front());
-  if (const auto id = Match(request, "/runs/*/history")) return pages_.History(request, id->front());
+  if (const auto id = Match(request, "/runs/*/history"))
+    return pages_.History(request, id->front());
   if (const auto id = Match(request, "/suites/*")) return pages_.Suite(request, id->front());
-  if (const auto file = Match(request, "/suites/*/*")) return FileOfSuite(file->front(), file->back());
+  if (const auto file = Match(request, "/suites/*/*"))
+    return FileOfSuite(file->front(), file->back());
   if (const auto file = Match(request, "/assets/*/*")) return Asset(file->back());
   if (const auto id = Match(request, "/runs/*/report.json")) {
     ASSIGN_OR_RETURN(const v1::Report report, api_.runs().GetReport(id->front()));
@@ -129,8 +133,9 @@ absl::StatusOr<Response> Routes::Get(const Request& request) {
   if (request.path == kHealthPath) return Health();
   absl::StatusOr<Response> found = Find(request);
   if (found.ok() || !request.accepts_html) return found;
-  const View view = {{"title", absl::IsNotFound(found.status()) ? "Not found" : "This page cannot be shown"},
-                     {"message", std::string(found.status().message())}};
+  const View view = {
+      {"title", absl::IsNotFound(found.status()) ? "Not found" : "This page cannot be shown"},
+      {"message", std::string(found.status().message())}};
   ASSIGN_OR_RETURN(Response page, RenderPage("error.html", view, request));
   page.status = HttpStatusOf(found.status());
   return page;
@@ -138,15 +143,18 @@ absl::StatusOr<Response> Routes::Get(const Request& request) {
 
 absl::StatusOr<std::unique_ptr<Receiver>> Routes::Post(const Request& request, int64_t length) {
   if (request.path == "/uploads") return ReceiveFile(length, api_.chunks());
-  if (request.path == "/new") return FormReceiver::For(length, std::bind_front(Submit, std::ref(api_)));
+  if (request.path == "/new")
+    return FormReceiver::For(length, std::bind_front(Submit, std::ref(api_)));
   if (const auto id = Match(request, "/runs/*/again")) {
-    return FormReceiver::For(length, [this, id](const Fields&) { return GoToRun(RunAgain(id->front(), api_)); });
+    return FormReceiver::For(
+        length, [this, id](const UrlFields&) { return GoToRun(RunAgain(id->front(), api_)); });
   }
   if (const auto id = Match(request, "/runs/*/cancel")) {
-    return FormReceiver::For(length, [this, id](const Fields&) { return GoToRun(api_.runs().Cancel(id->front())); });
+    return FormReceiver::For(
+        length, [this, id](const UrlFields&) { return GoToRun(api_.runs().Cancel(id->front())); });
   }
   if (const auto id = Match(request, "/suites/*/cancel")) {
-    return FormReceiver::For(length, [this, id](const Fields&) -> absl::StatusOr<Response> {
+    return FormReceiver::For(length, [this, id](const UrlFields&) -> absl::StatusOr<Response> {
       ASSIGN_OR_RETURN(const v1::SuiteRun suite, api_.suites().Cancel(id->front()));
       return GoTo("suites/" + suite.suite_id());
     });

@@ -39,7 +39,9 @@ def multiply(path):
                 "SELECT ?, tracked, ended_at + ?, series, submission FROM details WHERE run_id = ?",
                 (new, number + 1, old),
             )
-            database.execute("INSERT INTO tags SELECT tag, ? FROM tags WHERE run_id = ?", (new, old))
+            database.execute(
+                "INSERT INTO tags SELECT tag, ? FROM tags WHERE run_id = ?", (new, old)
+            )
 
 
 class Connection:

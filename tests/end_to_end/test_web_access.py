@@ -58,16 +58,18 @@ def test_every_page_and_change_needs_the_token(server):
 def test_a_page_on_another_port_can_neither_submit_nor_read(browser, flags):
     attempts = """async ([origin, fields]) => {
       const body = new URLSearchParams(fields);
-      await fetch(`${origin}/new`, { method: "POST", body, mode: "no-cors", credentials: "include" })
-        .catch(() => {});
+      const post = { method: "POST", body, mode: "no-cors", credentials: "include" };
+      await fetch(`${origin}/new`, post).catch(() => {});
       const read = await fetch(origin, { credentials: "include" }).then(() => true, () => false);
       const loads = (tag, src) => new Promise((resolve) => document.body.append(Object.assign(
-        document.createElement(tag), { src, onload: () => resolve(true), onerror: () => resolve(false) })));
+        document.createElement(tag),
+        { src, onload: () => resolve(true), onerror: () => resolve(false) })));
       await loads("iframe", origin);
       return { read, script: await loads("script", `${origin}/assets/0/dropzone.js`) };
     }"""
     submit = """([origin, fields]) => {
-      const form = Object.assign(document.createElement("form"), { method: "post", action: `${origin}/new` });
+      const form = Object.assign(document.createElement("form"),
+        { method: "post", action: `${origin}/new` });
       for (const [name, value] of new URLSearchParams(fields)) {
         form.append(Object.assign(document.createElement("input"), { name, value }));
       }
@@ -100,7 +102,9 @@ def test_the_cookie_that_another_port_receives_changes_nothing(browser, server):
 
 
 def test_a_browser_that_was_given_the_token_as_a_password_submits(browser, server):
-    with browser.new_context(http_credentials={"username": "", "password": server.token}) as context:
+    with browser.new_context(
+        http_credentials={"username": "", "password": server.token}
+    ) as context:
         page = context.new_page()
         page.goto(f"http://{server.metrics_address}/new?{urllib.parse.urlencode(FORM, True)}")
         page.get_by_role("button", name="Run the comparison").click()

@@ -15,7 +15,7 @@ from junitparser import JUnitXml
 from playwright.sync_api import expect
 from web_user import FAULT, SIDES, fetch, logged_in, run_nights, run_suite, save_network
 
-MARKUP = "<img src=x onerror=\"throw 1\">'{{> bar.html}}&amp;"
+MARKUP = '<img src=x onerror="throw 1">\'{{> bar.html}}&amp;'
 
 
 @pytest.fixture(scope="module")
@@ -85,8 +85,10 @@ def test_a_case_that_still_passes_shows_where_it_drifted(user):
     open_history(user, "drifts")
     expect(user.page.locator(".onset")).to_contain_text("First drifted at commit c0ffee3")
     assert badges(user.page) == ["pass"] * 5
-    heights = user.page.locator("figure").first.locator("circle").evaluate_all(
-        "marks => marks.map(mark => mark.getBoundingClientRect().y)"
+    heights = (
+        user.page.locator("figure")
+        .first.locator("circle")
+        .evaluate_all("marks => marks.map(mark => mark.getBoundingClientRect().y)")
     )
     assert max(heights[3:]) < min(heights[:3])
 
@@ -168,7 +170,10 @@ def test_a_long_list_has_pages(server, tmp_path):
 
 
 def test_a_run_is_watched_cancelled_and_run_again(browser, server):
-    with logged_in(browser, server) as user, start_compare(server=server.address, **TINY, **ENDLESS):
+    with (
+        logged_in(browser, server) as user,
+        start_compare(server=server.address, **TINY, **ENDLESS),
+    ):
         expect(user.page.locator(".list progress")).to_be_visible()
         user.page.locator(".main a").first.click()
         expect(user.page.get_by_role("status")).to_contain_text("step")
@@ -254,7 +259,8 @@ def test_every_page_fits_a_phone_and_follows_dark_mode(browser, nights):
     measure = """() => ({
       overflow: document.documentElement.scrollWidth - innerWidth,
       paper: getComputedStyle(document.body).backgroundColor,
-      nameless: [...document.querySelectorAll("input:not([type=hidden], [type=file]), select, textarea")]
+      nameless: [...document.querySelectorAll(
+        "input:not([type=hidden], [type=file]), select, textarea")]
         .filter((control) => !control.labels.length && !control.ariaLabel).length,
     })"""
     phone = {"viewport": {"width": 360, "height": 740}, "color_scheme": "dark"}

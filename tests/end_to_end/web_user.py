@@ -105,7 +105,7 @@ def run_suite(server, folder, cases, *flags, name="nightly", **labels):
 
 
 def run_nights(server, folder):
-    """Commits c0ffee0 to c0ffee4. One case breaks at the third, and another drifts at the fourth."""
+    """Commits c0ffee0 to c0ffee4. One case breaks at the third, another drifts at the fourth."""
     for night in range(5):
         cases = {
             "steady": {},

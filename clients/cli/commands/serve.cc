@@ -116,7 +116,8 @@ void AddLimits(Command command, Service::Options& service) {
 
 }  // namespace
 
-absl::StatusOr<Exit> Serve(const ServeFlags& flags, const std::function<void(const Service&)>& on_start) {
+absl::StatusOr<Exit> Serve(const ServeFlags& flags,
+                           const std::function<void(const Service&)>& on_start) {
   const EndSignals signals;
   // Neither a client nor a reader of the log ends the server by going away.
   std::signal(SIGPIPE, SIG_IGN);
@@ -166,7 +167,8 @@ void AddServeFlags(Command command, ServeFlags& flags, const std::string& usual_
 }
 
 void AddServe(Command program) {
-  const Command command = program.Add("serve", "Run the gRPC service, with its web pages and metrics");
+  const Command command =
+      program.Add("serve", "Run the gRPC service, with its web pages and metrics");
   auto& flags = command.Runs<ServeFlags>(
       [](const ServeFlags& given) { return Serve(given, [](const Service& /*service*/) {}); });
   AddServeFlags(command, flags, "the last 200, in memory");

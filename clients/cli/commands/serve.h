@@ -28,7 +28,8 @@ struct ServeFlags {
 void AddServeFlags(Command command, ServeFlags& flags, const std::string& usual_state);
 
 // Runs the service until a signal ends it. `on_start` is called once it answers.
-absl::StatusOr<Exit> Serve(const ServeFlags& flags, const std::function<void(const Service&)>& on_start);
+absl::StatusOr<Exit> Serve(const ServeFlags& flags,
+                           const std::function<void(const Service&)>& on_start);
 
 }  // namespace zooparity::cli
 

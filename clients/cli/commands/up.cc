@@ -55,10 +55,12 @@ bool StartBrowser(std::string program, std::string url) {
   sigfillset(&all);
   posix_spawnattr_setsigmask(&attributes, &none);
   posix_spawnattr_setsigdefault(&attributes, &all);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
   const std::array<char*, 3> arguments = {program.data(), url.data(), nullptr};
   pid_t browser = 0;
-  const int error = posix_spawnp(&browser, program.c_str(), &files, &attributes, arguments.data(), environ);
+  const int error =
+      posix_spawnp(&browser, program.c_str(), &files, &attributes, arguments.data(), environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error == 0) std::thread([browser] { waitpid(browser, nullptr, 0); }).detach();
@@ -69,25 +71,32 @@ bool StartBrowser(std::string program, std::string url) {
 std::string Invitation(const std::string& link) {
   if (link.find("?token=") != std::string::npos && OthersMayReadStandardOutput())
     return "`zooparity token --link` prints a link to its pages.\n";
-  return absl::StrCat("A first comparison is ready at ",
-                      Printable(link.ends_with("/") ? link + "new" : absl::StrReplaceAll(link, {{"/?", "/new?"}})), "\n");
+  return absl::StrCat(
+      "A first comparison is ready at ",
+      Printable(link.ends_with("/") ? link + "new" : absl::StrReplaceAll(link, {{"/?", "/new?"}})),
+      "\n");
 }
 
 void Welcome(const UpFlags& flags, const Service& service) {
   const std::string browser = flags.no_browser ? "" : BrowserProgram();
   const bool has_opened = !browser.empty() && StartBrowser(browser, service.TicketLink("/new"));
-  const std::string link = service.token_link().empty() ? service.public_url() + "/" : service.token_link();
-  std::cout << "Runs are kept in " << Printable(flags.serve.service.state->native()) << ". Ctrl-C stops the server.\n"
+  const std::string link =
+      service.token_link().empty() ? service.public_url() + "/" : service.token_link();
+  std::cout << "Runs are kept in " << Printable(flags.serve.service.state->native())
+            << ". Ctrl-C stops the server.\n"
             << Invitation(link)
             << (has_opened ? "It is being opened in your browser.\n"
-                : browser.empty() ? "" : Printable(browser) + " could not be started, so open it yourself.\n")
+                : browser.empty()
+                    ? ""
+                    : Printable(browser) + " could not be started, so open it yourself.\n")
             << std::flush;
 }
 
 absl::StatusOr<Exit> Up(UpFlags flags) {
   ASSIGN_OR_RETURN(const Address address, Address::Parse("--listen", flags.serve.listen));
   if (const std::optional<LocalToken> running = TokenFinder(address).Find()) {
-    std::cout << "zooparity is already listening on " << running->address << "\n" << Invitation(running->link);
+    std::cout << "zooparity is already listening on " << running->address << "\n"
+              << Invitation(running->link);
     return Exit::kPass;
   }
   Service::Options& service = flags.serve.service;
@@ -101,7 +110,8 @@ absl::StatusOr<Exit> Up(UpFlags flags) {
 }  // namespace
 
 void AddUp(Command program) {
-  const Command command = program.Add("up", "Start the service on this machine, and open its form in a browser");
+  const Command command =
+      program.Add("up", "Start the service on this machine, and open its form in a browser");
   auto& flags = command.Runs<UpFlags>(Up);
   command.Switch("--no-browser", flags.no_browser, "Only print the link");
   AddServeFlags(command, flags.serve, "~/.local/state/zooparity");

@@ -61,10 +61,10 @@ absl::StatusOr<std::string> HtmlReport(v1::Report report, const HtmlOptions& opt
                    is_served ? "true" : "false", R"(,"reproducersDropped":)",
                    options.reproducers_dropped ? "true" : "false", "}");
   const size_t marker = kPage.find(kDataMarker);
-  const std::string start = absl::StrReplaceAll(kPage.substr(0, marker),
-                                                {{"/*SELF*/", is_served ? "'self'" : ""},
-                                                 {"<!--HEAD-->", options.served_head},
-                                                 {"<!--TOP-->", options.served_top}});
+  const std::string start =
+      absl::StrReplaceAll(kPage.substr(0, marker), {{"/*SELF*/", is_served ? "'self'" : ""},
+                                                    {"<!--HEAD-->", options.served_head},
+                                                    {"<!--TOP-->", options.served_top}});
   // Nothing but a "<" can end a script element.
   return absl::StrCat(start, absl::StrReplaceAll(data, {{"<", "\\u003c"}}),
                       kPage.substr(marker + kDataMarker.size()));

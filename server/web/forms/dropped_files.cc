@@ -111,11 +111,12 @@ absl::StatusOr<std::unique_ptr<Receiver>> ReceiveFile(int64_t length, ChunkStore
 
 std::string FilesName(const RequestField& field) { return field.setting().flag() + ".file"; }
 
-absl::StatusOr<bool> TakeDroppedFiles(const Fields& form, const RequestField& field,
+absl::StatusOr<bool> TakeDroppedFiles(const UrlFields& form, const RequestField& field,
                                       ChunkStore& chunks, v1::Comparison& request) {
   v1::Comparison dropped;
   for (const std::string& entry : form.All(FilesName(field))) {
-    const std::pair<std::string, std::string> words = absl::StrSplit(entry, absl::MaxSplits(' ', 1));
+    const std::pair<std::string, std::string> words =
+        absl::StrSplit(entry, absl::MaxSplits(' ', 1));
     if (words.second.empty()) return Refusal("a dropped file has no name");
     RETURN_IF_ERROR(Enter(words.second, words.first, dropped));
   }
@@ -138,7 +139,8 @@ absl::StatusOr<bool> TakeDroppedFiles(const Fields& form, const RequestField& fi
     }
   }
   ASSIGN_OR_RETURN(const std::string main, MainFileOf(paths, field));
-  for (const auto& [path, upload] : dropped.uploads()) RETURN_IF_ERROR(Enter(path, upload, request));
+  for (const auto& [path, upload] : dropped.uploads())
+    RETURN_IF_ERROR(Enter(path, upload, request));
   RETURN_IF_ERROR(field.Parse({main}, request));
   return true;
 }

@@ -48,7 +48,8 @@ absl::StatusOr<File> PackPhotos(const std::vector<std::string>& paths, const Fil
     if (index > 0 && FolderAt(photos[index], depth) != FolderAt(photos[index - 1], depth)) ++label;
     ASSIGN_OR_RETURN(std::string image, ReadPhoto(photos[index], files));
     RETURN_IF_ERROR(AppendRecord(
-        SerializeImageRecord({.id = index, .labels = {label}, .image = std::move(image)}), records));
+        SerializeImageRecord({.id = index, .labels = {label}, .image = std::move(image)}),
+        records));
   }
   return records;
 }

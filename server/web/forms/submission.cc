@@ -14,7 +14,7 @@
 namespace zooparity {
 namespace {
 
-std::vector<std::string> LinesOf(const Fields& form, const std::string& name) {
+std::vector<std::string> LinesOf(const UrlFields& form, const std::string& name) {
   std::vector<std::string> lines;
   for (const std::string& value : form.All(name)) {
     for (const absl::string_view line : absl::StrSplit(value, '\n', absl::SkipWhitespace()))
@@ -30,7 +30,7 @@ absl::Status Fill(const RequestField& field, const std::vector<std::string>& lin
   return field.Check(request);
 }
 
-absl::Status Read(const Fields& form, const RequestField& field, ChunkStore& chunks,
+absl::Status Read(const UrlFields& form, const RequestField& field, ChunkStore& chunks,
                   v1::Comparison& request) {
   if (field.setting().is_path()) {
     const absl::StatusOr<bool> has_files = TakeDroppedFiles(form, field, chunks, request);
@@ -104,7 +104,7 @@ std::vector<RequestField> FormFields(Api& api) {
   return fields;
 }
 
-Submitted SubmitForm(const Fields& form, Api& api) {
+Submitted SubmitForm(const UrlFields& form, Api& api) {
   Submitted result;
   const auto note = [&](const std::string& name, const absl::Status& status) {
     result.status.Update(status);

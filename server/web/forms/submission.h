@@ -24,7 +24,7 @@ struct Submitted {
   std::map<std::string, std::string> refusals;
 };
 
-Submitted SubmitForm(const Fields& form, Api& api);
+Submitted SubmitForm(const UrlFields& form, Api& api);
 
 // Submits the same work with the same seed. The new run is ad hoc, since the old one's commit and
 // branch would put it into their trends as the latest run.

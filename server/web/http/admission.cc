@@ -98,7 +98,8 @@ absl::Status Admission::Admit(MHD_Connection* connection, bool is_change, Reques
                               .origin = HeaderOf(connection, "Origin"),
                               .site = HeaderOf(connection, "Sec-Fetch-Site"),
                               .destination = HeaderOf(connection, "Sec-Fetch-Dest")};
-  RETURN_IF_ERROR(is_change ? cross_site.CheckChange(provenance) : cross_site.CheckRead(provenance));
+  RETURN_IF_ERROR(is_change ? cross_site.CheckChange(provenance)
+                            : cross_site.CheckRead(provenance));
 
   const bool is_open =
       (request.path == kMetricsPath && !access.drawn_token().empty() && is_on_loopback) ||

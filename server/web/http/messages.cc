@@ -30,22 +30,23 @@ std::string Encoded(const std::string& text) {
 
 }  // namespace
 
-absl::StatusOr<Fields> Fields::Parse(absl::string_view encoded) {
-  Fields fields;
+absl::StatusOr<UrlFields> UrlFields::Parse(absl::string_view encoded) {
+  UrlFields fields;
   for (const absl::string_view entry : absl::StrSplit(encoded, '&', absl::SkipEmpty())) {
     const std::pair<std::string, std::string> both = absl::StrSplit(entry, absl::MaxSplits('=', 1));
-    const auto& [name, value] = fields.pairs.emplace_back(Decoded(both.first), Decoded(both.second));
+    const auto& [name, value] =
+        fields.pairs.emplace_back(Decoded(both.first), Decoded(both.second));
     if (!IsUtf8(name) || !IsUtf8(value)) return Refusal(Quoted(name), " is not given in UTF-8");
   }
   return fields;
 }
 
-std::string Fields::Get(absl::string_view name) const {
+std::string UrlFields::Get(absl::string_view name) const {
   const std::vector<std::string> values = All(name);
   return values.empty() ? "" : std::string(absl::StripAsciiWhitespace(values.front()));
 }
 
-std::vector<std::string> Fields::All(absl::string_view name) const {
+std::vector<std::string> UrlFields::All(absl::string_view name) const {
   std::vector<std::string> values;
   for (const auto& [each, value] : pairs) {
     if (each == name) values.push_back(value);
@@ -53,7 +54,7 @@ std::vector<std::string> Fields::All(absl::string_view name) const {
   return values;
 }
 
-std::string Fields::Encode() const {
+std::string UrlFields::Encode() const {
   std::string text;
   for (const auto& [name, value] : pairs) {
     if (!value.empty())

@@ -19,9 +19,9 @@ inline constexpr const char* kHealthPath = "/healthz";
 inline constexpr const char* kMetricsPath = "/metrics";
 
 // The names and values of a query or a form, in their order.
-struct Fields {
+struct UrlFields {
   // Takes application/x-www-form-urlencoded. Refuses what is not UTF-8.
-  static absl::StatusOr<Fields> Parse(absl::string_view encoded);
+  static absl::StatusOr<UrlFields> Parse(absl::string_view encoded);
 
   // The first value of that name, without spaces around it; or empty.
   std::string Get(absl::string_view name) const;
@@ -35,12 +35,13 @@ struct Fields {
 // One that has been admitted.
 struct Request {
   std::string path;
-  Fields query;
+  UrlFields query;
   // It prefers an error as a page, and not as a line of text.
   bool accepts_html = false;
   // A page that is open asks for itself again.
   bool is_poll = false;
-  // For the browser to keep: see Access::KeyFor. Set only if the request showed a token in its link.
+  // For the browser to keep: see Access::KeyFor. Set only if the request showed a token in its
+  // link.
   std::string key;
 };
 
@@ -70,7 +71,8 @@ class Site {
 
   virtual absl::StatusOr<Response> Get(const Request& request) = 0;
   // Called before any of the body is read, so an error refuses all `length` bytes of it.
-  virtual absl::StatusOr<std::unique_ptr<Receiver>> Post(const Request& request, int64_t length) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Receiver>> Post(const Request& request,
+                                                         int64_t length) = 0;
 };
 
 }  // namespace zooparity

@@ -73,7 +73,7 @@ void Compress(Response& response) {
   response.headers["Content-Encoding"] = "gzip";
 }
 
-absl::Status ReadQuery(MHD_Connection* connection, Fields& query) {
+absl::Status ReadQuery(MHD_Connection* connection, UrlFields& query) {
   const auto add = [](void* fields, MHD_ValueKind, const char* name, const char* value) {
     static_cast<Fields*>(fields)->pairs.emplace_back(name, value == nullptr ? "" : value);
     return MHD_YES;
@@ -216,8 +216,7 @@ absl::StatusOr<Response> WebServer::State::Answer(Exchange& exchange) {
 
 absl::StatusOr<std::unique_ptr<WebServer>> WebServer::Bind(const Address& address) {
   ASSIGN_OR_RETURN(Descriptor listener, Listen(address));
-  return std::unique_ptr<WebServer>(
-      new WebServer(std::make_unique<State>(std::move(listener))));
+  return std::unique_ptr<WebServer>(new WebServer(std::make_unique<State>(std::move(listener))));
 }
 
 WebServer::WebServer(std::unique_ptr<State> state) : state_(std::move(state)) {}

@@ -9,8 +9,8 @@
 
 namespace zooparity {
 
-// Answers GET and POST over HTTP, or HTTPS. Each connection has a thread, so one that is idle or slow
-// holds up no other.
+// Answers GET and POST over HTTP, or HTTPS. Each connection has a thread, so one that is idle or
+// slow holds up no other.
 class WebServer {
  public:
   static absl::StatusOr<std::unique_ptr<WebServer>> Bind(const Address& address);

@@ -32,10 +32,12 @@ std::string StepTime(const v1::Side& side) {
 
 View SideOf(const v1::SideDiff& diff) {
   const v1::Side &old = diff.before(), &now = diff.after();
-  View groups = View::array({GroupOf("Findings", diff.findings()), GroupOf("Environment", diff.environment())});
+  View groups = View::array(
+      {GroupOf("Findings", diff.findings()), GroupOf("Environment", diff.environment())});
   if (diff.common_results() > 0) groups.push_back(ImplementationsOf(diff));
   groups.push_back(GroupOf("Numbers", diff.numbers()));
-  const std::vector<std::string> slowdowns = absl::StrSplit(DescribeSlowdowns(old, now), '\n', absl::SkipWhitespace());
+  const std::vector<std::string> slowdowns =
+      absl::StrSplit(DescribeSlowdowns(old, now), '\n', absl::SkipWhitespace());
   return {{"side", now.backend()},
           {"was", old.backend() == now.backend() ? "" : old.backend()},
           {"bits", diff.bits()},
@@ -51,7 +53,8 @@ absl::StatusOr<Response> Pages::Diff(const Request& request) {
   v1::DiffRunsRequest question;
   question.set_before(request.query.Get("before"));
   question.set_after(request.query.Get("after"));
-  View view = {{"title", "What changed"}, {"before", question.before()}, {"after", question.after()}};
+  View view = {
+      {"title", "What changed"}, {"before", question.before()}, {"after", question.after()}};
   if (question.before().empty() || question.after().empty())
     return RenderPage("diff.html", std::move(view), request);
 
@@ -60,7 +63,8 @@ absl::StatusOr<Response> Pages::Diff(const Request& request) {
   if (answer.ok()) {
     const v1::RunDiff& diff = answer->diff();
     View& shown = view["diff"];
-    for (const auto& [role, end] : {std::pair("Before", &diff.before()), {"After", &diff.after()}}) {
+    for (const auto& [role, end] :
+         {std::pair("Before", &diff.before()), {"After", &diff.after()}}) {
       ASSIGN_OR_RETURN(const v1::Run run, api_.runs().Get(end->run_id()));
       View summary = SummaryOf(run);
       summary["role"] = role;

@@ -17,7 +17,8 @@ namespace {
 using Options = std::vector<std::pair<std::string, std::string>>;
 
 // The other fields that are neither files nor sides are folded away.
-constexpr std::array<std::string_view, 5> kUsualFlags = {"mode", "batch", "image-size", "steps", "seed"};
+constexpr std::array<std::string_view, 5> kUsualFlags = {"mode", "batch", "image-size", "steps",
+                                                         "seed"};
 constexpr const char* kFirstModel = "resnet18_v1";
 
 // Empty for a field that takes more than a few words.
@@ -34,7 +35,7 @@ std::vector<std::string> ChoicesOf(const RequestField& field) {
   return words;
 }
 
-View ControlOf(const RequestField& field, const Fields& query) {
+View ControlOf(const RequestField& field, const UrlFields& query) {
   const v1::Setting& setting = field.setting();
   const std::string value = query.Get(setting.flag());
   const std::string usual = absl::StrJoin(setting.default_value(), ", ");
@@ -43,7 +44,8 @@ View ControlOf(const RequestField& field, const Fields& query) {
   for (const std::string& choice : choices) {
     if (choice != usual) options.emplace_back(choice, choice);
   }
-  const bool is_switch = field.descriptor().cpp_type() == google::protobuf::FieldDescriptor::CPPTYPE_BOOL;
+  const bool is_switch =
+      field.descriptor().cpp_type() == google::protobuf::FieldDescriptor::CPPTYPE_BOOL;
   const bool is_lines = field.descriptor().is_repeated() && !field.IsNumberList();
   // The help of a field whose default depends on the model says so, in brackets.
   const bool shows_default = !usual.empty() && !setting.help().ends_with("]");
@@ -51,7 +53,9 @@ View ControlOf(const RequestField& field, const Fields& query) {
           {"label", absl::StrReplaceAll(setting.flag(), {{"-", " "}})},
           {"help", setting.help()},
           {"value", value},
-          {"example", shows_default ? usual : is_lines || field.IsNumberList() ? field.Placeholder() : ""},
+          {"example", shows_default                      ? usual
+                      : is_lines || field.IsNumberList() ? field.Placeholder()
+                                                         : ""},
           {"is_switch", is_switch},
           {"is_lines", is_lines},
           {"is_choice", !choices.empty()},
@@ -66,7 +70,8 @@ View BackendOf(const v1::BackendInfo& backend) {
     std::erase(others, option.default_value());
     const bool is_text = option.has_maximum() || option.takes_path();
     keys.push_back({{"key", option.key()},
-                    {"help", is_text ? absl::StrCat(option.help(), " (", AllowedValues(option), ")") : option.help()},
+                    {"help", is_text ? absl::StrCat(option.help(), " (", AllowedValues(option), ")")
+                                     : option.help()},
                     {"default", option.default_value()},
                     {"is_text", is_text},
                     {"others", others}});
@@ -100,7 +105,7 @@ v1::ListBackendsResponse Pages::Backends() {
 }
 
 absl::StatusOr<Response> Pages::Form(const Request& request) {
-  const Fields& query = request.query;
+  const UrlFields& query = request.query;
   View view = {{"title", "New comparison"},
                {"at_new", true},
                {"upload_limit", api_.chunks().capacity()},
@@ -117,18 +122,23 @@ absl::StatusOr<Response> Pages::Form(const Request& request) {
       const bool is_usual = std::ranges::count(kUsualFlags, flag) > 0;
       // A link must not set what its reader cannot see.
       if (!is_usual && !query.Get(flag).empty()) view["is_unfolded"] = true;
-      view[is_usual ? "usual" : control["is_switch"] == true ? "switches" : "further"].push_back(control);
+      view[is_usual                       ? "usual"
+           : control["is_switch"] == true ? "switches"
+                                          : "further"]
+          .push_back(control);
     }
   }
   if (!query.Get(kLabelField).empty()) view["is_unfolded"] = true;
   Options models;
   for (const ZooModel& model : zooparity::Zoo()) models.emplace_back(model.name, model.name);
   const std::string model = query.Get("model").empty() ? kFirstModel : query.Get("model");
-  if (std::ranges::count(models, model, &Options::value_type::first) == 0) models.emplace_back(model, model);
+  if (std::ranges::count(models, model, &Options::value_type::first) == 0)
+    models.emplace_back(model, model);
   view["models"] = OptionsOf(models, model);
 
   const v1::ListBackendsResponse backends = Backends();
-  for (const v1::BackendInfo& backend : backends.backends()) view["backends"].push_back(BackendOf(backend));
+  for (const v1::BackendInfo& backend : backends.backends())
+    view["backends"].push_back(BackendOf(backend));
   view["first_sides"] = query.All("backend").empty() ? FirstSides(backends) : query.All("backend");
   return RenderPage("new.html", std::move(view), request);
 }

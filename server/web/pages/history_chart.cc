@@ -37,7 +37,8 @@ View ChartOf(const std::vector<RunFigures>& runs, size_t rule) {
 
   View chart = {{"name", kDriftRules[rule].name}};
   for (int exponent = bottom; exponent <= bottom + span; exponent += stride) {
-    chart["ticks"].push_back({{"y", y(exponent)}, {"text", exponent == 0 ? "1" : absl::StrFormat("1e%d", exponent)}});
+    chart["ticks"].push_back(
+        {{"y", y(exponent)}, {"text", exponent == 0 ? "1" : absl::StrFormat("1e%d", exponent)}});
   }
   for (const auto& [side, values] : lines) {
     View line = {{"index", side}};

@@ -8,8 +8,9 @@
 
 namespace zooparity {
 
-// One figure of kDriftRules over the runs, on a log axis, with a line for each side. Positions are in
-// percent, so the drawing fits any width. Null if no run has a figure that such an axis can show.
+// One figure of kDriftRules over the runs, on a log axis, with a line for each side. Positions are
+// in percent, so the drawing fits any width. Null if no run has a figure that such an axis can
+// show.
 View ChartOf(const std::vector<RunFigures>& runs, size_t rule);
 
 }  // namespace zooparity

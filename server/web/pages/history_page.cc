@@ -20,7 +20,8 @@ constexpr int kMostSearched = 2000, kMostShown = 60;
 
 // Runs can be compared only if they agree in this.
 std::string SeriesOf(const v1::Run& run) {
-  return absl::StrCat("seed ", run.comparison().seed(), ": ", absl::StrJoin(run.comparison().backends(), ", "));
+  return absl::StrCat("seed ", run.comparison().seed(), ": ",
+                      absl::StrJoin(run.comparison().backends(), ", "));
 }
 
 std::string CommitOf(const v1::Run& run) {
@@ -62,24 +63,28 @@ View OnsetView(const std::string& what, const Onset& onset, const std::vector<v1
   return view;
 }
 
-// For a series that has no good run, as when a new side or library came with the failure. `runs` are
-// newest first.
+// For a series that has no good run, as when a new side or library came with the failure. `runs`
+// are newest first.
 void AddPassOfOtherSeries(const std::vector<v1::Run>& runs, const v1::Run& first, View& onset) {
   const auto earlier = std::ranges::find(runs, first.run_id(), &v1::Run::run_id);
   const auto pass = std::ranges::find(earlier, runs.end(), v1::GATE_PASSED, &v1::Run::gate);
   if (pass == runs.end()) return;
-  onset["other_pass"] = {{"series", SeriesOf(*pass)}, {"link", DiffLink(pass->run_id(), first.run_id())}};
+  onset["other_pass"] = {{"series", SeriesOf(*pass)},
+                         {"link", DiffLink(pass->run_id(), first.run_id())}};
 }
 
 // `figures` are those of `history`.
-void AddDrifts(const std::vector<v1::Run>& history, const std::vector<RunFigures>& figures, View& onsets) {
+void AddDrifts(const std::vector<v1::Run>& history, const std::vector<RunFigures>& figures,
+               View& onsets) {
   const v1::Comparison& request = history.back().comparison();
   for (size_t rule = 0; rule < kDriftRules.size(); ++rule) {
     for (int side = 0; side < request.backends_size(); ++side) {
       std::vector<std::optional<double>> values(history.size());
       for (size_t run = 0; run < history.size(); ++run) {
-        const bool is_healthy = history[run].verdict() == v1::VERDICT_PASS && history[run].gate() != v1::GATE_NO_VERDICT;
-        if (is_healthy && figures[run][rule].contains(side)) values[run] = figures[run][rule].at(side);
+        const bool is_healthy = history[run].verdict() == v1::VERDICT_PASS &&
+                                history[run].gate() != v1::GATE_NO_VERDICT;
+        if (is_healthy && figures[run][rule].contains(side))
+          values[run] = figures[run][rule].at(side);
       }
       const std::optional<Onset> onset = OnsetOfDrift(values, kDriftRules[rule]);
       if (!onset) continue;
@@ -87,7 +92,8 @@ void AddDrifts(const std::vector<v1::Run>& history, const std::vector<RunFigures
       view["style"] = "warning";
       view["detail"] = absl::StrCat("On ", request.backends(side), ", the ", kDriftRules[rule].name,
                                     " went from ", Scientific(*values[*onset->last_good]), " to ",
-                                    Scientific(*values[onset->first]), ". Every result is still within its bound.");
+                                    Scientific(*values[onset->first]),
+                                    ". Every result is still within its bound.");
       onsets.push_back(std::move(view));
     }
   }
@@ -103,7 +109,8 @@ std::string WorstOf(const std::map<int, double>& by_side) {
 }
 
 // `figures` are those of `shown`.
-void AddRuns(const std::vector<v1::Run>& shown, const std::vector<RunFigures>& figures, View& view) {
+void AddRuns(const std::vector<v1::Run>& shown, const std::vector<RunFigures>& figures,
+             View& view) {
   std::string previous;
   for (size_t run = 0; run < shown.size(); ++run) {
     View row = SummaryOf(shown[run]);
@@ -113,12 +120,15 @@ void AddRuns(const std::vector<v1::Run>& shown, const std::vector<RunFigures>& f
     if (has_report) previous = shown[run].run_id();
     view["oldest_first"].push_back(std::move(row));
   }
-  view["newest_first"] = std::vector<View>(view["oldest_first"].rbegin(), view["oldest_first"].rend());
+  view["newest_first"] =
+      std::vector<View>(view["oldest_first"].rbegin(), view["oldest_first"].rend());
   for (size_t rule = 0; rule < kDriftRules.size(); ++rule) {
-    if (View chart = ChartOf(figures, rule); !chart.is_null()) view["charts"].push_back(std::move(chart));
+    if (View chart = ChartOf(figures, rule); !chart.is_null())
+      view["charts"].push_back(std::move(chart));
   }
   const auto& sides = shown.back().comparison().backends();
-  for (int side = 0; side < sides.size(); ++side) view["legend"].push_back({{"index", side}, {"text", sides[side]}});
+  for (int side = 0; side < sides.size(); ++side)
+    view["legend"].push_back({{"index", side}, {"text", sides[side]}});
 }
 
 }  // namespace
@@ -158,14 +168,16 @@ absl::StatusOr<Response> Pages::History(const Request& request, const std::strin
   view["latest"] = SummaryOf(history.back());
   view["searched"] = history.size();
   View& onsets = view["onsets"] = View::array();
-  for (const auto& [gate, what] : {std::pair(v1::GATE_FAILED, "First failed"), {v1::GATE_OVER_BUDGET, "First over budget"}}) {
+  for (const auto& [gate, what] :
+       {std::pair(v1::GATE_FAILED, "First failed"), {v1::GATE_OVER_BUDGET, "First over budget"}}) {
     const std::optional<Onset> onset = OnsetOfGate(history, gate);
     if (!onset) continue;
     onsets.push_back(OnsetView(what, *onset, history));
     if (!onset->last_good) AddPassOfOtherSeries(runs, history[onset->first], onsets.back());
   }
 
-  history.erase(history.begin(), history.end() - std::min<int64_t>(kMostShown, std::ssize(history)));
+  history.erase(history.begin(),
+                history.end() - std::min<int64_t>(kMostShown, std::ssize(history)));
   std::vector<RunFigures> figures;
   figures.reserve(history.size());
   for (const v1::Run& run : history) figures.push_back(FiguresOf(run));

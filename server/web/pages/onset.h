@@ -44,8 +44,8 @@ struct Onset {
 // was not checked neither begins nor ends one.
 std::optional<Onset> OnsetOfGate(const std::vector<v1::Run>& history, v1::Gate gate);
 
-// `values` has the figure of each run that had no finding and was checked in full. There is an onset
-// if the last of them has drifted from the largest of some ten in a row before it.
+// `values` has the figure of each run that had no finding and was checked in full. There is an
+// onset if the last of them has drifted from the largest of some ten in a row before it.
 std::optional<Onset> OnsetOfDrift(const std::vector<std::optional<double>>& values,
                                   const DriftRule& rule);
 

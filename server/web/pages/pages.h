@@ -18,8 +18,8 @@ namespace zooparity {
 // The pages of the web application. Each family of them has a file. Thread-safe.
 class Pages {
  public:
-  // The first two must outlive it. `api_address` is where clients reach the API, for the command that
-  // repeats a run.
+  // The first two must outlive it. `api_address` is where clients reach the API, for the command
+  // that repeats a run.
   Pages(Api& api, Metrics& metrics, std::string api_address)
       : api_(api), metrics_(metrics), api_address_(std::move(api_address)) {}
 

@@ -1,7 +1,8 @@
 #include "server/web/pages/render.h"
 
-#include <algorithm>
 #include <kainjow/mustache.hpp>
+
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -81,11 +82,10 @@ absl::StatusOr<Response> RenderPage(const std::string& name, View view, const Re
 absl::StatusOr<Response> Asset(const std::string& name) {
   const std::optional<std::string_view> text = EmbeddedFile(name);
   if (!text || name.ends_with(".html")) return absl::NotFoundError("there is no such asset");
-  return Response{
-      .content_type =
-          name.ends_with(".css") ? "text/css; charset=utf-8" : "text/javascript; charset=utf-8",
-      .body = std::string(*text),
-      .headers = {{"Cache-Control", "private, max-age=31536000, immutable"}}};
+  return Response{.content_type = name.ends_with(".css") ? "text/css; charset=utf-8"
+                                                         : "text/javascript; charset=utf-8",
+                  .body = std::string(*text),
+                  .headers = {{"Cache-Control", "private, max-age=31536000, immutable"}}};
 }
 
 }  // namespace zooparity

@@ -2,14 +2,16 @@
 #define ZOOPARITY_SERVER_WEB_PAGES_RENDER_H_
 
 #include <nlohmann/json.hpp>
+
 #include <string>
 
 #include "server/web/http/messages.h"
 
 namespace zooparity {
 
-// What a Mustache template of ../templates is filled from. The template engine escapes every string,
-// and an empty one counts as false. A name that an object lacks is looked up in those around it.
+// What a Mustache template of ../templates is filled from. The template engine escapes every
+// string, and an empty one counts as false. A name that an object lacks is looked up in those
+// around it.
 using View = nlohmann::json;
 
 // Adds what every template may use: `root`, the relative link to the front page, and `assets`.

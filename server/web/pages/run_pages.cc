@@ -28,7 +28,7 @@ absl::Status ReadResultFilter(const std::string& result, v1::ListRunsRequest& fi
   return is_known ? absl::OkStatus() : Refusal("there is no result '", result, "'");
 }
 
-absl::StatusOr<v1::ListRunsResponse> ListRuns(const Fields& query, Api& api) {
+absl::StatusOr<v1::ListRunsResponse> ListRuns(const UrlFields& query, Api& api) {
   v1::ListRunsRequest filter;
   filter.set_model(query.Get("model"));
   filter.set_suite(query.Get("suite"));
@@ -56,13 +56,14 @@ View TroublesOf(std::vector<Standing> standings) {
                      {"when", TimeOf(standing.ended)}});
   }
   if (cases.empty()) return nullptr;
-  return {{"cases", cases}, {"more", seen.size() > kMostShown ? View(seen.size() - kMostShown) : View()}};
+  return {{"cases", cases},
+          {"more", seen.size() > kMostShown ? View(seen.size() - kMostShown) : View()}};
 }
 
 }  // namespace
 
 absl::StatusOr<Response> Pages::RunList(const Request& request) {
-  const Fields& query = request.query;
+  const UrlFields& query = request.query;
   const absl::StatusOr<v1::ListRunsResponse> listed = ListRuns(query, api_);
   if (!absl::IsInvalidArgument(listed.status())) RETURN_IF_ERROR(listed.status());
   const v1::ListRunsResponse page = listed.value_or(v1::ListRunsResponse());
@@ -70,9 +71,8 @@ absl::StatusOr<Response> Pages::RunList(const Request& request) {
   view["title"] = "Runs";
   view["at_runs"] = true;
   view["refusal"] = std::string(listed.status().message());
-  view["filter"] = {{"model", query.Get("model")},
-                    {"suite", query.Get("suite")},
-                    {"label", query.Get("label")}};
+  view["filter"] = {
+      {"model", query.Get("model")}, {"suite", query.Get("suite")}, {"label", query.Get("label")}};
   view["results"] = OptionsOf({{"", "any"},
                                {Name(v1::GATE_FAILED), "fail"},
                                {Name(v1::GATE_OVER_BUDGET), "over budget"},
@@ -85,7 +85,8 @@ absl::StatusOr<Response> Pages::RunList(const Request& request) {
   view["troubles"] = TroublesOf(metrics_.Standings(/*tracked=*/true));
   view["has_runs"] = !page.runs().empty();
   for (const v1::Run& run : page.runs()) view["runs"].push_back(SummaryOf(run));
-  view["poll_ms"] = std::ranges::all_of(page.runs(), &v1::Run::has_ended) ? kIdlePollMs : kBusyPollMs;
+  view["poll_ms"] =
+      std::ranges::all_of(page.runs(), &v1::Run::has_ended) ? kIdlePollMs : kBusyPollMs;
   ASSIGN_OR_RETURN(Response response, RenderPage("runs.html", std::move(view), request));
   response.status = HttpStatusOf(listed.status());
   return response;
@@ -98,7 +99,8 @@ absl::StatusOr<Response> Pages::Run(const Request& request, const std::string& r
   if (run.state() == v1::RUN_STATE_FINISHED) {
     absl::StatusOr<v1::Report> report = api_.runs().GetReport(run_id);
     if (report.ok()) {
-      HtmlOptions options = {.server = api_address_, .reproducers_dropped = run.reproducers_dropped()};
+      HtmlOptions options = {.server = api_address_,
+                             .reproducers_dropped = run.reproducers_dropped()};
       ASSIGN_OR_RETURN(options.served_head, Render("site_head.html", view, request));
       ASSIGN_OR_RETURN(options.served_top, Render("report_top.html", view, request));
       ASSIGN_OR_RETURN(std::string html, HtmlReport(*std::move(report), options));

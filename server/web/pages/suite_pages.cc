@@ -23,7 +23,7 @@ std::vector<std::pair<std::string, std::string>> OutcomeOptions() {
   return options;
 }
 
-absl::StatusOr<v1::ListSuitesResponse> ListSuites(const Fields& query, Api& api) {
+absl::StatusOr<v1::ListSuitesResponse> ListSuites(const UrlFields& query, Api& api) {
   v1::ListSuitesRequest filter;
   filter.set_name(query.Get("name"));
   filter.set_page_token(query.Get("page"));
@@ -41,9 +41,10 @@ absl::StatusOr<v1::ListSuitesResponse> ListSuites(const Fields& query, Api& api)
 View SummaryOf(const v1::SuiteRun& suite) {
   View progress;
   if (!suite.has_ended()) {
-    progress = {{"activity", absl::StrCat(suite.ended_cases(), " of ", suite.cases(), " cases have ended")},
-                {"done", suite.ended_cases()},
-                {"total", suite.cases()}};
+    progress = {
+        {"activity", absl::StrCat(suite.ended_cases(), " of ", suite.cases(), " cases have ended")},
+        {"done", suite.ended_cases()},
+        {"total", suite.cases()}};
   }
   // The badge says the word that the reason begins with.
   const std::string& reason = suite.reason();
@@ -52,7 +53,8 @@ View SummaryOf(const v1::SuiteRun& suite) {
           {"name", suite.name()},
           {"badge", Badge(suite.has_ended() ? WordFor(suite.outcome()) : Name(suite.state()))},
           {"is_cancelled", suite.state() == v1::RUN_STATE_CANCELLED},
-          {"reason", name == std::string::npos ? reason : reason.substr(name + suite.name().size() + 4)},
+          {"reason",
+           name == std::string::npos ? reason : reason.substr(name + suite.name().size() + 4)},
           {"origin", OriginOf(suite.labels())},
           {"when", TimeOf(suite.has_ended() ? suite.ended() : suite.submitted())},
           {"progress", progress}};
@@ -61,11 +63,13 @@ View SummaryOf(const v1::SuiteRun& suite) {
 // Those that are not as they were in the baseline.
 View NewsOf(const v1::CaseResult& result) {
   View news = View::array();
-  for (const auto& [novelty, word] : {std::pair(v1::NOVELTY_NEW, "New"), {v1::NOVELTY_FIXED, "Fixed"}}) {
+  for (const auto& [novelty, word] :
+       {std::pair(v1::NOVELTY_NEW, "New"), {v1::NOVELTY_FIXED, "Fixed"}}) {
     std::vector<std::string> places;
     for (const v1::SortedFinding& each : result.findings()) {
       const std::string place = DescribePlace(each.finding(), each.side());
-      if (each.novelty() == novelty && std::ranges::count(places, place) == 0) places.push_back(place);
+      if (each.novelty() == novelty && std::ranges::count(places, place) == 0)
+        places.push_back(place);
     }
     if (!places.empty()) news.push_back({{"word", word}, {"places", FirstFew(std::move(places))}});
   }
@@ -79,7 +83,9 @@ View CaseOf(const v1::SuiteRun& suite, int index, const v1::CaseResult& result) 
   return {{"name", result.name()},
           {"seed", result.seed()},
           {"run_id", is_under_way ? suite.run_id() : result.run_id()},
-          {"badge", Badge(has_ended ? WordFor(result.outcome()) : is_under_way ? "running" : "queued")},
+          {"badge", Badge(has_ended      ? WordFor(result.outcome())
+                          : is_under_way ? "running"
+                                         : "queued")},
           {"reason", has_ended ? result.reason() : ""},
           {"news", NewsOf(result)},
           {"diff", has_diff ? DiffLink(result.baseline_run_id(), result.run_id()) : ""},
@@ -89,7 +95,7 @@ View CaseOf(const v1::SuiteRun& suite, int index, const v1::CaseResult& result) 
 }  // namespace
 
 absl::StatusOr<Response> Pages::SuiteList(const Request& request) {
-  const Fields& query = request.query;
+  const UrlFields& query = request.query;
   const absl::StatusOr<v1::ListSuitesResponse> listed = ListSuites(query, api_);
   if (!absl::IsInvalidArgument(listed.status())) RETURN_IF_ERROR(listed.status());
   const v1::ListSuitesResponse page = listed.value_or(v1::ListSuitesResponse());
@@ -121,7 +127,8 @@ absl::StatusOr<Response> Pages::Suite(const Request& request, const std::string&
   std::iota(order.begin(), order.end(), 0);
   // While it runs, a row that moved would be hard to click.
   if (suite.has_ended()) {
-    std::ranges::stable_sort(order, std::greater(), [&](int index) { return report.cases(index).outcome(); });
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](int index) { return report.cases(index).outcome(); });
     view["unused_known_faults"] =
         FirstFew({report.unused_known_faults().begin(), report.unused_known_faults().end()});
   } else {

@@ -113,7 +113,7 @@ View OptionsOf(const std::vector<std::pair<std::string, std::string>>& options,
   return list;
 }
 
-absl::Status ReadLabelFilter(const Fields& query, LabelMap& labels) {
+absl::Status ReadLabelFilter(const UrlFields& query, LabelMap& labels) {
   for (const absl::string_view entry :
        absl::StrSplit(query.Get("label"), ',', absl::SkipWhitespace())) {
     const std::vector<std::string> both =
@@ -124,8 +124,8 @@ absl::Status ReadLabelFilter(const Fields& query, LabelMap& labels) {
   return absl::OkStatus();
 }
 
-View PagingOf(const Fields& query, const std::string& next_page_token) {
-  Fields filters = query;
+View PagingOf(const UrlFields& query, const std::string& next_page_token) {
+  UrlFields filters = query;
   std::erase_if(filters.pairs, [](const auto& pair) {
     return pair.first == "page" || pair.first == "token" || pair.first == "ticket";
   });
@@ -137,7 +137,7 @@ View PagingOf(const Fields& query, const std::string& next_page_token) {
 }
 
 std::string DiffLink(const std::string& before, const std::string& after) {
-  return "diff?" + Fields{{{"before", before}, {"after", after}}}.Encode();
+  return "diff?" + UrlFields{{{"before", before}, {"after", after}}}.Encode();
 }
 
 }  // namespace zooparity

@@ -37,9 +37,9 @@ View OptionsOf(const std::vector<std::pair<std::string, std::string>>& options,
                const std::string& chosen);
 
 // The labels that a list's query asks for, in its `label`: NAME=VALUE, with commas between them.
-absl::Status ReadLabelFilter(const Fields& query, LabelMap& labels);
+absl::Status ReadLabelFilter(const UrlFields& query, LabelMap& labels);
 // The queries of a list's `older` and `newest` pages, where it has them.
-View PagingOf(const Fields& query, const std::string& next_page_token);
+View PagingOf(const UrlFields& query, const std::string& next_page_token);
 
 std::string DiffLink(const std::string& before, const std::string& after);
 

@@ -21,7 +21,8 @@ View CellOf(const Cell& cell, bool tracked) {
   return {{"id", shown.run_id},
           {"badge", BadgeOf(shown.status)},
           {"when", TimeOf(shown.ended)},
-          {"has_unchecked", tracked ? std::ranges::any_of(cell, &Standing::has_unchecked) : shown.has_unchecked},
+          {"has_unchecked",
+           tracked ? std::ranges::any_of(cell, &Standing::has_unchecked) : shown.has_unchecked},
           {"worst_of", tracked && cell.size() > 1 ? View(cell.size()) : View()}};
 }
 
@@ -44,16 +45,23 @@ absl::StatusOr<Response> Pages::Zoo(const Request& request) {
   std::vector<Standing> standings = metrics_.Standings(/*tracked=*/true);
   const std::string suite = request.query.Get("suite"), runs = request.query.Get("runs");
   const bool tracked = runs == "tracked" || !suite.empty() || (runs.empty() && !standings.empty());
-  View view = {{"title", "The zoo"}, {"at_zoo", true}, {"is_tracked", tracked}, {"poll_ms", kIdlePollMs}};
-  view["tabs"].push_back({{"text", "All tracked suites"}, {"link", "?runs=tracked"}, {"is_current", tracked && suite.empty()}});
+  View view = {
+      {"title", "The zoo"}, {"at_zoo", true}, {"is_tracked", tracked}, {"poll_ms", kIdlePollMs}};
+  view["tabs"].push_back({{"text", "All tracked suites"},
+                          {"link", "?runs=tracked"},
+                          {"is_current", tracked && suite.empty()}});
   std::set<std::string> suites;
   for (const Standing& standing : standings) suites.insert(standing.suite);
   for (const std::string& name : suites) {
-    view["tabs"].push_back({{"text", name}, {"link", "?" + Fields{{{"suite", name}}}.Encode()}, {"is_current", name == suite}});
+    view["tabs"].push_back({{"text", name},
+                            {"link", "?" + UrlFields{{{"suite", name}}}.Encode()},
+                            {"is_current", name == suite}});
   }
-  view["tabs"].push_back({{"text", "Ad-hoc runs"}, {"link", "?runs=ad-hoc"}, {"is_current", !tracked}});
+  view["tabs"].push_back(
+      {{"text", "Ad-hoc runs"}, {"link", "?runs=ad-hoc"}, {"is_current", !tracked}});
   if (!tracked) standings = metrics_.Standings(/*tracked=*/false);
-  std::erase_if(standings, [&](const Standing& each) { return !suite.empty() && each.suite != suite; });
+  std::erase_if(standings,
+                [&](const Standing& each) { return !suite.empty() && each.suite != suite; });
 
   std::map<std::string, std::map<std::string, Cell>> cells;
   std::set<std::string> sides;
@@ -64,10 +72,11 @@ absl::StatusOr<Response> Pages::Zoo(const Request& request) {
   view["sides"] = sides;
   view["has_rows"] = !cells.empty();
   for (const std::string& model : ModelsInOrder(standings)) {
-    View row = {{"model", model}, {"query", Fields{{{"model", model}}}.Encode()}};
+    View row = {{"model", model}, {"query", UrlFields{{{"model", model}}}.Encode()}};
     const bool has_run = cells.contains(model);
     if (has_run) {
-      for (const std::string& side : sides) row["cells"].push_back(CellOf(cells[model][side], tracked));
+      for (const std::string& side : sides)
+        row["cells"].push_back(CellOf(cells[model][side], tracked));
     }
     view[has_run ? "rows" : "not_run"].push_back(std::move(row));
   }
