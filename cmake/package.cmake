@@ -3,7 +3,7 @@
 install(FILES README.md DESTINATION share/doc/zooparity)
 install(DIRECTORY docs DESTINATION share/doc/zooparity)
 # Without the secrets that a user may have put there.
-install(DIRECTORY deploy DESTINATION share/zooparity
+install(DIRECTORY deploy DESTINATION share/zooparity USE_SOURCE_PERMISSIONS
   PATTERN __pycache__ EXCLUDE PATTERN .env EXCLUDE PATTERN token EXCLUDE)
 install(DIRECTORY deploy/systemd/ DESTINATION lib/systemd/system
   FILES_MATCHING PATTERN *.service PATTERN *.timer)

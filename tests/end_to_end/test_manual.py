@@ -19,7 +19,7 @@ PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glo
 SHOWN_ADDRESS = "127.0.0.1:7460"
 
 # The subcommand and its arguments, also after `$(`, `VARIABLE=value` or `sudo`.
-CALL = re.compile(r"(?:^|\$\(|=\S+ |sudo )zooparity ((?:runs |hosts )?[a-z]+)([^#|]*)")
+CALL = re.compile(r"(?:^|\$\(|=\S+ |sudo )zooparity ((?:runs |suites |hosts )?[a-z]+)([^#|]*)")
 VERDICT = re.compile(r"PASS|FAIL|NO VERDICT")
 # What differs from one machine to the next: a kernel's name, or a number that is no part of a name.
 VARIABLE = re.compile(r"(?<=, )\w+:[\w:+]+|(?<![\w.])(?<!side )(?<!step )\d[\d.,]*(?:e[-+]\d+)?")

@@ -30,7 +30,16 @@ from zooparity.v1.report_pb2 import (
     Finding,
     Report,
 )
-from zooparity.v1.service_pb2 import Progress, Run
+from zooparity.v1.service_pb2 import Progress, Run, SuiteResult, SuiteRun
+from zooparity.v1.suite_pb2 import (
+    OUTCOME_FAIL,
+    OUTCOME_NO_VERDICT,
+    OUTCOME_OVER_BUDGET,
+    OUTCOME_PASS,
+    OUTCOME_REFUSED,
+    OUTCOME_TOLERATED,
+    Suite,
+)
 
 __version__ = RELEASE
 
@@ -42,6 +51,12 @@ __all__ = [
     "GATE_OVER_BUDGET",
     "GATE_PASSED",
     "GATE_TOLERATED",
+    "OUTCOME_FAIL",
+    "OUTCOME_NO_VERDICT",
+    "OUTCOME_OVER_BUDGET",
+    "OUTCOME_PASS",
+    "OUTCOME_REFUSED",
+    "OUTCOME_TOLERATED",
     "VERDICT_FAIL",
     "VERDICT_INCONCLUSIVE",
     "VERDICT_PASS",
@@ -56,6 +71,9 @@ __all__ = [
     "ReleaseWarning",
     "Report",
     "Run",
+    "Suite",
+    "SuiteResult",
+    "SuiteRun",
     "UnavailableError",
 ]
 

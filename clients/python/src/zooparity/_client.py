@@ -56,7 +56,6 @@ class Client(Workflows):
         )
         self._address = address
         self._stub = self._connection.stub
-        self._address = address
 
     def __enter__(self) -> Self:
         return self

@@ -35,7 +35,9 @@ def expand_file(connection: Connection, choice: api.RunSuiteRequest) -> api.RunS
         written = path.removeprefix(folder)
         is_as_written = os.path.normpath(os.path.join(folder, written)) == os.path.normpath(path)
         if not is_as_written or not any(written.encode(each) in text for each in _ENCODINGS):
-            raise BadRequestError(f"the server asked for {path!r}, which {choice.path} does not name")
+            raise BadRequestError(
+                f"the server asked for {path!r}, which {choice.path} does not name"
+            )
     return api.RunSuiteRequest(suite=suite)
 
 

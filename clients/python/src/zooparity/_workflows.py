@@ -210,7 +210,9 @@ class Workflows:
         outputs: tuple[StrPath | None, ...],
     ) -> api.RunSuiteRequest:
         """Gives the request its cases and baseline. Whatever happens, no earlier report is left."""
-        inputs = [os.fspath(each) for each in (suite, baseline) if isinstance(each, str | os.PathLike)]
+        inputs = [
+            os.fspath(each) for each in (suite, baseline) if isinstance(each, str | os.PathLike)
+        ]
         request = api.RunSuiteRequest()
         try:
             try:
@@ -228,7 +230,9 @@ class Workflows:
                 prepare_outputs(*outputs, inputs=set(inputs))
             if baseline is not None:
                 request.baseline_report.CopyFrom(
-                    baseline if isinstance(baseline, SuiteReport) else _suites.read_baseline(baseline)
+                    baseline
+                    if isinstance(baseline, SuiteReport)
+                    else _suites.read_baseline(baseline)
                 )
         except BadRequestError as error:
             _suites.refuse_cases(self._connection, request, error)

@@ -2,6 +2,8 @@
 
 from zooparity._text import printable
 from zooparity.v1.report_pb2 import GATE_NO_VERDICT, GATE_OVER_BUDGET, VERDICT_PASS, Report
+from zooparity.v1.service_pb2 import SuiteResult
+from zooparity.v1.suite_pb2 import OUTCOME_PASS
 
 __all__ = ["assert_parity"]
 
@@ -11,14 +13,21 @@ __unittest = True
 _MOST_FINDINGS = 3
 
 
-def assert_parity(report: Report, *, least_coverage: float = 0) -> None:
+def assert_parity(report: Report | SuiteResult, *, least_coverage: float = 0) -> None:
     """Raises AssertionError unless the verdict is a pass, and within its budgets.
 
-    A run with no verdict is no pass, and nor is one whose findings are known faults.
+    A run with no verdict is no pass, and nor is one whose findings are known faults. A suite
+    passes if each of its cases does.
 
     `least_coverage` is the share of each side's arithmetic that must have been audited.
     """
     __tracebackhide__ = True
+    if isinstance(report, SuiteResult):
+        if report.report.outcome != OUTCOME_PASS:
+            raise AssertionError("\n".join(map(printable, report.text.splitlines())))
+        for case in report.report.cases:
+            assert_parity(case.report, least_coverage=least_coverage)
+        return
     if report.verdict != VERDICT_PASS or report.gate in (GATE_OVER_BUDGET, GATE_NO_VERDICT):
         raise AssertionError("\n".join(map(printable, _describe(report))))
     for side in report.sides:
