@@ -25,3 +25,10 @@ def devices(request):
         return "cpu", "cpu:onednn=off,layout=nhwc"
     request.getfixturevalue("cuda")
     return "cpu", "cuda:math=fp32"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda":
+        request.getfixturevalue("cuda")
+    return request.param

@@ -62,7 +62,7 @@ def _keep(digest: bytes, as_html: bool, text: str) -> None:
             _texts.popitem(last=False)
 
 
-def _render(report: Report, as_html: bool) -> str:
+def render(report: Report, as_html: bool) -> str:
     if (text := _texts.get((_digest(report), as_html))) is not None:
         return text
     command = [find_program(), "render", *(["--html"] if as_html else [])]
@@ -83,7 +83,7 @@ def _one_line(report: Report) -> str:
 def _summary(report: Report) -> str:
     try:
         # print() adds the last line's end.
-        return _render(report, as_html=False).removesuffix("\n")
+        return render(report, as_html=False).removesuffix("\n")
     except (Error, OSError) as error:
         return f"{_one_line(report)}\nThere is no summary: {printable(str(error))}"
 
@@ -91,7 +91,7 @@ def _summary(report: Report) -> str:
 def _page(report: Report) -> str | None:
     """In a frame, so that the page's scripts and styles and the notebook's stay apart."""
     try:
-        page = _render(report, as_html=True)
+        page = render(report, as_html=True)
     except (Error, OSError):
         return None
     return (

@@ -1,8 +1,35 @@
-"""Audits a step of a PyTorch module as it really runs, on each of several devices.
+"""Audits PyTorch's work as it really runs.
 
 report = zooparity.torch.compare(model, images, loss=lambda out: cross_entropy(out, labels))
+
+with zooparity.torch.audit() as audit:
+    train_step(batch)
+print(audit.report)
 """
 
-from zooparity.torch._compare import assert_parity, compare
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["assert_parity", "compare"]
+if TYPE_CHECKING:
+    from zooparity.torch._audit import Audit, audit
+    from zooparity.torch._compare import assert_parity, compare
+
+__all__ = ["Audit", "assert_parity", "audit", "compare"]
+
+_MODULES = {
+    "Audit": "_audit",
+    "audit": "_audit",
+    "assert_parity": "_compare",
+    "compare": "_compare",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """PyTorch is imported late, since an audited script may set variables that it reads then."""
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import platform
 import re
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,12 @@ _KEYS = {
     },
     "cuda": {"layout": "nchw|nhwc", "cudnn": "on|off", "math": "fp32|tf32", "dtype": "bf16|f16"},
 }
+# Other names that people know these by.
+_SYNONYMS = {
+    **{"gpu": "cuda", "mkldnn": "onednn", "dnnl": "onednn", "channels_last": "nhwc"},
+    **{"bfloat16": "bf16", "float16": "f16", "fp16": "f16", "half": "f16", "f32": "fp32"},
+    **{"float32": "fp32", "true": "on", "yes": "on", "false": "off", "no": "off"},
+}
 _ATTENTIONS = ("flash", "mem_efficient", "math", "cudnn")
 
 
@@ -38,9 +45,19 @@ class Device:
 
     @staticmethod
     def parse(device: str | torch.device) -> Device:
-        kind, _, rest = str(device).partition(":")
+        try:
+            return Device._parse(str(device))
+        except BadRequestError as error:
+            with suppress(BadRequestError):
+                meant = Device._parse(_respelled(str(device)))
+                error = BadRequestError(f"{error}; did you mean {meant.text!r}?")
+            raise error from None
+
+    @staticmethod
+    def _parse(device: str) -> Device:
+        kind, _, rest = device.partition(":")
         if kind not in _KEYS:
-            raise BadRequestError(f"the device {str(device)!r} is neither cpu nor cuda")
+            raise BadRequestError(f"the device {device!r} is neither cpu nor cuda")
         parts = rest.split(",") if rest else []
         name = f"{kind}:{parts.pop(0)}" if parts and parts[0].isdecimal() else kind
         options = dict(part.partition("=")[::2] for part in parts)
@@ -48,7 +65,7 @@ class Device:
             if not re.fullmatch(_KEYS[kind].get(key, "(?!)"), value):
                 known = ", ".join(f"{key}={values}" for key, values in _KEYS[kind].items())
                 raise BadRequestError(f"{device}: {kind} takes {known}")
-        return Device(str(device), name, options)
+        return Device(device, name, options)
 
     @property
     def kind(self) -> str:
@@ -148,6 +165,31 @@ class Settings:
             return {**facts, "device": torch.cuda.get_device_name(), "cudnn": version}
         isa = torch.backends.cpu.get_cpu_capability().lower()
         return {**facts, "device": _processor(), "isa": isa, "threads": str(self.threads)}
+
+
+def _respelled(device: str) -> str:
+    """The nearest text in the form of a device. It may still be none."""
+
+    def nearest(word: str, known: list[str]) -> str:
+        word = _SYNONYMS.get(word, word)
+        return next(iter(get_close_matches(word, known, 1, 0.7)), word)
+
+    text = re.sub(r"\s*=\s*", "=", device.strip().lower().removeprefix("torch:"))
+    first, *parts = re.split(r"[\s:,;]+", re.sub(r"^([a-z]+)(\d)", r"\1:\2", text))
+    kind = nearest(first, list(_KEYS))
+    keys = _KEYS.get(kind, {})
+    spelled = []
+    for key, is_pair, value in (part.partition("=") for part in parts if part):
+        if is_pair:
+            key = nearest(key, list(keys))
+            is_switch = keys.get(key) == "on|off" and value in ("0", "1")
+            value = ("off", "on")[int(value)] if is_switch else _SYNONYMS.get(value, value)
+            spelled.append(f"{key}={value}")
+        else:
+            value = _SYNONYMS.get(key, key)
+            owners = [key for key, values in keys.items() if value in values.split("|")]
+            spelled.append(f"{owners[0]}={value}" if owners else value)
+    return f"{kind}:{','.join(spelled)}".rstrip(":")
 
 
 def _processor() -> str:

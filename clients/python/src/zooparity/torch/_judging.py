@@ -12,6 +12,7 @@ from zooparity._errors import BadRequestError, Error, NoVerdictError
 from zooparity._flags import Flags, build_request
 from zooparity._program import find_program
 from zooparity._releases import compare_releases
+from zooparity.torch._activity import activity
 from zooparity.torch._workers.process import with_huge_pages
 from zooparity.v1.report_pb2 import Report
 
@@ -29,7 +30,8 @@ def judge_here(traces: Sequence[Path], flags: Sequence[str]) -> Iterator[Judge]:
     with Popen(command, env=with_huge_pages(), stdin=PIPE, stdout=PIPE, stderr=PIPE) as program:
 
         def report() -> Report:
-            output, errors = program.communicate(b"\n")
+            with activity("judging"):
+                output, errors = program.communicate(b"\n")
             # After a signal it may be cut short, and still parse.
             if output and program.returncode >= 0:
                 judged = Report.FromString(output)

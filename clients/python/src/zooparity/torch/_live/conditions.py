@@ -1,0 +1,48 @@
+"""The device and the settings of each operator. A program may change them as it runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch.backends import cuda, cudnn, mkldnn
+
+from zooparity.torch._devices import Device, Settings
+
+_PRECISIONS = [(name, op) for name in ("mkldnn", "cuda") for op in ("conv", "matmul", "rnn")]
+
+
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    device: Device
+    settings: Settings
+
+
+class ConditionsCache:
+    """Reading all settings takes longer than a small operator does."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[object, ...], Conditions] = {}
+
+    def now(self, device: torch.device) -> Conditions:
+        key = (
+            device,
+            mkldnn.enabled,
+            cudnn.enabled,
+            cuda.matmul.allow_bf16_reduced_precision_reduction,
+            cuda.matmul.allow_fp16_reduced_precision_reduction,
+            *(torch._C._get_fp32_precision_getter(*each) for each in _PRECISIONS),
+        )
+        if key not in self._known:
+            side = Device.parse(side_of(device))
+            self._known[key] = Conditions(side, Settings.of_caller(side))
+        return self._known[key]
+
+
+def side_of(device: torch.device) -> str:
+    """As `devices` of `compare` would spell it."""
+    if device.type != "cuda":
+        return "cpu" if mkldnn.enabled else "cpu:onednn=off"
+    keys = [str(device.index)] if device.index else []
+    keys += [] if cudnn.enabled else ["cudnn=off"]
+    return f"cuda:{','.join(keys)}".rstrip(":")

@@ -1,0 +1,295 @@
+"""Steps that are recorded in this process, their trace, and the reproducers of their findings."""
+
+from __future__ import annotations
+
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from torch.utils._python_dispatch import _disable_current_modes
+
+from zooparity._errors import BadRequestError, NoVerdictError
+from zooparity.torch._activity import activity
+from zooparity.torch._capture.events import Event, Node, StepResults, operands_in
+from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.step_writer import StepWriter
+from zooparity.torch._live.apart import has_autograd_in_child, in_child, on_new_thread
+from zooparity.torch._live.conditions import Conditions, ConditionsCache
+from zooparity.torch._live.layers import Layers
+from zooparity.torch._live.recorder import OTHER_THREAD, LiveRecorder
+from zooparity.torch._precision import Precisions
+from zooparity.torch._reproducers.writing import scripts_for
+from zooparity.torch._rules.base import Operation
+from zooparity.torch._witness.calls import NoWitnessError
+from zooparity.torch._witness.references.base import REFERENCES
+from zooparity.trace import Phase, Step, Writer
+from zooparity.v1 import report_pb2
+from zooparity.v1.report_pb2 import Finding, Report
+
+_MOST_REPRODUCERS = 16
+_LONGEST_LAYER = 80
+
+# The layer, the phase and the name of a result.
+_Key = tuple[str, str, str]
+
+# The recorder patches what all threads share.
+_one_at_a_time = threading.Lock()
+
+
+class _StepWriter(StepWriter):
+    """Holds each operator to the settings that it ran under."""
+
+    def __init__(self, step: Step, precisions: dict[Event, Precisions], usual: Precisions) -> None:
+        super().__init__(step, usual)
+        self._of_events, self._usual = precisions, usual
+
+    def _add(self, event: Event, phase: Phase) -> None:
+        if event.name != OTHER_THREAD:
+            self._precisions = self._of_events.get(event, self._usual)
+            return super()._add(event, phase)
+        attributes = {"arithmetic": 1.0, "reason": event.arguments["reason"]}
+        unseen = Operation("opaque", [], {"unrecorded": np.zeros(1, np.float32)}, attributes)
+        self._write(unseen, event, phase, OTHER_THREAD)
+
+    def _precision_of(self, event: Event) -> str:
+        self._precisions = self._of_events.get(event, self._usual)
+        return super()._precision_of(event)
+
+
+@dataclass
+class _WrittenStep:
+    narrow_formats: set[str]
+    conditions: dict[_Key, Conditions] = field(default_factory=dict)
+    # What each result came from. It holds the step's tensors, and is kept only for reproducers.
+    origins: dict[_Key, tuple[Event | Node, Operand | None]] = field(default_factory=dict)
+
+
+class Recording:
+    """`begin_step` and `end_step` alternate on one thread, and `close` completes the trace."""
+
+    def __init__(self, trace: Path, keeps_tensors: bool) -> None:
+        self.trace = trace
+        self.recorder: LiveRecorder | None = None
+        self.operators = 0
+        # Why there can be no pass.
+        self.gaps: list[str] = []
+        self.random_layers: list[str] = []
+        # Those narrower than fp32 that results were rounded to, or factors may have been.
+        self.narrow_formats: set[str] = set()
+        self._keeps_tensors = keeps_tensors
+        self._layers = Layers()
+        self._received: set[Any] = set()
+        self._steps: list[_WrittenStep] = []
+        self._sides: dict[str, Conditions] = {}
+        self._collectives = Counter[str]()
+        self._open = ExitStack()
+        self._began = 0.0
+        Writer(trace).leave_open()
+
+    @property
+    def steps(self) -> int:
+        return len(self._steps)
+
+    def begin_step(self) -> None:
+        """The caller passes each call of a module to `call_module`."""
+        if not _one_at_a_time.acquire(blocking=False):
+            raise BadRequestError("this process is already being audited; audits do not nest")
+        with ExitStack() as stack:
+            stack.callback(_one_at_a_time.release)
+            recorder = LiveRecorder(self._layers, self._received)
+            stack.enter_context(recorder.recording())
+            self._open, self.recorder = stack.pop_all(), recorder
+        self._began = time.perf_counter()
+
+    def call_module(self, call: Any, module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
+        if (recorder := self.recorder) is None:
+            return call(module, *args, **kwargs)
+        return recorder.call_module(call, module, args, kwargs)
+
+    @contextmanager
+    def intercepting_calls(self) -> Iterator[None]:
+        original = torch.nn.Module.__call__
+
+        def call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+            return self.call_module(original, module, args, kwargs)
+
+        with patch.object(torch.nn.Module, "__call__", call):
+            yield
+
+    def abandon_step(self) -> None:
+        if self.recorder:
+            self._stop().abandon()
+
+    def end_step(self) -> None:
+        """Raises NoVerdictError, or OSError for a full disk."""
+        seconds, recorder = time.perf_counter() - self._began, self._stop()
+        try:
+            results = recorder.finish()
+            with torch._C.DisableTorchFunction(), _disable_current_modes():
+                for gpu in {each.device.hardware for each in recorder.conditions.values()}:
+                    if gpu[0] == "cuda":
+                        torch.cuda.synchronize(gpu[1])
+                recorder.copy_to_host(lambda sizes: [np.empty(size, np.uint8) for size in sizes])
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0]
+            raise NoVerdictError(f"the recording could not be read back: {cause}") from error
+        with activity(f"writing down {len(recorder.events)} operators of step {self.steps}"):
+            self._steps.append(self._write(recorder, results, seconds))
+        self._note_facts(recorder)
+
+    def close(self, model: str, seed: int, notes: list[str]) -> None:
+        if not self.operators and not self.gaps:
+            self.gaps.append("no operator of PyTorch ran on the thread that was recorded")
+        sides = self._sides or {"cpu": ConditionsCache().now(torch.device("cpu"))}
+        environment: dict[str, str] = {}
+        # A GPU's facts replace those of its host.
+        for _, each in sorted(sides.items()):
+            environment |= each.settings.describe(each.device)
+        with Writer(self.trace, append=True) as writer:
+            if not self._steps:
+                writer.step().finish()
+            writer.summary = {
+                "side": {"backend": f"torch:{'+'.join(sorted(sides))}", "environment": environment},
+                "model": model,
+                "seed": seed,
+                "notes": [*notes, *self._notes()],
+                "gap": "; ".join(dict.fromkeys(self.gaps)),
+            }
+
+    def side_of(self, finding: Finding) -> str | None:
+        """The device and the settings that its operator ran with."""
+        steps = self._steps[finding.step : finding.step + 1]
+        found = steps[0].conditions.get(_key_of(finding)) if steps else None
+        if found is None and steps:
+            # A corrupted weight is no result. Its layer may still have run on one side alone.
+            of_layer = [x for key, x in steps[0].conditions.items() if key[0] == finding.layer]
+            found = of_layer[0] if len({each.device.text for each in of_layer}) == 1 else None
+        return found.device.text if found else None
+
+    def write_reproducers(self, report: Report, folder: Path) -> None:
+        """Sets `reproducer` in each finding that gets one."""
+        worded = [x for x in report.findings if x.HasField("operation") and x.HasField("wording")]
+        names: dict[_Key, str] = {}
+        for number, finding in enumerate(worded[:_MOST_REPRODUCERS]):
+            key, step = _key_of(finding), self._steps[finding.step]
+            if key not in step.origins or key not in step.conditions:
+                continue
+            layer = re.sub("[^A-Za-z0-9]", "_", finding.layer[:_LONGEST_LAYER])
+            path = folder / f"{number}-{layer}-{key[1]}.py"
+            path.unlink(missing_ok=True)
+            conditions = step.conditions[key]
+            work = partial(_write_reproducer, *step.origins[key], conditions, finding, path)
+            # A smaller call may crash. The script from before it is then kept.
+            with activity("writing reproducers", number, len(worded)), suppress(NoVerdictError):
+                can_fork = conditions.device.kind == "cpu" and has_autograd_in_child()
+                (in_child if can_fork else on_new_thread)(work)
+            names[key] = path.name if path.exists() else ""
+        for each in report.findings:
+            each.reproducer = names.get(_key_of(each), "")
+
+    def _stop(self) -> LiveRecorder:
+        recorder, self.recorder = self.recorder, None
+        assert recorder is not None
+        self._open.close()
+        return recorder
+
+    def _write(self, recorder: LiveRecorder, results: StepResults, seconds: float) -> _WrittenStep:
+        granted = {each: each.settings.granted() for each in {*recorder.conditions.values()}}
+        precisions = {event: granted[each] for event, each in recorder.conditions.items()}
+        usual = ConditionsCache().now(torch.device("cpu")).settings.granted()
+
+        def write() -> tuple[set[str], dict[_Key, tuple[int, int]]]:
+            torch.set_default_dtype(torch.float32)
+            writer = Writer(self.trace, append=True)
+            step_writer = _StepWriter(writer.step(self.steps), precisions, usual)
+            step_writer.write(recorder.events, results, seconds)
+            writer.leave_open()
+            # An object from before the fork has the same id in both processes.
+            ids = {key: (id(a), id(b)) for key, (a, b) in step_writer.origins.items()}
+            return step_writer.narrow_formats, ids
+
+        # A reference for a gradient kernel may be written with autograd.
+        needs_autograd = any("backward" in x.name and x.name in REFERENCES for x in recorder.events)
+        can_fork = not needs_autograd or has_autograd_in_child()
+        formats, ids = (in_child if can_fork else on_new_thread)(write)
+        step = _WrittenStep(formats)
+        origins: dict[int, Event | Node] = {id(each): each for each in recorder.events}
+        origins |= {id(each): each for each in results.nodes}
+        operands = {id(x): x for each in recorder.events for x in operands_in(each.results)}
+        for key, (of_origin, of_operand) in ids.items():
+            if (origin := origins.get(of_origin)) is None:
+                continue
+            events = origin.tape if isinstance(origin, Node) else [origin]
+            if ran := [recorder.conditions[x] for x in events if x in recorder.conditions]:
+                step.conditions[key] = ran[0]
+            if self._keeps_tensors:
+                step.origins[key] = origin, operands.get(of_operand)
+        return step
+
+    def _note_facts(self, recorder: LiveRecorder) -> None:
+        computing = [each for each in recorder.conditions if each.results]
+        self.operators += len(computing)
+        self.random_layers += recorder.random_layers()
+        self.narrow_formats |= self._steps[-1].narrow_formats
+        types = {each.dtype for event in computing for each in operands_in(event.results)}
+        for name, dtype in (("bf16", torch.bfloat16), ("f16", torch.float16)):
+            self.narrow_formats |= {name} if dtype in types else set()
+        self._collectives += recorder.collectives
+        # The host makes inputs and counts steps for a GPU. Only running a layer makes it a side.
+        on_gpu_or_in_layer = [x for x in computing if x.is_on_gpu or x.is_backward or x.kernel]
+        for event in on_gpu_or_in_layer or computing:
+            conditions = recorder.conditions[event]
+            self._sides.setdefault(conditions.device.text, conditions)
+        if recorder.compiled_layer is not None:
+            self.gaps.append(
+                f"code in {recorder.compiled_layer} is compiled by torch.compile, but can be "
+                "recorded only eagerly, so the compiled kernels did not run"
+            )
+
+    def _notes(self) -> Iterator[str]:
+        for narrow in sorted({each for step in self._steps for each in step.narrow_formats}):
+            yield (
+                f"PyTorch's settings let some products round their factors to {narrow}, and they "
+                "are judged so."
+            )
+        if self._collectives:
+            yield (
+                f"What the collectives brought counts as an input: {', '.join(self._collectives)}. "
+                "Their own arithmetic is not audited."
+            )
+
+
+def _key_of(finding: Finding) -> _Key:
+    phase = report_pb2.Phase.Name(finding.phase).removeprefix("PHASE_").lower()
+    return finding.layer, phase, finding.tensor
+
+
+def _write_reproducer(
+    origin: Event | Node, result: Any, conditions: Conditions, finding: Finding, path: Path
+) -> None:
+    lines = [finding.wording.title, *finding.wording.evidence]
+    lines += [f"called at {finding.source}"] if finding.source else []
+    device, settings = conditions.device, conditions.settings
+    own = ConditionsCache().now(torch.device(device.name)).settings
+    # Applying settings spells them anew, so those of a program that has kept them are left alone.
+    differs = (own.precisions, own.onednn, own.cudnn) != (
+        settings.precisions,
+        settings.onednn,
+        settings.cudnn,
+    )
+    with ExitStack() as stack, suppress(NoWitnessError):
+        if differs:
+            stack.callback(own.apply)
+            settings.apply()
+        for text in scripts_for(origin, result, lines, device, settings):
+            path.write_text(text, encoding="utf-8")

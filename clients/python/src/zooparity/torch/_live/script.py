@@ -1,0 +1,199 @@
+"""Runs a script as Python would, and reports on its chosen steps. It needs no PyTorch itself."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from zooparity._errors import BadRequestError, Error
+from zooparity._text import printable
+from zooparity.torch._live.options import Options, own_rank
+from zooparity.torch._scratch import lack_of_room
+from zooparity.v1.report_pb2 import VERDICT_FAIL, VERDICT_PASS, Report
+
+if TYPE_CHECKING:
+    from zooparity.torch._live.steps import Steps
+
+PASSED, FAILED, BAD_INPUT, NO_VERDICT = range(4)
+
+_NO_STEP = (
+    "the script ran no step on its main thread: it called no module that has parameters, and no "
+    "optimiser. If it starts its own processes, run it with torchrun -m zooparity.torch; for other "
+    "code, use `with zooparity.torch.audit():`"
+)
+
+
+class _Stop(BaseException):
+    """Ends the script. A trainer would catch an Exception, and may take SystemExit for its own."""
+
+
+@dataclass
+class ScriptAudit:
+    # The script's path or the module's name, and then its arguments.
+    command: list[str]
+    is_module: bool
+    chosen: range
+    stops: bool
+    options: Options
+    scratch: Path
+    _steps: Steps | None = field(default=None, init=False)
+    _report: Report | None = field(default=None, init=False)
+    _code: int = field(default=NO_VERDICT, init=False)
+    _is_running: bool = field(default=False, init=False)
+    _script_failure: str | None = field(default=None, init=False)
+
+    def run(self) -> int:
+        """Returns the exit code."""
+        process = os.getpid()
+        _after_import("torch", self._watch)
+        self._is_running = True
+        try:
+            _run_as_main(self.command, self.is_module)
+        except _Stop:
+            pass
+        except BaseException as error:
+            # A forked child of the script has no report to give.
+            if os.getpid() != process or isinstance(error, KeyboardInterrupt):
+                raise
+            self._script_failure = _shown(error)
+        self._is_running = False
+        if os.getpid() != process:
+            return PASSED
+        was_reported = self._report is not None
+        if self._steps:
+            self._steps.finish()
+        elif not self._script_failure:
+            _say("NO VERDICT: the script did not import PyTorch")
+        if was_reported and not self.stops and self._report:
+            _say(f"{self._report.headline.word.upper()}: {self._report.headline.reason}")
+        if self._script_failure is None or self._code == FAILED:
+            return self._code
+        _say(f"the script {self._script_failure}")
+        return NO_VERDICT if self._steps and self._steps.ended else BAD_INPUT
+
+    def _watch(self) -> None:
+        from zooparity.torch._live.steps import Steps
+
+        keeps_tensors = self.options.reproducers is not None
+        trace = self.scratch / "trace"
+        self._steps = Steps(self.chosen, trace, keeps_tensors, self._on_done, not self.stops)
+        self._steps.install()
+
+    def _on_done(self) -> None:
+        assert self._steps is not None
+        try:
+            if self._steps.failure:
+                raise self._steps.failure
+            self._report = self._judge(self._steps)
+        except (Error, OSError) as error:
+            _say(f"NO VERDICT: {lack_of_room(error, self.scratch.parent) or error}")
+            self._code = BAD_INPUT if isinstance(error, BadRequestError) else NO_VERDICT
+        else:
+            codes = {VERDICT_PASS: PASSED, VERDICT_FAIL: FAILED}
+            self._code = codes.get(self._report.verdict, NO_VERDICT)
+            rank = own_rank()
+            summary = f"{self._report}\n" if rank is None else f"Rank {rank}:\n{self._report}\n"
+            # In one piece, since the ranks share a terminal.
+            stream = sys.stderr if self.options.json == "-" else sys.stdout
+            stream.write(summary)
+            stream.flush()
+        if self.stops and self._is_running:
+            raise _Stop
+
+    def _judge(self, steps: Steps) -> Report:
+        from zooparity.torch._live.verdicts import report_of
+
+        recording, first, count = steps.recording, self.chosen.start, len(self.chosen)
+        if self._script_failure:
+            recording.gaps.append(f"the script {self._script_failure}")
+        elif not steps.ended:
+            recording.gaps.append(_NO_STEP)
+        elif recording.steps < count:
+            recording.gaps.append(
+                f"the script ended after {steps.ended} step{'s' * (steps.ended != 1)}, and "
+                f"--skip {first} --steps {count} needs {self.chosen.stop}"
+            )
+        notes = [f"Step 0 of this report is step {first} of the script."] if first else []
+        if steps.ended and not steps.has_optimizer:
+            notes.append("The script has no optimiser, so each call of its model began a step.")
+        return report_of(recording, self.options, notes)
+
+
+def _say(text: str) -> None:
+    rank = own_rank()
+    sys.stderr.write(f"zooparity{'' if rank is None else f' (rank {rank})'}: {printable(text)}\n")
+
+
+def _shown(error: BaseException) -> str | None:
+    """Prints what Python would. Returns how the script failed, if it did."""
+    if isinstance(error, SystemExit):
+        if not isinstance(error.code, int | None):
+            print(error.code, file=sys.stderr)
+        code = error.code if isinstance(error.code, int | None) else 1
+        return f"exited with {code}" if code else None
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename == __file__:
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames)
+    return f"raised {type(error).__name__}"
+
+
+def _run_as_main(command: list[str], is_module: bool) -> None:
+    sys.argv = list(command)
+    if is_module:
+        runpy.run_module(command[0], run_name="__main__", alter_sys=True)
+        return
+    # Unlike that of `runpy`, this module stays, for the script's threads and exit handlers.
+    path, main = os.path.abspath(command[0]), ModuleType("__main__")
+    loader = SourceFileLoader("__main__", path)
+    vars(main).update(__file__=path, __loader__=loader, __builtins__=builtins, __cached__=None)
+    sys.modules["__main__"] = main
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+    exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(main))
+
+
+def _after_import(package: str, action: Callable[[], None]) -> None:
+    """The script imports it, after setting any variables that it reads, such as OMP_NUM_THREADS."""
+
+    class Finder(MetaPathFinder):
+        is_searching = False
+
+        def find_spec(
+            self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+        ) -> ModuleSpec | None:
+            if name != package or self.is_searching:
+                return None
+            self.is_searching = True
+            try:
+                spec: Any = find_spec(name)
+            finally:
+                self.is_searching = False
+            if spec is None:
+                return None
+            execute = spec.loader.exec_module
+
+            # A library may ask for the spec only to see whether the package is there.
+            def execute_and_act(module: ModuleType) -> None:
+                execute(module)
+                sys.meta_path.remove(self)
+                action()
+
+            spec.loader.exec_module = execute_and_act
+            return spec  # type: ignore[no-any-return]
+
+    if package in sys.modules:
+        action()
+    else:
+        sys.meta_path.insert(0, Finder())

@@ -1,0 +1,174 @@
+"""Finds the steps of a script that it knows nothing about, and records the chosen ones.
+
+A step ends when an optimiser's `step` returns. Until a script has made an optimiser, a step runs
+from one call of its model to the next. Making the first optimiser discards such steps, which were
+only a trial run.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.nn import Module
+from torch.optim import Optimizer
+
+from zooparity._errors import Error
+from zooparity.torch._live.recording import Recording
+
+
+class Steps:
+    """`on_done` is called once the last chosen step has been written, or could not be."""
+
+    def __init__(
+        self,
+        chosen: range,
+        trace: Path,
+        keeps_tensors: bool,
+        on_done: Callable[[], None],
+        waits_for_optimizer: bool,
+    ) -> None:
+        self.chosen = chosen
+        self.ended = 0
+        self.has_optimizer = False
+        # What has kept a step from being written. It must not reach the script.
+        self.failure: Exception | None = None
+        self._new_recording = functools.partial(Recording, trace, keeps_tensors)
+        self.recording = self._new_recording()
+        self._on_done = on_done
+        self._waits_for_optimizer = waits_for_optimizer
+        self._owner = os.getpid(), threading.get_ident()
+        self._is_done = False
+        self._calls = self._updates = 0
+        self._model: Module | None = None
+        self._call = Module.__call__
+
+    def install(self) -> None:
+        call, initialize = self._call, Optimizer.__init__
+        zero_grad, wrap_step = Optimizer.zero_grad, Optimizer.profile_hook_step
+
+        def watched_call(module: Module, /, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling():
+                return call(module, *args, **kwargs)
+            return self._call_module(module, args, kwargs)
+
+        @functools.wraps(initialize)
+        def watched_initialize(optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> None:
+            initialize(optimizer, *args, **kwargs)
+            if self._is_in_charge():
+                self._on_optimizer(optimizer)
+
+        @functools.wraps(zero_grad)
+        def watched_zero_grad(optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> None:
+            if self._is_in_charge() and all(x.grad is None for x in _parameters_of(optimizer)):
+                self._begin()
+            zero_grad(optimizer, *args, **kwargs)
+
+        Module.__call__ = watched_call
+        Optimizer.__init__, Optimizer.zero_grad = watched_initialize, watched_zero_grad
+        # An optimiser's hooks would not do: they run inside the step, and cannot be changed there.
+        Optimizer.profile_hook_step = staticmethod(lambda step: self._watched(wrap_step(step)))
+
+    def finish(self) -> None:
+        """Call it when the script has ended."""
+        if self._is_done:
+            return
+        # What follows an optimiser's last step is no step.
+        if self.recording.recorder and not (self.has_optimizer and self.ended):
+            self._end()
+        self.recording.abandon_step()
+        self._conclude()
+
+    def _is_in_charge(self) -> bool:
+        """A recording cannot begin or end on another thread, or inside a backward pass."""
+        is_owner = self._owner == (os.getpid(), threading.get_ident())
+        return is_owner and not self._is_done and torch._C._current_graph_task_id() == -1
+
+    def _call_module(self, module: Module, args: Any, kwargs: Any) -> Any:
+        if not self._is_in_charge():
+            return self.recording.call_module(self._call, module, args, kwargs)
+        if not self._calls and next(module.parameters(), None) is not None:
+            self._on_model(module)
+        self._calls += 1
+        try:
+            return self.recording.call_module(self._call, module, args, kwargs)
+        finally:
+            self._calls -= 1
+
+    def _on_model(self, module: Module) -> None:
+        if self.has_optimizer:
+            # An evaluation before the training may be of any length.
+            if torch.is_grad_enabled():
+                self._begin()
+            return
+        if module is self._model:
+            self._end()
+            if self._has_all_steps() and not self._waits_for_optimizer:
+                self._conclude()
+        self._model = module if self._model is None else self._model
+        self._begin()
+
+    def _on_optimizer(self, optimizer: Optimizer) -> None:
+        if not self.has_optimizer:
+            self.recording.abandon_step()
+            self.recording, self.failure = self._new_recording(), None
+            self.has_optimizer, self.ended, self._model = True, 0, None
+        # There may be no module, whose call would begin the step.
+        if not any(isinstance(each, torch.nn.Parameter) for each in _parameters_of(optimizer)):
+            self._begin()
+
+    def _watched(self, step: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(step)
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling() or self._updates or not self._is_in_charge():
+                return step(*args, **kwargs)
+            has_closure = any(map(callable, [*args[1:], *kwargs.values()]))
+            if self._begin() and not has_closure:
+                self.recording.gaps.append(
+                    "the first step called no module, so it was noticed only at its update; "
+                    "give --skip 1 to audit a whole step"
+                )
+            self._updates += 1
+            try:
+                result = step(*args, **kwargs)
+            finally:
+                self._updates -= 1
+            self._end()
+            if self._has_all_steps():
+                self._conclude()
+            self._begin()
+            return result
+
+        return watched
+
+    def _has_all_steps(self) -> bool:
+        return self.ended >= self.chosen.stop or self.failure is not None
+
+    def _begin(self) -> bool:
+        """Returns whether a recording has begun now."""
+        if self.recording.recorder or self.failure or self.ended not in self.chosen:
+            return False
+        self.recording.begin_step()
+        return True
+
+    def _end(self) -> None:
+        self.ended += 1
+        try:
+            if self.recording.recorder:
+                self.recording.end_step()
+        except (Error, OSError) as error:
+            self.failure = error
+
+    def _conclude(self) -> None:
+        self._is_done = True
+        Module.__call__ = self._call
+        self._on_done()
+
+
+def _parameters_of(optimizer: Optimizer) -> list[torch.Tensor]:
+    return [each for group in optimizer.param_groups for each in group["params"]]

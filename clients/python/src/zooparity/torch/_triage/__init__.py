@@ -1,0 +1,1 @@
+"""`pytest --zooparity`: finds out why a test has failed."""

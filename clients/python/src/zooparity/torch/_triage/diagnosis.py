@@ -1,0 +1,236 @@
+"""Decides from reruns what made a test fail."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from zooparity._display import render
+from zooparity._errors import Error
+from zooparity._outputs import write_text
+from zooparity.torch._live.options import Options
+from zooparity.torch._live.recording import Recording
+from zooparity.torch._live.verdicts import judge_locally, send, write_files
+from zooparity.torch._scratch import scratch_folder
+from zooparity.torch._triage.exact import ExactArithmetic
+from zooparity.torch._triage.failures import Failure
+from zooparity.torch._triage.reruns import Reruns
+from zooparity.torch._triage.verdict import Cause, Verdict
+from zooparity.v1.report_pb2 import VERDICT_FAIL, VERDICT_PASS, Phase, Report
+
+# Rounding is the verdict only if each round has so many passes in fp64, and then the failure again.
+# A test that fails by pure chance gets through that less than once in a hundred times.
+_ROUNDS = _EXACT_RUNS = 2
+_MOST_FINDINGS = 3
+_ALL_RIGHT = "every operation was right"
+
+
+class _DecidedError(Exception):
+    def __init__(self, cause: Cause, reason: str, *details: str) -> None:
+        self.verdict = Verdict(cause, reason, list(details))
+
+
+@dataclass(frozen=True)
+class _Repeat:
+    failure: Failure
+    fingerprints: tuple[int, ...]
+
+
+class Diagnosis:
+    """`folder` gets the files of a bug."""
+
+    def __init__(self, reruns: Reruns, most_runs: int, options: Options, folder: Path) -> None:
+        self._reruns = reruns
+        self._most_runs = most_runs
+        self._options = options
+        self._folder = folder
+        self._audits = self._passes = 0
+        self._repeats: list[_Repeat] = []
+        # The latest audit, and its files.
+        self._latest: tuple[Recording, Report] | None = None
+        self._scratch = ExitStack()
+
+    def of(self, error: BaseException) -> Verdict:
+        with self._scratch:
+            try:
+                verdict = self._show_rounding(Failure.of(error))
+            except _DecidedError as decided:
+                verdict = decided.verdict
+            if self._options.server is not None and self._latest and self._latest[0].operators:
+                verdict.details.append(self._send(self._latest[0]))
+            return verdict
+
+    def _show_rounding(self, first: Failure) -> Verdict:
+        """Raises any other verdict."""
+        if not self._repeat(first):
+            runs = f"{self._audits} run{'s' * (self._audits != 1)}"
+            raise _DecidedError(
+                "not repeated",
+                f"it did not fail again in {runs} with the same seeds",
+                *self._facts(),
+                "Give --zooparity-runs a larger number to look for a rare race. The test may also "
+                "depend on the time, on files, or on what ran before it.",
+            )
+        digests = set()
+        for _ in range(_ROUNDS):
+            digests |= {self._pass_exactly(first) for _ in range(_EXACT_RUNS)}
+            if len(digests) > 1:
+                raise _undecided(
+                    "its inputs differ from run to run",
+                    "Seed all its generators, and have it change no fixture that outlives it.",
+                )
+            if not self._repeat(first):
+                raise _undecided("it fails too seldom to show that fp64 is what makes it pass")
+        if self._passes and len({each.fingerprints for each in self._repeats}) == 1:
+            raise _undecided("it passes in some runs although PyTorch repeats its bits")
+        if deviation := first.deviation_from([each.failure for each in self._repeats]):
+            # The first run may have met a race.
+            while self._audits < self._most_runs:
+                self._audit()
+            raise _undecided(
+                f"the first failure was not the reruns': {deviation}",
+                "Rounding explains the reruns' failure. Give --zooparity-runs a larger number to "
+                "look for a rare race.",
+            )
+        return Verdict(
+            "rounding",
+            f"{_ALL_RIGHT}, and the test passes when PyTorch computes in fp64",
+            [
+                f"With the same seeds, it failed in {len(self._repeats)} of {self._audits} audited "
+                f"runs, and in none of {_ROUNDS * _EXACT_RUNS} runs in fp64.",
+                *self._facts(),
+                "The test's tolerance is too tight for this arithmetic. "
+                "zooparity.torch.assert_parity needs none.",
+            ],
+        )
+
+    def _repeat(self, first: Failure) -> bool:
+        """Audits the test until it fails as it did at first. Returns False if it always passed."""
+        other = None
+        for _ in range(self._most_runs):
+            failure, report = self._audit()
+            if failure and failure.place == first.place:
+                if report.verdict != VERDICT_PASS:
+                    raise _DecidedError("no verdict", _gap_of(report))
+                self._repeats.append(_Repeat(failure, tuple(x.fingerprint for x in report.audits)))
+                return True
+            other = failure or other
+        if other:
+            raise _DecidedError("no verdict", f"its reruns fail in another way: {other.title}")
+        return False
+
+    def _audit(self) -> tuple[Failure | None, Report]:
+        self._latest = None
+        self._scratch.close()
+        recording = Recording(self._scratch.enter_context(scratch_folder()) / "trace", True)
+
+        @contextmanager
+        def recorded() -> Iterator[None]:
+            with recording.intercepting_calls():
+                recording.begin_step()
+                try:
+                    yield
+                except BaseException:
+                    recording.abandon_step()
+                    raise
+                recording.end_step()
+
+        error = self._reruns.run(recorded)
+        self._audits += 1
+        self._passes += error is None
+        recording.close(self._options.name, torch.initial_seed(), [])
+        report = judge_locally(recording, self._options)
+        self._latest = recording, report
+        if report.verdict == VERDICT_FAIL:
+            raise self._bug(recording, report, has_failed=error is not None)
+        if not recording.operators:
+            raise _DecidedError("no verdict", _gap_of(report))
+        return (None if error is None else Failure.of(error)), report
+
+    def _pass_exactly(self, first: Failure) -> bytes:
+        """Returns the digest of its inputs."""
+        exact = ExactArithmetic()
+        if (error := self._reruns.run(lambda: exact)) is None:
+            if not exact.has_removed_rounding:
+                raise _undecided("it passed in a run that had no rounding to remove")
+            return exact.inputs_digest
+        failure = Failure.of(error)
+        shown = ["In fp64 it fails with:", *(f"  {line}" for line in failure.lines)]
+        if failure.place != first.place:
+            raise _undecided("in fp64 it fails in another way", *shown)
+        if exact.still_rounding:
+            names = ", ".join(sorted(exact.still_rounding))
+            raise _undecided(f"rounding cannot be ruled out, as {names} cannot run in fp64")
+        if exact.computes_in_fp64 and not exact.has_removed_rounding:
+            raise _undecided("rounding cannot be ruled out, as the test computes in fp64 already")
+        if failure.is_far_smaller_than(first):
+            raise _undecided("fp64 shrinks the difference without making the test pass", *shown)
+        assert self._latest is not None
+        drawing = self._latest[0].random_layers
+        raise _DecidedError(
+            "elsewhere",
+            f"{_ALL_RIGHT}, and the test fails in fp64 too, so the cause lies elsewhere",
+            *shown,
+            *self._facts(),
+            *(f"{x} draws random numbers, which differ from call to call." for x in drawing[:1]),
+            "Look at its inputs, weights, modes and expected values, and at arithmetic outside "
+            "PyTorch.",
+        )
+
+    def _bug(self, recording: Recording, report: Report, has_failed: bool) -> _DecidedError:
+        findings = [each for each in report.findings if each.HasField("wording")][:_MOST_FINDINGS]
+        page = self._folder / "report.html"
+        try:
+            options = replace(
+                self._options, json=self._folder / "report.json", reproducers=self._folder
+            )
+            write_files(recording, report, options.prepared())
+            write_text(render(report, as_html=True), page)
+            closing = f"report: {page}"
+        except (Error, OSError) as error:
+            closing = f"The report could not be written: {error}"
+        lines = []
+        for finding in findings:
+            side = recording.side_of(finding) or report.sides[0].backend.removeprefix("torch:")
+            phase = Phase.Name(finding.phase).removeprefix("PHASE_").lower()
+            lines.append(f"on {side}, {finding.layer}, {phase}: {finding.wording.kind}")
+            details = [f"{finding.tensor}: {finding.wording.meaning}", *finding.wording.evidence]
+            details += [f"called at {finding.source}"] if finding.source else []
+            script = shlex.quote(str(self._folder / finding.reproducer))
+            rerun = f"pytest --zooparity {shlex.quote(self._options.name)}"
+            details.append(f"reproducer: {f'python {script}' if finding.reproducer else rerun}")
+            lines += [f"  {line}" for line in details]
+        outcome = "failed" if has_failed else "passed"
+        found = f"Found in audited run {self._audits}, in which the test {outcome}."
+        return _DecidedError("bug", *lines, found, closing)
+
+    def _facts(self) -> Iterator[str]:
+        assert self._latest is not None
+        recording, report = self._latest
+        if report.verdict != VERDICT_PASS:
+            yield f"The audit was not complete: {_gap_of(report)}"
+            return
+        yield f"The audit of {report.sides[0].backend}: {report.headline.reason}."
+        if narrow := " and ".join(sorted(recording.narrow_formats)):
+            yield f"Some of its arithmetic rounds to {narrow}."
+
+    def _send(self, recording: Recording) -> str:
+        try:
+            return f"The server has the last audit as run {send(recording, self._options).run_id}."
+        except Error as error:
+            return f"The audit did not reach the server: {error}"
+
+
+def _undecided(obstacle: str, *details: str) -> _DecidedError:
+    return _DecidedError("no verdict", f"{_ALL_RIGHT}, but {obstacle}", *details)
+
+
+def _gap_of(report: Report) -> str:
+    """With the advice in the plugin's own terms."""
+    reason = report.headline.reason.partition(", or in Python unchecked=")[0]
+    return reason.replace("--unchecked ", "--zooparity-unchecked ")

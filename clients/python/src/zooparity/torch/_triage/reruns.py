@@ -1,0 +1,69 @@
+"""Runs a test again, between its first failure and its teardown, and out of the reports' sight."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Literal
+
+import pytest
+
+from zooparity._errors import NoVerdictError
+from zooparity.torch._triage.failures import first_line
+from zooparity.torch._triage.seeds import States
+
+_When = Literal["setup", "call", "teardown"]
+
+
+class Reruns:
+    """Each leaves the test set up, so that pytest's own teardown can follow any of them."""
+
+    def __init__(self, item: pytest.Function) -> None:
+        self._item = item
+
+    def __enter__(self) -> Reruns:
+        self._output = list(self._item._report_sections)
+        self._properties = list(self._item.user_properties)
+        self._states = States.now()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Later tests get the random numbers that they would have got anyway."""
+        self._item._report_sections[:] = self._output
+        self._item.user_properties[:] = self._properties
+        self._states.restore()
+
+    def run(self, around: Callable[[], AbstractContextManager[object]]) -> BaseException | None:
+        """Returns what the test raised. Its own fixtures are made anew, inside `around`."""
+        item, hooks = self._item, self._item.ihook
+        setup = partial(hooks.pytest_runtest_setup, item=item)
+        # The fixtures of the class, the module and the session stay.
+        teardown = partial(hooks.pytest_runtest_teardown, item=item, nextitem=item.parent)
+        calls = [_call(teardown, "teardown")]
+        item._initrequest()
+        if item.cls is not None:
+            vars(item).pop("_instance", None)
+            item._obj = None
+        try:
+            with around():
+                calls.append(_call(setup, "setup"))
+                if not any(each.excinfo for each in calls):
+                    calls.append(_call(partial(hooks.pytest_runtest_call, item=item), "call"))
+        finally:
+            if len(calls) == 1:
+                calls.append(_call(setup, "setup"))
+            # A case of unittest hands over its exception only here.
+            for call in calls[1:]:
+                hooks.pytest_runtest_makereport(item=item, call=call)
+        for call in calls:
+            if call.excinfo and call.when != "call":
+                raise NoVerdictError(
+                    f"it cannot be run again, as its {call.when} raised "
+                    f"{first_line(call.excinfo.value)}"
+                )
+        return calls[-1].excinfo.value if calls[-1].excinfo else None
+
+
+def _call(hook: Callable[[], None], when: _When) -> pytest.CallInfo[None]:
+    return pytest.CallInfo.from_call(hook, when, (pytest.exit.Exception, KeyboardInterrupt))

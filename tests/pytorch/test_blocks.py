@@ -1,0 +1,146 @@
+"""`with zooparity.torch.audit()`, in the process of these tests."""
+
+import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+import zooparity
+from driver import Server
+from faulty import Applies, Corrupts, around, placed
+from torch import nn
+from zooparity.testing import assert_parity
+from zooparity.torch import audit, compare
+from zooparity.torch._live import recording
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.lstm, self.dropout = nn.Embedding(9, 8), nn.LSTM(8, 8), nn.Dropout()
+
+    def forward(self, tokens):
+        return self.dropout(self.lstm(self.embedding(tokens))[0])
+
+
+def train(model, tokens):
+    torch.manual_seed(2)
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in range(2):
+        optimizer.zero_grad()
+        model(tokens).square().mean().backward()
+        optimizer.step()
+
+
+@pytest.mark.parametrize("can_fork", [True, False])
+def test_a_block_passes_and_leaves_the_process_as_it_would_be(device, can_fork, monkeypatch):
+    if not can_fork:
+        monkeypatch.setattr(recording, "has_autograd_in_child", lambda: False)
+    torch.manual_seed(1)
+    plain, tokens = Recurrent(), torch.randint(9, (5, 3), device=device)
+    audited, call = copy.deepcopy(plain).to(device), nn.Module.__call__
+    train(plain.to(device), tokens)
+    following = torch.rand(4)
+    with audit() as result:
+        train(audited, tokens)
+    assert_parity(result.report)
+    assert str(result.report).startswith("PASS: ")
+    assert {"embedding", "lstm", "dropout"} <= {each.layer for each in result.report.audits}
+    assert torch.equal(torch.rand(4), following)
+    torch.testing.assert_close(audited.state_dict(), plain.state_dict(), rtol=0, atol=0)
+    assert nn.Module.__call__ is call
+    assert (torch.get_default_dtype(), torch.backends.mkldnn.enabled) == (torch.float32, True)
+
+
+def test_a_fault_is_placed_at_its_side(device):
+    model, x = around(Corrupts())
+    second = copy.deepcopy(model).to(device)
+    with audit() as result:
+        model(x)
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+            second(x.to(device))
+    assert placed(result.report) == [("corrupted", 0, "conv", "forward")]
+    side = {"cpu": "cpu:onednn=off", "cuda": "cuda"}[device]
+    assert any(note.endswith(f" is on {side}.") for note in result.report.notes)
+
+
+def on_a_new_thread(work):
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+
+
+@pytest.mark.parametrize("thread", ["new", "of a pool"])
+def test_work_on_another_thread_is_unchecked(thread):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        run = on_a_new_thread if thread == "new" else lambda work: pool.submit(work).result()
+
+        def middle(x):
+            run(lambda: x.exp().sum().item())
+            return x
+
+        model, x = around(Applies(middle))
+        with audit() as strict:
+            model(x)
+        with audit(unchecked="other_thread") as lenient:
+            model(x)
+    assert strict.report.verdict == zooparity.VERDICT_INCONCLUSIVE
+    assert "other_thread (in middle) is unchecked" in strict.report.reason
+    assert_parity(lenient.report)
+
+
+def test_a_model_on_a_thread_that_was_already_running_is_unchecked():
+    (model, x), start = around(nn.ReLU()), threading.Event()
+    thread = threading.Thread(target=lambda: start.wait() and model(x), name="early")
+    thread.start()
+    with audit() as result:
+        model(x)
+        start.set()
+        thread.join()
+    assert "the thread 'early' called a" in result.report.reason
+
+
+def test_an_empty_block_and_one_that_raises_are_no_pass():
+    with audit() as empty:
+        with pytest.raises(zooparity.NoVerdictError, match="until the audited block has ended"):
+            _ = empty.report
+        with pytest.raises(zooparity.BadRequestError, match="do not nest"), audit():
+            pass
+    assert "no operator of PyTorch ran" in empty.report.reason
+
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"), audit() as raising:
+        torch.ones(2, 3).exp() @ torch.ones(2, 3)
+    assert raising.report.verdict == zooparity.VERDICT_INCONCLUSIVE
+    assert "ended early, with RuntimeError" in raising.report.reason
+
+
+def test_the_report_reaches_a_servers_history_and_metrics():
+    model, x = around(nn.ReLU())
+    naming = {"name": "mine", "suite": "nightly", "labels": {"branch": "main"}}
+    with Server() as server, zooparity.Client(server.address) as client:
+        with audit(server=client, **naming) as result:
+            model(x).sum().backward()
+        assert_parity(client.report(result.report.run_id))
+        assert [run.run_id for run in client.runs(suite="nightly")] == [result.report.run_id]
+        assert 'case="mine"' in server.metrics()
+    with pytest.warns(UserWarning, match="did not reach"), audit(server=server.address) as local:
+        model(x)
+    assert_parity(local.report)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("cpu,onednn=off", "cpu:onednn=off"),
+        ("gpu", "cuda"),
+        ("cuda0", "cuda:0"),
+        ("cpu:mkldnn=false", "cpu:onednn=off"),
+        ("cuda:bfloat16", "cuda:dtype=bf16"),
+        ("cpu:layuot=nhwc", "cpu:layout=nhwc"),
+    ],
+)
+def test_a_mistyped_device_gets_the_right_spelling(typed, meant):
+    with pytest.raises(zooparity.BadRequestError, match=f"did you mean '{meant}'"):
+        compare(*around(nn.ReLU()), devices=[typed])

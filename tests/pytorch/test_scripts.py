@@ -1,0 +1,111 @@
+"""`python -m zooparity.torch`, on scripts that know nothing of it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+TRAIN = Path(__file__).parent / "programs/train.py"
+AUDITED = "-m", "zooparity.torch"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def python(*arguments, code=0, **env):
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(
+        command, env=os.environ | env, capture_output=True, text=True, timeout=900
+    )
+    assert done.returncode == code, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def report(path="report.json"):
+    return json.loads(Path(path).read_text())
+
+
+def assert_same_bits(first, second):
+    torch.testing.assert_close(torch.load(first), torch.load(second), rtol=0, atol=0)
+
+
+def test_a_script_passes_and_ends_with_the_same_weights(device):
+    plain = python(TRAIN, "plain", DEVICE=device)
+    flags = "--skip=1", "--steps=2", "--json=report.json", "--html=report.html"
+    audited = python(*AUDITED, *flags, TRAIN, "audited", DEVICE=device)
+    assert_same_bits("plain", "audited")
+    assert set(plain.splitlines()) < set(audited.splitlines())
+    assert "PASS: " in audited
+    [side] = report()["sides"]
+    assert (side["backend"], side["steps"]) == (f"torch:{device}", 2)
+    losses = [float(line.split()[-1]) for line in plain.splitlines() if line.startswith("step")]
+    assert side["losses"] == losses[1:3]
+    phases = {each["phase"] for each in report()["audits"] if each["layer"] == "0"}
+    assert {"PHASE_FORWARD", "PHASE_BACKWARD_WEIGHTS", "PHASE_UPDATE"} <= phases
+    assert report()["run_id"] in Path("report.html").read_text()
+
+
+def test_a_fault_in_a_chosen_step_is_placed():
+    flags = "--skip=1", "--steps=2", "--stop", "--json=report.json", "--reproducers=found"
+    output = python(*AUDITED, *flags, TRAIN, "weights", "wrong", code=1)
+    finding = report()["findings"][0]
+    assert (finding["step"], finding["layer"], finding["op"]) == (1, "2", "gelu")
+    assert finding["source"].startswith(f"{TRAIN}:")
+    assert Path("found", finding["reproducer"]).exists()
+    assert "step 3" not in output
+
+
+def test_two_ranks_of_ddp_each_pass():
+    torchrun = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
+    torchrun += ("--nproc-per-node=2",)
+    python(*torchrun, TRAIN, "plain", GLOO_SOCKET_IFNAME="lo")
+    flags = "--steps=3", "--json=report.json"
+    python(*torchrun, *AUDITED, *flags, TRAIN, "audited", GLOO_SOCKET_IFNAME="lo")
+    for rank in "01":
+        assert_same_bits(f"plain{rank}", f"audited{rank}")
+        own = report(f"report.rank{rank}.json")
+        assert (own["verdict"], own["comparison"]["labels"]["rank"]) == ("VERDICT_PASS", rank)
+        assert any("counts as an input" in note and "allreduce" in note for note in own["notes"])
+
+
+def test_a_script_that_raises_is_no_pass():
+    output = python(*AUDITED, "--skip=1", "--steps=2", TRAIN, "weights", "raises", code=3)
+    assert "ValueError: the script's own" in output
+    assert "PASS" not in output
+
+
+def test_without_an_optimiser_each_call_is_a_step_and_too_few_are_no_pass():
+    Path("infer.py").write_text(
+        "import os\n"
+        "os.environ['OMP_NUM_THREADS'] = '1'\n"
+        "import torch\n"
+        "model = torch.nn.Linear(4, 4)\n"
+        "for _ in range(2):\n"
+        "    model(torch.ones(2, 4))\n"
+    )
+    output = python(*AUDITED, "--steps=3", "--json=report.json", "infer.py", code=3)
+    assert "the script ended after 2 steps" in output
+    [side] = report()["sides"]
+    assert (side["steps"], side["environment"]["threads"]) == (2, "1")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["absent.py"], 2, "absent.py"),
+        (["--steps=0", "idle.py"], 2, "--steps must be from 1"),
+        (["--json=idle.py", "idle.py"], 2, "would overwrite the script"),
+        (["--json=absent/report.json", "idle.py"], 2, "there is no folder"),
+        (["idle.py", "--steps=0"], 3, "did not import PyTorch"),
+    ],
+)
+def test_what_cannot_be_audited(arguments, code, message):
+    Path("idle.py").write_text("pass\n")
+    assert message in python(*AUDITED, *arguments, code=code)
+    assert Path("idle.py").read_text() == "pass\n"
