@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -80,7 +81,10 @@ Choices FlippedMaxima(const Pair& x, const Slides& window, const Nchw& in, const
 
 class Contraster {
  public:
-  Contraster(const Recording& a, const Recording& b) : a_(a), b_(b) {}
+  Contraster(const Recording& a, const Recording& b) : a_(a), b_(b) {
+    for (const Operation& operation : b.program().operations())
+      makers_[operation.outputs(0)] = &operation;
+  }
 
   // Both are empty for a tensor that only one has, since the other fuses it away or casts nothing.
   Pair Read(TensorId id) const {
@@ -88,10 +92,15 @@ class Contraster {
     return match ? Pair{a_.ReadUnscaled(id), b_.ReadUnscaled(*match)} : Pair();
   }
 
+  Pair ReadLogits() const {
+    if (!a_.program().has_logits() || !b_.program().has_logits()) return {};
+    return ReadAlike(a_.program().logits(), b_.program().logits());
+  }
+
   v1::Flips FlipsOf(int index) const {
     const Operation& operation = a_.program().operations(index);
     const Shape out = ShapeOf(a_.tensor(operation.outputs(0)));
-    const Pair x = Read(operation.inputs(0));
+    const Pair x = ReadInput(operation, 0);
     if (x.a.empty()) return {};
     Choices choices = operation.opcode() == RELU
                           ? FlippedRelus(x)
@@ -105,16 +114,45 @@ class Contraster {
     if (choices.flipped == 0) return flips;
     flips.set_margin(choices.margin / std::sqrt(SquaresOf(x).a / static_cast<double>(x.a.size())));
     for (const Operation& backward : a_.program().operations()) {
-      if (backward.has_forward() && backward.forward() == index)
-        AddGradients(backward, std::move(choices.elements), flips);
+      if (backward.has_forward() ? backward.forward() == index : Reverses(backward, operation))
+        AddGradients(backward, choices.elements, flips);
     }
     return flips;
   }
 
  private:
+  Pair ReadAlike(TensorId a, TensorId b) const {
+    if (ShapeOf(a_.tensor(a)) != ShapeOf(b_.tensor(b))) return {};
+    return {a_.ReadUnscaled(a), b_.ReadUnscaled(b)};
+  }
+
+  // A view in a trace has no name, and is found as the same input of the same operation.
+  Pair ReadInput(const Operation& operation, int place) const {
+    const TensorId id = operation.inputs(place);
+    if (a_.tensor(id).origin() != ORIGIN_VIEW) return Read(id);
+    const std::optional<TensorId> output = b_.Counterpart(a_.tensor(operation.outputs(0)));
+    const auto other = output ? makers_.find(*output) : makers_.end();
+    if (other == makers_.end() || place >= other->second->inputs_size()) return {};
+    return ReadAlike(id, other->second->inputs(place));
+  }
+
+  TensorId BaseOf(TensorId id) const {
+    return a_.tensor(id).origin() == ORIGIN_VIEW ? a_.tensor(id).base() : id;
+  }
+
+  // A trace does not link the two passes. A gradient reads its forward operation's input or output.
+  bool Reverses(const Operation& backward, const Operation& forward) const {
+    if (backward.layer() != forward.layer() || backward.family() != forward.family() ||
+        backward.inputs_size() < 2 ||
+        ShapeOf(a_.tensor(backward.outputs(0))) != ShapeOf(a_.tensor(forward.inputs(0))))
+      return false;
+    const TensorId read = BaseOf(backward.inputs(0));
+    return read == forward.outputs(0) || read == BaseOf(forward.inputs(0));
+  }
+
   void AddGradients(const Operation& backward, std::vector<int64_t> elements,
                     v1::Flips& flips) const {
-    flips.set_gradient_in(SquaresOf(Read(*backward.inputs().rbegin())).RelativeL2());
+    flips.set_gradient_in(SquaresOf(ReadInput(backward, backward.inputs_size() - 1)).RelativeL2());
     const Pair dx = Read(backward.outputs(0));
     if (dx.a.empty()) return;
     const Squares all = SquaresOf(dx);
@@ -128,6 +166,8 @@ class Contraster {
 
   const Recording& a_;
   const Recording& b_;
+  // The operations of `b_`, by their first output.
+  std::map<TensorId, const Operation*> makers_;
 };
 
 int64_t CountChangedPredictions(const Pair& logits, int64_t classes) {
@@ -147,7 +187,7 @@ v1::Contrast ContrastOf(const Recording& recording, const Recording& against, bo
   const Program& program = recording.program();
   const Contraster contraster(recording, against);
   v1::Contrast contrast;
-  const Pair logits = contraster.Read(program.logits());
+  const Pair logits = contraster.ReadLogits();
   contrast.set_logits_relative_l2(SquaresOf(logits).RelativeL2());
   if (recording.Find(LabelsKey())) {
     contrast.set_changed_predictions(
@@ -156,7 +196,8 @@ v1::Contrast ContrastOf(const Recording& recording, const Recording& against, bo
 
   Squares gradients;
   for (TensorId id = 0; id < program.tensors_size(); ++id) {
-    if (recording.tensor(id).phase() == v1::PHASE_BACKWARD_WEIGHTS)
+    const Tensor& tensor = recording.tensor(id);
+    if (tensor.phase() == v1::PHASE_BACKWARD_WEIGHTS && tensor.origin() != ORIGIN_VIEW)
       gradients.Add(contraster.Read(id));
   }
   contrast.set_gradients_relative_l2(gradients.RelativeL2());

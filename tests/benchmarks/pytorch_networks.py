@@ -81,10 +81,15 @@ def detector(kind, **keywords):
     backbone = models.mobilenet_v3_small().features[:4]
     backbone.out_channels = 24
     shapes = ((1.0,),) if kind == "FCOS" else ((0.5, 1.0, 2.0),)
-    anchors = models.detection.anchor_utils.AnchorGenerator(((16,) if kind == "FCOS" else (16, 32),), shapes)
+    anchors = models.detection.anchor_utils.AnchorGenerator(
+        ((16,) if kind == "FCOS" else (16, 32),), shapes
+    )
     keywords["rpn_anchor_generator" if kind == "FasterRCNN" else "anchor_generator"] = anchors
     model = getattr(models.detection, kind)(backbone, 3, min_size=64, max_size=64, **keywords)
-    target = {"boxes": torch.tensor([[4.0, 6, 30, 40], [20, 22, 60, 50]]), "labels": torch.tensor([1, 2])}
+    target = {
+        "boxes": torch.tensor([[4.0, 6, 30, 40], [20, 22, 60, 50]]),
+        "labels": torch.tensor([1, 2]),
+    }
     return model, ([torch.rand(3, 64, 64)], [target]), lambda losses: sum(losses.values())
 
 
@@ -99,12 +104,14 @@ def faster_rcnn():
 
 
 def recurrent(layer):
-    return layer(12, 16, num_layers=2, bidirectional=True), torch.randn(9, 3, 12), None
+    return layer(12, 16, num_layers=2, bidirectional=True, dropout=0.2), torch.randn(9, 3, 12), None
 
 
 def video():
     parts = models.video.resnet
-    make = partial(parts.VideoResNet, parts.BasicBlock, [parts.Conv2Plus1D] * 4, [1] * 4, parts.R2Plus1dStem)
+    make = partial(
+        parts.VideoResNet, parts.BasicBlock, [parts.Conv2Plus1D] * 4, [1] * 4, parts.R2Plus1dStem
+    )
     return classifier(make, (2, 3, 4, 32, 32))
 
 
@@ -115,10 +122,14 @@ def inverted(*rows):
 NETWORKS = {
     "resnet": lambda: classifier(partial(models.ResNet, models.resnet.BasicBlock, [1] * 4)),
     "densenet": lambda: classifier(models.DenseNet, growth_rate=8, block_config=(2, 2)),
-    "mobilenet_v2": lambda: classifier(models.MobileNetV2, **inverted([1, 16, 1, 1], [6, 24, 2, 2])),
+    "mobilenet_v2": lambda: classifier(
+        models.MobileNetV2, **inverted([1, 16, 1, 1], [6, 24, 2, 2])
+    ),
     "mobilenet_v3": lambda: classifier(models.mobilenet_v3_small, width_mult=0.25),
     "efficientnet": lambda: classifier(
-        models.EfficientNet, dropout=0.2, **inverted(models.efficientnet.MBConvConfig(4, 3, 1, 16, 16, 2))
+        models.EfficientNet,
+        dropout=0.2,
+        **inverted(models.efficientnet.MBConvConfig(4, 3, 1, 16, 16, 2)),
     ),
     "shufflenet": lambda: classifier(partial(models.ShuffleNetV2, [1, 2, 1], [8, 16, 32, 64, 64])),
     "squeezenet": lambda: classifier(models.squeezenet1_1),
@@ -146,7 +157,14 @@ NETWORKS = {
     "mamba": lambda: language("mamba", vocab_size=96, hidden_size=16, num_hidden_layers=1),
     **{kind: partial(language, kind, "MaskedLM", **TEXT) for kind in ("bert", "roberta")},
     "t5": lambda: language(
-        "t5", "Seq2SeqLM", vocab_size=96, d_model=32, d_kv=8, d_ff=48, num_layers=1, decoder_start_token_id=0
+        "t5",
+        "Seq2SeqLM",
+        vocab_size=96,
+        d_model=32,
+        d_kv=8,
+        d_ff=48,
+        num_layers=1,
+        decoder_start_token_id=0,
     ),
     "bart": lambda: language("bart", "Seq2SeqLM", **SEQUENCES),
     "wav2vec2": lambda: speech("wav2vec2"),
@@ -165,10 +183,14 @@ def passes(name, devices, seed):
     except zooparity.BadRequestError as error:
         print(f"{name}, {devices}, seed {seed}: refused: {error}", flush=True)
         return False
-    worst = max((each for each in report.audits if each.ratio >= 0), key=lambda each: each.ratio, default=None)
+    worst = max(
+        (each for each in report.audits if each.ratio >= 0),
+        key=lambda each: each.ratio,
+        default=None,
+    )
     print(
-        f"{name}, {devices}, seed {seed}, {time.monotonic() - began:.0f} s: {report.headline.word}, "
-        f"worst ratio {worst and f'{worst.ratio:.2g} ({worst.tensor})'}"
+        f"{name}, {devices}, seed {seed}, {time.monotonic() - began:.0f} s: "
+        f"{report.headline.word}, worst ratio {worst and f'{worst.ratio:.2g} ({worst.tensor})'}"
     )
     if report.verdict != zooparity.VERDICT_PASS:
         print("   ", report.reason, *(f"\n    {x.tensor}: {x.detail}" for x in report.findings[:3]))
@@ -183,14 +205,16 @@ def main():
     parser.add_argument("--dtype", action="append", choices=["fp32", "bf16", "f16"])
     parser.add_argument("--runs", type=int, default=1, help="of each network in each type")
     parser.add_argument("--seed", type=int, help="default: a new one for each run")
+    parser.add_argument("--part", default="1/1", help="I/N: every Nth network, from the Ith on")
     flags = parser.parse_args()
+    part, parts = map(int, flags.part.split("/"))
     outcomes = []
     for dtype in flags.dtype or ["fp32", "bf16"]:
         devices = [
             each if dtype == "fp32" else f"{each}{',' if ':' in each else ':'}dtype={dtype}"
             for each in flags.device or ["cpu"]
         ]
-        for name in (flags.names or list(NETWORKS)) * flags.runs:
+        for name in (flags.names or list(NETWORKS))[part - 1 :: parts] * flags.runs:
             outcomes.append(passes(name, devices, flags.seed or secrets.randbits(31)))
     print(f"PyTorch {torch.__version__}: {sum(outcomes)} of {len(outcomes)} runs passed")
     return min(outcomes.count(False), 100)

@@ -34,7 +34,10 @@ class Planter(TorchDispatchMode):
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         results = function(*args, **(kwargs or {}))
-        if Planter.countdown is not None and (first := result_to_spoil(function, args, results)) is not None:
+        if (
+            Planter.countdown is not None
+            and (first := result_to_spoil(function, args, results)) is not None
+        ):
             if Planter.countdown == 0:
                 first.mul_(1.25 if first.dtype.itemsize == 2 else 1.01)
             Planter.countdown -= 1
@@ -44,8 +47,12 @@ class Planter(TorchDispatchMode):
 def result_to_spoil(function, args, results):
     """A scaled draw is a matter of statistics, and a scaled zero is no fault."""
     first = next(iter(tree_leaves([results, args[:1]] if results is None else results)), None)
-    is_draw = torch.Tag.nondeterministic_seeded in function.tags and "attention" not in str(function)
-    is_view = function.is_view or torch.Tag.inplace_view in function.tags or "unsafe_" in str(function)
+    is_draw = torch.Tag.nondeterministic_seeded in function.tags and "attention" not in str(
+        function
+    )
+    is_view = (
+        function.is_view or torch.Tag.inplace_view in function.tags or "unsafe_" in str(function)
+    )
     if is_view or is_draw or "empty" in str(function) or not isinstance(first, torch.Tensor):
         return None
     if first.layout != torch.strided or not (first.is_floating_point() or first.is_complex()):
@@ -136,14 +143,18 @@ def audit(samples, flags, **keywords):
         return {}, dict.fromkeys(samples, cause)
     if cause:
         names = list(samples)
-        halves = [audit({x: samples[x] for x in names[half::2]}, flags, **keywords) for half in (0, 1)]
+        halves = [
+            audit({x: samples[x] for x in names[half::2]}, flags, **keywords) for half in (0, 1)
+        ]
         return halves[0][0] | halves[1][0], halves[0][1] | halves[1][1]
     findings, gaps = {}, {}
     for each in reversed(report.findings):
         findings[each.layer.partition("#")[0]] = f"{each.layer} {each.tensor}: {each.detail}"
     for each in reversed(report.audits):
         if each.outcome in (api.AUDIT_OUTCOME_UNCHECKED, api.AUDIT_OUTCOME_OVERFLOWED):
-            gaps[each.layer.partition("#")[0]] = f"{each.layer} {each.tensor}: {each.unchecked_reason}"
+            gaps[each.layer.partition("#")[0]] = (
+                f"{each.layer} {each.tensor}: {each.unchecked_reason}"
+            )
     return findings, gaps
 
 
@@ -155,6 +166,7 @@ def main():
     parser.add_argument("--samples", type=int, default=0, help="of each operator; default: all")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--healthy-only", action="store_true")
+    parser.add_argument("--part", default="1/1", help="I/N: every Nth operator, from the Ith on")
     flags = parser.parse_args()
     warnings.simplefilter("ignore")
     infos = [
@@ -164,6 +176,8 @@ def main():
         and not info.name.startswith(LEFT_OUT)
         and (not flags.names or info.name.removeprefix("nn.functional.") in flags.names)
     ]
+    part, parts = map(int, flags.part.split("/"))
+    infos = infos[part - 1 :: parts]
     counts, chooser = defaultdict(int), random.Random(flags.seed)
     for first in range(0, len(infos), OPERATORS_PER_RUN):
         chosen = infos[first : first + OPERATORS_PER_RUN]
@@ -174,7 +188,10 @@ def main():
         counts["samples"] += sum(map(len, samples.values()))
         counts["with an alarm"] += len(alarms)
         counts["without a verdict"] += len(gaps.keys() - alarms.keys())
-        lines = [*(f"ALARM {x}" for x in alarms.values()), *(f"NO VERDICT {x}" for x in gaps.values())]
+        lines = [
+            *(f"ALARM {x}" for x in alarms.values()),
+            *(f"NO VERDICT {x}" for x in gaps.values()),
+        ]
         if not flags.healthy_only:
             faulty = {name: with_a_fault(each, chooser) for name, each in samples.items()}
             faulty = {name: each for name, each in faulty.items() if each and name not in alarms}

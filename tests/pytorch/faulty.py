@@ -4,9 +4,11 @@ import ctypes
 import itertools
 import threading
 import time
+from functools import partial
 
 import torch
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 from zooparity.v1.report_pb2 import FindingKind, Phase
 
 _calls = itertools.count()
@@ -149,3 +151,30 @@ def replace_kernels(kernels):
     torch.faulty_kernels = torch.library.Library("aten", "IMPL")
     for name, kernel in kernels.items():
         torch.faulty_kernels.impl(name, kernel, "CPU")
+
+
+class _Changes(TorchDispatchMode):
+    def __init__(self, changes):
+        super().__init__()
+        self.changes = changes
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        call = partial(function, **kwargs or {})
+        change = self.changes.get(function.overloadpacket.__name__)
+        return change(call, *args) if change else call(*args)
+
+
+def change_operators(changes):
+    """For `setup`. Each gets the operator and its arguments, beneath the recorder on any device."""
+    _Changes(changes).__enter__()
+
+
+def scaled_by(factor, place=0):
+    """For `change_operators`."""
+
+    def change(call, *args):
+        results = call(*args)
+        (results[place] if isinstance(results, tuple) else results).mul_(factor)
+        return results
+
+    return change

@@ -106,7 +106,9 @@ def test_a_custom_gradient_that_every_side_has_wrong_is_no_verdict_until_it_is_d
     assert "by the gradient and 0 by finite differences" in report.reason
     names = ["RmsNorm", "StraightThrough", "gradients::cube"]
     assert sorted(each.op for each in report.sides[0].coverage.unchecked) == names
-    assert {x.tensor for x in report.audits if x.has_no_rule and x.op == "RmsNorm"} == {"RmsNorm.slope1"}
+    assert {x.tensor for x in report.audits if x.has_no_rule and x.op == "RmsNorm"} == {
+        "RmsNorm.slope1"
+    }
     assert_parity(*case, devices=devices[:1], seed=1, unchecked=names)
 
 

@@ -32,7 +32,9 @@ FUNCTIONS = {
     "nan_in_a_product": lambda x: x.detach().sqrt() @ x.detach(),
     "two_masks": two_masks,
     "overflow": lambda x: (x.detach() * 1e30).square().sum(0),
-    "infinite_addend": lambda x: torch.addmm(torch.full_like(x, -torch.inf).triu(1), x, x).softmax(1),
+    "infinite_addend": lambda x: torch.addmm(torch.full_like(x, -torch.inf).triu(1), x, x).softmax(
+        1
+    ),
     "inference_mode": in_inference_mode,
     "vmap_of_grad": lambda x: torch.func.vmap(torch.func.grad(lambda row: row.sin().prod()))(x),
     "jvp": lambda x: torch.func.jvp(torch.tanh, (x,), (x.t(),)),

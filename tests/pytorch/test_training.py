@@ -43,7 +43,9 @@ def layers_in(report, phase):
     return {each.layer for each in report.audits if each.phase == phase}
 
 
-@pytest.mark.parametrize(("narrow", "precision"), [("bf16", api.PRECISION_BF16), ("f16", api.PRECISION_F16)])
+@pytest.mark.parametrize(
+    ("narrow", "precision"), [("bf16", api.PRECISION_BF16), ("f16", api.PRECISION_F16)]
+)
 def test_autocast_is_judged_by_rule_against_a_side_in_fp32(narrow, precision, devices):
     sides = devices[0], f"{devices[1]},dtype={narrow}"
     report = assert_parity(*network(), sides, seed=1)

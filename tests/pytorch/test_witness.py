@@ -36,11 +36,10 @@ IN_ANY_TYPE = {
     "sort_with_ties": lambda x: x.round().sort(descending=True),
     "topk_with_ties": lambda x: x.round().topk(5, sorted=False),
     "median": lambda x: x.round().median(0),
-    "index_add": lambda x: x.index_add(0, rows(x, 1, 1, 3), x[:3]),
+    "index_add": lambda x: x.index_add(0, rows(x, 1, 1, 3), x[:3], alpha=2),
     "index_put": lambda x: x.detach().index_put((rows(x, 2, 2),), x.detach()[:2]),
     "nothing_found": lambda x: (x > 1e9).nonzero(),
     "unique": lambda x: x.detach().round().unique(return_inverse=True, return_counts=True),
-    "conv3d": lambda x: functional.conv3d(x.view(1, 2, 3, 4, 6), x[:4, :8].reshape(2, 2, 2, 2, 2)),
     "max_pool3d": lambda x: functional.max_pool3d(x.round().view(1, 2, 3, 4, 6), 2, 1),
     "bicubic": lambda x: functional.interpolate(x[None, None], (17, 9), mode="bicubic"),
     "nearest": lambda x: functional.interpolate(x[None, None, :2, :4], scale_factor=1.25),
@@ -54,7 +53,9 @@ IN_FP32 = {
     "fourier": lambda x: torch.fft.irfft2(torch.fft.rfft2(x).conj() * (1 + 2j)),
     "complex": lambda x: (torch.complex(x, x.T).mH @ torch.complex(x.T, x)).exp().abs(),
     "solve": lambda x: torch.linalg.solve(x, x[0]),
-    "ill_conditioned": lambda x: torch.linalg.inv(torch.cat([x[1:], x[1:2] + 1e-5 * x[:1]]).detach()),
+    "ill_conditioned": lambda x: torch.linalg.inv(
+        torch.cat([x[1:], x[1:2] + 1e-5 * x[:1]]).detach()
+    ),
     "cholesky": lambda x: torch.linalg.cholesky(positive_definite(x)),
     "repeated_eigenvalues": lambda x: torch.linalg.eigh(x.detach()[:, :2] @ x.detach()[:, :2].T),
     "svd": lambda x: torch.linalg.svd(x[:5], full_matrices=False),
@@ -100,7 +101,9 @@ def out_of(operator, like, *arguments, **keywords):
 def sort_with_a_repeated_index(x, stable, dim=-1, descending=False):
     indices = torch.from_numpy(np.argsort(x.detach().numpy(), dim))
     values = x.gather(dim, indices)
-    indices[..., 1] = torch.where(values[..., 0] == values[..., 1], indices[..., 0], indices[..., 1])
+    indices[..., 1] = torch.where(
+        values[..., 0] == values[..., 1], indices[..., 0], indices[..., 1]
+    )
     return values, indices
 
 
@@ -157,7 +160,10 @@ def test_a_kernel_that_is_wrong_in_every_type_is_found_and_gets_a_reproducer(tmp
     assert f"PyTorch {torch.__version__}" in text
     assert "shape=(1, 1)" in text
     assert "zooparity" not in text.partition("import sys")[2]
-    assert "seeded(" in scripts["cumsum"].read_text() or "shape=(1, 1)" in scripts["cumsum"].read_text()
+    assert (
+        "seeded(" in scripts["cumsum"].read_text()
+        or "shape=(1, 1)" in scripts["cumsum"].read_text()
+    )
 
     # Each script runs on the right kernels, and then on the wrong ones.
     program = (
@@ -201,7 +207,9 @@ def test_what_no_witness_can_check_is_unchecked_with_the_reason():
     setup = partial(__import__, __name__)
     report = compare(Each(functions), matrix(requires_grad=False), devices=["cpu"], setup=setup)
     assert report.verdict == zooparity.VERDICT_INCONCLUSIVE
-    reasons = {x.first_layer.removeprefix("of_"): x.reason for x in report.sides[0].coverage.unchecked}
+    reasons = {
+        x.first_layer.removeprefix("of_"): x.reason for x in report.sides[0].coverage.unchecked
+    }
     assert reasons == {
         "same_kernel": "its only witness would be the same kernel on the same values",
         "noisy": "it gives other results each time",
@@ -240,12 +248,24 @@ TESTIMONIES = {
     ),
     "true_nan": (changed(VALUES, 0, np.nan), changed(VALUES, 0, np.nan), 0, {}, "WITHIN_BOUND"),
     "true_overflow": (changed(VALUES, 0, np.inf), changed(VALUES, 0, 1e60), 0, {}, "WITHIN_BOUND"),
-    "nan_for_infinity": (changed(VALUES, 0, np.nan), changed(VALUES, 0, np.inf), 0, {}, "NON_FINITE"),
+    "nan_for_infinity": (
+        changed(VALUES, 0, np.nan),
+        changed(VALUES, 0, np.inf),
+        0,
+        {},
+        "NON_FINITE",
+    ),
     "number_for_nan": (VALUES, changed(VALUES, 0, np.nan), 0, {}, "UNCHECKED"),
     "discrete": (changed(1.0, 0, 1 + 2 * UNIT), 1, 0, {"unit": 0}, "BEYOND_BOUND"),
     # Hoeffding's radius for 128 means of 10,000 samples is 0.0362.
     "likely_means": (changed(0.5, 0, 0.536), 0.5, 0, {"unit": 0, "samples": 10**4}, "WITHIN_BOUND"),
-    "unlikely_means": (changed(0.5, 0, 0.537), 0.5, 0, {"unit": 0, "samples": 10**4}, "BEYOND_BOUND"),
+    "unlikely_means": (
+        changed(0.5, 0, 0.537),
+        0.5,
+        0,
+        {"unit": 0, "samples": 10**4},
+        "BEYOND_BOUND",
+    ),
     "deliberate": (VALUES * 2, VALUES, 0, {"may_be_deliberate": True}, "UNCHECKED"),
 }
 
@@ -254,7 +274,9 @@ def write_testimonies(path, testimonies):
     with Writer(path, side="recorder") as writer:
         step = writer.step()
         for name, (result, value, spread, attributes, _) in testimonies.items():
-            inputs = [step.witness(np.broadcast_to(np.float64(x), VALUES.shape)) for x in (value, spread)]
+            inputs = [
+                step.witness(np.broadcast_to(np.float64(x), VALUES.shape)) for x in (value, spread)
+            ]
             output = step.result(name, "forward", "output", np.float32(result))
             step.operation("witnessed", inputs, [output], witness={"unit": UNIT, **attributes})
         step.finish()

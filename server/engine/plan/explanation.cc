@@ -46,6 +46,9 @@ absl::Status PlanExplanation(Catalog& catalog, Job& job) {
   const int sides = static_cast<int>(job.sides.size());
   for (int side = 1; side < sides; ++side)
     job.contrasts.push_back({v1::CONTRAST_KIND_SIDES, side, 0});
+  // Nothing can run a trace's steps again.
+  if (std::ranges::any_of(job.sides, [](const Job::Side& side) { return side.trace != nullptr; }))
+    return absl::OkStatus();
   ASSIGN_OR_RETURN(const int fp64, Enlist(kFp64Side, catalog, job));
   for (int side = 0; side < sides; ++side) {
     if (side != fp64) job.contrasts.push_back({v1::CONTRAST_KIND_FP64, side, fp64});

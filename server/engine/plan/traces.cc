@@ -85,10 +85,10 @@ absl::StatusOr<Traces> OpenTraces(const v1::Comparison& request, const Files& fi
 
 absl::StatusOr<v1::Comparison> WithWorkOf(const Traces& traces, v1::Comparison request) {
   if (request.repeat() > 1 || request.seeds() > 1 || request.until_fail() || request.stress() ||
-      request.explain() || !request.inject().empty() || IsOneOperation(request)) {
+      !request.inject().empty() || IsOneOperation(request)) {
     return Refusal(
-        "a trace has run already, and takes no --repeat, --seeds, --until-fail, --stress, "
-        "--explain or --inject");
+        "a trace has run already, and takes no --repeat, --seeds, --until-fail, --stress "
+        "or --inject");
   }
   int runs = 1;
   for (const auto& [side, trace] : traces) {

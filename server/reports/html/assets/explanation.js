@@ -17,7 +17,7 @@ function distancesTable({ mode, batch }, step, contrasts) {
     mode === "MODE_TRAINING" ? scientific(contrast.gradients_relative_l2) : "–",
     grouped(contrast.flipped_relus),
     grouped(contrast.flipped_maxima),
-    `${contrast.changed_predictions} of ${batch}`,
+    batch > 0 ? `${contrast.changed_predictions} of ${batch}` : "–",
   ]));
 }
 

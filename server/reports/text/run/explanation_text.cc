@@ -22,15 +22,18 @@ std::string Label(const v1::Contrast& contrast) {
 
 std::string Distances(const v1::Report& report, int step) {
   const bool training = report.comparison().mode() == v1::MODE_TRAINING;
+  // A framework's trace states no batch, and its outputs need not be classes.
+  const bool has_classes = report.comparison().batch() > 0;
   std::vector<Row> rows = {{absl::StrCat("step ", step), "logits", "gradients", "ReLUs flipped",
                             "maxima flipped", "predictions changed"}};
   for (const v1::Contrast& contrast : report.explanation().contrasts()) {
     if (contrast.step() != step) continue;
-    rows.push_back(
-        {Label(contrast), Scientific(contrast.logits_relative_l2()),
-         training ? Scientific(contrast.gradients_relative_l2()) : "-",
-         Grouped(contrast.flipped_relus()), Grouped(contrast.flipped_maxima()),
-         absl::StrCat(contrast.changed_predictions(), " of ", report.comparison().batch())});
+    rows.push_back({Label(contrast), Scientific(contrast.logits_relative_l2()),
+                    training ? Scientific(contrast.gradients_relative_l2()) : "-",
+                    Grouped(contrast.flipped_relus()), Grouped(contrast.flipped_maxima()),
+                    has_classes ? absl::StrCat(contrast.changed_predictions(), " of ",
+                                               report.comparison().batch())
+                                : "-"});
   }
   return "\n" + Tabulate(rows);
 }

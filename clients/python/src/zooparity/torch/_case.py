@@ -133,6 +133,8 @@ class Case:
     autocast: torch.dtype | None = None
     training: Training | None = None
     is_updating: bool = False
+    # As the keyword of `compare`.
+    stress: bool = False
     # Every tensor of the above, however deep in a closure. Saving fills it, so it comes last.
     tensors: list[torch.Tensor] = field(default_factory=list)
 
@@ -167,6 +169,9 @@ class Case:
         """On the device, with every generator seeded."""
         case: Case = _pickling.load(path, device.name)
         case.module.to(device.name)
+        if device.is_fp64:
+            for real in (tensor for tensor in case.tensors if tensor.is_floating_point()):
+                real.data = real.data.double()
         if device.options.get("layout") == "nhwc":
             for image in (tensor for tensor in case.tensors if tensor.ndim == 4):
                 image.data = image.data.contiguous(memory_format=torch.channels_last)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,20 @@ import torch
 
 from zooparity import testing
 from zooparity._client import Client
+from zooparity._display import render
 from zooparity._errors import BadRequestError
-from zooparity._flags import Flags, StrPath
-from zooparity._outputs import prepare_outputs, write_json
+from zooparity._flags import StrPath
+from zooparity._outputs import prepare_outputs, write_json, write_text
 from zooparity.torch._case import Case
+from zooparity.torch._comparison import Comparison
 from zooparity.torch._devices import Device
-from zooparity.torch._judging import judge_here, judge_there
-from zooparity.torch._scratch import move, scratch_folder
+from zooparity.torch._seeds import compare_seeds, seeded
 from zooparity.torch._training import MakeOptimizer, Training
-from zooparity.torch._workers.reproducing import write_reproducers
-from zooparity.torch._workers.series import Series
-from zooparity.torch._workers.side import end_idle_workers, trace_name
-from zooparity.v1.report_pb2 import VERDICT_PASS, Report
+from zooparity.v1.report_pb2 import Report
 
 _MOST_SIDES = 8
-_MOST_REPEATS = _MOST_STEPS = 10_000
+_MOST_REPEATS = _MOST_STEPS = _MOST_SEEDS = 10_000
+_REPEATS_UNTIL_FAIL = 1024
 
 
 def compare(
@@ -39,7 +39,11 @@ def compare(
     clip_grad_norm: float | None = None,
     grad_scaler: bool = False,
     seed: int | None = None,
+    seeds: int | None = None,
     repeat: int = 1,
+    until_fail: bool = False,
+    stress: bool = False,
+    explain: bool = False,
     timeout: float = 300,
     setup: Callable[[], object] | None = None,
     unchecked: str | Sequence[str] = (),
@@ -64,6 +68,11 @@ def compare(
         steps: of each run, all on the same inputs.
         clip_grad_norm: the largest norm of all the gradients, before the update.
         grad_scaler: whether the loss is scaled by torch.amp.GradScaler.
+        seeds: how many consecutive seeds to compare. `inputs` may then be a function that draws
+            them. The report is that of the first seed that does not pass.
+        until_fail: ends the repeats or the seeds soon after a fault is found.
+        stress: disturbs the timing of the recorded steps.
+        explain: adds to the report where the difference between the sides comes from.
         timeout: seconds without progress until a side counts as hung.
         setup: runs in each worker before the model is loaded there.
         unchecked: operators, paths of modules, or shell patterns of either, that may stay
@@ -88,13 +97,19 @@ def compare(
     training = Training.of(optimizer, clip_grad_norm, grad_scaler)
     if suite and (server is None or seed is None):
         raise BadRequestError("suite= is for a server's trends, and needs server= and seed=")
-    if server is not None and (html or dump):
-        raise BadRequestError("html= and dump= need a judge on this machine, and so no server")
+    makes_inputs, seeds = seeds is not None and callable(inputs), 1 if seeds is None else seeds
+    _check_range("seeds", seeds, 1, _MOST_SEEDS)
+    if server is not None and (html or dump or explain or until_fail):
+        raise BadRequestError(
+            "html=, dump=, explain= and until_fail= need a judge on this machine, and so no server"
+        )
+    if seeds > 1 and (record or dump):
+        raise BadRequestError("record= and dump= keep one seed's tensors, and so take no seeds=")
     name = name or getattr(model, "__name__", type(model).__name__)
     seed = secrets.randbits(32) if seed is None else seed
     sides = [Device.parse(device) for device in _listed(devices)]
     _check_range("the number of devices", len(sides), 1, _MOST_SIDES)
-    _check_range("seed", seed, 0, 2**64 - 1)
+    _check_range("seed", seed, 0, 2**64 - seeds)
     _check_range("steps", steps, 1, _MOST_STEPS)
     _check_range("repeat", repeat, 1, _MOST_REPEATS)
     _check_range("timeout", timeout, 0.1, 604_800)
@@ -102,33 +117,35 @@ def compare(
     if not all(isinstance(each, str) and each for each in patterns):
         raise BadRequestError(f'unchecked takes names such as "my::op", not {unchecked!r}')
 
-    with scratch_folder() as scratch:
-        folder = scratch if record is None else record
-        traces = [Path(folder, trace_name(index)) for index in range(len(sides))]
-        if server is None:
-            flags = [f"--label={label}={value}" for label, value in (labels or {}).items()]
-            flags += [f"--unchecked={pattern}" for pattern in patterns]
-            flags += [f"--dump={pattern}" for pattern in _listed(dump)]
-            flags += [
-                f"--{flag}={path}" for flag, path in (("html", html), ("dump-to", record)) if path
-            ]
-            judging = judge_here(traces, flags)
-        else:
-            naming = Flags(labels=labels, suite=suite, case_name=suite and name, seed=seed)
-            judging = judge_there(server, traces, naming | Flags(unchecked=patterns))
-        with judging as judge:
-            series = Series(Case.of(model, inputs, loss, seed, training), scratch, name, setup)
-            for written, trace in zip(
-                series.record(sides, steps, repeat, timeout), traces, strict=True
-            ):
-                move(written, trace)
-            report = judge()
-            if reproducers is not None and report.findings:
-                end_idle_workers()
-                write_reproducers(report, sides, scratch, Path(reproducers), timeout)
-    if report.verdict != VERDICT_PASS:
-        # Whatever went wrong may have left them in any state.
-        end_idle_workers()
+    is_endless = until_fail and repeat == seeds == 1
+    comparison = Comparison(
+        name=name,
+        sides=sides,
+        steps=steps,
+        repeat=_REPEATS_UNTIL_FAIL if is_endless else repeat,
+        until_fail=until_fail,
+        explain=explain,
+        timeout=timeout,
+        setup=setup,
+        unchecked=patterns,
+        server=server,
+        labels=labels,
+        suite=suite,
+        record=None if record is None else Path(record),
+        dump=_listed(dump),
+        reproducers=None if reproducers is None else Path(reproducers),
+    )
+
+    def case_of(seed: int) -> Case:
+        given = seeded(inputs, seed) if makes_inputs else inputs
+        return replace(Case.of(model, given, loss, seed, training), stress=stress)
+
+    if seeds == 1:
+        report = comparison.run(case_of(seed))
+    else:
+        report = compare_seeds(comparison, case_of, range(seed, seed + seeds))
+    if html is not None:
+        write_text(render(report, as_html=True), html)
     if json is not None:
         write_json(report, json)
     return report

@@ -42,6 +42,8 @@ class Device:
     text: str
     name: str
     options: dict[str, str]
+    # It runs the case in fp64, for an explanation.
+    is_fp64: bool = False
 
     @staticmethod
     def parse(device: str | torch.device) -> Device:
@@ -109,7 +111,7 @@ class Settings:
         options = device.options
         casts = torch.is_autocast_enabled(device.kind)
         autocast = torch.get_autocast_dtype(device.kind) if casts else None
-        autocast = _AUTOCASTS.get(options.get("dtype", ""), autocast)
+        autocast = None if device.is_fp64 else _AUTOCASTS.get(options.get("dtype", ""), autocast)
         return Settings(
             precisions=Precisions.of_caller(device.kind, options.get("math"), autocast),
             onednn=options["onednn"] == "on" if "onednn" in options else mkldnn.enabled,
@@ -122,7 +124,7 @@ class Settings:
             ),
             attentions={name: getattr(cuda, f"{name}_sdp_enabled")() for name in _ATTENTIONS},
             threads=int(options.get("threads", torch.get_num_threads())),
-            default_type=torch.get_default_dtype(),
+            default_type=torch.float64 if device.is_fp64 else torch.get_default_dtype(),
             fast_paths=mha.get_fastpath_enabled(),
             gradients=torch.is_grad_enabled(),
         )

@@ -107,7 +107,9 @@ def _of_optimizer(event: Event, results: list[Any]) -> list[Event]:
             key: (value[place] if value else None) if isinstance(value, list) else value
             for key, value in event.arguments.items()
         }
-        return replace(_alone(event, place), function=None, arguments=arguments, results=results[place::count])
+        return replace(
+            _alone(event, place), function=None, arguments=arguments, results=results[place::count]
+        )
 
     return [part(place) for place in range(count)]
 

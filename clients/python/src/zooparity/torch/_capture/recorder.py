@@ -185,11 +185,10 @@ class Recorder(Interceptor):
             event.generator = _generator_of(inputs)
         # An operator that has a rule leaves its other inputs alone. Reading those afterwards also
         # sees a change during the operation.
-        early = [
-            each for each in tensors_in(inputs) if name not in RULES or overlaps(each, written)
-        ]
+        is_routine = name in RULES and not RULES[name].has_formula
+        early = [each for each in tensors_in(inputs) if not is_routine or overlaps(each, written)]
         read = {id(each): self._read(each) for each in early}
-        edges = {} if name in RULES else Nodes.edges_of(early)
+        edges = {} if is_routine else Nodes.edges_of(early)
 
         results = function(*args, **kwargs)
 

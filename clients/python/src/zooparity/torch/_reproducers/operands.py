@@ -42,7 +42,9 @@ class Stated:
         deviation, mean = (float(f"{x:.2g}") for x in torch.std_mean(self.flat.double()))
         if not abs(mean) + deviation < torch.inf:
             return self
-        flat = torch.randn(len(self.flat), generator=torch.Generator().manual_seed(seed), dtype=torch.float32)
+        flat = torch.randn(
+            len(self.flat), generator=torch.Generator().manual_seed(seed), dtype=torch.float32
+        )
         flat = (flat * deviation + mean).to(self.flat.dtype)
         return replace(self, flat=flat, drawn=(seed, mean, deviation))
 
@@ -103,7 +105,9 @@ def tensors(arguments: dict[str, Any], device: str) -> dict[str, Any]:
 
 def seeded(arguments: dict[str, Any]) -> dict[str, Any]:
     seeds = iter(range(len(tree_leaves(arguments))))
-    return dict(tree_map(lambda x: x.seeded(next(seeds)) if isinstance(x, Stated) else x, arguments))
+    return dict(
+        tree_map(lambda x: x.seeded(next(seeds)) if isinstance(x, Stated) else x, arguments)
+    )
 
 
 def smaller(arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -84,8 +84,9 @@ for name, dx in zip(names, torch.autograd.grad(y, leaves, dy, materialize_grads=
     step = 1e-6 * torch.randn_like(wide[name]) * wide[name]
     ahead, behind = (result_of(OPERATOR, {{**wide, name: wide[name] + s * step}}) for s in (1, -1))
     claimed, found = in_fp64(dx) * step * 1e6, in_fp64(dy) * (ahead - behind) / 2e-6
-    print(f"{{name}}: the gradient gives the slope {{claimed.sum():.6g}}, and differences {{found.sum():.6g}}")
-    is_wrong |= not abs(claimed.sum() - found.sum()) <= {tolerance:.3g} * (claimed.norm() + found.norm())
+    slope, right = claimed.sum(), found.sum()
+    print(f"{{name}}: the gradient gives the slope {{slope:.6g}}, and differences {{right:.6g}}")
+    is_wrong |= not abs(slope - right) <= {tolerance:.3g} * (claimed.norm() + found.norm())
 sys.exit(1 if is_wrong else 0)
 """
 
@@ -131,14 +132,29 @@ class Script:
         versions = [facts["library"], f"Python {platform.python_version()}", facts["device"]]
         if self.device.kind == "cuda":
             versions += [f"CUDA {torch.version.cuda}", f"cuDNN {facts['cudnn']}"]
-        notes = [*self.finding, "", f"Seen with {', '.join(versions)}.", "It exits with 1 while the fault is there."]
+        notes = [
+            *self.finding,
+            "",
+            f"Seen with {', '.join(versions)}.",
+            "It exits with 1 while the fault is there.",
+        ]
         namespace = self.function.namespace
         if namespace not in ("aten", "torchvision"):
             notes.append(f"First import whatever defines the operators of {namespace}.")
         # Comments, since a layer's name or a path could end a string.
-        comments = [f"# {line}".rstrip() for note in notes for line in textwrap.wrap(note, 98) or [""]]
-        imports = ["import sys", "", "import torch", *["import torchvision"] * (namespace == "torchvision")]
-        constants = [f'DEVICE = torch.device("{self.device.name}")', f"OPERATOR = torch.ops.{self.function}"]
+        comments = [
+            f"# {line}".rstrip() for note in notes for line in textwrap.wrap(note, 98) or [""]
+        ]
+        imports = [
+            "import sys",
+            "",
+            "import torch",
+            *["import torchvision"] * (namespace == "torchvision"),
+        ]
+        constants = [
+            f'DEVICE = torch.device("{self.device.name}")',
+            f"OPERATOR = torch.ops.{self.function}",
+        ]
         return "\n".join([*comments, "", *imports, "", *constants, *self._settings(), ""])
 
     def _settings(self) -> list[str]:

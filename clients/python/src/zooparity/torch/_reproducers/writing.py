@@ -71,7 +71,9 @@ def scripts_for(
     has_mask = DROPOUT_FACTORS in given
     if function is None or (operator_of(function).draws(given) and not has_mask):
         return
-    if isinstance(origin, Node) or any(given[name] is None for name in operator_of(function).unread):
+    if isinstance(origin, Node) or any(
+        given[name] is None for name in operator_of(function).unread
+    ):
         function = functional_form(function)
     names = operator_of(function).parameters
     given = {name: value for name, value in given.items() if name in names}
@@ -117,7 +119,9 @@ def _kernels_of(script: Script, arguments: dict[str, Any]) -> list[str]:
 
 
 def _largest_error(got: torch.Tensor, want: torch.Tensor) -> float:
-    got, want = (widened(each).to(torch.promote_types(want.dtype, torch.float64)) for each in (got, want))
+    got, want = (
+        widened(each).to(torch.promote_types(want.dtype, torch.float64)) for each in (got, want)
+    )
     is_same = (got == want) | (got.isnan() & want.isnan())
     return float((got - want).abs().masked_fill(is_same, 0).nan_to_num(torch.inf, torch.inf).max())
 
@@ -141,7 +145,9 @@ def _simplest(failure: _Failure, script: Script) -> _Failure:
         # PyTorch refuses most of the shapes that do not go together.
         with suppress(RuntimeError, IndexError, ValueError):
             given = operands.tensors(arguments, "cpu")
-            call = Invocation.from_tensors(failure.call.name, script.function, given, [], script.device.kind)
+            call = Invocation.from_tensors(
+                failure.call.name, script.function, given, [], script.device.kind
+            )
             results = replace(call, arguments=operands.tensors(arguments, script.device.name)).run()
             results = [each if each is None else each.cpu() for each in results]
             found = _measure(arguments, replace(call, results=results), script.result)
@@ -167,7 +173,9 @@ def _comparison(failure: _Failure, index: int, may_rerun: bool) -> str:
             value = failure.call.run(implementation)[index].reshape(failure.want.shape)
             if _largest_error(value, failure.want) <= failure.tolerance / 4:
                 want = f"result_of({text}, in_fp64(arguments()))"
-                return COMPARISON.format(explanation=explanation, want=want, tolerance=failure.tolerance)
+                return COMPARISON.format(
+                    explanation=explanation, want=want, tolerance=failure.tolerance
+                )
     return COMPARISON.format(
         explanation="Worked out in fp64 from the operator's definition.",
         want=literal(Stated.of(failure.want.contiguous())),

@@ -115,6 +115,8 @@ class Rule:
     family: str
     lower: Lower
     types: Types
+    # Its gradient is a formula of several operators, which gets the adjoint test.
+    has_formula: bool = False
 
 
 # By the operator's name, without the "_" of its in-place form.
@@ -123,9 +125,11 @@ RULES: dict[str, Rule] = {}
 EXACT_RULES: dict[str, Rule] = {}
 
 
-def rule(family: str, *operators: str, types: Types = "real") -> Callable[[LowerT], LowerT]:
+def rule(
+    family: str, *operators: str, types: Types = "real", has_formula: bool = False
+) -> Callable[[LowerT], LowerT]:
     def enter(lower: LowerT) -> LowerT:
-        RULES.update(dict.fromkeys(operators or [family], Rule(family, lower, types)))
+        RULES.update(dict.fromkeys(operators or [family], Rule(family, lower, types, has_formula)))
         return lower
 
     return enter

@@ -27,7 +27,9 @@ def _slices_under_filter(call: Call, volume: Array, depth: int, is_adjoint: bool
     """As images, for a result of that depth. Each channel becomes one for each tap."""
     places = np.arange(depth)[:, None]
     taps = np.arange(call.weight.shape[2]) * call.dilation[0] - call.padding[0]
-    sources, gaps = divmod(places - taps, call.stride[0]) if is_adjoint else (places * call.stride[0] + taps, 0)
+    sources, gaps = (
+        divmod(places - taps, call.stride[0]) if is_adjoint else (places * call.stride[0] + taps, 0)
+    )
     is_inside = (gaps == 0) & (sources >= 0) & (sources < volume.shape[2])
     slices = np.where(is_inside[..., None, None], volume[:, :, sources * is_inside], 0)
     channels = volume.shape[1] * len(taps)
@@ -43,7 +45,11 @@ def _operands(opcode: str, call: Call, x: Array, other: Array, result: Array) ->
         slices = _slices_under_filter(call, x, other.shape[2], is_adjoint=False)
         return [slices, _images(other), result.reshape(rows, -1, *size)]
     is_adjoint = opcode != "convolution"
-    filters = other.swapaxes(1, 2).reshape(-1, columns, *size) if is_adjoint else other.reshape(rows, -1, *size)
+    filters = (
+        other.swapaxes(1, 2).reshape(-1, columns, *size)
+        if is_adjoint
+        else other.reshape(rows, -1, *size)
+    )
     return [_slices_under_filter(call, x, result.shape[2], is_adjoint), filters, _images(result)]
 
 

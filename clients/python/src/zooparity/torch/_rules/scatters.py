@@ -45,20 +45,20 @@ def _sums(call: Call, positions: Array, values: Array) -> Iterator[Operation]:
     yield replace(summed, narrow_roundings=max(summed.narrow_roundings, longest))
 
 
-@rule("scatter_add")
+@rule("scatter_add", has_formula=True)
 def _scatter_add(call: Call) -> Iterator[Operation]:
     positions = positions_by_element(call.self.shape, call.dim, _whole(call.index))
     return _sums(call, positions, np.atleast_1d(call.src)[tuple(map(slice, positions.shape))])
 
 
-@rule("index_add")
+@rule("index_add", has_formula=True)
 def _index_add(call: Call) -> Iterator[Operation]:
     require(call.alpha == 1)
     positions = np.take(all_positions(call.self.shape), _whole(call.index).ravel(), call.dim)
     return _sums(call, positions, call.source)
 
 
-@rule("index_put", "index_put", "_index_put_impl", "_unsafe_index_put")
+@rule("index_put", "index_put", "_index_put_impl", "_unsafe_index_put", has_formula=True)
 def _index_put(call: Call) -> Iterator[Operation]:
     # A trace holds a mask as it holds positions.
     require(call.accumulate and {"bool", "uint8"}.isdisjoint(call.types) and call.self.ndim)

@@ -30,7 +30,13 @@ class SharedDraws(Interceptor):
         attend = functional.scaled_dot_product_attention
 
         def undropped(
-            query: Any, key: Any, value: Any, attn_mask: Any = None, dropout_p: float = 0, *rest: Any, **keywords: Any
+            query: Any,
+            key: Any,
+            value: Any,
+            attn_mask: Any = None,
+            dropout_p: float = 0,
+            *rest: Any,
+            **keywords: Any,
         ) -> Any:
             self.draws += [(f"fused dropout of {dropout_p}", ())] if dropout_p else []
             return attend(query, key, value, attn_mask, 0.0, *rest, **keywords)

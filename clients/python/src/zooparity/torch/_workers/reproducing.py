@@ -22,7 +22,9 @@ def write_reproducers(
 ) -> None:
     """Sets `reproducer` in each finding that gets one. `scratch` still holds the case."""
     # By side and step. A finding that only repeats an earlier step's has no wording.
-    wanted: dict[int, dict[int, list[tuple[Finding, Wanted]]]] = defaultdict(lambda: defaultdict(list))
+    wanted: dict[int, dict[int, list[tuple[Finding, Wanted]]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     worded = [x for x in report.findings if x.HasField("operation") and x.HasField("wording")]
     for number, finding in enumerate(worded[:_MOST_FILES]):
         phase = Phase.Name(finding.phase).removeprefix("PHASE_").lower()

@@ -26,6 +26,8 @@ class Series:
     folder: Path
     name: str
     setup: Callable[[], object] | None
+    # Tells whether these traces show a fault. The repeats then end.
+    has_fault: Callable[[list[Path]], bool] | None = None
     _digest: str = field(default="", init=False)
 
     def record(self, devices: list[Device], steps: int, repeat: int, timeout: float) -> list[Path]:
@@ -40,8 +42,8 @@ class Series:
             self._load_case(sides, stack)
 
             self._run_first(sides, steps)
-            for _ in range(1, repeat):
-                if not all(side.can_go_on for side in sides):
+            for made in range(1, repeat):
+                if not all(side.can_go_on for side in sides) or self._has_found_enough(sides, made):
                     break
                 for group in _concurrent_groups(sides):
                     self._record_run(group, steps)
@@ -56,6 +58,13 @@ class Series:
             for side in sides:
                 side.finish(**common, comparison_id=comparison)
         return [side.trace for side in sides]
+
+    def _has_found_enough(self, sides: list[Side], runs: int) -> bool:
+        """The judge reads all runs each time, so it is asked only when their number has doubled."""
+        if self.has_fault is None or runs.bit_count() > 1:
+            return False
+        with ExitStack() as stack:
+            return self.has_fault([stack.enter_context(side.trace_so_far()) for side in sides])
 
     def _save(self) -> list[str]:
         """Returns what `Case.save` does."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -38,6 +38,7 @@ from zooparity.torch._witness.trial import (
     perturbation_for,
     results_of,
 )
+from zooparity.torch._workers.stress import stressing
 from zooparity.trace import Json, Writer
 
 _WITHOUT_RECORDING = Place(op="a run without recording")
@@ -260,14 +261,20 @@ class Session:
             self._progress.mark(place)
             if stream:
                 stream.mark(place)
+            pause()
 
         try:
-            yield mark
+            with stressing(self._device) if self._case.stress else nullcontext(_go_on) as pause:
+                yield mark
         finally:
             if stream:
                 stream.close()
         self._progress.mark(None)
         self._progress.mark(None, of_device=True)
+
+
+def _go_on() -> None:
+    pass
 
 
 def _have_same_bits(ours: Tensors, theirs: Tensors) -> bool:

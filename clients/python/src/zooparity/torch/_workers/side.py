@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import atexit
+import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -174,6 +175,16 @@ class Side:
             "module_trials": self.module_trials,
         }
         self.writer.close()
+
+    @contextmanager
+    def trace_so_far(self) -> Iterator[Path]:
+        """Between two runs: the trace is whole for the time being, so that it can be judged."""
+        size = self.trace.stat().st_size
+        Writer(self.trace, side=self.name, append=True, comparison_id="so far").close()
+        try:
+            yield self.trace
+        finally:
+            os.truncate(self.trace, size)
 
     def close(self) -> None:
         """Lets go of the worker and the trace, whether or not that is complete."""

@@ -12,7 +12,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from zooparity.torch._witness.calls import FP32_UNIT, Invocation, widened
-from zooparity.torch._witness.references.base import BY_SLOW_PATH, RERUN, gradients, insist, reference, tensor_of
+from zooparity.torch._witness.references.base import (
+    BY_SLOW_PATH,
+    RERUN,
+    gradients,
+    insist,
+    reference,
+    tensor_of,
+)
 
 
 def _taps(call: Invocation, weight: Tensor, places: Sequence[int]) -> Any:
