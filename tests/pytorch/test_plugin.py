@@ -80,9 +80,11 @@ def test_each_failure_gets_its_cause_and_keeps_its_outcome(tmp_path):
     for test, text in {
         "test_rounding_to_bf16": "rounds to bf16",
         "test_elsewhere_with_dropout_left_on": "draws random numbers",
-        "test_not_repeated": "did not fail again in 2 runs",
+        "test_not_repeated": "did not fail again in 4 runs",
         "test_no_verdict_for_a_coin": "although PyTorch repeats its bits",
         "test_no_verdict_for_other_inputs_each_time": "inputs differ from run to run",
+        "test_no_verdict_if_it_strikes_between_the_audits": "passes only in some runs",
+        "test_no_verdict_if_recording_hides_it": "only while nothing is recorded",
         "test_no_verdict_in_fp64": "computes in fp64 already",
         "test_no_verdict_for_an_unchecked_operator": "give --zooparity-unchecked ",
         "test_no_verdict_without_pytorch": "no operator of PyTorch ran",

@@ -28,7 +28,10 @@ from importlib import import_module
 print("python", sys.version.split()[0] + ", " + sys.executable, sep="\t")
 for name in ("zooparity", "torch", "zooparity.torch"):
     try:
-        print(name, getattr(import_module(name), "__version__", ""), sep="\t")
+        module = import_module(name)
+        if name == "zooparity.torch":
+            module.compare  # It imports what it needs only now.
+        print(name, getattr(module, "__version__", ""), sep="\t")
     except Exception as error:
         print(name + " error", " ".join(str(error).split()), sep="\t")
 if torch := sys.modules.get("torch"):
@@ -148,7 +151,7 @@ void CheckPyTorch(std::map<std::string, std::string>& facts, Checklist& list) {
                                            "; GPUs that it sees: ", facts["torch gpus"]));
   if (facts.contains("zooparity") && !facts.contains("zooparity.torch")) {
     list.Lacks("zooparity.torch", facts["zooparity.torch error"],
-               "Install the package with its extra, as in: pip install '.[torch]'");
+               "Install what it needs beside PyTorch: pip install cloudpickle numpy zlib-ng");
   }
 }
 

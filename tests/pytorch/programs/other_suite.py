@@ -91,6 +91,15 @@ def test_no_verdict_for_a_coin():
     assert next(runs["coin"]) not in {0, 1, 5, 8}
 
 
+def test_no_verdict_if_it_strikes_between_the_audits():
+    (torch.randn(8) / 3).sum()
+    assert next(runs["between"]) == 3
+
+
+def test_no_verdict_if_recording_hides_it():
+    assert torch.ones(1) == torch._C._len_torch_dispatch_stack()
+
+
 def test_no_verdict_for_other_inputs_each_time():
     generator = torch.Generator().manual_seed(next(runs["inputs"]))
     assert torch.equal(*two_sums(torch.randn(200, 16, generator=generator)))

@@ -48,6 +48,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("zooparity"):
-        from zooparity.torch._pytest.plugin import Plugin
+        from zooparity.torch._triage.plugin import Plugin
 
         config.pluginmanager.register(Plugin(config), "zooparity-reruns")

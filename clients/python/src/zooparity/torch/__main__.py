@@ -51,8 +51,8 @@ def _options_of(flags: argparse.Namespace) -> Options:
     if not flags.is_module:
         with reading(script):
             Path(script).open("rb").close()
-        for output in filter(None, (flags.json, flags.html)):
-            if Path(output).exists() and Path(output).samefile(script):
+        for output in (flags.json, flags.html):
+            if output and Path(output).exists() and Path(output).samefile(script):
                 raise BadRequestError(f"a report would overwrite the script {script}")
     elif not script or find_spec(script.partition(".")[0]) is None:
         raise BadRequestError(f"there is no module {script!r}")

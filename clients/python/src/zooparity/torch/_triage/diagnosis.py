@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from zooparity.v1.report_pb2 import VERDICT_FAIL, VERDICT_PASS, Phase, Report
 _ROUNDS = _EXACT_RUNS = 2
 _MOST_FINDINGS = 3
 _ALL_RIGHT = "every operation was right"
+_LOOK_LONGER = "To look for a rare race, give --zooparity-runs a larger number."
 
 
 class _DecidedError(Exception):
@@ -39,6 +40,17 @@ class _DecidedError(Exception):
 class _Repeat:
     failure: Failure
     fingerprints: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class _ExactRun:
+    """The outcome, and what ExactArithmetic has noted."""
+
+    failure: Failure | None
+    inputs_digest: bytes
+    still_rounding: set[str]
+    has_removed_rounding: bool
+    computes_in_fp64: bool
 
 
 class Diagnosis:
@@ -58,56 +70,100 @@ class Diagnosis:
     def of(self, error: BaseException) -> Verdict:
         with self._scratch:
             try:
-                verdict = self._show_rounding(Failure.of(error))
+                verdict = self._decide(Failure.of(error))
             except _DecidedError as decided:
                 verdict = decided.verdict
             if self._options.server is not None and self._latest and self._latest[0].operators:
                 verdict.details.append(self._send(self._latest[0]))
             return verdict
 
-    def _show_rounding(self, first: Failure) -> Verdict:
-        """Raises any other verdict."""
+    def _decide(self, first: Failure) -> Verdict:
+        """A verdict that is reached on the way is raised."""
         if not self._repeat(first):
-            runs = f"{self._audits} run{'s' * (self._audits != 1)}"
-            raise _DecidedError(
-                "not repeated",
-                f"it did not fail again in {runs} with the same seeds",
-                *self._facts(),
-                "Give --zooparity-runs a larger number to look for a rare race. The test may also "
-                "depend on the time, on files, or on what ran before it.",
-            )
-        digests = set()
+            return self._not_repeated()
+        runs: list[_ExactRun] = []
         for _ in range(_ROUNDS):
-            digests |= {self._pass_exactly(first) for _ in range(_EXACT_RUNS)}
-            if len(digests) > 1:
-                raise _undecided(
-                    "its inputs differ from run to run",
-                    "Seed all its generators, and have it change no fixture that outlives it.",
-                )
+            runs += [self._run_exactly() for _ in range(_EXACT_RUNS)]
+            if len({each.failure is None for each in runs}) > 1:
+                raise self._suspect_race("in fp64 it passes only in some runs")
             if not self._repeat(first):
-                raise _undecided("it fails too seldom to show that fp64 is what makes it pass")
+                raise _undecided("it fails too seldom to show what fp64 changes")
+            if runs[0].failure:
+                break
+        if deviation := first.deviation_from([each.failure for each in self._repeats]):
+            raise self._suspect_race(f"the first failure was not the reruns': {deviation}")
         if self._passes and len({each.fingerprints for each in self._repeats}) == 1:
             raise _undecided("it passes in some runs although PyTorch repeats its bits")
-        if deviation := first.deviation_from([each.failure for each in self._repeats]):
-            # The first run may have met a race.
-            while self._audits < self._most_runs:
-                self._audit()
+        return self._elsewhere(first, runs[-1]) if runs[-1].failure else self._rounding(runs)
+
+    def _not_repeated(self) -> Verdict:
+        for _ in range(self._most_runs):
+            if self._reruns.run(nullcontext) is not None:
+                reason = "it fails again only while nothing is recorded"
+                hint = "Recording changes the timing, and so may hide a race."
+                return Verdict("no verdict", reason, [hint, *self._facts()])
+        return Verdict(
+            "not repeated",
+            f"it did not fail again in {2 * self._audits} runs with the same seeds",
+            [
+                "Half of them were audited.",
+                *self._facts(),
+                _LOOK_LONGER,
+                "The test may also depend on the time, on files, or on what ran before it.",
+            ],
+        )
+
+    def _rounding(self, runs: list[_ExactRun]) -> Verdict:
+        if len({each.inputs_digest for each in runs}) > 1:
             raise _undecided(
-                f"the first failure was not the reruns': {deviation}",
-                "Rounding explains the reruns' failure. Give --zooparity-runs a larger number to "
-                "look for a rare race.",
+                "its inputs differ from run to run",
+                "Seed all its generators, and have it change no fixture that outlives it.",
             )
+        if not runs[0].has_removed_rounding:
+            raise _undecided("it passed in a run that had no rounding to remove")
         return Verdict(
             "rounding",
             f"{_ALL_RIGHT}, and the test passes when PyTorch computes in fp64",
             [
                 f"With the same seeds, it failed in {len(self._repeats)} of {self._audits} audited "
-                f"runs, and in none of {_ROUNDS * _EXACT_RUNS} runs in fp64.",
+                f"runs, and in none of {len(runs)} runs in fp64.",
                 *self._facts(),
                 "The test's tolerance is too tight for this arithmetic. "
                 "zooparity.torch.assert_parity needs none.",
             ],
         )
+
+    def _elsewhere(self, first: Failure, run: _ExactRun) -> Verdict:
+        assert run.failure is not None
+        assert self._latest is not None
+        shown = ["In fp64 it fails with:", *(f"  {line}" for line in run.failure.lines)]
+        if run.failure.place != first.place:
+            raise _undecided("in fp64 it fails in another way", *shown)
+        if names := ", ".join(sorted(run.still_rounding)):
+            raise _undecided(f"rounding cannot be ruled out, as {names} cannot run in fp64", *shown)
+        if run.computes_in_fp64 and not run.has_removed_rounding:
+            raise _undecided("rounding cannot be ruled out, as the test computes in fp64 already")
+        if run.failure.is_far_smaller_than(first):
+            raise _undecided("fp64 shrinks the difference without making the test pass", *shown)
+        drawing = self._latest[0].random_layers[:1]
+        return Verdict(
+            "elsewhere",
+            f"{_ALL_RIGHT}, and the test fails in fp64 too, so the cause lies elsewhere",
+            [
+                *shown,
+                *self._facts(),
+                *(f"The layer {x} draws random numbers, which differ by call." for x in drawing),
+                "Look at its inputs, weights, modes and expected values, and at arithmetic outside "
+                "PyTorch.",
+            ],
+        )
+
+    def _suspect_race(self, sign: str) -> _DecidedError:
+        """For a fault that may have struck only in runs that were not audited."""
+        while self._audits < self._most_runs:
+            self._audit()
+        reason = f"no audited run had a fault, but {sign}"
+        return _DecidedError("no verdict", reason, _LOOK_LONGER)
 
     def _repeat(self, first: Failure) -> bool:
         """Audits the test until it fails as it did at first. Returns False if it always passed."""
@@ -152,34 +208,15 @@ class Diagnosis:
             raise _DecidedError("no verdict", _gap_of(report))
         return (None if error is None else Failure.of(error)), report
 
-    def _pass_exactly(self, first: Failure) -> bytes:
-        """Returns the digest of its inputs."""
+    def _run_exactly(self) -> _ExactRun:
         exact = ExactArithmetic()
-        if (error := self._reruns.run(lambda: exact)) is None:
-            if not exact.has_removed_rounding:
-                raise _undecided("it passed in a run that had no rounding to remove")
-            return exact.inputs_digest
-        failure = Failure.of(error)
-        shown = ["In fp64 it fails with:", *(f"  {line}" for line in failure.lines)]
-        if failure.place != first.place:
-            raise _undecided("in fp64 it fails in another way", *shown)
-        if exact.still_rounding:
-            names = ", ".join(sorted(exact.still_rounding))
-            raise _undecided(f"rounding cannot be ruled out, as {names} cannot run in fp64")
-        if exact.computes_in_fp64 and not exact.has_removed_rounding:
-            raise _undecided("rounding cannot be ruled out, as the test computes in fp64 already")
-        if failure.is_far_smaller_than(first):
-            raise _undecided("fp64 shrinks the difference without making the test pass", *shown)
-        assert self._latest is not None
-        drawing = self._latest[0].random_layers
-        raise _DecidedError(
-            "elsewhere",
-            f"{_ALL_RIGHT}, and the test fails in fp64 too, so the cause lies elsewhere",
-            *shown,
-            *self._facts(),
-            *(f"{x} draws random numbers, which differ from call to call." for x in drawing[:1]),
-            "Look at its inputs, weights, modes and expected values, and at arithmetic outside "
-            "PyTorch.",
+        error = self._reruns.run(lambda: exact)
+        return _ExactRun(
+            None if error is None else Failure.of(error),
+            exact.inputs_digest,
+            exact.still_rounding,
+            exact.has_removed_rounding,
+            exact.computes_in_fp64,
         )
 
     def _bug(self, recording: Recording, report: Report, has_failed: bool) -> _DecidedError:

@@ -19,8 +19,9 @@ _DECIMAL = re.compile(r"(?<![\w.])(?:\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+|nan|inf
 _PLUMBING = "_pytest", "pluggy", "zooparity"
 _MOST_ELEMENTS = 1 << 26
 # Kernels that add in any order give other bits each time. Two failures may be this many times as
-# far apart as the reruns are from each other.
+# far apart as the reruns are from each other, and differ in the last digits of fp32 besides.
 _SPREAD = 10
+_LAST_DIGITS = 2.0**-20
 _SHRINKAGE = 1000
 _MOST_LINES = 8
 
@@ -70,7 +71,8 @@ class Failure:
             others = [each for each in others if each.shape == value.shape]
             if len(others) == len(reruns):
                 spread = max(_distance(others[0], each) for each in others)
-                if not (distance := _distance(others[0], value)) <= _SPREAD * spread:
+                last_digits = _LAST_DIGITS * float(value.nan_to_num(0, 0, 0).abs().max())
+                if (distance := _distance(others[0], value)) > _SPREAD * spread + last_digits:
                     return f"`{key[1]}` differed from theirs by up to {distance:.3g}"
         comparable = [each.numbers for each in reruns if len(each.numbers) == len(self.numbers)]
         for number, *others in zip(self.numbers, *comparable, strict=True) if comparable else ():

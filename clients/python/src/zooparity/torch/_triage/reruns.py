@@ -8,6 +8,7 @@ from functools import partial
 from typing import Literal
 
 import pytest
+from torch.utils._python_dispatch import _disable_current_modes
 
 from zooparity._errors import NoVerdictError
 from zooparity.torch._triage.failures import first_line
@@ -37,7 +38,6 @@ class Reruns:
     def run(self, around: Callable[[], AbstractContextManager[object]]) -> BaseException | None:
         """Returns what the test raised. Its own fixtures are made anew, inside `around`."""
         item, hooks = self._item, self._item.ihook
-        setup = partial(hooks.pytest_runtest_setup, item=item)
         # The fixtures of the class, the module and the session stay.
         teardown = partial(hooks.pytest_runtest_teardown, item=item, nextitem=item.parent)
         calls = [_call(teardown, "teardown")]
@@ -45,17 +45,21 @@ class Reruns:
         if item.cls is not None:
             vars(item).pop("_instance", None)
             item._obj = None
+
+        def perform(hook: Callable[..., None], when: _When) -> None:
+            calls.append(_call(partial(hook, item=item), when))
+            # A case of unittest hands over its exception only here.
+            with _disable_current_modes():
+                hooks.pytest_runtest_makereport(item=item, call=calls[-1])
+
         try:
             with around():
-                calls.append(_call(setup, "setup"))
+                perform(hooks.pytest_runtest_setup, "setup")
                 if not any(each.excinfo for each in calls):
-                    calls.append(_call(partial(hooks.pytest_runtest_call, item=item), "call"))
+                    perform(hooks.pytest_runtest_call, "call")
         finally:
             if len(calls) == 1:
-                calls.append(_call(setup, "setup"))
-            # A case of unittest hands over its exception only here.
-            for call in calls[1:]:
-                hooks.pytest_runtest_makereport(item=item, call=call)
+                perform(hooks.pytest_runtest_setup, "setup")
         for call in calls:
             if call.excinfo and call.when != "call":
                 raise NoVerdictError(
