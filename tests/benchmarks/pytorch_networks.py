@@ -51,6 +51,14 @@ def classifier(make, shape=(2, 3, 32, 32), **keywords):
     return model, torch.randn(shape), lambda logits: functional.cross_entropy(logits, labels)
 
 
+def first_stage(make, num_classes):
+    """The later stages of a ResNet have millions of weights, and no other operators."""
+    model = make(num_classes=num_classes)
+    model.layer2 = model.layer3 = model.layer4 = nn.Identity()
+    model.fc = nn.Linear(64, num_classes)
+    return model
+
+
 def transformer(kind, task, inputs, **settings):
     import transformers
 
@@ -79,13 +87,15 @@ def whisper():
 
 def detector(kind, **keywords):
     backbone = models.mobilenet_v3_small().features[:4]
-    backbone.out_channels = 24
+    backbone.append(nn.Conv2d(24, 32, 1)).out_channels = 32
     shapes = ((1.0,),) if kind == "FCOS" else ((0.5, 1.0, 2.0),)
     anchors = models.detection.anchor_utils.AnchorGenerator(
         ((16,) if kind == "FCOS" else (16, 32),), shapes
     )
     keywords["rpn_anchor_generator" if kind == "FasterRCNN" else "anchor_generator"] = anchors
-    model = getattr(models.detection, kind)(backbone, 3, min_size=64, max_size=64, **keywords)
+    model = getattr(models.detection, kind)(
+        backbone, None if "box_predictor" in keywords else 3, min_size=64, max_size=64, **keywords
+    )
     target = {
         "boxes": torch.tensor([[4.0, 6, 30, 40], [20, 22, 60, 50]]),
         "labels": torch.tensor([1, 2]),
@@ -98,7 +108,8 @@ def faster_rcnn():
     return detector(
         "FasterRCNN",
         box_roi_pool=torchvision.ops.MultiScaleRoIAlign(["0"], 3, 2),
-        box_head=heads.TwoMLPHead(24 * 9, 1024),
+        box_head=heads.TwoMLPHead(32 * 9, 32),
+        box_predictor=heads.FastRCNNPredictor(32, 3),
         box_batch_size_per_image=16,
     )
 
@@ -112,7 +123,7 @@ def video():
     make = partial(
         parts.VideoResNet, parts.BasicBlock, [parts.Conv2Plus1D] * 4, [1] * 4, parts.R2Plus1dStem
     )
-    return classifier(make, (2, 3, 4, 32, 32))
+    return classifier(partial(first_stage, make), (2, 3, 4, 16, 16))
 
 
 def inverted(*rows):
@@ -120,7 +131,9 @@ def inverted(*rows):
 
 
 NETWORKS = {
-    "resnet": lambda: classifier(partial(models.ResNet, models.resnet.BasicBlock, [1] * 4)),
+    "resnet": lambda: classifier(
+        partial(first_stage, partial(models.ResNet, models.resnet.BasicBlock, [1] * 4))
+    ),
     "densenet": lambda: classifier(models.DenseNet, growth_rate=8, block_config=(2, 2)),
     "mobilenet_v2": lambda: classifier(
         models.MobileNetV2, **inverted([1, 16, 1, 1], [6, 24, 2, 2])
@@ -181,7 +194,7 @@ def passes(name, devices, seed):
             *NETWORKS[name](), devices, optimizer=torch.optim.AdamW, steps=3, seed=seed
         )
     except zooparity.BadRequestError as error:
-        print(f"{name}, {devices}, seed {seed}: refused: {error}", flush=True)
+        print(f"{name}, {devices}, seed {seed}: refused: {str(error)[:2000]}", flush=True)
         return False
     worst = max(
         (each for each in report.audits if each.ratio >= 0),

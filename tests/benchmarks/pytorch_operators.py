@@ -8,6 +8,7 @@ a verdict and each fault that was missed, and ends with the shares.
 """
 
 import argparse
+import os
 import random
 import warnings
 from collections import defaultdict
@@ -21,7 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from zooparity.v1 import report_pb2 as api
 
-OPERATORS_PER_RUN = 40
+OPERATORS_PER_RUN = 25
 # These return memory that nothing has written, or compile a kernel as they run.
 LEFT_OUT = ("empty", "new_empty", "resize_", "resize_as_", "jiterator")
 
@@ -169,6 +170,7 @@ def main():
     parser.add_argument("--part", default="1/1", help="I/N: every Nth operator, from the Ith on")
     flags = parser.parse_args()
     warnings.simplefilter("ignore")
+    os.environ["PYTHONWARNINGS"] = "ignore"
     infos = [
         info
         for info in op_db

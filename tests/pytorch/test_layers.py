@@ -65,7 +65,7 @@ def test_volumes_experts_and_scatters_have_rules(dtype, devices):
     case = Each(BY_RULE), matrix(dtype)
     report = assert_parity(*case, devices=devices[1:], seed=1)
     families = {"convolution", "matrix_product", "scatter_add", "index_add", "index_put"}
-    audits = [each for each in report.audits if each.op in families]
+    audits = [each for each in report.audits if each.op in families and "slope" not in each.tensor]
     assert names_in(audits) == set(BY_RULE)
     assert {each.basis for each in audits} == {api.BASIS_RULE}
 

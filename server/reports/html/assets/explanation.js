@@ -14,7 +14,8 @@ function distancesTable({ mode, batch }, step, contrasts) {
   return figuresTable(`Distances in step ${step}`, headings, contrasts.map((contrast) => [
     contrastName(contrast),
     scientific(contrast.logits_relative_l2),
-    mode === "MODE_TRAINING" ? scientific(contrast.gradients_relative_l2) : "–",
+    mode === "MODE_TRAINING" || contrast.gradients_relative_l2 > 0
+      ? scientific(contrast.gradients_relative_l2) : "–",
     grouped(contrast.flipped_relus),
     grouped(contrast.flipped_maxima),
     batch > 0 ? `${contrast.changed_predictions} of ${batch}` : "–",

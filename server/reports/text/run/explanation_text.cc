@@ -29,7 +29,9 @@ std::string Distances(const v1::Report& report, int step) {
   for (const v1::Contrast& contrast : report.explanation().contrasts()) {
     if (contrast.step() != step) continue;
     rows.push_back({Label(contrast), Scientific(contrast.logits_relative_l2()),
-                    training ? Scientific(contrast.gradients_relative_l2()) : "-",
+                    training || contrast.gradients_relative_l2() > 0
+                        ? Scientific(contrast.gradients_relative_l2())
+                        : "-",
                     Grouped(contrast.flipped_relus()), Grouped(contrast.flipped_maxima()),
                     has_classes ? absl::StrCat(contrast.changed_predictions(), " of ",
                                                report.comparison().batch())

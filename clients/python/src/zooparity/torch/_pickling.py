@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 import warnings
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -101,6 +102,8 @@ def _reduced(part: Any) -> Any:
     # Such as torch.ops and torch.backends.cudnn.
     if isinstance(part, ModuleType) and type(part) is not ModuleType:
         return pkgutil.resolve_name, (part.__name__,)
+    if isinstance(part, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+        return attrgetter(str(part)), (torch.ops,)
     if isinstance(part, PackedSequence):
         return _packed, (part.data, part.batch_sizes.tolist(), *part[2:])
     return None

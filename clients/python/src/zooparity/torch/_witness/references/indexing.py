@@ -95,6 +95,8 @@ def _reduction_of(call: Invocation) -> str | None:
 
 
 def _scatter(call: Invocation) -> torch.Tensor:
+    if "mask" in call.arguments:
+        call = call.changed(self=torch.broadcast_tensors(call.self, call.mask)[0])
     positions = _SCATTERS[call.name](call)
     values, positions = _sources(call, positions).ravel(), positions.ravel()
     result = call.self.numpy().ravel().copy()
