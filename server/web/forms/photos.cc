@@ -7,7 +7,7 @@
 
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
-#include "models/inputs/image_operations.h"
+#include "models/inputs/image_decoding.h"
 #include "models/inputs/image_record.h"
 #include "models/inputs/recordio.h"
 

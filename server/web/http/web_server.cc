@@ -75,7 +75,7 @@ void Compress(Response& response) {
 
 absl::Status ReadQuery(MHD_Connection* connection, UrlFields& query) {
   const auto add = [](void* fields, MHD_ValueKind, const char* name, const char* value) {
-    static_cast<Fields*>(fields)->pairs.emplace_back(name, value == nullptr ? "" : value);
+    static_cast<UrlFields*>(fields)->pairs.emplace_back(name, value == nullptr ? "" : value);
     return MHD_YES;
   };
   MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add, &query);
