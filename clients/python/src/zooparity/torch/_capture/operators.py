@@ -30,8 +30,8 @@ _DRAWS = {
 _OVERWRITE = {"copy", "fill", "zero", *_DRAWS}
 # They compute a number that is no tensor. PyTorch's others of that kind only describe their input.
 _RETURN_A_NUMBER = {"_local_scalar_dense", "equal", "allclose"}
-# cuDNN's recurrent layers change these operands, although their schemas do not say so.
-_SCRATCH = {"reserve", "dropout_state"}
+# The fused recurrent layers change these operands, although their schemas do not say so.
+_SCRATCH = {"reserve", "dropout_state", "workspace"}
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 
 
@@ -103,7 +103,7 @@ def operator_of(function: Any) -> Operator:
         written=written,
         unread=tuple(unread),
         scratch=tuple(each.name for each in schema.arguments if each.name in _SCRATCH)
-        * name.startswith("_cudnn_rnn"),
+        * name.startswith(("_cudnn_rnn", "mkldnn_rnn")),
         is_view=function.is_view
         or torch.Tag.inplace_view in function.tags
         or name in _TOUCH_NOTHING
