@@ -12,7 +12,7 @@ from faulty import Applies, Corrupts, around, placed
 from torch import nn
 from zooparity.testing import assert_parity
 from zooparity.torch import audit, compare
-from zooparity.torch._live import recording
+from zooparity.torch._live import apart
 
 
 class Recurrent(nn.Module):
@@ -36,7 +36,8 @@ def train(model, tokens):
 @pytest.mark.parametrize("can_fork", [True, False])
 def test_a_block_passes_and_leaves_the_process_as_it_would_be(device, can_fork, monkeypatch):
     if not can_fork:
-        monkeypatch.setattr(recording, "has_autograd_in_child", lambda: False)
+        # As on a machine that has a GPU.
+        monkeypatch.setattr(apart, "_in_child", apart._on_new_thread)
     torch.manual_seed(1)
     plain, tokens = Recurrent(), torch.randint(9, (5, 3), device=device)
     audited, call = copy.deepcopy(plain).to(device), nn.Module.__call__

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -42,6 +43,8 @@ def test_a_script_passes_and_ends_with_the_same_weights(device):
     assert_same_bits("plain", "audited")
     assert set(plain.splitlines()) < set(audited.splitlines())
     assert "PASS: " in audited
+    # Its trace is gone.
+    assert "To repeat" not in audited
     [side] = report()["sides"]
     assert (side["backend"], side["steps"]) == (f"torch:{device}", 2)
     losses = [float(line.split()[-1]) for line in plain.splitlines() if line.startswith("step")]
@@ -53,12 +56,14 @@ def test_a_script_passes_and_ends_with_the_same_weights(device):
 
 def test_a_fault_in_a_chosen_step_is_placed():
     flags = "--skip=1", "--steps=2", "--stop", "--json=report.json", "--reproducers=found"
-    output = python(*AUDITED, *flags, TRAIN, "weights", "wrong", code=1)
+    output = python(*AUDITED, *flags, "--record=kept", TRAIN, "weights", "wrong", code=1)
     finding = report()["findings"][0]
     assert (finding["step"], finding["layer"], finding["op"]) == (1, "2", "gelu")
     assert finding["source"].startswith(f"{TRAIN}:")
     assert Path("found", finding["reproducer"]).exists()
     assert "step 3" not in output
+    repeat = output.partition("To repeat it:\n")[2].splitlines()[0]
+    assert subprocess.run(shlex.split(repeat), capture_output=True).returncode == 1
 
 
 def test_two_ranks_of_ddp_each_pass():

@@ -76,7 +76,7 @@ def with_race(in_runs):
     return build
 
 
-recurring_race, rare_race = with_race({0, 2}), with_race({0})
+recurring_race, rare_race = with_race(range(0, 100, 2)), with_race({0})
 
 
 def test_healthy():

@@ -6,6 +6,7 @@ other from the program on this machine.
 
 import hashlib
 import html
+import os
 import subprocess
 import sys
 import tempfile
@@ -83,9 +84,14 @@ def _one_line(report: Report) -> str:
 def _summary(report: Report) -> str:
     try:
         # print() adds the last line's end.
-        return render(report, as_html=False).removesuffix("\n")
+        text = render(report, as_html=False).removesuffix("\n")
     except (Error, OSError) as error:
         return f"{_one_line(report)}\nThere is no summary: {printable(str(error))}"
+    # PyTorch's traces are deleted unless they were asked for, and the command would need them.
+    sides = (each.partition("trace:") for each in report.comparison.backends)
+    if any(not before and not os.path.exists(path) for before, _, path in sides):
+        return text.rpartition("\n\nTo repeat ")[0] or text
+    return text
 
 
 def _page(report: Report) -> str | None:

@@ -1,4 +1,4 @@
-"""Runs the audit's own arithmetic where it cannot disturb the user's program.
+"""Runs the audit's own arithmetic apart from the user's program.
 
 A witness changes PyTorch's default type and turns oneDNN off, for all threads of its process. It
 may also draw random numbers, or crash.
@@ -23,8 +23,14 @@ from zooparity._errors import NoVerdictError
 _Result = TypeVar("_Result")
 
 
-def in_child(work: Callable[[], _Result]) -> _Result:
-    """In a forked copy of this process, which can read all its memory but cannot use a GPU."""
+def apart(work: Callable[[], _Result]) -> _Result:
+    """The result must be picklable. Raises NoVerdictError if the work crashes in a child."""
+    # A fork can use no GPU, and on a machine that has one no autograd either.
+    return _on_new_thread(work) if torch.cuda.is_available() else _in_child(work)
+
+
+def _in_child(work: Callable[[], _Result]) -> _Result:
+    """In a forked copy of this process, which can read all its memory."""
     reading, writing = os.pipe()
     with warnings.catch_warnings():
         # Python warns of a fork beside other threads. The child waits for none of them.
@@ -52,8 +58,8 @@ def in_child(work: Callable[[], _Result]) -> _Result:
     return result
 
 
-def on_new_thread(work: Callable[[], _Result]) -> _Result:
-    """For what a child cannot do. A new thread has none of the caller's modes, such as autocast."""
+def _on_new_thread(work: Callable[[], _Result]) -> _Result:
+    """A new thread has none of the caller's modes, such as autocast."""
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
     default_type = torch.get_default_dtype()
     try:
@@ -61,11 +67,6 @@ def on_new_thread(work: Callable[[], _Result]) -> _Result:
             return thread.submit(work).result()
     finally:
         torch.set_default_dtype(default_type)
-
-
-def has_autograd_in_child() -> bool:
-    """Autograd starts a thread for each GPU, and refuses to run in a fork that has lost them."""
-    return not torch.cuda.is_available()
 
 
 def _exit_code_of(child: int) -> int:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from types import FrameType
 from typing import Any
 from unittest.mock import patch
 
@@ -32,6 +34,7 @@ from zooparity.torch._live.threads import watching_threads
 OTHER_THREAD = "other_thread"
 
 _COLLECTIVES = ("c10d", "_c10d_functional", "_c10d_functional_autograd")
+_DISTRIBUTED = "torch.distributed.", "torch.nn.parallel."
 _CPU = torch.device("cpu")
 
 
@@ -125,8 +128,8 @@ class LiveRecorder(Recorder):
         if operator.name == "set":
             # This is how a tensor is loaded from a file.
             origins.note(tensors)
-        for tensor in tensors:
-            self._seen[tensor] = True
+        for tensor in () if operator.is_view else tensors:
+            self._seen[_base_of(tensor)] = True
         conditions = self._cache.now(next((x.device for x in tensors if x.is_cuda), _CPU))
         self.conditions.update(dict.fromkeys(self.events[first:], conditions))
         return results
@@ -157,7 +160,7 @@ class LiveRecorder(Recorder):
             version = self._memory.find(tensor)
             assert version is not None
             return operand_of(tensor, version)
-        if storage in self._written_elsewhere:
+        if storage in self._written_elsewhere or _is_for_a_collective(tensor):
             if changed := self._memory.copy_if_changed(tensor):
                 changed.given_as = self._stack.now()[0].layer, "constant"
         elif not self._memory.find(tensor) and not self._stack.in_functions:
@@ -282,7 +285,7 @@ class LiveRecorder(Recorder):
         self._note_elsewhere(f"the thread {threading.current_thread().name!r} ran {operator}")
         # A write through `.data` hides from autograd too, and stays a corruption.
         for tensor in filter(is_recordable, written):
-            if (tensor if tensor._base is None else tensor._base) in self._seen:
+            if _base_of(tensor) in self._seen:
                 self._written_elsewhere.add(storage_of(tensor))
 
     def _note_elsewhere(self, work: str) -> None:
@@ -307,6 +310,24 @@ class LiveRecorder(Recorder):
                         )
                     ):
                         self._note_elsewhere(f"another thread made a tensor {list(tensor.shape)}")
+
+
+def _is_for_a_collective(tensor: torch.Tensor) -> bool:
+    """DDP's C++ writes counts and indices into tensors by hand, to send them to the other ranks."""
+    if tensor.is_floating_point() or not _is_distributed():
+        return False
+    frame: FrameType | None = sys._getframe()
+    while frame and str(frame.f_globals.get("__name__")).startswith("zooparity."):
+        frame = frame.f_back
+    return frame is not None and str(frame.f_globals.get("__name__")).startswith(_DISTRIBUTED)
+
+
+def _is_distributed() -> bool:
+    return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
+
+
+def _base_of(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if tensor._base is None else tensor._base
 
 
 def _existing_tensors_and_modules() -> tuple[list[torch.Tensor], list[torch.nn.Module]]:

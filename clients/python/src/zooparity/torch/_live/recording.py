@@ -23,7 +23,7 @@ from zooparity.torch._activity import activity
 from zooparity.torch._capture.events import Event, Node, StepResults, operands_in
 from zooparity.torch._capture.memory import Operand
 from zooparity.torch._capture.step_writer import StepWriter
-from zooparity.torch._live.apart import has_autograd_in_child, in_child, on_new_thread
+from zooparity.torch._live.apart import apart
 from zooparity.torch._live.conditions import Conditions, ConditionsCache
 from zooparity.torch._live.layers import Layers
 from zooparity.torch._live.recorder import OTHER_THREAD, LiveRecorder
@@ -31,7 +31,6 @@ from zooparity.torch._precision import Precisions
 from zooparity.torch._reproducers.writing import scripts_for
 from zooparity.torch._rules.base import Operation
 from zooparity.torch._witness.calls import NoWitnessError
-from zooparity.torch._witness.references.base import REFERENCES
 from zooparity.trace import Phase, Step, Writer
 from zooparity.v1 import report_pb2
 from zooparity.v1.report_pb2 import Finding, Report
@@ -191,8 +190,7 @@ class Recording:
             work = partial(_write_reproducer, *step.origins[key], conditions, finding, path)
             # A smaller call may crash. The script from before it is then kept.
             with activity("writing reproducers", number, len(worded)), suppress(NoVerdictError):
-                can_fork = conditions.device.kind == "cpu" and has_autograd_in_child()
-                (in_child if can_fork else on_new_thread)(work)
+                apart(work)
             names[key] = path.name if path.exists() else ""
         for each in report.findings:
             each.reproducer = names.get(_key_of(each), "")
@@ -218,10 +216,7 @@ class Recording:
             ids = {key: (id(a), id(b)) for key, (a, b) in step_writer.origins.items()}
             return step_writer.narrow_formats, ids
 
-        # A reference for a gradient kernel may be written with autograd.
-        needs_autograd = any("backward" in x.name and x.name in REFERENCES for x in recorder.events)
-        can_fork = not needs_autograd or has_autograd_in_child()
-        formats, ids = (in_child if can_fork else on_new_thread)(write)
+        formats, ids = apart(write)
         step = _WrittenStep(formats)
         origins: dict[int, Event | Node] = {id(each): each for each in recorder.events}
         origins |= {id(each): each for each in results.nodes}

@@ -26,6 +26,9 @@ class UnsentWarning(UserWarning):
 def report_of(recording: Recording, options: Options, notes: list[str]) -> Report:
     """`options` have been prepared."""
     recording.close(options.name, torch.initial_seed(), notes)
+    if options.record is not None:
+        move(recording.trace, kept := Path(options.record, trace_name(0)))
+        recording.trace = kept
     if options.server is not None and not _has_program():
         report = send(recording, options)
     else:
@@ -37,6 +40,9 @@ def report_of(recording: Recording, options: Options, notes: list[str]) -> Repor
                 message = f"the report did not reach the server: {error}"
                 warnings.warn(message, UnsentWarning, stacklevel=3)
     write_files(recording, report, options)
+    if options.record is None:
+        # A script may go on for days.
+        recording.trace.unlink()
     return report
 
 
@@ -71,8 +77,6 @@ def write_files(recording: Recording, report: Report, options: Options) -> None:
             f"The finding in {place} is on {side}." for place, side in places if place and side
         )
         report.notes.extend(dict.fromkeys(notes))
-    if options.record is not None:
-        move(recording.trace, Path(options.record, trace_name(0)))
     if options.json is not None:
         write_json(report, options.json)
 
