@@ -21,7 +21,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 from zooparity._errors import BadRequestError, NoVerdictError
 from zooparity.torch._activity import activity
 from zooparity.torch._capture.events import Event, Node, StepResults, operands_in
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.memory import Operand, Version
+from zooparity.torch._capture.modules import ROOT
 from zooparity.torch._capture.step_writer import StepWriter
 from zooparity.torch._live.apart import apart
 from zooparity.torch._live.conditions import Conditions, ConditionsCache
@@ -31,7 +32,7 @@ from zooparity.torch._precision import Precisions
 from zooparity.torch._reproducers.writing import scripts_for
 from zooparity.torch._rules.base import Operation
 from zooparity.torch._witness.calls import NoWitnessError
-from zooparity.trace import Phase, Step, Writer
+from zooparity.trace import Json, Phase, Step, Writer
 from zooparity.v1 import report_pb2
 from zooparity.v1.report_pb2 import Finding, Report
 
@@ -63,6 +64,16 @@ class _StepWriter(StepWriter):
     def _precision_of(self, event: Event) -> str:
         self._precisions = self._of_events.get(event, self._usual)
         return super()._precision_of(event)
+
+    def _change(self, version: Version, reader: Event, phase: Phase) -> Json:
+        change = super()._change(version, reader, phase)
+        if version.given_as and change["layer"] == ROOT != version.given_as[0]:
+            # A weight belongs to its layer, although the recorded code has made or copied it.
+            layer, name = version.given_as
+            change |= {"layer": layer, "tensor": name, "phase": change["reader_phase"], "op": ""}
+        at = str(change["phase"]).removeprefix("PHASE_").lower()
+        self.origins.setdefault((change["layer"], at, change["tensor"]), (reader, None))
+        return change
 
 
 @dataclass
@@ -169,10 +180,6 @@ class Recording:
         """The device and the settings that its operator ran with."""
         steps = self._steps[finding.step : finding.step + 1]
         found = steps[0].conditions.get(_key_of(finding)) if steps else None
-        if found is None and steps:
-            # A corrupted weight is no result. Its layer may still have run on one side alone.
-            of_layer = [x for key, x in steps[0].conditions.items() if key[0] == finding.layer]
-            found = of_layer[0] if len({each.device.text for each in of_layer}) == 1 else None
         return found.device.text if found else None
 
     def write_reproducers(self, report: Report, folder: Path) -> None:
