@@ -30,7 +30,7 @@ _DRAWS = {
 _OVERWRITE = {"copy", "fill", "zero", *_DRAWS}
 # They compute a number that is no tensor. PyTorch's others of that kind only describe their input.
 _RETURN_A_NUMBER = {"_local_scalar_dense", "equal", "allclose"}
-# Recurrent layers change these operands, although their schemas do not say so.
+# The fused recurrent layers change these operands, although their schemas do not say so.
 _SCRATCH = {"reserve", "dropout_state", "workspace"}
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 

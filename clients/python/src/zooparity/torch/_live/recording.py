@@ -21,9 +21,10 @@ from torch.utils._python_dispatch import _disable_current_modes
 from zooparity._errors import BadRequestError, NoVerdictError
 from zooparity.torch._activity import activity
 from zooparity.torch._capture.events import Event, Node, StepResults, operands_in
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.memory import Operand, Version
+from zooparity.torch._capture.modules import ROOT
 from zooparity.torch._capture.step_writer import StepWriter
-from zooparity.torch._live.apart import has_autograd_in_child, in_child, on_new_thread
+from zooparity.torch._live.apart import apart
 from zooparity.torch._live.conditions import Conditions, ConditionsCache
 from zooparity.torch._live.layers import Layers
 from zooparity.torch._live.recorder import OTHER_THREAD, LiveRecorder
@@ -31,8 +32,7 @@ from zooparity.torch._precision import Precisions
 from zooparity.torch._reproducers.writing import scripts_for
 from zooparity.torch._rules.base import Operation
 from zooparity.torch._witness.calls import NoWitnessError
-from zooparity.torch._witness.references.base import REFERENCES
-from zooparity.trace import Phase, Step, Writer
+from zooparity.trace import Json, Phase, Step, Writer
 from zooparity.v1 import report_pb2
 from zooparity.v1.report_pb2 import Finding, Report
 
@@ -64,6 +64,16 @@ class _StepWriter(StepWriter):
     def _precision_of(self, event: Event) -> str:
         self._precisions = self._of_events.get(event, self._usual)
         return super()._precision_of(event)
+
+    def _change(self, version: Version, reader: Event, phase: Phase) -> Json:
+        change = super()._change(version, reader, phase)
+        if version.given_as and change["layer"] == ROOT != version.given_as[0]:
+            # A weight belongs to its layer, although the recorded code has made or copied it.
+            layer, name = version.given_as
+            change |= {"layer": layer, "tensor": name, "phase": change["reader_phase"], "op": ""}
+        at = str(change["phase"]).removeprefix("PHASE_").lower()
+        self.origins.setdefault((change["layer"], at, change["tensor"]), (reader, None))
+        return change
 
 
 @dataclass
@@ -170,10 +180,6 @@ class Recording:
         """The device and the settings that its operator ran with."""
         steps = self._steps[finding.step : finding.step + 1]
         found = steps[0].conditions.get(_key_of(finding)) if steps else None
-        if found is None and steps:
-            # A corrupted weight is no result. Its layer may still have run on one side alone.
-            of_layer = [x for key, x in steps[0].conditions.items() if key[0] == finding.layer]
-            found = of_layer[0] if len({each.device.text for each in of_layer}) == 1 else None
         return found.device.text if found else None
 
     def write_reproducers(self, report: Report, folder: Path) -> None:
@@ -191,8 +197,7 @@ class Recording:
             work = partial(_write_reproducer, *step.origins[key], conditions, finding, path)
             # A smaller call may crash. The script from before it is then kept.
             with activity("writing reproducers", number, len(worded)), suppress(NoVerdictError):
-                can_fork = conditions.device.kind == "cpu" and has_autograd_in_child()
-                (in_child if can_fork else on_new_thread)(work)
+                apart(work)
             names[key] = path.name if path.exists() else ""
         for each in report.findings:
             each.reproducer = names.get(_key_of(each), "")
@@ -218,10 +223,7 @@ class Recording:
             ids = {key: (id(a), id(b)) for key, (a, b) in step_writer.origins.items()}
             return step_writer.narrow_formats, ids
 
-        # A reference for a gradient kernel may be written with autograd.
-        needs_autograd = any("backward" in x.name and x.name in REFERENCES for x in recorder.events)
-        can_fork = not needs_autograd or has_autograd_in_child()
-        formats, ids = (in_child if can_fork else on_new_thread)(write)
+        formats, ids = apart(write)
         step = _WrittenStep(formats)
         origins: dict[int, Event | Node] = {id(each): each for each in recorder.events}
         origins |= {id(each): each for each in results.nodes}
