@@ -27,6 +27,7 @@ from zooparity.torch._witness.calls import (
 )
 from zooparity.torch._witness.nudges import NUDGE_UNITS
 from zooparity.torch._witness.references.base import REFERENCES
+from zooparity.torch._witness.references.indexing import writes_a_position_twice
 from zooparity.torch._witness.testimony import Testimony
 
 METHOD = "finite differences of the forward pass in fp64"
@@ -82,6 +83,8 @@ def testify_to_derivative(node: Node, factor_unit: float) -> list[Testimony]:
     operands = [*operands_in([[each.arguments, each.results] for each in tape]), *node.inputs]
     if any(each.dtype.is_complex for each in operands) or not all(map(_is_real, node.inputs)):
         raise NoWitnessError("it has complex numbers, or tensors that are not recorded")
+    if not node.is_custom and writes_a_position_twice(Invocation.of(tape[0])):
+        return []
     operands += operands_in([each.results for each in node.backward])
     unit = max(FP32_UNIT, factor_unit, *(unit_of(each.dtype) for each in operands))
     with on_slow_paths(), warnings.catch_warnings():

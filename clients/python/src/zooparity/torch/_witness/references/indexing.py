@@ -120,6 +120,17 @@ def _scatter(call: Invocation) -> torch.Tensor:
     return tensor_of(result)
 
 
+def writes_a_position_twice(call: Invocation) -> bool:
+    """PyTorch then lets any one value stay, and by design gives the gradient to all of them."""
+    if call.name.startswith("max_unpool"):
+        planes = call.indices.flatten(-len(call.output_size)).sort().values
+        return bool((planes.diff() == 0).any())
+    if call.name not in _SCATTERS or "mask" in call.arguments or _reduction_of(call):
+        return False
+    positions = _SCATTERS[call.name](call)
+    return len(np.unique(positions)) < positions.size
+
+
 def _rounds(call: Invocation) -> bool:
     return _reduction_of(call) not in (None, "amax", "amin")
 
