@@ -301,7 +301,7 @@ def test_a_failure_is_diffed_and_shrunk(server):
     assert answer["text"] == server.runs("diff", good, bad).stdout
 
     shrunk = call(server, "Shrink", {"run_id": bad})[-1]["shrunk"]
-    assert (shrunk["before"]["batch"], shrunk["after"]["batch"]) == (2, 1)
+    assert (shrunk["before"]["batch"], shrunk["after"]["batch"]) == ("2", "1")
     assert server.states()[shrunk["run_id"]] == "fail"
     call(server, "Shrink", {"run_id": good}, INVALID_ARGUMENT)
 

@@ -16,8 +16,10 @@ class ReleaseWarning(UserWarning):
 
 
 def release_of(call: grpc.Call) -> str:
-    """The server's, once the call has ended. Empty if it states none."""
-    headers: list[Any] = [*(call.initial_metadata() or ()), *(call.trailing_metadata() or ())]
+    """The server's, once the call has had an answer. Empty if it states none."""
+    # Asking for the trailers would wait for ever on a stream that has unread messages.
+    trailers = None if call.is_active() else call.trailing_metadata()
+    headers: list[Any] = [*(call.initial_metadata() or ()), *(trailers or ())]
     return str(dict(headers).get(_HEADER, ""))
 
 
