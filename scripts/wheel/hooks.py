@@ -50,7 +50,7 @@ class ProgramHook(BuildHookInterface):  # type: ignore[type-arg]
         self._prefix = Path(tempfile.mkdtemp(prefix="wheel-", dir=Path(self.root, "build")))
         bundle = [sys.executable, "scripts/wheel/bundle.py", "build", str(self._prefix)]
         subprocess.run(bundle, cwd=self.root, check=True)
-        build_data["shared_scripts"] = {str(self._prefix / "bin"): ""}
+        build_data["shared_scripts"] = {str(self._prefix / "bin/zooparity"): "zooparity"}
         build_data["shared_data"] = {
             str(self._prefix / folder): folder for folder in ("lib/zooparity", "libexec", "share")
         }
