@@ -153,7 +153,10 @@ BoundedValue Softmax(std::span<double> row, std::span<double> bounds, const Roun
     shared += bounds[j];
   }
   for (size_t j = 0; j < row.size(); ++j) bounds[j] += row[j] * shared;
-  return {largest == -INFINITY ? NAN : log_sum, shared + 4 * rounding.unit * std::abs(log_sum)};
+  // A kernel for 16 bits needs its exponentials no more exactly than that, and may approximate
+  // them.
+  return {largest == -INFINITY ? NAN : log_sum,
+          shared + 4 * rounding.unit * std::abs(log_sum) + rounding.narrow_unit};
 }
 
 }  // namespace

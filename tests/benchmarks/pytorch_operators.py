@@ -22,7 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from zooparity.v1 import report_pb2 as api
 
-OPERATORS_PER_RUN = 25
+OPERATORS_PER_RUN = 60
 # These return memory that nothing has written, or compile a kernel as they run.
 LEFT_OUT = ("empty", "new_empty", "resize_", "resize_as_", "jiterator")
 
@@ -71,9 +71,14 @@ class Sample(nn.Module):
         self.function = function
         self.arguments = [sample.input, *sample.args], sample.kwargs
         self.faulty_kernel = None
+        # A side moves every tensor to its device, and some must stay on the CPU.
+        self.on_cpu = [x.is_cpu for x in tree_leaves(self.arguments) if isinstance(x, torch.Tensor)]
 
     def forward(self):
-        args, kwargs = tree_map_only(torch.Tensor, copy_of, self.arguments)
+        on_cpu = iter(self.on_cpu)
+        args, kwargs = tree_map_only(
+            torch.Tensor, lambda x: copy_of(x.cpu() if next(on_cpu) else x), self.arguments
+        )
         Planter.countdown = self.faulty_kernel
         try:
             return self.function(*args, **kwargs)

@@ -98,8 +98,12 @@ std::vector<Assessment> AssessAll(const Recording& recording, int index, const E
     Recorded output = evidence.outputs[expected.output];
     if (HasOnlyIntegers(recording, operation) && !MakeExact(output, expected))
       return WithoutRule(operation);
-    if (roundings > 0 && IsNarrow(output.type()) && !RuleOf(operation).knows_narrow_unit) {
-      AllowNarrowIntermediates(output, evidence.rounding, roundings,
+    // Beside a 16-bit result, those in fp32 are statistics, which are held to fp32.
+    const DataType inner = IsNarrow(evidence.outputs[0].type())
+                               ? output.type()
+                               : StatedFormats(recording, index).storage();
+    if (roundings > 0 && IsNarrow(inner) && !RuleOf(operation).knows_narrow_unit) {
+      AllowNarrowIntermediates(output, inner, evidence.rounding, roundings,
                                CostOf(recording.program(), operation), expected);
     }
     Assessment& assessment = assessments.emplace_back(Assess(output, expected, evidence.rounding));

@@ -19,10 +19,10 @@ constexpr double kLeastTerms = 64;
 
 }  // namespace
 
-void AllowNarrowIntermediates(const Recorded& output, const Rounding& rounding, int roundings,
-                              double cost, Expectation& expected) {
+void AllowNarrowIntermediates(const Recorded& output, DataType inner, const Rounding& rounding,
+                              int roundings, double cost, Expectation& expected) {
   expected.MakeWhole(output);
-  const NumberFormat& format = FormatOf(output.type());
+  const NumberFormat& format = FormatOf(inner);
   double squares = 0, count = 0;
   for (const double exact : expected.exact) {
     if (exact == 0 || !std::isfinite(exact)) continue;

@@ -55,7 +55,10 @@ class Comparison:
                 report.notes.append("The recorded steps ran under stress.")
             if self.reproducers and report.findings:
                 end_idle_workers()
-                write_reproducers(report, self.sides, scratch, self.reproducers, self.timeout)
+                has_setup = self.setup is not None
+                write_reproducers(
+                    report, self.sides, scratch, self.reproducers, self.timeout, has_setup
+                )
             if self.explain:
                 explain(report, series, self.sides, traces, self.timeout)
         if report.verdict != VERDICT_PASS:

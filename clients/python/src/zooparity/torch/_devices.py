@@ -130,9 +130,11 @@ class Settings:
         )
 
     def apply(self) -> None:
-        self.precisions.apply()
-        mkldnn.enabled, cudnn.enabled = self.onednn, self.cudnn
-        cudnn.benchmark, cudnn.deterministic = self.cudnn_benchmark, self.cudnn_deterministic
+        # Importing PyTorch's own test utilities freezes these flags.
+        with getattr(torch.backends, "__allow_nonbracketed_mutation")():
+            self.precisions.apply()
+            mkldnn.enabled, cudnn.enabled = self.onednn, self.cudnn
+            cudnn.benchmark, cudnn.deterministic = self.cudnn_benchmark, self.cudnn_deterministic
         # The call imports the compiler, which takes seconds.
         if self.deterministic[0] or torch.are_deterministic_algorithms_enabled():
             torch.use_deterministic_algorithms(

@@ -12,6 +12,7 @@ from typing import Any
 
 import cloudpickle
 import torch
+from torch.nn.attention import SDPBackend
 from torch.nn.utils import parametrize
 from torch.nn.utils.rnn import PackedSequence
 from torch.utils.serialization import config
@@ -104,6 +105,8 @@ def _reduced(part: Any) -> Any:
         return pkgutil.resolve_name, (part.__name__,)
     if isinstance(part, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         return attrgetter(str(part)), (torch.ops,)
+    if isinstance(part, SDPBackend):
+        return attrgetter(f"nn.attention.SDPBackend.{part.name}"), (torch,)
     if isinstance(part, PackedSequence):
         return _packed, (part.data, part.batch_sizes.tolist(), *part[2:])
     return None

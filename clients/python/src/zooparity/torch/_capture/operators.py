@@ -28,6 +28,8 @@ _DRAWS = {
 }
 # In place, they take no more than the shape of `self`.
 _OVERWRITE = {"copy", "fill", "zero", *_DRAWS}
+# By a scatter's name, its values.
+_SCATTERED = {"index_put": "values", "index_copy": "source", "scatter": "src"}
 # They compute a number that is no tensor. PyTorch's others of that kind only describe their input.
 _RETURN_A_NUMBER = {"_local_scalar_dense", "equal", "allclose"}
 # The fused recurrent layers change these operands, although their schemas do not say so.
@@ -78,6 +80,16 @@ class Operator:
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         return {**self.parameters, **dict(zip(self.parameters, args, strict=False)), **kwargs}
 
+    def unwritten(self, arguments: dict[str, Any]) -> list[torch.Tensor]:
+        """The operands that may be fresh from `empty`, since it replaces all their elements."""
+        if self.name == "_fused_sgd":
+            return arguments["momentum_buffer_list"] if arguments["is_first_step"] else []
+        adds = arguments.get("accumulate") or arguments.get("reduce")
+        values = arguments.get(_SCATTERED.get(self.name, ""))
+        if adds or not isinstance(values, torch.Tensor):
+            return []
+        return [arguments["self"]] if values.numel() >= arguments["self"].numel() else []
+
     def writes(self, arguments: dict[str, Any]) -> tuple[str, ...]:
         if self.name in _BATCH_NORMS and arguments["training"]:
             return "running_mean", "running_var"
@@ -96,6 +108,8 @@ def operator_of(function: Any) -> Operator:
     takes_a_shape = "::" not in name and (name.endswith("_like") or name.startswith("new_"))
     if (name.removeprefix("_foreach_") in _OVERWRITE and written) or takes_a_shape:
         unread.append("self")
+    if name == "rrelu_with_noise":
+        unread.append("noise")
     return Operator(
         name=name,
         full_name=schema.name,

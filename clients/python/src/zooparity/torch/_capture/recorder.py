@@ -181,6 +181,9 @@ class Recorder(Interceptor):
         scratch = [each for each in map(arguments.get, operator.scratch) if each is not None]
         for each in scratch:
             self._memory.copy(each, given_as=(event.scope.layer, "scratch"))
+        for each in filter(is_recordable, operator.unwritten(arguments)):
+            if (version := self._memory.find(each)) and version.copy is None:
+                self._memory.copy(each, given_as=(event.scope.layer, "unwritten"))
         if operator.draws(arguments) and not operator.only_draws:
             event.generator = _generator_of(inputs)
         # An operator that has a rule leaves its other inputs alone. Reading those afterwards also

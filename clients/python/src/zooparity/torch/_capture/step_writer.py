@@ -236,6 +236,8 @@ class StepWriter:
             self.narrow_formats.add(narrow)
             return {"factors": narrow}
         source = getattr(next(iter(operation.outputs.values())), "source", None)
+        if operation.sums_in_operands_type:
+            source = getattr(operation.inputs[0], "source", None)
         if source is None or source.dtype not in NARROW_NAMES:
             return {}
         narrow = NARROW_NAMES[source.dtype]

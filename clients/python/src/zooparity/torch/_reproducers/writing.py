@@ -57,9 +57,19 @@ class _Failure:
         return self.error / self.bound if self.bound else torch.inf * (self.error > 0)
 
     @property
+    def most_units(self) -> int:
+        """Of rounding, that any right kernel could need."""
+        units = (unit_of(x.dtype) for x in self.call.results if isinstance(x, torch.Tensor))
+        return 2**4 if max(units) > FP32_UNIT else 2**12
+
+    @property
     def tolerance(self) -> float:
         """Far from both, and no more than a right kernel could need."""
-        return float(min((self.error * self.bound) ** 0.5, 2**12 * self.bound)) if self.bound else 0
+        return (
+            float(min((self.error * self.bound) ** 0.5, self.most_units * self.bound))
+            if self.bound
+            else 0
+        )
 
 
 def scripts_for(
@@ -111,7 +121,8 @@ def scripts_for(
 def _kernels_of(script: Script, arguments: dict[str, Any]) -> list[str]:
     """Those that the call launches on a GPU, as a profiler names them."""
     args, kwargs = split_arguments(script.function, operands.tensors(arguments, script.device.name))
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    with torch.profiler.profile(activities=activities, acc_events=True) as profile:
         script.function(*args, **kwargs)
         torch.cuda.synchronize()
     launched = (each for each in profile.events() if each.device_type.name == "CUDA")
@@ -139,7 +150,7 @@ def _measure(arguments: dict[str, Any], call: Invocation, index: int) -> _Failur
 
 def _simplest(failure: _Failure, script: Script) -> _Failure:
     # Rounding alone must not pass for the fault.
-    least_units = min(failure.units / 2, 2**12)
+    least_units = min(failure.units / 2, 2 * failure.most_units)
 
     def attempt(arguments: dict[str, Any]) -> _Failure | None:
         # PyTorch refuses most of the shapes that do not go together.

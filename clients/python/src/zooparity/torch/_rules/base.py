@@ -100,6 +100,8 @@ class Operation:
     is_product: bool = False
     # As in the message Implementation. PyTorch promises no more of its 16-bit kernels.
     narrow_roundings: int = 16
+    # It may do so with 16-bit operands even if its result is in fp32.
+    sums_in_operands_type: bool = False
     # For the opcode "witnessed": the value and the spread.
     witness: tuple[Array, ...] = ()
 

@@ -63,11 +63,19 @@ def _backward(
     if dgamma is not None:
         outputs = {"weight_gradient": dgamma.reshape(shapes.gamma)}
         inputs = [x, dy, mean, inverse]
-        yield Operation("normalize_backward_scale", inputs, outputs, phase="backward_weights")
+        yield _over_samples(Operation("normalize_backward_scale", inputs, outputs), dgamma)
     if dbeta is not None:
         shared = [axis for axis, length in enumerate(shapes.gamma) if length == 1]
         summed = formula_sum("dy", dbeta, {"dy": dy}, shared, "bias_gradient")
-        yield replace(summed, phase="backward_weights")
+        yield _over_samples(summed, dbeta)
+
+
+def _over_samples(operation: Operation, result: Array) -> Operation:
+    """Beside fp32 weights, a GPU's batch norm and a CPU's layer norm still sum in 16 bits."""
+    terms = max(operation.narrow_roundings, operation.inputs[0].size // result.size)
+    return replace(
+        operation, phase="backward_weights", narrow_roundings=terms, sums_in_operands_type=True
+    )
 
 
 def _of_batch_norm(call: Call) -> _Shapes:

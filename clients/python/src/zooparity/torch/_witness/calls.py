@@ -165,10 +165,10 @@ def on_slow_paths() -> Iterator[None]:
     """The settings of every witness: fp64 by default, no oneDNN, and no graph of gradients."""
     default, onednn = torch.get_default_dtype(), torch.backends.mkldnn.enabled
     torch.set_default_dtype(torch.float64)
-    torch.backends.mkldnn.enabled = False
+    torch._C._set_mkldnn_enabled(False)
     try:
         with torch.no_grad():
             yield
     finally:
         torch.set_default_dtype(default)
-        torch.backends.mkldnn.enabled = onednn
+        torch._C._set_mkldnn_enabled(onednn)

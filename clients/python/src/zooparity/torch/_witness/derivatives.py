@@ -89,10 +89,50 @@ def testify_to_derivative(node: Node, factor_unit: float) -> list[Testimony]:
     unit = max(FP32_UNIT, factor_unit, *(unit_of(each.dtype) for each in operands))
     with on_slow_paths(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return list(_testimonies(node, tape, unit))
+        if not node.is_custom and (exact := _gradients_in_fp64(node)) is not None:
+            return list(_testimonies(node, exact, tape, FP32_UNIT))
+        return list(_testimonies(node, [*map(_values_of, node.input_gradients)], tape, unit))
 
 
-def _testimonies(node: Node, tape: list[Event], unit: float) -> Iterator[Testimony]:
+def _values_of(operand: Operand | None) -> Tensor | None:
+    return operand and widened(operand.tensor())
+
+
+def _gradients_in_fp64(node: Node) -> list[Tensor | None] | None:
+    """By PyTorch's formula, on the same kind of device. None if it cannot be run so.
+
+    A formula may magnify the rounding of the forward pass, and each of its operators is audited.
+    """
+    [event] = node.tape
+    if event.operator is None or event.operator.draws(event.arguments):
+        return None
+    call = Invocation.of(event)
+    leaves = {id(x): widened(x.tensor()).to(call.device_name).requires_grad_() for x in node.inputs}
+
+    def placed(operand: Any, value: Any) -> Any:
+        is_tensor = isinstance(value, Tensor)
+        return leaves.get(id(operand), value.to(call.device_name) if is_tensor else value)
+
+    try:
+        with torch.enable_grad():
+            results = call.changed(**tree_map(placed, event.arguments, call.arguments)).run()
+            outputs = dict(zip(map(id, flattened(event.results)), results, strict=False))
+            found = torch.autograd.grad(
+                [outputs[id(each)] for each in node.outputs],
+                [leaves[id(each)] for each in node.inputs],
+                [widened(each.tensor()).to(call.device_name) for each in node.output_gradients],
+                materialize_grads=True,
+            )
+    except (RuntimeError, KeyError, NoWitnessError):
+        return None
+    # Autograd gives a tensor that is passed twice its whole gradient in both places.
+    firsts = [node.inputs.index(each) == place for place, each in enumerate(node.inputs)]
+    return [each.cpu() if is_first else None for each, is_first in zip(found, firsts, strict=True)]
+
+
+def _testimonies(
+    node: Node, gradients: list[Tensor | None], tape: list[Event], unit: float
+) -> Iterator[Testimony]:
     generator = torch.Generator().manual_seed(0)
     for index, x in enumerate(node.inputs):
         # A tensor that is passed twice moves in both places.
@@ -107,11 +147,11 @@ def _testimonies(node: Node, tape: list[Event], unit: float) -> Iterator[Testimo
             moves = torch.randn(_DIRECTIONS, *each.shape, generator=generator) * size
             # The first rows follow a step ahead, and the others a step behind.
             tangents.write(each, torch.cat([moves, moves]))
-        claimed = _terms(tangents, [(node.inputs[i], node.input_gradients[i]) for i in twins])
+        claimed = _terms(tangents, [(node.inputs[i], gradients[i]) for i in twins])
         for event in tape:
             _propagate(event, tangents)
         pairs = [*zip(node.outputs, node.output_gradients, strict=True)]
-        found = _terms(tangents, pairs)
+        found = _terms(tangents, [(y, _values_of(dy)) for y, dy in pairs])
         if not (claimed.isfinite().all() and found.isfinite().all()):
             continue
         ahead, behind = found.sum(1).chunk(2)
@@ -135,14 +175,14 @@ def _testimonies(node: Node, tape: list[Event], unit: float) -> Iterator[Testimo
         )
 
 
-def _terms(tangents: _Tangents, pairs: list[tuple[Operand, Operand | None]]) -> Tensor:
+def _terms(tangents: _Tangents, pairs: list[tuple[Operand, Tensor | None]]) -> Tensor:
     """For each row: the products of the tensors' tangents and their gradients."""
     products = [torch.zeros(2 * _DIRECTIONS, 1)]
     for tensor, gradient in pairs:
         if gradient is not None and tangents.has(tensor):
             rows = tangents.read(tensor)
             # A gradient may come before the sum over the axes that its tensor was broadcast along.
-            whole = widened(gradient.tensor()).sum_to_size(tensor.shape)
+            whole = gradient.sum_to_size(tensor.shape)
             products.append((rows * whole).reshape(len(rows), -1))
     return torch.cat(products, 1)
 

@@ -6,7 +6,6 @@ that copy the mask into the result.
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,14 +73,7 @@ def _probed(event: Event) -> tuple[Tensor, Tensor] | None:
     if event.generator is None or not isinstance(event.results[0], Operand):
         return None
     gpu = event.generator.device
-    with (
-        torch.random.fork_rng([gpu]),
-        torch.autocast("cuda", enabled=False),
-        torch.no_grad(),
-        warnings.catch_warnings(),
-    ):
-        # PyTorch warns of weights that are not in one buffer.
-        warnings.simplefilter("ignore")
+    with torch.random.fork_rng([gpu]), torch.autocast("cuda", enabled=False), torch.no_grad():
         return _of_recurrent(event, gpu) if event.name == _RECURRENT else _of_attention(event, gpu)
 
 
@@ -114,20 +106,29 @@ def _of_attention(event: Event, gpu: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def _of_recurrent(event: Event, gpu: torch.device) -> tuple[Tensor, Tensor] | None:
-    """Layers draw in turn, so each call with two layers gives the next mask.
+    """By the layer and the direction that read them, the masks of the layer below.
 
-    cuDNN does not promise that. It is checked by a call with all layers, which must keep exactly
-    what each of the masks keeps.
+    Layers draw in turn, so each call with two layers gives the next one's. cuDNN does not promise
+    that. It is checked by a call with all layers, which must keep exactly what each mask keeps.
     """
-    state = event.arguments["dropout_state"].tensor()
-    advancing, layers = state.to(gpu), event.arguments["num_layers"]
-    kept = torch.stack([_passes(event, 2, advancing) for _ in range(layers - 1)])
-    is_consistent = torch.equal(_passes(event, layers, state.to(gpu)), kept.all(0))
-    return (kept, torch.tensor(True)) if is_consistent else None
+    state, layers = event.arguments["dropout_state"].tensor(), event.arguments["num_layers"]
+    directions = range(1 + event.arguments["bidirectional"])
+    # By the direction that is read, and then by layer. The last axis has the readers.
+    seen = []
+    for source in directions:
+        advancing, sources = state.to(gpu), [source for _ in directions]
+        seen.append(torch.stack([_passes(event, 2, sources, advancing) for _ in range(1, layers)]))
+    parts = [each.chunk(len(directions), -1) for each in seen]
+    straight = torch.cat([parts[each][each] for each in directions], -1)
+    if not torch.equal(_passes(event, layers, [*directions], state.to(gpu)), straight.all(0)):
+        return None
+    kept = torch.stack([torch.cat(masks, -1) for masks in zip(*parts, strict=True)], 1)
+    # The two directions need not be independent, so only one counts.
+    return kept, (torch.tensor(directions) == 0).view(-1, *[1] * (kept.ndim - 2))
 
 
-def _passes(event: Event, layers: int, state: Tensor) -> Tensor:
-    """Where a constant gets through so many layers that each hand on their input."""
+def _passes(event: Event, layers: int, sources: list[int], state: Tensor) -> Tensor:
+    """Where a constant gets through so many layers. Each direction hands on its source's output."""
     given = event.arguments
     directions, hidden = 1 + given["bidirectional"], given["hidden_size"]
     width, gates = given["proj_size"] or hidden, _GATES[given["mode"]]
@@ -138,7 +139,7 @@ def _passes(event: Event, layers: int, state: Tensor) -> Tensor:
             matrix = torch.zeros(len(gates) * hidden, columns)
             bias = torch.tensor(gates, dtype=matrix.dtype).repeat_interleave(hidden)
             if layer:
-                matrix[first_row:, direction * width :][:width, :width].fill_diagonal_(4)
+                matrix[first_row:, sources[direction] * width :][:width, :width].fill_diagonal_(4)
             else:
                 bias[first_row : first_row + hidden] = 1
             weights += [matrix, torch.zeros(len(matrix), width), bias, torch.zeros_like(bias)]
@@ -148,13 +149,18 @@ def _passes(event: Event, layers: int, state: Tensor) -> Tensor:
         shape = like and (*first, *like.shape[len(first) :])
         return like and torch.zeros(shape, dtype=like.dtype, device=state.device)
 
+    weights = [each.to(state.device, given["input"].dtype) for each in weights]
+    per_direction = len(weights) // (layers * directions)
+    sizes = given["input"].shape[-1], given["mode"], hidden, given["proj_size"], layers
     changed = {
         "input": zeros(given["input"]),
         "hx": zeros(given["hx"], layers * directions),
         "cx": zeros(given["cx"], layers * directions),
-        "weight": [each.to(state.device, given["input"].dtype) for each in weights],
-        "weight_stride0": len(weights) // (layers * directions),
-        "weight_buf": None,
+        "weight": weights,
+        "weight_stride0": per_direction,
+        "weight_buf": torch._cudnn_rnn_flatten_weight(
+            weights, per_direction, *sizes, given["batch_first"], given["bidirectional"]
+        ),
         "num_layers": layers,
         "dropout_state": state,
     }

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import re
+import shutil
+import subprocess
+import sys
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -18,9 +21,17 @@ _LONGEST_LAYER = 80
 
 
 def write_reproducers(
-    report: Report, devices: list[Device], scratch: Path, folder: Path, timeout: float
+    report: Report,
+    devices: list[Device],
+    scratch: Path,
+    folder: Path,
+    timeout: float,
+    has_setup: bool,
 ) -> None:
-    """Sets `reproducer` in each finding that gets one. `scratch` still holds the case."""
+    """Sets `reproducer` in each finding that gets one. `scratch` still holds the case.
+
+    With `has_setup`, a fault may need a patch that no script has, so none is tried out.
+    """
     # By side and step. A finding that only repeats an earlier step's has no wording.
     wanted: dict[int, dict[int, list[tuple[Finding, Wanted]]]] = defaultdict(
         lambda: defaultdict(list)
@@ -34,7 +45,9 @@ def write_reproducers(
         path = folder.absolute() / f"{number}-{layer}-{phase}.py"
         path.unlink(missing_ok=True)
         key = finding.layer, phase, finding.tensor
-        wanted[finding.side][finding.step].append((finding, Wanted(key, lines, path)))
+        wanted[finding.side][finding.step].append(
+            (finding, Wanted(key, lines, path, scratch / path.name))
+        )
 
     for index, by_step in wanted.items():
         # Its trace has a name of its own, so that the one which was judged stays.
@@ -50,7 +63,23 @@ def write_reproducers(
         for finding, script in (each for pairs in by_step.values() for each in pairs):
             if script.path.exists():
                 finding.reproducer = script.path.name
+                if not has_setup:
+                    _keep_one_that_fails(script, timeout)
 
     names = {(x.side, x.layer, x.phase, x.tensor): x.reproducer for x in worded}
     for each in report.findings:
         each.reproducer = names.get((each.side, each.layer, each.phase, each.tensor), "")
+
+
+def _keep_one_that_fails(script: Wanted, timeout: float) -> None:
+    """A smaller call may have failed only in the worker, by what earlier calls left in memory."""
+
+    def fails(path: Path) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            run = subprocess.run([sys.executable, path], capture_output=True, timeout=timeout)
+            return run.returncode != 0
+        return True
+
+    was_shrunk = script.path.read_bytes() != script.unshrunk.read_bytes()
+    if was_shrunk and not fails(script.path):
+        shutil.copyfile(script.unshrunk, script.path)

@@ -74,6 +74,8 @@ class Wanted:
     key: tuple[str, str, str]
     finding: list[str]
     path: Path
+    # For the script of the call as it was recorded.
+    unshrunk: Path
 
 
 class Session:
@@ -138,8 +140,9 @@ class Session:
             origin, result = origins_by_key[each.key]
             scripts = scripts_for(origin, result, each.finding, self._device, self._settings)
             with suppress(NoWitnessError):
-                for text in scripts:
-                    each.path.write_text(text, encoding="utf-8")
+                for number, text in enumerate(scripts):
+                    for path in [each.path] if number else [each.path, each.unshrunk]:
+                        path.write_text(text, encoding="utf-8")
         return True
 
     def _write_step(self, step: int) -> tuple[StepFacts, StepWriter]:

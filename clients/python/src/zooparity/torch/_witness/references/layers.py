@@ -82,7 +82,7 @@ def _batch_norm(call: Invocation) -> list[Any]:
     inverse = (variance + call.eps).rsqrt()
     scale = inverse * call.get("weight", 1)
     y = x * _by_channel(scale, x) + _by_channel(call.get("bias", 0) - mean * scale, x)
-    values = [y, mean, inverse] if call.training else [y]
+    values = [y, mean, inverse]
     if call.training and call.get("running_mean") is not None:
         count, kept = x.numel() / len(mean), 1 - call.momentum
         values += [None] * (len(call.results) - 5)

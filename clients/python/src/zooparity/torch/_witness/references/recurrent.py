@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from zooparity.torch._witness.references.base import BY_SLOW_PATH, gradients, in
 
 # In the order of the argument `mode`.
 _LAYERS = torch.rnn_relu, torch.rnn_tanh, torch.lstm, torch.gru
+_GATES = 1, 1, 4, 3
 _LSTM = 2
 
 
@@ -47,19 +50,33 @@ def _all_layers(call: Invocation, x: Tensor, h: Tensor, c: Any, *weights: Tensor
     drops = call.dropout and call.train and call.num_layers > 1
     if drops and DROPOUT_FACTORS not in call.arguments:
         raise NoWitnessError("the masks of its dropout are unknown")
-    run, directions, finals = _LAYERS[call.mode], 1 + call.bidirectional, []
-    count = directions * call.weight_stride0
+    directions, count, finals = 1 + call.bidirectional, call.weight_stride0, []
     for layer in range(call.num_layers):
-        x = x * call.dropout_factors[layer - 1] if drops and layer else x
         own = slice(layer * directions, (layer + 1) * directions)
         states = (h[own], c[own]) if call.mode == _LSTM else h[own]
-        shared = states, weights[layer * count :][:count], call.weight_stride0 >= 4, 1, 0.0, False
-        if call.batch_sizes:
-            x, *states = run(x, torch.tensor(call.batch_sizes), *shared, call.bidirectional)
-        else:
-            x, *states = run(x, *shared, call.bidirectional, call.batch_first)
-        finals.append(states)
+        matrices = _as_matrices(call, weights[own.start * count : own.stop * count])
+        # Each direction has a mask of its own, and so its share is taken from a run of its own.
+        inputs = x * call.dropout_factors[layer - 1] if drops and layer else [x]
+        runs = [_both_directions(call, each, states, matrices) for each in inputs]
+        x = torch.cat([run[0].chunk(len(runs), -1)[index] for index, run in enumerate(runs)], -1)
+        for index, run in enumerate(runs):
+            finals.append([each.chunk(len(runs))[index] for each in run[1:]])
     return [x, *map(torch.cat, zip(*finals, strict=True))]
+
+
+def _as_matrices(call: Invocation, weights: Sequence[Tensor]) -> list[Tensor]:
+    """Autocast hands them over as columns."""
+    rows = _GATES[call.mode] * call.hidden_size
+    shapes = [(rows, -1)] * 2 + [(rows,)] * 2 * (call.weight_stride0 >= 4)
+    shapes += [(call.proj_size, -1)] * (call.proj_size > 0)
+    return [each.reshape(shape) for each, shape in zip(weights, cycle(shapes))]
+
+
+def _both_directions(call: Invocation, x: Tensor, states: Any, weights: list[Tensor]) -> Any:
+    shared = states, weights, call.weight_stride0 >= 4, 1, 0.0, False, call.bidirectional
+    if call.batch_sizes:
+        return _LAYERS[call.mode](x, torch.tensor(call.batch_sizes), *shared)
+    return _LAYERS[call.mode](x, *shared, call.batch_first)
 
 
 @reference("_cudnn_rnn", method=BY_SLOW_PATH, has_stages=True)
