@@ -94,6 +94,7 @@ def test_each_failure_gets_its_cause_and_keeps_its_outcome(tmp_path):
 
     # The reruns leave no trace in the report.
     assert session.output.count("the test runs\n") == 1
+    assert session.output.count("::test_rounding_with_every_generator\n") == 1
     assert session.output.count("the module's fixture is set up\n") == 1
     assert session.properties("test_rounding_with_every_generator").count(("own", "1")) == 1
     assert not (tmp_path / "zooparity-reports").exists()

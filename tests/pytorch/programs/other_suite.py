@@ -4,12 +4,14 @@ import itertools
 import os
 import random
 import unittest
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import zooparity.testing
 from torch import nn
 
 runs = defaultdict(itertools.count)
@@ -33,6 +35,7 @@ def drawn(shared, tmp_path, caplog):
 
 def test_rounding_with_every_generator(shared, drawn, record_property):
     print("the test runs")
+    warnings.warn("the test warns", stacklevel=1)
     record_property("own", 1)
     seen.append((drawn, torch.rand(1).item(), np.random.default_rng().random()))
     assert torch.equal(*two_sums(shared * drawn[3]))
@@ -82,6 +85,23 @@ def test_elsewhere_with_an_overflow():
     assert (torch.randn(64).half() * 6e4 / 6e4).isfinite().all()
 
 
+def test_elsewhere_with_an_error_of_pytorchs():
+    torch.ones(2, 3) @ torch.ones(2, 3)
+
+
+def test_no_verdict_against_numpys_own_rounding():
+    a, b = torch.randn(30, 300), torch.randn(300, 30)
+    torch.testing.assert_close(
+        a @ b, torch.from_numpy(np.einsum("ij,jk", a.numpy(), b.numpy())), rtol=1e-7, atol=0
+    )
+
+
+def test_rounding_under_vmap():
+    x = torch.randn(3, 200)
+    gradients = torch.vmap(torch.func.grad(lambda row: row.sum().square()))(x)
+    assert torch.equal(gradients[:, 0], 2 * sum(x.T))
+
+
 def test_not_repeated():
     assert torch.ones(2).sum() == 2 + (next(runs["once"]) == 0)
 
@@ -111,6 +131,11 @@ def test_no_verdict_in_fp64():
 
 def test_no_verdict_for_an_unchecked_operator():
     assert torch.sparse.mm(torch.eye(4).to_sparse(), torch.ones(4, 4)).sum() == 0
+
+
+def test_no_verdict_for_zooparitys_own_failure():
+    torch.ones(2).sum()
+    zooparity.testing.assert_parity(zooparity.Report())
 
 
 def test_no_verdict_without_pytorch():

@@ -200,7 +200,7 @@ class LiveRecorder(Recorder):
         return layer
 
     def _adopt_tensor(self, tensor: torch.Tensor, layer: str, name: str) -> None:
-        if torch._C._functorch.is_functorch_wrapped_tensor(tensor) or not is_recordable(tensor):
+        if not _is_plain(tensor):
             return
         if id(tensor) not in self._owners:
             self._owners[id(tensor)] = layer
@@ -226,7 +226,7 @@ class LiveRecorder(Recorder):
         if torch._C._current_autograd_node() is None:
             self._stack.claim(outputs)
             suspended, scopes[:] = scopes[:], []
-            if len(outputs) == 1 and isinstance(outputs[0], torch.Tensor):
+            if len(outputs) == 1 and _is_plain(outputs[0]):
                 with torch._C._DisableTorchDispatch():
                     self._loss = outputs[0].detach() if outputs[0].numel() == 1 else self._loss
         try:
@@ -324,6 +324,10 @@ def _is_for_a_collective(tensor: torch.Tensor) -> bool:
 
 def _is_distributed() -> bool:
     return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
+
+
+def _is_plain(tensor: Any) -> bool:
+    return is_recordable(tensor) and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
 
 
 def _base_of(tensor: torch.Tensor) -> torch.Tensor:

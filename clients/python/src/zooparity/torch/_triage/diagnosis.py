@@ -143,8 +143,12 @@ class Diagnosis:
             raise _undecided(f"rounding cannot be ruled out, as {names} cannot run in fp64", *shown)
         if run.computes_in_fp64 and not run.has_removed_rounding:
             raise _undecided("rounding cannot be ruled out, as the test computes in fp64 already")
-        if run.failure.is_far_smaller_than(first):
-            raise _undecided("fp64 shrinks the difference without making the test pass", *shown)
+        if run.failure.has_other_figures_than(first) or run.failure.compares_within_rounding():
+            raise _undecided(
+                "it fails in fp64 by what may still be rounding",
+                *shown,
+                "Expected values that were stored, or computed outside PyTorch, are rounded too.",
+            )
         drawing = self._latest[0].random_layers[:1]
         return Verdict(
             "elsewhere",

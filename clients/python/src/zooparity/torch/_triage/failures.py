@@ -7,6 +7,8 @@ import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations, groupby, takewhile
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -16,13 +18,15 @@ from zooparity.torch._capture.memory import is_recordable
 
 # Whole numbers are left out, since they are indices and counts.
 _DECIMAL = re.compile(r"(?<![\w.])(?:\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+|nan|inf)(?!\w|\.\d)")
-_PLUMBING = "_pytest", "pluggy", "zooparity"
 _MOST_ELEMENTS = 1 << 26
 # Kernels that add in any order give other bits each time. Two failures may be this many times as
 # far apart as the reruns are from each other, and differ in the last digits of fp32 besides.
 _SPREAD = 10
 _LAST_DIGITS = 2.0**-20
 _SHRINKAGE = 1000
+_SAME_FIGURE = 0.05
+# What a long sum in fp32 may lose.
+_FP32_ROUNDING = 2.0**-18
 _MOST_LINES = 8
 
 
@@ -44,11 +48,10 @@ class Failure:
 
     @staticmethod
     def of(error: BaseException) -> Failure:
-        frames = [
-            (frame, line)
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if str(frame.f_globals.get("__name__")).partition(".")[0] not in _PLUMBING
-        ]
+        frames = list(traceback.walk_tb(error.__traceback__))
+        # Above the test is what runs it, and below a recorder what it has passed on to PyTorch.
+        frames = [each for each in frames if _package_of(each[0]) not in ("_pytest", "pluggy")]
+        frames = list(takewhile(lambda each: _package_of(each[0]) != "zooparity", frames))
         values, room = {}, _MOST_ELEMENTS
         # The innermost frames hold what was compared.
         for depth, (frame, _) in reversed(list(enumerate(frames))):
@@ -80,10 +83,25 @@ class Failure:
                 return f"its message had {number:.3g} where theirs have {max(others):.3g}"
         return None if comparable or not self.numbers else "its message was of another form"
 
-    def is_far_smaller_than(self, other: Failure) -> bool:
-        """Whether some figure of the message is."""
-        pairs = zip(self.numbers, other.numbers, strict=False)
-        return any(own * _SHRINKAGE < others for own, others in pairs)
+    def compares_within_rounding(self) -> bool:
+        """Whether the innermost frame that holds unequal tensors of one shape has two so close."""
+        for _, keys in groupby(self.values, lambda key: key[0]):
+            pairs = combinations([self.values[key] for key in keys], 2)
+            unequal = [(a, b) for a, b in pairs if a.shape == b.shape and _distance(a, b)]
+            if unequal:
+                return any((a - b).norm() < _FP32_ROUNDING * a.norm() for a, b in unequal)
+        return False
+
+    def has_other_figures_than(self, other: Failure) -> bool:
+        """One alone may be a relative difference, which rounding moves at an element near zero."""
+        pairs = list(zip(self.numbers, other.numbers, strict=False))
+        changed = sum(abs(own - others) > _SAME_FIGURE * others for own, others in pairs)
+        has_vanished = any(own * _SHRINKAGE < others for own, others in pairs)
+        return has_vanished or changed >= (1 if len(pairs) <= 2 else 2)
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _copy_of(value: Any, room: int) -> torch.Tensor | None:

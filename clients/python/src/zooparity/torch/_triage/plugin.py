@@ -23,8 +23,11 @@ if TYPE_CHECKING:
 
 _CAUSE, _REASON = "zooparity", "zooparity_reason"
 _NEEDED = "torch", "numpy", "cloudpickle", "zlib_ng"
+_OWN_PACKAGES = "zooparity", "zooparity.torch"
 _MOST_RUNS = 10_000
 _LONGEST_NAME = 120
+# The time for all reruns of a test, in units of its own limit.
+_TIMEOUT_FACTOR = 100
 
 
 class Plugin:
@@ -47,6 +50,8 @@ class Plugin:
         except Error as error:
             raise pytest.UsageError(f"--zooparity: {error}") from error
         self._seeds: Seeds | None = None
+        # The settings of pytest-timeout for the current test.
+        self._timeout: Any = None
         self._is_in_test = self._is_rerunning = self._has_subtests = False
 
     @pytest.hookimpl(wrapper=True)
@@ -55,8 +60,11 @@ class Plugin:
         from zooparity.torch._triage.seeds import Seeds
 
         self._seeds, self._has_subtests = Seeds(), False
-        with self._seeds.watching_entropy():
-            return (yield)
+        try:
+            with self._seeds.watching_entropy():
+                return (yield)
+        finally:
+            self._timeout = None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
@@ -88,6 +96,10 @@ class Plugin:
             _add(self._diagnose(item, call.excinfo), item, report)
         return report
 
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, settings: Any) -> None:
+        self._timeout = settings
+
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         reports = [x for key, each in terminalreporter.stats.items() if "fail" in key for x in each]
         found = [(x.nodeid, dict(getattr(x, "user_properties", ()))) for x in reports]
@@ -95,17 +107,25 @@ class Plugin:
             f"{name} - {x[_CAUSE].upper()}: {x[_REASON]}" for name, x in found if _CAUSE in x
         ]:
             terminalreporter.section("zooparity")
-            for line in lines:
+            for line in dict.fromkeys(lines):
                 terminalreporter.line(line)
 
     def _diagnose(self, item: pytest.Item, raised: pytest.ExceptionInfo[BaseException]) -> Verdict:
         from zooparity.torch._triage.diagnosis import Diagnosis
-        from zooparity.torch._triage.reruns import Reruns
+        from zooparity.torch._triage.reruns import Reruns, is_timeout
 
         if not isinstance(item, pytest.Function):
             return Verdict("no verdict", "only a test function or method can be run again")
         if self._has_subtests:
             return Verdict("no verdict", "a rerun would report its subtests twice; use parametrize")
+        if any(x.frame.f_globals.get("__package__") in _OWN_PACKAGES for x in raised.traceback):
+            return Verdict("no verdict", "zooparity raised this failure, which says what it found")
+        if is_timeout(raised.value):
+            return Verdict("no verdict", "it ran out of time, and a rerun might never end")
+        if self._timeout is not None and not self._timeout.func_only:
+            longer = self._timeout._replace(timeout=self._timeout.timeout * _TIMEOUT_FACTOR)
+            item.ihook.pytest_timeout_cancel_timer(item=item)
+            item.ihook.pytest_timeout_set_timer(item=item, settings=longer)
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
         if terminal and terminal.isatty:
             terminal.write_line(f"zooparity: rerunning {printable(item.nodeid)} under the audit")
@@ -136,8 +156,11 @@ def _add(verdict: Verdict, item: pytest.Item, report: pytest.TestReport) -> None
     if crash := getattr(failure, "reprcrash", None):
         crash.message += f"\nzooparity: {lines[0]}"
     properties = [(_CAUSE, verdict.cause), (_REASON, printable(verdict.reason))]
-    item.user_properties += properties
-    report.user_properties += properties
+    for holder in (item, report):
+        holder.user_properties[:] = [
+            x for x in holder.user_properties if x[0] not in (_CAUSE, _REASON)
+        ]
+        holder.user_properties += properties
 
 
 def _folder_name(test: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -27,6 +28,8 @@ class Reruns:
         self._output = list(self._item._report_sections)
         self._properties = list(self._item.user_properties)
         self._states = States.now()
+        self._warnings = warnings.catch_warnings(record=True)
+        self._warnings.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -34,6 +37,7 @@ class Reruns:
         self._item._report_sections[:] = self._output
         self._item.user_properties[:] = self._properties
         self._states.restore()
+        self._warnings.__exit__(None, None, None)
 
     def run(self, around: Callable[[], AbstractContextManager[object]]) -> BaseException | None:
         """Returns what the test raised. Its own fixtures are made anew, inside `around`."""
@@ -61,12 +65,19 @@ class Reruns:
             if len(calls) == 1:
                 perform(hooks.pytest_runtest_setup, "setup")
         for call in calls:
+            if call.excinfo and is_timeout(call.excinfo.value):
+                raise NoVerdictError("its reruns ran out of time")
             if call.excinfo and call.when != "call":
                 raise NoVerdictError(
                     f"it cannot be run again, as its {call.when} raised "
                     f"{first_line(call.excinfo.value)}"
                 )
         return calls[-1].excinfo.value if calls[-1].excinfo else None
+
+
+def is_timeout(error: BaseException) -> bool:
+    """As pytest-timeout raises it."""
+    return isinstance(error, pytest.fail.Exception) and str(error).startswith("Timeout")
 
 
 def _call(hook: Callable[[], None], when: _When) -> pytest.CallInfo[None]:
