@@ -20,6 +20,7 @@ class Session:
         (folder / "conftest.py").write_text("import torch\ntorch.manual_seed(1)\n")
         (folder / "test_it.py").write_text((PROGRAMS / suite).read_text())
         command = [sys.executable, "-m", "pytest", "--zooparity", "--junitxml=junit.xml", *flags]
+        command.append("-ojunit_family=xunit1")
         done = subprocess.run(
             command, cwd=folder, env=os.environ | env, capture_output=True, text=True, timeout=900
         )
@@ -85,6 +86,8 @@ def test_each_failure_gets_its_cause_and_keeps_its_outcome(tmp_path):
         "test_no_verdict_for_other_inputs_each_time": "inputs differ from run to run",
         "test_no_verdict_if_it_strikes_between_the_audits": "passes only in some runs",
         "test_no_verdict_if_recording_hides_it": "only while nothing is recorded",
+        "test_no_verdict_if_the_first_run_saw_other_values": "`first` differed from theirs",
+        "test_no_verdict_if_the_reruns_fail_at_another_line": "its reruns fail in another way",
         "test_no_verdict_in_fp64": "computes in fp64 already",
         "test_no_verdict_for_an_unchecked_operator": "give --zooparity-unchecked ",
         "test_no_verdict_without_pytorch": "no operator of PyTorch ran",
@@ -94,7 +97,7 @@ def test_each_failure_gets_its_cause_and_keeps_its_outcome(tmp_path):
 
     # The reruns leave no trace in the report.
     assert session.output.count("the test runs\n") == 1
-    assert session.output.count("::test_rounding_with_every_generator\n") == 1
+    assert " 1 warning in " in session.output
     assert session.output.count("the module's fixture is set up\n") == 1
     assert session.properties("test_rounding_with_every_generator").count(("own", "1")) == 1
     assert not (tmp_path / "zooparity-reports").exists()

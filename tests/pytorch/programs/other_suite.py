@@ -125,6 +125,18 @@ def test_no_verdict_for_other_inputs_each_time():
     assert torch.equal(*two_sums(torch.randn(200, 16, generator=generator)))
 
 
+def test_no_verdict_if_the_first_run_saw_other_values():
+    first, second = two_sums(torch.randn(200, 16))
+    first += 0.01 * (next(runs["values"]) == 0)
+    if not torch.equal(first, second):
+        raise AssertionError
+
+
+def test_no_verdict_if_the_reruns_fail_at_another_line():
+    assert next(runs["line"]) > 0
+    assert torch.equal(*two_sums(torch.randn(200, 16)))
+
+
 def test_no_verdict_in_fp64():
     assert torch.equal(*two_sums(torch.randn(200, 16, dtype=torch.float64)))
 

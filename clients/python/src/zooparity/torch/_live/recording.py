@@ -70,7 +70,8 @@ class _StepWriter(StepWriter):
         if version.given_as and change["layer"] == ROOT != version.given_as[0]:
             # A weight belongs to its layer, although the recorded code has made or copied it.
             layer, name = version.given_as
-            change |= {"layer": layer, "tensor": name, "phase": change["reader_phase"], "op": ""}
+            owner = {"layer": layer, "tensor": name, "phase": change["reader_phase"], "op": ""}
+            change = {**change, **owner}
         at = str(change["phase"]).removeprefix("PHASE_").lower()
         self.origins.setdefault((change["layer"], at, change["tensor"]), (reader, None))
         return change

@@ -18,7 +18,7 @@ from zooparity.torch._capture.memory import is_recordable
 
 # Whole numbers are left out, since they are indices and counts.
 _DECIMAL = re.compile(r"(?<![\w.])(?:\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+|nan|inf)(?!\w|\.\d)")
-_MOST_ELEMENTS = 1 << 26
+_MOST_ELEMENTS = 1 << 24
 # Kernels that add in any order give other bits each time. Two failures may be this many times as
 # far apart as the reruns are from each other, and differ in the last digits of fp32 besides.
 _SPREAD = 10
@@ -49,8 +49,9 @@ class Failure:
     @staticmethod
     def of(error: BaseException) -> Failure:
         frames = list(traceback.walk_tb(error.__traceback__))
-        # Above the test is what runs it, and below a recorder what it has passed on to PyTorch.
-        frames = [each for each in frames if _package_of(each[0]) not in ("_pytest", "pluggy")]
+        # Above the test are pytest's hooks, and below a recorder is what it passed on to PyTorch.
+        hooks = [index for index, each in enumerate(frames) if _package_of(each[0]) == "pluggy"]
+        frames = frames[max(hooks, default=-1) + 1 :]
         frames = list(takewhile(lambda each: _package_of(each[0]) != "zooparity", frames))
         values, room = {}, _MOST_ELEMENTS
         # The innermost frames hold what was compared.
