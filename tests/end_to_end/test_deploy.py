@@ -66,7 +66,7 @@ CHECKS = {
     "actionlint": (
         "ci",
         "actionlint github-actions.yml",
-        ("github-actions.yml", "github.run_attempt", "github.run_try"),
+        ("github-actions.yml", "hashFiles", "hashFolders"),
     ),
     "gitlab": (
         "ci",

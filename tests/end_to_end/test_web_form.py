@@ -206,7 +206,7 @@ def test_an_upload_past_the_limit_is_refused_before_it_is_sent_or_stored(browser
         with logged_in(browser, server) as user:
             user.visit("/new")
             drop(user, "model", {"large.onnx": bytes(2**20 + 1)})
-            expect(user.page.locator(".files")).to_contain_text("--upload-limit of 1 MiB")
+            expect(user.page.locator(".files li")).to_contain_text("--upload-limit of 1 MiB")
             user.click("button", RUN)
             expect(user.refusal("model")).to_contain_text("large.onnx")
         assert stored() == before

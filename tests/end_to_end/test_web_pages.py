@@ -71,7 +71,7 @@ def test_a_new_user_finds_last_nights_failure_and_its_first_bad_commit(user):
     user.click("link", re.compile("fail breaks"))
     onset = user.page.locator(".onset")
     expect(onset.get_by_role("heading")).to_contain_text("First failed at commit c0ffee2")
-    expect(onset).to_contain_text("not yet so at commit c0ffee1")
+    expect(onset).to_contain_text("last good run was at commit c0ffee1")
     assert badges(user.page) == ["fail", "fail", "fail", "pass", "pass"]
 
     user.click("link", "What changed between the two runs")
@@ -132,7 +132,7 @@ def test_a_suite_shows_its_gate_its_cases_and_its_files(user):
 
 
 def test_the_zoo_is_green_only_where_a_side_was_checked_and_right(user):
-    user.click("link", "Zoo")
+    user.click("link", re.compile("^Zoo$"))
     expect(user.page.locator("thead code")).to_have_text(sorted(SIDES))
     rows = user.page.locator(".grid tbody tr").all()
     assert {

@@ -83,7 +83,7 @@ std::string FieldOf(const std::string& message, const v1::Comparison& request,
                                     {"budget", "budget"},
                                     {"a label", kLabelField},
                                     {"a fault", "inject"},
-                                    {"unknown fault", "inject"},
+                                    {"kind of fault", "inject"},
                                     {"has no layer", "inject"},
                                     {"has no place", "inject"}}) {
     if (absl::StrContains(message, words)) return flag;

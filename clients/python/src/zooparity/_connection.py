@@ -131,7 +131,7 @@ class Connection:
             call = self._on(route, method)(request, metadata=route.metadata)
             try:
                 result = consume(self._responses(call))
-                self._compare_releases(release_of(call))
+                self._compare_releases(release_of(call, has_ended=False))
                 return result
             finally:
                 call.cancel()

@@ -15,10 +15,10 @@ class ReleaseWarning(UserWarning):
     """This package and the server, or the local program, are of different releases."""
 
 
-def release_of(call: grpc.Call) -> str:
-    """The server's, once the call has had an answer. Empty if it states none."""
+def release_of(call: grpc.Call, *, has_ended: bool = True) -> str:
+    """The server's, once it has answered. Empty if it states none."""
     # Asking for the trailers would wait for ever on a stream that has unread messages.
-    trailers = None if call.is_active() else call.trailing_metadata()
+    trailers = call.trailing_metadata() if has_ended else None
     headers: list[Any] = [*(call.initial_metadata() or ()), *(trailers or ())]
     return str(dict(headers).get(_HEADER, ""))
 

@@ -3,7 +3,7 @@
 from zooparity._text import printable
 from zooparity.v1.report_pb2 import GATE_NO_VERDICT, GATE_OVER_BUDGET, VERDICT_PASS, Report
 from zooparity.v1.service_pb2 import SuiteResult
-from zooparity.v1.suite_pb2 import OUTCOME_PASS
+from zooparity.v1.suite_pb2 import OUTCOME_PASS, OUTCOME_TOLERATED
 
 __all__ = ["assert_parity"]
 
@@ -17,20 +17,20 @@ def assert_parity(report: Report | SuiteResult, *, least_coverage: float = 0) ->
     """Raises AssertionError unless the verdict is a pass, and within its budgets.
 
     A run with no verdict is no pass, and nor is one whose findings are known faults. A suite
-    passes if each of its cases does.
+    passes if its gate does, which tolerates those.
 
     `least_coverage` is the share of each side's arithmetic that must have been audited.
     """
     __tracebackhide__ = True
     if isinstance(report, SuiteResult):
-        if report.report.outcome != OUTCOME_PASS:
+        if report.report.outcome not in (OUTCOME_PASS, OUTCOME_TOLERATED):
             raise AssertionError("\n".join(map(printable, report.text.splitlines())))
-        for case in report.report.cases:
-            assert_parity(case.report, least_coverage=least_coverage)
-        return
-    if report.verdict != VERDICT_PASS or report.gate in (GATE_OVER_BUDGET, GATE_NO_VERDICT):
+        sides = [side for case in report.report.cases for side in case.report.sides]
+    elif report.verdict != VERDICT_PASS or report.gate in (GATE_OVER_BUDGET, GATE_NO_VERDICT):
         raise AssertionError("\n".join(map(printable, _describe(report))))
-    for side in report.sides:
+    else:
+        sides = list(report.sides)
+    for side in sides:
         if (share := side.coverage.arithmetic_share) < least_coverage:
             names = ", ".join(each.op for each in side.coverage.unchecked)
             raise AssertionError(
