@@ -1,11 +1,11 @@
 """Code that is unusual, and right, passes."""
 
 import torch
-import torchvision
 from faulty import Applies, Each, around, is_second, matrix, placed
 from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
+from torchvision import tv_tensors
 from zooparity.torch import assert_parity, compare
 
 
@@ -49,7 +49,7 @@ def test_unusual_code_passes(devices):
 
 def test_a_subclass_of_tensor_is_recorded(devices):
     model, x = around(nn.ReLU())
-    report = assert_parity(model, torchvision.tv_tensors.Image(x), devices=devices, seed=1)
+    report = assert_parity(model, tv_tensors.Image(x), devices=devices, seed=1)
     assert report.sides[1].coverage.operations_share == 1
 
 

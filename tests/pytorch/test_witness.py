@@ -154,7 +154,7 @@ def test_a_kernel_that_is_wrong_in_every_type_is_found_and_gets_a_reproducer(tmp
     assert by_name["tan"].pattern == api.ERROR_PATTERN_CONSTANT_FACTOR
 
     scripts = {name: tmp_path / x.reproducer for name, x in by_name.items() if x.reproducer}
-    assert set(CALLERS) - set(scripts) == {"normal", "nonzero", "last_bit"}
+    assert set(CALLERS) - set(scripts) == {"normal"}
     assert set(scripts.values()) == set(tmp_path.iterdir())
     text = scripts["tan"].read_text()
     assert f"PyTorch {torch.__version__}" in text

@@ -56,18 +56,41 @@ bool MayOverflowInside(const Recording& recording, const Operation& operation) {
   return false;
 }
 
+// Many kernels for f16 keep their partial sums in that format. Those are a few times as large as
+// the results, or as the root of the squared terms, which the spread measures.
+class PartialSums {
+ public:
+  PartialSums(const Elements& all, const Witness& witness, DataType type)
+      : applies_(type == DATA_TYPE_F16 && witness.terms() > 1), unit_(witness.unit()) {
+    double squares = 0;
+    for (const double exact : all.exact) squares += std::isfinite(exact) ? exact * exact : 0;
+    rms_ = std::sqrt(squares / static_cast<double>(all.exact.size()));
+  }
+
+  bool MayOverflow(double exact, double spread) const {
+    return applies_ && std::abs(exact) + 4 * std::max(rms_, spread / (kNudgeUnits * unit_)) >=
+                           FormatOf(DATA_TYPE_F16).largest;
+  }
+
+ private:
+  bool applies_;
+  double unit_, rms_;
+};
+
 Elements FiniteElementsOf(const Recording& recording, const Operation& operation,
                           const Recorded& output) {
   Elements all{output.values(), Recorded(recording, operation.inputs(0)).values(),
                Recorded(recording, operation.inputs(1)).values()};
   const double largest = FormatOf(output.type()).largest;
+  const PartialSums sums(all, operation.attributes().witness(), output.type());
   std::optional<bool> may_overflow;
   for (int64_t i = 0; i < output.size(); ++i) {
     double &own = all.recorded[i], &exact = all.exact[i], &spread = all.spread[i];
     // The tally squares its values.
     if (std::abs(own) + std::abs(exact) + std::abs(spread) < 0x1p500) continue;
     const bool has_overflowed =
-        std::isinf(own) && own * exact > 0 && std::abs(exact) + spread >= largest;
+        (std::isinf(own) && own * exact > 0 && std::abs(exact) + spread >= largest) ||
+        (!std::isfinite(own) && std::isfinite(spread) && sums.MayOverflow(exact, spread));
     const bool is_right = own == exact || (std::isnan(own) && std::isnan(exact)) ||
                           has_overflowed || std::abs(own / exact - 1) < 0x1p-40;
     bool is_known = std::isfinite(spread) && !std::isnan(exact);

@@ -9,8 +9,13 @@ from zooparity.torch._capture.memory import Version
 from zooparity.trace import Phase
 
 
-def phases_of(events: list[Event], gradients: list[tuple[Version, Version]]) -> dict[Event, Phase]:
-    """An operation is of the weights if it leads only to the gradient of one of its layer's."""
+def phases_of(
+    events: list[Event], gradients: list[tuple[Version, Version]]
+) -> dict[Event | Version, Phase]:
+    """Of each event, and of each result of the backward pass.
+
+    It is of the weights if it leads only to the gradient of one of its layer's.
+    """
     own: dict[str, set[Version]] = defaultdict(set)
     for event in events:
         for operand in operands_in(event.arguments):
@@ -26,18 +31,16 @@ def phases_of(events: list[Event], gradients: list[tuple[Version, Version]]) -> 
     leads_to: dict[Version, set[Version]] = defaultdict(set)
     for given, gradient in gradients:
         leads_to[gradient.settled()].add(given.settled())
-    phases: dict[Event, Phase] = {}
+    phases: dict[Event | Version, Phase] = {}
     for event in reversed(events):
         if not event.is_backward:
             phases[event] = "update" if event.is_update else "forward"
             continue
-        ends = {
-            end
-            for result in operands_in(event.results)
-            for end in leads_to[result.version.settled()]
-        }
-        is_of_weights = len(ends) == 1 and ends <= own[event.scope.layer]
-        phases[event] = "backward_weights" if is_of_weights else "backward_data"
+        by_result = {x.version: leads_to[x.version.settled()] for x in operands_in(event.results)}
+        ends: set[Version] = set().union(*by_result.values())
+        for key, reached in [*by_result.items(), (event, ends)]:
+            is_of_weights = len(reached) == 1 and reached <= own[event.scope.layer]
+            phases[key] = "backward_weights" if is_of_weights else "backward_data"
         for operand in operands_in(event.arguments):
             # Two ends say as much as more would.
             leads_to[operand.version.settled()].update(list(ends)[:2])

@@ -306,9 +306,18 @@ class Recorder(Interceptor):
                 continue
             if not self._memory.find(tensor) and origins.is_known(tensor):
                 continue
-            if version := self._memory.copy_if_changed(tensor):
+            if self._holds_ctc_lengths(tensor):
+                self._memory.copy(tensor, given_as=(self._stack.now()[0].layer, "constant"))
+            elif version := self._memory.copy_if_changed(tensor):
                 results = [operand_of(tensor, version)]
                 self.events.append(Event(FOREIGN, *self._stack.now(), results=results))
+
+    def _holds_ctc_lengths(self, tensor: torch.Tensor) -> bool:
+        """For its mean, PyTorch's CTC loss makes a tensor of a list, with no operator."""
+        if not tensor.is_cpu or tensor.ndim != 1:
+            return False
+        lists = [each.arguments.get("target_lengths") for each in self.events[-4:]]
+        return any(isinstance(each, list) and each == tensor.tolist() for each in lists)
 
     def _call_module(
         self, scope: ModuleCall, call: Any, module: Any, args: Any, kwargs: Any

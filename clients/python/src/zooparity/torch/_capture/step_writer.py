@@ -72,6 +72,7 @@ class StepWriter:
         self._precisions = precisions
         self._states: dict[Version, _State] = {}
         self._written: dict[Version, _Written] = {}
+        self._phases: dict[Event | Version, Phase] = {}
         self._dropouts = FusedDropouts()
         self._corrupted: set[Version] = set()
         self._names = Counter[tuple[str, str, str, str]]()
@@ -82,9 +83,9 @@ class StepWriter:
         self, events: list[Event], results: StepResults, seconds: float
     ) -> dict[ModuleCall, Signature]:
         """Returns the signature of each call of a module."""
-        phases = phases_of(events, results.gradients)
+        self._phases = phases_of(events, results.gradients)
         for event in events:
-            self._add(event, phases[event])
+            self._add(event, self._phases[event])
         for node in results.nodes:
             self._add_derivative(node)
         loss, logits = (
@@ -124,11 +125,18 @@ class StepWriter:
         if results and (only_draws or event.name == "native_dropout"):
             operations += _witnessed(lambda: witness_draw(event), event, [])
         for operation in operations:
-            self._write(operation, event, operation.phase or phase, family)
+            self._write(operation, event, self._phase_of(operation, phase), family)
         for result in results:
             if result.version not in self._written and not only_draws:
                 result.version.given_as = event.scope.layer, f"{family}.state"
                 self._states[result.version] = _State(result, event, phase, family)
+
+    def _phase_of(self, operation: Operation, of_event: Phase) -> Phase:
+        """One kernel may give the gradients of both the data and the weights."""
+        source = getattr(next(iter(operation.outputs.values())), "source", None)
+        if operation.opcode == "witnessed" and source and of_event == "backward_data":
+            return self._phases[source.version]
+        return operation.phase or of_event
 
     def _lower(self, event: Event, results: list[Operand]) -> list[Operation]:
         operations = lower_by_rule(event) if results else None

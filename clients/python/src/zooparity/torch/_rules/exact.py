@@ -211,6 +211,7 @@ def _lower(
         require(np.size(value) == result.size)
         # The cast wraps round, as the kernel's arithmetic does.
         expected = np.asarray(value).astype(result.dtype if "float" in dtype else dtype)
+        require("float" in dtype or np.abs(result).max() <= _LARGEST_WHOLE)
         expected = expected.reshape(result.shape)
         expected = expected if source is None else derived(expected, source)
         yield copy(expected, result, "indices" if index else "output")
