@@ -2,9 +2,11 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import pytest
 from driver import zooparity
+from onnx_models import save_with_external_data, small_classifier
 
 ONE_SETTING = "onednn:isa=auto,layout=auto,threads=1"
 
@@ -28,6 +30,13 @@ def test_each_implementation_of_a_model_is_scored(server):
     assert 0 < slowest["worst_ratio"] < 1
     assert "stem.conv" in text
     assert "time / best" in text
+
+
+def test_a_model_file_is_uploaded_with_its_external_data(server):
+    model = save_with_external_data(small_classifier(), Path("net.onnx"))
+    code, report, _ = sweep("--model", model, "--backend", ONE_SETTING, "--server", server.address)
+    assert code == 0
+    assert "conv" in {trial["layer"] for trial in report["trials"]}
 
 
 def test_the_same_seed_draws_the_same_layers():

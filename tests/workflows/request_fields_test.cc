@@ -80,10 +80,10 @@ TEST(RequestFields, EachFlagIsAKeyOfASuite) {
     // A suite has lists of its own for these three.
     if (key == "model" || key == "backend" || key == "seeds") continue;
     const std::string yaml = absl::StrCat("models: [resnet18_v1]\n", key, ": ", ExampleOf(field));
-    const absl::StatusOr<Suite> suite = ReadSuite(folder.Write("suite.yaml", yaml));
+    const absl::StatusOr<v1::Suite> suite = ReadSuite(folder.Write("suite.yaml", yaml));
     ASSERT_EQ(suite.ok(), !field.setting().writes_files()) << key << ": " << suite.status();
     if (!suite.ok()) continue;
-    EXPECT_THAT(field.Texts(suite->cases[0]), ElementsAre(ExampleOf(field)));
+    EXPECT_THAT(field.Texts(suite->cases(0)), ElementsAre(ExampleOf(field)));
   }
 }
 

@@ -45,7 +45,7 @@ v1::SweepReport SweepOf(const Graph& graph, const std::string& side, const Sabot
     ASSIGN_OR_RETURN(const Job job, PlanJob(request, TestPool().catalog()));
     return RunJob(job);
   });
-  return Sweep(runner, plan, {[](const auto&, auto&) {}, [](const auto&) {}}).value();
+  return Sweep(runner, plan, {[](const auto&) {}, [](const auto&) {}}).value();
 }
 
 Graph ThreeConvolutions() {

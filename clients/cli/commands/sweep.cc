@@ -36,7 +36,11 @@ absl::StatusOr<Exit> RunSweep(const SweepFlags& flags) {
   ASSIGN_OR_RETURN(const Session session, Session::Connect(flags.server));
   const Client& client = session.client();
   if (Uploaded uploaded; session.is_remote() && !request.random()) {
-    RETURN_IF_ERROR(UploadFiles(client, *request.mutable_comparison(), uploaded));
+    // The model alone, since a sweep's sides would not pass for those of a comparison.
+    v1::Comparison model;
+    model.set_model(request.comparison().model());
+    RETURN_IF_ERROR(UploadFiles(client, model, uploaded));
+    *request.mutable_comparison()->mutable_uploads() = model.uploads();
     uploaded.Announce();
   }
 
