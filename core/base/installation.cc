@@ -14,7 +14,7 @@ namespace zooparity {
 
 std::optional<std::filesystem::path> PythonOf(const std::filesystem::path& prefix) {
   std::error_code ignored;
-  const std::filesystem::path python = prefix / "bin/python3";
+  std::filesystem::path python = prefix / "bin/python3";
   // The Debian package only happens to lie beside the system's Python.
   if (prefix == "/usr" || !std::filesystem::exists(python, ignored)) return std::nullopt;
   return python;

@@ -44,7 +44,9 @@ class ProgramHook(BuildHookInterface):  # type: ignore[type-arg]
         isolation = ("PYTHONPATH", "PYTHONNOUSERSITE")
         environment = {name: value for name, value in os.environ.items() if name not in isolation}
         setup = ["scripts/setup", "--no-install"]
-        subprocess.run(setup, cwd=self.root, env=environment, check=True)
+        if code := subprocess.run(setup, cwd=self.root, env=environment).returncode:
+            # It has said why, and a traceback would bury that.
+            sys.exit(code)
         self._stubs_hook().initialize(version, build_data)
 
         self._prefix = Path(tempfile.mkdtemp(prefix="wheel-", dir=Path(self.root, "build")))

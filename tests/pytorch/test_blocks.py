@@ -1,6 +1,7 @@
 """`with zooparity.torch.audit()`, in the process of these tests."""
 
 import copy
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +12,7 @@ from driver import Server
 from faulty import Applies, Corrupts, around, placed
 from torch import nn
 from zooparity.testing import assert_parity
-from zooparity.torch import audit, compare
+from zooparity.torch import _activity, audit, compare
 from zooparity.torch._live import apart
 
 
@@ -129,6 +130,20 @@ def test_the_report_reaches_a_servers_history_and_metrics():
     with pytest.warns(UserWarning, match="did not reach"), audit(server=server.address) as local:
         model(x)
     assert_parity(local.report)
+
+
+def test_a_terminal_shows_what_long_work_is_doing(capsys, monkeypatch):
+    monkeypatch.setattr(_activity, "_SECONDS", 0.001)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    model, x = around(nn.ReLU())
+    compare(model, x, devices=["cpu"], repeat=2)
+    with audit():
+        model(x)
+    shown = capsys.readouterr().err
+    for text in ("loading the model", "recording run 2 of 2", "judging", "writing down"):
+        assert f"] {text}" in shown
+    assert shown.endswith("\r\x1b[K")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,9 @@ _SECONDS = 1
 
 
 @contextmanager
-def activity(text: str, done: int = 0, total: int = 0) -> Iterator[None]:
+def activity(text: str, done: int = 0, total: int = 0) -> Iterator[Progress]:
+    """The caller may change the fields of what it gets, as the work goes on."""
+    state = Progress(activity=text, done=done, total=total)
     began, ended = time.monotonic(), threading.Event()
 
     def tick() -> None:
@@ -23,13 +25,13 @@ def activity(text: str, done: int = 0, total: int = 0) -> Iterator[None]:
             show = None
             while not ended.wait(_SECONDS):
                 show = show or stack.enter_context(showing(True))
-                line = f"{text} ({time.monotonic() - began:.0f} s)"
-                show(Progress(activity=line, done=done, total=total))
+                line = f"{state.activity} ({time.monotonic() - began:.0f} s)"
+                show(Progress(activity=line, done=state.done, total=state.total))
 
     ticker = threading.Thread(target=tick, name="zooparity progress", daemon=True)
     ticker.start()
     try:
-        yield
+        yield state
     finally:
         ended.set()
         ticker.join()

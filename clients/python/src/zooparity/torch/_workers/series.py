@@ -13,6 +13,7 @@ import cloudpickle
 
 from zooparity._errors import BadRequestError
 from zooparity.torch import _pickling
+from zooparity.torch._activity import activity
 from zooparity.torch._case import Case
 from zooparity.torch._devices import Device
 from zooparity.torch._workers.module_trials import run_modules_alone
@@ -32,6 +33,7 @@ class Series:
 
     def record(self, devices: list[Device], steps: int, repeat: int, timeout: float) -> list[Path]:
         with ExitStack() as stack:
+            progress = stack.enter_context(activity("loading the model", 0, repeat))
             sides = []
             for index, device in enumerate(devices):
                 sides.append(Side(index, device, self.folder, timeout, will_repeat=repeat > 1))
@@ -41,12 +43,15 @@ class Series:
                 side.compiled = next(iter(compiled), None)
             self._load_case(sides, stack)
 
+            progress.activity = "recording"
             self._run_first(sides, steps)
             for made in range(1, repeat):
                 if not all(side.can_go_on for side in sides) or self._has_found_enough(sides, made):
                     break
+                progress.activity, progress.done = f"recording run {made + 1} of {repeat}", made
                 for group in _concurrent_groups(sides):
                     self._record_run(group, steps)
+            progress.activity, progress.done = "running modules alone", repeat
             try:
                 run_modules_alone(sides, self.folder)
             except Failure as failure:
