@@ -22,7 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from zooparity.v1 import report_pb2 as api
 
-OPERATORS_PER_RUN = 60
+OPERATORS_PER_RUN = 45
 # These return memory that nothing has written, or compile a kernel as they run.
 LEFT_OUT = ("empty", "new_empty", "resize_", "resize_as_", "jiterator")
 

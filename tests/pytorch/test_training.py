@@ -99,7 +99,7 @@ def test_repeats_begin_with_a_new_optimiser():
 @pytest.mark.parametrize("name", ["loop", "fused"])
 def test_a_step_that_the_scaler_skips_passes(name, devices):
     model, x, loss = network()
-    keywords = {"optimizer": OPTIMIZERS[name], "steps": 4, "grad_scaler": True, "seed": 1}
+    keywords = {"optimizer": OPTIMIZERS[name], "steps": 6, "grad_scaler": True, "seed": 1}
     report = assert_parity(model, x, lambda y: 8 * loss(y), [f"{devices[1]},dtype=f16"], **keywords)
     first, second, *_, last = report.sides[0].losses
     assert first == second > last

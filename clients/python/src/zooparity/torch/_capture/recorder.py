@@ -256,7 +256,8 @@ class Recorder(Interceptor):
             # In a custom function, NumPy's memory holds the result of the function's own kernel.
             return not self._stack.in_functions or bool(view.untyped_storage().resizable())
         source = arguments.get("self")
-        return isinstance(source, torch.Tensor) and not is_recordable(source)
+        # It may be a plain number, as when a gradient conjugates a complex factor.
+        return source is not None and not is_recordable(source)
 
     def _read(self, tensor: torch.Tensor) -> Any:
         if not is_recordable(tensor):

@@ -66,8 +66,10 @@ sys.exit(1 if errors.max() > {tolerance:.3g} else 0)
 RECURRENCE = """
 got = in_fp64(torch.as_tensor(result_of(OPERATOR, arguments())))
 # No single result is the right one here, but this one was found wrong.
-wrong = in_fp64({wrong}).reshape(got.shape)
-is_as_found = torch.allclose(got, wrong, rtol={rtol:.3g}, atol=0, equal_nan=True)
+wrong = in_fp64({wrong})
+is_as_found = got.numel() == wrong.numel() and torch.allclose(
+    got, wrong.reshape(got.shape), rtol={rtol:.3g}, atol=0, equal_nan=True
+)
 print("the result is", "the one" if is_as_found else "not the one", "that was found wrong")
 sys.exit(1 if is_as_found else 0)
 """
