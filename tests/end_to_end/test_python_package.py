@@ -43,7 +43,7 @@ def repository(tmp_path_factory):
     """What the package is built from, as it is now, less all that git ignores."""
     folder = tmp_path_factory.mktemp("repository")
     for part in (PACKAGE, "proto"):
-        shutil.copytree(CHECKOUT / part, folder / part)
+        shutil.copytree(CHECKOUT / part, folder / part, ignore=shutil.ignore_patterns("*.pyc"))
     author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], [*author, "commit", "-m", "Test"], ["clean", "-fdx"]):
         run("git", *command, cwd=folder)
