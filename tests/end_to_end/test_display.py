@@ -1,10 +1,12 @@
 """How a report shows in Python, and what a client says of a server of another release."""
 
 import json
+import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import driver
@@ -130,3 +132,19 @@ def test_the_same_release_draws_no_word(server):
         with zooparity.Client(server.address) as client:
             client.watch(run_id)
     assert server.runs("watch", run_id).stderr == ""
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-c", "import zooparity; zooparity.torch.compare"],
+        ["-m", "zooparity.torch", __file__],
+        ["-m", "pytest", "--zooparity"],
+    ],
+)
+def test_without_pytorch_each_way_in_says_what_to_install(arguments):
+    if find_spec("torch"):
+        pytest.skip("this environment has PyTorch")
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "needs more packages: pip install torch" in done.stderr

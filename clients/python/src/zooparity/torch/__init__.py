@@ -10,6 +10,8 @@ print(audit.report)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from zooparity.torch._packages import lacking_packages
+
 if TYPE_CHECKING:
     from zooparity.torch._audit import Audit, audit
     from zooparity.torch._compare import assert_parity, compare
@@ -27,6 +29,8 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     """PyTorch is imported late, since an audited script may set variables that it reads then."""
     if name in _MODULES:
+        if lack := lacking_packages():
+            raise ModuleNotFoundError(lack)
         return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -12,6 +12,7 @@ from zooparity._errors import BadRequestError
 from zooparity._flags import StrPath
 from zooparity._outputs import prepare_outputs
 from zooparity._program import find_program
+from zooparity.torch._packages import lacking_packages
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Options:
 
     def prepared(self) -> Options:
         """Refuses bad options before any work is done, and gives each rank its own files."""
+        if lack := lacking_packages():
+            raise BadRequestError(lack)
         given = self.unchecked
         is_many = isinstance(given, Iterable) and not isinstance(given, str)
         patterns = list(given) if is_many else [str(given) if isinstance(given, str) else ""]

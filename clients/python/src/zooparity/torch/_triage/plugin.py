@@ -6,7 +6,6 @@ import hashlib
 import re
 from collections.abc import Generator
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from zooparity.torch._triage.seeds import Seeds
 
 _CAUSE, _REASON = "zooparity", "zooparity_reason"
-_NEEDED = "torch", "numpy", "cloudpickle", "zlib_ng"
 _OWN_PACKAGES = "zooparity", "zooparity.torch"
 _MOST_RUNS = 10_000
 _LONGEST_NAME = 120
@@ -37,8 +35,6 @@ class Plugin:
         self._folder: Path = config.invocation_params.dir / config.getoption("zooparity_reports")
         if not 1 <= self._runs <= _MOST_RUNS:
             raise pytest.UsageError(f"--zooparity-runs must be from 1 to {_MOST_RUNS}")
-        if missing := [name for name in _NEEDED if not find_spec(name)]:
-            raise pytest.UsageError(f"--zooparity needs more: pip install {' '.join(missing)}")
         try:
             find_program()
             self._options = Options(
