@@ -42,7 +42,7 @@ def main():
     parser.add_argument("names", nargs="*")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--reproducers", type=Path, help="keep them in this folder")
-    flags = parser.parse_args()
+    flags = parser.parse_intermixed_args()
     sys.path.insert(0, str(flags.folder))
     sys.dont_write_bytecode = True
     others = 0

@@ -2,7 +2,6 @@
 
 import itertools
 import threading
-import time
 from functools import partial
 
 import pytest
@@ -60,15 +59,16 @@ def test_stress_competes_with_the_step_and_changes_no_result(devices):
     case = *around(nn.Dropout()), lambda y: y.square().sum()
     calm, stressed = (assert_parity(*case, devices, seed=1, repeat=3, stress=x) for x in (0, 1))
     assert [x.losses for x in calm.sides] == [x.losses for x in stressed.sides]
-    report = compare(count_threads, torch.zeros(()), torch.clone, devices[1:], stress=True)
-    assert report.sides[0].losses == [2]
+    case = count_threads, torch.zeros(()), torch.clone, devices[1:]
+    calm, stressed = (compare(*case, stress=x).sides[0].losses[0] for x in (False, True))
+    assert stressed == calm + 1
 
 
 def unsynchronized(x):
     """The other stream does not wait for its operand."""
-    y = x.sin()
+    y = torch.zeros_like(x)
+    y.add_(x)
     with torch.cuda.stream(other := torch.cuda.Stream()):
-        time.sleep(1e-4)
         z = y.cos()
     torch.cuda.current_stream().wait_stream(other)
     return z

@@ -21,9 +21,9 @@ class Attention(nn.Module):
         self.norm, self.project = nn.RMSNorm(16), nn.Linear(16, 32)
 
     def forward(self, x):
-        heads = self.project(self.norm(x)).unflatten(2, (8, 4)).transpose(1, 2)
+        heads = self.project(self.norm(x)).unflatten(2, (4, 8)).transpose(1, 2)
         is_seen = torch.ones(9, 9, device=x.device).triu(-2).bool()
-        operands = heads.split([4, 2, 2], 1)
+        operands = heads.split([2, 1, 1], 1)
         y = functional.scaled_dot_product_attention(*operands, is_seen, enable_gqa=True)
         return x + y.transpose(1, 2).flatten(2)
 
@@ -73,6 +73,8 @@ OPTIMIZERS = {
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_each_update_is_audited_at_its_parameters_module(name, devices):
+    if name == "fused_adagrad" and "cuda" in devices[1]:
+        pytest.skip("PyTorch has it only for the CPU")
     model, x, loss = network()
     keywords = {"optimizer": OPTIMIZERS[name], "steps": 3, "clip_grad_norm": 0.5, "seed": 1}
     report = assert_parity(model, x, loss, devices[1:], **keywords)

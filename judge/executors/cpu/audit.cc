@@ -103,8 +103,8 @@ std::vector<Assessment> AssessAll(const Recording& recording, int index, const E
                                ? output.type()
                                : StatedFormats(recording, index).storage();
     if (roundings > 0 && IsNarrow(inner) && !RuleOf(operation).knows_narrow_unit) {
-      AllowNarrowIntermediates(output, inner, evidence.rounding, roundings,
-                               CostOf(recording.program(), operation), expected);
+      AllowNarrowIntermediates(evidence, inner, roundings, CostOf(recording.program(), operation),
+                               expected);
     }
     Assessment& assessment = assessments.emplace_back(Assess(output, expected, evidence.rounding));
     const bool is_plain = assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND;

@@ -7,8 +7,8 @@ namespace zooparity::audit {
 
 // Widens the fp32 bounds of a result, for a kernel that may round its partial sums to the 16-bit
 // format `inner` so many times. `cost` is the operation's, as CostOf gives it.
-void AllowNarrowIntermediates(const Recorded& output, DataType inner, const Rounding& rounding,
-                              int roundings, double cost, Expectation& expected);
+void AllowNarrowIntermediates(const Evidence& evidence, DataType inner, int roundings, double cost,
+                              Expectation& expected);
 
 }  // namespace zooparity::audit
 

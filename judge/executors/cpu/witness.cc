@@ -115,14 +115,22 @@ Elements FiniteElementsOf(const Recording& recording, const Operation& operation
 
 // What the elements of a result have in common.
 struct Scales {
-  double rms = 0;
+  // The size of a typical element.
+  double typical = 0;
   // An element's spread is from few runs, and may be small by chance. So each bound gets this too.
   // It leaves out the jumps of a few elements, which would otherwise excuse all the others.
   double pooled = 0;
 };
 
-Scales ScalesOf(const Elements& all, const Values& bounds, double unit) {
-  Values kept;
+double MedianOf(Values values) {
+  const auto median = values.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(values, median);
+  return *median;
+}
+
+Scales ScalesOf(const Elements& all, const Values& bounds, const Witness& witness) {
+  const double unit = witness.unit();
+  Values kept, sizes;
   double exacts = 0, squares = 0;
   for (size_t i = 0; i < bounds.size(); ++i) {
     const double size = std::abs(all.exact[i]);
@@ -130,15 +138,17 @@ Scales ScalesOf(const Elements& all, const Values& bounds, double unit) {
         size >= kLeastMask && std::abs(all.recorded[i] - all.exact[i]) <= unit * size;
     if (may_be_mask || bounds[i] == 0) continue;
     kept.push_back(bounds[i]);
+    sizes.push_back(size);
     exacts += size * size;
     squares += bounds[i] * bounds[i];
   }
   if (kept.empty()) return {};
+  // Without a sum, a large element has no part in any other, and must not excuse them.
+  if (witness.terms() == 0) return {MedianOf(std::move(sizes)), MedianOf(std::move(kept))};
   const auto count = static_cast<double>(kept.size());
-  const auto median = kept.begin() + (std::ssize(kept) - 1) / 2;
-  std::ranges::nth_element(kept, median);
   const double rms = std::sqrt(exacts / count);
-  return {rms, std::max(*median, std::min(std::sqrt(squares / count), 8 * unit * rms))};
+  return {rms, std::max(MedianOf(std::move(kept)),
+                        std::min(std::sqrt(squares / count), 8 * unit * rms))};
 }
 
 // The most that each element may be off, and how many are off by more than can be trusted.
@@ -152,7 +162,7 @@ Allowances ForRealNumbers(const Elements& all, const Witness& witness, DataType 
   Values bounds(all.exact.size());
   for (size_t i = 0; i < bounds.size(); ++i)
     bounds[i] = all.spread[i] / kNudgeUnits + unit * std::abs(all.exact[i]);
-  const Scales scales = ScalesOf(all, bounds, unit);
+  const Scales scales = ScalesOf(all, bounds, witness);
   // Equal terms all round the same way, which no nudge imitates.
   const double drift = witness.terms() * std::min(unit, kFp32Unit) / 2,
                tiny = limit * std::max(0x1p-126, FormatOf(type).StepAt(0));
@@ -160,8 +170,9 @@ Allowances ForRealNumbers(const Elements& all, const Witness& witness, DataType 
   for (size_t i = 0; i < bounds.size(); ++i) {
     const double size = std::abs(all.exact[i]);
     bounds[i] = limit * (bounds[i] + scales.pooled) + drift * size + tiny;
-    allowances.doubtful += std::abs(all.recorded[i] - all.exact[i]) >
-                           TrustFor(unit) * std::max({size, scales.rms, witness.reach()}) + tiny;
+    allowances.doubtful +=
+        std::abs(all.recorded[i] - all.exact[i]) >
+        TrustFor(unit) * std::max({size, scales.typical, witness.reach()}) + tiny;
   }
   allowances.most = std::move(bounds);
   return allowances;

@@ -56,7 +56,9 @@ def _call_of(event: Event, rule: Rule) -> Call:
     values = flattened([event.results, [*event.arguments.values()]])
     require(not any(isinstance(each, Unrecorded | complex) for each in values))
     require(0 not in tensors[0].shape)
-    require(all(each.dtype in _REALS | _WHOLES and not each.is_negated for each in tensors))
+    # Flash attention holds its generator's state in that type.
+    types = _REALS | _WHOLES | ({torch.uint64} if rule.family == "attention" else set())
+    require(all(each.dtype in types and not each.is_negated for each in tensors))
     # An empty operand is either absent, or makes the result a matter of convention.
     if rule.family not in ("batch_norm", "attention", "concat"):
         require(not any(0 in each.shape for each in operands_in(event.arguments)))
@@ -67,8 +69,8 @@ def _call_of(event: Event, rule: Rule) -> Call:
         return map_leaves(Operand.array, Operand, value)
 
     arguments = {name: arrays(value) for name, value in event.arguments.items()}
-    types = [str(each.dtype).removeprefix("torch.") for each in tensors]
-    return Call(arguments, arrays(event.results), types)
+    names = [str(each.dtype).removeprefix("torch.") for each in tensors]
+    return Call(arguments, arrays(event.results), names)
 
 
 def _require_one_arithmetic(tensors: list[Operand], rule: Rule) -> None:

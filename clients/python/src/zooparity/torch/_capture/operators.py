@@ -93,6 +93,8 @@ class Operator:
     def writes(self, arguments: dict[str, Any]) -> tuple[str, ...]:
         if self.name in _BATCH_NORMS and arguments["training"]:
             return "running_mean", "running_var"
+        if self.name == "_cudnn_rnn_flatten_weight":
+            return ("weight_arr",)
         return self.written
 
 

@@ -56,7 +56,7 @@ torch.backends.mkldnn.enabled = False
 want = {want}
 want = in_fp64(torch.as_tensor(want)).reshape(got.shape)
 is_same = (got == want) | (got.isnan() & want.isnan())
-errors = (got * 1.0 - want * 1.0).abs().masked_fill(is_same, 0).nan_to_num(float("inf"))
+errors = (got * 1 - want * 1).abs().double().masked_fill(is_same, 0).nan_to_num(float("inf"))
 worst = errors.argmax()
 print(f"element {{worst}} is {{got.flatten()[worst]}} and should be {{want.flatten()[worst]}}")
 print(f"the largest error is {{errors.max():.3g}}; up to {tolerance:.3g} would count as rounding")

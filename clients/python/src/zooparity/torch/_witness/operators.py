@@ -32,8 +32,7 @@ from zooparity.torch._witness.testimony import Testimony
 
 DECOMPOSITION = "PyTorch's decomposition in fp64"
 
-# These decompositions differ from their kernels in conventions, or take memory by the square.
-_POOR_DECOMPOSITIONS: set[str] = set()
+_STEP_FUNCTIONS = {"div", "floor_divide", "remainder", "fmod", "round"}
 # A nudge of this size shows how large a result would be if its terms did not cancel.
 _COARSE_UNIT = 2.0**-4
 _LARGEST_WHOLE = 2**53
@@ -106,7 +105,7 @@ def _attempt(compute: Callable[[], list[Any]]) -> list[Any] | None:
 
 
 def decomposition_of(call: Invocation) -> Any:
-    if call.function is None or call.name in _POOR_DECOMPOSITIONS:
+    if call.function is None:
         return None
     return torch._decomp.decomposition_table.get(functional_form(call.function))
 
@@ -228,9 +227,10 @@ def _measure_spreads(
 ) -> None:
     # A kernel holds its inner values in fp32 or better, unless it is a series of kernels.
     inner = unit if path.has_stages else min(unit, FP32_UNIT)
+    units = unit / 4 if unit > FP32_UNIT and _is_smooth_function(call) else unit, inner
     for seed in range(2):
         for sign in (1, -1):
-            for each, move in _moves(call, path, testimonies, Nudges(seed, sign), (unit, inner)):
+            for each, move in _moves(call, path, testimonies, Nudges(seed, sign), units):
                 each.spread = move if each.spread is None else torch.maximum(each.spread, move)
     reals = [each for each in testimonies if each.unit]
     for each in reals:
@@ -250,8 +250,18 @@ def _measure_spreads(
             each.facts["reach"] = _rms(reach) / NUDGE_UNITS
 
 
+def _is_elementwise(call: Invocation) -> bool:
+    return call.function is not None and torch.Tag.pointwise in functional_form(call.function).tags
+
+
+def _is_smooth_function(call: Invocation) -> bool:
+    """Its 16-bit kernel rounds an argument once or twice at most, and that tips no choice."""
+    has_threshold = any(isinstance(each, float) for each in call.arguments.values())
+    return _is_elementwise(call) and not has_threshold and call.name not in _STEP_FUNCTIONS
+
+
 def _most_terms(call: Invocation, result: torch.Tensor) -> float:
-    if call.function is not None and torch.Tag.pointwise in call.function.tags:
+    if _is_elementwise(call):
         return 0
     inputs = _tensors(call.arguments)
     return max((max([x.numel() / result.numel(), *x.shape]) for x in inputs), default=0)

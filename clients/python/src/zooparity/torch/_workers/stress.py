@@ -13,7 +13,7 @@ import torch
 from zooparity.torch._devices import Device
 
 _LONGEST_BURST_SECONDS = 0.002
-_LONGEST_PAUSE_SECONDS = 0.0005
+_LONGEST_PAUSE_SECONDS = 0.002
 _SHARE_OF_PAUSES = 0.25
 # About. Only the order of magnitude matters.
 _GPU_CYCLES_PER_SECOND = 1.5e9

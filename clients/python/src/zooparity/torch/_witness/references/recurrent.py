@@ -11,7 +11,13 @@ from torch import Tensor
 
 from zooparity.torch._rules.products import DROPOUT_FACTORS
 from zooparity.torch._witness.calls import Invocation, NoWitnessError
-from zooparity.torch._witness.references.base import BY_SLOW_PATH, gradients, insist, reference
+from zooparity.torch._witness.references.base import (
+    BY_SLOW_PATH,
+    exact,
+    gradients,
+    insist,
+    reference,
+)
 
 # In the order of the argument `mode`.
 _LAYERS = torch.rnn_relu, torch.rnn_tanh, torch.lstm, torch.gru
@@ -91,6 +97,12 @@ def _cudnn_backward(call: Invocation) -> list[Any]:
         [call.input, call.hx, call.cx, *call.weight],
         [call.grad_output, call.grad_hy, call.grad_cy],
     )
+
+
+@exact("_cudnn_rnn_flatten_weight")
+def _flattened_weights(call: Invocation) -> list[Tensor | None]:
+    """It moves each weight into one buffer, whose layout is cuDNN's own business."""
+    return [None, *call.weight_arr]
 
 
 def _gates(call: Invocation, side: str, count: int) -> tuple[Tensor, ...]:
