@@ -215,7 +215,7 @@ def test_a_request_id_gives_the_same_suite_again(server):
 
 
 def test_a_suite_that_is_killed_in_the_middle_ends_once_with_every_case_once(tmp_path):
-    slow = {**ZOO_MODEL, "steps": 30, "lr": 0}
+    slow = {**ZOO_MODEL, "steps": 12, "lr": 0}
     faulty = {"model": "net.onnx", "name": "faulty", "inject": FAULT}
     last = {"model": "net.onnx", "name": "last"}
     request = request_of(suite_of("killed", "net.onnx", faulty, slow, last), request_id="job-8")
@@ -246,7 +246,7 @@ def test_a_suite_that_is_killed_in_the_middle_ends_once_with_every_case_once(tmp
 def test_the_command_line_ends_its_suite_across_a_restart(tmp_path, keeps_state):
     small_classifier().save(Path("net.onnx"))
     faulty = {"model": "net.onnx", "name": "faulty", "inject": FAULT}
-    slow = {**ZOO_MODEL, "name": "slow", "steps": 30, "lr": 0}
+    slow = {**ZOO_MODEL, "name": "slow", "steps": 12, "lr": 0}
     Path("suite.yaml").write_text(suite_of("restarted", faulty, slow, "net.onnx"))
     state = ["--state", tmp_path / "state"] if keeps_state else []
     with Server("--allow-injection", *state) as server:

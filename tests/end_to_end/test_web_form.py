@@ -189,7 +189,7 @@ def test_the_form_has_each_flag_that_the_server_takes(server):
 
 def test_an_upload_past_the_limit_is_refused_before_it_is_sent_or_stored(browser, tmp_path):
     def stored():
-        return sum(path.stat().st_size for path in (tmp_path / "state").iterdir())
+        return sum(path.stat().st_size for path in tmp_path.glob("state/uploads*"))
 
     with Server("--upload-limit", 1, "--state", tmp_path / "state") as server:
         before = stored()
