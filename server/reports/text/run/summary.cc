@@ -237,8 +237,9 @@ std::string Summarize(const v1::Report& report, const std::string& server) {
       DescribeProfile(report), Notes(report), Advice(report));
   if (IsReplay(report)) return results + LibraryCommands(report);
   // A framework's recorder made the traces, and has usually deleted them by now.
-  const bool is_of_framework = std::ranges::any_of(
-      report.sides(), [](const v1::Side& side) { return side.environment().contains("framework"); });
+  const bool is_of_framework = std::ranges::any_of(report.sides(), [](const v1::Side& side) {
+    return side.environment().contains("framework");
+  });
   if (is_of_framework && server.empty()) return results;
   return absl::StrCat(
       results, server.empty() ? "\nTo repeat it:\n" : "\nTo repeat run " + report.run_id() + ":\n",
