@@ -72,7 +72,7 @@ absl::Status SuiteQueue::Start() {
 }
 
 absl::StatusOr<v1::SuiteRun> SuiteQueue::FindEarlier(const std::string& key) {
-  const absl::Status none = absl::NotFoundError("there is no such suite");
+  absl::Status none = absl::NotFoundError("there is no such suite");
   if (key.empty()) return none;
   ASSIGN_OR_RETURN(const v1::SuiteRun stored, tables_.LoadByKey(key));
   ASSIGN_OR_RETURN(const std::shared_ptr<Entry> entry, Find(stored.suite_id()));

@@ -16,7 +16,9 @@ class Dashboard:
         self.prometheus = prometheus
         model = json.loads((DASHBOARDS / f"zooparity-{name}.json").read_text())
         self.panels = {panel["title"]: panel for panel in model["panels"] if panel["type"] != "row"}
-        self.own_links = [link for each in [model, *model["panels"]] for link in each.get("links", [])]
+        self.own_links = [
+            link for each in [model, *model["panels"]] for link in each.get("links", [])
+        ]
         self.variables = {}
         for variable in model["templating"]["list"]:
             options = self.options(variable["query"])

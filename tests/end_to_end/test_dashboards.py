@@ -158,7 +158,9 @@ def test_the_links_lead_to_reports_and_reproducers(prometheus, name):
     for column, address in addresses:
         with http.open(address) as response:
             assert response.status == 200
-            assert (response.headers.get_content_type() == "text/html") == (column != "reproducer_url")
+            assert (response.headers.get_content_type() == "text/html") == (
+                column != "reproducer_url"
+            )
             if column == "history_url":
                 assert b"over time" in response.read()
             if column == "reproducer_url":

@@ -1,6 +1,7 @@
 #include "server/workflows/sweep/plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/base/key_values.h"
@@ -34,7 +35,7 @@ absl::StatusOr<SweepPlan> PlanWork(const v1::SweepRequest& asked,
   SweepPlan plan{.request = WithDefaults(request)};
   if (asked.has_seconds()) plan.seconds = asked.seconds();
   if (asked.has_layers()) plan.layers = asked.layers();
-  if (!(asked.seconds() >= 0 && asked.seconds() <= kMostSeconds))
+  if (std::isnan(asked.seconds()) || asked.seconds() < 0 || asked.seconds() > kMostSeconds)
     return Refusal("--seconds must be from 0 to ", kMostSeconds);
   if (plan.layers && (!asked.random() || *plan.layers < 1))
     return Refusal("--layers needs --random, and must be at least 1");
