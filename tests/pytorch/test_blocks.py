@@ -102,6 +102,14 @@ def test_a_model_on_a_thread_that_was_already_running_is_unchecked():
         start.set()
         thread.join()
     assert "the thread 'early' called a" in result.report.reason
+    assert any("Other threads were running already" in note for note in result.report.notes)
+
+
+def test_what_python_writes_into_a_tensor_is_an_input():
+    with audit() as result:
+        x = (torch.ones(4) + 1).apply_(lambda value: value * 3)
+        x.map_(x + 1, max).exp()
+    assert_parity(result.report)
 
 
 def test_an_empty_block_and_one_that_raises_are_no_pass():

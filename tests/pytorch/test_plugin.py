@@ -12,7 +12,7 @@ import pytest
 from driver import Server, zooparity
 
 PROGRAMS = Path(__file__).parent / "programs"
-CAUSES = "rounding", "elsewhere", "not repeated", "no verdict"
+CAUSES = "bug", "rounding", "elsewhere", "not repeated", "no verdict"
 
 
 class Session:
@@ -43,6 +43,7 @@ def test_the_suite_of_a_cpu_against_a_gpu(tmp_path, device):
     side = {"cpu": "cpu:onednn=off", "cuda": "cuda"}[device]
     for test in ("test_healthy", "test_fused_layer[lstm]", "test_fused_layer[attention]"):
         assert session.verdict(test).startswith("ROUNDING: "), session.verdict(test)
+        assert "tolerance is too tight" in session.verdict(test)
 
     verdict = session.verdict("test_wrong_kernel")
     assert verdict.startswith(f"BUG: on {side}, wider, forward: wrong\n"), verdict
@@ -79,7 +80,13 @@ def test_each_failure_gets_its_cause_and_keeps_its_outcome(tmp_path):
             assert f"{test} - {cause.upper()}: " in session.output
 
     for test, text in {
-        "test_rounding_to_bf16": "rounds to bf16",
+        "test_rounding_through_numpy": "tolerance is too tight",
+        "test_rounding_in_unittest": "tolerance is too tight",
+        "test_rounding_to_bf16": f"bf16 begins with _to_copy at {tmp_path}/test_it.py:",
+        "test_rounding_in_a_formula_that_cancels": "changes a result by over 10% in sub at ",
+        "test_rounding_of_whole_numbers": "changes a whole number in _to_copy at ",
+        "test_elsewhere_with_an_underflow": "but log at ",
+        "test_no_verdict_if_it_changes_a_wider_fixture": "inputs differ from run to run",
         "test_elsewhere_with_dropout_left_on": "draws random numbers",
         "test_not_repeated": "did not fail again in 4 runs",
         "test_no_verdict_for_a_coin": "although PyTorch repeats its bits",
@@ -88,6 +95,8 @@ def test_each_failure_gets_its_cause_and_keeps_its_outcome(tmp_path):
         "test_no_verdict_if_recording_hides_it": "only while nothing is recorded",
         "test_no_verdict_if_the_first_run_saw_other_values": "`first` differed from theirs",
         "test_no_verdict_if_the_reruns_fail_at_another_line": "its reruns fail in another way",
+        "test_bug_in_a_transform": "on cpu, tanh at ",
+        "test_no_verdict_for_a_transform_in_a_worker": "starts processes",
         "test_no_verdict_in_fp64": "computes in fp64 already",
         "test_no_verdict_for_an_unchecked_operator": "give --zooparity-unchecked ",
         "test_no_verdict_without_pytorch": "no operator of PyTorch ran",
@@ -100,7 +109,7 @@ def test_each_failure_gets_its_cause_and_keeps_its_outcome(tmp_path):
     assert " 1 warning in " in session.output
     assert session.output.count("the module's fixture is set up\n") == 1
     assert session.properties("test_rounding_with_every_generator").count(("own", "1")) == 1
-    assert not (tmp_path / "zooparity-reports").exists()
+    assert len(list((tmp_path / "zooparity-reports").iterdir())) == 1
 
 
 def test_workers_of_xdist_send_their_audits_to_a_server(tmp_path):

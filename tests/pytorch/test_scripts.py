@@ -101,6 +101,30 @@ def test_without_an_optimiser_each_call_is_a_step_and_too_few_are_no_pass():
 
 
 @pytest.mark.parametrize(
+    ("body", "code", "message"),
+    [
+        ("with torch.no_grad(): model(x)", 0, "each call of its model began a step"),
+        ("model(x).sum().backward()", 3, "no optimiser stepped in its process"),
+        ("model(x); os._exit(0)", 3, "called os._exit before its steps were judged"),
+        (
+            "with torch.no_grad(): model(x), model(x)\n"
+            "other = torch.optim.SGD(model.parameters())\n"
+            "model(x).sum().backward(); optimizer.step(); other.step()",
+            0,
+            "1 of the script's 2 optimisers made no update",
+        ),
+    ],
+)
+def test_the_verdict_says_what_became_of_the_optimisers(body, code, message):
+    Path("script.py").write_text(
+        "import os, torch\n"
+        "model, x = torch.nn.Linear(4, 4), torch.ones(2, 4)\n"
+        f"optimizer = torch.optim.SGD(model.parameters())\n{body}\n"
+    )
+    assert message in python(*AUDITED, "script.py", code=code)
+
+
+@pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
         (["absent.py"], 2, "absent.py"),

@@ -13,9 +13,10 @@ import pytest
 import torch
 import zooparity.testing
 from torch import nn
+from torch.utils.data import DataLoader
 
 runs = defaultdict(itertools.count)
-seen = []
+seen, doubled = [], []
 
 
 def two_sums(x):
@@ -100,6 +101,55 @@ def test_rounding_under_vmap():
     x = torch.randn(3, 200)
     gradients = torch.vmap(torch.func.grad(lambda row: row.sum().square()))(x)
     assert torch.equal(gradients[:, 0], 2 * sum(x.T))
+
+
+def test_elsewhere_with_an_underflow():
+    x = torch.tensor([0.0, -200.0])
+    torch.testing.assert_close(x.softmax(0).log(), x.log_softmax(0))
+
+
+def test_rounding_in_a_formula_that_cancels():
+    x = torch.randn(100) + 1e4
+    variance = (x * x).mean() - x.mean() ** 2
+    torch.testing.assert_close(variance, x.var(correction=0), rtol=1e-2, atol=1e-2)
+
+
+def test_rounding_of_whole_numbers():
+    ids = torch.tensor([123456789])
+    assert torch.equal(ids.float().long(), ids)
+
+
+def test_no_verdict_if_it_changes_a_wider_fixture(shared):
+    doubled.append(shared * 2)
+    assert shared.mul_(2).abs().max() < 1
+
+
+def test_passes_as_only_the_first_run_has_changed_it(shared):
+    assert torch.equal(shared, doubled[0])
+
+
+@pytest.fixture
+def wrong_tanh():
+    def tanh(x):
+        return (2 * torch.sigmoid(2 * x) - 1) * (1.01 if x.dtype == torch.float32 else 1)
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("tanh", tanh, "CPU")
+        yield
+
+
+def check_transform(workers):
+    x = torch.randn(4, 8)
+    loader = DataLoader([x], collate_fn=lambda batch: batch[0].tanh(), num_workers=workers)
+    torch.testing.assert_close(next(iter(loader)), 2 * torch.sigmoid(2 * x) - 1)
+
+
+def test_bug_in_a_transform(wrong_tanh):
+    check_transform(workers=0)
+
+
+def test_no_verdict_for_a_transform_in_a_worker(wrong_tanh):
+    check_transform(workers=1)
 
 
 def test_not_repeated():

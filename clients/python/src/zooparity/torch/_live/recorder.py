@@ -28,7 +28,7 @@ from zooparity.torch._capture.recorder import Recorder
 from zooparity.torch._case import Case, tensors_in
 from zooparity.torch._live.conditions import Conditions, ConditionsCache, side_of
 from zooparity.torch._live.layers import Layers
-from zooparity.torch._live.threads import watching_threads
+from zooparity.torch._live.threads import watching_processes, watching_threads
 
 # The name of the unchecked operation that stands for the work of another thread.
 OTHER_THREAD = "other_thread"
@@ -41,10 +41,14 @@ _CPU = torch.device("cpu")
 class LiveRecorder(Recorder):
     """For one step. `received` has the storages that a collective may write at any time."""
 
-    def __init__(self, layers: Layers, received: set[Any]) -> None:
+    def __init__(self, layers: Layers, received: set[Any], records_datasets: bool) -> None:
         super().__init__(Case(torch.nn.Module(), (), {}, torch.nn.Module(), 0), lambda _: None)
         self.conditions: dict[Event, Conditions] = {}
         self.collectives = Counter[str]()
+        self.has_started_processes = False
+        # The names of those that were running already, and so cannot be watched.
+        self.older_threads: list[str] = []
+        self._records_datasets = records_datasets
         self._layers = layers
         self._received = received
         self._cache = ConditionsCache()
@@ -64,8 +68,8 @@ class LiveRecorder(Recorder):
     @contextmanager
     def recording(self) -> Iterator[None]:
         """The caller passes each call of a module to `call_module`."""
-        had_threads = threading.active_count() > 1
-        existing = _existing_tensors_and_modules()
+        self.older_threads = [x.name for x in threading.enumerate() if x.ident != self._thread]
+        existing = existing_tensors_and_modules()
         origins.note_storages(())
         origins.note(_with_gradients(existing[0]))
         self._layers.note(existing[1])
@@ -74,13 +78,19 @@ class LiveRecorder(Recorder):
         with ExitStack() as stack:
             stack.enter_context(self._layers.watching())
             stack.enter_context(watching_threads(self._on_other_thread, lambda: self._is_loading))
+            stack.enter_context(
+                watching_processes(lambda: setattr(self, "has_started_processes", True))
+            )
+            for name in ("apply_", "map_", "map2_"):
+                by_python = self._by_python(getattr(torch.Tensor, name))
+                stack.enter_context(patch.object(torch.Tensor, name, by_python))
             stack.enter_context(register_optimizer_step_pre_hook(self._leave_update_in_closure))
             for owner, name in ((DataLoader, "__iter__"), (_BaseDataLoaderIter, "__next__")):
                 stack.enter_context(patch.object(owner, name, self._loading(getattr(owner, name))))
             stack.enter_context(super().recording())
             self._is_recording = True
             yield
-        if had_threads:
+        if self.older_threads:
             self._look_for_results_of_threads()
 
     def finish(self) -> StepResults:
@@ -200,7 +210,7 @@ class LiveRecorder(Recorder):
         return layer
 
     def _adopt_tensor(self, tensor: torch.Tensor, layer: str, name: str) -> None:
-        if not _is_plain(tensor):
+        if not is_plain(tensor):
             return
         if id(tensor) not in self._owners:
             self._owners[id(tensor)] = layer
@@ -226,7 +236,7 @@ class LiveRecorder(Recorder):
         if torch._C._current_autograd_node() is None:
             self._stack.claim(outputs)
             suspended, scopes[:] = scopes[:], []
-            if len(outputs) == 1 and _is_plain(outputs[0]):
+            if len(outputs) == 1 and is_plain(outputs[0]):
                 with torch._C._DisableTorchDispatch():
                     self._loss = outputs[0].detach() if outputs[0].numel() == 1 else self._loss
         try:
@@ -249,11 +259,22 @@ class LiveRecorder(Recorder):
             return args, {**kwargs, "closure": outside(kwargs["closure"])}
         return (args[0], outside(args[1])) if len(args) == 2 else args, kwargs
 
+    def _by_python(self, write: Callable[..., Any]) -> Callable[..., Any]:
+        """For a method that fills a tensor from a Python function, past the dispatcher."""
+
+        def noted(tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
+            self._share_with_numpy(tensor)
+            return write(tensor, *args, **kwargs)
+
+        return noted
+
     def _loading(self, load: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """A batch is an input, whether this process made it or a worker did."""
 
         def unrecorded(loader: Any) -> Any:
-            if self._is_loading or threading.get_ident() != self._thread:
+            has_workers = getattr(loader, "num_workers", 0) or getattr(loader, "_num_workers", 0)
+            is_recorded = self._records_datasets and not has_workers
+            if is_recorded or self._is_loading or threading.get_ident() != self._thread:
                 return load(loader)
             self._is_loading = True
             try:
@@ -295,7 +316,7 @@ class LiveRecorder(Recorder):
     def _look_for_results_of_threads(self) -> None:
         """A thread that was already running cannot be watched, but it may leave a tensor."""
         with torch._C.DisableTorchFunction():
-            for tensor in _existing_tensors_and_modules()[0] if not self._elsewhere else ():
+            for tensor in existing_tensors_and_modules()[0] if not self._elsewhere else ():
                 with suppress(RuntimeError):
                     if (
                         is_recordable(tensor)
@@ -326,7 +347,7 @@ def _is_distributed() -> bool:
     return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
 
 
-def _is_plain(tensor: Any) -> bool:
+def is_plain(tensor: Any) -> bool:
     return is_recordable(tensor) and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
 
 
@@ -334,7 +355,7 @@ def _base_of(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor._base is None else tensor._base
 
 
-def _existing_tensors_and_modules() -> tuple[list[torch.Tensor], list[torch.nn.Module]]:
+def existing_tensors_and_modules() -> tuple[list[torch.Tensor], list[torch.nn.Module]]:
     # `isinstance` would ask each object for its class, and some act on that.
     kinds = torch.Tensor, torch.nn.Module
     found: list[Any] = [each for each in gc.get_objects() if issubclass(type(each), kinds)]

@@ -88,7 +88,8 @@ class _WrittenStep:
 class Recording:
     """`begin_step` and `end_step` alternate on one thread, and `close` completes the trace."""
 
-    def __init__(self, trace: Path, keeps_tensors: bool) -> None:
+    def __init__(self, trace: Path, keeps_tensors: bool, records_datasets: bool = False) -> None:
+        """`records_datasets` is for the work of a DataLoader that has no workers."""
         self.trace = trace
         self.recorder: LiveRecorder | None = None
         self.operators = 0
@@ -97,7 +98,10 @@ class Recording:
         self.random_layers: list[str] = []
         # Those narrower than fp32 that results were rounded to, or factors may have been.
         self.narrow_formats: set[str] = set()
+        self.has_started_processes = False
+        self._older_threads: list[str] = []
         self._keeps_tensors = keeps_tensors
+        self._records_datasets = records_datasets
         self._layers = Layers()
         self._received: set[Any] = set()
         self._steps: list[_WrittenStep] = []
@@ -117,7 +121,7 @@ class Recording:
             raise BadRequestError("this process is already being audited; audits do not nest")
         with ExitStack() as stack:
             stack.callback(_one_at_a_time.release)
-            recorder = LiveRecorder(self._layers, self._received)
+            recorder = LiveRecorder(self._layers, self._received, self._records_datasets)
             stack.enter_context(recorder.recording())
             self._open, self.recorder = stack.pop_all(), recorder
         self._began = time.perf_counter()
@@ -248,6 +252,8 @@ class Recording:
         for name, dtype in (("bf16", torch.bfloat16), ("f16", torch.float16)):
             self.narrow_formats |= {name} if dtype in types else set()
         self._collectives += recorder.collectives
+        self.has_started_processes |= recorder.has_started_processes
+        self._older_threads = self._older_threads or recorder.older_threads
         # The host makes inputs and counts steps for a GPU. Only running a layer makes it a side.
         on_gpu_or_in_layer = [x for x in computing if x.is_on_gpu or x.is_backward or x.kernel]
         for event in on_gpu_or_in_layer or computing:
@@ -264,6 +270,13 @@ class Recording:
             yield (
                 f"PyTorch's settings let some products round their factors to {narrow}, and they "
                 "are judged so."
+            )
+        if self.has_started_processes:
+            yield "The code started other processes, and their work is not audited."
+        if self._older_threads:
+            yield (
+                f"Other threads were running already, such as {self._older_threads[0]!r}. Their "
+                "work is not audited, and may have gone unnoticed."
             )
         if self._collectives:
             yield (

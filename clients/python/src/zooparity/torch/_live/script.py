@@ -5,16 +5,19 @@ from __future__ import annotations
 import builtins
 import os
 import runpy
+import shutil
 import sys
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
+from unittest.mock import patch
 
 from zooparity._errors import BadRequestError, Error
 from zooparity._text import printable
@@ -59,7 +62,8 @@ class ScriptAudit:
         _after_import("torch", self._watch)
         self._is_running = True
         try:
-            _run_as_main(self.command, self.is_module)
+            with patch.object(os, "_exit", partial(self._exit_at_once, os._exit, process)):
+                _run_as_main(self.command, self.is_module)
         except _Stop:
             pass
         except BaseException as error:
@@ -76,11 +80,22 @@ class ScriptAudit:
         elif not self._script_failure:
             _say("NO VERDICT: the script did not import PyTorch")
         if was_reported and not self.stops and self._report:
-            _say(f"{self._report.headline.word.upper()}: {self._report.headline.reason}")
+            first, last, headline = self.chosen[0], self.chosen[-1], self._report.headline
+            steps = f"step {first}" if first == last else f"steps {first} to {last}"
+            _say(f"{headline.word.upper()} for {steps} of the script: {headline.reason}")
         if self._script_failure is None or self._code == FAILED:
             return self._code
         _say(f"the script {self._script_failure}")
         return NO_VERDICT if self._steps and self._steps.ended else BAD_INPUT
+
+    def _exit_at_once(self, leave: Callable[[int], NoReturn], process: int, code: int) -> NoReturn:
+        """The script's own 0 would read as a pass."""
+        if os.getpid() == process:
+            if self._report is None:
+                _say("NO VERDICT: the script called os._exit before its steps were judged")
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            code = self._code or (NO_VERDICT if code else PASSED)
+        leave(code)
 
     def _watch(self) -> None:
         from zooparity.torch._live.steps import Steps
@@ -124,9 +139,16 @@ class ScriptAudit:
                 f"the script ended after {steps.ended} step{'s' * (steps.ended != 1)}, and "
                 f"--skip {first} --steps {count} needs {self.chosen.stop}"
             )
+        if steps.is_training and not steps.has_updated and not self._script_failure:
+            recording.gaps.append("the script trains, but no optimiser stepped in its process")
         notes = [f"Step 0 of this report is step {first} of the script."] if first else []
-        if steps.ended and not steps.has_optimizer:
-            notes.append("The script has no optimiser, so each call of its model began a step.")
+        if steps.ended and not steps.is_training:
+            notes.append("The script uses no optimiser, so each call of its model began a step.")
+        if steps.has_updated and (idle := len(steps.optimizers - steps.audited_optimizers)):
+            notes.append(
+                f"{idle} of the script's {len(steps.optimizers)} optimisers made no update in "
+                "these steps. Each update ends a step, so raise --steps to audit theirs."
+            )
         return report_of(recording, self.options, notes)
 
 

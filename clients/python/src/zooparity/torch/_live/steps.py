@@ -1,8 +1,7 @@
 """Finds the steps of a script that it knows nothing about, and records the chosen ones.
 
-A step ends when an optimiser's `step` returns. Until a script has made an optimiser, a step runs
-from one call of its model to the next. Making the first optimiser discards such steps, which were
-only a trial run.
+A step ends when an optimiser's `step` returns. Until a script begins to train, a step runs from one
+call of its model to the next. Training discards such steps, which were only a trial run.
 """
 
 from __future__ import annotations
@@ -13,6 +12,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch.nn import Module
@@ -35,7 +35,10 @@ class Steps:
     ) -> None:
         self.chosen = chosen
         self.ended = 0
-        self.has_optimizer = False
+        self.is_training = False
+        # Those that exist, and those that have ended a recorded step.
+        self.optimizers, self.audited_optimizers = WeakSet[Optimizer](), WeakSet[Optimizer]()
+        self.has_updated = False
         # What has kept a step from being written. It must not reach the script.
         self.failure: Exception | None = None
         self._new_recording = functools.partial(Recording, trace, keeps_tensors)
@@ -66,7 +69,7 @@ class Steps:
         @functools.wraps(zero_grad)
         def watched_zero_grad(optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> None:
             if self._is_in_charge() and all(x.grad is None for x in _parameters_of(optimizer)):
-                self._begin()
+                self._begin_training()
             zero_grad(optimizer, *args, **kwargs)
 
         Module.__call__ = watched_call
@@ -79,7 +82,7 @@ class Steps:
         if self._is_done:
             return
         # What follows an optimiser's last step is no step.
-        if self.recording.recorder and not (self.has_optimizer and self.ended):
+        if self.recording.recorder and not self.has_updated:
             self._end()
         self.recording.abandon_step()
         self._conclude()
@@ -101,26 +104,32 @@ class Steps:
             self._calls -= 1
 
     def _on_model(self, module: Module) -> None:
-        if self.has_optimizer:
-            # An evaluation before the training may be of any length.
-            if torch.is_grad_enabled():
-                self._begin()
+        if self.optimizers and torch.is_grad_enabled():
+            self._begin_training()
+            return
+        if self.is_training:
+            # An evaluation between skipped steps may be of any length.
             return
         if module is self._model:
             self._end()
-            if self._has_all_steps() and not self._waits_for_optimizer:
+            if self._has_all_steps() and not (self._waits_for_optimizer or self.optimizers):
                 self._conclude()
         self._model = module if self._model is None else self._model
         self._begin()
 
     def _on_optimizer(self, optimizer: Optimizer) -> None:
-        if not self.has_optimizer:
-            self.recording.abandon_step()
-            self.recording, self.failure = self._new_recording(), None
-            self.has_optimizer, self.ended, self._model = True, 0, None
+        self.optimizers.add(optimizer)
         # There may be no module, whose call would begin the step.
         if not any(isinstance(each, torch.nn.Parameter) for each in _parameters_of(optimizer)):
-            self._begin()
+            self._begin_training()
+
+    def _begin_training(self) -> bool:
+        """Returns whether a recording has begun now."""
+        if not self.is_training:
+            self.recording.abandon_step()
+            self.recording, self.failure = self._new_recording(), None
+            self.is_training, self.ended, self._model = True, 0, None
+        return self._begin()
 
     def _watched(self, step: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(step)
@@ -128,7 +137,7 @@ class Steps:
             if torch.compiler.is_compiling() or self._updates or not self._is_in_charge():
                 return step(*args, **kwargs)
             has_closure = any(map(callable, [*args[1:], *kwargs.values()]))
-            if self._begin() and not has_closure:
+            if self._begin_training() and not has_closure:
                 self.recording.gaps.append(
                     "the first step called no module, so it was noticed only at its update; "
                     "give --skip 1 to audit a whole step"
@@ -138,6 +147,8 @@ class Steps:
                 result = step(*args, **kwargs)
             finally:
                 self._updates -= 1
+            self.has_updated = True
+            self.audited_optimizers.update(args[:1] if self.recording.recorder else ())
             self._end()
             if self._has_all_steps():
                 self._conclude()

@@ -1,11 +1,14 @@
-"""Notices PyTorch's work on other threads, which a recorder does not see."""
+"""Notices PyTorch's work on other threads, and new processes. A recorder sees neither."""
 
 from __future__ import annotations
 
+import os
+import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from multiprocessing.process import BaseProcess
 from typing import Any
 from unittest.mock import patch
 
@@ -75,3 +78,18 @@ def watching_threads(on_work: OnWork, is_exempt: Callable[[], bool]) -> Iterator
             yield
     finally:
         watcher.on_work = None
+
+
+@contextmanager
+def watching_processes(on_start: Callable[[], None]) -> Iterator[None]:
+    def noting(owner: Any, name: str) -> Any:
+        start = getattr(owner, name)
+
+        def noted(*args: Any, **kwargs: Any) -> Any:
+            on_start()
+            return start(*args, **kwargs)
+
+        return patch.object(owner, name, noted)
+
+    with noting(os, "fork"), noting(BaseProcess, "start"), noting(subprocess.Popen, "__init__"):
+        yield

@@ -13,10 +13,13 @@ import torch
 from zooparity._display import render
 from zooparity._errors import Error
 from zooparity._outputs import write_text
+from zooparity.torch._capture.memory import NARROW_NAMES
+from zooparity.torch._capture.modules import ROOT
 from zooparity.torch._live.options import Options
 from zooparity.torch._live.recording import Recording
 from zooparity.torch._live.verdicts import judge_locally, send, write_files
 from zooparity.torch._scratch import scratch_folder
+from zooparity.torch._triage.drift import LARGE_CHANGE, Drift, Sample, Sampler
 from zooparity.torch._triage.exact import ExactArithmetic
 from zooparity.torch._triage.failures import Failure
 from zooparity.torch._triage.reruns import Reruns
@@ -44,13 +47,14 @@ class _Repeat:
 
 @dataclass(frozen=True)
 class _ExactRun:
-    """The outcome, and what ExactArithmetic has noted."""
+    """The outcome, and what ExactArithmetic and a Sampler have noted."""
 
     failure: Failure | None
     inputs_digest: bytes
     still_rounding: set[str]
     has_removed_rounding: bool
     computes_in_fp64: bool
+    samples: list[Sample]
 
 
 class Diagnosis:
@@ -90,11 +94,16 @@ class Diagnosis:
                 raise _undecided("it fails too seldom to show what fp64 changes")
             if runs[0].failure:
                 break
+        if len({each.inputs_digest for each in runs}) > 1:
+            raise _undecided(
+                "its inputs differ from run to run",
+                "Seed all its generators, and have it change no fixture that outlives it.",
+            )
         if deviation := first.deviation_from([each.failure for each in self._repeats]):
             raise self._suspect_race(f"the first failure was not the reruns': {deviation}")
         if self._passes and len({each.fingerprints for each in self._repeats}) == 1:
             raise _undecided("it passes in some runs although PyTorch repeats its bits")
-        return self._elsewhere(first, runs[-1]) if runs[-1].failure else self._rounding(runs)
+        return self._elsewhere(first, runs[-1]) if runs[-1].failure else self._rounding(first, runs)
 
     def _not_repeated(self) -> Verdict:
         for _ in range(self._most_runs):
@@ -113,25 +122,48 @@ class Diagnosis:
             ],
         )
 
-    def _rounding(self, runs: list[_ExactRun]) -> Verdict:
-        if len({each.inputs_digest for each in runs}) > 1:
-            raise _undecided(
-                "its inputs differ from run to run",
-                "Seed all its generators, and have it change no fixture that outlives it.",
-            )
+    def _rounding(self, first: Failure, runs: list[_ExactRun]) -> Verdict:
         if not runs[0].has_removed_rounding:
             raise _undecided("it passed in a run that had no rounding to remove")
-        return Verdict(
-            "rounding",
-            f"{_ALL_RIGHT}, and the test passes when PyTorch computes in fp64",
-            [
-                f"With the same seeds, it failed in {len(self._repeats)} of {self._audits} audited "
-                f"runs, and in none of {len(runs)} runs in fp64.",
-                *self._facts(),
-                "The test's tolerance is too tight for this arithmetic. "
-                "zooparity.torch.assert_parity needs none.",
-            ],
+        sampler = Sampler()
+        self._reruns.run(lambda: sampler)
+        drift = Drift(sampler.samples, runs[0].samples)
+        counts = (
+            f"With the same seeds, it failed in {len(self._repeats)} of {self._audits} audited "
+            f"runs, and in none of {len(runs)} runs in fp64."
         )
+        if lost := drift.first_non_finite():
+            return Verdict(
+                "elsewhere",
+                f"{_ALL_RIGHT}, but {lost.place} gives NaN or infinity, and in fp64 it does not",
+                [
+                    counts,
+                    "The formula is unstable or its type too narrow. No tolerance mends that.",
+                ],
+            )
+        reason = f"{_ALL_RIGHT}, and the test passes when PyTorch computes in fp64"
+        advice = (
+            "The test's tolerance is too tight for this arithmetic. "
+            "zooparity.torch.assert_parity needs none."
+        )
+        if narrow := drift.first_in_16_bits():
+            reason += f"; {NARROW_NAMES[narrow.dtype]} begins with {narrow.place}"
+            advice = "If that type is not meant, mend the code. If it is, widen the tolerance."
+        if changed := drift.first_large_change():
+            is_real = changed.dtype.is_floating_point
+            harm = f"a result by over {LARGE_CHANGE:.0%}" if is_real else "a whole number"
+            reason += f"; rounding first changes {harm} in {changed.place}"
+            advice = (
+                "Training can amplify rounding that far, but so does an unstable formula or too "
+                "narrow a type. Look at that line before you widen the tolerance."
+            )
+        details = [counts, *self._facts(), advice]
+        if not first.shows_its_difference():
+            details.append(
+                "The failure shows neither tensors nor figures, so a fault that struck only in the "
+                "first run is not ruled out. torch.testing.assert_close shows both."
+            )
+        return Verdict("rounding", reason, details)
 
     def _elsewhere(self, first: Failure, run: _ExactRun) -> Verdict:
         assert run.failure is not None
@@ -149,7 +181,9 @@ class Diagnosis:
                 *shown,
                 "Expected values that were stored, or computed outside PyTorch, are rounded too.",
             )
-        drawing = self._latest[0].random_layers[:1]
+        if self._latest[0].has_started_processes:
+            raise _undecided("the test starts processes, whose work is not audited", *shown)
+        drawing = [each for each in self._latest[0].random_layers if each != ROOT][:1]
         return Verdict(
             "elsewhere",
             f"{_ALL_RIGHT}, and the test fails in fp64 too, so the cause lies elsewhere",
@@ -157,8 +191,8 @@ class Diagnosis:
                 *shown,
                 *self._facts(),
                 *(f"The layer {x} draws random numbers, which differ by call." for x in drawing),
-                "Look at its inputs, weights, modes and expected values, and at arithmetic outside "
-                "PyTorch.",
+                "Look at its inputs, weights, modes and expected values. What a cache or a fixture "
+                "of a wider scope computed earlier was not audited, nor was work outside PyTorch.",
             ],
         )
 
@@ -187,7 +221,9 @@ class Diagnosis:
     def _audit(self) -> tuple[Failure | None, Report]:
         self._latest = None
         self._scratch.close()
-        recording = Recording(self._scratch.enter_context(scratch_folder()) / "trace", True)
+        trace = self._scratch.enter_context(scratch_folder()) / "trace"
+        # Whatever the runs in fp64 change must have been audited.
+        recording = Recording(trace, keeps_tensors=True, records_datasets=True)
 
         @contextmanager
         def recorded() -> Iterator[None]:
@@ -213,14 +249,21 @@ class Diagnosis:
         return (None if error is None else Failure.of(error)), report
 
     def _run_exactly(self) -> _ExactRun:
-        exact = ExactArithmetic()
-        error = self._reruns.run(lambda: exact)
+        exact, sampler = ExactArithmetic(), Sampler()
+
+        @contextmanager
+        def sampled() -> Iterator[None]:
+            with exact, sampler:
+                yield
+
+        error = self._reruns.run(sampled)
         return _ExactRun(
             None if error is None else Failure.of(error),
             exact.inputs_digest,
             exact.still_rounding,
             exact.has_removed_rounding,
             exact.computes_in_fp64,
+            sampler.samples,
         )
 
     def _bug(self, recording: Recording, report: Report, has_failed: bool) -> _DecidedError:
@@ -239,7 +282,9 @@ class Diagnosis:
         for finding in findings:
             side = recording.side_of(finding) or report.sides[0].backend.removeprefix("torch:")
             phase = Phase.Name(finding.phase).removeprefix("PHASE_").lower()
-            lines.append(f"on {side}, {finding.layer}, {phase}: {finding.wording.kind}")
+            is_in_layer = finding.layer != ROOT or not finding.source
+            place = finding.layer if is_in_layer else f"{finding.op} at {finding.source}"
+            lines.append(f"on {side}, {place}, {phase}: {finding.wording.kind}")
             details = [f"{finding.tensor}: {finding.wording.meaning}", *finding.wording.evidence]
             details += [f"called at {finding.source}"] if finding.source else []
             script = shlex.quote(str(self._folder / finding.reproducer))

@@ -9,6 +9,7 @@ to the next.
 from __future__ import annotations
 
 import hashlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -38,6 +39,7 @@ class ExactArithmetic(Interceptor):
         self.still_rounding: set[str] = set()
         # Whether any result had digits that its own type has not; and whether any was in fp64.
         self.has_removed_rounding = self.computes_in_fp64 = False
+        self._process = os.getpid()
         self._inputs = hashlib.blake2b()
         self._shadows: dict[Any, torch.Tensor] = {}
         self._known: set[Any] = set()
@@ -52,6 +54,9 @@ class ExactArithmetic(Interceptor):
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         operator, kwargs = operator_of(function), kwargs or {}
+        if os.getpid() != self._process:
+            # No audit has seen a child's work, so fp64 would hide a fault there.
+            return function(*args, **kwargs)
         if not all(map(is_recordable, tensors_in((args, kwargs)))):
             self.still_rounding.update([] if operator.is_view else [operator.name])
             return function(*args, **kwargs)

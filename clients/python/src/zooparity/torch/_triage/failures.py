@@ -85,13 +85,19 @@ class Failure:
         return None if comparable or not self.numbers else "its message was of another form"
 
     def compares_within_rounding(self) -> bool:
-        """Whether the innermost frame that holds unequal tensors of one shape has two so close."""
+        return any((a - b).norm() < _FP32_ROUNDING * a.norm() for a, b in self._compared())
+
+    def shows_its_difference(self) -> bool:
+        return bool(self.numbers or self._compared())
+
+    def _compared(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """The unequal tensors of one shape, in the innermost frame that has any."""
         for _, keys in groupby(self.values, lambda key: key[0]):
             pairs = combinations([self.values[key] for key in keys], 2)
             unequal = [(a, b) for a, b in pairs if a.shape == b.shape and _distance(a, b)]
             if unequal:
-                return any((a - b).norm() < _FP32_ROUNDING * a.norm() for a, b in unequal)
-        return False
+                return unequal
+        return []
 
     def has_other_figures_than(self, other: Failure) -> bool:
         """One alone may be a relative difference, which rounding moves at an element near zero."""

@@ -128,7 +128,7 @@ class Plugin:
         options = replace(self._options, name=item.nodeid)
         self._is_rerunning = True
         try:
-            with Reruns(item) as reruns:
+            with (reruns := Reruns(item)).leaving_no_trace():
                 folder = self._folder / _folder_name(item.nodeid)
                 return Diagnosis(reruns, self._runs, options, folder).of(raised.value)
         except pytest.exit.Exception:

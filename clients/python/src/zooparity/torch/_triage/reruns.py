@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Literal
 
@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from zooparity._errors import NoVerdictError
 from zooparity.torch._triage.failures import first_line
 from zooparity.torch._triage.seeds import States
+from zooparity.torch._triage.snapshot import keeping_tensors
 
 _When = Literal["setup", "call", "teardown"]
 
@@ -24,20 +25,17 @@ class Reruns:
     def __init__(self, item: pytest.Function) -> None:
         self._item = item
 
-    def __enter__(self) -> Reruns:
-        self._output = list(self._item._report_sections)
-        self._properties = list(self._item.user_properties)
-        self._states = States.now()
-        self._warnings = warnings.catch_warnings(record=True)
-        self._warnings.__enter__()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        """Later tests get the random numbers that they would have got anyway."""
-        self._item._report_sections[:] = self._output
-        self._item.user_properties[:] = self._properties
-        self._states.restore()
-        self._warnings.__exit__(None, None, None)
+    @contextmanager
+    def leaving_no_trace(self) -> Iterator[None]:
+        """The report, and later tests, get what they would have got without the reruns."""
+        item, states = self._item, States.now()
+        output, properties = list(item._report_sections), list(item.user_properties)
+        try:
+            with warnings.catch_warnings(record=True), keeping_tensors():
+                yield
+        finally:
+            item._report_sections[:], item.user_properties[:] = output, properties
+            states.restore()
 
     def run(self, around: Callable[[], AbstractContextManager[object]]) -> BaseException | None:
         """Returns what the test raised. Its own fixtures are made anew, inside `around`."""
