@@ -35,6 +35,9 @@ FUNCTIONS = {
     "infinite_addend": lambda x: torch.addmm(torch.full_like(x, -torch.inf).triu(1), x, x).softmax(
         1
     ),
+    "apply": lambda x: x * (x.detach().cpu() + 1).apply_(abs).to(x.device),
+    "distribution": lambda x: torch.distributions.Normal(x, x.exp()).log_prob(x.T),
+    "permutation": lambda x: x[torch.empty(12, dtype=int).scatter_(0, *[torch.arange(12)] * 2)],
     "inference_mode": in_inference_mode,
     "vmap_of_grad": lambda x: torch.func.vmap(torch.func.grad(lambda row: row.sin().prod()))(x),
     "jvp": lambda x: torch.func.jvp(torch.tanh, (x,), (x.t(),)),

@@ -218,6 +218,8 @@ Assessment AssessWitnessed(const Recording& recording, const Operation& operatio
                              .largest = std::numeric_limits<double>::infinity()};
   Assessment assessment = AssessAsGiven(finite, expected, rounding);
   assessment.fingerprint = DigestOf(output);
+  // A count that should be zero, or a draw's mean, is tested in full.
+  if (witness.unit() == 0) assessment.zero_within_bound = false;
 
   if (assessment.IsFault() && witness.may_be_deliberate()) {
     return LeftUnchecked(absl::StrFormat(

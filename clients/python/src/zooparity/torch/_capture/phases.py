@@ -38,7 +38,8 @@ def phases_of(
             continue
         by_result = {x.version: leads_to[x.version.settled()] for x in operands_in(event.results)}
         ends: set[Version] = set().union(*by_result.values())
-        for key, reached in [*by_result.items(), (event, ends)]:
+        every: list[tuple[Event | Version, set[Version]]] = [*by_result.items(), (event, ends)]
+        for key, reached in every:
             is_of_weights = len(reached) == 1 and reached <= own[event.scope.layer]
             phases[key] = "backward_weights" if is_of_weights else "backward_data"
         for operand in operands_in(event.arguments):

@@ -61,6 +61,8 @@ from zooparity.torch._function import Function
 from zooparity.torch._rules.base import RULES
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+# These methods fill a tensor from a Python function, past the dispatcher.
+_FILL_BY_PYTHON = "apply_", "map_", "map2_"
 
 
 class Recorder(Interceptor):
@@ -116,6 +118,7 @@ class Recorder(Interceptor):
             patch.object(base, "apply", classmethod(apply)),
             patch.object(torch.autograd, "_engine_run_backward", backward),
             patch.object(torch.Tensor, "numpy", numpy),
+            patch.multiple(torch.Tensor, **{x: self._by_python(x) for x in _FILL_BY_PYTHON}),
             self._updates.watching(),
             self,
         ):
@@ -280,6 +283,15 @@ class Recorder(Interceptor):
         constant = self._stack.now()[0].layer, "constant"
         version = self._memory.find(tensor) or self._memory.copy(tensor, given_as=constant)
         return operand_of(tensor, version)
+
+    def _by_python(self, name: str) -> Any:
+        write = getattr(torch.Tensor, name)
+
+        def noted(tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
+            self._share_with_numpy(tensor)
+            return write(tensor, *args, **kwargs)
+
+        return noted
 
     def _share_with_numpy(self, tensor: torch.Tensor) -> None:
         if threading.get_ident() == self._thread and is_recordable(tensor) and tensor.is_cpu:

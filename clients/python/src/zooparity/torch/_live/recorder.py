@@ -81,9 +81,6 @@ class LiveRecorder(Recorder):
             stack.enter_context(
                 watching_processes(lambda: setattr(self, "has_started_processes", True))
             )
-            for name in ("apply_", "map_", "map2_"):
-                by_python = self._by_python(getattr(torch.Tensor, name))
-                stack.enter_context(patch.object(torch.Tensor, name, by_python))
             stack.enter_context(register_optimizer_step_pre_hook(self._leave_update_in_closure))
             for owner, name in ((DataLoader, "__iter__"), (_BaseDataLoaderIter, "__next__")):
                 stack.enter_context(patch.object(owner, name, self._loading(getattr(owner, name))))
@@ -258,15 +255,6 @@ class LiveRecorder(Recorder):
         if "closure" in kwargs:
             return args, {**kwargs, "closure": outside(kwargs["closure"])}
         return (args[0], outside(args[1])) if len(args) == 2 else args, kwargs
-
-    def _by_python(self, write: Callable[..., Any]) -> Callable[..., Any]:
-        """For a method that fills a tensor from a Python function, past the dispatcher."""
-
-        def noted(tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
-            self._share_with_numpy(tensor)
-            return write(tensor, *args, **kwargs)
-
-        return noted
 
     def _loading(self, load: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """A batch is an input, whether this process made it or a worker did."""

@@ -85,6 +85,9 @@ def testify_to_derivative(node: Node, factor_unit: float) -> list[Testimony]:
         raise NoWitnessError("it has complex numbers, or tensors that are not recorded")
     if not node.is_custom and writes_a_position_twice(Invocation.of(tape[0])):
         return []
+    # At a pole there is no derivative.
+    if not node.is_custom and not all(each.tensor().isfinite().all() for each in node.outputs):
+        return []
     operands += operands_in([each.results for each in node.backward])
     unit = max(FP32_UNIT, factor_unit, *(unit_of(each.dtype) for each in operands))
     with on_slow_paths(), warnings.catch_warnings():

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -135,7 +134,9 @@ def _fit(call: Invocation, values: list[Any]) -> bool:
     """Whether its first result has a value of the right size."""
     pairs = zip(call.results, values, strict=False)
     result, value = next(((a, b) for a, b in pairs if isinstance(a, torch.Tensor)), (None, None))
-    return isinstance(value, torch.Tensor) and value.numel() == result.numel()
+    return (
+        result is not None and isinstance(value, torch.Tensor) and value.numel() == result.numel()
+    )
 
 
 def _testimonies(
@@ -206,10 +207,11 @@ def _moves(
     """How far each result moves in one run. `units` are for the inputs, and the inner values."""
     nudged = nudges.arguments(call, units[0])
     # Nudged inputs may be outside the operator's domain.
-    with suppress(Exception), InnerNoise(nudges, units[1]):
-        values = _run_reference(path, nudged)
-        nudged = None
-    for each in testimonies if nudged is None else ():
+    with InnerNoise(nudges, units[1]):
+        values = _attempt(lambda: _run_reference(path, nudged))
+    if values is None:
+        return
+    for each in testimonies:
         assert each.result is not None
         if (value := values[each.result]).numel() != each.value.numel():
             continue
@@ -227,7 +229,9 @@ def _measure_spreads(
 ) -> None:
     # A kernel holds its inner values in fp32 or better, unless it is a series of kernels.
     inner = unit if path.has_stages else min(unit, FP32_UNIT)
-    units = unit / 4 if unit > FP32_UNIT and _is_smooth_function(call) else unit, inner
+    is_narrow_function = unit > FP32_UNIT and _is_smooth_function(call)
+    of_inputs = unit / 4 if is_narrow_function else unit
+    units = inner if path.keeps_inputs else of_inputs, inner
     for seed in range(2):
         for sign in (1, -1):
             for each, move in _moves(call, path, testimonies, Nudges(seed, sign), units):
@@ -240,7 +244,7 @@ def _measure_spreads(
         for each in reals
         if each.spread is not None and _rms(each.spread) > 4 * NUDGE_UNITS * unit * _rms(each.value)
     ]
-    if cancelling:
+    if cancelling and not is_narrow_function:
         units = _COARSE_UNIT, _COARSE_UNIT
         for each, move in _moves(call, path, cancelling, Nudges(2, 1), units):
             # Near a pole or a jump, a large nudge moves a result little further than a small one.

@@ -30,6 +30,8 @@ class Reference:
     is_exact: bool = False
     # A kernel for it stores inner values in the format of its operands.
     has_stages: bool = False
+    # A kernel for 16 bits hands its operands to a function for fp32 as they are.
+    keeps_inputs: bool = False
     # Where a value is not finite, the kernel may rightly have another convention.
     follows_conventions: bool = False
     # It tells the calls for which `is_exact` does not hold.

@@ -27,6 +27,7 @@ _OF_ONE = {
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "i0": np.i0,
+    "sinc": np.sinc,
     **{name: np.vectorize(getattr(math, name), [float]) for name in ("erf", "erfc", "lgamma")},
 }
 _OF_TWO = {
@@ -58,10 +59,20 @@ def _apply(function: Callable[..., Any], names: tuple[str, ...], call: Invocatio
 
 for _names, _table in ((("self",), _OF_ONE), (("self", "other"), _OF_TWO)):
     for _name, _function in _table.items():
-        _enter = reference(_name, method=BY_NUMPY, follows_conventions=True)
+        _enter = reference(
+            _name, method=BY_NUMPY, follows_conventions=True, keeps_inputs=len(_names) == 1
+        )
         _enter(partial(_apply, _function, _names))
 for _name, _function in _EXACT_OF_TWO.items():
     exact(_name)(partial(_apply, _function, ("self", "other")))
+
+
+@reference("fmod", method=BY_NUMPY, follows_conventions=True, keeps_inputs=True)
+def _fmod(call: Invocation) -> torch.Tensor:
+    """A number, unlike a tensor, is first rounded to the result's type."""
+    insist(is_inexact(call.result) and isinstance(call.other, torch.Tensor))
+    insist(call.given["self"].dtype == call.given["other"].dtype)
+    return _apply(np.fmod, ("self", "other"), call)
 
 
 @reference("add", "sub", method=BY_NUMPY, follows_conventions=True)
@@ -101,6 +112,7 @@ def _accumulate(call: Invocation) -> torch.Tensor:
 def _fourier(call: Invocation) -> torch.Tensor:
     x, axes = call.self.numpy(), call.dim
     lengths = [(call.result if call.name == "_fft_c2r" else x).shape[axis] for axis in axes]
+    y: Any
     if call.name == "_fft_c2r":
         y = np.fft.irfftn(x, lengths, axes, norm="forward")
     elif call.get("onesided"):

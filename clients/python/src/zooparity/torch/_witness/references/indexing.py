@@ -33,7 +33,7 @@ def _by_element(call: Invocation) -> Array:
 
 
 def _by_slice(call: Invocation) -> Array:
-    return np.take(all_positions(call.self.shape), call.index.numpy().ravel(), call.dim)
+    return np.asarray(all_positions(call.self.shape).take(call.index.numpy().ravel(), call.dim))
 
 
 def _by_indices(call: Invocation) -> Array:
@@ -98,7 +98,8 @@ def _scatter(call: Invocation) -> torch.Tensor:
     if "mask" in call.arguments:
         call = call.changed(self=torch.broadcast_tensors(call.self, call.mask)[0])
     positions = _SCATTERS[call.name](call)
-    values, positions = _sources(call, positions).ravel(), positions.ravel()
+    values: Array = _sources(call, positions).ravel()
+    positions = positions.ravel()
     result = call.self.numpy().ravel().copy()
     if (reduction := _reduction_of(call)) is None:
         # Of several values for one position, any may stay.

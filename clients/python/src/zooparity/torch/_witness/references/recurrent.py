@@ -106,8 +106,7 @@ def _flattened_weights(call: Invocation) -> list[Tensor | None]:
 
 
 def _gates(call: Invocation, side: str, count: int) -> tuple[Tensor, ...]:
-    gates: Tensor = call.arguments[f"{side}_gates"] + call.get(f"{side}_bias", 0)
-    return gates.chunk(count, 1)
+    return tuple((call.arguments[f"{side}_gates"] + call.get(f"{side}_bias", 0)).chunk(count, 1))
 
 
 @reference("_thnn_fused_lstm_cell")
