@@ -20,7 +20,7 @@ class Session:
         (folder / "conftest.py").write_text("import torch\ntorch.manual_seed(1)\n")
         (folder / "test_it.py").write_text((PROGRAMS / suite).read_text())
         command = [sys.executable, "-m", "pytest", "--zooparity", "--junitxml=junit.xml", *flags]
-        command.append("-ojunit_family=xunit1")
+        command += ["-ojunit_family=xunit1", "-Wignore::UserWarning:torch.library"]
         done = subprocess.run(
             command, cwd=folder, env=os.environ | env, capture_output=True, text=True, timeout=900
         )

@@ -165,6 +165,7 @@ _OF_ANY_NUMBERS: dict[str, Compute] = {
     **{name: _of_self(getattr(np, name)) for name in ("isnan", "floor", "ceil", "trunc")},
     "round": _round,
     **{name: _reduction(getattr(np, name)) for name in ("any", "all", "amax", "amin")},
+    **{f"_is_{name}_true": _reduction(getattr(np, name)) for name in ("any", "all")},
     "argmax": partial(_position, np.argmax),
     "argmin": partial(_position, np.argmin),
     "max": partial(_extreme, np.max, np.argmax),

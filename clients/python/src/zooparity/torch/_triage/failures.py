@@ -77,7 +77,9 @@ class Failure:
                 spread = max(_distance(others[0], each) for each in others)
                 last_digits = _LAST_DIGITS * float(value.nan_to_num(0, 0, 0).abs().max())
                 if (distance := _distance(others[0], value)) > _SPREAD * spread + last_digits:
-                    return f"`{key[1]}` differed from theirs by up to {distance:.3g}"
+                    # pytest's rewritten assertions keep their operands under names of its own.
+                    name = f"`{key[1]}`" if key[1].isidentifier() else "an operand of the assertion"
+                    return f"{name} differed from theirs by up to {distance:.3g}"
         comparable = [each.numbers for each in reruns if len(each.numbers) == len(self.numbers)]
         for number, *others in zip(self.numbers, *comparable, strict=True) if comparable else ():
             if repr(number) not in map(repr, others) and not number <= _SPREAD * max(others):
