@@ -162,6 +162,10 @@ absl::StatusOr<v1::SuiteRun> Api::SubmitSuite(v1::RunSuiteRequest request,
 absl::StatusOr<v1::RunSuiteRequest> Api::PlanSuite(v1::RunSuiteRequest request, v1::Suite suite) {
   if (request.request_id().size() > kLongestRequestId)
     return Refusal("a request id may be at most ", kLongestRequestId, " bytes long");
+  for (const auto& [index, reason] : request.refusals()) {
+    if (index < 0 || index >= suite.cases_size())
+      return Refusal("`refusals` names case ", index, ", which the suite does not have");
+  }
   RETURN_IF_ERROR(chunks().CheckHas(UploadsOf(suite)));
   v1::RunSuiteRequest plan;
   if (request.has_baseline_branch()) {

@@ -14,8 +14,13 @@ namespace zooparity {
 
 absl::StatusOr<v1::SuiteReport> StoredBaseline(RunStore& store, const v1::Suite& suite,
                                                const std::string& branch) {
-  ASSIGN_OR_RETURN(std::vector<v1::Run> latest,
-                   store.tables().ListLatestOfSuite(suite.name(), branch));
+  const auto label = [&labels = suite.cases(0).labels()](const char* name) {
+    return labels.contains(name) ? labels.at(name) : "";
+  };
+  const bool is_on_branch = label("branch") == branch && label("pull_request").empty();
+  ASSIGN_OR_RETURN(
+      std::vector<v1::Run> latest,
+      store.tables().ListLatestOfSuite(suite.name(), branch, is_on_branch ? label("commit") : ""));
   std::map<std::string, std::vector<v1::Run>> by_case;
   for (v1::Run& run : latest) by_case[run.comparison().case_name()].push_back(std::move(run));
 

@@ -9,7 +9,8 @@ namespace zooparity {
 
 // For each case of `suite`, its latest tracked run on `branch` that has a verdict. It prefers a run
 // with the case's seed, and then one with its sides. A case that has none is left out, so that all
-// its findings are new.
+// its findings are new. A suite that is itself on `branch` passes over the runs of its own commit,
+// or a job that failed would pass when it is retried.
 absl::StatusOr<v1::SuiteReport> StoredBaseline(RunStore& store, const v1::Suite& suite,
                                                const std::string& branch);
 

@@ -100,22 +100,49 @@ absl::StatusOr<v1::SuiteRun> SuiteQueue::Add(v1::RunSuiteRequest plan, const std
 
 void SuiteQueue::Launch(std::shared_ptr<Entry> entry) {
   const Lock lock(mutex_);
+  for (int index = 0; index < entry->plan.suite().cases_size(); ++index) {
+    const v1::Comparison& each = entry->plan.suite().cases(index);
+    if (target_.policy.Tracks(each)) entry->tracked[{each.case_name(), each.seed()}] = index;
+  }
+  Entries earlier;
+  for (const auto& [id, other] : entries_) {
+    if (other->suite.name() == entry->suite.name()) earlier.push_back(other);
+  }
   entries_[entry->suite.suite_id()] = entry;
   threads_.remove_if([](const std::future<void>& thread) {
     return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });
-  threads_.push_back(std::async(std::launch::async, [this, entry = std::move(entry)]() mutable {
-    Run(*std::exchange(entry, nullptr));
-  }));
+  threads_.push_back(std::async(
+      std::launch::async, [this, entry = std::move(entry), earlier = std::move(earlier)]() mutable {
+        Run(*std::exchange(entry, nullptr), std::exchange(earlier, {}));
+      }));
 }
 
-void SuiteQueue::Run(Entry& entry) {
+bool SuiteQueue::HasTurn(const Entry& entry, const Entries& earlier, int index, bool wait) {
+  const v1::Comparison& request = entry.plan.suite().cases(index);
+  const std::pair key(request.case_name(), request.seed());
+  const auto is_ahead = [&](const std::shared_ptr<Entry>& other) {
+    const auto same = other->tracked.find(key);
+    return same != other->tracked.end() && same->second >= other->suite.ended_cases() &&
+           !other->is_left;
+  };
+  const auto has_turn = [&] {
+    return entry.suite.state() == v1::RUN_STATE_CANCELLED || !entry.tracked.contains(key) ||
+           std::ranges::none_of(earlier, is_ahead);
+  };
+  Lock lock(mutex_);
+  if (wait) changed_.wait(lock, has_turn);
+  return has_turn();
+}
+
+void SuiteQueue::Run(Entry& entry, const Entries& earlier) {
   Lock lock(mutex_);
   const std::string suite_id = entry.suite.suite_id();
   const SuiteRunOptions options = {
       .id = entry.plan.request_id().empty() ? suite_id : entry.plan.request_id(),
       .first = entry.suite.ended_cases(),
-      .skips_missing_sides = skips_missing_sides_};
+      .skips_missing_sides = skips_missing_sides_,
+      .has_turn = [&](int index, bool wait) { return HasTurn(entry, earlier, index, wait); }};
   lock.unlock();
 
   const auto is_cancelled = [&] {
@@ -225,6 +252,7 @@ absl::StatusOr<v1::SuiteRun> SuiteQueue::Cancel(const std::string& suite_id) {
   if (entry->suite.has_ended()) return entry->suite;
   entry->suite.set_state(v1::RUN_STATE_CANCELLED);
   const v1::SuiteRun cancelled = entry->suite;
+  changed_.notify_all();
   lock.unlock();
   // So that a restart does not undo it. On a full disk it holds for as long as this server runs.
   target_.store.UpdateSuite(cancelled).IgnoreError();

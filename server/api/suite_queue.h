@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "server/api/queue_runner.h"
@@ -17,7 +18,8 @@ namespace zooparity {
 
 // Takes suites from submission to their end. Each has a thread, which submits its cases to the run
 // queue. A case is submitted under a request id and stored as it ends, so each suite ends once and
-// has each case once, even across restarts. Thread-safe.
+// has each case once, even across restarts. A tracked case waits for its run in earlier suites, or
+// an older commit's pass could replace a newer one's fault. Thread-safe.
 class SuiteQueue {
  public:
   SuiteQueue(const QueueRunner::Target& target, bool skips_missing_sides)
@@ -56,14 +58,19 @@ class SuiteQueue {
     std::vector<v1::EndedCase> cases;
     // Its thread has returned before the end, since the server is stopping.
     bool is_left = false;
+    // The index of each tracked case, by its name and seed.
+    std::map<std::pair<std::string, uint64_t>, int> tracked;
   };
+  using Entries = std::vector<std::shared_ptr<Entry>>;
   using Lock = std::unique_lock<std::mutex>;
 
   // From memory, or else from the store.
   absl::StatusOr<std::shared_ptr<Entry>> Find(const std::string& suite_id);
   v1::SuiteEvent SnapshotOf(const Entry& entry);
   void Launch(std::shared_ptr<Entry> entry);
-  void Run(Entry& entry);
+  // `earlier` are the suites of its name that were under way when it came.
+  void Run(Entry& entry, const Entries& earlier);
+  bool HasTurn(const Entry& entry, const Entries& earlier, int index, bool wait);
   void End(Entry& entry, bool has_stored_cases);
 
   const QueueRunner::Target target_;

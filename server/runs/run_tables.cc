@@ -417,18 +417,22 @@ absl::StatusOr<std::vector<v1::Run>> RunTables::ListOfCase(const std::string& su
   return runs;
 }
 
-absl::StatusOr<std::vector<v1::Run>> RunTables::ListLatestOfSuite(const std::string& suite,
-                                                                  const std::string& branch) {
+absl::StatusOr<std::vector<v1::Run>> RunTables::ListLatestOfSuite(
+    const std::string& suite, const std::string& branch, const std::string& except_commit) {
   const auto [from, to] = SeriesRange(suite);
   v1::ListRunsRequest on_branch;
   (*on_branch.mutable_labels())["branch"] = branch;
+  v1::ListRunsRequest of_commit;
+  (*of_commit.mutable_labels())["commit"] = except_commit;
   ASSIGN_OR_RETURN(std::vector<v1::Run> runs,
-                   Parse<v1::Run>(database_.Query(R"(SELECT run FROM (
+                   Parse<v1::Run>(database_.Query(
+                       R"(SELECT run FROM (
             SELECT run_id, max(ended_at) AS latest FROM details
             WHERE tracked AND series >= ? AND series < ?
-              AND run_id IN (SELECT run_id FROM tags WHERE tag = ?) GROUP BY series)
+              AND run_id IN (SELECT run_id FROM tags WHERE tag = ?)
+              AND run_id NOT IN (SELECT run_id FROM tags WHERE tag = ?) GROUP BY series)
           JOIN runs USING (run_id) ORDER BY latest DESC)",
-                                                  {from, to, TagsOf(on_branch).front()})));
+                       {from, to, TagsOf(on_branch).front(), TagsOf(of_commit).front()})));
   for (v1::Run& run : runs) RETURN_IF_ERROR(FillIn(run));
   std::erase_if(runs, [&](const v1::Run& run) {
     return run.comparison().suite() != suite || run.gate() == v1::GATE_NO_VERDICT;

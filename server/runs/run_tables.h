@@ -92,11 +92,12 @@ class RunTables {
   absl::StatusOr<std::vector<v1::Run>> ListUnended();
   absl::StatusOr<std::vector<v1::Run>> ListLatest(bool tracked, int count);
   // Both are newest first, and give tracked runs that have ended. The second gives the last of each
-  // case, seed and sides on that branch that has a verdict.
+  // case, seed and sides on that branch that has a verdict, and is not of `except_commit`.
   absl::StatusOr<std::vector<v1::Run>> ListOfCase(const std::string& suite,
                                                   const std::string& case_name, int count);
   absl::StatusOr<std::vector<v1::Run>> ListLatestOfSuite(const std::string& suite,
-                                                         const std::string& branch);
+                                                         const std::string& branch,
+                                                         const std::string& except_commit);
   absl::StatusOr<Totals> LoadTotals();
 
  private:

@@ -176,6 +176,36 @@ def test_the_baseline_is_the_latest_run_on_main(server):
     assert "main branches" in run(INVALID_ARGUMENT, baseline_branch="topic")["result"]["text"]
 
 
+def test_a_commit_on_main_is_not_its_own_baseline(server):
+    def run(code, commit):
+        labels = {"branch": "main", "commit": commit}
+        fields = {"labels": labels, "baseline_branch": "main", "fail_on_new": True}
+        call(server, "RunSuite", request_of(suite_of("own", inject=FAULT), **fields), code)
+
+    run(FAILED_PRECONDITION, "c1")
+    run(FAILED_PRECONDITION, "c1")
+    run(0, "c2")
+
+
+def test_a_tracked_case_does_not_overtake_its_run_in_an_earlier_suite(server):
+    def request(commit, *models):
+        return request_of(suite_of("ordered", *models), labels={"branch": "main", "commit": commit})
+
+    with calling(server, "RunSuite", request("c1", {**ZOO_MODEL, **ENDLESS}, "net.onnx")) as first:
+        blocked = await_case(first, 0)
+        with calling(server, "RunSuite", request("c2", "net.onnx")) as second:
+            next(messages(second))
+            # One that waits for its turn can still be cancelled.
+            with calling(server, "RunSuite", request("c3", "net.onnx")) as third:
+                about = {"suite_id": next(messages(third))["suite"]["suite_id"]}
+                call(server, "CancelSuite", about)
+            call(server, "CancelRun", {"run_id": blocked["run_id"]})
+            [newer] = ended_cases(messages(second))
+        older = ended_cases(messages(first))[-1]
+    latest = list(server.states("--suite", "ordered"))[:2]
+    assert latest == [newer["result"]["run_id"], older["result"]["run_id"]]
+
+
 def test_a_suite_outlasts_its_client_and_is_listed_watched_and_cancelled(server):
     def suites(*arguments):
         return zooparity("suites", *arguments, "--server", server.address)

@@ -118,6 +118,51 @@ def test_each_refusal_shows_beside_its_field_and_nothing_is_lost(user):
     assert user.report()["comparison"]["data"] == "photos.rec"
 
 
+SMALL_LINK = "/new?model=mobilenet0.25&batch=2&image-size=32&seed=1"
+
+
+def test_a_link_is_submitted_whole_or_refused(user):
+    user.visit(
+        f"{SMALL_LINK}&budget=forward=1&budget=logits=1e-12&label=a=1&label=b=2&stress=false"
+    )
+    user.click("button", RUN)
+    report = user.report()
+    assert report["gate"] == "GATE_OVER_BUDGET"
+    assert report["comparison"]["labels"] == {"a": "1", "b": "2"}
+    assert not report["comparison"].get("stress")
+
+    for query, field, words in [
+        ("backend=onednn&backend=onednn:dtpye=bf16", "backend", "dtpye"),
+        ("backend=onednn&backend=onednn:dtype=bf17", "backend", "bf17"),
+        ("backend=onednn&backend=cudnnn", "backend", "cudnnn"),
+        ("mode=infer", "mode", "training or inference"),
+    ]:
+        user.visit(f"{SMALL_LINK}&{query}")
+        user.click("button", RUN)
+        expect(user.refusal(field)).to_contain_text(words)
+    for query in ("step=3", "seed=2", "stress=no"):
+        assert user.visit(f"{SMALL_LINK}&{query}").status == 400
+
+
+def test_after_going_back_the_form_submits_the_sides_that_it_shows(user):
+    user.visit(SMALL_LINK)
+    user.page.get_by_label("Backend").last.select_option("reference")
+    user.click("button", RUN)
+    user.report()
+    user.page.go_back()
+    shown = user.page.get_by_label("Backend").last.input_value()
+    user.click("button", RUN)
+    assert user.report()["comparison"]["backends"][1].partition(":")[0] == shown
+
+
+def test_two_photos_of_one_name_are_not_taken_for_one(user):
+    user.visit(SMALL_LINK)
+    for seed in (1, 2):
+        drop(user, "data", {"1.png": png(seed)})
+    user.click("button", RUN)
+    expect(user.refusal("data")).to_contain_text("two different files are named 1.png")
+
+
 def test_the_form_asks_for_a_models_external_data(user):
     model = save_with_external_data(small_classifier(), Path("net.onnx"))
     user.visit("/new")

@@ -71,7 +71,7 @@ def test_a_new_user_finds_last_nights_failure_and_its_first_bad_commit(user):
     user.click("link", re.compile("fail breaks"))
     onset = user.page.locator(".onset")
     expect(onset.get_by_role("heading")).to_contain_text("First failed at commit c0ffee2")
-    expect(onset).to_contain_text("last good run was at commit c0ffee1")
+    expect(onset).to_contain_text("last run without it was at commit c0ffee1")
     assert badges(user.page) == ["fail", "fail", "fail", "pass", "pass"]
 
     user.click("link", "What changed between the two runs")
@@ -93,7 +93,7 @@ def test_a_case_that_still_passes_shows_where_it_drifted(user):
     assert max(heights[3:]) < min(heights[:3])
 
     open_history(user, "steady")
-    expect(user.page.locator("main")).to_contain_text("None of these 5 runs failed")
+    expect(user.page.locator("main")).to_contain_text("no figure has drifted. Runs searched: 5")
 
 
 def test_the_list_of_runs_is_filtered_by_its_form(user):
@@ -159,6 +159,29 @@ def test_a_fault_stands_in_the_zoo_until_its_side_is_checked_again(server, tmp_p
     ]:
         run_suite(server, tmp_path, {"case": settings}, name="standing")
         assert words() == expected
+
+
+BROKEN = {"inject": FAULT}
+ACCEPT = ("--baseline-branch=main", "--fail-on=new")
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        [("c3", BROKEN, *ACCEPT), ("c4", BROKEN)],
+        [("c3", BROKEN), ("c1", {}), ("c4", BROKEN)],
+        [("c3", {"mode": "inference"}), ("c4", BROKEN)],
+    ],
+    ids=["tolerated", "retried", "inference"],
+)
+def test_a_run_that_cannot_clear_a_fault_does_not_move_its_first_commit(server, tmp_path, runs):
+    name = tmp_path.name
+    for commit, settings, *flags in [("c1", {}), ("c2", BROKEN), *runs]:
+        run_suite(server, tmp_path, {"case": settings}, *flags, name=name, commit=commit)
+    latest = next(iter(server.states("--suite", name)))
+    text = re.sub(r"<.*?>", "", fetch(server, f"/runs/{latest}/history")[1])
+    assert "First failed at commit c2" in text
+    assert "without it was at commit c1" in text
 
 
 def test_a_long_list_has_pages(server, tmp_path):

@@ -25,7 +25,7 @@ std::string OfGate(const std::string& letters, v1::Gate gate = v1::GATE_FAILED) 
     history.emplace_back().set_gate(
         static_cast<v1::Gate>(v1::GATE_PASSED + std::string("ptofn").find(letter)));
   }
-  return Describe(OnsetOfGate(history, gate));
+  return Describe(OnsetOfGate(history, gate, [](const auto&, const auto&) { return false; }));
 }
 
 std::string OfDrift(const std::vector<std::optional<double>>& values) {
@@ -40,6 +40,13 @@ TEST(Onset, IsTheFirstRunOfTheLatestStretchOfFailures) {
   EXPECT_EQ(OfGate("pffpp"), "0..1..3 0 0");
   EXPECT_EQ(OfGate("fpfpff"), "3..4..- 0 2");
   EXPECT_EQ(OfGate("nff"), "-..1..- 0 0");
+}
+
+TEST(Onset, CountsAToleratedFaultOnlyIfTheFailureIsThatFaultAndNoLarger) {
+  const Faults known = {{"known", {.relative_error = 0.1}}};
+  EXPECT_TRUE(SharesFault({{"known", {0.1, false}}}, known));
+  EXPECT_FALSE(SharesFault({{"known", {0.2, false}}}, known));
+  EXPECT_FALSE(SharesFault({{"known", {0.1, true}}, {"new", {0.1, false}}}, known));
 }
 
 TEST(Onset, PassesOverRunsThatCouldNotHaveShownIt) {

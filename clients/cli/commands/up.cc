@@ -68,9 +68,12 @@ bool StartBrowser(std::string program, std::string url) {
 }
 
 // `link` leads to the front page. Gives the line that leads to the form.
-std::string Invitation(const std::string& link) {
+std::string Invitation(const std::string& link, const std::string& address) {
   if (link.find("?token=") != std::string::npos && OthersMayReadStandardOutput())
-    return "`zooparity token --link` prints a link to its pages.\n";
+    return absl::StrCat(
+        "A first comparison is ready at /new, once you have followed the link from `zooparity "
+        "token --link --server ",
+        address, "`.\n");
   return absl::StrCat(
       "A first comparison is ready at ",
       Printable(link.ends_with("/") ? link + "new" : absl::StrReplaceAll(link, {{"/?", "/new?"}})),
@@ -84,7 +87,7 @@ void Welcome(const UpFlags& flags, const Service& service) {
       service.token_link().empty() ? service.public_url() + "/" : service.token_link();
   std::cout << "Runs are kept in " << Printable(flags.serve.service.state->native())
             << ". Ctrl-C stops the server.\n"
-            << Invitation(link)
+            << Invitation(link, service.api_address().ToString())
             << (has_opened ? "It is being opened in your browser.\n"
                 : browser.empty()
                     ? ""
@@ -96,7 +99,7 @@ absl::StatusOr<Exit> Up(UpFlags flags) {
   ASSIGN_OR_RETURN(const Address address, Address::Parse("--listen", flags.serve.listen));
   if (const std::optional<LocalToken> running = TokenFinder(address).Find()) {
     std::cout << "zooparity is already listening on " << running->address << "\n"
-              << Invitation(running->link);
+              << Invitation(running->link, running->address);
     return Exit::kPass;
   }
   Service::Options& service = flags.serve.service;

@@ -73,8 +73,9 @@ function showFiles(zone) {
 }
 
 function addRow(zone, file) {
+  // A model that was exported again replaces the earlier one. Two photos may just share a name.
   const twin = zone.files.find((other) => other !== file && pathOf(other) === pathOf(file));
-  if (twin) zone.removeFile(twin);
+  if (twin && zone.field.dataset.field !== "data") zone.removeFile(twin);
   file.row = copyOf("#file").firstElementChild;
   file.row.querySelector(".name").textContent = pathOf(file);
   const remove = file.row.querySelector("button");
@@ -152,7 +153,10 @@ function makeSide(row, side) {
   row.replaceChildren(copyOf("#side"));
   const [backend, keys, sent] = ["select", ".fields", "[name]"].map((part) => row.querySelector(part));
   const controls = () => [...keys.querySelectorAll("[data-key]")];
-  const showKeys = () => keys.replaceChildren(copyOf(`[data-keys-of="${CSS.escape(backend.value)}"]`));
+  const showKeys = () => {
+    const template = document.querySelector(`[data-keys-of="${CSS.escape(backend.value)}"]`);
+    keys.replaceChildren(template?.content.cloneNode(true) ?? "");
+  };
   const compose = () => {
     const options = controls().filter(({ value }) => value.trim())
       .map(({ dataset, value }) => `${dataset.key}=${value.trim()}`).join(",");
@@ -161,13 +165,15 @@ function makeSide(row, side) {
   };
   const [, name, options] = side.match(/^([^:]*):?(.*)$/s);
   backend.value = name;
-  if (!backend.value) backend.selectedIndex = 0;
+  if (backend.value !== name) backend.add(new Option(name, name, true, true));
   showKeys();
   for (const option of options.split(",")) {
     const control = controls().find(({ dataset }) => option.startsWith(`${dataset.key}=`));
     if (control) control.value = option.slice(option.indexOf("=") + 1);
   }
-  compose();
+  // A link's side is shown and sent as it is written until it is edited, so a mistake is refused.
+  row.querySelector("summary code").textContent = options;
+  sent.value = side;
   backend.addEventListener("input", showKeys);
   row.addEventListener("input", compose);
   row.querySelector(":scope > button").addEventListener("click", () => {

@@ -4,7 +4,10 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "core/base/names.h"
+#include "core/base/refusal.h"
+#include "core/base/status_macros.h"
 #include "models/zoo/zoo.h"
 #include "server/web/forms/dropped_files.h"
 #include "server/web/forms/submission.h"
@@ -35,17 +38,42 @@ std::vector<std::string> ChoicesOf(const RequestField& field) {
   return words;
 }
 
+bool IsSwitch(const RequestField& field) {
+  return field.descriptor().cpp_type() == google::protobuf::FieldDescriptor::CPPTYPE_BOOL;
+}
+
+std::vector<std::string> LinesIn(const UrlFields& query, const std::string& name) {
+  return absl::StrSplit(absl::StrJoin(query.All(name), "\n"), '\n', absl::SkipWhitespace());
+}
+
+// A form that dropped a part of its link would run other work than the link asks for.
+absl::Status CheckLink(const UrlFields& query, const std::vector<RequestField>& fields) {
+  for (const auto& [name, value] : query.pairs) {
+    if (name == "token" || name == "ticket" || name == kLabelField) continue;
+    const auto field = std::ranges::find(
+        fields, name, [](const RequestField& each) { return each.setting().flag(); });
+    if (field == fields.end()) return Refusal("this server's form has no field ", Quoted(name));
+    if (!field->descriptor().is_repeated() && query.All(name).size() > 1)
+      return Refusal("the link gives ", name, " more than once");
+    if (IsSwitch(*field) && value != "true" && value != "false")
+      return Refusal(name, " must be true or false, and not ", Quoted(value));
+  }
+  return absl::OkStatus();
+}
+
 View ControlOf(const RequestField& field, const UrlFields& query) {
   const v1::Setting& setting = field.setting();
-  const std::string value = query.Get(setting.flag());
+  const std::string value = absl::StrJoin(query.All(setting.flag()), ",");
   const std::string usual = absl::StrJoin(setting.default_value(), ", ");
   const std::vector<std::string> choices = ChoicesOf(field);
   Options options = {{"", usual.empty() ? "default" : usual}};
   for (const std::string& choice : choices) {
     if (choice != usual) options.emplace_back(choice, choice);
   }
-  const bool is_switch =
-      field.descriptor().cpp_type() == google::protobuf::FieldDescriptor::CPPTYPE_BOOL;
+  // A link's value is submitted as it is, and refused there if it is no choice.
+  if (value != usual && std::ranges::count(options, value, &Options::value_type::first) == 0)
+    options.emplace_back(value, value);
+  const bool is_switch = IsSwitch(field);
   const bool is_lines = field.descriptor().is_repeated() && !field.IsNumberList();
   // The help of a field whose default depends on the model says so, in brackets.
   const bool shows_default = !usual.empty() && !setting.help().ends_with("]");
@@ -53,6 +81,8 @@ View ControlOf(const RequestField& field, const UrlFields& query) {
           {"label", absl::StrReplaceAll(setting.flag(), {{"-", " "}})},
           {"help", setting.help()},
           {"value", value},
+          {"lines", LinesIn(query, setting.flag())},
+          {"is_checked", value == "true"},
           {"example", shows_default                      ? usual
                       : is_lines || field.IsNumberList() ? field.Placeholder()
                                                          : ""},
@@ -106,12 +136,14 @@ v1::ListBackendsResponse Pages::Backends() {
 
 absl::StatusOr<Response> Pages::Form(const Request& request) {
   const UrlFields& query = request.query;
+  const std::vector<RequestField> fields = FormFields(api_);
+  RETURN_IF_ERROR(CheckLink(query, fields));
   View view = {{"title", "New comparison"},
                {"at_new", true},
                {"upload_limit", api_.chunks().capacity()},
                {"most_files", kMostDroppedFiles},
-               {"label", query.Get(kLabelField)}};
-  for (const RequestField& field : FormFields(api_)) {
+               {"label_lines", LinesIn(query, kLabelField)}};
+  for (const RequestField& field : fields) {
     const std::string& flag = field.setting().flag();
     View control = ControlOf(field, query);
     if (field.setting().is_path()) {
@@ -121,14 +153,14 @@ absl::StatusOr<Response> Pages::Form(const Request& request) {
     } else if (flag != "backend") {
       const bool is_usual = std::ranges::count(kUsualFlags, flag) > 0;
       // A link must not set what its reader cannot see.
-      if (!is_usual && !query.Get(flag).empty()) view["is_unfolded"] = true;
+      if (!is_usual && !query.All(flag).empty()) view["is_unfolded"] = true;
       view[is_usual                       ? "usual"
            : control["is_switch"] == true ? "switches"
                                           : "further"]
           .push_back(control);
     }
   }
-  if (!query.Get(kLabelField).empty()) view["is_unfolded"] = true;
+  if (!query.All(kLabelField).empty()) view["is_unfolded"] = true;
   Options models;
   for (const ZooModel& model : zooparity::Zoo()) models.emplace_back(model.name, model.name);
   const std::string model = query.Get("model").empty() ? kFirstModel : query.Get("model");

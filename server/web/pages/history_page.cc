@@ -20,13 +20,9 @@ constexpr int kMostSearched = 2000, kMostShown = 60;
 
 // Runs can be compared only if they agree in this.
 std::string SeriesOf(const v1::Run& run) {
-  return absl::StrCat("seed ", run.comparison().seed(), ": ",
+  return absl::StrCat("seed ", run.comparison().seed(),
+                      run.comparison().mode() == v1::MODE_INFERENCE ? ", inference: " : ": ",
                       absl::StrJoin(run.comparison().backends(), ", "));
-}
-
-std::string CommitOf(const v1::Run& run) {
-  const auto& labels = run.comparison().labels();
-  return labels.contains("commit") ? labels.at("commit") : "";
 }
 
 // `runs` are newest first.
@@ -133,16 +129,16 @@ void AddRuns(const std::vector<v1::Run>& shown, const std::vector<RunFigures>& f
 
 }  // namespace
 
-RunFigures Pages::FiguresOf(const v1::Run& run) {
+Pages::Digest Pages::DigestOfRun(const v1::Run& run) {
   constexpr size_t kMostKept = 20'000;
-  std::unique_lock lock(figures_mutex_);
-  if (const auto found = figures_.find(run.run_id()); found != figures_.end()) return found->second;
+  std::unique_lock lock(digests_mutex_);
+  if (const auto found = digests_.find(run.run_id()); found != digests_.end()) return found->second;
   lock.unlock();
   const absl::StatusOr<v1::Report> report = api_.runs().GetReport(run.run_id());
   if (!report.ok()) return {};
   lock.lock();
-  if (figures_.size() == kMostKept) figures_.erase(figures_.begin());
-  return figures_[run.run_id()] = FiguresIn(*report);
+  if (digests_.size() == kMostKept) digests_.erase(digests_.begin());
+  return digests_[run.run_id()] = {FiguresIn(*report), FaultsIn(*report)};
 }
 
 absl::StatusOr<Response> Pages::History(const Request& request, const std::string& run_id) {
@@ -150,8 +146,11 @@ absl::StatusOr<Response> Pages::History(const Request& request, const std::strin
   const v1::Comparison& comparison = named.comparison();
   if (comparison.suite().empty())
     return absl::NotFoundError("that run is no case of a suite, so it has no history");
-  ASSIGN_OR_RETURN(const std::vector<v1::Run> runs,
+  ASSIGN_OR_RETURN(std::vector<v1::Run> runs,
                    api_.RunsOfCase(comparison.suite(), comparison.case_name(), kMostSearched));
+  std::ranges::reverse(runs);
+  OrderByCommit(runs);
+  std::ranges::reverse(runs);
   View view = {{"title", absl::StrCat(comparison.case_name(), " over time")},
                {"suite", comparison.suite()},
                {"case", comparison.case_name()},
@@ -168,9 +167,12 @@ absl::StatusOr<Response> Pages::History(const Request& request, const std::strin
   view["latest"] = SummaryOf(history.back());
   view["searched"] = history.size();
   View& onsets = view["onsets"] = View::array();
+  const auto shares_fault = [this](const v1::Run& failed, const v1::Run& tolerated) {
+    return SharesFault(DigestOfRun(failed).faults, DigestOfRun(tolerated).faults);
+  };
   for (const auto& [gate, what] :
        {std::pair(v1::GATE_FAILED, "First failed"), {v1::GATE_OVER_BUDGET, "First over budget"}}) {
-    const std::optional<Onset> onset = OnsetOfGate(history, gate);
+    const std::optional<Onset> onset = OnsetOfGate(history, gate, shares_fault);
     if (!onset) continue;
     onsets.push_back(OnsetView(what, *onset, history));
     if (!onset->last_good) AddPassOfOtherSeries(runs, history[onset->first], onsets.back());
@@ -180,9 +182,8 @@ absl::StatusOr<Response> Pages::History(const Request& request, const std::strin
                 history.end() - std::min<int64_t>(kMostShown, std::ssize(history)));
   std::vector<RunFigures> figures;
   figures.reserve(history.size());
-  for (const v1::Run& run : history) figures.push_back(FiguresOf(run));
+  for (const v1::Run& run : history) figures.push_back(DigestOfRun(run).figures);
   AddDrifts(history, figures, onsets);
-  view["shown"] = history.size();
   AddRuns(history, figures, view);
   return RenderPage("history.html", std::move(view), request);
 }

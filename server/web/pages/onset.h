@@ -2,6 +2,7 @@
 #define ZOOPARITY_SERVER_WEB_PAGES_ONSET_H_
 
 #include <array>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -27,6 +28,23 @@ inline constexpr std::array kDriftRules = {DriftRule{"divergence of the logits",
 using RunFigures = std::array<std::map<int, double>, kDriftRules.size()>;
 RunFigures FiguresIn(const v1::Report& report);
 
+// A run's findings, by side, layer, phase and kind.
+struct Fault {
+  double relative_error = 0;
+  bool is_tolerated = true;
+};
+using Faults = std::map<std::string, Fault>;
+Faults FaultsIn(const v1::Report& report);
+// Whether `other` has a fault for which `failed` failed, and no smaller. One that has grown may
+// have failed for that.
+bool SharesFault(const Faults& failed, const Faults& other);
+
+// Puts runs, oldest first, in the order in which their commits first ran. A job that is retried
+// then stands beside its first attempt.
+void OrderByCommit(std::vector<v1::Run>& runs);
+// Empty if it has no such label.
+std::string CommitOf(const v1::Run& run);
+
 // Indices into a history.
 struct Onset {
   // The last run before `first` that could have shown the same, and did not.
@@ -41,8 +59,11 @@ struct Onset {
 };
 
 // The latest stretch of runs with this gate, which is GATE_FAILED or GATE_OVER_BUDGET. A run that
-// was not checked neither begins nor ends one.
-std::optional<Onset> OnsetOfGate(const std::vector<v1::Run>& history, v1::Gate gate);
+// was not checked neither begins nor ends one. A tolerated run belongs to a stretch of failures if
+// it shares a fault with the last of them.
+using SharesFaultWith = std::function<bool(const v1::Run& failed, const v1::Run& tolerated)>;
+std::optional<Onset> OnsetOfGate(const std::vector<v1::Run>& history, v1::Gate gate,
+                                 const SharesFaultWith& shares_fault);
 
 // `values` has the figure of each run that had no finding and was checked in full. There is an
 // onset if the last of them has drifted from the largest of some ten in a row before it.

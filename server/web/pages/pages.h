@@ -37,8 +37,14 @@ class Pages {
  private:
   using Clock = std::chrono::steady_clock;
 
+  // What a history needs of a report.
+  struct Digest {
+    RunFigures figures;
+    Faults faults;
+  };
+
   // Empty for a run that has no report.
-  RunFigures FiguresOf(const v1::Run& run);
+  Digest DigestOfRun(const v1::Run& run);
   v1::ListBackendsResponse Backends();
 
   Api& api_;
@@ -46,8 +52,8 @@ class Pages {
   const std::string api_address_;
 
   // By run id. Each saves reading a report of megabytes.
-  std::mutex figures_mutex_;
-  std::map<std::string, RunFigures> figures_;
+  std::mutex digests_mutex_;
+  std::map<std::string, Digest> digests_;
   // Finding them starts a process for each.
   std::mutex backends_mutex_;
   std::optional<std::pair<Clock::time_point, v1::ListBackendsResponse>> backends_;

@@ -12,12 +12,11 @@
 namespace zooparity {
 namespace {
 
-// As in the report's Headline.
 std::string WordOf(const v1::Run& run) {
   if (run.state() != v1::RUN_STATE_FINISHED) return Name(run.state());
   if (run.gate() == v1::GATE_PASSED) return "pass";
   if (run.gate() == v1::GATE_TOLERATED) return "tolerated";
-  if (run.gate() == v1::GATE_FAILED || run.verdict() == v1::VERDICT_FAIL) return "fail";
+  if (run.gate() == v1::GATE_FAILED) return "fail";
   return run.gate() == v1::GATE_OVER_BUDGET ? "over budget" : "no verdict";
 }
 

@@ -91,7 +91,9 @@ absl::Status RunCases(const v1::RunSuiteRequest& plan, const SuiteRunOptions& op
   const int count = plan.suite().cases_size();
   for (int index = options.first, begun = 0; index < count; ++index) {
     const int horizon = std::min(index + runner.Lookahead(), count);
-    for (begun = std::max(begun, index); begun < horizon; ++begun) cases.Begin(begun);
+    options.has_turn(index, /*wait=*/true);
+    begun = std::max(begun, index);
+    while (begun < horizon && options.has_turn(begun, /*wait=*/false)) cases.Begin(begun++);
     ASSIGN_OR_RETURN(v1::EndedCase ended, cases.Run(index));
     on_case(std::move(ended));
   }

@@ -16,6 +16,8 @@ struct SuiteRunOptions {
   // Once a side could not start, the later cases that need it are not run. A server whose gauges
   // follow the suite must hear of every case, or it would go on showing the last pass.
   bool skips_missing_sides = false;
+  // Whether that case may be submitted now. With `wait`, it returns only once it may.
+  std::function<bool(int index, bool wait)> has_turn = [](int, bool) { return true; };
 };
 
 // Runs the cases of `plan.suite` in turn, and holds each against `plan.baseline_report`. If the

@@ -230,7 +230,7 @@ std::string Describe(const v1::Sizes& sizes) {
 }
 
 std::string Summarize(const v1::Report& report, const std::string& server) {
-  const std::string results = absl::StrCat(
+  std::string results = absl::StrCat(
       Headline(report), DescribeFindings(report), DescribeObservations(report), Hosts(report),
       Sides(report), DescribeLibraries(report), FusedKernels(report), DescribeCoverage(report),
       DescribeRepeats(report), FurthestApart(report), DescribeExplanation(report),
