@@ -26,6 +26,9 @@ OPERATORS_PER_RUN = 45
 # These return memory that nothing has written, or compile a kernel as they run.
 LEFT_OUT = ("empty", "new_empty", "resize_", "resize_as_", "jiterator")
 
+# Operators whose forward pass had no other witness than their own kernel in fp64.
+BY_OWN_KERNEL = set()
+
 
 class Planter(TorchDispatchMode):
     """Lies beneath the recorder, and scales the first result of one kernel of a sample."""
@@ -153,6 +156,9 @@ def audit(samples, flags, **keywords):
             audit({x: samples[x] for x in names[half::2]}, flags, **keywords) for half in (0, 1)
         ]
         return halves[0][0] | halves[1][0], halves[0][1] | halves[1][1]
+    if flags.device == "cpu":
+        alone = (each for each in report.audits if "own CPU kernel" in each.witness)
+        BY_OWN_KERNEL.update(x.op for x in alone if x.phase == api.PHASE_FORWARD)
     findings, gaps = {}, {}
     for each in reversed(report.findings):
         findings[each.layer.partition("#")[0]] = f"{each.layer} {each.tensor}: {each.detail}"
@@ -210,6 +216,8 @@ def main():
         print(*lines, sep="\n", end="\n" * bool(lines), flush=True)
     print(f"PyTorch {torch.__version__}, {flags.device}, {flags.dtype}: {dict(counts)}")
     print(f"{1 - counts['without a verdict'] / counts['operators']:.1%} have a verdict")
+    if BY_OWN_KERNEL:
+        print("By their own kernel:", *sorted(BY_OWN_KERNEL))
     if counts["faults"]:
         print(f"{counts['faults found'] / counts['faults']:.1%} of the faults were found")
 

@@ -7,7 +7,8 @@ from functools import partial
 import pytest
 import torch
 import zooparity
-from faulty import Each, matrix, names_in, placed
+from faulty import Each, change_operators, matrix, names_in, placed, scaled_by
+from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 from zooparity.torch import assert_parity, compare
 from zooparity.v1 import report_pb2 as api
@@ -128,3 +129,34 @@ def test_a_formula_of_pytorchs_own_is_held_to_the_derivative(tmp_path):
         script = [sys.executable, tmp_path / finding.reproducer]
         run = subprocess.run(script, capture_output=True, text=True, check=False)
         assert (run.returncode, "src: the gradient gives" in run.stdout) == (1, True), run.stderr
+
+
+class Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, weight):
+        context.save_for_backward(x, weight)
+        return x @ weight
+
+    @staticmethod
+    def backward(context, dy):
+        x, weight = context.saved_tensors
+        return dy.float() @ weight.T, x.T @ dy.float()
+
+
+def test_a_function_may_use_a_cast_that_autocast_has_kept():
+    case = lambda x, w: (x @ w, Product.apply(x, w)), (matrix(), matrix())
+    report = assert_parity(*case, devices=["cpu:dtype=bf16"], seed=1)
+    assert {"Product.slope", "Product.slope1"} <= {each.tensor for each in report.audits}
+
+
+def test_a_gradient_kernel_that_is_wrong_in_every_type_is_found():
+    functions = {
+        "cdist": lambda x: torch.cdist(x, x.detach().T),
+        "ctc": lambda x: functional.ctc_loss(
+            x.view(12, 2, 6).log_softmax(2), torch.tensor([[1, 3], [4, 4]]), [12, 9], [2, 2]
+        ),
+    }
+    kernels = dict.fromkeys(["_cdist_backward", "_ctc_loss_backward"], scaled_by(1.01))
+    setup = partial(change_operators, kernels)
+    report = compare(Each(functions), matrix(), devices=["cpu"], seed=1, setup=setup)
+    assert names_in(report.findings) == set(functions)

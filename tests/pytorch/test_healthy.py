@@ -38,6 +38,13 @@ FUNCTIONS = {
     "apply": lambda x: x * (x.detach().cpu() + 1).apply_(abs).to(x.device),
     "distribution": lambda x: torch.distributions.Normal(x, x.exp()).log_prob(x.T),
     "permutation": lambda x: x[torch.empty(12, dtype=int).scatter_(0, *[torch.arange(12)] * 2)],
+    "dirichlet": lambda x: torch.distributions.Dirichlet(x.exp()).rsample(),
+    "unchanged_length": lambda x: functional.interpolate(
+        x[None, None, :8], scale_factor=(1.1, 1.5), mode="bilinear"
+    ),
+    "packed": lambda x: nn.utils.rnn.pad_packed_sequence(
+        nn.utils.rnn.pack_padded_sequence(x[:, :3], [2, 9, 5], enforce_sorted=False)
+    )[0],
     "inference_mode": in_inference_mode,
     "vmap_of_grad": lambda x: torch.func.vmap(torch.func.grad(lambda row: row.sin().prod()))(x),
     "jvp": lambda x: torch.func.jvp(torch.tanh, (x,), (x.t(),)),

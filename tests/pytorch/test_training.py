@@ -156,3 +156,19 @@ def test_a_function_may_run_the_whole_step_itself(devices):
 def test_a_mistake_names_its_cause(keywords, cause):
     with pytest.raises(zooparity.BadRequestError, match=cause):
         compare(*network(), **{"devices": ["cpu"], **keywords})
+
+
+def test_an_optimiser_that_takes_a_closure_runs_in_a_function():
+    net = nn.Linear(4, 2)
+    optimizer = torch.optim.LBFGS(net.parameters(), max_iter=3)
+
+    def step(x):
+        def closure():
+            optimizer.zero_grad()
+            (loss := net(x).square().mean()).backward()
+            return loss
+
+        optimizer.step(closure)
+
+    report = assert_parity(step, torch.ones(3, 4), devices=["cpu"], seed=1)
+    assert layers_in(report, api.PHASE_UPDATE)

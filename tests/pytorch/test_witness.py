@@ -60,6 +60,12 @@ IN_FP32 = {
     "repeated_eigenvalues": lambda x: torch.linalg.eigh(x.detach()[:, :2] @ x.detach()[:, :2].T),
     "svd": lambda x: torch.linalg.svd(x[:5], full_matrices=False),
     "qr": torch.linalg.qr,
+    "multilabel": lambda x: functional.multilabel_margin_loss(x[0, :4], rows(x, 1, 2, -1, -1)),
+    "distances": lambda x: torch.cdist(x, x.T, 1.5),
+    "shift": lambda x: (x.detach().long() + 2**60) >> 17,
+    "impossible_ctc": lambda x: functional.ctc_loss(
+        x.view(12, 2, 6).log_softmax(2), rows(x, 1, 1, 1, 2), [4, 9], [3, 1], zero_infinity=True
+    ),
     "slogdet": torch.linalg.slogdet,
     "ctc": lambda x: functional.ctc_loss(
         x.view(12, 2, 6).log_softmax(2), rows(x, [1, 3, 2], [4, 4, 1]), [12, 9], [3, 2]
@@ -125,6 +131,7 @@ WRONG_KERNELS = {
     "linalg_inv_ex": inverse_of_the_transpose,
     "normal_": too_narrow,
     "_fft_c2c": lambda x, *arguments: out_of(aten._fft_c2c.out, x, x, *arguments).conj_physical(),
+    "_pdist_forward": lambda x, p: torch.ones(len(x) * (len(x) - 1) // 2, dtype=x.dtype),
     "lcm": lambda a, b: out_of(aten.lcm.out, a, a, b) ^ 1,
 }
 CALLERS = {
@@ -137,6 +144,7 @@ CALLERS = {
     "inverse": torch.linalg.inv,
     "normal": lambda x: torch.empty(40_000).normal_(),
     "fourier": lambda x: torch.fft.fft(x + 1j),
+    "pdist": functional.pdist,
     "last_bit": lambda x: torch.lcm(torch.tensor([2**60 + 2]), torch.tensor([2])),
 }
 

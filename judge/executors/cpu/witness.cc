@@ -36,7 +36,7 @@ double LimitFor(double unit) {
 }
 
 // The largest relative error that a spread can excuse.
-double TrustFor(double unit) { return std::clamp(64 * unit, 0x1p-10, 0x1p-3); }
+double TrustFor(double unit) { return std::clamp(64 * unit, 0x1p-8, 0x1p-3); }
 
 // The three arrays of one result, with the elements that cannot be subtracted taken out.
 struct Elements {

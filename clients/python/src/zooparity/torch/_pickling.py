@@ -100,6 +100,10 @@ def _reduced(part: Any) -> Any:
         return rebuild, arguments, hooks, None, None, _add_hooks
     if isinstance(part, torch.nn.Module) and parametrize.is_parametrized(part):
         return object.__new__, (type(part),), vars(part)
+    # An optimiser saves only some of its attributes. A scheduler's `step` refers to the original.
+    if isinstance(part, torch.optim.Optimizer):
+        state = {key: value for key, value in vars(part).items() if key != "step"}
+        return object.__new__, (type(part),), state
     # Such as torch.ops and torch.backends.cudnn.
     if isinstance(part, ModuleType) and type(part) is not ModuleType:
         return pkgutil.resolve_name, (part.__name__,)

@@ -45,6 +45,8 @@ class Trainer:
         self._training = training
         self._module = module
         self._optimizer = training.optimizer(module.parameters())
+        if isinstance(self._optimizer, torch.optim.LBFGS):
+            raise ValueError("LBFGS needs a closure, so give your whole step as the model")
         self._scaler = torch.amp.GradScaler(device_kind, enabled=training.grad_scaler)
 
     def scaled(self, loss: torch.Tensor) -> torch.Tensor:

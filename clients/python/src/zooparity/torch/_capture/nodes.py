@@ -12,8 +12,8 @@ import torch
 from zooparity.torch._capture.events import Event, Node, flattened
 from zooparity.torch._capture.memory import Operand
 
-# Their backward pass is autograd's own, run again or passed through.
-_NO_FORMULA = {"CheckpointFunction", "BackwardHookFunction"}
+# Their backward pass is autograd's own, run again or passed through; or that of a random draw.
+_NO_FORMULA = {"CheckpointFunction", "BackwardHookFunction", "_Dirichlet"}
 # By design, the gradients of these are no derivative, or are one only along the matrices of some
 # form. A library's rule for fake quantisation is a straight-through estimator.
 _NO_DERIVATIVE = re.compile(
@@ -45,7 +45,10 @@ class Nodes:
     def note_operator(self, event: Event, operands: dict[Any, Any]) -> None:
         """For one that has no rule. `operands` are by the keys that `edges_of` gave."""
         if operands and not _NO_DERIVATIVE.search(event.name):
-            key = torch.autograd._get_sequence_nr() - 1, event.name.replace("_", "")
+            key = (
+                torch.autograd._get_sequence_nr() - 1,
+                event.name.removesuffix("_forward").replace("_", ""),
+            )
             self._waiting[key] = event, operands
 
     def watch_operator(self, node: Any) -> None:

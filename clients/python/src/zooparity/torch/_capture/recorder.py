@@ -53,7 +53,7 @@ from zooparity.torch._capture.operators import (
     operator_of,
 )
 from zooparity.torch._capture.progress import Place
-from zooparity.torch._capture.sources import Sources
+from zooparity.torch._capture.sources import Sources, makes_lengths
 from zooparity.torch._capture.updates import Updates
 from zooparity.torch._case import Case, is_real_number, tensors_in
 from zooparity.torch._compiled import is_inside_compiled_code
@@ -83,6 +83,7 @@ class Recorder(Interceptor):
         self._sources = Sources()
         self._nodes = Nodes(self.events, self._read)
         self._updates = Updates(case, owners)
+        self._casts: dict[Version, Event] = {}
         self._gradients: list[tuple[Version, Version]] = []
         # The storages that the step's own thread has given to NumPy, or taken from it.
         self._thread = threading.get_ident()
@@ -228,6 +229,8 @@ class Recorder(Interceptor):
             self._append(part)
         for result in operands_in(event.results):
             result.version.is_blank = name in RULES and RULES[name].family == "fill"
+            if name == "_to_copy":
+                self._casts[result.version] = event
         if name not in RULES:
             own = returned + scratch
             self._note_foreign_writes([each for each in early if not _is_among(each, own)])
@@ -250,6 +253,8 @@ class Recorder(Interceptor):
                 self._share_with_numpy(results)
             if self._gives_a_constant(event.name, arguments, results):
                 origins.note(tensors_in(results))
+        elif is_recordable(results) and results.is_cpu and results.ndim == 1 and makes_lengths():
+            origins.note([results])
         elif is_recordable(results):
             self._memory.allocate(results)
 
@@ -319,18 +324,9 @@ class Recorder(Interceptor):
                 continue
             if not self._memory.find(tensor) and origins.is_known(tensor):
                 continue
-            if self._holds_ctc_lengths(tensor):
-                self._memory.copy(tensor, given_as=(self._stack.now()[0].layer, "constant"))
-            elif version := self._memory.copy_if_changed(tensor):
+            if version := self._memory.copy_if_changed(tensor):
                 results = [operand_of(tensor, version)]
                 self.events.append(Event(FOREIGN, *self._stack.now(), results=results))
-
-    def _holds_ctc_lengths(self, tensor: torch.Tensor) -> bool:
-        """For its mean, PyTorch's CTC loss makes a tensor of a list, with no operator."""
-        if not tensor.is_cpu or tensor.ndim != 1:
-            return False
-        lists = [each.arguments.get("target_lengths") for each in self.events[-4:]]
-        return any(isinstance(each, list) and each == tensor.tolist() for each in lists)
 
     def _call_module(
         self, scope: ModuleCall, call: Any, module: Any, args: Any, kwargs: Any
@@ -390,7 +386,7 @@ class Recorder(Interceptor):
             results = apply(*args, **kwargs)
         finally:
             self._leave_function((args, kwargs, results))
-        tape = self.events[first:]
+        tape = self._casts_before(self.events[first:]) + self.events[first:]
         # PyTorch makes such a function for each custom operator that has a gradient.
         if name.startswith("GeneratedBackwardFor"):
             name = next((each.name for each in tape if "::" in each.name), name)
@@ -399,6 +395,11 @@ class Recorder(Interceptor):
         with torch._C._DisableTorchDispatch():
             self._nodes.watch_function(forward, results)
         return results
+
+    def _casts_before(self, tape: list[Event]) -> list[Event]:
+        """Autocast keeps its copy of a weight, so these operators may read an earlier cast."""
+        read = dict.fromkeys(x.version for event in tape for x in operands_in(event.arguments))
+        return [self._casts[x] for x in read if x in self._casts and self._casts[x] not in tape]
 
     def _watch_node(self, node: Any) -> None:
         self._nodes.watch_operator(node)

@@ -13,6 +13,8 @@ import torch
 
 _OF_PYTORCH = str(Path(torch.__file__).parent) + os.sep
 _LAYERS = tuple(_OF_PYTORCH + each + os.sep for each in (f"nn{os.sep}modules", "optim"))
+_OF_NETWORKS = f"{_OF_PYTORCH}nn{os.sep}"
+_WRITE_LENGTHS = "ctc_loss", "pad_packed_sequence"
 _OF_ZOOPARITY = str(Path(__file__).parents[2]) + os.sep
 
 
@@ -34,6 +36,16 @@ def calling_line() -> str:
             of_layer = f"{file}:{frame.f_lineno}"
         frame = frame.f_back
     return of_layer
+
+
+def makes_lengths() -> bool:
+    """Whether the caller is one of PyTorch's functions that write lengths with no operator."""
+    frame: FrameType | None = sys._getframe()
+    while frame and not frame.f_code.co_filename.startswith(_OF_NETWORKS):
+        if _is_the_users(frame.f_code.co_filename):
+            return False
+        frame = frame.f_back
+    return frame is not None and frame.f_code.co_name in _WRITE_LENGTHS
 
 
 class Sources:

@@ -51,7 +51,6 @@ def flat(values):
 
 COMPARISON = """
 got = in_fp64(torch.as_tensor(result_of(OPERATOR, arguments())))
-torch.backends.mkldnn.enabled = False
 # {explanation}
 want = {want}
 want = in_fp64(torch.as_tensor(want)).reshape(got.shape)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, product
 from math import floor
 from typing import Any, TypeAlias
 
@@ -63,14 +63,42 @@ def _transposed(taps: Taps, length: int) -> Taps:
     return result
 
 
+def _applied(all_taps: list[Taps], x: Array) -> Array:
+    for taps in all_taps:
+        rows = np.moveaxis(x, -len(all_taps), 0)
+        x = np.stack([sum((rows[at] * by for at, by in row), 0 * rows[0]) for row in taps], -1)
+    return x
+
+
+def _readings_of_scales(call: Call, lengths: Sequence[int], new: Sequence[int]) -> list[Call]:
+    """Kernels differ on whether a scale counts if it leaves the length alone. Either is right."""
+    scales = {name: value for name, value in call.arguments.items() if name.startswith("scales")}
+    options = [
+        [scale, None] if length == new_length and scale not in (None, 1) else [scale]
+        for scale, length, new_length in zip(scales.values(), lengths, new, strict=True)
+    ]
+    return [
+        Call(call.arguments | dict(zip(scales, each, strict=True)), call.results, call.types)
+        for each in product(*options)
+    ]
+
+
 def _resample(taps_of: TapsOf, axes: int, is_backward: bool, call: Call) -> Iterator[Operation]:
     source, result = fitted(call.grad_output if is_backward else call.self), fitted(call.result)
     x, y = (result, source) if is_backward else (source, result)
     tables: list[Json] = [{}] * (x.ndim - axes)
     lengths = x.shape[-axes:]
-    for axis, (length, new_length) in enumerate(zip(lengths, y.shape[-axes:], strict=True)):
-        taps = taps_of(call, axis, length, new_length)
-        tables.append(_table(_transposed(taps, length) if is_backward else taps))
+
+    def all_taps(call: Call) -> list[Taps]:
+        pairs = enumerate(zip(lengths, y.shape[-axes:], strict=True))
+        forward = [taps_of(call, axis, *pair) for axis, pair in pairs]
+        return [*map(_transposed, forward, lengths)] if is_backward else forward
+
+    readings = _readings_of_scales(call, lengths, y.shape[-axes:]) if taps_of is _linear else [call]
+    choices = [*map(all_taps, readings)]
+    if len(choices) > 1:
+        choices.sort(key=lambda taps: np.abs(_applied(taps, source) - result).sum())
+    tables += map(_table, choices[0])
     attributes: dict[str, Any] = {"axis_tables": tables}
     if taps_of is _linear:
         attributes["weight_error"] = sum(_position_error(call, length) for length in lengths)
@@ -105,8 +133,6 @@ def _adaptive_average(call: Call, axis: int, length: int, new_length: int) -> Ta
 def _step(call: Call, axis: int, length: int, new_length: int) -> float:
     """Between two positions of the output, in positions of the input."""
     scale = [value for name, value in call.arguments.items() if name.startswith("scales")][axis]
-    # The kernels differ on whether a scale counts if it leaves the length alone, or doubles it.
-    require(not scale or new_length not in (length, 2 * length) or new_length == scale * length)
     return float(1 / scale if scale else length / new_length)
 
 
@@ -117,6 +143,8 @@ def _position_error(call: Call, length: int) -> float:
 
 def _nearest(offset: float, call: Call, axis: int, length: int, new_length: int) -> Taps:
     step = _step(call, axis, length, new_length)
+    # The kernels differ on whether a scale counts if it leaves the length alone, or doubles it.
+    require(new_length not in (length, 2 * length) or step == length / new_length)
     centres = np.arange(new_length) + offset
     sources = np.floor(centres * step)
     # Where rounding decides, the kernels do not all round alike.

@@ -162,13 +162,11 @@ def functional_form(function: Any) -> Any:
 
 @contextmanager
 def on_slow_paths() -> Iterator[None]:
-    """The settings of every witness: fp64 by default, no oneDNN, and no graph of gradients."""
-    default, onednn = torch.get_default_dtype(), torch.backends.mkldnn.enabled
+    """The settings of every witness: fp64, which oneDNN does not take, and no graph."""
+    default = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
-    torch._C._set_mkldnn_enabled(False)
     try:
         with torch.no_grad():
             yield
     finally:
         torch.set_default_dtype(default)
-        torch._C._set_mkldnn_enabled(onednn)

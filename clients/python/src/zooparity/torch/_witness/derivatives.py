@@ -81,8 +81,10 @@ def testify_to_derivative(node: Node, factor_unit: float) -> list[Testimony]:
         raise NoWitnessError("its forward pass runs code that the recorder cannot see")
     tape = [each for each in tape if each.name != FOREIGN]
     operands = [*operands_in([[each.arguments, each.results] for each in tape]), *node.inputs]
-    if any(each.dtype.is_complex for each in operands) or not all(map(_is_real, node.inputs)):
-        raise NoWitnessError("it has complex numbers, or tensors that are not recorded")
+    if any(isinstance(each, Operand) and each.dtype.is_complex for each in operands):
+        raise NoWitnessError("a gradient of complex numbers is not tested")
+    if not all(map(_is_real, node.inputs)):
+        raise NoWitnessError("it has a sparse, nested or quantised tensor, or one of a subclass")
     if not node.is_custom and writes_a_position_twice(Invocation.of(tape[0])):
         return []
     # At a pole there is no derivative.

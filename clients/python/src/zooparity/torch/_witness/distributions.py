@@ -105,7 +105,10 @@ def testify_to_draw(call: Invocation) -> list[Testimony]:
             return _of_shares(shares.flatten()[None], chances.expand_as(x).flatten()[None])
         if name == "_sample_dirichlet":
             chances = call.self / call.self.sum(-1, keepdim=True)
-            return _of_shares(*(each.reshape(-1, x.shape[-1]).T for each in (x, chances)))
+            # The likeliest component of each draw counts as one more.
+            likeliest = chances.argmax(-1, keepdim=True)
+            pair = (torch.cat([each, each.gather(-1, likeliest)], -1) for each in (x, chances))
+            return _of_shares(*(each.reshape(-1, each.shape[-1]).T for each in pair))
         if name not in _DISTRIBUTIONS:
             raise NoWitnessError("its distribution is unknown")
         distribution = _DISTRIBUTIONS[name](call)

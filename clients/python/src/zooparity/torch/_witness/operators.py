@@ -71,7 +71,7 @@ def _first_path(call: Invocation) -> tuple[Reference, list[Any]]:
         if path.unless and path.unless(call):
             path = replace(path, is_exact=False)
         values = _attempt(lambda: _run_reference(path, call))
-        if values is not None and (path.method != RERUN or _has_other_kernel(call)):
+        if values is not None:
             return path, values
     if "strided" in call.name and not all(
         each.is_contiguous() and not each.storage_offset() for each in _tensors(call.given)

@@ -6,6 +6,7 @@ from zooparity.torch._witness.references import (  # noqa: F401
     indexing,
     layers,
     linear_algebra,
+    losses,
     recurrent,
     selections,
     updates,

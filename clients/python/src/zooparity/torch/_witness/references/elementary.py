@@ -67,6 +67,26 @@ for _name, _function in _EXACT_OF_TWO.items():
     exact(_name)(partial(_apply, _function, ("self", "other")))
 
 
+@exact("__lshift__", "__rshift__", "__ilshift__", "__irshift__")
+@exact("bitwise_left_shift", "bitwise_right_shift")
+def _shift(call: Invocation) -> torch.Tensor:
+    """Hardware differs on a shift by the type's width or more."""
+    counts = _operand(call, "other")
+    insist(np.all((counts >= 0) & (counts < 8 * call.result.dtype.itemsize)))
+    shift = np.left_shift if "lshift" in call.name or "left" in call.name else np.right_shift
+    return _apply(shift, ("self", "other"), call)
+
+
+@reference("remainder", method=BY_NUMPY, follows_conventions=True)
+def _remainder(call: Invocation) -> torch.Tensor:
+    return _apply(np.remainder, ("self", "other"), call)
+
+
+@reference("pow", method=BY_NUMPY, follows_conventions=True)
+def _power(call: Invocation) -> torch.Tensor:
+    return _apply(np.power, ("self", "exponent"), call)
+
+
 @reference("fmod", method=BY_NUMPY, follows_conventions=True, keeps_inputs=True)
 def _fmod(call: Invocation) -> torch.Tensor:
     """A number, unlike a tensor, is first rounded to the result's type."""

@@ -13,8 +13,6 @@ from torch.nn import functional
 
 from zooparity.torch._witness.calls import FP32_UNIT, Invocation, widened
 from zooparity.torch._witness.references.base import (
-    BY_SLOW_PATH,
-    RERUN,
     gradients,
     insist,
     reference,
@@ -184,31 +182,6 @@ def _nearest(call: Invocation) -> Tensor:
         picked = x[(..., *np.ix_(*sources))]
         value = picked if value is None else np.where(picked == own, picked, value)
     return tensor_of(value)
-
-
-@reference("_ctc_loss", method=RERUN)
-def _ctc_loss(call: Invocation) -> list[Tensor]:
-    """The table of partial likelihoods is left unwritten beyond each sample's lengths."""
-    loss, table = call.run()
-    steps, labels = (torch.as_tensor(each) for each in (call.input_lengths, call.target_lengths))
-    is_written = (torch.arange(table.shape[1])[:, None] < steps[:, None, None]) & (
-        torch.arange(table.shape[2]) <= 2 * labels[:, None, None]
-    )
-    return [loss, table.where(is_written, widened(call.results[1]))]
-
-
-@reference("_cudnn_ctc_loss", method=BY_SLOW_PATH, has_stages=True)
-def _cudnn_ctc_loss(call: Invocation) -> list[Any]:
-    """cuDNN applies a softmax of its own, and returns the gradient with the loss."""
-
-    def losses(x: Tensor) -> Tensor:
-        lengths = call.input_lengths, call.target_lengths
-        return functional.ctc_loss(
-            x.log_softmax(2), call.targets, *lengths, call.blank, "none", call.zero_infinity
-        )
-
-    values = losses(call.log_probs)
-    return [values, *gradients(losses, [call.log_probs], torch.ones_like(values))]
 
 
 @reference("cudnn_grid_sampler")
