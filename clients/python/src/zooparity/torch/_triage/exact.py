@@ -77,6 +77,8 @@ class ExactArithmetic(Interceptor):
             if storage_of(tensor) not in self._known:
                 self._note_input(tensor)
         is_exempt = operator.allocates or operator.only_draws or operator.name in _AS_STORED
+        # cuDNN may lay out weights of another type in another way.
+        is_exempt |= operator.name == "_cudnn_rnn_flatten_weight"
         is_narrow = any(each.dtype in _NARROW for each in tensors_in(given))
         # Before the operator changes any of them in place.
         wide = (
