@@ -149,14 +149,17 @@ def test_a_function_may_use_a_cast_that_autocast_has_kept():
     assert {"Product.slope", "Product.slope1"} <= {each.tensor for each in report.audits}
 
 
-def test_a_gradient_kernel_that_is_wrong_in_every_type_is_found():
+def test_distances_and_ctc_are_found_though_wrong_in_every_type():
     functions = {
         "cdist": lambda x: torch.cdist(x, x.detach().T),
+        "pdist": functional.pdist,
         "ctc": lambda x: functional.ctc_loss(
             x.view(12, 2, 6).log_softmax(2), torch.tensor([[1, 3], [4, 4]]), [12, 9], [2, 2]
         ),
     }
-    kernels = dict.fromkeys(["_cdist_backward", "_ctc_loss_backward"], scaled_by(1.01))
+    kernels = dict.fromkeys(
+        ["_pdist_forward", "_cdist_backward", "_ctc_loss_backward"], scaled_by(1.01)
+    )
     setup = partial(change_operators, kernels)
     report = compare(Each(functions), matrix(), devices=["cpu"], seed=1, setup=setup)
     assert names_in(report.findings) == set(functions)

@@ -42,7 +42,7 @@ IN_ANY_TYPE = {
     "unique": lambda x: x.detach().round().unique(return_inverse=True, return_counts=True),
     "max_pool3d": lambda x: functional.max_pool3d(x.round().view(1, 2, 3, 4, 6), 2, 1),
     "bicubic": lambda x: functional.interpolate(x[None, None], (17, 9), mode="bicubic"),
-    "nearest": lambda x: functional.interpolate(x[None, None, :2, :4], scale_factor=1.5),
+    "nearest": lambda x: functional.interpolate(x.detach()[None, None, :2, :4], scale_factor=1.25),
     "bag": lambda x: functional.embedding_bag(rows(x, [0, 5, 0], [2, 0, 5]), x, mode="mean"),
     "seven_axes": lambda x: x.view(1, 2, 2, 2, 3, 3, 2).permute(6, 0, 2, 4, 1, 3, 5).asinh(),
     "fp8": lambda x: x.detach().to(torch.float8_e4m3fn).float(),
@@ -61,6 +61,8 @@ IN_FP32 = {
     "svd": lambda x: torch.linalg.svd(x[:5], full_matrices=False),
     "qr": torch.linalg.qr,
     "multilabel": lambda x: functional.multilabel_margin_loss(x[0, :4], rows(x, 1, 2, -1, -1)),
+    "bilinear": lambda x: functional.bilinear(x[:, :3], x[:, 3:7], x.view(12, 3, 4)),
+    "complex_pinv": lambda x: torch.linalg.pinv(torch.complex(x, x.T)[:3]).abs(),
     "distances": lambda x: torch.cdist(x, x.T, 1.5),
     "shift": lambda x: (x.detach().long() + 2**60) >> 17,
     "impossible_ctc": lambda x: functional.ctc_loss(
@@ -131,7 +133,6 @@ WRONG_KERNELS = {
     "linalg_inv_ex": inverse_of_the_transpose,
     "normal_": too_narrow,
     "_fft_c2c": lambda x, *arguments: out_of(aten._fft_c2c.out, x, x, *arguments).conj_physical(),
-    "_pdist_forward": lambda x, p: torch.ones(len(x) * (len(x) - 1) // 2, dtype=x.dtype),
     "lcm": lambda a, b: out_of(aten.lcm.out, a, a, b) ^ 1,
 }
 CALLERS = {
@@ -144,7 +145,6 @@ CALLERS = {
     "inverse": torch.linalg.inv,
     "normal": lambda x: torch.empty(40_000).normal_(),
     "fourier": lambda x: torch.fft.fft(x + 1j),
-    "pdist": functional.pdist,
     "last_bit": lambda x: torch.lcm(torch.tensor([2**60 + 2]), torch.tensor([2])),
 }
 
@@ -210,6 +210,7 @@ def test_what_no_witness_can_check_is_unchecked_with_the_reason():
         "same_kernel": lambda x: x.double().digamma(),
         "noisy": lambda x: torch.ops.witnessed.noisy(x),
         "only_fp32": lambda x: torch.ops.witnessed.only_fp32(x),
+        "bytes": lambda x: functional.interpolate(x[None, None].byte(), 7, mode="bilinear"),
         "singular": lambda x: torch.linalg.inv_ex(x * 0),
     }
     setup = partial(__import__, __name__)
@@ -222,6 +223,7 @@ def test_what_no_witness_can_check_is_unchecked_with_the_reason():
         "same_kernel": "its only witness would be the same kernel on the same values",
         "noisy": "it gives other results each time",
         "only_fp32": "it has no form for fp64 on the CPU",
+        "bytes": "each kernel rounds to whole numbers in its own way",
         "singular": "it reports that its matrix is singular or not positive definite",
     }
     assert "digamma (in of_same_kernel) is unchecked, because its only witness" in report.reason

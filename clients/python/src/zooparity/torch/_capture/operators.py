@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -42,6 +44,14 @@ class Interceptor(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         """True would import the compiler, which takes seconds."""
         return False
+
+
+@contextmanager
+def with_lazy_views() -> Iterator[None]:
+    """PyTorch stops resolving these inside an interceptor, which makes a complex `pinv` wrong."""
+    keys, allow = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+    with allow(keys.Conjugate, False), allow(keys.Negative, False), allow(keys.ZeroTensor, False):
+        yield
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,10 @@ from zooparity.torch._capture.operators import (
     in_native_terms,
     kernel_of,
     operator_of,
+    with_lazy_views,
 )
 from zooparity.torch._capture.progress import Place
-from zooparity.torch._capture.sources import Sources, makes_lengths
+from zooparity.torch._capture.sources import Sources, fills_a_constant
 from zooparity.torch._capture.updates import Updates
 from zooparity.torch._case import Case, is_real_number, tensors_in
 from zooparity.torch._compiled import is_inside_compiled_code
@@ -164,7 +165,7 @@ class Recorder(Interceptor):
             with self:
                 return function._op_dk(_COMPOSITE, *args, **kwargs)
         # A subclass must not see the recorder's own calls.
-        with torch._C.DisableTorchFunctionSubclass():
+        with torch._C.DisableTorchFunctionSubclass(), with_lazy_views():
             return self._record(function, operator, args, kwargs)
 
     def _record(self, function: Any, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -253,7 +254,7 @@ class Recorder(Interceptor):
                 self._share_with_numpy(results)
             if self._gives_a_constant(event.name, arguments, results):
                 origins.note(tensors_in(results))
-        elif is_recordable(results) and results.is_cpu and results.ndim == 1 and makes_lengths():
+        elif is_recordable(results) and results.is_cpu and results.ndim == 1 and fills_a_constant():
             origins.note([results])
         elif is_recordable(results):
             self._memory.allocate(results)

@@ -14,7 +14,7 @@ import torch
 _OF_PYTORCH = str(Path(torch.__file__).parent) + os.sep
 _LAYERS = tuple(_OF_PYTORCH + each + os.sep for each in (f"nn{os.sep}modules", "optim"))
 _OF_NETWORKS = f"{_OF_PYTORCH}nn{os.sep}"
-_WRITE_LENGTHS = "ctc_loss", "pad_packed_sequence"
+_FILL_CONSTANTS = "affine_grid", "ctc_loss", "pad_packed_sequence"
 _OF_ZOOPARITY = str(Path(__file__).parents[2]) + os.sep
 
 
@@ -38,14 +38,14 @@ def calling_line() -> str:
     return of_layer
 
 
-def makes_lengths() -> bool:
-    """Whether the caller is one of PyTorch's functions that write lengths with no operator."""
+def fills_a_constant() -> bool:
+    """Whether the caller is one of PyTorch's functions that fill a constant with no operator."""
     frame: FrameType | None = sys._getframe()
     while frame and not frame.f_code.co_filename.startswith(_OF_NETWORKS):
         if _is_the_users(frame.f_code.co_filename):
             return False
         frame = frame.f_back
-    return frame is not None and frame.f_code.co_name in _WRITE_LENGTHS
+    return frame is not None and frame.f_code.co_name in _FILL_CONSTANTS
 
 
 class Sources:

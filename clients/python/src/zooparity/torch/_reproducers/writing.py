@@ -130,6 +130,8 @@ def _kernels_of(script: Script, arguments: dict[str, Any]) -> list[str]:
 
 
 def _largest_error(got: torch.Tensor, want: torch.Tensor) -> float:
+    if got.dtype == want.dtype == torch.int64:
+        return float((got - want).abs().max())
     got, want = (
         widened(each).to(torch.promote_types(want.dtype, torch.float64)) for each in (got, want)
     )

@@ -11,9 +11,7 @@ import torch
 from torch.nn import functional
 from torch.utils._pytree import tree_map_only
 
-from zooparity.torch._capture.operators import Interceptor, operator_of
-
-_DRAWS = {"bernoulli", "normal", "uniform", "rand", "randn", "randint", "randperm"}
+from zooparity.torch._capture.operators import Interceptor, operator_of, with_lazy_views
 
 
 class SharedDraws(Interceptor):
@@ -53,13 +51,14 @@ class SharedDraws(Interceptor):
     ) -> Any:
         operator, kwargs = operator_of(function), kwargs or {}
         arguments = operator.bind(args, kwargs)
-        result = function(*args, **kwargs)
+        with with_lazy_views():
+            result = function(*args, **kwargs)
         if not operator.draws(arguments):
             return result
         if operator.name == "native_dropout" and arguments["p"] < 1:
             return self._dropout(arguments["input"], 1 - arguments["p"])
         kind = operator.name.removesuffix("_like")
-        if kind not in _DRAWS or arguments.get("generator"):
+        if not operator.only_draws or arguments.get("generator"):
             self.missed_any = True
             return result
 

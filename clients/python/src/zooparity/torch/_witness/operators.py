@@ -73,6 +73,8 @@ def _first_path(call: Invocation) -> tuple[Reference, list[Any]]:
         values = _attempt(lambda: _run_reference(path, call))
         if values is not None:
             return path, values
+    if "upsample" in call.name and not is_inexact(call.result):
+        raise NoWitnessError("each kernel rounds to whole numbers in its own way")
     if "strided" in call.name and not all(
         each.is_contiguous() and not each.storage_offset() for each in _tensors(call.given)
     ):
@@ -265,8 +267,9 @@ def _is_smooth_function(call: Invocation) -> bool:
 
 
 def _most_terms(call: Invocation, result: torch.Tensor) -> float:
+    # Each part of a complex number is a sum of products.
     if _is_elementwise(call):
-        return 0
+        return 2 * any(each.is_complex() for each in _tensors(call.arguments))
     inputs = _tensors(call.arguments)
     return max((max([x.numel() / result.numel(), *x.shape]) for x in inputs), default=0)
 

@@ -27,7 +27,6 @@ _OF_ONE = {
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "i0": np.i0,
-    "sinc": np.sinc,
     **{name: np.vectorize(getattr(math, name), [float]) for name in ("erf", "erfc", "lgamma")},
 }
 _OF_TWO = {
@@ -49,6 +48,8 @@ def _operand(call: Invocation, name: str) -> Any:
     value = torch.as_tensor(call.arguments[name])
     if value.is_complex():
         return value.numpy()
+    if isinstance(call.arguments[name], torch.Tensor) and not is_inexact(value):
+        value = value.to(call.result.dtype.to_real())
     return (value.double() if is_inexact(call.result) else value.to(call.result.dtype)).numpy()
 
 
@@ -85,6 +86,12 @@ def _remainder(call: Invocation) -> torch.Tensor:
 @reference("pow", method=BY_NUMPY, follows_conventions=True)
 def _power(call: Invocation) -> torch.Tensor:
     return _apply(np.power, ("self", "exponent"), call)
+
+
+@reference("sinc", follows_conventions=True, keeps_inputs=True)
+def _sinc(call: Invocation) -> torch.Tensor:
+    angle = call.self * math.pi
+    return (angle.sin() / angle).where(angle != 0, 1)
 
 
 @reference("fmod", method=BY_NUMPY, follows_conventions=True, keeps_inputs=True)

@@ -146,6 +146,11 @@ def _nonzero(call: Invocation) -> torch.Tensor:
     return tensor_of(np.argwhere(call.self.numpy()))
 
 
+@exact("tril_indices", "triu_indices")
+def _triangle(call: Invocation) -> torch.Tensor:
+    return tensor_of(getattr(np, call.name)(call.row, call.offset, call.col))
+
+
 @exact("repeat_interleave")
 def _repeat_interleave(call: Invocation) -> torch.Tensor:
     insist("self" not in call.arguments)

@@ -137,6 +137,18 @@ def _grouped_product(call: Invocation) -> Tensor:
     return y
 
 
+@reference("_trilinear")
+def _trilinear(call: Invocation) -> Tensor:
+    operands = []
+    for number in "123":
+        x, rank = call.arguments[f"i{number}"], call.i1.ndim + len(call.expand1)
+        for axis in sorted(each % rank for each in call.arguments[f"expand{number}"]):
+            x = x.unsqueeze(axis)
+        operands.append(x)
+    terms: Tensor = operands[0] * operands[1] * operands[2]
+    return terms.sum(call.sumdim) if call.sumdim else terms
+
+
 @reference("_scaled_mm")
 def _scaled_product(call: Invocation) -> Tensor:
     insist(call.scale_result is None and call.scale_a.numel() in (1, len(call.self)))
