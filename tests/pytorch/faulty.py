@@ -178,3 +178,13 @@ def scaled_by(factor, place=0):
         return results
 
     return change
+
+
+@torch.library.custom_op("faulty::single", mutates_args=())
+def single(x: torch.Tensor) -> torch.Tensor:
+    """An extension with no form for fp64, which nothing can check."""
+    return x * torch.ones(1, dtype=torch.float32, device=x.device).dot(x.flatten()[:1] * 0 + 2)
+
+
+def plus_single(x):
+    return x + torch.ops.faulty.single(x.detach())

@@ -57,7 +57,8 @@ def test_a_wrong_backward_of_right_operations_is_placed_on_its_side(on_second, d
     report = compare(*around(Applies(square, 1.002, on_second)), devices=devices, seed=1)
     assert placed(report) == [("wrong", int(on_second), "middle", "backward_data")]
     assert "finite differences" in report.findings[0].detail
-    assert {each.outcome for each in report.audits} == {api.AUDIT_OUTCOME_WITHIN_BOUND}
+    others = [each for each in report.audits if each.outcome != api.AUDIT_OUTCOME_WITHIN_BOUND]
+    assert [(each.side, each.tensor) for each in others] == [(on_second, "Square.slope")]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_a_module_that_cannot_be_compared_is_said_to_be(devices):
     assert report.verdict == zooparity.VERDICT_INCONCLUSIVE
     assert "the module middle (the sides draw other random numbers in it)" in report.reason
     report = assert_parity(*around(Applies(function)), devices=devices, seed=1, unchecked="middle")
-    assert report.reason.endswith("unchecked, as asked: the module middle")
+    assert "unchecked, as asked: the module middle;" in report.reason
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 import torch
 import zooparity
 from driver import Server, compare_file
-from faulty import Applies, around, is_second
+from faulty import Applies, around, is_second, plus_single
 from safetensors.numpy import load_file
 from torch import nn
 from torch.nn import functional
@@ -89,33 +89,32 @@ def test_frozen_statistics_and_inference_pass(dtype, devices):
     assert {each.phase for each in report.audits} == {api.PHASE_FORWARD}
 
 
-def test_an_operation_with_no_rule_is_listed_and_still_compared(devices):
-    model, x = around(Applies(torch.cumsum, 1))
-    report = assert_parity(model, x, devices=devices, unchecked="cumsum")
+def test_an_unchecked_operation_is_listed_and_still_compared(devices):
+    op = "faulty::single"
+    report = assert_parity(*around(Applies(plus_single)), devices=devices, unchecked=op)
     coverage = report.sides[1].coverage
     assert [(each.op, each.operations, each.first_layer) for each in coverage.unchecked] == [
-        ("cumsum", 2, "middle")
+        (op, 1, "middle")
     ]
-    assert coverage.audited_operations == coverage.operations - 2
-    assert 0.9 < coverage.arithmetic_share < 1
-    assert "unchecked, as asked: cumsum" in report.reason
-    assert all(each.relative_l2 < 1e-5 for each in report.divergences if each.op == "cumsum")
-    assert "cumsum" in {each.op for each in report.divergences}
-    with pytest.raises(AssertionError, match="unchecked: cumsum"):
+    assert coverage.audited_operations == coverage.operations - 1
+    assert 0.5 < coverage.arithmetic_share < 1
+    assert f"unchecked, as asked: {op}" in report.reason
+    [divergence] = [each for each in report.divergences if each.op == op]
+    assert divergence.relative_l2 < 1e-5
+    with pytest.raises(AssertionError, match=f"unchecked: {op}"):
         zooparity.testing.assert_parity(report, least_coverage=1)
 
 
-def test_a_model_that_is_mostly_unchecked_does_not_pass(devices):
+def test_a_model_that_is_mostly_unchecked_does_not_pass():
+    case = Applies(plus_single), torch.ones(64, 64)
+    with pytest.raises(AssertionError, match=r"only .* was audited"):
+        assert_parity(*case, devices=["cpu"], unchecked="*", least_coverage=0.5)
+
+
+def test_a_packed_sequence_serves_as_the_input(devices):
     torch.manual_seed(1)
     packed = nn.utils.rnn.pack_padded_sequence(torch.randn(5, 2, 32), [5, 3])
-    for model, x in [
-        (nn.Conv3d(4, 4, 3), torch.randn(1, 4, 5, 5, 5)),
-        (nn.LSTM(32, 32), packed.data),
-    ]:
-        assert "no rule checks" in compare(model, x, devices=devices).reason
-        with pytest.raises(AssertionError, match=r"only .* was audited"):
-            assert_parity(model, x, devices=devices[:1], unchecked="*", least_coverage=0.5)
-    assert not compare(model, packed, devices=devices).findings
+    assert_parity(nn.LSTM(32, 32), packed, devices=devices, seed=1)
 
 
 class ReusesAWeight(nn.Module):
@@ -242,7 +241,7 @@ def test_a_gpu_that_is_missing_gives_no_verdict():
         ({"model": nn.LazyLinear(2)}, "call the model once first"),
         ({"devices": ["mps"]}, "neither cpu nor cuda"),
         ({"repeat": 0}, "repeat must be from 1"),
-        ({"model": torch.relu}, "must be a torch.nn.Module"),
+        ({"model": nn.ReLU}, "must be a torch.nn.Module"),
     ],
 )
 def test_a_mistake_names_its_cause(arguments, cause, tmp_path):

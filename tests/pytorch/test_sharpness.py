@@ -102,7 +102,7 @@ def test_each_operation_is_caught(name, spoil, tmp_path):
         for operation in step.operations:
             for output in operation["outputs"][turn : turn + 1]:
                 right = step.values(output)
-                if operation["opcode"] == "OPAQUE" or right.dtype.kind != "f":
+                if operation["opcode"] in ("OPAQUE", "WITNESSED") or right.dtype.kind != "f":
                     continue
                 spoilt[output] = spoil(right.copy())
                 finite = np.isfinite(right)

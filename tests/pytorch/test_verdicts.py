@@ -7,7 +7,7 @@ import pytest
 import torch
 import zooparity
 from driver import Server, compare_file
-from faulty import Applies, around, is_second, placed
+from faulty import Applies, around, is_second, placed, plus_single
 from torch import nn
 from torch.nn import functional
 from zooparity.torch import assert_parity, compare
@@ -103,18 +103,24 @@ def reversed_rows(x):
     return x.gather(3, torch.arange(9, -1, -1, device=x.device).expand_as(x))
 
 
-def test_a_wrong_operator_with_no_rule_does_not_pass_anywhere(tmp_path):
-    case = around(Applies(reversed_rows))
-    report = no_verdict(*case, setup=gather_ignores_its_index, record=tmp_path)
-    assert "gather (in middle), scatter_add (in middle)" in report.reason
-    assert 'unchecked=["gather", "scatter_add"]' in report.reason
+def test_a_wrong_gather_is_found():
+    report = compare(
+        *around(Applies(reversed_rows)), devices=["cpu"], setup=gather_ignores_its_index
+    )
+    assert placed(report)[0] == ("wrong", 0, "middle", "forward")
+
+
+def test_an_operator_that_nothing_checks_does_not_pass_anywhere(tmp_path):
+    case = around(Applies(lambda x: plus_single(x) + x.detach().double().digamma().float()))
+    report = no_verdict(*case, record=tmp_path)
+    assert 'unchecked=["faulty::single", "digamma"]' in report.reason
     assert judge_again(tmp_path / "side-0.trace").report["reason"] == report.reason
     with pytest.raises(AssertionError, match="NO VERDICT"):
-        assert_parity(*case, devices=["cpu"], unchecked="gather")
+        assert_parity(*case, devices=["cpu"], unchecked="digamma")
     with Server() as server:
-        for names in (["aten::gather", "scatter_add"], "middle"):
+        for names in (["aten::digamma", "faulty::single"], "middle"):
             report = assert_parity(*case, devices=["cpu"], unchecked=names, server=server.address)
-            assert "unchecked, as asked: gather, scatter_add" in report.reason
+            assert "unchecked, as asked: faulty::single, digamma" in report.reason
 
 
 def test_an_operator_of_a_later_repeat_counts():
@@ -122,9 +128,9 @@ def test_an_operator_of_a_later_repeat_counts():
 
     def function(x):
         calls.append(None)
-        return x.cumsum(1) if len(calls) == 3 else x
+        return plus_single(x) if len(calls) == 3 else x
 
-    assert "cumsum" in no_verdict(*around(Applies(function)), repeat=3).reason
+    assert "faulty::single" in no_verdict(*around(Applies(function)), repeat=3).reason
 
 
 def on_a_new_thread(x):
@@ -140,16 +146,6 @@ def in_a_pool(x):
         return x * pool.submit(x.detach().sum).result()
 
 
-class FillsItsAttribute(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.output = torch.zeros(10)
-
-    def forward(self, x):
-        self.output.numpy()[:] = x.detach().numpy()[0, 0, 0]
-        return x + self.output
-
-
 def quantised(x):
     return torch.quantize_per_tensor(x.detach(), 0.1, 0, torch.qint8)
 
@@ -163,15 +159,9 @@ def nested(x):
     [
         (Applies(on_a_new_thread), "foreign_code"),
         (Applies(in_a_pool), "foreign_code"),
-        (FillsItsAttribute(), "foreign_code"),
-        (Applies(lambda x: (x, torch.fft.fft(x.detach()))), "fft_r2c"),
-        (Applies(lambda x: torch.view_as_real(torch.fft.fft(x))), "fft_r2c"),
         (Applies(lambda x: (x, x.detach().to_sparse())), "to_sparse"),
         (Applies(lambda x: (x, quantised(x))), "quantize_per_tensor"),
         (Applies(lambda x: nested(x).to_padded_tensor(0)), "relu"),
-        (Applies(lambda x: (x, (x > 1e9).nonzero())), "nonzero"),
-        (Applies(lambda x: x * torch.allclose(x, x)), "allclose"),
-        (nn.MaxPool2d(2, return_indices=True), "max_pool"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -224,16 +214,13 @@ def test_masks_and_index_arithmetic_are_audited(devices):
     assert unchecked(assert_parity(*around(Applies(function)), devices=devices)) == set()
 
 
-@pytest.mark.parametrize("name", ["encoder", "padded", "attention"])
-def test_a_fused_layer_counts_with_all_its_arithmetic(name):
+def test_a_fused_layer_on_nested_tensors_counts_with_all_its_arithmetic():
     torch.manual_seed(1)
     x, layer = torch.randn(4, 32, 64), nn.TransformerEncoderLayer(64, 4, 256, batch_first=True)
-    inputs = {"src": x}
-    if name == "padded":
-        inputs["src_key_padding_mask"] = torch.arange(32).expand(4, 32) > 29
-    model = layer.self_attn if name == "attention" else nn.TransformerEncoder(layer, 2)
+    inputs = {"src": x, "src_key_padding_mask": torch.arange(32).expand(4, 32) > 29}
+    model = nn.TransformerEncoder(layer, 2)
     with torch.no_grad():
-        report = no_verdict(model.eval(), (x, x, x) if name == "attention" else inputs)
+        report = no_verdict(model.eval(), inputs)
     # The seeded loss is all that is audited. These are the products with the weights alone.
     products = 2 * 4 * 30 * sum(each.numel() for each in model.parameters() if each.ndim == 2)
     assert 0 < report.sides[0].coverage.arithmetic_share < 6 * x.numel() / products
@@ -384,11 +371,13 @@ def test_the_cpus_precision_is_copied_and_heeded_where_it_can_act(setting, narro
 
     report = compare(*case, devices=["cpu"], setup=with_matrix_units(True))
     assert report.sides[0].environment["math"] == f"{narrow} for convolution and matmul"
-    as_tf32 = {each.op for each in report.audits if each.precision == api.PRECISION_TF32}
-    products = {"convolution", "matrix_product"}
-    assert (as_tf32, unchecked(report)) == (
-        (products, set()) if narrow == "tf32" else (set(), products)
-    )
+    assert report.verdict == zooparity.VERDICT_PASS
+    # Their bounds are those of the narrower factors.
+    blunt = {each.op for each in report.audits if each.smallest_scale > 1e-3}
+    assert {"convolution", "matrix_product"} <= blunt
+    assert not {"convolution", "matrix_product"} & {
+        each.op for each in plain.audits if each.smallest_scale > 1e-3
+    }
 
 
 @pytest.mark.parametrize(("capability", "granted"), [((7, 5), "fp32"), ((8, 0), "tf32")])

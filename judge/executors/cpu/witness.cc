@@ -60,8 +60,13 @@ bool MayOverflowInside(const Recording& recording, const Operation& operation) {
 // the results, or as the root of the squared terms, which the spread measures.
 class PartialSums {
  public:
-  PartialSums(const Elements& all, const Witness& witness, DataType type)
-      : applies_(type == DATA_TYPE_F16 && witness.terms() > 1), unit_(witness.unit()) {
+  PartialSums(const Elements& all, const Operation& operation, DataType type)
+      : unit_(operation.attributes().witness().unit()) {
+    // A norm does so even for the gradients of fp32 weights.
+    const bool is_norm_of_f16 =
+        operation.family().ends_with("_norm") && unit_ == FormatOf(DATA_TYPE_F16).unit();
+    applies_ =
+        (type == DATA_TYPE_F16 || is_norm_of_f16) && operation.attributes().witness().terms() > 1;
     double squares = 0;
     for (const double exact : all.exact) squares += std::isfinite(exact) ? exact * exact : 0;
     rms_ = std::sqrt(squares / static_cast<double>(all.exact.size()));
@@ -82,7 +87,7 @@ Elements FiniteElementsOf(const Recording& recording, const Operation& operation
   Elements all{output.values(), Recorded(recording, operation.inputs(0)).values(),
                Recorded(recording, operation.inputs(1)).values()};
   const double largest = FormatOf(output.type()).largest;
-  const PartialSums sums(all, operation.attributes().witness(), output.type());
+  const PartialSums sums(all, operation, output.type());
   std::optional<bool> may_overflow;
   for (int64_t i = 0; i < output.size(); ++i) {
     double &own = all.recorded[i], &exact = all.exact[i], &spread = all.spread[i];
