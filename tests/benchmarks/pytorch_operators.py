@@ -1,6 +1,6 @@
 """Audits PyTorch's operators on the inputs that PyTorch tests them with (OpInfo).
 
-    python tests/benchmarks/pytorch_operators.py --device cuda --dtype bfloat16 [NAME...]
+    python tests/benchmarks/pytorch_operators.py --device cuda:math=fp32 --dtype bfloat16 [NAME...]
 
 Each operator is run healthy, forward and backward. It is then run with the result of one of its
 kernels scaled: by 1.01, or by 1.25 in 16 bits. The script lists each alarm, each operator without
@@ -213,7 +213,7 @@ def main():
             counts["faults"] += len(faulty)
             counts["faults found"] += len(found.keys() & faulty.keys())
             lines += [f"MISSED {x}: {gaps.get(x, 'it passed')}" for x in faulty if x not in found]
-        print(*lines, sep="\n", end="\n" * bool(lines), flush=True)
+        print(*lines, f"so far: {dict(counts)}", sep="\n", flush=True)
     print(f"PyTorch {torch.__version__}, {flags.device}, {flags.dtype}: {dict(counts)}")
     print(f"{1 - counts['without a verdict'] / counts['operators']:.1%} have a verdict")
     if BY_OWN_KERNEL:

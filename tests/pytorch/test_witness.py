@@ -32,6 +32,7 @@ IN_ANY_TYPE = {
     "cumsum": lambda x: x.t()[::2].cumsum(1),
     "tan": torch.tan,
     "mish": functional.mish,
+    "quotients": lambda x: torch.div(x.view(-1, 1) * 7, x.view(-1), rounding_mode="trunc"),
     "variance": lambda x: x.var(1),
     "sort_with_ties": lambda x: x.round().sort(descending=True),
     "topk_with_ties": lambda x: x.round().topk(5, sorted=False),
@@ -63,6 +64,7 @@ IN_FP32 = {
     "multilabel": lambda x: functional.multilabel_margin_loss(x[0, :4], rows(x, 1, 2, -1, -1)),
     "bilinear": lambda x: functional.bilinear(x[:, :3], x[:, 3:7], x.view(12, 3, 4)),
     "complex_pinv": lambda x: torch.linalg.pinv(torch.complex(x, x.T)[:3]).abs(),
+    "largest_differences": lambda x: [torch.cdist(x, x.T, np.inf), torch.pdist(x, np.inf)],
     "distances": lambda x: torch.cdist(x, x.T, 1.5),
     "shift": lambda x: (x.detach().long() + 2**60) >> 17,
     "impossible_ctc": lambda x: functional.ctc_loss(

@@ -31,6 +31,10 @@ from zooparity.torch._witness.testimony import Testimony
 
 DECOMPOSITION = "PyTorch's decomposition in fp64"
 
+# Their 16-bit kernels work on the operand as it is.
+_GAMMA_FUNCTIONS = {"digamma", "polygamma"}
+# By design these are series that are good to a few digits, which differ between devices.
+_APPROXIMATIONS, _APPROXIMATE_UNITS = {"_dirichlet_grad", "_standard_gamma_grad"}, 2**7
 _STEP_FUNCTIONS = {"div", "floor_divide", "remainder", "fmod", "round"}
 # A nudge of this size shows how large a result would be if its terms did not cancel.
 _COARSE_UNIT = 2.0**-4
@@ -233,12 +237,20 @@ def _measure_spreads(
     inner = unit if path.has_stages else min(unit, FP32_UNIT)
     is_narrow_function = unit > FP32_UNIT and _is_smooth_function(call)
     of_inputs = unit / 4 if is_narrow_function else unit
-    units = inner if path.keeps_inputs else of_inputs, inner
-    for seed in range(2):
+    if path.keeps_inputs or call.name in _GAMMA_FUNCTIONS:
+        # A nudge of the inputs could undo that of an inner value, and leave a tie untipped.
+        of_inputs = 0 if path.has_stages else inner
+    units = of_inputs, inner
+    # A cell or a bin follows from several roundings, whose nudges may undo each other.
+    has_cells = "grid" in call.arguments or call.name == "histc"
+    for seed in range(8 if has_cells else 2):
         for sign in (1, -1):
             for each, move in _moves(call, path, testimonies, Nudges(seed, sign), units):
                 each.spread = move if each.spread is None else torch.maximum(each.spread, move)
     reals = [each for each in testimonies if each.unit]
+    for each in reals if call.name in _APPROXIMATIONS and unit == FP32_UNIT else ():
+        assert each.spread is not None
+        each.spread += _APPROXIMATE_UNITS * unit * each.value.abs()
     for each in reals:
         each.facts["terms"] = _most_terms(call, each.value)
     cancelling = [
@@ -246,7 +258,7 @@ def _measure_spreads(
         for each in reals
         if each.spread is not None and _rms(each.spread) > 4 * NUDGE_UNITS * unit * _rms(each.value)
     ]
-    if cancelling and not is_narrow_function:
+    if cancelling and not is_narrow_function and not (has_cells and unit > FP32_UNIT):
         units = _COARSE_UNIT, _COARSE_UNIT
         for each, move in _moves(call, path, cancelling, Nudges(2, 1), units):
             # Near a pole or a jump, a large nudge moves a result little further than a small one.
@@ -257,7 +269,8 @@ def _measure_spreads(
 
 
 def _is_elementwise(call: Invocation) -> bool:
-    return call.function is not None and torch.Tag.pointwise in functional_form(call.function).tags
+    tags = () if call.function is None else functional_form(call.function).tags
+    return torch.Tag.pointwise in tags or call.name.startswith("log_sigmoid")
 
 
 def _is_smooth_function(call: Invocation) -> bool:

@@ -88,6 +88,15 @@ def _power(call: Invocation) -> torch.Tensor:
     return _apply(np.power, ("self", "exponent"), call)
 
 
+@reference("div", "floor_divide", follows_conventions=True, keeps_inputs=True, has_stages=True)
+def _whole_quotient(call: Invocation) -> torch.Tensor:
+    """A kernel may round the quotient to its own type before it drops the fraction."""
+    mode = call.get("rounding_mode", "floor" if call.name == "floor_divide" else None)
+    insist(mode and is_inexact(call.result))
+    quotient: torch.Tensor = call.self / call.other
+    return quotient.floor() if mode == "floor" else quotient.trunc()
+
+
 @reference("sinc", follows_conventions=True, keeps_inputs=True)
 def _sinc(call: Invocation) -> torch.Tensor:
     angle = call.self * math.pi
@@ -126,6 +135,14 @@ def _reduce(call: Invocation) -> torch.Tensor:
         return tensor_of(
             getattr(np, call.name)(np.atleast_1d(_operand(call, "self")), axes or None)
         )
+
+
+@reference("var", "std", "var_mean", "std_mean", method=BY_NUMPY, follows_conventions=True)
+def _variance(call: Invocation) -> list[torch.Tensor]:
+    x, axes = np.atleast_1d(call.self.numpy()), tuple(call.dim) if call.dim else None
+    with np.errstate(all="ignore"):
+        variance = x.var(axes, ddof=call.get("correction", 1))
+    return [tensor_of(variance ** (0.5 if "std" in call.name else 1)), tensor_of(x.mean(axes))]
 
 
 @reference("cumsum", "cumprod", "logcumsumexp", "_logcumsumexp", method=BY_NUMPY)

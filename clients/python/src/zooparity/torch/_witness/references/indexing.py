@@ -163,7 +163,7 @@ def _bincount(call: Invocation) -> torch.Tensor:
     return tensor_of(np.bincount(call.self.numpy(), weights, call.minlength))
 
 
-@reference("histc", method=BY_NUMPY)
+@reference("histc", method=BY_NUMPY, has_stages=True)
 def _histc(call: Invocation) -> torch.Tensor:
     """A bin's edges are rounded, so an element that lies on one may count on either side."""
     x = call.self.double()

@@ -101,6 +101,26 @@ def _batch_norm_backward(call: Invocation) -> list[Tensor]:
     return [dy * _by_channel(inverse * call.get("weight", 1), x), dgamma, dbeta]
 
 
+def _normalized(call: Invocation, rows: Tensor) -> list[Tensor]:
+    """A kernel may scale the values and their mean before it subtracts them."""
+    mean = rows.mean(1, keepdim=True)
+    inverse = ((rows - mean).square().mean(1, keepdim=True) + call.eps).rsqrt()
+    return [(rows * inverse - mean * inverse).reshape(call.input.shape), mean, inverse]
+
+
+@reference("native_layer_norm")
+def _layer_norm(call: Invocation) -> list[Tensor]:
+    y, *statistics = _normalized(call, call.input.reshape(-1, np.prod(call.normalized_shape)))
+    return [y * call.get("weight", 1) + call.get("bias", 0), *statistics]
+
+
+@reference("native_group_norm")
+def _group_norm(call: Invocation) -> list[Tensor]:
+    y, *statistics = _normalized(call, call.input.reshape(call.N * call.group, -1))
+    scale, shift = (torch.as_tensor(call.get(*each)) for each in (("weight", 1), ("bias", 0)))
+    return [y * _by_channel(scale, y) + _by_channel(shift, y), *statistics]
+
+
 @reference("_fused_rms_norm")
 def _rms_norm(call: Invocation) -> list[Tensor]:
     axes = list(range(-len(call.normalized_shape), 0))

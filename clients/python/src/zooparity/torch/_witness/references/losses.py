@@ -5,12 +5,13 @@ from __future__ import annotations
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from zooparity.torch._witness.calls import Invocation
-from zooparity.torch._witness.references.base import gradients, insist, reference
+from zooparity.torch._witness.references.base import gradients, insist, reference, tensor_of
 
 # The logarithm of a probability of zero. An infinity would make the gradient NaN.
 _IMPOSSIBLE = -1e30
@@ -88,3 +89,26 @@ def _distances(call: Invocation) -> Tensor:
 def _pairwise_distances(call: Invocation) -> Tensor:
     first, second = torch.triu_indices(len(call.self), len(call.self), 1)
     return torch.linalg.vector_norm(call.self[first] - call.self[second], call.p, -1)
+
+
+@reference("_cdist_backward")
+def _largest_difference_backward(call: Invocation) -> Tensor:
+    """The kernel finds the largest difference by equality, which holds only in its own type."""
+    insist(call.p == torch.inf)
+    slopes = _slopes_of_largest(call.given["x1"], call.given["x2"])
+    return (slopes * call.grad[..., None]).sum(-2)
+
+
+@reference("_pdist_backward")
+def _largest_pairwise_difference_backward(call: Invocation) -> Tensor:
+    insist(call.p == torch.inf)
+    x, (first, second) = call.given["self"], torch.triu_indices(len(call.self), len(call.self), 1)
+    terms = _slopes_of_largest(x, x)[first, second] * call.grad[:, None]
+    return torch.zeros_like(call.self).index_add(0, first, terms).index_add(0, second, -terms)
+
+
+def _slopes_of_largest(a: Tensor, b: Tensor) -> Tensor:
+    """For each pair of rows. NumPy subtracts them, so that no noise is added."""
+    differences = a.numpy()[..., None, :] - b.numpy()[..., None, :, :]
+    sizes = np.abs(differences)
+    return tensor_of(np.sign(differences) * (sizes == sizes.max(-1, keepdims=True))).double()
