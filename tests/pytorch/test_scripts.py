@@ -2,13 +2,13 @@
 
 import json
 import os
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
+from driver import zooparity
 
 TRAIN = Path(__file__).parent / "programs/train.py"
 AUDITED = "-m", "zooparity.torch"
@@ -62,8 +62,7 @@ def test_a_fault_in_a_chosen_step_is_placed():
     assert finding["source"].startswith(f"{TRAIN}:")
     assert Path("found", finding["reproducer"]).exists()
     assert "step 3" not in output
-    repeat = output.partition("To repeat it:\n")[2].splitlines()[0]
-    assert subprocess.run(shlex.split(repeat), capture_output=True).returncode == 1
+    assert zooparity("compare", "--backend=trace:kept/side-0.trace").returncode == 1
 
 
 def test_two_ranks_of_ddp_each_pass():
