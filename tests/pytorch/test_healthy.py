@@ -39,9 +39,6 @@ FUNCTIONS = {
     "distribution": lambda x: torch.distributions.Normal(x, x.exp()).log_prob(x.T),
     "permutation": lambda x: x[torch.empty(12, dtype=int).scatter_(0, *[torch.arange(12)] * 2)],
     "dirichlet": lambda x: torch.distributions.Dirichlet(x.exp()).rsample(),
-    "unchanged_length": lambda x: functional.interpolate(
-        x[None, None, :8], scale_factor=(1.1, 1.5), mode="bilinear"
-    ),
     "packed": lambda x: nn.utils.rnn.pad_packed_sequence(
         nn.utils.rnn.pack_padded_sequence(x[:, :3], [2, 9, 5], enforce_sorted=False)
     )[0],
@@ -55,6 +52,12 @@ FUNCTIONS = {
 
 def test_unusual_code_passes(devices):
     assert_parity(Each(FUNCTIONS), matrix(), devices=devices, seed=1)
+
+
+def test_a_scale_that_leaves_a_length_alone_may_count_or_not(devices):
+    """A CPU copies that axis, and a GPU resamples it."""
+    resize = nn.Upsample(scale_factor=(1.1, 1.5), mode="bilinear")
+    assert_parity(resize, matrix()[None, None, :8], devices=devices[1:], seed=1)
 
 
 def test_a_subclass_of_tensor_is_recorded(devices):

@@ -168,12 +168,12 @@ def test_recurrent_layers_with_dropout_pass(name, device, cuda):
     assert_parity(*case, devices=("cpu", device), optimizer=torch.optim.AdamW, steps=2, seed=1)
 
 
-@pytest.mark.parametrize(
-    ("operator", "phase"), [("_cudnn_rnn", "forward"), ("_cudnn_rnn_backward", "backward_data")]
-)
-def test_a_wrong_recurrent_layer_is_found(operator, phase, cuda):
+@pytest.mark.parametrize(("suffix", "phase"), [("", "forward"), ("_backward", "backward_data")])
+def test_a_wrong_recurrent_layer_is_found(suffix, phase, devices):
+    is_gpu = "cuda" in devices[1]
+    operator = ("_cudnn_rnn" if is_gpu else "mkldnn_rnn_layer") + suffix
     torch.manual_seed(1)
     case = nn.Sequential(RECURRENT["lstm"]()), torch.randn(9, 3, 12, requires_grad=True)
     setup = partial(change_operators, {operator: scaled_by(1.01)})
-    report = compare(*case, devices=["cuda:math=fp32"], seed=1, setup=setup)
+    report = compare(*case, devices=[devices[is_gpu]], seed=1, setup=setup)
     assert placed(report)[0] == ("wrong", 0, "0", phase)

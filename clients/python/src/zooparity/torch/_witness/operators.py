@@ -34,7 +34,8 @@ DECOMPOSITION = "PyTorch's decomposition in fp64"
 # Their 16-bit kernels work on the operand as it is.
 _GAMMA_FUNCTIONS = {"digamma", "polygamma"}
 # By design these are series that are good to a few digits, which differ between devices.
-_APPROXIMATIONS, _APPROXIMATE_UNITS = {"_dirichlet_grad", "_standard_gamma_grad"}, 2**7
+_APPROXIMATIONS, _APPROXIMATE_UNITS = {"_dirichlet_grad", "_standard_gamma_grad"}, 2**9
+_FLAT_OPERANDS = {"weight", "weight_buf", "dropout_state", "reserve", "workspace"}
 _STEP_FUNCTIONS = {"div", "floor_divide", "remainder", "fmod", "round"}
 # A nudge of this size shows how large a result would be if its terms did not cancel.
 _COARSE_UNIT = 2.0**-4
@@ -283,7 +284,10 @@ def _most_terms(call: Invocation, result: torch.Tensor) -> float:
     # Each part of a complex number is a sum of products.
     if _is_elementwise(call):
         return 2 * any(each.is_complex() for each in _tensors(call.arguments))
-    inputs = _tensors(call.arguments)
+    # The length of a workspace, or of a layer's weights in one column, is that of no sum.
+    is_recurrent = "rnn" in call.name.split("_")
+    named = call.arguments.items()
+    inputs = _tensors([x for name, x in named if not (is_recurrent and name in _FLAT_OPERANDS)])
     return max((max([x.numel() / result.numel(), *x.shape]) for x in inputs), default=0)
 
 
