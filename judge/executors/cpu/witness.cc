@@ -101,7 +101,7 @@ Elements FiniteElementsOf(const Recording& recording, const Operation& operation
     bool is_known = std::isfinite(spread) && !std::isnan(exact);
     if (!is_right && is_known && !std::isfinite(own)) {
       if (!may_overflow) may_overflow = MayOverflowInside(recording, operation);
-      is_known = !*may_overflow && !(std::isfinite(exact) && std::abs(exact) > largest / 4);
+      is_known = !*may_overflow && (!std::isfinite(exact) || std::abs(exact) <= largest / 4);
     }
     const double unit = operation.attributes().witness().unit();
     if (!std::isfinite(spread) && std::isfinite(exact) &&
