@@ -115,7 +115,9 @@ def test_what_python_writes_into_a_tensor_is_an_input():
 def test_pytorchs_own_validation_is_audited():
     with audit() as result, torch.autograd.set_detect_anomaly(True):
         mean = torch.zeros(4, requires_grad=True)
-        torch.distributions.Normal(mean, 1).log_prob(torch.ones(4)).sum().backward()
+        # PyTorch's compiler turns the default off for the whole process.
+        normal = torch.distributions.Normal(mean, 1, validate_args=True)
+        normal.log_prob(torch.ones(4)).sum().backward()
     assert_parity(result.report)
     assert {"is_all_true", "is_any_true"} <= {x.op.strip("_") for x in result.report.audits}
 
