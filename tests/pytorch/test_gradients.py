@@ -163,3 +163,23 @@ def test_distances_and_ctc_are_found_though_wrong_in_every_type():
     setup = partial(change_operators, kernels)
     report = compare(Each(functions), matrix(), devices=["cpu"], seed=1, setup=setup)
     assert names_in(report.findings) == set(functions)
+
+
+class Doubles(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x * 2
+
+    @staticmethod
+    def backward(context, dy):
+        return dy * 3
+
+
+doubles = Doubles.apply
+
+
+def test_a_wrong_gradient_does_not_pass_however_its_function_is_called():
+    functions = {"direct": lambda x: Doubles.apply(x), "bound": lambda x: doubles(x)}
+    report = compare(Each(functions), matrix(), devices=["cpu"], seed=1)
+    gaps = [each for each in report.audits if each.outcome == api.AUDIT_OUTCOME_UNCHECKED]
+    assert names_in(gaps) == set(functions)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import marshal
 import pkgutil
 import warnings
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -109,6 +110,9 @@ def _reduced(part: Any) -> Any:
         return pkgutil.resolve_name, (part.__name__,)
     if isinstance(part, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         return attrgetter(str(part)), (torch.ops,)
+    # cloudpickle may drop the name of its file, which a finding's source needs.
+    if isinstance(part, CodeType):
+        return marshal.loads, (marshal.dumps(part),)
     if isinstance(part, SDPBackend):
         return attrgetter(f"nn.attention.SDPBackend.{part.name}"), (torch,)
     if isinstance(part, PackedSequence):

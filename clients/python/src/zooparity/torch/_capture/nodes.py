@@ -11,6 +11,7 @@ import torch
 
 from zooparity.torch._capture.events import Event, Node, flattened
 from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.modules import ModuleCall
 
 # Their backward pass is autograd's own, run again or passed through; or that of a random draw.
 _NO_FORMULA = {"CheckpointFunction", "BackwardHookFunction", "_Dirichlet"}
@@ -28,6 +29,8 @@ class Nodes:
         self.finished: list[Node] = []
         self._events = events
         self._read = read
+        # The numbers of the nodes whose autograd.Function was seen being called.
+        self._functions: set[int] = set()
         # By the number and the name of its node: an operator, and its operands by their edges.
         self._waiting: dict[tuple[int, str], tuple[Event, dict[Any, Any]]] = {}
 
@@ -76,6 +79,7 @@ class Nodes:
             for each in tensors
             if isinstance(each.grad_fn, torch.autograd.function.FunctionCtx)
         ]
+        self._functions.update(each.grad_fn._sequence_nr() for each in made)
         if not made or forward.name in _NO_FORMULA:
             return
         node = made[0].grad_fn
@@ -85,6 +89,12 @@ class Nodes:
             forward.inputs = [edge and x for edge, x in zip(edges, forward.inputs, strict=True)]
             forward.outputs = [outputs.get(number) for number in range(max(outputs) + 1)]
             self._watch(node, forward)
+
+    def watch_if_unseen(self, node: Any, scope: ModuleCall) -> None:
+        """A function whose call the recorder missed gets a node without inputs, once it runs."""
+        name = node.name().removesuffix("Backward")
+        if node._sequence_nr() not in self._functions and name not in _NO_FORMULA:
+            node.register_prehook(lambda _: self.finished.append(Node(name, scope, "", True, [])))
 
     def _watch(self, node: Any, forward: Node) -> None:
         began: list[tuple[int, list[Any]]] = []

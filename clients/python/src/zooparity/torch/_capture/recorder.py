@@ -62,6 +62,7 @@ from zooparity.torch._function import Function
 from zooparity.torch._rules.base import RULES
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_APPLY_IS_BUILT_IN = not isinstance(vars(torch.autograd.Function)["apply"], classmethod)
 # These methods fill a tensor from a Python function, past the dispatcher.
 _FILL_BY_PYTHON = "apply_", "map_", "map2_"
 
@@ -99,8 +100,8 @@ class Recorder(Interceptor):
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        # Function.apply calls this one, even where a model has bound it to a name before.
-        base: Any = _SingleLevelFunction
+        # Otherwise Function.apply calls its base's, even where it was bound to a name before.
+        base: Any = torch.autograd.Function if _APPLY_IS_BUILT_IN else _SingleLevelFunction
         run_backward, to_numpy = torch.autograd._engine_run_backward, torch.Tensor.numpy
 
         def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -404,6 +405,8 @@ class Recorder(Interceptor):
 
     def _watch_node(self, node: Any) -> None:
         self._nodes.watch_operator(node)
+        if _APPLY_IS_BUILT_IN and isinstance(node, BackwardCFunction):
+            self._nodes.watch_if_unseen(node, self._stack.now()[0])
         if isinstance(node, BackwardCFunction) or "CppNode" in node.name():
             # A hook that held its node would keep the graph alive.
             name = node.name()

@@ -96,15 +96,20 @@ def _largest_difference_backward(call: Invocation) -> Tensor:
     """The kernel finds the largest difference by equality, which holds only in its own type."""
     insist(call.p == torch.inf)
     slopes = _slopes_of_largest(call.given["x1"], call.given["x2"])
-    return (slopes * call.grad[..., None]).sum(-2)
+    return (slopes * _given_gradient(call)[..., None]).sum(-2)
 
 
 @reference("_pdist_backward")
 def _largest_pairwise_difference_backward(call: Invocation) -> Tensor:
     insist(call.p == torch.inf)
     x, (first, second) = call.given["self"], torch.triu_indices(len(call.self), len(call.self), 1)
-    terms = _slopes_of_largest(x, x)[first, second] * call.grad[:, None]
+    terms = _slopes_of_largest(x, x)[first, second] * _given_gradient(call)[:, None]
     return torch.zeros_like(call.self).index_add(0, first, terms).index_add(0, second, -terms)
+
+
+def _given_gradient(call: Invocation) -> Tensor:
+    """Releases of PyTorch differ on its name."""
+    return call.get("grad", call.get("grad_output"))
 
 
 def _slopes_of_largest(a: Tensor, b: Tensor) -> Tensor:
