@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from zooparity._outputs import prepare_outputs, write_json, write_text
 from zooparity.torch._case import Case
 from zooparity.torch._comparison import Comparison
 from zooparity.torch._devices import Device
+from zooparity.torch._keywords import make_folder, patterns_of
 from zooparity.torch._seeds import compare_seeds, seeded
 from zooparity.torch._training import MakeOptimizer, Training
 from zooparity.v1.report_pb2 import Report
@@ -89,7 +90,7 @@ def compare(
     # The reports may be meant to lie in one of these.
     for each in (record, reproducers):
         if each is not None:
-            _make_folder(Path(each))
+            make_folder(Path(each))
     prepare_outputs(json, html)
     if not callable(model) or isinstance(model, type):
         given = f"the class {model.__name__}" if isinstance(model, type) else type(model).__name__
@@ -113,9 +114,7 @@ def compare(
     _check_range("steps", steps, 1, _MOST_STEPS)
     _check_range("repeat", repeat, 1, _MOST_REPEATS)
     _check_range("timeout", timeout, 0.1, 604_800)
-    patterns = _listed(unchecked) if isinstance(unchecked, str | Iterable) else [unchecked]
-    if not all(isinstance(each, str) and each for each in patterns):
-        raise BadRequestError(f'unchecked takes names such as "my::op", not {unchecked!r}')
+    patterns = patterns_of(unchecked)
 
     is_endless = until_fail and repeat == seeds == 1
     comparison = Comparison(
@@ -160,13 +159,6 @@ def assert_parity(*arguments: Any, least_coverage: float = 0, **keywords: Any) -
     report = compare(*arguments, **keywords)
     testing.assert_parity(report, least_coverage=least_coverage)
     return report
-
-
-def _make_folder(path: Path) -> None:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise BadRequestError(f"cannot make the folder {path}: {error.strerror}") from error
 
 
 def _listed(values: Any) -> list[Any]:

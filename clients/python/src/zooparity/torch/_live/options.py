@@ -12,6 +12,7 @@ from zooparity._errors import BadRequestError
 from zooparity._flags import StrPath
 from zooparity._outputs import prepare_outputs
 from zooparity._program import find_program
+from zooparity.torch._keywords import make_folder, patterns_of
 from zooparity.torch._packages import lacking_packages
 
 
@@ -33,11 +34,7 @@ class Options:
         """Refuses bad options before any work is done, and gives each rank its own files."""
         if lack := lacking_packages():
             raise BadRequestError(lack)
-        given = self.unchecked
-        is_many = isinstance(given, Iterable) and not isinstance(given, str)
-        patterns = list(given) if is_many else [str(given) if isinstance(given, str) else ""]
-        if not all(isinstance(each, str) and each for each in patterns):
-            raise BadRequestError(f'unchecked takes names such as "my::op", not {given!r}')
+        patterns = patterns_of(self.unchecked)
         if self.suite and self.server is None:
             raise BadRequestError("a suite is for a server's trends, and needs a server")
         if self.server is None or self.html:
@@ -81,8 +78,5 @@ def _folder_of(given: StrPath | None, rank: str | None) -> Path | None:
     if given is None:
         return None
     path = Path(given, "" if rank is None else f"rank{rank}").absolute()
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise BadRequestError(f"cannot make the folder {path}: {error.strerror}") from error
+    make_folder(path)
     return path
