@@ -37,7 +37,7 @@ Rules<E> AllRules() {
   resample::AddTo(rules);
   softmax::AddTo(rules);
   weighted_sum::AddTo(rules);
-  rules[OPAQUE] = rules[WITNESSED] = {nullptr};
+  rules[OPAQUE] = rules[WITNESSED] = rules[REGION] = {nullptr};
   return rules;
 }
 
