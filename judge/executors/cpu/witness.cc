@@ -27,6 +27,8 @@ constexpr int64_t kElementsPerTip = 64;
 constexpr double kLeastMask = 4096;
 // Above this, a square overflows in fp32.
 constexpr double kLargestSafeValue = 0x1p63;
+// Under simulated rounding: how many times its bound the error of one element may be.
+constexpr double kSimulatedLimit = 5;
 
 // How many times its bound an error may be. A 16-bit kernel computes in fp32, and so errs by few of
 // its own units. Libraries approximate some functions to only 12 digits in fp64.
@@ -67,6 +69,7 @@ class PartialSums {
         operation.family().ends_with("_norm") && unit_ == FormatOf(DATA_TYPE_F16).unit();
     applies_ =
         (type == DATA_TYPE_F16 || is_norm_of_f16) && operation.attributes().witness().terms() > 1;
+    if (!applies_) return;
     double squares = 0;
     for (const double exact : all.exact) squares += std::isfinite(exact) ? exact * exact : 0;
     rms_ = std::sqrt(squares / static_cast<double>(all.exact.size()));
@@ -79,7 +82,7 @@ class PartialSums {
 
  private:
   bool applies_;
-  double unit_, rms_;
+  double unit_, rms_ = 0;
 };
 
 Elements FiniteElementsOf(const Recording& recording, const Operation& operation,
@@ -133,15 +136,18 @@ double MedianOf(Values values) {
   return *median;
 }
 
+bool MayBeMask(const Elements& all, size_t i, double unit) {
+  const double size = std::abs(all.exact[i]);
+  return size >= kLeastMask && std::abs(all.recorded[i] - all.exact[i]) <= unit * size;
+}
+
 Scales ScalesOf(const Elements& all, const Values& bounds, const Witness& witness) {
   const double unit = witness.unit();
   Values kept, sizes;
   double exacts = 0, squares = 0;
   for (size_t i = 0; i < bounds.size(); ++i) {
     const double size = std::abs(all.exact[i]);
-    const bool may_be_mask =
-        size >= kLeastMask && std::abs(all.recorded[i] - all.exact[i]) <= unit * size;
-    if (may_be_mask || bounds[i] == 0) continue;
+    if (MayBeMask(all, i, unit) || bounds[i] == 0) continue;
     kept.push_back(bounds[i]);
     sizes.push_back(size);
     exacts += size * size;
@@ -160,25 +166,67 @@ Scales ScalesOf(const Elements& all, const Values& bounds, const Witness& witnes
 struct Allowances {
   Values most;
   int64_t doubtful = 0;
+  // If all the elements together have a limit too: their error as a share of it.
+  double joint_ratio = 0;
 };
 
-Allowances ForRealNumbers(const Elements& all, const Witness& witness, DataType type) {
-  const double unit = witness.unit(), limit = LimitFor(unit);
+// For each element, the largest mean of the bounds along any axis through it. A row or a column
+// may have larger terms than the rest, and an element's own spread is from too few runs to tell.
+Values PooledAlongAxes(const Elements& all, const Values& bounds, const Tensor& tensor,
+                       double unit) {
+  const int64_t size = std::ssize(bounds);
+  Values pooled(size);
+  int64_t stride = size;
+  for (const int64_t length : tensor.shape()) {
+    stride /= length;
+    Values sums(size / length);
+    const auto line = [&](int64_t i) { return i / (stride * length) * stride + i % stride; };
+    for (int64_t i = 0; i < size; ++i) sums[line(i)] += MayBeMask(all, i, unit) ? 0 : bounds[i];
+    for (int64_t i = 0; length > 1 && i < size; ++i)
+      pooled[i] = std::max(pooled[i], sums[line(i)] / static_cast<double>(length));
+  }
+  return pooled;
+}
+
+// The RMS of the errors, each in units of its bound, may be 1. With few elements little averages
+// out, so there is room for one of them at its own limit.
+double JointRatio(const Elements& all, const Values& most) {
+  double squares = 0, count = 0;
+  for (size_t i = 0; i < most.size(); ++i) {
+    if (all.recorded[i] == 0 && all.exact[i] == 0) continue;
+    const double share = kSimulatedLimit * (all.recorded[i] - all.exact[i]) / most[i];
+    squares += share * share;
+    ++count;
+  }
+  return std::sqrt(squares) / (std::sqrt(count) + kSimulatedLimit);
+}
+
+Allowances ForRealNumbers(const Elements& all, const Witness& witness, const Tensor& tensor) {
+  const DataType type = tensor.type();
+  const bool is_simulated = witness.simulates_rounding();
+  const double unit = witness.unit(), limit = is_simulated ? kSimulatedLimit : LimitFor(unit);
+  const double stored_unit = FormatOf(type).unit();
   Values bounds(all.exact.size());
-  for (size_t i = 0; i < bounds.size(); ++i)
-    bounds[i] = all.spread[i] / kNudgeUnits + unit * std::abs(all.exact[i]);
+  for (size_t i = 0; i < bounds.size(); ++i) {
+    const double size = std::abs(all.exact[i]);
+    bounds[i] = is_simulated ? std::max(all.spread[i], stored_unit * size)
+                             : all.spread[i] / kNudgeUnits + unit * size;
+  }
   const Scales scales = ScalesOf(all, bounds, witness);
+  const Values nearby = is_simulated ? PooledAlongAxes(all, bounds, tensor, unit) : Values();
   // Equal terms all round the same way, which no nudge imitates.
   const double drift = witness.terms() * std::min(unit, kFp32Unit) / 2,
                tiny = limit * std::max(0x1p-126, FormatOf(type).StepAt(0));
   Allowances allowances;
   for (size_t i = 0; i < bounds.size(); ++i) {
     const double size = std::abs(all.exact[i]);
-    bounds[i] = limit * (bounds[i] + scales.pooled) + drift * size + tiny;
+    const double pooled = is_simulated ? std::max(scales.pooled, nearby[i]) : scales.pooled;
+    bounds[i] = limit * (bounds[i] + pooled) + drift * size + tiny;
     allowances.doubtful +=
         std::abs(all.recorded[i] - all.exact[i]) >
         TrustFor(unit) * std::max({size, scales.typical, witness.reach()}) + tiny;
   }
+  if (is_simulated) allowances.joint_ratio = JointRatio(all, bounds);
   allowances.most = std::move(bounds);
   return allowances;
 }
@@ -209,9 +257,10 @@ Assessment AssessWitnessed(const Recording& recording, const Operation& operatio
   const Witness& witness = operation.attributes().witness();
   const Recorded output(recording, operation.outputs(0));
   if (!IsReadExactly(output)) return LeftUnchecked("its integers are too large for fp64");
+  const Tensor& tensor = recording.tensor(operation.outputs(0));
   Elements all = FiniteElementsOf(recording, operation, output);
   Allowances allowances = witness.samples() > 0 ? ForMeans(all, witness.samples())
-                          : witness.unit() > 0  ? ForRealNumbers(all, witness, output.type())
+                          : witness.unit() > 0  ? ForRealNumbers(all, witness, tensor)
                                                 : ForDiscreteValues(all);
 
   Expectation expected(0, {0, 1}, nullptr);
@@ -223,6 +272,10 @@ Assessment AssessWitnessed(const Recording& recording, const Operation& operatio
                              .largest = std::numeric_limits<double>::infinity()};
   Assessment assessment = AssessAsGiven(finite, expected, rounding);
   assessment.fingerprint = DigestOf(output);
+  if (allowances.joint_ratio > assessment.ratio) {
+    assessment.ratio = allowances.joint_ratio;
+    if (assessment.ratio > 1) assessment.outcome = v1::AUDIT_OUTCOME_BEYOND_BOUND;
+  }
   // A count that should be zero, or a draw's mean, is tested in full.
   if (witness.unit() == 0) assessment.zero_within_bound = false;
 
@@ -233,13 +286,16 @@ Assessment AssessWitnessed(const Recording& recording, const Operation& operatio
         assessment.worst_value, assessment.worst_exact));
   }
   if (assessment.IsFault()) {
-    const Tensor& tensor = recording.tensor(operation.outputs(0));
     assessment.pattern = FindPattern(finite, tensor, expected, rounding);
     // Any 16-bit or discrete result has few bits, which is then no sign of a narrower format.
     if (assessment.pattern.kind == v1::ERROR_PATTERN_NARROWER_FORMAT &&
         (witness.unit() == 0 || witness.unit() > kFp32Unit))
       assessment.pattern.kind = v1::ERROR_PATTERN_SCATTERED;
     assessment.worst_exact = Recorded(recording, operation.inputs(0))[assessment.worst];
+    return assessment;
+  }
+  if (witness.is_second_opinion()) {
+    assessment.outcome = v1::AUDIT_OUTCOME_WITHIN_BOUND;
     return assessment;
   }
   if (all.undecided > 0 || assessment.outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND)
