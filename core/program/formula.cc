@@ -14,13 +14,7 @@ constexpr size_t kMostWords = 256;
 
 std::optional<Word> ParseWord(absl::string_view text, int inputs) {
   using enum Word::Kind;
-  static const auto* const functions = new std::map<absl::string_view, Word>{
-      {"+", {kAdd, 2}},          {"-", {kSubtract, 2}}, {"*", {kMultiply, 2}}, {"/", {kDivide, 2}},
-      {"pow", {kPow, 2}},        {"max", {kMax, 2}},    {"min", {kMin, 2}},    {"<", {kLess, 2}},
-      {"<=", {kLessOrEqual, 2}}, {"==", {kEqual, 2}},   {"neg", {kNegate, 1}}, {"abs", {kAbs, 1}},
-      {"sqrt", {kSqrt, 1}},      {"exp", {kExp, 1}},    {"log", {kLog, 1}},    {"erf", {kErf, 1}},
-      {"sin", {kSin, 1}},        {"cos", {kCos, 1}},    {"where", {kWhere, 3}}};
-  if (functions->contains(text)) return functions->at(text);
+  if (const std::optional<Word> function = FindFunction(text)) return function;
   const bool is_input = absl::ConsumePrefix(&text, "x");
   Word word{is_input ? kInput : kNumber};
   const bool is_valid =
@@ -30,6 +24,17 @@ std::optional<Word> ParseWord(absl::string_view text, int inputs) {
 }
 
 }  // namespace
+
+std::optional<Word> FindFunction(absl::string_view text) {
+  using enum Word::Kind;
+  static const auto* const functions = new std::map<absl::string_view, Word>{
+      {"+", {kAdd, 2}},          {"-", {kSubtract, 2}}, {"*", {kMultiply, 2}}, {"/", {kDivide, 2}},
+      {"pow", {kPow, 2}},        {"max", {kMax, 2}},    {"min", {kMin, 2}},    {"<", {kLess, 2}},
+      {"<=", {kLessOrEqual, 2}}, {"==", {kEqual, 2}},   {"neg", {kNegate, 1}}, {"abs", {kAbs, 1}},
+      {"sqrt", {kSqrt, 1}},      {"exp", {kExp, 1}},    {"log", {kLog, 1}},    {"erf", {kErf, 1}},
+      {"sin", {kSin, 1}},        {"cos", {kCos, 1}},    {"where", {kWhere, 3}}};
+  return functions->contains(text) ? std::optional(functions->at(text)) : std::nullopt;
+}
 
 absl::StatusOr<Formula> ParseFormula(absl::string_view text, int inputs) {
   absl::Status malformed = absl::InvalidArgumentError("the formula is malformed");

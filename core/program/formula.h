@@ -2,6 +2,7 @@
 #define ZOOPARITY_CORE_PROGRAM_FORMULA_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -42,6 +43,9 @@ struct Word {
 };
 
 using Formula = std::vector<Word>;
+
+// Any word but an input or a number.
+std::optional<Word> FindFunction(absl::string_view text);
 
 // Refuses one that does not leave exactly one value, or names an input beyond `inputs`.
 absl::StatusOr<Formula> ParseFormula(absl::string_view text, int inputs);

@@ -162,7 +162,8 @@ std::vector<OperationInfo> PoolingAndLosses() {
 // Nothing is known of their operands, so they list none.
 std::vector<OperationInfo> Opaque() {
   return {{OPAQUE, {}, {}, check::AlwaysFits, check::CostAsStated, kAsItsInputs, kAnyRank},
-          {WITNESSED, {}, {}, check::AlwaysFits, check::CostAsStated, kAsItsInputs, kAnyRank}};
+          {WITNESSED, {}, {}, check::AlwaysFits, check::CostAsStated, kAsItsInputs, kAnyRank},
+          {REGION, {}, {}, check::AlwaysFits, check::CostAsStated, kAsItsInputs, kAnyRank}};
 }
 
 std::vector<OperandInfo> Present(const std::vector<OperandInfo>& listed, int count,

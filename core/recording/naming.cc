@@ -30,6 +30,12 @@ v1::Finding FindingAt(const Manifest& manifest, int operation) {
     const Implementation& implementation = manifest.plan().implementations(operation);
     finding.set_library_command(implementation.library_command());
     finding.set_source(Printable(implementation.source()));
+    for (const v1::FusedOperation& stated : implementation.fused_operations()) {
+      v1::FusedOperation& fused = *finding.add_fused_operations();
+      fused.set_op(Printable(stated.op()));
+      fused.set_layer(Printable(stated.layer()));
+      fused.set_source(Printable(stated.source()));
+    }
   }
   for (const TensorId id : found.inputs()) {
     if (manifest.program().tensors(id).origin() != ORIGIN_WITNESS)

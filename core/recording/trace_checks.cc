@@ -11,6 +11,7 @@
 #include "core/base/status_macros.h"
 #include "core/program/excerpt.h"
 #include "core/program/formats.h"
+#include "core/program/region.h"
 #include "core/program/sizes.h"
 #include "core/recording/faults.h"
 #include "core/recording/layout.h"
@@ -134,6 +135,8 @@ absl::Status CheckOperation(Manifest& manifest, int index, std::vector<bool>& wr
   if (operation.opcode() == OPAQUE) return absl::OkStatus();
   if (operation.opcode() == WITNESSED) return CheckWitness(program, operation);
   if (!has_formats) return Refusal("its implementation states no precision");
+  if (operation.opcode() == REGION)
+    return CheckRegion(program, operation, ReadMemory().total / kAuditBytesPerElement);
   const absl::Status fits = SizesOf(ExcerptOf(program, index).program).status();
   return fits.ok() ? fits : Refusal(fits.message());
 }

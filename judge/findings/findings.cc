@@ -65,7 +65,7 @@ std::string Describe(const audit::Assessment& assessment, const Shape& shape,
                              ? "every value fits in the mantissa of fp16"
                              : "it would be right for TF32, which the side did not ask for");
   }
-  if (std::isfinite(assessment.ratio) && is_witnessed) {
+  if (std::isfinite(assessment.ratio) && (is_witnessed || operation.opcode() == REGION)) {
     clauses.push_back(absl::StrFormat("the error is %.2g of the result, %.3g times what is allowed",
                                       assessment.relative_error, assessment.ratio));
   } else if (std::isfinite(assessment.ratio) && is_narrow) {
@@ -129,7 +129,7 @@ v1::Audit AuditOf(const Recording& recording, int operation, const audit::Assess
     audit.set_basis(v1::BASIS_WITNESS);
     audit.set_witness(Printable(audited.attributes().witness().method()));
   } else if (!assessment.has_no_rule) {
-    audit.set_basis(v1::BASIS_RULE);
+    audit.set_basis(audited.opcode() == REGION ? v1::BASIS_REGION : v1::BASIS_RULE);
   }
   audit.set_by_bands(assessment.by_bands);
   audit.set_rounded_early(assessment.rounded_early);

@@ -21,10 +21,11 @@ import zooparity.torch
 
 def answer_of(case, device, folder):
     model, inputs = case.build()
+    devices = sorted({"cpu", device})
+    if "compile" in case.NEEDS:
+        model, devices = torch.compile(model, **case.COMPILE), [device]
     with torch.set_grad_enabled("backward" in case.NEEDS):
-        report = zooparity.torch.compare(
-            model, inputs, devices=sorted({"cpu", device}), seed=1, reproducers=folder
-        )
+        report = zooparity.torch.compare(model, inputs, devices=devices, seed=1, reproducers=folder)
     if report.verdict != zooparity.VERDICT_FAIL:
         return "pass" if report.verdict == zooparity.VERDICT_PASS else "no verdict", report.reason
     first = report.findings[0]
@@ -49,7 +50,7 @@ def main():
     for name in flags.names or sorted(path.stem for path in flags.folder.glob("*.py")):
         case = importlib.import_module(name)
         lacks_gpu = "cuda" in case.NEEDS and flags.device == "cpu"
-        if lacks_gpu or "large" in case.NEEDS or "compile" in name:
+        if lacks_gpu or "large" in case.NEEDS:
             continue
         right = "found" if case.KIND == "bug" and case.live()[0] else "pass"
         with tempfile.TemporaryDirectory() as scratch:

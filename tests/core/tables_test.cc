@@ -27,7 +27,7 @@ TEST(Operations, EachOpcodeHasOneWholeRow) {
     SCOPED_TRACE(Opcode_Name(row.opcode));
     EXPECT_TRUE(row.fits != nullptr && row.cost != nullptr);
     EXPECT_EQ(row.inputs.empty() || row.outputs.empty(),
-              row.opcode == OPAQUE || row.opcode == WITNESSED);
+              row.opcode == OPAQUE || row.opcode == WITNESSED || row.opcode == REGION);
     for (const auto& operands : {row.inputs, row.outputs}) {
       for (const OperandInfo& operand : operands) EXPECT_EQ(std::string(operand.axes).size(), 4);
     }

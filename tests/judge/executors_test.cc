@@ -166,7 +166,8 @@ TEST(Rules, EveryOpcodeHasOneAndACaseHere) {
     operation.set_opcode(static_cast<Opcode>(number));
     SCOPED_TRACE(Opcode_Name(operation.opcode()));
     ASSERT_NO_THROW(RuleOf(operation));
-    const bool has_rule = operation.opcode() != OPAQUE && operation.opcode() != WITNESSED;
+    const bool has_rule = operation.opcode() != OPAQUE && operation.opcode() != WITNESSED &&
+                          operation.opcode() != REGION;
     EXPECT_EQ(RuleOf(operation).expect != nullptr, has_rule);
     EXPECT_EQ(tested.contains(operation.opcode()), has_rule);
   }

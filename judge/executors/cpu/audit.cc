@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/program/region.h"
 #include "judge/bounds/storage.h"
 #include "judge/executors/cpu/early_rounding.h"
 #include "judge/executors/cpu/narrow_intermediates.h"
+#include "judge/executors/cpu/region.h"
 #include "judge/executors/cpu/rules.h"
 #include "judge/executors/cpu/witness.h"
 
@@ -155,6 +157,7 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index,
                                        const Options& options) {
   const Operation& operation = recording.program().operations(index);
   if (operation.opcode() == WITNESSED) return {AssessWitnessed(recording, operation)};
+  if (operation.opcode() == REGION) return AssessRegion(recording, EvidenceOf(recording, index));
   if (RuleOf(operation).expect == nullptr) return WithoutRule(operation);
   const Implementation& implementation = recording.plan().implementations(index);
   Algorithm algorithm = implementation.algorithm();
@@ -199,7 +202,8 @@ std::vector<Assessment> Unchecked(const Operation& operation) {
 int64_t AuditBytes(const Program& program, const Operation& operation) {
   if (operation.opcode() == OPAQUE) return 0;
   // An output is held as recorded, as exact values and as bounds, with one more copy to work in.
-  int64_t elements = 0;
+  // A region also holds a value and a bound for each element inside it.
+  int64_t elements = 2 * PeakElements(operation.attributes().region());
   for (const TensorId id : operation.inputs())
     elements += ElementCount(ShapeOf(program.tensors(id)));
   for (const TensorId id : operation.outputs())

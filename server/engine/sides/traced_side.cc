@@ -114,6 +114,12 @@ v1::Side TracedSide::Describe() const {
     *side.mutable_unrecorded() = stated.unrecorded();
   *side.mutable_reruns() = stated.reruns();
   for (v1::Rerun& rerun : *side.mutable_reruns()) rerun.set_layer(Printable(rerun.layer()));
+  *side.mutable_compiled() = stated.compiled();
+  for (v1::CompiledGraph& graph : *side.mutable_compiled()) {
+    for (std::string* text : {graph.mutable_layer(), graph.mutable_source(),
+                              graph.mutable_compiler(), graph.mutable_judged_whole_because()})
+      *text = Printable(*text);
+  }
   side.mutable_step_seconds()->Assign(step_seconds_.begin(), step_seconds_.end());
   return side;
 }

@@ -75,6 +75,23 @@ void AddFact(v1::FindingWording& wording, const char* name, const Pieces&... pie
   fact.set_text(absl::StrCat(pieces...));
 }
 
+// One fact for each line of the user's code in a compiled kernel, with its operations.
+void AddFusedOperations(const v1::Finding& finding, v1::FindingWording& wording) {
+  constexpr size_t kMostLines = 8;
+  std::vector<std::pair<std::string, std::vector<std::string>>> lines;
+  for (const v1::FusedOperation& fused : finding.fused_operations()) {
+    const std::string place =
+        absl::StrCat(" in ", fused.layer(), fused.source().empty() ? "" : " at ", fused.source());
+    auto line = std::ranges::find(lines, place, &decltype(lines)::value_type::first);
+    if (line == lines.end()) line = lines.insert(line, {place, {}});
+    line->second.push_back(fused.op());
+  }
+  for (size_t i = 0; i < std::min(lines.size(), kMostLines); ++i)
+    AddFact(wording, "fused", absl::StrJoin(lines[i].second, ", "), lines[i].first);
+  if (lines.size() > kMostLines)
+    AddFact(wording, "fused", "and the operations of ", lines.size() - kMostLines, " more lines");
+}
+
 void AddFacts(const v1::Finding& finding, v1::FindingWording& wording) {
   if (finding.frequency().runs() > 1) {
     AddFact(wording, "frequency",
@@ -84,6 +101,7 @@ void AddFacts(const v1::Finding& finding, v1::FindingWording& wording) {
   if (!finding.source().empty()) AddFact(wording, "source", finding.source());
   if (!finding.fused_layers().empty())
     AddFact(wording, "fused", "one kernel for ", absl::StrJoin(finding.fused_layers(), ", "));
+  AddFusedOperations(finding, wording);
   if (finding.has_operation()) {
     AddFact(wording, "operands", FirstFewOf(finding.inputs(), OperandName), " -> ",
             FirstFewOf(finding.outputs(), OperandName));

@@ -271,13 +271,14 @@ class Step:
         factors: Literal["tf32", "bf16"] | None = None,
         narrow_roundings: int = 0,
         source: str = "",
+        fused_operations: Sequence[Json] = (),
         algorithm: Literal["direct", "fft", "winograd", "unstated"] = "direct",
         **attributes: Any,
     ) -> None:
         """`opcode` and `attributes` are those of program.proto. "opaque" is any other operation.
 
         `factors` is the format that a product of fp32 tensors rounds its factors to.
-        `narrow_roundings` and `source` are those of the message Implementation.
+        `narrow_roundings`, `source` and `fused_operations` are those of the message Implementation.
         """
         types = {self._tensors[tensor]["type"] for tensor in [*inputs, *outputs]}
         self._operations.append(
@@ -303,6 +304,7 @@ class Step:
                 "algorithm": _enum("ALGORITHM", algorithm),
                 "narrow_roundings": narrow_roundings or None,
                 "source": source or None,
+                "fused_operations": fused_operations or None,
             }
         )
 

@@ -14,6 +14,22 @@ namespace {
 
 constexpr const char* kListed = " (allowed by --unchecked)";
 
+void AddLinesOnCompiledCode(const v1::Side& side, std::vector<std::string>& lines) {
+  constexpr int kMostGraphs = 4;
+  int index = 0;
+  for (const v1::CompiledGraph& graph : side.compiled()) {
+    const std::string& because = graph.judged_whole_because();
+    if (++index > kMostGraphs && because.empty()) continue;
+    lines.push_back(absl::StrCat(
+        "compiled by ", graph.compiler(), ": a graph in ", graph.layer(),
+        graph.source().empty() ? "" : " from ", graph.source(),
+        graph.calls() > 1 ? absl::StrCat(", called ", graph.calls(), " times") : "",
+        because.empty() ? absl::StrCat("; kernels judged one by one: ", graph.kernels())
+                        : "; it is judged as a whole, because " + because));
+  }
+  if (index > kMostGraphs) lines.push_back(absl::StrCat("compiled graphs in all: ", index));
+}
+
 std::vector<std::string> LinesOn(const v1::Side& side) {
   std::vector<std::string> lines;
   const v1::Coverage& coverage = side.coverage();
@@ -29,6 +45,8 @@ std::vector<std::string> LinesOn(const v1::Side& side) {
                      ", the first in ", unchecked.first_layer(),
                      unchecked.reason().empty() ? "" : ", because " + unchecked.reason(),
                      unchecked.listed() ? kListed : ""));
+
+  AddLinesOnCompiledCode(side, lines);
 
   const v1::Unrecorded& unrecorded = side.unrecorded();
   if (unrecorded.likeness() == v1::LIKENESS_SAME_BITS)

@@ -10,13 +10,14 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
 from torch.utils._pytree import tree_is_leaf, tree_leaves, tree_map_only
 
 from zooparity.torch import _pickling
+from zooparity.torch._capture.patches import patched
+from zooparity.torch._compiled import dynamo
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._function import Function
 from zooparity.torch._training import Trainer, Training
@@ -135,6 +136,8 @@ class Case:
     is_updating: bool = False
     # As the keyword of `compare`.
     stress: bool = False
+    # The options of torch.compile that the caller has set.
+    compiler_settings: dict[str, Any] = field(default_factory=dynamo.changed_settings)
     # Every tensor of the above, however deep in a closure. Saving fills it, so it comes last.
     tensors: list[torch.Tensor] = field(default_factory=list)
 
@@ -148,6 +151,10 @@ class Case:
         args = inputs if type(inputs) is tuple else (inputs,)
         return Case(model, args, {}, objective, seed, training=training)
 
+    @staticmethod
+    def empty() -> Case:
+        return Case(torch.nn.Module(), (), {}, torch.nn.Module(), 0, compiler_settings={})
+
     def digest(self) -> str:
         """Of the tensors that were saved."""
         digest = hashlib.sha256()
@@ -158,11 +165,9 @@ class Case:
                 digest.update(flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy())
         return digest.hexdigest()[:32]
 
-    def save(self, path: Path) -> list[str]:
-        """Returns the names of the compiled modules and functions in it."""
+    def save(self, path: Path) -> None:
         self.tensors.clear()
-        _pickling.save(self, path, contents := _pickling.Contents(self.tensors))
-        return contents.compiled
+        _pickling.save(self, path, self.tensors)
 
     @staticmethod
     def load(path: Path, device: Device) -> Case:
@@ -175,11 +180,24 @@ class Case:
         if device.options.get("layout") == "nhwc":
             for image in (tensor for tensor in case.tensors if tensor.ndim == 4):
                 image.data = image.data.contiguous(memory_format=torch.channels_last)
+        if device.options.get("compile") == "on" and not device.is_fp64 and not case.is_inner:
+            case._compile()
         random.seed(case.seed)
         np.random.seed(case.seed % 2**32)
         torch.manual_seed(case.seed)
         case.begin_run(device)
         return case
+
+    def _compile(self) -> None:
+        """What the caller has compiled keeps the caller's options."""
+        module = self.module
+        model = module.function if isinstance(module, Function) else module
+        if dynamo.compiled_anew(model) or module._compiled_call_impl is not None:
+            return
+        if isinstance(module, Function):
+            module.function = torch.compile(model)
+        else:
+            self.module = torch.compile(model)
 
     def begin_run(self, device: Device) -> None:
         """Gives it a new optimiser, if it has one."""
@@ -187,6 +205,12 @@ class Case:
 
     def run(self, device: Device, settings: Settings) -> tuple[Any, torch.Tensor | None]:
         """One step. Returns the outputs and the loss, and leaves the gradients in the tensors."""
+        # A module that is run alone is compared between two sides as the user wrote it.
+        is_eager = device.is_eager or self.is_inner
+        with dynamo.eagerly() if is_eager else dynamo.with_settings(self.compiler_settings):
+            return self._step(device, settings)
+
+    def _step(self, device: Device, settings: Settings) -> tuple[Any, torch.Tensor | None]:
         args, kwargs = self.args, self.kwargs
         if self.is_inner:
             narrow = None if self.autocast is settings.precisions.autocast else self.autocast
@@ -217,7 +241,7 @@ class Case:
         def counted(*args: Any, **kwargs: Any) -> None:
             passes.append(backward(*args, **kwargs))
 
-        with patch.object(torch.autograd, "backward", counted):
+        with patched(torch.autograd, "backward", counted):
             return self.module(*args, **kwargs), bool(passes)
 
     def named_state(self) -> dict[str, torch.Tensor]:

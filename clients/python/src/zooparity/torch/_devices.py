@@ -23,8 +23,15 @@ _KEYS = {
         "onednn": "on|off",
         "threads": "[1-9][0-9]{0,3}",
         "dtype": "bf16|f16",
+        "compile": "on|off",
     },
-    "cuda": {"layout": "nchw|nhwc", "cudnn": "on|off", "math": "fp32|tf32", "dtype": "bf16|f16"},
+    "cuda": {
+        "layout": "nchw|nhwc",
+        "cudnn": "on|off",
+        "math": "fp32|tf32",
+        "dtype": "bf16|f16",
+        "compile": "on|off",
+    },
 }
 # Other names that people know these by.
 _SYNONYMS = {
@@ -76,6 +83,11 @@ class Device:
     @property
     def hardware(self) -> tuple[str, int]:
         return self.kind, int(self.name.partition(":")[2] or 0) if self.kind == "cuda" else 0
+
+    @property
+    def is_eager(self) -> bool:
+        """Whether code that the user compiled runs as it was written."""
+        return self.is_fp64 or self.options.get("compile") == "off"
 
     def open(self) -> None:
         if self.kind == "cpu":

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from zooparity.torch._compiled import original_of
+from zooparity.torch._compiled.dynamo import compiled_anew
 
 
 class Function(torch.nn.Module):
@@ -45,7 +45,7 @@ def _variables_of(function: Any) -> Iterator[tuple[str, Any]]:
 
 def _by_value(function: Any) -> Any:
     """Pickled by its name, a function would find other copies of its global modules."""
-    if not isinstance(function, FunctionType) or original_of(function) is not None:
+    if not isinstance(function, FunctionType) or compiled_anew(function):
         return function
     uses = inspect.getclosurevars(function).globals.values()
     if not any(isinstance(each, torch.nn.Module | torch.Tensor) for each in uses):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import marshal
 import pkgutil
 import warnings
-from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
 from types import CodeType, ModuleType, SimpleNamespace
@@ -19,34 +18,19 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.utils.serialization import config
 
 from zooparity._errors import BadRequestError
-from zooparity.torch._compiled import is_compiled_in_place, original_of
+from zooparity.torch._compiled.dynamo import compiled_anew
 
 Hooks = tuple[list[Any], list[Any]]
 
 
-@dataclass
-class Contents:
-    """What a value was found to hold as it was saved."""
-
-    tensors: list[torch.Tensor] = field(default_factory=list)
-    # The names of the modules and functions that were compiled. Their copies are not.
-    compiled: list[str] = field(default_factory=list)
-
-
-def save(value: Any, path: Path, found: Contents | None = None) -> None:
-    """`found` is filled as it goes."""
-    contents = found or Contents()
+def save(value: Any, path: Path, tensors: list[torch.Tensor] | None = None) -> None:
+    """`tensors` is filled with those that the value holds, as it goes."""
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, part: Any) -> Any:
-            if isinstance(part, torch.Tensor):
-                contents.tensors.append(part)
-            if (original := original_of(part)) is not None:
-                contents.compiled.append(getattr(original, "__name__", type(original).__name__))
-                return _itself, (original,)
-            if is_compiled_in_place(part):
-                contents.compiled.append(type(part).__name__)
-            return _reduced(part) or super().reducer_override(part)
+            if isinstance(part, torch.Tensor) and tensors is not None:
+                tensors.append(part)
+            return compiled_anew(part) or _reduced(part) or super().reducer_override(part)
 
     pickle = SimpleNamespace(Pickler=Pickler, __name__="pickle")
     try:
@@ -99,11 +83,14 @@ def _reduced(part: Any) -> Any:
             warnings.filterwarnings("ignore", "backward hook .* will not be serialized")
             rebuild, arguments = part.__reduce_ex__(torch.serialization.DEFAULT_PROTOCOL)
         return rebuild, arguments, hooks, None, None, _add_hooks
-    if isinstance(part, torch.nn.Module) and parametrize.is_parametrized(part):
+    # A module refuses to be pickled with a parametrisation, and forgets that it was compiled.
+    if isinstance(part, torch.nn.Module) and (
+        parametrize.is_parametrized(part) or part._compiled_call_impl is not None
+    ):
         return object.__new__, (type(part),), vars(part)
     # An optimiser saves only some of its attributes. A scheduler's `step` refers to the original.
     if isinstance(part, torch.optim.Optimizer):
-        state = {key: value for key, value in vars(part).items() if key != "step"}
+        state = {key: x for key, x in vars(part).items() if key != "step" or compiled_anew(x)}
         return object.__new__, (type(part),), state
     # Such as torch.ops and torch.backends.cudnn.
     if isinstance(part, ModuleType) and type(part) is not ModuleType:
@@ -118,10 +105,6 @@ def _reduced(part: Any) -> Any:
     if isinstance(part, PackedSequence):
         return _packed, (part.data, part.batch_sizes.tolist(), *part[2:])
     return None
-
-
-def _itself(value: Any) -> Any:
-    return value
 
 
 def _packed(data: torch.Tensor, batch_sizes: list[int], *indices: Any) -> PackedSequence:

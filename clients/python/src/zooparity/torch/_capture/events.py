@@ -14,6 +14,8 @@ from zooparity.torch._capture.operators import Operator
 FOREIGN = "foreign_code"
 # The call of a module or its return, on either side of it; and that of a custom autograd function.
 CALL, FUNCTION = "(call)", "(function)"
+# One that a compiler generated.
+KERNEL = "compiled_kernel"
 
 _SEQUENCES = list, tuple
 _CONTAINERS = list, tuple, dict
@@ -25,6 +27,14 @@ class Passed(NamedTuple):
     version: Version | None
     shape: tuple[int, ...]
     requires_grad: bool
+
+
+class FusedOperation(NamedTuple):
+    """As the message of that name."""
+
+    op: str
+    layer: str
+    source: str
 
 
 class GeneratorState(NamedTuple):
@@ -57,6 +67,11 @@ class Event:
     passed: list[Passed] = field(default_factory=list)
     # The module returned a float outside any tensor, which Python may have computed unseen.
     returns_number: bool = False
+    # In compiled code: its GraphCall, the user's operations that it stands for, and for a generated
+    # kernel its Launch.
+    graph: Any = None
+    fused: list[FusedOperation] = field(default_factory=list)
+    launch: Any = None
 
 
 @dataclass(eq=False)
@@ -85,6 +100,8 @@ class StepResults:
     # After each backward pass: the version of each parameter and input, and that of its gradient.
     gradients: list[tuple[Version, Version]]
     nodes: list[Node]
+    # Each is a GraphCall.
+    graphs: list[Any]
 
 
 def operands_in(value: Any) -> Iterator[Operand]:

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
 
+from zooparity.torch._capture.patches import patched
 from zooparity.torch._case import Case, tensors_in
 
 ROOT = "(model)"
@@ -25,9 +25,14 @@ class ModuleCall(NamedTuple):
     number: int = 0
 
 
+def plain_path(path: str) -> str:
+    """A module has the same layer whether or not `torch.compile` has wrapped it."""
+    return ".".join(part for part in path.split(".") if part != "_orig_mod")
+
+
 def layers_of(case: Case) -> dict[int, str]:
     """By the module's id."""
-    layers = {id(module): path or ROOT for path, module in case.module.named_modules()}
+    layers = {id(module): plain_path(path) or ROOT for path, module in case.module.named_modules()}
     return {**layers, id(case.loss): "(loss)" if "loss" in layers.values() else "loss"}
 
 
@@ -47,7 +52,7 @@ def intercepting_calls(
         calls[layer] += 1
         return around(ModuleCall(layer, calls[layer] - 1), original, module, args, kwargs)
 
-    with patch.object(torch.nn.Module, "__call__", call):
+    with patched(torch.nn.Module, "__call__", call):
         yield
 
 

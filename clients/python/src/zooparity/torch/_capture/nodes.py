@@ -40,7 +40,7 @@ class Nodes:
         if not torch.is_grad_enabled():
             return {}
         return {
-            _edge(each.grad_fn, each.output_nr) if each.grad_fn else id(each): each
+            edge_of(each.grad_fn, each.output_nr) if each.grad_fn else id(each): each
             for each in inputs
             if each.requires_grad
         }
@@ -61,7 +61,7 @@ class Nodes:
             return
         event, operands = waiting
         inputs = [
-            each and operands.get(_edge(each, number)) for each, number in node.next_functions
+            each and operands.get(edge_of(each, number)) for each, number in node.next_functions
         ]
         reals = [
             each
@@ -129,5 +129,5 @@ class Nodes:
             return [each if each is None else self._read(each) for each in gradients]
 
 
-def _edge(node: Any, number: int) -> Any:
+def edge_of(node: Any, number: int) -> Any:
     return id(node.variable) if hasattr(node, "variable") else (node._sequence_nr(), number)

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from zooparity.torch._compiled.dynamo import never_trace
+
 # Views that their schemas do not declare, and calls that touch no element.
 _TOUCH_NOTHING = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "record_stream"}
 _ALLOCATE = {
@@ -44,6 +46,15 @@ class Interceptor(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         """True would import the compiler, which takes seconds."""
         return False
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Otherwise compiled code would run eagerly under it, and for good."""
+        return True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        never_trace(cls.__torch_dispatch__)
 
 
 @contextmanager

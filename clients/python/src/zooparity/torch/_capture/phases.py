@@ -25,7 +25,7 @@ def phases_of(
                 and not names[1].startswith("input")
                 and not (event.is_backward or event.is_update)
             ):
-                own[event.scope.layer].add(version)
+                own[event.scope.layer].update([] if event.launch or not event.name else [version])
                 own[names[0]].add(version)
 
     leads_to: dict[Version, set[Version]] = defaultdict(set)
@@ -40,9 +40,15 @@ def phases_of(
         ends: set[Version] = set().union(*by_result.values())
         every: list[tuple[Event | Version, set[Version]]] = [*by_result.items(), (event, ends)]
         for key, reached in every:
-            is_of_weights = len(reached) == 1 and reached <= own[event.scope.layer]
+            is_of_weights = len(reached) == 1 and reached <= _weights_of(event, own)
             phases[key] = "backward_weights" if is_of_weights else "backward_data"
         for operand in operands_in(event.arguments):
             # Two ends say as much as more would.
             leads_to[operand.version.settled()].update(list(ends)[:2])
     return phases
+
+
+def _weights_of(event: Event, own: dict[str, set[Version]]) -> set[Version]:
+    """A compiled kernel may do the work of several layers."""
+    layers = {event.scope.layer, *(each.layer for each in event.fused)}
+    return own[event.scope.layer] if len(layers) == 1 else set().union(*(own[x] for x in layers))

@@ -6,6 +6,8 @@ import json
 import mmap
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +22,9 @@ class Place(NamedTuple):
     phase: str = ""
     op: str = ""
 
+
+# In place of an operator.
+COMPILING = "torch.compile"
 
 _SLOT_BYTES = 8192
 _LONGEST_NAME = 300
@@ -41,6 +46,15 @@ class ProgressFile:
         text = json.dumps([self._marks, place and [name[:_LONGEST_NAME] for name in place]])
         start = of_device * _SLOT_BYTES
         self._memory[start : start + len(text) + 1] = text.encode() + b"\n"
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        before = self.place()
+        self.mark((before or Place())._replace(op=COMPILING))
+        try:
+            yield
+        finally:
+            self.mark(before)
 
     def place(self, of_device: bool = False) -> Place | None:
         try:

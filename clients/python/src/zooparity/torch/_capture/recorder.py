@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
-from unittest.mock import patch
 
+import numpy as np
 import torch
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
 from torch.utils._pytree import tree_leaves
@@ -53,11 +53,14 @@ from zooparity.torch._capture.operators import (
     operator_of,
     with_lazy_views,
 )
+from zooparity.torch._capture.patches import patched
 from zooparity.torch._capture.progress import Place
 from zooparity.torch._capture.sources import Sources, fills_a_constant
 from zooparity.torch._capture.updates import Updates
 from zooparity.torch._case import Case, is_real_number, tensors_in
-from zooparity.torch._compiled import is_inside_compiled_code
+from zooparity.torch._compiled import dynamo
+from zooparity.torch._compiled.capture import CompiledCode
+from zooparity.torch._compiled.eager import record_program
 from zooparity.torch._function import Function
 from zooparity.torch._rules.base import RULES
 
@@ -70,20 +73,24 @@ _FILL_BY_PYTHON = "apply_", "map_", "map2_"
 class Recorder(Interceptor):
     """For one step of one case. `mark` is told of each place before anything runs there."""
 
+    supports_higher_order_operators = True
+
     def __init__(self, case: Case, mark: Callable[[Place], None]) -> None:
         super().__init__()
         self.events: list[Event] = []
-        # The first layer that called compiled code.
-        self.compiled_layer: str | None = None
+        self.compiled = CompiledCode(self)
+        # Those that have recorded the programs of compiled graphs.
+        self._of_programs: list[Recorder] = []
+        self._layer_by_id = layers_of(case)
         self._case = case
         self._mark = mark
-        self._memory = Memory()
+        self.memory = Memory()
         self._given = _given_tensors(case)
         owners = {id(tensor): layer for (layer, _), tensor in self._given.items()}
         self._owners = owners
-        self._stack = CallStack(owners, self._watch_node)
+        self.stack = CallStack(owners, self._watch_node)
         self._sources = Sources()
-        self._nodes = Nodes(self.events, self._read)
+        self.nodes = Nodes(self.events, self.read)
         self._updates = Updates(case, owners)
         self._casts: dict[Version, Event] = {}
         self._gradients: list[tuple[Version, Version]] = []
@@ -91,12 +98,12 @@ class Recorder(Interceptor):
         self._thread = threading.get_ident()
         self._shared_with_numpy: set[Any] = set()
         for names, tensor in self._given.items():
-            if is_recordable(tensor) and not self._memory.find(tensor):
-                self._memory.copy(tensor, given_as=names)
+            if is_recordable(tensor) and not self.memory.find(tensor):
+                self.memory.copy(tensor, given_as=names)
         # The others are constants, unless foreign code takes one for its output.
         for tensor in case.tensors:
-            if is_recordable(tensor) and tensor.numel() and not self._memory.find(tensor):
-                self._memory.copy(tensor, given_as=(ROOT, "constant")).is_blank = True
+            if is_recordable(tensor) and tensor.numel() and not self.memory.find(tensor):
+                self.memory.copy(tensor, given_as=(ROOT, "constant")).is_blank = True
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -116,22 +123,26 @@ class Recorder(Interceptor):
             self._share_with_numpy(tensor)
             return array
 
-        with (
+        contexts = [
             intercepting_calls(self._case, self._call_module),
-            patch.object(base, "apply", classmethod(apply)),
-            patch.object(torch.autograd, "_engine_run_backward", backward),
-            patch.object(torch.Tensor, "numpy", numpy),
-            patch.multiple(torch.Tensor, **{x: self._by_python(x) for x in _FILL_BY_PYTHON}),
+            patched(base, "apply", classmethod(apply)),
+            patched(torch.autograd, "_engine_run_backward", backward),
+            patched(torch.Tensor, "numpy", numpy),
+            *(patched(torch.Tensor, name, self._by_python(name)) for name in _FILL_BY_PYTHON),
             self._updates.watching(),
             self,
-        ):
+        ]
+        dynamo.observe()
+        with ExitStack() as stack:
+            for context in contexts:
+                stack.enter_context(context)
             yield
 
     def read_results(self, outputs: Any, loss: torch.Tensor | None) -> StepResults:
         """Reads each tensor that outlasts the step once more, to see whether it has changed."""
 
         # Tensors hash by their identity.
-        read_once = cache(self._read)
+        read_once = cache(self.read)
 
         def read(values: Any) -> list[Operand]:
             tensors = [each for each in tensors_in(values) if is_recordable(each) and each.numel()]
@@ -143,14 +154,28 @@ class Recorder(Interceptor):
         for leaf in self._case.tensors:
             read([leaf, leaf.grad] if leaf.is_leaf else [])
         first_loss, logits = (next(iter(read(each)), None) for each in (loss, outputs))
-        results = StepResults(first_loss, logits, self._gradients, self._nodes.finished)
+        graphs = self.compiled.finish()
+        for call in graphs:
+            self._of_programs.append(Recorder(Case.empty(), lambda _: None))
+            record_program(call, self._of_programs[-1])
+        results = StepResults(first_loss, logits, self._gradients, self.nodes.finished, graphs)
         # What a module has cached is a constant in the next step.
-        origins.note_storages(self._memory.storages())
+        origins.note_storages(self.memory.storages())
         return results
 
     def copy_to_host(self, allot: Allot) -> None:
         """Call it after the step, and before any operand is looked at."""
-        self._memory.copy_to_host(allot)
+        self.memory.copy_to_host(allot)
+        for each in self._of_programs:
+            each.copy_to_host(lambda sizes: [np.empty(size, np.uint8) for size in sizes])
+
+    def layer_of(self, module: torch.nn.Module, inputs: Any) -> str | None:
+        """For one that compiled code runs, and whose call is therefore not seen."""
+        return self._layer_by_id.get(id(module))
+
+    def owner_of(self, storage: Any) -> str:
+        """The layer of the parameter that it belongs to."""
+        return self._updates.owner_of(storage)
 
     def random_layers(self) -> list[str]:
         drawing = (
@@ -161,7 +186,13 @@ class Recorder(Interceptor):
     def __torch_dispatch__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        operator, kwargs = operator_of(function), kwargs or {}
+        kwargs = kwargs or {}
+        if self.compiled.is_hidden:
+            with with_lazy_views():
+                return function(*args, **kwargs)
+        if isinstance(function, torch._ops.HigherOrderOperator):
+            return self._call_higher_order(function, args, kwargs)
+        operator = operator_of(function)
         if operator.is_composite and all(map(is_recordable, tensors_in((args, kwargs)))):
             with self:
                 return function._op_dk(_COMPOSITE, *args, **kwargs)
@@ -169,41 +200,56 @@ class Recorder(Interceptor):
         with torch._C.DisableTorchFunctionSubclass(), with_lazy_views():
             return self._record(function, operator, args, kwargs)
 
+    def _call_higher_order(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Its operands are graphs, whose operators are recorded. Any other is foreign code."""
+        name = function.name()
+        if name == "cond":
+            with self:
+                return (args[1] if args[0] else args[2])(*args[3])
+        dense = function.py_kernels.get(torch._C.DispatchKey.CompositeExplicitAutograd)
+        if dense is None or name == "while_loop" or name.startswith("triton"):
+            results = function(*args, **kwargs)
+            self.note_foreign_writes((args, kwargs, results))
+            return results
+        with self:
+            return dense(*args, **kwargs)
+
     def _record(self, function: Any, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
         arguments = operator.bind(args, kwargs)
-        event = Event(operator.name, *self._stack.now(), operator=operator, function=function)
-        event.source = self._sources.now(self._stack.in_functions > 0)
-        if self.compiled_layer is None and is_inside_compiled_code():
-            self.compiled_layer = event.scope.layer
+        event = Event(operator.name, *self.stack.now(), operator=operator, function=function)
+        event.source = self._sources.now(self.stack.in_functions > 0)
+        self.compiled.place(event)
+        if operator.name == "lift_fresh_copy":
+            origins.note(args)
         if operator.is_view or operator.allocates:
             results = function(*args, **kwargs)
             self._note_without_elements(event, arguments, results)
             return results
 
-        self._mark_at(event.scope, event.is_backward, operator.name)
+        self.mark_at(event.scope, event.is_backward, operator.name)
         written = [arguments[name] for name in operator.writes(arguments)]
         name, native = in_native_terms(operator.name, arguments)
         inputs = {key: value for key, value in native.items() if key not in operator.unread}
         scratch = [each for each in map(arguments.get, operator.scratch) if each is not None]
         for each in scratch:
-            self._memory.copy(each, given_as=(event.scope.layer, "scratch"))
+            self.memory.copy(each, given_as=(event.scope.layer, "scratch"))
         for each in filter(is_recordable, operator.unwritten(arguments)):
-            if (version := self._memory.find(each)) and version.copy is None:
-                self._memory.copy(each, given_as=(event.scope.layer, "unwritten"))
+            if (version := self.memory.find(each)) and version.copy is None:
+                self.memory.copy(each, given_as=(event.scope.layer, "unwritten"))
         if operator.draws(arguments) and not operator.only_draws:
             event.generator = _generator_of(inputs)
         # An operator that has a rule leaves its other inputs alone. Reading those afterwards also
         # sees a change during the operation.
         is_routine = name in RULES and not RULES[name].has_formula
         early = [each for each in tensors_in(inputs) if not is_routine or overlaps(each, written)]
-        read = {id(each): self._read(each) for each in early}
+        read = {id(each): self.read(each) for each in early}
         edges = {} if is_routine else Nodes.edges_of(early)
 
         results = function(*args, **kwargs)
 
         def operand(tensor: torch.Tensor) -> Any:
             if id(tensor) not in read:
-                read[id(tensor)] = self._read(tensor)
+                read[id(tensor)] = self.read(tensor)
             return read[id(tensor)]
 
         event.name, event.kernel = name, kernel_of(name, arguments)
@@ -222,24 +268,25 @@ class Recorder(Interceptor):
         returned += [each for each in tensors_in(written) if not _is_among(each, returned)]
         if arguments.get("non_blocking") and _leaves_a_gpu(inputs, returned[0]):
             # It has not arrived yet. Whoever reads it first will have waited.
-            self._memory.allocate(returned[0])
+            self.memory.allocate(returned[0])
             return results
         event.is_on_gpu = any(each.is_cuda for each in tensors_in([returned, inputs]))
         event.results = map_leaves(self._write, torch.Tensor, returned)
-        self._nodes.note_operator(event, {edge: read[id(each)] for edge, each in edges.items()})
+        self.nodes.note_operator(event, {edge: read[id(each)] for edge, each in edges.items()})
         for part in lists.split(event):
-            self._append(part)
+            self.append(part)
         for result in operands_in(event.results):
             result.version.is_blank = name in RULES and RULES[name].family == "fill"
             if name == "_to_copy":
                 self._casts[result.version] = event
         if name not in RULES:
             own = returned + scratch
-            self._note_foreign_writes([each for each in early if not _is_among(each, own)])
+            self.note_foreign_writes([each for each in early if not _is_among(each, own)])
         return results
 
-    def _append(self, event: Event) -> None:
+    def append(self, event: Event) -> None:
         self._updates.place(event)
+        self.compiled.note_event(event)
         self.events.append(event)
 
     def _note_without_elements(self, event: Event, arguments: dict[str, Any], results: Any) -> None:
@@ -250,7 +297,7 @@ class Recorder(Interceptor):
                 for key, value in arguments.items()
                 if not isinstance(value, torch.Tensor)
             }
-            self._append(event)
+            self.append(event)
             if event.name == "lift_fresh" and not results.untyped_storage().resizable():
                 self._share_with_numpy(results)
             if self._gives_a_constant(event.name, arguments, results):
@@ -258,37 +305,37 @@ class Recorder(Interceptor):
         elif is_recordable(results) and results.is_cpu and results.ndim == 1 and fills_a_constant():
             origins.note([results])
         elif is_recordable(results):
-            self._memory.allocate(results)
+            self.memory.allocate(results)
 
     def _gives_a_constant(self, name: str, arguments: dict[str, Any], view: Any) -> bool:
         """Whether the view brings in memory that no operator is expected to have written."""
         if name == "lift_fresh":
             # In a custom function, NumPy's memory holds the result of the function's own kernel.
-            return not self._stack.in_functions or bool(view.untyped_storage().resizable())
+            return not self.stack.in_functions or bool(view.untyped_storage().resizable())
         source = arguments.get("self")
         # It may be a plain number, as when a gradient conjugates a complex factor.
         return source is not None and not is_recordable(source)
 
-    def _read(self, tensor: torch.Tensor) -> Any:
+    def read(self, tensor: torch.Tensor) -> Any:
         if not is_recordable(tensor):
             return Unrecorded.of(tensor)
         if tensor.numel() == 0:
             return operand_of(tensor, Version(None))
-        version = self._memory.find(tensor)
+        version = self.memory.find(tensor)
         if version and self._was_written_by_numpy(tensor):
             # Like any value that Python computes, it is an input.
-            if changed := self._memory.copy_if_changed(tensor):
-                version, changed.given_as = changed, (self._stack.now()[0].layer, "constant")
+            if changed := self.memory.copy_if_changed(tensor):
+                version, changed.given_as = changed, (self.stack.now()[0].layer, "constant")
             return operand_of(tensor, version)
         if (
             version
             and version.copy is not None
-            and not (version.is_blank or self._stack.in_functions)
+            and not (version.is_blank or self.stack.in_functions)
         ):
-            return self._memory.read(tensor, version)
-        self._note_foreign_writes(tensor)
-        constant = self._stack.now()[0].layer, "constant"
-        version = self._memory.find(tensor) or self._memory.copy(tensor, given_as=constant)
+            return self.memory.read(tensor, version)
+        self.note_foreign_writes(tensor)
+        constant = self.stack.now()[0].layer, "constant"
+        version = self.memory.find(tensor) or self.memory.copy(tensor, given_as=constant)
         return operand_of(tensor, version)
 
     def _by_python(self, name: str) -> Any:
@@ -306,34 +353,36 @@ class Recorder(Interceptor):
 
     def _was_written_by_numpy(self, tensor: torch.Tensor) -> bool:
         """Whether it may have been. In a custom function that would be the function's kernel."""
-        if not self._shared_with_numpy or self._stack.in_functions:
+        if not self._shared_with_numpy or self.stack.in_functions:
             return False
         return storage_of(tensor) in self._shared_with_numpy
 
     def _write(self, tensor: torch.Tensor) -> Any:
         if is_recordable(tensor):
-            return operand_of(tensor, self._memory.copy(tensor))
+            return operand_of(tensor, self.memory.copy(tensor))
         # It may be another view of a storage that is known, as one of packed 4-bit floats is.
         if tensor.layout == torch.strided and type(tensor) is torch.Tensor and not tensor.is_nested:
-            self._memory.forget(tensor)
+            self.memory.forget(tensor)
             origins.note([tensor])
         return Unrecorded.of(tensor)
 
-    def _note_foreign_writes(self, values: Any) -> None:
+    def note_foreign_writes(self, values: Any) -> None:
         """What is new or has changed in these is the work of foreign code, and no corruption."""
         for tensor in tensors_in(values):
             if not is_recordable(tensor) or tensor.numel() == 0:
                 continue
-            if not self._memory.find(tensor) and origins.is_known(tensor):
+            if not self.memory.find(tensor) and origins.is_known(tensor):
                 continue
-            if version := self._memory.copy_if_changed(tensor):
+            if version := self.memory.copy_if_changed(tensor):
                 results = [operand_of(tensor, version)]
-                self.events.append(Event(FOREIGN, *self._stack.now(), results=results))
+                self.events.append(event := Event(FOREIGN, *self.stack.now(), results=results))
+                self.compiled.place(event)
+                self.compiled.note_event(event)
 
     def _call_module(
         self, scope: ModuleCall, call: Any, module: Any, args: Any, kwargs: Any
     ) -> Any:
-        stack = self._stack
+        stack = self.stack
         stack.claim((args, kwargs))
         self._note_passed(scope, (args, kwargs))
         stack.scopes.append(scope)
@@ -351,11 +400,11 @@ class Recorder(Interceptor):
     def _note_passed(self, callee: ModuleCall, values: Any) -> None:
         """For the caller and the callee: a module without operators still picks what it passes."""
         passed = [
-            Passed(self._memory.find(each), tuple(each.shape), each.requires_grad)
+            Passed(self.memory.find(each), tuple(each.shape), each.requires_grad)
             for each in tensors_in(values)
             if not torch._C._functorch.is_functorch_wrapped_tensor(each) and is_recordable(each)
         ]
-        caller, is_backward = self._stack.now()
+        caller, is_backward = self.stack.now()
         for scope in (caller, callee):
             arguments = {"layer": callee.layer}
             self.events.append(Event(CALL, scope, is_backward, arguments, passed=passed))
@@ -363,7 +412,7 @@ class Recorder(Interceptor):
     @contextmanager
     def _in_backward_pass(self, outputs: Any) -> Iterator[None]:
         """A function that serves as the model may call `backward` itself, from within its call."""
-        stack = self._stack
+        stack = self.stack
         is_whole_step = isinstance(self._case.module, Function) and len(stack.scopes) == 1
         suspended = stack.scopes[:] if is_whole_step else []
         if suspended:
@@ -376,12 +425,14 @@ class Recorder(Interceptor):
         for leaf in self._case.tensors if torch._C._current_autograd_node() is None else ():
             if leaf.is_leaf and is_recordable(leaf) and is_recordable(leaf.grad):
                 self._updates.note_gradient(leaf)
-                version, of_gradient = self._memory.find(leaf), self._memory.find(leaf.grad)
+                version, of_gradient = self.memory.find(leaf), self.memory.find(leaf.grad)
                 if version and of_gradient:
                     self._gradients.append((version, of_gradient))
 
     def _call_function(self, function: Any, apply: Any, args: Any, kwargs: Any) -> Any:
-        name, (scope, _) = function.__qualname__, self._stack.now()
+        if self.compiled.current() is not None:
+            return apply(*args, **kwargs)
+        name, (scope, _) = function.__qualname__, self.stack.now()
         operands = self._enter_function(name, (args, kwargs))
         first, results = len(self.events), None
         try:
@@ -395,7 +446,7 @@ class Recorder(Interceptor):
         forward = Node(name.rpartition(".")[2], scope, self._sources.now(True), True, tape)
         forward.inputs = [operands[id(each)] for each in args if isinstance(each, torch.Tensor)]
         with torch._C._DisableTorchDispatch():
-            self._nodes.watch_function(forward, results)
+            self.nodes.watch_function(forward, results)
         return results
 
     def _casts_before(self, tape: list[Event]) -> list[Event]:
@@ -404,9 +455,11 @@ class Recorder(Interceptor):
         return [self._casts[x] for x in read if x in self._casts and self._casts[x] not in tape]
 
     def _watch_node(self, node: Any) -> None:
-        self._nodes.watch_operator(node)
+        if self.compiled.call_of(node) is not None:
+            return
+        self.nodes.watch_operator(node)
         if _APPLY_IS_BUILT_IN and isinstance(node, BackwardCFunction):
-            self._nodes.watch_if_unseen(node, self._stack.now()[0])
+            self.nodes.watch_if_unseen(node, self.stack.now()[0])
         if isinstance(node, BackwardCFunction) or "CppNode" in node.name():
             # A hook that held its node would keep the graph alive.
             name = node.name()
@@ -421,23 +474,23 @@ class Recorder(Interceptor):
         """Returns the operand of each tensor, by its id."""
         tensors = list(tensors_in(values))
         with torch._C._DisableTorchDispatch():
-            inputs = [self._read(tensor) for tensor in tensors]
+            inputs = [self.read(tensor) for tensor in tensors]
         arguments = {"name": name, "inputs": inputs}
-        self.events.append(Event(FUNCTION, *self._stack.now(), arguments=arguments))
-        self._stack.in_functions += 1
+        self.events.append(Event(FUNCTION, *self.stack.now(), arguments=arguments))
+        self.stack.in_functions += 1
         self._mark_outside_operators(name)
         return dict(zip(map(id, tensors), inputs, strict=True))
 
     def _leave_function(self, values: Any) -> None:
         with torch._C._DisableTorchDispatch():
-            self._note_foreign_writes(values)
-        self._stack.in_functions -= 1
+            self.note_foreign_writes(values)
+        self.stack.in_functions -= 1
 
     def _mark_outside_operators(self, op: str) -> None:
         with torch._C._DisableTorchDispatch():
-            self._mark_at(*self._stack.now(), op)
+            self.mark_at(*self.stack.now(), op)
 
-    def _mark_at(self, scope: ModuleCall, is_backward: bool, op: str) -> None:
+    def mark_at(self, scope: ModuleCall, is_backward: bool, op: str) -> None:
         phase = "update" if self._updates.is_under_way else "forward"
         self._mark(Place(scope.layer, "backward_data" if is_backward else phase, op))
 

@@ -76,6 +76,12 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCal
         # An optimiser has one form for each kind of device, and cannot be run alone.
         if event.is_update:
             continue
+        # A compiled graph is checked against its program, and modules are run alone uncompiled.
+        if event.graph is not None:
+            own = signatures[event.graph.scope]
+            own.is_partly_hidden = True
+            own.unit = max(own.unit, _unit_of(event, [*operands_in(event.results)], precisions))
+            continue
         scope = ModuleCall(ROOT) if stores_gradient else event.scope
         signature, flow = signatures[scope], flows[scope]
         inputs, results = [*operands_in(event.arguments)], [*operands_in(event.results)]

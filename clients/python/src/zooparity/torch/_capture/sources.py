@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import sysconfig
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from types import FrameType
@@ -21,20 +22,31 @@ _OF_ZOOPARITY = str(Path(__file__).parents[2]) + os.sep
 @cache
 def _is_the_users(file: str) -> bool:
     is_pythons = file.startswith(sysconfig.get_path("stdlib")) and "site-packages" not in file
-    return not is_pythons and not file.startswith((_OF_PYTORCH, _OF_ZOOPARITY, "<frozen"))
+    return not is_pythons and not file.startswith(
+        (_OF_PYTORCH, _OF_ZOOPARITY, "<frozen", "<eval_with")
+    )
 
 
 def calling_line() -> str:
     """FILE:LINE. For a model made of PyTorch's own layers alone, it is the layer's line."""
-    frame: FrameType | None = sys._getframe()
+
+    def lines() -> Iterator[tuple[str, object]]:
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            yield frame.f_code.co_filename, frame.f_lineno
+            frame = frame.f_back
+
+    return users_line(lines())
+
+
+def users_line(stack: Iterable[tuple[str, object]]) -> str:
+    """As `calling_line`, from the files and lines of a stack, the innermost first."""
     of_layer = ""
-    while frame:
-        file = frame.f_code.co_filename
+    for file, line in stack:
         if _is_the_users(file):
-            return f"{file}:{frame.f_lineno}"
+            return f"{file}:{line}"
         if not of_layer and file.startswith(_LAYERS):
-            of_layer = f"{file}:{frame.f_lineno}"
-        frame = frame.f_back
+            of_layer = f"{file}:{line}"
     return of_layer
 
 

@@ -24,6 +24,9 @@ from zooparity.torch._capture.memory import NARROW_NAMES, Operand, Unrecorded, V
 from zooparity.torch._capture.modules import ModuleCall
 from zooparity.torch._capture.phases import phases_of
 from zooparity.torch._capture.signatures import Signature, signatures_of
+from zooparity.torch._compiled.calls import GraphCall
+from zooparity.torch._compiled.kernels import buffer_of
+from zooparity.torch._compiled.lowering import Placed, witness_graph, witness_launch
 from zooparity.torch._precision import FACTOR_UNITS, Precisions
 from zooparity.torch._rules.base import Operation, fitted
 from zooparity.torch._witness.calls import NoWitnessError
@@ -84,9 +87,14 @@ class StepWriter:
     ) -> dict[ModuleCall, Signature]:
         """Returns the signature of each call of a module."""
         self._phases = phases_of(events, results.gradients)
+        # This comes first, since it tells which graphs are judged as a whole.
+        of_graphs = [(call, self._witness_graph(call)) for call in results.graphs]
         for event in events:
             self._add(event, self._phases[event])
-        for node in results.nodes:
+        for call, placed in of_graphs:
+            for operation, place, phase in placed:
+                self._write(operation, place, phase, place.name, call.event)
+        for node in [*results.nodes, *(x for call in results.graphs for x in call.functions)]:
             self._add_derivative(node)
         loss, logits = (
             self._view(fitted(each.array())) if each else None
@@ -111,13 +119,15 @@ class StepWriter:
             return
         if event.name == FOREIGN and not results[0].version.differs:
             return
+        if event.launch is not None or event.name == FOREIGN:
+            return self._add_unseen(event, results, phase, is_sound)
         only_draws = event.operator is not None and event.operator.only_draws
         if only_draws:
             # To the operators that read it, a draw is an input.
             for result in results:
                 result.version.given_as = event.scope.layer, f"{family}.draw"
             operations = []
-        elif is_sound and event.name != FOREIGN:
+        elif is_sound:
             mask = self._dropouts.restore(event)
             operations = self._lower(event, results) + (witness_mask(mask) if mask else [])
         else:
@@ -130,6 +140,24 @@ class StepWriter:
             if result.version not in self._written and not only_draws:
                 result.version.given_as = event.scope.layer, f"{family}.state"
                 self._states[result.version] = _State(result, event, phase, family)
+
+    def _add_unseen(self, event: Event, results: list[Operand], phase: Phase, sound: bool) -> None:
+        """For the work of a compiled kernel or of foreign code."""
+        operations = [_opaque(event, results)]
+        if event.launch is not None and sound:
+            operations = _witnessed(lambda: witness_launch(event), event, results)
+        is_covered = event.graph is not None and event.graph.judged_whole_because
+        for operation in operations:
+            if operation.opcode != "opaque" or not is_covered:
+                self._write(operation, event, phase, family_of(event))
+        for result in (each for each in results if each.version not in self._written):
+            result.version.given_as = event.scope.layer, "compiled_graph.inner"
+
+    def _witness_graph(self, call: GraphCall) -> list[Placed]:
+        try:
+            return witness_graph(call, lambda event: self._factor_unit_of([event]))
+        except NoWitnessError as error:
+            return [Placed(_opaque(call.event, [], str(error)), call.event, "forward")]
 
     def _phase_of(self, operation: Operation, of_event: Phase) -> Phase:
         """One kernel may give the gradients of both the data and the weights."""
@@ -203,17 +231,23 @@ class StepWriter:
         event: Event,
         phase: Phase,
         family: str,
-        node: Node | None = None,
+        origin: Event | Node | None = None,
     ) -> None:
         layer = event.scope.layer
+        # A compiler's results must not be taken for those of the same name on an eager side.
+        stem = event.kernel if event.launch else family
+        stem = f"compiled_{stem}" if event.graph and event.operator else stem
         inputs = [self._step.witness(array) for array in operation.witness]
         inputs += [self._view(array, layer) for array in operation.inputs]
         outputs = []
         for role, array in operation.outputs.items():
-            self._names[key := (layer, phase, family, role)] += 1
-            name = f"{family}{f'#{self._names[key]}' if self._names[key] > 1 else ''}.{role}"
             source: Operand | None = getattr(array, "source", None)
-            self.origins[layer, phase, name] = node or event, source
+            if event.launch and source and buffer_of(role) in event.launch.layers:
+                layer = event.launch.layers[buffer_of(role)]
+                phase = self._phases[source.version] if event.is_backward else phase
+            self._names[key := (layer, phase, stem, role)] += 1
+            name = f"{stem}{f'#{self._names[key]}' if self._names[key] > 1 else ''}.{role}"
+            self.origins[layer, phase, name] = origin or event, source
             if source is None:
                 outputs.append(self._step.result(layer, phase, name, array))
                 continue
@@ -228,9 +262,10 @@ class StepWriter:
             inputs,
             outputs,
             family=family,
-            implementation=f"{full_name}:{event.kernel}".rstrip(":"),
+            implementation=f"{full_name}:{event.kernel}".strip(":"),
             algorithm="unstated" if transforms else "direct",
             source=event.source,
+            fused_operations=[each._asdict() for each in event.fused],
             **self._arithmetic_of(operation, event),
             **operation.attributes,
         )
@@ -240,6 +275,8 @@ class StepWriter:
         if operation.opcode == "witnessed":
             unit = operation.attributes["witness"]["unit"]
             return {"precision": _PRECISIONS.get(unit, "fp64" if unit else "integer")}
+        if operation.opcode == "region":
+            return {}
         if operation.is_product and (narrow := self._precision_of(event)) != "fp32":
             self.narrow_formats.add(narrow)
             return {"factors": narrow}

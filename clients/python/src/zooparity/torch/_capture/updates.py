@@ -53,6 +53,9 @@ class Updates:
             self._own([leaf, leaf.grad], self._layers[id(leaf)])
             self._of_gradients.add(storage_of(leaf.grad))
 
+    def owner_of(self, storage: Any) -> str:
+        return self._owners.get(storage, ROOT)
+
     def place(self, event: Event) -> None:
         """Moves the event to its parameter's layer, if it is part of an update."""
         if event.is_backward or event.scope.layer != ROOT:

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch.nn import Module
 
-from zooparity.torch._capture.modules import ROOT
+from zooparity.torch._capture.modules import ROOT, plain_path
+from zooparity.torch._capture.patches import patched
 
 
 class Layers:
@@ -46,7 +46,7 @@ class Layers:
                 original(module, *args, **kwargs)
                 self._modules[id(module)] = module
 
-            return patch.object(Module, name, method)
+            return patched(Module, name, method)
 
         with noting("__init__"), noting("__setstate__"):
             yield
@@ -60,9 +60,10 @@ class Layers:
         if (name := self.known(module)) is not None:
             return name
         root = self.outermost(module)
-        paths = dict(root.named_modules())
-        prefix = self.known(root) or self._prefix_for(root, list(paths), caller, side)
-        for path, each in paths.items():
+        modules = [(plain_path(path), each) for path, each in root.named_modules()]
+        paths = list(dict(modules))
+        prefix = self.known(root) or self._prefix_for(root, paths, caller, side)
+        for path, each in modules:
             if self.known(each) is None:
                 name = ".".join(part for part in (prefix, path) if part and part != ROOT)
                 self._names[id(each)] = weakref.ref(each), name or ROOT

@@ -24,6 +24,7 @@ from zooparity.torch._capture.events import Event, StepResults, operands_in
 from zooparity.torch._capture.memory import Unrecorded, is_recordable, operand_of, storage_of
 from zooparity.torch._capture.modules import ROOT, ModuleCall
 from zooparity.torch._capture.operators import Operator
+from zooparity.torch._capture.patches import patched
 from zooparity.torch._capture.recorder import Recorder
 from zooparity.torch._case import Case, tensors_in
 from zooparity.torch._live.conditions import Conditions, ConditionsCache, side_of
@@ -42,7 +43,7 @@ class LiveRecorder(Recorder):
     """For one step. `received` has the storages that a collective may write at any time."""
 
     def __init__(self, layers: Layers, received: set[Any], records_datasets: bool) -> None:
-        super().__init__(Case(torch.nn.Module(), (), {}, torch.nn.Module(), 0), lambda _: None)
+        super().__init__(Case.empty(), lambda _: None)
         self.conditions: dict[Event, Conditions] = {}
         self.collectives = Counter[str]()
         self.has_started_processes = False
@@ -62,7 +63,7 @@ class LiveRecorder(Recorder):
         self._elsewhere: dict[str, str] = {}
         self._written_elsewhere: set[Any] = set()
         self._seen = WeakIdKeyDictionary()
-        self._own_scopes = self._stack.scopes
+        self._own_scopes = self.stack.scopes
         self._own_threads = {self._thread}
 
     @contextmanager
@@ -83,7 +84,7 @@ class LiveRecorder(Recorder):
             )
             stack.enter_context(register_optimizer_step_pre_hook(self._leave_update_in_closure))
             for owner, name in ((DataLoader, "__iter__"), (_BaseDataLoaderIter, "__next__")):
-                stack.enter_context(patch.object(owner, name, self._loading(getattr(owner, name))))
+                stack.enter_context(patched(owner, name, self._loading(getattr(owner, name))))
             stack.enter_context(super().recording())
             self._is_recording = True
             yield
@@ -115,6 +116,9 @@ class LiveRecorder(Recorder):
         scope = ModuleCall(layer, self._calls[layer] - 1)
         return self._call_module(scope, call, module, args, kwargs)
 
+    def layer_of(self, module: torch.nn.Module, inputs: Any) -> str | None:
+        return self._adopt(module, inputs)
+
     def __torch_dispatch__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
@@ -141,11 +145,13 @@ class LiveRecorder(Recorder):
         self.conditions.update(dict.fromkeys(self.events[first:], conditions))
         return results
 
-    def _append(self, event: Event) -> None:
-        super()._append(event)
+    def append(self, event: Event) -> None:
+        super().append(event)
+        if event.launch is not None:
+            self.conditions[event] = self._cache.now(event.launch.device)
         # A collective replaces a gradient, which would then no longer lead back to its kernel.
         leaf = getattr(torch._C._current_autograd_node(), "variable", None)
-        if leaf is not None and is_recordable(leaf) and (version := self._memory.find(leaf)):
+        if leaf is not None and is_recordable(leaf) and (version := self.memory.find(leaf)):
             self._gradients += [(version, each.version) for each in operands_in(event.arguments)]
 
     def _call_collective(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -155,24 +161,24 @@ class LiveRecorder(Recorder):
         self._received.update(map(storage_of, tensors))
         return results
 
-    def _read(self, tensor: torch.Tensor) -> Any:
+    def read(self, tensor: torch.Tensor) -> Any:
         if not self._is_recording:
             return Unrecorded.of(tensor)
         if not is_recordable(tensor) or tensor.numel() == 0:
-            return super()._read(tensor)
+            return super().read(tensor)
         storage = storage_of(tensor)
         if storage in self._received:
-            if changed := self._memory.copy_if_changed(tensor):
-                changed.given_as = self._stack.now()[0].layer, "input.received"
-            version = self._memory.find(tensor)
+            if changed := self.memory.copy_if_changed(tensor):
+                changed.given_as = self.stack.now()[0].layer, "input.received"
+            version = self.memory.find(tensor)
             assert version is not None
             return operand_of(tensor, version)
         if storage in self._written_elsewhere or _is_for_a_collective(tensor):
-            if changed := self._memory.copy_if_changed(tensor):
-                changed.given_as = self._stack.now()[0].layer, "constant"
-        elif not self._memory.find(tensor) and not self._stack.in_functions:
+            if changed := self.memory.copy_if_changed(tensor):
+                changed.given_as = self.stack.now()[0].layer, "constant"
+        elif not self.memory.find(tensor) and not self.stack.in_functions:
             self._note_if_input(tensor)
-        return super()._read(tensor)
+        return super().read(tensor)
 
     def _note_if_input(self, tensor: torch.Tensor) -> None:
         """For a storage that is met for the first time."""
@@ -185,21 +191,19 @@ class LiveRecorder(Recorder):
             # A forward pass from before the recording has saved it.
             origins.note([tensor])
 
-    def _note_foreign_writes(self, values: Any) -> None:
+    def note_foreign_writes(self, values: Any) -> None:
         if self._is_recording:
             tensors = filter(is_recordable, tensors_in(values))
-            super()._note_foreign_writes(
-                [x for x in tensors if storage_of(x) not in self._received]
-            )
+            super().note_foreign_writes([x for x in tensors if storage_of(x) not in self._received])
 
     def _adopt(self, module: torch.nn.Module, inputs: Any) -> str:
         """Returns its layer. The first call in a step makes its tensors known by their names."""
         if (layer := self._layers.known(module)) is None:
             tensors = [*module.parameters(), *tensors_in(inputs)]
             side = side_of(next((each.device for each in tensors if each.is_cuda), _CPU))
-            caller = self._stack.scopes[-1].layer if len(self._stack.scopes) > 1 else None
+            caller = self.stack.scopes[-1].layer if len(self.stack.scopes) > 1 else None
             layer = self._layers.name(module, caller, side)
-        for each in module.modules() if len(self._stack.scopes) <= 1 else [module]:
+        for each in module.modules() if len(self.stack.scopes) <= 1 else [module]:
             owner = self._layers.known(each) or layer
             for name, tensor in [*each._parameters.items(), *each._buffers.items()]:
                 if tensor is not None and not torch.nn.parameter.is_lazy(tensor):
@@ -213,9 +217,9 @@ class LiveRecorder(Recorder):
             self._owners[id(tensor)] = layer
             self._case.tensors.append(tensor)
             self._seen[tensor] = True
-        version = self._memory.find(tensor)
+        version = self.memory.find(tensor)
         if version is None and origins.is_known(tensor):
-            version = self._memory.copy(tensor)
+            version = self.memory.copy(tensor)
         if version is not None:
             version.given_as = version.given_as or (layer, name)
 
@@ -229,9 +233,9 @@ class LiveRecorder(Recorder):
         if not self._sees_this_thread("ran a backward pass"):
             yield
             return
-        scopes, suspended = self._stack.scopes, []
+        scopes, suspended = self.stack.scopes, []
         if torch._C._current_autograd_node() is None:
-            self._stack.claim(outputs)
+            self.stack.claim(outputs)
             suspended, scopes[:] = scopes[:], []
             if len(outputs) == 1 and is_plain(outputs[0]):
                 with torch._C._DisableTorchDispatch():
@@ -274,7 +278,7 @@ class LiveRecorder(Recorder):
                 is_recordable, tensors_in(batch) if load.__name__ == "__next__" else ()
             ):
                 origins.note([tensor])
-                self._memory.forget(tensor)
+                self.memory.forget(tensor)
             return batch
 
         return unrecorded
@@ -311,7 +315,7 @@ class LiveRecorder(Recorder):
                         and tensor.is_floating_point()
                         and tensor.numel()
                         and tensor.untyped_storage().resizable()
-                        and not (origins.is_known(tensor) or self._memory.find(tensor))
+                        and not (origins.is_known(tensor) or self.memory.find(tensor))
                         and storage_of(tensor) not in self._received
                         # A DataLoader's thread pins batches ahead of time.
                         and not (

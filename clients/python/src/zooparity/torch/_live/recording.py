@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -23,7 +22,10 @@ from zooparity.torch._activity import activity
 from zooparity.torch._capture.events import Event, Node, StepResults, operands_in
 from zooparity.torch._capture.memory import Operand, Version
 from zooparity.torch._capture.modules import ROOT
+from zooparity.torch._capture.patches import patched
 from zooparity.torch._capture.step_writer import StepWriter
+from zooparity.torch._compiled import dynamo
+from zooparity.torch._compiled.summary import Summary
 from zooparity.torch._live.apart import apart
 from zooparity.torch._live.conditions import Conditions, ConditionsCache
 from zooparity.torch._live.layers import Layers
@@ -100,6 +102,8 @@ class Recording:
         self.narrow_formats: set[str] = set()
         self.has_started_processes = False
         self._older_threads: list[str] = []
+        self._compiled = Summary()
+        self._compiles_again = dynamo.observe()
         self._keeps_tensors = keeps_tensors
         self._records_datasets = records_datasets
         self._layers = Layers()
@@ -138,7 +142,7 @@ class Recording:
         def call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
             return self.call_module(original, module, args, kwargs)
 
-        with patch.object(torch.nn.Module, "__call__", call):
+        with patched(torch.nn.Module, "__call__", call):
             yield
 
     def abandon_step(self) -> None:
@@ -174,7 +178,11 @@ class Recording:
             if not self._steps:
                 writer.step().finish()
             writer.summary = {
-                "side": {"backend": f"torch:{'+'.join(sorted(sides))}", "environment": environment},
+                "side": {
+                    "backend": f"torch:{'+'.join(sorted(sides))}",
+                    "environment": environment,
+                    "compiled": self._compiled.graphs(),
+                },
                 "model": model,
                 "seed": seed,
                 "notes": [*notes, *self._notes()],
@@ -218,7 +226,7 @@ class Recording:
         precisions = {event: granted[each] for event, each in recorder.conditions.items()}
         usual = ConditionsCache().now(torch.device("cpu")).settings.granted()
 
-        def write() -> tuple[set[str], dict[_Key, tuple[int, int]]]:
+        def write() -> tuple[set[str], dict[_Key, tuple[int, int]], list[str]]:
             torch.set_default_dtype(torch.float32)
             writer = Writer(self.trace, append=True)
             step_writer = _StepWriter(writer.step(self.steps), precisions, usual)
@@ -226,17 +234,23 @@ class Recording:
             writer.leave_open()
             # An object from before the fork has the same id in both processes.
             ids = {key: (id(a), id(b)) for key, (a, b) in step_writer.origins.items()}
-            return step_writer.narrow_formats, ids
+            return step_writer.narrow_formats, ids, [x.judged_whole_because for x in results.graphs]
 
-        formats, ids = apart(write)
+        formats, ids, reasons = apart(write)
+        for call, reason in zip(results.graphs, reasons, strict=True):
+            call.judged_whole_because = reason
+        self._compiled.add(results.graphs)
         step = _WrittenStep(formats)
         origins: dict[int, Event | Node] = {id(each): each for each in recorder.events}
         origins |= {id(each): each for each in results.nodes}
+        origins |= {id(each.event): each.event for each in results.graphs}
         operands = {id(x): x for each in recorder.events for x in operands_in(each.results)}
         for key, (of_origin, of_operand) in ids.items():
             if (origin := origins.get(of_origin)) is None:
                 continue
             events = origin.tape if isinstance(origin, Node) else [origin]
+            if isinstance(origin, Event) and origin.graph is not None:
+                events += origin.graph.compiled.events()
             if ran := [recorder.conditions[x] for x in events if x in recorder.conditions]:
                 step.conditions[key] = ran[0]
             if self._keeps_tensors:
@@ -259,11 +273,6 @@ class Recording:
         for event in on_gpu_or_in_layer or computing:
             conditions = recorder.conditions[event]
             self._sides.setdefault(conditions.device.text, conditions)
-        if recorder.compiled_layer is not None:
-            self.gaps.append(
-                f"code in {recorder.compiled_layer} is compiled by torch.compile, but can be "
-                "recorded only eagerly, so the compiled kernels did not run"
-            )
 
     def _notes(self) -> Iterator[str]:
         for narrow in sorted({each for step in self._steps for each in step.narrow_formats}):
@@ -271,6 +280,8 @@ class Recording:
                 f"PyTorch's settings let some products round their factors to {narrow}, and they "
                 "are judged so."
             )
+        if self._compiles_again and self._compiled.graphs():
+            yield "Code that was compiled before the first audit has been compiled again for it."
         if self.has_started_processes:
             yield "The code started other processes, and their work is not audited."
         if self._older_threads:

@@ -19,6 +19,8 @@ from torch.nn import Module
 from torch.optim import Optimizer
 
 from zooparity._errors import Error
+from zooparity.torch._capture import patches
+from zooparity.torch._compiled import dynamo
 from zooparity.torch._live.recording import Recording
 
 
@@ -52,12 +54,10 @@ class Steps:
         self._call = Module.__call__
 
     def install(self) -> None:
-        call, initialize = self._call, Optimizer.__init__
+        initialize = Optimizer.__init__
         zero_grad, wrap_step = Optimizer.zero_grad, Optimizer.profile_hook_step
 
         def watched_call(module: Module, /, *args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling():
-                return call(module, *args, **kwargs)
             return self._call_module(module, args, kwargs)
 
         @functools.wraps(initialize)
@@ -72,8 +72,10 @@ class Steps:
                 self._begin_training()
             zero_grad(optimizer, *args, **kwargs)
 
-        Module.__call__ = watched_call
-        Optimizer.__init__, Optimizer.zero_grad = watched_initialize, watched_zero_grad
+        dynamo.observe()
+        patches.apply(Module, "__call__", watched_call)
+        patches.apply(Optimizer, "zero_grad", watched_zero_grad)
+        Optimizer.__init__ = watched_initialize
         # An optimiser's hooks would not do: they run inside the step, and cannot be changed there.
         Optimizer.profile_hook_step = staticmethod(lambda step: self._watched(wrap_step(step)))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from zooparity.torch._capture.arithmetic import arithmetic_of
 from zooparity.torch._capture.events import Event, Node, flattened, operands_in
@@ -15,6 +16,8 @@ from zooparity.torch._witness.dropout import Mask
 from zooparity.torch._witness.operators import testify
 from zooparity.torch._witness.references.base import REFERENCES
 from zooparity.torch._witness.testimony import Testimony
+
+_Result = TypeVar("_Result")
 
 
 def witness_operator(event: Event, factor_unit: float) -> list[Operation]:
@@ -34,19 +37,19 @@ def witness_mask(mask: Mask) -> list[Operation]:
 
 def witness_derivative(node: Node, factor_unit: float) -> list[Operation]:
     inputs = [each for each in node.input_gradients if isinstance(each, Operand)]
-    testimonies = _measured(lambda: testify_to_derivative(node, factor_unit))
+    testimonies = measured(lambda: testify_to_derivative(node, factor_unit))
     return [each.operation(inputs, [], 0) for each in testimonies]
 
 
 def _of_event(
     event: Event, measure: Callable[[Invocation], list[Testimony]], arithmetic: float
 ) -> list[Operation]:
-    testimonies = _measured(lambda: measure(Invocation.of(event)))
+    testimonies = measured(lambda: measure(Invocation.of(event)))
     inputs, results = [*operands_in(event.arguments)], flattened(event.results)
     return [each.operation(inputs, results, arithmetic / len(testimonies)) for each in testimonies]
 
 
-def _measured(measure: Callable[[], list[Testimony]]) -> list[Testimony]:
+def measured(measure: Callable[[], _Result]) -> _Result:
     """One witness that breaks down must not take the other operators' verdicts with it."""
     try:
         return measure()

@@ -27,12 +27,12 @@ class Nudges:
 
     def __init__(self, seed: int, sign: int) -> None:
         self._generator = torch.Generator().manual_seed(seed)
-        self._sign = sign
+        self.sign = sign
 
     def moves(self, like: torch.Tensor, unit: float) -> torch.Tensor:
         """From 2 to 4 units either way, so that a tie within one unit surely tips."""
         draws = torch.rand(like.shape, generator=self._generator, dtype=torch.float32).double()
-        return draws.sub_(0.5).add_(draws.sign(), alpha=0.5).mul_(self._sign * NUDGE_UNITS * unit)
+        return draws.sub_(0.5).add_(draws.sign(), alpha=0.5).mul_(self.sign * NUDGE_UNITS * unit)
 
     def tensor(self, x: torch.Tensor, unit: float) -> torch.Tensor:
         if x.is_complex():

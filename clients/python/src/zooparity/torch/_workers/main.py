@@ -19,6 +19,7 @@ from zooparity._errors import NoVerdictError
 from zooparity.torch import _pickling
 from zooparity.torch._capture import origins
 from zooparity.torch._capture.progress import ProgressFile
+from zooparity.torch._compiled import dynamo
 from zooparity.torch._scratch import lack_of_room
 from zooparity.torch._workers.process import IDLE_SECONDS, Failure
 from zooparity.torch._workers.session import Session
@@ -32,6 +33,8 @@ class _Worker:
         self._tmpdir = folder.parent
         self.session: Session | None = None
         self._was_set_up = False
+        dynamo.observe()
+        dynamo.while_compiling.append(self._progress.compiling)
 
     def answer(self, caller: Connection, method: str, arguments: tuple[Any, ...]) -> None:
         try:
@@ -58,6 +61,7 @@ class _Worker:
         return threading.active_count() == 1 and not self._was_set_up
 
     def collect_garbage(self) -> None:
+        dynamo.forget_compiled_code()
         gc.collect()
         origins.note_all()
         # What is left is modules, which would take most of the time of each later collection.

@@ -16,13 +16,14 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Literal
 
-from zooparity.torch._capture.progress import Place, ProgressFile
-from zooparity.torch._compiled import EAGER_ENVIRONMENT
+from zooparity.torch._capture.progress import COMPILING, Place, ProgressFile
 
 # A worker with nothing to do ends after this long, and frees its GPU.
 IDLE_SECONDS = 60
 # Outside a step a worker imports, loads and writes, and leaves no marks.
 _UNMARKED_SECONDS = 600
+# Nor does the compiler, which may take long over a large model.
+_COMPILING_SECONDS = 7200
 
 
 def with_huge_pages() -> dict[str, str]:
@@ -76,7 +77,6 @@ class Process:
             [sys.executable, "-m", "zooparity.torch._workers.main", *arguments],
             env={
                 **with_huge_pages(),
-                **EAGER_ENVIRONMENT,
                 "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
             },
             stdin=subprocess.DEVNULL,
@@ -125,7 +125,9 @@ class Process:
         while not self._channel.poll(0.05):
             if (now := self._progress.marks()) != seen:
                 seen, since = now, time.monotonic()
-            patience = timeout if self._progress.place() else timeout + _UNMARKED_SECONDS
+            place = self._progress.place()
+            patience = timeout if place else timeout + _UNMARKED_SECONDS
+            patience += _COMPILING_SECONDS if place and place.op == COMPILING else 0
             if time.monotonic() - since > patience:
                 return Failure("hung", f"it hung for {patience:g} s", silent_seconds=patience)
             # A process that it started may keep the channel open.

@@ -38,9 +38,7 @@ class Series:
             for index, device in enumerate(devices):
                 sides.append(Side(index, device, self.folder, timeout, will_repeat=repeat > 1))
                 stack.callback(sides[-1].close)
-            compiled = self._save()
-            for side in sides:
-                side.compiled = next(iter(compiled), None)
+            self._save()
             self._load_case(sides, stack)
 
             progress.activity = "recording"
@@ -71,10 +69,9 @@ class Series:
         with ExitStack() as stack:
             return self.has_fault([stack.enter_context(side.trace_so_far()) for side in sides])
 
-    def _save(self) -> list[str]:
-        """Returns what `Case.save` does."""
+    def _save(self) -> None:
         _pickling.save(self.setup, self.folder / "setup")
-        return self.case.save(self.folder / "case")
+        self.case.save(self.folder / "case")
 
     def _load_case(self, sides: list[Side], stack: ExitStack) -> None:
         for side in sides:

@@ -21,6 +21,8 @@ from zooparity.torch._capture.recorder import Recorder
 from zooparity.torch._capture.signatures import Signature
 from zooparity.torch._capture.step_writer import StepWriter
 from zooparity.torch._case import Case, SeededLoss, compact, map_tensors, tensors_in
+from zooparity.torch._compiled import dynamo
+from zooparity.torch._compiled.summary import Summary
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._reproducers.writing import scripts_for
 from zooparity.torch._witness.calls import NoWitnessError
@@ -51,9 +53,10 @@ class StepFacts:
     signatures: dict[ModuleCall, Signature]
     # The layers that drew random numbers.
     random_layers: list[str]
-    # As in StepWriter and in Recorder.
+    # As in StepWriter.
     narrow_formats: set[str]
-    compiled_layer: str | None
+    # As Side.compiled, of all steps so far.
+    compiled: list[Json]
     seconds: float
 
 
@@ -103,6 +106,7 @@ class Session:
         # The results of the first step, and the unit of the narrowest arithmetic so far.
         self._results: Tensors = {}
         self._unit = 0.0
+        self._compiled = Summary()
         self._unwritten: list[tuple[Recorder, StepResults, float]] = []
 
     def describe(self) -> dict[str, str]:
@@ -157,11 +161,12 @@ class Session:
         except Exception as error:
             raise NoVerdictError(f"the step could not be written down: {error!r}") from error
         self._unit = max([self._unit, *(each.unit for each in signatures.values())])
+        self._compiled.add(results.graphs)
         facts = StepFacts(
             signatures,
             recorder.random_layers(),
             step_writer.narrow_formats,
-            recorder.compiled_layer,
+            self._compiled.graphs(),
             seconds,
         )
         return facts, step_writer
@@ -205,7 +210,7 @@ class Session:
                     output.register_hook(partial(keep, scope, index))
             return outputs
 
-        with self._at(_WITHOUT_RECORDING), intercepting_calls(case, around):
+        with self._at(_WITHOUT_RECORDING), intercepting_calls(case, around), dynamo.eagerly():
             case.run(self._device, self._settings)
         for scope, path in paths.items():
             torch.save(gradients[scope], gradients_path(path))

@@ -41,14 +41,13 @@ class Side:
         self.name = f"torch:{device.text}"
         self.trace = folder / trace_name(index)
         self.hardware = device.hardware
-        # What it runs eagerly although the user compiled it.
-        self.compiled: str | None = None
         # What the model itself raised.
         self.error: Failure | None = None
         self.module_trials: list[Json] = []
 
         self._first_step: StepFacts | None = None
         self._environment: dict[str, str] = {}
+        self._compiled: list[Json] = []
         self._unrecorded_trial: Json | None = None
         self._deaths: list[Json] = []
         self._gap = ""
@@ -119,8 +118,7 @@ class Side:
             self._write_death(failure, step)
             return False
         self._first_step = self._first_step or facts
-        if facts.compiled_layer is not None:
-            self.compiled = self.compiled or f"code in {facts.compiled_layer}"
+        self._compiled = facts.compiled
         return True
 
     def run_without_recording(self) -> None:
@@ -158,18 +156,16 @@ class Side:
                     _pool.put_back(self._process)
                     self._process = None
         self.end()
-        gaps = [self._gap] if self._gap else []
-        if self.compiled:
-            gaps.append(
-                f"{self.compiled} is compiled by torch.compile, but can be recorded only eagerly, "
-                "so the compiled kernels did not run"
-            )
+        gap = self._gap
+        if self._device.options.get("compile") == "on" and self._first_step and not self._compiled:
+            gap = gap or "compile=on was asked for, but torch.compile ran all the code eagerly"
+        side = {"backend": self.name, "environment": self._environment, "compiled": self._compiled}
         self.writer.summary = summary | {
-            "side": {"backend": self.name, "environment": self._environment},
+            "side": side,
             "side_index": self.index,
             "signatures": digests_by_layer(self.signatures),
             "notes": list(self._notes_on(self._first_step)) if self._first_step else [],
-            "gap": "; ".join(gaps),
+            "gap": gap,
             "deaths": self._deaths,
             "unrecorded_trial": self._unrecorded_trial,
             "module_trials": self.module_trials,

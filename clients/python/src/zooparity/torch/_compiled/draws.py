@@ -1,0 +1,65 @@
+"""Gives the replays of a graph and of its program the same random numbers.
+
+The compiler draws other numbers than eager code does, and in another order. So in a replay a number
+follows from its position alone, and each draw gets the same ones.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zooparity.torch._compiled import philox
+from zooparity.torch._rules.products import DROPOUT_FACTORS
+from zooparity.torch._witness.calls import Invocation, NoWitnessError
+
+
+def words(positions: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    return philox.words(0, positions, is_on_gpu=False)
+
+
+def uniform(positions: Tensor) -> Tensor:
+    return (torch.as_tensor(words(positions)[0].astype(np.float64)) + 0.5) / 2**32
+
+
+def normal(positions: Tensor) -> Tensor:
+    return torch.special.ndtri(uniform(positions))  # type: ignore[no-any-return]
+
+
+def _positions(shape: Any) -> Tensor:
+    return torch.arange(int(np.prod(shape))).view(tuple(shape))
+
+
+def shared(call: Invocation) -> list[Any] | None:
+    """The results of an operator that the compiler would put into a kernel. None for any other."""
+    kind, positions = call.name.removesuffix("_like"), _positions(call.result.shape)
+    if kind == "native_dropout":
+        kept = uniform(positions) > call.p
+        return [call.input * kept * (1 / (1 - call.p) if call.p < 1 else 0), kept]
+    if kind in ("rand", "uniform"):
+        low = call.get("from", 0)
+        return [low + uniform(positions) * (call.get("to", 1) - low)]
+    if kind in ("randn", "normal"):
+        return [call.get("mean", 0) + normal(positions) * call.get("std", 1)]
+    if kind == "bernoulli":
+        return [uniform(positions) < call.get("p", call.get("self"))]
+    if kind == "randint":
+        low, (first, second) = call.get("low", 0), words(positions)
+        drawn = (first | second << np.uint64(32)) % np.uint64(call.high - low)
+        return [torch.as_tensor(drawn.astype(np.int64)) + low]
+    return None
+
+
+def prepared(call: Invocation) -> Invocation:
+    """For an operator that both run as it is."""
+    if "dropout_p" in call.arguments:
+        kept = uniform(_positions([*call.query.shape[:-1], call.key.shape[-2]])) > call.dropout_p
+        return call.changed(**{DROPOUT_FACTORS: kept / (1 - call.dropout_p)})
+    if call.name not in ("randperm", "multinomial", "poisson", "binomial", "random"):
+        # The compiler may have its own formula for it.
+        raise NoWitnessError(f"it draws random numbers in {call.name}")
+    torch.manual_seed(0)
+    return call.changed(generator=None) if "generator" in call.arguments else call

@@ -1,0 +1,240 @@
+"""All that relies on the private names of Dynamo, the front end of `torch.compile`.
+
+Nothing here changes what is compiled. Importing Dynamo takes seconds, so the hooks wait until the
+user's code does that.
+"""
+
+from __future__ import annotations
+
+import copy
+import importlib.abc
+import importlib.machinery
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from inspect import getclosurevars
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
+
+from zooparity.torch._capture import patches
+from zooparity.torch._capture.sources import users_line
+from zooparity.torch._compiled.plans import Origin, Program
+
+_DYNAMO = "torch._dynamo"
+_CONFIGS = "torch._dynamo.config", "torch._functorch.config", "torch._inductor.config"
+_OF_ZOOPARITY = str(Path(__file__).parents[2])
+
+# Each is entered whenever the compiler is at work.
+while_compiling: list[Callable[[], AbstractContextManager[Any]]] = []
+_on_import: list[Callable[[], object]] = []
+_was_observed = threading.Event()
+
+
+def observe() -> bool:
+    """From now on, compiled code reports to a recorder.
+
+    Returns whether some had been compiled already. That is dropped, and so is compiled again.
+    """
+    if _was_observed.is_set():
+        return False
+    _was_observed.set()
+    if _DYNAMO not in sys.modules:
+        sys.meta_path.insert(0, _ImportWatcher())
+        return False
+    _hook()
+    frames = sys.modules[f"{_DYNAMO}.convert_frame"]
+    codes = [each() for each in frames.input_codes.seen + frames.output_codes.seen]
+    for code in filter(None, codes):
+        torch._C._dynamo.eval_frame.reset_code(code)
+    return bool(codes)
+
+
+class _ImportWatcher(importlib.abc.MetaPathFinder):
+    """Dynamo notes some of PyTorch's functions as it is imported, and must get the real ones."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        spec: Any = name == _DYNAMO and importlib.machinery.PathFinder.find_spec(name, path)
+        if not spec:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_and_hook(module: Any) -> None:
+            with compiling():
+                execute(module)
+                for each in [_hook, *_on_import]:
+                    each()
+
+        spec.loader.exec_module = execute_and_hook
+        return spec
+
+
+def listener() -> Any:
+    """The CompiledCode of the recorder that is at work on this thread, or None."""
+    modes = reversed(_get_current_dispatch_mode_stack())
+    return next((each.compiled for each in modes if hasattr(each, "compiled")), None)
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    with ExitStack() as stack:
+        for enter in [patches.suspended, _disable_current_modes, *while_compiling]:
+            stack.enter_context(enter())
+        yield
+
+
+def _hook() -> None:
+    frames = sys.modules[f"{_DYNAMO}.convert_frame"]
+    graphs = sys.modules[f"{_DYNAMO}.output_graph"].OutputGraph
+    convert, call_backend = frames.CatchErrorsWrapper.__call__, graphs.call_user_compiler
+
+    def convert_frame(wrapper: Any, frame: Any, *arguments: Any) -> Any:
+        if frame.f_code.co_filename.startswith(_OF_ZOOPARITY):
+            return frames.ConvertFrameReturn()
+        with compiling():
+            return convert(wrapper, frame, *arguments)
+
+    def compile_graph(output: Any, graph: Any, inputs: Any) -> Any:
+        from zooparity.torch._compiled import inductor
+
+        program = _program_of(graph, output.compiler_fn, inputs)
+        inductor.observe()
+        compiled = call_backend(output, graph, inputs)
+
+        def call(*args: Any) -> Any:
+            if (recorder := listener()) is None:
+                return compiled(*args)
+            return recorder.call(program, compiled, args, _variables_of(output_code))
+
+        output_code = output.root_tx.f_code.co_filename, output.root_tx.f_code.co_name
+        return call
+
+    frames.CatchErrorsWrapper.__call__, graphs.call_user_compiler = convert_frame, compile_graph
+
+
+def _variables_of(code: tuple[str, str]) -> dict[str, Any]:
+    """Those of the compiled function that is running, by the names that Origin.path uses."""
+    frame: Any = sys._getframe()
+    while frame and (frame.f_code.co_filename, frame.f_code.co_name) != code:
+        frame = frame.f_back
+    if frame is None:
+        return {}
+    variables = frame.f_locals
+    modules = {name: x for name, x in variables.items() if not isinstance(x, torch.Tensor)}
+    # Before Python 3.13 it is a snapshot that the frame keeps, and that would keep tensors alive.
+    if isinstance(variables, dict) and sys.gettrace() is None:
+        variables.clear()
+    return {"L": modules, "G": frame.f_globals}
+
+
+def _program_of(graph: Any, compiler: Any, inputs: Any) -> Program:
+    backend = _backend_of(compiler)
+    name = getattr(backend, "compiler_name", None) or getattr(backend, "__name__", "a backend")
+    config = getattr(backend, "config", {})
+    graphs_by_default = importlib.import_module(_CONFIGS[-1]).triton.cudagraphs
+    uses_graphs = name == "cudagraphs" or (
+        name == "inductor" and config.get("triton.cudagraphs", graphs_by_default)
+    )
+    is_on_gpu = any(isinstance(each, torch.Tensor) and each.is_cuda for each in inputs)
+    own = _copy_of(graph)
+    computing = (each for each in own.graph.nodes if each.op.startswith("call"))
+    origins = {node: origin_of(node) for node in computing}
+    return Program(own, origins, name, backend, bool(uses_graphs and is_on_gpu))
+
+
+def _copy_of(graph: Any) -> torch.fx.GraphModule:
+    """A backend may rewrite the graph in place."""
+    own = torch.fx.GraphModule(graph, copy.deepcopy(graph.graph))
+    for node in own.graph.nodes:
+        node.meta = {key: node.meta.get(key) for key in ("nn_module_stack", "stack_trace")}
+    for name, child in own.named_children():
+        if isinstance(child, torch.fx.GraphModule):
+            setattr(own, name, _copy_of(child))
+    return own
+
+
+def origin_of(node: Any) -> Origin:
+    """For a node of any graph on the way from the user's code to its kernels."""
+    target = node.meta.get("original_aten") or node.target
+    modules = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
+    lines = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    return Origin(
+        str(getattr(target, "__name__", target)).partition(".")[0],
+        next((path for path, _ in reversed(modules.values())), ""),
+        users_line(reversed(lines)),
+    )
+
+
+def _backend_of(compiler: Any) -> Any:
+    while inner := getattr(compiler, "_torchdynamo_orig_backend", None):
+        compiler = inner
+    return compiler
+
+
+def compiled_anew(value: Any) -> tuple[Any, ...] | None:
+    """For pickle: how to make this module or function of `torch.compile` again. Otherwise None."""
+    if (frontend := sys.modules.get(f"{_DYNAMO}.eval_frame")) is None:
+        return None
+    if isinstance(value, frontend.OptimizedModule):
+        context, original = value.dynamo_ctx, value._orig_mod
+    elif isinstance(value, FunctionType) and value.__code__.co_name == "compile_wrapper":
+        context = getclosurevars(value).nonlocals["self"]
+        original = vars(value)["_torchdynamo_orig_callable"]
+        if original.__code__.co_filename.endswith("external_utils.py"):
+            original = getclosurevars(original).nonlocals["fn"]
+    else:
+        return None
+    if not isinstance(context, frontend.OptimizeContext):
+        return None
+    return _compile, (original, _backend_of(context.callback), context.fullgraph, context._dynamic)
+
+
+def _compile(original: Any, backend: Any, fullgraph: bool, dynamic: bool | None) -> Any:
+    optimize = importlib.import_module(_DYNAMO).optimize
+    return optimize(backend=backend, nopython=fullgraph, dynamic=dynamic)(original)
+
+
+def changed_settings() -> dict[str, dict[str, Any]]:
+    """The compiler's options that this process has set, by their module."""
+    modules = {name: sys.modules[name] for name in _CONFIGS if name in sys.modules}
+    changed = {name: each._get_dict(skip_default=True) for name, each in modules.items()}
+    return {name: options for name, options in changed.items() if options}
+
+
+@contextmanager
+def with_settings(settings: dict[str, dict[str, Any]]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for name, options in settings.items():
+            stack.enter_context(importlib.import_module(name).patch(options))
+        yield
+
+
+@contextmanager
+def eagerly() -> Iterator[None]:
+    """Inside, code that is compiled runs as it was written."""
+    with ExitStack() as stack:
+        _on_import.append(
+            enter := lambda: stack.enter_context(torch.compiler.set_stance("force_eager"))
+        )
+        stack.callback(_on_import.remove, enter)
+        if _DYNAMO in sys.modules:
+            enter()
+        yield
+
+
+def forget_compiled_code() -> None:
+    """What one model has taught the compiler about shapes must not reach the next."""
+    if _DYNAMO in sys.modules:
+        torch.compiler.reset()
+
+
+def never_trace(function: Callable[..., Any]) -> None:
+    """Nor whatever it calls."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))

@@ -1,0 +1,76 @@
+"""Puts compiled code to the judge, and says where in the model each result belongs."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from zooparity.torch._capture.events import Event, FusedOperation
+from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.modules import ROOT, ModuleCall
+from zooparity.torch._compiled.calls import GraphCall, Key, common_layer
+from zooparity.torch._compiled.graphs import OF_REPLAY, Result, testify_to_graph
+from zooparity.torch._compiled.kernels import lower_launch
+from zooparity.torch._compiled.narrowing import first_stray, operations_behind
+from zooparity.torch._compiled.noise import FactorUnit
+from zooparity.torch._rules.base import Operation
+from zooparity.torch._witness.calls import NoWitnessError
+from zooparity.torch._witness.lowering import measured
+from zooparity.trace import Phase
+
+_MOST_OPERATIONS = 64
+
+
+class Placed(NamedTuple):
+    operation: Operation
+    # It gives the layer, the source and the user's operations.
+    event: Event
+    phase: Phase
+
+
+def witness_launch(event: Event) -> list[Operation]:
+    """Both raise NoWitnessError."""
+    return measured(lambda: lower_launch(event))
+
+
+def witness_graph(call: GraphCall, factor_unit: FactorUnit) -> list[Placed]:
+    return [_placed(call, each) for each in measured(lambda: testify_to_graph(call, factor_unit))]
+
+
+def _placed(call: GraphCall, result: Result) -> Placed:
+    layer, phase, name = _place_of(call, result.key)
+    operation = result.testimony.operation([], result.operands, 0)
+    name = ".".join(filter(None, [name, result.testimony.name]))
+    operation.outputs = {name: next(iter(operation.outputs.values()))}
+    event = replace(call.event, scope=ModuleCall(layer))
+    if result.is_far and (suspects := _suspects(call, result)):
+        # Those that only pass a value on, such as a cast, are often the caller's.
+        layers = [each.layer for each in suspects if each.layer != call.scope.layer]
+        event.scope = ModuleCall(common_layer(layers) if layers else call.scope.layer)
+        event.source = next((x.source for x in reversed(suspects) if x.source), call.source)
+        event.fused = suspects[-_MOST_OPERATIONS:]
+    return Placed(operation, event, phase)
+
+
+def _suspects(call: GraphCall, result: Result) -> list[FusedOperation]:
+    strays = []
+    with suppress(NoWitnessError):
+        if result.testimony.method == OF_REPLAY:
+            strays = measured(lambda: first_stray(call, result.key))
+    return strays or operations_behind(call, result.key)
+
+
+def _place_of(call: GraphCall, key: Key) -> tuple[str, Phase, str]:
+    """A parameter's gradient and its new value belong to its layer."""
+    if key.kind == "value" and key.place < call.outputs:
+        return call.scope.layer, "forward", f"output{key.place or ''}"
+    place = key.place if key.kind == "gradient" else key.place - call.outputs
+    argument = call.compiled.arguments[place]
+    given = argument.version.settled().given_as if isinstance(argument, Operand) else None
+    is_weight = given is not None and given[1] != "constant" and not given[1].startswith("input")
+    layer, name = given if given and is_weight else (call.scope.layer, f"input{place}")
+    if key.kind == "gradient":
+        return layer, "backward_weights" if is_weight else "backward_data", f"{name}_gradient"
+    is_update = any(each.is_update for each in call.compiled.events())
+    return layer or ROOT, "update" if is_update else "forward", f"{name}_afterwards"

@@ -1,0 +1,282 @@
+"""A compiled graph must compute what the user's program does, whatever compiled it."""
+
+import pytest
+import torch
+import zooparity
+from faulty import Applies, around, is_second, placed
+from generated_kernels import forget_kernels
+from torch import nn
+from torch._dynamo.backends.common import aot_autograd
+from torch.utils.checkpoint import checkpoint
+from zooparity.testing import assert_parity
+from zooparity.torch import audit, compare
+from zooparity.v1 import report_pb2 as api
+
+aten = torch.ops.aten
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    forget_kernels()
+    torch.manual_seed(1)
+
+
+def doubling(graph, _):
+    return lambda *inputs: [2 * each for each in graph(*inputs)]
+
+
+def doubled(target):
+    return torch.compile(target, backend=doubling)
+
+
+@doubled
+def imported_and_compiled(x):
+    return x.relu()
+
+
+def in_place(module):
+    module.compile(backend=doubling)
+    return module
+
+
+def with_compiled_forward(module):
+    module.forward = doubled(module.forward)
+    return module
+
+
+class Rectifier(nn.Module):
+    def forward(self, x):
+        return x.relu()
+
+
+class CallsCompiled(nn.Module):
+    def forward(self, x):
+        return imported_and_compiled(x)
+
+
+class CompilesAsItRuns(nn.Module):
+    def forward(self, x):
+        return torch.compile(lambda x: x + x, fullgraph=True, backend=doubling)(x)
+
+
+FORMS = {
+    "model": lambda: (doubled(around(nn.ReLU())[0]), None, "(model)"),
+    "model in place": lambda: (in_place(around(Rectifier())[0]), None, "middle"),
+    "child": lambda: (around(doubled(nn.ReLU()))[0], None, "middle"),
+    "child in place": lambda: (around(in_place(Rectifier()))[0], None, "middle"),
+    "method": lambda: (around(with_compiled_forward(nn.ReLU()))[0], None, "middle"),
+    "function": lambda: (around(Applies(doubled(lambda x: x + x)))[0], None, "middle"),
+    "imported function": lambda: (around(CallsCompiled())[0], None, "middle"),
+    "as it runs": lambda: (around(CompilesAsItRuns())[0], None, "middle"),
+    "loss": lambda: (around(nn.ReLU())[0], doubled(lambda y: y.mean()), "loss"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_wrong_compiler_is_found_in_each_form(form):
+    (model, loss, layer), x = FORMS[form](), around(nn.ReLU())[1]
+    # With the caller's cache warm.
+    (loss or torch.sum)(model(x))
+    report = compare(model, x, loss, devices=["cpu"], seed=1)
+    assert placed(report) == [("wrong", 0, layer, "forward")]
+    assert report.findings[0].implementation == "doubling"
+
+
+def test_the_key_turns_the_compiler_off():
+    model, x = around(doubled(nn.ReLU()))
+    report = compare(model, x, devices=["cpu:compile=off", "cpu"], seed=1)
+    assert placed(report) == [("wrong", 1, "middle", "forward")]
+    assert [len(side.compiled) for side in report.sides] == [0, 1]
+
+
+def test_code_that_the_compiler_leaves_alone_is_no_answer_to_the_key():
+    function = torch.compiler.disable(lambda x: x + x)
+    assert_parity(compare(function, torch.ones(3), devices=["cpu"]))
+    report = compare(lambda x: function(x), torch.ones(3), devices=["cpu:compile=on"])
+    assert report.verdict == zooparity.VERDICT_INCONCLUSIVE
+    assert "ran all the code eagerly" in report.reason
+
+
+def test_a_program_that_differs_between_the_sides_is_still_found(devices):
+    model, x = around(Applies(lambda x: x * (1 + is_second(x))))
+    report = compare(torch.compile(model, backend="aot_eager"), x, devices=devices)
+    assert report.verdict == zooparity.VERDICT_FAIL
+
+
+def audited(function, *inputs):
+    with audit() as result:
+        outputs = function(*inputs)
+        outputs = outputs if isinstance(outputs, tuple) else [outputs]
+        loss = sum(each.float().sin().sum() for each in outputs)
+        if loss.requires_grad:
+            loss.backward()
+    return result.report
+
+
+def replacing(old, new):
+    """A pass that gives each call of one operator another."""
+
+    def rewrite(graph):
+        for node in graph.find_nodes(op="call_function", target=old):
+            node.target = new
+
+    return rewrite
+
+
+def rewriting(forward=None, backward=None):
+    """A backend with these passes."""
+
+    def compiler(rewrite):
+        def run(module, _):
+            if rewrite:
+                rewrite(module.graph)
+                module.recompile()
+            return module
+
+        return run
+
+    return aot_autograd(fw_compiler=compiler(forward), bw_compiler=compiler(backward))
+
+
+def deep():
+    layers = [each for _ in range(12) for each in (nn.Linear(16, 16), nn.LayerNorm(16), nn.ReLU())]
+    layers[20] = nn.GELU()
+    return nn.Sequential(*layers), torch.randn(8, 16)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_slightly_wrong_rewrite_is_found_and_placed_in_a_deep_network(device, dtype):
+    def approximate(graph):
+        for node in graph.find_nodes(op="call_function", target=aten.gelu.default):
+            node.target = lambda x: aten.gelu(x) * 1.01
+
+    model, x = (each.to(device, dtype) for each in deep())
+    assert_parity(audited(torch.compile(model, backend=rewriting()), x))
+    report = audited(torch.compile(model, backend=rewriting(approximate)), x)
+    assert [each[0::3] for each in placed(report)] == [("wrong", "forward")]
+
+
+def test_a_wrong_pass_of_inductor_is_narrowed_to_its_module(device):
+    model = nn.Sequential(
+        nn.Linear(8, 8), nn.Sigmoid(), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 2)
+    )
+    options = {"post_grad_custom_post_pass": replacing(aten.tanh.default, aten.sin.default)}
+    with torch.no_grad(), torch._inductor.config.patch(options):
+        report = compare(torch.compile(model), torch.randn(4, 8), devices=[device], seed=1)
+    assert placed(report) == [("wrong", 0, "3", "forward")]
+    assert report.findings[0].op == "compiled_graph"
+
+
+def test_a_wrong_gradient(device):
+    backend = rewriting(backward=replacing(aten.tanh_backward.default, aten.mul.Tensor))
+    model, x = (each.to(device) for each in around(nn.Tanh()))
+    report = audited(torch.compile(model, backend=backend), x)
+    assert [each[0::3] for each in placed(report)] == [("wrong", "backward_weights")]
+
+
+def forgets_a_write(graph, _):
+    return lambda *inputs: graph(*(each.clone() for each in inputs))
+
+
+def widens(graph, _):
+    return lambda *inputs: [each.double() for each in graph(*inputs)]
+
+
+def in_16_bits(graph, _):
+    return lambda *inputs: [each.float() for each in graph(*(x.bfloat16() for x in inputs))]
+
+
+def unseen(change):
+    """A backend whose kernels pass no dispatcher."""
+
+    def backend(graph, _):
+        def run(*inputs):
+            with torch._C._DisableTorchDispatch():
+                return [change(each) for each in graph(*inputs)]
+
+        return run
+
+    return backend
+
+
+@pytest.mark.parametrize(
+    "backend", [forgets_a_write, widens, in_16_bits, unseen(lambda y: y * 1.01)]
+)
+def test_a_lost_write_another_type_and_hidden_faults_are_found(backend):
+    def counts(x, count):
+        count += 1
+        return x.exp()
+
+    inputs = torch.randn(9, 5), torch.zeros(3)
+    report = audited(torch.compile(counts, backend=backend), *inputs)
+    assert report.findings[0].op == "compiled_graph"
+
+
+def test_hidden_kernels_pass_as_a_whole_unless_they_draw():
+    backend = unseen(lambda y: y)
+    report = audited(torch.compile(lambda x: x.exp().sum(0), backend=backend), torch.randn(9, 5))
+    assert_parity(report)
+    assert "cannot see" in report.sides[0].compiled[0].judged_whole_because
+
+    report = audited(torch.compile(nn.Dropout(), backend=backend), torch.randn(9, 5))
+    assert report.verdict == zooparity.VERDICT_INCONCLUSIVE
+
+
+class Halves(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * x
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient / 2
+
+
+def test_the_compiler_hides_no_wrong_gradient_of_the_users():
+    compiled = torch.compile(lambda x: Halves.apply(x) + 1, backend="aot_eager", fullgraph=True)
+    report = audited(compiled, torch.randn(9, requires_grad=True))
+    assert "not the derivative" in str(report)
+    assert report.verdict == zooparity.VERDICT_INCONCLUSIVE
+
+
+def views(x):
+    y = x.exp()
+    return y, y[0], y[1:].t(), y.sum() * y
+
+
+def changes_its_input(x):
+    y = x.clone()
+    torch._dynamo.graph_break()
+    y[1:].mul_(3)
+    return y.sin()
+
+
+PROGRAMS = {
+    "views": views,
+    "a changed input": changes_its_input,
+    "dropout": lambda x: nn.functional.dropout(x, 0.3) * torch.rand_like(x),
+    "a checkpoint": lambda x: checkpoint(torch.sin, x * 2, use_reentrant=False),
+    "a branch": lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)),
+    "complex numbers": lambda x: torch.view_as_real(torch.view_as_complex(x.view(-1, 2)) * 1j),
+    "a tie": lambda x: x.relu().amax(0) + x.clamp(0, 0).sum(0),
+}
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"])
+def test_healthy_programs_pass(device, backend):
+    for name, program in PROGRAMS.items():
+        x = torch.randn(5, 6, device=device, requires_grad=True)
+        report = audited(torch.compile(program, backend=backend), x)
+        assert report.verdict == api.VERDICT_PASS, (name, str(report))
+        assert report.sides[0].compiled
+
+
+def test_a_compiled_block_in_a_checkpoint_and_two_backward_passes(device):
+    block = torch.compile(nn.Sequential(nn.Linear(6, 6), nn.Tanh()).to(device), backend="aot_eager")
+    x = torch.randn(5, 6, device=device, requires_grad=True)
+    with audit() as result:
+        checkpoint(block, x, use_reentrant=False).sum().backward()
+        y = block(x)
+        y.sum().backward(retain_graph=True)
+        y.square().sum().backward()
+    assert_parity(result.report)
