@@ -129,6 +129,7 @@ def operator_of(function: Any) -> Operator:
     )
     unread = [each.name for each in schema.arguments if each.is_out]
     takes_a_shape = "::" not in name and (name.endswith("_like") or name.startswith("new_"))
+    takes_a_shape |= name in ("copy", "fill", "zero")
     if (name.removeprefix("_foreach_") in _OVERWRITE and written) or takes_a_shape:
         unread.append("self")
     if name == "rrelu_with_noise":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -235,7 +236,7 @@ class StepWriter:
     ) -> None:
         layer = event.scope.layer
         # A compiler's results must not be taken for those of the same name on an eager side.
-        stem = event.kernel if event.launch else family
+        stem = re.sub(r"_fused.*?(_\d+)?$", r"\1", event.kernel) if event.launch else family
         stem = f"compiled_{stem}" if event.graph and event.operator else stem
         inputs = [self._step.witness(array) for array in operation.witness]
         inputs += [self._view(array, layer) for array in operation.inputs]

@@ -283,7 +283,11 @@ class CompiledCode:
             launch.results[buffer] = operand_of(tensor, versions[storage])
             own = event.graph.fused(loops[buffer].origins) if buffer in loops else event.fused
             layer = own[-1].layer if own else event.scope.layer
-            launch.layers[buffer] = recorder.owner_of(storage) if layer == ROOT else layer
+            before = launch.before.get(where.key) if buffer in launch.kernel.mutated else None
+            if layer == ROOT:
+                given_as = before and before.version.given_as
+                layer = given_as[0] if given_as else recorder.owner_of(storage)
+            launch.layers[buffer] = layer
         event.results = list(launch.results.values())
         recorder.append(event)
 

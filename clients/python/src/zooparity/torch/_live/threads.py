@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 from typing import Any
-from unittest.mock import patch
 
 import torch
 
 from zooparity.torch._capture.operators import Interceptor, operator_of
+from zooparity.torch._capture.patches import patched
 from zooparity.torch._case import tensors_in
 
 # It is told the operator's name, and the tensors that it writes in place.
@@ -72,8 +72,8 @@ def watching_threads(on_work: OnWork, is_exempt: Callable[[], bool]) -> Iterator
 
     try:
         with (
-            patch.object(threading.Thread, "start", watched_start),
-            patch.object(ThreadPoolExecutor, "submit", watched_submit),
+            patched(threading.Thread, "start", watched_start),
+            patched(ThreadPoolExecutor, "submit", watched_submit),
         ):
             yield
     finally:
@@ -89,7 +89,7 @@ def watching_processes(on_start: Callable[[], None]) -> Iterator[None]:
             on_start()
             return start(*args, **kwargs)
 
-        return patch.object(owner, name, noted)
+        return patched(owner, name, noted)
 
     with noting(os, "fork"), noting(BaseProcess, "start"), noting(subprocess.Popen, "__init__"):
         yield
