@@ -108,7 +108,9 @@ class LiveRecorder(Recorder):
         self._case.tensors.clear()
 
     def call_module(self, call: Any, module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
-        if not self._sees_this_thread(f"called a {type(module).__name__}"):
+        # A backend may hand back its graph as a module, which is no layer of the user's.
+        is_graph = isinstance(module, torch.fx.GraphModule) and self.compiled.current() is not None
+        if is_graph or not self._sees_this_thread(f"called a {type(module).__name__}"):
             return call(module, *args, **kwargs)
         with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
             layer = self._adopt(module, (args, kwargs))
