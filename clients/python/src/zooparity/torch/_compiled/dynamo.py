@@ -144,14 +144,18 @@ def _program_of(graph: Any, compiler: Any, inputs: Any) -> Program:
     own = _copy_of(graph)
     computing = (each for each in own.graph.nodes if each.op.startswith("call"))
     origins = {node: origin_of(node) for node in computing}
-    return Program(own, origins, name, backend, bool(uses_graphs and is_on_gpu))
+    return Program(own, origins, name, backend, bool(uses_graphs and is_on_gpu), changed_settings())
 
 
 def _copy_of(graph: Any) -> torch.fx.GraphModule:
     """A backend may rewrite the graph in place."""
     own = torch.fx.GraphModule(graph, copy.deepcopy(graph.graph))
     for node in own.graph.nodes:
+        example = node.meta.get("example_value") if node.op == "placeholder" else None
         node.meta = {key: node.meta.get(key) for key in ("nn_module_stack", "stack_trace")}
+        # The symbol of a dynamic number, or those of a tensor's lengths.
+        lengths = [str(each) for each in getattr(example, "shape", ())]
+        node.meta["sizes"] = str(example) if isinstance(example, torch.SymInt) else lengths
     for name, child in own.named_children():
         if isinstance(child, torch.fx.GraphModule):
             setattr(own, name, _copy_of(child))

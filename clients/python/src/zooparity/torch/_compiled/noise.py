@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from zooparity.torch._capture.events import Event, flattened, operands_in
-from zooparity.torch._capture.lowering import rules_of
 from zooparity.torch._capture.memory import Operand
 from zooparity.torch._compiled.calls import Key, Tape
 from zooparity.torch._compiled.replay import Replay
@@ -82,10 +81,15 @@ def _rounds_nothing(event: Event, inputs: list[Operand]) -> bool:
     finest = min((unit_of(each.dtype) for each in inputs if unit_of(each.dtype)), default=0)
     if any(unit_of(each.dtype) > finest for each in results):
         return False
-    is_exact = event.name in REFERENCES and REFERENCES[event.name].is_exact
-    moves = any(rule.types == "any" for rule in rules_of(event)[:1])
-    is_maximum = "max_pool" in event.name and "backward" not in event.name
-    return moves or is_exact or is_maximum or event.name in _SELECTIONS
+    return only_selects(event.name)
+
+
+def only_selects(name: str) -> bool:
+    """Whether this operator computes no new values, unless it also casts them."""
+    is_exact = name in REFERENCES and REFERENCES[name].is_exact
+    rule = RULES.get(name) or EXACT_RULES.get(name)
+    is_maximum = "max_pool" in name and "backward" not in name
+    return bool(rule and rule.types == "any") or is_exact or is_maximum or name in _SELECTIONS
 
 
 def spreads(

@@ -108,6 +108,8 @@ class Program:
     compiler: str
     backend: Any
     uses_cuda_graphs: bool
+    # The compiler's options that differed from their defaults, by their module.
+    settings: dict[str, dict[str, Any]]
 
     @property
     def source(self) -> str:

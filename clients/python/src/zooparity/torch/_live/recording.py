@@ -31,8 +31,12 @@ from zooparity.torch._live.conditions import Conditions, ConditionsCache
 from zooparity.torch._live.layers import Layers
 from zooparity.torch._live.recorder import OTHER_THREAD, LiveRecorder
 from zooparity.torch._precision import Precisions
+from zooparity.torch._reproducers.graphs.findings import GraphReproducers
+from zooparity.torch._reproducers.graphs.jobs import is_compiled, save_job
+from zooparity.torch._reproducers.script import lines_of
 from zooparity.torch._reproducers.writing import scripts_for
 from zooparity.torch._rules.base import Operation
+from zooparity.torch._scratch import scratch_folder
 from zooparity.torch._witness.calls import NoWitnessError
 from zooparity.trace import Json, Phase, Step, Writer
 from zooparity.v1 import report_pb2
@@ -199,6 +203,7 @@ class Recording:
         """Sets `reproducer` in each finding that gets one."""
         worded = [x for x in report.findings if x.HasField("operation") and x.HasField("wording")]
         names: dict[_Key, str] = {}
+        graphs = GraphReproducers()
         for number, finding in enumerate(worded[:_MOST_REPRODUCERS]):
             key, step = _key_of(finding), self._steps[finding.step]
             if key not in step.origins or key not in step.conditions:
@@ -207,6 +212,12 @@ class Recording:
             path = folder / f"{number}-{layer}-{key[1]}.py"
             path.unlink(missing_ok=True)
             conditions = step.conditions[key]
+            if is_compiled(origin := step.origins[key][0]):
+                with scratch_folder() as scratch, suppress(NoVerdictError):
+                    job = scratch / "graph"
+                    apart(partial(save_job, origin, conditions.device, conditions.settings, job))
+                    names[key] = graphs.write(finding, job, path)
+                continue
             work = partial(_write_reproducer, *step.origins[key], conditions, finding, path)
             # A smaller call may crash. The script from before it is then kept.
             with activity("writing reproducers", number, len(worded)), suppress(NoVerdictError):
@@ -304,8 +315,6 @@ def _key_of(finding: Finding) -> _Key:
 def _write_reproducer(
     origin: Event | Node, result: Any, conditions: Conditions, finding: Finding, path: Path
 ) -> None:
-    lines = [finding.wording.title, *finding.wording.evidence]
-    lines += [f"called at {finding.source}"] if finding.source else []
     device, settings = conditions.device, conditions.settings
     own = ConditionsCache().now(torch.device(device.name)).settings
     # Applying settings spells them anew, so those of a program that has kept them are left alone.
@@ -318,5 +327,5 @@ def _write_reproducer(
         if differs:
             stack.callback(own.apply)
             settings.apply()
-        for text in scripts_for(origin, result, lines, device, settings):
+        for text in scripts_for(origin, result, lines_of(finding), device, settings):
             path.write_text(text, encoding="utf-8")

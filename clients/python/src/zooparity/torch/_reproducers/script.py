@@ -11,9 +11,10 @@ import torch
 
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._reproducers.operands import literal
+from zooparity.v1.report_pb2 import Finding
 
 # Each is included if the rest of the script calls it.
-_HELPERS = {
+HELPERS = {
     "seeded": """
 def seeded(count, seed, mean, std):
     generator = torch.Generator().manual_seed(seed)
@@ -109,7 +110,7 @@ class Script:
     def text(self, arguments: dict[str, Any], check: str) -> str:
         listed = "".join(f'        "{name}": {literal(x)},\n' for name, x in arguments.items())
         body = f"def arguments():\n    return {{\n{listed}    }}\n\n\n{self._caller()}\n{check}"
-        helpers = [text for name, text in _HELPERS.items() if f"{name}(" in body]
+        helpers = [text for name, text in HELPERS.items() if f"{name}(" in body]
         return "\n".join([self._header(), *helpers, "", body])
 
     def _caller(self) -> str:
@@ -129,23 +130,10 @@ class Script:
         return f"{text}    return results[{self.result}]\n"
 
     def _header(self) -> str:
-        facts = self.settings.describe(self.device)
-        versions = [facts["library"], f"Python {platform.python_version()}", facts["device"]]
-        if self.device.kind == "cuda":
-            versions += [f"CUDA {torch.version.cuda}", f"cuDNN {facts['cudnn']}"]
-        notes = [
-            *self.finding,
-            "",
-            f"Seen with {', '.join(versions)}.",
-            "It exits with 1 while the fault is there.",
-        ]
-        namespace = self.function.namespace
+        namespace, last_notes = self.function.namespace, []
         if namespace not in ("aten", "torchvision"):
-            notes.append(f"First import whatever defines the operators of {namespace}.")
-        # Comments, since a layer's name or a path could end a string.
-        comments = [
-            f"# {line}".rstrip() for note in notes for line in textwrap.wrap(note, 98) or [""]
-        ]
+            last_notes.append(f"First import whatever defines the operators of {namespace}.")
+        comments = comments_on(self.finding, self.device, self.settings, *last_notes)
         imports = [
             "import sys",
             "",
@@ -156,34 +144,52 @@ class Script:
             f'DEVICE = torch.device("{self.device.name}")',
             f"OPERATOR = torch.ops.{self.function}",
         ]
-        return "\n".join([*comments, "", *imports, "", *constants, *self._settings(), ""])
-
-    def _settings(self) -> list[str]:
-        settings, precisions = self.settings, self.settings.precisions
-        lines = [f"torch.use_deterministic_algorithms(True, warn_only={settings.deterministic[1]})"]
-        lines *= settings.deterministic[0]
-        if self.device.kind == "cpu":
-            return [
-                *lines,
-                f"torch.set_num_threads({settings.threads})",
-                f"torch.backends.mkldnn.enabled = {settings.onednn}",
-                *(
-                    f'torch.backends.mkldnn.{name}.fp32_precision = "{precisions.on_cpu[key]}"'
-                    for key, name in (("convolution", "conv"), ("matmul", "matmul"), ("rnn", "rnn"))
-                    if precisions.on_cpu[key] in ("tf32", "bf16")
-                ),
-            ]
-        sums = precisions.narrow_sums
-        if self.generator_state:
+        lines = settings_lines(self.device, self.settings)
+        if self.generator_state and self.device.kind == "cuda":
             state = f"torch.tensor({self.generator_state}, dtype=torch.uint8)"
             lines.append(f"torch.cuda.set_rng_state({state}, DEVICE)")
+        return "\n".join([*comments, "", *imports, "", *constants, *lines, ""])
+
+
+def lines_of(finding: Finding) -> list[str]:
+    called = [f"called at {finding.source}"] if finding.source else []
+    return [finding.wording.title, *finding.wording.evidence, *called]
+
+
+def comments_on(finding: list[str], device: Device, settings: Settings, *last: str) -> list[str]:
+    """The first lines of a script. They are comments, since a name could end a string."""
+    facts = settings.describe(device)
+    versions = [facts["library"], f"Python {platform.python_version()}", facts["device"]]
+    if device.kind == "cuda":
+        versions += [f"CUDA {torch.version.cuda}", f"cuDNN {facts['cudnn']}"]
+    seen = f"Seen with {', '.join(versions)}."
+    notes = [*finding, "", seen, "It exits with 1 while the fault is there.", *last]
+    return [f"# {line}".rstrip() for note in notes for line in textwrap.wrap(note, 98) or [""]]
+
+
+def settings_lines(device: Device, settings: Settings) -> list[str]:
+    precisions = settings.precisions
+    lines = [f"torch.use_deterministic_algorithms(True, warn_only={settings.deterministic[1]})"]
+    lines *= settings.deterministic[0]
+    if device.kind == "cpu":
         return [
             *lines,
-            f"torch.backends.cudnn.enabled = {settings.cudnn}",
-            f"torch.backends.cudnn.benchmark = {settings.cudnn_benchmark}",
-            f"torch.backends.cudnn.deterministic = {settings.cudnn_deterministic}",
-            f"torch.backends.cudnn.allow_tf32 = {precisions.on_gpu['convolution'] == 'tf32'}",
-            f"torch.backends.cuda.matmul.allow_tf32 = {precisions.on_gpu['matmul'] == 'tf32'}",
-            f"torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = {sums['bf16']}",
-            f"torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = {sums['f16']}",
+            f"torch.set_num_threads({settings.threads})",
+            f"torch.backends.mkldnn.enabled = {settings.onednn}",
+            *(
+                f'torch.backends.mkldnn.{name}.fp32_precision = "{precisions.on_cpu[key]}"'
+                for key, name in (("convolution", "conv"), ("matmul", "matmul"), ("rnn", "rnn"))
+                if precisions.on_cpu[key] in ("tf32", "bf16")
+            ),
         ]
+    sums = precisions.narrow_sums
+    return [
+        *lines,
+        f"torch.backends.cudnn.enabled = {settings.cudnn}",
+        f"torch.backends.cudnn.benchmark = {settings.cudnn_benchmark}",
+        f"torch.backends.cudnn.deterministic = {settings.cudnn_deterministic}",
+        f"torch.backends.cudnn.allow_tf32 = {precisions.on_gpu['convolution'] == 'tf32'}",
+        f"torch.backends.cuda.matmul.allow_tf32 = {precisions.on_gpu['matmul'] == 'tf32'}",
+        f"torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = {sums['bf16']}",
+        f"torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = {sums['f16']}",
+    ]

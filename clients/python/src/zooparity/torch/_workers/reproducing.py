@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from zooparity.torch._devices import Device
+from zooparity.torch._reproducers.graphs.findings import GraphReproducers
+from zooparity.torch._reproducers.script import lines_of
 from zooparity.torch._workers.process import Failure
 from zooparity.torch._workers.session import Wanted
 from zooparity.torch._workers.side import Side
@@ -40,15 +42,16 @@ def write_reproducers(
     for number, finding in enumerate(worded[:_MOST_FILES]):
         phase = Phase.Name(finding.phase).removeprefix("PHASE_").lower()
         layer = re.sub("[^A-Za-z0-9]", "_", finding.layer[:_LONGEST_LAYER])
-        lines = [finding.wording.title, *finding.wording.evidence]
-        lines += [f"called at {finding.source}"] if finding.source else []
         path = folder.absolute() / f"{number}-{layer}-{phase}.py"
         path.unlink(missing_ok=True)
         key = finding.layer, phase, finding.tensor
-        wanted[finding.side][finding.step].append(
-            (finding, Wanted(key, lines, path, scratch / path.name))
+        script = Wanted(
+            key, lines_of(finding), path, scratch / path.name, scratch / f"{number}.graph"
         )
+        script.job.unlink(missing_ok=True)
+        wanted[finding.side][finding.step].append((finding, script))
 
+    graphs = GraphReproducers(scratch / "setup" if has_setup else None)
     for index, by_step in wanted.items():
         # Its trace has a name of its own, so that the one which was judged stays.
         side = Side(len(devices) + index, devices[index], scratch, timeout, will_repeat=False)
@@ -61,7 +64,9 @@ def write_reproducers(
         finally:
             side.close()
         for finding, script in (each for pairs in by_step.values() for each in pairs):
-            if script.path.exists():
+            if script.job.exists():
+                finding.reproducer = graphs.write(finding, script.job, script.path)
+            elif script.path.exists():
                 finding.reproducer = script.path.name
                 if not has_setup:
                     _keep_one_that_fails(script, timeout)

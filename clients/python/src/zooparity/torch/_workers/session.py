@@ -24,6 +24,7 @@ from zooparity.torch._case import Case, SeededLoss, compact, map_tensors, tensor
 from zooparity.torch._compiled import dynamo
 from zooparity.torch._compiled.summary import Summary
 from zooparity.torch._devices import Device, Settings
+from zooparity.torch._reproducers.graphs.jobs import is_compiled, save_job
 from zooparity.torch._reproducers.writing import scripts_for
 from zooparity.torch._witness.calls import NoWitnessError
 from zooparity.torch._witness.results import (
@@ -79,6 +80,8 @@ class Wanted:
     path: Path
     # For the script of the call as it was recorded.
     unshrunk: Path
+    # For a finding in compiled code: its graph, which the caller turns into the script.
+    job: Path
 
 
 class Session:
@@ -142,6 +145,9 @@ class Session:
         origins_by_key = self._write_step(step)[1].origins
         for each in (each for each in wanted if each.key in origins_by_key):
             origin, result = origins_by_key[each.key]
+            if is_compiled(origin):
+                save_job(origin, self._device, self._settings, each.job)
+                continue
             scripts = scripts_for(origin, result, each.finding, self._device, self._settings)
             with suppress(NoWitnessError):
                 for number, text in enumerate(scripts):

@@ -1,0 +1,1 @@
+"""Writes a finding in compiled code as the smallest graph that still fails."""
