@@ -168,7 +168,7 @@ def test_a_compiled_optimiser(device):
 
 def test_what_has_no_rule_is_witnessed(device):
     def unusual(x):
-        return x.atan2(x.flip(0)).lgamma(), x.cumsum(1), x.sort(1, stable=True)[1], x.prod(0)
+        return x.atan2(x.flip(0)).lgamma(), x.cumsum(1), x.sort(dim=1, stable=True)[1], x.prod(0)
 
     compiled, x = torch.compile(unusual), torch.randn(6, 9, device=device)
     report = audited(compiled, x)

@@ -257,7 +257,7 @@ PROGRAMS = {
     "dropout": lambda x: nn.functional.dropout(x, 0.3) * torch.rand_like(x),
     "a checkpoint": lambda x: checkpoint(torch.sin, x * 2, use_reentrant=False),
     "a branch": lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)),
-    "complex numbers": lambda x: torch.view_as_real(torch.view_as_complex(x.view(-1, 2)) * 1j),
+    "complex numbers": lambda x: torch.view_as_real(torch.view_as_complex(x.view(-1, 2)).square()),
     "a tie": lambda x: x.relu().amax(0) + x.clamp(0, 0).sum(0),
 }
 

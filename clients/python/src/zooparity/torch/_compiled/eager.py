@@ -117,8 +117,9 @@ class _Run(torch.fx.Interpreter):
         graph = call.program.graph
         origins.note([*leaves, *gradients.values(), *graph.buffers(), *graph.parameters()])
         self._tape.arguments = [self._read(each) for each in leaves]
-        for key in gradients.keys() & call.compiled.probes().keys():
-            call.compiled.from_outside[key] = self._read(gradients[key])
+        seeds = {key: self._read(each) for key, each in gradients.items()}
+        self._tape.entries += [Seed(*each) for each in seeds.items()]
+        call.compiled.from_outside = {x: seeds[x] for x in call.compiled.probes() if x in seeds}
         with recorder.recording():
             values = self._forward(leaves)
             self._probe({Key("value", place): each for place, each in enumerate(values)})
