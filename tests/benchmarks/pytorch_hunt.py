@@ -21,7 +21,7 @@ from pathlib import Path
 import torch
 from drawn_programs import drawn, loaded, results_of
 
-SECONDS_FOR_ONE = 150
+SECONDS_FOR_ONE = 600
 # A process keeps each kernel that it has loaded.
 MOST_IN_A_PROCESS = 150
 

@@ -33,9 +33,17 @@ def _positions(shape: Any) -> Tensor:
     return torch.arange(int(np.prod(shape))).view(tuple(shape))
 
 
+def _in_memory_order(like: Tensor) -> Tensor:
+    dense = torch.empty_like(like, device="meta")
+    return torch.arange(like.numel()).as_strided(dense.shape, dense.stride())
+
+
 def shared(call: Invocation) -> list[Any] | None:
     """The results of an operator that the compiler would put into a kernel. None for any other."""
     kind, positions = call.name.removesuffix("_like"), _positions(call.result.shape)
+    if kind != call.name or kind == "native_dropout":
+        # The compiler fills a tensor that is like another in the order of that one's memory.
+        positions = _in_memory_order(call.get("input", call.result))
     if kind == "native_dropout":
         kept = uniform(positions) > call.p
         return [call.input * kept * (1 / (1 - call.p) if call.p < 1 else 0), kept]

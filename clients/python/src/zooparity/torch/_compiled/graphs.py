@@ -17,7 +17,7 @@ from torch import Tensor
 from zooparity.torch._capture.events import operands_in
 from zooparity.torch._capture.memory import Operand
 from zooparity.torch._compiled.calls import GraphCall, Key, Tape
-from zooparity.torch._compiled.noise import FactorUnit, spreads
+from zooparity.torch._compiled.noise import FactorUnit, own_rounding, spreads
 from zooparity.torch._compiled.replay import Replay
 from zooparity.torch._witness.calls import (
     FP32_UNIT,
@@ -161,7 +161,15 @@ class _GraphWitness:
             testimony = Testimony(None, value, spread, replayed[key], method=OF_REPLAY, unit=unit)
             testimony.facts = {"reach": scale, "terms": 1}
             results[key] = Result(key, testimony, [])
-        for key, testimony in self._nudged(apart, None).items():
+        testimonies = self._nudged(apart, None)
+        beyond = {
+            key: replayed[key]
+            for key, each in testimonies.items()
+            if (_errors(replayed[key], each.value) > each.spread).any()
+        }
+        for key, moves in (own_rounding(self._call.compiled, beyond) if beyond else {}).items():
+            testimonies[key].spread = moves + testimonies[key].spread
+        for key, testimony in testimonies.items():
             testimony.measured, testimony.method = replayed[key], OF_REPLAY
             results[key] = Result(key, testimony, [], _is_far(replayed[key], testimony))
         return [each for each in results.values() if each.testimony.value.numel()]

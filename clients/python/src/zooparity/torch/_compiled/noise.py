@@ -13,6 +13,7 @@ from zooparity.torch._capture.events import Event, flattened, operands_in
 from zooparity.torch._capture.memory import Operand
 from zooparity.torch._compiled.calls import Key, Tape
 from zooparity.torch._compiled.replay import Replay
+from zooparity.torch._rules.base import EXACT_RULES, RULES
 from zooparity.torch._witness.calls import FP32_UNIT, Invocation, is_inexact, unit_of
 from zooparity.torch._witness.nudges import Nudges
 from zooparity.torch._witness.references.base import REFERENCES
@@ -70,6 +71,34 @@ class _NudgedReplay(Replay):
         return [nudged(each) for each in values]
 
 
+class _InFp64(Nudges):
+    def tensor(self, x: Tensor, unit: float) -> Tensor:
+        return super().tensor(x, unit_of(torch.float64))
+
+
+def own_rounding(tape: Tape, replayed: dict[Key, Tensor]) -> dict[Key, Tensor]:
+    """How far the replay of a compiled graph is moved by its own rounding, which is fp64's.
+
+    That is next to nothing, unless it tips a tie: 1 + tanh(-20) may be zero or not.
+    """
+    found = {key: torch.zeros(each.shape) for key, each in replayed.items()}
+    for sign in (1, -1):
+        replay = Replay(tape)
+        replay.nudges_of_kernels = _InFp64(0, sign)
+        found = _widest(found, replay.run().probes, replayed)
+    return found
+
+
+def _widest(
+    moves: dict[Key, Tensor], moved: dict[Key, Tensor], exact: dict[Key, Tensor]
+) -> dict[Key, Tensor]:
+    def move(key: Key) -> Tensor:
+        pair = (x if is_inexact(x) else x.double() for x in (moved.get(key, exact[key]), exact[key]))
+        return torch.sub(*pair).abs().nan_to_num(0, 0)
+
+    return {key: torch.maximum(each, move(key)) for key, each in moves.items()}
+
+
 def _fits(value: Any, result: Any) -> bool:
     if not is_inexact(value) or not isinstance(result, Operand):
         return True
@@ -103,8 +132,5 @@ def spreads(
             replay = _NudgedReplay(tape, Nudges(seed, sign), factor_unit)
             moved = replay.run().probes
             unit = max(unit, replay.coarsest_unit)
-            for key, value in exact.items():
-                pair = (x if is_inexact(x) else x.double() for x in (moved[key], value))
-                move = torch.sub(*pair).abs().nan_to_num(0, 0)
-                found[key] = torch.maximum(found[key], move)
+            found = _widest(found, moved, exact)
     return found, unit

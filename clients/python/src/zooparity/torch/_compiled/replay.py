@@ -17,6 +17,7 @@ from zooparity.torch._compiled.calls import Key, Launch, Probe, Seed, Tape
 from zooparity.torch._compiled.loops import Interpreter
 from zooparity.torch._rules.products import ATTENTIONS
 from zooparity.torch._witness.calls import Invocation, NoWitnessError, wide_type, widened
+from zooparity.torch._witness.nudges import Nudges
 from zooparity.torch._witness.operators import decomposition_of
 from zooparity.torch._witness.references.base import REFERENCES
 
@@ -31,6 +32,7 @@ class Replay:
         self.probes: dict[Key, Tensor] = {}
         # Why some values are NaN in place of what they should be, if so.
         self.gap = ""
+        self.nudges_of_kernels: Nudges | None = None
         self._tape = tape
         self._observe = observe
         # By storage and type: the version that the values stand for, and those.
@@ -126,7 +128,9 @@ class Replay:
                 return self._base(launch.after[key], launch.before.get(key))
             return None
 
-        interpreter = _WithSharedDraws(launch.buffers, launch.sizes, initial, event.is_on_gpu)
+        interpreter = _WithSharedDraws(
+            launch.buffers, launch.sizes, initial, event.is_on_gpu, self.nudges_of_kernels
+        )
         interpreter.run(launch.kernel)
         for key, operand in launch.after.items():
             self._memory[_key_of(operand)] = operand.version.settled(), interpreter.written[key]

@@ -24,7 +24,8 @@ def results_of(function):
 {prepared}{call}
     results = {{f"output {{name}}": x for name, x in outputs.items()}}
     results |= {{f"input {{name}} afterwards": x for name, x in arguments.items()}}
-{backward}    return {{name: x.detach().cpu().clone() for name, x in results.items() if torch.is_tensor(x)}}
+{backward}\
+    return {{name: x.detach().cpu().clone() for name, x in results.items() if torch.is_tensor(x)}}
 
 
 def errors_of(got, want):
@@ -56,12 +57,13 @@ for name, (norm, tolerance) in TOLERANCES.items():
     want = eager[name]
     for got in (run[name] for run in runs):
         if (got.shape, got.dtype) != (want.shape, want.dtype):
-            print(f"{{name}} is {{got.dtype}} {{got.shape}}, and eagerly {{want.dtype}} {{want.shape}}")
+            print(name, "is", got.dtype, got.shape, "and eagerly", want.dtype, want.shape)
             sys.exit(1)
         errors = errors_of(got, want).flatten()
         if (error := errors.norm(norm)) > tolerance:
             at = errors.argmax()
-            print(f"{{name}}: element {{at}} is {{got.flatten()[at]}}, and eagerly {{want.flatten()[at]}}")
+            got, want = got.flatten()[at], want.flatten()[at]
+            print(f"{{name}}: element {{at}} is {{got}}, and eagerly {{want}}")
             print(f"the error is {{error:.3g}}; up to {{tolerance:.3g}} would count as rounding")
             sys.exit(1)
 print("the compiled results are the eager ones, but for rounding")
