@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable
 from contextlib import suppress
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from torch import Tensor
 from zooparity.torch._capture.events import Event, operands_in
 from zooparity.torch._capture.memory import Operand
 from zooparity.torch._compiled.calls import Launch
-from zooparity.torch._compiled.loops import Interpreter
+from zooparity.torch._compiled.loops import Interpreter, Value
 from zooparity.torch._compiled.regions import RegionBuilder, serialized
 from zooparity.torch._rules.base import Operation, fitted
 from zooparity.torch._witness.calls import (
@@ -30,6 +31,7 @@ from zooparity.torch._witness.testimony import Testimony
 METHOD = "the kernel's loops in fp64"
 
 _LARGEST_WHOLE = 2**53
+_TIE_UNITS = 16
 
 
 def lower_launch(event: Event) -> list[Operation]:
@@ -82,6 +84,24 @@ def _is_huge(result: Operand) -> bool:
     return is_long and bool(result.tensor().double().abs().max() >= _LARGEST_WHOLE)
 
 
+class _WithTies(Interpreter):
+    """A kernel may compute a value again, and find it equal to one that it was stored as.
+
+    In fp64 the two differ, and no nudge would make them equal.
+    """
+
+    def _compute(self, op: str, operands: list[Value], dtype: torch.dtype) -> Any:
+        exact = super()._compute(op, operands, dtype)
+        x, y = operands[0], operands[-1]
+        is_open = op in ("eq", "ne") and x.dtype.is_floating_point and not (x.literal or y.literal)
+        if not is_open or (self._nudges and self._nudges.sign < 0):
+            return exact
+        unit = min(unit_of(x.dtype), FP32_UNIT) * _TIE_UNITS ** (2 if self._nudges else 1)
+        sizes = x.data.abs().nan_to_num(0, 0)
+        is_near = (x.data - y.data).abs() <= unit * (sizes + sizes.mean())
+        return exact | is_near if op == "eq" else exact & ~is_near
+
+
 def _run(event: Event, results: dict[str, Operand], nudges: Nudges | None) -> dict[str, Tensor]:
     launch: Launch = event.launch
 
@@ -91,7 +111,7 @@ def _run(event: Event, results: dict[str, Operand], nudges: Nudges | None) -> di
         whole = launch.after.get(key)
         return whole and torch.zeros(whole.shape, dtype=wide_type(whole.dtype))
 
-    interpreter = Interpreter(launch.buffers, launch.sizes, initial, event.is_on_gpu, nudges)
+    interpreter = _WithTies(launch.buffers, launch.sizes, initial, event.is_on_gpu, nudges)
     interpreter.run(launch.kernel)
     flats = {name: interpreter.written[launch.buffers[buffer_of(name)].key] for name in results}
     return {
@@ -105,7 +125,9 @@ def _witnessed(event: Event, results: dict[str, Operand]) -> list[Operation]:
     spreads = {name: torch.zeros(each.shape) for name, each in exact.items()}
     for nudges in (Nudges(seed, sign) for seed in range(2) for sign in (1, -1)):
         for name, moved in _run(event, results, nudges).items():
-            move = (moved.double() - exact[name].double()).abs().nan_to_num(0, 0)
+            # The other side of a tie may divide by zero.
+            move = (moved.double().nan_to_num(0, 0, 0) - exact[name].double()).abs()
+            move = move.nan_to_num(0, 0)
             spreads[name] = torch.maximum(spreads[name], move)
 
     inputs = [*operands_in(event.arguments)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ EXITS = {"_exit_autocast", "_exit_inference_mode"}
 SETS_GRAD = "_set_grad_enabled"
 # For the text of a script.
 MARK_STATIC = "torch._dynamo.mark_static"
+# Those of the environment that may change what is compiled. The others hold paths and addresses.
+VARIABLES = re.compile(r"TORCHINDUCTOR_(?!.*(DIR|PATH|CACHE|THREADS|REDIS))\w+")
 
 
 class Culprit(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from zooparity.torch._devices import Device, Settings
-from zooparity.torch._reproducers.graphs.compiler import MARK_STATIC
+from zooparity.torch._reproducers.graphs.compiler import MARK_STATIC, VARIABLES
 from zooparity.torch._reproducers.graphs.graph import Graph, Input, function_text
 from zooparity.torch._reproducers.operands import Stated, literal
 from zooparity.torch._reproducers.script import HELPERS, comments_on, settings_lines
@@ -108,11 +109,15 @@ class GraphScript:
         program = function_text("program", [*graph.inputs], graph.statements, returned)
         functions = "\n\n".join([*definitions, program])
         keywords = ", ".join(f"{name}={value}" for name, value in graph.compiler.keywords.items())
+        variables = sorted(filter(VARIABLES.fullmatch, os.environ))
         configs = {name.partition(".config.")[0] + ".config" for name in graph.compiler.settings}
         return "\n".join(
             [
                 *(f"import {name}" for name in ("math", "operator") if f"{name}." in functions),
-                "import sys\n\nimport torch",
+                *["import os"] * bool(variables),
+                "import sys\n",
+                *(f"os.environ[{name!r}] = {os.environ[name]!r}" for name in variables),
+                "import torch",
                 *(f"import {name}" for name in sorted(configs)),
                 *["import torchvision"] * ("torchvision" in functions),
                 f'\nDEVICE = torch.device("{self.device.name}")',

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 
 import torch
 
@@ -178,6 +179,10 @@ def _size_of(graph: Graph) -> tuple[int, int, int]:
 
 def main(request: Request) -> None:
     job: Job = _pickling.load(request.job, "cpu")
+    # The compiler counts some of its defaults as changed.
+    own = job.graph.compiler
+    changed = {name: x for name, x in own.settings.items() if repr(resolve_name(name)) != x}
+    job = replace(job, graph=replace(job.graph, compiler=replace(own, settings=changed)))
     for library in job.libraries:
         torch.ops.load_library(library)
     if request.setup and (prepare := _pickling.load(request.setup, "cpu")):
