@@ -7,8 +7,10 @@ still shows it, and how much of an error its script must put down to rounding.
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -107,11 +109,11 @@ class Trial:
 
     def _loaded(self) -> dict[str, Any]:
         device = self._script.device.name
-        scope = {
-            "__name__": "reproducer",
-            "inputs": partial(made, self.graph.inputs, device),
-            "output_gradients": partial(made, self.graph.gradients, device),
-        }
+        # The compiler imports the module of what it compiles.
+        sys.modules["reproducer"] = module = ModuleType("reproducer")
+        scope = vars(module)
+        scope["inputs"] = partial(made, self.graph.inputs, device)
+        scope["output_gradients"] = partial(made, self.graph.gradients, device)
         exec(self._script.code(self.graph), scope)
         return scope
 
