@@ -19,6 +19,8 @@ namespace {
 
 // The tally squares its values, so nothing larger goes into it.
 constexpr double kLargestTallied = 0x1p400;
+// A rounding to 16 bits often meets its bound exactly, and the judge's own arithmetic rounds too.
+constexpr double kRoom = 1 + 0x1p-10;
 // Tipped choices may excuse one element in so many, and the result still passes.
 constexpr int64_t kElementsPerTip = 8;
 
@@ -31,7 +33,7 @@ struct Comparison {
     for (int64_t i = 0; i < output.size(); ++i) {
       const auto [exact, bound] = values[i];
       if (std::abs(recorded[i]) + std::abs(exact) + bound < kLargestTallied) {
-        expected.Set(i, {exact, format.is_float() ? AsStored(format, values[i]) : bound});
+        expected.Set(i, {exact, kRoom * (format.is_float() ? AsStored(format, values[i]) : bound)});
       } else {
         SetAside(format, i, values[i]);
       }

@@ -13,7 +13,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from inspect import getclosurevars
 from pathlib import Path
 from types import FunctionType
@@ -96,7 +96,7 @@ def _hook() -> None:
     def convert_frame(wrapper: Any, frame: Any, *arguments: Any) -> Any:
         if frame.f_code.co_filename.startswith(_OF_ZOOPARITY):
             return frames.ConvertFrameReturn()
-        with compiling():
+        with nullcontext() if frames.trace_rules.check(frame.f_code) else compiling():
             return convert(wrapper, frame, *arguments)
 
     def compile_graph(output: Any, graph: Any, inputs: Any) -> Any:
