@@ -22,7 +22,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from zooparity.v1 import report_pb2 as api
 
-OPERATORS_PER_RUN = 45
+# A run with an alarm or a planted fault ends its worker, and the next takes seconds to start.
+OPERATORS_PER_RUN = 200
 # These return memory that nothing has written, or compile a kernel as they run.
 LEFT_OUT = ("empty", "new_empty", "resize_", "resize_as_", "jiterator")
 
@@ -123,7 +124,10 @@ def samples_of(info, flags):
     inputs = list(info.sample_inputs(kind, dtype, requires_grad=has_gradient, set_seed=False))
     if flags.samples:
         inputs = random.Random(flags.seed).sample(inputs, min(flags.samples, len(inputs)))
-    return list(filter(runs_by_itself, (Sample(info.op, each) for each in inputs)))
+    samples = list(filter(runs_by_itself, (Sample(info.op, each) for each in inputs)))
+    # After a device-side assert no later sample would run, and this raises an error instead.
+    torch.zeros(1, device=kind).item()
+    return samples
 
 
 def with_a_fault(samples, chooser):
@@ -143,6 +147,7 @@ def audit(samples, flags, **keywords):
     model = Samples(
         {f"{name}#{index}": x for name, each in samples.items() for index, x in enumerate(each)}
     )
+    report = None
     try:
         report = zooparity.torch.compare(model, (), devices=[flags.device], seed=1, **keywords)
         cause = None if report.audits else report.reason
@@ -151,11 +156,14 @@ def audit(samples, flags, **keywords):
     if cause and len(samples) == 1:
         return {}, dict.fromkeys(samples, cause)
     if cause:
-        names = list(samples)
-        halves = [
-            audit({x: samples[x] for x in names[half::2]}, flags, **keywords) for half in (0, 1)
-        ]
-        return halves[0][0] | halves[1][0], halves[0][1] | halves[1][1]
+        print(f"AGAIN in two parts: {cause}", flush=True)
+        named = {each.layer.partition("#")[0] for each in report.findings} if report else set()
+        apart = sorted(named & samples.keys())[:1] or list(samples)[::2]
+        first, second = (
+            audit({x: samples[x] for x in samples if (x in apart) == is_apart}, flags, **keywords)
+            for is_apart in (True, False)
+        )
+        return first[0] | second[0], first[1] | second[1]
     if flags.device == "cpu":
         alone = (each for each in report.audits if "own CPU kernel" in each.witness)
         BY_OWN_KERNEL.update(x.op for x in alone if x.phase == api.PHASE_FORWARD)
@@ -191,7 +199,7 @@ def main():
     ]
     part, parts = map(int, flags.part.split("/"))
     infos = infos[part - 1 :: parts]
-    counts, chooser = defaultdict(int), random.Random(flags.seed)
+    counts = defaultdict(int)
     for first in range(0, len(infos), OPERATORS_PER_RUN):
         chosen = infos[first : first + OPERATORS_PER_RUN]
         samples = {info.full_name.replace(".", "_"): samples_of(info, flags) for info in chosen}
@@ -201,19 +209,23 @@ def main():
         counts["samples"] += sum(map(len, samples.values()))
         counts["with an alarm"] += len(alarms)
         counts["without a verdict"] += len(gaps.keys() - alarms.keys())
-        lines = [
-            *(f"ALARM {x}" for x in alarms.values()),
-            *(f"NO VERDICT {x}" for x in gaps.values()),
-        ]
+        for kind, found in (("ALARM", alarms), ("NO VERDICT", gaps)):
+            for text in found.values():
+                print(kind, text)
+        print(f"so far: {dict(counts)}", flush=True)
         if not flags.healthy_only:
-            faulty = {name: with_a_fault(each, chooser) for name, each in samples.items()}
+            # An operator gets the same fault in whichever part it runs.
+            faulty = {
+                name: with_a_fault(each, random.Random(f"{flags.seed} {name}"))
+                for name, each in samples.items()
+            }
             faulty = {name: each for name, each in faulty.items() if each and name not in alarms}
             with torch.no_grad():
                 found, gaps = audit(faulty, flags, setup=plant) if faulty else ({}, {})
             counts["faults"] += len(faulty)
             counts["faults found"] += len(found.keys() & faulty.keys())
-            lines += [f"MISSED {x}: {gaps.get(x, 'it passed')}" for x in faulty if x not in found]
-        print(*lines, f"so far: {dict(counts)}", sep="\n", flush=True)
+            for name in sorted(faulty.keys() - found.keys()):
+                print(f"MISSED {name}: {gaps.get(name, 'it passed')}", flush=True)
     print(f"PyTorch {torch.__version__}, {flags.device}, {flags.dtype}: {dict(counts)}")
     print(f"{1 - counts['without a verdict'] / counts['operators']:.1%} have a verdict")
     if BY_OWN_KERNEL:

@@ -146,6 +146,48 @@ def test_a_wrong_dropout_in_fused_attention_is_found(suffix, change, tensor, cud
         subprocess.run([sys.executable, script], check=True)
 
 
+def offsets(x, *ends):
+    return torch.tensor([0, *ends], dtype=torch.int32, device=x.device)
+
+
+def directly(kernel, *arguments, packed=False, **keywords):
+    """Of 7 queries and 12 keys; or of two sequences that have so many together."""
+
+    def run(x):
+        whole = x.repeat(16, 1).view(3, 2, 12, 4, 8).cumsum(0).sin().half()
+        operands = [whole[0, :, :7], whole[1], whole[2]]
+        lengths = [offsets(x, 3, 7), offsets(x, 7, 12), 4, 7] if packed else [None, None, 7, 12]
+        if packed:
+            operands = [each[0] if kernel == "flash" else each[:1] for each in operands]
+        operands += [] if kernel == "flash" else [None]
+        function = getattr(torch.ops.aten, f"_{kernel}_attention_forward")
+        return function(*operands, *lengths, *arguments, **keywords)[0]
+
+    return run
+
+
+DIRECT_CALLS = {
+    "flash_causal": directly("flash", 0.25, True, False),
+    "flash_window": directly("flash", 0.0, False, False, window_size_left=3, window_size_right=1),
+    "flash_packed": directly("flash", 0.0, True, False, packed=True),
+    "efficient_top_left": directly("efficient", 0.25, 1, True),
+    "efficient_bottom_right": directly("efficient", 0.0, 2, True),
+    "efficient_packed": directly("efficient", 0.0, 0, True, packed=True),
+}
+
+
+def test_direct_calls_of_the_attention_kernels_have_a_rule(cuda):
+    case = Each(DIRECT_CALLS), matrix()
+    report = assert_parity(*case, devices=["cuda"], seed=1)
+    gradients = [each for each in report.audits if each.tensor == "attention.key_gradient"]
+    assert names_in(gradients) == set(DIRECT_CALLS)
+
+    kernels = "_flash_attention_forward", "_efficient_attention_forward"
+    setup = partial(change_operators, dict.fromkeys(kernels, scaled_by(1.02)))
+    report = compare(*case, devices=["cuda"], seed=1, setup=setup)
+    assert names_in(report.findings) == set(DIRECT_CALLS)
+
+
 class Packs(nn.Sequential):
     def forward(self, x):
         return self[0](nn.utils.rnn.pack_padded_sequence(x, [9, 6, 2]))[0].data

@@ -1,6 +1,8 @@
 """Many seeds, repeats until one fails, stress, and the explanation of a healthy difference."""
 
 import itertools
+import subprocess
+import sys
 import threading
 from functools import partial
 
@@ -39,6 +41,21 @@ def test_many_seeds_find_a_fault_that_depends_on_the_data():
     assert report.seed == report.findings[0].seed == bad[0]
     assert f"2 of 3 seeds were run: 1 passed and 1 failed ({bad[0]})" in str(report)
     assert f"Seed {bad[0]} failed in 8 of 8 more runs." in report.notes
+
+
+DRAWS_ON_A_GPU = """
+import torch
+from zooparity.torch._generators import seeded
+torch.manual_seed(3)
+first, again = (seeded(lambda: torch.rand(4, device="cuda"), 5) for _ in range(2))
+own = torch.rand(4, device="cuda")
+torch.manual_seed(3)
+assert first.equal(again) and own.equal(torch.rand(4, device="cuda")) and not own.equal(first)
+"""
+
+
+def test_inputs_that_start_cuda_are_seeded_and_leave_the_callers_seed(cuda):
+    subprocess.run([sys.executable, "-c", DRAWS_ON_A_GPU], check=True)
 
 
 def test_until_fail_ends_soon_after_a_rare_fault_and_counts_all_runs():

@@ -10,7 +10,7 @@ import pytest
 import torch
 import zooparity
 from driver import compare_file
-from faulty import Each, matrix, names_in, replace_kernels
+from faulty import Each, change_operators, matrix, names_in, replace_kernels, scaled_by
 from torch import nn
 from torch.nn import functional
 from zooparity.torch import assert_parity, compare
@@ -28,11 +28,20 @@ def positive_definite(x):
     return x @ x.T + torch.eye(12, device=x.device)
 
 
+def fractional_pool(x):
+    draws = x.detach()[0, :2].sigmoid().view(1, 1, 2)
+    return functional.fractional_max_pool2d(x[None], 2, (5, 7), _random_samples=draws)
+
+
 IN_ANY_TYPE = {
     "cumsum": lambda x: x.t()[::2].cumsum(1),
     "tan": torch.tan,
     "mish": functional.mish,
     "quotients": lambda x: torch.div(x.view(-1, 1) * 7, x.view(-1), rounding_mode="trunc"),
+    "remainders": lambda x: torch.remainder(x.view(-1, 1) * 7, x.view(-1)),
+    "poles": lambda x: [torch.polygamma(n, (x.detach() * 8).round() / 2) for n in (1, 2, 5)],
+    "norms": lambda x: [torch.linalg.vector_norm(x, p, 1) for p in (0.9, -2, 0, np.inf)],
+    "fractional_pool": lambda x: fractional_pool(x.round()),
     "variance": lambda x: x.var(1),
     "sort_with_ties": lambda x: x.round().sort(descending=True),
     "topk_with_ties": lambda x: x.round().topk(5, sorted=False),
@@ -86,6 +95,25 @@ def test_right_operators_pass_by_their_witness(dtype, devices):
     assert all(each.witness for each in witnessed)
     assert {each.basis for each in report.audits} == {api.BASIS_RULE, api.BASIS_WITNESS}
     assert f"{len(witnessed)} were judged by a witness" in report.reason
+
+
+# Nudging their inputs in 16 bits would move these results by more than a quarter.
+SENSITIVE = {
+    "remainder": lambda x: torch.remainder(x * 0 + 100, x * 0 + 0.9),
+    "polygamma": lambda x: torch.polygamma(4, x[0, 0].sigmoid() / 4 - 8),
+    "linalg_vector_norm": lambda x: torch.linalg.vector_norm(x, 0.3),
+    "dist": lambda x: torch.dist(x[0] + 20, x[1] + 20, 3),
+    "binary_cross_entropy": lambda x: functional.binary_cross_entropy(x * 0 + 0.996, x * 0 + 1),
+    "fractional_max_pool2d": fractional_pool,
+}
+
+
+def test_a_fault_is_found_where_a_16_bit_kernel_rounds_no_input(device):
+    case = Each(SENSITIVE), matrix(torch.bfloat16, requires_grad=False)
+    assert_parity(*case, devices=[device], seed=1)
+    setup = partial(change_operators, dict.fromkeys(SENSITIVE, scaled_by(1.25)))
+    report = compare(*case, devices=[device], seed=1, setup=setup)
+    assert names_in(report.findings) == set(SENSITIVE)
 
 
 def test_fused_layers_pass_by_their_slow_paths(devices):

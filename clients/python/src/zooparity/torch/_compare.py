@@ -19,8 +19,9 @@ from zooparity._outputs import prepare_outputs, write_json, write_text
 from zooparity.torch._case import Case
 from zooparity.torch._comparison import Comparison
 from zooparity.torch._devices import Device
+from zooparity.torch._generators import seeded
 from zooparity.torch._keywords import make_folder, patterns_of
-from zooparity.torch._seeds import compare_seeds, seeded
+from zooparity.torch._seeds import compare_seeds
 from zooparity.torch._training import MakeOptimizer, Training
 from zooparity.v1.report_pb2 import Report
 

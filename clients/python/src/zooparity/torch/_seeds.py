@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
-import torch
 
 from zooparity.torch._case import Case
 from zooparity.torch._comparison import Comparison
@@ -17,21 +12,6 @@ from zooparity.v1.report_pb2 import VERDICT_FAIL, VERDICT_PASS, Report, SeedResu
 # Reruns of a seed that failed, before its fault is taken to depend on the data.
 _CONFIRMATIONS = 8
 _MOST_NAMED = 8
-
-
-def seeded(make: Callable[[], Any], seed: int) -> Any:
-    """Calls it with each generator seeded, and then gives the caller's states back."""
-    python, numpy = random.getstate(), np.random.get_state()
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    try:
-        with torch.random.fork_rng(gpus):
-            random.seed(seed)
-            np.random.seed(seed % 2**32)
-            (torch.manual_seed if gpus else torch.default_generator.manual_seed)(seed)
-            return make()
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
 
 
 def compare_seeds(comparison: Comparison, case_of: Callable[[int], Case], seeds: range) -> Report:

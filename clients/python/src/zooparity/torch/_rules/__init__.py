@@ -10,5 +10,6 @@ from zooparity.torch._rules import (  # noqa: F401
     products,
     resampling,
     scatters,
+    sequences,
     updates,
 )

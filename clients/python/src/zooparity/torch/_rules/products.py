@@ -99,7 +99,7 @@ ATTENTIONS = (
 
 
 @rule("attention", *ATTENTIONS)
-def _attention(call: Call) -> Iterator[Operation]:
+def attention(call: Call) -> Iterator[Operation]:
     masks, attributes = _attending(call)
     outputs = {"output": _folded(call.result, call)}
     # It is left out where no gradient is wanted.
@@ -111,7 +111,7 @@ def _attention(call: Call) -> Iterator[Operation]:
 
 
 @rule("attention", *(f"{name}_backward" for name in ATTENTIONS))
-def _attention_backward(call: Call) -> Iterator[Operation]:
+def attention_backward(call: Call) -> Iterator[Operation]:
     masks, attributes = _attending(call)
     dy = call.arguments.get("grad_out", call.arguments.get("grad_out_"))
     dquery, dkey, dvalue, *of_mask = call.results

@@ -12,8 +12,8 @@ import pytest
 from torch.utils._python_dispatch import _disable_current_modes
 
 from zooparity._errors import NoVerdictError
+from zooparity.torch._generators import States
 from zooparity.torch._triage.failures import first_line
-from zooparity.torch._triage.seeds import States
 from zooparity.torch._triage.snapshot import keeping_tensors
 
 _When = Literal["setup", "call", "teardown"]

@@ -2,42 +2,14 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-
-@dataclass(frozen=True)
-class States:
-    """Of the global generators."""
-
-    python: Any
-    numpy: Any
-    cpu: torch.Tensor
-    # Empty while CUDA has not started.
-    gpus: list[torch.Tensor]
-
-    @staticmethod
-    def now() -> States:
-        gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-        return States(random.getstate(), np.random.get_state(False), torch.get_rng_state(), gpus)
-
-    def restore(self) -> None:
-        random.setstate(self.python)
-        np.random.set_state(self.numpy)
-        torch.set_rng_state(self.cpu)
-        if self.gpus:
-            torch.cuda.set_rng_state_all(self.gpus)
-        elif torch.cuda.is_initialized():
-            for generator in torch.cuda.default_generators:
-                generator.manual_seed(generator.initial_seed())
+from zooparity.torch._generators import States
 
 
 class Seeds:

@@ -34,6 +34,10 @@ def is_inexact(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
 
 
+def tensors_of(values: Any) -> list[torch.Tensor]:
+    return [each for each in tree_leaves(values) if isinstance(each, torch.Tensor)]
+
+
 def unit_of(dtype: torch.dtype) -> float:
     """0 for whole numbers. Nothing computes in fp8, so such a tensor counts as fp32 here."""
     if not (dtype.is_floating_point or dtype.is_complex):

@@ -15,9 +15,11 @@ from torch import Tensor
 from zooparity.torch._capture.events import Event, map_leaves
 from zooparity.torch._capture.memory import Operand, Version, operand_of
 from zooparity.torch._rules.products import ATTENTIONS, DROPOUT_FACTORS
+from zooparity.torch._rules.sequences import FORWARDS, offsets_of, visible_keys
 from zooparity.torch._witness.calls import split_arguments
 
 _RECURRENT = "_cudnn_rnn"
+_KERNELS = {*ATTENTIONS, *FORWARDS, *(x.removesuffix("_forward") for x in FORWARDS), _RECURRENT}
 # By cuDNN's mode: biases that make a cell forget its state, and the gate that takes the input.
 _GATES = [0], [0], [30, -30, 0, 30], [0, -30, 0]
 _INPUT_GATE = 0, 0, 2, 2
@@ -42,11 +44,10 @@ class FusedDropouts:
 
         A backward pass gets the factors of its forward pass, so any other mask is a fault.
         """
-        name = event.name.removesuffix("_backward")
-        rate = _rate_of(event) if name in (*ATTENTIONS, _RECURRENT) else 0
+        rate = _rate_of(event) if event.name.removesuffix("_backward") in _KERNELS else 0
         if not 0 < rate < 1:
             return None
-        if name != event.name:
+        if event.name.endswith("_backward"):
             result = event.arguments.get("out", event.arguments.get("output"))
             if isinstance(result, Operand) and result.version.settled() in self._factors:
                 event.arguments[DROPOUT_FACTORS] = self._factors[result.version.settled()]
@@ -72,6 +73,8 @@ def _probed(event: Event) -> tuple[Tensor, Tensor] | None:
     """Whether each element was kept, and whether it counts."""
     if event.generator is None or not isinstance(event.results[0], Operand):
         return None
+    if event.name in FORWARDS and offsets_of(event.arguments)[0] is not None:
+        return None
     gpu = event.generator.device
     with torch.random.fork_rng([gpu]), torch.autocast("cuda", enabled=False), torch.no_grad():
         return _of_recurrent(event, gpu) if event.name == _RECURRENT else _of_attention(event, gpu)
@@ -93,14 +96,17 @@ def _of_attention(event: Event, gpu: torch.device) -> tuple[Tensor, Tensor]:
 
     assert event.generator is not None
     arguments = {key: map_leaves(zeros, Operand, each) for key, each in event.arguments.items()}
-    keys, features = arguments["value"].shape[2:]
+    positions = 1 if event.name in FORWARDS else 2
+    keys, features = arguments["value"].shape[positions], arguments["value"].shape[3]
     parts = []
     for first in range(0, keys, features):
         value = arguments["value"].new_zeros(arguments["value"].shape)
-        value.diagonal(-first, 2, 3).fill_(256)
+        value.diagonal(-first, positions, 3).fill_(256)
         torch.cuda.set_rng_state(event.generator.state, gpu)
         parts.append((_call(event, arguments | {"value": value}) != 0).cpu())
-    kept = torch.cat(parts, 3)[..., :keys]
+    kept = torch.cat(parts, 3)[..., :keys].movedim(positions, 2)
+    if event.name in FORWARDS:
+        return kept, torch.from_numpy(visible_keys(arguments, *kept.shape[2:]))
     everywhere = torch.ones(kept.shape[2:], dtype=torch.bool)
     return kept, everywhere.tril() if arguments["is_causal"] else everywhere
 

@@ -27,7 +27,7 @@ class Nudges:
 
     def __init__(self, seed: int, sign: int) -> None:
         self._generator = torch.Generator().manual_seed(seed)
-        self._sign = sign
+        self._seed, self._sign = seed, sign
 
     def moves(self, like: torch.Tensor, unit: float) -> torch.Tensor:
         """From 2 to 4 units either way, so that a tie within one unit surely tips."""
@@ -40,11 +40,16 @@ class Nudges:
             return torch.view_as_complex((parts * (1 + self.moves(parts, unit))).contiguous())
         return self.moves(x, unit).add_(1).mul_(x)
 
+    def _grid(self, points: torch.Tensor, unit: float) -> torch.Tensor:
+        """The bits of the seed give each axis its direction, so that no corner is left out."""
+        signs = torch.tensor([(-1) ** (self._seed >> axis & 1) for axis in range(points.shape[-1])])
+        # A kernel adds 1 to these coordinates, and so rounds them by a unit of 1.
+        return points + self.moves(points, unit).abs() * (1 + points.abs()) * (self._sign * signs)
+
     def arguments(self, call: Invocation, unit: float) -> Invocation:
         def nudged(name: str, value: Any) -> Any:
             if name == "grid":
-                # A kernel adds 1 to these coordinates, and so rounds them by a unit of 1.
-                return value + self.moves(value, unit) * (1 + value.abs())
+                return self._grid(value, unit)
             if is_inexact(value):
                 moved = self.tensor(value, unit)
                 # A probability or a cosine stays one.

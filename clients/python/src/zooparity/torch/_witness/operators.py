@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_map
 
 from zooparity.torch._witness import references  # noqa: F401
 from zooparity.torch._witness.calls import (
@@ -22,21 +22,17 @@ from zooparity.torch._witness.calls import (
     functional_form,
     is_inexact,
     on_slow_paths,
+    tensors_of,
     unit_of,
     widened,
 )
 from zooparity.torch._witness.nudges import NUDGE_UNITS, InnerNoise, Nudges, OperatorsUsed
 from zooparity.torch._witness.references.base import REFERENCES, RERUN, Property, Reference
+from zooparity.torch._witness.references.traits import with_traits
 from zooparity.torch._witness.testimony import Testimony
 
 DECOMPOSITION = "PyTorch's decomposition in fp64"
 
-# Their 16-bit kernels work on the operand as it is.
-_GAMMA_FUNCTIONS = {"digamma", "polygamma"}
-# By design these are series that are good to a few digits, which differ between devices.
-_APPROXIMATIONS, _APPROXIMATE_UNITS = {"_dirichlet_grad", "_standard_gamma_grad"}, 2**9
-_FLAT_OPERANDS = {"weight", "weight_buf", "dropout_state", "reserve", "workspace"}
-_STEP_FUNCTIONS = {"div", "floor_divide", "remainder", "fmod", "round"}
 # A nudge of this size shows how large a result would be if its terms did not cancel.
 _COARSE_UNIT = 2.0**-4
 _LARGEST_WHOLE = 2**53
@@ -50,8 +46,8 @@ def testify(call: Invocation, factor_unit: float = 0) -> list[Testimony]:
     with on_slow_paths(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         path, values = _first_path(call)
-        inputs = _tensors(call.given)
-        unit = max(unit_of(each.dtype) for each in [*inputs, *_tensors(call.results)])
+        inputs = tensors_of(call.given)
+        unit = max(unit_of(each.dtype) for each in [*inputs, *tensors_of(call.results)])
         unit = max(unit, factor_unit)
         testimonies = list(_testimonies(call, path, values, unit))
         if not testimonies:
@@ -66,33 +62,24 @@ def testify(call: Invocation, factor_unit: float = 0) -> list[Testimony]:
         return testimonies
 
 
-def _tensors(values: Any) -> list[torch.Tensor]:
-    return [each for each in tree_leaves(values) if isinstance(each, torch.Tensor)]
-
-
 def _first_path(call: Invocation) -> tuple[Reference, list[Any]]:
     if call.name in REFERENCES:
-        path = REFERENCES[call.name]
-        if path.unless and path.unless(call):
-            path = replace(path, is_exact=False)
+        path = with_traits(REFERENCES[call.name], call)
         values = _attempt(lambda: _run_reference(path, call))
         if values is not None:
             return path, values
-    if "upsample" in call.name and not is_inexact(call.result):
-        raise NoWitnessError("each kernel rounds to whole numbers in its own way")
-    if "strided" in call.name and not all(
-        each.is_contiguous() and not each.storage_offset() for each in _tensors(call.given)
-    ):
-        raise NoWitnessError("it depends on how its operand is stored")
+    rerun = with_traits(Reference(Invocation.run, RERUN), call)
+    if rerun.needs_reference and (reason := rerun.needs_reference(call)):
+        raise NoWitnessError(reason)
     if (decomposition := decomposition_of(call)) is not None:
         with OperatorsUsed() as used:
             values = _attempt(lambda: call.run(decomposition))
         if values is not None and _fit(call, values) and not used.leads_back_to(call.name):
-            path = Reference(lambda each: each.run(decomposition), DECOMPOSITION)
-            return replace(path, follows_conventions=True), values
+            path = replace(rerun, compute=lambda each: each.run(decomposition))
+            return replace(path, method=DECOMPOSITION, follows_conventions=True), values
     if not _has_other_kernel(call):
         raise NoWitnessError("its only witness would be the same kernel on the same values")
-    return Reference(Invocation.run, RERUN), _rerun(call)
+    return rerun, _rerun(call)
 
 
 def _run_reference(path: Reference, call: Invocation) -> list[Any]:
@@ -117,7 +104,7 @@ def decomposition_of(call: Invocation) -> Any:
 
 
 def _has_other_kernel(call: Invocation) -> bool:
-    tensors = _tensors([call.given, call.results])
+    tensors = tensors_of([call.given, call.results])
     return call.device_name != "cpu" or any(unit_of(each.dtype) >= FP32_UNIT for each in tensors)
 
 
@@ -130,7 +117,7 @@ def _rerun(call: Invocation) -> list[Any]:
         again = call.run() if "::" in call.name else values
         repeats = all(
             a is b or torch.allclose(a, b, 1e-9, 0, equal_nan=True)
-            for a, b in zip(_tensors(values), _tensors(again), strict=True)
+            for a, b in zip(tensors_of(values), tensors_of(again), strict=True)
         )
         if not repeats or not torch.equal(state, torch.get_rng_state()):
             raise NoWitnessError("it gives other results each time")
@@ -236,30 +223,28 @@ def _measure_spreads(
 ) -> None:
     # A kernel holds its inner values in fp32 or better, unless it is a series of kernels.
     inner = unit if path.has_stages else min(unit, FP32_UNIT)
-    is_narrow_function = unit > FP32_UNIT and _is_smooth_function(call)
+    is_narrow_function = unit > FP32_UNIT and _is_smooth_function(call, path)
     of_inputs = unit / 4 if is_narrow_function else unit
-    if path.keeps_inputs or call.name in _GAMMA_FUNCTIONS:
+    if path.keeps_inputs:
         # A nudge of the inputs could undo that of an inner value, and leave a tie untipped.
         of_inputs = 0 if path.has_stages else inner
     units = of_inputs, inner
-    # A cell or a bin follows from several roundings, whose nudges may undo each other.
-    has_cells = "grid" in call.arguments or call.name == "histc"
-    for seed in range(8 if has_cells else 2):
+    for seed in range(path.nudge_sets):
         for sign in (1, -1):
             for each, move in _moves(call, path, testimonies, Nudges(seed, sign), units):
                 each.spread = move if each.spread is None else torch.maximum(each.spread, move)
     reals = [each for each in testimonies if each.unit]
-    for each in reals if call.name in _APPROXIMATIONS and unit == FP32_UNIT else ():
+    for each in reals if path.approximation_units and unit == FP32_UNIT else ():
         assert each.spread is not None
-        each.spread += _APPROXIMATE_UNITS * unit * each.value.abs()
+        each.spread += path.approximation_units * unit * each.value.abs()
     for each in reals:
-        each.facts["terms"] = _most_terms(call, each.value)
+        each.facts["terms"] = _most_terms(call, path, each.value)
     cancelling = [
         each
         for each in reals
         if each.spread is not None and _rms(each.spread) > 4 * NUDGE_UNITS * unit * _rms(each.value)
     ]
-    if cancelling and not is_narrow_function and not (has_cells and unit > FP32_UNIT):
+    if cancelling and not is_narrow_function and not (path.has_cells and unit > FP32_UNIT):
         units = _COARSE_UNIT, _COARSE_UNIT
         for each, move in _moves(call, path, cancelling, Nudges(2, 1), units):
             # Near a pole or a jump, a large nudge moves a result little further than a small one.
@@ -269,31 +254,28 @@ def _measure_spreads(
             each.facts["reach"] = _rms(reach) / NUDGE_UNITS
 
 
-def _is_elementwise(call: Invocation) -> bool:
+def _is_elementwise(call: Invocation, path: Reference) -> bool:
     tags = () if call.function is None else functional_form(call.function).tags
-    return torch.Tag.pointwise in tags or call.name.startswith("log_sigmoid")
+    return torch.Tag.pointwise in tags or path.is_elementwise
 
 
-def _is_smooth_function(call: Invocation) -> bool:
+def _is_smooth_function(call: Invocation, path: Reference) -> bool:
     """Its 16-bit kernel rounds an argument once or twice at most, and that tips no choice."""
     has_threshold = any(isinstance(each, float) for each in call.arguments.values())
-    return _is_elementwise(call) and not has_threshold and call.name not in _STEP_FUNCTIONS
+    return _is_elementwise(call, path) and not has_threshold and not path.is_step_function
 
 
-def _most_terms(call: Invocation, result: torch.Tensor) -> float:
+def _most_terms(call: Invocation, path: Reference, result: torch.Tensor) -> float:
     # Each part of a complex number is a sum of products.
-    if _is_elementwise(call):
-        return 2 * any(each.is_complex() for each in _tensors(call.arguments))
-    # The length of a workspace, or of a layer's weights in one column, is that of no sum.
-    is_recurrent = "rnn" in call.name.split("_")
-    named = call.arguments.items()
-    inputs = _tensors([x for name, x in named if not (is_recurrent and name in _FLAT_OPERANDS)])
+    if _is_elementwise(call, path):
+        return 2 * any(each.is_complex() for each in tensors_of(call.arguments))
+    inputs = tensors_of([x for name, x in call.arguments.items() if name not in path.flat_operands])
     return max((max([x.numel() / result.numel(), *x.shape]) for x in inputs), default=0)
 
 
 def _allow_conventions(call: Invocation, testimonies: list[Testimony]) -> None:
     """Where a value is not finite, a formula and a kernel may differ with neither at fault."""
-    values = [*_tensors(call.arguments), *(each.value for each in testimonies)]
+    values = [*tensors_of(call.arguments), *(each.value for each in testimonies)]
     if all(each.isfinite().all() for each in values if is_inexact(each)):
         return
     others = _attempt(call.run) or []

@@ -9,7 +9,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from zooparity.torch._rules.products import ATTENTIONS, DROPOUT_FACTORS
-from zooparity.torch._witness.calls import Invocation, NoWitnessError
+from zooparity.torch._rules.sequences import (
+    BACKWARDS,
+    FORWARDS,
+    heads_first,
+    sequences_of,
+    visible_keys,
+)
+from zooparity.torch._witness.calls import Invocation, NoWitnessError, widened
 from zooparity.torch._witness.references.base import BY_SLOW_PATH, gradients, insist, reference
 
 
@@ -48,6 +55,31 @@ def _attention(call: Invocation) -> list[Tensor]:
 def _attention_backward(call: Invocation) -> list[Any]:
     dy = call.get("grad_out", call.get("grad_out_"))
     return gradients(lambda *operands: _attend(call, *operands), _operands(call), [dy])
+
+
+def _attend_sequences(
+    call: Invocation, y: Tensor, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None
+) -> Tensor:
+    """Positions that belong to no sequence stay as they are in `y`."""
+    y, uncaused = widened(y), call.changed(is_causal=False)
+    for queries, keys in sequences_of(call.arguments):
+        parts = heads_first(q, queries), heads_first(k, keys), heads_first(v, keys)
+        is_visible = visible_keys(call.arguments, parts[0].shape[2], parts[1].shape[2])
+        mask = _additive(torch.from_numpy(is_visible), hides=False) + (0 if bias is None else bias)
+        heads_first(y, queries).copy_(_attend(uncaused, *parts, mask)[0])
+    return y
+
+
+@reference(*FORWARDS, method=BY_SLOW_PATH, has_stages=True)
+def _sequences(call: Invocation) -> Tensor:
+    return _attend_sequences(call, call.result, call.query, call.key, call.value, call.get("bias"))
+
+
+@reference(*BACKWARDS, method=BY_SLOW_PATH, has_stages=True)
+def _sequences_backward(call: Invocation) -> list[Any]:
+    dy = call.get("grad_out", call.get("grad_out_"))
+    operands = call.query, call.key, call.value, call.get("bias")
+    return gradients(lambda *each: _attend_sequences(call, call.out, *each), operands, dy)
 
 
 def _multi_head(call: Invocation, inputs: list[Tensor], heads: int) -> tuple[Tensor, Tensor]:

@@ -34,8 +34,22 @@ class Reference:
     keeps_inputs: bool = False
     # Where a value is not finite, the kernel may rightly have another convention.
     follows_conventions: bool = False
-    # It tells the calls for which `is_exact` does not hold.
+    # It tells the calls for which `is_exact` or `keeps_inputs` does not hold.
     unless: Callable[[Invocation], bool] | None = None
+    # For an operator that PyTorch does not tag so.
+    is_elementwise: bool = False
+    # Rounding an argument can make its result jump.
+    is_step_function: bool = False
+    # It looks up the cell or the bin that an input lies in.
+    has_cells: bool = False
+    # Each set is applied in both directions.
+    nudge_sets: int = 2
+    # What is added to the spread of a result in fp32, in units of that result.
+    approximation_units: int = 0
+    # Operands whose length is that of no sum: a workspace, or a layer's weights in one column.
+    flat_operands: tuple[str, ...] = ()
+    # It tells why PyTorch's decomposition and its fp64 kernel are no witnesses of a call, if so.
+    needs_reference: Callable[[Invocation], str | None] | None = None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from zooparity.torch._witness.calls import Invocation, is_inexact, widened
+from zooparity.torch._witness.calls import Invocation, is_inexact, unit_of, widened
+from zooparity.torch._witness.nudges import NUDGE_UNITS
 from zooparity.torch._witness.references.base import BY_NUMPY, exact, insist, reference, tensor_of
 
 _OF_ONE = {
@@ -41,6 +42,9 @@ _EXACT_OF_TWO = {
     **{name: getattr(np, name) for name in ("maximum", "minimum")},
     **{f"bitwise_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor")},
 }
+_BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66}
+# Beyond these, the sum for polygamma would be too long.
+_HIGHEST_ORDER, _FARTHEST_POLE = 10, 100
 
 
 def _operand(call: Invocation, name: str) -> Any:
@@ -78,9 +82,23 @@ def _shift(call: Invocation) -> torch.Tensor:
     return _apply(shift, ("self", "other"), call)
 
 
-@reference("remainder", method=BY_NUMPY, follows_conventions=True)
+def _converts_an_operand(call: Invocation) -> bool:
+    """A number, or a tensor of another type, may first be rounded to the result's type."""
+    return any(
+        getattr(call.given[x], "dtype", None) != call.result.dtype for x in ("self", "other")
+    )
+
+
+@reference(
+    "remainder",
+    "fmod",
+    method=BY_NUMPY,
+    follows_conventions=True,
+    keeps_inputs=True,
+    unless=_converts_an_operand,
+)
 def _remainder(call: Invocation) -> torch.Tensor:
-    return _apply(np.remainder, ("self", "other"), call)
+    return _apply(getattr(np, call.name), ("self", "other"), call)
 
 
 @reference("pow", method=BY_NUMPY, follows_conventions=True)
@@ -103,12 +121,24 @@ def _sinc(call: Invocation) -> torch.Tensor:
     return (angle.sin() / angle).where(angle != 0, 1)
 
 
-@reference("fmod", method=BY_NUMPY, follows_conventions=True, keeps_inputs=True)
-def _fmod(call: Invocation) -> torch.Tensor:
-    """A number, unlike a tensor, is first rounded to the result's type."""
-    insist(is_inexact(call.result) and isinstance(call.other, torch.Tensor))
-    insist(call.given["self"].dtype == call.given["other"].dtype)
-    return _apply(np.fmod, ("self", "other"), call)
+@reference("polygamma", method=BY_NUMPY)
+def _polygamma(call: Invocation) -> torch.Tensor:
+    """By Euler and Maclaurin's formula for the sum of (x + k) ** -(n + 1) over all k from 0 on."""
+    x, n = call.self.double().numpy(), call.n
+    insist(1 <= n <= _HIGHEST_ORDER and np.isfinite(x).all() and x.min() > -_FARTHEST_POLE)
+    count = max(0, math.ceil(4 * _HIGHEST_ORDER - x.min()))
+    with np.errstate(all="ignore"):
+        rest = x + count
+        total = rest**-n / n + rest ** -(n + 1) / 2
+        for order, bernoulli in _BERNOULLI.items():
+            total += bernoulli / order * math.comb(n + order - 1, n) * rest ** -(n + order)
+        for step in reversed(range(count)):
+            total += (x + step) ** -(n + 1)
+        value = (-1) ** (n + 1) * math.factorial(n) * total
+        # The kernel for n = 1 rounds pi x, and so gives at a pole the value of a point beside it.
+        given, own = call.given["self"].double().numpy(), call.result.double().numpy()
+        is_beside = own * (NUDGE_UNITS * unit_of(torch.float32) * given) ** 2 >= 1
+    return tensor_of(np.where((n == 1) & (given < 0) & (given % 1 == 0) & is_beside, own, value))
 
 
 @reference("add", "sub", method=BY_NUMPY, follows_conventions=True)
@@ -143,6 +173,27 @@ def _variance(call: Invocation) -> list[torch.Tensor]:
     with np.errstate(all="ignore"):
         variance = x.var(axes, ddof=call.get("correction", 1))
     return [tensor_of(variance ** (0.5 if "std" in call.name else 1)), tensor_of(x.mean(axes))]
+
+
+@reference("linalg_vector_norm", "norm", method=BY_NUMPY, keeps_inputs=True)
+def _vector_norm(call: Invocation) -> torch.Tensor:
+    insist(call.self.isfinite().all() and call.get("dtype") is None)
+    return _norm_of(call.self, call.get("ord", call.get("p", 2)), call.get("dim"))
+
+
+@reference("dist", method=BY_NUMPY, keeps_inputs=True, has_stages=True)
+def _distance(call: Invocation) -> torch.Tensor:
+    insist(call.self.isfinite().all() and call.other.isfinite().all())
+    insist(call.given["self"].dtype == call.given["other"].dtype)
+    return _norm_of(call.self - call.other, call.p, None)
+
+
+def _norm_of(x: torch.Tensor, order: float, axes: list[int] | None) -> torch.Tensor:
+    sizes = np.abs(np.atleast_1d(x.numpy()))
+    count = len(axes) if axes else sizes.ndim
+    moved = np.moveaxis(sizes, axes or range(count), range(count))
+    with np.errstate(all="ignore"):
+        return tensor_of(np.linalg.norm(moved.reshape(-1, *moved.shape[count:]), order, 0))
 
 
 @reference("cumsum", "cumprod", "logcumsumexp", "_logcumsumexp", method=BY_NUMPY)

@@ -1,4 +1,4 @@
-"""CTC, the multi-label margin loss and pairwise distances, by definition."""
+"""CTC, binary cross entropy, the multi-label margin loss and pairwise distances, by definition."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from zooparity.torch._witness.references.base import gradients, insist, referenc
 
 # The logarithm of a probability of zero. An infinity would make the gradient NaN.
 _IMPOSSIBLE = -1e30
+# Binary cross entropy clamps its logarithms to this.
+_LEAST_LOGARITHM = -100
 # PyTorch's numbers for a reduction.
 _NONE, _MEAN = 0, 1
 
@@ -78,6 +80,18 @@ def _multilabel_margin_loss(call: Invocation) -> Tensor:
     if call.reduction == _NONE:
         return torch.stack(losses)
     return torch.stack(losses).sum() / (len(losses) if call.reduction == _MEAN else 1)
+
+
+@reference("binary_cross_entropy", keeps_inputs=True, has_stages=True)
+def _binary_cross_entropy(call: Invocation) -> Tensor:
+    """Both terms have one sign, so a kernel's roundings count as those of the whole loss."""
+    x, target = call.self.numpy(), call.target.numpy().reshape(call.self.shape)
+    with np.errstate(all="ignore"):
+        hit, miss = (np.maximum(each, _LEAST_LOGARITHM) for each in (np.log(x), np.log1p(-x)))
+    losses: Tensor = tensor_of((target - 1) * miss - target * hit) * call.get("weight", 1)
+    if call.reduction == _NONE:
+        return losses
+    return tensor_of((np.mean if call.reduction == _MEAN else np.sum)(losses.numpy()))
 
 
 @reference("_cdist_forward")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
-from zooparity.torch._witness.calls import Invocation, widened
+from zooparity.torch._witness.calls import Invocation, unit_of, widened
 from zooparity.torch._witness.references.base import exact, insist, reference, tensor_of
 from zooparity.trace import Array
 
@@ -191,11 +193,55 @@ def _max_pool(call: Invocation) -> list[torch.Tensor]:
         is_right &= np.stack(within, at)
     pointed = np.take_along_axis(planes, inside.reshape(*planes.shape[:-1], -1), -1)
     is_right &= _same(pointed.reshape(values.shape), values)
-    # -1 stands for any index that would be right.
-    return [
-        tensor_of(values),
-        tensor_of(np.where(is_right, chosen, np.where(chosen == -1, -2, -1))),
+    return [tensor_of(values), _unless_wrong(chosen, is_right)]
+
+
+def _unless_wrong(indices: Array, is_right: Array) -> torch.Tensor:
+    """-1 stands for any index that would be right."""
+    return tensor_of(np.where(is_right, indices, np.where(indices == -1, -2, -1)))
+
+
+def _fractional_starts(call: Invocation, axis: int) -> tuple[Array, Array]:
+    """For each plane and each window along that axis: the first and the last place it may begin."""
+    axes = _spatial_axes(call)
+    last = call.self.shape[axis - axes] - call.kernel_size[axis]
+    count = call.result.shape[axis - axes]
+    # In two dimensions the width's draw comes first.
+    draws = call.random_samples.numpy().reshape(-1, axes)[:, axis if axes == 3 else 1 - axis, None]
+    step, slip = last / max(count - 1, 1), 4 * unit_of(call.result.dtype)
+    starts = [
+        np.trunc((np.arange(count) + draws) * step * first) - np.trunc(draws * step * second)
+        for first, second in product((1 - slip, 1 + slip), repeat=2)
     ]
+    low, high = np.min(starts, 0), np.max(starts, 0)
+    low[:, -1] = high[:, -1] = last
+    return low.clip(0, last).astype(int), high.clip(0, last).astype(int)
+
+
+@exact("fractional_max_pool2d", "fractional_max_pool3d")
+def _fractional_max_pool(call: Invocation) -> list[torch.Tensor]:
+    """Rounding decides where a window begins, and the maximum of any such window is right."""
+    axes = _spatial_axes(call)
+    x = call.self.numpy().reshape(-1, *call.self.shape[-axes:])
+    insist(call.random_samples.numel() == len(x) * axes)
+    shape = len(x), *call.result.shape[-axes:]
+    own, chosen = (widened(each).numpy().reshape(shape) for each in call.results)
+    inside = np.clip(chosen, 0, x[0].size - 1)
+    places, planes = np.unravel_index(inside, x.shape[1:]), np.indices(shape, sparse=True)[0]
+    maxima, options = x, []
+    for axis, size in enumerate(call.kernel_size):
+        maxima = sliding_window_view(maxima, size, axis + 1).max(-1)
+        others = [each + 1 for each in range(axes) if each != axis]
+        low, high = (np.expand_dims(each, others) for each in _fractional_starts(call, axis))
+        options.append([np.minimum(low + each, high) for each in range((high - low).max() + 1)])
+    values, is_right = None, np.zeros(shape, bool)
+    for starts in product(*options):
+        found = maxima[(planes, *starts)]
+        values = found if values is None else np.where(_same(found, own), found, values)
+        windows = zip(starts, places, call.kernel_size, strict=True)
+        has_index = np.all([(at <= place) & (place < at + size) for at, place, size in windows], 0)
+        is_right |= has_index & _same(x[(planes, *places)], found)
+    return [tensor_of(values), _unless_wrong(chosen, is_right & (inside == chosen))]
 
 
 @reference("max_pool2d_with_indices_backward", "max_pool3d_with_indices_backward")
