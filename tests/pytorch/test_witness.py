@@ -116,6 +116,14 @@ def test_a_fault_is_found_where_a_16_bit_kernel_rounds_no_input(device):
     assert names_in(report.findings) == set(SENSITIVE)
 
 
+def test_a_gradient_that_adds_many_terms_to_one_pixel_passes(device):
+    torch.manual_seed(1)
+    image, grid = torch.randn(1, 512, 2, 2, 2), torch.rand(1, 12, 12, 12, 3) + 2
+    sample = partial(functional.grid_sample, padding_mode="border", align_corners=False)
+    inputs = image.half().requires_grad_(), grid.half()
+    assert_parity(sample, inputs, devices=[device], seed=1)
+
+
 def test_fused_layers_pass_by_their_slow_paths(devices):
     torch.manual_seed(1)
     x, layer = torch.randn(3, 5, 8), nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from math import prod
 from typing import Any
 
 import torch
@@ -49,7 +50,10 @@ class _Tangents:
         return _is_real(operand) and operand.version.storage in self._flat
 
     def read(self, operand: Operand) -> Tensor:
-        return self._flat[operand.version.storage][:, _positions(operand)]
+        """A view, which a later `write` changes."""
+        flat = self._flat[operand.version.storage]
+        shape, strides = (len(flat), *operand.shape), (flat.stride(0), *operand.strides)
+        return flat.as_strided(shape, strides, operand.offset)
 
     def write(self, operand: Operand, rows: Tensor | float) -> None:
         if isinstance(rows, Tensor) and not self.has(operand):
@@ -57,8 +61,10 @@ class _Tangents:
             assert copy is not None
             length = copy.nbytes // operand.dtype.itemsize
             self._flat[operand.version.storage] = torch.zeros(len(rows), length)
-        if self.has(operand):
+        if self.has(operand) and 0 in operand.strides:
             self._flat[operand.version.storage][:, _positions(operand)] = rows
+        elif self.has(operand):
+            self.read(operand)[...] = rows
 
 
 def _is_real(operand: Any) -> bool:
@@ -153,7 +159,9 @@ def _testimonies(
         tangents = _Tangents()
         for each in (node.inputs[i] for i in twins):
             size = widened(each.tensor()).abs().nan_to_num(0, 0)
-            moves = torch.randn(_DIRECTIONS, *each.shape, generator=generator) * size
+            moves = size * torch.randn(
+                _DIRECTIONS, *each.shape, generator=generator, dtype=torch.float32
+            )
             # The first rows follow a step ahead, and the others a step behind.
             tangents.write(each, torch.cat([moves, moves]))
         claimed = _terms(tangents, [(node.inputs[i], gradients[i]) for i in twins])
@@ -216,11 +224,7 @@ def _propagate(event: Event, tangents: _Tangents) -> None:
 
         values = _evaluate(call.changed(**tree_map(moved, event.arguments, call.arguments)), event)
         for result, value, rest, found in zip(results, values, at_rest, slopes, strict=False):
-            if (
-                _is_real(result)
-                and value is not None
-                and value.numel() == _positions(result).numel()
-            ):
+            if _is_real(result) and value is not None and value.numel() == prod(result.shape):
                 found.append(((value - rest) / step).nan_to_num(0, 0, 0).reshape(result.shape))
     for result, found in zip(results, slopes, strict=True):
         if _is_real(result):

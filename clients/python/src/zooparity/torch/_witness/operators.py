@@ -238,6 +238,9 @@ def _measure_spreads(
         assert each.spread is not None
         each.spread += path.approximation_units * unit * each.value.abs()
     for each in reals:
+        if path.additions and each.result == 0 and each.spread is not None and unit > FP32_UNIT:
+            # Each addition rounds the whole partial sum, and a nudge moves only one term.
+            each.spread *= (path.additions(call).sqrt() / NUDGE_UNITS).clamp(min=1)
         each.facts["terms"] = _most_terms(call, path, each.value)
     cancelling = [
         each

@@ -46,6 +46,8 @@ class Reference:
     nudge_sets: int = 2
     # What is added to the spread of a result in fp32, in units of that result.
     approximation_units: int = 0
+    # For each element of its first result: how many terms a kernel adds to the stored value.
+    additions: Callable[[Invocation], torch.Tensor] | None = None
     # Operands whose length is that of no sum: a workspace, or a layer's weights in one column.
     flat_operands: tuple[str, ...] = ()
     # It tells why PyTorch's decomposition and its fp64 kernel are no witnesses of a call, if so.

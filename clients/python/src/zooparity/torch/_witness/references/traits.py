@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
+import torch
+
 from zooparity.torch._witness.calls import Invocation, is_inexact, tensors_of
 from zooparity.torch._witness.references.base import Reference
 
@@ -25,6 +27,15 @@ def _locates_in_own_type(call: Invocation) -> bool:
     return bool(call.device_name == "cpu" or call.interpolation_mode == _BICUBIC)
 
 
+def _points_by_pixel(call: Invocation) -> torch.Tensor:
+    """Each counts by its weight. Under border padding, a corner gets all the points beyond it."""
+    image, dy = call.get("input", call.get("self"))[:, :1], call.grad_output[:, :1]
+    # cuDNN's kernel has these settings.
+    padding, aligns = call.get("padding_mode", 0), call.get("align_corners", True)
+    backward = getattr(torch.ops.aten, f"grid_sampler_{image.ndim - 2}d_backward")
+    return backward(torch.ones_like(dy), image, call.grid, 0, padding, aligns, [True, False])[0]
+
+
 _BICUBIC = 2
 _FLAT_OPERANDS = "weight", "weight_buf", "dropout_state", "reserve", "workspace"
 # Fields of Reference, by patterns of operators' names.
@@ -35,6 +46,7 @@ _TRAITS: dict[tuple[str, ...], dict[str, Any]] = {
     # Four sets move each point of a grid towards each corner of a cube.
     ("*grid_sampler*",): {"has_cells": True, "nudge_sets": 4},
     ("grid_sampler_?d",): {"keeps_inputs": True, "unless": _locates_in_own_type},
+    ("grid_sampler_?d_backward", "cudnn_grid_sampler_backward"): {"additions": _points_by_pixel},
     # A bin follows from several roundings, whose nudges may undo each other.
     ("histc",): {"has_cells": True, "nudge_sets": 8},
     # By design these are series that are good to a few digits, which differ between devices.
