@@ -44,7 +44,7 @@ class Planter(TorchDispatchMode):
             and (first := result_to_spoil(function, args, results)) is not None
         ):
             if Planter.countdown == 0:
-                first.mul_(1.25 if first.dtype.itemsize == 2 else 1.01)
+                first.mul_(1.25 if first.dtype.to_real().itemsize == 2 else 1.01)
             Planter.countdown -= 1
         return results
 
