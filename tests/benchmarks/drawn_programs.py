@@ -1,4 +1,5 @@
 """Draws small PyTorch programs as text. Each line is tried eagerly, and kept only if it runs."""
+# ruff: noqa: E501
 
 import math
 import random

@@ -93,7 +93,9 @@ def _widest(
     moves: dict[Key, Tensor], moved: dict[Key, Tensor], exact: dict[Key, Tensor]
 ) -> dict[Key, Tensor]:
     def move(key: Key) -> Tensor:
-        pair = (x if is_inexact(x) else x.double() for x in (moved.get(key, exact[key]), exact[key]))
+        pair = (
+            x if is_inexact(x) else x.double() for x in (moved.get(key, exact[key]), exact[key])
+        )
         return torch.sub(*pair).abs().nan_to_num(0, 0)
 
     return {key: torch.maximum(each, move(key)) for key, each in moves.items()}

@@ -358,7 +358,9 @@ def _noting_new_tensors() -> Iterator[None]:
     """The compiler keeps some of its own, which are no other thread's results."""
     before = {id(each) for each in existing_tensors_and_modules()[0]}
     yield
-    origins.note(x for x in existing_tensors_and_modules()[0] if id(x) not in before and is_plain(x))
+    origins.note(
+        x for x in existing_tensors_and_modules()[0] if id(x) not in before and is_plain(x)
+    )
 
 
 def existing_tensors_and_modules() -> tuple[list[torch.Tensor], list[torch.nn.Module]]:

@@ -116,7 +116,7 @@ class Cutter:
             exec(f"{each.name} = {each.code}", scope, values)
 
     def _random_state(self) -> list[Tensor]:
-        on_gpu = [torch.cuda.get_rng_state(self._device)] if self._device != "cpu" else []
+        on_gpu = [torch.cuda.get_rng_state(self._device)] if "cuda" in self._device else []
         return [torch.get_rng_state(), *on_gpu]
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from zooparity.torch import _pickling
 from zooparity.torch._activity import activity
+from zooparity.torch._capture.events import KERNEL
 from zooparity.torch._reproducers.graphs.jobs import Answer, Request
 from zooparity.torch._reproducers.script import lines_of
 from zooparity.v1.report_pb2 import Finding
@@ -24,35 +25,41 @@ _MOST_SECONDS = 900
 
 
 class GraphReproducers:
-    """For the findings of one report. Those of one kernel share a script."""
+    """For the findings of one report. Those of one fault share a script."""
 
     def __init__(self, setup: Path | None = None) -> None:
         self._setup = setup
-        self._answers: dict[object, tuple[Answer, str]] = {}
+        self._answers: list[tuple[Finding, Answer, str]] = []
 
     def write(self, finding: Finding, job: Path, path: Path) -> str:
         """`job` is the file of `save_job`. Returns the name of the script, if there is one."""
-        key = finding.side, finding.implementation, finding.source
-        if key not in self._answers and len(self._answers) == _MOST_SEARCHES:
+        known = next((x for x in self._answers if _is_same_fault(x[0], finding)), None)
+        if known is None and len(self._answers) == _MOST_SEARCHES:
             return ""
-        if key not in self._answers:
+        if known is None:
             with tempfile.TemporaryDirectory(prefix="zooparity-") as folder:
-                suspects = {(each.layer, each.source) for each in finding.fused_operations}
-                answers = Path(folder, "answers")
+                words = lines_of(finding), finding.layer, _lines_in(finding)
                 with activity("shrinking a compiled graph"):
-                    answer = _search(
-                        Request(
-                            job, self._setup, lines_of(finding), finding.layer, suspects, answers
-                        )
-                    )
+                    answer = _search(Request(job, self._setup, *words, Path(folder, "answers")))
                 if answer.script:
                     shutil.copyfile(answer.script, path)
-            self._answers[key] = answer, path.name if answer.script else ""
-        answer, name = self._answers[key]
+            self._answers.append(known := (finding, answer, path.name if answer.script else ""))
+        _, answer, name = known
         finding.compiler_pass = answer.compiler_pass
         for fact, text in answer.facts:
             finding.wording.facts.add(name=fact, text=text)
         return name
+
+
+def _lines_in(finding: Finding) -> set[tuple[str, str]]:
+    return {(each.layer, each.source) for each in finding.fused_operations}
+
+
+def _is_same_fault(first: Finding, later: Finding) -> bool:
+    """Whether they are results of one kernel, or the later one is of a graph that has it."""
+    is_same_kernel = (first.implementation, first.source) == (later.implementation, later.source)
+    follows = later.op != KERNEL and bool(_lines_in(first)) and _lines_in(first) <= _lines_in(later)
+    return first.side == later.side and (is_same_kernel or follows)
 
 
 def _search(request: Request) -> Answer:

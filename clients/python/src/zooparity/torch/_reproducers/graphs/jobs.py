@@ -74,7 +74,7 @@ def save_job(origin: Any, device: Device, settings: Settings, path: Path) -> Non
     """
     job: Job | Answer
     try:
-        with torch.enable_grad():
+        with torch.enable_grad(), torch.random.fork_rng([device.name] * (device.kind == "cuda")):
             graph, objects = graph_of(origin.graph)
             cutter = Cutter(graph, device.name, objects)
             cut = cutter.cut({x.name for x in graph.statements if not x.is_foreign} - cutter.random)

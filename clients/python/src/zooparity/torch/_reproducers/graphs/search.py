@@ -9,7 +9,7 @@ import math
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -36,7 +36,7 @@ from zooparity.torch._reproducers.graphs.script import GraphScript, Tolerance
 from zooparity.torch._reproducers.graphs.trials import Failure, Trial
 
 # Rounding must not pass for the fault. A smaller graph keeps this ratio, or half of the last one.
-_SAFE_RATIO = 8
+_SAFE_RATIO = 2**10
 
 
 class _Search:
@@ -91,30 +91,40 @@ class _Search:
 
     def _take(self, graphs: Iterable[Graph]) -> bool:
         """Goes on from the first that fails, if any does."""
-        for graph in graphs:
-            if self._tries_left <= 0 or time.monotonic() > self._deadline:
-                return False
-            key = self._script.code(graph), *(each.values.drawn for each in graph.tensors())
-            if key not in self._tried and (found := self._tried_out(graph, key)):
-                self._best = found
-                self._save()
-                return True
+        with self._noting_errors():
+            for graph in graphs:
+                if self._tries_left <= 0 or time.monotonic() > self._deadline:
+                    return False
+                with self._noting_errors():
+                    if found := self._tried_out(graph):
+                        self._best = found
+                        self._save()
+                        return True
         return False
 
-    def _tried_out(self, graph: Graph, key: object) -> tuple[Trial, Failure] | None:
-        self._tried.add(key)
-        best, before = self._best or (None, None)
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        """A cut may leave a graph that PyTorch refuses."""
         try:
-            trial = Trial(graph, self._script)
-            # Seeded values may leave a function's domain.
-            if best and best.is_finite and not trial.is_finite:
-                return None
-            self._tries_left -= 1
-            failure = trial.failure()
+            yield
         except Exception as error:
             self._error = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
+
+    def _tried_out(self, graph: Graph) -> tuple[Trial, Failure] | None:
+        key = (
+            self._script.code(graph),
+            *((x.values.drawn, x.requires_grad) for x in graph.tensors()),
+        )
+        if key in self._tried:
             return None
-        self._error = ""
+        self._tried.add(key)
+        best, before = self._best or (None, None)
+        trial = Trial(graph, self._script)
+        # Seeded values may leave a function's domain.
+        if best and best.is_finite and not trial.is_finite:
+            return None
+        self._tries_left -= 1
+        failure, self._error = trial.failure(), ""
         least = min(before.ratio / 2, _SAFE_RATIO) if before else 0
         return (trial, failure) if failure and failure.ratio >= least else None
 
@@ -132,7 +142,8 @@ class _Search:
 
         # A fault that comes and goes would lead the bisector anywhere.
         if trial.graph.compiler.keywords["backend"] == repr("inductor") and failure.is_in_each_run:
-            self._save(compiler.bisect(passes))
+            with suppress(TimeoutError):
+                self._save(compiler.bisect(passes))
 
     def _save(self, culprit: compiler.Culprit | None = None) -> None:
         assert self._best is not None

@@ -30,7 +30,7 @@ from zooparity.torch._witness.nudges import Nudges
 _UNITS_OF_WIDE_TYPES = {FP32_UNIT: 2**6, 2.0**-53: 2**20}
 # An error counts as a fault from so many times its least tolerance.
 _LEAST_RATIO = 1.25
-_MOST_SLACK = 8
+_MOST_SLACK = 64
 # The first finds a few wrong elements. The second is less moved by one tie that tips.
 _NORMS = math.inf, 2
 
@@ -60,9 +60,9 @@ class Trial:
         for seed, sign in ((seed, sign) for seed in range(2) for sign in (1, -1)):
             with _Noise(Nudges(seed, sign), script.settings.granted()):
                 moved = scope["results_of"](scope["program"])
-            for (name, norm), least in self._least.items():
-                move = self._error(moved[name], name, norm)
-                self._least[name, norm] = max(least, 2 * move)
+            for name in self._eager:
+                for norm, move in self._errors(moved[name], name).items():
+                    self._least[name, norm] = max(self._least[name, norm], 2 * move)
 
     def tolerances(self) -> dict[str, Tolerance]:
         """For all results, if none is known to be wrong."""
@@ -71,11 +71,9 @@ class Trial:
     def failure(self) -> Failure | None:
         """Compiles the graph, and gives its worst result if that is wrong."""
         runs, worst = self._compiled_runs(), None
+        of_runs = {name: [self._errors(run[name], name) for run in runs] for name in self._eager}
         for name, norm in self._least:
-            errors, floor = (
-                [self._error(run[name], name, norm) for run in runs],
-                self._floor(name, norm),
-            )
+            errors, floor = [each[norm] for each in of_runs[name]], self._floor(name, norm)
             ratio = max(errors) / floor if floor else math.inf * bool(max(errors))
             if ratio > (2 * worst.ratio if worst else _LEAST_RATIO):
                 limit = floor * min(math.sqrt(ratio), _MOST_SLACK)
@@ -86,7 +84,7 @@ class Trial:
         """Compiles the graph again, and checks it as its script does."""
         norm, limit = failure.tolerance
         runs = self._compiled_runs()
-        return any(self._error(run[failure.result], failure.result, norm) > limit for run in runs)
+        return any(self._errors(x[failure.result], failure.result)[norm] > limit for x in runs)
 
     def _compiled_runs(self) -> list[dict[str, Tensor]]:
         torch.compiler.reset()
@@ -99,13 +97,13 @@ class Trial:
         tiny = float(torch.finfo(want.dtype).tiny) if is_inexact(want) else 0
         return float(self._least[name, norm] + tiny * want.numel() ** (1 / norm))
 
-    def _error(self, got: Tensor, name: str, norm: float) -> float:
+    def _errors(self, got: Tensor, name: str) -> dict[float, float]:
+        """By norm."""
         want = self._eager[name]
         if (got.shape, got.dtype) != (want.shape, want.dtype):
-            return math.inf
-        if is_inexact(want) and want.element_size() > 1 and torch.equal(got, want):
-            return 0
-        return float(self._errors_of(got, want).flatten().norm(norm))
+            return dict.fromkeys(_NORMS, math.inf)
+        errors = self._errors_of(got, want).flatten()
+        return {norm: float(errors.norm(norm)) for norm in _NORMS}
 
     def _loaded(self) -> dict[str, Any]:
         device = self._script.device.name
