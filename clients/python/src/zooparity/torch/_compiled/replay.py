@@ -79,6 +79,9 @@ class Replay:
         )
         if arguments.get("pin_memory"):
             arguments["pin_memory"] = False
+        if "self" in arguments and arguments["self"] is None:
+            # The operator takes no more than a shape from it.
+            arguments["self"] = torch.zeros(results[0].shape, dtype=wide_type(results[0].dtype))
         shapes = [x.tensor() if isinstance(x, Operand) else x for x in results]
         call = Invocation(event.name, event.function, arguments, shapes, arguments, "cpu")
         values = [*self._evaluate(event, call), *[None] * len(results)]

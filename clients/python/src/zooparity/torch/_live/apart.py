@@ -14,6 +14,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, BinaryIO, NoReturn, TypeVar
 
 import torch
@@ -23,10 +24,17 @@ from zooparity._errors import NoVerdictError
 _Result = TypeVar("_Result")
 
 
+class _NoAutogradError(NoVerdictError):
+    """Some builds of PyTorch refuse it in a fork once the parent has used it, even with no GPU."""
+
+
 def apart(work: Callable[[], _Result]) -> _Result:
     """The result must be picklable. Raises NoVerdictError if the work crashes in a child."""
     # A fork can use no GPU, and on a machine that has one no autograd either.
-    return _on_new_thread(work) if torch.cuda.is_available() else _in_child(work)
+    if not torch.cuda.is_available():
+        with suppress(_NoAutogradError):
+            return _in_child(work)
+    return _on_new_thread(work)
 
 
 def _in_child(work: Callable[[], _Result]) -> _Result:
@@ -77,10 +85,18 @@ def _exit_code_of(child: int) -> int:
         return 0
 
 
+def _require_autograd() -> None:
+    try:
+        torch.ones((), device="cpu", requires_grad=True).backward()
+    except RuntimeError as error:
+        raise _NoAutogradError from error
+
+
 def _answer(work: Callable[[], Any], pipe: BinaryIO) -> NoReturn:
     def run() -> None:
         answer: tuple[Any, Exception | None]
         try:
+            _require_autograd()
             answer = work(), None
         except (OSError, NoVerdictError) as error:
             answer = None, error

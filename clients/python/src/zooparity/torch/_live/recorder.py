@@ -112,8 +112,11 @@ class LiveRecorder(Recorder):
         self._case.tensors.clear()
 
     def call_module(self, call: Any, module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
-        # A backend may hand back its graph as a module, which is no layer of the user's.
-        is_graph = isinstance(module, torch.fx.GraphModule) and self.compiled.current() is not None
+        # A backend may hand back its graph as a module, which is no layer of the user's. Those
+        # that a checkpoint computes again in the graph's backward pass have gradients turned on.
+        is_graph = self.compiled.current() is not None and (
+            isinstance(module, torch.fx.GraphModule) or not torch.is_grad_enabled()
+        )
         if is_graph or not self._sees_this_thread(f"called a {type(module).__name__}"):
             return call(module, *args, **kwargs)
         with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
@@ -358,7 +361,9 @@ def _noting_new_tensors() -> Iterator[None]:
     """The compiler keeps some of its own, which are no other thread's results."""
     before = {id(each) for each in existing_tensors_and_modules()[0]}
     yield
-    origins.note(x for x in existing_tensors_and_modules()[0] if id(x) not in before and is_plain(x))
+    origins.note(
+        x for x in existing_tensors_and_modules()[0] if id(x) not in before and is_plain(x)
+    )
 
 
 def existing_tensors_and_modules() -> tuple[list[torch.Tensor], list[torch.nn.Module]]:
