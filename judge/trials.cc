@@ -87,6 +87,9 @@ struct Blame {
 // which gradients are right.
 Blame FindCulprit(const ModuleTrial& trial, const Differences& differences,
                   const TrialDifference& first) {
+  // One side ran both, and the first is then the user's own code.
+  if (trial.baseline().side_index() == trial.side().side_index())
+    return {&trial.side(), "compiling has changed what it computes"};
   if (IsGradient(first) && trial.has_finite_difference()) {
     const ModuleTrial::FiniteDifference& measured = trial.finite_difference();
     double error_a = (measured.loss_behind() - measured.loss_ahead()) / (2 * measured.step());
@@ -147,7 +150,8 @@ ModuleOutcome Different(const ModuleTrial& trial, const Differences& differences
   if (blame.culprit == nullptr) {
     finding.set_other_side(baseline.side_index());
   } else {
-    where = "as on " + (blame.culprit == &baseline ? side : baseline).side();
+    where = (baseline.side_index() == side.side_index() ? "as " : "as on ") +
+            (blame.culprit == &baseline ? side : baseline).side();
   }
   finding.set_detail(Printable(absl::StrCat("run alone from the same inputs ", where, ", its ",
                                             finding.tensor(), " ", what, "; ", blame.evidence)));

@@ -103,6 +103,19 @@ def test_a_program_that_differs_between_the_sides_is_still_found(devices):
     assert report.verdict == zooparity.VERDICT_FAIL
 
 
+@pytest.mark.parametrize(("factor", "is_right"), [(3, True), (3.1, False)])
+def test_what_dynamo_captures_is_held_to_the_code_as_it_was_written(factor, is_right):
+    def triples(x):
+        return x * factor if torch.compiler.is_compiling() else (x / 7) * 21
+
+    model, x = around(Applies(triples))
+    report = compare(torch.compile(model, backend="eager"), x, devices=["cpu"], seed=1)
+    assert placed(report) == ([] if is_right else [("wrong", 0, "(model)", "forward")])
+    assert (report.verdict == zooparity.VERDICT_PASS) == is_right
+    assert is_right or "as it was written" in report.findings[0].detail
+    assert not any(each.HasField("other_side") for each in report.findings)
+
+
 def audited(function, *inputs):
     with audit() as result:
         outputs = function(*inputs)

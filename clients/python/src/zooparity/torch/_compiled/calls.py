@@ -117,7 +117,12 @@ class GraphCall:
         self.event.kernel = self.program.compiler
 
     def fused(self, origins: list[Origin]) -> list[FusedOperation]:
-        return [FusedOperation(op, self.layer_at(path), source) for op, path, source in origins]
+        """What a rewrite has put in may have a line and no module, or neither."""
+        paths = self.program.paths_by_source
+        return [
+            FusedOperation(op, self.layer_at(path or paths.get(source, "")), source)
+            for op, path, source in origins
+        ]
 
     def layer_at(self, path: str) -> str:
         return self.layers.get(path, self.scope.layer)

@@ -34,6 +34,7 @@ _OF_ZOOPARITY = str(Path(__file__).parents[2])
 while_compiling: list[Callable[[], AbstractContextManager[Any]]] = []
 _on_import: list[Callable[[], object]] = []
 _was_observed = threading.Event()
+_skips_backends = threading.Event()
 
 
 def observe() -> bool:
@@ -107,6 +108,8 @@ def _hook() -> None:
         compiled = call_backend(output, graph, inputs)
 
         def call(*args: Any) -> Any:
+            if _skips_backends.is_set():
+                return program.graph(*args)
             if (recorder := listener()) is None:
                 return compiled(*args)
             return recorder.call(program, compiled, args, _variables_of(output_code))
@@ -225,6 +228,16 @@ def eagerly() -> Iterator[None]:
         if _DYNAMO in sys.modules:
             enter()
         yield
+
+
+@contextmanager
+def without_backends() -> Iterator[None]:
+    """Inside, the graphs that Dynamo has captured run eagerly, behind its own guards."""
+    _skips_backends.set()
+    try:
+        yield
+    finally:
+        _skips_backends.clear()
 
 
 def forget_compiled_code() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -108,6 +109,13 @@ class Program:
     compiler: str
     backend: Any
     uses_cuda_graphs: bool
+
+    @cached_property
+    def paths_by_source(self) -> dict[str, str]:
+        """For the lines that only one module has."""
+        pairs = {(each.source, each.path) for each in self.origins.values()}
+        counts = Counter(source for source, _ in pairs)
+        return {source: path for source, path in pairs if counts[source] == 1}
 
     @property
     def source(self) -> str:

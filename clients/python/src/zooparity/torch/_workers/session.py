@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -15,7 +16,7 @@ import torch
 from zooparity._errors import NoVerdictError
 from zooparity.torch._capture import origins
 from zooparity.torch._capture.events import StepResults
-from zooparity.torch._capture.modules import ModuleCall, intercepting_calls
+from zooparity.torch._capture.modules import ROOT, ModuleCall, intercepting_calls
 from zooparity.torch._capture.progress import Place, ProgressFile, StreamProgress
 from zooparity.torch._capture.recorder import Recorder
 from zooparity.torch._capture.signatures import Signature
@@ -29,6 +30,7 @@ from zooparity.torch._witness.calls import NoWitnessError
 from zooparity.torch._witness.results import (
     Results,
     TrialRun,
+    each_is_within,
     each_phase_is_within,
     have_same_shapes,
 )
@@ -188,6 +190,33 @@ class Session:
             "perturbation": perturbation,
         }
 
+    def run_as_captured(self) -> Json | None:
+        """As the message ModuleTrial: the first step as it was written, and as Dynamo captured it.
+
+        Both run eager kernels, so they usually have the same bits. The result is then None.
+        """
+        with self._at(_WITHOUT_RECORDING):
+            results, draws = [], []
+            for way in (ways := (dynamo.eagerly, dynamo.without_backends)):
+                with way():
+                    results.append(self._trial.run())
+                # Code that knows it is compiled may choose a kernel that draws other numbers.
+                draws.append(_state_of_generator(self._device))
+            if _have_same_bits(*results):
+                return None
+            perturbation = perturbation_for(self._unit)
+            runs = [TrialRun(as_arrays(x), draws=y) for x, y in zip(results, draws, strict=True)]
+            if not each_is_within(runs[0].values, runs[1].values, perturbation):
+                for run, way in zip(runs, ways, strict=True):
+                    with way():
+                        run.spreads = self._trial.spreads(run.values, perturbation, pairs=2)
+        return {
+            "layer": ROOT,
+            "perturbation": perturbation,
+            "baseline": runs[0].store(self._writer, side="the code as it was written"),
+            "side": runs[1].store(self._writer, side="the graphs that torch.compile captured"),
+        }
+
     def save_modules(self, paths: dict[ModuleCall, Path]) -> None:
         """Saves each of these calls: the module as it is then, its inputs, and its gradients."""
         case = Case.load(self._trial.path, self._device)
@@ -279,6 +308,11 @@ class Session:
                 stream.close()
         self._progress.mark(None)
         self._progress.mark(None, of_device=True)
+
+
+def _state_of_generator(device: Device) -> str:
+    state = torch.cuda.get_rng_state() if device.kind == "cuda" else torch.get_rng_state()
+    return hashlib.sha256(state.numpy()).hexdigest()
 
 
 def _go_on() -> None:

@@ -124,6 +124,9 @@ class Side:
     def run_without_recording(self) -> None:
         try:
             self._unrecorded_trial = self.ask("run_without_recording")
+            if self._compiled and (trial := self.ask("run_as_captured")):
+                runs = {x: trial[x] | {"side_index": self.index} for x in ("baseline", "side")}
+                self.module_trials.append(trial | runs)
         except Failure as failure:
             self.give_up(failure)
 
