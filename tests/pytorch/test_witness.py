@@ -224,7 +224,8 @@ def test_what_no_witness_can_check_is_unchecked_with_the_reason():
     assert reasons == {
         "same_kernel": "its only witness would be the same kernel on the same values",
         "noisy": "it gives other results each time",
-        "only_fp32": "it has no form for fp64 on the CPU",
+        "only_fp32": "it has no form for fp64 on the CPU, and it has no reference from "
+        "zooparity.torch.register_reference",
         "bytes": "each kernel rounds to whole numbers in its own way",
         "singular": "it reports that its matrix is singular or not positive definite",
     }

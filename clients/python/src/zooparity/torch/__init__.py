@@ -15,14 +15,18 @@ from zooparity.torch._packages import lacking_packages
 if TYPE_CHECKING:
     from zooparity.torch._audit import Audit, audit
     from zooparity.torch._compare import assert_parity, compare
+    from zooparity.torch._kernels.checking import check_kernel
+    from zooparity.torch._kernels.registering import register_reference
 
-__all__ = ["Audit", "assert_parity", "audit", "compare"]
+__all__ = ["Audit", "assert_parity", "audit", "check_kernel", "compare", "register_reference"]
 
 _MODULES = {
     "Audit": "_audit",
     "audit": "_audit",
     "assert_parity": "_compare",
     "compare": "_compare",
+    "check_kernel": "_kernels.checking",
+    "register_reference": "_kernels.registering",
 }
 
 

@@ -11,6 +11,9 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from zooparity.torch._case import tensors_in
+from zooparity.torch._kernels.registry import REGISTERED
+
 # Views that their schemas do not declare, and calls that touch no element.
 _TOUCH_NOTHING = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "record_stream"}
 _ALLOCATE = {
@@ -92,6 +95,8 @@ class Operator:
 
     def unwritten(self, arguments: dict[str, Any]) -> list[torch.Tensor]:
         """The operands that may be fresh from `empty`, since it replaces all their elements."""
+        if self.name in REGISTERED:
+            return list(tensors_in([arguments[name] for name in self.written]))
         if self.name == "_fused_sgd":
             return arguments["momentum_buffer_list"] if arguments["is_first_step"] else []
         adds = arguments.get("accumulate") or arguments.get("reduce")

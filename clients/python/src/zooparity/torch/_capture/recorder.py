@@ -59,6 +59,7 @@ from zooparity.torch._capture.updates import Updates
 from zooparity.torch._case import Case, is_real_number, tensors_in
 from zooparity.torch._compiled import is_inside_compiled_code
 from zooparity.torch._function import Function
+from zooparity.torch._kernels.restating import restate
 from zooparity.torch._rules.base import RULES
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -388,6 +389,8 @@ class Recorder(Interceptor):
             results = apply(*args, **kwargs)
         finally:
             self._leave_function((args, kwargs, results))
+        if restate(self, function, (args, kwargs), operands, results, first):
+            return results
         tape = self._casts_before(self.events[first:]) + self.events[first:]
         # PyTorch makes such a function for each custom operator that has a gradient.
         if name.startswith("GeneratedBackwardFor"):

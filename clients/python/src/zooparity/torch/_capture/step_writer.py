@@ -24,6 +24,7 @@ from zooparity.torch._capture.memory import NARROW_NAMES, Operand, Unrecorded, V
 from zooparity.torch._capture.modules import ModuleCall
 from zooparity.torch._capture.phases import phases_of
 from zooparity.torch._capture.signatures import Signature, signatures_of
+from zooparity.torch._kernels.registry import FOREIGN_REASON
 from zooparity.torch._precision import FACTOR_UNITS, Precisions
 from zooparity.torch._rules.base import Operation, fitted
 from zooparity.torch._witness.calls import NoWitnessError
@@ -121,7 +122,7 @@ class StepWriter:
             mask = self._dropouts.restore(event)
             operations = self._lower(event, results) + (witness_mask(mask) if mask else [])
         else:
-            operations = [_opaque(event, results)]
+            operations = [_opaque(event, results, FOREIGN_REASON * (event.name == FOREIGN))]
         if results and (only_draws or event.name == "native_dropout"):
             operations += _witnessed(lambda: witness_draw(event), event, [])
         for operation in operations:

@@ -35,7 +35,7 @@ OTHER_THREAD = "other_thread"
 
 _COLLECTIVES = ("c10d", "_c10d_functional", "_c10d_functional_autograd")
 _DISTRIBUTED = "torch.distributed.", "torch.nn.parallel."
-_CPU = torch.device("cpu")
+_CPU, _GPU = torch.device("cpu"), torch.device("cuda")
 
 
 class LiveRecorder(Recorder):
@@ -143,6 +143,9 @@ class LiveRecorder(Recorder):
 
     def _append(self, event: Event) -> None:
         super()._append(event)
+        if event.operator is None:
+            # It stands for a function that has a reference.
+            self.conditions[event] = self._cache.now(_GPU if event.is_on_gpu else _CPU)
         # A collective replaces a gradient, which would then no longer lead back to its kernel.
         leaf = getattr(torch._C._current_autograd_node(), "variable", None)
         if leaf is not None and is_recordable(leaf) and (version := self._memory.find(leaf)):

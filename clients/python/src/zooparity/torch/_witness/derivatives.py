@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_map
 
 from zooparity.torch._capture.events import FOREIGN, Event, Node, flattened, operands_in
 from zooparity.torch._capture.memory import Operand
+from zooparity.torch._kernels.registry import REGISTERED
 from zooparity.torch._witness.calls import (
     FP32_UNIT,
     Invocation,
@@ -230,7 +231,7 @@ def _propagate(event: Event, tangents: _Tangents) -> None:
 def _evaluate(call: Invocation, event: Event) -> list[Any]:
     """By the operator itself, if that can be: the gradient must fit what the forward pass does."""
     is_random = event.operator is not None and event.operator.draws(event.arguments)
-    if not is_random and call.name != "copy":
+    if not is_random and call.name != "copy" and call.name not in REGISTERED:
         try:
             return call.run()
         except (RuntimeError, KeyError, NoWitnessError):

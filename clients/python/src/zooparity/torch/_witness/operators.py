@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
+from zooparity.torch._kernels.registry import hint_for
 from zooparity.torch._witness import references  # noqa: F401
 from zooparity.torch._witness.calls import (
     FP32_UNIT,
@@ -49,6 +50,8 @@ def testify(call: Invocation, factor_unit: float = 0) -> list[Testimony]:
     """
     with on_slow_paths(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        if call.name in REFERENCES and (own := REFERENCES[call.name].testify):
+            return own(call)
         path, values = _first_path(call)
         inputs = _tensors(call.given)
         unit = max(unit_of(each.dtype) for each in [*inputs, *_tensors(call.results)])
@@ -91,7 +94,9 @@ def _first_path(call: Invocation) -> tuple[Reference, list[Any]]:
             path = Reference(lambda each: each.run(decomposition), DECOMPOSITION)
             return replace(path, follows_conventions=True), values
     if not _has_other_kernel(call):
-        raise NoWitnessError("its only witness would be the same kernel on the same values")
+        raise NoWitnessError(
+            "its only witness would be the same kernel on the same values" + hint_for(call.name)
+        )
     return Reference(Invocation.run, RERUN), _rerun(call)
 
 
@@ -125,7 +130,7 @@ def _rerun(call: Invocation) -> list[Any]:
     with torch.random.fork_rng(devices=[]):
         state = torch.get_rng_state()
         if (values := _attempt(call.run)) is None or not _fit(call, values):
-            raise NoWitnessError("it has no form for fp64 on the CPU")
+            raise NoWitnessError("it has no form for fp64 on the CPU" + hint_for(call.name))
         # Nothing declares that an extension is random, or keeps a state.
         again = call.run() if "::" in call.name else values
         repeats = all(

@@ -19,6 +19,7 @@ from zooparity._errors import NoVerdictError
 from zooparity.torch import _pickling
 from zooparity.torch._capture import origins
 from zooparity.torch._capture.progress import ProgressFile
+from zooparity.torch._kernels.registering import restore
 from zooparity.torch._scratch import lack_of_room
 from zooparity.torch._workers.process import IDLE_SECONDS, Failure
 from zooparity.torch._workers.session import Session
@@ -44,7 +45,9 @@ class _Worker:
     def begin(self, libraries: list[str], setup: Path, *arguments: Any) -> dict[str, str]:
         for library in libraries:
             torch.ops.load_library(library)
-        if prepare := _pickling.load(setup, "cpu"):
+        prepare, registrations = _pickling.load(setup, "cpu")
+        restore(registrations)
+        if prepare:
             self._was_set_up = True
             prepare()
         self.session = Session(self._progress, *arguments)

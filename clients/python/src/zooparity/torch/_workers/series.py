@@ -16,6 +16,7 @@ from zooparity.torch import _pickling
 from zooparity.torch._activity import activity
 from zooparity.torch._case import Case
 from zooparity.torch._devices import Device
+from zooparity.torch._kernels.registry import REGISTERED
 from zooparity.torch._workers.module_trials import run_modules_alone
 from zooparity.torch._workers.process import Failure
 from zooparity.torch._workers.side import Side
@@ -73,7 +74,7 @@ class Series:
 
     def _save(self) -> list[str]:
         """Returns what `Case.save` does."""
-        _pickling.save(self.setup, self.folder / "setup")
+        _pickling.save((self.setup, REGISTERED), self.folder / "setup")
         return self.case.save(self.folder / "case")
 
     def _load_case(self, sides: list[Side], stack: ExitStack) -> None:

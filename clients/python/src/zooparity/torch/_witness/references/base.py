@@ -36,6 +36,8 @@ class Reference:
     follows_conventions: bool = False
     # It tells the calls for which `is_exact` does not hold.
     unless: Callable[[Invocation], bool] | None = None
+    # That of a user measures its spreads itself, and returns the testimonies.
+    testify: Callable[[Invocation], list[Any]] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Judges people's own kernels against references in plain PyTorch."""
