@@ -3,8 +3,8 @@
     pip install --no-deps liger-kernel==0.8.7
     python tests/benchmarks/pytorch_kernels.py [--part I/N] [--types bf16 ...] [NAME...]
 
-Without a GPU, set TRITON_INTERPRET=1 and give `--device cpu`. Each kernel should pass, and each
-copy should fail. The exit code is the number of cases with another answer.
+Without a GPU, set TRITON_INTERPRET=1 and give `--device cpu`. Each kernel should pass but for its
+known bugs, and each copy should fail. The exit code is the number of cases with another answer.
 """
 
 import argparse
@@ -21,13 +21,15 @@ import torch
 import zooparity
 from torch.nn import functional
 from zooparity.torch import check_kernel
+from zooparity.v1.report_pb2 import PHASE_BACKWARD_DATA
 
 TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 # Triton compiles anew for most lengths, so the other types get fewer variants than bf16.
 FEW = ["primes", "transposed", "sliced", "broadcast"]
-# The interpreter has no libdevice.
+# The interpreter has no libdevice, and leaves a float argument as it is.
 INTERPRETED = {
-    "from triton.language.extra.libdevice import rsqrt": "from triton.language.math import rsqrt",
+    "from triton.language.extra.libdevice import rsqrt": "rsqrt = lambda x: 1 / tl.sqrt(x)",
+    "gate_multiplier.to(tl.float32)": "gate_multiplier",
     "from triton.language.extra.libdevice import tanh": "tanh = lambda x: 2/(1+tl.exp(-2*x))-1",
 }
 
@@ -86,6 +88,8 @@ class Case:
     slip: tuple[tuple[str, str], ...] = ()
     types: tuple[str, ...] = tuple(TYPES)
     variants: Any = None
+    # The kinds of variants that show a bug of Liger's own, which library-bugs.md lists.
+    bugs: tuple[str, ...] = ()
 
 
 KERNELS = {
@@ -113,6 +117,7 @@ KERNELS = {
         lambda m, *x: m.LigerCrossEntropyFunction.apply(*x, None)[0],
         cross_entropy,
         cross_entropy_inputs,
+        bugs=("transposed", "strided"),
     ),
     "softmax": Case(
         "softmax", lambda m, x: m.LigerSoftmaxFunction.apply(x), lambda x: x.softmax(-1), rows(1)
@@ -220,7 +225,10 @@ def answer_of(case, dtype, options, folder):
     lines += [report.reason] * (report.verdict not in word)
     shown = report.findings[: 1 if case.slip else 8]
     lines += [f"{each.layer}: {each.tensor}: {each.detail}" for each in shown]
-    return word.get(report.verdict, "no verdict"), "\n    ".join(lines)
+    wrong = {(each.layer.partition(":")[0], each.phase) for each in report.findings}
+    is_known = wrong and wrong <= {(kind, PHASE_BACKWARD_DATA) for kind in case.bugs}
+    answer = "known bug" if is_known else word.get(report.verdict, "no verdict")
+    return answer, "\n    ".join(lines)
 
 
 def main():
@@ -251,7 +259,7 @@ def main():
                 answer, details = answer_of(case, dtype, options, folder)
             except Exception as error:
                 answer, details = "error", f"{type(error).__name__}: {error}"
-            is_expected = answer == ("fail" if case.slip else "pass")
+            is_expected = answer == ("fail" if case.slip else "known bug" if case.bugs else "pass")
             unexpected += not is_expected
             mark, seconds = "" if is_expected else "UNEXPECTED ", time.perf_counter() - began
             print(f"{mark}{name:20} {dtype:4} {answer} {seconds:4.1f} s, {details}", flush=True)

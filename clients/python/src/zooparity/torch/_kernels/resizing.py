@@ -139,9 +139,12 @@ def _as_mask(old: Tensor, new: Tensor) -> Tensor:
 
 def _as_reals(old: Tensor, new: Tensor, generator: torch.Generator) -> Tensor:
     before, after = old.double(), new.double()
-    if after.numel() > before.numel() and not torch.equal(before, before.round()):
-        # Repeated values would tie, and would hide a read from the wrong place.
-        moved = after * (1 - torch.rand(after.shape, generator=generator, dtype=after.dtype) / 4)
+    if not torch.equal(before, before.round()):
+        # Repeated slices would tie, and would hide a read from the wrong place.
+        moved = after.clone()
+        for axis, length in enumerate(old.shape):
+            added = moved.movedim(axis, -1)[..., length:]
+            added *= 1 - torch.rand(added.shape[-1], generator=generator, device="cpu") / 4
         after = moved.where((moved >= before.min()) & (moved <= before.max()), after)
     if old.ndim and old.shape[-1] > 1:
         if (before >= 0).all() and ((before.sum(-1) - 1).abs() < 2.0**-6).all():

@@ -147,7 +147,7 @@ def _replace(
 ) -> Event:
     recorder.events[first:] = [each for each in recorder.events[first:] if each.name == FUNCTION]
     results = [recorder._write(x) if isinstance(x, Tensor) else None for x in returned]
-    event = Event(name, *recorder._stack.now(), arguments, results + states)
+    event = Event(name, *recorder._stack.now(), arguments=arguments, results=results + states)
     event.is_on_gpu = any(each.is_cuda for each in tensors_in(returned))
     recorder._append(event)
     return event

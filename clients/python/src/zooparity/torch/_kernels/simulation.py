@@ -72,7 +72,7 @@ def factors_for(inputs: Iterable[Tensor], tf32: bool) -> Format | None:
 
 
 def settings_allow_tf32(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    return bool(device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32")
 
 
 def in_fp64(run: Run[Key], device: torch.device) -> dict[Key, Tensor]:

@@ -248,7 +248,7 @@ def _outputs_of(returned: Any) -> dict[str, Tensor | None]:
         for path, leaf in tree_flatten_with_path(part)[0]:
             name = f"output{index or ''}{keystr(path)}"
             if isinstance(leaf, bool | int | float):
-                outputs[name] = torch.tensor(leaf, dtype=type(leaf))  # type: ignore[arg-type]
+                outputs[name] = torch.tensor(leaf, dtype=type(leaf))
             elif leaf is None or is_recordable(leaf):
                 outputs[name] = leaf
             else:

@@ -325,7 +325,7 @@ def _has_same_bits(a: Tensor, b: Tensor) -> bool:
         flat = torch.empty(tensor.numel(), dtype=tensor.dtype, device=tensor.device)
         return flat.copy_(tensor.detach().reshape(-1)).view(torch.uint8)
 
-    return torch.equal(bits(a), bits(b))
+    return bool(torch.equal(bits(a), bits(b)))
 
 
 def _array_of(tensor: Tensor) -> Array:

@@ -212,7 +212,7 @@ def device_of(tensors: Any) -> torch.device:
 
 
 def _is_real(tensor: Tensor) -> bool:
-    return tensor.is_floating_point() and tensor.dtype.itemsize > 1
+    return bool(tensor.is_floating_point() and tensor.dtype.itemsize > 1)
 
 
 def _primes_near(length: int) -> Iterator[int]:
