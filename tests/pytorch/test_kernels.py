@@ -107,8 +107,8 @@ def test_a_healthy_kernel_passes_in_each_variant(dtype):
         "ones: x [8,1], weight [1]",
         "primes: x [11,67], weight [67]",
         "past_powers: x [9,65], weight [65]",
-        "long: x [3,4103], weight [4103]",
-        "long: x [4103,3], weight [3]",
+        "long: x [8,4103], weight [4103]",
+        "long: x [4103,31], weight [31]",
         "transposed: x [8,64] strides [1,8], weight [64]",
         "sliced: x [8,64] strides [80,1], weight [64]",
         "offset: x [8,64] offset 1, weight [64] offset 1",
@@ -158,6 +158,24 @@ def attention(q, k, v):
     return (scores.masked_fill(future, -torch.inf).softmax(-1) @ v.float()).to(q.dtype)
 
 
+class FlashAttention(torch.autograd.Function):
+    """It rounds what a GPU's tensor cores take, and its backward pass reads its output."""
+
+    @staticmethod
+    def forward(ctx, q, k, v):
+        scores = q.float() @ k.float().mT / q.shape[-1] ** 0.5
+        p = scores.masked_fill(torch.ones_like(scores).triu(1) > 0, -torch.inf).softmax(-1)
+        ctx.save_for_backward(q, k, v, p, out := (p.to(q.dtype).float() @ v.float()).to(q.dtype))
+        return out
+
+    @staticmethod
+    def backward(ctx, dy):
+        (q, k, v, p, out), dtype = (each.float() for each in ctx.saved_tensors), dy.dtype
+        ds = p * (dy.float() @ v.mT - (out * dy).sum(-1, keepdim=True))
+        ds = ds.to(dtype).float() / q.shape[-1] ** 0.5
+        return ds @ k, ds.mT @ q, p.to(dtype).float().mT @ dy.float()
+
+
 def rotated(x, angles):
     pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)).contiguous())
     return torch.view_as_real(pairs * (1j * angles).exp()).flatten(-2).to(x.dtype)
@@ -182,6 +200,11 @@ HEALTHY = {
         partial(functional.scaled_dot_product_attention, is_causal=True),
         attention,
         lambda dtype: tuple(drawn(2, 3, 24, 16, dtype=dtype) for _ in range(3)),
+    ),
+    "peaked_attention": (
+        FlashAttention,
+        attention,
+        lambda dtype: tuple(3 * drawn(2, 40, 16, dtype=dtype) for _ in range(3)),
     ),
     "softmax_from_its_output": (
         lambda x: x.softmax(-1),

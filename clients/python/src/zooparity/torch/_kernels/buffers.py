@@ -52,6 +52,8 @@ def attached(copy: Tensor) -> tuple[Tensor, Tensor]:
 class Buffers(Interceptor):
     """As a mode, it poisons each tensor that comes from `empty`, and puts a guard behind it."""
 
+    supports_higher_order_operators = True
+
     def __init__(self) -> None:
         super().__init__()
         # By its storage: the shape, the strides and the offset of the one tensor that is in it.
@@ -82,9 +84,16 @@ class Buffers(Interceptor):
     def __torch_dispatch__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        operator, kwargs = operator_of(function), kwargs or {}
-        tensors = list(tensors_in((args, kwargs)))
-        if "::" in operator.name and tensors and all(map(is_recordable, tensors)):
+        kwargs = kwargs or {}
+        if isinstance(function, torch._ops.HigherOrderOperator):
+            return function(*args, **kwargs)
+        operator, tensors = operator_of(function), list(tensors_in((args, kwargs)))
+        if (
+            "::" in operator.name
+            and not operator.is_view
+            and tensors
+            and all(map(is_recordable, tensors))
+        ):
             # The mode must also see what a custom operator allocates.
             key = "CUDA" if any(each.is_cuda for each in tensors) else "CPU"
             keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))

@@ -165,7 +165,7 @@ class _Check:
                 continue
             try:
                 self.trials.run(variant, is_derived=True)
-                self.checked.append(label)
+                self.checked += [] if self.trials.has_crashed else [label]
             except RefusalError as error:
                 if error.role == "kernel":
                     self.refused[str(error)].append(label)

@@ -122,7 +122,8 @@ class _Witness:
         tf32 = settings_allow_tf32(device) if tf32 is None else tf32
         try:
             with with_default_type(torch.float32):
-                factors = factors_for(tensors_in(call.given), tf32)
+                # Under autocast, only the results may show that the factors had 16 bits.
+                factors = factors_for(tensors_in([call.given, call.results]), tf32)
                 simulation = simulate(self._run(call, device), device, factors)
         except (NoWitnessError, MemoryError):
             raise

@@ -18,6 +18,8 @@ Lengths = Mapping[Hashable, int]
 # A whole number up to this may be an axis as well as a length.
 _LARGEST_AXIS = 4
 _INDICES = torch.int32, torch.int64
+# Enough to tell what kind of values a tensor holds.
+_SAMPLED_ROWS = 64
 
 
 class Source(Protocol):
@@ -58,6 +60,11 @@ class Resampler:
         self.lengths: Lengths = {n: n for n in every if n > 1 and n not in fixed}
 
     def resized(self, lengths: Lengths, writes_by_index: bool) -> Arguments:
+        # The user may have made a GPU the default.
+        with torch.device("cpu"):
+            return self._resized(lengths, writes_by_index)
+
+    def _resized(self, lengths: Lengths, writes_by_index: bool) -> Arguments:
         generator = torch.Generator().manual_seed(self._seed)
         changed = {old: lengths[old] for old in self.lengths.values() if old in lengths}
         picks = {
@@ -138,14 +145,14 @@ def _as_mask(old: Tensor, new: Tensor) -> Tensor:
 
 
 def _as_reals(old: Tensor, new: Tensor, generator: torch.Generator) -> Tensor:
-    before, after = old.double(), new.double()
+    before, after = old.reshape(-1, *old.shape[-1:])[:_SAMPLED_ROWS].double(), new.double()
     if not torch.equal(before, before.round()):
         # Repeated slices would tie, and would hide a read from the wrong place.
         moved = after.clone()
         for axis, length in enumerate(old.shape):
             added = moved.movedim(axis, -1)[..., length:]
-            added *= 1 - torch.rand(added.shape[-1], generator=generator, device="cpu") / 4
-        after = moved.where((moved >= before.min()) & (moved <= before.max()), after)
+            added *= 1 - torch.rand(added.shape[-1], generator=generator) / 4
+        after = moved.where((moved >= after.min()) & (moved <= after.max()), after)
     if old.ndim and old.shape[-1] > 1:
         if (before >= 0).all() and ((before.sum(-1) - 1).abs() < 2.0**-6).all():
             after = after / after.sum(-1, keepdim=True)

@@ -49,6 +49,10 @@ class Rounding:
         """With the error of arithmetic in fp32 or fp64, in which a sum may have so many terms."""
         return x
 
+    def error(self, size: Tensor, to: Format) -> Tensor:
+        """That of a value of this size which the run does not have, but a kernel stores."""
+        return torch.zeros_like(size)
+
 
 @dataclass
 class Nearest(Rounding):
@@ -88,6 +92,9 @@ class Random(Rounding):
     def computed(self, x: Tensor, dtype: torch.dtype, terms: float = 0) -> Tensor:
         unit = _UNITS.get(dtype, _UNITS[torch.float32]) * max(1, math.sqrt(terms) / 32)
         return self._moves(x).mul_(unit).add_(1).mul_(x)
+
+    def error(self, size: Tensor, to: Format) -> Tensor:
+        return self._moves(size).mul_(size).mul_(2.0**-to.bits)
 
     def _moves(self, like: Tensor) -> Tensor:
         """From a half to 1 either way, so that few runs show how far an error can go."""

@@ -67,7 +67,8 @@ class Shadows(Interceptor):
         self._flat: dict[StorageWeakRef, tuple[torch.dtype, Tensor]] = {}
         self._operators = 0
         self._unwritten: set[StorageWeakRef] = set()
-        self._probabilities: set[StorageWeakRef] = set()
+        # The results of softmaxes, and whether each has become a factor of a product.
+        self._probabilities: dict[StorageWeakRef, bool] = {}
         # By the storage of a cast to a narrower type: the shadows of its operand and its result.
         self._casts: dict[StorageWeakRef, tuple[Tensor, Tensor]] = {}
 
@@ -172,11 +173,13 @@ class Shadows(Interceptor):
             is_choice = torch.Tag.pointwise not in function.tags and not operator.written
             if is_choice and operator.name != "_to_copy":
                 values[-1] = self._run(function, arguments, nudged(), results, computed)[-1]
+        if operator.name == "_softmax_backward_data":
+            values[0] = values[0] + self._error_of_attention(arguments["output"], wide)
         for index, (result, value) in enumerate(zip(results, values, strict=False)):
             if isinstance(result, Tensor) and isinstance(value, Tensor):
                 self._store(result, computed(value) if computes else value, index)
         if operator.name in _SOFTMAXES:
-            self._probabilities.add(storage_of(results[0]))
+            self._probabilities[storage_of(results[0])] = False
         if operator.name == "_to_copy" and 0 < unit_of(arguments["self"].dtype) < unit_of(
             results[0].dtype
         ):
@@ -223,6 +226,15 @@ class Shadows(Interceptor):
                 f"its reference calls {operator.name}, which has no form for fp64"
             ) from error
 
+    def _error_of_attention(self, output: Tensor, wide: dict[str, Any]) -> Tensor | float:
+        """Fused attention takes each row's mean gradient from its rounded output."""
+        if self._factors is None or not self._probabilities.get(storage_of(output)):
+            return 0.0
+        weights, axis = wide["output"], wide["dim"]
+        typical = wide["grad_output"].square().mean(axis, keepdim=True).sqrt()
+        size = typical * weights.norm(dim=axis, keepdim=True)
+        return weights * self._rounding.error(size, self._factors)
+
     def _store(self, result: Tensor, value: Tensor, index: int) -> None:
         self.unit = max(self.unit, unit_of(result.dtype))
         if is_inexact(result) and result.dtype.to_real().itemsize < 8:
@@ -244,7 +256,7 @@ class Shadows(Interceptor):
                 continue
             if (storage := storage_of(arguments[name])) in self._probabilities:
                 # Fused attention keeps them in no wider format for its backward pass either.
-                self._probabilities.remove(storage)
+                self._probabilities[storage] = True
                 flat = self._storage_of(arguments[name])
                 flat.copy_(self._stored(flat, self._factors, name))
             else:
@@ -276,7 +288,8 @@ class _OnDevice(TorchFunctionMode):
     ) -> Any:
         if function is Tensor.cuda:
             return args[0].to(self._device)
-        are_apart = len({x.device for x in tensors_in((args, kwargs)) if x.ndim}) > 1
+        devices = {each.device for each in tensors_in((args, kwargs)) if each.ndim}
+        are_apart = len(devices) > 1 and function is not Tensor.copy_
 
         def moved(value: Any) -> Any:
             if isinstance(value, Tensor):

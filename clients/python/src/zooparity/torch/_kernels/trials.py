@@ -79,18 +79,24 @@ class Trials:
         self.is_guess = True
         names = {name for name, each in tensors.items() if is_differentiable(each)}
         names -= self.subject.state.keys()
+        device = device_of(tensors.values())
 
         def ones(call: Call) -> dict[str, Tensor]:
             outputs = call.outputs if has_own_backward(call.outputs) else {}
+            _wait_for(device)
             return {x: torch.ones_like(y) for x, y in outputs.items() if y is not None}
 
+        call = self.subject.prepare(given.arguments, names, buffers := Buffers())
         try:
-            call = self.subject.prepare(given.arguments, names, buffers := Buffers())
-            self.subject.run(self.subject.kernel, call, buffers, ones)
+            seeded(lambda: self.subject.run(self.subject.kernel, call, buffers, ones), self.seed)
+            _wait_for(device)
         except Exception as error:
-            # The run that counts shows it again, unless only the backward pass raises it.
-            if call.phase != "forward":
-                self.notes.append(f"The backward pass raised {RefusalError('kernel', error)}")
+            try:
+                self._note_error(error, self.label_of(given), call.phase, device)
+            except RefusalError as refusal:
+                # An error of the forward pass comes again in the run that counts.
+                if call.phase != "forward":
+                    self.notes.append(f"The backward pass raised {refusal}")
             return
         self.differentiated = {key.name for key, x in call.gradients.items() if x is not None}
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -25,8 +26,8 @@ LAYOUTS = ("transposed", "sliced", "strided", "broadcast", "offset")
 # A variant grows no further once a tensor of its reference has so many elements, or once the
 # reference takes so many operators.
 _MOST_ELEMENTS, _MOST_OPERATORS = 1 << 18, 500
-_LONG = 258, 1030, 4102
-_SHORT = 3, 5, 2, 6, 7
+_LONG = 256, 1024, 4096
+_SHORT, _MEDIUM = (3, 5, 2, 6, 7), (31, 30, 32)
 _WRITE_BY_INDEX = {"index_put", "index_copy", "scatter", "put"}
 
 
@@ -124,38 +125,28 @@ class Variants:
             yield Variant(kind, probe.arguments, others=one_by_one)
 
     def _long(self, key: Hashable) -> Iterator[Variant]:
-        def grown(lengths: Lengths, extra: int) -> list[Lengths]:
-            found: list[Lengths] = []
-            for length in _LONG:
-                longer = self._changed(lengths, key, lambda _, n=length: iter([n + extra, n]))  # type: ignore[misc]
-                if longer is None or (probe := self._probe(longer)) is None:
-                    break
-                found = [longer]
-                if probe.elements > _MOST_ELEMENTS or len(probe.operators) > _MOST_OPERATORS:
-                    break
-            return found
+        def rounder() -> Iterator[Variant]:
+            """A power of two, beside the lengths that the kernel is known to take."""
+            return self._variants("long", self._grown(self._base, key, [0]))
 
-        short = self._base
+        # An error in a long sum shows better in many sums than in a few.
+        short, choices = self._base, _SHORT if len(self._base) > 2 else _MEDIUM
         for other in self._base:
-            if other != key and short[other] > max(_SHORT):
-                short = self._changed(short, other, lambda _: iter(_SHORT)) or short
-        for lengths in grown(short, 1):
-            if probe := self._probe(lengths):
-                # A multiple of 16, beside the lengths that the kernel is known to take.
-                yield Variant(
-                    "long", probe.arguments, others=lambda: self._variants("long", self._round(key))
-                )
+            if other != key and short[other] > max(choices):
+                short = self._changed(short, other, lambda _: iter(choices)) or short
+        for variant in self._variants("long", self._grown(short, key, [7, 6, 0])):
+            yield replace(variant, others=rounder)
 
-    def _round(self, key: Hashable) -> list[Lengths]:
+    def _grown(self, lengths: Lengths, key: Hashable, extras: list[int]) -> list[Lengths]:
+        """The longest that is cheap enough, if any: a power of two, plus one of `extras`."""
         found: list[Lengths] = []
-        for length in (256, 1024, 4096):
-            if probe := self._probe(longer := {**self._base, key: length}):
-                found = [longer]
-            if (
-                not probe
-                or probe.elements > _MOST_ELEMENTS
-                or len(probe.operators) > _MOST_OPERATORS
-            ):
+        for power in _LONG:
+            longer = self._changed(lengths, key, partial(_past, power, extras))
+            probe = self._probe(longer) if longer else None
+            if not longer or not probe or (found and probe.elements > 4 * _MOST_ELEMENTS):
+                break
+            found = [longer]
+            if probe.elements > _MOST_ELEMENTS or len(probe.operators) > _MOST_OPERATORS:
                 break
         return found
 
@@ -225,6 +216,10 @@ def _primes_near(length: int) -> Iterator[int]:
     above = primes(length + 1)
     yield from (next(above) for _ in range(3))
     yield 2 * next(primes(length // 2 + 1))
+
+
+def _past(power: int, extras: list[int], _: int) -> Iterator[int]:
+    return (power + extra for extra in extras)
 
 
 def _past_power(length: int) -> Iterator[int]:
