@@ -62,6 +62,7 @@ from zooparity.torch._compiled import dynamo
 from zooparity.torch._compiled.capture import CompiledCode
 from zooparity.torch._compiled.eager import record_program
 from zooparity.torch._function import Function
+from zooparity.torch._kernels.restating import restate
 from zooparity.torch._rules.base import RULES
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -439,6 +440,8 @@ class Recorder(Interceptor):
             results = apply(*args, **kwargs)
         finally:
             self._leave_function((args, kwargs, results))
+        if restate(self, function, (args, kwargs), operands, results, first):
+            return results
         tape = self._casts_before(self.events[first:]) + self.events[first:]
         # PyTorch makes such a function for each custom operator that has a gradient.
         if name.startswith("GeneratedBackwardFor"):

@@ -28,6 +28,7 @@ from zooparity.torch._capture.signatures import Signature, signatures_of
 from zooparity.torch._compiled.calls import GraphCall
 from zooparity.torch._compiled.kernels import buffer_of
 from zooparity.torch._compiled.lowering import Placed, witness_graph, witness_launch
+from zooparity.torch._kernels.registry import FOREIGN_REASON
 from zooparity.torch._precision import FACTOR_UNITS, Precisions
 from zooparity.torch._rules.base import Operation, fitted
 from zooparity.torch._witness.calls import NoWitnessError
@@ -144,7 +145,7 @@ class StepWriter:
 
     def _add_unseen(self, event: Event, results: list[Operand], phase: Phase, sound: bool) -> None:
         """For the work of a compiled kernel or of foreign code."""
-        operations = [_opaque(event, results)]
+        operations = [_opaque(event, results, FOREIGN_REASON if event.name == FOREIGN else "")]
         if event.launch is not None and sound:
             operations = _witnessed(lambda: witness_launch(event), event, results)
         is_covered = event.graph is not None and event.graph.judged_whole_because

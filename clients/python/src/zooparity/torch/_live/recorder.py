@@ -37,7 +37,7 @@ OTHER_THREAD = "other_thread"
 
 _COLLECTIVES = ("c10d", "_c10d_functional", "_c10d_functional_autograd")
 _DISTRIBUTED = "torch.distributed.", "torch.nn.parallel."
-_CPU = torch.device("cpu")
+_CPU, _GPU = torch.device("cpu"), torch.device("cuda")
 
 
 class LiveRecorder(Recorder):
@@ -158,6 +158,9 @@ class LiveRecorder(Recorder):
         super().append(event)
         if event.launch is not None:
             self.conditions[event] = self._cache.now(event.launch.device)
+        elif event.operator is None:
+            # It stands for a function that has a reference.
+            self.conditions[event] = self._cache.now(_GPU if event.is_on_gpu else _CPU)
         # A collective replaces a gradient, which would then no longer lead back to its kernel.
         leaf = getattr(torch._C._current_autograd_node(), "variable", None)
         if leaf is not None and is_recordable(leaf) and (version := self.memory.find(leaf)):
