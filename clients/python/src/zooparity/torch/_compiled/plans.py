@@ -109,6 +109,8 @@ class Program:
     compiler: str
     backend: Any
     uses_cuda_graphs: bool
+    # The compiler's options that differed from their defaults, by their module.
+    settings: dict[str, dict[str, Any]]
 
     @cached_property
     def paths_by_source(self) -> dict[str, str]:
