@@ -37,7 +37,7 @@ OTHER_THREAD = "other_thread"
 
 _COLLECTIVES = ("c10d", "_c10d_functional", "_c10d_functional_autograd")
 _DISTRIBUTED = "torch.distributed.", "torch.nn.parallel."
-_CPU = torch.device("cpu")
+_CPU, _GPU = torch.device("cpu"), torch.device("cuda")
 
 
 class LiveRecorder(Recorder):
@@ -112,8 +112,11 @@ class LiveRecorder(Recorder):
         self._case.tensors.clear()
 
     def call_module(self, call: Any, module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
-        # A backend may hand back its graph as a module, which is no layer of the user's.
-        is_graph = isinstance(module, torch.fx.GraphModule) and self.compiled.current() is not None
+        # A backend may hand back its graph as a module, which is no layer of the user's. Those
+        # that a checkpoint computes again in the graph's backward pass have gradients turned on.
+        is_graph = self.compiled.current() is not None and (
+            isinstance(module, torch.fx.GraphModule) or not torch.is_grad_enabled()
+        )
         if is_graph or not self._sees_this_thread(f"called a {type(module).__name__}"):
             return call(module, *args, **kwargs)
         with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
@@ -155,6 +158,9 @@ class LiveRecorder(Recorder):
         super().append(event)
         if event.launch is not None:
             self.conditions[event] = self._cache.now(event.launch.device)
+        elif event.operator is None:
+            # It stands for a function that has a reference.
+            self.conditions[event] = self._cache.now(_GPU if event.is_on_gpu else _CPU)
         # A collective replaces a gradient, which would then no longer lead back to its kernel.
         leaf = getattr(torch._C._current_autograd_node(), "variable", None)
         if leaf is not None and is_recordable(leaf) and (version := self.memory.find(leaf)):

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
+from zooparity.torch._kernels.registry import hint_for
 from zooparity.torch._witness import references  # noqa: F401
 from zooparity.torch._witness.calls import (
     FP32_UNIT,
@@ -45,6 +46,8 @@ def testify(call: Invocation, factor_unit: float = 0) -> list[Testimony]:
     """
     with on_slow_paths(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        if call.name in REFERENCES and (own := REFERENCES[call.name].testify):
+            return own(call)
         path, values = _first_path(call)
         inputs = tensors_of(call.given)
         unit = max(unit_of(each.dtype) for each in [*inputs, *tensors_of(call.results)])
@@ -78,7 +81,9 @@ def _first_path(call: Invocation) -> tuple[Reference, list[Any]]:
             path = replace(rerun, compute=lambda each: each.run(decomposition))
             return replace(path, method=DECOMPOSITION, follows_conventions=True), values
     if not _has_other_kernel(call):
-        raise NoWitnessError("its only witness would be the same kernel on the same values")
+        raise NoWitnessError(
+            "its only witness would be the same kernel on the same values" + hint_for(call.name)
+        )
     return rerun, _rerun(call)
 
 
@@ -112,7 +117,7 @@ def _rerun(call: Invocation) -> list[Any]:
     with torch.random.fork_rng(devices=[]):
         state = torch.get_rng_state()
         if (values := _attempt(call.run)) is None or not _fit(call, values):
-            raise NoWitnessError("it has no form for fp64 on the CPU")
+            raise NoWitnessError("it has no form for fp64 on the CPU" + hint_for(call.name))
         # Nothing declares that an extension is random, or keeps a state.
         again = call.run() if "::" in call.name else values
         repeats = all(

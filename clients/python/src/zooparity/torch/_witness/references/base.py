@@ -52,6 +52,8 @@ class Reference:
     flat_operands: tuple[str, ...] = ()
     # It tells why PyTorch's decomposition and its fp64 kernel are no witnesses of a call, if so.
     needs_reference: Callable[[Invocation], str | None] | None = None
+    # That of a user measures its spreads itself, and returns the testimonies.
+    testify: Callable[[Invocation], list[Any]] | None = None
 
 
 @dataclass(frozen=True)
