@@ -195,6 +195,16 @@ def test_a_script_is_the_program_and_each_of_its_cuts_runs(program, device, tmp_
             assert Trial(graph, script).tolerances()
 
 
+def test_a_sum_by_index_may_round(device, tmp_path, monkeypatch):
+    def program(x, y):
+        return y.index_add(0, y.argmax(1) % 2, x), x.cumsum(0), x.index_select(0, y.argmax(1) % 2)
+
+    job, _ = job_of(program, device, tmp_path, monkeypatch)
+    tolerances = Trial(job.graph, GraphScript(job.device, job.settings)).tolerances()
+    rounds = [each.limit > 1e-6 for name, each in tolerances.items() if name.startswith("output")]
+    assert rounds == [True, True, False]
+
+
 @pytest.mark.parametrize(("dtype", "fault"), [(None, 1.001), (torch.bfloat16, 1.2)])
 def test_a_script_tells_rounding_from_a_fault(dtype, fault, device, tmp_path, monkeypatch):
     def program(x, y):

@@ -21,6 +21,9 @@ from zooparity.torch._witness.references.base import REFERENCES
 # They pick among their operands' elements. A gradient finds the pick again by its value.
 _SELECTIONS = {"amax", "amin", "max", "min", "aminmax", "median", "nanmedian", "kthvalue", "sort"}
 _SELECTIONS |= {"topk", "relu", "abs", "neg", "cummax", "cummin", "scatter_reduce", "index_reduce"}
+# Their rules are exact for whole numbers alone.
+_EXACT_ON_WHOLES = {"cumsum", "index_add", "scatter_add", "floor_divide", "fmod", "remainder"}
+_EXACT_ON_WHOLES |= {"arange"}
 
 # The unit of the format that an event's products may round their factors to, or 0.
 FactorUnit = Callable[[Event], float]
@@ -112,11 +115,14 @@ def _rounds_nothing(event: Event, inputs: list[Operand]) -> bool:
     finest = min((unit_of(each.dtype) for each in inputs if unit_of(each.dtype)), default=0)
     if any(unit_of(each.dtype) > finest for each in results):
         return False
-    return only_selects(event.name)
+    return only_selects(event.name, event.arguments)
 
 
-def only_selects(name: str) -> bool:
+def only_selects(name: str, arguments: dict[str, Any]) -> bool:
     """Whether this operator computes no new values, unless it also casts them."""
+    reduces = arguments.get("reduce") not in (None, "amax", "amin")
+    if name in _EXACT_ON_WHOLES or reduces or arguments.get("accumulate"):
+        return False
     is_exact = name in REFERENCES and REFERENCES[name].is_exact
     rule = RULES.get(name) or EXACT_RULES.get(name)
     is_maximum = "max_pool" in name and "backward" not in name

@@ -102,7 +102,9 @@ class Trial:
         want = self._eager[name]
         if (got.shape, got.dtype) != (want.shape, want.dtype):
             return dict.fromkeys(_NORMS, math.inf)
-        errors = self._errors_of(got, want).flatten()
+        if want.element_size() > 1 and torch.equal(got, want):
+            return dict.fromkeys(_NORMS, 0.0)
+        errors = self._errors_of(*(x.to(self._script.device.name) for x in (got, want))).flatten()
         return {norm: float(errors.norm(norm)) for norm in _NORMS}
 
     def _loaded(self) -> dict[str, Any]:
@@ -135,7 +137,7 @@ class _Noise(Interceptor):
         operator = operator_of(function)
         bound = operator.bind(args, kwargs)
         written = tree_leaves([bound[each] for each in operator.writes(bound)])
-        is_exact = operator.is_view or operator.allocates or only_selects(operator.name)
+        is_exact = operator.is_view or operator.allocates or only_selects(operator.name, bound)
         if not is_exact and torch.Tag.pointwise not in function.tags:
             nudged = partial(self._nudged, name=operator.name)
             args = tree_map(lambda x: x if any(x is y for y in written) else nudged(x), args)
