@@ -15,9 +15,10 @@ from torch import Tensor
 from zooparity.torch._compiled import philox
 from zooparity.torch._rules.products import DROPOUT_FACTORS
 from zooparity.torch._witness.calls import Invocation, NoWitnessError
+from zooparity.trace import Array
 
 
-def words(positions: Tensor) -> tuple[np.ndarray, np.ndarray]:
+def words(positions: Tensor) -> tuple[Array, Array]:
     return philox.words(0, positions, is_on_gpu=False)
 
 
@@ -26,7 +27,7 @@ def uniform(positions: Tensor) -> Tensor:
 
 
 def normal(positions: Tensor) -> Tensor:
-    return torch.special.ndtri(uniform(positions))  # type: ignore[no-any-return]
+    return torch.special.ndtri(uniform(positions))
 
 
 def _positions(shape: Any) -> Tensor:

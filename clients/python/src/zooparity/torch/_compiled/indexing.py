@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -38,7 +38,7 @@ class Affine:
 
 
 # A tensor has the loop's axes, with length 1 along those that it does not depend on.
-Index = int | float | Affine | Tensor
+Index: TypeAlias = int | float | Affine | Tensor
 
 
 def positions(index: Index, loop: tuple[int, ...]) -> Tensor:

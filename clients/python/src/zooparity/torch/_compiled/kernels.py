@@ -107,7 +107,7 @@ def _run(event: Event, results: dict[str, Operand], nudges: Nudges | None) -> di
 
     def initial(key: Hashable) -> Tensor | None:
         if key in launch.before:
-            return widened(launch.before[key].tensor())  # type: ignore[no-any-return]
+            return widened(launch.before[key].tensor())
         whole = launch.after.get(key)
         return whole and torch.zeros(whole.shape, dtype=wide_type(whole.dtype))
 

@@ -21,6 +21,7 @@ from zooparity.torch._compiled.indexing import Affine, Index
 from zooparity.torch._compiled.plans import Instruction, Kernel, Loop
 from zooparity.torch._witness.calls import FP32_UNIT, NoWitnessError, unit_of, wide_type
 from zooparity.torch._witness.nudges import Nudges
+from zooparity.trace import Array
 
 COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _TESTS = {"isnan", "isinf", "signbit", "logical_and", "logical_or", "logical_not", "logical_xor"}
@@ -152,7 +153,7 @@ class Interpreter:
         return second if self._nudges and self._nudges.sign < 0 else first
 
     def _concrete(self, x: Value) -> Tensor:
-        return x.data  # type: ignore[no-any-return]
+        return x.data
 
     def _reduced(self, kind: str, x: Value) -> Any:
         terms = self._rows(x.data)
@@ -202,7 +203,7 @@ class Interpreter:
         )
         if not callable(function):
             raise NoWitnessError(f"it has the operation {op}, which is unknown here")
-        return function  # type: ignore[no-any-return]
+        return function
 
     def _kept_shape(self) -> tuple[int, ...]:
         return self._shape[: self._kept_axes] + (1,) * (len(self._shape) - self._kept_axes)
@@ -371,7 +372,7 @@ class Interpreter:
         pairs = zip(rows, operands, strict=True)
         return [Value(row.gather(1, order).view(self._shape), x.dtype) for row, x in pairs]
 
-    def _random_words(self, seed: Value, offset: Value) -> tuple[np.ndarray, np.ndarray]:
+    def _random_words(self, seed: Value, offset: Value) -> tuple[Array, Array]:
         return philox.words(int(seed.data.flatten()[0]), offset.data, self._is_on_gpu)
 
     def _uniforms(self, seed: Value, offset: Value) -> list[Value]:

@@ -251,7 +251,7 @@ class RegionBuilder(Interpreter):
     def _concrete(self, x: Value) -> Tensor:
         data = x.data.index if isinstance(x.data, Node) else x.data
         require(isinstance(data, Tensor) and not x.dtype.is_floating_point)
-        return data  # type: ignore[return-value]
+        return data
 
     def _op_bitcast(self, x: Value, type: torch.dtype, of: torch.dtype) -> Value:
         require(not type.is_floating_point)

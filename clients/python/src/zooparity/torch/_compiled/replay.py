@@ -106,7 +106,7 @@ class Replay:
             call = draws.prepared(call)
         if event.name == "copy":
             return [torch.as_tensor(call.src).expand(call.result.shape)]
-        paths = [call.run]
+        paths: list[Callable[[], list[Any]]] = [call.run]
         if event.name in REFERENCES:
             is_first = event.name in _BY_REFERENCE or "::" in event.name
             paths.insert(not is_first, lambda: flattened(REFERENCES[event.name].compute(call)))
@@ -161,7 +161,7 @@ class Replay:
         if flat is None and before and before.version.settled() in self._inputs:
             flat = self._flat(before)
         is_usable = flat is not None and len(flat) == length
-        return flat if is_usable else torch.zeros(length, dtype=wide_type(dtype))  # type: ignore[return-value]
+        return flat if is_usable else torch.zeros(length, dtype=wide_type(dtype))
 
     def _read(self, operand: Operand) -> Tensor:
         if 0 in operand.shape or operand.version.settled().copy is None:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import torch
@@ -65,7 +63,7 @@ class Cutter:
             if graph.gradients and values[name].requires_grad
             if name in graph.gradients or name not in graph.outputs
         }
-        changed = reduce(operator.or_, (self._changes[each.name] for each in statements), set())
+        changed = {x for each in statements for x in self._changes[each.name]}
         written = frozenset(name for name in readers if self._memory[name] & changed)
         inputs = {name: taken[name] for name in order if name in readers}
         return Graph(statements, inputs, returned, gradients, graph.compiler, written)
@@ -74,7 +72,7 @@ class Cutter:
         """The statements that these values need, those that change them in place included."""
         needed, kept = set(values), set()
         for each in reversed(self.graph.statements):
-            memory = reduce(operator.or_, (self._memory[name] for name in needed), set())
+            memory = {x for name in needed for x in self._memory[name]}
             if each.name in needed or self._changes[each.name] & memory:
                 kept.add(each.name)
                 needed |= set(each.reads)

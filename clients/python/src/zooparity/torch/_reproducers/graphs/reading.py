@@ -157,7 +157,8 @@ class _Reader:
 
     def statements(self) -> tuple[list[Statement], Any]:
         """And what the graph returns."""
-        statements, blocks, gradients = [], [], None
+        statements: list[Statement] = []
+        blocks, gradients = [], None
         for node in self._module.graph.nodes:
             function = getattr(node.target, "__name__", "")
             if node.op == "get_attr":
