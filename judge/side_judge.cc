@@ -280,6 +280,12 @@ std::vector<v1::Finding> SideJudge::TakeCauses() {
   for (int index = window_->first_operation(); index < window_->end_operation(); ++index) {
     const std::vector<v1::Finding> findings = FindingsAt(index);
     if (findings.empty()) continue;
+    // A second opinion is on a result far downstream, which any earlier fault explains.
+    const Witness& witness = recording_.program().operations(index).attributes().witness();
+    if (witness.is_second_opinion() && !causes.empty()) {
+      causes.front().mutable_consequences()->Add(findings.begin(), findings.end());
+      continue;
+    }
     v1::Finding& cause = causes.emplace_back(findings.front());
     cause.set_dependent_results(CountDependents(recording_.program(), index));
     cause.mutable_consequences()->Add(findings.begin() + 1, findings.end());

@@ -23,7 +23,10 @@ def answer_of(case, device, folder):
     model, inputs = case.build()
     devices = sorted({"cpu", device})
     if "compile" in case.NEEDS:
-        model, devices = torch.compile(model, **case.COMPILE), [device]
+        model, devices = (
+            torch.compile(model, **case.COMPILE),
+            [device if "cuda" in case.NEEDS else "cpu"],
+        )
     with torch.set_grad_enabled("backward" in case.NEEDS):
         report = zooparity.torch.compare(model, inputs, devices=devices, seed=1, reproducers=folder)
     if report.verdict != zooparity.VERDICT_FAIL:

@@ -47,7 +47,9 @@ def generated_kernels():
             outputs = [
                 place
                 for place, (parameter, kind) in enumerate(parameters)
-                if "out_ptr" in parameter and re.search("fp|bf|[Ff]loat|double|Half", kind)
+                if "out_ptr" in parameter
+                and re.search("fp|bf|[Ff]loat|double|Half", kind)
+                and re.search(rf"(store|atomic_add)\(&?{parameter}\b|{parameter}\[.*\] =", body)
             ]
             if outputs:
                 found.append(
@@ -62,7 +64,10 @@ def forget_kernels():
 
 
 def scaled_by(factor):
-    def scale(tensor):
-        tensor.mul_(factor)
+    """The function notes in `struck` whether each call has changed a bit."""
 
+    def scale(tensor):
+        scale.struck.append(not torch.equal(tensor.clone(), tensor.mul_(factor)))
+
+    scale.struck = []
     return scale

@@ -74,15 +74,15 @@ def test_a_network_passes_and_a_fault_is_placed_at_its_kernel(device, dtype, fau
     assert (graph.compiler, graph.calls) == ("inductor", 1)
     assert "compiled by inductor" in str(report)
 
-    kernels = generated_kernels()
-    for is_backward in (False, True):
-        of_pass = [each for each in kernels if each.is_backward == is_backward]
-        for kernel in (of_pass[1], of_pass[-2]):
-            with kernel.spoiled(kernel.outputs[-1], scaled_by(fault)):
-                finding = audited(compiled, *inputs, dtype=dtype).findings[0]
-            assert finding.implementation == kernel.name
-            assert (finding.phase != api.PHASE_FORWARD) == is_backward
-            assert finding.fused_operations
+    passes = set()
+    for kernel in generated_kernels()[::2]:
+        with kernel.spoiled(kernel.outputs[-1], scale := scaled_by(fault)):
+            report = audited(compiled, *inputs, dtype=dtype)
+        if any(scale.struck):
+            assert [each.implementation for each in report.findings[:1]] == [kernel.name]
+            assert (report.findings[0].phase != api.PHASE_FORWARD) == kernel.is_backward
+            passes.add(kernel.is_backward)
+    assert passes == {False, True}
 
 
 def test_a_finding_names_the_operations_of_its_kernel_with_their_modules_and_lines(device):

@@ -10,6 +10,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.utils.checkpoint import checkpoint
 from zooparity.testing import assert_parity
 from zooparity.torch import audit, compare
+from zooparity.torch._capture import memory
 from zooparity.v1 import report_pb2 as api
 
 aten = torch.ops.aten
@@ -271,12 +272,17 @@ PROGRAMS = {
     "a checkpoint": lambda x: checkpoint(torch.sin, x * 2, use_reentrant=False),
     "a branch": lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)),
     "complex numbers": lambda x: torch.view_as_real(torch.view_as_complex(x.view(-1, 2)).square()),
+    "an assertion": lambda x: nn.functional.one_hot((x[:, 0] > 0).long(), 6) * x,
     "a tie": lambda x: x.relu().amax(0) + x.clamp(0, 0).sum(0),
 }
 
 
 @pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"])
-def test_healthy_programs_pass(device, backend):
+def test_healthy_programs_pass(device, backend, monkeypatch):
+    if backend == "aot_eager":
+        # As on a GPU, where the recorder learns only after the step whether a tensor has changed.
+        differs = memory._differs
+        monkeypatch.setattr(memory, "_differs", lambda *pair: torch.as_tensor(differs(*pair)))
     for name, program in PROGRAMS.items():
         x = torch.randn(5, 6, device=device, requires_grad=True)
         report = audited(torch.compile(program, backend=backend), x)

@@ -102,7 +102,7 @@ void AddFacts(const v1::Finding& finding, v1::FindingWording& wording) {
   if (!finding.fused_layers().empty())
     AddFact(wording, "fused", "one kernel for ", absl::StrJoin(finding.fused_layers(), ", "));
   AddFusedOperations(finding, wording);
-  if (finding.has_operation()) {
+  if (finding.has_operation() && !finding.inputs().empty()) {
     AddFact(wording, "operands", FirstFewOf(finding.inputs(), OperandName), " -> ",
             FirstFewOf(finding.outputs(), OperandName));
   }

@@ -253,9 +253,10 @@ class StepWriter:
             if source is None:
                 outputs.append(self._step.result(layer, phase, name, array))
                 continue
-            within, narrow = source.version.flat(source.dtype), NARROW_NAMES.get(source.dtype)
+            version = source.version.settled()
+            within, narrow = version.flat(source.dtype), NARROW_NAMES.get(source.dtype)
             outputs.append(tensor := self._step.result(layer, phase, name, array, within, narrow))
-            self._written.setdefault(source.version, _Written(tensor, layer, phase, name, family))
+            self._written.setdefault(version, _Written(tensor, layer, phase, name, family))
 
         transforms = operation.is_product and event.kernel.startswith(_KERNELS_THAT_TRANSFORM)
         full_name = event.operator.full_name if event.operator else ""

@@ -120,8 +120,9 @@ class _Run(torch.fx.Interpreter):
         seeds = {key: self._read(each) for key, each in gradients.items()}
         self._tape.entries += [Seed(*each) for each in seeds.items()]
         call.compiled.from_outside = {x: seeds[x] for x in call.compiled.probes() if x in seeds}
+        changed = _changed_results(call)
         with recorder.recording():
-            values = self._forward(leaves)
+            values = self._forward(leaves, changed)
             self._probe({Key("value", place): each for place, each in enumerate(values)})
             for backward in range(len(call.backward_passes)):
                 given = {key.place: x for key, x in gradients.items() if key.backward == backward}
@@ -129,15 +130,10 @@ class _Run(torch.fx.Interpreter):
         call.functions = [each for each in recorder.nodes.finished if each.is_custom]
         return self._tape
 
-    def _forward(self, leaves: list[Any]) -> list[Any]:
+    def _forward(self, leaves: list[Any], changed: set[int]) -> list[Any]:
         call = self._call
-        arguments = list(leaves)
-        probes = call.compiled.probes()
-        for place, traits in enumerate(call.traits):
-            after = probes.get(Key("value", call.outputs + place))
-            # A leaf cannot be changed in place, so one that was no leaf gets a node again.
-            if traits and after and not traits[2] and _is_written(call, after[0]):
-                arguments[place] = leaves[place].clone()
+        # A leaf cannot be changed in place, so one that was no leaf gets a node again.
+        arguments = [x.clone() if place in changed else x for place, x in enumerate(leaves)]
         with ExitStack() as stack:
             for kind in {"cpu", *(each[0].type for each in call.traits if each)}:
                 dtype = call.autocasts.get(kind)
@@ -189,8 +185,16 @@ class _Run(torch.fx.Interpreter):
         self._noted = len(self._recorder.events)
 
 
-def _is_written(call: GraphCall, argument: Any) -> bool:
-    before = {each.version for each in call.compiled.arguments if isinstance(each, Operand)}
-    return isinstance(argument, Operand) and argument.version.settled() not in {
-        each.settled() for each in before
+def _changed_results(call: GraphCall) -> set[int]:
+    """The places of the arguments that have a node of autograd, and that the call has changed."""
+    probes = call.compiled.probes()
+    return {
+        place
+        for place, (before, traits) in enumerate(
+            zip(call.compiled.arguments, call.traits, strict=True)
+        )
+        if traits
+        and not traits[2]
+        and probes[Key("value", call.outputs + place)][0].version.settled()
+        is not before.version.settled()
     }

@@ -169,18 +169,24 @@ class _Plan:
                 unplaced = [x for x in first_stages if x.get_operation_name() in self.loops]
                 for each in [*unplaced, stage] if unplaced else ():
                     self.nodes.setdefault(each.get_operation_name(), each)
-        loops = [self.loops.pop(each, None) for each in self.nodes]
+        traced = {each: self.loops.pop(each, None) for each in self.nodes}
+        self.nodes = {key: self.nodes[key] for key, x in traced.items() if not x or x["code"]}
+        loops = [traced[each] for each in self.nodes]
         real_names = self.graph.scheduler.mutation_real_name
         outputs = [each.get_name() for node in self.nodes.values() for each in node.get_outputs()]
         written = [real_names.get(each, each) for each in outputs]
         read = [real_names.get(x, x) for node in self.nodes.values() for x in node.get_read_names()]
         for loop in filter(None, loops):
             read += [facts["buffer"] for _, _, facts in loop["code"] if "buffer" in facts]
+        # One that was to take another's place has a variable, although it stays in registers.
+        unstored = {*self.graph.removed_buffers, *self.graph.inplaced_to_remove} & {*written}
         return {
             "name": name,
             "loops": loops if all(loops) else None,
             "origins": _origins_of(self.nodes.values()),
-            "variables": {each: self._variables_of(each) for each in [*read, *written]},
+            "variables": {
+                x: [] if x in unstored else self._variables_of(x) for x in read + written
+            },
             "written": written,
             "mutated": [real_names[each] for each in outputs if each in real_names],
         }
@@ -327,6 +333,9 @@ class _Tracer:
         return self.load(name, offset)
 
     def store(self, name: str, index: Any, value: Any, mode: str | None = None) -> None:
+        if value is None:
+            # An assertion has a buffer, and stores nothing in it.
+            return self._code.clear()
         facts = {"buffer": self._real(name), "type": self._graph.get_dtype(name), "mode": mode}
         self._add("store", [self._index(index), value], **facts)
 

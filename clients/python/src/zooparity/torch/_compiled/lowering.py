@@ -48,8 +48,8 @@ def _placed(call: GraphCall, result: Result) -> Placed:
         # Those that only pass a value on, such as a cast, are often the caller's.
         layers = [each.layer for each in suspects if each.layer != call.scope.layer]
         event.scope = ModuleCall(common_layer(layers) if layers else call.scope.layer)
-        event.source = next((x.source for x in reversed(suspects) if x.source), call.source)
-        event.fused = suspects[-_MOST_OPERATIONS:]
+        event.source = next((x.source for x in suspects if x.source), call.source)
+        event.fused = suspects[:_MOST_OPERATIONS]
     return Placed(operation, event, phase)
 
 

@@ -27,33 +27,38 @@ def operations_behind(call: GraphCall, key: Key) -> list[FusedOperation]:
 
 
 def first_stray(call: GraphCall, key: Key) -> list[FusedOperation]:
-    """The operations of the first kernel on the way to a wrong result whose values are not right.
+    """The first of the program's operations towards a wrong result that the graph does not follow.
 
-    A value is right if the program has it too, in any layout, or if a right one follows from it.
+    The graph follows one if it has the same values in any layout, if only inside a kernel, or if it
+    follows a later one that is computed from them. The rest of that module comes with it.
     """
     assert call.eager is not None
-    of_program: dict[int, list[float]] = defaultdict(list)
-    of_graph: dict[Event, list[tuple[int, float]]] = defaultdict(list)
-    with on_slow_paths(), torch.random.fork_rng(devices=[]):
-        Replay(call.eager, lambda _, x: bisect.insort(of_program[x.numel()], _mark(x))).run()
-        Replay(call.compiled, lambda event, x: of_graph[event].append((x.numel(), _mark(x)))).run()
+    of_graph: dict[int, list[float]] = defaultdict(list)
+    of_program: dict[Event, tuple[int, float]] = {}
 
-    def is_right(size: int, mark: float) -> bool:
-        marks = of_program[size]
+    def note_of_graph(_: Event, values: Tensor) -> None:
+        bisect.insort(of_graph[values.numel()], _mark(values))
+
+    def note_of_program(event: Event, values: Tensor) -> None:
+        # A constant or a mask may be the same by chance.
+        if is_inexact(values) and (values.numel() == 1 or values.ne(values.flatten()[0]).any()):
+            of_program.setdefault(event, (values.numel(), _mark(values)))
+
+    def is_followed(size: int, mark: float) -> bool:
+        marks = of_graph[size]
         place = bisect.bisect_left(marks, mark * (1 - _AGREEMENT))
-        return place < len(marks) and marks[place] <= mark * (1 + _AGREEMENT)
+        return mark > 0 and place < len(marks) and marks[place] <= mark * (1 + _AGREEMENT)
 
-    right = [event for event, values in of_graph.items() if all(is_right(*x) for x in values)]
-    results = {x.version.settled() for event in right for x in operands_in(event.results)}
-    vouched = set(_ancestors(call.compiled, results))
-    strays = [
-        x for x in _ancestors(call.compiled, _versions_of(call.compiled, key)) if x not in vouched
-    ]
-    # A kernel may store what the program never has, such as partial sums. Its reader counts too.
-    for place, event in enumerate(strays):
-        if any(of_program[size] for size, _ in of_graph[event]):
-            return list(dict.fromkeys(x for each in strays[: place + 1] for x in each.fused))
-    return []
+    with on_slow_paths(), torch.random.fork_rng(devices=[]):
+        Replay(call.compiled, note_of_graph).run()
+        Replay(call.eager, note_of_program).run()
+    followed = [event for event, described in of_program.items() if is_followed(*described)]
+    results = {x.version.settled() for event in followed for x in operands_in(event.results)}
+    right = set(_ancestors(call.eager, results))
+    behind = _ancestors(call.eager, _versions_of(call.eager, key))
+    strays = [each for each in behind if each in of_program and each not in right]
+    own = (each for each in strays if each.scope.layer == strays[0].scope.layer)
+    return list(dict.fromkeys(FusedOperation(x.name, x.scope.layer, x.source) for x in own))
 
 
 def _mark(values: Tensor) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ _BY_REFERENCE = {"native_batch_norm", *ATTENTIONS, *(f"{name}_backward" for name
 
 
 class Replay:
-    """`observe` is shown each value that an event stores."""
+    """`observe` is shown each value that an event computes."""
 
     def __init__(self, tape: Tape, observe: Callable[[Event, Tensor], None] | None = None) -> None:
         self.probes: dict[Key, Tensor] = {}
@@ -134,6 +135,7 @@ class Replay:
         interpreter = _WithSharedDraws(
             launch.buffers, launch.sizes, initial, event.is_on_gpu, self.nudges_of_kernels
         )
+        interpreter.observe = self._observe and partial(self._observe, event)
         interpreter.run(launch.kernel)
         for key, operand in launch.after.items():
             self._memory[_key_of(operand)] = operand.version.settled(), interpreter.written[key]
@@ -188,6 +190,15 @@ class Replay:
 
 
 class _WithSharedDraws(Interpreter):
+    # It is shown each value inside the kernel.
+    observe: Callable[[Tensor], None] | None = None
+
+    def apply(self, op: str, *operands: Any) -> Any:
+        result = super().apply(op, *operands)
+        if self.observe:
+            self.observe(result.data)
+        return result
+
     def _random_words(self, seed: Any, offset: Any) -> Any:
         return draws.words(offset.data)
 

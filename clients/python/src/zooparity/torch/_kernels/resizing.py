@@ -10,8 +10,8 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from zooparity.torch._generators import seeded
 from zooparity.torch._kernels.subject import Arguments
-from zooparity.torch._seeds import seeded
 
 Lengths = Mapping[Hashable, int]
 

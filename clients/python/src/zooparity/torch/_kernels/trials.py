@@ -13,6 +13,7 @@ from torch import Tensor
 
 from zooparity._errors import BadRequestError
 from zooparity.torch._capture.memory import NARROW_NAMES
+from zooparity.torch._generators import seeded
 from zooparity.torch._kernels.buffers import Buffers
 from zooparity.torch._kernels.shadows import Shadows
 from zooparity.torch._kernels.simulation import Simulation, factors_for, simulate
@@ -26,7 +27,6 @@ from zooparity.torch._kernels.subject import (
 )
 from zooparity.torch._kernels.variants import Variant, device_of
 from zooparity.torch._rules.base import fitted
-from zooparity.torch._seeds import seeded
 from zooparity.torch._witness.calls import NoWitnessError
 from zooparity.torch._witness.testimony import Testimony, as_reals
 from zooparity.trace import Array, Json, Phase, Step, fault
