@@ -1,5 +1,7 @@
 """A compiled graph must compute what the user's program does, whatever compiled it."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 import zooparity
@@ -251,6 +253,37 @@ def test_the_compiler_hides_no_wrong_gradient_of_the_users():
     report = audited(compiled, torch.randn(9, requires_grad=True))
     assert "not the derivative" in str(report)
     assert report.verdict == zooparity.VERDICT_INCONCLUSIVE
+
+
+def test_recording_makes_nothing_compile_twice():
+    class Layer(nn.Linear):
+        def __call__(self, x):
+            return super().__call__(x)
+
+    graphs = []
+
+    def counting(graph, _):
+        graphs.append(graph)
+        return graph
+
+    model = nn.Sequential(Layer(3, 3), nn.Linear(3, 3))
+    model[1].register_forward_hook(lambda module, x, y: y + 1)
+    optimizer = torch.optim.Adam(model.parameters())
+
+    @torch.compile(backend=counting)
+    def step(x):
+        optimizer.zero_grad()
+        nn.ReLU()(model(x)).sum().backward()
+        optimizer.step()
+
+    counts = []
+    for is_audited in (True, True, True, False, True):
+        with audit() if is_audited else nullcontext() as result:
+            step(torch.ones(2, 3))
+        counts.append(len(graphs))
+    assert_parity(result.report)
+    # The optimiser's first step makes its state.
+    assert counts[1] == counts[-1]
 
 
 def views(x):

@@ -7,11 +7,17 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
+import torch
+
 _applied: list[Any] = []
+# By the name of an attribute: the code of each function that has been patched under it.
+replaced: dict[str, set[Any]] = {"__call__": {torch.nn.Module._wrapped_call_impl.__code__}}
 
 
 def apply(owner: Any, name: str, value: Any) -> Any:
     """For the life of the process."""
+    if code := getattr(getattr(owner, name), "__code__", None):
+        replaced.setdefault(name, set()).add(code)
     patcher = patch.object(owner, name, value)
     patcher.__enter__()
     _applied.append(patcher)

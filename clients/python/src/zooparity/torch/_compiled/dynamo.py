@@ -13,7 +13,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from inspect import getclosurevars
 from pathlib import Path
 from types import FunctionType
@@ -117,7 +117,20 @@ def _hook() -> None:
         output_code = output.root_tx.f_code.co_filename, output.root_tx.f_code.co_name
         return call
 
+    def create_guard(guard: Any, builder: Any) -> Any:
+        return None if _guards_a_patch(guard, builder) else create(guard, builder)
+
+    create, torch._guards.Guard.create = torch._guards.Guard.create, create_guard
     frames.CatchErrorsWrapper.__call__, graphs.call_user_compiler = convert_frame, compile_graph
+
+
+def _guards_a_patch(guard: Any, builder: Any) -> bool:
+    """It would fail whenever a recorder is at work, and each call would then be compiled again."""
+    codes = [x for name, each in patches.replaced.items() if name in guard.name for x in each]
+    with suppress(Exception):
+        value = builder.get(guard.originating_source) if codes else None
+        return any(getattr(value, "__code__", value) is each for each in codes)
+    return False
 
 
 def _variables_of(code: tuple[str, str]) -> dict[str, Any]:
