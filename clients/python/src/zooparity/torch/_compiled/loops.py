@@ -119,11 +119,11 @@ class Interpreter:
 
     def _index(self, function: str, operands: list[Any], **facts: Any) -> Index:
         if function == "number":
-            return facts["value"]  # type: ignore[no-any-return]
+            return facts["value"]
         if function == "size":
             if facts["name"] not in self._sizes:
                 raise NoWitnessError(f"its size {facts['name']} is unknown")
-            return self._sizes[facts["name"]]  # type: ignore[no-any-return]
+            return self._sizes[facts["name"]]
         if function == "axis":
             axis, shape = facts["axis"], self._shape
             self._shape = (*shape[:axis], int(operands[0]), *shape[axis + 1 :])
