@@ -110,11 +110,12 @@ class RegionBuilder(Interpreter):
     def build(self, loops: list[Loop]) -> None:
         self._stores_left = [self._key_of(loop.buffer) for loop in loops]
         for loop in loops:
-            key = self._stores_left.pop(0)
             try:
                 self._run_loop(loop)
             except NoRuleError:
-                self._lost.add(key)
+                self._lost.add(self._stores_left[0])
+            # Only now, since a loop may overwrite the buffer that it reads.
+            self._stores_left.pop(0)
 
     def result(self, buffer: str, operand: Operand) -> Node | None:
         """What a part of the buffer's storage should be. None if the rules do not cover it."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_map, tree_map_only
 
 from zooparity.torch._capture.events import FOREIGN, Event, flattened, operands_in
 from zooparity.torch._capture.memory import Operand, Unrecorded, Version
@@ -105,6 +105,9 @@ class Replay:
             if (drawn := draws.shared(call)) is not None:
                 return drawn
             call = draws.prepared(call)
+        if "strided" not in event.name:
+            # A kernel that is wrong for other strides would be so in fp64 too.
+            call = call.changed(**tree_map_only(Tensor, Tensor.contiguous, call.arguments))
         if event.name == "copy":
             return [torch.as_tensor(call.src).expand(call.result.shape)]
         paths: list[Callable[[], list[Any]]] = [call.run]
