@@ -31,9 +31,19 @@ from zooparity.v1 import report_pb2 as api
 sys.path.insert(0, str(Path(__file__).parents[1] / "pytorch"))
 from generated_kernels import forget_kernels, generated_kernels
 
+
+class NarrowResNet(models.ResNet):
+    def __init__(self, num_classes):
+        super().__init__(models.resnet.BasicBlock, [2, 2, 2, 2])
+        self.fc = torch.nn.Linear(128, num_classes)
+
+    def _make_layer(self, block, planes, *arguments, **keywords):
+        return super()._make_layer(block, planes // 4, *arguments, **keywords)
+
+
 WIDE = {"vocab_size": 96, "hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4}
 DEEP = {
-    "resnet18": lambda: classifier(models.resnet18, (4, 3, 64, 64)),
+    "resnet18": lambda: classifier(NarrowResNet, (4, 3, 64, 64)),
     "vit_12_layers": lambda: classifier(partial(models.VisionTransformer, 32, 8, 12, 4, 64, 128)),
     "gpt2_12_layers": lambda: language(
         "gpt2", vocab_size=96, n_embd=64, n_head=4, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0
@@ -134,7 +144,7 @@ def planted(step, tally):
         calls = Path(kernel.module.__file__).read_text().partition("def call(")[2]
         count = calls.count(f" {kernel.name}(") + calls.count(f" {kernel.name}.run(")
         launches += [(kernel, number) for number in range(count)]
-    while True:
+    for _ in range(20):
         (kernel, number), seen, struck = random.choice(launches), [], []
 
         def scale(tensor, number=number, seen=seen, struck=struck):
@@ -147,6 +157,8 @@ def planted(step, tally):
             report, results = step.audited()
         if any(struck):
             break
+    else:
+        raise RuntimeError("no planted fault strikes; has the model been compiled again?")
     is_placed = bool(report.findings) and report.findings[0].implementation == kernel.name
     phase = "backward" if kernel.is_backward else "forward"
     tally[f"{phase} faults"] += 1
