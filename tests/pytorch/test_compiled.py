@@ -1,5 +1,6 @@
 """Compiled code runs compiled, and each of its kernels is judged from what it really read."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -125,7 +126,8 @@ for module in (each for each in PyCodeCache.modules if hasattr(each, "call")):
         for how in ("plain", "audited")
     )
     assert "async_compile" in plain
-    assert plain == recorded
+    # This key of Triton's cache depends on what the process has loaded before.
+    assert len({re.sub("'backend_hash': '\\w+'", "", each) for each in (plain, recorded)}) == 1
 
 
 def test_the_key_compiles_one_side_and_a_warm_cache_changes_nothing(device):

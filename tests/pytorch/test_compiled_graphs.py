@@ -1,6 +1,7 @@
 """A compiled graph must compute what the user's program does, whatever compiled it."""
 
 from contextlib import nullcontext
+from dataclasses import dataclass
 
 import pytest
 import torch
@@ -9,6 +10,8 @@ from faulty import Applies, around, is_second, placed
 from generated_kernels import forget_kernels
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.testing import CompileCounter
+from torch.utils._pytree import register_pytree_node
 from torch.utils.checkpoint import checkpoint
 from zooparity.testing import assert_parity
 from zooparity.torch import audit, compare
@@ -286,6 +289,29 @@ def test_recording_makes_nothing_compile_twice():
     assert counts[1] == counts[-1]
 
 
+def test_what_the_recorder_calls_for_itself_is_not_compiled():
+    @dataclass
+    class Doubled:
+        tensor: torch.Tensor
+
+    register_pytree_node(Doubled, lambda x: ([x.tensor * 2], None), lambda x, _: Doubled(x[0] / 2))
+
+    class Breaks(nn.Module):
+        def forward(self, given):
+            torch._dynamo.graph_break()
+            return Halves.apply(given.tensor.detach()).sin()
+
+    model = nn.Sequential(Breaks())
+    counts = []
+    for context in (audit, nullcontext):
+        torch.compiler.reset()
+        counter = CompileCounter()
+        with context():
+            torch.compile(model, backend=counter)(Doubled(torch.ones(3)))
+        counts.append(counter.op_count)
+    assert counts[0] == counts[1] > 0
+
+
 def views(x):
     y = x.exp()
     return y, y[0], y[1:].t(), y.sum() * y
@@ -306,6 +332,7 @@ PROGRAMS = {
     "a branch": lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)),
     "complex numbers": lambda x: torch.view_as_real(torch.view_as_complex(x.view(-1, 2)).square()),
     "an assertion": lambda x: nn.functional.one_hot((x[:, 0] > 0).long(), 6) * x,
+    "fresh memory": lambda x: nn.functional.pad(x[None], (2, 1), mode="circular"),
     "a tie": lambda x: x.relu().amax(0) + x.clamp(0, 0).sum(0),
 }
 

@@ -14,6 +14,11 @@ _applied: list[Any] = []
 replaced: dict[str, set[Any]] = {"__call__": {torch.nn.Module._wrapped_call_impl.__code__}}
 
 
+def pass_on(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls the user's code from a patch, so that the compiler takes it for the user's."""
+    return function(*args, **kwargs)
+
+
 def apply(owner: Any, name: str, value: Any) -> Any:
     """For the life of the process."""
     if code := getattr(getattr(owner, name), "__code__", None):

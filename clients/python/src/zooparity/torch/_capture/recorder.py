@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,7 @@ from zooparity.torch._capture.operators import (
     operator_of,
     with_lazy_views,
 )
-from zooparity.torch._capture.patches import patched
+from zooparity.torch._capture.patches import pass_on, patched
 from zooparity.torch._capture.progress import Place
 from zooparity.torch._capture.sources import Sources, fills_a_constant
 from zooparity.torch._capture.updates import Updates
@@ -113,7 +113,8 @@ class Recorder(Interceptor):
         run_backward, to_numpy = torch.autograd._engine_run_backward, torch.Tensor.numpy
 
         def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return self._call_function(function, super(base, function).apply, args, kwargs)
+            original = partial(pass_on, super(base, function).apply)
+            return self._call_function(function, original, args, kwargs)
 
         def backward(outputs: Any, /, *args: Any, **kwargs: Any) -> Any:
             with self._in_backward_pass(outputs):

@@ -76,9 +76,10 @@ class CompiledCode:
             return
         event.graph = call
         event.fused = event.fused or call.fused(self._state.origins)
+        if event.fused or call.program.compiler == "inductor":
+            event.source = next((x.source for x in reversed(event.fused) if x.source), call.source)
         if event.fused:
             last = event.fused[-1]
-            event.source = next((x.source for x in reversed(event.fused) if x.source), call.source)
             event.scope = event.scope if last.layer == event.scope.layer else ModuleCall(last.layer)
 
     def note_event(self, event: Event) -> None:
@@ -255,8 +256,8 @@ class CompiledCode:
             version = recorder.memory.find(tensor)
             is_known = version is not None and version.copy is not None
             if buffer in needed and tensor.numel():
-                if not is_known and storage_of(tensor) in written and not origins.is_known(tensor):
-                    # The kernel fills a part of fresh memory.
+                is_fresh = storage_of(tensor) in written or buffer in kernel.blank
+                if is_fresh and not is_known and not origins.is_known(tensor):
                     recorder.memory.copy(tensor, given_as=(event.scope.layer, "unwritten"))
                 inputs.append(recorder.read(tensor))
                 launch.before[where.key] = _flat(inputs[-1].version, tensor)

@@ -13,10 +13,10 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from inspect import getclosurevars
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from inspect import CO_OPTIMIZED, getclosurevars
 from pathlib import Path
-from types import FunctionType
+from types import FrameType, FunctionType
 from typing import Any
 
 import torch
@@ -29,6 +29,10 @@ from zooparity.torch._compiled.plans import Origin, Program
 _DYNAMO = "torch._dynamo"
 _CONFIGS = "torch._dynamo.config", "torch._functorch.config", "torch._inductor.config"
 _OF_ZOOPARITY = str(Path(__file__).parents[2])
+_PASSES_ON = re.compile(
+    r"(eval_frame.py:\w+|module.py:_call_impl|graph.py:_engine_run_backward|optimizer.py:wrapper"
+    "|patches.py:pass_on)$"
+)
 
 # Each is entered whenever the compiler is at work.
 while_compiling: list[Callable[[], AbstractContextManager[Any]]] = []
@@ -97,7 +101,11 @@ def _hook() -> None:
     def convert_frame(wrapper: Any, frame: Any, *arguments: Any) -> Any:
         if frame.f_code.co_filename.startswith(_OF_ZOOPARITY):
             return frames.ConvertFrameReturn()
-        with nullcontext() if frames.trace_rules.check(frame.f_code) else compiling():
+        if frames.trace_rules.check(frame.f_code):
+            return convert(wrapper, frame, *arguments)
+        if _is_for_the_recorder(sys._getframe(1)):
+            return frames.ConvertFrameReturn(apply_to_code=False)
+        with compiling():
             return convert(wrapper, frame, *arguments)
 
     def compile_graph(output: Any, graph: Any, inputs: Any) -> Any:
@@ -124,6 +132,15 @@ def _hook() -> None:
     frames.CatchErrorsWrapper.__call__, graphs.call_user_compiler = convert_frame, compile_graph
 
 
+def _is_for_the_recorder(caller: FrameType | None) -> bool:
+    """Whether the recorder needs this call for itself, and does not just pass the user's on."""
+    while caller and not _PASSES_ON.search(f"{caller.f_code.co_filename}:{caller.f_code.co_name}"):
+        if caller.f_code.co_filename.startswith(_OF_ZOOPARITY):
+            return True
+        caller = caller.f_back
+    return False
+
+
 def _guards_a_patch(guard: Any, builder: Any) -> bool:
     """It would fail whenever a recorder is at work, and each call would then be compiled again."""
     codes = [x for name, each in patches.replaced.items() if name in guard.name for x in each]
@@ -142,10 +159,14 @@ def _variables_of(code: tuple[str, str]) -> dict[str, Any]:
         return {}
     variables = frame.f_locals
     modules = {name: x for name, x in variables.items() if not isinstance(x, torch.Tensor)}
-    # Before Python 3.13 it is a snapshot that the frame keeps, and that would keep tensors alive.
-    if isinstance(variables, dict) and sys.gettrace() is None:
-        variables.clear()
+    forget_snapshot(frame)
     return {"L": modules, "G": frame.f_globals}
+
+
+def forget_snapshot(frame: FrameType) -> None:
+    """Before Python 3.13, reading a function's variables leaves a copy that keeps tensors alive."""
+    if sys.version_info < (3, 13) and frame.f_code.co_flags & CO_OPTIMIZED and not sys.gettrace():
+        frame.f_locals.clear()
 
 
 def _program_of(graph: Any, compiler: Any, inputs: Any) -> Program:

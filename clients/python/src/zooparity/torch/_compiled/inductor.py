@@ -37,11 +37,8 @@ def observe() -> None:
 def _on_note(text: str) -> None:
     if recorder := dynamo.listener():
         frame = sys._getframe(1)
-        variables = frame.f_locals
-        recorder.note(Note.parse(text), variables, frame.f_globals)
-        # Before Python 3.13 it is a snapshot, which would keep freed buffers alive.
-        if isinstance(variables, dict) and sys.gettrace() is None:
-            variables.clear()
+        recorder.note(Note.parse(text), frame.f_locals, frame.f_globals)
+        dynamo.forget_snapshot(frame)
 
 
 @cache
@@ -188,12 +185,19 @@ class _Plan:
                 x: [] if x in unstored else self._variables_of(x) for x in read + written
             },
             "written": written,
+            "blank": [x for x in read if _is_empty(self.graph, x) and x not in real_names.values()],
             "mutated": [real_names[each] for each in outputs if each in real_names],
         }
 
     def _variables_of(self, buffer: str) -> list[str]:
         later = self.reused_as.get(buffer)
         return [buffer, *(self._variables_of(later) if later else ())]
+
+
+def _is_empty(graph: Any, name: str) -> bool:
+    """Whether the buffer comes from `torch.empty`."""
+    buffer = graph.name_to_buffer.get(name)
+    return type(buffer).__name__ == "ComputedBuffer" and buffer.is_no_op()
 
 
 def _line(note: dict[str, Any]) -> str:

@@ -57,6 +57,8 @@ class Kernel:
     # The buffers that it fills, and those of them that it changes only in part.
     written: list[str]
     mutated: list[str]
+    # Those that it reads, if only under a mask, although nothing ever fills them.
+    blank: list[str]
 
     @cached_property
     def read(self) -> list[str]:

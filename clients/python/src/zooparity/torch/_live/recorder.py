@@ -24,7 +24,7 @@ from zooparity.torch._capture.events import Event, StepResults, operands_in
 from zooparity.torch._capture.memory import Unrecorded, is_recordable, operand_of, storage_of
 from zooparity.torch._capture.modules import ROOT, ModuleCall
 from zooparity.torch._capture.operators import Operator
-from zooparity.torch._capture.patches import patched
+from zooparity.torch._capture.patches import pass_on, patched
 from zooparity.torch._capture.recorder import Recorder
 from zooparity.torch._case import Case, tensors_in
 from zooparity.torch._compiled import dynamo
@@ -264,7 +264,7 @@ class LiveRecorder(Recorder):
         def outside(closure: Any) -> Any:
             def run() -> Any:
                 with patch.object(self._updates, "_optimizers_at_work", 0):
-                    return closure()
+                    return pass_on(closure)
 
             return run if callable(closure) else closure
 
