@@ -280,9 +280,10 @@ std::vector<v1::Finding> SideJudge::TakeCauses() {
   for (int index = window_->first_operation(); index < window_->end_operation(); ++index) {
     const std::vector<v1::Finding> findings = FindingsAt(index);
     if (findings.empty()) continue;
-    // A second opinion is on a result far downstream, which any earlier fault explains.
-    const Witness& witness = recording_.program().operations(index).attributes().witness();
-    if (witness.is_second_opinion() && !causes.empty()) {
+    // A second opinion with no operands of its own is on all the work before it.
+    const Operation& operation = recording_.program().operations(index);
+    if (operation.attributes().witness().is_second_opinion() && operation.inputs_size() == 2 &&
+        !causes.empty()) {
       causes.front().mutable_consequences()->Add(findings.begin(), findings.end());
       continue;
     }

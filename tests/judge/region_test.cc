@@ -1,0 +1,187 @@
+// The audit of a fused kernel by the rules of the operations inside it.
+
+#include "core/program/region.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "core/program/formats.h"
+#include "core/recording/layout.h"
+#include "google/protobuf/text_format.h"
+#include "judge/executors/cpu/audit.h"
+
+namespace zooparity::audit {
+namespace {
+
+using ::testing::HasSubstr;
+
+constexpr v1::AuditOutcome kPasses = v1::AUDIT_OUTCOME_WITHIN_BOUND,
+                           kFails = v1::AUDIT_OUTCOME_BEYOND_BOUND;
+constexpr int kCount = 4096;
+
+// `fields` are those of the message beyond its word, such as "operands: [0, 1] shape: 4".
+std::string Node(const std::string& word, const std::string& fields,
+                 const std::string& type = "F32") {
+  return absl::StrCat("nodes { word: '", word, "' type: DATA_TYPE_", type, " ", fields, " } ");
+}
+
+std::string Vector(const std::string& word, const std::string& operands,
+                   const std::string& type = "F32") {
+  return Node(word, absl::StrCat("operands: [", operands, "] shape: ", kCount), type);
+}
+
+std::string Number(double number) { return Node("number", absl::StrCat("number: ", number)); }
+
+// Its node 0 is the one input, and its last node the one output.
+Program RegionOf(const std::string& nodes, int64_t outputs, DataType type) {
+  Program program;
+  for (const int64_t length : {int64_t{kCount}, outputs}) {
+    Tensor& tensor = *program.add_tensors();
+    tensor.set_type(program.tensors_size() == 1 ? DATA_TYPE_F32 : type);
+    tensor.add_shape(length);
+  }
+  Operation& operation = *program.add_operations();
+  operation.set_opcode(REGION);
+  operation.add_inputs(0);
+  operation.add_outputs(1);
+  Region& region = *operation.mutable_attributes()->mutable_region();
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(Vector("input", "") + nodes, &region));
+  region.add_results(region.nodes_size() - 1);
+  return program;
+}
+
+Assessment Audit(const std::string& nodes, const Values& x, const Values& y,
+                 DataType type = DATA_TYPE_F32) {
+  Manifest manifest;
+  const Program& program = *manifest.mutable_program() = RegionOf(nodes, std::ssize(y), type);
+  EXPECT_TRUE(CheckRegion(program, program.operations(0), 1e9).ok());
+  *manifest.mutable_plan() = PlaceBuffers(program, {RowMajor({kCount}), RowMajor({std::ssize(y)})});
+  *manifest.mutable_plan()->add_implementations()->mutable_formats() =
+      FormatsOf(v1::PRECISION_FP32);
+  const Recording recording = Recording::Create(manifest).value();
+  recording.View(0).Write(x);
+  recording.View(1).Write(y);
+  return AuditOperation(recording, 0).front();
+}
+
+Values Drawn() {
+  std::mt19937 random(1);
+  std::normal_distribution<float> normal;
+  Values values(kCount);
+  for (double& value : values) value = normal(random);
+  return values;
+}
+
+template <typename Function>
+Values Each(Values values, const Function& function) {
+  for (double& value : values) value = function(static_cast<float>(value));
+  return values;
+}
+
+float InBf16(float x) { return static_cast<float>(RoundedTo(DATA_TYPE_BF16, x)); }
+
+TEST(Regions, AChainPassesInFp32AndASmallFactorFails) {
+  const std::string nodes = Vector("tanh", "0") + Vector("exp", "0") + Vector("/", "1, 2");
+  const auto chain = [](float x) { return std::tanh(x) / std::exp(x); };
+  const Values x = Drawn();
+  EXPECT_EQ(Audit(nodes, x, Each(x, chain)).outcome, kPasses);
+  EXPECT_EQ(Audit(nodes, x, Each(x, [&](float each) { return chain(each) * 1.00002; })).outcome,
+            kFails);
+}
+
+TEST(Regions, AStatedRoundingMayBeMadeOrLeftOutButNoOtherMayBeMade) {
+  const std::string square = Vector("*", "1, 1"), rounded = Vector("round", "0", "BF16") + square;
+  const Values x = Drawn(), plain = Each(x, [](float each) { return each * each; }),
+               narrow = Each(x, [](float each) { return InBf16(each) * InBf16(each); });
+  EXPECT_EQ(Audit(rounded, x, plain).outcome, kPasses);
+  EXPECT_EQ(Audit(rounded, x, narrow).outcome, kPasses);
+  EXPECT_EQ(Audit(rounded, x, Each(plain, [](float each) { return each * 1.01; })).outcome, kFails);
+  EXPECT_EQ(Audit(Vector("abs", "0") + square, x, narrow).outcome, kFails);
+}
+
+TEST(Regions, ANarrowResultIsRoundedOnce) {
+  const Values x = Drawn();
+  const auto audit = [&](float factor) {
+    const Values y = Each(x, [&](float each) { return InBf16(std::exp(each) * factor); });
+    return Audit(Vector("exp", "0"), x, y, DATA_TYPE_BF16).outcome;
+  };
+  EXPECT_EQ(audit(1), kPasses);
+  EXPECT_EQ(audit(1.002F), kFails);
+}
+
+TEST(Regions, ASumMayHaveAnyOrderButNotLoseATerm) {
+  const std::string nodes = Vector("*", "0, 0") + Node("sum", "operands: 1 shape: 1");
+  for (const Values& x : {Drawn(), Values(kCount, 0.1F)}) {
+    float forward = 0, backward = 0;
+    for (int i = 0; i < kCount; ++i) {
+      forward += static_cast<float>(x[i] * x[i]);
+      backward += static_cast<float>(x[kCount - 1 - i] * x[kCount - 1 - i]);
+    }
+    EXPECT_EQ(Audit(nodes, x, {forward}).outcome, kPasses);
+    EXPECT_EQ(Audit(nodes, x, {backward}).outcome, kPasses);
+    EXPECT_EQ(Audit(nodes, x, {forward * 0.999}).outcome, kFails);
+  }
+}
+
+TEST(Regions, AFewChoicesMayTipAndManyGiveNoVerdict) {
+  const std::string nodes = Vector("round", "0", "BF16") + Number(1) + Vector("<", "2, 1", "I64");
+  const auto audit = [&](int near_ties, bool rounds) {
+    Values x = Drawn();
+    std::fill_n(x.begin(), near_ties, 1.001F);
+    const Values y = Each(x, [&](float each) { return (rounds ? InBf16(each) : each) > 1; });
+    return Audit(nodes, x, y, DATA_TYPE_BOOL);
+  };
+  EXPECT_EQ(audit(100, true).outcome, kPasses);
+  EXPECT_EQ(audit(kCount, false).outcome, kPasses);
+  EXPECT_THAT(audit(kCount, true).unchecked_reason, HasSubstr("tip"));
+  const Values x = Drawn();
+  EXPECT_EQ(Audit(nodes, x, Each(x, [](float each) { return each > 1.1; }), DATA_TYPE_BOOL).outcome,
+            kFails);
+}
+
+TEST(Regions, AMaskExcusesNoOtherElement) {
+  const std::string nodes =
+      Node("largest", "operands: 0 shape: 1") + Vector("-", "0, 1") + Vector("exp", "2");
+  Values x = Drawn();
+  x[0] = -INFINITY;
+  x[1] = std::numeric_limits<float>::lowest();
+  const auto top = static_cast<float>(std::ranges::max(x));
+  Values y = Each(x, [&](float each) { return std::exp(each - top); });
+  EXPECT_EQ(Audit(nodes, x, y).outcome, kPasses);
+  y[2] *= 1.0001;
+  EXPECT_EQ(Audit(nodes, x, y).wrong_elements, 1);
+  y[0] = NAN;
+  EXPECT_EQ(Audit(nodes, x, y).outcome, v1::AUDIT_OUTCOME_NON_FINITE);
+}
+
+TEST(Regions, OneThatCannotBeWorkedOutIsRefused) {
+  const std::string whole = absl::StrCat(" shape: ", kCount);
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {Vector("cbrt", "0"), "unknown word"},
+      {Vector("+", "0"), "number of operands"},
+      {Vector("exp", "1"), "not before it"},
+      {Node("input", "number: 1" + whole), "names no input"},
+      {Node("input", "number: nan" + whole), "names no input"},
+      {Node("view", "operands: 0 offset: 1 strides: 1" + whole), "does not fit"},
+      {Node("view", "operands: 0 strides: -1" + whole), "does not fit"},
+      {Node("place", "operands: [0, 0] strides: 2" + whole), "does not fit"},
+      {Node("exp", "operands: 0 shape: [2, 4096]"), "does not fit"},
+      {Node("number", "shape: 0"), "empty"},
+      {Node("number", "shape: [4000000000, 4000000000]"), "too large"},
+      {Number(1), "size of each output"},
+  };
+  for (const auto& [nodes, cause] : cases) {
+    const Program program = RegionOf(nodes, kCount, DATA_TYPE_F32);
+    EXPECT_THAT(std::string(CheckRegion(program, program.operations(0), 1e9).message()),
+                HasSubstr(cause));
+  }
+}
+
+}  // namespace
+}  // namespace zooparity::audit
