@@ -37,8 +37,13 @@ def overwrites_whole_numbers_that_it_stored(_, whole):
     return pooled.gather(1, whole[None, :6, :8] % 6).sum(1, keepdim=True) + (pooled >> 2)
 
 
+def divides_by_a_rounded_constant(_, whole):
+    return torch.remainder(whole * whole, 0.1)
+
+
 def test_forward(device):
     programs = [draws_in_memory_order, tips_a_tie_in_fp64, overwrites_whole_numbers_that_it_stored]
+    programs += [divides_by_a_rounded_constant]
     whole = torch.randint(-60, 60, (16, 24), device=device)
     assert_passes(programs, torch.randn(6, 9, device=device), whole)
 

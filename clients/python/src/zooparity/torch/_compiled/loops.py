@@ -28,6 +28,8 @@ _TESTS = {"isnan", "isinf", "signbit", "logical_and", "logical_or", "logical_not
 # They round nothing.
 _SELECTIONS = {"where", "maximum", "minimum", "relu", "abs", "neg", "floor", "ceil", "trunc"}
 _SELECTIONS |= {"round", "sign", "copysign", "identity", "fmaximum"}
+# A kernel may work them out from a rounded quotient.
+_BY_QUOTIENT = {"remainder", "fmod", "mod", "floordiv", "truncdiv"}
 
 
 def _dividing(divide: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
@@ -136,8 +138,11 @@ class Interpreter:
     # The arithmetic, which RegionBuilder replaces.
 
     def _compute(self, op: str, operands: list[Value], dtype: torch.dtype) -> Any:
-        result = self._function(op)(*(each.data for each in operands)).to(wide_type(dtype))
-        return result if op in _SELECTIONS else self._nudged(result, min(unit_of(dtype), FP32_UNIT))
+        values, unit = [each.data for each in operands], min(unit_of(dtype), FP32_UNIT)
+        if op in _BY_QUOTIENT:
+            values[0] = self._nudged(values[0], unit)
+        result = self._function(op)(*values).to(wide_type(dtype))
+        return result if op in _SELECTIONS else self._nudged(result, unit)
 
     def _rounded(self, x: Value, dtype: torch.dtype) -> Any:
         is_coarser = unit_of(dtype) > unit_of(x.dtype) > 0
@@ -147,7 +152,9 @@ class Interpreter:
         return x.data.to(dtype)
 
     def _float(self, values: Tensor, dtype: torch.dtype) -> Any:
-        return values
+        if self._nudges is None:
+            return values
+        return values.where(values.to(dtype) == values, self._nudged(values, unit_of(dtype)))
 
     def _either(self, first: Tensor, second: Tensor, dtype: torch.dtype) -> Any:
         return second if self._nudges and self._nudges.sign < 0 else first

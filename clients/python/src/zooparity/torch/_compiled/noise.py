@@ -66,6 +66,8 @@ class _NudgedReplay(Replay):
         is_elementwise = event.function is not None and torch.Tag.pointwise in event.function.tags
         if not is_elementwise and not is_constant:
             call = call.changed(**tree_map(nudged, call.arguments))
+        if divides(event.name, event.arguments) and unit:
+            call = self._nudges.arguments(call, unit)
         values = super()._evaluate(event, call)
         pairs = zip(values, results, strict=False)
         if is_constant and all(_fits(value, result) for value, result in pairs):
@@ -116,6 +118,11 @@ def _rounds_nothing(event: Event, inputs: list[Operand]) -> bool:
     if any(unit_of(each.dtype) > finest for each in results):
         return False
     return only_selects(event.name, event.arguments)
+
+
+def divides(name: str, arguments: dict[str, Any]) -> bool:
+    """Whether the operator's result jumps where a quotient is whole, which rounding may tip."""
+    return name in ("remainder", "fmod", "floor_divide") or bool(arguments.get("rounding_mode"))
 
 
 def only_selects(name: str, arguments: dict[str, Any]) -> bool:

@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
 from zooparity.torch._capture.operators import Interceptor, operator_of
-from zooparity.torch._compiled.noise import only_selects
+from zooparity.torch._compiled.noise import divides, only_selects
 from zooparity.torch._precision import FACTOR_UNITS, Precisions
 from zooparity.torch._reproducers.graphs.graph import Graph, made
 from zooparity.torch._reproducers.graphs.script import RUNS, GraphScript, Tolerance
@@ -119,7 +119,7 @@ class Trial:
 
 
 class _Noise(Interceptor):
-    """Nudges the results of each operator that rounds, and the terms of each that may sum."""
+    """Nudges the results of each operator that rounds, and the operands of sums and remainders."""
 
     supports_higher_order_operators = True
 
@@ -141,6 +141,8 @@ class _Noise(Interceptor):
         if not is_exact and torch.Tag.pointwise not in function.tags:
             nudged = partial(self._nudged, name=operator.name)
             args = tree_map(lambda x: x if any(x is y for y in written) else nudged(x), args)
+        elif divides(operator.name, bound):
+            args = args[0], self._nudged_number(self._nudged(args[1])), *args[2:]
         results = function(*args, **kwargs)
         if operator.name in ("_to_copy", "copy"):
             is_exact = _keeps(args[operator.name == "copy"], results)
@@ -149,6 +151,12 @@ class _Noise(Interceptor):
         ):
             self._nudge(each)
         return results
+
+    def _nudged_number(self, value: Any) -> Any:
+        if not isinstance(value, float):
+            return value
+        unit = FP32_UNIT * _UNITS_OF_WIDE_TYPES[FP32_UNIT]
+        return float(self._nudges.tensor(torch.tensor(value), unit))
 
     def _nudged(self, value: Any, name: str = "") -> Any:
         """A copy with the same strides."""
