@@ -231,6 +231,19 @@ def test_a_lost_write_another_type_and_hidden_faults_are_found(backend):
     assert report.findings[0].op == "compiled_graph"
 
 
+@pytest.mark.parametrize(
+    ("program", "wrong"),
+    [(lambda x: x.clone(), lambda x: [x]), (lambda x: x[1:], lambda x: [x[1:] + 0])],
+)
+def test_a_wrong_alias_is_found_once_it_is_written_to(program, wrong):
+    for backend, is_right in [(lambda *_: wrong, False), ("aot_eager", True)]:
+        compiled = torch.compile(program, backend=backend)
+        assert_parity(audited(compiled, torch.randn(9)))
+        report = audited(lambda x, compiled=compiled: compiled(x).mul_(2) + x[-1], torch.randn(9))
+        assert (report.verdict == zooparity.VERDICT_PASS) == is_right
+        assert is_right or "memory with an input" in report.findings[0].detail
+
+
 def test_hidden_kernels_pass_as_a_whole_unless_they_draw():
     backend = unseen(lambda y: y)
     report = audited(torch.compile(lambda x: x.exp().sum(0), backend=backend), torch.randn(9, 5))

@@ -103,8 +103,11 @@ class Operator:
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         return {**self.parameters, **dict(zip(self.parameters, args, strict=False)), **kwargs}
 
-    def unwritten(self, arguments: dict[str, Any]) -> list[torch.Tensor]:
+    def unwritten(self, arguments: dict[str, Any], is_compiled: bool) -> list[torch.Tensor]:
         """The operands that may be fresh from `empty`, since it replaces all their elements."""
+        # The compiler turns each write to a part of a tensor into such a copy of the whole.
+        if is_compiled and self.name.endswith("_scatter"):
+            return [arguments["self"]]
         if self.name in REGISTERED:
             return list(tensors_in([arguments[name] for name in self.written]))
         if self.name == "_fused_sgd":

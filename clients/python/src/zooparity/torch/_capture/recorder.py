@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -26,6 +26,7 @@ from zooparity.torch._capture.events import (
     map_leaves,
     operands_in,
 )
+from zooparity.torch._capture.higher_order import plain_form
 from zooparity.torch._capture.memory import (
     Allot,
     Memory,
@@ -125,7 +126,7 @@ class Recorder(Interceptor):
             self._share_with_numpy(tensor)
             return array
 
-        contexts = [
+        contexts: list[AbstractContextManager[Any]] = [
             intercepting_calls(self._case, self._call_module),
             patched(base, "apply", classmethod(apply)),
             patched(torch.autograd, "_engine_run_backward", backward),
@@ -203,18 +204,12 @@ class Recorder(Interceptor):
             return self._record(function, operator, args, kwargs)
 
     def _call_higher_order(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        """Its operands are graphs, whose operators are recorded. Any other is foreign code."""
-        name = function.name()
-        if name == "cond":
+        if plain := plain_form(function):
             with self:
-                return (args[1] if args[0] else args[2])(*args[3])
-        dense = function.py_kernels.get(torch._C.DispatchKey.CompositeExplicitAutograd)
-        if dense is None or name == "while_loop" or name.startswith("triton"):
-            results = function(*args, **kwargs)
-            self.note_foreign_writes((args, kwargs, results))
-            return results
-        with self:
-            return dense(*args, **kwargs)
+                return plain(*args, **kwargs)
+        results = function(*args, **kwargs)
+        self.note_foreign_writes((args, kwargs, results))
+        return results
 
     def _record(self, function: Any, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
         arguments = operator.bind(args, kwargs)
@@ -235,7 +230,7 @@ class Recorder(Interceptor):
         scratch = [each for each in map(arguments.get, operator.scratch) if each is not None]
         for each in scratch:
             self.memory.copy(each, given_as=(event.scope.layer, "scratch"))
-        for each in filter(is_recordable, operator.unwritten(arguments)):
+        for each in filter(is_recordable, operator.unwritten(arguments, event.graph is not None)):
             if (version := self.memory.find(each)) and version.copy is None:
                 self.memory.copy(each, given_as=(event.scope.layer, "unwritten"))
         if operator.draws(arguments) and not operator.only_draws:

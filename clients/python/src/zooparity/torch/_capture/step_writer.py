@@ -90,7 +90,7 @@ class StepWriter:
         """Returns the signature of each call of a module."""
         self._phases = phases_of(events, results.gradients)
         # This comes first, since it tells which graphs are judged as a whole.
-        of_graphs = [(call, self._witness_graph(call)) for call in results.graphs]
+        of_graphs = [(call, self._witness_graph(call, events)) for call in results.graphs]
         for event in events:
             self._add(event, self._phases[event])
         for call, placed in of_graphs:
@@ -155,9 +155,9 @@ class StepWriter:
         for result in (each for each in results if each.version not in self._written):
             result.version.given_as = event.scope.layer, "compiled_graph.inner"
 
-    def _witness_graph(self, call: GraphCall) -> list[Placed]:
+    def _witness_graph(self, call: GraphCall, events: list[Event]) -> list[Placed]:
         try:
-            return witness_graph(call, lambda event: self._factor_unit_of([event]))
+            return witness_graph(call, events, lambda event: self._factor_unit_of([event]))
         except NoWitnessError as error:
             return [Placed(_opaque(call.event, [], str(error)), call.event, "forward")]
 

@@ -97,6 +97,8 @@ class GraphCall:
     autocasts: dict[str, torch.dtype]
     compiled: Tape = field(default_factory=Tape)
     outputs: int = 0
+    # How many events the step had when the call returned.
+    end: int = 0
     # For each argument: its device, whether it takes a gradient, and whether it is a leaf.
     traits: list[tuple[torch.device, bool, bool] | None] = field(default_factory=list)
     # The ids of autograd's passes, in the order in which they reached it.

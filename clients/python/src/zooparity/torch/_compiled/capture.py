@@ -106,6 +106,7 @@ class CompiledCode:
                 call.outputs = len(outputs)
                 self._probe(call, {Key("value", place): x for place, x in enumerate(values)})
                 self._watch_nodes(call, values, edges, first_node)
+                call.end = len(self._recorder.events)
         return outputs
 
     def _begin_call(
@@ -239,7 +240,8 @@ class CompiledCode:
         self, call: GraphCall, launch: Launch, find: Callable[[str], tuple[str, Any]]
     ) -> Event:
         recorder, kernel = self._recorder, launch.kernel
-        event = Event(KERNEL, *recorder.stack.now(), kernel=kernel.name, launch=launch)
+        scope, is_backward = recorder.stack.now()
+        event = Event(KERNEL, scope, is_backward, kernel=kernel.name, launch=launch)
         event.fused = call.fused(kernel.origins)
         self.place(event)
         recorder.mark_at(event.scope, event.is_backward, kernel.name)

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from inspect import CO_OPTIMIZED, getclosurevars
 from pathlib import Path
-from types import FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import torch
@@ -54,7 +54,9 @@ def observe() -> bool:
         return False
     _hook()
     frames = sys.modules[f"{_DYNAMO}.convert_frame"]
-    codes = [each() for each in frames.input_codes.seen + frames.output_codes.seen]
+    codes: list[CodeType | None] = [
+        each() for each in frames.input_codes.seen + frames.output_codes.seen
+    ]
     for code in filter(None, codes):
         torch._C._dynamo.eval_frame.reset_code(code)
     return bool(codes)
@@ -181,7 +183,9 @@ def _program_of(graph: Any, compiler: Any, inputs: Any) -> Program:
     own = _copy_of(graph)
     computing = (each for each in own.graph.nodes if each.op.startswith("call"))
     origins = {node: origin_of(node) for node in computing}
-    return Program(own, origins, name, backend, bool(uses_graphs and is_on_gpu), changed_settings())
+    return Program(
+        own, origins, str(name), backend, bool(uses_graphs and is_on_gpu), changed_settings()
+    )
 
 
 def _copy_of(graph: Any) -> torch.fx.GraphModule:
@@ -259,9 +263,11 @@ def with_settings(settings: dict[str, dict[str, Any]]) -> Iterator[None]:
 def eagerly() -> Iterator[None]:
     """Inside, code that is compiled runs as it was written."""
     with ExitStack() as stack:
-        _on_import.append(
-            enter := lambda: stack.enter_context(torch.compiler.set_stance("force_eager"))
-        )
+
+        def enter() -> None:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+
+        _on_import.append(enter)
         stack.callback(_on_import.remove, enter)
         if _DYNAMO in sys.modules:
             enter()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from zooparity.torch._capture.events import Event, FusedOperation
 from zooparity.torch._capture.memory import Operand
 from zooparity.torch._capture.modules import ROOT, ModuleCall
+from zooparity.torch._compiled.aliasing import wrong_aliases
 from zooparity.torch._compiled.calls import GraphCall, Key, common_layer
 from zooparity.torch._compiled.graphs import OF_REPLAY, Result, testify_to_graph
 from zooparity.torch._compiled.kernels import lower_launch
@@ -34,8 +35,12 @@ def witness_launch(event: Event) -> list[Operation]:
     return measured(lambda: lower_launch(event))
 
 
-def witness_graph(call: GraphCall, factor_unit: FactorUnit) -> list[Placed]:
-    return [_placed(call, each) for each in measured(lambda: testify_to_graph(call, factor_unit))]
+def witness_graph(call: GraphCall, events: list[Event], factor_unit: FactorUnit) -> list[Placed]:
+    """`events` are those of the whole step."""
+    results = measured(lambda: testify_to_graph(call, factor_unit))
+    aliases = measured(lambda: list(wrong_aliases(call, events)))
+    results += [Result(key, testimony, [], is_far=True) for key, testimony in aliases[:1]]
+    return [_placed(call, each) for each in results]
 
 
 def _placed(call: GraphCall, result: Result) -> Placed:

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zooparity.trace import Array
+
 _MULTIPLIERS = np.uint64(0xD2511F53), np.uint64(0xCD9E8D57)
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 _LOW, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
@@ -17,7 +19,7 @@ _LOW, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
 _SCALE = np.float32(4.6566127342e-10)
 
 
-def words(seed: int, offsets: Tensor, is_on_gpu: bool) -> tuple[np.ndarray, np.ndarray]:
+def words(seed: int, offsets: Tensor, is_on_gpu: bool) -> tuple[Array, Array]:
     """The first two of each block, in 64-bit integers. A CPU's kernel has only 32 bits of seed."""
     key = [seed & 0xFFFFFFFF, (seed >> 32) & 0xFFFFFFFF if is_on_gpu else 0]
     a = np.atleast_1d(offsets.numpy()).astype(np.uint64) & _LOW
@@ -30,7 +32,7 @@ def words(seed: int, offsets: Tensor, is_on_gpu: bool) -> tuple[np.ndarray, np.n
     return a.reshape(offsets.shape), b.reshape(offsets.shape)
 
 
-def uniform(word: np.ndarray, is_on_gpu: bool) -> Tensor:
+def uniform(word: Array, is_on_gpu: bool) -> Tensor:
     """From 0 to 1, as the kernel has it in fp32."""
     signed = word.astype(np.uint32).view(np.int32)
     bits = np.where(signed < 0, ~signed, signed) if is_on_gpu else signed & 0x7FFFFFFF

@@ -147,7 +147,8 @@ def _replace(
 ) -> Event:
     recorder.events[first:] = [each for each in recorder.events[first:] if each.name == FUNCTION]
     results = [recorder._write(x) if isinstance(x, Tensor) else None for x in returned]
-    event = Event(name, *recorder.stack.now(), arguments=arguments, results=results + states)
+    scope, is_backward = recorder.stack.now()
+    event = Event(name, scope, is_backward, arguments=arguments, results=results + states)
     event.is_on_gpu = any(each.is_cuda for each in tensors_in(returned))
     recorder.append(event)
     return event
