@@ -92,7 +92,7 @@ def _failure_of(error: BaseException, tmpdir: Path) -> Failure:
     return Failure("device" if "CUDA error" in summary else "raised", summary, text)
 
 
-def _die_with_caller(lifeline: int) -> None:
+def die_with_caller(lifeline: int) -> None:
     """The kernel sends the signal, so it works even if a hung extension holds the interpreter."""
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
@@ -100,7 +100,7 @@ def _die_with_caller(lifeline: int) -> None:
 
 
 def main(channel: int, lifeline: int, folder: Path) -> None:
-    _die_with_caller(lifeline)
+    die_with_caller(lifeline)
     caller, worker = Connection(channel), _Worker(folder)
     with (folder / "stack").open("w") as stack:
         faulthandler.enable(stack, all_threads=False)

@@ -16,6 +16,7 @@ from zooparity.torch._reproducers.graphs.reading import MODULES
 from zooparity.torch._reproducers.operands import Stated
 
 _MOST_UNSEEDED = 256
+_MOST_LONE_OUTPUTS = 4
 
 
 class Cutter:
@@ -128,6 +129,8 @@ def smaller(cutter: Cutter, result: str) -> Iterator[Graph]:
         yield _with_gradients_of(alone, set())
         yield alone
     else:
+        for output in [*graph.gradients][:_MOST_LONE_OUTPUTS] if len(graph.outputs) > 1 else ():
+            yield cutter.cut(cutter.behind([output]), {output})
         yield _with_gradients_of(graph, {value})
     size = len(names)
     while (size := (size + 1) // 2 if size > 1 else 0) and len(names) > 1:

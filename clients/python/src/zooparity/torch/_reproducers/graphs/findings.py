@@ -81,9 +81,11 @@ def _search(request: Request) -> Answer:
 def _run(*arguments: Any) -> int:
     """Returns Python's exit code. The compiler's own processes end with it."""
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    quiet: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    # The search ends when its standard input is closed.
+    pipes: dict[str, Any] = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
+    pipes["stdin"] = subprocess.PIPE
     command = [sys.executable, *arguments]
-    with subprocess.Popen(command, env=environment, start_new_session=True, **quiet) as process:
+    with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
         try:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_MOST_SECONDS)

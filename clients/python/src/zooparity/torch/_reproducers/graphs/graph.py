@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from zooparity.torch._capture.modules import ROOT
 from zooparity.torch._reproducers.operands import Stated
 
 
@@ -100,7 +101,7 @@ def function_text(name: str, parameters: list[str], body: list[Statement], retur
         indent = " " * (8 if each.modes else 4)
         if each.modes and each.modes != before.modes:
             lines.append(f"    with {', '.join(each.modes)}:")
-        if each.layer != before.layer and each.layer:
+        if each.layer not in (before.layer, "") and (before.layer or each.layer != ROOT):
             lines.append(f"{indent}# {repr(each.layer)[1:-1]}")
         lines.append(f"{indent}{f'{each.name} = ' * (each.name in read)}{each.code}")
         before = each

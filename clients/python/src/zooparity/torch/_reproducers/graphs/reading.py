@@ -55,7 +55,7 @@ def graph_of(call: GraphCall) -> tuple[Graph, dict[str, Any]]:
             static = [axis for axis, size in enumerate(sizes) if size.isdecimal()]
             value = replace(value, static_axes=tuple(static))
             for axis, size in enumerate(sizes):
-                if length := symbols.pop(size, None):
+                if (length := symbols.pop(size, None)) and length.users:
                     code = f"{name}.shape[{axis}]"
                     first_lines.append(Statement(reader.names[length], code, (name,)))
         elif not isinstance(value, int | float):
@@ -71,13 +71,13 @@ def graph_of(call: GraphCall) -> tuple[Graph, dict[str, Any]]:
         name = reader.names[values[key.place]]
         is_on_gpu = any(each and each[0].type == "cuda" for each in call.traits)
         gradients.setdefault(name, replace(Input.of(gradient), is_on_gpu=is_on_gpu))
-    is_dynamic = bool(symbols or first_lines or reader.numbers)
+    is_dynamic = any(isinstance(x, str) for x in reader.placeholders.values()) or reader.numbers
     graph = Graph(
         [*first_lines, *statements],
         inputs | reader.constants,
         list(dict.fromkeys([*outputs, *gradients])),
         gradients,
-        _compiler_of(call, is_dynamic),
+        _compiler_of(call, bool(is_dynamic)),
     )
     return graph, reader.objects
 

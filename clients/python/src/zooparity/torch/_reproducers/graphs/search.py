@@ -34,6 +34,7 @@ from zooparity.torch._reproducers.graphs.jobs import (
 )
 from zooparity.torch._reproducers.graphs.script import GraphScript, Tolerance
 from zooparity.torch._reproducers.graphs.trials import Failure, Trial
+from zooparity.torch._workers.main import die_with_caller
 
 # Rounding must not pass for the fault. A smaller graph keeps this ratio, or half of the last one.
 _SAFE_RATIO = 2**10
@@ -202,4 +203,5 @@ def main(request: Request) -> None:
 
 
 if __name__ == "__main__":
+    die_with_caller(sys.stdin.fileno())
     main(_pickling.load(Path(sys.argv[1]), "cpu"))
