@@ -107,7 +107,9 @@ def compare(
         )
     if seeds > 1 and (record or dump):
         raise BadRequestError("record= and dump= keep one seed's tensors, and so take no seeds=")
-    name = name or str(getattr(model, "__name__", type(model).__name__))
+    name = name or str(
+        getattr(model, "__name__", type(getattr(model, "_orig_mod", model)).__name__)
+    )
     seed = secrets.randbits(32) if seed is None else seed
     sides = [Device.parse(device) for device in _listed(devices)]
     _check_range("the number of devices", len(sides), 1, _MOST_SIDES)

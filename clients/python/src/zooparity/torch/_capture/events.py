@@ -91,6 +91,8 @@ class Node:
     input_gradients: list[Any] = field(default_factory=list)
     outputs: list[Any] = field(default_factory=list)
     output_gradients: list[Any] = field(default_factory=list)
+    # Why it has neither, if its forward pass was not recorded.
+    unseen_because: str = ""
 
 
 @dataclass

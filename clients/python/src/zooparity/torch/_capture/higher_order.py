@@ -17,7 +17,8 @@ def plain_form(operator: Any) -> Callable[..., Any] | None:
         return lambda condition, yes, no, operands: (yes if condition else no)(*operands)
     if operator.name().startswith(_OPAQUE):
         return None
-    dense: Callable[..., Any] | None = operator.py_kernels.get(
-        torch._C.DispatchKey.CompositeExplicitAutograd
-    )
+    # Those that save or restore a generator's state have a form for each device.
+    keys, forms = torch._C.DispatchKey, operator.py_kernels
+    dense: Callable[..., Any] | None = forms.get(keys.CompositeExplicitAutograd)
+    dense = dense or forms.get(keys.BackendSelect)
     return dense

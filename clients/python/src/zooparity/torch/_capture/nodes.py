@@ -94,7 +94,11 @@ class Nodes:
         """A function whose call the recorder missed gets a node without inputs, once it runs."""
         name = node.name().removesuffix("Backward")
         if node._sequence_nr() not in self._functions and name not in _NO_FORMULA:
-            node.register_prehook(lambda _: self.finished.append(Node(name, scope, "", True, [])))
+            reason = "its `apply` was bound to a name earlier, which hides it in this PyTorch"
+            self.watch_unseen(node, Node(name, scope, "", True, [], unseen_because=reason))
+
+    def watch_unseen(self, node: Any, described: Node) -> None:
+        node.register_prehook(lambda _: self.finished.append(described))
 
     def _watch(self, node: Any, forward: Node) -> None:
         began: list[tuple[int, list[Any]]] = []

@@ -7,8 +7,8 @@ passing the recorder. Such a tensor is no input: its storage is new, and of unkn
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -32,6 +32,18 @@ def note_all() -> None:
     """Notes each tensor that exists now, such as a global. Call it before `gc.freeze`."""
     note_storages(())
     note(gc.get_objects())
+
+
+@contextmanager
+def noting_new() -> Iterator[None]:
+    """For the compiler, which makes constants and an optimiser's state past the recorder."""
+
+    def tensors() -> dict[int, Any]:
+        return {id(x): x for x in gc.get_objects() if type(x) in (torch.Tensor, torch.nn.Parameter)}
+
+    before = tensors()
+    yield
+    note(each for key, each in tensors().items() if key not in before)
 
 
 def note_storages(storages: Iterable[StorageWeakRef]) -> None:

@@ -20,7 +20,7 @@ def pass_on(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def apply(owner: Any, name: str, value: Any) -> Any:
-    """For the life of the process."""
+    """Returns what `undo` takes."""
     if code := getattr(getattr(owner, name), "__code__", None):
         replaced.setdefault(name, set()).add(code)
     patcher = patch.object(owner, name, value)
@@ -29,14 +29,18 @@ def apply(owner: Any, name: str, value: Any) -> Any:
     return patcher
 
 
+def undo(patcher: Any) -> None:
+    _applied.remove(patcher)
+    patcher.__exit__(None, None, None)
+
+
 @contextmanager
 def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
     patcher = apply(owner, name, value)
     try:
         yield
     finally:
-        _applied.remove(patcher)
-        patcher.__exit__(None, None, None)
+        undo(patcher)
 
 
 @contextmanager

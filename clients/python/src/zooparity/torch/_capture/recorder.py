@@ -83,6 +83,8 @@ class Recorder(Interceptor):
         self.compiled = CompiledCode(self)
         # Those that have recorded the programs of compiled graphs.
         self._of_programs: list[Recorder] = []
+        # That of the autograd.Function which is being called, where the compiler has restated it.
+        self.function_name = ""
         self._layer_by_id = layers_of(case)
         self._case = case
         self._mark = mark
@@ -137,6 +139,8 @@ class Recorder(Interceptor):
         ]
         dynamo.observe()
         with ExitStack() as stack:
+            dynamo.while_compiling.append(origins.noting_new)
+            stack.callback(dynamo.while_compiling.remove, origins.noting_new)
             for context in contexts:
                 stack.enter_context(context)
             yield
@@ -429,7 +433,7 @@ class Recorder(Interceptor):
     def _call_function(self, function: Any, apply: Any, args: Any, kwargs: Any) -> Any:
         if self.compiled.current() is not None:
             return apply(*args, **kwargs)
-        name, (scope, _) = function.__qualname__, self.stack.now()
+        name, (scope, _) = self.function_name or function.__qualname__, self.stack.now()
         operands = self._enter_function(name, (args, kwargs))
         first, results = len(self.events), None
         try:
@@ -456,6 +460,10 @@ class Recorder(Interceptor):
     def _watch_node(self, node: Any) -> None:
         if self.compiled.call_of(node) is not None:
             return
+        if node.name() == "CompiledFunctionBackward":
+            reason, scope = "its forward pass ran before the recording", self.stack.now()[0]
+            unseen = Node("compiled_graph", scope, "", True, [], unseen_because=reason)
+            return self.nodes.watch_unseen(node, unseen)
         self.nodes.watch_operator(node)
         if _APPLY_IS_BUILT_IN and isinstance(node, BackwardCFunction):
             self.nodes.watch_if_unseen(node, self.stack.now()[0])

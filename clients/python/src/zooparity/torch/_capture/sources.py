@@ -45,7 +45,7 @@ def users_line(stack: Iterable[tuple[str, object]]) -> str:
     for file, line in stack:
         if _is_the_users(file):
             return f"{file}:{line}"
-        if not of_layer and file.startswith(_LAYERS):
+        if not of_layer and file.startswith(_LAYERS) and not file.endswith(f"{os.sep}module.py"):
             of_layer = f"{file}:{line}"
     return of_layer
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from zooparity.torch._capture.events import Event, FusedOperation, Node
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.events import Event, FusedOperation, Node, operands_in
+from zooparity.torch._capture.memory import Operand, Version
 from zooparity.torch._capture.modules import ROOT, ModuleCall
 from zooparity.torch._compiled.plans import Kernel, Origin, Program
+from zooparity.torch._witness.calls import unit_of
 
 _CPU = torch.device("cpu")
 
@@ -76,6 +77,18 @@ class Tape:
 
     def events(self) -> list[Event]:
         return [each for each in self.entries if isinstance(each, Event)]
+
+    def ancestors(self, versions: set[Version], through_masks: bool = True) -> list[Event]:
+        """In order: the events that these settled versions are computed by."""
+        found, versions = [], set(versions)
+        for event in reversed(self.events()):
+            if any(each.version.settled() in versions for each in operands_in(event.results)):
+                found.append(event)
+                read = (
+                    x for x in operands_in(event.arguments) if through_masks or unit_of(x.dtype)
+                )
+                versions |= {each.version.settled() for each in read}
+        return found[::-1]
 
     def probes(self) -> dict[Key, list[Operand]]:
         probes: dict[Key, list[Operand]] = {}

@@ -12,7 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zooparity.torch._capture.events import Event, operands_in
 from zooparity.torch._compiled import philox
+from zooparity.torch._compiled.calls import Tape
 from zooparity.torch._rules.products import DROPOUT_FACTORS
 from zooparity.torch._witness.calls import Invocation, NoWitnessError
 from zooparity.trace import Array
@@ -55,11 +57,44 @@ def shared(call: Invocation) -> list[Any] | None:
         return [call.get("mean", 0) + normal(positions) * call.get("std", 1)]
     if kind == "bernoulli":
         return [uniform(positions) < call.get("p", call.get("self"))]
+    if _makes_seeds(call.name, call.arguments):
+        return [call.result]
     if kind == "randint":
         low, (first, second) = call.get("low", 0), words(positions)
         drawn = (first | second << np.uint64(32)) % np.uint64(call.high - low)
         return [torch.as_tensor(drawn.astype(np.int64)) + low]
     return None
+
+
+def _makes_seeds(name: str, arguments: dict[str, Any]) -> bool:
+    return name == "randint" and arguments.get("low") == torch.iinfo(torch.int64).min
+
+
+def count(tape: Tape) -> int:
+    """How many independent draws its results have, but for those inside generated kernels.
+
+    All get the same numbers, so a replay cannot tell that two were merged, or one made twice.
+    """
+    results = {x.version.settled() for x in operands_in([*tape.probes().values()])}
+    drawing = [
+        each
+        for each in tape.ancestors(results)
+        if each.operator
+        and each.operator.draws(each.arguments)
+        and "backward" not in each.name
+        and not _makes_seeds(each.name, each.arguments)
+        and not (each.name == "native_dropout" and each.arguments["p"] in (0, 1))
+    ]
+
+    def is_repeat(event: Event) -> bool:
+        """A checkpoint draws the same numbers again."""
+        own = next(operands_in(event.results)).tensor()
+        earlier = (x for x in tape.events() if x.name == event.name and not x.is_backward)
+        return event.is_backward and any(
+            own.equal(next(operands_in(x.results)).tensor()) for x in earlier
+        )
+
+    return sum(not is_repeat(each) for each in drawing)
 
 
 def prepared(call: Invocation) -> Invocation:

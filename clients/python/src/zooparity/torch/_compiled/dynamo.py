@@ -17,7 +17,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from inspect import CO_OPTIMIZED, getclosurevars
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
@@ -26,9 +26,12 @@ from zooparity.torch._capture import patches
 from zooparity.torch._capture.sources import users_line
 from zooparity.torch._compiled.plans import Origin, Program
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
 _DYNAMO = "torch._dynamo"
 _CONFIGS = "torch._dynamo.config", "torch._functorch.config", "torch._inductor.config"
 _OF_ZOOPARITY = str(Path(__file__).parents[2])
+_LINE = re.compile(r'File "(.*)", line (\d+)')
 _PASSES_ON = re.compile(
     r"(eval_frame.py:\w+|module.py:_call_impl|graph.py:_engine_run_backward|optimizer.py:wrapper"
     "|patches.py:pass_on)$"
@@ -36,6 +39,8 @@ _PASSES_ON = re.compile(
 
 # Each is entered whenever the compiler is at work.
 while_compiling: list[Callable[[], AbstractContextManager[Any]]] = []
+# Each is told of a call of a graph, and of its arguments.
+before_graphs: list[Callable[[Program, Any], None]] = []
 _on_import: list[Callable[[], object]] = []
 _was_observed = threading.Event()
 _skips_backends = threading.Event()
@@ -118,6 +123,8 @@ def _hook() -> None:
         compiled = call_backend(output, graph, inputs)
 
         def call(*args: Any) -> Any:
+            for notice in before_graphs:
+                notice(program, args)
             if _skips_backends.is_set():
                 return program.graph(*args)
             if (recorder := listener()) is None:
@@ -207,12 +214,29 @@ def origin_of(node: Any) -> Origin:
     """For a node of any graph on the way from the user's code to its kernels."""
     target = node.meta.get("original_aten") or node.target
     modules = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
-    lines = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    lines = _LINE.findall(node.meta.get("stack_trace") or "")
     return Origin(
         str(getattr(target, "__name__", target)).partition(".")[0],
         next((path for path, _ in reversed(modules.values())), ""),
         users_line(reversed(lines)),
     )
+
+
+def function_behind(node: Any) -> str:
+    """The name of the autograd.Function that a node of a program calls, or "".
+
+    The graph keeps only the lines of its forward pass.
+    """
+    if "autograd_function_apply" not in str(node.target):
+        return ""
+    forward = getattr(node.graph.owning_module, node.args[0].target)
+    traces = "".join(each.meta.get("stack_trace") or "" for each in forward.graph.nodes)
+    lines = {(file, int(line)) for file, line in _LINE.findall(traces)}
+    for function in torch.autograd.Function.__subclasses__():
+        code = getattr(function.forward, "__code__", None)
+        if code and any((code.co_filename, line) in lines for _, _, line in code.co_lines()):
+            return function.__qualname__
+    return ""
 
 
 def _backend_of(compiler: Any) -> Any:
@@ -290,8 +314,9 @@ def forget_compiled_code() -> None:
         torch.compiler.reset()
 
 
-def never_trace(function: Callable[..., Any]) -> None:
+def never_trace(function: _Function) -> _Function:
     """Nor whatever it calls."""
     frames = torch._C._dynamo.eval_frame
     skip = frames._FrameAction.SKIP
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function

@@ -163,6 +163,7 @@ class _Run(torch.fx.Interpreter):
             return super().run_node(node)
         stack, first = self._recorder.stack, len(self._recorder.events)
         stack.scopes.append(ModuleCall(self._call.layer_at(origin.path)))
+        self._recorder.function_name = dynamo.function_behind(node)
         try:
             result = super().run_node(node)
             stack.claim(result)

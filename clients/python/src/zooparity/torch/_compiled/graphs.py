@@ -16,6 +16,7 @@ from torch import Tensor
 
 from zooparity.torch._capture.events import operands_in
 from zooparity.torch._capture.memory import Operand
+from zooparity.torch._compiled import draws
 from zooparity.torch._compiled.calls import GraphCall, Key, Tape
 from zooparity.torch._compiled.noise import FactorUnit, own_rounding, spreads
 from zooparity.torch._compiled.replay import Replay
@@ -48,8 +49,9 @@ class Result:
     testimony: Testimony
     # What the testimony's index refers to.
     operands: list[Operand]
-    # It is so far off that it is worth narrowing down.
+    # It is surely wrong; and it is far enough off to be worth narrowing down.
     is_far: bool = False
+    is_suspect: bool = False
 
 
 def testify_to_graph(call: GraphCall, factor_unit: FactorUnit) -> list[Result]:
@@ -67,6 +69,8 @@ class _GraphWitness:
         self._recorded, self._of_eager = call.compiled.probes(), eager.probes()
         self._keys = [key for key in self._recorded | self._of_eager if self._is_result(key)]
         self._exact: dict[Key, Tensor] = {}
+        # How many independent random draws the compiled graph has.
+        self._drawn = 0
         # By the kind of key.
         self._largest: dict[str, float] = {}
 
@@ -91,7 +95,13 @@ class _GraphWitness:
             )
             return _until_far(results)
         results = _until_far(self._of_replay(replayed))
-        if any(each.is_far for each in results) or self._draws():
+        if any(each.is_far for each in results):
+            return results
+        if self._drawn != (meant := draws.count(self._eager)):
+            raise NoWitnessError(
+                f"it has {self._drawn} independent random draws, and its program has {meant}"
+            )
+        if self._draws():
             return results
         return results + self._second_opinion()
 
@@ -145,6 +155,7 @@ class _GraphWitness:
         values = {key: self._value_of(key, replay.probes) for key in self._keys}
         if replay.gap and any(map(self._is_lost, values.items())):
             raise NoWitnessError(replay.gap)
+        self._drawn = draws.count(self._call.compiled) + len(replay.seeds)
         return values
 
     def _scale_of(self, key: Key) -> float:
@@ -171,7 +182,7 @@ class _GraphWitness:
             testimonies[key].spread = moves + testimonies[key].spread
         for key, testimony in testimonies.items():
             testimony.measured, testimony.method = replayed[key], OF_REPLAY
-            results[key] = Result(key, testimony, [], _is_far(replayed[key], testimony))
+            results[key] = _measured_result(key, testimony, [], replayed[key])
         return [each for each in results.values() if each.testimony.value.numel()]
 
     def _of_recording(self, keys: list[Key]) -> list[Result]:
@@ -183,7 +194,7 @@ class _GraphWitness:
             else:
                 testimony.measured = recorded
             if recorded.numel():
-                results.append(Result(key, testimony, operands, _is_far(recorded, testimony)))
+                results.append(_measured_result(key, testimony, operands, recorded))
         return results
 
     def _nudged(self, keys: list[Key], factor_unit: FactorUnit | None) -> dict[Key, Testimony]:
@@ -259,8 +270,17 @@ def _distance(own: Tensor, exact: Tensor) -> float:
     return float(_errors(own, exact).max()) if exact.numel() else 0.0
 
 
-def _is_far(own: Tensor, testimony: Testimony) -> bool:
-    """Several times beyond what the judge allows."""
+def _measured_result(
+    key: Key, testimony: Testimony, operands: list[Operand], own: Tensor
+) -> Result:
+    is_suspect = _is_beyond(own, testimony, 1 / 16)
+    return Result(
+        key, testimony, operands, is_suspect and _is_beyond(own, testimony, 1), is_suspect
+    )
+
+
+def _is_beyond(own: Tensor, testimony: Testimony, share: float) -> bool:
+    """With a share of 1, it is several times beyond what the judge allows."""
     assert testimony.spread is not None
     unit, value = testimony.unit, testimony.value
     bounds = testimony.spread / NUDGE_UNITS + (unit * value.abs() if unit else 0)
@@ -269,7 +289,7 @@ def _is_far(own: Tensor, testimony: Testimony) -> bool:
     is_known = value.isfinite() & own.isfinite()
     drift = testimony.facts["terms"] * min(unit, FP32_UNIT) * value.abs() if unit else 0
     least = 2**-14 if unit > FP32_UNIT else 2**-100 if unit else 0
-    return bool((is_known & (_errors(own, value) > limit * bounds + drift + least)).any())
+    return bool((is_known & (_errors(own, value) > share * (limit * bounds + drift + least))).any())
 
 
 def _until_far(results: list[Result]) -> list[Result]:

@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from zooparity.torch._capture.events import Event, FusedOperation
+from zooparity.torch._capture.events import Event
 from zooparity.torch._capture.memory import Operand
 from zooparity.torch._capture.modules import ROOT, ModuleCall
 from zooparity.torch._compiled.aliasing import wrong_aliases
 from zooparity.torch._compiled.calls import GraphCall, Key, common_layer
 from zooparity.torch._compiled.graphs import OF_REPLAY, Result, testify_to_graph
 from zooparity.torch._compiled.kernels import lower_launch
-from zooparity.torch._compiled.narrowing import first_stray, operations_behind
+from zooparity.torch._compiled.narrowing import first_stray, operations_behind, unfollowed_by_graph
 from zooparity.torch._compiled.noise import FactorUnit
 from zooparity.torch._rules.base import Operation
 from zooparity.torch._witness.calls import NoWitnessError
@@ -40,30 +40,33 @@ def witness_graph(call: GraphCall, events: list[Event], factor_unit: FactorUnit)
     results = measured(lambda: testify_to_graph(call, factor_unit))
     aliases = measured(lambda: list(wrong_aliases(call, events)))
     results += [Result(key, testimony, [], is_far=True) for key, testimony in aliases[:1]]
-    return [_placed(call, each) for each in results]
+    unfollowed: set[Event] = set()
+    if any(x.is_suspect and x.testimony.method == OF_REPLAY for x in results):
+        with suppress(NoWitnessError):
+            unfollowed = measured(lambda: unfollowed_by_graph(call))
+    return [_placed(call, each, unfollowed) for each in results]
 
 
-def _placed(call: GraphCall, result: Result) -> Placed:
+def _placed(call: GraphCall, result: Result, unfollowed: set[Event]) -> Placed:
     layer, phase, name = _place_of(call, result.key)
     operation = result.testimony.operation([], result.operands, 0)
     name = ".".join(filter(None, [name, result.testimony.name]))
     operation.outputs = {name: next(iter(operation.outputs.values()))}
     event = replace(call.event, scope=ModuleCall(layer))
-    if result.is_far and (suspects := _suspects(call, result)):
+    suspects = []
+    if result.is_far or result.is_suspect:
+        suspects = first_stray(call, result.key, unfollowed) or operations_behind(call, result.key)
+    if suspects:
         # Those that only pass a value on, such as a cast, are often the caller's.
         layers = [each.layer for each in suspects if each.layer != call.scope.layer]
         event.scope = ModuleCall(common_layer(layers) if layers else call.scope.layer)
+        # The gradient that reaches a weight may have gone wrong in a later layer.
+        phase = (
+            "backward_data" if phase == "backward_weights" and event.scope.layer != layer else phase
+        )
         event.source = next((x.source for x in suspects if x.source), call.source)
         event.fused = suspects[:_MOST_OPERATIONS]
     return Placed(operation, event, phase)
-
-
-def _suspects(call: GraphCall, result: Result) -> list[FusedOperation]:
-    strays = []
-    with suppress(NoWitnessError):
-        if result.testimony.method == OF_REPLAY:
-            strays = measured(lambda: first_stray(call, result.key))
-    return strays or operations_behind(call, result.key)
 
 
 def _place_of(call: GraphCall, key: Key) -> tuple[str, Phase, str]:

@@ -21,16 +21,25 @@ _AGREEMENT = 1e-6
 def operations_behind(call: GraphCall, key: Key) -> list[FusedOperation]:
     """The user's operations that a result is computed from, in its own pass."""
     assert call.eager is not None
-    events = _ancestors(call.eager, _versions_of(call.eager, key))
+    events = call.eager.ancestors(_versions_of(call.eager, key))
     events = [each for each in events if each.is_backward] or events
     return list(dict.fromkeys(FusedOperation(x.name, x.scope.layer, x.source) for x in events))
 
 
-def first_stray(call: GraphCall, key: Key) -> list[FusedOperation]:
-    """The first of the program's operations towards a wrong result that the graph does not follow.
+def first_stray(call: GraphCall, key: Key, unfollowed: set[Event]) -> list[FusedOperation]:
+    """The first of these on the way to a result, with the others of its module."""
+    assert call.eager is not None
+    behind = call.eager.ancestors(_versions_of(call.eager, key))
+    strays = [each for each in behind if each in unfollowed]
+    own = (each for each in strays if each.scope.layer == strays[0].scope.layer)
+    return list(dict.fromkeys(FusedOperation(x.name, x.scope.layer, x.source) for x in own))
 
-    The graph follows one if it has the same values in any layout, if only inside a kernel, or if it
-    follows a later one that is computed from them. The rest of that module comes with it.
+
+def unfollowed_by_graph(call: GraphCall) -> set[Event]:
+    """The program's operations that the graph does not follow.
+
+    It follows one if it has the same values in any layout, if only inside a kernel, or if it
+    follows a later one that is computed from them.
     """
     assert call.eager is not None
     of_graph: dict[int, list[float]] = defaultdict(list)
@@ -54,11 +63,8 @@ def first_stray(call: GraphCall, key: Key) -> list[FusedOperation]:
         Replay(call.eager, note_of_program).run()
     followed = [event for event, described in of_program.items() if is_followed(*described)]
     results = {x.version.settled() for event in followed for x in operands_in(event.results)}
-    right = set(_ancestors(call.eager, results))
-    behind = _ancestors(call.eager, _versions_of(call.eager, key))
-    strays = [each for each in behind if each in of_program and each not in right]
-    own = (each for each in strays if each.scope.layer == strays[0].scope.layer)
-    return list(dict.fromkeys(FusedOperation(x.name, x.scope.layer, x.source) for x in own))
+    # A mask that is right says nothing of the values beside it.
+    return of_program.keys() - set(call.eager.ancestors(results, through_masks=False))
 
 
 def _mark(values: Tensor) -> float:
@@ -70,13 +76,3 @@ def _mark(values: Tensor) -> float:
 
 def _versions_of(tape: Tape, key: Key) -> set[Version]:
     return {each.version.settled() for each in operands_in(tape.probes().get(key, []))}
-
-
-def _ancestors(tape: Tape, versions: set[Version]) -> list[Event]:
-    """In order: the events that these versions are computed by."""
-    found = []
-    for event in reversed(tape.events()):
-        if any(each.version.settled() in versions for each in operands_in(event.results)):
-            found.append(event)
-            versions |= {each.version.settled() for each in operands_in(event.arguments)}
-    return found[::-1]

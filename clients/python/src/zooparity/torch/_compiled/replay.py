@@ -34,10 +34,12 @@ class Replay:
         # Why some values are NaN in place of what they should be, if so.
         self.gap = ""
         self.nudges_of_kernels: Nudges | None = None
+        # Those that generated kernels have drawn from.
+        self.seeds: set[int] = set()
         self._tape = tape
         self._observe = observe
         # By storage and type: the version that the values stand for, and those.
-        self._memory: dict[Hashable, tuple[Version, Tensor]] = {}
+        self._memory: dict[Any, tuple[Version, Tensor]] = {}
         given = [*tape.arguments, *(x.operand for x in tape.entries if isinstance(x, Seed))]
         self._inputs = {each.version.settled() for each in operands_in(given)}
 
@@ -139,6 +141,7 @@ class Replay:
             launch.buffers, launch.sizes, initial, event.is_on_gpu, self.nudges_of_kernels
         )
         interpreter.observe = self._observe and partial(self._observe, event)
+        interpreter.seeds = self.seeds
         interpreter.run(launch.kernel)
         for key, operand in launch.after.items():
             self._memory[_key_of(operand)] = operand.version.settled(), interpreter.written[key]
@@ -150,12 +153,23 @@ class Replay:
     def _flat(self, operand: Operand) -> Tensor:
         version, key = operand.version.settled(), _key_of(operand)
         if key not in self._memory or self._memory[key][0] is not version:
-            flat = widened(version.elements(operand.dtype.to_real()))
-            if version not in self._inputs and not version.given_as and flat.is_floating_point():
-                self.gap = self.gap or "it reads a value that was computed apart from it"
-                flat.fill_(torch.nan)
+            dtype = operand.dtype.to_real()
+            is_given = version in self._inputs or version.given_as
+            flat = widened(version.elements(dtype)) if is_given else self._twin_of(version, dtype)
             self._memory[key] = version, flat
         return self._memory[key][1]
+
+    def _twin_of(self, version: Version, dtype: torch.dtype) -> Tensor:
+        """A checkpoint or an offload hands the backward pass copies of the saved values."""
+        bits = version.elements(torch.uint8)
+        for (_, other_type), (other, flat) in self._memory.items():
+            if other_type == dtype and torch.equal(bits, other.elements(torch.uint8)):
+                return flat
+        reason = "it reads a value that was computed apart from it"
+        if not dtype.is_floating_point:
+            raise NoWitnessError(reason)
+        self.gap = self.gap or reason
+        return torch.full([len(bits) // dtype.itemsize], torch.nan)
 
     def _base(self, result: Operand, before: Operand | None = None) -> Tensor:
         """The storage that a result is written into."""
@@ -195,6 +209,7 @@ class Replay:
 class _WithSharedDraws(Interpreter):
     # It is shown each value inside the kernel.
     observe: Callable[[Tensor], None] | None = None
+    seeds: set[int]
 
     def apply(self, op: str, *operands: Any) -> Any:
         result = super().apply(op, *operands)
@@ -203,12 +218,15 @@ class _WithSharedDraws(Interpreter):
         return result
 
     def _random_words(self, seed: Any, offset: Any) -> Any:
+        self.seeds.add(int(seed.data.flatten()[0]))
         return draws.words(offset.data)
 
     def _uniforms(self, seed: Any, offset: Any) -> Any:
+        self.seeds.add(int(seed.data.flatten()[0]))
         return [offset._replace(data=draws.uniform(offset.data), dtype=torch.float32)]
 
     def _op_randn(self, seed: Any, offset: Any) -> Any:
+        self.seeds.add(int(seed.data.flatten()[0]))
         return offset._replace(data=draws.normal(offset.data), dtype=torch.float32)
 
 

@@ -139,8 +139,8 @@ class _Check:
                 self._run_asked(variant)
         if not trials.has_substance and not trials.faults:
             trials.gaps.append(
-                "the reference gives nothing but zeros for these inputs, so a kernel that computes "
-                "nothing would pass"
+                "the reference gives nothing but zeros or values that are not finite for these "
+                "inputs, so a kernel that computes nothing would pass"
             )
         if kinds and not trials.has_crashed:
             derived = Variants(trials.subject, source)

@@ -210,6 +210,21 @@ def has_own_backward(outputs: dict[str, Tensor | None]) -> bool:
     return False
 
 
+def has_other_leaves(call: Call) -> bool:
+    """Whether the outputs depend on a tensor that takes a gradient, and that was not passed."""
+    own = {each.untyped_storage().data_ptr() for each in call.tensors.values()}
+    own |= {each.untyped_storage().data_ptr() for each in call.leaves.values()}
+    nodes, seen = [each.grad_fn for each in call.outputs.values() if each is not None], set()
+    while nodes:
+        if (node := nodes.pop()) is not None and node not in seen:
+            seen.add(node)
+            leaf = getattr(node, "variable", None)
+            if leaf is not None and leaf.untyped_storage().data_ptr() not in own:
+                return True
+            nodes += [earlier for earlier, _ in node.next_functions]
+    return False
+
+
 def is_differentiable(tensor: Tensor) -> bool:
     return is_inexact(tensor) and tensor.dtype.itemsize > 1
 

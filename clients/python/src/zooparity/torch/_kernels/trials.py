@@ -254,7 +254,7 @@ class Trials:
             recorded = result.detach().cpu()
             if key in simulation.results:
                 testimony = simulation.testimony(key, recorded, is_second_opinion=is_derived)
-                self.has_substance |= bool((testimony.value != 0).any())
+                self.has_substance |= bool(testimony.value.nan_to_num(0, 0, 0).any())
             elif key.phase != "forward":
                 method = "the reference, which does not depend on it"
                 testimony = Testimony(None, torch.zeros_like(recorded), method=method)

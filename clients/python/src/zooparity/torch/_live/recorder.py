@@ -27,7 +27,6 @@ from zooparity.torch._capture.operators import Operator
 from zooparity.torch._capture.patches import pass_on, patched
 from zooparity.torch._capture.recorder import Recorder
 from zooparity.torch._case import Case, tensors_in
-from zooparity.torch._compiled import dynamo
 from zooparity.torch._live.conditions import Conditions, ConditionsCache, side_of
 from zooparity.torch._live.layers import Layers
 from zooparity.torch._live.threads import watching_processes, watching_threads
@@ -86,9 +85,6 @@ class LiveRecorder(Recorder):
             stack.enter_context(register_optimizer_step_pre_hook(self._leave_update_in_closure))
             for owner, name in ((DataLoader, "__iter__"), (_BaseDataLoaderIter, "__next__")):
                 stack.enter_context(patched(owner, name, self._loading(getattr(owner, name))))
-            if self.older_threads:
-                dynamo.while_compiling.append(_noting_new_tensors)
-                stack.callback(dynamo.while_compiling.remove, _noting_new_tensors)
             stack.enter_context(super().recording())
             self._is_recording = True
             yield
@@ -357,16 +353,6 @@ def is_plain(tensor: Any) -> bool:
 
 def _base_of(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor._base is None else tensor._base
-
-
-@contextmanager
-def _noting_new_tensors() -> Iterator[None]:
-    """The compiler keeps some of its own, which are no other thread's results."""
-    before = {id(each) for each in existing_tensors_and_modules()[0]}
-    yield
-    origins.note(
-        x for x in existing_tensors_and_modules()[0] if id(x) not in before and is_plain(x)
-    )
 
 
 def existing_tensors_and_modules() -> tuple[list[torch.Tensor], list[torch.nn.Module]]:

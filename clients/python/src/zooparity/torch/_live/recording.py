@@ -153,6 +153,8 @@ class Recording:
         if self.recorder:
             self._stop().abandon()
 
+    # A step may end inside a compiled function.
+    @dynamo.never_trace
     def end_step(self) -> None:
         """Raises NoVerdictError, or OSError for a full disk."""
         seconds, recorder = time.perf_counter() - self._began, self._stop()

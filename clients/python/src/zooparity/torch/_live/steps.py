@@ -50,7 +50,7 @@ class Steps:
         self._owner = os.getpid(), threading.get_ident()
         self._is_done = False
         self._calls = self._updates = 0
-        self._model: Module | None = None
+        self._model: object = None
         self._call = Module.__call__
 
     def install(self) -> None:
@@ -73,7 +73,8 @@ class Steps:
             zero_grad(optimizer, *args, **kwargs)
 
         dynamo.observe()
-        patches.apply(Module, "__call__", watched_call)
+        dynamo.before_graphs.append(self._on_graph)
+        self._patch_of_calls = patches.apply(Module, "__call__", watched_call)
         patches.apply(Optimizer, "zero_grad", watched_zero_grad)
         Optimizer.__init__ = watched_initialize
         # An optimiser's hooks would not do: they run inside the step, and cannot be changed there.
@@ -105,7 +106,13 @@ class Steps:
         finally:
             self._calls -= 1
 
-    def _on_model(self, module: Module) -> None:
+    def _on_graph(self, program: object, arguments: Any) -> None:
+        """The calls of the modules inside a compiled function are not seen."""
+        has_weights = any(isinstance(each, torch.nn.Parameter) for each in arguments)
+        if has_weights and self._is_in_charge() and not self._calls and not self._updates:
+            self._on_model(program)
+
+    def _on_model(self, module: object) -> None:
         if self.optimizers and torch.is_grad_enabled():
             self._begin_training()
             return
@@ -179,7 +186,7 @@ class Steps:
 
     def _conclude(self) -> None:
         self._is_done = True
-        Module.__call__ = self._call
+        patches.undo(self._patch_of_calls)
         self._on_done()
 
 

@@ -83,10 +83,8 @@ def _positions(operand: Operand) -> Tensor:
 
 def testify_to_derivative(node: Node, factor_unit: float) -> list[Testimony]:
     """One for each input that has a gradient. Raises NoWitnessError."""
-    if not node.inputs:
-        raise NoWitnessError(
-            "its `apply` was bound to a name earlier, which hides it in this PyTorch"
-        )
+    if node.unseen_because:
+        raise NoWitnessError(node.unseen_because)
     tape = [each for each in node.tape if each.results]
     if any(each.name == FOREIGN and each.results[0].version.differs for each in tape):
         raise NoWitnessError("its forward pass runs code that the recorder cannot see")

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
+from zooparity.torch._capture.modules import plain_path
 from zooparity.torch._case import Case, SeededLoss, is_real_number, tensors_in
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._witness.draws import SharedDraws
@@ -71,6 +72,8 @@ class Trial:
     device: Device
     settings: Settings
     in_eval: bool = False
+    # Whether the buffers that a whole step leaves are among its results.
+    with_buffers: bool = False
     # Of the latest run of a module alone, as TrialRun.draws.
     draws: str | None = None
 
@@ -81,6 +84,9 @@ class Trial:
             _perturb(tensor, perturbation, generator)
         outputs = self._outputs_of(case)
         incidental = _incidental_results_of(case, outputs) if case.is_inner else {}
+        for name, buffer in case.module.named_buffers() if self.with_buffers else ():
+            if buffer.numel() and not buffer.is_quantized:
+                incidental[Key("update", plain_path(name), True)] = _dense(buffer)
         return results_of(case, outputs) | incidental
 
     def spreads(self, results: Results, perturbation: float, pairs: int) -> Results:

@@ -6,7 +6,7 @@ import hashlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -202,10 +202,10 @@ class Session:
         Both run eager kernels, so they usually have the same bits. The result is then None.
         """
         with self._at(_WITHOUT_RECORDING):
-            results, draws = [], []
+            trial, results, draws = replace(self._trial, with_buffers=True), [], []
             for way in (ways := (dynamo.eagerly, dynamo.without_backends)):
                 with way():
-                    results.append(self._trial.run())
+                    results.append(trial.run())
                 # Code that knows it is compiled may choose a kernel that draws other numbers.
                 draws.append(_state_of_generator(self._device))
             if _have_same_bits(*results):
@@ -215,7 +215,7 @@ class Session:
             if not each_is_within(runs[0].values, runs[1].values, perturbation):
                 for run, way in zip(runs, ways, strict=True):
                     with way():
-                        run.spreads = self._trial.spreads(run.values, perturbation, pairs=2)
+                        run.spreads = trial.spreads(run.values, perturbation, pairs=2)
         return {
             "layer": ROOT,
             "perturbation": perturbation,
