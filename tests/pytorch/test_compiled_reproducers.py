@@ -45,7 +45,7 @@ def test_a_wrong_lowering_is_shrunk_to_its_operation_and_bisected(device, tmp_pa
         inputs, setup = torch.randn(40, 8), lowers_tanh_as_sin
         report = compare(model, inputs, devices=[device], setup=setup, reproducers=tmp_path, seed=1)
     finding = report.findings[0]
-    assert finding.compiler_pass == "inductor: lowerings (tanh)"
+    assert finding.compiler_pass == "inductor: lowerings (tanh)", str(report)
     assert facts_of(finding)["smallest graph"] == "1 of 5 operations, all in 2.1"
     assert facts_of(finding)["bisector"] in str(report)
     text = (tmp_path / finding.reproducer).read_text()
@@ -184,9 +184,8 @@ def test_a_script_is_the_program_and_each_of_its_cuts_runs(program, device, tmp_
     )
     own = runpy.run_path(str(path), run_name="__main__")["eager"].values()
     for result in results[1:2] if program is draws_and_has_an_operator_of_its_own else results:
-        assert any(
-            each.shape == result.shape and torch.equal(each, result.detach().cpu()) for each in own
-        )
+        right = result.detach().cpu().nan_to_num()
+        assert any(x.shape == right.shape and torch.equal(x.nan_to_num(), right) for x in own)
     assert not any(each in path.read_text() for each in ("dropout(", "triple("))
 
     cutter = cutting.Cutter(job.graph, device)

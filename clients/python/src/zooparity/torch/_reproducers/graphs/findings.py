@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,9 @@ from zooparity.torch._reproducers.graphs.jobs import Answer, Request
 from zooparity.torch._reproducers.script import lines_of
 from zooparity.v1.report_pb2 import Finding
 
-_MOST_SEARCHES = 4
-# The search keeps to its own limits, but cannot end a compilation or a kernel that is under way.
-_MOST_SECONDS = 900
+# For all the graphs of a report: shrinking, bisecting, and trying out their scripts.
+_MOST_SECONDS = 240
+_LEAST_SECONDS = 30
 
 
 class GraphReproducers:
@@ -29,26 +30,33 @@ class GraphReproducers:
 
     def __init__(self, setup: Path | None = None) -> None:
         self._setup = setup
+        self._seconds_left: float = _MOST_SECONDS
         self._answers: list[tuple[Finding, Answer, str]] = []
 
     def write(self, finding: Finding, job: Path, path: Path) -> str:
         """`job` is the file of `save_job`. Returns the name of the script, if there is one."""
         known = next((x for x in self._answers if _is_same_fault(x[0], finding)), None)
-        if known is None and len(self._answers) == _MOST_SEARCHES:
-            return ""
         if known is None:
-            with tempfile.TemporaryDirectory(prefix="zooparity-") as folder:
-                words = lines_of(finding), finding.layer, _lines_in(finding)
-                with activity("shrinking a compiled graph"):
-                    answer = _search(Request(job, self._setup, *words, Path(folder, "answers")))
-                if answer.script:
-                    shutil.copyfile(answer.script, path)
+            answer = self._answer(finding, job, path)
             self._answers.append(known := (finding, answer, path.name if answer.script else ""))
         _, answer, name = known
         finding.compiler_pass = answer.compiler_pass
         for fact, text in answer.facts:
             finding.wording.facts.add(name=fact, text=text)
         return name
+
+    def _answer(self, finding: Finding, job: Path, path: Path) -> Answer:
+        if self._seconds_left < _LEAST_SECONDS:
+            return Answer.refusal(f"earlier findings used up the {_MOST_SECONDS} s for graphs")
+        deadline = time.monotonic() + self._seconds_left
+        words = lines_of(finding), finding.layer, _lines_in(finding)
+        with tempfile.TemporaryDirectory(prefix="zooparity-") as folder:
+            with activity("shrinking a compiled graph"):
+                answer = _search(Request(job, self._setup, *words, Path(folder, "all"), deadline))
+            if answer.script:
+                shutil.copyfile(answer.script, path)
+        self._seconds_left = deadline - time.monotonic()
+        return answer
 
 
 def _lines_in(finding: Finding) -> set[tuple[str, str]]:
@@ -66,19 +74,19 @@ def _search(request: Request) -> Answer:
     if isinstance(refusal := _pickling.load(request.job, "cpu"), Answer):
         return refusal
     _pickling.save(request, path := request.answers.with_name("request"))
-    _run("-m", "zooparity.torch._reproducers.graphs.search", path)
+    _run(request.deadline, "-m", "zooparity.torch._reproducers.graphs.search", path)
     if not request.answers.exists():
-        return Answer.refusal("the process that tried its graph crashed or hung")
+        return Answer.refusal("the process that tried its graph crashed, or ran out of time")
     answers: list[Answer] = _pickling.load(request.answers, "cpu")
     written = [each for each in answers if each.script] or answers
     first, last = written[0], written[-1]
     # A smaller graph may have failed only by what earlier tries left in memory. With `setup`, a
     # fault may need a patch that no script has.
-    is_lost = first is not last and last.script and not request.setup and not _run(last.script)
-    return first if is_lost else last
+    is_in_doubt = first is not last and last.script and not request.setup
+    return first if is_in_doubt and _run(request.deadline, last.script) == 0 else last
 
 
-def _run(*arguments: Any) -> int:
+def _run(deadline: float, *arguments: Any) -> int:
     """Returns Python's exit code. The compiler's own processes end with it."""
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     # The search ends when its standard input is closed.
@@ -88,7 +96,7 @@ def _run(*arguments: Any) -> int:
     with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
         try:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(_MOST_SECONDS)
+                process.wait(deadline - time.monotonic())
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -18,8 +18,6 @@ from zooparity.torch._witness.calls import NoWitnessError
 
 # Each try is a compilation.
 MOST_TRIES = 40
-SECONDS_TO_SHRINK = 60
-SECONDS_TO_BISECT = 60
 # Of the values that a script holds, seeded ones apart.
 MOST_BYTES = 64 << 20
 
@@ -47,6 +45,8 @@ class Request:
     suspects: set[tuple[str, str]]
     # It gets a list of Answers, each better than the one before. Their scripts lie beside it.
     answers: Path
+    # By time.monotonic(). The search is killed then.
+    deadline: float
 
 
 @dataclass(frozen=True)

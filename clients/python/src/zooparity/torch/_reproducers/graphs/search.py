@@ -26,8 +26,6 @@ from zooparity.torch._reproducers.graphs.jobs import (
     MOST_BYTES,
     MOST_TRIES,
     NOT_SEEN_AGAIN,
-    SECONDS_TO_BISECT,
-    SECONDS_TO_SHRINK,
     Answer,
     Job,
     Request,
@@ -38,6 +36,8 @@ from zooparity.torch._workers.main import die_with_caller
 
 # Rounding must not pass for the fault. A smaller graph keeps this ratio, or half of the last one.
 _SAFE_RATIO = 2**10
+# The shares of the time that is left, for shrinking and then for the bisector.
+_TO_SHRINK, _TO_BISECT = 0.4, 0.85
 
 
 class _Search:
@@ -58,13 +58,16 @@ class _Search:
         places = [i for i, x in enumerate(whole.statements) if (x.layer, x.source) in suspects]
         if not self._take(self._starts(places)):
             return self._give_up()
-        self._deadline = time.monotonic() + SECONDS_TO_SHRINK
+        self._deadline = self._after(_TO_SHRINK)
         self._take(cutting.seeded(self._graph))
         while self._take(self._smaller()):
             pass
         self._tries_left, self._deadline = 2, math.inf
         self._take(cutting.seeded(self._graph))
         return self._bisect()
+
+    def _after(self, share: float) -> float:
+        return (now := time.monotonic()) + share * (self._request.deadline - now)
 
     @property
     def _graph(self) -> Graph:
@@ -132,19 +135,23 @@ class _Search:
     def _bisect(self) -> None:
         assert self._best is not None
         trial, failure = self._best
-        deadline = time.monotonic() + SECONDS_TO_BISECT
+        deadline = self._after(_TO_BISECT)
 
         def passes() -> bool | None:
             if time.monotonic() > deadline:
-                raise TimeoutError
+                raise TimeoutError("it ran out of time")
             with suppress(Exception):
                 return not trial.has(failure)
             return None
 
         # A fault that comes and goes would lead the bisector anywhere.
         if trial.graph.compiler.keywords["backend"] == repr("inductor") and failure.is_in_each_run:
-            with suppress(TimeoutError):
-                self._save(compiler.bisect(passes))
+            try:
+                culprit = compiler.bisect(passes)
+            except Exception as error:
+                cause = str(error).partition("\n")[0]
+                culprit = compiler.Culprit("", f"no answer: {cause}")
+            self._save(culprit or compiler.Culprit("", "no answer: no stage failed under it"))
 
     def _save(self, culprit: compiler.Culprit | None = None) -> None:
         assert self._best is not None
