@@ -14,7 +14,7 @@ from torch._dynamo.testing import CompileCounter
 from torch.utils._pytree import register_pytree_node
 from torch.utils.checkpoint import checkpoint
 from zooparity.testing import assert_parity
-from zooparity.torch import audit, compare
+from zooparity.torch import audit, compare, register_reference
 from zooparity.torch._capture import memory
 from zooparity.v1 import report_pb2 as api
 
@@ -154,7 +154,11 @@ def rewriting(forward=None, backward=None):
 
         return run
 
-    return aot_autograd(fw_compiler=compiler(forward), bw_compiler=compiler(backward))
+    return aot_autograd(
+        fw_compiler=compiler(forward),
+        bw_compiler=compiler(backward),
+        keep_inference_input_mutations=True,
+    )
 
 
 def deep():
@@ -167,12 +171,12 @@ def deep():
 def test_a_slightly_wrong_rewrite_is_found_and_placed_in_a_deep_network(device, dtype):
     def approximate(graph):
         for node in graph.find_nodes(op="call_function", target=aten.gelu.default):
-            node.target = lambda x: aten.gelu(x) * 1.01
+            node.target = lambda x: aten.gelu(x * 1.01)
 
     model, x = (each.to(device, dtype) for each in deep())
     assert_parity(audited(torch.compile(model, backend=rewriting()), x))
     report = audited(torch.compile(model, backend=rewriting(approximate)), x)
-    assert [each[0::3] for each in placed(report)] == [("wrong", "forward")]
+    assert placed(report) == [("wrong", 0, "20", "forward")]
 
 
 def test_a_wrong_pass_of_inductor_is_narrowed_to_its_module(device):
@@ -190,7 +194,7 @@ def test_a_wrong_gradient(device):
     backend = rewriting(backward=replacing(aten.tanh_backward.default, aten.mul.Tensor))
     model, x = (each.to(device) for each in around(nn.Tanh()))
     report = audited(torch.compile(model, backend=backend), x)
-    assert [each[0::3] for each in placed(report)] == [("wrong", "backward_weights")]
+    assert placed(report) == [("wrong", 0, "middle", "backward_data")]
 
 
 def forgets_a_write(graph, _):
@@ -244,6 +248,81 @@ def test_a_wrong_alias_is_found_once_it_is_written_to(program, wrong):
         assert is_right or "memory with an input" in report.findings[0].detail
 
 
+def without_writes(graph):
+    for node in graph.find_nodes(op="call_function", target=aten.copy_.default)[-1:]:
+        graph.erase_node(node)
+
+
+@pytest.mark.parametrize("rewrite", [None, without_writes])
+def test_a_compiled_optimiser_is_held_to_its_program_and_updates_once(rewrite):
+    def trained(context):
+        forget_kernels()
+        model, x = around(nn.ReLU())
+        optimizer = torch.optim.AdamW(model.parameters())
+        step = torch.compile(optimizer.step, backend=rewriting(rewrite))
+        with context() as result:
+            for _ in range(2):
+                model(x).square().sum().backward()
+                step()
+        return result, torch.nn.utils.parameters_to_vector(model.parameters())
+
+    (result, audited_weights), (_, weights) = trained(audit), trained(nullcontext)
+    assert torch.equal(audited_weights, weights)
+    assert {each[3] for each in placed(result.report)} == ({"update"} if rewrite else set())
+    assert rewrite or result.report.verdict == zooparity.VERDICT_PASS
+
+
+def test_merged_draws_and_a_backward_pass_alone_give_no_verdict():
+    def merge(graph):
+        first, second = graph.find_nodes(op="call_function", target=aten.randn_like.default)
+        second.replace_all_uses_with(first)
+        graph.erase_node(second)
+
+    def noisy(x):
+        return x + torch.randn_like(x) - torch.randn_like(x)
+
+    x = torch.randn(9, requires_grad=True)
+    assert_parity(audited(healthy := torch.compile(noisy, backend=rewriting()), x))
+    assert (
+        "1 independent random" in audited(torch.compile(noisy, backend=rewriting(merge)), x).reason
+    )
+
+    y = healthy(x)
+    assert "forward pass ran before" in audited(lambda: y).reason
+
+
+def test_a_function_with_a_reference_does_not_pass_once_it_is_compiled():
+    class Triples(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return 3 * x
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return 3 * gradient
+
+    register_reference(Triples, lambda x: 2 * x)
+    compiled = torch.compile(lambda x: Triples.apply(x) + 1, backend="aot_eager")
+    report = audited(compiled, torch.randn(9, requires_grad=True))
+    assert report.verdict == zooparity.VERDICT_INCONCLUSIVE
+    assert "Triples" in report.reason
+
+
+def test_a_buffer_that_only_uncompiled_code_updates():
+    class Counts(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.ones(3))
+
+        def forward(self, x):
+            if not torch.compiler.is_compiling():
+                self.total += x
+            return x.exp()
+
+    report = compare(torch.compile(Counts(), backend="eager"), torch.ones(3), devices=["cpu"])
+    assert placed(report) == [("wrong", 0, "(model)", "update")]
+
+
 def test_hidden_kernels_pass_as_a_whole_unless_they_draw():
     backend = unseen(lambda y: y)
     report = audited(torch.compile(lambda x: x.exp().sum(0), backend=backend), torch.randn(9, 5))
@@ -267,7 +346,7 @@ class Halves(torch.autograd.Function):
 def test_the_compiler_hides_no_wrong_gradient_of_the_users():
     compiled = torch.compile(lambda x: Halves.apply(x) + 1, backend="aot_eager", fullgraph=True)
     report = audited(compiled, torch.randn(9, requires_grad=True))
-    assert "not the derivative" in str(report)
+    assert "Halves (in (model)) is unchecked, because its gradient is not the" in report.reason
     assert report.verdict == zooparity.VERDICT_INCONCLUSIVE
 
 
@@ -341,7 +420,7 @@ PROGRAMS = {
     "views": views,
     "a changed input": changes_its_input,
     "dropout": lambda x: nn.functional.dropout(x, 0.3) * torch.rand_like(x),
-    "a checkpoint": lambda x: checkpoint(torch.sin, x * 2, use_reentrant=False),
+    "a checkpoint": lambda x: checkpoint(nn.functional.dropout, x.sin(), use_reentrant=False),
     "a branch": lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)),
     "complex numbers": lambda x: torch.view_as_real(torch.view_as_complex(x.view(-1, 2)).square()),
     "an assertion": lambda x: nn.functional.one_hot((x[:, 0] > 0).long(), 6) * x,
@@ -364,11 +443,13 @@ def test_healthy_programs_pass(device, backend, monkeypatch):
 
 
 def test_a_compiled_block_in_a_checkpoint_and_two_backward_passes(device):
-    block = torch.compile(nn.Sequential(nn.Linear(6, 6), nn.Tanh()).to(device), backend="aot_eager")
+    block = torch.compile(
+        nn.Sequential(nn.Linear(6, 6), nn.Tanh(), nn.Dropout()).to(device), backend="aot_eager"
+    )
     x = torch.randn(5, 6, device=device, requires_grad=True)
     with audit() as result:
-        checkpoint(block, x, use_reentrant=False).sum().backward()
         y = block(x)
         y.sum().backward(retain_graph=True)
         y.square().sum().backward()
+        checkpoint(block, x, use_reentrant=False).sum().backward()
     assert_parity(result.report)

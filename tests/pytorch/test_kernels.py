@@ -273,6 +273,15 @@ def test_an_element_that_was_never_written():
     assert list(report.findings[0].worst_at) == [2]
 
 
+def test_a_reference_of_nans_or_with_a_captured_weight_gives_no_verdict():
+    report = check(lambda x: 3 * x.log(), torch.log, -1 - torch.rand(4, 5), variants=False)
+    assert "not finite" in report.reason
+
+    weight, x = torch.randn(5, requires_grad=True), torch.randn(4, 5, requires_grad=True)
+    report = check(lambda x: x * weight.detach(), lambda x: x * weight, x, variants=False)
+    assert "pass the tensor as an input" in report.reason
+
+
 def test_a_write_past_the_end():
     def kernel(x):
         out = torch.empty_like(x)

@@ -146,3 +146,9 @@ def test_bad_options_are_refused_before_any_test_runs(tmp_path, flag, env, messa
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | env, capture_output=True)
     assert done.returncode == pytest.ExitCode.USAGE_ERROR
     assert message in done.stderr.decode()
+
+
+def test_compiled_against_eager_code(tmp_path):
+    session = Session(tmp_path, "compiled_suite.py")
+    assert session.verdict("test_rounding").startswith("ROUNDING: "), session.output
+    assert session.verdict("test_wrong_compiler").startswith("BUG: "), session.output

@@ -137,3 +137,32 @@ def test_what_cannot_be_audited(arguments, code, message):
     Path("idle.py").write_text("pass\n")
     assert message in python(*AUDITED, *arguments, code=code)
     assert Path("idle.py").read_text() == "pass\n"
+
+
+COMPILING = """
+import sys, torch
+torch.manual_seed(1)
+model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.GELU())
+optimizer = torch.optim.AdamW(model.parameters()) if sys.argv[2] == "train" else None
+
+@torch.compile(backend="aot_eager")
+def step(x):
+    loss = model(x).square().sum()
+    if optimizer:
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+for _ in range(4):
+    step(torch.randn(3, 4))
+torch.save(model.state_dict(), sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize("mode", ["train", "infer"])
+def test_a_script_whose_whole_step_is_compiled(mode):
+    Path("compiling.py").write_text(COMPILING)
+    python("compiling.py", "plain", mode)
+    python(*AUDITED, "--skip=1", "--json=report.json", "compiling.py", "audited", mode)
+    assert_same_bits("plain", "audited")
+    assert len(report()["sides"][0]["compiled"]) == 1 + (mode == "train")

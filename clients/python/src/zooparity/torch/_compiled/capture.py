@@ -91,7 +91,7 @@ class CompiledCode:
     def call(
         self,
         program: Program,
-        compiled: Callable[..., Any],
+        compiled: Callable[[], Any],
         args: Sequence[Any],
         variables: Mapping[str, Any],
     ) -> Any:
@@ -100,7 +100,7 @@ class CompiledCode:
             edges = {_edge_to(x): place for place, x in enumerate(args) if _takes_gradient(x)}
         first_node = torch.autograd._get_sequence_nr()
         with self._inside(call):
-            outputs = compiled(*args)
+            outputs = compiled()
             with _unseen():
                 values = [*outputs, *args]
                 call.outputs = len(outputs)

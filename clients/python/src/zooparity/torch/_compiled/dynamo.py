@@ -14,7 +14,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
 from inspect import CO_OPTIMIZED, getclosurevars
+from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeVar
@@ -123,13 +125,16 @@ def _hook() -> None:
         compiled = call_backend(output, graph, inputs)
 
         def call(*args: Any) -> Any:
+            arguments = *args, *program.state
             for notice in before_graphs:
-                notice(program, args)
+                notice(program, arguments)
             if _skips_backends.is_set():
-                return program.graph(*args)
+                return program.graph(*arguments)
             if (recorder := listener()) is None:
                 return compiled(*args)
-            return recorder.call(program, compiled, args, _variables_of(output_code))
+            return recorder.call(
+                program, partial(compiled, *args), arguments, _variables_of(output_code)
+            )
 
         output_code = output.root_tx.f_code.co_filename, output.root_tx.f_code.co_name
         return call
@@ -186,12 +191,13 @@ def _program_of(graph: Any, compiler: Any, inputs: Any) -> Program:
     uses_graphs = name == "cudagraphs" or (
         name == "inductor" and config.get("triton.cudagraphs", graphs_by_default)
     )
-    is_on_gpu = any(isinstance(each, torch.Tensor) and each.is_cuda for each in inputs)
     own = _copy_of(graph)
+    state = _lift_state(own)
+    is_on_gpu = any(isinstance(each, torch.Tensor) and each.is_cuda for each in [*inputs, *state])
     computing = (each for each in own.graph.nodes if each.op.startswith("call"))
     origins = {node: origin_of(node) for node in computing}
     return Program(
-        own, origins, str(name), backend, bool(uses_graphs and is_on_gpu), changed_settings()
+        own, state, origins, str(name), backend, bool(uses_graphs and is_on_gpu), changed_settings()
     )
 
 
@@ -210,6 +216,23 @@ def _copy_of(graph: Any) -> torch.fx.GraphModule:
     return own
 
 
+def _lift_state(module: torch.fx.GraphModule) -> list[torch.Tensor]:
+    """Turns the tensors that a graph holds, such as an optimiser's, into further arguments."""
+    graph, state = module.graph, []
+    first = next(each for each in graph.nodes if each.op != "placeholder")
+    anchor, placeholders = first.prev, {}
+    for node in [each for each in graph.nodes if each.op == "get_attr"]:
+        if isinstance(tensor := attrgetter(node.target)(module), torch.Tensor):
+            if id(tensor) not in placeholders:
+                with graph.inserting_after(anchor):
+                    anchor = placeholders[id(tensor)] = graph.placeholder(f"state_{len(state)}")
+                state.append(tensor)
+            node.replace_all_uses_with(placeholders[id(tensor)])
+            graph.erase_node(node)
+    module.recompile()
+    return state
+
+
 def origin_of(node: Any) -> Origin:
     """For a node of any graph on the way from the user's code to its kernels."""
     target = node.meta.get("original_aten") or node.target
@@ -222,21 +245,23 @@ def origin_of(node: Any) -> Origin:
     )
 
 
-def function_behind(node: Any) -> str:
-    """The name of the autograd.Function that a node of a program calls, or "".
+def function_behind(node: Any) -> type | None:
+    """The autograd.Function that a node of a program calls, if any.
 
     The graph keeps only the lines of its forward pass.
     """
     if "autograd_function_apply" not in str(node.target):
-        return ""
+        return None
     forward = getattr(node.graph.owning_module, node.args[0].target)
     traces = "".join(each.meta.get("stack_trace") or "" for each in forward.graph.nodes)
     lines = {(file, int(line)) for file, line in _LINE.findall(traces)}
-    for function in torch.autograd.Function.__subclasses__():
+    functions = torch.autograd.Function.__subclasses__()
+    while functions:
+        functions += (function := functions.pop()).__subclasses__()
         code = getattr(function.forward, "__code__", None)
         if code and any((code.co_filename, line) in lines for _, _, line in code.co_lines()):
-            return function.__qualname__
-    return ""
+            return function
+    return None
 
 
 def _backend_of(compiler: Any) -> Any:

@@ -19,6 +19,7 @@ from zooparity.torch._capture.memory import Operand, Version
 from zooparity.torch._capture.modules import ModuleCall
 from zooparity.torch._compiled import dynamo
 from zooparity.torch._compiled.calls import GraphCall, Key, Probe, Seed, Tape
+from zooparity.torch._kernels.registry import REGISTERED, name_of_function
 from zooparity.torch._witness.calls import NoWitnessError
 
 if TYPE_CHECKING:
@@ -113,9 +114,15 @@ class _Run(torch.fx.Interpreter):
         graphs = (x.graph for x in call.program.graph.modules() if hasattr(x, "graph"))
         if any("c10d" in str(node.target) for graph in graphs for node in graph.nodes):
             raise NoWitnessError("its program has a collective, which cannot be run again")
+        # A second run must not touch the user's own tensors.
+        root = call.program.graph
+        if any(
+            root.get_submodule(x.target).state_dict()
+            for x in root.graph.find_nodes(op="call_module", sort=False)
+        ):
+            raise NoWitnessError("its program calls modules that the compiler has not looked into")
         leaves, gradients = arguments_of(call), gradients_from_outside(call)
-        graph = call.program.graph
-        origins.note([*leaves, *gradients.values(), *graph.buffers(), *graph.parameters()])
+        origins.note([*leaves, *gradients.values()])
         self._tape.arguments = [self._read(each) for each in leaves]
         seeds = {key: self._read(each) for key, each in gradients.items()}
         self._tape.entries += [Seed(*each) for each in seeds.items()]
@@ -163,7 +170,13 @@ class _Run(torch.fx.Interpreter):
             return super().run_node(node)
         stack, first = self._recorder.stack, len(self._recorder.events)
         stack.scopes.append(ModuleCall(self._call.layer_at(origin.path)))
-        self._recorder.function_name = dynamo.function_behind(node)
+        function = dynamo.function_behind(node)
+        self._recorder.function_name = function.__qualname__ if function else ""
+        if function and name_of_function(function) in REGISTERED:
+            raise NoWitnessError(
+                f"the compiler has restated {function.__qualname__}, so that its reference no "
+                "longer applies; call it outside compiled code, or make it a custom operator"
+            )
         try:
             result = super().run_node(node)
             stack.claim(result)

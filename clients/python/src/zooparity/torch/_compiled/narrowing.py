@@ -31,6 +31,7 @@ def first_stray(call: GraphCall, key: Key, unfollowed: set[Event]) -> list[Fused
     assert call.eager is not None
     behind = call.eager.ancestors(_versions_of(call.eager, key))
     strays = [each for each in behind if each in unfollowed]
+    strays = [each for each in strays if each.is_backward] or strays
     own = (each for each in strays if each.scope.layer == strays[0].scope.layer)
     return list(dict.fromkeys(FusedOperation(x.name, x.scope.layer, x.source) for x in own))
 
@@ -62,9 +63,15 @@ def unfollowed_by_graph(call: GraphCall) -> set[Event]:
         Replay(call.compiled, note_of_graph).run()
         Replay(call.eager, note_of_program).run()
     followed = [event for event, described in of_program.items() if is_followed(*described)]
-    results = {x.version.settled() for event in followed for x in operands_in(event.results)}
-    # A mask that is right says nothing of the values beside it.
-    return of_program.keys() - set(call.eager.ancestors(results, through_masks=False))
+    # A mask that is right says nothing of the values beside it. Nor does a gradient, which may take
+    # no more than a sign from them.
+    right: set[Event] = set()
+    for is_backward in (False, True):
+        own = [each.results for each in followed if each.is_backward == is_backward]
+        results = {each.version.settled() for each in operands_in(own)}
+        behind = call.eager.ancestors(results, through_masks=False)
+        right |= {each for each in behind if each.is_backward == is_backward}
+    return of_program.keys() - right
 
 
 def _mark(values: Tensor) -> float:

@@ -106,6 +106,8 @@ class Program:
     """The user's code as the compiler was given it."""
 
     graph: torch.fx.GraphModule
+    # The last arguments of `graph`, which the compiled code holds for itself.
+    state: list[torch.Tensor]
     origins: dict[torch.fx.Node, Origin]
     # Its name, and the function from a graph and example inputs to compiled code.
     compiler: str

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
+from zooparity.torch._compiled import dynamo
 from zooparity.torch._kernels.rounding import TF32, Format, Nearest, Random, Rounding
 from zooparity.torch._kernels.shadows import Shadows, in_plain_operators
 from zooparity.torch._witness.calls import is_inexact, unit_of, wide_type
@@ -105,7 +106,7 @@ def simulate(run: Run[Key], device: torch.device, factors: Format | None) -> Sim
 def _once(
     run: Run[Key], shadows: Shadows, device: torch.device
 ) -> dict[Key, tuple[torch.dtype, Tensor]]:
-    with in_plain_operators(device):
+    with in_plain_operators(device), dynamo.eagerly():
         results = run(shadows)
     return {
         key: (each.dtype, shadows.of(each).resolve_conj().resolve_neg().contiguous())

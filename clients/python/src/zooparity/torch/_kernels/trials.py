@@ -21,6 +21,7 @@ from zooparity.torch._kernels.subject import (
     Call,
     Key,
     Subject,
+    has_other_leaves,
     has_own_backward,
     is_differentiable,
     name_of,
@@ -39,6 +40,11 @@ _PRECISIONS: dict[float, Any] = {
     0: "integer",
 }
 _LONGEST_CAUSE = 200
+
+_OTHER_LEAVES = (
+    "the reference uses a tensor that requires a gradient and is neither an input nor a parameter "
+    "of it, so that gradient cannot be checked; pass the tensor as an input, or detach it"
+)
 
 
 class RefusalError(Exception):
@@ -164,6 +170,8 @@ class Trials:
         def run(shadows: Shadows) -> dict[Key, Tensor]:
             def gradients_for(call: Call) -> dict[str, Tensor]:
                 shadows.keep_only_stored(call.outputs)
+                if has_other_leaves(call) and _OTHER_LEAVES not in self.gaps:
+                    self.gaps.append(_OTHER_LEAVES)
                 for name, each in call.outputs.items():
                     if each is not None and each.requires_grad and name not in given:
                         given[name] = self._drawn(name, each, is_broadcast)

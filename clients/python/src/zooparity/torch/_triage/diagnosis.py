@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from zooparity._errors import Error
 from zooparity._outputs import write_text
 from zooparity.torch._capture.memory import NARROW_NAMES
 from zooparity.torch._capture.modules import ROOT
+from zooparity.torch._compiled import dynamo
 from zooparity.torch._live.options import Options
 from zooparity.torch._live.recording import Recording
 from zooparity.torch._live.verdicts import judge_locally, send, write_files
@@ -126,7 +127,7 @@ class Diagnosis:
         if not runs[0].has_removed_rounding:
             raise _undecided("it passed in a run that had no rounding to remove")
         sampler = Sampler()
-        self._reruns.run(lambda: sampler)
+        self._reruns.run(lambda: _as_operators(sampler))
         drift = Drift(sampler.samples, runs[0].samples)
         counts = (
             f"With the same seeds, it failed in {len(self._repeats)} of {self._audits} audited "
@@ -251,10 +252,8 @@ class Diagnosis:
     def _run_exactly(self) -> _ExactRun:
         exact, sampler = ExactArithmetic(), Sampler()
 
-        @contextmanager
-        def sampled() -> Iterator[None]:
-            with exact, sampler:
-                yield
+        def sampled() -> AbstractContextManager[None]:
+            return _as_operators(exact, sampler)
 
         error = self._reruns.run(sampled)
         return _ExactRun(
@@ -310,6 +309,15 @@ class Diagnosis:
             return f"The server has the last audit as run {send(recording, self._options).run_id}."
         except Error as error:
             return f"The audit did not reach the server: {error}"
+
+
+@contextmanager
+def _as_operators(*modes: AbstractContextManager[object]) -> Iterator[None]:
+    """Generated kernels would pass these modes by, so compiled graphs run their programs."""
+    with ExitStack() as stack:
+        for each in (dynamo.without_backends(), *modes):
+            stack.enter_context(each)
+        yield
 
 
 def _undecided(obstacle: str, *details: str) -> _DecidedError:
