@@ -74,26 +74,37 @@ def _search(request: Request) -> Answer:
     if isinstance(refusal := _pickling.load(request.job, "cpu"), Answer):
         return refusal
     _pickling.save(request, path := request.answers.with_name("request"))
-    _run(request.deadline, "-m", "zooparity.torch._reproducers.graphs.search", path)
+    log = request.answers.with_name("log")
+    code = _run(request.deadline, log, "-m", "zooparity.torch._reproducers.graphs.search", path)
     if not request.answers.exists():
-        return Answer.refusal("the process that tried its graph crashed, or ran out of time")
+        last_words = log.read_text(errors="replace").strip().rpartition("\n")[2]
+        end = f"failed: {last_words}" if code > 0 else "crashed"
+        end = "ran out of time" if time.monotonic() >= request.deadline else end
+        return Answer.refusal(f"the process that tried its graph {end}")
     answers: list[Answer] = _pickling.load(request.answers, "cpu")
     written = [each for each in answers if each.script] or answers
     first, last = written[0], written[-1]
     # A smaller graph may have failed only by what earlier tries left in memory. With `setup`, a
     # fault may need a patch that no script has.
     is_in_doubt = first is not last and last.script and not request.setup
-    return first if is_in_doubt and _run(request.deadline, last.script) == 0 else last
+    return first if is_in_doubt and _run(request.deadline, log, last.script) == 0 else last
 
 
-def _run(deadline: float, *arguments: Any) -> int:
+def _run(deadline: float, log: Path, *arguments: Any) -> int:
     """Returns Python's exit code. The compiler's own processes end with it."""
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     # The search ends when its standard input is closed.
-    pipes: dict[str, Any] = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
-    pipes["stdin"] = subprocess.PIPE
-    command = [sys.executable, *arguments]
-    with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+    with (
+        log.open("wb") as errors,
+        subprocess.Popen(
+            [sys.executable, *arguments],
+            env=environment,
+            stderr=errors,
+            start_new_session=True,
+            **pipes,
+        ) as process,
+    ):
         try:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(deadline - time.monotonic())
