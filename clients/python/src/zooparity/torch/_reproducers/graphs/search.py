@@ -204,7 +204,7 @@ def main(request: Request) -> None:
     job = replace(job, graph=replace(job.graph, compiler=replace(own, settings=changed)))
     for library in job.libraries:
         torch.ops.load_library(library)
-    if request.setup and (prepare := _pickling.load(request.setup, "cpu")):
+    if request.setup and (prepare := _pickling.load(request.setup, "cpu")[0]):
         prepare()
     _Search(job, request).run()
 
