@@ -323,6 +323,38 @@ def test_a_buffer_that_only_uncompiled_code_updates():
     assert placed(report) == [("wrong", 0, "(model)", "update")]
 
 
+def test_attention_that_keeps_whole_numbers_for_its_backward_pass():
+    """A GPU's kernels keep their generator's state. Here the CPU's stand in for them."""
+    flash = aten._scaled_dot_product_flash_attention_for_cpu
+
+    def forward(q, k, v, *_, **__):
+        y, log_sum = flash(q, k, v)
+        return y, log_sum.contiguous(), torch.tensor(7), torch.tensor(8)
+
+    def backward(dy, q, k, v, _, y, log_sum, *__, **___):
+        gradients = aten._scaled_dot_product_flash_attention_for_cpu_backward
+        return *gradients(dy, q, k, v, y, log_sum, 0, False), None
+
+    def attend(x):
+        return aten._scaled_dot_product_efficient_attention(x, x.sin(), x.cos(), None, True)[0]
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("_scaled_dot_product_efficient_attention", forward, "CPU")
+        library.impl("_scaled_dot_product_efficient_attention_backward", backward, "CPU")
+        x = torch.randn(2, 2, 32, 8, requires_grad=True)
+        report = audited(torch.compile(attend, backend="aot_eager"), x)
+    assert_parity(report)
+    assert not report.sides[0].compiled[0].judged_whole_because
+
+
+def test_attention_with_dropout(device):
+    def attend(x):
+        return nn.functional.scaled_dot_product_attention(x, x.sin(), x.cos(), dropout_p=0.2)
+
+    x = torch.randn(2, 2, 32, 8, device=device, requires_grad=True)
+    assert_parity(audited(torch.compile(attend, backend="aot_eager"), x))
+
+
 def test_hidden_kernels_pass_as_a_whole_unless_they_draw():
     backend = unseen(lambda y: y)
     report = audited(torch.compile(lambda x: x.exp().sum(0), backend=backend), torch.randn(9, 5))

@@ -19,7 +19,7 @@ from inspect import CO_OPTIMIZED, getclosurevars
 from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
@@ -218,7 +218,7 @@ def _copy_of(graph: Any) -> torch.fx.GraphModule:
 
 def _lift_state(module: torch.fx.GraphModule) -> list[torch.Tensor]:
     """Turns the tensors that a graph holds, such as an optimiser's, into further arguments."""
-    graph, state = module.graph, []
+    graph, state = module.graph, list[torch.Tensor]()
     first = next(each for each in graph.nodes if each.op != "placeholder")
     anchor, placeholders = first.prev, {}
     for node in [each for each in graph.nodes if each.op == "get_attr"]:
@@ -255,12 +255,12 @@ def function_behind(node: Any) -> type | None:
     forward = getattr(node.graph.owning_module, node.args[0].target)
     traces = "".join(each.meta.get("stack_trace") or "" for each in forward.graph.nodes)
     lines = {(file, int(line)) for file, line in _LINE.findall(traces)}
-    functions = torch.autograd.Function.__subclasses__()
+    functions: list[Any] = torch.autograd.Function.__subclasses__()
     while functions:
         functions += (function := functions.pop()).__subclasses__()
         code = getattr(function.forward, "__code__", None)
         if code and any((code.co_filename, line) in lines for _, _, line in code.co_lines()):
-            return function
+            return cast(type, function)
     return None
 
 

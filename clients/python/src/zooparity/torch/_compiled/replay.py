@@ -204,6 +204,9 @@ class Replay:
             self._write(result, torch.nan)
         elif reason.endswith("cannot see"):
             raise NoWitnessError(reason)
+        else:
+            # Such as the state of a generator. Whole numbers have no rounding to take out.
+            self._inputs.add(result.version.settled())
 
 
 class _WithSharedDraws(Interpreter):
