@@ -62,6 +62,14 @@ class Arithmetic {
     if constexpr (kKind == kMax) return Largest(a, b);
     if constexpr (kKind == kMin) return Negated(Largest(Negated(a), Negated(b)));
     BoundedValue y = own_.Binary(kKind, a, b);
+    // An infinity is not rounded, so what a mask of them hides is still checked.
+    if constexpr (kKind == kAdd || kKind == kSubtract) {
+      if (IsInfinite(a) || IsInfinite(b))
+        return {y.exact, a.bound + b.bound < INFINITY ? 0 : y.bound};
+    } else if constexpr (kKind == kMultiply || kKind == kDivide) {
+      if (std::isinf(y.exact) && (IsInfinite(a) || IsInfinite(b)) && HasSign(a) && HasSign(b))
+        return {y.exact, 0};
+    }
     if constexpr (kKind == kMultiply) {
       // An exact zero stays one, so that a later comparison with zero is certain.
       if (y.exact == 0 && (IsZero(a) || IsZero(b))) return {0, 0};
@@ -118,6 +126,8 @@ class Arithmetic {
  private:
   static BoundedValue Negated(BoundedValue a) { return {-a.exact, a.bound}; }
   static bool IsZero(BoundedValue a) { return a.exact == 0 && a.bound == 0; }
+  static bool IsInfinite(BoundedValue a) { return std::isinf(a.exact) && a.bound == 0; }
+  static bool HasSign(BoundedValue a) { return std::abs(a.exact) > a.bound; }
 
   formula::Arithmetic own_;
   double largest_;

@@ -12,6 +12,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/program/formats.h"
+#include "core/program/program.h"
 #include "core/recording/layout.h"
 #include "google/protobuf/text_format.h"
 #include "judge/executors/cpu/audit.h"
@@ -41,6 +42,7 @@ std::string Number(double number) { return Node("number", absl::StrCat("number: 
 // Its node 0 is the one input, and its last node the one output.
 Program RegionOf(const std::string& nodes, int64_t outputs, DataType type) {
   Program program;
+  program.set_format_version(kProgramFormatVersion);
   for (const int64_t length : {int64_t{kCount}, outputs}) {
     Tensor& tensor = *program.add_tensors();
     tensor.set_type(program.tensors_size() == 1 ? DATA_TYPE_F32 : type);
@@ -156,8 +158,24 @@ TEST(Regions, AMaskExcusesNoOtherElement) {
   EXPECT_EQ(Audit(nodes, x, y).outcome, kPasses);
   y[2] *= 1.0001;
   EXPECT_EQ(Audit(nodes, x, y).wrong_elements, 1);
+  y[0] = 1e-6;
+  EXPECT_EQ(Audit(nodes, x, y).wrong_elements, 2);
   y[0] = NAN;
   EXPECT_EQ(Audit(nodes, x, y).outcome, v1::AUDIT_OUTCOME_NON_FINITE);
+}
+
+TEST(Regions, AScaledMaskOfInfinitiesLeavesASumChecked) {
+  const std::string nodes = Number(0.125) + Vector("*", "0, 1") + Vector("/", "2, 1") +
+                            Vector("+", "3, 1") + Vector("exp", "4") +
+                            Node("sum", "operands: 5 shape: 1");
+  Values x = Drawn();
+  x[0] = -INFINITY;
+  double sum = 0;
+  for (const double value : x) sum += std::exp(value + 0.125);
+  const Assessment healthy = Audit(nodes, x, {sum});
+  EXPECT_EQ(healthy.outcome, kPasses);
+  EXPECT_EQ(healthy.unchecked_reason, "");
+  EXPECT_EQ(Audit(nodes, x, {sum * 1.001}).outcome, kFails);
 }
 
 TEST(Regions, OneThatCannotBeWorkedOutIsRefused) {
