@@ -608,6 +608,17 @@ def test_an_operator_that_writes_to_an_argument(gain):
     assert result.report.verdict == (zooparity.VERDICT_FAIL if gain > 1 else zooparity.VERDICT_PASS)
 
 
+def test_references_run_where_pytorchs_test_utilities_have_frozen_the_flags(monkeypatch):
+    monkeypatch.setitem(
+        torch.backends.flags_frozen.__globals__, "__allow_nonbracketed_mutation_flag", False
+    )
+    assert torch.backends.flags_frozen()
+    with audit() as result:
+        square_into(out := torch.empty(40), torch.ones(40), 1.0)
+        out.sum()
+    assert result.report.verdict == zooparity.VERDICT_PASS
+
+
 class Scribbles(torch.autograd.Function):
     @staticmethod
     def forward(_, x):

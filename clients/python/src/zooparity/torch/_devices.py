@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import platform
 import re
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -142,8 +143,7 @@ class Settings:
         )
 
     def apply(self) -> None:
-        # Importing PyTorch's own test utilities freezes these flags.
-        with getattr(torch.backends, "__allow_nonbracketed_mutation")():
+        with unfrozen_flags():
             self.precisions.apply()
             mkldnn.enabled, cudnn.enabled = self.onednn, self.cudnn
             cudnn.benchmark, cudnn.deterministic = self.cudnn_benchmark, self.cudnn_deterministic
@@ -211,3 +211,10 @@ def _respelled(device: str) -> str:
 def _processor() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return model[1] if model else platform.machine()
+
+
+@contextmanager
+def unfrozen_flags() -> Iterator[None]:
+    """Importing PyTorch's own test utilities freezes the flags of `torch.backends`."""
+    with getattr(torch.backends, "__allow_nonbracketed_mutation")():
+        yield

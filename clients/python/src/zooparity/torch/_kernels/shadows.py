@@ -22,6 +22,7 @@ from zooparity.torch._capture.events import flattened
 from zooparity.torch._capture.memory import is_recordable, storage_of
 from zooparity.torch._capture.operators import Interceptor, Operator, operator_of, with_lazy_views
 from zooparity.torch._case import tensors_in
+from zooparity.torch._devices import unfrozen_flags
 from zooparity.torch._kernels.rounding import TF32, Format, Rounding
 from zooparity.torch._witness.calls import NoWitnessError, is_inexact, unit_of, wide_type
 
@@ -306,15 +307,19 @@ class _OnDevice(TorchFunctionMode):
 def in_plain_operators(device: torch.device) -> Iterator[None]:
     """The settings of every run of a reference. The libraries' fused operators have no fp64."""
     libraries = torch.backends.cudnn, torch.backends.mkldnn
+
+    def enable(flags: list[bool]) -> None:
+        with unfrozen_flags():
+            for library, flag in zip(libraries, flags, strict=True):
+                library.enabled = flag
+
     were_enabled = [each.enabled for each in libraries]
     try:
-        for each in libraries:
-            each.enabled = False
+        enable([False, False])
         with sdpa_kernel(SDPBackend.MATH), torch.inference_mode(False), _OnDevice(device):
             yield
     finally:
-        for each, was_enabled in zip(libraries, were_enabled, strict=True):
-            each.enabled = was_enabled
+        enable(were_enabled)
 
 
 @contextmanager
