@@ -220,6 +220,26 @@ print(result.report)
     assert "compiled again" in run.stdout
 
 
+def test_a_mode_that_only_pytorch_holds_outlives_the_import_of_the_compiler():
+    program = """
+import torch, zooparity.torch
+from torch.utils._python_dispatch import TorchDispatchMode
+class Passes(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        return function(*args, **(kwargs or {}))
+Passes().__enter__()
+with zooparity.torch.audit() as result:
+    import torch._dynamo
+    torch.ones(3).exp()
+print(result.report)
+"""
+    # Python's debugging allocator turns a use of freed memory into a crash.
+    run = subprocess.run(
+        [sys.executable, "-X", "dev", "-c", program], capture_output=True, text=True, check=True
+    )
+    assert "PASS" in run.stdout
+
+
 def test_without_its_hooks_a_graph_is_judged_as_a_whole(device):
     def breaks_a_hook():
         from torch._inductor.codegen.common import KernelArgs

@@ -22,9 +22,10 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeVar, cast
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from zooparity.torch._capture import patches
+from zooparity.torch._capture.modes import without_modes
 from zooparity.torch._capture.sources import users_line
 from zooparity.torch._compiled.plans import Origin, Program
 
@@ -97,7 +98,7 @@ def listener() -> Any:
 @contextmanager
 def compiling() -> Iterator[None]:
     with ExitStack() as stack:
-        for enter in [patches.suspended, _disable_current_modes, *while_compiling]:
+        for enter in [patches.suspended, without_modes, *while_compiling]:
             stack.enter_context(enter())
         yield
 

@@ -15,13 +15,14 @@ from unittest.mock import patch
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
-from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 from torch.utils.weak import WeakIdKeyDictionary
 
 from zooparity.torch._capture import origins
 from zooparity.torch._capture.events import Event, StepResults, operands_in
 from zooparity.torch._capture.memory import Unrecorded, is_recordable, operand_of, storage_of
+from zooparity.torch._capture.modes import without_modes
 from zooparity.torch._capture.modules import ROOT, ModuleCall
 from zooparity.torch._capture.operators import Operator
 from zooparity.torch._capture.patches import pass_on, patched
@@ -94,7 +95,7 @@ class LiveRecorder(Recorder):
     def finish(self) -> StepResults:
         """Hooks that are left in a graph of autograd do nothing from here on."""
         try:
-            with torch._C.DisableTorchFunction(), _disable_current_modes():
+            with torch._C.DisableTorchFunction(), without_modes():
                 results = self.read_results(None, self._loss)
         finally:
             self.abandon()
@@ -278,7 +279,7 @@ class LiveRecorder(Recorder):
                 return load(loader)
             self._is_loading = True
             try:
-                with _disable_current_modes():
+                with without_modes():
                     batch = load(loader)
             finally:
                 self._is_loading = False

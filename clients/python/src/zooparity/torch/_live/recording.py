@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
 from zooparity._errors import BadRequestError, NoVerdictError
 from zooparity.torch._activity import activity
 from zooparity.torch._capture.events import Event, Node, StepResults, operands_in
 from zooparity.torch._capture.memory import Operand, Version
+from zooparity.torch._capture.modes import without_modes
 from zooparity.torch._capture.modules import ROOT
 from zooparity.torch._capture.patches import patched
 from zooparity.torch._capture.step_writer import StepWriter
@@ -160,7 +160,7 @@ class Recording:
         seconds, recorder = time.perf_counter() - self._began, self._stop()
         try:
             results = recorder.finish()
-            with torch._C.DisableTorchFunction(), _disable_current_modes():
+            with torch._C.DisableTorchFunction(), without_modes():
                 for gpu in {each.device.hardware for each in recorder.conditions.values()}:
                     if gpu[0] == "cuda":
                         torch.cuda.synchronize(gpu[1])

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Literal
 
 import pytest
-from torch.utils._python_dispatch import _disable_current_modes
 
 from zooparity._errors import NoVerdictError
+from zooparity.torch._capture.modes import without_modes
 from zooparity.torch._generators import States
 from zooparity.torch._triage.failures import first_line
 from zooparity.torch._triage.snapshot import keeping_tensors
@@ -51,7 +51,7 @@ class Reruns:
         def perform(hook: Callable[..., None], when: _When) -> None:
             calls.append(_call(partial(hook, item=item), when))
             # A case of unittest hands over its exception only here.
-            with _disable_current_modes():
+            with without_modes():
                 hooks.pytest_runtest_makereport(item=item, call=calls[-1])
 
         try:

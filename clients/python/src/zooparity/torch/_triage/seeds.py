@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 import numpy as np
-from torch.utils._python_dispatch import _disable_current_modes
 
+from zooparity.torch._capture.modes import without_modes
 from zooparity.torch._generators import States
 
 
@@ -24,7 +24,7 @@ class Seeds:
 
     def checkpoint(self, key: object) -> None:
         self._reached, self._draws = key, 0
-        with _disable_current_modes():
+        with without_modes():
             if key in self._states:
                 self._states[key].restore()
             else:
