@@ -654,7 +654,7 @@ class Around(torch.autograd.Function):
 
 
 def test_the_adjoint_test_takes_a_reference():
-    report = passes(audited(Around.apply, drawn(30)))
+    report = passes(audited(lambda x: Around.apply(x), drawn(30)))
     assert any(each.tensor == "Around.slope" for each in report.audits)
 
 
