@@ -36,7 +36,6 @@ from zooparity.torch._capture.memory import (
     is_recordable,
     operand_of,
     overlaps,
-    storage_of,
 )
 from zooparity.torch._capture.modules import (
     ROOT,
@@ -56,6 +55,7 @@ from zooparity.torch._capture.operators import (
 )
 from zooparity.torch._capture.patches import pass_on, patched
 from zooparity.torch._capture.progress import Place
+from zooparity.torch._capture.shared_memory import SharedMemory
 from zooparity.torch._capture.sources import Sources, fills_a_constant
 from zooparity.torch._capture.updates import Updates
 from zooparity.torch._case import Case, is_real_number, tensors_in
@@ -68,8 +68,6 @@ from zooparity.torch._rules.base import RULES
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _APPLY_IS_BUILT_IN = not isinstance(vars(torch.autograd.Function)["apply"], classmethod)
-# These methods fill a tensor from a Python function, past the dispatcher.
-_FILL_BY_PYTHON = "apply_", "map_", "map2_"
 
 
 class Recorder(Interceptor):
@@ -89,7 +87,7 @@ class Recorder(Interceptor):
         self._case = case
         self._mark = mark
         self.memory = Memory()
-        self._given = _given_tensors(case)
+        self._given = _given_tensors(case, self._layer_by_id)
         owners = {id(tensor): layer for (layer, _), tensor in self._given.items()}
         self._owners = owners
         self.stack = CallStack(owners, self._watch_node)
@@ -98,9 +96,8 @@ class Recorder(Interceptor):
         self._updates = Updates(case, owners)
         self._casts: dict[Version, Event] = {}
         self._gradients: list[tuple[Version, Version]] = []
-        # The storages that the step's own thread has given to NumPy, or taken from it.
         self._thread = threading.get_ident()
-        self._shared_with_numpy: set[Any] = set()
+        self._shared = SharedMemory(self._thread)
         for names, tensor in self._given.items():
             if is_recordable(tensor) and not self.memory.find(tensor):
                 self.memory.copy(tensor, given_as=names)
@@ -113,7 +110,7 @@ class Recorder(Interceptor):
     def recording(self) -> Iterator[None]:
         # Otherwise Function.apply calls its base's, even where it was bound to a name before.
         base: Any = torch.autograd.Function if _APPLY_IS_BUILT_IN else _SingleLevelFunction
-        run_backward, to_numpy = torch.autograd._engine_run_backward, torch.Tensor.numpy
+        run_backward = torch.autograd._engine_run_backward
 
         def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             original = partial(pass_on, super(base, function).apply)
@@ -123,17 +120,11 @@ class Recorder(Interceptor):
             with self._in_backward_pass(outputs):
                 return run_backward(outputs, *args, **kwargs)
 
-        def numpy(tensor: torch.Tensor, /, **kwargs: Any) -> Any:
-            array = to_numpy(tensor, **kwargs)
-            self._share_with_numpy(tensor)
-            return array
-
         contexts: list[AbstractContextManager[Any]] = [
             intercepting_calls(self._case, self._call_module),
             patched(base, "apply", classmethod(apply)),
             patched(torch.autograd, "_engine_run_backward", backward),
-            patched(torch.Tensor, "numpy", numpy),
-            *(patched(torch.Tensor, name, self._by_python(name)) for name in _FILL_BY_PYTHON),
+            *self._shared.patches(),
             self._updates.watching(),
             self,
         ]
@@ -300,7 +291,7 @@ class Recorder(Interceptor):
             }
             self.append(event)
             if event.name == "lift_fresh" and not results.untyped_storage().resizable():
-                self._share_with_numpy(results)
+                self._shared.add(results)
             if self._gives_a_constant(event.name, arguments, results):
                 origins.note(tensors_in(results))
         elif is_recordable(results) and results.is_cpu and results.ndim == 1 and fills_a_constant():
@@ -323,7 +314,8 @@ class Recorder(Interceptor):
         if tensor.numel() == 0:
             return operand_of(tensor, Version(None))
         version = self.memory.find(tensor)
-        if version and self._was_written_by_numpy(tensor):
+        # In a custom function, what NumPy writes is the result of the function's kernel.
+        if version and not self.stack.in_functions and tensor in self._shared:
             # Like any value that Python computes, it is an input.
             if changed := self.memory.copy_if_changed(tensor):
                 version, changed.given_as = changed, (self.stack.now()[0].layer, "constant")
@@ -338,25 +330,6 @@ class Recorder(Interceptor):
         constant = self.stack.now()[0].layer, "constant"
         version = self.memory.find(tensor) or self.memory.copy(tensor, given_as=constant)
         return operand_of(tensor, version)
-
-    def _by_python(self, name: str) -> Any:
-        write = getattr(torch.Tensor, name)
-
-        def noted(tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
-            self._share_with_numpy(tensor)
-            return write(tensor, *args, **kwargs)
-
-        return noted
-
-    def _share_with_numpy(self, tensor: torch.Tensor) -> None:
-        if threading.get_ident() == self._thread and is_recordable(tensor) and tensor.is_cpu:
-            self._shared_with_numpy.add(storage_of(tensor))
-
-    def _was_written_by_numpy(self, tensor: torch.Tensor) -> bool:
-        """Whether it may have been. In a custom function that would be the function's kernel."""
-        if not self._shared_with_numpy or self.stack.in_functions:
-            return False
-        return storage_of(tensor) in self._shared_with_numpy
 
     def _write(self, tensor: torch.Tensor) -> Any:
         if is_recordable(tensor):
@@ -523,9 +496,8 @@ def _is_among(tensor: torch.Tensor, others: list[Any]) -> bool:
     return any(tensor is other for other in others)
 
 
-def _given_tensors(case: Case) -> dict[tuple[str, str], torch.Tensor]:
+def _given_tensors(case: Case, layers: dict[int, str]) -> dict[tuple[str, str], torch.Tensor]:
     """By layer and name."""
-    layers = layers_of(case)
     given = {
         (layers[id(module)], name): tensor
         for module in case.module.modules()

@@ -195,7 +195,7 @@ class LiveRecorder(Recorder):
         if not tensor.untyped_storage().resizable():
             # NumPy, a file or another process has lent the memory, and may write to it.
             origins.note([tensor])
-            self._share_with_numpy(tensor)
+            self._shared.add(tensor)
         elif node is not None and node._sequence_nr() < self._first_node:
             # A forward pass from before the recording has saved it.
             origins.note([tensor])
