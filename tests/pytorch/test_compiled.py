@@ -9,10 +9,11 @@ import pytest
 import torch
 import zooparity
 from generated_kernels import forget_kernels, generated_kernels, scaled_by
+from steps import audited
 from torch import nn
 from torch.nn import functional
 from zooparity.testing import assert_parity
-from zooparity.torch import audit, compare
+from zooparity.torch import compare
 from zooparity.v1 import report_pb2 as api
 
 
@@ -40,17 +41,6 @@ class Network(nn.Module):
 def network(device):
     inputs = torch.randn(4, 3, 12, 12, device=device), torch.randint(11, (4, 5), device=device)
     return Network().to(device), inputs
-
-
-def audited(function, *inputs, dtype=None):
-    with audit() as result:
-        with torch.autocast(inputs[0].device.type, dtype, enabled=dtype is not None):
-            outputs = function(*inputs)
-        outputs = outputs if isinstance(outputs, tuple) else [outputs]
-        loss = sum(each.float().sin().sum() for each in outputs)
-        if loss.requires_grad:
-            loss.backward()
-    return result.report
 
 
 def of_kernels(report):

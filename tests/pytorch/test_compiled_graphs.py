@@ -8,6 +8,7 @@ import torch
 import zooparity
 from faulty import Applies, around, is_second, placed
 from generated_kernels import forget_kernels
+from steps import audited
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.testing import CompileCounter
@@ -122,16 +123,6 @@ def test_what_dynamo_captures_is_held_to_the_code_as_it_was_written(factor, is_r
     assert (report.verdict == zooparity.VERDICT_PASS) == is_right
     assert is_right or "as it was written" in report.findings[0].detail
     assert not any(each.HasField("other_side") for each in report.findings)
-
-
-def audited(function, *inputs):
-    with audit() as result:
-        outputs = function(*inputs)
-        outputs = outputs if isinstance(outputs, tuple) else [outputs]
-        loss = sum(each.float().sin().sum() for each in outputs)
-        if loss.requires_grad:
-            loss.backward()
-    return result.report
 
 
 def replacing(old, new):
