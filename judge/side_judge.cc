@@ -109,20 +109,27 @@ void SideJudge::Open(const wire::Window& window, int round) {
   for (const TensorId id : window.observed().corrupted()) tensors_[id].is_corrupted = true;
 }
 
-// An input from an earlier window is read again, since it may have changed meanwhile.
+bool SideJudge::IsInMemory(TensorId id) const {
+  const Plan::Buffer& buffer = recording_.plan().buffers(id);
+  if (buffer.has_released_at() && window_->first_operation() >= buffer.released_at()) return false;
+  return tensors_[id].arrival > 0 || recording_.tensor(id).origin() != ORIGIN_COMPUTED;
+}
+
+// An input from an earlier window is read again, since it may have changed meanwhile. So is all
+// that is still in memory at the end of the step, and after a write past a guard zone.
 std::vector<TensorId> SideJudge::TensorsOfWindow() const {
   std::vector<bool> is_used(tensors_.size());
+  bool has_overrun = false;
   for (int index = window_->first_operation(); index < window_->end_operation(); ++index) {
     const Operation& operation = recording_.program().operations(index);
     for (const TensorId id : operation.inputs()) is_used[id] = true;
     for (const TensorId id : operation.outputs()) is_used[id] = true;
+    has_overrun |= !OverrunsOf(recording_, index).empty();
   }
-  const bool is_last = window_->end() != wire::Window::END_OF_WINDOW;
+  const bool reads_all = window_->end() != wire::Window::END_OF_WINDOW || has_overrun;
   std::vector<TensorId> ids;
   for (TensorId id = 0; id < std::ssize(tensors_); ++id) {
-    const bool was_never_read =
-        tensors_[id].arrival == 0 && recording_.tensor(id).origin() != ORIGIN_COMPUTED;
-    if (is_used[id] || (is_last && was_never_read)) ids.push_back(id);
+    if (is_used[id] || (reads_all && IsInMemory(id))) ids.push_back(id);
   }
   return ids;
 }

@@ -79,6 +79,8 @@ class SideJudge {
 
   // Makes room for the operations and tensors that the manifest has gained.
   void Grow();
+  // Whether the side has given or computed it in this step, and has not released it.
+  bool IsInMemory(TensorId id) const;
   std::vector<TensorId> TensorsOfWindow() const;
   void CheckTensor(TensorId id, const Scan& scan, const Recording& inputs);
   // Returns what is wrong with a tensor that the side was given, or nothing.

@@ -36,7 +36,8 @@ zooparity_test(formats
           models/formats/tensor_files_test.cc
   DEPS zooparity_test_support PkgConfig::LIBZIP)
 zooparity_test(core
-  SOURCES core/recording_test.cc core/reproducer_test.cc core/tables_test.cc
+  SOURCES core/recording_test.cc core/reproducer_test.cc core/schedule_test.cc
+          core/tables_test.cc
   DEPS zooparity_test_support zooparity_findings)
 zooparity_test(judge
   SOURCES judge/any_tensor_test.cc judge/attention_test.cc judge/audit_test.cc

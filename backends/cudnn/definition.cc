@@ -25,6 +25,7 @@ BackendDefinition Definition(const decltype(BackendDefinition::create)& create) 
                         {"off", "on"}),
            LibraryOption()}),
       .switches = {"math", "deterministic"},
+      .uses_gpu = true,
       .soname = "libcudnn.so.9",
       .symbol = "cudnnGetVersion",
       .create = create};

@@ -112,7 +112,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Backend& backend, con
 
   Manifest manifest;
   *manifest.mutable_program() = program;
-  *manifest.mutable_plan() = PlaceBuffers(program, layouts);
+  *manifest.mutable_plan() = PlaceBuffers(program, layouts, options.schedule);
   manifest.mutable_plan()->set_copies_inputs(true);
   for (int index = 0; index < std::ssize(kernels); ++index) {
     const Kernel& kernel = kernels[index];
@@ -192,12 +192,15 @@ Entry* Executor::OnDevice(Entry& entry) const {
                                   (reinterpret_cast<std::byte*>(&entry) - mirrored_.data()));
 }
 
-absl::StatusOr<std::vector<double>> Executor::RunStep(int step) {
+absl::Status Executor::BeginStep(int step) {
   RETURN_IF_ERROR(device_.Fill(mirror_.get(), recording_.trail().size(), 0));
-  RETURN_IF_ERROR(LoadInputs(step));
-  RETURN_IF_ERROR(PoisonOutputs());
+  return LoadInputs(step);
+}
+
+absl::StatusOr<std::vector<double>> Executor::RunWindow(int first, int end) {
+  RETURN_IF_ERROR(PoisonOutputs(first, end));
   RETURN_IF_ERROR(device_.Finish());
-  const absl::Status queued = RunOperations();
+  const absl::Status queued = RunOperations(first, end);
   // The counter is right only once the queue has drained. And a kernel that faulted makes later
   // launches fail, so the queue's own error is the cause.
   RETURN_IF_ERROR(device_.Finish());
@@ -243,18 +246,19 @@ absl::Status Executor::LoadInputs(int step) {
 
 // All at once, so that it can bypass the caches. The kernels then find their memory as cold as in
 // any other program.
-absl::Status Executor::PoisonOutputs() {
+absl::Status Executor::PoisonOutputs(int first, int end) {
   std::vector<Patch> patches;
-  for (const Operation& operation : program().operations()) {
-    for (const TensorId id : operation.outputs()) patches.push_back(BufferOf(id).Poison());
+  for (int index = first; index < end; ++index) {
+    for (const TensorId id : program().operations(index).outputs())
+      patches.push_back(BufferOf(id).Poison());
   }
   return device_.FillAll(patches);
 }
 
-absl::Status Executor::RunOperations() {
+absl::Status Executor::RunOperations(int first, int end) {
   std::optional<Stress> stress;
   if (stress_) stress.emplace(device_);
-  for (int index = 0; index < program().operations_size(); ++index) {
+  for (int index = first; index < end; ++index) {
     if (stress) stress->Hesitate();
     RETURN_IF_ERROR(RunOperation(index));
   }

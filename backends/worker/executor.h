@@ -13,7 +13,7 @@
 
 namespace zooparity {
 
-// Runs a program on a backend, step after step, and leaves each step in the recording.
+// Runs a program on a backend, step after step, and leaves each window in the recording.
 class Executor {
  public:
   struct Options {
@@ -23,6 +23,7 @@ class Executor {
     // As in Problem, for the last operation.
     std::string implementation;
     bool list_offers = false;
+    Schedule schedule;
   };
 
   // Prepares every operation and grows `recording_fd` to hold the result. `backend` must outlive
@@ -33,9 +34,11 @@ class Executor {
 
   const Plan& plan() const { return plan_; }
 
-  // Steps come in order, and step 0 starts a run afresh. After a failure the counter says which
-  // operation caused it. Returns the seconds that each operation's kernel took.
-  absl::StatusOr<std::vector<double>> RunStep(int step);
+  // Steps come in order, and step 0 starts a run afresh.
+  absl::Status BeginStep(int step);
+  // Runs the operations from `first` up to `end`, which must be a window of the schedule. After a
+  // failure the counter says which one caused it. Returns the seconds that each one's kernel took.
+  absl::StatusOr<std::vector<double>> RunWindow(int first, int end);
   // Copies that step into the recording, unless it ran there.
   absl::Status Deliver();
 
@@ -50,8 +53,8 @@ class Executor {
   absl::Status MirrorRecording();
   absl::Status Allocate();
   absl::Status LoadInputs(int step);
-  absl::Status PoisonOutputs();
-  absl::Status RunOperations();
+  absl::Status PoisonOutputs(int first, int end);
+  absl::Status RunOperations(int first, int end);
   // A buffer that an operation may write to, and where its overruns are counted.
   using Watched = std::vector<std::pair<GuardedBuffer, Overrun*>>;
   Kernel::Buffers BuffersOf(int index, Watched& written) const;

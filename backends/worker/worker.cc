@@ -57,7 +57,7 @@ class Worker {
       case wire::WorkerRequest::kPrepare:
         return Prepare(request.prepare(), fds.at(0).get(), fds.at(1).get());
       case wire::WorkerRequest::kStep:
-        return Step(request.step().step());
+        return Step(request.step());
       case wire::WorkerRequest::kDeliver:
         RETURN_IF_ERROR(executor_->Deliver());
         return wire::Reply();
@@ -81,6 +81,7 @@ class Worker {
     description.set_summary(definition_.summary);
     description.mutable_options()->Assign(definition_.options.begin(), definition_.options.end());
     description.set_type(definition_.type);
+    description.set_uses_gpu(definition_.uses_gpu);
     description.set_soname(definition_.soname);
     description.mutable_switches()->Assign(definition_.switches.begin(),
                                            definition_.switches.end());
@@ -112,7 +113,8 @@ class Worker {
     Executor::Options options{{prepare.layouts().begin(), prepare.layouts().end()},
                               prepare.stress(),
                               prepare.implementation(),
-                              prepare.list_offers()};
+                              prepare.list_offers(),
+                              prepare.schedule()};
     for (TensorId id = 0; prepare.own_layouts() && id < prepare.program().tensors_size(); ++id)
       options.layouts[id] = backend_->UsualLayout(ShapeOf(prepare.program().tensors(id)));
     ASSIGN_OR_RETURN(executor_, Executor::Create(*planted_, prepare.program(), recording_fd,
@@ -122,9 +124,11 @@ class Worker {
     return reply;
   }
 
-  absl::StatusOr<wire::Reply> Step(int step) {
-    planted_->set_step(step);
-    ASSIGN_OR_RETURN(const std::vector<double> seconds, executor_->RunStep(step));
+  absl::StatusOr<wire::Reply> Step(const wire::WorkerRequest::Step& window) {
+    planted_->set_step(window.step());
+    if (window.first_operation() == 0) RETURN_IF_ERROR(executor_->BeginStep(window.step()));
+    ASSIGN_OR_RETURN(const std::vector<double> seconds,
+                     executor_->RunWindow(window.first_operation(), window.end_operation()));
     wire::Reply reply;
     reply.mutable_kernel_times()->mutable_seconds()->Assign(seconds.begin(), seconds.end());
     return reply;

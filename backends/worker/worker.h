@@ -18,6 +18,7 @@ struct BackendDefinition {
   DataType type = DATA_TYPE_F32;
   // See wire.Description.
   std::vector<std::string> switches;
+  bool uses_gpu = false;
   // With LibraryOption: the library that the worker was built for, and one of its functions.
   std::string soname;
   std::string symbol;

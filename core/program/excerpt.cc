@@ -5,12 +5,6 @@
 namespace zooparity {
 namespace {
 
-bool ReadsItsForward(const Program& program, const Operation& operation) {
-  if (!operation.has_forward()) return false;
-  const auto& results = program.operations(operation.forward()).outputs();
-  return std::ranges::find_first_of(operation.inputs(), results) != operation.inputs().end();
-}
-
 TensorId Adopt(const Program& program, TensorId id, Origin origin, Excerpt& excerpt) {
   const auto known = std::ranges::find(excerpt.tensors, id);
   if (known != excerpt.tensors.end()) return static_cast<TensorId>(known - excerpt.tensors.begin());
@@ -21,6 +15,12 @@ TensorId Adopt(const Program& program, TensorId id, Origin origin, Excerpt& exce
 }
 
 }  // namespace
+
+bool ReadsItsForward(const Program& program, const Operation& operation) {
+  if (!operation.has_forward()) return false;
+  const auto& results = program.operations(operation.forward()).outputs();
+  return std::ranges::find_first_of(operation.inputs(), results) != operation.inputs().end();
+}
 
 Excerpt ExcerptOf(const Program& program, int operation) {
   Excerpt excerpt;

@@ -19,6 +19,9 @@ struct Excerpt {
 
 Excerpt ExcerptOf(const Program& program, int operation);
 
+// Whether the excerpt of a gradient needs its forward operation too.
+bool ReadsItsForward(const Program& program, const Operation& operation);
+
 }  // namespace zooparity
 
 #endif  // ZOOPARITY_CORE_PROGRAM_EXCERPT_H_

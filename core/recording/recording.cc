@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/base/status_macros.h"
+#include "core/recording/schedule.h"
 
 namespace zooparity {
 namespace {
@@ -38,18 +39,25 @@ void Counter::Store(std::optional<int> operation) const {
   CounterIn(page()).store(Encode(operation));
 }
 
-Plan PlaceBuffers(const Program& program, const std::vector<Layout>& layouts) {
+Plan PlaceBuffers(const Program& program, const std::vector<Layout>& layouts,
+                  const Schedule& schedule) {
+  std::vector<int64_t> sizes(program.tensors_size());
+  for (TensorId id = 0; id < program.tensors_size(); ++id) {
+    sizes[id] =
+        Aligned(layouts[id].capacity() * SizeOf(program.tensors(id).type()) + 2 * kGuardBytes);
+  }
+  const Slots slots = AssignSlots(program, schedule, sizes);
+  const int64_t first = Aligned(static_cast<int64_t>(Counter::kPageBytes + TrailBytes(program)));
   Plan plan;
   plan.set_has_trail(true);
-  int64_t end = Aligned(static_cast<int64_t>(Counter::kPageBytes + TrailBytes(program)));
+  plan.set_bytes(first + slots.bytes);
   for (TensorId id = 0; id < program.tensors_size(); ++id) {
     Plan::Buffer& buffer = *plan.add_buffers();
-    buffer.set_offset(end + kGuardBytes);
+    buffer.set_offset(first + slots.offsets[id] + kGuardBytes);
     *buffer.mutable_layout() = layouts[id];
-    end = Aligned(buffer.offset() + layouts[id].capacity() * SizeOf(program.tensors(id).type()) +
-                  kGuardBytes);
   }
-  plan.set_bytes(end);
+  for (const auto& [id, segment] : schedule.last_segments())
+    plan.mutable_buffers(id)->set_released_at(schedule.segment_ends(segment));
   return plan;
 }
 

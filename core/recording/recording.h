@@ -49,7 +49,9 @@ struct Overrun {
 };
 
 // Makes room for a counter and a trail, and gives each tensor a buffer that holds it in its layout.
-Plan PlaceBuffers(const Program& program, const std::vector<Layout>& layouts);
+// Buffers share memory as far as `schedule` lets them.
+Plan PlaceBuffers(const Program& program, const std::vector<Layout>& layouts,
+                  const Schedule& schedule = {});
 
 // Safe to read from many threads.
 class Recording {

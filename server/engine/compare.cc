@@ -55,7 +55,7 @@ class Comparison {
         explainer_(job, pool, stop, announce_, report),
         reproducers_(job, sinks.reproducer),
         artifacts_(job, sides_, ledger_),
-        runner_(job, sides_, judge_, announce_, stopwatch) {}
+        runner_(job, sides_, judge_, reproducers_, announce_, stopwatch) {}
 
   // Fills in the report, but for its verdict. Returns the error that cut the run short, if any.
   absl::Status Run() {
@@ -224,7 +224,7 @@ class Comparison {
     const wire::Judgement& judgement = outcome.judgement;
     if (outcome.judging.ok()) {
       for (v1::Finding* finding : ledger_.AddStep(judgement))
-        reproducers_.Save(*sides_[finding->side()], finding->side(), judge_, *finding);
+        reproducers_.Save(*sides_[finding->side()], *finding);
     }
     absl::Status interruption;
     std::vector<v1::Finding> deaths;
@@ -233,6 +233,7 @@ class Comparison {
         interruption.Update(error);
       if (death) BookDeath(deaths.emplace_back(*death), judgement);
     }
+    reproducers_.EndStep();
     AnnounceFault();
     RETURN_IF_ERROR(outcome.judging);
     interruption.Update(artifacts_.AddStep(judgement, deaths));
@@ -253,9 +254,9 @@ class Comparison {
     // of a reproducer were not computed.
     const bool has_own_inputs = side.manifest().plan().in_place() || IsOneOperation(request_);
     for (v1::Finding* finding : ledger_.AddCrashOrHang(death)) {
-      if (has_own_inputs || !judgement.completed().empty())
-        reproducers_.Save(side, has_own_inputs ? death.side() : judgement.completed(0), judge_,
-                          *finding);
+      if (!has_own_inputs && judgement.completed().empty()) continue;
+      reproducers_.CutOut(judge_, *finding, has_own_inputs ? death.side() : judgement.completed(0));
+      reproducers_.Save(side, *finding);
     }
   }
 

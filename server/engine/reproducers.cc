@@ -23,23 +23,40 @@ std::string FileName(size_t number, const v1::Finding& finding) {
 
 }  // namespace
 
-void Reproducers::Save(const RunningSide& side, int source, RunningJudge& judge,
-                       v1::Finding& finding) {
+void Reproducers::CutOut(RunningJudge& judge, const v1::Finding& finding,
+                         std::optional<int> source) {
   // A reproducer names the backend that runs it again.
   if (!sink_ || !finding.has_operation() || job_.sides[finding.side()].spec.backend.empty()) return;
   const std::pair key(finding.side(), finding.operation());
-  if (names_.contains(key)) return finding.set_reproducer(names_[key]);
-  if (names_.size() == kMostFiles) return;
+  if (names_.contains(key) || excerpts_.contains(key)) return;
+  // Findings are saved side after side, so only the excerpts that would be saved first count.
+  size_t files = names_.size();
+  int64_t bytes_left = bytes_left_;
+  for (const auto& [other, excerpt] : excerpts_) {
+    if (other.first > finding.side()) continue;
+    ++files;
+    bytes_left -= excerpt.manifest().plan().bytes();
+  }
+  if (files >= kMostFiles) return;
 
   wire::JudgeRequest request;
   wire::JudgeRequest::Excerpt& wanted = *request.mutable_excerpt();
   wanted.set_side(finding.side());
   wanted.set_operation(finding.operation());
-  wanted.set_source(source);
-  wanted.set_most_bytes(bytes_left_);
-  const absl::StatusOr<wire::Reply> reply = judge.Call(request, "saving a reproducer");
+  wanted.set_source(source.value_or(finding.side()));
+  wanted.set_most_bytes(bytes_left);
+  absl::StatusOr<wire::Reply> reply = judge.Call(request, "saving a reproducer");
   if (reply.ok() && reply->excerpt().has_manifest())
-    Keep(side, reply->excerpt().manifest(), reply->excerpt().bytes(), finding);
+    excerpts_[key] = std::move(*reply->mutable_excerpt());
+}
+
+void Reproducers::Save(const RunningSide& side, v1::Finding& finding) {
+  if (!finding.has_operation()) return;
+  const std::pair key(finding.side(), finding.operation());
+  if (names_.contains(key)) return finding.set_reproducer(names_[key]);
+  const auto cut = excerpts_.extract(key);
+  if (cut && names_.size() < kMostFiles && cut.mapped().manifest().plan().bytes() <= bytes_left_)
+    Keep(side, cut.mapped().manifest(), cut.mapped().bytes(), finding);
 }
 
 void Reproducers::SaveSeeded(const RunningSide& side, v1::Finding& finding) {

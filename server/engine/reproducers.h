@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -24,9 +25,13 @@ class Reproducers {
   // `job` and `sink` must outlive it. With a null sink it saves nothing.
   Reproducers(const Job& job, const ReproducerSink& sink) : job_(job), sink_(sink) {}
 
-  // While the recordings still hold the finding's step. The values come from the side `source`. If
-  // this works, the finding gets the file's name; a finding is never lost over its reproducer.
-  void Save(const RunningSide& side, int source, RunningJudge& judge, v1::Finding& finding);
+  // Copies the finding's operation while the recordings still hold its window. The values come from
+  // the side `source`, which is by default the finding's own.
+  void CutOut(RunningJudge& judge, const v1::Finding& finding, std::optional<int> source = {});
+  // Saves what was cut out for it in this step. If this works, the finding gets the file's name; a
+  // finding is never lost over its reproducer.
+  void Save(const RunningSide& side, v1::Finding& finding);
+  void EndStep() { excerpts_.clear(); }
 
   // For a finding that has no recording. Only a request's own operation can be saved without one.
   void SaveSeeded(const RunningSide& side, v1::Finding& finding);
@@ -39,6 +44,7 @@ class Reproducers {
   const ReproducerSink& sink_;
   // By side and operation: one that fails in each step is saved once.
   std::map<std::pair<int, int>, std::string> names_;
+  std::map<std::pair<int, int>, wire::Excerpt> excerpts_;
   int64_t bytes_left_ = kMostBytes;
 };
 

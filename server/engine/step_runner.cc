@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 #include <numeric>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -11,13 +12,52 @@
 #include "server/engine/sides/same_work.h"
 
 namespace zooparity {
+namespace {
+
+template <typename Message, typename Predicate>
+void EraseIf(google::protobuf::RepeatedPtrField<Message>& messages, const Predicate& predicate) {
+  messages.erase(std::remove_if(messages.begin(), messages.end(), predicate), messages.end());
+}
+
+template <typename Message, typename Key>
+void SortBy(google::protobuf::RepeatedPtrField<Message>& messages, const Key& key) {
+  std::stable_sort(messages.pointer_begin(), messages.pointer_end(),
+                   [&](const Message* a, const Message* b) { return key(*a) < key(*b); });
+}
+
+// Makes the judgements of several rounds into what one round would have given: side after side, and
+// only the findings of a side that did not get through.
+void ArrangeAsOneRound(const Program& baseline, wire::Judgement& judgement) {
+  const std::set<int> completed(judgement.completed().begin(), judgement.completed().end());
+  const auto side_of = [](const auto& message) { return message.side(); };
+  const auto is_partial = [&](const auto& message) { return !completed.contains(message.side()); };
+  EraseIf(*judgement.mutable_audits(), is_partial);
+  EraseIf(*judgement.mutable_observations(), is_partial);
+  EraseIf(*judgement.mutable_divergences(), is_partial);
+  if (!completed.contains(0)) judgement.clear_divergences();
+  SortBy(*judgement.mutable_findings(), side_of);
+  SortBy(*judgement.mutable_audits(), side_of);
+  SortBy(*judgement.mutable_observations(), side_of);
+
+  std::map<TensorKey, size_t> ranks;
+  for (const Operation& operation : baseline.operations()) {
+    for (const TensorId id : operation.outputs())
+      ranks.emplace(KeyOf(baseline.tensors(id)), ranks.size());
+  }
+  SortBy(*judgement.mutable_divergences(), [&](const v1::Divergence& each) {
+    return std::pair(each.side(), ranks.at({each.layer(), each.phase(), each.tensor()}));
+  });
+}
+
+}  // namespace
 
 absl::StatusOr<StepRunner::Outcome> StepRunner::Run(const wire::JudgeRequest::Judge& asked,
                                                     const std::function<void()>& while_judging) {
   Outcome outcome;
   std::vector<int> running(sides_.size());
   std::iota(running.begin(), running.end(), 0);
-  while (!running.empty() && outcome.judging.ok()) {
+  int rounds = 0;
+  for (; !running.empty() && outcome.judging.ok(); ++rounds) {
     wire::JudgeRequest request;
     wire::JudgeRequest::Judge& round = *request.mutable_judge() = asked;
     for (const auto& [index, ran] : RunSides(std::exchange(running, {}), asked)) {
@@ -32,6 +72,7 @@ absl::StatusOr<StepRunner::Outcome> StepRunner::Run(const wire::JudgeRequest::Ju
     if (running.empty()) while_judging();
     RETURN_IF_ERROR(JudgeRound(request, outcome));
   }
+  if (rounds > 1) ArrangeAsOneRound(sides_[0]->manifest().program(), outcome.judgement);
   return outcome;
 }
 
@@ -88,6 +129,7 @@ absl::Status StepRunner::JudgeRound(const wire::JudgeRequest& request, Outcome& 
   if (judgement.gpu_seconds() > 0) stopwatch_.Book("judge: on the GPU", judgement.gpu_seconds());
   stopwatch_.Lap("judge: the rest",
                  {judgement.core_seconds().begin(), judgement.core_seconds().end()});
+  for (const v1::Finding& finding : judgement.findings()) reproducers_.CutOut(judge_, finding);
   // A step of one round, which has thousands of audits, is not copied.
   if (outcome.judgement.ByteSizeLong() == 0) {
     outcome.judgement = std::move(judgement);

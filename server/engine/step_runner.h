@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "server/engine/reproducers.h"
 #include "server/engine/sides/running_judge.h"
 #include "server/engine/sides/side.h"
 #include "server/engine/stopwatch.h"
@@ -30,9 +31,14 @@ class StepRunner {
   };
 
   // All the arguments must outlive it.
-  StepRunner(const Job& job, const Sides& sides, RunningJudge& judge, const Announce& announce,
-             Stopwatch& stopwatch)
-      : job_(job), sides_(sides), judge_(judge), announce_(announce), stopwatch_(stopwatch) {}
+  StepRunner(const Job& job, const Sides& sides, RunningJudge& judge, Reproducers& reproducers,
+             const Announce& announce, Stopwatch& stopwatch)
+      : job_(job),
+        sides_(sides),
+        judge_(judge),
+        reproducers_(reproducers),
+        announce_(announce),
+        stopwatch_(stopwatch) {}
 
   // `asked` lacks only its windows. `while_judging` is called before the last round is judged. The
   // only error is the refusal of a side's damaged data, whatever the other sides hold.
@@ -49,6 +55,7 @@ class StepRunner {
   const Job& job_;
   const Sides& sides_;
   RunningJudge& judge_;
+  Reproducers& reproducers_;
   const Announce& announce_;
   Stopwatch& stopwatch_;
 };

@@ -59,14 +59,14 @@ def zooparity(*arguments, env=None, cwd=None):
 
 
 def compare_arguments(sides=CPU_SIDES, **flags):
-    """Those of a small comparison. A flag set to None is left out; True takes no value."""
+    """Those of a small comparison. None leaves a flag out, True has no value, a list repeats it."""
     arguments = ["compare"]
     for side in sides:
         arguments += ["--backend", side]
     for name, value in {**SMALL, **flags}.items():
-        if value is not None:
+        for each in value if isinstance(value, list) else [] if value is None else [value]:
             arguments.append("--" + name.replace("_", "-"))
-            arguments += [] if value is True else [str(value)]
+            arguments += [] if each is True else [str(each)]
     return arguments
 
 

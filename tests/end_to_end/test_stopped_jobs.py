@@ -1,6 +1,7 @@
 """A job that is refused or stopped loses no file and no finding, and leaves no pass."""
 
 import json
+import re
 import signal
 import stat
 import subprocess
@@ -65,10 +66,8 @@ def test_a_stopped_suite_publishes_its_fault_and_ends_the_passes_that_it_did_not
     write(", repeat: 10000, inject: 'scaled-output:side=0'")
     with subprocess.Popen(["zooparity", *command]) as job, Client(server.address) as client:
         run_id = server.await_run("running")
-        eventually(
-            lambda: client.run(run_id).progress.activity[:5] not in ("run 1", "")
-            and " of 10000" in client.run(run_id).progress.activity
-        )
+        after_first_run = re.compile(r"run (?!1 )\d+ of 10000")
+        eventually(lambda: after_first_run.match(client.run(run_id).progress.activity))
         job.terminate()
     assert job.returncode == -signal.SIGTERM
     assert 'failures="1" errors="1"' in Path("out.xml").read_text()

@@ -61,6 +61,9 @@ def logged_in(browser, server, **options):
         requests = []
         user.page.on("request", lambda request: requests.append(request.url))
         user.page.on("console", note)
+        # Playwright begins to catch the dialogue only some time after the first listener is added,
+        # and a key that is pressed at once could open it before then.
+        user.page.on("filechooser", lambda _: None)
         user.page.on("pageerror", lambda error: problems.append(error.stack))
         user.page.goto(server.link or user.origin)
         yield user

@@ -244,6 +244,31 @@ def test_without_its_hooks_a_graph_is_judged_as_a_whole(device):
     assert "judged as a whole" in str(report)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "torch._dynamo.convert_frame.CatchErrorsWrapper = None",
+        "torch.fx.Graph.__deepcopy__ = None",
+    ],
+)
+def test_a_release_that_breaks_the_hook_in_dynamo_breaks_no_code_and_gives_no_pass(change):
+    program = f"""
+import torch, torch._dynamo, zooparity.torch
+kept = torch._dynamo.convert_frame.CatchErrorsWrapper
+{change}
+with zooparity.torch.audit() as eager:
+    torch.ones(3).exp()
+torch._dynamo.convert_frame.CatchErrorsWrapper = kept
+with zooparity.torch.audit() as compiled:
+    y = torch.compile(lambda x: x + 1, backend="eager")(torch.ones(3))
+assert y.tolist() == [2, 2, 2]
+print(eager.report.headline.word, compiled.report.headline.word, compiled.report.reason, sep="|")
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert run.stdout.startswith("pass|no verdict|"), run.stderr
+    assert "cannot follow torch.compile" in run.stdout
+
+
 @pytest.mark.usefixtures("cuda")
 def test_cuda_graphs_are_judged_as_a_whole():
     model = nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, 2))

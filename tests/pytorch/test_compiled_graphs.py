@@ -454,6 +454,17 @@ PROGRAMS = {
 }
 
 
+def keeps_its_mask(backend, device):
+    """In PyTorch 2.16 the backend `eager` draws another one for the backward pass."""
+    if backend != "eager":
+        return True
+    x = torch.ones(99, device=device, requires_grad=True)
+    y = torch.compile(PROGRAMS["a checkpoint"], backend=backend)(x)
+    y.sum().backward()
+    torch.compiler.reset()
+    return torch.equal(y == 0, x.grad == 0)
+
+
 @pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"])
 def test_healthy_programs_pass(device, backend, monkeypatch):
     if backend == "aot_eager":
@@ -461,9 +472,10 @@ def test_healthy_programs_pass(device, backend, monkeypatch):
         differs = memory._differs
         monkeypatch.setattr(memory, "_differs", lambda *pair: torch.as_tensor(differs(*pair)))
     for name, program in PROGRAMS.items():
+        is_healthy = name != "a checkpoint" or keeps_its_mask(backend, device)
         x = torch.randn(5, 6, device=device, requires_grad=True)
         report = audited(torch.compile(program, backend=backend), x)
-        assert report.verdict == api.VERDICT_PASS, (name, str(report))
+        assert (report.verdict == api.VERDICT_PASS) == is_healthy, (name, str(report))
         assert report.sides[0].compiled
 
 

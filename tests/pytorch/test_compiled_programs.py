@@ -6,6 +6,7 @@ from generated_kernels import forget_kernels
 from torch.nn import functional
 from zooparity.testing import assert_parity
 from zooparity.torch import audit
+from zooparity.v1.report_pb2 import VERDICT_FAIL, VERDICT_PASS
 
 
 @pytest.fixture(autouse=True)
@@ -60,4 +61,11 @@ def has_an_operand_with_gaps(x, y):
 def test_backward(device):
     torch.manual_seed(0)
     x, y = (torch.randn(*shape, device=device, requires_grad=True) for shape in [(4, 9), (9, 3)])
-    assert_passes([finds_its_minimum_again, has_an_operand_with_gaps], x, y)
+    assert_passes([has_an_operand_with_gaps], x, y)
+
+    x.grad = None
+    with audit() as result:
+        torch.compile(finds_its_minimum_again)(x, y).sum().backward()
+    # In PyTorch 2.16, one of two forms of atan2 finds no minimum, and that row gets no gradient.
+    is_healthy = bool(x.grad[:2].any(1).all())
+    assert result.report.verdict == (VERDICT_PASS if is_healthy else VERDICT_FAIL)

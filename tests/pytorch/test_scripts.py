@@ -166,3 +166,55 @@ def test_a_script_whose_whole_step_is_compiled(mode):
     python(*AUDITED, "--skip=1", "--json=report.json", "compiling.py", "audited", mode)
     assert_same_bits("plain", "audited")
     assert len(report()["sides"][0]["compiled"]) == 1 + (mode == "train")
+
+
+def test_a_sample_passes_says_so_and_changes_no_weight(device):
+    python(TRAIN, "plain", DEVICE=device)
+    flags = "--skip=1", "--every=2", "--json=report.json"
+    output = python(*AUDITED, *flags, TRAIN, "audited", DEVICE=device)
+    assert_same_bits("plain", "audited")
+    assert "PASS: only step 1 of the run, a sample of one in 2: all " in output
+    assert "PASS for a sample of 2 steps, one in 2: no other was audited" in output
+    assert report()["headline"]["reason"].startswith("only step 3 of the run")
+    assert report()["sides"][0]["sample"] == {"step": "3", "every": "2"}
+
+
+def test_a_sample_ends_at_its_first_fault_and_the_script_goes_on():
+    flags = "--every=1", "--json=report.json", "--reproducers=found"
+    output = python(*AUDITED, *flags, TRAIN, "weights", "wrong", code=1)
+    assert "FAIL for a sample of 3 steps, one in 1: only step 2 of the run" in output
+    assert "step 3: " in output
+    assert Path("found", report()["findings"][0]["reproducer"]).exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "accident", "reason"),
+    [
+        (["--every=3", "--steps=3"], "", "--skip 0 --every 3 --steps 3 needs 7"),
+        (["--every=3", "--skip=9"], "", "--skip 9 --every 3 needs 10"),
+        (["--every=1"], "raises", "the script raised ValueError"),
+    ],
+)
+def test_a_sample_that_is_cut_short_leaves_no_pass(flags, accident, reason):
+    python(*AUDITED, *flags, "--json=report.json", TRAIN, "weights", accident, code=3)
+    assert report()["verdict"] == "VERDICT_INCONCLUSIVE"
+    assert reason in report()["reason"]
+
+
+@pytest.mark.parametrize(("last_factor", "code", "step"), [(1, 3, 1), (1.01, 1, 3)])
+def test_a_later_pass_hides_no_sample_without_a_verdict_and_a_fault_does(last_factor, code, step):
+    Path("infer.py").write_text(f"""
+import threading, torch
+model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Tanh())
+library = torch.library.Library("aten", "IMPL")
+for step in range(4):
+    if step == 3:
+        library.impl("tanh", lambda x: {last_factor} * x.sinh() / x.cosh(), "CPU")
+    model(torch.ones(3))
+    if step == 1:
+        (thread := threading.Thread(target=torch.ones(3).exp)).start()
+        thread.join()
+""")
+    python(*AUDITED, "--every=1", "--json=report.json", "--html=page.html", "infer.py", code=code)
+    assert report()["sides"][0]["sample"]["step"] == str(step)
+    assert report()["run_id"] in Path("page.html").read_text()

@@ -20,7 +20,8 @@ absl::StatusOr<std::unique_ptr<ReferenceRun>> ReferenceRun::Start(Job job) {
 
 absl::Status ReferenceRun::Step(int step) {
   RETURN_IF_ERROR(inputs_->Make(job_.request.seed(), step));
-  return executor_->RunStep(step).status();
+  RETURN_IF_ERROR(executor_->BeginStep(step));
+  return executor_->RunWindow(0, job_.sides[0].program.operations_size()).status();
 }
 
 }  // namespace zooparity

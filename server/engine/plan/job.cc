@@ -17,6 +17,7 @@
 #include "server/engine/plan/explanation.h"
 #include "server/engine/plan/replay.h"
 #include "server/engine/plan/traces.h"
+#include "server/engine/plan/windows.h"
 #include "server/engine/request/request.h"
 
 namespace zooparity {
@@ -63,6 +64,7 @@ absl::StatusOr<Job> Complete(Job job) {
   RETURN_IF_ERROR(PlantFaults(job));
   RETURN_IF_ERROR(CheckReportSize(job));
   RETURN_IF_ERROR(PlanArtifacts(job));
+  RETURN_IF_ERROR(PlanWindows(job));
   return job;
 }
 

@@ -29,6 +29,8 @@ struct Job {
     std::map<TensorId, Layout> layouts;
     // It takes the backend's usual layouts in place of `layouts`.
     bool own_layouts = false;
+    // Without segments, each step is one window.
+    Schedule schedule;
 
     // The server makes its weights and batches.
     bool takes_inputs = true;

@@ -8,7 +8,7 @@
 
 namespace zooparity {
 
-// Of one side's tensors. A double, since an absurd request overflows an integer.
+// Of all the tensors of one step. A double, since an absurd request overflows an integer.
 double RecordingBytes(const Program& program);
 
 // Of the sides, the inputs and the judge.

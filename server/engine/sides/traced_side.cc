@@ -120,6 +120,7 @@ v1::Side TracedSide::Describe() const {
                               graph.mutable_compiler(), graph.mutable_judged_whole_because()})
       *text = Printable(*text);
   }
+  if (stated.has_sample()) *side.mutable_sample() = stated.sample();
   side.mutable_step_seconds()->Assign(step_seconds_.begin(), step_seconds_.end());
   return side;
 }

@@ -13,6 +13,7 @@
 #include "core/base/status_macros.h"
 #include "core/recording/faults.h"
 #include "core/recording/naming.h"
+#include "core/recording/schedule.h"
 #include "server/engine/plan/memory.h"
 #include "server/engine/plan/traces.h"
 
@@ -100,6 +101,7 @@ absl::Status WorkerSide::Prepare(const Inputs& inputs) {
   prepare.set_stress(request_.stress());
   prepare.set_implementation(request_.implementation());
   prepare.set_list_offers(request_.list_offers());
+  *prepare.mutable_schedule() = side_.schedule;
   ASSIGN_OR_RETURN(const wire::Reply reply,
                    Call(request, nullptr, std::array{recording_.get(), inputs.fd()}));
   *manifest_.mutable_plan() = reply.plan();
@@ -117,19 +119,40 @@ absl::Status WorkerSide::Restart(const Inputs& inputs) {
   return absl::UnavailableError(absl::StrCat(label_, " chose other kernels after its crash"));
 }
 
+void WorkerSide::BeginStep(int step) {
+  runs_ += step == 0;
+  step_ = step;
+  const std::vector<int> ends = WindowEnds(side_.program, side_.schedule, (runs_ + step) % 2 == 0);
+  window_ends_.assign(ends.begin(), ends.end());
+  end_operation_ = 0;
+  kernel_seconds_of_step_ = 0;
+}
+
 absl::Status WorkerSide::RunWindow(int step, const OnProgress& on_progress) {
+  if (window_ends_.empty()) BeginStep(step);
+  first_operation_ = std::exchange(end_operation_, window_ends_.front());
+  window_ends_.pop_front();
   wire::WorkerRequest request;
   request.mutable_step()->set_step(step);
-  step_ = step;
+  request.mutable_step()->set_first_operation(first_operation_);
+  request.mutable_step()->set_end_operation(end_operation_);
   ASSIGN_OR_RETURN(const wire::Reply reply, Call(request, on_progress));
-  const auto& seconds = reply.kernel_times().seconds();
-  kernel_seconds_ = std::accumulate(seconds.begin(), seconds.end(), 0.0);
-  if (step == std::ssize(step_seconds_)) step_seconds_.push_back(INFINITY);
-  step_seconds_[step] = std::min(step_seconds_[step], kernel_seconds_);
-  operation_seconds_.resize(side_.program.operations_size(), INFINITY);
-  std::ranges::transform(seconds, operation_seconds_, operation_seconds_.begin(), std::ranges::min);
-  NoteWindow(side_.program.operations_size(), wire::Window::END_OF_STEP);
+  BookTimes(reply.kernel_times().seconds());
+  NoteWindow(end_operation_,
+             window_ends_.empty() ? wire::Window::END_OF_STEP : wire::Window::END_OF_WINDOW);
   return absl::OkStatus();
+}
+
+void WorkerSide::BookTimes(const google::protobuf::RepeatedField<double>& seconds) {
+  kernel_seconds_ = std::accumulate(seconds.begin(), seconds.end(), 0.0);
+  kernel_seconds_of_step_ += kernel_seconds_;
+  if (std::ssize(operation_seconds_) < end_operation_)
+    operation_seconds_.resize(end_operation_, INFINITY);
+  const auto least = operation_seconds_.begin() + first_operation_;
+  std::transform(seconds.begin(), seconds.end(), least, least, std::ranges::min);
+  if (!window_ends_.empty()) return;
+  if (step_ == std::ssize(step_seconds_)) step_seconds_.push_back(INFINITY);
+  step_seconds_[step_] = std::min(step_seconds_[step_], kernel_seconds_of_step_);
 }
 
 absl::Status WorkerSide::Deliver() {
@@ -167,7 +190,7 @@ absl::StatusOr<wire::Reply> WorkerSide::Call(const wire::WorkerRequest& request,
                                              std::span<const int> fds) {
   // A bare step does not advance the counter either.
   const Seconds allowance = HousekeepingAllowance(side_.program) +
-                            Seconds(request.has_bare_step() ? 10 * kernel_seconds_ : 0);
+                            Seconds(request.has_bare_step() ? 10 * kernel_seconds_of_step_ : 0);
   std::optional<int> position;
   Seconds arrived(0);
   const auto is_hung = [&](Seconds now) {
@@ -183,6 +206,7 @@ absl::StatusOr<wire::Reply> WorkerSide::Call(const wire::WorkerRequest& request,
 
   worker_.process.reset();
   window_.reset();
+  window_ends_.clear();
   const absl::Status& failure = reply.status();
   // An error while preparing only turns the operation down; in a step, it breaks a promise.
   const bool failed_in_step =
@@ -216,13 +240,15 @@ void WorkerSide::NoteDeath(const absl::Status& failure) {
   if (!index) return;
   finding.MergeFrom(FindingAt(manifest_, *index));
   // What it died of may lie in an earlier operation.
-  if (manifest_.plan().in_place()) NoteWindow(*index, wire::Window::END_OF_SIDE);
+  if (manifest_.plan().in_place() && *index >= first_operation_ && *index < end_operation_)
+    NoteWindow(*index, wire::Window::END_OF_SIDE);
 }
 
-void WorkerSide::NoteWindow(int operations, wire::Window::End end) {
+void WorkerSide::NoteWindow(int end_operation, wire::Window::End end) {
   wire::Window& window = window_.emplace();
   window.set_side(index_);
-  window.set_end_operation(operations);
+  window.set_first_operation(first_operation_);
+  window.set_end_operation(end_operation);
   window.set_end(end);
 }
 

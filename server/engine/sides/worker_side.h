@@ -1,6 +1,7 @@
 #ifndef ZOOPARITY_SERVER_ENGINE_SIDES_WORKER_SIDE_H_
 #define ZOOPARITY_SERVER_ENGINE_SIDES_WORKER_SIDE_H_
 
+#include <deque>
 #include <functional>
 #include <optional>
 #include <stop_token>
@@ -11,7 +12,7 @@
 
 namespace zooparity {
 
-// A side that runs now, in a worker that writes to a shared recording. Each step is one window.
+// A side that runs now, in a worker that writes to a shared recording.
 class WorkerSide final : public RunningSide {
  public:
   // `index` may be a witness's. `job` and `pool` must outlive it.
@@ -58,7 +59,9 @@ class WorkerSide final : public RunningSide {
   // The operation that the worker is in, if any.
   std::optional<int> Position() const;
   void NoteDeath(const absl::Status& failure);
-  void NoteWindow(int operations, wire::Window::End end);
+  void BeginStep(int step);
+  void BookTimes(const google::protobuf::RepeatedField<double>& seconds);
+  void NoteWindow(int end_operation, wire::Window::End end);
 
   const Job::Side& side_;
   const int index_;
@@ -75,9 +78,17 @@ class WorkerSide final : public RunningSide {
   Manifest manifest_;
   WarmProcess worker_;
   wire::Environment environment_;
+  int runs_ = 0;
   int step_ = 0;
+  // Of the step's windows that are still to run.
+  std::deque<int> window_ends_;
+  // The first operation of the latest window, and the one after it.
+  int first_operation_ = 0;
+  int end_operation_ = 0;
   std::optional<wire::Window> window_;
+  // Of the kernels in the latest window, and in its step so far.
   double kernel_seconds_ = 0;
+  double kernel_seconds_of_step_ = 0;
   // The least so far, by step and by operation.
   std::vector<double> step_seconds_;
   std::vector<double> operation_seconds_;

@@ -98,7 +98,9 @@ std::string WhatPassed(const v1::Report& report) {
                     " judged by a witness");
   }
   if (const int64_t trivial = std::ranges::count_if(audits, &v1::Audit::trivial); trivial > 0) {
-    absl::StrAppend(&text, "; ", trivial, " are zero, and so test little");
+    absl::StrAppend(
+        &text, "; ", trivial,
+        trivial == 1 ? " is zero, and so tests little" : " are zero, and so test little");
   }
   text += WhatIsRuledOut(report);
   // Only a comparison of our own sides has a mode.
@@ -109,9 +111,16 @@ std::string WhatPassed(const v1::Report& report) {
   return text;
 }
 
+std::string WhatWasSampled(const v1::Report& report) {
+  const auto sampled = std::ranges::find_if(report.sides(), &v1::Side::has_sample);
+  if (sampled == report.sides().end()) return "";
+  return absl::StrCat("only step ", sampled->sample().step(), " of the run, a sample of one in ",
+                      sampled->sample().every(), ": ");
+}
+
 void Conclude(v1::Verdict verdict, absl::string_view reason, v1::Report& report) {
   report.set_verdict(verdict);
-  report.set_reason(Printable(reason));
+  report.set_reason(Printable(absl::StrCat(WhatWasSampled(report), reason)));
 }
 
 }  // namespace

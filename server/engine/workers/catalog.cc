@@ -110,6 +110,7 @@ absl::StatusOr<SideSpec> Catalog::ParseSide(const std::string& text) {
   side.broken = description.status();
   if (description.ok()) {
     side.type = description->type();
+    side.uses_gpu = description->uses_gpu();
     ASSIGN_OR_RETURN(side.options, ResolveOptions(given, description->options()));
     if (given.values.contains(kLibraryKey) && given.values.at(kLibraryKey) != "default") {
       ASSIGN_OR_RETURN(side.library, Library::Find(given.values.at(kLibraryKey),

@@ -17,6 +17,9 @@ namespace zooparity {
 
 // A side of a request, checked against what its backend offers.
 struct SideSpec {
+  // Its kernels work on copies of the recording's buffers, each of which ends at a trap.
+  bool is_strict() const { return options.contains("strict") && options.at("strict") == "on"; }
+
   // As the request gave it.
   std::string text;
   std::string backend;
@@ -28,6 +31,7 @@ struct SideSpec {
   bool identifies_library = false;
   // Why the worker could not even describe itself. That is no bad request: the run will report it.
   absl::Status broken;
+  bool uses_gpu = false;
 };
 
 // The value of each of a backend's options: the one that is given, or else its default.

@@ -10,10 +10,12 @@ from pathlib import Path
 from zooparity._errors import BadRequestError, Error, reading
 from zooparity._text import printable
 from zooparity.torch._live.options import Options, labels_of
-from zooparity.torch._live.script import BAD_INPUT, NO_VERDICT, ScriptAudit
+from zooparity.torch._live.samples import Samples
+from zooparity.torch._live.script import BAD_INPUT, ENDLESS, NO_VERDICT, ScriptAudit
 from zooparity.torch._scratch import scratch_folder
 
 _MOST_STEPS = 10_000
+_LONGEST_INTERVAL = 10**9
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -26,7 +28,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--skip", type=int, default=0, metavar="N", help="steps to run first, unrecorded [0]")
-    add("--steps", type=int, default=1, metavar="N", help="steps to audit [1]")
+    add("--steps", type=int, metavar="N", help="steps to audit [1; with --every, no limit]")
+    add("--every", type=int, metavar="N", help="audit one step in N, until one of them fails")
     add("--stop", action="store_true", help="end the script after the last audited step")
     add("--json", metavar="FILE", help="write the report there; - is standard output")
     add("--html", metavar="FILE", help="write the report's page there")
@@ -42,11 +45,20 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _options_of(flags: argparse.Namespace) -> Options:
+def _chosen_steps(flags: argparse.Namespace) -> range:
     if flags.skip < 0:
         raise BadRequestError(f"--skip must be 0 or more, not {flags.skip}")
-    if not 1 <= flags.steps <= _MOST_STEPS:
+    if flags.steps is not None and not 1 <= flags.steps <= _MOST_STEPS:
         raise BadRequestError(f"--steps must be from 1 to {_MOST_STEPS}, not {flags.steps}")
+    if flags.every is None:
+        return range(flags.skip, flags.skip + (flags.steps or 1))
+    if not 1 <= flags.every <= _LONGEST_INTERVAL:
+        raise BadRequestError(f"--every must be from 1 to {_LONGEST_INTERVAL}, not {flags.every}")
+    end = flags.skip + flags.steps * flags.every if flags.steps else ENDLESS
+    return range(flags.skip, end, flags.every)
+
+
+def _options_of(flags: argparse.Namespace) -> Options:
     script = flags.command[0]
     if not flags.is_module:
         with reading(script):
@@ -76,10 +88,11 @@ def main() -> int:
     if not flags.command:
         parser.error("name the script to run")
     try:
-        options, chosen = _options_of(flags), range(flags.skip, flags.skip + flags.steps)
+        chosen, options = _chosen_steps(flags), _options_of(flags)
+        samples = None if flags.every is None else Samples(options)
         with scratch_folder() as scratch:
             audit = ScriptAudit(
-                flags.command, flags.is_module, chosen, flags.stop, options, scratch
+                flags.command, flags.is_module, chosen, flags.stop, options, scratch, samples
             )
             return audit.run()
     except Error as error:

@@ -10,7 +10,7 @@ from math import log2, prod
 from typing import Any
 
 from zooparity.torch._capture.events import FOREIGN, Event
-from zooparity.torch._capture.memory import Operand, Unrecorded
+from zooparity.torch._capture.versions import Operand, Unrecorded
 
 Shape = tuple[int, ...]
 

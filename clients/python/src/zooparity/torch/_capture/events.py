@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from zooparity.torch._capture.memory import Operand, Version
 from zooparity.torch._capture.modules import ModuleCall
 from zooparity.torch._capture.operators import Operator
+from zooparity.torch._capture.versions import Operand, Version
 
 # Memory that was written out of the recorder's sight: by an extension, by NumPy, on another thread.
 FOREIGN = "foreign_code"

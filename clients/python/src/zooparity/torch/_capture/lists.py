@@ -12,8 +12,8 @@ from typing import Any
 import torch
 
 from zooparity.torch._capture.events import Event
-from zooparity.torch._capture.memory import Operand, Unrecorded
 from zooparity.torch._capture.operators import operator_of
+from zooparity.torch._capture.versions import Operand, Unrecorded
 
 _FOREACH = "_foreach_"
 _FUSED = {"_fused_adam", "_fused_adamw", "_fused_sgd", "_fused_adagrad"}

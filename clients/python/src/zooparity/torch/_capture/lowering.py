@@ -10,7 +10,7 @@ import torch
 
 import zooparity.torch._rules  # noqa: F401
 from zooparity.torch._capture.events import Event, flattened, map_leaves, operands_in
-from zooparity.torch._capture.memory import NARROW_NAMES, Operand, Unrecorded
+from zooparity.torch._capture.versions import NARROW_NAMES, Operand, Unrecorded
 from zooparity.torch._rules.base import (
     EXACT_RULES,
     RULES,

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from zooparity.torch._capture.events import Event, Node, flattened
-from zooparity.torch._capture.memory import Operand
 from zooparity.torch._capture.modules import ModuleCall
+from zooparity.torch._capture.versions import Operand
 
 # Their backward pass is autograd's own, run again or passed through; or that of a random draw.
 _NO_FORMULA = {"CheckpointFunction", "BackwardHookFunction", "_Dirichlet"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from zooparity.torch._capture.events import Event, operands_in
-from zooparity.torch._capture.memory import Version
+from zooparity.torch._capture.versions import Version
 from zooparity.trace import Phase
 
 

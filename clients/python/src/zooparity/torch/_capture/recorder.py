@@ -27,16 +27,7 @@ from zooparity.torch._capture.events import (
     operands_in,
 )
 from zooparity.torch._capture.higher_order import plain_form
-from zooparity.torch._capture.memory import (
-    Allot,
-    Memory,
-    Operand,
-    Unrecorded,
-    Version,
-    is_recordable,
-    operand_of,
-    overlaps,
-)
+from zooparity.torch._capture.memory import Allot, Memory, is_recordable, overlaps
 from zooparity.torch._capture.modules import (
     ROOT,
     CallStack,
@@ -58,8 +49,9 @@ from zooparity.torch._capture.progress import Place
 from zooparity.torch._capture.shared_memory import SharedMemory
 from zooparity.torch._capture.sources import Sources, fills_a_constant
 from zooparity.torch._capture.updates import Updates
+from zooparity.torch._capture.versions import Operand, Unrecorded, Version, operand_of
 from zooparity.torch._case import Case, is_real_number, tensors_in
-from zooparity.torch._compiled import dynamo
+from zooparity.torch._compiled import draws, dynamo
 from zooparity.torch._compiled.capture import CompiledCode
 from zooparity.torch._compiled.eager import record_program
 from zooparity.torch._function import Function
@@ -156,6 +148,9 @@ class Recorder(Interceptor):
         for call in graphs:
             self._of_programs.append(Recorder(Case.empty(), lambda _: None))
             record_program(call, self._of_programs[-1])
+        if reason := dynamo.why_unobserved():
+            unseen = Node("compiled_graph", ModuleCall(ROOT), "", True, [], unseen_because=reason)
+            self.nodes.finished.append(unseen)
         results = StepResults(first_loss, logits, self._gradients, self.nodes.finished, graphs)
         # What a module has cached is a constant in the next step.
         origins.note_storages(self.memory.storages())
@@ -194,6 +189,10 @@ class Recorder(Interceptor):
         if operator.is_composite and all(map(is_recordable, tensors_in((args, kwargs)))):
             with self:
                 return function._op_dk(_COMPOSITE, *args, **kwargs)
+        if operator.name in draws.SEEDS:
+            # Its kernel is this function of Python's, which calls `randint`.
+            with self:
+                return function.impl_aten(*args, **kwargs)
         # A subclass must not see the recorder's own calls.
         with torch._C.DisableTorchFunctionSubclass(), with_lazy_views():
             return self._record(function, operator, args, kwargs)
@@ -226,8 +225,10 @@ class Recorder(Interceptor):
         for each in scratch:
             self.memory.copy(each, given_as=(event.scope.layer, "scratch"))
         for each in filter(is_recordable, operator.unwritten(arguments, event.graph is not None)):
-            if (version := self.memory.find(each)) and version.copy is None:
+            if (version := self.memory.find(each)) and not version.is_written:
                 self.memory.copy(each, given_as=(event.scope.layer, "unwritten"))
+        for each in filter(is_recordable, tensors_in(inputs) if "strided" in name else ()):
+            self.memory.keep_whole(each)
         if operator.draws(arguments) and not operator.only_draws:
             event.generator = _generator_of(inputs)
         # An operator that has a rule leaves its other inputs alone. Reading those afterwards also
@@ -268,7 +269,7 @@ class Recorder(Interceptor):
         for part in lists.split(event):
             self.append(part)
         for result in operands_in(event.results):
-            result.version.is_blank = name in RULES and RULES[name].family == "fill"
+            result.version.is_blank |= name in RULES and RULES[name].family == "fill"
             if name == "_to_copy":
                 self._casts[result.version] = event
         if name not in RULES:
@@ -319,21 +320,17 @@ class Recorder(Interceptor):
             # Like any value that Python computes, it is an input.
             if changed := self.memory.copy_if_changed(tensor):
                 version, changed.given_as = changed, (self.stack.now()[0].layer, "constant")
-            return operand_of(tensor, version)
-        if (
-            version
-            and version.copy is not None
-            and not (version.is_blank or self.stack.in_functions)
-        ):
+            return self.memory.operand(tensor, version)
+        if version and version.is_written and not (version.is_blank or self.stack.in_functions):
             return self.memory.read(tensor, version)
         self.note_foreign_writes(tensor)
         constant = self.stack.now()[0].layer, "constant"
         version = self.memory.find(tensor) or self.memory.copy(tensor, given_as=constant)
-        return operand_of(tensor, version)
+        return self.memory.operand(tensor, version)
 
     def _write(self, tensor: torch.Tensor) -> Any:
         if is_recordable(tensor):
-            return operand_of(tensor, self.memory.copy(tensor))
+            return operand_of(tensor, self.memory.write(tensor))
         # It may be another view of a storage that is known, as one of packed 4-bit floats is.
         if tensor.layout == torch.strided and type(tensor) is torch.Tensor and not tensor.is_nested:
             self.memory.forget(tensor)

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from zooparity.torch._capture.events import FOREIGN, FUNCTION, Event, map_leaves, operands_in
-from zooparity.torch._capture.memory import Operand, Version
 from zooparity.torch._capture.modules import ROOT, ModuleCall
+from zooparity.torch._capture.versions import Operand, Version
 from zooparity.torch._precision import FACTOR_UNITS, Precisions
 
 # Which of these a module runs depends on layouts and devices, and changes no value.

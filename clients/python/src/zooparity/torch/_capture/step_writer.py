@@ -21,10 +21,10 @@ from zooparity.torch._capture.events import (
     operands_in,
 )
 from zooparity.torch._capture.lowering import family_of, lower_by_rule, rules_of
-from zooparity.torch._capture.memory import NARROW_NAMES, Operand, Unrecorded, Version
 from zooparity.torch._capture.modules import ModuleCall
 from zooparity.torch._capture.phases import phases_of
 from zooparity.torch._capture.signatures import Signature, signatures_of
+from zooparity.torch._capture.versions import NARROW_NAMES, Operand, Unrecorded, Version
 from zooparity.torch._compiled.calls import GraphCall
 from zooparity.torch._compiled.kernels import buffer_of
 from zooparity.torch._compiled.lowering import Placed, witness_graph, witness_launch
@@ -221,7 +221,7 @@ class StepWriter:
         if source is None:
             return self._step.given(layer, "constant", array)
         version = source.version.settled()
-        within = version.flat(source.dtype)
+        within = source.flat()
         narrow = NARROW_NAMES.get(source.dtype) if source.is_viewed_by(array) else None
         if version in self._written:
             return self._step.view(self._written[version].tensor, array, within, narrow)
@@ -254,7 +254,7 @@ class StepWriter:
                 outputs.append(self._step.result(layer, phase, name, array))
                 continue
             version = source.version.settled()
-            within, narrow = version.flat(source.dtype), NARROW_NAMES.get(source.dtype)
+            within, narrow = source.flat(), NARROW_NAMES.get(source.dtype)
             outputs.append(tensor := self._step.result(layer, phase, name, array, within, narrow))
             self._written.setdefault(version, _Written(tensor, layer, phase, name, family))
 

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from zooparity.torch._capture.events import Event, operands_in
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.versions import Operand
 from zooparity.torch._compiled.calls import GraphCall, Key, Tape
 from zooparity.torch._witness.testimony import Testimony
 from zooparity.trace import Array

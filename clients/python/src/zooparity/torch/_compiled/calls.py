@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 
 from zooparity.torch._capture.events import Event, FusedOperation, Node, operands_in
-from zooparity.torch._capture.memory import Operand, Version
 from zooparity.torch._capture.modules import ROOT, ModuleCall
+from zooparity.torch._capture.versions import Operand, Version
 from zooparity.torch._compiled.plans import Kernel, Origin, Program
 from zooparity.torch._witness.calls import unit_of
 

@@ -13,10 +13,11 @@ import torch
 
 from zooparity.torch._capture import origins
 from zooparity.torch._capture.events import KERNEL, Event
-from zooparity.torch._capture.memory import Operand, Version, is_recordable, operand_of, storage_of
+from zooparity.torch._capture.memory import is_recordable, storage_of
 from zooparity.torch._capture.modules import ROOT, ModuleCall
 from zooparity.torch._capture.nodes import edge_of
 from zooparity.torch._capture.sources import calling_line
+from zooparity.torch._capture.versions import Operand, Version, operand_of
 from zooparity.torch._compiled.calls import Buffer, GraphCall, Key, Launch, Probe, Seed
 from zooparity.torch._compiled.plans import Kernel, Note, Origin, Program
 
@@ -256,7 +257,7 @@ class CompiledCode:
         for buffer, tensor in tensors.items():
             launch.buffers[buffer] = where = _buffer_of(tensor)
             version = recorder.memory.find(tensor)
-            is_known = version is not None and version.copy is not None
+            is_known = version is not None and version.is_written
             if buffer in needed and tensor.numel():
                 is_fresh = storage_of(tensor) in written or buffer in kernel.blank
                 if is_fresh and not is_known and not origins.is_known(tensor):

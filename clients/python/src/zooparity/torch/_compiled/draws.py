@@ -19,6 +19,9 @@ from zooparity.torch._rules.products import DROPOUT_FACTORS
 from zooparity.torch._witness.calls import Invocation, NoWitnessError
 from zooparity.trace import Array
 
+# Inductor's operators for the seeds of its kernels, which a checkpoint calls as they are.
+SEEDS = "prims::inductor_seed", "prims::inductor_seeds"
+
 
 def words(positions: Tensor) -> tuple[Array, Array]:
     return philox.words(0, positions, is_on_gpu=False)
@@ -67,7 +70,8 @@ def shared(call: Invocation) -> list[Any] | None:
 
 
 def _makes_seeds(name: str, arguments: dict[str, Any]) -> bool:
-    return name == "randint" and arguments.get("low") == torch.iinfo(torch.int64).min
+    ends = torch.iinfo(torch.int64)
+    return name == "randint" and (arguments.get("low") == ends.min or arguments["high"] == ends.max)
 
 
 def count(tape: Tape) -> int:

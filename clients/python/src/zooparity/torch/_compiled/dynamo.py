@@ -20,6 +20,7 @@ from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeVar, cast
+from unittest.mock import patch
 
 import torch
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
@@ -45,6 +46,7 @@ while_compiling: list[Callable[[], AbstractContextManager[Any]]] = []
 # Each is told of a call of a graph, and of its arguments.
 before_graphs: list[Callable[[Program, Any], None]] = []
 _on_import: list[Callable[[], object]] = []
+_hook_failures: list[str] = []
 _was_observed = threading.Event()
 _skips_backends = threading.Event()
 
@@ -104,6 +106,27 @@ def compiling() -> Iterator[None]:
 
 
 def _hook() -> None:
+    """A release of PyTorch that breaks this must not break the user's code, nor its eager audit."""
+    try:
+        _patch_dynamo()
+    except (AttributeError, KeyError) as error:
+        _hook_failures.append(_cannot_follow(error))
+
+
+def _cannot_follow(error: Exception) -> str:
+    cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+    return f"zooparity cannot follow torch.compile in PyTorch {torch.__version__} ({cause})"
+
+
+def why_unobserved() -> str:
+    """Empty unless this process may have compiled code that no recorder hears of."""
+    with suppress(AttributeError, KeyError):
+        if not sys.modules[f"{_DYNAMO}.utils"].counters["stats"]["unique_graphs"]:
+            return ""
+    return "".join(_hook_failures)
+
+
+def _patch_dynamo() -> None:
     frames = sys.modules[f"{_DYNAMO}.convert_frame"]
     graphs = sys.modules[f"{_DYNAMO}.output_graph"].OutputGraph
     convert, call_backend = frames.CatchErrorsWrapper.__call__, graphs.call_user_compiler
@@ -121,7 +144,11 @@ def _hook() -> None:
     def compile_graph(output: Any, graph: Any, inputs: Any) -> Any:
         from zooparity.torch._compiled import inductor
 
-        program = _program_of(graph, output.compiler_fn, inputs)
+        try:
+            program = _program_of(graph, output.compiler_fn, inputs)
+        except Exception as error:
+            empty = torch.fx.GraphModule({}, torch.fx.Graph())
+            program = Program(empty, [], {}, "a backend", None, False, {}, _cannot_follow(error))
         inductor.observe()
         compiled = call_backend(output, graph, inputs)
 
@@ -129,8 +156,9 @@ def _hook() -> None:
             arguments = *args, *program.state
             for notice in before_graphs:
                 notice(program, arguments)
-            if _skips_backends.is_set():
-                return program.graph(*arguments)
+            if _skips_backends.is_set() and not program.failure:
+                with plain_checkpoints():
+                    return program.graph(*arguments)
             if (recorder := listener()) is None:
                 return compiled(*args)
             return recorder.call(
@@ -321,6 +349,21 @@ def eagerly() -> Iterator[None]:
         stack.callback(_on_import.remove, enter)
         if _DYNAMO in sys.modules:
             enter()
+        yield
+
+
+@contextmanager
+def plain_checkpoints() -> Iterator[None]:
+    """Inside, a checkpoint in a captured graph is a plain call, which is all that it means.
+
+    PyTorch's own form counts on a compiler, and without one it draws anew in the backward pass.
+    """
+
+    def call(_: Any, graph: Any, /, *args: Any, **options: Any) -> Any:
+        return graph.forward(*args)
+
+    operator = type(torch.ops.higher_order.tag_activation_checkpoint)
+    with patch.object(operator, "__call__", call):
         yield
 
 

@@ -15,8 +15,8 @@ from torch import Tensor
 
 from zooparity.torch._capture import origins, patches
 from zooparity.torch._capture.events import KERNEL
-from zooparity.torch._capture.memory import Operand, Version
 from zooparity.torch._capture.modules import ModuleCall
+from zooparity.torch._capture.versions import Operand, Version
 from zooparity.torch._compiled import dynamo
 from zooparity.torch._compiled.calls import GraphCall, Key, Probe, Seed, Tape
 from zooparity.torch._kernels.registry import REGISTERED, name_of_function
@@ -28,12 +28,16 @@ if TYPE_CHECKING:
 
 def record_program(call: GraphCall, recorder: Recorder) -> None:
     """Sets `call.eager` or `call.failure`. Call it after the step, with a recorder of its own."""
+    if call.program.failure:
+        call.failure = call.program.failure
+        return
     gpus = {each[0] for each in call.traits if each and each[0].type == "cuda"}
     try:
         with ExitStack() as stack:
             for context in (patches.suspended(), dynamo.eagerly(), warnings.catch_warnings()):
                 stack.enter_context(context)
             warnings.simplefilter("ignore")
+            stack.enter_context(dynamo.plain_checkpoints())
             stack.enter_context(torch.random.fork_rng(devices=gpus))
             # The stack also undoes whatever the graph does to these modes.
             stack.enter_context(torch.inference_mode(False))
@@ -65,11 +69,11 @@ def arguments_of(call: GraphCall) -> list[Any]:
 
 def tensor_of(operand: Operand, device: Any = None, storages: Any = None) -> Tensor:
     """A copy with the operand's strides. Its default device is that of the recorder's copy."""
-    words, storages = operand.version.copy, {} if storages is None else storages
-    if words is None:
+    storages = {} if storages is None else storages
+    if not operand.version.is_written:
         return torch.zeros(operand.shape, dtype=operand.dtype, device=device)
     if operand.version not in storages:
-        storages[operand.version] = words.to(device, copy=True).untyped_storage()
+        storages[operand.version] = operand.version.whole().to(device, copy=True).untyped_storage()
     storage = storages[operand.version]
     tensor = torch.empty(0, dtype=operand.dtype, device=storage.device)
     tensor.set_(storage, operand.offset, operand.shape, operand.strides)

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from zooparity.torch._capture.events import operands_in
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.versions import Operand
 from zooparity.torch._compiled import draws
 from zooparity.torch._compiled.calls import GraphCall, Key, Tape
 from zooparity.torch._compiled.noise import FactorUnit, own_rounding, spreads

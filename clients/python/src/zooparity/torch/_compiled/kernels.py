@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from zooparity.torch._capture.events import Event, operands_in
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.versions import Operand
 from zooparity.torch._compiled.calls import Launch
 from zooparity.torch._compiled.loops import Interpreter, Value
 from zooparity.torch._compiled.regions import RegionBuilder, serialized

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from zooparity.torch._capture.events import Event
-from zooparity.torch._capture.memory import Operand
 from zooparity.torch._capture.modules import ROOT, ModuleCall
+from zooparity.torch._capture.versions import Operand
 from zooparity.torch._compiled.aliasing import wrong_aliases
 from zooparity.torch._compiled.calls import GraphCall, Key, common_layer
 from zooparity.torch._compiled.graphs import OF_REPLAY, Result, testify_to_graph

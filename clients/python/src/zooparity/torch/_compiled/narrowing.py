@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from zooparity.torch._capture.events import Event, FusedOperation, operands_in
-from zooparity.torch._capture.memory import Version
+from zooparity.torch._capture.versions import Version
 from zooparity.torch._compiled.calls import GraphCall, Key, Tape
 from zooparity.torch._compiled.replay import Replay
 from zooparity.torch._witness.calls import is_inexact, on_slow_paths

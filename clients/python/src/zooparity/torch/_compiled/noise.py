@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from zooparity.torch._capture.events import Event, flattened, operands_in
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.versions import Operand
 from zooparity.torch._compiled.calls import Key, Tape
 from zooparity.torch._compiled.replay import Replay
 from zooparity.torch._rules.base import EXACT_RULES, RULES

@@ -115,6 +115,8 @@ class Program:
     uses_cuda_graphs: bool
     # The compiler's options that differed from their defaults, by their module.
     settings: dict[str, dict[str, Any]]
+    # Why the graph could not be copied, and is empty.
+    failure: str = ""
 
     @cached_property
     def paths_by_source(self) -> dict[str, str]:

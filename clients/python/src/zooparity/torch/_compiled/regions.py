@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.versions import Operand
 from zooparity.torch._compiled import indexing
 from zooparity.torch._compiled.calls import Buffer
 from zooparity.torch._compiled.indexing import Affine

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map, tree_map_only
 
 from zooparity.torch._capture.events import FOREIGN, Event, flattened, operands_in
-from zooparity.torch._capture.memory import Operand, Unrecorded, Version
+from zooparity.torch._capture.versions import Operand, Unrecorded, Version
 from zooparity.torch._compiled import draws
 from zooparity.torch._compiled.calls import Key, Launch, Probe, Seed, Tape
 from zooparity.torch._compiled.loops import Interpreter
@@ -174,8 +174,7 @@ class Replay:
     def _base(self, result: Operand, before: Operand | None = None) -> Tensor:
         """The storage that a result is written into."""
         version, dtype = result.version.settled(), result.dtype.to_real()
-        assert version.copy is not None
-        length = version.copy.nbytes // dtype.itemsize
+        length = version.nbytes // dtype.itemsize
         _, flat = self._memory.get(_key_of(result), (None, None))
         if flat is None and before and before.version.settled() in self._inputs:
             flat = self._flat(before)
@@ -183,7 +182,7 @@ class Replay:
         return flat if is_usable else torch.zeros(length, dtype=wide_type(dtype))
 
     def _read(self, operand: Operand) -> Tensor:
-        if 0 in operand.shape or operand.version.settled().copy is None:
+        if 0 in operand.shape or not operand.version.settled().is_written:
             return torch.zeros(operand.shape, dtype=wide_type(operand.dtype))
         tensor = _view(self._flat(operand), operand)
         tensor = tensor.conj() if operand.is_conjugated else tensor

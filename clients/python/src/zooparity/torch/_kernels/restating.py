@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from zooparity.torch._capture.events import FUNCTION, Event, flattened, operands_in
-from zooparity.torch._capture.memory import Operand, Version, is_recordable, operand_of, storage_of
+from zooparity.torch._capture.memory import is_recordable, storage_of
+from zooparity.torch._capture.versions import Operand, operand_of
 from zooparity.torch._case import tensors_in
 from zooparity.torch._kernels.registry import REGISTERED, name_of_function, name_of_gradient
 from zooparity.torch._witness.calls import split_arguments
@@ -129,9 +130,7 @@ def _left_in(
         if version is None or not tensor.numel() or storage_of(tensor) in taken:
             continue
         if version is before[id(tensor)].version:
-            version = Version(
-                version.copy, previous=version, differs=False, storage=version.storage
-            )
+            version = replace(version, given_as=None, previous=version, differs=False)
         places.append(place)
         operands.append(operand_of(tensor, version))
     return places, operands

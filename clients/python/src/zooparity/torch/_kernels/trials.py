@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from zooparity._errors import BadRequestError
-from zooparity.torch._capture.memory import NARROW_NAMES
+from zooparity.torch._capture.versions import NARROW_NAMES
 from zooparity.torch._generators import seeded
 from zooparity.torch._kernels.buffers import Buffers
 from zooparity.torch._kernels.shadows import Shadows

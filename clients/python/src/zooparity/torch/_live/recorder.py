@@ -21,12 +21,13 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from zooparity.torch._capture import origins
 from zooparity.torch._capture.events import Event, StepResults, operands_in
-from zooparity.torch._capture.memory import Unrecorded, is_recordable, operand_of, storage_of
+from zooparity.torch._capture.memory import is_recordable, storage_of
 from zooparity.torch._capture.modes import without_modes
 from zooparity.torch._capture.modules import ROOT, ModuleCall
 from zooparity.torch._capture.operators import Operator
 from zooparity.torch._capture.patches import pass_on, patched
 from zooparity.torch._capture.recorder import Recorder
+from zooparity.torch._capture.versions import Unrecorded
 from zooparity.torch._case import Case, tensors_in
 from zooparity.torch._live.conditions import Conditions, ConditionsCache, side_of
 from zooparity.torch._live.layers import Layers
@@ -181,7 +182,7 @@ class LiveRecorder(Recorder):
                 changed.given_as = self.stack.now()[0].layer, "input.received"
             version = self.memory.find(tensor)
             assert version is not None
-            return operand_of(tensor, version)
+            return self.memory.operand(tensor, version)
         if storage in self._written_elsewhere or _is_for_a_collective(tensor):
             if changed := self.memory.copy_if_changed(tensor):
                 changed.given_as = self.stack.now()[0].layer, "constant"

@@ -19,11 +19,11 @@ import torch
 from zooparity._errors import BadRequestError, NoVerdictError
 from zooparity.torch._activity import activity
 from zooparity.torch._capture.events import Event, Node, StepResults, operands_in
-from zooparity.torch._capture.memory import Operand, Version
 from zooparity.torch._capture.modes import without_modes
 from zooparity.torch._capture.modules import ROOT
 from zooparity.torch._capture.patches import patched
 from zooparity.torch._capture.step_writer import StepWriter
+from zooparity.torch._capture.versions import Operand, Version
 from zooparity.torch._compiled import dynamo
 from zooparity.torch._compiled.summary import Summary
 from zooparity.torch._live.apart import apart
@@ -105,6 +105,8 @@ class Recording:
         # Those narrower than fp32 that results were rounded to, or factors may have been.
         self.narrow_formats: set[str] = set()
         self.has_started_processes = False
+        # As the message Sample.
+        self.sample: Json | None = None
         self._older_threads: list[str] = []
         self._compiled = Summary()
         self._compiles_again = dynamo.observe()
@@ -188,6 +190,7 @@ class Recording:
                     "backend": f"torch:{'+'.join(sorted(sides))}",
                     "environment": environment,
                     "compiled": self._compiled.graphs(),
+                    "sample": self.sample,
                 },
                 "model": model,
                 "seed": seed,

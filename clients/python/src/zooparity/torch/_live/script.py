@@ -8,7 +8,7 @@ import runpy
 import shutil
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.abc import MetaPathFinder
@@ -22,13 +22,19 @@ from unittest.mock import patch
 from zooparity._errors import BadRequestError, Error
 from zooparity._text import printable
 from zooparity.torch._live.options import Options, own_rank
+from zooparity.torch._live.samples import Samples
 from zooparity.torch._scratch import lack_of_room
 from zooparity.v1.report_pb2 import VERDICT_FAIL, VERDICT_PASS, Report
 
 if TYPE_CHECKING:
+    from zooparity.torch._live.recording import Recording
     from zooparity.torch._live.steps import Steps
 
 PASSED, FAILED, BAD_INPUT, NO_VERDICT = range(4)
+_CODES = {VERDICT_PASS: PASSED, VERDICT_FAIL: FAILED}
+
+# The end of the chosen steps, if they go on for as long as the script does.
+ENDLESS = sys.maxsize
 
 _NO_STEP = (
     "the script ran no step on its main thread: it called no module that has parameters, and no "
@@ -50,6 +56,8 @@ class ScriptAudit:
     stops: bool
     options: Options
     scratch: Path
+    # If set, each chosen step is judged alone.
+    samples: Samples | None
     _steps: Steps | None = field(default=None, init=False)
     _report: Report | None = field(default=None, init=False)
     _code: int = field(default=NO_VERDICT, init=False)
@@ -79,10 +87,8 @@ class ScriptAudit:
             self._steps.finish()
         elif not self._script_failure:
             _say("NO VERDICT: the script did not import PyTorch")
-        if was_reported and not self.stops and self._report:
-            first, last, headline = self.chosen[0], self.chosen[-1], self._report.headline
-            steps = f"step {first}" if first == last else f"steps {first} to {last}"
-            _say(f"{headline.word.upper()} for {steps} of the script: {headline.reason}")
+        if self._report and (self.samples or (was_reported and not self.stops)):
+            self._say_verdict(self._report)
         if self._script_failure is None or self._code == FAILED:
             return self._code
         _say(f"the script {self._script_failure}")
@@ -101,9 +107,22 @@ class ScriptAudit:
         from zooparity.torch._live.steps import Steps
 
         keeps_tensors = self.options.reproducers is not None
-        trace = self.scratch / "trace"
-        self._steps = Steps(self.chosen, trace, keeps_tensors, self._on_done, not self.stops)
+        trace, on_sample = self.scratch / "trace", self._on_sample if self.samples else None
+        self._steps = Steps(
+            self.chosen, trace, keeps_tensors, self._on_done, not self.stops, on_sample
+        )
         self._steps.install()
+
+    def _on_sample(self, recording: Recording) -> bool:
+        assert self.samples is not None
+        earlier = self.samples.decisive
+        report = self.samples.judge(recording, [])
+        # One that has no verdict would mostly repeat the first such.
+        if report.verdict == VERDICT_PASS or self.samples.decisive is earlier:
+            _say(f"{report.headline.word.upper()}: {report.headline.reason}")
+        else:
+            self._show(report)
+        return not self.samples.has_failed
 
     def _on_done(self) -> None:
         assert self._steps is not None
@@ -114,33 +133,54 @@ class ScriptAudit:
         except (Error, OSError) as error:
             _say(f"NO VERDICT: {lack_of_room(error, self.scratch.parent) or error}")
             self._code = BAD_INPUT if isinstance(error, BadRequestError) else NO_VERDICT
+            if self.samples:
+                self.samples.withdraw_pass()
         else:
-            codes = {VERDICT_PASS: PASSED, VERDICT_FAIL: FAILED}
-            self._code = codes.get(self._report.verdict, NO_VERDICT)
-            rank = own_rank()
-            summary = f"{self._report}\n" if rank is None else f"Rank {rank}:\n{self._report}\n"
-            # In one piece, since the ranks share a terminal.
-            stream = sys.stderr if self.options.json == "-" else sys.stdout
-            stream.write(summary)
-            stream.flush()
+            self._code = _CODES.get(self._report.verdict, NO_VERDICT)
         if self.stops and self._is_running:
             raise _Stop
+
+    def _show(self, report: Report) -> None:
+        rank = own_rank()
+        # In one piece, since the ranks share a terminal.
+        stream = sys.stderr if self.options.json == "-" else sys.stdout
+        stream.write(f"{report}\n" if rank is None else f"Rank {rank}:\n{report}\n")
+        stream.flush()
 
     def _judge(self, steps: Steps) -> Report:
         from zooparity.torch._live.verdicts import report_of
 
-        recording, first, count = steps.recording, self.chosen.start, len(self.chosen)
+        recording, samples = steps.recording, self.samples
+        recording.gaps += self._gaps(steps)
+        if samples is None:
+            self._show(report := report_of(recording, self.options, self._notes(steps)))
+            return report
+        if (recording.gaps or recording.steps) and not samples.has_failed:
+            if not recording.steps:
+                recording.sample = None
+            self._show(samples.judge(recording, []))
+        samples.finish()
+        assert samples.decisive is not None
+        return samples.decisive
+
+    def _gaps(self, steps: Steps) -> Iterator[str]:
+        audited = steps.recording.steps + (self.samples.judged if self.samples else 0)
         if self._script_failure:
-            recording.gaps.append(f"the script {self._script_failure}")
-        elif not steps.ended:
-            recording.gaps.append(_NO_STEP)
-        elif recording.steps < count:
-            recording.gaps.append(
-                f"the script ended after {steps.ended} step{'s' * (steps.ended != 1)}, and "
-                f"--skip {first} --steps {count} needs {self.chosen.stop}"
-            )
-        if steps.is_training and not steps.has_updated and not self._script_failure:
-            recording.gaps.append("the script trains, but no optimiser stepped in its process")
+            yield f"the script {self._script_failure}"
+            return
+        if not steps.ended:
+            yield _NO_STEP
+        elif audited < (1 if self.chosen.stop == ENDLESS else len(self.chosen)):
+            flags = f"--skip {self.chosen.start}"
+            flags += f" --every {self.chosen.step}" if self.samples else ""
+            flags += f" --steps {len(self.chosen)}" if self.chosen.stop != ENDLESS else ""
+            needed = self.chosen[0 if self.chosen.stop == ENDLESS else -1] + 1
+            yield f"the script ended after {_counted(steps.ended)}, and {flags} needs {needed}"
+        if steps.is_training and not steps.has_updated:
+            yield "the script trains, but no optimiser stepped in its process"
+
+    def _notes(self, steps: Steps) -> list[str]:
+        first = self.chosen.start
         notes = [f"Step 0 of this report is step {first} of the script."] if first else []
         if steps.ended and not steps.is_training:
             notes.append("The script uses no optimiser, so each call of its model began a step.")
@@ -149,7 +189,24 @@ class ScriptAudit:
                 f"{idle} of the script's {len(steps.optimizers)} optimisers made no update in "
                 "these steps. Each update ends a step, so raise --steps to audit theirs."
             )
-        return report_of(recording, self.options, notes)
+        return notes
+
+    def _say_verdict(self, report: Report) -> None:
+        """Again at the end, since the script may have written pages after it."""
+        first, last, headline = self.chosen[0], self.chosen[-1], report.headline
+        if not self.samples:
+            steps = f"step {first}" if first == last else f"steps {first} to {last}"
+            _say(f"{headline.word.upper()} for {steps} of the script: {headline.reason}")
+            return
+        sample = f"a sample of {_counted(self.samples.judged)}, one in {self.chosen.step}"
+        reason = "no other was audited" if report.verdict == VERDICT_PASS else headline.reason
+        _say(f"{headline.word.upper()} for {sample}: {reason}")
+        if self._steps and (idle := len(self._steps.optimizers - self._steps.audited_optimizers)):
+            _say(f"{idle} of the script's optimisers made no update in the sample")
+
+
+def _counted(steps: int) -> str:
+    return f"{steps} step{'s' * (steps != 1)}"
 
 
 def _say(text: str) -> None:

@@ -25,7 +25,11 @@ from zooparity.torch._live.recording import Recording
 
 
 class Steps:
-    """`on_done` is called once the last chosen step has been written, or could not be."""
+    """`on_done` is called once the last chosen step has been written, or could not be.
+
+    With `on_sample`, each step gets a recording of its own, which that is given when the step has
+    ended. It returns whether to go on.
+    """
 
     def __init__(
         self,
@@ -34,6 +38,7 @@ class Steps:
         keeps_tensors: bool,
         on_done: Callable[[], None],
         waits_for_optimizer: bool,
+        on_sample: Callable[[Recording], bool] | None = None,
     ) -> None:
         self.chosen = chosen
         self.ended = 0
@@ -45,10 +50,10 @@ class Steps:
         self.failure: Exception | None = None
         self._new_recording = functools.partial(Recording, trace, keeps_tensors)
         self.recording = self._new_recording()
-        self._on_done = on_done
+        self._on_done, self._on_sample = on_done, on_sample
         self._waits_for_optimizer = waits_for_optimizer
         self._owner = os.getpid(), threading.get_ident()
-        self._is_done = False
+        self._is_done = self._has_had_enough = False
         self._calls = self._updates = 0
         self._model: object = None
         self._call = Module.__call__
@@ -86,6 +91,7 @@ class Steps:
             return
         # What follows an optimiser's last step is no step.
         if self.recording.recorder and not self.has_updated:
+            self._on_sample = None
             self._end()
         self.recording.abandon_step()
         self._conclude()
@@ -121,7 +127,8 @@ class Steps:
             return
         if module is self._model:
             self._end()
-            if self._has_all_steps() and not (self._waits_for_optimizer or self.optimizers):
+            may_train = self._waits_for_optimizer or self.optimizers
+            if self._has_had_enough or (self._has_all_steps() and not may_train):
                 self._conclude()
         self._model = module if self._model is None else self._model
         self._begin()
@@ -167,12 +174,14 @@ class Steps:
         return watched
 
     def _has_all_steps(self) -> bool:
-        return self.ended >= self.chosen.stop or self.failure is not None
+        return self.ended > self.chosen[-1] or self.failure is not None or self._has_had_enough
 
     def _begin(self) -> bool:
         """Returns whether a recording has begun now."""
-        if self.recording.recorder or self.failure or self.ended not in self.chosen:
+        if self.recording.recorder or self._has_all_steps() or self.ended not in self.chosen:
             return False
+        if self._on_sample:
+            self.recording.sample = {"step": self.ended, "every": self.chosen.step}
         self.recording.begin_step()
         return True
 
@@ -181,6 +190,9 @@ class Steps:
         try:
             if self.recording.recorder:
                 self.recording.end_step()
+                if self._on_sample:
+                    self._has_had_enough = not self._on_sample(self.recording)
+                    self.recording = self._new_recording()
         except (Error, OSError) as error:
             self.failure = error
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -23,9 +25,22 @@ class UnsentWarning(UserWarning):
     """The report is the local judge's, and the server does not have it."""
 
 
-def report_of(recording: Recording, options: Options, notes: list[str]) -> Report:
-    """`options` have been prepared."""
+def report_of(
+    recording: Recording,
+    options: Options,
+    notes: list[str],
+    deserves_files: Callable[[Report], bool] | None = None,
+) -> Report:
+    """`options` have been prepared. With `deserves_files`, the recording may be judged twice."""
     recording.close(options.name, torch.initial_seed(), notes)
+    if deserves_files is not None:
+        bare = replace(options, json=None, html=None, record=None, reproducers=None)
+        first = judge_locally(recording, bare) if _has_program() else send(recording, bare)
+        if not deserves_files(first):
+            if options.server is None or not _has_program():
+                recording.trace.unlink()
+                return first
+            options = bare
     if options.record is not None:
         move(recording.trace, kept := Path(options.record, trace_name(0)))
         recording.trace = kept

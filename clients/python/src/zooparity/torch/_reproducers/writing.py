@@ -15,8 +15,8 @@ import torch
 from torch.utils._pytree import tree_map
 
 from zooparity.torch._capture.events import Event, Node, flattened
-from zooparity.torch._capture.memory import Operand
 from zooparity.torch._capture.operators import operator_of
+from zooparity.torch._capture.versions import Operand
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._reproducers import operands
 from zooparity.torch._reproducers.operands import Stated, literal

@@ -13,8 +13,8 @@ import torch
 from zooparity._display import render
 from zooparity._errors import Error
 from zooparity._outputs import write_text
-from zooparity.torch._capture.memory import NARROW_NAMES
 from zooparity.torch._capture.modules import ROOT
+from zooparity.torch._capture.versions import NARROW_NAMES
 from zooparity.torch._compiled import dynamo
 from zooparity.torch._live.options import Options
 from zooparity.torch._live.recording import Recording

@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 
-from zooparity.torch._capture.memory import NARROW_NAMES, is_recordable
+from zooparity.torch._capture.memory import is_recordable
 from zooparity.torch._capture.operators import Interceptor, operator_of
 from zooparity.torch._capture.sources import Sources
+from zooparity.torch._capture.versions import NARROW_NAMES
 from zooparity.torch._case import tensors_in
 
 LARGE_CHANGE = 0.1

@@ -12,8 +12,8 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
 from zooparity.torch._capture.events import Event, flattened
-from zooparity.torch._capture.memory import Operand, Unrecorded
 from zooparity.torch._capture.operators import operator_of
+from zooparity.torch._capture.versions import Operand, Unrecorded
 
 FP32_UNIT = 2.0**-24
 # A rerun would wait for other processes, or change what they hold.

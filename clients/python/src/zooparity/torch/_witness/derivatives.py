@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from zooparity.torch._capture.events import FOREIGN, Event, Node, flattened, operands_in
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.versions import Operand
 from zooparity.torch._kernels.registry import REGISTERED
 from zooparity.torch._witness.calls import (
     FP32_UNIT,
@@ -58,9 +58,7 @@ class _Tangents:
 
     def write(self, operand: Operand, rows: Tensor | float) -> None:
         if isinstance(rows, Tensor) and not self.has(operand):
-            copy = operand.version.settled().copy
-            assert copy is not None
-            length = copy.nbytes // operand.dtype.itemsize
+            length = operand.version.nbytes // operand.dtype.itemsize
             self._flat[operand.version.storage] = torch.zeros(len(rows), length)
         if self.has(operand) and 0 in operand.strides:
             self._flat[operand.version.storage][:, _positions(operand)] = rows

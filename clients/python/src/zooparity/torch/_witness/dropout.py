@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from zooparity.torch._capture.events import Event, map_leaves
-from zooparity.torch._capture.memory import Operand, Version, operand_of
+from zooparity.torch._capture.versions import Operand, Version, operand_of
 from zooparity.torch._rules.products import ATTENTIONS, DROPOUT_FACTORS
 from zooparity.torch._rules.sequences import FORWARDS, offsets_of, visible_keys
 from zooparity.torch._witness.calls import split_arguments

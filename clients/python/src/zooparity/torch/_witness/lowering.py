@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from zooparity.torch._capture.arithmetic import arithmetic_of
 from zooparity.torch._capture.events import Event, Node, flattened, operands_in
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.versions import Operand
 from zooparity.torch._rules.base import Operation
 from zooparity.torch._witness.calls import Invocation, NoWitnessError
 from zooparity.torch._witness.derivatives import testify_to_derivative

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.versions import Operand
 from zooparity.torch._rules.base import Operation, fitted
 from zooparity.trace import Array
 

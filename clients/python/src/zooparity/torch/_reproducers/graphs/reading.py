@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from zooparity.torch._capture.memory import Operand
+from zooparity.torch._capture.versions import Operand
 from zooparity.torch._compiled.calls import GraphCall
 from zooparity.torch._compiled.eager import arguments_of, gradients_from_outside
 from zooparity.torch._reproducers.graphs import compiler
