@@ -14,11 +14,15 @@ namespace zooparity {
 // All these bits are set in a float that is not finite.
 inline constexpr uint32_t kFloatExponent = 0x7f800000;
 
+// The constants of a fingerprint's terms.
+inline constexpr uint32_t kMaskStep = 0x9e3779b1U, kFactorBits = 0x80000001U;
+inline constexpr int kFactorShift = 15;
+
 // One-to-one in `word`, so changing a single word always changes the fingerprint. Each place has
 // its own mask and factor, so exchanging words does too. Every vector unit has this multiplication.
 ZOOPARITY_HOST_DEVICE inline uint64_t FingerprintTerm(uint32_t index, uint32_t word) {
-  const uint32_t mask = (index + 1) * 0x9e3779b1U;
-  return uint64_t{word ^ mask} * ((mask ^ (mask >> 15)) | 0x80000001U);
+  const uint32_t mask = (index + 1) * kMaskStep;
+  return uint64_t{word ^ mask} * ((mask ^ (mask >> kFactorShift)) | kFactorBits);
 }
 
 // A last word is filled up with zeros. Uses all threads, unless called from a parallel region.

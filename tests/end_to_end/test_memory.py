@@ -15,11 +15,14 @@ def kilobytes(path, key):
 
 
 @pytest.mark.full_size
-def test_two_cpu_sides_of_densenet_fit_in_12_gib(tmp_path):
+@pytest.mark.parametrize(
+    ("model", "batch", "most"), [("resnet50", 8, 3.5), ("densenet121", 10, 12)]
+)
+def test_two_cpu_sides_fit_in_so_many_gib(model, batch, most, tmp_path):
     """Shared memory counts once, by the machine's total; each process adds its own."""
     shared_before = kilobytes("/proc/meminfo", "Shmem")
     report = tmp_path / "report.json"
-    client = start_compare(model="densenet121", batch=10, image_size=224, classes=1000, json=report)
+    client = start_compare(model=model, batch=batch, image_size=224, classes=1000, json=report)
     peak = 0
     while client.poll() is None:
         own = sum(
@@ -31,4 +34,4 @@ def test_two_cpu_sides_of_densenet_fit_in_12_gib(tmp_path):
     client.communicate()
     print(f"peak {peak / 2**20:.1f} GiB")
     assert json.loads(report.read_text())["verdict"] == "VERDICT_PASS"
-    assert 4 < peak / 2**20 < 12
+    assert 2 < peak / 2**20 < most

@@ -1,6 +1,7 @@
 """`with zooparity.torch.audit()`, in the process of these tests."""
 
 import copy
+import gc
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -178,3 +179,22 @@ def test_a_terminal_shows_what_long_work_is_doing(capsys, monkeypatch):
 def test_a_mistyped_device_gets_the_right_spelling(typed, meant):
     with pytest.raises(zooparity.BadRequestError, match=f"did you mean '{meant}'"):
         compare(*around(nn.ReLU()), devices=[typed])
+
+
+@pytest.mark.parametrize("with_reproducers", [False, True])
+def test_the_copies_of_a_step_are_freed_without_the_collector(with_reproducers, tmp_path):
+    def copies():
+        tensors = (each for each in gc.get_objects() if type(each) is torch.Tensor)
+        return [each for each in tensors if each.dtype == torch.int64 and each.shape == (4321,)]
+
+    x = torch.randn(2 * 4321)
+    gc.disable()
+    try:
+        with audit(reproducers=tmp_path if with_reproducers else None) as result:
+            x.sin().cos()
+            with torch._C._DisableTorchDispatch():
+                assert len(copies()) == 3
+        assert not copies()
+    finally:
+        gc.enable()
+    assert_parity(result.report)

@@ -58,6 +58,7 @@ class Memory:
         self._versions: dict[StorageWeakRef, Version] = {}
         # For each storage whose version has no whole copy: one that every write brings up to date.
         self._mirrors: dict[StorageWeakRef, torch.Tensor] = {}
+        self._with_copies: list[Version] = []
         # Those that still have a part on a GPU, for `copy_to_host`.
         self._device_copies: list[_DeviceCopy] = []
         self._device_operands: list[Operand] = []
@@ -156,6 +157,12 @@ class Memory:
         self._device_copies.clear()
         self._mirrors.clear()
 
+    def release(self) -> None:
+        """Frees the copies. They lie in reference cycles, and Python's collector ignores sizes."""
+        for version in self._with_copies:
+            version.release()
+        self._mirrors, self._device_copies, self._with_copies = {}, [], []
+
     def _enter(self, tensor: torch.Tensor, version: Version) -> Version:
         version.storage = storage_of(tensor)
         self._versions[version.storage] = version
@@ -167,6 +174,7 @@ class Memory:
 
     def _keep(self, words: torch.Tensor, dtype: torch.dtype, version: Version) -> Version:
         version.copy, version.nbytes = words, words.nbytes
+        self._with_copies.append(version)
         if not words.is_cpu:
             self._device_copies.append(_DeviceCopy(version, words, WIDENED[dtype] == dtype))
         return version

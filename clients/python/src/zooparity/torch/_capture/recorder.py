@@ -162,6 +162,11 @@ class Recorder(Interceptor):
         for each in self._of_programs:
             each.copy_to_host(lambda sizes: [np.empty(size, np.uint8) for size in sizes])
 
+    def release(self) -> None:
+        """No operand may be looked at afterwards."""
+        for each in (self, *self._of_programs):
+            each.memory.release()
+
     def layer_of(self, module: torch.nn.Module, inputs: Any) -> str | None:
         """For one that compiled code runs, and whose call is therefore not seen."""
         return self._layer_by_id.get(id(module))

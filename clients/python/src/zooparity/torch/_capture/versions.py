@@ -123,6 +123,10 @@ class Version:
         size = self.nbytes // dtype.itemsize * dtype.itemsize
         return self.whole().view(torch.uint8)[:size].view(dtype)
 
+    def release(self) -> None:
+        self.copy = None
+        self._flat.clear()
+
     def is_surely_finite(self, dtype: torch.dtype) -> bool:
         if dtype not in self._is_finite:
             self._is_finite[dtype] = bool(torch.from_numpy(self.flat(dtype)).sum().isfinite())

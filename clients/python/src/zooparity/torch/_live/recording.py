@@ -115,6 +115,7 @@ class Recording:
         self._layers = Layers()
         self._received: set[Any] = set()
         self._steps: list[_WrittenStep] = []
+        self._recorders: list[LiveRecorder] = []
         self._sides: dict[str, Conditions] = {}
         self._collectives = Counter[str]()
         self._open = ExitStack()
@@ -153,7 +154,8 @@ class Recording:
 
     def abandon_step(self) -> None:
         if self.recorder:
-            self._stop().abandon()
+            (recorder := self._stop()).abandon()
+            recorder.release()
 
     # A step may end inside a compiled function.
     @dynamo.never_trace
@@ -173,6 +175,14 @@ class Recording:
         with activity(f"writing down {len(recorder.events)} operators of step {self.steps}"):
             self._steps.append(self._write(recorder, results, seconds))
         self._note_facts(recorder)
+        self._recorders.append(recorder)
+        if not self._keeps_tensors:
+            self.release()
+
+    def release(self) -> None:
+        """Frees the tensors of the steps so far, which can then get no reproducers."""
+        while self._recorders:
+            self._recorders.pop().release()
 
     def close(self, model: str, seed: int, notes: list[str]) -> None:
         if not self.operators and not self.gaps:

@@ -39,6 +39,7 @@ def report_of(
         if not deserves_files(first):
             if options.server is None or not _has_program():
                 recording.trace.unlink()
+                recording.release()
                 return first
             options = bare
     if options.record is not None:
@@ -55,6 +56,7 @@ def report_of(
                 message = f"the report did not reach the server: {error}"
                 warnings.warn(message, UnsentWarning, stacklevel=3)
     write_files(recording, report, options)
+    recording.release()
     if options.record is None:
         # A script may go on for days.
         recording.trace.unlink()
