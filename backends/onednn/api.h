@@ -183,6 +183,74 @@ inline auto DescribeBatchNormBackward(const Desc& data, float epsilon,
 
 #endif
 
+inline dnnl::error Unimplemented(const char* what) { return {dnnl_unimplemented, what}; }
+
+#if DNNL_VERSION_MAJOR > 3 || (DNNL_VERSION_MAJOR == 3 && DNNL_VERSION_MINOR >= 4)
+
+// The worker must still start with an earlier library that lacks these.
+#pragma weak dnnl_layer_normalization_forward_primitive_desc_create_v2
+#pragma weak dnnl_layer_normalization_backward_primitive_desc_create_v2
+#pragma weak dnnl_group_normalization_forward_primitive_desc_create
+#pragma weak dnnl_group_normalization_backward_primitive_desc_create
+
+inline void RequireNorms() {
+  if (dnnl::version()->minor < 4 && dnnl::version()->major == 3)
+    throw Unimplemented("with this worker, layer and group norm need version 3.4");
+}
+
+inline auto DescribeGroupNorm(const Desc& data, int64_t groups, float epsilon,
+                              dnnl::normalization_flags flags) {
+  RequireNorms();
+  return Describe<dnnl::group_normalization_forward>(dnnl::prop_kind::forward_training, data, data,
+                                                     groups, epsilon, flags);
+}
+
+inline auto DescribeGroupNormBackward(const Desc& data, int64_t groups, float epsilon,
+                                      dnnl::normalization_flags flags) {
+  return DescribeBackward<dnnl::group_normalization_backward>(
+      DescribeGroupNorm(data, groups, epsilon, flags), dnnl::prop_kind::backward, data, data, data,
+      groups, epsilon, flags);
+}
+
+#else
+
+inline void RequireNorms() {}
+
+template <typename... Args>
+dnnl::primitive_desc DescribeGroupNorm(const Args&... /*args*/) {
+  throw Unimplemented("group norm needs version 3.4");
+}
+
+template <typename... Args>
+dnnl::primitive_desc DescribeGroupNormBackward(const Args&... args) {
+  return DescribeGroupNorm(args...);
+}
+
+#endif
+
+inline auto DescribeLayerNorm(const Desc& data, float epsilon, dnnl::normalization_flags flags) {
+  RequireNorms();
+  constexpr auto kKind = dnnl::prop_kind::forward_training;
+#if DNNL_VERSION_MAJOR >= 3
+  return Describe<dnnl::layer_normalization_forward>(kKind, data, data, epsilon, flags);
+#else
+  return Describe<dnnl::layer_normalization_forward>(kKind, data, epsilon, flags);
+#endif
+}
+
+inline auto DescribeLayerNormBackward(const Desc& data, float epsilon,
+                                      dnnl::normalization_flags flags) {
+  const auto forward = DescribeLayerNorm(data, epsilon, flags);
+  constexpr auto kKind = dnnl::prop_kind::backward;
+#if DNNL_VERSION_MAJOR >= 3
+  return DescribeBackward<dnnl::layer_normalization_backward>(forward, kKind, data, data, data,
+                                                              epsilon, flags);
+#else
+  return DescribeBackward<dnnl::layer_normalization_backward>(forward, kKind, data, data, epsilon,
+                                                              flags);
+#endif
+}
+
 // Both are along the channels.
 inline auto DescribeSoftmax(dnnl::algorithm algorithm, const Desc& data) {
   return Describe<SoftmaxForward>(dnnl::prop_kind::forward_training, algorithm, data, data, 1);

@@ -130,7 +130,7 @@ std::string Joined(const Problem& problem, const Operands& operands,
   return absl::StrJoin(names, ":");
 }
 
-std::string InFp32(const Problem& problem, Tag image_tag, const Operands& operands) {
+std::string WithoutTypes(const Problem& problem, Tag image_tag, const Operands& operands) {
   const Operation& operation = problem.operation;
   const std::string tag = TagName(Destination(operands)), dims = DimsName(Destination(operands));
   switch (operation.opcode()) {
@@ -141,6 +141,10 @@ std::string InFp32(const Problem& problem, Tag image_tag, const Operands& operan
     case BATCH_NORM_RELU_INFERENCE:
     case BATCH_NORM_RELU_BACKWARD:
       return BatchNorm(operation, operands);
+    case LAYER_NORM:
+    case LAYER_NORM_BACKWARD:
+      return absl::StrFormat("--lnorm --dir=%s --flags=CH --tag=%s %s",
+                             operation.opcode() == LAYER_NORM ? "FWD_D" : "BWD_DW", tag, dims);
     case RELU:
     case RELU_BACKWARD:
     case ACTIVATION:
@@ -230,7 +234,7 @@ std::string BenchdnnPrefix(const std::string& isa, int threads) {
 }
 
 std::string BenchdnnArguments(const Problem& problem, Tag image_tag, const Operands& operands) {
-  std::string arguments = InFp32(problem, image_tag, operands);
+  std::string arguments = WithoutTypes(problem, image_tag, operands);
   if (arguments.empty()) return arguments;
   const size_t end_of_driver = arguments.find(' ');
   return arguments.insert(end_of_driver, Types(problem, arguments.substr(0, end_of_driver)));

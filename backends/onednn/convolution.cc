@@ -56,6 +56,31 @@ void BackwardData(KernelBuilder& kernel) {
   RunBackwardData(kernel, convolution.BackwardData());
 }
 
+// The library calls it a deconvolution, and takes its own output channels as the weight's first.
+void Transposed(KernelBuilder& kernel) {
+  const Operation& operation = kernel.problem().operation;
+  const Shape &weight_shape = kernel.input_shape(1), &y_shape = kernel.output_shape(0);
+  Shape shape = Grouped(weight_shape, GroupsOf(operation));
+  Dims strides = StridesOf(shape);
+  for (Shape* axes : {&shape, &strides}) std::iter_swap(axes->end() - 4, axes->end() - 3);
+  const WindowDims window(operation, y_shape);
+  auto primitive = Describe<dnnl::deconvolution_forward>(
+      dnnl::prop_kind::forward_training, dnnl::algorithm::deconvolution_direct,
+      kernel.Tagged(kernel.input_shape(0), kernel.image_tag()), kernel.Tagged(shape, Tag::any),
+      BiasDesc(kernel, HasBias(operation), {y_shape[1]}),
+      kernel.Tagged(y_shape, kernel.image_tag()), window.strides, window.gaps, window.padding,
+      window.end_padding);
+  kernel.Choose(primitive);
+  const KernelBuilder::Memory weight =
+      kernel.Input(1, kernel.Plain(weight_shape)).ViewedAs(kernel.Strided(shape, strides));
+  std::map<int, KernelBuilder::Memory> arguments = {
+      {DNNL_ARG_SRC, kernel.Input(0, primitive.src_desc())},
+      {DNNL_ARG_WEIGHTS, kernel.Reordered(weight, primitive.weights_desc())},
+      {DNNL_ARG_DST, kernel.Output(0, primitive.dst_desc())}};
+  if (HasBias(operation)) arguments[DNNL_ARG_BIAS] = kernel.Input(2);
+  kernel.Run(primitive, arguments);
+}
+
 void BackwardWeights(KernelBuilder& kernel) {
   const Convolution convolution(kernel, kernel.input_shape(0), kernel.output_shape(0),
                                 kernel.input_shape(1), kernel.problem().output_shapes.size() > 1);
@@ -67,6 +92,7 @@ void BackwardWeights(KernelBuilder& kernel) {
 void AddConvolutions(Table& table) {
   table.Add(CONVOLUTION, Forward);
   table.Add(FUSED_CONVOLUTION, Forward);
+  table.Add(TRANSPOSED_CONVOLUTION, Transposed);
   table.Add(CONVOLUTION_BACKWARD_DATA, BackwardData);
   table.Add(CONVOLUTION_BACKWARD_WEIGHTS, BackwardWeights);
 }

@@ -99,6 +99,19 @@ void KernelBuilder::RunOnHost(std::function<void(const Kernel::Buffers&)> code) 
   stages_.push_back(std::move(code));
 }
 
+void KernelBuilder::RunInFp32(int output,
+                              const std::function<void(const Kernel::Buffers&, float*)>& code) {
+  const Shape& shape = output_shape(output);
+  const Memory result =
+      Output(output, {shape, TypeOf(problem_.output_types[output]), StridesOf(shape)});
+  const bool is_narrow = result.desc != InFp32(shape);
+  const Memory wide = is_narrow ? Scratch(InFp32(shape)) : result;
+  RunOnHost([code, wide](const Kernel::Buffers& buffers) {
+    code(buffers, static_cast<float*>(wide.address(buffers)));
+  });
+  if (is_narrow) AppendReorder(wide, result);
+}
+
 void KernelBuilder::Append(const dnnl::primitive_desc_base& primitive,
                            std::map<int, Memory> arguments) {
   if (const Desc scratchpad = primitive.scratchpad_desc(); scratchpad.get_size() > 0) {

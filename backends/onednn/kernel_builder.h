@@ -12,6 +12,9 @@
 
 namespace zooparity::onednn {
 
+// Row-major.
+inline Desc InFp32(const Shape& shape) { return {shape, TypeOf(DATA_TYPE_F32), StridesOf(shape)}; }
+
 // Puts a kernel together from a primitive and the reorders round it. Throws dnnl::error.
 class KernelBuilder {
  public:
@@ -45,6 +48,8 @@ class KernelBuilder {
   Memory Input(int index) const;
   // Reordered into scratch, unless it has the wanted layout already.
   Memory Input(int index, const Desc& wanted) { return Reordered(Input(index), wanted); }
+  // Likewise, row-major and in fp32.
+  Memory Widened(int index) { return Input(index, InFp32(input_shape(index))); }
   Memory Reordered(const Memory& memory, const Desc& wanted);
   Memory Output(int index, const Desc& desc);
   Memory Scratch(const Desc& desc);
@@ -64,6 +69,8 @@ class KernelBuilder {
   // For a kernel that does nothing else.
   void RunReorder(const Memory& from, const Memory& to);
   void RunOnHost(std::function<void(const Kernel::Buffers&)> code);
+  // The code fills an output as Widened would give it, which is then rounded to the output's type.
+  void RunInFp32(int output, const std::function<void(const Kernel::Buffers&, float*)>& code);
   // For a kernel that has no primitive, since the library has none for its job.
   void Name(const std::string& implementation) { kernel_.implementation = implementation; }
 
@@ -98,6 +105,9 @@ void AddBatchNorm(Table& table);
 void AddBroadcasts(Table& table);
 void AddConvolutions(Table& table);
 void AddDense(Table& table);
+void AddEmbeddings(Table& table);
+void AddFormulas(Table& table);
+void AddGroupNorms(Table& table);
 void AddLosses(Table& table);
 void AddLrn(Table& table);
 void AddMatrixProducts(Table& table);

@@ -104,8 +104,9 @@ class OneDnnBackend final : public Backend {
         benchdnn_(BenchdnnPrefix(options.at("isa"), threads)),
         device_(options.at("strict") == "on") {
     for (const auto add :
-         {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddDense, AddLosses, AddLrn,
-          AddMatrixProducts, AddMovements, AddPooling, AddResampling, AddSoftmax, AddSums}) {
+         {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddDense, AddEmbeddings,
+          AddFormulas, AddGroupNorms, AddLosses, AddLrn, AddMatrixProducts, AddMovements,
+          AddPooling, AddResampling, AddSoftmax, AddSums}) {
       add(table_);
     }
   }

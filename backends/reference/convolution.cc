@@ -76,6 +76,13 @@ void BackwardData(const Call& call) {
   }
 }
 
+void Transposed(const Call& call) {
+  BackwardData(call);
+  const Output& y = call.outputs[0];
+  for (int64_t c = 0; call.inputs.size() > 2 && c < y.shape.c; ++c)
+    y.shape.ForEachInChannel(c, [&](int64_t i) { y[i] += call.inputs[2][c]; });
+}
+
 void BackwardWeights(const Call& call) {
   const Input &x = call.inputs[0], &dy = call.inputs[1];
   const Output& dweight = call.outputs[0];
@@ -99,6 +106,7 @@ void AddConvolutions(Table& table) {
   table.Add(CONVOLUTION, Forward);
   table.Add(CONVOLUTION_BACKWARD_DATA, BackwardData);
   table.Add(CONVOLUTION_BACKWARD_WEIGHTS, BackwardWeights);
+  table.Add(TRANSPOSED_CONVOLUTION, Transposed);
   table.Add(DENSE, Forward);
   table.Add(DENSE_BACKWARD_DATA, BackwardData);
   table.Add(DENSE_BACKWARD_WEIGHTS, BackwardWeights);

@@ -55,9 +55,10 @@ void Run(void (*compute)(const Call&), const Problem& problem, const Kernel::Buf
 const Table& AllKernels() {
   static const Table* const table = [] {
     auto* all = new Table;
-    for (const auto add : {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddFusions,
-                           AddLosses, AddLrn, AddMatrixProducts, AddMovements, AddPooling,
-                           AddResampling, AddSoftmax, AddSums}) {
+    for (const auto add :
+         {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddEmbeddings, AddFormulas,
+          AddFusions, AddGroupNorms, AddLosses, AddLrn, AddMatrixProducts, AddMovements, AddPooling,
+          AddResampling, AddSoftmax, AddSums}) {
       add(*all);
     }
     return all;

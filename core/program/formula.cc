@@ -1,5 +1,6 @@
 #include "core/program/formula.h"
 
+#include <charconv>
 #include <map>
 #include <optional>
 
@@ -9,8 +10,6 @@
 
 namespace zooparity {
 namespace {
-
-constexpr size_t kMostWords = 256;
 
 std::optional<Word> ParseWord(absl::string_view text, int inputs) {
   using enum Word::Kind;
@@ -34,6 +33,11 @@ std::optional<Word> FindFunction(absl::string_view text) {
       {"sqrt", {kSqrt, 1}},      {"exp", {kExp, 1}},    {"log", {kLog, 1}},    {"erf", {kErf, 1}},
       {"sin", {kSin, 1}},        {"cos", {kCos, 1}},    {"where", {kWhere, 3}}};
   return functions->contains(text) ? std::optional(functions->at(text)) : std::nullopt;
+}
+
+std::string NumberWord(double number) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), number).ptr};
 }
 
 absl::StatusOr<Formula> ParseFormula(absl::string_view text, int inputs) {

@@ -27,7 +27,8 @@ class Fuser {
     for (int index = 0; index < step_.operations_size(); ++index) {
       if (is_taken_[index]) continue;
       const Opcode opcode = step_.operations(index).opcode();
-      if (opcode == CONVOLUTION) FuseConvolution(index);
+      // A convolution may also be the gradient of a transposed one.
+      if (opcode == CONVOLUTION && !step_.operations(index).has_forward()) FuseConvolution(index);
       if (opcode == BATCH_NORM_TRAINING || opcode == BATCH_NORM_INFERENCE) FuseBatchNorm(index);
       if (opcode == RELU_BACKWARD) FuseBatchNormGradient(index);
     }

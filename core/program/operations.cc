@@ -91,7 +91,21 @@ std::vector<OperationInfo> Normalizations() {
   constexpr const char* kShared = "NCHW";
   constexpr OperandInfo gamma{kGamma, kShared}, mean{kMean, kShared},
       inverse{kInverseDeviation, kShared};
+  // These have the form of a library's kernel.
+  const auto both_passes = [](Opcode forward, Opcode backward, const char* whole, const char* affine,
+                              const char* statistics) -> std::array<OperationInfo, 2> {
+    const OperandInfo own_x{kX, whole}, scale{kGamma, affine}, center{kMean, statistics},
+        variance{kVariance, statistics};
+    return {{{forward, {own_x, scale, {kBeta, affine}}, {{kY, whole}, center, variance},
+              check::AlwaysFits, check::CostByElement, kAsItsInputs},
+             {backward, {own_x, {kDy, whole}, scale, center, variance},
+              {{kDx, whole}, {kDgamma, affine}, {kDbeta, affine}},
+              check::AlwaysFits, check::CostByElement, kAsItsInputs}}};
+  };
+  const auto layer = both_passes(LAYER_NORM, LAYER_NORM_BACKWARD, "nc11", "1c11", "n111"),
+             group = both_passes(GROUP_NORM, GROUP_NORM_BACKWARD, "nchw", "1ch1", "nc11");
   return {
+    layer[0], layer[1], group[0], group[1],
     Row(NORMALIZE, {x, gamma, {kBeta, kShared}}, {y, mean, inverse}, check::NormalizationFits),
     Row(NORMALIZE_BACKWARD_DATA, {x, dy, gamma, mean, inverse}, {dx}, check::NormalizationFits),
     Row(NORMALIZE_BACKWARD_SCALE, {x, dy, mean, inverse}, {{kDgamma, kShared}},
@@ -131,6 +145,10 @@ std::vector<OperationInfo> Movements() {
             takes_any_rank, check::RespellMovement};
   };
   return {
+    {EMBEDDING, {{kIndices, "n111"}, {kWeight, ".c11"}}, {{kY, "nc11"}},
+     check::AlwaysFits, check::CostByElement, kWide},
+    {EMBEDDING_BACKWARD, {{kIndices, "n111"}, {kDy, "nc11"}}, {{kDweight, ".c11"}},
+     check::AlwaysFits, check::CostByElement, kWide},
     Row(CONCAT, {{kX, "n.hw", kOneOrMore}}, {{kY, "n.hw"}}, check::ConcatFits),
     Row(SLICE,  {{kX, "n.hw"}},             {{kY, "n.hw"}}, check::SliceFits),
     moves(RESHAPE,           kX,  kY,  check::ReshapeFits,     kAsItsInputs, kAnyRank),

@@ -32,6 +32,8 @@ enum class Role {
   kVariance,
   kInverseDeviation,
   kLabels,
+  // Whole numbers, in a floating-point type.
+  kIndices,
   kLoss,
   kQuery,
   kKey,

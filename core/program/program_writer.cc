@@ -1,6 +1,16 @@
 #include "core/program/program_writer.h"
 
 namespace zooparity {
+namespace {
+
+TensorId Carried(TensorId state, TensorId updated, Program& program) {
+  Carry& carry = *program.add_carries();
+  carry.set_state(state);
+  carry.set_updated(updated);
+  return updated;
+}
+
+}  // namespace
 
 ProgramWriter::ProgramWriter(DataType type) : type_(type) {
   program_.set_format_version(kProgramFormatVersion);
@@ -56,11 +66,14 @@ TensorId ProgramWriter::WeightedSum(const Site& site, v1::Phase phase, const std
 TensorId ProgramWriter::Update(const Site& site, const std::vector<Term>& terms) {
   const TensorId state = terms.front().tensor;
   const std::string name = program_.tensors(state).name();
-  const TensorId updated = WeightedSum(site, v1::PHASE_UPDATE, name, terms);
-  Carry& carry = *program_.add_carries();
-  carry.set_state(state);
-  carry.set_updated(updated);
-  return updated;
+  return Carried(state, WeightedSum(site, v1::PHASE_UPDATE, name, terms), program_);
+}
+
+TensorId ProgramWriter::Update(const Site& site, Opcode opcode,
+                               const std::vector<TensorId>& inputs) {
+  const TensorId state = inputs.front();
+  const Output output{v1::PHASE_UPDATE, program_.tensors(state).name(), shape(state)};
+  return Carried(state, Write(site, opcode, inputs, {output}).front(), program_);
 }
 
 }  // namespace zooparity

@@ -49,6 +49,9 @@ class ProgramWriter {
   // Writes the next value of the state in the first term, and carries it to the next step.
   TensorId Update(const Site& site, const std::vector<Term>& terms);
 
+  // The same, for any operation whose first input is the state.
+  TensorId Update(const Site& site, Opcode opcode, const std::vector<TensorId>& inputs);
+
   Shape shape(TensorId tensor) const { return ShapeOf(program_.tensors(tensor)); }
   Program& program() { return program_; }
 

@@ -164,7 +164,7 @@ absl::StatusOr<Program> Reshaped(const Letters& letters, Lengths lengths, Progra
   if (!FitsEachOperation(excerpt))
     return absl::InvalidArgumentError("the operation cannot be cut so");
   const Operation& first = excerpt.operations(0);
-  if (FindOutput(first, Role::kMean) && FindOutput(first, Role::kVariance) &&
+  if ((first.opcode() == BATCH_NORM_TRAINING || first.opcode() == BATCH_NORM_RELU_TRAINING) &&
       ElementCount(ShapeOf(excerpt.tensors(first.inputs(0)))) == lengths['c']) {
     return absl::InvalidArgumentError("the cut leaves batch norm a single value for each channel");
   }

@@ -139,11 +139,13 @@ void Fold(E& e, const EvidenceFor<E>& evidence) {
 
 template <typename E>
 void AddTo(Rules<E>& rules) {
-  for (const Opcode opcode : {NORMALIZE, BATCH_NORM_TRAINING, BATCH_NORM_INFERENCE,
-                              BATCH_NORM_RELU_TRAINING, BATCH_NORM_RELU_INFERENCE})
+  for (const Opcode opcode :
+       {NORMALIZE, BATCH_NORM_TRAINING, BATCH_NORM_INFERENCE, BATCH_NORM_RELU_TRAINING,
+        BATCH_NORM_RELU_INFERENCE, LAYER_NORM, GROUP_NORM})
     rules[opcode] = {Forward<E>};
-  for (const Opcode opcode : {NORMALIZE_BACKWARD_DATA, NORMALIZE_BACKWARD_SCALE,
-                              BATCH_NORM_BACKWARD, BATCH_NORM_RELU_BACKWARD})
+  for (const Opcode opcode :
+       {NORMALIZE_BACKWARD_DATA, NORMALIZE_BACKWARD_SCALE, BATCH_NORM_BACKWARD,
+        BATCH_NORM_RELU_BACKWARD, LAYER_NORM_BACKWARD, GROUP_NORM_BACKWARD})
     rules[opcode] = {Backward<E>};
   rules[RUNNING_VARIANCE] = {RunningVariance<E>};
   rules[FOLD_BATCH_NORM] = {Fold<E>};

@@ -277,7 +277,8 @@ void Backward(E& e, const EvidenceFor<E>& evidence) {
                                            InverseDeviations(e, evidence),
                                            evidence.rounding,
                                            !RecordsVariance(evidence)};
-  const bool has_own_sums = evidence.HasOutput(Role::kDgamma) && evidence.HasOutput(Role::kDbeta);
+  // Only in batch norm are the gradients of gamma and beta the sums that dx needs.
+  const bool has_own_sums = IsVector(evidence.operation, Role::kDgamma);
   const OwnGroups groups =
       has_own_sums ? GroupsFromOwnSums(e, evidence, gradients.inverses) : OwnGroups();
   if (HasFusedRelu(evidence.operation)) Rectify(e, evidence, groups, gradients);

@@ -6,9 +6,10 @@
 
 #include "judge/rules/primitives.h"
 
-// Normalisation has two spellings. BATCH_NORM_* has vectors, records the variance, and gives all
-// its gradients in one operation. NORMALIZE* has operands with the axes of x, records the inverse
-// of the deviation, and has an operation for each gradient. This reads either, by role.
+// Normalisation has several spellings. BATCH_NORM_* has vectors, records the variance, and gives
+// all its gradients in one operation. NORMALIZE* has operands with the axes of x, records the
+// inverse of the deviation, and has an operation for each gradient. LAYER_NORM* and GROUP_NORM* are
+// like the first, with the axes of the second. This reads any of them, by role.
 
 namespace zooparity::audit::normalization {
 

@@ -5,6 +5,7 @@
 #include "judge/rules/attention.h"
 #include "judge/rules/broadcast.h"
 #include "judge/rules/convolution.h"
+#include "judge/rules/embedding.h"
 #include "judge/rules/formula.h"
 #include "judge/rules/loss.h"
 #include "judge/rules/lrn.h"
@@ -27,6 +28,7 @@ Rules<E> AllRules() {
   attention::AddTo(rules);
   broadcast::AddTo(rules);
   convolution::AddTo(rules);
+  embedding::AddTo(rules);
   formula::AddTo(rules);
   loss::AddTo(rules);
   lrn::AddTo(rules);

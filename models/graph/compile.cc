@@ -8,6 +8,7 @@
 #include "core/base/status_macros.h"
 #include "core/program/program_writer.h"
 #include "models/graph/derivatives.h"
+#include "models/graph/optimizer.h"
 #include "models/graph/tied_gradients.h"
 
 namespace zooparity {
@@ -149,30 +150,16 @@ class StepCompiler {
   }
 
   void WriteUpdates() {
+    OptimizerWriter optimizer(writer_, options_);
     for (size_t id = 1; id < nodes_.size(); ++id) {
       const Node& node = nodes_[id];
       for (size_t i = 0; i < parameter_gradients_[id].size(); ++i) {
         if (!node.parameters[i].trainable) continue;
-        WriteSgd(node, node.parameters[i], forward_[id].parameters[i], parameter_gradients_[id][i]);
+        optimizer.Update(node.name, node.parameters[i], forward_[id].parameters[i],
+                         parameter_gradients_[id][i]);
       }
       if (node.opcode == BATCH_NORM_TRAINING) WriteRunningStatistics(node, forward_[id]);
     }
-  }
-
-  void WriteSgd(const Node& node, const Parameter& parameter, TensorId weight, TensorId gradient) {
-    const Site site{node.name, "sgd"};
-    const double rate = options_.learning_rate * parameter.rate_factor;
-    const double decay = options_.weight_decay * parameter.decay_factor;
-    if (options_.momentum == 0) {
-      writer_.Update(site, {{1, weight}, {-rate, gradient}, {-rate * decay, weight}});
-      return;
-    }
-    const TensorId velocity =
-        writer_.Given({node.name, v1::PHASE_UNSPECIFIED, parameter.name + "_momentum"},
-                      parameter.shape, ORIGIN_STATE);
-    const TensorId next_velocity =
-        writer_.Update(site, {{options_.momentum, velocity}, {1, gradient}, {decay, weight}});
-    writer_.Update(site, {{1, weight}, {-rate, next_velocity}});
   }
 
   void WriteRunningStatistics(const Node& node, const Forward& forward) {

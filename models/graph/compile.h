@@ -7,15 +7,18 @@
 
 namespace zooparity {
 
+enum class Optimizer { kSgd, kAdam, kAdamW };
+
 struct StepOptions {
   v1::Mode mode = v1::MODE_TRAINING;
   double learning_rate = 0.1;
   double momentum = 0;
   double weight_decay = 0;
+  Optimizer optimizer = Optimizer::kSgd;
 };
 
 // One step of `graph` as a flat program: forward and loss; in training also backward, gradient
-// sums, running statistics and SGD as PyTorch defines it.
+// sums, running statistics and the optimiser as PyTorch defines it.
 absl::StatusOr<Program> CompileStep(const Graph& graph, const StepOptions& options, DataType type);
 
 }  // namespace zooparity

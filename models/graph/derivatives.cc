@@ -1,11 +1,13 @@
 #include "models/graph/derivatives.h"
 
+#include <algorithm>
 #include <map>
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
 #include "core/program/axis_map.h"
 #include "core/program/operations.h"
+#include "models/graph/formula_gradient.h"
 
 namespace zooparity {
 namespace {
@@ -34,7 +36,19 @@ class BackwardWriter {
       case DENSE:
         return Linear(DENSE_BACKWARD_DATA, DENSE_BACKWARD_WEIGHTS);
       case BATCH_NORM_TRAINING:
-        return BatchNorm();
+        return Normalization(BATCH_NORM_BACKWARD);
+      case LAYER_NORM:
+        return Normalization(LAYER_NORM_BACKWARD);
+      case GROUP_NORM:
+        return Normalization(GROUP_NORM_BACKWARD);
+      case TRANSPOSED_CONVOLUTION:
+        return TransposedConvolution();
+      case EMBEDDING:
+        return {.inputs = {std::nullopt},
+                .parameters = writer_.Write(site_, EMBEDDING_BACKWARD, {x_, dy_},
+                                            {GradientOf(node_.parameters[0])})};
+      case FORMULA:
+        return OfFormula();
       case RESHAPE:
         return Unary(RESHAPE, {dy_});
       case RELU:
@@ -109,13 +123,44 @@ class BackwardWriter {
   }
 
   // Libraries compute all three gradients in one call, wanted or not.
-  Gradients BatchNorm() {
+  Gradients Normalization(Opcode backward) {
     const std::vector<TensorId> outputs = writer_.Write(
-        site_, BATCH_NORM_BACKWARD,
+        site_, backward,
         {x_, dy_, forward_.parameters[0], forward_.outputs[1], forward_.outputs[2]},
         {InputGradient(), GradientOf(node_.parameters[0]), GradientOf(node_.parameters[1])});
     return {.inputs = {wanted_[0] ? std::optional(outputs[0]) : std::nullopt},
             .parameters = {outputs[1], outputs[2]}};
+  }
+
+  // The two images swap their roles in the convolution whose gradient it is.
+  Gradients TransposedConvolution() {
+    Gradients gradients = Unary(CONVOLUTION, {dy_, forward_.parameters[0]});
+    gradients.parameters = writer_.Write(site_, CONVOLUTION_BACKWARD_WEIGHTS, {dy_, x_},
+                                         {GradientOf(node_.parameters[0])});
+    if (node_.parameters.size() == 1) return gradients;
+    const Site plain{site_.layer, site_.family};
+    const std::vector<TensorId> sums =
+        writer_.Write(plain, REDUCE_SUM, {dy_},
+                      {{v1::PHASE_BACKWARD_WEIGHTS, "channel_sums", {1, node_.shape[1], 1, 1}}});
+    gradients.parameters.push_back(
+        writer_.Write(plain, RESHAPE, sums, {GradientOf(node_.parameters[1])}).front());
+    return gradients;
+  }
+
+  Gradients OfFormula() {
+    const int inputs = static_cast<int>(wanted_.size());
+    std::vector<TensorId> operands = forward_.inputs;
+    operands.push_back(dy_);
+    Gradients gradients;
+    gradients.inputs.resize(inputs);
+    for (int i = 0; i < inputs; ++i) {
+      const auto formula = GradientOfFormula(node_.attributes.formula(), inputs, i);
+      if (!wanted_[i] || !formula) continue;
+      Attributes attributes;
+      attributes.set_formula(*formula);
+      gradients.inputs[i] = WriteGradient(i, FORMULA, operands, attributes);
+    }
+    return gradients;
   }
 
   Gradients ForEachWanted(TensorId (BackwardWriter::*gradient_of)(size_t input)) {
@@ -233,6 +278,12 @@ Forward WriteForward(ProgramWriter& writer, const Node& node, const std::vector<
     operands = {inputs[0], forward.parameters[0], forward.parameters[1]};
     outputs.push_back({v1::PHASE_FORWARD, "mean", {node.shape[1]}});
     outputs.push_back({v1::PHASE_FORWARD, "variance", {node.shape[1]}});
+  }
+  if (opcode == LAYER_NORM || opcode == GROUP_NORM) {
+    Shape statistics = node.shape;
+    std::fill(statistics.begin() + (opcode == LAYER_NORM ? 1 : 2), statistics.end(), 1);
+    outputs.push_back({v1::PHASE_FORWARD, "mean", statistics});
+    outputs.push_back({v1::PHASE_FORWARD, "variance", statistics});
   }
   forward.outputs = writer.Write(site, opcode, operands, outputs);
   return forward;

@@ -44,9 +44,11 @@ struct Parameter {
 using NodeId = int;
 
 // A layer. It has one output and owns its parameters:
-//   convolution, dense   weight, [bias]
-//   batch norm           gamma, beta, running_mean, running_variance
-//   parameter            value
+//   either convolution, dense   weight, [bias]
+//   batch norm                  gamma, beta, running_mean, running_variance
+//   layer and group norm        gamma, beta
+//   embedding                   weight
+//   parameter                   value
 struct Node {
   bool is_input() const { return opcode == OPCODE_UNSPECIFIED && parameters.empty(); }
   // A parameter or a constant, as an operand of its own.
@@ -71,6 +73,10 @@ struct Node {
   std::string family;
   // For an input: its values in every step, if a file gave them.
   SharedValues given;
+  // For an input of whole numbers. Indices are seeded from 0 up to `rows`, the fewest of any table
+  // that they pick from. Any other such input is taken for a mask of padded sequences.
+  bool is_integral = false;
+  int64_t rows = 0;
 };
 
 // The `op` of a report: "convolution", "batch_norm".

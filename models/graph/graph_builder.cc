@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/program/formula.h"
 
 namespace zooparity {
 namespace {
@@ -68,6 +69,31 @@ NodeId GraphBuilder::Convolution(const std::string& name, NodeId input,
   return Append(std::move(node));
 }
 
+NodeId GraphBuilder::TransposedConvolution(const std::string& name, NodeId input,
+                                           const ConvolutionOptions& options,
+                                           std::array<int64_t, 2> output) {
+  const Nchw x(shape(input));
+  const auto& [rows, columns] = options.window;
+  Node node{name, TRANSPOSED_CONVOLUTION, {input}, {x.n, options.channels, output[0], output[1]}};
+  if (options.groups < 1 || x.c % options.groups != 0 || options.channels % options.groups != 0) {
+    Refuse(name, absl::StrCat("cannot divide its channels into ", options.groups, " groups"));
+  } else if (!rows.IsSound() || !columns.IsSound() || rows.OutputLength(output[0]) != x.h ||
+             columns.OutputLength(output[1]) != x.w) {
+    Refuse(name, absl::StrCat("has a window and padding that cannot make ", output[0], "x",
+                              output[1], " of ", x.h, "x", x.w));
+  }
+  if (!status_.ok()) return Append(std::move(node));
+  *node.attributes.mutable_window() = options.window.ToWindow();
+  if (options.groups > 1) node.attributes.set_groups(options.groups);
+  const int64_t channels_in_group = options.channels / options.groups;
+  const Initializer initializer = UniformForFanIn(static_cast<double>(channels_in_group) *
+                                                  static_cast<double>(options.window.taps()));
+  node.parameters.push_back(
+      {"weight", {x.c, channels_in_group, rows.size, columns.size}, initializer});
+  if (options.bias) node.parameters.push_back({"bias", {options.channels}, initializer});
+  return Append(std::move(node));
+}
+
 NodeId GraphBuilder::Dense(const std::string& name, NodeId input, int64_t features, bool bias) {
   if (shape(input).size() != 2) Refuse(name, "needs a flattened input");
   const Initializer initializer = UniformForFanIn(static_cast<double>(Channels(input)));
@@ -85,6 +111,47 @@ NodeId GraphBuilder::BatchNorm(const std::string& name, NodeId input, bool train
                      {"beta", channels, {.value = 0}, trainable},
                      {"running_mean", channels, {.value = 0}, false},
                      {"running_variance", channels, {.value = 1}, false}};
+  return Append(std::move(node));
+}
+
+NodeId GraphBuilder::LayerNorm(const std::string& name, NodeId input, double epsilon) {
+  if (shape(input).size() != 2) Refuse(name, "needs a matrix");
+  return Norm(name, LAYER_NORM, input, {1, Channels(input)}, epsilon);
+}
+
+NodeId GraphBuilder::GroupNorm(const std::string& name, NodeId input, double epsilon) {
+  if (shape(input).size() != 4) Refuse(name, "needs four axes");
+  return Norm(name, GROUP_NORM, input, {1, Channels(input), Nchw(shape(input)).h, 1}, epsilon);
+}
+
+NodeId GraphBuilder::Norm(const std::string& name, Opcode opcode, NodeId input, const Shape& affine,
+                          double epsilon) {
+  Node node{name, opcode, {input}, shape(input)};
+  node.attributes.set_epsilon(epsilon);
+  node.parameters = {{"gamma", affine, {.value = 1}}, {"beta", affine, {.value = 0}}};
+  return Append(std::move(node));
+}
+
+NodeId GraphBuilder::Embedding(const std::string& name, NodeId indices, int64_t rows,
+                               int64_t features) {
+  if (shape(indices).size() != 1) Refuse(name, "needs a vector of indices");
+  Node node{name, EMBEDDING, {indices}, {shape(indices)[0], features}};
+  node.parameters.push_back({"weight", {rows, features}, {Initializer::Kind::kNormal, 1}});
+  return Append(std::move(node));
+}
+
+NodeId GraphBuilder::Compute(const std::string& name, const std::string& formula,
+                             const std::vector<NodeId>& inputs, const std::string& family) {
+  Node node{.name = name,
+            .opcode = FORMULA,
+            .inputs = inputs,
+            .shape = shape(inputs.front()),
+            .family = family};
+  node.attributes.set_formula(formula);
+  const auto has_its_shape = [&](NodeId input) { return shape(input) == node.shape; };
+  if (!ParseFormula(formula, static_cast<int>(inputs.size())).ok() ||
+      !std::ranges::all_of(inputs, has_its_shape))
+    Refuse(name, "has a malformed formula, or inputs of several shapes");
   return Append(std::move(node));
 }
 

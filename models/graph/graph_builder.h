@@ -1,6 +1,7 @@
 #ifndef ZOOPARITY_MODELS_GRAPH_GRAPH_BUILDER_H_
 #define ZOOPARITY_MODELS_GRAPH_GRAPH_BUILDER_H_
 
+#include <array>
 #include <set>
 #include <string>
 #include <vector>
@@ -42,9 +43,20 @@ class GraphBuilder {
   // Any operation of one input whose result has that input's shape.
   NodeId Apply(const std::string& name, Opcode opcode, NodeId input, Attributes attributes = {});
   NodeId Convolution(const std::string& name, NodeId input, const ConvolutionOptions& options);
+  // The gradient of that convolution, from a map of the size `output`. Its `channels` are those of
+  // this result.
+  NodeId TransposedConvolution(const std::string& name, NodeId input,
+                               const ConvolutionOptions& options, std::array<int64_t, 2> output);
   NodeId Dense(const std::string& name, NodeId input, int64_t features, bool bias = true);
   // Unless `trainable`, gamma stays 1 and beta 0.
   NodeId BatchNorm(const std::string& name, NodeId input, bool trainable = true);
+  // The input has the shape that the opcode describes.
+  NodeId LayerNorm(const std::string& name, NodeId input, double epsilon);
+  NodeId GroupNorm(const std::string& name, NodeId input, double epsilon);
+  NodeId Embedding(const std::string& name, NodeId indices, int64_t rows, int64_t features);
+  // As Attributes.formula. The inputs have one shape.
+  NodeId Compute(const std::string& name, const std::string& formula,
+                 const std::vector<NodeId>& inputs, const std::string& family);
   NodeId Relu(const std::string& name, NodeId input) { return Apply(name, RELU, input); }
   NodeId Activate(const std::string& name, NodeId input, Activation::Function function,
                   double alpha = 0, double beta = 0);
@@ -91,6 +103,8 @@ class GraphBuilder {
 
  private:
   NodeId Broadcast(const std::string& name, Opcode opcode, NodeId input, NodeId operand);
+  NodeId Norm(const std::string& name, Opcode opcode, NodeId input, const Shape& affine,
+              double epsilon);
   NodeId Pool(const std::string& name, Opcode opcode, NodeId input, const Slides& window);
   Node Windowed(const std::string& name, Opcode opcode, NodeId input, const Slides& window);
   NodeId Append(Node node);

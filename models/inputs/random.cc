@@ -117,4 +117,19 @@ void FillMask(uint64_t seed, const std::string& name, double dropped, std::span<
   for (float& value : values) value = value < 2 * dropped - 1 ? 0 : kept;
 }
 
+void FillIndices(uint64_t seed, const std::string& name, int64_t count, std::span<float> values) {
+  const RandomStream random(seed, name);
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = static_cast<float>(random.BelowAt(i, count));
+}
+
+void FillPaddingMask(uint64_t seed, const std::string& name, int64_t length,
+                     std::span<float> values) {
+  const RandomStream random(seed, name);
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    const auto padding = static_cast<int64_t>(random.BelowAt(i / length, length / 2 + 1));
+    values[i] = i % length < length - padding ? 1 : 0;
+  }
+}
+
 }  // namespace zooparity

@@ -19,6 +19,13 @@ void FillNormal(uint64_t seed, const std::string& name, double deviation, std::s
 // A dropout mask: 0 with probability `dropped`, and otherwise 1 / (1 - dropped).
 void FillMask(uint64_t seed, const std::string& name, double dropped, std::span<float> values);
 
+// Whole numbers from 0 up to `count`.
+void FillIndices(uint64_t seed, const std::string& name, int64_t count, std::span<float> values);
+
+// For sequences of `length` that are padded at the end: ones for at least half of each, then zeros.
+void FillPaddingMask(uint64_t seed, const std::string& name, int64_t length,
+                     std::span<float> values);
+
 }  // namespace zooparity
 
 #endif  // ZOOPARITY_MODELS_INPUTS_RANDOM_H_

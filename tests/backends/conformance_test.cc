@@ -59,6 +59,9 @@ class Conformance : public testing::TestWithParam<const char*> {
     return Has("onednn:dtype=") || (Has("cudnn:dtype=") && Has("nchw"));
   }
 
+  static bool HasTransformerKinds() { return !Has("cudnn"); }
+  static bool HasGroupNorm() { return HasTransformerKinds() && !Has("library="); }
+
   // For channels that are no multiple of 8, cuDNN chooses an engine that rounds before the bias.
   static Graph HealthyFusions() {
     return Has("cudnn:dtype=") && !Has("nchw") ? GraphOfFusions(8) : GraphOfFusions();
@@ -282,6 +285,60 @@ TEST_P(Conformance, BatchNorm) {
   });
 }
 
+TEST_P(Conformance, LayerNorm) {
+  if (!HasTransformerKinds()) GTEST_SKIP() << "the backend declines it";
+  for (const Shape& shape : {Shape{1, 3, 1, 1}, {3, 17, 5, 7}, {2, 5, 1, 1}, {70, 48, 4, 4}}) {
+    Check(shape, [](GraphBuilder& graph, NodeId x) {
+      return graph.LayerNorm("norm", graph.Flatten("rows", x), 1e-5);
+    });
+  }
+}
+
+TEST_P(Conformance, GroupNorm) {
+  if (!HasGroupNorm()) GTEST_SKIP() << "the backend declines it";
+  // Samples, groups, the channels of a group, and pixels.
+  for (const Shape& shape : {Shape{1, 1, 3, 5}, {3, 17, 1, 35}, {2, 4, 16, 64}, {5, 3, 7, 1}})
+    Check(shape, [](GraphBuilder& graph, NodeId x) { return graph.GroupNorm("norm", x, 1e-5); });
+}
+
+TEST_P(Conformance, TransposedConvolution) {
+  if (!HasTransformerKinds()) GTEST_SKIP() << "the backend declines it";
+  const auto check = [](const Shape& input, const GraphBuilder::ConvolutionOptions& options,
+                        std::array<int64_t, 2> output) {
+    Check(input, [&](GraphBuilder& graph, NodeId x) {
+      return graph.Relu("relu", graph.TransposedConvolution("up", x, options, output));
+    });
+  };
+  check({2, 16, 4, 4}, {32, Slides::Square({2, 2, 0}), true}, {8, 8});
+  check({3, 17, 5, 3}, {19, Padded(3, 2)}, {10, 5});
+  check({2, 32, 6, 6}, {16, Padded(3), true, GraphBuilder::Fan::kIn, 4}, {6, 6});
+  check({2, 5, 3, 4}, {7, Slides::Square({3, 1, 1, 2})}, {5, 6});
+}
+
+TEST_P(Conformance, Formulas) {
+  if (!HasTransformerKinds()) GTEST_SKIP() << "the backend declines it";
+  for (const char* formula :
+       {"x0 x1 abs 1 + /", "x0 abs 1 + x1 sin pow", "x0 cos exp x1 erf *", "x0 x0 * 2 + log x1 -",
+        "x1 abs 0.5 + sqrt x0 neg max", "x0 x1 < x0 x1 x1 * where"}) {
+    SCOPED_TRACE(formula);
+    Check({3, 17, 5, 7}, [&](GraphBuilder& graph, NodeId x) {
+      return graph.Compute("formula", formula, {x, graph.Convolution("other", x, {17})}, "formula");
+    });
+  }
+}
+
+TEST_P(Conformance, AdamOnTheKindsOfATransformer) {
+  if (!HasTransformerKinds()) GTEST_SKIP() << "the backend declines it";
+  for (const char* optimizer : {"adam", "adamw"}) {
+    v1::Comparison request = TestRequest({"reference", GetParam()});
+    request.set_optimizer(optimizer);
+    request.set_momentum(0);
+    ASSERT_OK_AND_ASSIGN(const v1::Report report,
+                         RunGraph(GraphOfTransformerKinds(HasGroupNorm()), request));
+    EXPECT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
+  }
+}
+
 TEST_P(Conformance, Relu) {
   for (const Shape& shape : {Shape{1, 1, 1, 3}, {3, 17, 5, 7}, {2, 32, 8, 8}}) {
     Check(shape, [](GraphBuilder& graph, NodeId x) { return graph.Relu("relu", x); });
@@ -466,12 +523,14 @@ TEST_P(Conformance, EveryScaledResultIsPlaced) {
   // There the real finding would come first.
   ExpectEveryScaledResultPlaced(HasNarrowPooling() ? GraphOfFusions() : GraphOfEveryKind());
   ExpectEveryScaledResultPlaced(GraphOfOtherKinds());
+  if (HasTransformerKinds()) ExpectEveryScaledResultPlaced(GraphOfTransformerKinds(HasGroupNorm()));
   if (Has("fuse")) ExpectEveryScaledResultPlaced(HealthyFusions());
 }
 
 TEST_P(Conformance, EveryOperationReplays) {
   ExpectEveryOperationReplays(HasNarrowPooling() ? GraphOfFusions() : GraphOfEveryKind());
   ExpectEveryOperationReplays(GraphOfOtherKinds());
+  if (HasTransformerKinds()) ExpectEveryOperationReplays(GraphOfTransformerKinds(HasGroupNorm()));
   if (Has("fuse")) ExpectEveryOperationReplays(HealthyFusions());
 }
 
@@ -516,7 +575,8 @@ TEST(ConformanceSuite, ReachesEveryOpcode) {
   for (const v1::Mode mode : {v1::MODE_TRAINING, v1::MODE_INFERENCE}) {
     v1::Comparison request = TestRequest({"reference", "reference:dtype=bf16,fuse=on"});
     request.set_mode(mode);
-    for (const Graph& graph : {GraphOfEveryKind(), GraphOfOtherKinds(), GraphOfFusions()}) {
+    for (const Graph& graph :
+         {GraphOfEveryKind(), GraphOfOtherKinds(), GraphOfFusions(), GraphOfTransformerKinds()}) {
       ASSERT_OK_AND_ASSIGN(const Job job, TestJob(graph, request));
       for (const Job::Side& side : job.sides) {
         for (const Operation& operation : side.program.operations())

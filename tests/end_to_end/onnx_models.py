@@ -11,6 +11,8 @@ class Model:
     def __init__(self, opset=17, **inputs):
         self.opset = opset
         self.inputs = inputs or {"x": ["n", 3, 8, 8]}
+        # The names of the inputs that hold int64.
+        self.integers = set()
         self.nodes = []
         self.stored = {}
         self.random = np.random.default_rng(1)
@@ -39,7 +41,8 @@ class Model:
 
     def proto(self, *outputs):
         def declare(name, shape):
-            return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+            kind = onnx.TensorProto.INT64 if name in self.integers else onnx.TensorProto.FLOAT
+            return helper.make_tensor_value_info(name, kind, shape)
 
         graph = helper.make_graph(
             self.nodes,

@@ -173,13 +173,13 @@ def test_images_take_the_models_shape(shape, tmp_path):
 
 def test_all_that_is_unsupported_is_named_at_once(tmp_path):
     model = Model()
-    x = model.Elu(model.Elu("x", name="elu1"), name="elu2")
-    x = model.LRN(model.Sqrt(model.Det(x, name="det"), name="root"), size=4, name="lrn")
-    unused = model.Cos("x", name="unused")
+    x = model.Tan(model.Tan("x", name="tan1"), name="tan2")
+    x = model.LRN(model.Floor(model.Det(x, name="det"), name="floor"), size=4, name="lrn")
+    unused = model.Acos("x", name="unused")
     errors = refusal_of(model=model.save(tmp_path / "net.onnx", x))
-    for words in ("Elu (nodes elu1, elu2)", "Det (node det)", "Sqrt (node root)", "even size"):
+    for words in ("Tan (nodes tan1, tan2)", "Det (node det)", "Floor (node floor)", "even size"):
         assert words in errors
-    assert "Cos" not in errors
+    assert "Acos" not in errors
     # An output after the first is left out if it cannot be computed.
     run = compare_file(model=model.save(tmp_path / "net.onnx", model.classify("x", 3), unused))
     assert (run.code, unused in run.report["notes"][0]) == (0, True)
@@ -280,11 +280,11 @@ def test_models_lists_a_files_layers(tmp_path):
     assert ["conv", "convolution", "10x4x6x6"] in [line.split() for line in listing.splitlines()]
 
 
-@pytest.mark.parametrize("operator", ["Det", "Pow"])
+@pytest.mark.parametrize("operator", ["Det", "Cast"])
 def test_a_model_that_cannot_be_expressed_is_pointed_to_pytorch(tmp_path, operator):
-    """No Det is supported, and no Pow whose exponent the model computes."""
+    """No Det is supported, and no Cast of computed floats to integers."""
     model = Model()
-    x = model.Det("x") if operator == "Det" else model.Pow("x", model.Relu("x"))
+    x = model.Det("x") if operator == "Det" else model.Cast("x", to=onnx.TensorProto.INT64)
     assert "zooparity.torch.compare" in refusal_of(model=model.save(tmp_path / "net.onnx", x))
 
 

@@ -85,6 +85,14 @@ std::vector<Case> Normalizations() {
                              {BATCH_NORM_RELU_BACKWARD, {x, x, v, v, v, x, v}, {x, v, v}, epsilon},
                              {FOLD_BATCH_NORM, {weight, v, v, v, v}, {weight, v}, epsilon},
                              {FOLD_BATCH_NORM, {weight, v, v, v, v, v}, {weight, v}, epsilon}};
+  const Shape rows = {21, 19}, row = {1, 19}, column = {21, 1}, scales = {1, 19, 5, 1},
+              groups = {3, 19, 1, 1};
+  cases.insert(
+      cases.end(),
+      {{LAYER_NORM, {rows, row, row}, {rows, column, column}, epsilon},
+       {LAYER_NORM_BACKWARD, {rows, rows, row, column, column}, {rows, row, row}, epsilon},
+       {GROUP_NORM, {x, scales, scales}, {x, groups, groups}, epsilon},
+       {GROUP_NORM_BACKWARD, {x, x, scales, groups, groups}, {x, scales, scales}, epsilon}});
   // The statistics and the gamma of batch, group and layer norm.
   for (const auto& [s, g] : {std::pair<Shape, Shape>({1, 19, 1, 1}, {1, 19, 1, 1}),
                              {{3, 19, 1, 1}, {1, 19, 5, 1}},
@@ -138,6 +146,8 @@ std::vector<Case> Others() {
           // A GPU has no copy of their labels, which are integers.
           {CROSS_ENTROPY, {logits, {5}}, {logits, {1}}, "", kNothing},
           {CROSS_ENTROPY_BACKWARD, {logits, {5}}, {logits}, "", kNothing},
+          {EMBEDDING, {{5}, {7, 19}}, {logits}, "", kNothing},
+          {EMBEDDING_BACKWARD, {{5}, logits}, {{7, 19}}, "", kNothing},
           {LRN, {kX}, {kX}, lrn, kNothing},
           {LRN_BACKWARD, {kX, kX, kX}, {kX}, lrn, kNothing},
           {RESAMPLE, {{9, 2}}, {{9, 2}}, tables, kNothing},

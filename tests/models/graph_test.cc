@@ -66,6 +66,7 @@ void ExpectGradientsMatchFiniteDifferences(const Graph& graph) {
 TEST(FiniteDifferences, EveryKindOfNode) {
   ExpectGradientsMatchFiniteDifferences(GraphOfEveryKind());
   ExpectGradientsMatchFiniteDifferences(GraphOfOtherKinds());
+  ExpectGradientsMatchFiniteDifferences(GraphOfTransformerKinds());
 }
 
 TEST(FiniteDifferences, RandomGraphs) {

@@ -1,4 +1,4 @@
 zooparity_library(lowering
-  SOURCES changes.cc elementwise.cc importer.cc layers.cc lowering.cc movements.cc resizing.cc
-          weights.cc
+  SOURCES changes.cc elementwise.cc importer.cc layers.cc lowering.cc movements.cc norms.cc
+          resizing.cc weights.cc
   DEPS zooparity_tensors)

@@ -38,6 +38,9 @@ const char* SentenceOf(Kind kind) {
              "products and sums and not on a batch norm kernel";
     case Kind::kLossOptions:
       return "The loss leaves out the grad_scale, use_ignore or smooth_alpha of these";
+    case Kind::kHugeMask:
+      return "These mask with minus infinity or the lowest float, and get -1e38 in its place, "
+             "which can be audited";
     case Kind::kDropoutOff:
       break;
   }
@@ -71,7 +74,7 @@ std::vector<std::string> Changes::Notes(bool training) const {
   std::vector<std::string> notes;
   NoteTypes("The model's file uses", types_, notes);
   for (const auto& [kind, names] : names_) {
-    if (training == (kind == Kind::kDropoutOff)) continue;
+    if (kind != Kind::kHugeMask && training == (kind == Kind::kDropoutOff)) continue;
     notes.push_back(absl::StrCat(SentenceOf(kind), ": ",
                                  Listed({names.begin(), names.end()}, kMostNames), "."));
   }

@@ -26,6 +26,7 @@ class Changes {
     kGlobalStatistics,
     kLossOptions,
     kDropoutOff,
+    kHugeMask,
   };
 
   // `name` is that of the weight or the layer.

@@ -2,8 +2,10 @@
 #include <cmath>
 #include <limits>
 
+#include "absl/strings/str_replace.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
+#include "core/program/formula.h"
 #include "models/formats/lowering/lowering.h"
 #include "models/formats/tensors/array_math.h"
 
@@ -14,7 +16,7 @@ using Arithmetic = Lowering::Arithmetic;
 
 constexpr double kLargestFloat = std::numeric_limits<float>::max();
 
-double Compute(Arithmetic arithmetic, double a, double b) {
+double Combined(Arithmetic arithmetic, double a, double b) {
   switch (arithmetic) {
     case Arithmetic::kAdd:
       return a + b;
@@ -122,10 +124,54 @@ Lowering::Result Lowering::Fold(const std::vector<Value>& operands, bool integra
   return folded;
 }
 
+Lowering::Result Lowering::Tamed(const Value& value) {
+  // Two such masks can still be added.
+  constexpr double kHuge = -3e38, kTamed = -1e38;
+  const auto is_huge = [](float number) { return number < kHuge; };
+  if (!value.constant || value.integral() || std::ranges::none_of(*value.constant->floats, is_huge))
+    return value;
+  changes_.Add(Changes::Kind::kHugeMask, layer_);
+  return Fold({Value::Of(value.array())}, /*integral=*/false,
+              [&](std::span<const double> x) { return x[0] < kHuge ? kTamed : x[0]; });
+}
+
+Lowering::Result Lowering::Compute(const std::string& formula, const std::vector<Value>& operands,
+                                   const std::string& family) {
+  ASSIGN_OR_RETURN(const Formula words, ParseFormula(formula, static_cast<int>(operands.size())));
+  if (std::ranges::all_of(operands, [](const Value& each) { return each.constant.has_value(); })) {
+    // Whole numbers may be too large for fp32.
+    return Fold(operands, operands.back().integral(), [&](std::span<const double> x) {
+      return Evaluate<double>(words, [&](int input) { return x[input]; });
+    });
+  }
+  Shape shape;
+  for (const Value& operand : operands) {
+    ASSIGN_OR_RETURN(shape, BroadcastShape(shape, operand.shape));
+  }
+  // A single number becomes a word of the formula.
+  std::map<std::string, std::string> renamed;
+  std::vector<NodeId> nodes;
+  for (const Value& given : operands) {
+    ASSIGN_OR_RETURN(Value operand, Tamed(given));
+    std::string& word = renamed[absl::StrCat("x", renamed.size())];
+    if (IsNumber(operand)) {
+      if (!operand.constant->IsFinite()) return Refusal("has NaN or infinity for an operand");
+      Hold(operand);
+      word = NumberWord((*operand.constant)[0]);
+      continue;
+    }
+    const Helping helping(*this, "expand");
+    ASSIGN_OR_RETURN(operand, Expand(operand, shape));
+    word = absl::StrCat("x", nodes.size());
+    ASSIGN_OR_RETURN(nodes.emplace_back(), NodeOf(operand, NodeShape(shape)));
+  }
+  return Made(graph_->Compute(Name(), absl::StrReplaceAll(formula, renamed), nodes, family), shape);
+}
+
 Lowering::Result Lowering::Combine(Arithmetic arithmetic, const Value& a, const Value& b) {
   if (a.constant && b.constant) {
     return Fold({a, b}, a.constant->integral() && b.constant->integral(),
-                [=](std::span<const double> x) { return Compute(arithmetic, x[0], x[1]); });
+                [=](std::span<const double> x) { return Combined(arithmetic, x[0], x[1]); });
   }
   ASSIGN_OR_RETURN(const Shape shape, BroadcastShape(a.shape, b.shape));
   if (arithmetic == Arithmetic::kMultiply && IsNumber(a)) return Combine(arithmetic, b, a);
@@ -133,13 +179,16 @@ Lowering::Result Lowering::Combine(Arithmetic arithmetic, const Value& a, const 
     Hold(b);
     Value spread = a;
     spread.shape = shape;
-    return Scale(spread, Compute(arithmetic, 1, (*b.constant)[0]));
+    return Scale(spread, Combined(arithmetic, 1, (*b.constant)[0]));
   }
   if (arithmetic == Arithmetic::kAdd || arithmetic == Arithmetic::kMultiply)
     return CombineNodes(arithmetic == Arithmetic::kMultiply, a, b);
   Value inverse;
-  if (arithmetic == Arithmetic::kDivide) {
-    if (!b.constant) return Refusal("can divide only by a constant");
+  if (arithmetic == Arithmetic::kDivide && !b.constant) {
+    if (ElementCount(b.shape) == ElementCount(shape)) return Compute("x0 x1 /", {a, b}, "divide");
+    const Helping helping(*this, "reciprocal");
+    ASSIGN_OR_RETURN(inverse, Compute("1 x0 /", {b}, "reciprocal"));
+  } else if (arithmetic == Arithmetic::kDivide) {
     ASSIGN_OR_RETURN(
         inverse, Fold({b}, /*integral=*/false, [](std::span<const double> x) { return 1 / x[0]; }));
     // Training the reciprocal would be another step than training the divisor.

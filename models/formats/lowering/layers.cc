@@ -1,5 +1,6 @@
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
@@ -52,6 +53,59 @@ Lowering::Result Lowering::Convolve(const Value& x, const Value& weight,
                                            .groups = groups});
   RETURN_IF_ERROR(BindAll(node, WithBias(weight, bias)));
   return Made(node, FirstAxes(graph_->shape(node), x.rank()));
+}
+
+Lowering::Result Lowering::ConvolveTransposed(const Value& x, const Value& weight,
+                                              const std::optional<Value>& bias,
+                                              const std::vector<Slide>& window, int64_t groups,
+                                              const Shape& output) {
+  ASSIGN_OR_RETURN(const Slides slides, SlidesFor(x, window));
+  if (weight.rank() != x.rank() || weight.shape[0] != x.shape[1] || groups < 1 ||
+      groups > x.shape[1]) {
+    return Refusal("a weight of ", Describe(weight.shape), " does not fit an input of ",
+                   Describe(x.shape), groups == 1 ? "" : absl::StrCat(" in ", groups, " groups"));
+  }
+  RETURN_IF_ERROR(CheckComputedShape(output));
+  ASSIGN_OR_RETURN(const NodeId images, ImagesOf(x));
+  const NodeId node = graph_->TransposedConvolution(Name(), images,
+                                                    {.channels = weight.shape[1] * groups,
+                                                     .window = slides,
+                                                     .bias = bias.has_value(),
+                                                     .groups = groups},
+                                                    {output[0], FirstAxes(output, 2)[1]});
+  RETURN_IF_ERROR(BindAll(node, WithBias(weight, bias)));
+  return Made(node, FirstAxes(graph_->shape(node), x.rank()));
+}
+
+Lowering::Result Lowering::Embed(const Value& weight, const Value& indices) {
+  // Whole numbers above this are not all floats.
+  constexpr int64_t kMostRows = int64_t{1} << 24;
+  if (weight.rank() == 0 || weight.shape[0] > kMostRows)
+    return Refusal("cannot pick rows of ", Describe(weight.shape));
+  const Shape table = Around(weight.shape, 0);
+  ASSIGN_OR_RETURN(const NodeId picks, NodeOf(indices, {ElementCount(indices.shape)}));
+  const NodeId node = graph_->Embedding(Name(), picks, table[1], table[2]);
+  RETURN_IF_ERROR(Bind(weight, node, 0));
+
+  // An input whose own values get here must stay inside the table.
+  const std::set<Opcode> movements = {RESHAPE, TRANSPOSE, SLICE, CONCAT, RESAMPLE};
+  std::set<NodeId> seen;
+  for (std::vector<NodeId> open = {picks}; !open.empty();) {
+    Node& source = graph_->node(open.back());
+    const bool is_new = seen.insert(open.back()).second;
+    open.pop_back();
+    if (is_new && movements.contains(source.opcode))
+      open.insert(open.end(), source.inputs.begin(), source.inputs.end());
+    if (!source.is_input()) continue;
+    source.rows = source.rows == 0 ? table[1] : std::min(source.rows, table[1]);
+    for (const double index : source.given ? std::span(*source.given) : std::span<const float>()) {
+      if (index < -static_cast<double>(table[1]) || index >= static_cast<double>(table[1]))
+        return Refusal("the index ", index, " is outside a table of ", table[1], " rows");
+    }
+  }
+  Shape shape = indices.shape;
+  shape.insert(shape.end(), weight.shape.begin() + 1, weight.shape.end());
+  return Made(node, shape);
 }
 
 Lowering::Result Lowering::Dense(const Value& x, const Value& weight,

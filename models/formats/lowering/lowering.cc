@@ -61,13 +61,16 @@ Lowering::Result Lowering::Made(NodeId node, const Shape& shape) {
   return Value{shape, node};
 }
 
-Lowering::Result Lowering::Input(const Shape& shape, const Array* given) {
+Lowering::Result Lowering::Input(const Shape& shape, const Array* given, bool is_integral) {
   RETURN_IF_ERROR(CheckComputedShape(shape));
   const bool is_first = !graph_;
   if (is_first) graph_.emplace(NodeShape(shape));
   const NodeId node = is_first ? GraphBuilder::kImages : graph_->Input(Name(), NodeShape(shape));
   if (given != nullptr) graph_->node(node).given = given->As(/*integral=*/false).floats;
-  return Made(node, shape);
+  graph_->node(node).is_integral = is_integral;
+  ASSIGN_OR_RETURN(Value input, Made(node, shape));
+  input.is_integral = is_integral;
+  return input;
 }
 
 absl::StatusOr<NodeId> Lowering::NodeOf(const Value& value, const Shape& shape, bool may_learn) {

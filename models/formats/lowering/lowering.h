@@ -37,6 +37,7 @@ struct Value {
   static Value Of(const Array& array) { return {.shape = array.shape, .constant = array}; }
 
   int rank() const { return static_cast<int>(shape.size()); }
+  bool integral() const { return constant ? constant->integral() : is_integral; }
   // Of a constant, under `shape`.
   Array array() const { return {shape, constant->floats, constant->integers}; }
 
@@ -50,6 +51,8 @@ struct Value {
   Form form = Form::kStored;
   // As in Parameter.
   int64_t transposed_rows = 0;
+  // The file computes it as integers or truth values. Its node holds those as floats.
+  bool is_integral = false;
 };
 
 // Counts a negative axis from the end, and refuses one that is out of range.
@@ -81,19 +84,24 @@ class Lowering {
   void BeginLayer(const std::string& name);
 
   // The first must come before any operator. `given` may be null.
-  Result Input(const Shape& shape, const Array* given);
+  Result Input(const Shape& shape, const Array* given, bool is_integral = false);
 
-  // Weights; in lowering_weights.cc.
+  // Weights; in weights.cc.
 
   // Before the weight's first use.
   void Declare(const std::string& name, const Declaration& declaration);
   // With the values of the file of weights, if that has them; otherwise with its `own`, if any.
   Result Weight(const std::string& name, const Shape& shape, const std::optional<Array>& own);
 
-  // Layers; in lowering_layers.cc. They take one or two spatial axes, and a Slide for each.
+  // Layers; in layers.cc and norms.cc. They take one or two spatial axes, and a Slide for each.
 
   Result Convolve(const Value& x, const Value& weight, const std::optional<Value>& bias,
                   const std::vector<Slide>& window, int64_t groups);
+  // `window` is that of the convolution whose gradient this is, and `output` the size of its input.
+  Result ConvolveTransposed(const Value& x, const Value& weight, const std::optional<Value>& bias,
+                            const std::vector<Slide>& window, int64_t groups, const Shape& output);
+  // Rows of a stored matrix, by indices that the model computes.
+  Result Embed(const Value& weight, const Value& indices);
   // Along the last axis of x. The weight is outputs x inputs.
   Result Dense(const Value& x, const Value& weight, const std::optional<Value>& bias);
   // As NumPy's matmul.
@@ -101,12 +109,19 @@ class Lowering {
   Result BatchNorm(const Value& x, const Normalization& normalization);
   // It uses the stored statistics in training too, and they do not move.
   Result FrozenBatchNorm(const Value& x, Normalization normalization);
+  // Over the axes from `axis` on. Without a scale or a shift it is 1 or 0.
+  Result LayerNorm(const Value& x, int64_t axis, const std::optional<Value>& gamma,
+                   const std::optional<Value>& beta, double epsilon);
+  Result RmsNorm(const Value& x, int64_t axis, const Value& gamma, double epsilon);
+  // The scale and the shift have one value for each channel.
+  Result GroupNorm(const Value& x, int64_t groups, const Value& gamma, const Value& beta,
+                   double epsilon);
   Result Pool(Pooling kind, const Value& x, const std::vector<Slide>& window);
   Result GlobalPool(Pooling kind, const Value& x);
   Result Normalize(const Value& x, const GraphBuilder::LrnOptions& options);
   Result Softmax(const Value& x, int64_t axis, bool logarithm);
 
-  // Element by element; in lowering_elementwise.cc.
+  // Element by element; in elementwise.cc.
 
   // Any operation that works element by element on one input.
   Result Apply(Opcode opcode, const Value& x, const Attributes& attributes = {});
@@ -115,14 +130,19 @@ class Lowering {
   Result ParametricRelu(const Value& x, const Value& slope);
   Result Dropout(const Value& x, double share);
   Result Scale(const Value& x, double factor);
-  // With broadcasting. A divisor must be a constant.
+  // As Attributes.formula, with broadcasting. `family` is the `op` of a report.
+  Result Compute(const std::string& formula, const std::vector<Value>& operands,
+                 const std::string& family);
+  // A mask's lowest floats and minus infinities become numbers that bf16 holds.
+  Result Tamed(const Value& value);
+  // With broadcasting.
   Result Combine(Arithmetic arithmetic, const Value& a, const Value& b);
   Result Sum(const std::vector<Value>& terms);
   // Of constants alone, with broadcasting.
   Result Fold(const std::vector<Value>& operands, bool integral,
               const std::function<double(std::span<const double>)>& compute);
 
-  // Movements; in lowering_movements.cc.
+  // Movements; in movements.cc.
 
   // One length may be -1.
   Result Reshape(const Value& x, Shape shape);

@@ -105,8 +105,23 @@ Lowering::Result Lowering::Transpose(const Value& x, const std::vector<int64_t>&
   }
   Shape shape = x.shape;
   MergeAxes(shape, axes);
-  if (axes.size() > 4)
-    return Refusal("a transposition of more than four separate axes is not supported");
+  if (axes.size() > 4) {
+    // One axis moves to its place first, which takes four. Fewer are then out of order.
+    std::vector<int64_t> first(order.size()), rest(order.size());
+    std::iota(first.begin(), first.end(), 0);
+    const auto place = std::ranges::mismatch(order, first).in1 - order.begin();
+    std::rotate(first.begin() + place, first.begin() + order[place],
+                first.begin() + order[place] + 1);
+    std::ranges::transform(order, rest.begin(), [&](int64_t axis) {
+      return std::ranges::find(first, axis) - first.begin();
+    });
+    Value moved;
+    {
+      const Helping helping(*this, "part");
+      ASSIGN_OR_RETURN(moved, Transpose(x, first));
+    }
+    return Transpose(moved, rest);
+  }
   ASSIGN_OR_RETURN(const NodeId input, NodeOf(x, shape));
   return Made(graph_->Transpose(Name(), input, axes), result);
 }

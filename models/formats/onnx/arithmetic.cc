@@ -17,8 +17,7 @@ using Numbers = std::span<const double>;
 using Result = Lowering::Result;
 
 bool AreIntegral(const std::vector<Value>& values) {
-  return std::ranges::all_of(
-      values, [](const Value& value) { return value.constant && value.constant->integral(); });
+  return std::ranges::all_of(values, &Value::integral);
 }
 
 Result Constant(Call call) {
@@ -71,21 +70,28 @@ Result Range(Call call) {
 
 // Every floating-point type is run as the side's own.
 Result Cast(const Value& x, bool to_floats, bool to_truth, Lowering& lowering) {
-  if (!x.constant)
-    return to_floats ? Result(x) : Refusal("to integers is supported only on constants and shapes");
-  if (to_floats && !x.constant->integral()) return x;
-  return lowering.Fold({x}, !to_floats,
-                       [=](Numbers numbers) { return to_truth ? numbers[0] != 0 : numbers[0]; });
+  if (x.constant) {
+    if (to_floats && !x.constant->integral()) return x;
+    return lowering.Fold({x}, !to_floats,
+                         [=](Numbers numbers) { return to_truth ? numbers[0] != 0 : numbers[0]; });
+  }
+  if (!to_floats && !to_truth && !x.is_integral)
+    return Refusal("from floats to integers is supported only on constants and shapes");
+  ASSIGN_OR_RETURN(Value y, to_truth ? lowering.Compute("x0 0 == 0 ==", {x}, "cast") : x);
+  y.is_integral = !to_floats;
+  return y;
 }
 
-// Exporters write the cube in GELU's approximation so.
 Result Pow(Call call) {
-  if (call[0].constant)
+  if (call[0].constant && call[1].constant)
     return call.to.Fold({call[0], call[1]}, call[0].constant->integral(),
                         [](Numbers x) { return std::pow(x[0], x[1]); });
-  ASSIGN_OR_RETURN(const double exponent, call.Number(1, "exponent", 1));
+  if (call[0].integral()) return Refusal("of integers is supported only on constants and shapes");
+  // A square or a cube is exact as a product.
+  const bool is_one_number = call[1].constant && call[1].constant->size() == 1;
+  const double exponent = is_one_number ? (*call[1].constant)[0] : 0;
   if (exponent != 1 && exponent != 2 && exponent != 3)
-    return Refusal("is supported only with an exponent of 1, 2 or 3");
+    return call.to.Compute("x0 x1 pow", {call[0], call[1]}, "power");
   Value power = call[0];
   for (int factors = 1; factors < exponent; ++factors) {
     ASSIGN_OR_RETURN(power, call.to.Combine(Arithmetic::kMultiply, power, call[0]));
@@ -93,22 +99,33 @@ Result Pow(Call call) {
   return power;
 }
 
-// Against a single number it is a clip.
 Result Extreme(bool is_max, Call call) {
   std::vector<Value> all = call.All();
-  if (std::ranges::all_of(all, [](const Value& value) { return value.constant.has_value(); })) {
-    return call.to.Fold(all, AreIntegral(all), [=](Numbers x) {
-      return is_max ? std::ranges::max(x) : std::ranges::min(x);
-    });
+  if (all.size() == 2 && all[0].constant) std::swap(all[0], all[1]);
+  // Against a single number it is a clip.
+  if (all.size() == 2 && !all[0].constant && all[1].constant && all[1].constant->size() == 1) {
+    const double limit = (*all[1].constant)[0];
+    all[0].shape = Ranked(all[0].shape, all[1].shape.size());
+    return call.to.Activate(all[0], Activation::CLIP, is_max ? limit : -INFINITY,
+                            is_max ? INFINITY : limit);
   }
-  if (all.size() == 1) return all[0];
-  if (all[0].constant) std::swap(all[0], all[1]);
-  if (all.size() > 2 || !all[1].constant || all[1].constant->size() != 1)
-    return Refusal("is supported only against a single number");
-  const double limit = (*all[1].constant)[0];
-  all[0].shape = Ranked(all[0].shape, all[1].shape.size());
-  return call.to.Activate(all[0], Activation::CLIP, is_max ? limit : -INFINITY,
-                          is_max ? INFINITY : limit);
+  Value extreme = all[0];
+  for (const Value& other : std::span(all).subspan(1)) {
+    ASSIGN_OR_RETURN(extreme, call.to.Compute(is_max ? "x0 x1 max" : "x0 x1 min", {extreme, other},
+                                              is_max ? "maximum" : "minimum"));
+  }
+  return extreme;
+}
+
+Result Combine(Arithmetic arithmetic, Call call) {
+  Value a = call[0], b = call[1];
+  if (!a.constant || !b.constant) {
+    if (arithmetic == Arithmetic::kDivide && a.integral())
+      return Refusal("of integers is supported only on constants and shapes");
+    ASSIGN_OR_RETURN(a, call.to.Tamed(a));
+    ASSIGN_OR_RETURN(b, call.to.Tamed(b));
+  }
+  return call.to.Combine(arithmetic, a, b);
 }
 
 Result Mod(Call call) {
@@ -128,25 +145,12 @@ Result ReduceProd(Call call) {
 }
 
 void AddFolded(OnnxOperators& operators) {
-  // A truth value is an integer. Any other result is of the kind of the last operand.
-  const auto add = [&](const char* name, int operands, bool gives_truth,
-                       double (*compute)(Numbers)) {
-    operators[name] = {[=](Call call) {
-                         return call.to.Fold(
-                             call.All(), gives_truth || AreIntegral({call[operands - 1]}), compute);
-                       },
-                       operands, 0};
+  const auto add = [&](const char* name, double (*compute)(Numbers)) {
+    operators[name] = {
+        [=](Call call) { return call.to.Fold({call[0]}, call[0].integral(), compute); }, 1, 0};
   };
-  add("Floor", 1, false, [](Numbers x) { return std::floor(x[0]); });
-  add("Ceil", 1, false, [](Numbers x) { return std::ceil(x[0]); });
-  add("Abs", 1, false, [](Numbers x) { return std::abs(x[0]); });
-  add("Sqrt", 1, false, [](Numbers x) { return std::sqrt(x[0]); });
-  add("Reciprocal", 1, false, [](Numbers x) { return 1 / x[0]; });
-  add("Where", 3, false, [](Numbers x) { return x[0] != 0 ? x[1] : x[2]; });
-  add("Not", 1, true, [](Numbers x) -> double { return x[0] == 0; });
-  add("Equal", 2, true, [](Numbers x) -> double { return x[0] == x[1]; });
-  add("Less", 2, true, [](Numbers x) -> double { return x[0] < x[1]; });
-  add("Greater", 2, true, [](Numbers x) -> double { return x[0] > x[1]; });
+  add("Floor", [](Numbers x) { return std::floor(x[0]); });
+  add("Ceil", [](Numbers x) { return std::ceil(x[0]); });
   operators["Mod"] = {Mod, 2, 0};
   operators["Range"] = {Range, 3, 0};
   operators["ReduceProd"] = {ReduceProd, 1, 0};
@@ -162,20 +166,16 @@ void AddOnnxArithmetic(OnnxOperators& operators) {
                                          {"Sub", Arithmetic::kSubtract},
                                          {"Mul", Arithmetic::kMultiply},
                                          {"Div", Arithmetic::kDivide}}) {
-    operators[name] = {[arithmetic = arithmetic](Call call) {
-                         return call.to.Combine(arithmetic, call[0], call[1]);
-                       },
-                       2, arithmetic == Arithmetic::kDivide ? 1 : 2,
-                       [](const OnnxAttributes& attributes) {
-                         return attributes.Find("axis") == nullptr
-                                    ? ""
-                                    : "with the broadcasting of opsets before 7";
-                       }};
+    operators[name] = {
+        std::bind_front(Combine, arithmetic), 2, 2, [](const OnnxAttributes& attributes) {
+          return attributes.Find("axis") == nullptr ? ""
+                                                    : "with the broadcasting of opsets before 7";
+        }};
   }
   operators["Neg"] = {[](Call call) {
     return call.to.Combine(Arithmetic::kMultiply, call[0], Value::Of(Array::OfIntegers({}, {-1})));
   }};
-  operators["Pow"] = {Pow, 2};
+  operators["Pow"] = {Pow, 2, 2};
   operators["Sum"] = {[](Call call) { return call.to.Sum(call.All()); }, 1, OnnxOperator::kAll};
   operators["Mean"] = {[](Call call) -> Result {
                          ASSIGN_OR_RETURN(const Value sum, call.to.Sum(call.All()));
@@ -195,6 +195,7 @@ void AddOnnxArithmetic(OnnxOperators& operators) {
   }};
   operators["CastLike"] = {
       [](Call call) { return Cast(call[0], !AreIntegral({call[1]}), false, call.to); }, 2, 2};
+  operators["Cast"].sets_kind = operators["CastLike"].sets_kind = true;
 }
 
 }  // namespace zooparity

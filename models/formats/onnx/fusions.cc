@@ -40,7 +40,10 @@ class Matcher {
   std::optional<Fused> Match(const Node& node) const {
     if (node.input_size() != 2) return std::nullopt;
     if (node.op_type() == "Mul") return MatchProduct(node.input(0), node.input(1));
-    if (node.op_type() == "Div") return MatchLrn(node.input(0), node.input(1));
+    if (node.op_type() == "Div") {
+      const std::optional<Fused> norm = MatchLayerNorm(node.input(0), node.input(1));
+      return norm ? norm : MatchLrn(node.input(0), node.input(1));
+    }
     const Node* const random = From(node.input(0), "RandomUniformLike", 1);
     if (node.op_type() != "Less" || random == nullptr || !numbers_.contains(node.input(1)))
       return std::nullopt;
@@ -68,6 +71,31 @@ class Matcher {
       }
     }
     return std::nullopt;
+  }
+
+  // Before opset 17: (x - mean(x)) / sqrt(mean((x - mean(x)) ^ 2) + epsilon), along the last axis.
+  std::optional<Fused> MatchLayerNorm(const std::string& centered,
+                                      const std::string& deviation) const {
+    const Node *const difference = From(centered, "Sub", 2), *const root =
+                                                                 From(deviation, "Sqrt", 1);
+    const Node* const sum = root == nullptr ? nullptr : From(root->input(0), "Add", 2);
+    if (difference == nullptr || sum == nullptr || !numbers_.contains(sum->input(1)) ||
+        AveragedAlongLastAxis(difference->input(1)) != difference->input(0))
+      return std::nullopt;
+    const Node* const square = From(AveragedAlongLastAxis(sum->input(0)).value_or(""), "Pow", 2);
+    if (square == nullptr || square->input(0) != centered || !numbers_.contains(square->input(1)) ||
+        numbers_.at(square->input(1)) != 2)
+      return std::nullopt;
+    return Fused{
+        "LayerNormalization", difference->input(0), {{"epsilon", numbers_.at(sum->input(1))}}};
+  }
+
+  std::optional<std::string> AveragedAlongLastAxis(const std::string& name) const {
+    const Node* const mean = From(name, "ReduceMean", 1);
+    if (mean == nullptr) return std::nullopt;
+    const OnnxAttributes attributes(*mean);
+    const bool is_such = attributes.Ints("axes") == Shape{-1} && attributes.Int("keepdims", 1) != 0;
+    return is_such ? std::optional(mean->input(0)) : std::nullopt;
   }
 
   // PyTorch's: x / (pool(pad(x * x)) * alpha + bias) ^ beta, where the channels are the depth of a

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
+#include "models/formats/onnx/functions.h"
 #include "models/formats/onnx/fusions.h"
 #include "models/formats/onnx/operators.h"
 #include "models/formats/onnx/roles.h"
@@ -16,6 +17,7 @@ namespace zooparity {
 namespace {
 
 constexpr int64_t kNewestOpset = 23;
+constexpr int64_t kUsualTokens = 32;
 
 absl::StatusOr<onnx::ModelProto> Parse(const File& file) {
   if (file.size() > std::numeric_limits<int>::max())
@@ -29,6 +31,7 @@ absl::StatusOr<onnx::ModelProto> Parse(const File& file) {
       count > kMostFileNodes) {
     return Refusal("its ", count, " nodes are over the limit of ", kMostFileNodes);
   }
+  RETURN_IF_ERROR(InlineFunctions(model));
   return model;
 }
 
@@ -124,6 +127,10 @@ class Importer {
         shape[axis] = lengths_.at(symbol);
       } else if (is_spatial && (shape[axis] == 0 || (is_first && options_.image_size))) {
         shape[axis] = images[2];
+      } else if (shape[axis] == 0 && IsOfIntegers(input)) {
+        shape[axis] = kUsualTokens;
+        notes_.push_back(absl::StrCat("The file leaves the length of ", Quoted(input.name()),
+                                      " open, and it is run at ", kUsualTokens, "."));
       } else if (shape[axis] == 0) {
         if (!is_image)
           return Refusal("the length of its axis ", axis,
@@ -168,7 +175,7 @@ class Importer {
         type.ok())
       lowering_.changes().AddType(*type);
     lowering_.BeginLayer(input.name());
-    ASSIGN_OR_RETURN(values_[input.name()], lowering_.Input(shape, given));
+    ASSIGN_OR_RETURN(values_[input.name()], lowering_.Input(shape, given, IsOfIntegers(input)));
     return absl::OkStatus();
   }
 
@@ -248,6 +255,8 @@ class Importer {
       const std::string& name = node.output(call.output);
       if (!survey_.needed.contains(name)) continue;
       ASSIGN_OR_RETURN(values_[name], known.lower(call));
+      // Only the operators that can change the kind of number say so themselves.
+      if (!known.sets_kind && known.required > 0) values_[name].is_integral = call[0].integral();
       if (is_baked && known.required > 0)
         source_.baked_calls[&node] = {call[0].shape, SettingOf(call), values_[name].shape};
     }
@@ -311,11 +320,14 @@ absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
   }
   OnnxRoles roles = ReadRoles(*model.mutable_graph());
   FuseFormulas(*model.mutable_graph());
-  const absl::StatusOr<OnnxSurvey> surveyed = Survey(model.graph());
+  std::set<std::string> given;
+  for (const auto& [name, array] : options.inputs) given.insert(name);
+  const absl::StatusOr<OnnxSurvey> surveyed = Survey(model.graph(), given);
   RETURN_IF_ERROR(PointToPyTorch(surveyed.status()));
   const OnnxSurvey& survey = *surveyed;
   if (survey.data_inputs.empty())
-    return PointToPyTorch(Refusal("has no input of floating point that its output depends on"));
+    return PointToPyTorch(
+        Refusal("has no input of floating point or of tokens that its output depends on"));
   OnnxTensors tensors(file.name(), files);
   const Shape declared = DeclaredShape(*survey.data_inputs[0]);
   // A vector has no batch.

@@ -13,7 +13,6 @@ namespace {
 
 using Call = const OnnxCall&;
 using Pooling = Lowering::Pooling;
-using Reduction = Lowering::Reduction;
 using Result = Lowering::Result;
 
 absl::StatusOr<std::vector<Slide>> WindowOf(Call call, const Shape& sizes) {
@@ -57,6 +56,36 @@ Result Conv(Call call) {
   ASSIGN_OR_RETURN(const std::vector<Slide> window,
                    WindowOf(call, {weight.begin() + 2, weight.end()}));
   return call.to.Convolve(call[0], call[1], call.Optional(2), window, call.Int("group", 1));
+}
+
+// Its window is that of the convolution whose gradient it is. The pads crop the whole result.
+Result ConvTranspose(Call call) {
+  const Shape &x = call[0].shape, &weight = call[1].shape;
+  if (weight.size() < 3)
+    return Refusal("its weight is ", Describe(weight), ", which has no window");
+  ASSIGN_OR_RETURN(std::vector<Slide> window, WindowOf(call, {weight.begin() + 2, weight.end()}));
+  const size_t axes = window.size();
+  const Shape extra = call.Ints("output_padding", Shape(axes)), asked = call.Ints("output_shape");
+  if (extra.size() != axes || (!asked.empty() && asked.size() < axes))
+    return Refusal("its output_padding or output_shape does not fit ", Describe(x));
+  const std::string rule = call.Text("auto_pad", "NOTSET");
+  Shape output(axes);
+  for (size_t axis = 0; axis < axes; ++axis) {
+    Slide& slide = window[axis];
+    if (!slide.IsSound() || extra[axis] < 0 || extra[axis] > slide.stride + slide.span())
+      return Refusal("its size, stride, dilation or padding is out of range");
+    const int64_t reach = (x[2 + axis] - 1) * slide.stride + slide.span();
+    output[axis] = reach + extra[axis] - slide.padding - slide.end_padding();
+    if (!asked.empty() || rule.starts_with("SAME_")) {
+      output[axis] = asked.empty() ? x[2 + axis] * slide.stride : asked[asked.size() - axes + axis];
+      const int64_t total = std::max<int64_t>(reach + extra[axis] - output[axis], 0);
+      slide.padding = rule == "SAME_UPPER" ? total / 2 : total - total / 2;
+    }
+    slide.extra_end_padding =
+        std::max<int64_t>(reach - slide.padding - output[axis], 0) - slide.padding;
+  }
+  return call.to.ConvolveTransposed(call[0], call[1], call.Optional(2), window,
+                                    call.Int("group", 1), output);
 }
 
 Result Pool(Pooling kind, Call call) {
@@ -123,12 +152,6 @@ Result Clip(Call call) {
   });
 }
 
-Result Reduce(Reduction kind, Call call) {
-  ASSIGN_OR_RETURN(const std::vector<int64_t> axes, call.Integers(1, "axes"));
-  if (axes.empty() && call.Int("noop_with_empty_axes", 0) != 0) return call[0];
-  return call.to.Reduce(kind, call[0], axes, call.Int("keepdims", 1) != 0);
-}
-
 // 1 with the chance `kept`, and otherwise 0; in inference, that chance. The dropout makes it so.
 Result KeepMask(Call call) {
   Shape shape = call[0].shape;
@@ -170,6 +193,7 @@ void AddActivations(OnnxOperators& operators) {
 void AddOnnxLayers(OnnxOperators& operators) {
   AddActivations(operators);
   operators["Conv"] = {Conv, 2, 1, HasManyAxes};
+  operators["ConvTranspose"] = {ConvTranspose, 2, 1, HasManyAxes};
   operators["Gemm"] = {Gemm, 2, OnnxOperator::kAll};
   operators["MatMul"] = {[](Call call) { return call.to.MatrixProduct(call[0], call[1]); }, 2, 2};
   operators["BatchNormalization"] = {BatchNormalization, 5};
@@ -185,9 +209,27 @@ void AddOnnxLayers(OnnxOperators& operators) {
       [](Call call) { return call.to.GlobalPool(Pooling::kMax, call[0]); }};
   operators["GlobalAveragePool"] = {
       [](Call call) { return call.to.GlobalPool(Pooling::kAverage, call[0]); }};
-  operators["ReduceMean"] = {std::bind_front(Reduce, Reduction::kMean)};
-  operators["ReduceSum"] = {std::bind_front(Reduce, Reduction::kSum)};
-  operators["ReduceMax"] = {std::bind_front(Reduce, Reduction::kMax)};
+  operators["LayerNormalization"] = {[](Call call) {
+    return call.to.LayerNorm(call[0], call.Int("axis", -1), call.Optional(1), call.Optional(2),
+                             call.Float("epsilon", 1e-5));
+  }};
+  operators["RMSNormalization"] = {[](Call call) {
+                                     return call.to.RmsNorm(call[0], call.Int("axis", -1), call[1],
+                                                            call.Float("epsilon", 1e-5));
+                                   },
+                                   2};
+  operators["InstanceNormalization"] = {[](Call call) {
+                                          return call.to.GroupNorm(
+                                              call[0], Nchw(NodeShape(call[0].shape)).c, call[1],
+                                              call[2], call.Float("epsilon", 1e-5));
+                                        },
+                                        3};
+  operators["GroupNormalization"] = {[](Call call) {
+                                       return call.to.GroupNorm(call[0], call.Int("num_groups", 0),
+                                                                call[1], call[2],
+                                                                call.Float("epsilon", 1e-5));
+                                     },
+                                     3};
   operators["Softmax"] = {std::bind_front(Softmax, false)};
   operators["LogSoftmax"] = {std::bind_front(Softmax, true)};
   operators["Dropout"] = {Dropout};

@@ -124,6 +124,10 @@ Result Split(Call call) {
 Result Gather(Call call) {
   const Value& x = call[0];
   ASSIGN_OR_RETURN(const int axis, AxisOf(call.Int("axis", 0), x.rank()));
+  if (call[1].node) {
+    if (axis == 0 && !x.node) return call.to.Embed(x, call[1]);
+    return Refusal("by computed indices is supported only on the rows of a stored table");
+  }
   ASSIGN_OR_RETURN(Picks picks, call.Integers(1, "indices"));
   for (int64_t& pick : picks) {
     if (pick < -x.shape[axis] || pick >= x.shape[axis])
@@ -250,7 +254,7 @@ void AddOnnxMovements(OnnxOperators& operators) {
                          1, OnnxOperator::kAll};
   operators["Slice"] = {Slice};
   operators["Split"] = {Split};
-  operators["Gather"] = {Gather, 2};
+  operators["Gather"] = {Gather, 2, 2};
   operators["Expand"] = {Expand, 2};
   operators["Tile"] = {Tile, 2};
   operators["Pad"] = {Pad};

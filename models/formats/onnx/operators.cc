@@ -80,7 +80,9 @@ absl::StatusOr<double> OnnxCall::Number(size_t input, const std::string& attribu
 const OnnxOperator* FindOnnxOperator(const onnx::NodeProto& node) {
   static const OnnxOperators* const operators = [] {
     auto* all = new OnnxOperators;
-    for (const auto add : {AddOnnxLayers, AddOnnxArithmetic, AddOnnxMovements}) add(*all);
+    for (const auto add :
+         {AddOnnxLayers, AddOnnxArithmetic, AddOnnxFormulas, AddOnnxIndexing, AddOnnxMovements})
+      add(*all);
     return all;
   }();
   const auto found = operators->find(node.op_type());

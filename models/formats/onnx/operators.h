@@ -79,6 +79,8 @@ struct OnnxOperator {
   int computed = 1;
   // Words that follow its name, for attributes that are not supported; or none.
   std::function<std::string(const OnnxAttributes&)> objection;
+  // It sets Value::is_integral. The result of any other is of the kind of its first input.
+  bool sets_kind = false;
 };
 
 using OnnxOperators = std::map<std::string, OnnxOperator>;
@@ -88,6 +90,8 @@ const OnnxOperator* FindOnnxOperator(const onnx::NodeProto& node);
 
 void AddOnnxLayers(OnnxOperators& operators);
 void AddOnnxArithmetic(OnnxOperators& operators);
+void AddOnnxFormulas(OnnxOperators& operators);
+void AddOnnxIndexing(OnnxOperators& operators);
 void AddOnnxMovements(OnnxOperators& operators);
 
 }  // namespace zooparity

@@ -20,14 +20,10 @@ void AddInputs(const Node& node, std::vector<std::string>& names) {
   }
 }
 
-bool IsOfIntegers(const onnx::ValueInfoProto& tensor) {
-  const int type = tensor.type().tensor_type().elem_type();
-  return type != onnx::TensorProto::UNDEFINED && !IsFloatingPoint(type);
-}
-
 class Surveyor {
  public:
-  explicit Surveyor(const onnx::GraphProto& graph) : graph_(graph) {
+  Surveyor(const onnx::GraphProto& graph, const std::set<std::string>& given)
+      : graph_(graph), given_(given) {
     for (const onnx::TensorProto& tensor : graph.initializer()) stored_.insert(tensor.name());
     for (const Node& node : graph.node()) {
       for (const std::string& output : node.output()) producers_[output] = &node;
@@ -112,8 +108,18 @@ class Surveyor {
       data.insert(node->input().begin(),
                   node->input().begin() + std::min(count, node->input_size()));
     }
+    const auto is_read = [&](const onnx::ValueInfoProto& input) {
+      return data.contains(input.name()) && !stored_.contains(input.name());
+    };
+    const bool has_floats = std::ranges::any_of(
+        graph_.input(), [&](const auto& input) { return is_read(input) && !IsOfIntegers(input); });
+    // Tokens and masks have a batch and a sequence. Beside floats, given integers are constants.
+    const auto is_of_tokens = [&](const onnx::ValueInfoProto& input) {
+      const int rank = input.type().tensor_type().shape().dim_size();
+      return (rank == 2 || rank == 3) && !(has_floats && given_.contains(input.name()));
+    };
     for (const onnx::ValueInfoProto& input : graph_.input()) {
-      if (data.contains(input.name()) && !stored_.contains(input.name()) && !IsOfIntegers(input))
+      if (is_read(input) && (!IsOfIntegers(input) || is_of_tokens(input)))
         survey.data_inputs.push_back(&input);
     }
   }
@@ -165,6 +171,7 @@ class Surveyor {
   }
 
   const onnx::GraphProto& graph_;
+  const std::set<std::string>& given_;
   std::set<std::string> stored_;
   std::map<std::string, const Node*> producers_;
   // The tensors that depend on what is not supported.
@@ -173,7 +180,15 @@ class Surveyor {
 
 }  // namespace
 
-absl::StatusOr<OnnxSurvey> Survey(const onnx::GraphProto& graph) { return Surveyor(graph).Run(); }
+bool IsOfIntegers(const onnx::ValueInfoProto& tensor) {
+  const int type = tensor.type().tensor_type().elem_type();
+  return type != onnx::TensorProto::UNDEFINED && !IsFloatingPoint(type);
+}
+
+absl::StatusOr<OnnxSurvey> Survey(const onnx::GraphProto& graph,
+                                  const std::set<std::string>& given) {
+  return Surveyor(graph, given).Run();
+}
 
 std::string LayerNameOf(const onnx::NodeProto& node) {
   if (!node.name().empty()) return node.name();

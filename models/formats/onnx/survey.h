@@ -28,7 +28,11 @@ struct OnnxSurvey {
 };
 
 // Refuses a graph whose main output needs what is not supported, and then lists all of that.
-absl::StatusOr<OnnxSurvey> Survey(const onnx::GraphProto& graph);
+// `given` names the inputs that the user has values for.
+absl::StatusOr<OnnxSurvey> Survey(const onnx::GraphProto& graph,
+                                  const std::set<std::string>& given = {});
+
+bool IsOfIntegers(const onnx::ValueInfoProto& tensor);
 
 // The node's own name, or else that of its first output.
 std::string LayerNameOf(const onnx::NodeProto& node);

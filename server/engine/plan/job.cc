@@ -89,10 +89,10 @@ absl::StatusOr<Job> PlanSides(Job job, const Traces& traces, Catalog& catalog) {
 
 absl::StatusOr<Program> CompileFor(const SideSpec& side, const Graph& graph,
                                    const v1::Comparison& request) {
-  ASSIGN_OR_RETURN(
-      Program step,
-      CompileStep(graph, {request.mode(), request.lr(), request.momentum(), request.weight_decay()},
-                  side.type));
+  StepOptions options{request.mode(), request.lr(), request.momentum(), request.weight_decay()};
+  if (request.optimizer() == "adam") options.optimizer = Optimizer::kAdam;
+  if (request.optimizer() == "adamw") options.optimizer = Optimizer::kAdamW;
+  ASSIGN_OR_RETURN(Program step, CompileStep(graph, options, side.type));
   const auto option = [&](const char* key) {
     return side.options.contains(key) ? side.options.at(key) : "";
   };

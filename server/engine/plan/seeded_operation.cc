@@ -41,6 +41,9 @@ void SeedOperands(uint64_t seed, const Program& excerpt, const Recording& record
     Values values(drawn.begin(), drawn.end());
     if (IsReadAs(Role::kVariance, excerpt, id)) {
       for (double& value : values) value = 0.1 + value * value;
+    } else if (IsReadAs(Role::kIndices, excerpt, id)) {
+      // Some repeat, and some count from the end.
+      for (double& value : values) value = std::round(4 * value);
     } else if (IsReadAs(Role::kLabels, excerpt, id)) {
       const Nchw logits(ShapeOf(excerpt.tensors(excerpt.operations(0).inputs(0))));
       for (double& value : values)

@@ -67,9 +67,9 @@ absl::Status FillGeneratedBatch(BatchOptions options, uint64_t seed, int step,
   return BatchSource(std::move(dataset), options).Fill(0, images, labels);
 }
 
-absl::Status FillNoise(int64_t classes, uint64_t seed, int step, std::span<float> values,
-                       std::span<int32_t> labels) {
-  FillNormal(seed, absl::StrCat("data/values/", step), 1, values);
+absl::Status FillNoise(const Node& input, int64_t classes, uint64_t seed, int step,
+                       std::span<float> values, std::span<int32_t> labels) {
+  SeedInput(input, seed, absl::StrCat("data/values/", step), values);
   const RandomStream random(seed, absl::StrCat("data/labels/", step));
   for (size_t sample = 0; sample < labels.size(); ++sample)
     labels[sample] = static_cast<int32_t>(random.BelowAt(sample, classes));
@@ -110,6 +110,12 @@ absl::StatusOr<std::string> OmissionOf(const Dataset& dataset, const v1::Compari
 
 }  // namespace
 
+void SeedInput(const Node& input, uint64_t seed, const std::string& name, std::span<float> values) {
+  if (!input.is_integral) return FillNormal(seed, name, 1, values);
+  if (input.rows > 0) return FillIndices(seed, name, input.rows, values);
+  FillPaddingMask(seed, name, input.shape.back(), values);
+}
+
 std::optional<ImageLayout> ImageLayoutOf(const Shape& input) {
   if (input.size() != 4) return std::nullopt;
   if (input[1] == 1 || input[1] == 3) return ImageLayout{input[1], input[2], input[3], false};
@@ -136,7 +142,7 @@ absl::StatusOr<FillBatch> OpenBatches(const LoadedModel& model, const Files& fil
   }
   if (!layout) {
     if (request.data().empty() && !HasImageOptions(request))
-      return std::bind_front(FillNoise, classes);
+      return std::bind_front(FillNoise, model.graph.nodes[0], classes);
     return Refusal("the model's input, ", Describe(model.input),
                    ", is no batch of gray or colour images; give its values in a safetensors file "
                    "as --data, or none to have them seeded");

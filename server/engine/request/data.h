@@ -49,6 +49,9 @@ inline std::string OmissionPathFor(const std::string& data) { return data + ".om
 absl::StatusOr<SelectedRecords> SelectRecords(const v1::Comparison& request, const Files& files,
                                               int64_t most);
 
+// For an input that is no image and has no given values. `name` is that of the random stream.
+void SeedInput(const Node& input, uint64_t seed, const std::string& name, std::span<float> values);
+
 }  // namespace zooparity
 
 #endif  // ZOOPARITY_SERVER_ENGINE_REQUEST_DATA_H_

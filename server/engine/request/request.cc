@@ -15,6 +15,7 @@ namespace zooparity {
 namespace {
 
 constexpr int kMostSides = 8;
+constexpr double kRateOfAdam = 0.001;
 // For --until-fail: enough to rule out one failure in 3,300.
 constexpr int kPatientRepeats = 10'000;
 
@@ -114,6 +115,10 @@ v1::Comparison WithDefaults(v1::Comparison request) {
   if (has_model && request.model().empty() && request.preset() == kMxnetPreset)
     request.set_model("resnet18_v1");
 
+  // Two requests for the same work must be equal.
+  if (request.optimizer() == "sgd") request.clear_optimizer();
+  if (!request.optimizer().empty() && !request.has_lr()) request.set_lr(kRateOfAdam);
+
   const bool has_sides = !request.backends().empty();
   for (const RequestField& field : RequestFields()) {
     const auto& value = field.setting().default_value();
@@ -143,6 +148,8 @@ absl::Status CheckRanges(const v1::Comparison& request) {
     return Refusal("implementations can be chosen or listed only for a single operation");
   if (has_only_traces)
     return CheckRange("the number of sides", request.backends_size(), 1, kMostSides);
+  if (!request.optimizer().empty() && request.momentum() > 0)
+    return Refusal("--momentum is for SGD, and not for ", request.optimizer());
   if (request.has_cut()) return Refusal("only a reproducer can be cut");
   if (request.model().empty() && TracePaths(request).empty())
     return Refusal("--model is required: a file, or one of `zooparity models`");

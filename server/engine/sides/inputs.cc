@@ -114,7 +114,7 @@ void Inputs::Anticipate(uint64_t seed, int step) {
                  });
 }
 
-// Momentum starts as the zeros of new shared memory.
+// An optimiser's state starts as the zeros of new shared memory.
 void Inputs::MakeWeights(uint64_t seed) {
   std::map<std::string, std::span<const float>> first_copies;
   for (const Node& node : job_->graph.nodes) {
@@ -159,7 +159,7 @@ absl::Status Inputs::MakeBatch(uint64_t seed, int step) {
       if (node.given) {
         std::ranges::copy(*node.given, values.begin());
       } else {
-        FillNormal(seed, absl::StrCat(node.name, "/input/", step), 1, values);
+        SeedInput(node, seed, absl::StrCat(node.name, "/input/", step), values);
       }
     }
     AddToDigest(std::as_bytes(values));

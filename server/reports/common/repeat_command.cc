@@ -29,6 +29,8 @@ v1::Comparison WithoutImplied(const v1::Comparison& request) {
     given.clear_repeat();
     return given;
   }
+  // Adam has another default.
+  if (!request.optimizer().empty()) given.set_lr(request.lr());
   if (request.until_fail()) given.set_repeat(request.repeat());
   if (FindZooModel(request.model()).ok()) {
     if (request.loss() == v1::LOSS_CROSS_ENTROPY) given.clear_loss();

@@ -125,6 +125,11 @@ class OnnxCases : public testing::TestWithParam<const char*> {
       const absl::Status status = RunCase(folder, model.graph(), GetParam());
       passed += status.ok() ? 1 : 0;
       if (status.ok()) continue;
+      if (GetParam() == std::string_view("cudnn") &&
+          absl::StrContains(status.message(), "no kernel")) {
+        ++excused["cuDNN's backend declines them"];
+        continue;
+      }
       const auto excuse = std::ranges::find_if(kOutOfScope, [&](const Excuse& entry) {
         return (entry.may_differ || absl::IsInvalidArgument(status)) &&
                std::regex_search(name, std::regex(entry.names));

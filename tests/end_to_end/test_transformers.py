@@ -1,0 +1,168 @@
+"""What transformers need of an ONNX file and of a training step. cuDNN's backend declines it."""
+
+import shlex
+
+import numpy as np
+import onnx
+import pytest
+from driver import compare_file, entries, logits_of, place, relative_error, save_tensors, zooparity
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+from onnx_models import Model
+
+SIDES = ("reference", "onednn")
+WORDS, WIDTH = 11, 8
+
+
+def operations_of(run):
+    forward = entries(run.report, "audits", side=0, phase="PHASE_FORWARD")
+    return {audit["layer"]: audit["op"] for audit in forward}
+
+
+def encoder(masked=np.finfo(np.float32).min):
+    """One block of BERT, as it is exported before opset 17."""
+    model = Model(opset=14, tokens=["n", "length"], mask=["n", "length"])
+    model.integers = {"tokens", "mask"}
+    x = model.Gather(model.weight(WORDS, WIDTH), "tokens", name="words")
+    is_kept = model.Cast(model.Unsqueeze("mask", [1]), to=onnx.TensorProto.BOOL)
+    query = model.MatMul(x, model.weight(WIDTH, WIDTH))
+    scores = model.MatMul(query, model.Transpose(x, perm=[0, 2, 1]))
+    weights = model.Softmax(model.Add(scores, model.Where(is_kept, 0.0, float(masked))), axis=-1)
+    x = model.Add(x, model.MatMul(weights, x))
+    centered = model.Sub(x, model.ReduceMean(x, axes=[-1]))
+    variance = model.ReduceMean(model.Pow(centered, 2.0), axes=[-1])
+    x = model.Div(centered, model.Sqrt(model.Add(variance, 1e-5)), name="norm")
+    model.Mul(x, model.weight(WIDTH, name="norm.weight"))
+    return model
+
+
+@pytest.mark.parametrize("masked", [-1e4, np.finfo(np.float32).min, -np.inf])
+def test_an_encoder_gives_onnxs_outputs(masked, tmp_path):
+    model = encoder(masked)
+    batch = {
+        "tokens": model.random.integers(WORDS, size=(3, 6)),
+        "mask": (np.arange(6) < [[6], [4], [1]]).astype(np.int64),
+    }
+    data = save_tensors(tmp_path / "batch.safetensors", **batch)
+    run = compare_file(
+        SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True, steps=2
+    )
+    assert run.code == 0, run.output + run.errors
+    expected = ReferenceEvaluator(model.proto()).run(None, batch)[0]
+    assert max(relative_error(logits_of(run, side), expected) for side in (0, 1)) < 1e-5
+    assert {"words": "embedding", "norm": "layer_norm"}.items() <= operations_of(run).items()
+    assert ("-1e38" in run.output) == (masked < -1e4)
+
+
+@pytest.mark.parametrize(
+    ("layer", "phase"),
+    [("words", "forward"), ("words", "backward_weights"), ("norm", "backward_data")],
+)
+def test_a_fault_is_placed_on_seeded_tokens(layer, phase, tmp_path):
+    fault = f"scaled-output:side=1,layer={layer},phase={phase}"
+    run = compare_file(SIDES, model=encoder().save(tmp_path / "net.onnx"), inject=fault)
+    assert place(run.report["findings"][0]) == (1, 0, layer, f"PHASE_{phase.upper()}")
+    assert 'length of "tokens" open, and it is run at 32' in run.output
+
+
+def test_16_bits_keep_a_large_token_whole(tmp_path):
+    model = Model(tokens=["n", 3])
+    model.integers = {"tokens"}
+    table = np.arange(70_000.0)[:, None] % 251
+    model.Gather(table, model.Slice("tokens", [1], [3], [1]))
+    tokens = np.array([[0, 69_999, 2_049], [0, 257, 12_345]])
+    data = save_tensors(tmp_path / "batch.safetensors", tokens=tokens)
+    sides = ("reference:dtype=bf16", "reference:dtype=f16")
+    run = compare_file(sides, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    assert run.code == 0, run.output + run.errors
+    for side in (0, 1):
+        assert np.array_equal(logits_of(run, side), table[tokens[:, 1:]])
+
+
+def test_a_token_outside_the_table_is_refused(tmp_path):
+    data = save_tensors(tmp_path / "batch.safetensors", tokens=[[1, WORDS]], mask=[[1, 1]])
+    run = compare_file(SIDES, model=encoder().save(tmp_path / "net.onnx"), data=data)
+    assert (run.code, "the index 11 is outside a table of 11 rows" in run.errors) == (2, True)
+
+
+def with_function(body, path):
+    """A model that calls a function of one input twice, with two values of its attribute."""
+    model = Model()
+    x = model.Twice(model.Twice("x", name="first", alpha=0.5), name="second", alpha=2.0)
+    proto = model.proto(x)
+    for node in proto.graph.node:
+        node.domain = "local"
+    proto.opset_import.append(helper.make_opsetid("local", 1))
+    proto.functions.append(
+        helper.make_function("local", "Twice", ["a"], ["b"], body, proto.opset_import, ["alpha"])
+    )
+    onnx.save(proto, path)
+    return proto
+
+
+def test_local_functions_are_inlined(tmp_path):
+    elu = helper.make_node("Elu", ["a"], ["c"], "elu")
+    elu.attribute.append(helper.make_attribute_ref("alpha", onnx.AttributeProto.FLOAT))
+    proto = with_function([elu, helper.make_node("Add", ["c", "c"], ["b"])], tmp_path / "net.onnx")
+    images = np.random.default_rng(1).normal(size=(2, 3, 8, 8)).astype(np.float32)
+    data = save_tensors(tmp_path / "batch.safetensors", data=images)
+    run = compare_file(SIDES, model=tmp_path / "net.onnx", data=data, keep_outputs=True)
+    expected = ReferenceEvaluator(proto).run(None, {"x": images})[0]
+    assert (run.code, relative_error(logits_of(run), expected) < 1e-6) == (0, True)
+    assert {"first/elu", "second/elu"} <= operations_of(run).keys()
+
+
+def test_a_function_that_calls_itself_is_refused(tmp_path):
+    with_function([helper.make_node("Twice", ["a"], ["b"], domain="local")], tmp_path / "net.onnx")
+    run = compare_file(SIDES, model=tmp_path / "net.onnx")
+    assert (run.code, "more than 32 deep" in run.errors) == (2, True)
+
+
+def losses_of_adam(weight, x, labels, is_decoupled, rate, decay, steps):
+    """Of a linear classifier, by the algorithm in torch.optim's manual."""
+    mean = square = 0
+    for step in range(1, steps + 1):
+        scores = np.exp(x @ weight.T)
+        scores /= scores.sum(1, keepdims=True)
+        yield -np.log(scores[np.arange(len(x)), labels]).mean()
+        gradient = (scores - np.eye(len(weight))[labels]).T @ x / len(x)
+        if is_decoupled:
+            weight = weight * (1 - rate * decay)
+        else:
+            gradient += decay * weight
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
+        deviation = np.sqrt(square / (1 - 0.999**step))
+        weight = weight - rate * mean / (1 - 0.9**step) / (deviation + 1e-8)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "adamw"])
+def test_adam_is_pytorchs(optimizer, tmp_path):
+    model = Model(x=["n", 6])
+    model.Gemm("x", model.weight(5, 6, name="fc.weight"), name="fc", transB=1)
+    x, labels = model.random.normal(size=(4, 6)).astype(np.float32), [0, 4, 2, 2]
+    run = compare_file(
+        SIDES,
+        model=model.save(tmp_path / "net.onnx"),
+        data=save_tensors(tmp_path / "batch.safetensors", data=x, label=labels),
+        optimizer=optimizer,
+        lr=0.1,
+        weight_decay=0.3,
+        steps=5,
+    )
+    assert run.code == 0, run.output + run.errors
+    weight = model.stored["fc.weight"].astype(float)
+    expected = list(losses_of_adam(weight, x, labels, optimizer == "adamw", 0.1, 0.3, 5))
+    for side, tolerance in zip(run.report["sides"], (1e-9, 1e-4), strict=True):
+        assert side["losses"] == pytest.approx(expected, abs=tolerance)
+
+    # 0.1 is SGD's default, and not Adam's.
+    command = shlex.split(run.output.splitlines()[-1])
+    assert command[command.index("--lr") + 1] == "0.1"
+    assert zooparity(*command[1:]).returncode == 0
+
+
+def test_adam_has_its_own_rate_and_no_momentum():
+    flags = {"model": "every_layer", "optimizer": "adamw", "image_size": 16, "batch": 2}
+    assert compare_file(SIDES, **flags).report["comparison"]["lr"] == 0.001
+    run = compare_file(SIDES, momentum=0.9, **flags)
+    assert (run.code, "--momentum is for SGD" in run.errors) == (2, True)
