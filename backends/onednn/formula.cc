@@ -10,12 +10,12 @@ namespace {
 using dnnl::algorithm;
 using Memory = KernelBuilder::Memory;
 
-// Returns false if the library has no primitive for the whole formula.
+// Returns false if the library has no primitive for the whole formula. Its logarithm is left out:
+// by design that is off by up to 73 units, where a formula's may be off by 8.
 bool RunPrimitive(KernelBuilder& kernel) {
   static const auto* const unary =
       new std::map<std::string, algorithm>{{"x0 abs", algorithm::eltwise_abs},
                                            {"x0 exp", algorithm::eltwise_exp},
-                                           {"x0 log", algorithm::eltwise_log},
                                            {"x0 sqrt", algorithm::eltwise_sqrt}};
   static const auto* const binary = new std::map<std::string, algorithm>{
       {"x0 x1 /", algorithm::binary_div},   {"x0 x1 max", algorithm::binary_max},
@@ -34,6 +34,7 @@ bool RunPrimitive(KernelBuilder& kernel) {
   return true;
 }
 
+// The loop works in fp64, so that no overflow on the way is ever blamed on the library.
 void Compute(KernelBuilder& kernel) {
   if (RunPrimitive(kernel)) return;
   const Operation& operation = kernel.problem().operation;
@@ -52,7 +53,8 @@ void Compute(KernelBuilder& kernel) {
           x.push_back(static_cast<const float*>(input.address(buffers)));
 #pragma omp parallel for
         for (int64_t i = 0; i < count; ++i)
-          result[i] = Evaluate<float>(formula, [&](int input) { return x[input][i]; });
+          result[i] =
+              static_cast<float>(Evaluate<double>(formula, [&](int input) { return x[input][i]; }));
       });
 }
 

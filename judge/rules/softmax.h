@@ -10,6 +10,11 @@ namespace zooparity::audit::softmax {
 // The absolute error of log. oneDNN's goes through a table, and alone it is up to 73 units off.
 inline constexpr double kLogUnits = 80;
 
+// A kernel may round x and the maximum apart, which costs units in proportion to their size. A
+// softmax gets no more than this for it, or nothing would be checked in a row that a large negative
+// number masks whole.
+inline constexpr double kMostUnitsForSize = 4096;
+
 // oneDNN's exp returns zero from a few times the smallest normal number down.
 ZOOPARITY_HOST_DEVICE inline double ExpUnderflow(const Rounding& rounding) {
   return 4 * rounding.tiny;
@@ -65,8 +70,11 @@ void Softmax(E& e, const EvidenceFor<E>& evidence) {
   const Rounding rounding = evidence.rounding;
   e.ExpectAt(0, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
     const double x = xs.At(at.sample, at.channel, at.pixel);
-    const BoundedValue logarithm =
-        rows[at.sample * pixels + at.pixel].LogSoftmax(x, count, rounding.unit);
+    const Row& row = rows[at.sample * pixels + at.pixel];
+    BoundedValue logarithm = row.LogSoftmax(x, count, rounding.unit);
+    const double centered =
+        Row{0, row.log_sum}.LogSoftmax(x - row.largest, count, rounding.unit).bound;
+    logarithm.bound = Smaller(logarithm.bound, centered + kMostUnitsForSize * rounding.unit);
     const double exact = std::exp(logarithm.exact);
     // What is masked gets nothing; so may a row that is masked whole.
     if (x == -INFINITY && (exact == 0 || ys.At(at.sample, at.channel, at.pixel) == 0))

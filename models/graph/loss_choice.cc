@@ -43,11 +43,11 @@ void DropUnneeded(Graph& graph) {
 }  // namespace
 
 bool CouldClassify(const Graph& graph) {
-  return graph.outputs.size() == 1 && std::ranges::count_if(graph.nodes, &Node::is_input) == 1 &&
-         IsMatrixOfScores(graph) && graph.outputs[0].shape[1] > 1;
+  return graph.outputs.size() == 1 && IsMatrixOfScores(graph) && graph.outputs[0].shape[1] > 1;
 }
 
 bool EndsAsClassifier(const Graph& graph) {
+  if (std::ranges::count_if(graph.nodes, &Node::is_input) > 1) return false;
   // SqueezeNet's head is a convolution, ReLU and pooling.
   const NodeId output = graph.outputs[0].node;
   const Opcode head =

@@ -8,11 +8,12 @@
 
 namespace zooparity {
 
-// It has one input and one output, and that has a score for each class of each sample.
+// It has one output, and that has a score for each class of each sample.
 bool CouldClassify(const Graph& graph);
 
-// Those scores come from a layer with weights, or from a softmax. A backbone's features have the
-// same shape, but come from a sum, a normalisation or some other activation than ReLU.
+// It has one input, and those scores come from a layer with weights, or from a softmax. A
+// backbone's features have the same shape, but come from a sum, a normalisation or another
+// activation than ReLU.
 bool EndsAsClassifier(const Graph& graph);
 
 // Trains the first output on the cross-entropy, which takes the place of a last softmax. What is

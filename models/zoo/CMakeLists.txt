@@ -1,4 +1,4 @@
 zooparity_library(zoo
-  SOURCES densenet.cc every_layer.cc mobilenet.cc resnet.cc squeezenet.cc stem.cc vgg.cc
-          weight_names.cc zoo.cc
+  SOURCES convnext.cc densenet.cc efficientnet.cc every_layer.cc mobilenet.cc module_paths.cc
+          resnet.cc squeezenet.cc stem.cc swin.cc tokens.cc vgg.cc vit.cc weight_names.cc zoo.cc
   DEPS zooparity_graph)

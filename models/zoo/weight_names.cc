@@ -4,7 +4,6 @@
 #include <array>
 #include <variant>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -15,29 +14,7 @@ namespace {
 
 using absl::StrCat;
 
-enum class Scheme { kGluonExport, kGluon, kTorchvision, kTimm };
-
-// One of our layers, with its name taken apart: "stage2.block1.conv3" has the numbers 2, 1 and 3.
-struct Layer {
-  Layer(const Graph& graph, NodeId id)
-      : id(id), name(graph.nodes[id].name), is_norm(graph.nodes[id].opcode == BATCH_NORM_TRAINING) {
-    for (size_t i = 1; i < name.size(); ++i) {
-      if (absl::ascii_isdigit(name[i]) && !absl::ascii_isdigit(name[i - 1]))
-        numbers.push_back(std::stoi(name.substr(i)));
-    }
-  }
-
-  bool Has(absl::string_view part) const { return absl::StrContains(name, part); }
-
-  NodeId id;
-  std::string name;
-  bool is_norm;
-  std::vector<int> numbers;
-};
-
-// Each gives the path of the framework's module. In a Sequential, that is a position.
-
-std::string PathOf(const ResNet& model, const Layer& layer, Scheme scheme) {
+std::string PathOf(const ResNet& model, const ZooLayer& layer, Scheme scheme) {
   const bool gluon = scheme == Scheme::kGluon;
   const int shift = model.version - 1;
   if (layer.Has("dense")) return gluon ? "output" : "fc";
@@ -55,7 +32,7 @@ std::string PathOf(const ResNet& model, const Layer& layer, Scheme scheme) {
   return StrCat(block, kind, layer.numbers[2]);
 }
 
-std::string PathOf(const DenseNet& model, const Layer& layer, Scheme scheme) {
+std::string PathOf(const DenseNet& model, const ZooLayer& layer, Scheme scheme) {
   const bool gluon = scheme == Scheme::kGluon;
   const std::vector<int>& at = layer.numbers;
   const std::string kind = layer.is_norm ? "norm" : "conv";
@@ -73,7 +50,7 @@ std::string PathOf(const DenseNet& model, const Layer& layer, Scheme scheme) {
                : StrCat("features.denseblock", at[0], ".denselayer", at[1], ".", kind, at[2]);
 }
 
-std::string PathOf(const Vgg& /*model*/, const Layer& layer, Scheme scheme) {
+std::string PathOf(const Vgg& /*model*/, const ZooLayer& layer, Scheme scheme) {
   if (!layer.Has("head")) return StrCat("features.", layer.id - 1);
   const int number = layer.numbers.empty() ? 3 : layer.numbers[0];
   if (scheme == Scheme::kTorchvision) return StrCat("classifier.", 3 * (number - 1));
@@ -82,7 +59,7 @@ std::string PathOf(const Vgg& /*model*/, const Layer& layer, Scheme scheme) {
   return number == 3 ? "output" : StrCat("features.", layer.id - 1 - number);
 }
 
-std::string PathOf(const AlexNet& /*model*/, const Layer& layer, Scheme scheme) {
+std::string PathOf(const AlexNet& /*model*/, const ZooLayer& layer, Scheme scheme) {
   const bool gluon = scheme == Scheme::kGluon;
   if (layer.numbers.empty()) return gluon ? "output" : "classifier.6";
   const int before = layer.numbers[0] - 1;
@@ -91,7 +68,7 @@ std::string PathOf(const AlexNet& /*model*/, const Layer& layer, Scheme scheme) 
   return StrCat("features.", layer.id - 1 - (gluon ? before : 0));
 }
 
-std::string PathOf(const SqueezeNet& model, const Layer& layer, Scheme scheme) {
+std::string PathOf(const SqueezeNet& model, const ZooLayer& layer, Scheme scheme) {
   const bool gluon = scheme == Scheme::kGluon;
   if (layer.Has("stem")) return "features.0";
   if (layer.Has("head")) return gluon ? "output.0" : "classifier.1";
@@ -116,7 +93,7 @@ std::string TimmBlockPath(int block, int part, bool is_norm) {
                 is_norm ? StrCat("bn", part + 1) : convolution);
 }
 
-std::string PathOf(const MobileNet& model, const Layer& layer, Scheme scheme) {
+std::string PathOf(const MobileNet& model, const ZooLayer& layer, Scheme scheme) {
   const bool gluon = scheme == Scheme::kGluon, timm = scheme == Scheme::kTimm;
   const int norm = layer.is_norm;
   if (model.version == 1) return layer.Has("head") ? "output" : StrCat("features.", layer.id - 1);
@@ -139,12 +116,12 @@ std::string PathOf(const MobileNet& model, const Layer& layer, Scheme scheme) {
                    : StrCat("features.", block, ".conv.", part, ".", norm);
 }
 
-std::string PathOf(const EveryLayer& /*model*/, const Layer& layer, Scheme /*scheme*/) {
+std::string PathOf(const EveryLayer& /*model*/, const ZooLayer& layer, Scheme /*scheme*/) {
   return layer.name;
 }
 
 // Gluon's export numbers the layers of each kind within a scope.
-std::string ExportedName(const ZooModel& model, const Layer& layer, Opcode opcode,
+std::string ExportedName(const ZooModel& model, const ZooLayer& layer, Opcode opcode,
                          std::map<std::string, int>& counts) {
   std::string scope = layer.Has("stage") ? StrCat("stage", layer.numbers[0], "_") : "";
   if (const auto* mobilenet = std::get_if<MobileNet>(&model.architecture);
@@ -164,14 +141,20 @@ WeightNames NamesIn(Scheme scheme, const ZooModel& model, const Graph& graph) {
   std::map<std::string, int> counts;
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph.nodes[id];
-    if (node.parameters.empty()) continue;
-    const Layer layer(graph, id);
+    // A constant of the architecture is in no file.
+    if (node.parameters.empty() || node.parameters[0].values) continue;
+    const ZooLayer layer(graph, id);
     const auto path_of = [&](const auto& architecture) {
       return PathOf(architecture, layer, scheme);
     };
-    const std::string prefix = scheme == Scheme::kGluonExport
-                                   ? ExportedName(model, layer, node.opcode, counts) + "_"
-                                   : std::visit(path_of, model.architecture) + ".";
+    std::string prefix = scheme == Scheme::kGluonExport
+                             ? ExportedName(model, layer, node.opcode, counts) + "_"
+                             : std::visit(path_of, model.architecture);
+    if (node.is_parameter()) {
+      names[{id, 0}] = prefix;
+      continue;
+    }
+    if (!prefix.ends_with('_')) prefix += '.';
     for (int i = 0; i < std::ssize(node.parameters); ++i) {
       std::string name = absl::StrReplaceAll(node.parameters[i].name, {{"variance", "var"}});
       if (scheme >= Scheme::kTorchvision)
@@ -182,11 +165,19 @@ WeightNames NamesIn(Scheme scheme, const ZooModel& model, const Graph& graph) {
   return names;
 }
 
+std::vector<Scheme> SchemesOf(const ZooModel& model) {
+  using enum Scheme;
+  if (const auto* net = std::get_if<MbConvNet>(&model.architecture)) return net->schemes;
+  if (model.is_recent) return {kTorchvision, kTimm};
+  return {kGluonExport, kGluon, kTorchvision, kTimm};
+}
+
 }  // namespace
 
 std::vector<WeightNames> NamingsOf(const ZooModel& model, const Graph& graph) {
-  return {NamesIn(Scheme::kGluonExport, model, graph), NamesIn(Scheme::kGluon, model, graph),
-          NamesIn(Scheme::kTorchvision, model, graph), NamesIn(Scheme::kTimm, model, graph)};
+  std::vector<WeightNames> namings;
+  for (const Scheme scheme : SchemesOf(model)) namings.push_back(NamesIn(scheme, model, graph));
+  return namings;
 }
 
 std::string CanonicalWeightName(const std::string& name) {
@@ -201,8 +192,10 @@ std::string CanonicalWeightName(const std::string& name) {
       rest.remove_prefix(rest.find('_') + 1);
   }
   // The published weights of torchvision's DenseNets are older than its rule against dots in names.
-  if (!absl::StrContains(rest, "denselayer")) return static_cast<std::string>(rest);
-  return absl::StrReplaceAll(rest, {{"norm.", "norm"}, {"conv.", "conv"}});
+  if (absl::StrContains(rest, "denselayer"))
+    return absl::StrReplaceAll(rest, {{"norm.", "norm"}, {"conv.", "conv"}});
+  // Those of its ViTs are older than their MLP's present form.
+  return absl::StrReplaceAll(rest, {{"mlp.linear_1.", "mlp.0."}, {"mlp.linear_2.", "mlp.3."}});
 }
 
 }  // namespace zooparity

@@ -37,6 +37,24 @@ void AddResNets(std::vector<ZooModel>& zoo) {
   add("wide_resnet101_2", 101, 2);
 }
 
+void AddRecent(std::vector<ZooModel>& zoo) {
+  const auto add = [&](const char* name, const auto& architecture) {
+    zoo.push_back({name, architecture, /*is_recent=*/true});
+  };
+  add("mobilenet_v3_small", MobileNetV3(/*is_large=*/false, Scheme::kTorchvision));
+  add("mobilenet_v3_large", MobileNetV3(/*is_large=*/true, Scheme::kTorchvision));
+  add("mobilenetv3_small_100", MobileNetV3(/*is_large=*/false, Scheme::kTimm));
+  add("mobilenetv3_large_100", MobileNetV3(/*is_large=*/true, Scheme::kTimm));
+  add("efficientnet_b0", EfficientNet(1));
+  add("efficientnet_b1", EfficientNet(1.1));
+  add("convnext_tiny", ConvNeXt{{3, 3, 9, 3}});
+  add("convnext_small", ConvNeXt{{3, 3, 27, 3}});
+  add("vit_b_16", ViT{.patch = 16});
+  add("vit_b_32", ViT{.patch = 32});
+  add("swin_t", Swin{{2, 2, 6, 2}});
+  add("swin_s", Swin{{2, 2, 18, 2}});
+}
+
 std::vector<ZooModel> MakeZoo() {
   std::vector<ZooModel> zoo;
   AddResNets(zoo);
@@ -65,6 +83,7 @@ std::vector<ZooModel> MakeZoo() {
     }
   }
   zoo.push_back({"mobilenet_v2", MobileNet{2, 1, Vendor::kTorchvision}});
+  AddRecent(zoo);
   return zoo;
 }
 
@@ -100,6 +119,28 @@ std::string SummaryOf(const SqueezeNet& /*model*/) {
 std::string SummaryOf(const MobileNet& model) {
   return Whose(model.vendor) +
          (model.version == 1 ? "depthwise separable convolutions" : "inverted residual blocks");
+}
+
+std::string SummaryOf(const MbConvNet& model) {
+  const char* const whose = model.schemes.size() > 1            ? ""
+                            : model.schemes[0] == Scheme::kTimm ? "timm's "
+                                                                : "torchvision's ";
+  return absl::StrCat(whose, "inverted residual blocks with squeeze and excitation");
+}
+
+std::string SummaryOf(const ConvNeXt& model) {
+  return absl::StrCat("7x7 depthwise blocks ", absl::StrJoin(model.blocks_per_stage, "-"),
+                      "; CPU sides only");
+}
+
+std::string SummaryOf(const ViT& model) {
+  return absl::StrCat(model.blocks, " transformer blocks, patches of ", model.patch,
+                      "; CPU sides only");
+}
+
+std::string SummaryOf(const Swin& model) {
+  return absl::StrCat("shifted-window blocks ", absl::StrJoin(model.blocks_per_stage, "-"),
+                      "; CPU sides only");
 }
 
 std::string SummaryOf(const EveryLayer& /*model*/) {

@@ -248,7 +248,7 @@ def test_gradients_that_vanish_pass(public_data):
 
 
 def test_models_and_backends_are_listed():
-    assert len(zooparity("models").stdout.splitlines()) == 1 + 48
+    assert len(zooparity("models").stdout.splitlines()) == 1 + 60
     assert "stage4.layer16.concat" in zooparity("models", "densenet121").stdout
     backends = zooparity("backends").stdout
     assert "onednn: available" in backends

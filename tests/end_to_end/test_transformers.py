@@ -79,10 +79,14 @@ def test_16_bits_keep_a_large_token_whole(tmp_path):
         assert np.array_equal(logits_of(run, side), table[tokens[:, 1:]])
 
 
-def test_a_token_outside_the_table_is_refused(tmp_path):
-    data = save_tensors(tmp_path / "batch.safetensors", tokens=[[1, WORDS]], mask=[[1, 1]])
+@pytest.mark.parametrize(
+    ("token", "words"),
+    [(WORDS, "the index 11 is outside a table of 11 rows"), (2**24 + 1, "beyond 2^24")],
+)
+def test_a_token_outside_the_table_is_refused(token, words, tmp_path):
+    data = save_tensors(tmp_path / "batch.safetensors", tokens=[[1, token]], mask=[[1, 1]])
     run = compare_file(SIDES, model=encoder().save(tmp_path / "net.onnx"), data=data)
-    assert (run.code, "the index 11 is outside a table of 11 rows" in run.errors) == (2, True)
+    assert (run.code, words in run.errors) == (2, True)
 
 
 def with_function(body, path):
@@ -166,3 +170,63 @@ def test_adam_has_its_own_rate_and_no_momentum():
     assert compare_file(SIDES, **flags).report["comparison"]["lr"] == 0.001
     run = compare_file(SIDES, momentum=0.9, **flags)
     assert (run.code, "--momentum is for SGD" in run.errors) == (2, True)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("masked", [np.finfo(np.float32).min, -np.inf])
+def test_a_row_that_is_masked_whole_has_onnxs_weights(masked, tmp_path):
+    """PyTorch's attention is exported so."""
+    model = Model(opset=20, x=["n", 4], mask=["n", 4])
+    weights = model.Softmax(model.Where(model.Greater("mask", 0.0), "x", float(masked)))
+    model.Where(model.IsNaN(weights), 0.0, weights)
+    mask = np.array([[0, 0, 0, 0], [1, 1, 0, 0]], np.float32)
+    batch = {"x": model.random.normal(size=(2, 4)).astype(np.float32), "mask": mask}
+    data = save_tensors(tmp_path / "batch.safetensors", **batch)
+    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    expected = ReferenceEvaluator(model.proto()).run(None, batch)[0]
+    assert expected[0, 0] == (0 if masked == -np.inf else 0.25)
+    assert (run.code, relative_error(logits_of(run, 1), expected) < 1e-6) == (0, True)
+
+
+def test_the_softmax_of_a_row_that_is_masked_whole_is_checked(tmp_path):
+    model = Model(x=["n", 4])
+    model.Softmax(model.Add("x", np.full(4, -np.inf)), name="softmax")
+    fault = "scaled-output:side=1,layer=softmax,phase=forward"
+    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), loss="seeded", inject=fault)
+    assert place(run.report["findings"][0]) == (1, 0, "softmax", "PHASE_FORWARD")
+
+
+def test_labels_count_beside_several_inputs(tmp_path):
+    model = encoder()
+    model.ReduceMean(model.nodes[-1].output[0], axes=[1], keepdims=0)
+    data = save_tensors(tmp_path / "batch.safetensors", tokens=[[1, 2]], mask=[[1, 1]], label=[3])
+    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data)
+    assert (run.code, run.report["comparison"]["loss"]) == (0, "LOSS_CROSS_ENTROPY")
+
+
+def test_group_norm_of_opset_18_has_a_scale_for_each_group(tmp_path):
+    model = Model(opset=18, x=["n", 6, 2, 2])
+    model.GroupNormalization("x", [1.0, 2.0], [0.0, 5.0], num_groups=2)
+    x = model.random.normal(size=(3, 2, 12)).astype(np.float32)
+    data = save_tensors(tmp_path / "batch.safetensors", data=x.reshape(3, 6, 2, 2))
+    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    y = (x - x.mean(2, keepdims=True)) / np.sqrt(x.var(2, keepdims=True) + 1e-5)
+    assert relative_error(logits_of(run).reshape(x.shape), y * [[1], [2]] + [[0], [5]]) < 1e-6
+
+
+def test_roots_and_logarithms_pass_inside_their_domain_and_say_why_not_outside(tmp_path):
+    model = Model(x=["n", 40])
+    positive = model.Sigmoid(model.MatMul("x", model.weight(40, 40)))
+    # The square of this divisor underflows in fp32.
+    inverse = model.Mul(model.Div(model.Mul(positive, 1e-25), model.Mul(positive, 1e-24)), 2.0)
+    model.Sum(model.Log(positive), model.Sqrt(positive), model.Pow(positive, -0.7), inverse)
+    path = model.save(tmp_path / "net.onnx")
+    run = compare_file(SIDES, model=path, loss="seeded")
+    assert run.code == 0, run.output
+    side = "onednn:isa=auto,layout=nchw,threads=1"
+    swept = zooparity("sweep", "--model", path, "--batch", 2, "--seed", 1, "--backend", side)
+    assert swept.returncode == 0, swept.stdout
+
+    model.Sqrt("x")
+    run = compare_file(SIDES, model=model.save(path))
+    assert (run.code, "the exact result is NaN" in run.report["reason"]) == (3, True)

@@ -21,6 +21,9 @@ def settled(model, size):
             nn.init.uniform_(module.weight, 0.5, 1.5)
             nn.init.normal_(module.bias, std=0.2)
     with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.abs().max() < 1e-4:
+                parameter.normal_(std=0.1)
         model.train()(torch.randn(4, 3, size, size))
     return model.eval()
 
@@ -63,6 +66,12 @@ def _seeded():
         ("squeezenet1.1", "squeezenet1_1", 100),
         ("alexnet", "alexnet", 224),
         ("vgg11_bn", "vgg11_bn", 224),
+        ("mobilenet_v3_small", "mobilenet_v3_small", 64),
+        ("mobilenet_v3_large", "mobilenet_v3_large", 64),
+        ("efficientnet_b1", "efficientnet_b1", 64),
+        ("convnext_tiny", "convnext_tiny", 64),
+        ("swin_t", "swin_t", 72),
+        ("vit_b_32", "vit_b_32", 224),
     ],
 )
 def test_weights_under_torchvisions_names(name, theirs, size, tmp_path):
@@ -71,11 +80,21 @@ def test_weights_under_torchvisions_names(name, theirs, size, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "theirs"), [("mobilenet_v2", "mobilenetv2_100"), ("tv_densenet121", "densenet121")]
+    ("name", "theirs", "size"),
+    [
+        ("mobilenet_v2", "mobilenetv2_100", 64),
+        ("tv_densenet121", "densenet121", 64),
+        ("mobilenetv3_small_100", "mobilenetv3_small_100", 64),
+        ("mobilenetv3_large_100", "mobilenetv3_large_100", 64),
+        ("efficientnet_b0", "efficientnet_b0", 64),
+        ("convnext_tiny", "convnext_tiny", 64),
+        ("swin_t", "swin_tiny_patch4_window7_224", 224),
+        ("vit_b_32", "vit_base_patch32_224", 224),
+    ],
 )
-def test_weights_under_timms_names(name, theirs, tmp_path):
-    model = settled(timm.create_model(theirs, num_classes=7), 64)
-    check(model, tmp_path, 64, model=name, weights=save_weights(model, tmp_path))
+def test_weights_under_timms_names(name, theirs, size, tmp_path):
+    model = settled(timm.create_model(theirs, num_classes=7), size)
+    check(model, tmp_path, size, model=name, weights=save_weights(model, tmp_path))
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])

@@ -91,6 +91,14 @@ TEST(FiniteDifferences, DenseNet) {
   ExpectGradientsMatchFiniteDifferences(graph);
 }
 
+TEST(FiniteDifferences, Transformers) {
+  for (const absl::StatusOr<Graph>& graph :
+       {Build(ViT{4, 2, 8, 2}, {2, 8, 4}), Build(Swin{{2, 1}, 32}, {1, 36, 4})}) {
+    ASSERT_OK(graph);
+    ExpectGradientsMatchFiniteDifferences(*graph);
+  }
+}
+
 TEST(Program, WritesEachTensorOnceAndBeforeItIsRead) {
   for (const ZooModel& model : Zoo()) {
     ASSERT_OK_AND_ASSIGN(const Graph graph, model.Build({}));

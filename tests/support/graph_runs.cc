@@ -151,11 +151,11 @@ Graph GraphOfTransformerKinds(bool has_group_norm) {
     NodeId x = graph.TransposedConvolution("up", input, {6, Padded(3, 2), true}, {6, 3});
     if (has_group_norm)
       x = graph.GroupNorm("groups", graph.Reshape("parts", x, {3, 2, 3, 18}), 1e-5);
-    const NodeId tokens = graph.Input("tokens", {18});
+    const NodeId tokens = graph.Input("tokens", {12});
     graph.node(tokens).is_integral = true;
     graph.node(tokens).rows = 5;
-    const NodeId words = graph.Embedding("words", tokens, 5, 18);
-    const NodeId rows = graph.LayerNorm("layer_norm", graph.Reshape("rows", x, {18, 18}), 1e-5);
+    const NodeId words = graph.Embedding("words", tokens, 5, 27);
+    const NodeId rows = graph.LayerNorm("layer_norm", graph.Reshape("rows", x, {12, 27}), 1e-5);
     const NodeId y = graph.Compute("formula", "x0 x1 x1 * 1 + sqrt /", {rows, words}, "divide");
     return graph.Reshape("maps", y, {3, 6, 6, 3});
   });

@@ -160,7 +160,8 @@ TEST(DrawnLayers, FollowFromTheSeedAndAreAwkward) {
   EXPECT_THAT(traits, IsSupersetOf({"dilated", "grouped", "skipping", "tail", "uneven"}));
   EXPECT_THAT(opcodes,
               IsSupersetOf({CONVOLUTION_BACKWARD_WEIGHTS, FUSED_CONVOLUTION, MAX_POOL_BACKWARD,
-                            BATCH_NORM_RELU_BACKWARD, DENSE, MATRIX_PRODUCT, CONCAT, RESAMPLE}));
+                            BATCH_NORM_RELU_BACKWARD, DENSE, MATRIX_PRODUCT, CONCAT, RESAMPLE,
+                            TRANSPOSED_CONVOLUTION, LAYER_NORM_BACKWARD, GROUP_NORM, FORMULA}));
 }
 
 TEST(SweptSides, LeaveAloneWhatWasGiven) {

@@ -39,8 +39,8 @@ const char* SentenceOf(Kind kind) {
     case Kind::kLossOptions:
       return "The loss leaves out the grad_scale, use_ignore or smooth_alpha of these";
     case Kind::kHugeMask:
-      return "These mask with minus infinity or the lowest float, and get -1e38 in its place, "
-             "which can be audited";
+      return "These mask with minus infinity or the lowest float, and get -1e38 or half of that in "
+             "its place, which can be audited";
     case Kind::kDropoutOff:
       break;
   }
@@ -85,8 +85,7 @@ std::vector<std::string> NotesOnWeights(const Arrays& weights) {
   std::vector<std::string> notes, integral;
   NoteTypes("The file of weights holds", TypesOf(weights), notes);
   for (const auto& [name, array] : weights) {
-    if (array.integral() && array.size() > 0 && !name.ends_with("num_batches_tracked"))
-      integral.push_back(name);
+    if (array.integral() && array.size() > 0 && !IsBookkeeping(name)) integral.push_back(name);
   }
   if (!integral.empty()) {
     notes.push_back(

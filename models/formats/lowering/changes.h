@@ -10,6 +10,9 @@
 
 namespace zooparity {
 
+// What takes the place of minus infinity in a mask. Three such masks can still be added.
+inline constexpr double kMinusInfinity = -1e38;
+
 // Where a model is run in another form than its file has, or in one that the file leaves open.
 class Changes {
  public:

@@ -124,15 +124,17 @@ Lowering::Result Lowering::Fold(const std::vector<Value>& operands, bool integra
   return folded;
 }
 
+// The lowest float becomes half of kMinusInfinity, since two of it add up to minus infinity.
 Lowering::Result Lowering::Tamed(const Value& value) {
-  // Two such masks can still be added.
-  constexpr double kHuge = -3e38, kTamed = -1e38;
+  constexpr double kHuge = -3e38;
   const auto is_huge = [](float number) { return number < kHuge; };
   if (!value.constant || value.integral() || std::ranges::none_of(*value.constant->floats, is_huge))
     return value;
   changes_.Add(Changes::Kind::kHugeMask, layer_);
-  return Fold({Value::Of(value.array())}, /*integral=*/false,
-              [&](std::span<const double> x) { return x[0] < kHuge ? kTamed : x[0]; });
+  return Fold({Value::Of(value.array())}, /*integral=*/false, [&](std::span<const double> x) {
+    if (std::isinf(x[0]) && x[0] < 0) return kMinusInfinity;
+    return x[0] < kHuge ? kMinusInfinity / 2 : x[0];
+  });
 }
 
 Lowering::Result Lowering::Compute(const std::string& formula, const std::vector<Value>& operands,

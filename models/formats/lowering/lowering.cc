@@ -63,6 +63,10 @@ Lowering::Result Lowering::Made(NodeId node, const Shape& shape) {
 
 Lowering::Result Lowering::Input(const Shape& shape, const Array* given, bool is_integral) {
   RETURN_IF_ERROR(CheckComputedShape(shape));
+  for (int64_t i = 0; is_integral && given != nullptr && i < given->size(); ++i) {
+    if (std::abs((*given)[i]) > 0x1p24)
+      return Refusal("holds a whole number beyond 2^24, which fp32 cannot keep exactly");
+  }
   const bool is_first = !graph_;
   if (is_first) graph_.emplace(NodeShape(shape));
   const NodeId node = is_first ? GraphBuilder::kImages : graph_->Input(Name(), NodeShape(shape));

@@ -68,7 +68,15 @@ Lowering::Result Lowering::GroupNorm(const Value& x, int64_t groups, const Value
   ASSIGN_OR_RETURN(const NodeId input,
                    NodeOf(x, {around[0], groups, around[1] / groups, around[2]}));
   const NodeId node = graph_->GroupNorm(Name(), input, epsilon);
-  RETURN_IF_ERROR(BindAll(node, {gamma, beta}));
+  std::vector<Value> affine = {gamma, beta};
+  // Before opset 21, ONNX has one number for each group.
+  for (Value& value : affine) {
+    if (value.shape != Shape{groups} || groups == around[1]) continue;
+    Picks picks(around[1]);
+    for (int64_t c = 0; c < around[1]; ++c) picks[c] = c / (around[1] / groups);
+    ASSIGN_OR_RETURN(value, Pick(value, 0, picks, "repeat"));
+  }
+  RETURN_IF_ERROR(BindAll(node, affine));
   return Made(node, x.shape);
 }
 

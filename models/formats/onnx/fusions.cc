@@ -38,6 +38,12 @@ class Matcher {
   }
 
   std::optional<Fused> Match(const Node& node) const {
+    if (node.op_type() == "IsNaN" && node.input_size() == 1) {
+      const Node* const softmax = From(node.input(0), "Softmax", 1);
+      if (softmax == nullptr) return std::nullopt;
+      const auto axis = static_cast<double>(OnnxAttributes(*softmax).Int("axis", -1));
+      return Fused{kIsRowMasked, softmax->input(0), {{"axis", axis}}};
+    }
     if (node.input_size() != 2) return std::nullopt;
     if (node.op_type() == "Mul") return MatchProduct(node.input(0), node.input(1));
     if (node.op_type() == "Div") {

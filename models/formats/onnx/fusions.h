@@ -7,10 +7,13 @@ namespace zooparity {
 
 // An operator of our own. It draws a mask of the shape of its input, as stochastic depth does.
 inline constexpr const char* kKeepMask = "zooparity.KeepMask";
+// Another. It is true throughout each row, along `axis`, that minus infinity masks whole. That is
+// where a softmax of its input would be NaN, had the mask not been made finite.
+inline constexpr const char* kIsRowMasked = "zooparity.IsRowMasked";
 
 // An exporter spells out what its opset lacks, where the framework ran one kernel. This turns the
-// last node of each such formula into that operator: SiLU, hard swish, GELU, LRN, a random mask.
-// The others stay, for whatever else may read them.
+// last node of each such formula into that operator: SiLU, hard swish, GELU, LRN, layer norm, a
+// random mask. The others stay, for whatever else may read them.
 void FuseFormulas(onnx::GraphProto& graph);
 
 }  // namespace zooparity

@@ -25,12 +25,15 @@ std::optional<Array> Weights::Take(const std::string& name, const Shape& shape) 
   return std::nullopt;
 }
 
+bool IsBookkeeping(const std::string& name) {
+  return name.ends_with("num_batches_tracked") || name.ends_with("relative_position_index");
+}
+
 absl::Status Weights::Check() const {
   constexpr size_t kMostNames = 32;
   std::vector<std::string> extra, problems;
   for (const auto& [name, array] : arrays_) {
-    // PyTorch's batch norm counts its steps, and nothing here depends on that.
-    if (!used_.contains(name) && !name.ends_with("num_batches_tracked")) extra.push_back(name);
+    if (!used_.contains(name) && !IsBookkeeping(name)) extra.push_back(name);
   }
   const auto add = [&](const char* kind, const std::vector<std::string>& names) {
     if (!names.empty())

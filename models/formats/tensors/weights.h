@@ -40,6 +40,10 @@ class Weights {
 // "a, b, c and 7 more".
 std::string Listed(const std::vector<std::string>& names, size_t most);
 
+// Whether it is a buffer of PyTorch's that holds no weights: batch norm's count of its steps, or
+// the offsets between the tokens of Swin's windows.
+bool IsBookkeeping(const std::string& name);
+
 }  // namespace zooparity
 
 #endif  // ZOOPARITY_MODELS_FORMATS_TENSORS_WEIGHTS_H_

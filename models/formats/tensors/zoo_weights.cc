@@ -8,6 +8,15 @@
 #include "models/zoo/weight_names.h"
 
 namespace zooparity {
+namespace {
+
+// Frameworks differ in these, as between a dense layer and a 1x1 convolution.
+Shape WithoutUnitAxes(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+}  // namespace
 
 absl::StatusOr<Graph> BuildWithWeights(const ZooModel& model, ModelSize size, bool classes_are_open,
                                        const std::string& file_name, const Arrays& arrays) {
@@ -33,7 +42,10 @@ absl::StatusOr<Graph> BuildWithWeights(const ZooModel& model, ModelSize size, bo
   }
   for (const auto& [place, name] : names) {
     Parameter& parameter = graph.nodes[place.first].parameters[place.second];
-    const std::optional<Array> array = weights.Take(name, parameter.shape);
+    const Array* const found = weights.Find(name);
+    const bool fits =
+        found != nullptr && WithoutUnitAxes(found->shape) == WithoutUnitAxes(parameter.shape);
+    const std::optional<Array> array = weights.Take(name, fits ? found->shape : parameter.shape);
     if (array && !array->IsFinite())
       return Refusal(file_name, ": ", name, " holds NaN or infinity");
     if (array) parameter.values = array->floats;

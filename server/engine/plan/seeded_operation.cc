@@ -1,10 +1,12 @@
 #include "server/engine/plan/seeded_operation.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/refusal.h"
 #include "core/program/formats.h"
@@ -14,6 +16,17 @@
 #include "models/inputs/random.h"
 
 namespace zooparity {
+namespace {
+
+bool NeedsPositiveOperands(const Program& excerpt) {
+  return std::ranges::any_of(excerpt.operations(), [](const Operation& operation) {
+    return std::ranges::any_of(std::array{"sqrt", "log", "pow"}, [&](const char* word) {
+      return absl::StrContains(operation.attributes().formula(), word);
+    });
+  });
+}
+
+}  // namespace
 
 absl::StatusOr<Program> ParseOperation(const std::string& bytes) {
   Program program;
@@ -39,7 +52,7 @@ void SeedOperands(uint64_t seed, const Program& excerpt, const Recording& record
     FillNormal(seed, absl::StrCat("operand/", id),
                IsReadAs(Role::kWeight, excerpt, id) ? 1 / std::sqrt(fan_in) : 1, drawn);
     Values values(drawn.begin(), drawn.end());
-    if (IsReadAs(Role::kVariance, excerpt, id)) {
+    if (IsReadAs(Role::kVariance, excerpt, id) || NeedsPositiveOperands(excerpt)) {
       for (double& value : values) value = 0.1 + value * value;
     } else if (IsReadAs(Role::kIndices, excerpt, id)) {
       // Some repeat, and some count from the end.

@@ -170,7 +170,11 @@ absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
            audit.has_no_rule();
   });
   if (unchecked == audits.end()) return absl::OkStatus();
-  return absl::UnknownError(absl::StrCat(Place(report, seed, *unchecked), " could not be audited"));
+  return absl::UnknownError(
+      absl::StrCat(Place(report, seed, *unchecked), " could not be audited",
+                   unchecked->outcome() == v1::AUDIT_OUTCOME_UNCHECKED
+                       ? ", as happens where an input or the exact result is NaN or infinite"
+                       : ""));
 }
 
 absl::Status NotCheckedInFull(const v1::Report& report, int side, const std::string& gap) {

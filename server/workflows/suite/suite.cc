@@ -64,6 +64,7 @@ v1::Suite BenchmarkSuite() {
   v1::Suite suite;
   suite.set_name("zoo-1");
   for (const ZooModel& model : Zoo()) {
+    if (model.is_recent) continue;
     v1::Comparison& request = *suite.add_cases();
     request.set_model(model.name);
     for (const char* side : {"onednn", "cudnn", "cudnn:math=tf32"}) request.add_backends(side);

@@ -65,11 +65,14 @@ class Drawing {
   }
 
   // Empty if the sizes that were drawn are too large, or do not fit together.
-  std::optional<Graph> Draw() && {
+  std::optional<Graph> Draw(bool is_for_cpus_alone) && {
     const auto layer =
-        OneOf({&Drawing::Convolve, &Drawing::Convolve, &Drawing::Convolve, &Drawing::Convolve,
-               &Drawing::Convolve, &Drawing::Convolve, &Drawing::Pool, &Drawing::Pool,
-               &Drawing::Normalize, &Drawing::Multiply, &Drawing::Map, &Drawing::Move});
+        is_for_cpus_alone
+            ? OneOf({&Drawing::ConvolveTransposed, &Drawing::NormalizeSamples,
+                     &Drawing::NormalizeSamples, &Drawing::Compute})
+            : OneOf({&Drawing::Convolve, &Drawing::Convolve, &Drawing::Convolve, &Drawing::Convolve,
+                     &Drawing::Convolve, &Drawing::Convolve, &Drawing::Pool, &Drawing::Pool,
+                     &Drawing::Normalize, &Drawing::Multiply, &Drawing::Map, &Drawing::Move});
     const NodeId y = (this->*layer)();
     if (!graph_.status().ok() || products_ > kMostProducts) return std::nullopt;
     const Shape shape = graph_.shape(y);
@@ -134,6 +137,42 @@ class Drawing {
     if (!is_fused_) return y;
     if (OneIn(2)) y = graph_.Add("sum", {y, Parameter("addend", shape)});
     return OneIn(2) ? y : Activate(y);
+  }
+
+  NodeId ConvolveTransposed() {
+    const int64_t groups = OneOf<int64_t>({1, 1, 1, x_[1], std::gcd(x_[1], Between(2, 8))});
+    const int64_t outputs = groups == 1 ? sizes_.Channels() : groups * OneOf<int64_t>({1, 2, 3});
+    const Slides window = DrawWindow(/*is_pooling=*/false);
+    const auto length = [&](const Slide& slide, int64_t input) {
+      const int64_t least =
+          (input - 1) * slide.stride + slide.span() - slide.padding - slide.end_padding();
+      return std::max<int64_t>(1, least + (OneIn(2) ? 0 : Between(0, slide.stride - 1)));
+    };
+    products_ = ElementCount(x_) * outputs / groups * window.taps();
+    return graph_.TransposedConvolution(
+        Name(), input_, {.channels = outputs, .window = window, .bias = OneIn(2), .groups = groups},
+        {length(window.rows, x_[2]), length(window.columns, x_[3])});
+  }
+
+  NodeId NormalizeSamples() {
+    constexpr double kEpsilon = 1e-5;
+    if (OneIn(2)) {
+      const int64_t width = x_[1] * OneOf<int64_t>({1, x_[3]});
+      const NodeId rows = graph_.Reshape("rows", input_, {ElementCount(x_) / width, width});
+      return graph_.LayerNorm(Name(), rows, kEpsilon);
+    }
+    const int64_t groups = OneOf<int64_t>({1, x_[1], std::gcd(x_[1], Between(2, 32))});
+    const NodeId parts =
+        graph_.Reshape("parts", input_, {x_[0], groups, x_[1] / groups, x_[2] * x_[3]});
+    return graph_.GroupNorm(Name(), parts, kEpsilon);
+  }
+
+  // Those for which oneDNN has a primitive, and which take any input.
+  NodeId Compute() {
+    if (OneIn(2)) return graph_.Compute(Name(), OneOf({"x0 exp", "x0 abs"}), {input_}, "formula");
+    const NodeId other = Parameter("other", x_);
+    return graph_.Compute(Name(), OneOf({"x0 x1 /", "x0 x1 max", "x0 x1 min"}), {input_, other},
+                          "formula");
   }
 
   NodeId Pool() {
@@ -213,7 +252,7 @@ absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, int va
   for (int tries = 0; tries < kMostTries; ++tries) {
     const std::optional<Graph> graph =
         Drawing(form, sizes, side.options.contains("fuse") && side.options.at("fuse") == "on")
-            .Draw();
+            .Draw(/*is_for_cpus_alone=*/!side.uses_gpu && number % 5 == 4);
     if (!graph) continue;
     const absl::StatusOr<Program> step = CompileFor(side, *graph, request);
     // Batch norm needs more than one value.

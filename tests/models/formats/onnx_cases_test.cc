@@ -27,22 +27,22 @@ struct Excuse {
 };
 
 // For the cases of supported operators that do not pass.
-constexpr std::array<Excuse, 10> kOutOfScope = {{
+constexpr std::array<Excuse, 11> kOutOfScope = {{
     {"BFLOAT16", "they store bf16 as integers", true},
     {"^test_training_dropout", "the mask is NumPy's", true},
     {"downsample_scales_(linear|cubic)_align_corners",
      "they divide by a fractional length, where the specification and PyTorch take the output's",
      true},
     {"u?int(4|8|16|32|64)|FLOAT8|FLOAT4|INT4|STRING|_bool|^test_(constant|edge|reflect|wrap)_pad$|^"
-     "test_identity_(opt|sequence)",
+     "test_identity_(opt|sequence)|^test_(and|or|xor|not)_?(bcast)?[3-5]",
      "their data are no tensors of fp16, fp32 or fp64"},
     {"pool_3d", "windows of three axes"},
     {"^test_(sce|momentum|nesterov_momentum)", "a run has its own loss and optimiser"},
     {"^test_(constant|constantofshape|shape|size|range)(_|$)", "no output depends on an input"},
-    {"^test_(div|pow|max|min|mod|abs|floor|ceil|sqrt|reciprocal|where|not|equal|less|greater|"
-     "reduce_prod)(_|$)",
+    {"^test_(mod|floor|ceil|reduce_prod|scatternd|gathernd)(_|$)",
      "supported on constants, or in the forms that networks have"},
-    {"empty|zero_size|out_of_bounds|allowzero", "empty tensors"},
+    {"^test_isnan", "an input holds NaN, and so there is no verdict", true},
+    {"empty|zero_size|^test_tri[ul]_zero|out_of_bounds|allowzero", "empty tensors"},
     {"tf_crop_and_resize", "a region of interest"},
 }};
 
@@ -152,7 +152,7 @@ class OnnxCases : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(OnnxCases, OfThePackage) {
-  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 280);
+  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 480);
 }
 
 TEST_P(OnnxCases, OfTheSharedFolder) {
