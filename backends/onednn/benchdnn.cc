@@ -130,6 +130,15 @@ std::string Joined(const Problem& problem, const Operands& operands,
   return absl::StrJoin(names, ":");
 }
 
+std::string Sum(const Problem& problem, const Operands& operands) {
+  const std::vector<std::string> types(problem.inputs.size(), TypeName(problem.inputs[0].type));
+  return absl::StrFormat("--sum --sdt=%s --stag=%s --dtag=%s --scales=%s %s",
+                         absl::StrJoin(types, ":"), Joined(problem, operands, TagName),
+                         TagName(Destination(operands)),
+                         absl::StrJoin(problem.operation.attributes().coefficients(), ":"),
+                         DimsName(Destination(operands)));
+}
+
 std::string WithoutTypes(const Problem& problem, Tag image_tag, const Operands& operands) {
   const Operation& operation = problem.operation;
   const std::string tag = TagName(Destination(operands)), dims = DimsName(Destination(operands));
@@ -180,13 +189,7 @@ std::string WithoutTypes(const Problem& problem, Tag image_tag, const Operands& 
     case CAST:
       return absl::StrFormat("--reorder --stag=%s --dtag=%s %s", tag, tag, dims);
     case WEIGHTED_SUM:
-      return absl::StrFormat(
-          "--sum --sdt=%s --stag=%s --dtag=%s --scales=%s %s",
-          absl::StrJoin(
-              std::vector<std::string>(problem.inputs.size(), TypeName(problem.inputs[0].type)),
-              ":"),
-          Joined(problem, operands, TagName), tag,
-          absl::StrJoin(operation.attributes().coefficients(), ":"), dims);
+      return Sum(problem, operands);
     case CONCAT:
       return absl::StrFormat("--concat --axis=1 --stag=%s --dtag=%s %s",
                              Joined(problem, operands, TagName), tag,

@@ -40,8 +40,10 @@ std::string OfPower(const Term& base, const Term& exponent) {
   const bool is_number = absl::SimpleAtod(exponent.value, &number);
   if (is_number && number == 0) return "";
   const std::string less_one = is_number ? NumberWord(number - 1) : exponent.value + " 1 -";
+  // As in PyTorch, a power of 0 does not move with its exponent.
+  const std::string logarithm = Words({base.value, "0 == 0", base.value, "log where"});
   return Plus(Times(base, Words({exponent.value, base.value, less_one, "pow *"})),
-              Times(exponent, Words({base.value, exponent.value, "pow", base.value, "log *"})));
+              Times(exponent, Words({base.value, exponent.value, "pow", logarithm, "*"})));
 }
 
 // `a` wins where `a_wins` holds.

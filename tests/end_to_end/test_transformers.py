@@ -12,6 +12,7 @@ from onnx_models import Model
 
 SIDES = ("reference", "onednn")
 WORDS, WIDTH = 11, 8
+LOWEST = np.finfo(np.float32).min
 
 
 def operations_of(run):
@@ -19,7 +20,7 @@ def operations_of(run):
     return {audit["layer"]: audit["op"] for audit in forward}
 
 
-def encoder(masked=np.finfo(np.float32).min):
+def encoder(masked=LOWEST):
     """One block of BERT, as it is exported before opset 17."""
     model = Model(opset=14, tokens=["n", "length"], mask=["n", "length"])
     model.integers = {"tokens", "mask"}
@@ -36,7 +37,7 @@ def encoder(masked=np.finfo(np.float32).min):
     return model
 
 
-@pytest.mark.parametrize("masked", [-1e4, np.finfo(np.float32).min, -np.inf])
+@pytest.mark.parametrize("masked", [-1e4, LOWEST, -np.inf])
 def test_an_encoder_gives_onnxs_outputs(masked, tmp_path):
     model = encoder(masked)
     batch = {
@@ -173,7 +174,7 @@ def test_adam_has_its_own_rate_and_no_momentum():
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-@pytest.mark.parametrize("masked", [np.finfo(np.float32).min, -np.inf])
+@pytest.mark.parametrize("masked", [LOWEST, -np.inf])
 def test_a_row_that_is_masked_whole_has_onnxs_weights(masked, tmp_path):
     """PyTorch's attention is exported so."""
     model = Model(opset=20, x=["n", 4], mask=["n", 4])
@@ -230,3 +231,15 @@ def test_roots_and_logarithms_pass_inside_their_domain_and_say_why_not_outside(t
     model.Sqrt("x")
     run = compare_file(SIDES, model=model.save(path))
     assert (run.code, "the exact result is NaN" in run.report["reason"]) == (3, True)
+
+
+@pytest.mark.parametrize("form", [{}, {"exclusive": 1}, {"reverse": 1, "exclusive": 1}])
+def test_positions_may_be_counted_with_a_cumulative_sum(form, tmp_path):
+    model = Model(x=["n", 2, 3, 4])
+    model.Add("x", model.CumSum(np.arange(24.0).reshape(2, 3, 4), -2, **form))
+    x = np.zeros((1, 2, 3, 4), np.float32)
+    data = save_tensors(tmp_path / "batch.safetensors", data=x)
+    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    terms = np.arange(24.0).reshape(1, 2, 3, 4)
+    sums = terms[:, :, ::-1].cumsum(2)[:, :, ::-1] if "reverse" in form else terms.cumsum(2)
+    assert np.array_equal(logits_of(run), sums - terms * form.get("exclusive", 0))

@@ -102,6 +102,8 @@ sys.path.insert(0, {str(Path(__file__).parent)!r})
 from contextlib import nullcontext
 from torch._inductor.codecache import PyCodeCache
 import re, test_compiled, zooparity.torch
+# An entry may have been made for another number of threads.
+torch._inductor.config.fx_graph_cache = False
 torch.manual_seed(1)
 model, inputs = test_compiled.network({device!r})
 with zooparity.torch.audit() if sys.argv[1] == "audited" else nullcontext():

@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from zooparity.torch import _pickling, audit, compare
 from zooparity.torch._compiled.summary import Summary
 from zooparity.torch._devices import Device, Settings
+from zooparity.torch._live.recording import Recording
 from zooparity.torch._reproducers.graphs import cutting
 from zooparity.torch._reproducers.graphs.jobs import save_job
 from zooparity.torch._reproducers.graphs.script import GraphScript
@@ -161,6 +162,8 @@ def job_of(program, device, folder, monkeypatch):
     """And the results of the program."""
     calls = []
     monkeypatch.setattr(Summary, "add", lambda _, more: calls.extend(more))
+    # A step that passes frees its tensors at once.
+    monkeypatch.setattr(Recording, "release", lambda _: None)
     x, y = torch.randn(6, 5, device=device).T.requires_grad_(), torch.randn(5, 6, device=device)
     inputs = [y[:3], y[2:]] if program is shares_memory else [y]
     inputs += [0.7] * (program is dynamic)

@@ -144,6 +144,28 @@ Result ReduceProd(Call call) {
                                AreIntegral({call[0]}), [=](int64_t /*index*/) { return product; }));
 }
 
+// Models count positions with it.
+Result CumSum(Call call) {
+  ASSIGN_OR_RETURN(const std::vector<double> terms, call.Numbers(0, "input"));
+  ASSIGN_OR_RETURN(const double number, call.Number(1, "axis", 0));
+  ASSIGN_OR_RETURN(const int axis, AxisOf(Array::Whole(number), call[0].rank()));
+  RETURN_IF_ERROR(call.to.allowance().Take(call[0].shape));
+  const Shape around = Around(call[0].shape, axis);
+  const bool is_exclusive = call.Int("exclusive", 0) != 0;
+  const int64_t last = std::ssize(terms) - 1;
+  const auto at = [&, is_reversed = call.Int("reverse", 0) != 0](int64_t i) {
+    return is_reversed ? last - i : i;
+  };
+  std::vector<double> sums(terms.size());
+  for (int64_t i = 0; i <= last; ++i) {
+    if (i / around[2] % around[1] == 0) continue;
+    sums[at(i)] = sums[at(i - around[2])] + terms[at(i - around[2])];
+  }
+  return Value::Of(Array::Make(call[0].shape, call[0].integral(), [&](int64_t i) {
+    return is_exclusive ? sums[i] : sums[i] + terms[i];
+  }));
+}
+
 void AddFolded(OnnxOperators& operators) {
   const auto add = [&](const char* name, double (*compute)(Numbers)) {
     operators[name] = {
@@ -151,6 +173,7 @@ void AddFolded(OnnxOperators& operators) {
   };
   add("Floor", [](Numbers x) { return std::floor(x[0]); });
   add("Ceil", [](Numbers x) { return std::ceil(x[0]); });
+  operators["CumSum"] = {CumSum, 2, 0};
   operators["Mod"] = {Mod, 2, 0};
   operators["Range"] = {Range, 3, 0};
   operators["ReduceProd"] = {ReduceProd, 1, 0};

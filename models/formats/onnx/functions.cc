@@ -92,7 +92,7 @@ class Inliner {
       node.set_name(absl::StrCat(LayerNameOf(call), "/", LayerNameOf(inner)));
       for (auto* tensors : {node.mutable_input(), node.mutable_output()}) {
         for (std::string& name : *tensors)
-          name = names.try_emplace(name, scope + name).first->second;
+          name = names.try_emplace(name, absl::StrCat(scope, name)).first->second;
       }
       node.clear_attribute();
       for (const onnx::AttributeProto& each : inner.attribute()) {

@@ -33,13 +33,14 @@ constexpr std::array<Excuse, 11> kOutOfScope = {{
     {"downsample_scales_(linear|cubic)_align_corners",
      "they divide by a fractional length, where the specification and PyTorch take the output's",
      true},
-    {"u?int(4|8|16|32|64)|FLOAT8|FLOAT4|INT4|STRING|_bool|^test_(constant|edge|reflect|wrap)_pad$|^"
+    {"u?int(4|8|16|32|64)|FLOAT8|FLOAT4|INT4|STRING|_string|_bool|^test_(constant|edge|reflect|"
+     "wrap)_pad$|^"
      "test_identity_(opt|sequence)|^test_(and|or|xor|not)_?(bcast)?[3-5]",
      "their data are no tensors of fp16, fp32 or fp64"},
-    {"pool_3d", "windows of three axes"},
+    {"pool_3d|convtranspose_3d", "windows of three axes"},
     {"^test_(sce|momentum|nesterov_momentum)", "a run has its own loss and optimiser"},
     {"^test_(constant|constantofshape|shape|size|range)(_|$)", "no output depends on an input"},
-    {"^test_(mod|floor|ceil|reduce_prod|scatternd|gathernd)(_|$)",
+    {"^test_(cumsum|mod|floor|ceil|reduce_prod|scatternd|gathernd)(_|$)",
      "supported on constants, or in the forms that networks have"},
     {"^test_isnan", "an input holds NaN, and so there is no verdict", true},
     {"empty|zero_size|^test_tri[ul]_zero|out_of_bounds|allowzero", "empty tensors"},
@@ -152,7 +153,7 @@ class OnnxCases : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(OnnxCases, OfThePackage) {
-  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 480);
+  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 485);
 }
 
 TEST_P(OnnxCases, OfTheSharedFolder) {
