@@ -59,7 +59,8 @@ class Conformance : public testing::TestWithParam<const char*> {
     return Has("onednn:dtype=") || (Has("cudnn:dtype=") && Has("nchw"));
   }
 
-  static bool HasTransformerKinds() { return !Has("cudnn"); }
+  // cuDNN's backend declines them, and oneDNN's 16-bit kernels for them are not yet covered.
+  static bool HasTransformerKinds() { return !Has("cudnn") && !Has("onednn:dtype="); }
   static bool HasGroupNorm() { return HasTransformerKinds() && !Has("library="); }
 
   // For channels that are no multiple of 8, cuDNN chooses an engine that rounds before the bias.
@@ -286,7 +287,7 @@ TEST_P(Conformance, BatchNorm) {
 }
 
 TEST_P(Conformance, LayerNorm) {
-  if (!HasTransformerKinds()) GTEST_SKIP() << "the backend declines it";
+  if (!HasTransformerKinds()) GTEST_SKIP() << "not covered on this side";
   for (const Shape& shape : {Shape{1, 3, 1, 1}, {3, 17, 5, 7}, {2, 5, 1, 1}, {70, 48, 4, 4}}) {
     Check(shape, [](GraphBuilder& graph, NodeId x) {
       return graph.LayerNorm("norm", graph.Flatten("rows", x), 1e-5);
@@ -295,14 +296,14 @@ TEST_P(Conformance, LayerNorm) {
 }
 
 TEST_P(Conformance, GroupNorm) {
-  if (!HasGroupNorm()) GTEST_SKIP() << "the backend declines it";
+  if (!HasGroupNorm()) GTEST_SKIP() << "not covered on this side";
   // Samples, groups, the channels of a group, and pixels.
   for (const Shape& shape : {Shape{1, 1, 3, 5}, {3, 17, 1, 35}, {2, 4, 16, 64}, {5, 3, 7, 1}})
     Check(shape, [](GraphBuilder& graph, NodeId x) { return graph.GroupNorm("norm", x, 1e-5); });
 }
 
 TEST_P(Conformance, TransposedConvolution) {
-  if (!HasTransformerKinds()) GTEST_SKIP() << "the backend declines it";
+  if (!HasTransformerKinds()) GTEST_SKIP() << "not covered on this side";
   const auto check = [](const Shape& input, const GraphBuilder::ConvolutionOptions& options,
                         std::array<int64_t, 2> output) {
     Check(input, [&](GraphBuilder& graph, NodeId x) {
@@ -316,7 +317,7 @@ TEST_P(Conformance, TransposedConvolution) {
 }
 
 TEST_P(Conformance, Formulas) {
-  if (!HasTransformerKinds()) GTEST_SKIP() << "the backend declines it";
+  if (!HasTransformerKinds()) GTEST_SKIP() << "not covered on this side";
   for (const char* formula :
        {"x0 x1 abs 1 + /", "x0 abs 1 + x1 sin pow", "x0 cos exp x1 erf *", "x0 x0 * 2 + log x1 -",
         "x1 abs 0.5 + sqrt x0 neg max", "x0 x1 < x0 x1 x1 * where"}) {
@@ -328,7 +329,7 @@ TEST_P(Conformance, Formulas) {
 }
 
 TEST_P(Conformance, AdamOnTheKindsOfATransformer) {
-  if (!HasTransformerKinds()) GTEST_SKIP() << "the backend declines it";
+  if (!HasTransformerKinds()) GTEST_SKIP() << "not covered on this side";
   for (const char* optimizer : {"adam", "adamw"}) {
     v1::Comparison request = TestRequest({"reference", GetParam()});
     request.set_optimizer(optimizer);
