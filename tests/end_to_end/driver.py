@@ -91,6 +91,11 @@ def compare_file(sides=CPU_SIDES, **flags):
     return compare(sides, **{"batch": None, "image_size": None, "classes": None, **flags})
 
 
+def layers_of(run):
+    forward = entries(run.report, "audits", side=0, phase="PHASE_FORWARD")
+    return {audit["layer"]: audit["op"] for audit in forward}
+
+
 def logits_of(run, side=0, output=0):
     """Of a run with keep_outputs."""
     entry = entries(run.report, "outputs", side=side)[output]

@@ -8,6 +8,7 @@ import pytest
 from driver import (
     compare_file,
     entries,
+    layers_of,
     logits_of,
     pack_noise,
     place,
@@ -17,11 +18,6 @@ from driver import (
 )
 from onnx.reference import ReferenceEvaluator
 from onnx_models import Model, save_with_external_data, small_classifier
-
-
-def layers_of(run):
-    forward = entries(run.report, "audits", side=0, phase="PHASE_FORWARD")
-    return {audit["layer"]: audit["op"] for audit in forward}
 
 
 def updated_in(run):

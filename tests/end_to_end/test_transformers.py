@@ -5,7 +5,15 @@ import shlex
 import numpy as np
 import onnx
 import pytest
-from driver import compare_file, entries, logits_of, place, relative_error, save_tensors, zooparity
+from driver import (
+    compare_file,
+    layers_of,
+    logits_of,
+    place,
+    relative_error,
+    save_tensors,
+    zooparity,
+)
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from onnx_models import Model
@@ -13,11 +21,6 @@ from onnx_models import Model
 SIDES = ("reference", "onednn")
 WORDS, WIDTH = 11, 8
 LOWEST = np.finfo(np.float32).min
-
-
-def operations_of(run):
-    forward = entries(run.report, "audits", side=0, phase="PHASE_FORWARD")
-    return {audit["layer"]: audit["op"] for audit in forward}
 
 
 def encoder(masked=LOWEST):
@@ -51,7 +54,7 @@ def test_an_encoder_gives_onnxs_outputs(masked, tmp_path):
     assert run.code == 0, run.output + run.errors
     expected = ReferenceEvaluator(model.proto()).run(None, batch)[0]
     assert max(relative_error(logits_of(run, side), expected) for side in (0, 1)) < 1e-5
-    assert {"words": "embedding", "norm": "layer_norm"}.items() <= operations_of(run).items()
+    assert {"words": "embedding", "norm": "layer_norm"}.items() <= layers_of(run).items()
     assert ("-1e38" in run.output) == (masked < -1e4)
 
 
@@ -114,7 +117,7 @@ def test_local_functions_are_inlined(tmp_path):
     run = compare_file(SIDES, model=tmp_path / "net.onnx", data=data, keep_outputs=True)
     expected = ReferenceEvaluator(proto).run(None, {"x": images})[0]
     assert (run.code, relative_error(logits_of(run), expected) < 1e-6) == (0, True)
-    assert {"first/elu", "second/elu"} <= operations_of(run).keys()
+    assert {"first/elu", "second/elu"} <= layers_of(run).keys()
 
 
 def test_a_function_that_calls_itself_is_refused(tmp_path):
