@@ -71,6 +71,8 @@ struct Kernel {
   DataType accumulator = DATA_TYPE_F32;
   Algorithm algorithm = ALGORITHM_DIRECT;
   bool deterministic = false;
+  // As in Implementation.
+  int narrow_roundings = 0;
   // The kernel's own choice. It takes its inputs in whatever layout they have.
   std::vector<Layout> output_layouts;
   std::vector<int64_t> workspace_bytes;

@@ -22,8 +22,8 @@ function(zooparity_test name)
 endfunction()
 
 zooparity_library(test_support
-  SOURCES support/awkward_images.cc support/graph_runs.cc support/narrow_sums.cc
-          support/random_graph.cc support/reference_run.cc
+  SOURCES support/attention_layers.cc support/awkward_images.cc support/graph_runs.cc
+          support/narrow_sums.cc support/random_graph.cc support/reference_run.cc
   DEPS zooparity_engine zooparity_reference)
 target_include_directories(zooparity_test_support SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 
@@ -55,7 +55,10 @@ zooparity_tool(judge_with_emulated_gpu
 zooparity_test(gpu_audit SOURCES judge/gpu_audit_test.cc DEPS zooparity_test_support)
 add_dependencies(gpu_audit_test judge_with_emulated_gpu)
 zooparity_test(processor SOURCES backends/processor_test.cc DEPS zooparity_worker)
-zooparity_test(conformance SOURCES backends/conformance_test.cc DEPS zooparity_test_support)
+zooparity_test(conformance
+  SOURCES backends/conformance_graphs_test.cc backends/conformance_recent_test.cc
+          backends/conformance_test.cc
+  DEPS zooparity_test_support)
 zooparity_test(server
   SOURCES server/ledger_test.cc server/metrics_test.cc server/onset_test.cc server/store_test.cc
   DEPS zooparity_rpc zooparity_web)
@@ -74,6 +77,9 @@ zooparity_tool(onednn_lrn_crash SOURCES benchmarks/onednn_lrn_crash.cc DEPS zoop
 if(TARGET zooparity_cudnn_api)
   zooparity_tool(cudnn_edges
     SOURCES benchmarks/cudnn_edges.cc benchmarks/gpu_operand.cc
+    DEPS zooparity_cudnn_api zooparity_recording)
+  zooparity_tool(cudnn_overrun
+    SOURCES benchmarks/cudnn_overrun.cc benchmarks/gpu_operand.cc
     DEPS zooparity_cudnn_api zooparity_recording)
 endif()
 

@@ -13,8 +13,8 @@ message(STATUS "cuDNN: ${cudnn_library}")
 set_source_files_properties(launcher.cc PROPERTIES
   COMPILE_DEFINITIONS ZOOPARITY_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})
 
-zooparity_kernels(zooparity_cuda_kernels STATIC kernels.cu layer_kernels.cu)
-set_target_properties(zooparity_cuda_kernels PROPERTIES CUDA_STANDARD 17)
+zooparity_kernels(zooparity_cuda_kernels STATIC kernels.cu layer_kernels.cu transformer_kernels.cu)
+set_target_properties(zooparity_cuda_kernels PROPERTIES CUDA_STANDARD 20)
 target_link_libraries(zooparity_cuda_kernels PUBLIC CUDA::cudart)
 target_compile_options(zooparity_cuda_kernels PRIVATE -lineinfo)
 
@@ -24,9 +24,10 @@ zooparity_library(cudnn_api
 target_include_directories(zooparity_cudnn_api SYSTEM PUBLIC ${cudnn_include})
 
 zooparity_program(zooparity-worker-cudnn-cuda FOLDER libexec/zooparity/cuda
-  SOURCES activation.cc batch_norm.cc broadcast.cc convolution.cc cudnn_backend.cc definition.cc
-          dense.cc engines.cc epilogue.cc gpu.cc kernel_builder.cc launched_kernels.cc loss.cc
-          lrn.cc main.cc memory.cc movement.cc operation_graph.cc pooling.cc random_streams.cc
+  SOURCES activation.cc attention.cc attention_graph.cc batch_norm.cc broadcast.cc convolution.cc
+          cudnn_backend.cc definition.cc dense.cc embedding.cc engines.cc epilogue.cc formula.cc
+          gpu.cc graph_stage.cc group_norm.cc kernel_builder.cc launched_kernels.cc loss.cc lrn.cc
+          main.cc matrices.cc memory.cc movement.cc operation_graph.cc pooling.cc random_streams.cc
           resample.cc softmax.cc sum.cc
   DEPS zooparity_worker zooparity_cuda_kernels zooparity_cudnn_api ${CMAKE_DL_LIBS})
 set_target_properties(zooparity-worker-cudnn-cuda PROPERTIES OUTPUT_NAME zooparity-worker-cudnn)

@@ -34,7 +34,7 @@ struct Saved {
 Memory InputWithChannelsLast(KernelBuilder& kernel) {
   const Shape& shape = kernel.input_shape(0);
   Shape images = shape;
-  images.resize(4, 1);
+  images.resize(std::max<size_t>(shape.size(), 4), 1);
   Layout layout = ChannelsLast(images);
   layout.mutable_strides()->Truncate(static_cast<int>(shape.size()));
   return kernel.Input(0, layout);

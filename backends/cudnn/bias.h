@@ -8,9 +8,16 @@
 
 namespace zooparity::cudnn {
 
+// The shape of one value for each channel.
+inline Shape ByChannel(const Shape& images) {
+  Shape shape(images.size(), 1);
+  shape[1] = images[1];
+  return shape;
+}
+
 inline absl::StatusOr<Owned<cudnnTensorDescriptor_t>> DescribePerChannel(const Memory& images,
                                                                          DataType type) {
-  const Shape shape = {1, images.shape[1]};
+  const Shape shape = ByChannel(images.shape);
   return Memory{shape, RowMajor(shape), type}.Describe();
 }
 

@@ -1,31 +1,20 @@
-#include "backends/cudnn/kernel_builder.h"
+#include "backends/cudnn/broadcast.h"
+
 #include "core/recording/layout.h"
 
 namespace zooparity::cudnn {
 namespace {
 
-absl::Status ThenCombine(KernelBuilder& kernel, cudnnOpTensorOp_t operation, const Memory& x,
-                         const Memory& y) {
+Memory OperandFor(KernelBuilder& kernel, const Memory& x) {
   const Shape& shape = kernel.input_shape(1);
-  const Memory operand = kernel.Input(1, shape == x.shape ? x.layout : RowMajor(shape));
-  ASSIGN_OR_RETURN(const auto whole, x.Describe());
-  ASSIGN_OR_RETURN(const auto part, operand.Describe());
-  ASSIGN_OR_RETURN(const auto combine,
-                   Make(cudnnCreateOpTensorDescriptor, cudnnDestroyOpTensorDescriptor));
-  RETURN_IF_ERROR(CALL(cudnnSetOpTensorDescriptor, combine.get(), operation, CUDNN_DATA_FLOAT,
-                       CUDNN_PROPAGATE_NAN));
-  kernel.Then([=, cudnn = kernel.gpu().cudnn()](const Buffers& buffers) {
-    return CALL(cudnnOpTensor, cudnn, combine.get(), &kOne, whole.get(), x(buffers), &kOne,
-                part.get(), operand(buffers), &kZero, whole.get(), y(buffers));
-  });
-  return absl::OkStatus();
+  return kernel.Input(1, shape == x.shape ? x.layout : RowMajor(shape));
 }
 
 template <cudnnOpTensorOp_t kOperation>
 absl::Status Combine(KernelBuilder& kernel) {
   kernel.Name("cudnn:op_tensor");
   const Memory x = kernel.Input(0);
-  return ThenCombine(kernel, kOperation, x, kernel.Output(0, x.layout));
+  return ThenCombine(kernel, kOperation, x, OperandFor(kernel, x), kernel.Output(0, x.layout));
 }
 
 absl::Status Reduce(KernelBuilder& kernel) {
@@ -33,7 +22,8 @@ absl::Status Reduce(KernelBuilder& kernel) {
   Memory terms = kernel.Input(0, RowMajor(kernel.input_shape(0)));
   if (kernel.problem().inputs.size() > 1) {
     const Memory products = kernel.Scratch(terms.shape, terms.layout);
-    RETURN_IF_ERROR(ThenCombine(kernel, CUDNN_OP_TENSOR_MUL, terms, products));
+    RETURN_IF_ERROR(
+        ThenCombine(kernel, CUDNN_OP_TENSOR_MUL, terms, OperandFor(kernel, terms), products));
     terms = products;
   }
   const Memory y = kernel.Output(0, RowMajor(kernel.output_shape(0)));
@@ -62,6 +52,21 @@ absl::Status Reduce(KernelBuilder& kernel) {
 }
 
 }  // namespace
+
+absl::Status ThenCombine(KernelBuilder& kernel, cudnnOpTensorOp_t operation, const Memory& x,
+                         const Memory& operand, const Memory& y) {
+  ASSIGN_OR_RETURN(const auto whole, x.Describe());
+  ASSIGN_OR_RETURN(const auto part, operand.Describe());
+  ASSIGN_OR_RETURN(const auto combine,
+                   Make(cudnnCreateOpTensorDescriptor, cudnnDestroyOpTensorDescriptor));
+  RETURN_IF_ERROR(CALL(cudnnSetOpTensorDescriptor, combine.get(), operation, CUDNN_DATA_FLOAT,
+                       CUDNN_PROPAGATE_NAN));
+  kernel.Then([=, cudnn = kernel.gpu().cudnn()](const Buffers& buffers) {
+    return CALL(cudnnOpTensor, cudnn, combine.get(), &kOne, whole.get(), x(buffers), &kOne,
+                part.get(), operand(buffers), &kZero, whole.get(), y(buffers));
+  });
+  return absl::OkStatus();
+}
 
 void AddBroadcasts(Table& table) {
   table.Add(MULTIPLY, Combine<CUDNN_OP_TENSOR_MUL>);

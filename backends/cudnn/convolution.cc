@@ -1,13 +1,16 @@
+#include <algorithm>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "backends/cudnn/activation.h"
 #include "backends/cudnn/bias.h"
 #include "backends/cudnn/convolution_passes.h"
-#include "backends/cudnn/engines.h"
 #include "backends/cudnn/epilogue.h"
 #include "backends/cudnn/even_padding.h"
+#include "backends/cudnn/graph_stage.h"
 #include "core/program/operations.h"
 
 // Through the graph API, since only that tells which engine runs and what it does to the numbers.
@@ -15,16 +18,20 @@
 namespace zooparity::cudnn {
 namespace {
 
-absl::StatusOr<GraphObject> DescribeConvolution(const Slides& window) {
-  const auto& [rows, columns] = window;
+absl::StatusOr<GraphObject> DescribeConvolution(const std::vector<Slide>& window) {
+  const auto each = [&](int64_t Slide::*number) {
+    std::vector<int64_t> numbers(window.size());
+    std::ranges::transform(window, numbers.begin(), std::mem_fn(number));
+    return numbers;
+  };
   return GraphObject(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
       .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
       .Set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
-      .SetNumbers(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
-      .SetNumbers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {rows.padding, columns.padding})
-      .SetNumbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {rows.padding, columns.padding})
-      .SetNumbers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {rows.stride, columns.stride})
-      .SetNumbers(CUDNN_ATTR_CONVOLUTION_DILATIONS, {rows.dilation, columns.dilation})
+      .SetNumbers(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {std::ssize(window)})
+      .SetNumbers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, each(&Slide::padding))
+      .SetNumbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, each(&Slide::padding))
+      .SetNumbers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, each(&Slide::stride))
+      .SetNumbers(CUDNN_ATTR_CONVOLUTION_DILATIONS, each(&Slide::dilation))
       .Finalize();
 }
 
@@ -38,7 +45,8 @@ absl::Status Describe(const ConvolutionPass& pass, const Operands& operands, con
   ASSIGN_OR_RETURN(const GraphObject x, graph.Tensor(operands.x));
   ASSIGN_OR_RETURN(const GraphObject weight, graph.Tensor(operands.weight));
   ASSIGN_OR_RETURN(const GraphObject y, epilogue.EndIn(operands.y, graph));
-  ASSIGN_OR_RETURN(const GraphObject convolution, DescribeConvolution(window));
+  ASSIGN_OR_RETURN(const GraphObject convolution,
+                   DescribeConvolution(window.Along(operands.x.shape)));
   ASSIGN_OR_RETURN(const GraphObject operation, GraphObject(pass.type)
                                                     .SetObject(pass.x, x)
                                                     .SetObject(pass.weight, weight)
@@ -51,24 +59,6 @@ absl::Status Describe(const ConvolutionPass& pass, const Operands& operands, con
   return absl::OkStatus();
 }
 
-absl::StatusOr<EnginePlan> EngineAsAsked(KernelBuilder& kernel, const Engines& engines,
-                                         const std::string& suffix) {
-  const Problem& problem = kernel.problem();
-  if (problem.list_offers) {
-    ASSIGN_OR_RETURN(const std::vector<EnginePlan> plans, engines.Usable());
-    for (const EnginePlan& plan : plans) kernel.Offer(plan.name + suffix);
-  }
-  // The heuristics set knobs too, and a fault may need those.
-  absl::StatusOr<EnginePlan> chosen = engines.Choose();
-  if (problem.implementation.empty() ||
-      (chosen.ok() && chosen->name + suffix == problem.implementation))
-    return chosen;
-  ASSIGN_OR_RETURN(EnginePlan plan, engines.Named(problem.implementation));
-  if (plan.name + suffix == problem.implementation) return plan;
-  return absl::UnimplementedError("it does not offer " + problem.implementation +
-                                  " for this operation");
-}
-
 // Adds no stage if it fails. `suffix` ends the implementation's name.
 absl::Status ThenConvolve(KernelBuilder& kernel, const ConvolutionPass& pass, Operands operands,
                           const Epilogue& epilogue = {}, const std::string& suffix = "") {
@@ -76,16 +66,10 @@ absl::Status ThenConvolve(KernelBuilder& kernel, const ConvolutionPass& pass, Op
   operands.x = padding.padded();
   OperationGraph graph;
   RETURN_IF_ERROR(Describe(pass, operands, padding.window(), epilogue, graph));
-  ASSIGN_OR_RETURN(const GraphObject finished, graph.Finalize(kernel.gpu().cudnn()));
-  const Engines engines(kernel.gpu(), graph, finished, padding.window(), operands.x.type);
-  ASSIGN_OR_RETURN(const EnginePlan engine, EngineAsAsked(kernel, engines, suffix));
-  kernel.Name(engine.name + suffix, engine.factors, engine.algorithm);
-
+  ASSIGN_OR_RETURN(const EnginePlan engine,
+                   EngineAsAsked(kernel, graph, padding.window(), operands.x.type, suffix));
   if (&pass != &kBackwardData) padding.ThenPad();
-  const Memory workspace = kernel.Workspace(engine.workspace_bytes);
-  kernel.Then([=, cudnn = kernel.gpu().cudnn()](const Buffers& buffers) {
-    return graph.Execute(cudnn, engine.plan, buffers, workspace(buffers));
-  });
+  ThenExecute(kernel, graph, engine, suffix);
   if (&pass == &kBackwardData) padding.ThenCrop();
   return absl::OkStatus();
 }
@@ -101,7 +85,7 @@ Epilogue EpilogueOf(KernelBuilder& kernel, const Memory& y) {
   const Operation& operation = kernel.problem().operation;
   Epilogue epilogue;
   if (operation.attributes().has_addend()) epilogue.addend = kernel.Input(2, y.layout);
-  const Shape channels = {1, y.shape[1], 1, 1};
+  const Shape channels = ByChannel(y.shape);
   if (HasBias(operation)) {
     epilogue.bias =
         kernel.Input(operation.inputs_size() - 1).As(channels, kernel.Preferred(channels));
@@ -157,6 +141,21 @@ absl::Status BackwardData(KernelBuilder& kernel) {
   return ThenConvolve(kernel, kBackwardData, {dx, weight, dy});
 }
 
+// No engine adds a bias to a gradient. The sums wait for it in fp32, so that they are rounded once.
+absl::Status Transposed(KernelBuilder& kernel) {
+  const auto [x, weight, y] = InSidesLayout(kernel);
+  if (!IsNarrow(y.type) || !HasBias(kernel.problem().operation)) {
+    RETURN_IF_ERROR(ThenConvolve(kernel, kBackwardData, {y, weight, x}));
+    return ThenAddBias(kernel, y);
+  }
+  const Operands wide = {kernel.Scratch(y.shape, y.layout), kernel.Widened(weight),
+                         kernel.Widened(x)};
+  RETURN_IF_ERROR(ThenConvolve(kernel, kBackwardData, wide, {}, ":in_fp32"));
+  RETURN_IF_ERROR(ThenAddBias(kernel, wide.x));
+  kernel.ThenCopy(wide.x, y);
+  return absl::OkStatus();
+}
+
 absl::Status BackwardWeights(KernelBuilder& kernel) {
   const auto [x, dy, dweight] = InSidesLayout(kernel);
   RETURN_IF_ERROR(ThenConvolve(kernel, kBackwardWeights, {x, dweight, dy}));
@@ -168,6 +167,7 @@ absl::Status BackwardWeights(KernelBuilder& kernel) {
 void AddConvolutions(Table& table) {
   table.Add(CONVOLUTION, Forward);
   table.Add(FUSED_CONVOLUTION, Fused);
+  table.Add(TRANSPOSED_CONVOLUTION, Transposed);
   table.Add(CONVOLUTION_BACKWARD_DATA, BackwardData);
   table.Add(CONVOLUTION_BACKWARD_WEIGHTS, BackwardWeights);
 }

@@ -29,8 +29,9 @@ class CudnnBackend final : public Backend {
  public:
   explicit CudnnBackend(std::unique_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {
     for (const auto add :
-         {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddDense, AddLosses, AddLrn,
-          AddMatrixProducts, AddMovements, AddPooling, AddResampling, AddSoftmax, AddSums}) {
+         {AddActivations, AddAttention, AddBatchNorm, AddBroadcasts, AddConvolutions, AddDense,
+          AddEmbeddings, AddFormulas, AddGroupNorms, AddLosses, AddLrn, AddMatrixProducts,
+          AddMovements, AddPooling, AddResampling, AddSoftmax, AddSums}) {
       add(table_);
     }
   }
@@ -63,7 +64,7 @@ class CudnnBackend final : public Backend {
 
   absl::StatusOr<Kernel> Prepare(const Problem& problem) override {
     ASSIGN_OR_RETURN(const auto prepare, table_.Find(problem.operation.opcode()));
-    KernelBuilder builder(problem, *gpu_);
+    KernelBuilder builder(problem, *gpu_, shared_plans_);
     RETURN_IF_ERROR(prepare(builder));
     return std::move(builder).Build();
   }
@@ -76,6 +77,7 @@ class CudnnBackend final : public Backend {
 
  private:
   std::unique_ptr<Gpu> gpu_;
+  SharedPlans shared_plans_;
   Table table_;
 };
 

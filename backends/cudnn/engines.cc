@@ -168,7 +168,7 @@ absl::StatusOr<EnginePlan> Engines::FirstThatWorks(
       first_refusal = absl::StrCat(" (engine ", engine.number, ": ", refusal.message(), ")");
   }
   return absl::UnimplementedError(
-      "cuDNN has no engine for this convolution that the side's options allow" + first_refusal);
+      "cuDNN has no engine for this operation that the side's options allow" + first_refusal);
 }
 
 absl::StatusOr<EnginePlan> Engines::Choose() const {

@@ -24,7 +24,8 @@ struct EnginePlan {
 // more workspace than it allows, and those whose plan cannot be built.
 class Engines {
  public:
-  // `graph` is what `operations` finalized to. Their convolution has this window and this type.
+  // `graph` is what `operations` finalized to. They compute in this type, and `window` is
+  // that of their convolution, if they have one.
   Engines(Gpu& gpu, const OperationGraph& operations, GraphObject graph, const Slides& window,
           DataType type)
       : gpu_(gpu),

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <vector>
 
 #include "backends/cudnn/kernel_builder.h"
 
@@ -14,17 +15,20 @@ class EvenPadding {
  public:
   // `images` are x or its gradient.
   EvenPadding(KernelBuilder& kernel, const Memory& images, const Slides& uneven)
-      : kernel_(kernel), images_(images), padded_(images), inside_(images), window_(uneven) {
+      : kernel_(kernel), images_(images), padded_(images), inside_(images) {
     Shape shape = images.shape;
-    for (const auto& [axis, slide] : {std::pair(2, &window_.rows), {3, &window_.columns}}) {
-      shape[axis] += std::abs(slide->extra_end_padding);
-      slide->padding = std::min(slide->padding, slide->end_padding());
-      slide->extra_end_padding = 0;
+    const std::vector<Slide> given = uneven.Along(shape);
+    std::vector<Slide> even = given;
+    for (size_t i = 0; i < even.size(); ++i) {
+      if (even[i].extra_end_padding != 0) shape[2 + i] += std::abs(even[i].extra_end_padding);
+      even[i].padding = std::min(even[i].padding, even[i].end_padding());
+      even[i].extra_end_padding = 0;
     }
+    window_ = Slides::Of(even);
     if (shape == images.shape) return;
-    padded_ = kernel.Scratch(shape, kernel.Preferred(shape), images.type);
-    inside_ = padded_.Part(2, uneven.rows.padding - window_.rows.padding, images.shape[2])
-                  .Part(3, uneven.columns.padding - window_.columns.padding, images.shape[3]);
+    inside_ = padded_ = kernel.Scratch(shape, kernel.Preferred(shape), images.type);
+    for (int i = 0; i < std::ssize(even); ++i)
+      inside_ = inside_.Part(2 + i, given[i].padding - even[i].padding, images.shape[2 + i]);
   }
 
   const Slides& window() const { return window_; }

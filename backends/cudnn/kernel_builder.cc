@@ -8,7 +8,8 @@
 
 namespace zooparity::cudnn {
 
-KernelBuilder::KernelBuilder(const Problem& problem, Gpu& gpu) : problem_(problem), gpu_(gpu) {
+KernelBuilder::KernelBuilder(const Problem& problem, Gpu& gpu, SharedPlans& shared_plans)
+    : problem_(problem), gpu_(gpu), shared_plans_(shared_plans) {
   kernel_.output_layouts.resize(problem.output_shapes.size());
   kernel_.deterministic = gpu.settings().deterministic;
 }
@@ -75,14 +76,22 @@ absl::StatusOr<const std::byte*> KernelBuilder::Upload(std::span<const std::byte
 void KernelBuilder::ThenCopy(const Memory& from, const Memory& to) {
   const std::vector<int64_t> lengths = to.Lengths(), from_strides = from.Strides(),
                              to_strides = to.Strides();
+  std::vector<StridedCopy::Axis> axes;
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    if (lengths[i] > 1) axes.push_back({lengths[i], from_strides[i], to_strides[i]});
+  }
   // Neighbouring threads write neighbouring addresses.
-  std::array axes = {0, 1, 2, 3};
-  std::ranges::sort(axes, std::greater(), [&](int axis) { return to_strides[axis]; });
-  StridedCopy copy{};
-  for (size_t i = 0; i < axes.size(); ++i) {
-    copy.lengths[i] = lengths[axes[i]];
-    copy.from_strides[i] = from_strides[axes[i]];
-    copy.to_strides[i] = to_strides[axes[i]];
+  std::ranges::sort(axes, {}, &StridedCopy::Axis::to_stride);
+  StridedCopy copy{1, {axes.empty() ? StridedCopy::Axis{1, 1, 1} : axes[0]}};
+  for (size_t i = 1; i < axes.size(); ++i) {
+    StridedCopy::Axis& last = copy.axes[copy.count - 1];
+    const bool continues = axes[i].from_stride == last.length * last.from_stride &&
+                           axes[i].to_stride == last.length * last.to_stride;
+    if (continues) {
+      last.length *= axes[i].length;
+    } else {
+      copy.axes[copy.count++] = axes[i];
+    }
   }
   Then([=, stream = gpu_.stream()](const Buffers& buffers) {
     return CALL(LaunchCopy, stream, copy, from.Typed(buffers), to.Typed(buffers));

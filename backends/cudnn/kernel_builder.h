@@ -3,11 +3,13 @@
 
 #include <array>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "backends/backend.h"
+#include "backends/cudnn/engines.h"
 #include "backends/cudnn/gpu.h"
 #include "backends/cudnn/memory.h"
 #include "backends/worker/kernel_table.h"
@@ -19,17 +21,21 @@ namespace zooparity::cudnn {
 inline constexpr float kOne = 1;
 inline constexpr float kZero = 0;
 
+// See ThenExecuteShared.
+using SharedPlans = std::map<std::string, EnginePlan>;
+
 // Puts a kernel together from library calls and the layout conversions round them.
 class KernelBuilder {
  public:
   using Stage = std::function<absl::Status(const Buffers&)>;
 
-  KernelBuilder(const Problem& problem, Gpu& gpu);
+  KernelBuilder(const Problem& problem, Gpu& gpu, SharedPlans& shared_plans);
 
   const Problem& problem() const { return problem_; }
   const Shape& input_shape(int index) const { return problem_.inputs[index].shape; }
   const Shape& output_shape(int index) const { return problem_.output_shapes[index]; }
   Gpu& gpu() const { return gpu_; }
+  SharedPlans& shared_plans() const { return shared_plans_; }
 
   // The side's layout for images and filters.
   Layout Preferred(const Shape& shape) const;
@@ -38,9 +44,11 @@ class KernelBuilder {
   Memory Input(int index) const;
   // Converted into scratch, unless it has the wanted layout already.
   Memory Input(int index, const Layout& wanted);
+  Memory RowMajorInput(int index) { return Input(index, RowMajor(input_shape(index))); }
   // Likewise, unless it is fp32 already.
   Memory Widened(const Memory& memory);
   Memory Output(int index, const Layout& layout);
+  Memory RowMajorOutput(int index) { return Output(index, RowMajor(output_shape(index))); }
   Memory Scratch(const Shape& shape, const Layout& layout, DataType type = DATA_TYPE_F32);
   Memory Workspace(int64_t bytes);
   Memory Saved(int64_t elements);
@@ -62,6 +70,8 @@ class KernelBuilder {
             Algorithm algorithm = ALGORITHM_DIRECT);
   // For a fused operation that cuDNN has no single kernel for.
   void AlsoName(const std::string& part);
+  // It rounds intermediate values to the 16 bits of its operands.
+  void RoundsNarrowly() { kernel_.narrow_roundings = 1; }
 
   Kernel Build() &&;
 
@@ -70,6 +80,7 @@ class KernelBuilder {
 
   const Problem& problem_;
   Gpu& gpu_;
+  SharedPlans& shared_plans_;
   Kernel kernel_;
   std::vector<Stage> stages_;
   std::vector<Device::Memory> constants_;
@@ -78,10 +89,14 @@ class KernelBuilder {
 using Table = KernelTable<absl::Status(KernelBuilder&)>;
 
 void AddActivations(Table& table);
+void AddAttention(Table& table);
 void AddBatchNorm(Table& table);
 void AddBroadcasts(Table& table);
 void AddConvolutions(Table& table);
 void AddDense(Table& table);
+void AddEmbeddings(Table& table);
+void AddFormulas(Table& table);
+void AddGroupNorms(Table& table);
 void AddLosses(Table& table);
 void AddLrn(Table& table);
 void AddMatrixProducts(Table& table);

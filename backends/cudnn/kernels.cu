@@ -20,14 +20,19 @@ __device__ T SumOverWarp(T value) {
   return value;
 }
 
-__global__ void Copy(StridedCopy copy, int64_t size, Elements from, Elements to) {
+template <typename Index>
+__global__ void Copy(const __grid_constant__ StridedCopy copy, int64_t size, Elements from,
+                     Elements to) {
   for (int64_t index = FirstIndex(); index < size; index += GridSize()) {
-    int64_t rest = index, source = 0, target = 0;
-    for (int axis = 3; axis >= 0; --axis) {
-      const int64_t coordinate = rest % copy.lengths[axis];
-      rest /= copy.lengths[axis];
-      source += coordinate * copy.from_strides[axis];
-      target += coordinate * copy.to_strides[axis];
+    auto rest = static_cast<Index>(index);
+    int64_t source = 0, target = 0;
+    for (int i = 0; i < copy.count; ++i) {
+      const StridedCopy::Axis& axis = copy.axes[i];
+      const Index outer = i + 1 < copy.count ? rest / static_cast<Index>(axis.length) : 0;
+      const Index coordinate = rest - outer * static_cast<Index>(axis.length);
+      rest = outer;
+      source += coordinate * axis.from_stride;
+      target += coordinate * axis.to_stride;
     }
     Store(to, target, Load(from, source));
   }
@@ -129,8 +134,11 @@ size_t LargestOf(const Patches& patches) {
 }  // namespace
 
 Launch LaunchCopy(cudaStream_t stream, const StridedCopy& copy, Elements from, Elements to) {
-  const int64_t size = copy.lengths[0] * copy.lengths[1] * copy.lengths[2] * copy.lengths[3];
-  return Start(Copy, BlocksFor(size), kThreads, stream, copy, size, from, to);
+  int64_t size = 1;
+  for (int i = 0; i < copy.count; ++i) size *= copy.axes[i].length;
+  // A division of 64 bits takes several times as long.
+  return Start(size <= UINT32_MAX ? Copy<uint32_t> : Copy<int64_t>, BlocksFor(size), kThreads,
+               stream, copy, size, from, to);
 }
 
 Launch LaunchWeightedSum(cudaStream_t stream, const Terms& terms, int64_t size, Elements sum) {

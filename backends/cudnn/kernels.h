@@ -26,12 +26,17 @@ struct Elements {
   Format format = Format::kF32;
 };
 
-// An image-shaped region, and each axis's stride in elements at both ends of a copy.
+// A region, and each axis's stride in elements at both ends of a copy.
 struct StridedCopy {
-  // The fastest last.
-  int64_t lengths[4];
-  int64_t from_strides[4];
-  int64_t to_strides[4];
+  struct Axis {
+    int64_t length, from_stride, to_stride;
+  };
+  static constexpr int kMost = 5;
+
+  // At least 1.
+  int count = 0;
+  // The fastest first.
+  Axis axes[kMost] = {};
 };
 
 Launch LaunchCopy(cudaStream_t stream, const StridedCopy& copy, Elements from, Elements to);

@@ -53,19 +53,51 @@ struct Window {
   int64_t largest = -1;
 };
 
-__device__ Window Scan(const DilatedPooling& pooling, Elements x, int64_t plane, int64_t h,
-                       int64_t w) {
-  const DilatedPooling::Axis &rows = pooling.rows, &columns = pooling.columns;
+// The product of one number of each axis.
+__host__ __device__ int64_t Product(const DilatedPooling& pooling,
+                                    int64_t DilatedPooling::Axis::*number) {
+  return pooling.axes[0].*number * pooling.axes[1].*number * pooling.axes[2].*number;
+}
+
+// The pixel under one tap of a window, or -1 for padding.
+__device__ int64_t PixelUnder(const DilatedPooling& pooling, int64_t window, int64_t tap) {
+  int64_t pixel = 0, stride = 1;
+  for (int i = 2; i >= 0; --i) {
+    const DilatedPooling::Axis& axis = pooling.axes[i];
+    const int64_t input =
+        window % axis.outputs * axis.stride - axis.padding + tap % axis.size * axis.dilation;
+    if (input < 0 || input >= axis.inputs) return -1;
+    pixel += input * stride;
+    stride *= axis.inputs;
+    window /= axis.outputs;
+    tap /= axis.size;
+  }
+  return pixel;
+}
+
+// The window that has a pixel under one tap, or -1.
+__device__ int64_t WindowOver(const DilatedPooling& pooling, int64_t pixel, int64_t tap) {
+  int64_t window = 0, stride = 1;
+  for (int i = 2; i >= 0; --i) {
+    const DilatedPooling::Axis& axis = pooling.axes[i];
+    const int64_t start = pixel % axis.inputs + axis.padding - tap % axis.size * axis.dilation;
+    if (start < 0 || start % axis.stride != 0 || start / axis.stride >= axis.outputs) return -1;
+    window += start / axis.stride * stride;
+    stride *= axis.outputs;
+    pixel /= axis.inputs;
+    tap /= axis.size;
+  }
+  return window;
+}
+
+__device__ Window Scan(const DilatedPooling& pooling, Elements x, int64_t plane, int64_t output) {
+  const int64_t first = plane * Product(pooling, &DilatedPooling::Axis::inputs);
   Window window;
-  for (int64_t tap = 0; tap < rows.size * columns.size; ++tap) {
-    const int64_t row = h * rows.stride - rows.padding + tap / columns.size * rows.dilation;
-    const int64_t column =
-        w * columns.stride - columns.padding + tap % columns.size * columns.dilation;
-    const bool inside = row >= 0 && row < rows.inputs && column >= 0 && column < columns.inputs;
-    if (inside || !pooling.exclude_padding) window.divisor += 1;
-    if (!inside) continue;
-    const int64_t pixel = row * columns.inputs + column;
-    const float value = Load(x, plane * rows.inputs * columns.inputs + pixel);
+  for (int64_t tap = 0; tap < Product(pooling, &DilatedPooling::Axis::size); ++tap) {
+    const int64_t pixel = PixelUnder(pooling, output, tap);
+    if (pixel >= 0 || !pooling.exclude_padding) window.divisor += 1;
+    if (pixel < 0) continue;
+    const float value = Load(x, first + pixel);
     window.sum += value;
     if (window.largest < 0 || value > window.maximum) {
       window.maximum = value;
@@ -76,34 +108,25 @@ __device__ Window Scan(const DilatedPooling& pooling, Elements x, int64_t plane,
 }
 
 __global__ void Pool(DilatedPooling pooling, Elements x, Elements y) {
-  const int64_t width = pooling.columns.outputs, outputs = pooling.rows.outputs * width;
+  const int64_t outputs = Product(pooling, &DilatedPooling::Axis::outputs);
   for (int64_t index = FirstIndex(); index < pooling.planes * outputs; index += GridSize()) {
-    const Window window = Scan(pooling, x, index / outputs, index % outputs / width, index % width);
+    const Window window = Scan(pooling, x, index / outputs, index % outputs);
     Store(y, index, pooling.is_average ? window.sum / window.divisor : window.maximum);
   }
 }
 
-// The window that has `input` under `tap`, or -1.
-__device__ int64_t WindowOver(const DilatedPooling::Axis& axis, int64_t input, int64_t tap) {
-  const int64_t start = input + axis.padding - tap * axis.dilation;
-  return start >= 0 && start % axis.stride == 0 && start / axis.stride < axis.outputs
-             ? start / axis.stride
-             : -1;
-}
-
 // Each pixel collects from its windows, so there are no atomics and the bits repeat.
 __global__ void PoolBackward(DilatedPooling pooling, Elements x, Elements dy, Elements dx) {
-  const DilatedPooling::Axis &rows = pooling.rows, &columns = pooling.columns;
-  const int64_t inputs = rows.inputs * columns.inputs;
+  const int64_t inputs = Product(pooling, &DilatedPooling::Axis::inputs),
+                outputs = Product(pooling, &DilatedPooling::Axis::outputs);
   for (int64_t index = FirstIndex(); index < pooling.planes * inputs; index += GridSize()) {
     const int64_t plane = index / inputs, pixel = index % inputs;
     float sum = 0;
-    for (int64_t tap = 0; tap < rows.size * columns.size; ++tap) {
-      const int64_t h = WindowOver(rows, pixel / columns.inputs, tap / columns.size);
-      const int64_t w = WindowOver(columns, pixel % columns.inputs, tap % columns.size);
-      if (h < 0 || w < 0) continue;
-      const Window window = Scan(pooling, x, plane, h, w);
-      const float gradient = Load(dy, (plane * rows.outputs + h) * columns.outputs + w);
+    for (int64_t tap = 0; tap < Product(pooling, &DilatedPooling::Axis::size); ++tap) {
+      const int64_t output = WindowOver(pooling, pixel, tap);
+      if (output < 0) continue;
+      const Window window = Scan(pooling, x, plane, output);
+      const float gradient = Load(dy, plane * outputs + output);
       sum += pooling.is_average        ? gradient / window.divisor
              : window.largest == pixel ? gradient
                                        : 0;
@@ -159,13 +182,13 @@ Launch LaunchActivation(cudaStream_t stream, const Function& function, Elements 
 }
 
 Launch LaunchPooling(cudaStream_t stream, const DilatedPooling& pooling, Elements x, Elements y) {
-  const int64_t size = pooling.planes * pooling.rows.outputs * pooling.columns.outputs;
+  const int64_t size = pooling.planes * Product(pooling, &DilatedPooling::Axis::outputs);
   return Start(Pool, BlocksFor(size), kThreads, stream, pooling, x, y);
 }
 
 Launch LaunchPoolingBackward(cudaStream_t stream, const DilatedPooling& pooling, Elements x,
                              Elements dy, Elements dx) {
-  const int64_t size = pooling.planes * pooling.rows.inputs * pooling.columns.inputs;
+  const int64_t size = pooling.planes * Product(pooling, &DilatedPooling::Axis::inputs);
   return Start(PoolBackward, BlocksFor(size), kThreads, stream, pooling, x, dy, dx);
 }
 

@@ -29,14 +29,15 @@ struct Function {
 Launch LaunchActivation(cudaStream_t stream, const Function& function, Elements x, Elements dy,
                         int64_t size, Elements result);
 
-// Of row-major images.
+// Of row-major images or volumes.
 struct DilatedPooling {
   struct Axis {
     int64_t inputs, outputs;
     int64_t size, stride, padding, dilation;
   };
   int64_t planes;
-  Axis rows, columns;
+  // The depth, the height and the width.
+  Axis axes[3];
   bool is_average;
   bool exclude_padding;
 };

@@ -1,5 +1,6 @@
 #include "backends/cudnn/memory.h"
 
+#include <algorithm>
 #include <limits>
 #include <map>
 
@@ -8,7 +9,7 @@
 namespace zooparity::cudnn {
 namespace {
 
-constexpr int kAxes = 4;
+constexpr size_t kFewestAxes = 4;
 
 // What our kernels, cuDNN and cuBLAS call each format.
 struct Names {
@@ -39,13 +40,13 @@ int64_t Memory::Bytes() const { return layout.capacity() * SizeOf(type); }
 
 std::vector<int64_t> Memory::Lengths() const {
   std::vector<int64_t> lengths = shape;
-  lengths.resize(kAxes, 1);
+  lengths.resize(std::max(shape.size(), kFewestAxes), 1);
   return lengths;
 }
 
 std::vector<int64_t> Memory::Strides() const {
   std::vector<int64_t> strides(layout.strides().begin(), layout.strides().end());
-  strides.resize(kAxes, 1);
+  strides.resize(std::max(shape.size(), kFewestAxes), 1);
   return strides;
 }
 
@@ -66,8 +67,8 @@ absl::StatusOr<Owned<cudnnTensorDescriptor_t>> Memory::Describe() const {
   const std::vector<int> strides(wide_strides.begin(), wide_strides.end());
   ASSIGN_OR_RETURN(auto descriptor,
                    Make(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor));
-  RETURN_IF_ERROR(CALL(cudnnSetTensorNdDescriptor, descriptor.get(), CudnnType(), kAxes,
-                       lengths.data(), strides.data()));
+  RETURN_IF_ERROR(CALL(cudnnSetTensorNdDescriptor, descriptor.get(), CudnnType(),
+                       static_cast<int>(lengths.size()), lengths.data(), strides.data()));
   return descriptor;
 }
 

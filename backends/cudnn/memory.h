@@ -12,7 +12,7 @@ namespace zooparity::cudnn {
 
 using Buffers = Kernel::Buffers;
 
-// A strided tensor of up to four axes, whose address is known only when the kernel runs.
+// A strided tensor of up to five axes, whose address is known only when the kernel runs.
 struct Memory {
   // For the libraries, which are told the type apart.
   void* operator()(const Buffers& buffers) const { return address(buffers); }
@@ -21,7 +21,7 @@ struct Memory {
   float* Floats(const Buffers& buffers) const { return static_cast<float*>((*this)(buffers)); }
 
   int64_t Bytes() const;
-  // Both are filled up to four axes.
+  // Both have at least four axes.
   std::vector<int64_t> Lengths() const;
   std::vector<int64_t> Strides() const;
   cudnnDataType_t CudnnType() const;

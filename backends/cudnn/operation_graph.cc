@@ -4,27 +4,33 @@
 
 namespace zooparity::cudnn {
 
-absl::StatusOr<GraphObject> OperationGraph::Describe(const Memory& memory, bool is_virtual) {
-  constexpr int64_t kAlignmentBytes = 32;
+absl::StatusOr<GraphObject> OperationGraph::Describe(const Memory& memory, Storage storage) {
   return GraphObject(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, memory.CudnnType())
       .SetNumbers(CUDNN_ATTR_TENSOR_DIMENSIONS, memory.Lengths())
       .SetNumbers(CUDNN_ATTR_TENSOR_STRIDES, memory.Strides())
       .SetNumbers(CUDNN_ATTR_TENSOR_UNIQUE_ID, {++last_id_})
       .SetNumbers(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kAlignmentBytes})
-      .Set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
+      .Set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, storage == Storage::kNone)
+      .Set(CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, storage == Storage::kHost)
       .Finalize();
 }
 
 absl::StatusOr<GraphObject> OperationGraph::Tensor(const Memory& memory) {
-  absl::StatusOr<GraphObject> tensor = Describe(memory, /*is_virtual=*/false);
+  absl::StatusOr<GraphObject> tensor = Describe(memory, Storage::kDevice);
   ids_.push_back(last_id_);
   memories_.push_back(memory);
   return tensor;
 }
 
-absl::StatusOr<GraphObject> OperationGraph::VirtualTensor(const Memory& like) {
-  return Describe({like.shape, like.layout, DATA_TYPE_F32}, /*is_virtual=*/true);
+absl::StatusOr<GraphObject> OperationGraph::VirtualTensor(const Memory& like, DataType type) {
+  return Describe({like.shape, like.layout, type}, Storage::kNone);
+}
+
+absl::StatusOr<GraphObject> OperationGraph::Scalar(float value) {
+  absl::StatusOr<GraphObject> tensor = Describe({{1}, RowMajor({1})}, Storage::kHost);
+  scalars_.push_back({value, last_id_});
+  return tensor;
 }
 
 absl::StatusOr<GraphObject> OperationGraph::Finalize(cudnnHandle_t cudnn) const {
@@ -62,10 +68,17 @@ absl::StatusOr<std::vector<std::string>> OperationGraph::KernelsOf(Gpu& gpu,
 
 absl::Status OperationGraph::ExecuteAt(cudnnHandle_t cudnn, const GraphObject& plan,
                                        std::span<void* const> addresses, void* workspace) const {
+  std::vector<int64_t> ids = ids_;
+  std::vector<const void*> all(addresses.begin(), addresses.end());
+  for (const HostScalar& scalar : scalars_) {
+    ids.push_back(scalar.id);
+    all.push_back(&scalar.value);
+  }
   ASSIGN_OR_RETURN(const GraphObject arguments,
                    GraphObject(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-                       .SetNumbers(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids_)
-                       .Set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses)
+                       .SetNumbers(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
+                       .Set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
+                            std::span<const void* const>(all))
                        .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
                        .Finalize());
   return CALL(cudnnBackendExecute, cudnn, plan.get(), arguments.get());

@@ -16,8 +16,10 @@ namespace zooparity::cudnn {
 class OperationGraph {
  public:
   absl::StatusOr<GraphObject> Tensor(const Memory& memory);
-  // One in fp32 that lies between two operations, and is never stored.
-  absl::StatusOr<GraphObject> VirtualTensor(const Memory& like);
+  // One that lies between two operations, and is never stored.
+  absl::StatusOr<GraphObject> VirtualTensor(const Memory& like, DataType type = DATA_TYPE_F32);
+  // One number, which stays on the host.
+  absl::StatusOr<GraphObject> Scalar(float value);
   // In the order in which they run.
   void Append(const GraphObject& operation) { operations_.push_back(operation); }
   void Prepend(const GraphObject& operation) { operations_.insert(operations_.begin(), operation); }
@@ -30,7 +32,14 @@ class OperationGraph {
                                                      int64_t workspace_bytes) const;
 
  private:
-  absl::StatusOr<GraphObject> Describe(const Memory& memory, bool is_virtual);
+  enum class Storage { kDevice, kHost, kNone };
+  static constexpr int64_t kAlignmentBytes = 32;
+  struct HostScalar {
+    alignas(kAlignmentBytes) float value;
+    int64_t id;
+  };
+
+  absl::StatusOr<GraphObject> Describe(const Memory& memory, Storage storage);
   absl::Status ExecuteAt(cudnnHandle_t cudnn, const GraphObject& plan,
                          std::span<void* const> addresses, void* workspace) const;
 
@@ -39,6 +48,7 @@ class OperationGraph {
   // Of the tensors that are stored.
   std::vector<int64_t> ids_;
   std::vector<Memory> memories_;
+  std::vector<HostScalar> scalars_;
 };
 
 }  // namespace zooparity::cudnn

@@ -34,7 +34,8 @@ cudnnPoolingMode_t ChooseMode(KernelBuilder& kernel) {
 Slides StatedWindow(const Operation& operation) {
   Slides window = Slides::Of(operation);
   if (!IsAverage(operation) || operation.attributes().exclude_padding())
-    window.rows.extra_end_padding = window.columns.extra_end_padding = 0;
+    window.rows.extra_end_padding = window.columns.extra_end_padding =
+        window.depth.extra_end_padding = 0;
   return window;
 }
 
@@ -44,10 +45,15 @@ absl::StatusOr<Pooling> Describe(KernelBuilder& kernel, const EvenPadding& x, co
   ASSIGN_OR_RETURN(pooling.y, y.Describe());
   ASSIGN_OR_RETURN(pooling.window,
                    Make(cudnnCreatePoolingDescriptor, cudnnDestroyPoolingDescriptor));
-  const auto [rows, columns] = x.window();
-  RETURN_IF_ERROR(CALL(cudnnSetPooling2dDescriptor, pooling.window.get(), ChooseMode(kernel),
-                       CUDNN_PROPAGATE_NAN, rows.size, columns.size, rows.padding, columns.padding,
-                       rows.stride, columns.stride));
+  std::vector<int> sizes, paddings, strides;
+  for (const Slide& slide : x.window().Along(y.shape)) {
+    sizes.push_back(static_cast<int>(slide.size));
+    paddings.push_back(static_cast<int>(slide.padding));
+    strides.push_back(static_cast<int>(slide.stride));
+  }
+  RETURN_IF_ERROR(CALL(cudnnSetPoolingNdDescriptor, pooling.window.get(), ChooseMode(kernel),
+                       CUDNN_PROPAGATE_NAN, static_cast<int>(sizes.size()), sizes.data(),
+                       paddings.data(), strides.data()));
   return pooling;
 }
 
@@ -63,13 +69,14 @@ absl::Status Dilated(KernelBuilder& kernel, bool is_backward) {
   const Memory dy = is_backward ? kernel.Input(2, RowMajor(kernel.input_shape(2))) : Memory();
   const Memory result = kernel.Output(0, RowMajor(kernel.output_shape(0)));
   const Nchw in(x.shape), out(is_backward ? dy.shape : result.shape);
-  const auto [rows, columns] = Slides::Of(operation);
-  const DilatedPooling pooling{
-      .planes = in.n * in.c,
-      .rows = {in.h, out.h, rows.size, rows.stride, rows.padding, rows.dilation},
-      .columns = {in.w, out.w, columns.size, columns.stride, columns.padding, columns.dilation},
-      .is_average = IsAverage(operation),
-      .exclude_padding = operation.attributes().exclude_padding()};
+  DilatedPooling pooling{.planes = in.n * in.c,
+                         .is_average = IsAverage(operation),
+                         .exclude_padding = operation.attributes().exclude_padding()};
+  for (int axis = 0; axis < 3; ++axis) {
+    const Slide slide = Slides::Of(operation).all()[axis];
+    pooling.axes[axis] = {in.volume()[axis], out.volume()[axis], slide.size,
+                          slide.stride,      slide.padding,      slide.dilation};
+  }
   kernel.Then([=, stream = kernel.gpu().stream()](const Buffers& buffers) {
     return is_backward
                ? CALL(LaunchPoolingBackward, stream, pooling, x.Typed(buffers), dy.Typed(buffers),

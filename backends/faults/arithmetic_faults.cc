@@ -49,7 +49,7 @@ absl::Status StrayElement(const Strike& strike) {
 }
 
 bool HasBorder(const Place& place) {
-  return Nchw(place.shape()).w > 1 && place.tensor().phase() <= v1::PHASE_BACKWARD_DATA;
+  return Nchw(place.shape()).volume()[2] > 1 && place.tensor().phase() <= v1::PHASE_BACKWARD_DATA;
 }
 
 absl::Status WrongBorder(const Strike& strike) {
@@ -96,7 +96,7 @@ bool IsWideProduct(const Place& place) {
   return !IsNarrow(place.tensor().type()) &&
          FirstOutputOf<CONVOLUTION, FUSED_CONVOLUTION, CONVOLUTION_BACKWARD_DATA,
                        CONVOLUTION_BACKWARD_WEIGHTS, DENSE, DENSE_BACKWARD_DATA,
-                       DENSE_BACKWARD_WEIGHTS, MATRIX_PRODUCT>(place);
+                       DENSE_BACKWARD_WEIGHTS, MATRIX_PRODUCT, TRANSPOSED_CONVOLUTION>(place);
 }
 
 absl::Status UseTf32(const Strike& strike) {
@@ -122,16 +122,13 @@ absl::Status AccumulateIn16Bits(const Strike& strike) {
   return strike.RunThenSpoil([&](Values& y) {
     for (int64_t i = 0; i < std::ssize(y); ++i) {
       const int64_t n = i / out.pixels() / out.c, channel = i / out.pixels() % out.c,
-                    terms = in.c / groups * window.taps();
-      const int64_t first = channel / (out.c / groups) * (in.c / groups);
+                    sources = in.c / groups, first = channel / (out.c / groups) * sources;
       y[i] = narrowed(bias[channel]);
-      for (int64_t term = 0; term < terms; ++term) {
-        const int64_t row =
-            window.rows.InputAt(i / out.w % out.h, term % window.taps() / window.columns.size);
-        const int64_t column = window.columns.InputAt(i % out.w, term % window.columns.size);
-        if (row < 0 || row >= in.h || column < 0 || column >= in.w) continue;
-        y[i] = narrowed(y[i] + x[in.Index(n, first + term / window.taps(), row, column)] *
-                                   weight[channel * terms + term]);
+      for (int64_t source = 0; source < sources; ++source) {
+        window.ForEachUnder(i % out.pixels(), in, out, [&](int64_t pixel, int64_t tap) {
+          y[i] = narrowed(y[i] + x[in.Index(n, first + source) + pixel] *
+                                     weight[(channel * sources + source) * window.taps() + tap]);
+        });
       }
     }
   });
@@ -154,12 +151,17 @@ std::pair<Values, Values> OnePassStatistics(const Values& x, const Nchw& shape) 
   return {means, variances};
 }
 
-bool IsBatchVariance(const Place& place) { return place.tensor().name() == "variance"; }
+bool IsVariance(const Place& place) { return place.tensor().name() == "variance"; }
 
 absl::Status OnePassVariance(const Strike& strike) {
   ASSIGN_OR_RETURN(const Values x, strike.Input(0));
   return strike.RunThenSpoil([&](Values& variance) {
-    variance = OnePassStatistics<float>(x, Nchw(strike.problem.inputs[0].shape)).second;
+    // The groups of any other norm are like the channels of one sample.
+    const bool is_batch_norm = strike.victim().shape.size() == 1;
+    const Shape groups = {1, std::ssize(variance), std::ssize(x) / std::ssize(variance)};
+    variance =
+        OnePassStatistics<float>(x, Nchw(is_batch_norm ? strike.problem.inputs[0].shape : groups))
+            .second;
   });
 }
 
@@ -181,9 +183,10 @@ absl::Status KeepVarianceBiased(const Strike& strike) {
 }
 
 bool IsPaddedAverage(const Place& place) {
-  const auto [rows, columns] = Slides::Of(place.operation());
+  const auto [rows, columns, depth] = Slides::Of(place.operation());
   return place.operation().opcode() == AVERAGE_POOL &&
-         !place.operation().attributes().exclude_padding() && rows.padding + columns.padding > 0;
+         !place.operation().attributes().exclude_padding() &&
+         rows.padding + columns.padding + depth.padding > 0;
 }
 
 absl::Status DivideWithoutPadding(const Strike& strike) {
@@ -191,8 +194,9 @@ absl::Status DivideWithoutPadding(const Strike& strike) {
   const Slides window = Slides::Of(strike.problem.operation);
   return strike.RunThenSpoil([&](Values& y) {
     for (int64_t i = 0; i < std::ssize(y); ++i) {
-      const int64_t taps = window.rows.CountUnder(i / out.w % out.h, in.h) *
-                           window.columns.CountUnder(i % out.w, in.w);
+      int64_t taps = 0;
+      window.ForEachUnder(i % out.pixels(), in, out,
+                          [&](int64_t /*pixel*/, int64_t /*tap*/) { ++taps; });
       y[i] *= static_cast<double>(window.taps()) / static_cast<double>(taps);
     }
   });
@@ -277,7 +281,7 @@ std::vector<FaultKind> ArithmeticFaults() {
       {"transposed-gradient", IsWeightGradient, Transpose},
       {"silent-tf32", IsWideProduct, UseTf32},
       {"narrow-accumulator", FirstOutputOf<CONVOLUTION, DENSE>, AccumulateIn16Bits},
-      {"one-pass-variance", IsBatchVariance, OnePassVariance},
+      {"one-pass-variance", IsVariance, OnePassVariance},
       {"variance-convention", IsRunningVariance, KeepVarianceBiased},
       {"wrong-mode", FirstOutputOf<BATCH_NORM_INFERENCE, BATCH_NORM_RELU_INFERENCE>,
        UseBatchStatistics},

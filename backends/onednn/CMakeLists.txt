@@ -11,9 +11,9 @@ target_link_libraries(zooparity_dnnl INTERFACE ${onednn_library})
 # conda-forge's build wants a newer libstdc++ than the linker sees; the rpath finds it at run time.
 target_link_options(zooparity_dnnl INTERFACE LINKER:--allow-shlib-undefined)
 
-set(sources activation.cc batch_norm.cc benchdnn.cc broadcast.cc convolution.cc dense.cc
-  embedding.cc formula.cc group_norm.cc kernel_builder.cc layouts.cc loss.cc lrn.cc main.cc
-  matrices.cc movement.cc onednn_backend.cc pooling.cc resample.cc softmax.cc sum.cc)
+set(sources activation.cc attention.cc attention_graph.cc batch_norm.cc benchdnn.cc broadcast.cc
+  convolution.cc dense.cc embedding.cc formula.cc group_norm.cc kernel_builder.cc layouts.cc loss.cc
+  lrn.cc main.cc matrices.cc movement.cc onednn_backend.cc pooling.cc resample.cc softmax.cc sum.cc)
 zooparity_worker(onednn SOURCES ${sources} DEPS zooparity_worker zooparity_dnnl)
 
 # Versions 2 and 3 share no ABI. For `library=`, the system's version 2 gets a worker of its own, in

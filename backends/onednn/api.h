@@ -228,6 +228,14 @@ dnnl::primitive_desc DescribeGroupNormBackward(const Args&... args) {
 
 #endif
 
+inline dnnl::normalization_flags RmsFlags() {
+#if DNNL_VERSION_MAJOR > 3 || (DNNL_VERSION_MAJOR == 3 && DNNL_VERSION_MINOR >= 9)
+  if (dnnl::version()->major > 3 || dnnl::version()->minor >= 9)
+    return dnnl::normalization_flags::rms_norm | dnnl::normalization_flags::use_scale;
+#endif
+  throw Unimplemented("RMS norm needs version 3.9");
+}
+
 inline auto DescribeLayerNorm(const Desc& data, float epsilon, dnnl::normalization_flags flags) {
   RequireNorms();
   constexpr auto kKind = dnnl::prop_kind::forward_training;

@@ -1,5 +1,6 @@
 #include "backends/onednn/benchdnn.h"
 
+#include <array>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -40,7 +41,8 @@ std::string Direction(const Operands& operands) {
 }
 
 std::string Geometry(const Operation& operation, const Nchw& x, const Nchw& y) {
-  const auto [rows, columns] = Slides::Of(operation);
+  const auto [rows, columns, depth] = Slides::Of(operation);
+  const std::array<int64_t, 3> from = x.volume(), to = y.volume();
   const auto axis = [](char letter, const Slide& slide, int64_t in, int64_t out) {
     return absl::StrFormat(
         "i%1$c%2$do%1$c%3$dk%1$c%4$ds%1$c%5$d%6$sp%1$c%7$d", letter, in, out, slide.size,
@@ -48,7 +50,8 @@ std::string Geometry(const Operation& operation, const Nchw& x, const Nchw& y) {
         slide.dilation > 1 ? absl::StrFormat("d%c%d", letter, slide.dilation - 1) : "",
         slide.padding);
   };
-  return axis('h', rows, x.h, y.h) + "_" + axis('w', columns, x.w, y.w);
+  return (x.axes().size() == 5 ? axis('d', depth, from[0], to[0]) + "_" : "") +
+         axis('h', rows, from[1], to[1]) + "_" + axis('w', columns, from[2], to[2]);
 }
 
 std::string PostOps(const Operation& operation) {
@@ -65,11 +68,11 @@ std::string PostOps(const Operation& operation) {
 // where an axis of length 1 makes two layouts the same.
 std::string Weighted(const Operation& operation, Tag image_tag, const Operands& operands) {
   const Nchw x(DimsOf(Source(operands))), y(DimsOf(Destination(operands)));
-  const bool dense = !operation.attributes().has_window();
+  const bool dense = !operation.attributes().has_window(), is_3d = x.axes().size() == 5;
   const char* const tag = dense                    ? "ab"
                           : image_tag == Tag::any  ? "any"
-                          : image_tag == Tag::nchw ? "abcd"
-                                                   : "acdb";
+                          : image_tag == Tag::nchw ? (is_3d ? "abcde" : "abcd")
+                                                   : (is_3d ? "acdeb" : "acdb");
   const std::string common = absl::StrFormat(
       "%s --stag=%s --dtag=%s %smb%d_ic%doc%d", Direction(operands), tag, tag,
       GroupsOf(operation) > 1 ? absl::StrCat("g", GroupsOf(operation)) : "", x.n, x.c, y.c);
@@ -96,7 +99,10 @@ std::string BatchNorm(const Operation& operation, const Operands& operands) {
           ? "--dir=FWD_I --flags=GCH"
           : Direction(operands) + " --flags=CH",
       HasFusedRelu(operation) ? "R" : "", TagName(Source(operands)), x.n, x.c,
-      dims.size() == 4 ? absl::StrCat("ih", x.h, "iw", x.w) : "", operation.attributes().epsilon());
+      dims.size() == 5   ? absl::StrCat("id", dims[2], "ih", dims[3], "iw", dims[4])
+      : dims.size() == 4 ? absl::StrCat("ih", x.h, "iw", x.w)
+                         : "",
+      operation.attributes().epsilon());
 }
 
 std::string Eltwise(const Operation& operation, const Operands& operands) {
@@ -154,6 +160,10 @@ std::string WithoutTypes(const Problem& problem, Tag image_tag, const Operands& 
     case LAYER_NORM_BACKWARD:
       return absl::StrFormat("--lnorm --dir=%s --flags=CH --tag=%s %s",
                              operation.opcode() == LAYER_NORM ? "FWD_D" : "BWD_DW", tag, dims);
+    case RMS_NORM:
+    case RMS_NORM_BACKWARD:
+      return absl::StrFormat("--lnorm --dir=%s --flags=CM --tag=%s %s",
+                             operation.opcode() == RMS_NORM ? "FWD_D" : "BWD_DW", tag, dims);
     case RELU:
     case RELU_BACKWARD:
     case ACTIVATION:

@@ -7,19 +7,21 @@ namespace {
 
 constexpr dnnl::algorithm kDirect = dnnl::algorithm::convolution_direct;
 
-Shape Grouped(const Shape& weight, int64_t groups) {
-  return groups == 1 ? weight : Shape{groups, weight[0] / groups, weight[1], weight[2], weight[3]};
+Shape Grouped(Shape weight, int64_t groups) {
+  weight[0] /= groups;
+  if (groups > 1) weight.insert(weight.begin(), groups);
+  return weight;
 }
 
 // Each pass chooses its own layout for the weights.
 struct Convolution {
   Convolution(const KernelBuilder& kernel, const Shape& x_shape, const Shape& weight_shape,
               const Shape& y_shape, bool has_bias)
-      : x(kernel.Tagged(x_shape, kernel.image_tag())),
+      : x(kernel.Images(x_shape)),
         weight(
             kernel.Tagged(Grouped(weight_shape, GroupsOf(kernel.problem().operation)), Tag::any)),
         bias(BiasDesc(kernel, has_bias, weight_shape)),
-        y(kernel.Tagged(y_shape, kernel.image_tag())),
+        y(kernel.Images(y_shape)),
         window(kernel.problem().operation, x_shape) {}
 
   auto Forward(const dnnl::post_ops& chain = {}) const {
@@ -62,14 +64,14 @@ void Transposed(KernelBuilder& kernel) {
   const Shape &weight_shape = kernel.input_shape(1), &y_shape = kernel.output_shape(0);
   Shape shape = Grouped(weight_shape, GroupsOf(operation));
   Dims strides = StridesOf(shape);
-  for (Shape* axes : {&shape, &strides}) std::iter_swap(axes->end() - 4, axes->end() - 3);
+  const size_t channels = shape.size() - weight_shape.size();
+  for (Shape* axes : {&shape, &strides}) std::swap((*axes)[channels], (*axes)[channels + 1]);
   const WindowDims window(operation, y_shape);
   auto primitive = Describe<dnnl::deconvolution_forward>(
       dnnl::prop_kind::forward_training, dnnl::algorithm::deconvolution_direct,
-      kernel.Tagged(kernel.input_shape(0), kernel.image_tag()), kernel.Tagged(shape, Tag::any),
-      BiasDesc(kernel, HasBias(operation), {y_shape[1]}),
-      kernel.Tagged(y_shape, kernel.image_tag()), window.strides, window.gaps, window.padding,
-      window.end_padding);
+      kernel.Images(kernel.input_shape(0)), kernel.Tagged(shape, Tag::any),
+      BiasDesc(kernel, HasBias(operation), {y_shape[1]}), kernel.Images(y_shape), window.strides,
+      window.gaps, window.padding, window.end_padding);
   kernel.Choose(primitive);
   const KernelBuilder::Memory weight =
       kernel.Input(1, kernel.Plain(weight_shape)).ViewedAs(kernel.Strided(shape, strides));

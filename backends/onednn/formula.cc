@@ -53,8 +53,7 @@ void Compute(KernelBuilder& kernel) {
           x.push_back(static_cast<const float*>(input.address(buffers)));
 #pragma omp parallel for
         for (int64_t i = 0; i < count; ++i)
-          result[i] =
-              static_cast<float>(Evaluate<double>(formula, [&](int input) { return x[input][i]; }));
+          result[i] = static_cast<float>(Evaluate(formula, [&](int input) { return x[input][i]; }));
       });
 }
 

@@ -1,8 +1,11 @@
+#include <algorithm>
+#include <cmath>
 #include <map>
+#include <vector>
 
 #include "backends/onednn/kernel_builder.h"
 
-// Layer and group norm. The library takes gamma and the statistics with fewer axes than we do.
+// Layer, RMS and group norm. The library takes gamma and the statistics with fewer axes than we do.
 
 namespace zooparity::onednn {
 namespace {
@@ -26,7 +29,7 @@ class Norm {
     const Nchw x(shape_);
     const int64_t channels = x.c * x.h;
     const Opcode opcode = kernel.problem().operation.opcode();
-    is_layer_ = opcode == LAYER_NORM || opcode == LAYER_NORM_BACKWARD;
+    is_layer_ = opcode != GROUP_NORM && opcode != GROUP_NORM_BACKWARD;
     images_ = {kernel.Plain(shape_),
                kernel.Plain(is_layer_ ? Shape{x.n, x.c} : Shape{x.n, channels, x.w})};
     if (!is_layer_ && shape_.size() == 4 && kernel.image_tag() == Tag::nhwc) {
@@ -67,7 +70,57 @@ class Norm {
                 arguments);
   }
 
+  void RmsForward() {
+    kernel_.Run(DescribeLayerNorm(images_.taken, epsilon_, RmsFlags()),
+                {{DNNL_ARG_SRC, Images(0)},
+                 {DNNL_ARG_SCALE, Input(1, scales_)},
+                 {DNNL_ARG_DST, kernel_.Output(0, images_.recorded)},
+                 {DNNL_ARG_VARIANCE, Output(1, statistics_)}});
+  }
+
+  // Every kernel of the library gives a wrong dx: see docs/reference/library-bugs.md. So they are
+  // on offer to a sweep, and run only by name.
+  void RmsBackward() {
+    auto primitive = DescribeLayerNormBackward(images_.taken, epsilon_, RmsFlags());
+    kernel_.Choose(primitive);
+    if (kernel_.problem().implementation.empty()) return PlainRmsBackward();
+    kernel_.Run(primitive, {{DNNL_ARG_SRC, Images(0)},
+                            {DNNL_ARG_DIFF_DST, Images(1)},
+                            {DNNL_ARG_SCALE, Input(2, scales_)},
+                            {DNNL_ARG_VARIANCE, Input(3, statistics_)},
+                            {DNNL_ARG_DIFF_SRC, kernel_.Output(0, images_.recorded)},
+                            {DNNL_ARG_DIFF_SCALE, Output(1, scales_)}});
+  }
+
  private:
+  void PlainRmsBackward() {
+    const std::vector inputs = {kernel_.Widened(0), kernel_.Widened(1), kernel_.Widened(2),
+                                kernel_.Widened(3)};
+    kernel_.Name("plain:rms_norm");
+    kernel_.RunInFp32(0, [inputs, dgamma = Output(1, scales_), rows = Nchw(shape_),
+                          epsilon = double{epsilon_}](const Kernel::Buffers& buffers, float* dx) {
+      const auto floats = [&](const Memory& memory) {
+        return static_cast<float*>(memory.address(buffers));
+      };
+      const float *x = floats(inputs[0]), *dy = floats(inputs[1]), *gamma = floats(inputs[2]),
+                  *mean_square = floats(inputs[3]);
+      std::vector<double> sums(rows.c);
+      for (int64_t row = 0; row < rows.n; ++row, x += rows.c, dy += rows.c, dx += rows.c) {
+        const double inverse = 1 / std::sqrt(mean_square[row] + epsilon);
+        double slope = 0;
+        for (int64_t c = 0; c < rows.c; ++c) {
+          const double term = inverse * x[c] * dy[c];
+          sums[c] += term;
+          slope += term * gamma[c];
+        }
+        slope *= inverse / static_cast<double>(rows.c);
+        for (int64_t c = 0; c < rows.c; ++c)
+          dx[c] = static_cast<float>(inverse * (double{gamma[c]} * dy[c] - slope * x[c]));
+      }
+      std::ranges::copy(sums, floats(dgamma));
+    });
+  }
+
   Memory Images(int index) {
     return kernel_.Input(index, images_.recorded).ViewedAs(images_.taken);
   }
@@ -86,12 +139,16 @@ class Norm {
 
 void Forward(KernelBuilder& kernel) { Norm(kernel).Forward(); }
 void Backward(KernelBuilder& kernel) { Norm(kernel).Backward(); }
+void RmsForward(KernelBuilder& kernel) { Norm(kernel).RmsForward(); }
+void RmsBackward(KernelBuilder& kernel) { Norm(kernel).RmsBackward(); }
 
 }  // namespace
 
 void AddGroupNorms(Table& table) {
   table.Add(LAYER_NORM, Forward);
   table.Add(LAYER_NORM_BACKWARD, Backward);
+  table.Add(RMS_NORM, RmsForward);
+  table.Add(RMS_NORM_BACKWARD, RmsBackward);
   table.Add(GROUP_NORM, Forward);
   table.Add(GROUP_NORM_BACKWARD, Backward);
 }

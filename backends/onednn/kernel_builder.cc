@@ -20,6 +20,11 @@ KernelBuilder::KernelBuilder(const Problem& problem, Tag image_tag)
   kernel_.output_layouts.resize(problem.output_shapes.size());
 }
 
+Desc KernelBuilder::Images(const Shape& shape) const {
+  if (shape.size() == 4 || image_tag_ == Tag::any) return Tagged(shape, image_tag_);
+  return Tagged(shape, image_tag_ == Tag::nchw ? Tag::ncdhw : Tag::ndhwc);
+}
+
 KernelBuilder::Memory KernelBuilder::Input(int index) const {
   // dnnl::memory has no read-only form.
   return {DescOf(input_shape(index), problem_.inputs[index].type, problem_.inputs[index].layout),
@@ -141,12 +146,14 @@ Kernel KernelBuilder::Build() && {
 }
 
 WindowDims::WindowDims(const Operation& operation, const Shape& input) {
-  const auto [rows, columns] = Slides::Of(operation);
-  size = {rows.size, columns.size};
-  strides = {rows.stride, columns.stride};
-  padding = {rows.padding, columns.padding};
-  gaps = {rows.dilation - 1, columns.dilation - 1};
-  end_padding = {rows.EndReach(Nchw(input).h), columns.EndReach(Nchw(input).w)};
+  for (const Slide& slide : Slides::Of(operation).Along(input)) {
+    const size_t axis = 2 + size.size();
+    size.push_back(slide.size);
+    strides.push_back(slide.stride);
+    padding.push_back(slide.padding);
+    gaps.push_back(slide.dilation - 1);
+    end_padding.push_back(slide.EndReach(axis < input.size() ? input[axis] : 1));
+  }
 }
 
 absl::Status ToStatus(const dnnl::error& error) {

@@ -41,6 +41,8 @@ class KernelBuilder {
   Desc Strided(const Shape& shape, const Dims& strides) const {
     return {shape, TypeOf(problem_.inputs[0].type), strides};
   }
+  // Images or volumes, in the layout that is asked of convolutions.
+  Desc Images(const Shape& shape) const;
   // Row-major.
   Desc Plain(const Shape& shape) const { return Strided(shape, StridesOf(shape)); }
 
@@ -71,6 +73,8 @@ class KernelBuilder {
   void RunOnHost(std::function<void(const Kernel::Buffers&)> code);
   // The code fills an output as Widened would give it, which is then rounded to the output's type.
   void RunInFp32(int output, const std::function<void(const Kernel::Buffers&, float*)>& code);
+  // It rounds intermediate values to the 16 bits of its operands.
+  void RoundsNarrowly() { kernel_.narrow_roundings = 1; }
   // For a kernel that has no primitive, since the library has none for its job.
   void Name(const std::string& implementation) { kernel_.implementation = implementation; }
 
@@ -101,6 +105,7 @@ absl::Status ToStatus(const dnnl::error& error);
 using Table = KernelTable<void(KernelBuilder&)>;
 
 void AddActivations(Table& table);
+void AddAttention(Table& table);
 void AddBatchNorm(Table& table);
 void AddBroadcasts(Table& table);
 void AddConvolutions(Table& table);

@@ -37,9 +37,9 @@ Desc DescOf(const Shape& shape, DataType type, const Layout& layout) {
 
 Tag TagOf(const Shape& shape, const Layout& layout) {
   // An axis of length 1 makes several formats fit, and not all kernels can take the rare ones.
-  if (shape.size() == 4 && layout.blocks().empty() && !SameLayout(shape, RowMajor(shape), layout) &&
+  if (shape.size() >= 4 && layout.blocks().empty() && !SameLayout(shape, RowMajor(shape), layout) &&
       SameLayout(shape, ChannelsLast(shape), layout))
-    return Tag::nhwc;
+    return shape.size() == 4 ? Tag::nhwc : Tag::ndhwc;
   for (int number = dnnl_a; number < dnnl_format_tag_last; ++number) {
     const auto tag = static_cast<Tag>(number);
     const Desc candidate(shape, dnnl::memory::data_type::f32, tag, /*allow_empty=*/true);

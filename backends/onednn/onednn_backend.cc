@@ -104,9 +104,9 @@ class OneDnnBackend final : public Backend {
         benchdnn_(BenchdnnPrefix(options.at("isa"), threads)),
         device_(options.at("strict") == "on") {
     for (const auto add :
-         {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddDense, AddEmbeddings,
-          AddFormulas, AddGroupNorms, AddLosses, AddLrn, AddMatrixProducts, AddMovements,
-          AddPooling, AddResampling, AddSoftmax, AddSums}) {
+         {AddActivations, AddAttention, AddBatchNorm, AddBroadcasts, AddConvolutions, AddDense,
+          AddEmbeddings, AddFormulas, AddGroupNorms, AddLosses, AddLrn, AddMatrixProducts,
+          AddMovements, AddPooling, AddResampling, AddSoftmax, AddSums}) {
       add(table_);
     }
   }
@@ -125,6 +125,7 @@ class OneDnnBackend final : public Backend {
   Device& device() override { return device_; }
 
   Layout UsualLayout(const Shape& shape) const override {
+    if (shape.size() == 5 && layout_ != "nchw") return ChannelsLast(shape);
     if (shape.size() != 4) return RowMajor(shape);
     const Tag blocked = EffectiveIsa().starts_with("avx512") ? Tag::nChw16c : Tag::nChw8c;
     return LayoutOf({shape, TypeOf(DATA_TYPE_F32), layout_ == "auto" ? blocked : ImageTag()});

@@ -13,7 +13,7 @@ dnnl::algorithm AverageOf(const Operation& operation) {
 // oneDNN refuses an end padding as long as the window, even if no window reaches that far.
 WindowDims WindowOf(const KernelBuilder& kernel) {
   WindowDims window(kernel.problem().operation, kernel.input_shape(0));
-  for (const int axis : {0, 1}) {
+  for (size_t axis = 0; axis < window.size.size(); ++axis) {
     window.end_padding[axis] =
         std::min(window.end_padding[axis], (window.size[axis] - 1) * (window.gaps[axis] + 1));
   }

@@ -1,5 +1,5 @@
 zooparity_library(reference
-  SOURCES activation.cc batch_norm.cc broadcast.cc convolution.cc embedding.cc formula.cc
+  SOURCES activation.cc attention.cc batch_norm.cc broadcast.cc convolution.cc embedding.cc formula.cc
           fusions.cc group_norm.cc loss.cc lrn.cc matrices.cc movement.cc pooling.cc
           reference_backend.cc resample.cc softmax.cc sum.cc
   DEPS zooparity_worker)

@@ -1,3 +1,4 @@
+#include <array>
 #include <utility>
 
 #include "backends/reference/families.h"
@@ -21,17 +22,21 @@ std::pair<int64_t, int64_t> OutputsInside(const Slide& slide, int64_t tap, int64
 template <typename Visit>
 void ForEachProduct(const Slides& window, const Nchw& x, const Nchw& weight, const Nchw& y,
                     int64_t n, int64_t out, int64_t in, const Visit& visit) {
-  const auto [rows, columns] = window;
-  const int64_t in_group = in % weight.c;
-  for (int64_t r = 0; r < rows.size; ++r) {
-    const auto [first_row, end_row] = OutputsInside(rows, r, x.h, y.h);
-    for (int64_t s = 0; s < columns.size; ++s) {
-      const auto [first_column, end_column] = OutputsInside(columns, s, x.w, y.w);
+  const auto [rows, columns, depth] = window;
+  const std::array<int64_t, 3> from = x.volume(), to = y.volume();
+  for (int64_t tap = 0; tap < window.taps(); ++tap) {
+    const int64_t t = tap / columns.size / rows.size, r = tap / columns.size % rows.size,
+                  s = tap % columns.size, factor = weight.Index(out, in % weight.c) + tap;
+    const auto [first_layer, end_layer] = OutputsInside(depth, t, from[0], to[0]);
+    const auto [first_row, end_row] = OutputsInside(rows, r, from[1], to[1]);
+    const auto [first_column, end_column] = OutputsInside(columns, s, from[2], to[2]);
+    for (int64_t d = first_layer; d < end_layer; ++d) {
       for (int64_t h = first_row; h < end_row; ++h) {
-        for (int64_t w = first_column; w < end_column; ++w) {
-          visit(x.Index(n, in, rows.InputAt(h, r), columns.InputAt(w, s)),
-                weight.Index(out, in_group, r, s), y.Index(n, out, h, w));
-        }
+        const int64_t source = x.Index(n, in) +
+                               (depth.InputAt(d, t) * from[1] + rows.InputAt(h, r)) * from[2],
+                      target = y.Index(n, out) + (d * to[1] + h) * to[2];
+        for (int64_t w = first_column; w < end_column; ++w)
+          visit(source + columns.InputAt(w, s), factor, target + w);
       }
     }
   }

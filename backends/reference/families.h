@@ -38,6 +38,7 @@ struct Call {
 using Table = KernelTable<void(const Call&)>;
 
 void AddActivations(Table& table);
+void AddAttention(Table& table);
 void AddBatchNorm(Table& table);
 void AddBroadcasts(Table& table);
 void AddConvolutions(Table& table);
@@ -56,20 +57,6 @@ void AddSums(Table& table);
 
 // Of every family.
 const Table& AllKernels();
-
-// Calls visit(row, column, tap_row, tap_column) for each tap of one window that is not padding.
-template <typename Visit>
-void ForEachTap(const Slides& window, const Nchw& input, int64_t output_row, int64_t output_column,
-                const Visit& visit) {
-  for (int64_t tap_row = 0; tap_row < window.rows.size; ++tap_row) {
-    const int64_t row = window.rows.InputAt(output_row, tap_row);
-    if (row < 0 || row >= input.h) continue;
-    for (int64_t tap_column = 0; tap_column < window.columns.size; ++tap_column) {
-      const int64_t column = window.columns.InputAt(output_column, tap_column);
-      if (column >= 0 && column < input.w) visit(row, column, tap_row, tap_column);
-    }
-  }
-}
 
 }  // namespace zooparity::reference
 

@@ -10,7 +10,7 @@ void Compute(const Call& call) {
       ParseFormula(call.operation.attributes().formula(), call.operation.inputs_size()).value();
   const Output& y = call.outputs[0];
   for (int64_t i = 0; i < y.size(); ++i)
-    y[i] = Evaluate<double>(formula, [&](int input) { return call.inputs[input][i]; });
+    y[i] = Evaluate(formula, [&](int input) { return call.inputs[input][i]; });
 }
 
 }  // namespace

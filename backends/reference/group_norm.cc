@@ -2,7 +2,7 @@
 
 #include "backends/reference/families.h"
 
-// Layer and group norm. The elements that share their statistics lie side by side in both.
+// Layer, RMS and group norm. The elements that share their statistics lie side by side in all.
 
 namespace zooparity::reference {
 namespace {
@@ -61,11 +61,43 @@ void Backward(const Call& call) {
   }
 }
 
+void RmsForward(const Call& call) {
+  const Input &x = call.inputs[0], &gamma = call.inputs[1];
+  const Output &y = call.outputs[0], &mean_square = call.outputs[1];
+  const Groups rows(x, gamma, mean_square.size());
+  for (int64_t g = 0; g < mean_square.size(); ++g) {
+    rows.ForEachIn(g, [&](int64_t i, int64_t /*c*/) { mean_square[g] += x[i] * x[i]; });
+    mean_square[g] /= static_cast<double>(rows.length);
+    const double rms = std::sqrt(mean_square[g] + call.operation.attributes().epsilon());
+    rows.ForEachIn(g, [&](int64_t i, int64_t c) { y[i] = gamma[c] * x[i] / rms; });
+  }
+}
+
+void RmsBackward(const Call& call) {
+  const Input &x = call.inputs[0], &dy = call.inputs[1], &gamma = call.inputs[2],
+              &mean_square = call.inputs[3];
+  const Output &dx = call.outputs[0], &dgamma = call.outputs[1];
+  const Groups rows(x, gamma, mean_square.size());
+  for (int64_t g = 0; g < mean_square.size(); ++g) {
+    const double rms = std::sqrt(mean_square[g] + call.operation.attributes().epsilon());
+    double slope = 0;
+    rows.ForEachIn(g, [&](int64_t i, int64_t c) {
+      dgamma[c] += dy[i] * x[i] / rms;
+      slope += gamma[c] * dy[i] * x[i] / rms;
+    });
+    slope /= static_cast<double>(rows.length);
+    rows.ForEachIn(
+        g, [&](int64_t i, int64_t c) { dx[i] = (gamma[c] * dy[i] - x[i] / rms * slope) / rms; });
+  }
+}
+
 }  // namespace
 
 void AddGroupNorms(Table& table) {
   table.Add(LAYER_NORM, Forward);
   table.Add(LAYER_NORM_BACKWARD, Backward);
+  table.Add(RMS_NORM, RmsForward);
+  table.Add(RMS_NORM_BACKWARD, RmsBackward);
   table.Add(GROUP_NORM, Forward);
   table.Add(GROUP_NORM_BACKWARD, Backward);
 }

@@ -33,7 +33,7 @@ void Transpose(const Call& call) {
   const Input& x = call.inputs[0];
   const auto& permutation = call.operation.attributes().permutation();
   const std::vector<int> order(permutation.begin(), permutation.end());
-  Shape shape = {x.shape.n, x.shape.c, x.shape.h, x.shape.w};
+  Shape shape = x.shape.axes();
   shape.resize(order.size());
   ForEachStrided(Permuted(shape, order), Permuted(StridesOf(shape), order),
                  [&](int64_t to, int64_t from) { call.outputs[0][to] = x[from]; });

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "backends/reference/families.h"
@@ -9,21 +10,32 @@ namespace {
 // The indices in x of one window's elements, without its padding.
 using Taps = std::vector<int64_t>;
 
+// The positions along one axis that are under a window, and no padding.
+Indices Under(const Slide& slide, int64_t output, int64_t length) {
+  Indices inputs;
+  for (int64_t tap = 0; tap < slide.size; ++tap) {
+    const int64_t input = slide.InputAt(output, tap);
+    if (input >= 0 && input < length) inputs.push_back(input);
+  }
+  return inputs;
+}
+
 // Calls visit(index in y, taps) for each window.
 template <typename Visit>
 void ForEachWindow(const Call& call, const Nchw& x, const Nchw& y, const Visit& visit) {
   const Slides window = Slides::Of(call.operation);
-  Taps taps;
-  for (int64_t plane = 0; plane < y.n * y.c; ++plane) {
-    for (int64_t h = 0; h < y.h; ++h) {
-      for (int64_t w = 0; w < y.w; ++w) {
-        taps.clear();
-        ForEachTap(window, x, h, w,
-                   [&](int64_t row, int64_t column, int64_t /*tap_row*/, int64_t /*tap_column*/) {
-                     taps.push_back(x.Index(0, plane, row, column));
-                   });
-        visit(y.Index(0, plane, h, w), taps);
+  const std::array<int64_t, 3> from = x.volume(), to = y.volume();
+  for (int64_t pixel = 0; pixel < y.pixels(); ++pixel) {
+    Taps taps;
+    for (const int64_t d : Under(window.depth, pixel / to[2] / to[1], from[0])) {
+      for (const int64_t h : Under(window.rows, pixel / to[2] % to[1], from[1])) {
+        for (const int64_t w : Under(window.columns, pixel % to[2], from[2]))
+          taps.push_back((d * from[1] + h) * from[2] + w);
       }
+    }
+    for (int64_t plane = 0; plane < y.n * y.c; ++plane) {
+      visit(plane * y.pixels() + pixel, taps);
+      for (int64_t& tap : taps) tap += x.pixels();
     }
   }
 }

@@ -56,9 +56,9 @@ const Table& AllKernels() {
   static const Table* const table = [] {
     auto* all = new Table;
     for (const auto add :
-         {AddActivations, AddBatchNorm, AddBroadcasts, AddConvolutions, AddEmbeddings, AddFormulas,
-          AddFusions, AddGroupNorms, AddLosses, AddLrn, AddMatrixProducts, AddMovements, AddPooling,
-          AddResampling, AddSoftmax, AddSums}) {
+         {AddActivations, AddAttention, AddBatchNorm, AddBroadcasts, AddConvolutions, AddEmbeddings,
+          AddFormulas, AddFusions, AddGroupNorms, AddLosses, AddLrn, AddMatrixProducts,
+          AddMovements, AddPooling, AddResampling, AddSoftmax, AddSums}) {
       add(*all);
     }
     return all;

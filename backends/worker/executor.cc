@@ -43,8 +43,8 @@ Formats StatedFormats(const Program& program, const Operation& operation, const 
 // A recorded operation may have operands that the judge takes and no backend does.
 absl::Status CheckOperands(const Problem& problem) {
   const auto check = [](const Shape& shape, DataType type, bool is_labels) -> absl::Status {
-    if (shape.empty() || shape.size() > 4)
-      return absl::UnimplementedError("it takes only tensors of one to four axes");
+    if (shape.empty() || shape.size() > 5)
+      return absl::UnimplementedError("it takes only tensors of one to five axes");
     const bool is_taken =
         is_labels ? type == DATA_TYPE_I32 : std::ranges::count(kBackendFormats, type) > 0;
     return is_taken
@@ -120,6 +120,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Backend& backend, con
     implementation.set_name(kernel.implementation);
     *implementation.mutable_formats() = StatedFormats(program, program.operations(index), kernel);
     implementation.set_algorithm(kernel.algorithm);
+    implementation.set_narrow_roundings(kernel.narrow_roundings);
     implementation.set_deterministic(kernel.deterministic);
     implementation.set_library_command(kernel.library_command);
     implementation.mutable_offers()->Assign(kernel.offers.begin(), kernel.offers.end());

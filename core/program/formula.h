@@ -1,7 +1,6 @@
 #ifndef ZOOPARITY_CORE_PROGRAM_FORMULA_H_
 #define ZOOPARITY_CORE_PROGRAM_FORMULA_H_
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -11,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "core/base/portable.h"
 
 namespace zooparity {
 
@@ -58,10 +58,8 @@ absl::StatusOr<Formula> ParseFormula(absl::string_view text, int inputs);
 std::string NumberWord(double number);
 
 // The result of a word that is no input. `operands` has as many as it takes.
-template <typename Real>
-Real Evaluate(const Word& word, const Real* operands) {
-  const auto at = [&](int place) { return place < word.arity ? operands[place] : 0; };
-  const Real a = at(0), b = at(1);
+ZOOPARITY_HOST_DEVICE inline double Evaluate(const Word& word, const double* operands) {
+  const double a = word.arity > 0 ? operands[0] : 0, b = word.arity > 1 ? operands[1] : 0;
   switch (word.kind) {
     using enum Word::Kind;
     case kInput:
@@ -78,15 +76,15 @@ Real Evaluate(const Word& word, const Real* operands) {
     case kPow:
       return std::pow(a, b);
     case kMax:
-      return std::max(a, b);
+      return Larger(a, b);
     case kMin:
-      return std::min(a, b);
+      return Smaller(a, b);
     case kLess:
-      return a < b;
+      return a < b ? 1 : 0;
     case kLessOrEqual:
-      return a <= b;
+      return a <= b ? 1 : 0;
     case kEqual:
-      return a == b;
+      return a == b ? 1 : 0;
     case kNegate:
       return -a;
     case kAbs:
@@ -104,17 +102,17 @@ Real Evaluate(const Word& word, const Real* operands) {
     case kCos:
       return std::cos(a);
     case kWhere:
-      return a != 0 ? b : at(2);
+      return operands[a != 0 ? 1 : word.arity - 1];
   }
-  return static_cast<Real>(word.number);
+  return word.number;
 }
 
 inline constexpr size_t kMostWords = 256;
 
 // For one element. input(i) gives that of the input i. The judge has arithmetic of its own.
-template <typename Real, typename Input>
-Real Evaluate(const Formula& formula, const Input& input) {
-  std::array<Real, kMostWords> stack;
+template <typename Input>
+double Evaluate(const Formula& formula, const Input& input) {
+  std::array<double, kMostWords> stack;
   int depth = 0;
   for (const Word& word : formula) {
     depth -= word.arity;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "core/program/operations.h"
 #include "core/program/program.h"
@@ -12,6 +14,25 @@
 
 namespace zooparity {
 namespace {
+
+// The operations that may mask the scores of a softmax. A mask is too large for f16, and PyTorch's
+// autocast also applies it in fp32.
+std::set<int> MaskingOperations(const Program& step) {
+  std::set<TensorId> scores;
+  std::set<int> masking;
+  for (int index = step.operations_size(); index-- > 0;) {
+    const Operation& operation = step.operations(index);
+    const Opcode opcode = operation.opcode();
+    const bool may_mask = opcode == BROADCAST_ADD || opcode == FORMULA ||
+                          (opcode == WEIGHTED_SUM && operation.inputs_size() > 1);
+    const bool gives_scores = scores.contains(operation.outputs(0));
+    if (gives_scores && may_mask) masking.insert(index);
+    if (opcode == SOFTMAX ||
+        (gives_scores && (may_mask || opcode == WEIGHTED_SUM || opcode == RESHAPE)))
+      scores.insert(operation.inputs().begin(), operation.inputs().end());
+  }
+  return masking;
+}
 
 class Caster {
  public:
@@ -27,8 +48,9 @@ class Caster {
   }
 
  private:
-  bool RunsNarrow(const Operation& operation) const {
-    if (PhaseOf(step_, operation) == v1::PHASE_UPDATE) return false;
+  bool RunsNarrow(int index) const {
+    const Operation& operation = step_.operations(index);
+    if (PhaseOf(step_, operation) == v1::PHASE_UPDATE || masking_.contains(index)) return false;
     if (const PrecisionClass own = InfoOf(operation).precision_class;
         own != PrecisionClass::kAsItsInputs)
       return own == PrecisionClass::kNarrow;
@@ -46,7 +68,7 @@ class Caster {
 
   void Retype(int index) {
     Operation& operation = *step_.mutable_operations(index);
-    const DataType type = RunsNarrow(operation) ? narrow_ : wide_;
+    const DataType type = RunsNarrow(index) ? narrow_ : wide_;
     const v1::Phase phase = PhaseOf(step_, operation);
     const bool is_scaled =
         loss_scale_ != 1 && operation.layer() != kLossLayer &&
@@ -60,7 +82,8 @@ class Caster {
       double factor = 1;
       if (is_scaled && IsFromLoss(id)) factor = loss_scale_;
       if (!is_scaled && step_.tensors(id).has_scale()) factor = 1 / loss_scale_;
-      operation.set_inputs(input, Converted(id, type, factor, index));
+      operation.set_inputs(
+          input, Converted(id, inputs[input].role == Role::kMask ? wide_ : type, factor, index));
     }
     for (int output = 0; output < operation.outputs_size(); ++output) {
       Tensor& tensor = *step_.mutable_tensors(operation.outputs(output));
@@ -102,6 +125,7 @@ class Caster {
 
   Rewriter rewriter_;
   Program& step_ = rewriter_.program();
+  const std::set<int> masking_ = MaskingOperations(step_);
   const DataType narrow_;
   const DataType wide_;
   const double loss_scale_;

@@ -26,7 +26,8 @@ bool AlwaysFits(const Operands& /*operands*/) { return true; }
 bool ConvolutionFits(const Operands& operands) {
   const Shape &x = *operands.Find("nchw"), &weight = *operands.Find("kcrs"),
               &y = *operands.Find("nkpq");
-  if (x.size() != 4 || weight.size() != 4 || y.size() != 4) return false;
+  if (x.size() < 4 || weight.size() != x.size() || y.size() != x.size()) return false;
+  if (x.size() == 4 && operands.attributes.window().has_depth()) return false;
   const auto is_absent_or = [&](const char* axes, int64_t channels) {
     return operands.Find(axes) == nullptr || Nchw(*operands.Find(axes)).n == channels;
   };
@@ -39,10 +40,12 @@ bool ConvolutionFits(const Operands& operands) {
 }
 
 bool PoolingFits(const Operands& operands) {
-  const auto [rows, columns] = Slides::Of(operands.operation);
-  const Nchw x(operands.in[0]);
-  return rows.IsSound() && columns.IsSound() && !rows.HasEmptyWindow(x.h) &&
-         !columns.HasEmptyWindow(x.w);
+  const Slides window = Slides::Of(operands.operation);
+  const bool is_3d = operands.in[0].size() == 5;
+  const auto is_alike = [&](const Shape& shape) { return (shape.size() == 5) == is_3d; };
+  return std::ranges::all_of(operands.in, is_alike) && is_alike(operands.out[0]) &&
+         (is_3d || !operands.attributes.window().has_depth()) && window.IsSound() &&
+         !window.HasEmptyWindow(Nchw(operands.in[0]));
 }
 
 bool ActivationFits(const Operands& operands) {

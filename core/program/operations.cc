@@ -45,14 +45,15 @@ std::vector<OperationInfo> Products() {
 }
 
 std::vector<OperationInfo> Attention() {
-  constexpr const char* kFree = "....";
-  constexpr OperandInfo query{kQuery, kFree}, key{kKey, kFree}, value{kValue, kFree}, y{kY, kFree},
-      mask{kMask, kFree, kOptional}, dropout{kDropout, kFree, kOptional};
+  // The heads are the channels, the queries the height, and the keys the output channels.
+  constexpr const char *kByQuery = "nch.", *kByKey = "nck.";
+  constexpr OperandInfo query{kQuery, kByQuery}, key{kKey, kByKey}, value{kValue, kByKey},
+      y{kY, kByQuery}, mask{kMask, "NCHK", kOptional}, dropout{kDropout, "nchk", kOptional};
   return {
-    {ATTENTION, {query, key, value, mask, dropout}, {y, {kLogSum, kFree, kOptional}},
+    {ATTENTION, {query, key, value, mask, dropout}, {y, {kLogSum, "nch1", kOptional}},
      check::AttentionFits, check::CostOfAttention, kNarrow},
-    {ATTENTION_BACKWARD, {query, key, value, y, {kLogSum, kFree}, {kDy, kFree}, mask, dropout},
-     {{kDquery, kFree}, {kDkey, kFree}, {kDvalue, kFree}},
+    {ATTENTION_BACKWARD, {query, key, value, y, {kLogSum, "nch1"}, {kDy, kByQuery}, mask, dropout},
+     {{kDquery, kByQuery}, {kDkey, kByKey}, {kDvalue, kByKey}},
      check::AttentionFits, check::CostOfAttention, kNarrow},
   };
 }
@@ -104,8 +105,13 @@ std::vector<OperationInfo> Normalizations() {
   };
   const auto layer = both_passes(LAYER_NORM, LAYER_NORM_BACKWARD, "nc11", "1c11", "n111"),
              group = both_passes(GROUP_NORM, GROUP_NORM_BACKWARD, "nchw", "1ch1", "nc11");
+  constexpr OperandInfo rows{kX, "nc11"}, scale{kGamma, "1c11"}, mean_square{kVariance, "n111"};
   return {
     layer[0], layer[1], group[0], group[1],
+    {RMS_NORM, {rows, scale}, {{kY, "nc11"}, mean_square},
+     check::AlwaysFits, check::CostByElement, kAsItsInputs},
+    {RMS_NORM_BACKWARD, {rows, {kDy, "nc11"}, scale, mean_square}, {{kDx, "nc11"}, {kDgamma, "1c11"}},
+     check::AlwaysFits, check::CostByElement, kAsItsInputs},
     Row(NORMALIZE, {x, gamma, {kBeta, kShared}}, {y, mean, inverse}, check::NormalizationFits),
     Row(NORMALIZE_BACKWARD_DATA, {x, dy, gamma, mean, inverse}, {dx}, check::NormalizationFits),
     Row(NORMALIZE_BACKWARD_SCALE, {x, dy, mean, inverse}, {{kDgamma, kShared}},
@@ -251,8 +257,8 @@ bool IsReadAs(Role role, const Program& program, TensorId id) {
 }
 
 bool IsOfNormalization(Role role) {
-  constexpr std::array kRoles = {kGamma, kBeta,     kDgamma,          kDbeta,
-                                 kMean,  kVariance, kInverseDeviation};
+  constexpr std::array kRoles = {kGamma, kBeta,     kDgamma,           kDbeta,
+                                 kMean,  kVariance, kInverseDeviation, kLogSum};
   return std::ranges::count(kRoles, role) > 0;
 }
 

@@ -58,6 +58,7 @@ struct OperandInfo {
   //   1     length 1            .     any length, which shrinking leaves alone
   // A capital stands for the length of its small letter, or 1. A tensor with fewer axes has length
   // 1 along the rest. Where an operation takes any rank, further axes behave like the fourth.
+  // A 3-D window's operands gain a depth after their channels: d, t or o, for h, r or p.
   const char* axes;
   Count count = Count::kOne;
 };
@@ -103,8 +104,8 @@ inline bool HasBias(const Operation& operation) {
   return FindInput(operation, Role::kBias).has_value();
 }
 
-// The scale, shift and statistics of a normalisation, and their gradients. They stay wide under
-// mixed precision.
+// The scale, shift and statistics of a normalisation or of attention's softmax, and their
+// gradients. They stay wide under mixed precision.
 bool IsOfNormalization(Role role);
 
 double CostOf(const Program& program, const Operation& operation);

@@ -43,6 +43,7 @@ std::vector<TensorId> ProgramWriter::Write(const Site& site, Opcode opcode,
   operation.set_family(site.family);
   *operation.mutable_attributes() = site.attributes;
   if (site.forward) operation.set_forward(*site.forward);
+  operation.mutable_fused_layers()->Assign(site.fused_layers.begin(), site.fused_layers.end());
   operation.mutable_inputs()->Assign(inputs.begin(), inputs.end());
   for (const Output& output : outputs) {
     operation.add_outputs(

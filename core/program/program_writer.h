@@ -25,6 +25,7 @@ class ProgramWriter {
     std::string family;
     Attributes attributes;
     std::optional<int> forward;
+    std::vector<std::string> fused_layers;
   };
 
   struct Term {

@@ -109,17 +109,34 @@ bool Slide::HasEmptyWindow(int64_t input_length) const {
   return InputAt(outputs - 1, 0) >= input_length;
 }
 
+Slides Slides::Of(std::span<const Slide> slides) {
+  return {slides[slides.size() - 2], slides.back(), slides.size() > 2 ? slides[0] : Slide()};
+}
+
 Slides Slides::Of(const Operation& operation) {
   if (!operation.attributes().has_window()) return {};
   const Window& window = operation.attributes().window();
-  return {SlideOf(window.height()), SlideOf(window.width())};
+  return {SlideOf(window.height()), SlideOf(window.width()),
+          window.has_depth() ? SlideOf(window.depth()) : Slide()};
 }
 
 Window Slides::ToWindow() const {
   Window window;
   Store(rows, *window.mutable_height());
   Store(columns, *window.mutable_width());
+  if (depth != Slide()) Store(depth, *window.mutable_depth());
   return window;
+}
+
+std::vector<Slide> Slides::Along(const Shape& images) const {
+  if (images.size() == 5) return {depth, rows, columns};
+  return {rows, columns};
+}
+
+bool Slides::HasEmptyWindow(const Nchw& x) const {
+  const auto [layers, height, width] = x.volume();
+  return depth.HasEmptyWindow(layers) || rows.HasEmptyWindow(height) ||
+         columns.HasEmptyWindow(width);
 }
 
 }  // namespace zooparity

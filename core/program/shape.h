@@ -2,6 +2,7 @@
 #define ZOOPARITY_CORE_PROGRAM_SHAPE_H_
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -37,6 +38,11 @@ struct Nchw {
   // At least four, with none folded.
   Shape axes() const { return unfolded.empty() ? Shape{n, c, h, w} : unfolded; }
   int64_t pixels() const { return h * w; }
+  // The depth, the height and the width. Only a shape of five axes is deeper than 1.
+  std::array<int64_t, 3> volume() const {
+    if (unfolded.size() != 5) return {1, h, w};
+    return {unfolded[2], unfolded[3], unfolded[4]};
+  }
   int64_t Index(int64_t sample, int64_t channel, int64_t row = 0, int64_t column = 0) const {
     return ((sample * c + channel) * h + row) * w + column;
   }
@@ -62,17 +68,9 @@ struct Nchw {
   }
 
   // Calls visit(index, index in `part`) for each element. `part` has this shape but for axes of
-  // length 1, along which it is repeated. Neither has more than four axes.
+  // length 1, along which it is repeated.
   template <typename Visit>
-  void ForEachWith(const Nchw& part, const Visit& visit) const {
-    const int64_t step = part.w == 1 ? 0 : 1;
-    for (int64_t line = 0; line < n * c * h; ++line) {
-      const int64_t first =
-          part.Index(line / h / c % part.n, line / h % c % part.c, line % h % part.h);
-      for (int64_t column = 0; column < w; ++column)
-        visit(line * w + column, first + column * step);
-    }
-  }
+  void ForEachWith(const Nchw& part, const Visit& visit) const;
 
   int64_t n, c, h, w;
   // The whole shape, if it has more than four axes.
@@ -103,6 +101,16 @@ void ForEachStrided(const Shape& shape, const Shape& strides, const Visit& visit
   }
 }
 
+template <typename Visit>
+void Nchw::ForEachWith(const Nchw& part, const Visit& visit) const {
+  const Shape whole = axes();
+  Shape lengths = part.axes();
+  lengths.resize(whole.size(), 1);
+  Shape strides = StridesOf(lengths);
+  for (size_t axis = 0; axis < whole.size(); ++axis) strides[axis] *= lengths[axis] == 1 ? 0 : 1;
+  ForEachStrided(whole, strides, visit);
+}
+
 // A window along one axis; see Window.Axis.
 struct Slide {
   int64_t size = 1;
@@ -111,6 +119,8 @@ struct Slide {
   int64_t dilation = 1;
   int64_t extra_end_padding = 0;
   bool round_up = false;
+
+  bool operator==(const Slide&) const = default;
 
   // Whether the numbers are in range. The other methods need that.
   bool IsSound() const;
@@ -141,13 +151,47 @@ struct Slide {
 struct Slides {
   Slide rows;
   Slide columns;
+  // The default, unless the tensors have five axes.
+  Slide depth;
 
   static Slides Square(Slide slide) { return {slide, slide}; }
+  static Slides Cube(Slide slide) { return {slide, slide, slide}; }
+  // From two or three, the outermost first.
+  static Slides Of(std::span<const Slide> slides);
   // 1x1 for an operation that has no window.
   static Slides Of(const Operation& operation);
   Window ToWindow() const;
-  int64_t taps() const { return rows.size * columns.size; }
-  bool is_dilated() const { return rows.dilation * columns.dilation > 1; }
+  // In the order of Nchw::volume.
+  std::array<Slide, 3> all() const { return {depth, rows, columns}; }
+  // One for each axis of `images` after the channels.
+  std::vector<Slide> Along(const Shape& images) const;
+
+  // As in Slide. The other methods need the first.
+  bool IsSound() const { return std::ranges::all_of(all(), &Slide::IsSound); }
+  bool HasEmptyWindow(const Nchw& x) const;
+  int64_t taps() const { return depth.size * rows.size * columns.size; }
+  bool is_dilated() const { return depth.dilation * rows.dilation * columns.dilation > 1; }
+
+  // Calls visit(pixel of x, tap) for all that is no padding under one pixel of y, in row-major
+  // order.
+  template <typename Visit>
+  void ForEachUnder(int64_t pixel, const Nchw& x, const Nchw& y, const Visit& visit) const {
+    const auto [layers, height, width] = x.volume();
+    const std::array<int64_t, 3> outputs = y.volume();
+    const auto along = [](const Slide& slide, int64_t output, int64_t length, const auto& next) {
+      auto [input, end] = slide.InputsUnder(output, length);
+      int64_t tap = (input - slide.InputAt(output, 0)) / slide.dilation;
+      for (; input < end; input += slide.dilation) next(input, tap++);
+    };
+    const int64_t line = pixel / outputs[2], column = pixel % outputs[2];
+    along(depth, line / outputs[1], layers, [&, h = height, w = width](int64_t i, int64_t t) {
+      along(rows, line % outputs[1], h, [&](int64_t j, int64_t r) {
+        along(columns, column, w, [&](int64_t k, int64_t s) {
+          visit((i * h + j) * w + k, (t * rows.size + r) * columns.size + s);
+        });
+      });
+    });
+  }
 };
 
 // Of a convolution; 1 for any other operation.

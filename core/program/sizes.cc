@@ -43,6 +43,20 @@ bool HasOwnAttributes(const Operation& operation) {
               0);
 }
 
+bool HasWindow(const OperationInfo& info) {
+  return info.fits == operation_checks::ConvolutionFits ||
+         info.fits == operation_checks::PoolingFits;
+}
+
+// The letters of an operand of a window, if it has five axes.
+std::string WithDepth(std::string word) {
+  return word.insert(2, 1,
+                     word[2] == 'h'   ? 'd'
+                     : word[2] == 'r' ? 't'
+                     : word[2] == 'p' ? 'o'
+                                      : '1');
+}
+
 absl::Status Spell(const Program& program, const Operation& operation, Letters& letters) {
   const OperationInfo* const info = FindOperation(operation.opcode());
   if (info == nullptr) return Malformed("its opcode is unknown");
@@ -55,11 +69,13 @@ absl::Status Spell(const Program& program, const Operation& operation, Letters& 
       const Tensor& tensor = program.tensors(ids->Get(i));
       if (!IsPlausible(ShapeOf(tensor))) return Malformed("a shape");
       if (!IsStored(tensor.type())) return Malformed("the type of a tensor");
-      if (tensor.shape_size() > 4 && !info->takes_any_rank)
-        return Malformed("it takes at most four axes");
-      letters.emplace(ids->Get(i), info->respell == nullptr
-                                       ? listed[i].axes
-                                       : info->respell(operands, listed[i].axes));
+      if (tensor.shape_size() > (HasWindow(*info) ? 5 : 4) && !info->takes_any_rank)
+        return Malformed(HasWindow(*info) ? "it takes at most five axes"
+                                          : "it takes at most four axes");
+      const std::string word =
+          info->respell == nullptr ? listed[i].axes : info->respell(operands, listed[i].axes);
+      letters.emplace(ids->Get(i),
+                      HasWindow(*info) && tensor.shape_size() == 5 ? WithDepth(word) : word);
     }
   }
   return absl::OkStatus();
@@ -92,11 +108,14 @@ absl::StatusOr<Letters> LettersOf(const Program& program) {
 
 // Sets the lengths that follow from the window.
 absl::Status Derive(const Program& program, Lengths& lengths) {
-  const auto [rows, columns] = Slides::Of(*program.operations().rbegin());
-  if (!rows.IsSound() || !columns.IsSound()) return Malformed("its window");
+  const Slides window = Slides::Of(*program.operations().rbegin());
+  if (!window.IsSound()) return Malformed("its window");
+  const auto& [rows, columns, depth] = window;
   const auto length = [&](char letter) { return lengths.contains(letter) ? lengths[letter] : 1; };
+  lengths['o'] = depth.OutputLength(length('d'));
   lengths['p'] = rows.OutputLength(length('h'));
   lengths['q'] = columns.OutputLength(length('w'));
+  lengths['t'] = depth.size;
   lengths['r'] = rows.size;
   lengths['s'] = columns.size;
   lengths['1'] = 1;
@@ -109,11 +128,13 @@ bool FitsEachOperation(const Program& program) {
   });
 }
 
-char LetterOf(const std::string& word, size_t axis) { return word[std::min<size_t>(axis, 3)]; }
+char LetterOf(const std::string& word, size_t axis) {
+  return word[std::min(axis, word.size() - 1)];
+}
 
 char KeyOfAxis(const std::string& word, size_t axis) {
   const char letter = absl::ascii_tolower(LetterOf(word, axis));
-  return axis > 3 && letter == 'w' ? static_cast<char>(-static_cast<int>(axis)) : letter;
+  return axis >= word.size() && letter == 'w' ? static_cast<char>(-static_cast<int>(axis)) : letter;
 }
 
 // The length that an axis must have, given the one that it has.
@@ -152,7 +173,7 @@ absl::StatusOr<Lengths> Measure(const Program& program, const Letters& letters) 
 
 absl::StatusOr<Program> Reshaped(const Letters& letters, Lengths lengths, Program excerpt) {
   RETURN_IF_ERROR(Derive(excerpt, lengths));
-  if (lengths['p'] == 0 || lengths['q'] == 0) {
+  if (lengths['o'] == 0 || lengths['p'] == 0 || lengths['q'] == 0) {
     return absl::InvalidArgumentError("the cut is smaller than the operation's window");
   }
   for (const auto& [id, word] : letters) {
@@ -182,17 +203,16 @@ absl::StatusOr<v1::Sizes> SizesOf(const Program& excerpt) {
   sizes.set_output_channels(lengths['k']);
   sizes.set_height(lengths['h']);
   sizes.set_width(lengths['w']);
+  sizes.set_depth(lengths['d']);
   return sizes;
 }
 
 absl::StatusOr<Program> CutTo(const v1::Sizes& sizes, Program excerpt) {
   ASSIGN_OR_RETURN(const Letters letters, LettersOf(excerpt));
   ASSIGN_OR_RETURN(Lengths lengths, Measure(excerpt, letters));
-  const Lengths wanted = {{'n', sizes.batch()},
-                          {'c', sizes.channels()},
-                          {'k', sizes.output_channels()},
-                          {'h', sizes.height()},
-                          {'w', sizes.width()}};
+  const Lengths wanted = {{'n', sizes.batch()},           {'c', sizes.channels()},
+                          {'k', sizes.output_channels()}, {'h', sizes.height()},
+                          {'w', sizes.width()},           {'d', sizes.depth()}};
   for (const auto& [letter, length] : wanted) {
     if (length == 0) continue;
     if (length < 0 || length > lengths[letter]) {

@@ -46,6 +46,7 @@ Layout RowMajor(const Shape& shape) {
 }
 
 Layout ChannelsLast(const Shape& shape) {
+  if (shape.size() == 5) return Dense(shape, {0, 2, 3, 4, 1});
   return shape.size() == 4 ? Dense(shape, {0, 2, 3, 1}) : RowMajor(shape);
 }
 

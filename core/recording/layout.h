@@ -14,7 +14,7 @@ namespace zooparity {
 
 Layout RowMajor(const Shape& shape);
 
-// NHWC for four axes; row-major otherwise.
+// NHWC for four axes, and NDHWC for five; row-major otherwise.
 Layout ChannelsLast(const Shape& shape);
 
 // Whether every element has the same offset in both. The stride of an axis of length 1 is free.

@@ -15,10 +15,17 @@ namespace {
 // The factor that fits best, if dividing by it would make the result right.
 std::optional<double> ConstantFactor(const Recorded& recorded, const Expectation& expected,
                                      const Rounding& rounding) {
-  const double factor =
-      std::inner_product(expected.exact.begin(), expected.exact.end(), recorded.values().begin(),
-                         0.0) /
+  const auto values = recorded.values();
+  const double squares =
       std::inner_product(expected.exact.begin(), expected.exact.end(), expected.exact.begin(), 0.0);
+  double factor = 0;
+  // The second pass fits what the first one's own rounding left, which matters for a side in fp64.
+  for (int pass = 0; pass < 2; ++pass) {
+    double rest = 0;
+    for (int64_t i = 0; i < recorded.size(); ++i)
+      rest += expected.exact[i] * (values[i] - factor * expected.exact[i]);
+    factor += rest / squares;
+  }
   if (!std::isfinite(factor)) return std::nullopt;
   const double unit =
       IsNarrow(recorded.type()) ? FormatOf(recorded.type()).unit() / 2 : rounding.unit;

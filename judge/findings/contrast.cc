@@ -63,16 +63,12 @@ Choices FlippedRelus(const Pair& x) {
 Choices FlippedMaxima(const Pair& x, const Slides& window, const Nchw& in, const Nchw& out) {
   Choices choices;
   for (int64_t k = 0; k < out.n * out.c * out.pixels(); ++k) {
-    const auto [top, bottom] = window.rows.InputsUnder(k / out.w % out.h, in.h);
-    const auto [left, right] = window.columns.InputsUnder(k % out.w, in.w);
     int64_t a = -1, b = -1;
-    for (int64_t h = top; h < bottom; h += window.rows.dilation) {
-      for (int64_t w = left; w < right; w += window.columns.dilation) {
-        const int64_t i = in.Index(0, k / out.pixels(), h, w);
-        if (a < 0 || x.a[i] > x.a[a]) a = i;
-        if (b < 0 || x.b[i] > x.b[b]) b = i;
-      }
-    }
+    window.ForEachUnder(k % out.pixels(), in, out, [&](int64_t pixel, int64_t /*tap*/) {
+      const int64_t i = in.Index(0, k / out.pixels()) + pixel;
+      if (a < 0 || x.a[i] > x.a[a]) a = i;
+      if (b < 0 || x.b[i] > x.b[b]) b = i;
+    });
     if (x.a[a] > x.a[b] && x.b[b] > x.b[a])
       choices.Flip(std::max(x.a[a] - x.a[b], x.b[b] - x.b[a]), {a, b});
   }

@@ -51,12 +51,17 @@ void ExpectStatistics(E& e, const EvidenceFor<E>& evidence) {
   ExpectSums(e, evidence.OutputOf(Role::kMean), moments.means);
   AllowHeadroom(e, count);
   const BoundedValue* const variances = moments.variances;
+  const double epsilon = evidence.attributes().epsilon(), unit = evidence.rounding.unit;
   if (RecordsVariance(evidence)) {
-    ExpectSums(e, evidence.OutputOf(Role::kVariance), variances);
+    const bool is_batch_norm = IsVector(evidence.operation, Role::kVariance);
+    e.ExpectAt(evidence.OutputOf(Role::kVariance), kChannelSum,
+               [=] ZOOPARITY_KERNEL(Coordinates at) {
+                 return is_batch_norm ? variances[at.index]
+                                      : AsRecovered(variances[at.index], epsilon, unit);
+               });
     AllowHeadroom(e, count);
     return;
   }
-  const double epsilon = evidence.attributes().epsilon(), unit = evidence.rounding.unit;
   e.ExpectAt(
       evidence.OutputOf(Role::kInverseDeviation), kChannelSum,
       [=] ZOOPARITY_KERNEL(Coordinates at) {

@@ -58,6 +58,14 @@ Factors FactorsOf(E& e, const typename E::Operand& operand) {
           operand.shape()};
 }
 
+// cuDNN's layer, RMS and group norms give only the inverse of the deviation, from which a side
+// recovers the variance. So it gets the room that a recorded inverse has: 2 units, doubled by the
+// square.
+ZOOPARITY_HOST_DEVICE inline BoundedValue AsRecovered(BoundedValue variance, double epsilon,
+                                                      double unit) {
+  return {variance.exact, variance.bound + 4 * unit * (variance.exact + epsilon)};
+}
+
 template <typename Operand>
 bool RecordsVariance(const EvidenceOn<Operand>& evidence) {
   return evidence.HasInput(Role::kVariance) || evidence.HasOutput(Role::kVariance);

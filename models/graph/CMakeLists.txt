@@ -1,4 +1,4 @@
 zooparity_library(graph
-  SOURCES compile.cc derivatives.cc formula_gradient.cc graph.cc graph_builder.cc loss_choice.cc
-          optimizer.cc tied_gradients.cc
+  SOURCES attention_fusion.cc compile.cc derivatives.cc formula_gradient.cc graph.cc
+          graph_builder.cc loss_choice.cc optimizer.cc tied_gradients.cc
   DEPS zooparity_program)

@@ -23,7 +23,7 @@ class BackwardWriter {
         node_(node),
         forward_(forward),
         wanted_(wanted),
-        site_{node.name, FamilyName(node), node.attributes, forward.operation},
+        site_{node.name, FamilyName(node), node.attributes, forward.operation, node.fused_layers},
         x_(forward.inputs.front()),
         y_(forward.outputs.front()),
         dy_(dy) {}
@@ -41,6 +41,10 @@ class BackwardWriter {
         return Normalization(LAYER_NORM_BACKWARD);
       case GROUP_NORM:
         return Normalization(GROUP_NORM_BACKWARD);
+      case RMS_NORM:
+        return Normalization(RMS_NORM_BACKWARD);
+      case ATTENTION:
+        return Attention();
       case TRANSPOSED_CONVOLUTION:
         return TransposedConvolution();
       case EMBEDDING:
@@ -113,23 +117,48 @@ class BackwardWriter {
     return Unary(backward, inputs);
   }
 
+  // The weight is the node's second input if the model computes it, and otherwise its own.
   Gradients Linear(Opcode backward_data, Opcode backward_weights) {
-    Gradients gradients = Unary(backward_data, {dy_, forward_.parameters[0]});
+    const bool is_computed = forward_.inputs.size() > 1;
+    Gradients gradients =
+        Unary(backward_data, {dy_, is_computed ? forward_.inputs[1] : forward_.parameters[0]});
     std::vector<Output> outputs;
-    outputs.reserve(node_.parameters.size());
+    if (is_computed) outputs.push_back(GradientOf({"weight", writer_.shape(forward_.inputs[1])}));
     for (const Parameter& parameter : node_.parameters) outputs.push_back(GradientOf(parameter));
     gradients.parameters = writer_.Write(site_, backward_weights, {x_, dy_}, outputs);
+    if (is_computed) {
+      gradients.inputs.push_back(wanted_[1] ? std::optional(gradients.parameters[0])
+                                            : std::nullopt);
+      gradients.parameters.erase(gradients.parameters.begin());
+    }
     return gradients;
   }
 
-  // Libraries compute all three gradients in one call, wanted or not.
+  // Libraries compute all the gradients of these two in one call, wanted or not.
   Gradients Normalization(Opcode backward) {
-    const std::vector<TensorId> outputs = writer_.Write(
-        site_, backward,
-        {x_, dy_, forward_.parameters[0], forward_.outputs[1], forward_.outputs[2]},
-        {InputGradient(), GradientOf(node_.parameters[0]), GradientOf(node_.parameters[1])});
-    return {.inputs = {wanted_[0] ? std::optional(outputs[0]) : std::nullopt},
-            .parameters = {outputs[1], outputs[2]}};
+    std::vector<TensorId> operands = {x_, dy_, forward_.parameters[0]};
+    operands.insert(operands.end(), forward_.outputs.begin() + 1, forward_.outputs.end());
+    std::vector<Output> outputs = {InputGradient(), GradientOf(node_.parameters[0])};
+    if (node_.parameters.size() > 1) outputs.push_back(GradientOf(node_.parameters[1]));
+    const std::vector<TensorId> results = writer_.Write(site_, backward, operands, outputs);
+    return {.inputs = {wanted_[0] ? std::optional(results[0]) : std::nullopt},
+            .parameters = {results.begin() + 1, results.end()}};
+  }
+
+  Gradients Attention() {
+    std::vector<TensorId> operands = forward_.inputs;
+    operands.insert(operands.begin() + 3, {y_, forward_.outputs[1], dy_});
+    std::vector<Output> outputs;
+    for (const char* name : {"query_gradient", "key_gradient", "value_gradient"})
+      outputs.push_back({v1::PHASE_BACKWARD_DATA, name, writer_.shape(operands[outputs.size()])});
+    const std::vector<TensorId> results =
+        writer_.Write(site_, ATTENTION_BACKWARD, operands, outputs);
+    Gradients gradients;
+    gradients.inputs.resize(wanted_.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (wanted_[i]) gradients.inputs[i] = results[i];
+    }
+    return gradients;
   }
 
   // The two images swap their roles in the convolution whose gradient it is.
@@ -139,9 +168,10 @@ class BackwardWriter {
                                          {GradientOf(node_.parameters[0])});
     if (node_.parameters.size() == 1) return gradients;
     const Site plain{site_.layer, site_.family};
-    const std::vector<TensorId> sums =
-        writer_.Write(plain, REDUCE_SUM, {dy_},
-                      {{v1::PHASE_BACKWARD_WEIGHTS, "channel_sums", {1, node_.shape[1], 1, 1}}});
+    Shape by_channel(node_.shape.size(), 1);
+    by_channel[1] = node_.shape[1];
+    const std::vector<TensorId> sums = writer_.Write(
+        plain, REDUCE_SUM, {dy_}, {{v1::PHASE_BACKWARD_WEIGHTS, "channel_sums", by_channel}});
     gradients.parameters.push_back(
         writer_.Write(plain, RESHAPE, sums, {GradientOf(node_.parameters[1])}).front());
     return gradients;
@@ -270,7 +300,7 @@ Forward WriteForward(ProgramWriter& writer, const Node& node, const std::vector<
   const Opcode opcode = node.opcode == BATCH_NORM_TRAINING && mode != v1::MODE_TRAINING
                             ? BATCH_NORM_INFERENCE
                             : node.opcode;
-  const Site site{node.name, FamilyName(node), node.attributes};
+  const Site site{node.name, FamilyName(node), node.attributes, std::nullopt, node.fused_layers};
   std::vector<TensorId> operands = forward.inputs;
   operands.insert(operands.end(), forward.parameters.begin(), forward.parameters.end());
   std::vector<Output> outputs = {{v1::PHASE_FORWARD, "output", node.shape}};
@@ -285,6 +315,9 @@ Forward WriteForward(ProgramWriter& writer, const Node& node, const std::vector<
     outputs.push_back({v1::PHASE_FORWARD, "mean", statistics});
     outputs.push_back({v1::PHASE_FORWARD, "variance", statistics});
   }
+  if (opcode == RMS_NORM) outputs.push_back({v1::PHASE_FORWARD, "mean_square", {node.shape[0], 1}});
+  if (opcode == ATTENTION && mode == v1::MODE_TRAINING)
+    outputs.push_back({v1::PHASE_FORWARD, "log_sum", {node.shape.begin(), node.shape.end() - 1}});
   forward.outputs = writer.Write(site, opcode, operands, outputs);
   return forward;
 }

@@ -17,7 +17,7 @@ struct Forward {
   // In training, a dropout's mask follows.
   std::vector<TensorId> inputs;
   std::vector<TensorId> parameters;
-  // The node's output; the mean and the variance follow, if it computes those.
+  // The node's output; its statistics follow, if it computes any.
   std::vector<TensorId> outputs;
 };
 

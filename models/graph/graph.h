@@ -47,6 +47,7 @@ using NodeId = int;
 //   either convolution, dense   weight, [bias]
 //   batch norm                  gamma, beta, running_mean, running_variance
 //   layer and group norm        gamma, beta
+//   RMS norm                    gamma
 //   embedding                   weight
 //   parameter                   value
 struct Node {
@@ -71,6 +72,8 @@ struct Node {
   bool unbiased = true;
   // Where the opcode does not say what the node is for: "pad", "resize".
   std::string family;
+  // As in Operation.
+  std::vector<std::string> fused_layers;
   // For an input: its values in every step, if a file gave them.
   SharedValues given;
   // For an input of whole numbers. Indices are seeded from 0 up to `rows`, the fewest of any table
@@ -102,6 +105,9 @@ struct Graph {
   std::vector<Output> outputs;
   v1::Loss loss = v1::LOSS_CROSS_ENTROPY;
 };
+
+// Drops the nodes that no output needs, but for the first.
+void DropUnneeded(Graph& graph);
 
 // The tensor that an input node is given.
 TensorKey InputKey(const Graph& graph, NodeId input);

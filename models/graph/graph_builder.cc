@@ -1,6 +1,7 @@
 #include "models/graph/graph_builder.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -19,12 +20,23 @@ Initializer UniformForFanIn(double fan_in) {
 
 bool IsPadded(const Slide& slide) { return slide.padding + slide.end_padding() > 0; }
 
-bool HasEmptyWindow(const Slides& window, const Nchw& x) {
-  return window.rows.HasEmptyWindow(x.h) || window.columns.HasEmptyWindow(x.w);
+// The lengths that a window slides along: the depth too, if there is one.
+Shape LengthsOf(const Shape& images) {
+  const std::array<int64_t, 3> volume = Nchw(images).volume();
+  return {volume.begin() + (images.size() == 5 ? 0 : 1), volume.end()};
 }
 
-bool Overhangs(const Slide& slide, int64_t length) {
-  return slide.EndReach(length) > slide.end_padding();
+Shape FiltersOf(int64_t outputs, int64_t inputs, const Slides& window, const Shape& images) {
+  Shape shape = {outputs, inputs};
+  for (const Slide& slide : window.Along(images)) shape.push_back(slide.size);
+  return shape;
+}
+
+bool Overhangs(const Slides& window, const Shape& images) {
+  const auto fits = [](const Slide& slide, int64_t length) {
+    return slide.EndReach(length) <= slide.end_padding();
+  };
+  return !std::ranges::equal(window.Along(images), LengthsOf(images), fits);
 }
 
 }  // namespace
@@ -59,10 +71,9 @@ NodeId GraphBuilder::Convolution(const std::string& name, NodeId input,
   const double fan_in = static_cast<double>(channels_in_group) * taps;
   const double fan =
       options.fan == Fan::kIn ? fan_in : static_cast<double>(options.channels) * taps;
-  node.parameters.push_back(
-      {"weight",
-       {options.channels, channels_in_group, window.rows.size, window.columns.size},
-       {Initializer::Kind::kNormal, std::sqrt(2 / fan)}});
+  node.parameters.push_back({"weight",
+                             FiltersOf(options.channels, channels_in_group, window, node.shape),
+                             {Initializer::Kind::kNormal, std::sqrt(2 / fan)}});
   if (options.bias) {
     node.parameters.push_back({"bias", {options.channels}, UniformForFanIn(fan_in)});
   }
@@ -70,17 +81,20 @@ NodeId GraphBuilder::Convolution(const std::string& name, NodeId input,
 }
 
 NodeId GraphBuilder::TransposedConvolution(const std::string& name, NodeId input,
-                                           const ConvolutionOptions& options,
-                                           std::array<int64_t, 2> output) {
+                                           const ConvolutionOptions& options, const Shape& output) {
   const Nchw x(shape(input));
-  const auto& [rows, columns] = options.window;
-  Node node{name, TRANSPOSED_CONVOLUTION, {input}, {x.n, options.channels, output[0], output[1]}};
+  Node node{name, TRANSPOSED_CONVOLUTION, {input}, {x.n, options.channels}};
+  node.shape.insert(node.shape.end(), output.begin(), output.end());
+  Shape reached;
+  if (options.window.IsSound()) {
+    for (const Slide& slide : options.window.Along(node.shape))
+      reached.push_back(slide.OutputLength(output[reached.size()]));
+  }
   if (options.groups < 1 || x.c % options.groups != 0 || options.channels % options.groups != 0) {
     Refuse(name, absl::StrCat("cannot divide its channels into ", options.groups, " groups"));
-  } else if (!rows.IsSound() || !columns.IsSound() || rows.OutputLength(output[0]) != x.h ||
-             columns.OutputLength(output[1]) != x.w) {
-    Refuse(name, absl::StrCat("has a window and padding that cannot make ", output[0], "x",
-                              output[1], " of ", x.h, "x", x.w));
+  } else if (reached != LengthsOf(shape(input))) {
+    Refuse(name, absl::StrCat("has a window and padding that cannot make ", ShapeName(output),
+                              " of ", ShapeName(LengthsOf(shape(input)))));
   }
   if (!status_.ok()) return Append(std::move(node));
   *node.attributes.mutable_window() = options.window.ToWindow();
@@ -89,7 +103,7 @@ NodeId GraphBuilder::TransposedConvolution(const std::string& name, NodeId input
   const Initializer initializer = UniformForFanIn(static_cast<double>(channels_in_group) *
                                                   static_cast<double>(options.window.taps()));
   node.parameters.push_back(
-      {"weight", {x.c, channels_in_group, rows.size, columns.size}, initializer});
+      {"weight", FiltersOf(x.c, channels_in_group, options.window, node.shape), initializer});
   if (options.bias) node.parameters.push_back({"bias", {options.channels}, initializer});
   return Append(std::move(node));
 }
@@ -117,6 +131,13 @@ NodeId GraphBuilder::BatchNorm(const std::string& name, NodeId input, bool train
 NodeId GraphBuilder::LayerNorm(const std::string& name, NodeId input, double epsilon) {
   if (shape(input).size() != 2) Refuse(name, "needs a matrix");
   return Norm(name, LAYER_NORM, input, {1, Channels(input)}, epsilon);
+}
+
+NodeId GraphBuilder::RmsNorm(const std::string& name, NodeId input, double epsilon) {
+  if (shape(input).size() != 2) Refuse(name, "needs a matrix");
+  const NodeId norm = Norm(name, RMS_NORM, input, {1, Channels(input)}, epsilon);
+  node(norm).parameters.pop_back();
+  return norm;
 }
 
 NodeId GraphBuilder::GroupNorm(const std::string& name, NodeId input, double epsilon) {
@@ -202,22 +223,21 @@ NodeId GraphBuilder::MaxPool(const std::string& name, NodeId input, const Slides
 NodeId GraphBuilder::AveragePool(const std::string& name, NodeId input, const Slides& window,
                                  bool exclude_padding) {
   Windowed(name, AVERAGE_POOL, input, window);
-  const Nchw x(shape(input));
-  const auto& [rows, columns] = window;
   // Libraries count all that lies outside their input, or none of it. Where that will not do, the
   // padding is made a part of the input.
   if (status_.ok() && !exclude_padding &&
-      (Overhangs(rows, x.h) || Overhangs(columns, x.w) || HasEmptyWindow(window, x))) {
-    Slides bare = window;
-    std::vector<AxisMap> maps(shape(input).size());
-    for (const auto& [axis, slide] : {std::pair(2, &bare.rows), {3, &bare.columns}}) {
-      const int64_t length = shape(input)[axis], reach = slide->EndReach(length);
-      const int64_t counted = std::min(reach, slide->end_padding());
-      maps[axis] = Picking(Padding(length, slide->padding, counted, Border::kZero));
-      *slide = {slide->size, slide->stride, 0, slide->dilation, reach - counted};
+      (Overhangs(window, shape(input)) || window.HasEmptyWindow(Nchw(shape(input))))) {
+    std::vector<Slide> bare = window.Along(shape(input));
+    std::vector<AxisMap> maps(2);
+    for (Slide& slide : bare) {
+      const int64_t length = shape(input)[maps.size()], reach = slide.EndReach(length);
+      const int64_t counted = std::min(reach, slide.end_padding());
+      maps.push_back(Picking(Padding(length, slide.padding, counted, Border::kZero)));
+      slide = {slide.size, slide.stride, 0, slide.dilation, reach - counted};
     }
-    if (IsPadded(rows) || IsPadded(columns)) input = Resample(name + "/pad", input, maps, "pad");
-    return AveragePool(name, input, bare, /*exclude_padding=*/true);
+    if (std::ranges::any_of(window.all(), IsPadded))
+      input = Resample(name + "/pad", input, maps, "pad");
+    return AveragePool(name, input, Slides::Of(bare), /*exclude_padding=*/true);
   }
   const NodeId pool = Pool(name, AVERAGE_POOL, input, window);
   node(pool).attributes.set_exclude_padding(exclude_padding);
@@ -225,8 +245,8 @@ NodeId GraphBuilder::AveragePool(const std::string& name, NodeId input, const Sl
 }
 
 NodeId GraphBuilder::GlobalAveragePool(const std::string& name, NodeId input) {
-  const Nchw x(shape(input));
-  return AveragePool(name, input, {{.size = x.h}, {.size = x.w}});
+  const auto [depth, height, width] = Nchw(shape(input)).volume();
+  return AveragePool(name, input, {{.size = height}, {.size = width}, {.size = depth}});
 }
 
 NodeId GraphBuilder::Add(const std::string& name, const std::vector<NodeId>& inputs,
@@ -257,6 +277,19 @@ NodeId GraphBuilder::MatrixProduct(const std::string& name, NodeId a, NodeId b) 
            absl::StrCat("cannot multiply ", ShapeName(shape(a)), " by ", ShapeName(shape(b))));
   }
   return Append({name, MATRIX_PRODUCT, {a, b}, {left.n, left.c, right.h}});
+}
+
+NodeId GraphBuilder::Attention(const std::string& name, NodeId query, NodeId key, NodeId value,
+                               double scale, std::optional<NodeId> mask) {
+  const Nchw q(shape(query)), v(shape(value));
+  if (shape(query).size() != 4 || shape(key) != Shape{q.n, q.c, v.h, q.w} ||
+      shape(value) != Shape{q.n, q.c, v.h, v.w} ||
+      (mask && !BroadcastsTo(shape(*mask), {q.n, q.c, q.h, v.h})))
+    Refuse(name, "has queries, keys, values and a mask that do not fit together");
+  Node node{name, ATTENTION, {query, key, value}, {q.n, q.c, q.h, v.w}};
+  if (mask) node.inputs.push_back(*mask);
+  node.attributes.add_coefficients(scale);
+  return Append(std::move(node));
 }
 
 NodeId GraphBuilder::Concat(const std::string& name, const std::vector<NodeId>& inputs) {
@@ -301,6 +334,14 @@ NodeId GraphBuilder::Transpose(const std::string& name, NodeId input,
 
 NodeId GraphBuilder::Resample(const std::string& name, NodeId input,
                               const std::vector<AxisMap>& maps, const std::string& family) {
+  // The operation has four axes. Those of a volume's samples and channels are left as they are.
+  if (const Shape whole = shape(input); whole.size() == 5) {
+    const NodeId planes =
+        Reshape(name + "/planes", input, {whole[0] * whole[1], whole[2], whole[3], whole[4]});
+    const NodeId y = Resample(name, planes, {{}, maps[2], maps[3], maps[4]}, family);
+    const Nchw made(shape(y));
+    return Reshape(name + "/volumes", y, {whole[0], whole[1], made.c, made.h, made.w});
+  }
   Node node{
       .name = name, .opcode = RESAMPLE, .inputs = {input}, .shape = shape(input), .family = family};
   for (size_t axis = 0; axis < maps.size(); ++axis) {
@@ -337,27 +378,31 @@ NodeId GraphBuilder::Broadcast(const std::string& name, Opcode opcode, NodeId in
 NodeId GraphBuilder::Pool(const std::string& name, Opcode opcode, NodeId input,
                           const Slides& window) {
   Node node = Windowed(name, opcode, input, window);
-  if (status_.ok() && HasEmptyWindow(window, Nchw(shape(input))))
+  if (status_.ok() && window.HasEmptyWindow(Nchw(shape(input))))
     Refuse(name, "has windows that hold nothing but padding");
   return Append(std::move(node));
 }
 
 Node GraphBuilder::Windowed(const std::string& name, Opcode opcode, NodeId input,
                             const Slides& window) {
-  const Nchw x(shape(input));
-  if (!window.rows.IsSound() || !window.columns.IsSound()) {
+  if (!window.IsSound()) {
     Refuse(name, "has a window whose size, stride, dilation or padding is out of range");
     return {name, opcode, {input}, shape(input)};
   }
-  const int64_t height = window.rows.OutputLength(x.h);
-  const int64_t width = window.columns.OutputLength(x.w);
-  if (height == 0 || width == 0) {
-    Refuse(name, absl::StrCat("has a window of ", window.rows.span(), "x", window.columns.span(),
-                              " but gets a map of ", x.h, "x", x.w));
+  if (shape(input).size() != 5 && window.depth != Slide()) Refuse(name, "needs five axes");
+  const Shape lengths = LengthsOf(shape(input));
+  Node node{name, opcode, {input}, {shape(input)[0], Channels(input)}};
+  Shape spans;
+  for (const Slide& slide : window.Along(shape(input))) {
+    node.shape.push_back(slide.OutputLength(lengths[spans.size()]));
+    spans.push_back(slide.span());
   }
-  // After a refusal the later layers still need some shape.
-  Node node{
-      name, opcode, {input}, {x.n, x.c, std::max<int64_t>(height, 1), std::max<int64_t>(width, 1)}};
+  if (ElementCount(LengthsOf(node.shape)) == 0) {
+    Refuse(name, absl::StrCat("has a window of ", ShapeName(spans), " but gets a map of ",
+                              ShapeName(lengths)));
+    // The later layers still need some shape.
+    std::ranges::replace(node.shape, 0, 1);
+  }
   *node.attributes.mutable_window() = window.ToWindow();
   return node;
 }

@@ -1,7 +1,7 @@
 #ifndef ZOOPARITY_MODELS_GRAPH_GRAPH_BUILDER_H_
 #define ZOOPARITY_MODELS_GRAPH_GRAPH_BUILDER_H_
 
-#include <array>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -42,16 +42,18 @@ class GraphBuilder {
 
   // Any operation of one input whose result has that input's shape.
   NodeId Apply(const std::string& name, Opcode opcode, NodeId input, Attributes attributes = {});
+  // Windows slide over images of four axes, or volumes of five.
   NodeId Convolution(const std::string& name, NodeId input, const ConvolutionOptions& options);
   // The gradient of that convolution, from a map of the size `output`. Its `channels` are those of
   // this result.
   NodeId TransposedConvolution(const std::string& name, NodeId input,
-                               const ConvolutionOptions& options, std::array<int64_t, 2> output);
+                               const ConvolutionOptions& options, const Shape& output);
   NodeId Dense(const std::string& name, NodeId input, int64_t features, bool bias = true);
   // Unless `trainable`, gamma stays 1 and beta 0.
   NodeId BatchNorm(const std::string& name, NodeId input, bool trainable = true);
   // The input has the shape that the opcode describes.
   NodeId LayerNorm(const std::string& name, NodeId input, double epsilon);
+  NodeId RmsNorm(const std::string& name, NodeId input, double epsilon);
   NodeId GroupNorm(const std::string& name, NodeId input, double epsilon);
   NodeId Embedding(const std::string& name, NodeId indices, int64_t rows, int64_t features);
   // As Attributes.formula. The inputs have one shape.
@@ -78,13 +80,16 @@ class GraphBuilder {
   NodeId Multiply(const std::string& name, NodeId input, NodeId factor);
   // Of two batches of matrices.
   NodeId MatrixProduct(const std::string& name, NodeId a, NodeId b);
+  // As one kernel, on the shapes that the opcode describes. The mask gets no gradient.
+  NodeId Attention(const std::string& name, NodeId query, NodeId key, NodeId value, double scale,
+                   std::optional<NodeId> mask = std::nullopt);
 
   NodeId Concat(const std::string& name, const std::vector<NodeId>& inputs);
   NodeId Slice(const std::string& name, NodeId input, int64_t first_channel, int64_t channels);
   NodeId Flatten(const std::string& name, NodeId input);
   NodeId Reshape(const std::string& name, NodeId input, const Shape& shape);
   NodeId Transpose(const std::string& name, NodeId input, const std::vector<int>& order);
-  // One map for each axis.
+  // One map for each axis. Of five axes, only the last three may change.
   NodeId Resample(const std::string& name, NodeId input, const std::vector<AxisMap>& maps,
                   const std::string& family);
 

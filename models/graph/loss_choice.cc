@@ -22,24 +22,6 @@ const Node& Behind(const Graph& graph, NodeId id, const std::set<Opcode>& opcode
   return graph.nodes[id];
 }
 
-void DropUnneeded(Graph& graph) {
-  std::vector<bool> needed(graph.nodes.size());
-  needed[0] = needed[graph.outputs[0].node] = true;
-  for (size_t id = needed.size(); id-- > 0;) {
-    for (const NodeId input : graph.nodes[id].inputs) needed[input] = needed[input] || needed[id];
-  }
-  std::vector<NodeId> renumbered(needed.size());
-  std::vector<Node> kept;
-  for (size_t id = 0; id < needed.size(); ++id) {
-    if (!needed[id]) continue;
-    renumbered[id] = static_cast<NodeId>(kept.size());
-    for (NodeId& input : kept.emplace_back(std::move(graph.nodes[id])).inputs)
-      input = renumbered[input];
-  }
-  graph.nodes = std::move(kept);
-  graph.outputs[0].node = renumbered[graph.outputs[0].node];
-}
-
 }  // namespace
 
 bool CouldClassify(const Graph& graph) {

@@ -13,7 +13,7 @@
 
 namespace zooparity {
 
-enum class Scheme { kGluonExport, kGluon, kTorchvision, kTimm };
+enum class Scheme { kGluonExport, kGluon, kTorchvision, kTimm, kTransformers };
 
 // One of our layers, with its name taken apart: "stage2.block1.conv3" has the numbers 2, 1 and 3.
 struct ZooLayer {

@@ -14,8 +14,8 @@ struct ModelSize {
   int64_t batch = 1;
   int64_t image_size = 224;
   int64_t classes = 1000;
-  // The share that dropout zeroes: after each dense layer of a DenseNet, and before the head of a
-  // ResNet or MobileNet. For a model that has dropout of its own, 0 keeps that.
+  // The share that dropout zeroes: after each dense layer of a DenseNet, and before the classifier
+  // of any other model. For a model that has dropout of its own, 0 keeps that.
   double dropout = 0;
 
   Shape ImageShape() const { return {batch, 3, image_size, image_size}; }

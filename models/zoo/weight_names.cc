@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "models/zoo/transformers_names.h"
 
 namespace zooparity {
 namespace {
@@ -147,9 +148,10 @@ WeightNames NamesIn(Scheme scheme, const ZooModel& model, const Graph& graph) {
     const auto path_of = [&](const auto& architecture) {
       return PathOf(architecture, layer, scheme);
     };
-    std::string prefix = scheme == Scheme::kGluonExport
-                             ? ExportedName(model, layer, node.opcode, counts) + "_"
-                             : std::visit(path_of, model.architecture);
+    std::string prefix =
+        scheme == Scheme::kGluonExport    ? ExportedName(model, layer, node.opcode, counts) + "_"
+        : scheme == Scheme::kTransformers ? PathInTransformers(model, layer)
+                                          : std::visit(path_of, model.architecture);
     if (node.is_parameter()) {
       names[{id, 0}] = prefix;
       continue;
@@ -177,6 +179,7 @@ std::vector<Scheme> SchemesOf(const ZooModel& model) {
 std::vector<WeightNames> NamingsOf(const ZooModel& model, const Graph& graph) {
   std::vector<WeightNames> namings;
   for (const Scheme scheme : SchemesOf(model)) namings.push_back(NamesIn(scheme, model, graph));
+  if (IsInTransformers(model)) namings.push_back(NamesIn(Scheme::kTransformers, model, graph));
   return namings;
 }
 

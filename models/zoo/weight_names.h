@@ -16,7 +16,7 @@ namespace zooparity {
 using WeightNames = std::map<std::pair<NodeId, int>, std::string>;
 
 // One for each way of naming that the model has: Gluon's export, with the model's prefix taken off;
-// Gluon's save_parameters; torchvision; timm. `graph` is one of `model`.
+// Gluon's save_parameters; torchvision; timm; transformers. `graph` is one of `model`.
 std::vector<WeightNames> NamingsOf(const ZooModel& model, const Graph& graph);
 
 // Takes off what a wrapper, a checkpoint or Gluon puts before a name, and brings the names of old

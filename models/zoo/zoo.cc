@@ -129,18 +129,15 @@ std::string SummaryOf(const MbConvNet& model) {
 }
 
 std::string SummaryOf(const ConvNeXt& model) {
-  return absl::StrCat("7x7 depthwise blocks ", absl::StrJoin(model.blocks_per_stage, "-"),
-                      "; CPU sides only");
+  return absl::StrCat("7x7 depthwise blocks ", absl::StrJoin(model.blocks_per_stage, "-"));
 }
 
 std::string SummaryOf(const ViT& model) {
-  return absl::StrCat(model.blocks, " transformer blocks, patches of ", model.patch,
-                      "; CPU sides only");
+  return absl::StrCat(model.blocks, " transformer blocks, patches of ", model.patch);
 }
 
 std::string SummaryOf(const Swin& model) {
-  return absl::StrCat("shifted-window blocks ", absl::StrJoin(model.blocks_per_stage, "-"),
-                      "; CPU sides only");
+  return absl::StrCat("shifted-window blocks ", absl::StrJoin(model.blocks_per_stage, "-"));
 }
 
 std::string SummaryOf(const EveryLayer& /*model*/) {

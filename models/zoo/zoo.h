@@ -24,7 +24,7 @@ struct ZooModel {
   std::variant<ResNet, DenseNet, Vgg, AlexNet, SqueezeNet, MobileNet, MbConvNet, ConvNeXt, ViT,
                Swin, EveryLayer>
       architecture;
-  // Gluon has no such model, and neither has the benchmark.
+  // Gluon has no such model.
   bool is_recent = false;
 
   // An image that is too small is refused with the smallest size that would do.

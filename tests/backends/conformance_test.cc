@@ -1,96 +1,12 @@
-// Every operation, in every phase, on every backend and layout. Each case is a small graph that
-// must pass the audit and agree with the reference. The reference is a side too, which tests the
-// audit's own arithmetic against it at fp64's bounds.
+// The operations of convolutional networks, one by one.
 
-#include <set>
+#include "tests/backends/conformance.h"
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "core/base/names.h"
-#include "core/program/excerpt.h"
-#include "core/program/sizes.h"
 #include "models/zoo/stem.h"
-#include "tests/support/graph_runs.h"
-#include "tests/support/narrow_sums.h"
-#include "tests/support/random_graph.h"
-#include "tests/support/status_matchers.h"
 
 namespace zooparity {
 namespace {
-
-using Body = std::function<NodeId(GraphBuilder&, NodeId)>;
-
-// Every result must have been judged, too.
-bool HasOnlyKnownNarrowSums(const v1::Report& report) {
-  return FailsByKnownNarrowSumsAlone(report) &&
-         std::ranges::all_of(report.audits(), [](const v1::Audit& audit) {
-           return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND ||
-                  audit.outcome() == v1::AUDIT_OUTCOME_BEYOND_BOUND;
-         });
-}
-
-class Conformance : public testing::TestWithParam<const char*> {
- protected:
-  void SetUp() override {
-    if (const absl::Status status = CheckCanRun(GetParam()); !status.ok()) GTEST_SKIP() << status;
-  }
-
-  static bool Has(const char* setting) { return absl::StrContains(GetParam(), setting); }
-  static bool IsNarrow() { return Has("tf32") || Has("dtype="); }
-
-  static void Check(const Shape& input, const Body& body) {
-    const Graph graph = Around(input, body);
-    for (const v1::Mode mode : {v1::MODE_TRAINING, v1::MODE_INFERENCE}) {
-      SCOPED_TRACE(absl::StrCat(ShapeName(input), " to ", ShapeName(graph.nodes.rbegin()[2].shape),
-                                " in ", Name(mode)));
-      v1::Comparison request = TestRequest({"reference", GetParam()});
-      request.set_mode(mode);
-      ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
-      ASSERT_TRUE(report.verdict() == v1::VERDICT_PASS || HasOnlyKnownNarrowSums(report))
-          << report.reason()
-          << (report.findings().empty() ? "" : "\n" + report.findings(0).DebugString());
-      EXPECT_TRUE(ObservesKnownNarrowSumsAlone(report));
-      ExpectCloseToReference(report);
-    }
-  }
-
-  static bool HasNarrowPooling() {
-    return Has("onednn:dtype=") || (Has("cudnn:dtype=") && Has("nchw"));
-  }
-
-  // cuDNN's backend declines them, and oneDNN's 16-bit kernels for them are not yet covered.
-  static bool HasTransformerKinds() { return !Has("cudnn") && !Has("onednn:dtype="); }
-  static bool HasGroupNorm() { return HasTransformerKinds() && !Has("library="); }
-
-  // For channels that are no multiple of 8, cuDNN chooses an engine that rounds before the bias.
-  static Graph HealthyFusions() {
-    return Has("cudnn:dtype=") && !Has("nchw") ? GraphOfFusions(8) : GraphOfFusions();
-  }
-
-  // A check of the audit from outside: it could be wrong in the same way as a backend.
-  static void ExpectCloseToReference(const v1::Report& report) {
-    ASSERT_FALSE(report.divergences().empty());
-    for (const v1::Divergence& divergence : report.divergences()) {
-      if (divergence.step() > 0 || divergence.noise()) continue;
-      // Fewer bits flip enough ReLUs and maxima to part the gradients.
-      if (IsNarrow() && divergence.phase() != v1::PHASE_FORWARD) continue;
-      EXPECT_LT(divergence.relative_l2(), Has("=bf16") ? 8e-2
-                                          : IsNarrow() ? 1e-2
-                                                       : 1e-4)
-          << divergence.DebugString();
-    }
-  }
-
-  static void ExpectEveryScaledResultPlaced(const Graph& graph);
-  static void ExpectEveryOperationReplays(const Graph& graph);
-
-  static void CheckConvolution(const Shape& input,
-                               const GraphBuilder::ConvolutionOptions& options) {
-    Check(input,
-          [&](GraphBuilder& graph, NodeId x) { return graph.Convolution("conv", x, options); });
-  }
-};
 
 TEST_P(Conformance, Convolution) {
   CheckConvolution({2, 16, 8, 8}, {32, Padded(3)});
@@ -286,60 +202,6 @@ TEST_P(Conformance, BatchNorm) {
   });
 }
 
-TEST_P(Conformance, LayerNorm) {
-  if (!HasTransformerKinds()) GTEST_SKIP() << "not covered on this side";
-  for (const Shape& shape : {Shape{1, 3, 1, 1}, {3, 17, 5, 7}, {2, 5, 1, 1}, {70, 48, 4, 4}}) {
-    Check(shape, [](GraphBuilder& graph, NodeId x) {
-      return graph.LayerNorm("norm", graph.Flatten("rows", x), 1e-5);
-    });
-  }
-}
-
-TEST_P(Conformance, GroupNorm) {
-  if (!HasGroupNorm()) GTEST_SKIP() << "not covered on this side";
-  // Samples, groups, the channels of a group, and pixels.
-  for (const Shape& shape : {Shape{1, 1, 3, 5}, {3, 17, 1, 35}, {2, 4, 16, 64}, {5, 3, 7, 1}})
-    Check(shape, [](GraphBuilder& graph, NodeId x) { return graph.GroupNorm("norm", x, 1e-5); });
-}
-
-TEST_P(Conformance, TransposedConvolution) {
-  if (!HasTransformerKinds()) GTEST_SKIP() << "not covered on this side";
-  const auto check = [](const Shape& input, const GraphBuilder::ConvolutionOptions& options,
-                        std::array<int64_t, 2> output) {
-    Check(input, [&](GraphBuilder& graph, NodeId x) {
-      return graph.Relu("relu", graph.TransposedConvolution("up", x, options, output));
-    });
-  };
-  check({2, 16, 4, 4}, {32, Slides::Square({2, 2, 0}), true}, {8, 8});
-  check({3, 17, 5, 3}, {19, Padded(3, 2)}, {10, 5});
-  check({2, 32, 6, 6}, {16, Padded(3), true, GraphBuilder::Fan::kIn, 4}, {6, 6});
-  check({2, 5, 3, 4}, {7, Slides::Square({3, 1, 1, 2})}, {5, 6});
-}
-
-TEST_P(Conformance, Formulas) {
-  if (!HasTransformerKinds()) GTEST_SKIP() << "not covered on this side";
-  for (const char* formula :
-       {"x0 x1 abs 1 + /", "x0 abs 1 + x1 sin pow", "x0 cos exp x1 erf *", "x0 x0 * 2 + log x1 -",
-        "x1 abs 0.5 + sqrt x0 neg max", "x0 x1 < x0 x1 x1 * where"}) {
-    SCOPED_TRACE(formula);
-    Check({3, 17, 5, 7}, [&](GraphBuilder& graph, NodeId x) {
-      return graph.Compute("formula", formula, {x, graph.Convolution("other", x, {17})}, "formula");
-    });
-  }
-}
-
-TEST_P(Conformance, AdamOnTheKindsOfATransformer) {
-  if (!HasTransformerKinds()) GTEST_SKIP() << "not covered on this side";
-  for (const char* optimizer : {"adam", "adamw"}) {
-    v1::Comparison request = TestRequest({"reference", GetParam()});
-    request.set_optimizer(optimizer);
-    request.set_momentum(0);
-    ASSERT_OK_AND_ASSIGN(const v1::Report report,
-                         RunGraph(GraphOfTransformerKinds(HasGroupNorm()), request));
-    EXPECT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
-  }
-}
-
 TEST_P(Conformance, Relu) {
   for (const Shape& shape : {Shape{1, 1, 1, 3}, {3, 17, 5, 7}, {2, 32, 8, 8}}) {
     Check(shape, [](GraphBuilder& graph, NodeId x) { return graph.Relu("relu", x); });
@@ -402,20 +264,6 @@ TEST_P(Conformance, Concat) {
   }
 }
 
-// oneDNN's own fault, which onednn_lrn_crash shows. A report that names it is right.
-bool IsTheCrashOfAnLrnOfOneChannel(const Job& job, const v1::Report& report) {
-  if (report.findings_size() != 1) return false;
-  const v1::Finding& finding = report.findings(0);
-  const auto& environment = report.sides(finding.side()).environment();
-  return finding.kind() == v1::FINDING_KIND_CRASHED && finding.has_operation() &&
-         job.sides[finding.side()]
-                 .program.operations(finding.operation())
-                 .attributes()
-                 .lrn()
-                 .size() == 1 &&
-         environment.contains("isa") && environment.at("isa").starts_with("avx512");
-}
-
 // A side that does not fuse runs these as they are.
 TEST_P(Conformance, ChainsThatCanBeFused) {
   for (int function = Activation::CLIP; function <= Activation::HARD_SWISH; ++function) {
@@ -433,22 +281,6 @@ TEST_P(Conformance, ChainsThatCanBeFused) {
   });
 }
 
-TEST_P(Conformance, RandomGraphs) {
-  const char* const asked = std::getenv("ZOOPARITY_RANDOM_GRAPHS");
-  for (int seed = 0; seed < (asked == nullptr ? 20 : std::stoi(asked)); ++seed) {
-    ASSERT_OK_AND_ASSIGN(const Job job,
-                         TestJob(RandomGraph(seed), TestRequest({"reference", GetParam()})));
-    ASSERT_OK_AND_ASSIGN(const v1::Report report, RunJob(job));
-    EXPECT_TRUE(ObservesKnownNarrowSumsAlone(report)) << "seed " << seed;
-    if (IsTheCrashOfAnLrnOfOneChannel(job, report) || HasOnlyKnownNarrowSums(report)) continue;
-    EXPECT_EQ(report.verdict(), v1::VERDICT_PASS)
-        << "seed " << seed << ": " << report.reason()
-        << (report.findings().empty()
-                ? ""
-                : "\n" + report.findings(0).detail() + "\n" + report.findings(0).library_command());
-  }
-}
-
 TEST_P(Conformance, CrossEntropy) {
   for (const auto& [batch, classes] : {std::pair(1, 1), {1, 2}, {37, 3}, {5, 1001}}) {
     GraphBuilder builder({batch, 3, 2, 2});
@@ -464,130 +296,6 @@ TEST_P(Conformance, CrossEntropy) {
       EXPECT_THAT(report.sides(1).losses(), testing::Each(testing::DoubleNear(0, 1e-5)));
     }
   }
-}
-
-// The bounds are sharp as well as safe: whichever result is scaled, the first finding names it.
-void Conformance::ExpectEveryScaledResultPlaced(const Graph& graph) {
-  ASSERT_OK_AND_ASSIGN(const Job healthy, TestJob(graph, TestRequest({"reference", GetParam()})));
-  for (const Tensor& tensor : healthy.sides[1].program.tensors()) {
-    if (tensor.origin() != ORIGIN_COMPUTED) continue;
-    const std::string place = absl::StrCat(
-        "layer=", tensor.layer(), ",phase=", Name(tensor.phase()), ",tensor=", tensor.name());
-    v1::Comparison request = healthy.request;
-    request.add_inject(
-        absl::StrCat("scaled-output:side=1,step=1,", place, ",factor=", IsNarrow() ? 1.05 : 1.001));
-    ASSERT_OK_AND_ASSIGN(const v1::Report report, RunGraph(graph, request));
-    ASSERT_EQ(report.verdict(), v1::VERDICT_FAIL) << place << ": " << report.reason();
-    const v1::Finding& cause = report.findings(0);
-    EXPECT_EQ(
-        std::tuple(cause.kind(), cause.side(), cause.step(), cause.layer(), cause.phase(),
-                   cause.tensor()),
-        std::tuple(v1::FINDING_KIND_WRONG, 1, 1, tensor.layer(), tensor.phase(), tensor.name()));
-  }
-}
-
-// On its own side, on one with other layouts and another type, and cut down.
-void Conformance::ExpectEveryOperationReplays(const Graph& graph) {
-  std::vector<v1::Comparison> replays(2);
-  replays[0].add_backends(GetParam());
-  replays[0].add_backends(GetParam() == std::string_view("reference") ? "onednn" : "reference");
-
-  // The file's own side is not taken if it names a library.
-  if (Has("library=")) replays[1].add_backends(GetParam());
-
-  v1::Comparison request = TestRequest({"reference", GetParam()});
-  request.set_steps(1);
-  ASSERT_OK_AND_ASSIGN(Job job, TestJob(graph, request));
-  wire::Fault& fault = job.sides[1].faults.emplace_back();
-  // A strict GPU side leaves overruns to the sanitizer.
-  fault.set_kind(GetParam() == std::string_view("cudnn:strict=on") ? "unwritten-tail" : "overrun");
-  fault.set_rate(1);
-  for (int index = 0; index < job.sides[1].program.operations_size(); ++index) {
-    fault.set_operation(index);
-    const absl::StatusOr<v1::Sizes> sizes = SizesOf(ExcerptOf(job.sides[1].program, index).program);
-    ASSERT_OK(sizes);
-    replays[1].mutable_cut()->set_batch(std::min<int64_t>(sizes->batch(), 2));
-    ASSERT_OK_AND_ASSIGN(const Replayed result, RunAndReplay(job, replays));
-    const v1::Finding& cause = result.original.findings(0);
-    SCOPED_TRACE(cause.DebugString());
-    ASSERT_EQ(cause.operation(), index);
-    for (const absl::StatusOr<v1::Report>& replay : result.replays) {
-      ASSERT_OK(replay);
-      EXPECT_EQ(replay->verdict(), v1::VERDICT_PASS) << replay->reason();
-    }
-    const auto& audits = result.replays[0]->audits();
-    EXPECT_EQ(audits[audits.size() / 2 - 1].implementation(), cause.implementation());
-  }
-}
-
-TEST_P(Conformance, EveryScaledResultIsPlaced) {
-  // There the real finding would come first.
-  ExpectEveryScaledResultPlaced(HasNarrowPooling() ? GraphOfFusions() : GraphOfEveryKind());
-  ExpectEveryScaledResultPlaced(GraphOfOtherKinds());
-  if (HasTransformerKinds()) ExpectEveryScaledResultPlaced(GraphOfTransformerKinds(HasGroupNorm()));
-  if (Has("fuse")) ExpectEveryScaledResultPlaced(HealthyFusions());
-}
-
-TEST_P(Conformance, EveryOperationReplays) {
-  ExpectEveryOperationReplays(HasNarrowPooling() ? GraphOfFusions() : GraphOfEveryKind());
-  ExpectEveryOperationReplays(GraphOfOtherKinds());
-  if (HasTransformerKinds()) ExpectEveryOperationReplays(GraphOfTransformerKinds(HasGroupNorm()));
-  if (Has("fuse")) ExpectEveryOperationReplays(HealthyFusions());
-}
-
-std::string TestName(const testing::TestParamInfo<const char*>& info) {
-  std::string name = info.param;
-  std::ranges::replace_if(
-      name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
-  return name;
-}
-
-INSTANTIATE_TEST_SUITE_P(Cpu, Conformance,
-                         testing::Values("reference", "onednn", "onednn:layout=nchw",
-                                         "onednn:layout=nhwc,threads=3", "onednn:isa=avx2",
-                                         "onednn:isa=sse41,threads=1,strict=on"),
-                         TestName);
-INSTANTIATE_TEST_SUITE_P(Rewritten, Conformance,
-                         testing::Values("onednn:fuse=on", "reference:dtype=bf16,fuse=on",
-                                         "reference:dtype=f16", "reference:dtype=f16,fuse=on",
-                                         "onednn:dtype=bf16,isa=avx512_core_bf16",
-                                         "onednn:dtype=f16,isa=avx512_core_fp16",
-                                         "onednn:dtype=bf16,fuse=on,isa=avx512_core_amx",
-                                         "onednn:dtype=f16,fuse=on,isa=avx512_core_fp16"),
-                         TestName);
-// scripts/setup fetches both.
-INSTANTIATE_TEST_SUITE_P(
-    OtherBuilds, Conformance,
-    testing::Values("onednn:fuse=on,library=/usr/lib/x86_64-linux-gnu/libdnnl.so.2",
-                    "onednn:library=.deps/older-onednn"),
-    TestName);
-INSTANTIATE_TEST_SUITE_P(Gpu, Conformance,
-                         testing::Values("cudnn", "cudnn:layout=nhwc", "cudnn:deterministic=on",
-                                         "cudnn:math=tf32", "cudnn:math=tf32,layout=nhwc",
-                                         "cudnn:engine=fft", "cudnn:engine=winograd",
-                                         "cudnn:strict=on", "cudnn:fuse=on",
-                                         "cudnn:fuse=on,layout=nchw,math=tf32", "cudnn:dtype=bf16",
-                                         "cudnn:dtype=f16", "cudnn:dtype=bf16,fuse=on,layout=nchw",
-                                         "cudnn:dtype=f16,fuse=on,deterministic=on"),
-                         TestName);
-
-TEST(ConformanceSuite, ReachesEveryOpcode) {
-  std::set<int> reached;
-  for (const v1::Mode mode : {v1::MODE_TRAINING, v1::MODE_INFERENCE}) {
-    v1::Comparison request = TestRequest({"reference", "reference:dtype=bf16,fuse=on"});
-    request.set_mode(mode);
-    for (const Graph& graph :
-         {GraphOfEveryKind(), GraphOfOtherKinds(), GraphOfFusions(), GraphOfTransformerKinds()}) {
-      ASSERT_OK_AND_ASSIGN(const Job job, TestJob(graph, request));
-      for (const Job::Side& side : job.sides) {
-        for (const Operation& operation : side.program.operations())
-          reached.insert(operation.opcode());
-      }
-    }
-  }
-  // Those from OPAQUE on occur only in traces.
-  for (int opcode = 1; opcode < OPAQUE; ++opcode)
-    EXPECT_EQ(reached.contains(opcode), Opcode_IsValid(opcode)) << opcode;
 }
 
 }  // namespace

@@ -54,11 +54,25 @@ absl::StatusOr<Model> FromZoo(const std::string& name, const ModelSize& size) {
   return Named(name, size, model->Build(size));
 }
 
+absl::StatusOr<Model> DrawRecentModel(Dice& dice, ModelSize size) {
+  size.image_size = std::min<int64_t>(size.image_size, 97);
+  const auto width = dice.Pick<int64_t>({32, 64, 96});
+  const std::string words = absl::StrCat(" of width ", width);
+  const int family = dice.Pick<int>({0, 0, 1, 2});
+  if (family == 0)
+    return Named("ViT" + words, size,
+                 Build(ViT{.patch = 8, .blocks = 2, .width = width, .heads = 4}, size));
+  return family == 1 ? Named("Swin" + words, size, Build(Swin{{2, 1}, width}, size))
+                     : Named("ConvNeXt" + words, size, Build(ConvNeXt{{1, 1}, width}, size));
+}
+
 // Mostly shallow models of every family and width, so that the time goes into different shapes.
 absl::StatusOr<Model> DrawModel(Dice& dice) {
   if (dice.OneIn(absl::GetFlag(FLAGS_random_graph_in))) {
     const uint64_t seed = dice.Next();
-    return Model{absl::StrCat("random graph ", seed), RandomGraph(seed)};
+    const bool is_recent = dice.OneIn(2);
+    return Model{absl::StrCat(is_recent ? "recent " : "", "random graph ", seed),
+                 RandomGraph(seed, is_recent)};
   }
   ModelSize size{dice.Pick<int64_t>({1, 2, 3, 4, 10}),
                  dice.Pick<int64_t>({33, 33, 48, 48, 64, 64, 97, 128, 224}),
@@ -69,6 +83,7 @@ absl::StatusOr<Model> DrawModel(Dice& dice) {
     const bool dense = name == "densenet121";
     return FromZoo(name, {dense ? 1 : size.batch, dense ? 224 : 40, size.classes, size.dropout});
   }
+  if (dice.OneIn(4)) return DrawRecentModel(dice, size);
   const auto width = dice.Pick<int64_t>({6, 16, 32, 64});
   const int family = dice.Pick<int>({0, 1, 2, 3, 4});
   if (family == 4) {
@@ -91,6 +106,11 @@ v1::Comparison DrawRequest(Dice& dice, uint64_t seed, const std::vector<std::str
   request.set_lr(dice.Pick<double>({0.01, 0.1, 1}));
   request.set_momentum(dice.Pick<double>({0, 0.9}));
   request.set_weight_decay(dice.Pick<double>({0, 1e-4}));
+  if (dice.OneIn(5)) {
+    request.set_optimizer(dice.Pick<std::string>({"adam", "adamw"}));
+    request.set_lr(1e-3);
+    request.set_momentum(0);
+  }
   return WithDefaults(request);
 }
 

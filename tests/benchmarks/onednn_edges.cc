@@ -92,6 +92,59 @@ void AddToDepthwise(const std::string& implementation) {
   std::cout << "ran";
 }
 
+// Attention's scores: 2 x 4 products of zeros in bf16, and one mask for them all, which holds the
+// numbers from 0 on. Prints how many scores are not the mask's.
+void MaskScores(const std::string& implementation, int64_t length, int64_t features) {
+  constexpr auto kBf16 = dnnl::memory::data_type::bf16;
+  const Desc queries({2, 4, length, features}, kBf16, Tag::abcd),
+      keys({2, 4, features, length}, kBf16, Tag::abdc),
+      scores({2, 4, length, length}, kF32, Tag::abcd), scale({1, 1, 1, 1}, kF32, Tag::abcd),
+      mask({1, 1, length, length}, kF32, Tag::abcd);
+  dnnl::post_ops after;
+  after.append_binary(dnnl::algorithm::binary_mul, scale);
+  after.append_binary(dnnl::algorithm::binary_add, mask);
+  dnnl::primitive_attr attributes;
+  attributes.set_post_ops(after);
+  dnnl::matmul::primitive_desc primitive(Cpu(), queries, keys, scores, attributes);
+  Select(implementation, primitive);
+  std::vector<float> zeros(8 * length * features), result(8 * length * length), numbers = result;
+  std::iota(numbers.begin(), numbers.end(), 0.0F);
+  Execute(primitive,
+          {{DNNL_ARG_SRC, {queries, Cpu(), zeros.data()}},
+           {DNNL_ARG_WEIGHTS, {keys, Cpu(), zeros.data()}},
+           {DNNL_ARG_DST, {scores, Cpu(), result.data()}},
+           {DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, {scale, Cpu(), &numbers[1]}},
+           {DNNL_ARG_ATTR_MULTIPLE_POST_OP(1) | DNNL_ARG_SRC_1, {mask, Cpu(), numbers.data()}}});
+  int wrong = 0;
+  for (int64_t i = 0; i < std::ssize(result); ++i)
+    wrong += result[i] == numbers[i % (length * length)] ? 0 : 1;
+  std::cout << wrong << " of " << result.size() << " are wrong, by " << primitive.impl_info_str();
+}
+
+// The gradient of an RMS norm of (3, 4), where dy is (1, 0). Its finite difference follows.
+void NormalizeRmsBack(const std::string& implementation) {
+  const Desc data({1, 2}, kF32, Tag::ab), scales({2}, kF32, Tag::a);
+  const auto forward = DescribeLayerNorm(data, 0, RmsFlags());
+  auto backward = DescribeLayerNormBackward(data, 0, RmsFlags());
+  Select(implementation, backward);
+  std::vector<float> x = {3, 4}, y(2), dy = {1, 0}, dx(2), gamma = {1, 1};
+  const std::unordered_map<int, dnnl::memory> shared = {
+      {DNNL_ARG_SRC, {data, Cpu(), x.data()}},
+      {DNNL_ARG_SCALE, {scales, Cpu(), gamma.data()}},
+      {DNNL_ARG_VARIANCE, {forward.variance_desc(), Cpu()}}};
+  auto forward_arguments = shared, backward_arguments = shared;
+  forward_arguments[DNNL_ARG_DST] = {data, Cpu(), y.data()};
+  backward_arguments.insert({{DNNL_ARG_DIFF_DST, {data, Cpu(), dy.data()}},
+                             {DNNL_ARG_DIFF_SRC, {data, Cpu(), dx.data()}},
+                             {DNNL_ARG_DIFF_SCALE, {scales, Cpu()}}});
+  Execute(forward, forward_arguments);
+  Execute(backward, backward_arguments);
+  const float before = y[0];
+  x[0] += 0.001F;
+  Execute(forward, forward_arguments);
+  std::cout << dx[0] << ", for " << (y[0] - before) / 0.001F;
+}
+
 // One pixel of 33 channels, which are two whole blocks and a tail. Prints the gradient of channels
 // 8, 24 and 32.
 void NormalizeBack(const std::string& implementation) {
@@ -144,6 +197,14 @@ void ShowAll() {
     Show(std::string("depthwise with a sum, ") + name, [&] { AddToDepthwise(name); });
   for (const char* name : {"ref:any", "lrn_jit:avx512_core"})
     Show(std::string("LRN gradient of 33 channels, ") + name, [&] { NormalizeBack(name); });
+  for (const char* name : {"ref:any", "simple:any", "jit:uni"})
+    Show(std::string("RMS norm's gradient, ") + name, [&] { NormalizeRmsBack(name); });
+  for (const char* name : {"ref:any", "brg_matmul"}) {
+    for (const int length : {16, 32, 33, 64, 128}) {
+      Show("masked scores of " + std::to_string(length) + " positions, " + name,
+           [&] { MaskScores(name, length, 32); });
+    }
+  }
   using Type = dnnl::memory::data_type;
   for (const char* name : {"ref:any", "jit:avx512_core_bf16"}) {
     Show(std::string("400 averages in bf16, each giving 1, ") + name,

@@ -17,8 +17,6 @@ def batch(public_data):
 
 @pytest.mark.parametrize("folder", ["exports", "cases", "modern_exports"])
 def test_losses_are_pytorchs(folder, sides, public_data, batch):
-    if folder == "modern_exports" and sides[1] == "cudnn":
-        pytest.skip("cuDNN's backend declines their norms")
     expected = json.loads((public_data.parent / folder / "expected.json").read_text())
     assert len(expected) >= 5
     for name, losses in expected.items():

@@ -306,6 +306,9 @@ def test_the_benchmark_sets_two_results_side_by_side():
     assert "same bits / same bits" in row
     assert row.endswith(f" / {1000 * side['step_seconds'][0]:.1f}")
 
+    Path("first.json").write_text(Path("theirs.json").read_text().replace('"zoo-2"', '"zoo-1"'))
+    assert "pass / pass" in zooparity(*benchmark, "--against", "first.json").stdout
+
     compare(json="one.json", **TINY)
     refused = zooparity(*benchmark, "--against", "one.json")
     assert refused.returncode == 2

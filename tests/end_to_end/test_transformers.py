@@ -1,4 +1,4 @@
-"""What transformers need of an ONNX file and of a training step. cuDNN's backend declines it."""
+"""What transformers need of an ONNX file and of a training step."""
 
 import shlex
 
@@ -41,16 +41,15 @@ def encoder(masked=LOWEST):
 
 
 @pytest.mark.parametrize("masked", [-1e4, LOWEST, -np.inf])
-def test_an_encoder_gives_onnxs_outputs(masked, tmp_path):
+def test_an_encoder_gives_onnxs_outputs(masked, sides, tmp_path):
     model = encoder(masked)
     batch = {
         "tokens": model.random.integers(WORDS, size=(3, 6)),
         "mask": (np.arange(6) < [[6], [4], [1]]).astype(np.int64),
     }
     data = save_tensors(tmp_path / "batch.safetensors", **batch)
-    run = compare_file(
-        SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True, steps=2
-    )
+    path = model.save(tmp_path / "net.onnx")
+    run = compare_file(("reference", sides[1]), model=path, data=data, keep_outputs=True, steps=2)
     assert run.code == 0, run.output + run.errors
     expected = ReferenceEvaluator(model.proto()).run(None, batch)[0]
     assert max(relative_error(logits_of(run, side), expected) for side in (0, 1)) < 1e-5
@@ -144,12 +143,12 @@ def losses_of_adam(weight, x, labels, is_decoupled, rate, decay, steps):
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "adamw"])
-def test_adam_is_pytorchs(optimizer, tmp_path):
+def test_adam_is_pytorchs(optimizer, sides, tmp_path):
     model = Model(x=["n", 6])
     model.Gemm("x", model.weight(5, 6, name="fc.weight"), name="fc", transB=1)
     x, labels = model.random.normal(size=(4, 6)).astype(np.float32), [0, 4, 2, 2]
     run = compare_file(
-        SIDES,
+        ("reference", sides[1]),
         model=model.save(tmp_path / "net.onnx"),
         data=save_tensors(tmp_path / "batch.safetensors", data=x, label=labels),
         optimizer=optimizer,
@@ -192,12 +191,30 @@ def test_a_row_that_is_masked_whole_has_onnxs_weights(masked, tmp_path):
     assert (run.code, relative_error(logits_of(run, 1), expected) < 1e-6) == (0, True)
 
 
-def test_the_softmax_of_a_row_that_is_masked_whole_is_checked(tmp_path):
+@pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax"])
+def test_the_softmax_of_a_row_that_is_masked_whole_is_checked(operator, tmp_path):
     model = Model(x=["n", 4])
-    model.Softmax(model.Add("x", np.full(4, -np.inf)), name="softmax")
-    fault = "scaled-output:side=1,layer=softmax,phase=forward"
-    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), loss="seeded", inject=fault)
+    getattr(model, operator)(model.Add("x", np.full(4, -np.inf)), name="softmax")
+    flags = {"model": model.save(tmp_path / "net.onnx"), "loss": "seeded"}
+    assert compare_file(SIDES, **flags).code == 0
+    run = compare_file(SIDES, inject="scaled-output:side=1,layer=softmax,phase=forward", **flags)
     assert place(run.report["findings"][0]) == (1, 0, "softmax", "PHASE_FORWARD")
+
+
+def test_a_video_gives_onnxs_outputs(sides, tmp_path):
+    model = Model(x=["n", 3, 5, 6, 7])
+    x = model.Conv("x", model.weight(4, 3, 2, 3, 3), strides=[2, 1, 1], pads=[1, 0, 1, 0, 1, 1])
+    x = model.MaxPool(model.Relu(x), kernel_shape=[1, 2, 2], strides=[1, 2, 2])
+    x = model.InstanceNormalization(x, model.weight(4), model.weight(4))
+    x = model.ConvTranspose(x, model.weight(4, 2, 2, 2, 2), strides=[2, 2, 2])
+    model.classify(model.AveragePool(x, kernel_shape=[3, 2, 2]), 2)
+    video = model.random.normal(size=(2, 3, 5, 6, 7)).astype(np.float32)
+    data = save_tensors(tmp_path / "batch.safetensors", data=video)
+    path = model.save(tmp_path / "net.onnx")
+    run = compare_file(("reference", sides[1]), model=path, data=data, keep_outputs=True, steps=2)
+    assert run.code == 0, run.output + run.errors
+    expected = ReferenceEvaluator(model.proto()).run(None, {"x": video})[0]
+    assert max(relative_error(logits_of(run, side), expected) for side in (0, 1)) < 1e-5
 
 
 def test_labels_count_beside_several_inputs(tmp_path):

@@ -1,4 +1,4 @@
-"""Needs torch, torchvision, timm, onnx, onnxscript and safetensors."""
+"""Needs torch, torchvision, timm, onnx, onnxscript, safetensors and transformers."""
 
 import os
 
@@ -95,6 +95,24 @@ def test_weights_under_torchvisions_names(name, theirs, size, tmp_path):
 def test_weights_under_timms_names(name, theirs, size, tmp_path):
     model = settled(timm.create_model(theirs, num_classes=7), size)
     check(model, tmp_path, size, model=name, weights=save_weights(model, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "family", "settings", "size"),
+    [
+        ("resnet50", "ResNet", {}, 64),
+        ("convnext_tiny", "ConvNext", {}, 64),
+        ("swin_t", "Swin", {}, 224),
+        ("vit_b_32", "ViT", {"patch_size": 32}, 224),
+    ],
+)
+def test_a_snapshot_of_transformers(name, family, settings, size, tmp_path):
+    library = pytest.importorskip("transformers")
+    config = getattr(library, f"{family}Config")(num_labels=7, **settings)
+    model = settled(library.AutoModelForImageClassification.from_config(config), size)
+    model.save_pretrained(tmp_path / "snapshot", max_shard_size="100MB")
+    model.register_forward_hook(lambda _module, _inputs, outputs: outputs.logits)
+    check(model, tmp_path, size, model=name, weights=tmp_path / "snapshot")
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])

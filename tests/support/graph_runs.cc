@@ -10,6 +10,7 @@
 #include "models/zoo/stem.h"
 #include "server/engine/compare.h"
 #include "server/engine/request/request.h"
+#include "tests/support/attention_layers.h"
 #include "tests/support/scratch_folder.h"
 
 namespace zooparity {
@@ -146,18 +147,33 @@ Graph GraphOfOtherKinds() {
   return std::move(graph).Finish({{"a", last, {3, 6, 6}}, {"b", padded, {3, 3, 7, 7}}}).value();
 }
 
-Graph GraphOfTransformerKinds(bool has_group_norm) {
-  return Around({3, 4, 3, 2}, [=](GraphBuilder& graph, NodeId input) {
-    NodeId x = graph.TransposedConvolution("up", input, {6, Padded(3, 2), true}, {6, 3});
-    if (has_group_norm)
-      x = graph.GroupNorm("groups", graph.Reshape("parts", x, {3, 2, 3, 18}), 1e-5);
+Graph GraphOfTransformerKinds(bool has_recent_norms) {
+  return Around({3, 4, 4, 2}, [=](GraphBuilder& graph, NodeId input) {
+    NodeId x = graph.TransposedConvolution("up", input, {8, Padded(3, 2), true}, {8, 4});
+    if (has_recent_norms)
+      x = graph.GroupNorm("groups", graph.Reshape("parts", x, {3, 2, 4, 32}), 1e-5);
     const NodeId tokens = graph.Input("tokens", {12});
     graph.node(tokens).is_integral = true;
     graph.node(tokens).rows = 5;
-    const NodeId words = graph.Embedding("words", tokens, 5, 27);
-    const NodeId rows = graph.LayerNorm("layer_norm", graph.Reshape("rows", x, {12, 27}), 1e-5);
-    const NodeId y = graph.Compute("formula", "x0 x1 x1 * 1 + sqrt /", {rows, words}, "divide");
-    return graph.Reshape("maps", y, {3, 6, 6, 3});
+    const NodeId words = graph.Embedding("words", tokens, 5, 64);
+    const NodeId rows = graph.LayerNorm("layer_norm", graph.Reshape("rows", x, {12, 64}), 1e-5);
+    NodeId y = graph.Compute("formula", "x0 x1 x1 * 1 + sqrt /", {rows, words}, "divide");
+    if (has_recent_norms) y = graph.RmsNorm("rms_norm", y, 1e-5);
+    const Shape heads = {3, 4, 8, 8};
+    const NodeId query = graph.Reshape("query", y, heads), key = graph.Reshape("key", rows, heads),
+                 value = graph.Reshape("value", words, heads);
+    return graph.Attention("attention", query, key, value, 0.2,
+                           graph.Constant("mask", MaskOf({3, 1, 8, 8})));
+  });
+}
+
+Graph GraphOfVolumes() {
+  return Around({3, 8, 4, 12}, [](GraphBuilder& graph, NodeId input) {
+    NodeId x = graph.MaxPool("max", graph.Reshape("volumes", input, {3, 8, 4, 4, 3}),
+                             {{2, 2}, {}, {2, 2}});
+    x = graph.TransposedConvolution("up", x, {8, Slides::Cube({3, 2, 1})}, {4, 4, 6});
+    return graph.AveragePool("average", graph.Convolution("conv", x, {8, Slides::Cube({3, 1, 1})}),
+                             Slides::Cube({2, 2}));
   });
 }
 

@@ -50,8 +50,10 @@ Graph Around(const Shape& input, const std::function<NodeId(GraphBuilder&, NodeI
 // DenseNet, and an activation that has several consumers.
 Graph GraphOfEveryKind();
 Graph GraphOfOtherKinds();
-// Has the kinds that cuDNN's backend declines. Group norm needs a recent oneDNN.
-Graph GraphOfTransformerKinds(bool has_group_norm = true);
+// Group and RMS norm need a recent oneDNN.
+Graph GraphOfTransformerKinds(bool has_recent_norms = true);
+// Has each window in three dimensions.
+Graph GraphOfVolumes();
 // Has each fused kernel, in one mode or the other.
 Graph GraphOfFusions(int64_t channels = 6);
 

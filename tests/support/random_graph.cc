@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "models/formats/lowering/resizing.h"
 #include "models/graph/graph_builder.h"
 #include "models/inputs/random_stream.h"
+#include "tests/support/attention_layers.h"
 
 namespace zooparity {
 namespace {
@@ -16,15 +18,20 @@ class Grower {
   explicit Grower(uint64_t seed)
       : random_(seed, "graph"), graph_({Between(2, 4), 3, Between(5, 12), Between(5, 12)}) {}
 
-  Graph Grow() && {
+  Graph Grow(bool has_recent_kinds) && {
     using Layer = NodeId (Grower::*)(NodeId);
     constexpr std::array<Layer, 10> kLayers = {
         &Grower::Convolve, &Grower::Convolve,  &Grower::Activate, &Grower::Activate,
         &Grower::Pool,     &Grower::Normalize, &Grower::Gate,     &Grower::Branch,
         &Grower::Move,     &Grower::Attend};
+    constexpr std::array<Layer, 5> kRecent = {&Grower::NormalizeSamples, &Grower::AttendByHead,
+                                              &Grower::Enlarge, &Grower::Compute,
+                                              &Grower::SlideInDepth};
     NodeId x = Convolve(GraphBuilder::kImages);
-    for (int64_t layers = Between(3, 6); layers > 0; --layers)
-      x = (this->*kLayers[Between(0, kLayers.size() - 1)])(x);
+    for (int64_t layers = Between(3, 6); layers > 0; --layers) {
+      x = has_recent_kinds && Maybe() ? (this->*kRecent[Between(0, kRecent.size() - 1)])(x)
+                                      : (this->*kLayers[Between(0, kLayers.size() - 1)])(x);
+    }
     const NodeId rows = graph_.Flatten(Name(), x);
     const NodeId logits = graph_.Dense(Name(), rows, 5);
     if (Between(0, 1) == 0) return std::move(graph_).Finish().value();
@@ -132,6 +139,63 @@ class Grower {
     return graph_.Reshape(Name(), mixed, shape);
   }
 
+  NodeId NormalizeSamples(NodeId x) {
+    constexpr double kEpsilon = 1e-5;
+    const Nchw in(graph_.shape(x));
+    const int64_t kind = Between(0, 2), groups = Maybe() ? in.c : 1;
+    NodeId y = graph_.Reshape(Name(), x,
+                              kind == 0 ? Shape{in.n, groups, in.c / groups, in.pixels()}
+                                        : Shape{in.n * in.h, in.c * in.w});
+    y = kind == 0   ? graph_.GroupNorm(Name(), y, kEpsilon)
+        : kind == 1 ? graph_.LayerNorm(Name(), y, kEpsilon)
+                    : graph_.RmsNorm(Name(), y, kEpsilon);
+    return graph_.Reshape(Name(), y, in.axes());
+  }
+
+  NodeId AttendByHead(NodeId x) {
+    const bool is_masked = Maybe();
+    if (Maybe()) return SpeltOutAttention(graph_, Name(), x, is_masked);
+    const Nchw in(graph_.shape(x));
+    const NodeId key = Activate(x);
+    std::optional<NodeId> mask;
+    if (is_masked) mask = graph_.Constant(Name(), MaskOf({in.n, 1, 1, in.h}));
+    return graph_.Attention(Name(), x, key, x, 1 / static_cast<double>(in.w), mask);
+  }
+
+  NodeId Enlarge(NodeId x) {
+    const Nchw in(graph_.shape(x));
+    const Slide rows{Between(2, 4), in.h < 8 ? 2 : 1, Between(0, 1)}, columns{3, 1, 1};
+    const int64_t channels = Between(2, 18),
+                  height = (in.h - 1) * rows.stride + rows.size - 2 * rows.padding;
+    if (height < 2) return x;
+    const bool bias = Maybe();
+    return graph_.TransposedConvolution(Name(), x, {channels, {rows, columns}, bias},
+                                        {height, in.w});
+  }
+
+  NodeId Compute(NodeId x) {
+    constexpr std::array kFormulas = {"x0 x1 x1 * 1 + /", "x0 x1 max", "x0 abs 1 + log x1 erf *"};
+    const char* const formula = kFormulas[Between(0, kFormulas.size() - 1)];
+    const NodeId other = Activate(x);
+    return graph_.Compute(Name(), formula, {x, other}, "formula");
+  }
+
+  // Some of the channels become the depth.
+  NodeId SlideInDepth(NodeId x) {
+    const Nchw in(graph_.shape(x));
+    const int64_t channels = in.c % 2 == 0 && in.c > 2 ? 2 : 1;
+    Slides window = WindowFor(x, /*is_pooling=*/false);
+    window.depth = {3, Between(1, 2), 1};
+    NodeId y = graph_.Reshape(Name(), x, {in.n, channels, in.c / channels, in.h, in.w});
+    const int64_t kind = Between(0, 3), outputs = Between(1, 3);
+    y = kind == 0 ? graph_.MaxPool(Name(), y, window)
+        : kind == 1
+            ? graph_.AveragePool(Name(), y, window)
+            : graph_.Convolution(Name(), y, {outputs, window, kind == 2, GraphBuilder::Fan::kIn});
+    const Shape out = graph_.shape(y);
+    return graph_.Reshape(Name(), y, {out[0], out[1] * out[2], out[3], out[4]});
+  }
+
   RandomStream random_;
   GraphBuilder graph_;
   int layers_ = 0;
@@ -139,6 +203,8 @@ class Grower {
 
 }  // namespace
 
-Graph RandomGraph(uint64_t seed) { return Grower(seed).Grow(); }
+Graph RandomGraph(uint64_t seed, bool has_recent_kinds) {
+  return Grower(seed).Grow(has_recent_kinds);
+}
 
 }  // namespace zooparity

@@ -7,8 +7,9 @@
 
 namespace zooparity {
 
-// A small graph of layers drawn from all kinds, with awkward sizes and windows, and with branches.
-Graph RandomGraph(uint64_t seed);
+// A small graph of layers with awkward sizes and windows, and with branches. The recent kinds are
+// those of transformers, U-Nets and video networks.
+Graph RandomGraph(uint64_t seed, bool has_recent_kinds = false);
 
 }  // namespace zooparity
 

@@ -157,11 +157,13 @@ TEST(DrawnLayers, FollowFromTheSeedAndAreAwkward) {
       if (sizes.channels() % 16 == 1 && sizes.channels() > 1) traits.insert("tail");
     }
   }
-  EXPECT_THAT(traits, IsSupersetOf({"dilated", "grouped", "skipping", "tail", "uneven"}));
+  EXPECT_THAT(traits,
+              IsSupersetOf({"3-D", "dilated", "grouped", "masked", "skipping", "tail", "uneven"}));
   EXPECT_THAT(opcodes,
               IsSupersetOf({CONVOLUTION_BACKWARD_WEIGHTS, FUSED_CONVOLUTION, MAX_POOL_BACKWARD,
                             BATCH_NORM_RELU_BACKWARD, DENSE, MATRIX_PRODUCT, CONCAT, RESAMPLE,
-                            TRANSPOSED_CONVOLUTION, LAYER_NORM_BACKWARD, GROUP_NORM, FORMULA}));
+                            TRANSPOSED_CONVOLUTION, LAYER_NORM_BACKWARD, GROUP_NORM,
+                            RMS_NORM_BACKWARD, ATTENTION_BACKWARD, FORMULA}));
 }
 
 TEST(SweptSides, LeaveAloneWhatWasGiven) {

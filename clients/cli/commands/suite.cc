@@ -184,7 +184,7 @@ absl::StatusOr<Exit> Submit(const SuiteFlags& flags, v1::Suite suite,
   std::optional<v1::SuiteReport> against;
   if (!flags.against.empty()) {
     ASSIGN_OR_RETURN(against, ReadSuiteReport(flags.against));
-    if (against->suite() != suite.name())
+    if (!IsResultOfBenchmark(*against))
       return Refusal(flags.against, ": is no result of the benchmark ", suite.name(),
                      ", so its figures cannot be compared");
   }

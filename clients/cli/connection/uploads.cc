@@ -11,6 +11,7 @@
 #include "core/base/status_macros.h"
 #include "models/formats/import.h"
 #include "models/formats/onnx/external_path.h"
+#include "models/formats/tensors/snapshot.h"
 #include "models/inputs/index_file.h"
 #include "models/inputs/recordio.h"
 #include "server/engine/request/data.h"
@@ -113,6 +114,11 @@ std::set<std::string> NamedFiles(v1::Comparison request) {
   std::set<std::string> paths(traces.begin(), traces.end());
   for (const RequestField& field : FieldsWith(&v1::Setting::is_path)) {
     for (const std::string& path : field.Texts(request)) paths.insert(path);
+  }
+  if (const auto parts = SnapshotFiles(request.weights(), Files());
+      !request.weights().empty() && !parts.empty()) {
+    paths.erase(request.weights());
+    paths.insert(parts.begin(), parts.end());
   }
   // With a trace the data go whole, and their index says which of the records are to be read.
   if (!traces.empty() && IsHere(request.data()) && !HoldsTensors(request.data(), Files()))

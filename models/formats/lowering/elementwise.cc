@@ -143,7 +143,7 @@ Lowering::Result Lowering::Compute(const std::string& formula, const std::vector
   if (std::ranges::all_of(operands, [](const Value& each) { return each.constant.has_value(); })) {
     // Whole numbers may be too large for fp32.
     return Fold(operands, operands.back().integral(), [&](std::span<const double> x) {
-      return Evaluate<double>(words, [&](int input) { return x[input]; });
+      return Evaluate(words, [&](int input) { return x[input]; });
     });
   }
   Shape shape;
@@ -211,6 +211,10 @@ Lowering::Result Lowering::CombineNodes(bool multiply, const Value& a, const Val
   const auto is_whole = [&](const Value& value) {
     return ElementCount(value.shape) == ElementCount(shape);
   };
+  // A residual sum of volumes stays in their layout.
+  if (!multiply && a.node && b.node && a.shape == b.shape && graph_->shape(*a.node) == shape &&
+      graph_->shape(*b.node) == shape)
+    return Made(graph_->Add(Name(), {*a.node, *b.node}), shape);
   if (is_whole(b) && (!is_whole(a) || (b.node && !a.node))) return CombineNodes(multiply, b, a);
   // A constant that meets the raw input is preprocessing.
   const bool may_learn = HasWeightsBehind(a) && HasWeightsBehind(b);

@@ -12,12 +12,12 @@ namespace zooparity {
 namespace {
 
 absl::StatusOr<Slides> SlidesFor(const Value& x, const std::vector<Slide>& window) {
-  if (window.empty() || window.size() > 2)
+  if (window.empty() || window.size() > 3)
     return Refusal("a window of ", window.size(), " axes is not supported");
   if (std::ssize(window) != x.rank() - 2)
     return Refusal("a window of ", window.size(), " axes does not fit an input of ",
                    Describe(x.shape));
-  return Slides{window[0], window.size() == 2 ? window[1] : Slide()};
+  return window.size() == 1 ? Slides{window[0]} : Slides::Of(window);
 }
 
 Shape FirstAxes(Shape shape, int count) {
@@ -31,9 +31,9 @@ std::vector<Value> WithBias(const Value& weight, const std::optional<Value>& bia
 
 }  // namespace
 
-absl::StatusOr<NodeId> Lowering::ImagesOf(const Value& x) {
+absl::StatusOr<NodeId> Lowering::ImagesOf(const Value& x, bool keeps_depth) {
   if (x.rank() < 2) return Refusal("needs a batch and channels, but gets ", Describe(x.shape));
-  return NodeOf(x, FirstAxes(NodeShape(x.shape), 4));
+  return NodeOf(x, keeps_depth && x.rank() == 5 ? x.shape : FirstAxes(NodeShape(x.shape), 4));
 }
 
 Lowering::Result Lowering::Convolve(const Value& x, const Value& weight,
@@ -44,14 +44,24 @@ Lowering::Result Lowering::Convolve(const Value& x, const Value& weight,
     return Refusal("a weight of ", Describe(weight.shape), " does not fit an input of ",
                    Describe(x.shape), groups == 1 ? "" : absl::StrCat(" in ", groups, " groups"));
   }
-  ASSIGN_OR_RETURN(const NodeId images, ImagesOf(x));
+  ASSIGN_OR_RETURN(const NodeId images, ImagesOf(x, /*keeps_depth=*/true));
+  std::optional<NodeId> computed;
+  if (weight.node) {
+    ASSIGN_OR_RETURN(computed, NodeOf(weight, FirstAxes(weight.shape, std::max(weight.rank(), 4))));
+  }
   const NodeId node = graph_->Convolution(Name(), images,
                                           {.channels = weight.shape[0],
                                            .window = slides,
                                            .bias = bias.has_value(),
                                            .fan = GraphBuilder::Fan::kIn,
                                            .groups = groups});
-  RETURN_IF_ERROR(BindAll(node, WithBias(weight, bias)));
+  std::vector<Value> stored = WithBias(weight, bias);
+  if (Node& made = graph_->node(node); computed && graph_->status().ok()) {
+    made.inputs.push_back(*computed);
+    made.parameters.erase(made.parameters.begin());
+    stored.erase(stored.begin());
+  }
+  RETURN_IF_ERROR(BindAll(node, stored));
   return Made(node, FirstAxes(graph_->shape(node), x.rank()));
 }
 
@@ -66,13 +76,14 @@ Lowering::Result Lowering::ConvolveTransposed(const Value& x, const Value& weigh
                    Describe(x.shape), groups == 1 ? "" : absl::StrCat(" in ", groups, " groups"));
   }
   RETURN_IF_ERROR(CheckComputedShape(output));
-  ASSIGN_OR_RETURN(const NodeId images, ImagesOf(x));
-  const NodeId node = graph_->TransposedConvolution(Name(), images,
-                                                    {.channels = weight.shape[1] * groups,
-                                                     .window = slides,
-                                                     .bias = bias.has_value(),
-                                                     .groups = groups},
-                                                    {output[0], FirstAxes(output, 2)[1]});
+  ASSIGN_OR_RETURN(const NodeId images, ImagesOf(x, /*keeps_depth=*/true));
+  const NodeId node =
+      graph_->TransposedConvolution(Name(), images,
+                                    {.channels = weight.shape[1] * groups,
+                                     .window = slides,
+                                     .bias = bias.has_value(),
+                                     .groups = groups},
+                                    output.size() == 1 ? FirstAxes(output, 2) : output);
   RETURN_IF_ERROR(BindAll(node, WithBias(weight, bias)));
   return Made(node, FirstAxes(graph_->shape(node), x.rank()));
 }
@@ -155,7 +166,8 @@ Lowering::Result Lowering::BatchNorm(const Value& x, const Normalization& normal
   if (!is_sound) {
     return Refusal("its epsilon or its momentum is out of range");
   }
-  ASSIGN_OR_RETURN(const NodeId input, x.rank() == 2 ? NodeOf(x, x.shape) : ImagesOf(x));
+  ASSIGN_OR_RETURN(const NodeId input,
+                   x.rank() == 2 ? NodeOf(x, x.shape) : ImagesOf(x, /*keeps_depth=*/true));
   const NodeId id = graph_->BatchNorm(Name(), input);
   Node& node = graph_->node(id);
   node.attributes.set_epsilon(normalization.epsilon);
@@ -203,7 +215,7 @@ Lowering::Result Lowering::FrozenBatchNorm(const Value& x, Normalization normali
 
 Lowering::Result Lowering::Pool(Pooling kind, const Value& x, const std::vector<Slide>& window) {
   ASSIGN_OR_RETURN(const Slides slides, SlidesFor(x, window));
-  ASSIGN_OR_RETURN(const NodeId images, ImagesOf(x));
+  ASSIGN_OR_RETURN(const NodeId images, ImagesOf(x, /*keeps_depth=*/true));
   // The builder may pad, and looks at each window of an axis.
   for (int axis = 0; axis < std::ssize(window); ++axis) {
     if (window[axis].IsSound())
@@ -217,10 +229,11 @@ Lowering::Result Lowering::Pool(Pooling kind, const Value& x, const std::vector<
 }
 
 Lowering::Result Lowering::GlobalPool(Pooling kind, const Value& x) {
-  ASSIGN_OR_RETURN(const NodeId images, ImagesOf(x));
+  ASSIGN_OR_RETURN(const NodeId images, ImagesOf(x, /*keeps_depth=*/true));
   const Shape shape = graph_->shape(images);
-  ASSIGN_OR_RETURN(Value pooled,
-                   Pool(kind, {shape, images}, {{.size = shape[2]}, {.size = shape[3]}}));
+  std::vector<Slide> window;
+  for (const int64_t length : std::span(shape).subspan(2)) window.push_back({.size = length});
+  ASSIGN_OR_RETURN(Value pooled, Pool(kind, {shape, images}, window));
   pooled.shape = FirstAxes({shape[0], shape[1]}, x.rank());
   return pooled;
 }

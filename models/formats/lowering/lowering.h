@@ -58,9 +58,9 @@ struct Value {
 // Counts a negative axis from the end, and refuses one that is out of range.
 absl::StatusOr<int> AxisOf(int64_t axis, int rank);
 
-// Turns the operators that formats have in common into the nodes of a graph, which have four axes
-// at most and know fewer variants. An operator on constants alone is worked out at once. Each use
-// of a weight gets a parameter of its own, and Finish ties them.
+// Turns the operators that formats have in common into the nodes of a graph, which know fewer
+// variants, and have four axes at most but round a 3-D window. An operator on constants alone is
+// worked out at once. Each use of a weight gets a parameter of its own, and Finish ties them.
 class Lowering {
  public:
   using Result = absl::StatusOr<Value>;
@@ -93,7 +93,7 @@ class Lowering {
   // With the values of the file of weights, if that has them; otherwise with its `own`, if any.
   Result Weight(const std::string& name, const Shape& shape, const std::optional<Array>& own);
 
-  // Layers; in layers.cc and norms.cc. They take one or two spatial axes, and a Slide for each.
+  // Layers; in layers.cc and norms.cc. They take one to three spatial axes, and a Slide for each.
 
   Result Convolve(const Value& x, const Value& weight, const std::optional<Value>& bias,
                   const std::vector<Slide>& window, int64_t groups);
@@ -112,7 +112,7 @@ class Lowering {
   // Over the axes from `axis` on. Without a scale or a shift it is 1 or 0.
   Result LayerNorm(const Value& x, int64_t axis, const std::optional<Value>& gamma,
                    const std::optional<Value>& beta, double epsilon);
-  Result RmsNorm(const Value& x, int64_t axis, const Value& gamma, double epsilon);
+  Result RmsNorm(const Value& x, int64_t axis, const std::optional<Value>& gamma, double epsilon);
   // The scale and the shift have one value for each channel.
   Result GroupNorm(const Value& x, int64_t groups, const Value& gamma, const Value& beta,
                    double epsilon);
@@ -196,7 +196,7 @@ class Lowering {
   std::string Name();
   // Refuses what the builder has refused, and a result that is empty or too large.
   Result Made(NodeId node, const Shape& shape);
-  // A node of that shape, which has one to four axes. A constant becomes a parameter.
+  // A node of that shape, which has one to five axes. A constant becomes a parameter.
   absl::StatusOr<NodeId> NodeOf(const Value& value, const Shape& shape, bool may_learn = true);
   absl::StatusOr<NodeId> NodeOf(const Value& value);
   absl::Status Bind(const Value& value, NodeId node, size_t index);
@@ -207,7 +207,8 @@ class Lowering {
   Parameter& ParameterOf(const Use& use) { return graph_->node(use.node).parameters[use.index]; }
   bool HasWeightsBehind(const Value& value);
   Result CombineNodes(bool multiply, const Value& a, const Value& b);
-  absl::StatusOr<NodeId> ImagesOf(const Value& x);
+  // Of four axes, or of five for a volume.
+  absl::StatusOr<NodeId> ImagesOf(const Value& x, bool keeps_depth = false);
   Result ReduceKeepingAxes(Reduction kind, const Value& x, const std::vector<bool>& reduced);
 
   Allowance& allowance_;

@@ -303,7 +303,8 @@ Lowering::Result Lowering::Reduce(Reduction kind, const Value& x, const std::vec
 Lowering::Result Lowering::ReduceKeepingAxes(Reduction kind, const Value& x,
                                              const std::vector<bool>& reduced) {
   const bool mean = kind == Reduction::kMean;
-  if (kind != Reduction::kSum && reduced == std::vector{false, false, true, true})
+  if (kind != Reduction::kSum && (reduced == std::vector{false, false, true, true} ||
+                                  reduced == std::vector{false, false, true, true, true}))
     return GlobalPool(mean ? Pooling::kAverage : Pooling::kMax, x);
   if (kind == Reduction::kMax) {
     Value y = x;

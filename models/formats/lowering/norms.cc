@@ -1,6 +1,5 @@
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
-#include "core/program/formula.h"
 #include "models/formats/lowering/lowering.h"
 #include "models/formats/tensors/array_math.h"
 
@@ -13,6 +12,21 @@ absl::Status CheckEpsilon(double epsilon) {
   return epsilon >= 0 && epsilon < 1e30 ? absl::OkStatus() : Refusal("its epsilon is out of range");
 }
 
+// The axes from `first` on make up a row.
+Shape RowsFrom(const Shape& shape, int first) {
+  return {Around(shape, first)[0], ElementCount(std::span(shape).subspan(first))};
+}
+
+// Whether a scale or a shift is absent, or is stored and has one value for each element of a row.
+bool FitsKernel(const std::optional<Value>& value, const Value& x, int first) {
+  const Shape row(x.shape.begin() + first, x.shape.end());
+  return !value || (!value->node && Ranked(value->shape, x.rank()) == Ranked(row, x.rank()));
+}
+
+Value All(double number, int64_t length) {
+  return Value::Of(Expanded(Array::Scalar(number), {length}));
+}
+
 }  // namespace
 
 Lowering::Result Lowering::LayerNorm(const Value& x, int64_t axis,
@@ -20,42 +34,36 @@ Lowering::Result Lowering::LayerNorm(const Value& x, int64_t axis,
                                      const std::optional<Value>& beta, double epsilon) {
   RETURN_IF_ERROR(CheckEpsilon(epsilon));
   ASSIGN_OR_RETURN(const int first, AxisOf(axis, x.rank()));
-  const Shape normalized(x.shape.begin() + first, x.shape.end());
-  const auto fits_kernel = [&](const std::optional<Value>& value) {
-    return !value || Ranked(value->shape, x.rank()) == Ranked(normalized, x.rank());
-  };
-  if (!fits_kernel(gamma) || !fits_kernel(beta)) {
+  if (!FitsKernel(gamma, x, first) || !FitsKernel(beta, x, first)) {
     ASSIGN_OR_RETURN(Value y, LayerNorm(x, axis, std::nullopt, std::nullopt, epsilon));
     const Helping helping(*this, "affine");
     ASSIGN_OR_RETURN(y, gamma ? Combine(Arithmetic::kMultiply, y, *gamma) : y);
     return beta ? Combine(Arithmetic::kAdd, y, *beta) : y;
   }
-  const int64_t length = ElementCount(normalized);
-  ASSIGN_OR_RETURN(const NodeId rows, NodeOf(x, {Around(x.shape, first)[0], length}));
+  const Shape matrix = RowsFrom(x.shape, first);
+  ASSIGN_OR_RETURN(const NodeId rows, NodeOf(x, matrix));
   const NodeId node = graph_->LayerNorm(Name(), rows, epsilon);
-  RETURN_IF_ERROR(allowance_.Take({2, length}));
-  const auto all = [&](double number) {
-    return Value::Of(Expanded(Array::Scalar(number), {length}));
-  };
-  RETURN_IF_ERROR(BindAll(node, {gamma ? *gamma : all(1), beta ? *beta : all(0)}));
+  RETURN_IF_ERROR(allowance_.Take({2, matrix[1]}));
+  RETURN_IF_ERROR(
+      BindAll(node, {gamma ? *gamma : All(1, matrix[1]), beta ? *beta : All(0, matrix[1])}));
   return Made(node, x.shape);
 }
 
-Lowering::Result Lowering::RmsNorm(const Value& x, int64_t axis, const Value& gamma,
+Lowering::Result Lowering::RmsNorm(const Value& x, int64_t axis, const std::optional<Value>& gamma,
                                    double epsilon) {
   RETURN_IF_ERROR(CheckEpsilon(epsilon));
   ASSIGN_OR_RETURN(const int first, AxisOf(axis, x.rank()));
-  std::vector<int64_t> axes;
-  for (int each = first; each < x.rank(); ++each) axes.push_back(each);
-  Value y;
-  {
-    const Helping helping(*this, "part");
-    ASSIGN_OR_RETURN(y, Combine(Arithmetic::kMultiply, x, x));
-    ASSIGN_OR_RETURN(y, Reduce(Reduction::kMean, y, axes, /*keep_axes=*/true));
-    ASSIGN_OR_RETURN(y, Compute("1 x0 " + NumberWord(epsilon) + " + sqrt /", {y}, "rsqrt"));
-    ASSIGN_OR_RETURN(y, Combine(Arithmetic::kMultiply, x, y));
+  if (!FitsKernel(gamma, x, first)) {
+    ASSIGN_OR_RETURN(const Value y, RmsNorm(x, axis, std::nullopt, epsilon));
+    const Helping helping(*this, "affine");
+    return Combine(Arithmetic::kMultiply, y, *gamma);
   }
-  return Combine(Arithmetic::kMultiply, y, gamma);
+  const Shape matrix = RowsFrom(x.shape, first);
+  ASSIGN_OR_RETURN(const NodeId rows, NodeOf(x, matrix));
+  const NodeId node = graph_->RmsNorm(Name(), rows, epsilon);
+  RETURN_IF_ERROR(allowance_.Take({matrix[1]}));
+  RETURN_IF_ERROR(Bind(gamma ? *gamma : All(1, matrix[1]), node, 0));
+  return Made(node, x.shape);
 }
 
 Lowering::Result Lowering::GroupNorm(const Value& x, int64_t groups, const Value& gamma,

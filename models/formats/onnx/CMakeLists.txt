@@ -5,8 +5,8 @@ add_custom_command(
   COMMAND protobuf::protoc -I${ONNX_SCHEMA_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR} onnx.proto)
 
 zooparity_library(onnx
-  SOURCES arithmetic.cc external_path.cc formulas.cc functions.cc fusions.cc import.cc indexing.cc
-          layers.cc movements.cc operators.cc roles.cc survey.cc tensors.cc
+  SOURCES arithmetic.cc attention.cc external_path.cc formulas.cc functions.cc fusions.cc import.cc
+          indexing.cc layers.cc movements.cc operators.cc roles.cc survey.cc tensors.cc
   DEPS zooparity_lowering)
 target_sources(zooparity_onnx PRIVATE onnx.pb.cc)
 target_include_directories(zooparity_onnx SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})

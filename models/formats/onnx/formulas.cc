@@ -4,7 +4,6 @@
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "core/program/formula.h"
-#include "models/formats/onnx/fusions.h"
 #include "models/formats/onnx/operators.h"
 
 // The operators that work element by element and have no opcode of their own, and the reductions
@@ -79,17 +78,6 @@ Result Mish(Call call) {
   return call.to.Combine(Lowering::Arithmetic::kMultiply, call[0], gate);
 }
 
-Result IsRowMasked(Call call) {
-  Lowering& to = call.to;
-  ASSIGN_OR_RETURN(Value y,
-                   to.Reduce(Reduction::kMax, call[0], {call.Int("axis", -1)}, /*keep_axes=*/true));
-  ASSIGN_OR_RETURN(y,
-                   to.Compute("x0 " + NumberWord(0.75 * kMinusInfinity) + " <", {y}, "comparison"));
-  ASSIGN_OR_RETURN(y, to.Expand(y, call[0].shape));
-  y.is_integral = true;
-  return y;
-}
-
 // Either formula may be null.
 Result ReduceBetween(const char* before, Reduction kind, const char* after, Call call) {
   ASSIGN_OR_RETURN(const std::vector<int64_t> axes, call.Integers(1, "axes"));
@@ -125,8 +113,6 @@ void AddOnnxFormulas(OnnxOperators& operators) {
     operators[entry.name].sets_kind = true;
   }
   operators["Mish"] = {Mish};
-  operators[kIsRowMasked] = {IsRowMasked};
-  operators[kIsRowMasked].sets_kind = true;
   const auto reduce = [&](const char* name, const char* before, Reduction kind, const char* after) {
     operators[name] = {std::bind_front(ReduceBetween, before, kind, after)};
   };

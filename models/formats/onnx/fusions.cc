@@ -6,6 +6,7 @@
 #include <map>
 #include <numbers>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,23 +17,31 @@ namespace {
 
 using Node = onnx::NodeProto;
 
-// An operator of one input.
+// An operator of one input, and perhaps a weight.
 struct Fused {
   std::string type;
   std::string input;
   std::map<std::string, double> attributes;
+  std::string weight;
 };
 
 class Matcher {
  public:
   explicit Matcher(const onnx::GraphProto& graph) {
-    for (const onnx::TensorProto& tensor : graph.initializer()) AddNumber(tensor.name(), tensor);
+    for (const onnx::TensorProto& tensor : graph.initializer()) {
+      AddNumber(tensor.name(), tensor);
+      if (tensor.dims_size() == 1) stored_vectors_.insert(tensor.name());
+    }
+    for (const onnx::ValueInfoProto& info : graph.value_info())
+      ranks_[info.name()] = info.type().tensor_type().shape().dim_size();
     for (const Node& node : graph.node()) {
       if (node.output().empty() || !(node.domain().empty() || node.domain() == "ai.onnx")) continue;
       producers_[node.output(0)] = &node;
       if (node.op_type() != "Constant" || node.attribute().empty()) continue;
       const onnx::AttributeProto& value = node.attribute(0);
       if (value.has_f()) numbers_[node.output(0)] = value.f();
+      if (value.ints_size() == 1)
+        lone_numbers_[node.output(0)] = static_cast<double>(value.ints(0));
       if (value.has_t()) AddNumber(node.output(0), value.t());
     }
   }
@@ -47,7 +56,7 @@ class Matcher {
     if (node.input_size() != 2) return std::nullopt;
     if (node.op_type() == "Mul") return MatchProduct(node.input(0), node.input(1));
     if (node.op_type() == "Div") {
-      const std::optional<Fused> norm = MatchLayerNorm(node.input(0), node.input(1));
+      const std::optional<Fused> norm = MatchNorm(node.input(0), Rooted(node.input(1)));
       return norm ? norm : MatchLrn(node.input(0), node.input(1));
     }
     const Node* const random = From(node.input(0), "RandomUniformLike", 1);
@@ -66,6 +75,8 @@ class Matcher {
       if (const Node* node = From(gate, "HardSigmoid", 1);
           node != nullptr && node->input(0) == x && IsOfHardSwish(*node))
         return Fused{"HardSwish", x};
+      if (std::optional<Fused> norm = MatchNorm(x, InverselyRooted(gate))) return norm;
+      if (std::optional<Fused> norm = MatchScaledRmsNorm(x, gate)) return norm;
       // The three factors of GELU are multiplied in any order.
       if (const Node* node = From(gate, "Mul", 2)) {
         std::vector<std::string> factors = {x, node->input(0), node->input(1)};
@@ -79,29 +90,78 @@ class Matcher {
     return std::nullopt;
   }
 
-  // Before opset 17: (x - mean(x)) / sqrt(mean((x - mean(x)) ^ 2) + epsilon), along the last axis.
-  std::optional<Fused> MatchLayerNorm(const std::string& centered,
-                                      const std::string& deviation) const {
-    const Node *const difference = From(centered, "Sub", 2), *const root =
-                                                                 From(deviation, "Sqrt", 1);
-    const Node* const sum = root == nullptr ? nullptr : From(root->input(0), "Add", 2);
-    if (difference == nullptr || sum == nullptr || !numbers_.contains(sum->input(1)) ||
-        AveragedAlongLastAxis(difference->input(1)) != difference->input(0))
-      return std::nullopt;
-    const Node* const square = From(AveragedAlongLastAxis(sum->input(0)).value_or(""), "Pow", 2);
-    if (square == nullptr || square->input(0) != centered || !numbers_.contains(square->input(1)) ||
-        numbers_.at(square->input(1)) != 2)
-      return std::nullopt;
-    return Fused{
-        "LayerNormalization", difference->input(0), {{"epsilon", numbers_.at(sum->input(1))}}};
+  // These two give what the root is taken of, or else an empty name.
+  std::string Rooted(const std::string& name) const {
+    const Node* const root = From(name, "Sqrt", 1);
+    return root == nullptr ? "" : root->input(0);
+  }
+  std::string InverselyRooted(const std::string& name) const {
+    if (const Node* node = From(name, "Reciprocal", 1)) return Rooted(node->input(0));
+    const Node* const quotient = From(name, "Div", 2);
+    if (quotient != nullptr && Is(quotient->input(0), 1)) return Rooted(quotient->input(1));
+    const Node* const power = From(name, "Pow", 2);
+    return power != nullptr && Is(power->input(1), -0.5) ? power->input(0) : "";
   }
 
+  // x / sqrt(mean(x ^ 2) + epsilon) along the last axis, where `shifted` is what is under the root.
+  // It is a layer norm if x is another tensor less its mean.
+  std::optional<Fused> MatchNorm(const std::string& x, const std::string& shifted) const {
+    const Node* const sum = From(shifted, "Add", 2);
+    if (sum == nullptr || !numbers_.contains(sum->input(1))) return std::nullopt;
+    const std::optional<std::string> base =
+        Squared(AveragedAlongLastAxis(sum->input(0)).value_or(""));
+    if (!base || BeforeCasts(*base) != BeforeCasts(x)) return std::nullopt;
+    Fused norm{"RMSNormalization", x, {{"epsilon", numbers_.at(sum->input(1))}}};
+    if (const Node* difference = From(x, "Sub", 2);
+        difference != nullptr &&
+        AveragedAlongLastAxis(difference->input(1)) == difference->input(0)) {
+      norm.type = "LayerNormalization";
+      norm.input = difference->input(0);
+    }
+    return norm;
+  }
+
+  // Only an RMS norm that this class has made has no weight yet.
+  std::optional<Fused> MatchScaledRmsNorm(const std::string& x, const std::string& weight) const {
+    const Node *const norm = From(BeforeCasts(x), "RMSNormalization", 1), *const copy =
+                                                                              From(weight,
+                                                                                   "Identity", 1);
+    if (norm == nullptr || !stored_vectors_.contains(copy == nullptr ? weight : copy->input(0)))
+      return std::nullopt;
+    return Fused{norm->op_type(),
+                 norm->input(0),
+                 {{"epsilon", OnnxAttributes(*norm).Float("epsilon", 0)}},
+                 weight};
+  }
+
+  std::optional<std::string> Squared(const std::string& name) const {
+    const Node *const power = From(name, "Pow", 2), *const product = From(name, "Mul", 2);
+    if (power != nullptr && Is(power->input(1), 2)) return power->input(0);
+    if (product != nullptr && product->input(0) == product->input(1)) return product->input(0);
+    return std::nullopt;
+  }
+
+  // Every tensor is held in fp32, so a cast to that changes nothing.
+  std::string BeforeCasts(const std::string& name) const {
+    const Node* const cast = From(name, "Cast", 1);
+    return cast != nullptr && OnnxAttributes(*cast).Int("to", 0) == onnx::TensorProto::FLOAT
+               ? cast->input(0)
+               : name;
+  }
+
+  // From opset 18 on, the axes are an input.
   std::optional<std::string> AveragedAlongLastAxis(const std::string& name) const {
-    const Node* const mean = From(name, "ReduceMean", 1);
+    const Node* mean = From(name, "ReduceMean", 1);
+    if (mean == nullptr) mean = From(name, "ReduceMean", 2);
     if (mean == nullptr) return std::nullopt;
     const OnnxAttributes attributes(*mean);
-    const bool is_such = attributes.Ints("axes") == Shape{-1} && attributes.Int("keepdims", 1) != 0;
-    return is_such ? std::optional(mean->input(0)) : std::nullopt;
+    Shape axes = attributes.Ints("axes");
+    if (mean->input_size() == 2 && lone_numbers_.contains(mean->input(1)))
+      axes = {Array::Whole(lone_numbers_.at(mean->input(1)))};
+    const bool is_last =
+        axes == Shape{-1} || (ranks_.contains(name) && axes == Shape{ranks_.at(name) - 1});
+    return is_last && attributes.Int("keepdims", 1) != 0 ? std::optional(mean->input(0))
+                                                         : std::nullopt;
   }
 
   // PyTorch's: x / (pool(pad(x * x)) * alpha + bias) ^ beta, where the channels are the depth of a
@@ -140,16 +200,23 @@ class Matcher {
   }
 
   void AddNumber(const std::string& name, const onnx::TensorProto& tensor) {
-    if (!tensor.dims().empty() || tensor.data_location() == onnx::TensorProto::EXTERNAL) return;
+    const bool is_lone = tensor.dims_size() == 1 && tensor.dims(0) == 1;
+    if ((!tensor.dims().empty() && !is_lone) ||
+        tensor.data_location() == onnx::TensorProto::EXTERNAL)
+      return;
     const Files no_files;
     Allowance allowance;
     const absl::StatusOr<Array> array = OnnxTensors("", no_files).Read(tensor, allowance);
-    if (array.ok()) numbers_[name] = (*array)[0];
+    if (array.ok()) (is_lone ? lone_numbers_ : numbers_)[name] = (*array)[0];
   }
 
   // To within what fp16 keeps.
   static bool IsNear(double value, double wanted) {
     return std::abs(value - wanted) < 3e-4 * wanted;
+  }
+
+  bool Is(const std::string& name, double number) const {
+    return numbers_.contains(name) && numbers_.at(name) == number;
   }
 
   bool IsNumber(const std::string& name, double wanted) const {
@@ -187,7 +254,11 @@ class Matcher {
   }
 
   std::map<std::string, const Node*> producers_;
-  std::map<std::string, double> numbers_;
+  // Scalars, and vectors of one element.
+  std::map<std::string, double> numbers_, lone_numbers_;
+  std::set<std::string> stored_vectors_;
+  // As far as the file states them.
+  std::map<std::string, int> ranks_;
 };
 
 }  // namespace
@@ -200,6 +271,7 @@ void FuseFormulas(onnx::GraphProto& graph) {
     node.set_op_type(fused->type);
     node.clear_input();
     node.add_input(fused->input);
+    if (!fused->weight.empty()) node.add_input(fused->weight);
     node.clear_attribute();
     for (const auto& [name, number] : fused->attributes) {
       onnx::AttributeProto& attribute = *node.add_attribute();

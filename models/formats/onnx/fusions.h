@@ -12,8 +12,8 @@ inline constexpr const char* kKeepMask = "zooparity.KeepMask";
 inline constexpr const char* kIsRowMasked = "zooparity.IsRowMasked";
 
 // An exporter spells out what its opset lacks, where the framework ran one kernel. This turns the
-// last node of each such formula into that operator: SiLU, hard swish, GELU, LRN, layer norm, a
-// random mask. The others stay, for whatever else may read them.
+// last node of each such formula into that operator: SiLU, hard swish, GELU, LRN, layer and RMS
+// norm, a random mask. The others stay, for whatever else may read them.
 void FuseFormulas(onnx::GraphProto& graph);
 
 }  // namespace zooparity

@@ -1,4 +1,7 @@
+#include <algorithm>
+#include <functional>
 #include <numeric>
+#include <utility>
 
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
@@ -69,6 +72,30 @@ Result ScatterNd(Call call) {
   return call.to.Reshape(picked, call[0].shape);
 }
 
+// Each index takes the place of one coordinate of its own element.
+Result GatherElements(Call call) {
+  const Shape &whole = call[0].shape, &shape = call[1].shape;
+  ASSIGN_OR_RETURN(const int axis, AxisOf(call.Int("axis", 0), call[0].rank()));
+  ASSIGN_OR_RETURN(Picks picks, call.Integers(1, "indices"));
+  Shape reach = shape;
+  if (reach.size() == whole.size()) reach[axis] = 0;
+  if (!std::ranges::equal(reach, whole, std::less_equal()))
+    return Refusal("indices of ", Describe(shape), " do not fit ", Describe(whole));
+  const int64_t length = whole[axis];
+  for (const int64_t index : picks) {
+    if (index < -length || index >= length)
+      return Refusal("the index ", index, " is outside an axis of length ", length);
+  }
+  Shape strides = StridesOf(whole);
+  const int64_t step = std::exchange(strides[axis], 0);
+  ForEachStrided(shape, strides, [&](int64_t i, int64_t first) {
+    picks[i] = first + (picks[i] + length) % length * step;
+  });
+  ASSIGN_OR_RETURN(const Value all, call.to.Reshape(call[0], {-1}));
+  ASSIGN_OR_RETURN(const Value picked, call.to.Pick(all, 0, picks, "gather"));
+  return call.to.Reshape(picked, shape);
+}
+
 Result Trilu(Call call) {
   const Value& x = call[0];
   if (x.rank() < 2) return Refusal("needs matrices, but gets ", Describe(x.shape));
@@ -117,6 +144,7 @@ void AddOnnxIndexing(OnnxOperators& operators) {
       ScatterNd, 3, 3, [](const OnnxAttributes& attributes) {
         return attributes.Text("reduction", "none") == "none" ? "" : "with a reduction";
       }};
+  operators["GatherElements"] = {GatherElements, 2};
   operators["Trilu"] = {Trilu};
   operators["DepthToSpace"] = {std::bind_front(Shuffle, true)};
   operators["SpaceToDepth"] = {std::bind_front(Shuffle, false)};

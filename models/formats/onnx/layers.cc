@@ -46,7 +46,7 @@ absl::StatusOr<std::vector<Slide>> WindowOf(Call call, const Shape& sizes) {
 }
 
 std::string HasManyAxes(const OnnxAttributes& attributes) {
-  return attributes.Ints("kernel_shape").size() > 2 ? "in three or more dimensions" : "";
+  return attributes.Ints("kernel_shape").size() > 3 ? "in four or more dimensions" : "";
 }
 
 Result Conv(Call call) {
@@ -214,10 +214,9 @@ void AddOnnxLayers(OnnxOperators& operators) {
                              call.Float("epsilon", 1e-5));
   }};
   operators["RMSNormalization"] = {[](Call call) {
-                                     return call.to.RmsNorm(call[0], call.Int("axis", -1), call[1],
-                                                            call.Float("epsilon", 1e-5));
-                                   },
-                                   2};
+    return call.to.RmsNorm(call[0], call.Int("axis", -1), call.Optional(1),
+                           call.Float("epsilon", 1e-5));
+  }};
   operators["InstanceNormalization"] = {[](Call call) {
                                           return call.to.GroupNorm(
                                               call[0], Nchw(NodeShape(call[0].shape)).c, call[1],

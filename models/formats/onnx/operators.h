@@ -90,6 +90,7 @@ const OnnxOperator* FindOnnxOperator(const onnx::NodeProto& node);
 
 void AddOnnxLayers(OnnxOperators& operators);
 void AddOnnxArithmetic(OnnxOperators& operators);
+void AddOnnxAttention(OnnxOperators& operators);
 void AddOnnxFormulas(OnnxOperators& operators);
 void AddOnnxIndexing(OnnxOperators& operators);
 void AddOnnxMovements(OnnxOperators& operators);

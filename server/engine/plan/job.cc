@@ -12,6 +12,7 @@
 #include "core/program/fusion.h"
 #include "core/program/mixed_precision.h"
 #include "core/recording/naming.h"
+#include "models/graph/attention_fusion.h"
 #include "models/graph/compile.h"
 #include "server/engine/plan/artifact_paths.h"
 #include "server/engine/plan/explanation.h"
@@ -92,12 +93,15 @@ absl::StatusOr<Program> CompileFor(const SideSpec& side, const Graph& graph,
   StepOptions options{request.mode(), request.lr(), request.momentum(), request.weight_decay()};
   if (request.optimizer() == "adam") options.optimizer = Optimizer::kAdam;
   if (request.optimizer() == "adamw") options.optimizer = Optimizer::kAdamW;
-  ASSIGN_OR_RETURN(Program step, CompileStep(graph, options, side.type));
   const auto option = [&](const char* key) {
     return side.options.contains(key) ? side.options.at(key) : "";
   };
   const std::string dtype = option("dtype");
-  if (option("fuse") == "on") step = Fused(std::move(step));
+  const bool fuses = option("fuse") == "on";
+  ASSIGN_OR_RETURN(
+      Program step,
+      CompileStep(fuses ? WithAttentionFused(graph, options.mode) : graph, options, side.type));
+  if (fuses) step = Fused(std::move(step));
   if (const std::optional<DataType> narrow = FormatNamed(dtype); narrow && IsNarrow(*narrow)) {
     return InMixedPrecision(std::move(step), *narrow,
                             NeedsLossScaling(*narrow) ? std::stod(option("loss_scale")) : 1);

@@ -38,16 +38,9 @@ Job::Side SideFor(SideSpec spec, Program program, const RecordingHeader& header)
 }
 
 Values Corner(const Values& values, const Nchw& whole, const Nchw& part) {
-  Values corner;
-  corner.reserve(part.n * part.c * part.pixels());
-  for (int64_t n = 0; n < part.n; ++n) {
-    for (int64_t c = 0; c < part.c; ++c) {
-      for (int64_t h = 0; h < part.h; ++h) {
-        const auto row = values.begin() + whole.Index(n, c, h);
-        corner.insert(corner.end(), row, row + part.w);
-      }
-    }
-  }
+  Values corner(ElementCount(part.axes()));
+  ForEachStrided(part.axes(), StridesOf(whole.axes()),
+                 [&](int64_t index, int64_t source) { corner[index] = values[source]; });
   return corner;
 }
 

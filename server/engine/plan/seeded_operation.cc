@@ -57,6 +57,9 @@ void SeedOperands(uint64_t seed, const Program& excerpt, const Recording& record
     } else if (IsReadAs(Role::kIndices, excerpt, id)) {
       // Some repeat, and some count from the end.
       for (double& value : values) value = std::round(4 * value);
+    } else if (IsReadAs(Role::kMask, excerpt, id)) {
+      // A third is masked as BERT does it, and the rest is a bias.
+      for (double& value : values) value = value < -0.4 ? -1e4 : value;
     } else if (IsReadAs(Role::kLabels, excerpt, id)) {
       const Nchw logits(ShapeOf(excerpt.tensors(excerpt.operations(0).inputs(0))));
       for (double& value : values)

@@ -6,6 +6,7 @@
 #include "core/base/status_macros.h"
 #include "models/formats/import.h"
 #include "models/formats/lowering/changes.h"
+#include "models/formats/tensors/snapshot.h"
 #include "models/formats/tensors/tensor_files.h"
 #include "models/formats/tensors/weights.h"
 #include "models/formats/tensors/zoo_weights.h"
@@ -81,7 +82,7 @@ class Loader {
     options_.training = request_.mode() == v1::MODE_TRAINING;
     if (asked_.has_image_size()) options_.image_size = asked_.image_size();
     RETURN_IF_ERROR(ReadBatch());
-    RETURN_IF_ERROR(ReadWeights());
+    RETURN_IF_ERROR(LoadWeights());
     RETURN_IF_ERROR(is_file_ ? Import() : BuildFromZoo());
     if (request_.preset() == kMxnetPreset) InitializeAsMxnet(model_.graph);
     RETURN_IF_ERROR(ChooseLoss());
@@ -115,13 +116,12 @@ class Loader {
     return absl::OkStatus();
   }
 
-  absl::Status ReadWeights() {
+  absl::Status LoadWeights() {
     if (is_file_ && request_.weights().empty())
       request_.set_weights(FindMxnetWeights(request_.model(), files_).value_or(""));
     if (request_.weights().empty()) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const File file, files_.Open(request_.weights()));
-    ASSIGN_OR_RETURN(options_.weights, ReadTensorFile(file, options_.allowance));
-    options_.weights_name = file.name();
+    ASSIGN_OR_RETURN(options_.weights, ReadWeights(request_.weights(), files_, options_.allowance));
+    options_.weights_name = request_.weights();
     return absl::OkStatus();
   }
 

@@ -62,9 +62,8 @@ absl::Status KeepOnly(const google::protobuf::RepeatedPtrField<std::string>& pat
 
 v1::Suite BenchmarkSuite() {
   v1::Suite suite;
-  suite.set_name("zoo-1");
+  suite.set_name("zoo-2");
   for (const ZooModel& model : Zoo()) {
-    if (model.is_recent) continue;
     v1::Comparison& request = *suite.add_cases();
     request.set_model(model.name);
     for (const char* side : {"onednn", "cudnn", "cudnn:math=tf32"}) request.add_backends(side);
@@ -73,6 +72,11 @@ v1::Suite BenchmarkSuite() {
     request.set_repeat(3);
   }
   return suite;
+}
+
+// The second version only added models.
+bool IsResultOfBenchmark(const v1::SuiteReport& report) {
+  return report.suite() == "zoo-1" || report.suite() == BenchmarkSuite().name();
 }
 
 void ChangeLabels(const LabelChanges& changes,

@@ -16,6 +16,8 @@ inline constexpr int kLargestSuiteBytes = 64 << 20;
 
 // The whole zoo. Its name changes with anything that changes a model's figures.
 v1::Suite BenchmarkSuite();
+// Whether its cases have the settings of the benchmark's, so that their figures can be compared.
+bool IsResultOfBenchmark(const v1::SuiteReport& report);
 
 // Both refuse, naming the line, whatever they do not know. `path` names the text, and its paths
 // lead into `files` from that folder.

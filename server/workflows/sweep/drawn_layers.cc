@@ -1,6 +1,8 @@
 #include "server/workflows/sweep/drawn_layers.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <initializer_list>
 #include <numeric>
 #include <optional>
@@ -22,6 +24,13 @@ constexpr int64_t kMostElements = 400'000;
 constexpr int64_t kMostProducts = 4'000'000;
 // The prefix of the names of the layers that are under test.
 constexpr const char* kDrawn = "drawn";
+
+// The kinds of layer that are drawn together.
+enum class Family { kImages, kTransformers, kVolumes };
+
+// By the layer's number.
+constexpr std::array kTurns = {Family::kImages, Family::kImages, Family::kVolumes, Family::kImages,
+                               Family::kTransformers};
 
 class Dice {
  public:
@@ -45,6 +54,14 @@ class Dice {
     return {OneOf<int64_t>({1, 2, 3, Between(4, 9), Between(10, 33)}), Channels(), height,
             OneOf({height, Length()})};
   }
+  Shape Volumes() {
+    const auto length = [&] { return OneOf({Between(1, 3), Between(1, 8), Between(1, 20)}); };
+    const int64_t height = length();
+    return {OneOf({1, 2, 3}), Channels(), length(), height, OneOf({height, length()})};
+  }
+  // Within a tile of flash attention, whole tiles, or one off those.
+  int64_t Positions() { return OneOf({Length(), Length(), 64 * Between(1, 3) + Between(-1, 1)}); }
+  int64_t Features() { return OneOf({8 * Between(1, 16), 32 * Between(1, 2), Between(1, 40)}); }
 
  private:
   int64_t Length() {
@@ -57,23 +74,21 @@ class Dice {
 class Drawing {
  public:
   // `sizes` must outlive it.
-  Drawing(const Dice& form, Dice& sizes, bool is_fused)
-      : form_(form), sizes_(sizes), is_fused_(is_fused), x_(sizes.Images()), graph_(x_) {
+  Drawing(const Dice& form, Dice& sizes, Family family, bool is_fused)
+      : form_(form),
+        sizes_(sizes),
+        family_(family),
+        is_fused_(is_fused),
+        x_(family == Family::kVolumes ? sizes.Volumes() : sizes.Images()),
+        graph_(x_) {
     // Something before the layer has to learn, or no gradient would pass through it.
-    input_ =
-        graph_.BroadcastAdd("shifted", GraphBuilder::kImages, Parameter("shift", {1, 1, 1, 1}));
+    input_ = graph_.BroadcastAdd("shifted", GraphBuilder::kImages,
+                                 Parameter("shift", Shape(x_.size(), 1)));
   }
 
   // Empty if the sizes that were drawn are too large, or do not fit together.
-  std::optional<Graph> Draw(bool is_for_cpus_alone) && {
-    const auto layer =
-        is_for_cpus_alone
-            ? OneOf({&Drawing::ConvolveTransposed, &Drawing::NormalizeSamples,
-                     &Drawing::NormalizeSamples, &Drawing::Compute})
-            : OneOf({&Drawing::Convolve, &Drawing::Convolve, &Drawing::Convolve, &Drawing::Convolve,
-                     &Drawing::Convolve, &Drawing::Convolve, &Drawing::Pool, &Drawing::Pool,
-                     &Drawing::Normalize, &Drawing::Multiply, &Drawing::Map, &Drawing::Move});
-    const NodeId y = (this->*layer)();
+  std::optional<Graph> Draw() && {
+    const NodeId y = (this->*DrawKind())();
     if (!graph_.status().ok() || products_ > kMostProducts) return std::nullopt;
     const Shape shape = graph_.shape(y);
     if (std::max(ElementCount(x_), ElementCount(shape)) > kMostElements) return std::nullopt;
@@ -82,6 +97,22 @@ class Drawing {
   }
 
  private:
+  using Layer = NodeId (Drawing::*)();
+
+  Layer DrawKind() {
+    if (family_ == Family::kVolumes)
+      return OneOf(
+          {&Drawing::Convolve, &Drawing::Convolve, &Drawing::ConvolveTransposed, &Drawing::Pool});
+    if (family_ == Family::kTransformers) {
+      return OneOf({&Drawing::Attend, &Drawing::Attend, &Drawing::Attend,
+                    &Drawing::NormalizeSamples, &Drawing::NormalizeSamples,
+                    &Drawing::NormalizeSamples, &Drawing::ConvolveTransposed, &Drawing::Compute});
+    }
+    return OneOf({&Drawing::Convolve, &Drawing::Convolve, &Drawing::Convolve, &Drawing::Convolve,
+                  &Drawing::Convolve, &Drawing::Convolve, &Drawing::Pool, &Drawing::Pool,
+                  &Drawing::Normalize, &Drawing::Multiply, &Drawing::Map, &Drawing::Move});
+  }
+
   int64_t Between(int64_t low, int64_t high) { return form_.Between(low, high); }
   bool OneIn(int64_t count) { return Between(1, count) == 1; }
   template <typename Choice>
@@ -102,6 +133,12 @@ class Drawing {
   }
   // A library's fastest kernels take few kinds of window, so half are as networks have them.
   Slides DrawWindow(bool is_pooling) {
+    Slides window = DrawFlatWindow(is_pooling);
+    if (x_.size() == 5)
+      window.depth = OneIn(2) ? window.rows : OneIn(2) ? Slide() : DrawSlide(is_pooling);
+    return window;
+  }
+  Slides DrawFlatWindow(bool is_pooling) {
     if (OneIn(2)) {
       const int64_t size = OneOf({1, 1, 3, 3, 2, 5, 7});
       return Slides::Square({size, OneOf({1, 2}), OneIn(2) ? size / 2 : 0});
@@ -149,17 +186,21 @@ class Drawing {
       return std::max<int64_t>(1, least + (OneIn(2) ? 0 : Between(0, slide.stride - 1)));
     };
     products_ = ElementCount(x_) * outputs / groups * window.taps();
+    Shape output;
+    for (const Slide& slide : window.Along(x_))
+      output.push_back(length(slide, x_[2 + output.size()]));
     return graph_.TransposedConvolution(
         Name(), input_, {.channels = outputs, .window = window, .bias = OneIn(2), .groups = groups},
-        {length(window.rows, x_[2]), length(window.columns, x_[3])});
+        output);
   }
 
   NodeId NormalizeSamples() {
     constexpr double kEpsilon = 1e-5;
-    if (OneIn(2)) {
+    if (!OneIn(3)) {
       const int64_t width = x_[1] * OneOf<int64_t>({1, x_[3]});
       const NodeId rows = graph_.Reshape("rows", input_, {ElementCount(x_) / width, width});
-      return graph_.LayerNorm(Name(), rows, kEpsilon);
+      return OneIn(2) ? graph_.LayerNorm(Name(), rows, kEpsilon)
+                      : graph_.RmsNorm(Name(), rows, kEpsilon);
     }
     const int64_t groups = OneOf<int64_t>({1, x_[1], std::gcd(x_[1], Between(2, 32))});
     const NodeId parts =
@@ -167,7 +208,25 @@ class Drawing {
     return graph_.GroupNorm(Name(), parts, kEpsilon);
   }
 
-  // Those for which oneDNN has a primitive, and which take any input.
+  NodeId Attend() {
+    const int64_t samples = sizes_.Between(1, 3), heads = sizes_.OneOf({1, 2, 3, 12}),
+                  queries = sizes_.Positions(), keys = OneIn(2) ? queries : sizes_.Positions(),
+                  features = sizes_.Features(), values = OneIn(4) ? sizes_.Features() : features;
+    products_ = samples * heads * queries * keys * std::max(features, values);
+    std::optional<NodeId> mask;
+    if (OneIn(2)) {
+      mask = graph_.Constant("mask", {.shape = {OneIn(2) ? samples : 1, OneIn(3) ? heads : 1,
+                                                OneIn(3) ? 1 : queries, keys},
+                                      .trainable = false});
+    }
+    const NodeId query = Parameter("query", {samples, heads, queries, features}),
+                 key = Parameter("key", {samples, heads, keys, features}),
+                 value = Parameter("value", {samples, heads, keys, values});
+    return graph_.Attention(Name(), query, key, value, 1 / std::sqrt(static_cast<double>(features)),
+                            mask);
+  }
+
+  // Those for which a library has a kernel, and which take any input.
   NodeId Compute() {
     if (OneIn(2)) return graph_.Compute(Name(), OneOf({"x0 exp", "x0 abs"}), {input_}, "formula");
     const NodeId other = Parameter("other", x_);
@@ -232,6 +291,7 @@ class Drawing {
 
   Dice form_;
   Dice& sizes_;
+  const Family family_;
   const bool is_fused_;
   const Shape x_;
   GraphBuilder graph_;
@@ -251,8 +311,9 @@ absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, int va
   if (form.Between(1, 4) == 1) request.set_mode(v1::MODE_INFERENCE);
   for (int tries = 0; tries < kMostTries; ++tries) {
     const std::optional<Graph> graph =
-        Drawing(form, sizes, side.options.contains("fuse") && side.options.at("fuse") == "on")
-            .Draw(/*is_for_cpus_alone=*/!side.uses_gpu && number % 5 == 4);
+        Drawing(form, sizes, kTurns[number % kTurns.size()],
+                side.options.contains("fuse") && side.options.at("fuse") == "on")
+            .Draw();
     if (!graph) continue;
     const absl::StatusOr<Program> step = CompileFor(side, *graph, request);
     // Batch norm needs more than one value.

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/program/excerpt.h"
+#include "core/program/operations.h"
 #include "core/program/program.h"
 #include "core/program/shape.h"
 #include "core/program/sizes.h"
@@ -37,18 +38,24 @@ std::string ShapesOf(const Program& excerpt, const google::protobuf::RepeatedFie
   });
 }
 
-std::string DescribeWindow(const Slides& window) {
-  const auto& [rows, columns] = window;
-  std::string text = absl::StrCat(", window ", rows.size, "x", columns.size);
-  if (rows.stride * columns.stride > 1)
-    absl::StrAppend(&text, ", stride ", rows.stride, "x", columns.stride);
-  if (window.is_dilated())
-    absl::StrAppend(&text, ", dilation ", rows.dilation, "x", columns.dilation);
-  if (rows.padding + rows.end_padding() + columns.padding + columns.end_padding() > 0) {
-    absl::StrAppend(&text, ", padding ", rows.padding, "+", rows.end_padding(), " x ",
-                    columns.padding, "+", columns.end_padding());
+bool IsPadded(const Slide& slide) { return slide.padding + slide.end_padding() > 0; }
+
+std::string DescribeWindow(const std::vector<Slide>& window) {
+  const auto each = [&](int64_t Slide::*number) {
+    return absl::StrJoin(window, "x", [&](std::string* text, const Slide& slide) {
+      absl::StrAppend(text, slide.*number);
+    });
+  };
+  std::string text = ", window " + each(&Slide::size);
+  if (std::ranges::max(window, {}, &Slide::stride).stride > 1)
+    text += ", stride " + each(&Slide::stride);
+  if (Slides::Of(window).is_dilated()) text += ", dilation " + each(&Slide::dilation);
+  if (std::ranges::any_of(window, IsPadded)) {
+    text += ", padding " + absl::StrJoin(window, " x ", [](std::string* part, const Slide& slide) {
+              absl::StrAppend(part, slide.padding, "+", slide.end_padding());
+            });
   }
-  return text + (rows.round_up || columns.round_up ? ", ceil mode" : "");
+  return text + (std::ranges::any_of(window, &Slide::round_up) ? ", ceil mode" : "");
 }
 
 }  // namespace
@@ -68,7 +75,9 @@ std::string DescribeOperation(const Program& excerpt) {
   const Attributes& attributes = operation.attributes();
   std::string text = absl::StrCat(ShapesOf(excerpt, operation.inputs()), " -> ",
                                   ShapesOf(excerpt, operation.outputs()));
-  if (attributes.has_window()) text += DescribeWindow(Slides::Of(operation));
+  if (attributes.has_window())
+    text +=
+        DescribeWindow(Slides::Of(operation).Along(ShapeOf(excerpt.tensors(operation.inputs(0)))));
   if (GroupsOf(operation) > 1) absl::StrAppend(&text, ", ", GroupsOf(operation), " groups");
   if (attributes.exclude_padding()) text += ", padding not counted";
   if (attributes.has_lrn()) absl::StrAppend(&text, ", size ", attributes.lrn().size());
@@ -84,14 +93,16 @@ std::string DescribeOperation(const Program& excerpt) {
 
 std::set<std::string> TraitsOf(const Program& excerpt) {
   const Operation& operation = SubjectOf(excerpt);
-  const auto [rows, columns] = Slides::Of(operation);
   std::set<std::string> traits;
   if (IsNarrow(excerpt.tensors(operation.inputs(0)).type())) traits.insert("in 16 bits");
   if (GroupsOf(operation) > 1) traits.insert("grouped");
-  for (const Slide& slide : {rows, columns}) {
+  if (operation.attributes().has_window() && excerpt.tensors(operation.inputs(0)).shape_size() == 5)
+    traits.insert("3-D");
+  if (FindInput(operation, Role::kMask)) traits.insert("masked");
+  for (const Slide& slide : Slides::Of(operation).all()) {
     if (slide.stride > 1) traits.insert("strided");
     if (slide.dilation > 1) traits.insert("dilated");
-    if (slide.padding > 0 || slide.end_padding() > 0 || slide.round_up) traits.insert("padded");
+    if (IsPadded(slide) || slide.round_up) traits.insert("padded");
   }
   return traits;
 }
@@ -114,10 +125,12 @@ std::vector<Program> WithPlainerWindows(const Program& excerpt) {
   std::set<std::string> seen = {window.ToWindow().SerializeAsString()};
   std::vector<Program> plainer;
   for (const auto& change : *changes) {
-    Slides both = window;
-    change(both.rows);
-    change(both.columns);
-    for (const Slides& next : {both, {both.rows, window.columns}, {window.rows, both.columns}}) {
+    Slides all = window;
+    for (Slide* slide : {&all.rows, &all.columns, &all.depth}) change(*slide);
+    for (const Slides& next : {all,
+                               {all.rows, window.columns, window.depth},
+                               {window.rows, all.columns, window.depth},
+                               {window.rows, window.columns, all.depth}}) {
       if (!seen.insert(next.ToWindow().SerializeAsString()).second) continue;
       if (absl::StatusOr<Program> changed = WithWindow(next, excerpt); changed.ok())
         plainer.push_back(*std::move(changed));

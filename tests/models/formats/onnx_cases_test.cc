@@ -27,17 +27,19 @@ struct Excuse {
 };
 
 // For the cases of supported operators that do not pass.
-constexpr std::array<Excuse, 11> kOutOfScope = {{
+constexpr std::array<Excuse, 12> kOutOfScope = {{
     {"BFLOAT16", "they store bf16 as integers", true},
     {"^test_training_dropout", "the mask is NumPy's", true},
     {"downsample_scales_(linear|cubic)_align_corners",
      "they divide by a fractional length, where the specification and PyTorch take the output's",
      true},
+    {"^test_attention_(3d|4d_gqa)",
+     "release 1.18 splits and shares heads otherwise than the later ones", true},
     {"u?int(4|8|16|32|64)|FLOAT8|FLOAT4|INT4|STRING|_string|_bool|^test_(constant|edge|reflect|"
      "wrap)_pad$|^"
      "test_identity_(opt|sequence)|^test_(and|or|xor|not)_?(bcast)?[3-5]",
      "their data are no tensors of fp16, fp32 or fp64"},
-    {"pool_3d|convtranspose_3d", "windows of three axes"},
+    {"^test_attention.*qk_matmul_softcap", "ONNX and the frameworks differ on a capped mask"},
     {"^test_(sce|momentum|nesterov_momentum)", "a run has its own loss and optimiser"},
     {"^test_(constant|constantofshape|shape|size|range)(_|$)", "no output depends on an input"},
     {"^test_(cumsum|mod|floor|ceil|reduce_prod|scatternd|gathernd)(_|$)",
@@ -126,11 +128,6 @@ class OnnxCases : public testing::TestWithParam<const char*> {
       const absl::Status status = RunCase(folder, model.graph(), GetParam());
       passed += status.ok() ? 1 : 0;
       if (status.ok()) continue;
-      if (GetParam() == std::string_view("cudnn") &&
-          absl::StrContains(status.message(), "no kernel")) {
-        ++excused["cuDNN's backend declines them"];
-        continue;
-      }
       const auto excuse = std::ranges::find_if(kOutOfScope, [&](const Excuse& entry) {
         return (entry.may_differ || absl::IsInvalidArgument(status)) &&
                std::regex_search(name, std::regex(entry.names));
@@ -161,7 +158,7 @@ TEST_P(OnnxCases, OfTheSharedFolder) {
          /*only_known_operators=*/false, 97);
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, OnnxCases, testing::Values("onednn"));
+INSTANTIATE_TEST_SUITE_P(Cpu, OnnxCases, testing::Values("onednn", "onednn:fuse=on"));
 INSTANTIATE_TEST_SUITE_P(Gpu, OnnxCases, testing::Values("cudnn"));
 
 }  // namespace

@@ -37,6 +37,8 @@ def local_files(comparison: Comparison) -> list[str]:
     paths = named_files(comparison)
     if model in paths and not comparison.weights:
         paths += _latest_parameters(model)
+    if parts := _snapshot(comparison.weights):
+        paths = [path for path in paths if path != comparison.weights] + parts
     if os.path.exists(data):
         paths += _index(data)
     return sorted(set(paths))
@@ -100,6 +102,19 @@ def _latest_parameters(symbol: str) -> list[str]:
         matches = filter(None, map(pattern.fullmatch, sorted(os.listdir(folder or "."))))
     latest = max(matches, key=lambda match: int(match[1]), default=None)
     return [os.path.join(folder, latest[0])] if latest else []
+
+
+def _snapshot(folder: str) -> list[str]:
+    """The files that hold the weights, if this is a model hub's folder."""
+    if not os.path.isdir(folder):
+        return []
+    with reading(folder):
+        names = os.listdir(folder)
+    if "model.safetensors" in names:
+        return [os.path.join(folder, "model.safetensors")]
+    shards = [name for name in names if re.fullmatch(r"model-.*\.safetensors", name)]
+    index = "model.safetensors.index.json"
+    return [os.path.join(folder, name) for name in (index, *shards)] if index in names else []
 
 
 def _index(data: str) -> list[str]:

@@ -13,7 +13,7 @@ function subjectOf({ comparison: { recording, operation, model } }) {
 }
 
 function describeSizes(sizes = {}) {
-  return ["batch", "channels", "output_channels", "height", "width"]
+  return ["batch", "channels", "output_channels", "depth", "height", "width"]
     .filter((name) => sizes[name] > 0)
     .map((name) => `${name.replace("_", " ")} ${sizes[name]}`)
     .join(", ");

@@ -222,6 +222,7 @@ std::string Describe(const v1::Sizes& sizes) {
   for (const auto& [name, length] : {std::pair("batch", sizes.batch()),
                                      {"channels", sizes.channels()},
                                      {"output channels", sizes.output_channels()},
+                                     {"depth", sizes.depth()},
                                      {"height", sizes.height()},
                                      {"width", sizes.width()}}) {
     if (length > 0) parts.push_back(absl::StrCat(name, " ", length));
