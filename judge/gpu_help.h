@@ -28,6 +28,12 @@ class GpuHelp {
     return previews_[side];
   }
 
+  // Whether it takes a side's operations from Pass, since it has no preview of them.
+  bool TakesUploads(int side) const { return audit_ && !audit_->HasCopyOf(side); }
+  gpu_audit::Passes Pass(const gpu_audit::Uploads& uploads) {
+    return ValueOrGiveUp(audit_->Pass(uploads));
+  }
+
   std::map<TensorId, gpu_audit::Measured> Measure(int side) {
     if (!audit_ || previews_[0].scans.empty() || previews_[side].scans.empty()) return {};
     return ValueOrGiveUp(audit_->Measure(side));

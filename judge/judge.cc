@@ -99,7 +99,7 @@ wire::Judgement Judge::JudgeWindows(const wire::JudgeRequest::Judge& request,
     if (completed_.contains(side) || std::ranges::count(windows, side, &wire::Window::side) > 0)
       measured[side] = gpu_.Measure(side);
   }
-  const std::chrono::duration<double> on_gpu = std::chrono::steady_clock::now() - began;
+  std::chrono::duration<double> on_gpu = std::chrono::steady_clock::now() - began;
 
   wire::Judgement judgement;
   judgement.set_step(request.step());
@@ -119,8 +119,15 @@ wire::Judgement Judge::JudgeWindows(const wire::JudgeRequest::Judge& request,
   }
   RunAndBook(std::move(checks), is_alive, judgement);
 
-  for (const wire::Window& window : windows)
-    sides_[window.side()].Audit(options_, PreviewOf(window, request), tasks);
+  const auto uploading = std::chrono::steady_clock::now();
+  for (const wire::Window& window : windows) {
+    SideJudge& side = sides_[window.side()];
+    side.Audit(options_,
+               gpu_.TakesUploads(window.side()) ? gpu_.Pass(side.Unaudited())
+                                                : PreviewOf(window, request).passes,
+               tasks);
+  }
+  on_gpu += std::chrono::steady_clock::now() - uploading;
   std::map<int, std::deque<v1::ToleranceScore>> scores;
   for (const auto& [side, on_its_gpu] : measured) {
     Compare(request.step(), side, on_its_gpu, judgement, tasks);

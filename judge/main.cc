@@ -1,9 +1,12 @@
 #include <malloc.h>
+#include <omp.h>
 
 #include <chrono>
 #include <functional>
+#include <iostream>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "core/base/rest_threads.h"
 #include "core/base/serve_requests.h"
@@ -11,6 +14,7 @@
 #include "judge/findings/contrast.h"
 #include "judge/findings/cut_out.h"
 #include "judge/judge.h"
+#include "judge/live_judge.h"
 
 namespace zooparity {
 namespace {
@@ -43,7 +47,7 @@ class JudgeProcess {
                                      const std::vector<Descriptor>& fds, Channel& server) {
     wire::Reply reply;
     if (request.has_use_gpu()) {
-      reply.set_gpu_failure(std::string(UseGpu(request.use_gpu().gpu()).message()));
+      reply.set_gpu_failure(std::string(UseGpu(request.use_gpu()).message()));
       return reply;
     }
     if (request.has_close()) {
@@ -74,13 +78,16 @@ class JudgeProcess {
   }
 
  private:
-  absl::Status UseGpu(int device) {
-    if (gpu_ == nullptr || device != device_) {
+  absl::Status UseGpu(const wire::JudgeRequest::UseGpu& wanted) {
+    // What one core reaches in the judge's matrix products.
+    constexpr double kFp64RateOfCore = 20e9;
+    if (gpu_ == nullptr || wanted.gpu() != device_) {
       gpu_.reset();
-      ASSIGN_OR_RETURN(gpu_, gpu_audit::OpenGpu(device));
+      ASSIGN_OR_RETURN(gpu_, gpu_audit::OpenGpu(wanted.gpu()));
     }
-    device_ = device;
-    uses_gpu_ = true;
+    device_ = wanted.gpu();
+    ASSIGN_OR_RETURN(const double rate, gpu_->Fp64Rate());
+    uses_gpu_ = !wanted.is_optional() || rate > kFp64RateOfCore * omp_get_max_threads();
     return absl::OkStatus();
   }
 
@@ -112,8 +119,13 @@ class JudgeProcess {
 }  // namespace
 }  // namespace zooparity
 
-int main() {
+int main(int argc, char** argv) {
   zooparity::KeepFreedMemory();
+  if (argc == 2 && std::string_view(argv[1]) == "--live") {
+    std::ios::sync_with_stdio(false);
+    zooparity::JudgeLiveWindows(std::cin, std::cout);
+    return 0;
+  }
   zooparity::JudgeProcess process;
   return zooparity::ServeRequests<zooparity::wire::JudgeRequest>(
       std::bind_front(&zooparity::JudgeProcess::Handle, &process));

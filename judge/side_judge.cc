@@ -5,6 +5,7 @@
 #include <cstring>
 #include <iterator>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -14,9 +15,12 @@
 #include "core/recording/fingerprint.h"
 #include "core/recording/layout.h"
 #include "core/recording/naming.h"
+#include "judge/executors/cpu/rules.h"
 #include "judge/executors/cpu/shared_sums.h"
 #include "judge/findings/coverage.h"
 #include "judge/findings/findings.h"
+#include "judge/gpu_sample.h"
+#include "judge/passes.h"
 
 namespace zooparity {
 namespace {
@@ -107,6 +111,8 @@ void SideJudge::Open(const wire::Window& window, int round) {
                             std::ranges::mismatch(work_, original->second.work).in1 == work_.end();
   original_ = is_same_work ? &original->second : nullptr;
   for (const TensorId id : window.observed().corrupted()) tensors_[id].is_corrupted = true;
+  passed_early_.clear();
+  for (const Pass& pass : window.observed().passes()) passed_early_[pass.operation()] = &pass;
 }
 
 bool SideJudge::IsInMemory(TensorId id) const {
@@ -214,31 +220,50 @@ bool SideJudge::AreAsOriginally(const Ids& ids) const {
   return std::ranges::all_of(ids, [&](TensorId id) { return IsAsOriginally(id); });
 }
 
-void SideJudge::Audit(const audit::Options& options, const gpu_audit::Preview& preview,
+std::optional<SideJudge::Assessments> SideJudge::Settled(int index) const {
+  const Operation& operation = recording_.program().operations(index);
+  // The recording no longer shows what such an operation read or wrote.
+  if (TouchesCorruption(operation)) return audit::Unchecked(operation);
+  if (passed_early_.contains(index)) return AssessmentsOf(*passed_early_.at(index));
+  if (AreAsOriginally(operation.inputs()) && AreAsOriginally(operation.outputs()))
+    return original_->assessments[index];
+  return std::nullopt;
+}
+
+gpu_audit::Uploads SideJudge::Unaudited() const {
+  gpu_audit::Uploads uploads{
+      recording_, {}, [this](TensorId id) { return tensors_[id].fingerprint; }};
+  for (int index = window_->first_operation(); index < window_->end_operation(); ++index) {
+    const bool has_rule = audit::RuleOf(recording_.program().operations(index)).expect != nullptr;
+    if (has_rule && !Settled(index)) uploads.operations.push_back(index);
+  }
+  return uploads;
+}
+
+void SideJudge::Audit(const audit::Options& options, const gpu_audit::Passes& passes,
                       std::vector<Task>& tasks) {
   const Program& program = recording_.program();
   const auto shared_sums = std::make_shared<audit::SharedSums>();
+  const std::set<int> sample = SampleOf(program, passes);
   for (int index = window_->first_operation(); index < window_->end_operation(); ++index) {
-    const Operation& operation = program.operations(index);
-    const bool are_finite = std::ranges::all_of(
-        operation.inputs(), [&](TensorId id) { return tensors_[id].is_finite; });
-    if (TouchesCorruption(operation)) {
-      // The recording no longer shows what such an operation read or wrote.
-      assessments_[index] = audit::Unchecked(operation);
-    } else if (AreAsOriginally(operation.inputs()) && AreAsOriginally(operation.outputs())) {
-      assessments_[index] = original_->assessments[index];
-    } else if (are_finite && preview.passes.contains(index)) {
-      assessments_[index] = preview.passes.at(index);
-    } else {
-      tasks.push_back(
-          {audit::AuditBytes(program, operation),
-           [this, index, own = options, are_finite, shared_sums]() mutable {
-             own.inputs_are_finite = are_finite;
-             own.shared_sums = shared_sums.get();
-             assessments_[index] = audit::AuditOperation(recording_, index, own);
-           },
-           "judge: auditing " + absl::AsciiStrToLower(Opcode_Name(operation.opcode()))});
+    if (std::optional<Assessments> settled = Settled(index)) {
+      assessments_[index] = *std::move(settled);
+      continue;
     }
+    const bool has_passed = passes.contains(index);
+    if (has_passed) assessments_[index] = passes.at(index);
+    if (has_passed && !sample.contains(index)) continue;
+    const Operation& operation = program.operations(index);
+    audit::Options own = options;
+    own.inputs_are_finite = std::ranges::all_of(
+        operation.inputs(), [&](TensorId id) { return tensors_[id].is_finite; });
+    own.shared_sums = shared_sums.get();
+    const auto run = [this, index, own, has_passed, shared_sums] {
+      Assessments found = audit::AuditOperation(recording_, index, own);
+      if (!has_passed || !ArePlainPasses(found)) assessments_[index] = std::move(found);
+    };
+    tasks.push_back({audit::AuditBytes(program, operation), run,
+                     "judge: auditing " + absl::AsciiStrToLower(Opcode_Name(operation.opcode()))});
   }
 }
 

@@ -40,8 +40,10 @@ class SideJudge {
   std::optional<wire::Checksum> FindBrokenChecksum() const { return scans_.FindBroken(); }
   // Checks that each tensor is as it was written, and each input as the side was given it.
   void CheckIntegrity(const Recording& inputs, std::vector<Task>& tasks);
+  // After those tasks: the window's operations that still need an audit, for a GPU.
+  gpu_audit::Uploads Unaudited() const;
   // It fills in those of `options` that depend on the operation or the step.
-  void Audit(const audit::Options& options, const gpu_audit::Preview& preview,
+  void Audit(const audit::Options& options, const gpu_audit::Passes& passes,
              std::vector<Task>& tasks);
   void Conclude(wire::Judgement& judgement);
 
@@ -85,6 +87,8 @@ class SideJudge {
   void CheckTensor(TensorId id, const Scan& scan, const Recording& inputs);
   // Returns what is wrong with a tensor that the side was given, or nothing.
   std::string CheckGiven(TensorId id, const Recording& inputs);
+  // The assessments of an operation that needs no audit now, or cannot have one.
+  std::optional<Assessments> Settled(int index) const;
   bool TouchesCorruption(const Operation& operation) const;
   bool IsAsOriginally(TensorId id) const;
   bool AreAsOriginally(const Ids& ids) const;
@@ -105,6 +109,8 @@ class SideJudge {
 
   const wire::Window* window_ = nullptr;
   int round_ = 0;
+  // By operation: what the window brings of the judge that ran beside its recorder.
+  std::map<int, const Pass*> passed_early_;
   // The window's tensors in order, each with its scan.
   std::vector<std::pair<TensorId, const Scan*>> scanned_;
   BufferScans scans_;

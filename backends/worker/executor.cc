@@ -199,6 +199,7 @@ absl::Status Executor::BeginStep(int step) {
 }
 
 absl::StatusOr<std::vector<double>> Executor::RunWindow(int first, int end) {
+  window_ = {first, end};
   RETURN_IF_ERROR(PoisonOutputs(first, end));
   RETURN_IF_ERROR(device_.Finish());
   const absl::Status queued = RunOperations(first, end);
@@ -318,12 +319,25 @@ absl::Status Executor::Announce(std::optional<int> operation) {
                         Counter::Encode(operation));
 }
 
+absl::Status Executor::DeliverTensor(TensorId id) {
+  const GuardedBuffer buffer = BufferOf(id);
+  return device_.Copy(buffer.data, recording_.Buffer(id).data(), buffer.bytes);
+}
+
+// In the middle of a step, the judge has the other tensors from an earlier window.
 absl::Status Executor::Deliver() {
-  for (TensorId id = 0; device_.padding().strict && id < program().tensors_size(); ++id) {
-    const GuardedBuffer buffer = BufferOf(id);
-    RETURN_IF_ERROR(device_.Copy(buffer.data, recording_.Buffer(id).data(), buffer.bytes));
+  const auto [first, end] = window_;
+  const bool is_inner = first > 0 && end < program().operations_size();
+  for (TensorId id = 0; device_.padding().strict && id < program().tensors_size(); ++id)
+    RETURN_IF_ERROR(DeliverTensor(id));
+  for (int index = first; is_inner && index < end; ++index) {
+    const Operation& operation = program().operations(index);
+    for (const auto* ids : {&operation.inputs(), &operation.outputs()}) {
+      for (const TensorId id : *ids) RETURN_IF_ERROR(DeliverTensor(id));
+    }
   }
-  RETURN_IF_ERROR(device_.Copy(mirror_.get(), mirrored_.data(), mirrored_.size()));
+  RETURN_IF_ERROR(device_.Copy(mirror_.get(), mirrored_.data(),
+                               is_inner ? recording_.trail().size() : mirrored_.size()));
   return device_.Finish();
 }
 

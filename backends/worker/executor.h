@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -39,7 +40,7 @@ class Executor {
   // Runs the operations from `first` up to `end`, which must be a window of the schedule. After a
   // failure the counter says which one caused it. Returns the seconds that each one's kernel took.
   absl::StatusOr<std::vector<double>> RunWindow(int first, int end);
-  // Copies that step into the recording, unless it ran there.
+  // Copies that window into the recording, unless it ran there.
   absl::Status Deliver();
 
   // Runs the last step's kernels again with nothing between them, and returns the seconds that they
@@ -60,6 +61,7 @@ class Executor {
   Kernel::Buffers BuffersOf(int index, Watched& written) const;
   absl::Status RunOperation(int index);
   absl::Status Announce(std::optional<int> operation);
+  absl::Status DeliverTensor(TensorId id);
   absl::Status TakeFingerprint(TensorId id);
 
   const Program& program() const { return recording_.program(); }
@@ -77,6 +79,8 @@ class Executor {
   const Recording inputs_;
   const bool stress_;
   Plan plan_;
+  // The operations that RunWindow was last given.
+  std::pair<int, int> window_;
 
   // After the mappings, which they may refer to, so that they are freed first.
   Device::Memory pinned_;

@@ -11,9 +11,10 @@ constexpr const char* kPurpose =
     "Tells rounding from a bug when a CPU and a GPU disagree, and names the side, layer and phase.";
 
 void AddCommands(Command program) {
-  for (const auto add : {AddCompare, AddSuite, AddBenchmark, AddReplay, AddSweep, AddSelfTest,
-                         AddUp, AddServe, AddToken, AddAgent, AddHosts, AddBackends, AddModels,
-                         AddPack, AddRuns, AddSuites, AddRender, AddDoctor, AddCompletion})
+  for (const auto add :
+       {AddCompare, AddSuite,  AddBenchmark, AddReplay, AddSweep,      AddSelfTest, AddUp,
+        AddServe,   AddToken,  AddAgent,     AddHosts,  AddBackends,   AddModels,   AddPack,
+        AddRuns,    AddSuites, AddRender,    AddDoctor, AddCompletion, AddJudge})
     add(program);
 }
 

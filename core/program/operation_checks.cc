@@ -78,6 +78,7 @@ bool AttentionFits(const Operands& operands) {
   };
   const Shape* const mask = operands.Find(Role::kMask);
   return operands.attributes.coefficients_size() == 1 &&
+         query.h % GroupsOf(operands.operation) == 0 &&
          have({Role::kQuery, Role::kDquery}, {n, heads, query.h, query.w}) &&
          have({Role::kKey, Role::kDkey}, {n, heads, value.h, query.w}) &&
          have({Role::kValue, Role::kDvalue}, {n, heads, value.h, value.w}) &&

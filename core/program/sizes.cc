@@ -37,7 +37,8 @@ bool IsPlausible(const Shape& shape) {
 // Whether the operation sets only attributes that change the shapes of operations like it.
 bool HasOwnAttributes(const Operation& operation) {
   const OperationInfo& info = InfoOf(operation);
-  return (GroupsOf(operation) == 1 || info.fits == operation_checks::ConvolutionFits) &&
+  return (GroupsOf(operation) == 1 || info.fits == operation_checks::ConvolutionFits ||
+          operation.opcode() == ATTENTION_BACKWARD) &&
          (!operation.attributes().has_addend() ||
           std::ranges::count(info.inputs, OperandInfo::Count::kIfHasAddend, &OperandInfo::count) >
               0);

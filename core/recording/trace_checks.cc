@@ -21,6 +21,8 @@ namespace {
 
 // An audit holds about six fp64 copies of a tensor.
 constexpr double kAuditBytesPerElement = 48;
+// A limit for tensors that are not audited here, which keeps their sizes from overflowing.
+constexpr double kMostBytes = 0x1p50;
 
 bool IsTensor(const Program& program, TensorId id) {
   return id >= 0 && id < program.tensors_size();
@@ -51,6 +53,15 @@ absl::StatusOr<Plan::Buffer> BufferOf(const Tensor& tensor, const Placement& pla
     return Refusal("its elements do not lie in a buffer");
   layout.set_capacity(static_cast<int64_t>(*extent));
   buffer.set_offset(placement.buffer() + placement.offset() * SizeOf(tensor.type()));
+  return buffer;
+}
+
+// For a tensor that is left out. All its elements are the file's first bytes, and no audit reads
+// it.
+Plan::Buffer StandInFor(const Tensor& tensor) {
+  Plan::Buffer buffer;
+  buffer.mutable_layout()->mutable_strides()->Resize(tensor.shape_size(), 0);
+  buffer.mutable_layout()->set_capacity(1);
   return buffer;
 }
 
@@ -163,6 +174,37 @@ absl::Status CheckOperations(Manifest& manifest) {
   return absl::OkStatus();
 }
 
+// A tensor that is left out must be the operand of passed operations alone.
+absl::Status CheckPasses(const Program& program, const TraceStep& step,
+                         const std::set<TensorId>& left_out) {
+  std::set<int> passed;
+  for (const Pass& pass : step.passes()) {
+    const int index = pass.operation();
+    if (index < 0 || index >= program.operations_size()) return Refusal("a pass has no operation");
+    std::set<int> outputs;
+    for (const Pass::Result& result : pass.results()) outputs.insert(result.output());
+    const int count = program.operations(index).outputs_size();
+    if (pass.results_size() != count || std::ssize(outputs) != count || count == 0 ||
+        *outputs.begin() != 0 || *outputs.rbegin() != count - 1)
+      return Refusal("a pass needs one result for each output");
+    passed.insert(index);
+  }
+  std::vector<TensorId> needed;
+  if (program.has_loss()) needed.push_back(program.loss());
+  if (program.has_logits()) needed.push_back(program.logits());
+  for (const ModelOutput& output : program.outputs()) needed.push_back(output.tensor());
+  for (int index = 0; index < program.operations_size(); ++index) {
+    if (passed.contains(index)) continue;
+    const Operation& operation = program.operations(index);
+    needed.insert(needed.end(), operation.inputs().begin(), operation.inputs().end());
+    needed.insert(needed.end(), operation.outputs().begin(), operation.outputs().end());
+  }
+  const auto lacking =
+      std::ranges::find_if(needed, [&](TensorId id) { return left_out.contains(id); });
+  if (lacking == needed.end()) return absl::OkStatus();
+  return AtTensor(program, *lacking, Refusal("its elements do not lie in a buffer"));
+}
+
 absl::Status CheckFinding(v1::Finding& finding) {
   if (finding.kind() == v1::FINDING_KIND_UNSPECIFIED || !v1::FindingKind_IsValid(finding.kind()))
     return Refusal("a fault has no kind");
@@ -214,13 +256,18 @@ absl::StatusOr<Manifest> TakeManifest(TraceStep& step, const BufferLength& lengt
   if (step.placements_size() != program.tensors_size())
     return Refusal("each tensor needs one placement");
   const double memory = ReadMemory().total;
+  std::set<TensorId> left_out;
   for (TensorId id = 0; id < program.tensors_size(); ++id) {
-    RETURN_IF_ERROR(AtTensor(program, id, CheckShape(program.tensors(id), memory)));
+    const Tensor& tensor = program.tensors(id);
+    const bool is_left_out = !step.passes().empty() && step.placements(id).buffer() == 0;
+    RETURN_IF_ERROR(AtTensor(program, id, CheckShape(tensor, is_left_out ? kMostBytes : memory)));
     absl::StatusOr<Plan::Buffer> buffer =
-        BufferOf(program.tensors(id), step.placements(id), length_of);
+        is_left_out ? StandInFor(tensor) : BufferOf(tensor, step.placements(id), length_of);
     RETURN_IF_ERROR(AtTensor(program, id, buffer.status()));
     *plan.add_buffers() = *std::move(buffer);
+    if (is_left_out) left_out.insert(id);
   }
+  if (!step.passes().empty()) RETURN_IF_ERROR(CheckPasses(program, step, left_out));
   step.clear_program();
   step.clear_implementations();
   step.clear_placements();
@@ -249,6 +296,25 @@ absl::Status CheckStep(Manifest& manifest, TraceStep& rest) {
   if (!rest.corrupted().empty() && rest.faults().empty() && rest.changes().empty())
     return Refusal("a corrupted tensor needs a fault");
   return absl::OkStatus();
+}
+
+absl::StatusOr<Manifest> TakeLiveWindow(TraceStep& window, int64_t bytes) {
+  Program& program = *window.mutable_program();
+  for (Tensor& tensor : *program.mutable_tensors()) tensor.set_origin(ORIGIN_BATCH);
+  for (const Operation& operation : program.operations()) {
+    for (const TensorId id : operation.outputs()) {
+      if (IsTensor(program, id)) program.mutable_tensors(id)->set_origin(ORIGIN_COMPUTED);
+    }
+  }
+  window.clear_passes();
+  const BufferLength rest = [bytes](int64_t position) {
+    return position >= 0 && position <= bytes ? std::optional(bytes - position) : std::nullopt;
+  };
+  ASSIGN_OR_RETURN(Manifest manifest, TakeManifest(window, rest));
+  manifest.mutable_plan()->set_allows_infinities(true);
+  manifest.mutable_plan()->set_bytes(bytes);
+  RETURN_IF_ERROR(CheckOperations(manifest));
+  return manifest;
 }
 
 absl::Status CheckSummary(TraceSummary& summary, const BufferLength& length_of) {

@@ -27,6 +27,9 @@ absl::Status CheckStep(Manifest& manifest, TraceStep& rest);
 // Likewise for the trials and the faults of a summary. Its deaths are added to its faults.
 absl::Status CheckSummary(TraceSummary& summary, const BufferLength& length_of);
 
+// For wire.LiveRequest.window, in shared memory of so many bytes. The result is safe to audit.
+absl::StatusOr<Manifest> TakeLiveWindow(TraceStep& window, int64_t bytes);
+
 }  // namespace zooparity
 
 #endif  // ZOOPARITY_CORE_RECORDING_TRACE_CHECKS_H_

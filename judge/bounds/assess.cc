@@ -130,11 +130,19 @@ Assessment AssessAsGiven(const Recorded& recorded, const Expectation& expected,
 }
 
 std::optional<Assessment> PassOf(const Tally& tally, int64_t size, const Limits& limits,
-                                 const Rounding& rounding) {
+                                 const Dependence& dependence, const Rounding& rounding) {
+  Expectation expected(0, limits, nullptr);
+  expected.copies = dependence.copies;
+  Gain gain;
+  if (dependence.along) {
+    gain = {std::abs(*dependence.along),
+            AllowedGain(dependence.typical, dependence.copies, tally.exact, rounding)};
+  }
   Assessment assessment{.outcome = v1::AUDIT_OUTCOME_WITHIN_BOUND};
-  Measure(size, {0, limits, nullptr}, tally, {}, rounding, assessment);
+  Measure(size, expected, tally, gain, rounding, assessment);
   const bool passes =
-      std::isfinite(tally.error + tally.exact + tally.bound) && assessment.ratio <= 1;
+      std::isfinite(tally.error + tally.exact + tally.bound + gain.along + dependence.typical) &&
+      assessment.ratio <= 1;
   return passes ? std::optional(assessment) : std::nullopt;
 }
 

@@ -53,9 +53,19 @@ struct Assessment {
 
 Assessment Assess(const Recorded& recorded, const Expectation& expected, const Rounding& rounding);
 
+// How the errors of a result's elements depend on each other.
+struct Dependence {
+  // As in Expectation.
+  double copies = 1;
+  // Set if it has groups that err independently: the sum of each error times its exact value, and
+  // `typical` as AllowedGain takes it.
+  std::optional<double> along;
+  double typical = 0;
+};
+
 // From a tally that was made elsewhere, of `size` elements; nothing unless they pass.
 std::optional<Assessment> PassOf(const Tally& tally, int64_t size, const Limits& limits,
-                                 const Rounding& rounding);
+                                 const Dependence& dependence, const Rounding& rounding);
 
 // The most that the sum of each error times its exact value may be. `typical` is the norm, over the
 // groups that err independently, of the sums of each bound times its exact magnitude.

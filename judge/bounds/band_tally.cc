@@ -65,19 +65,19 @@ std::vector<double> BandWeights(int64_t channels) {
   return weights;
 }
 
-std::optional<Assessment> PassByBands(const Evidence& evidence, const Banding& banding,
-                                      const BandTally& tally) {
+std::optional<Assessment> PassByBands(const Banding& banding, const BandTally& tally, int64_t size,
+                                      const Rounding& rounding, const Evidence* on_host) {
   const int64_t channels = banding.channels;
   const Limits& limits = banding.limits;
   const double weight = Norm(BandWeights(channels)) / std::sqrt(channels),
-               rms = tally.norm / weight / std::sqrt(evidence.outputs[0].size()),
+               rms = tally.norm / weight / std::sqrt(size),
                pooled = tally.bound / std::sqrt(tally.count),
                ratio = std::max(tally.worst_share, tally.error / (limits.norm * tally.bound));
   // The most that the rule's own test of the norm could allow.
   const double allowed_norm =
       (limits.norm + 2) * tally.bound + limits.element * tally.largest_bound;
   const bool is_zero = tally.norm == 0 && tally.exact == 0;
-  const bool is_tf32 = evidence.rounding.product_unit > 0;
+  const bool is_tf32 = rounding.product_unit > 0;
   const bool is_sharp = is_tf32 || (tally.largest_error <= kLargestStray * rms &&
                                     tally.error <= kLargestRelativeError * tally.exact);
   if (!std::isfinite(tally.error + tally.bound) || ratio > kPassingShare || !is_sharp ||
@@ -87,7 +87,7 @@ std::optional<Assessment> PassByBands(const Evidence& evidence, const Banding& b
   double smallest_scale = (1 + ratio) * allowed_norm / std::min(tally.exact, tally.norm);
   // No factor changes a zero, and the rule itself promises no such factor in TF32.
   if (!is_zero && !is_tf32 && smallest_scale > kPromisedScale) {
-    if (banding.is_of_filters) smallest_scale = SmallestGain(evidence, tally);
+    if (banding.is_of_filters && on_host != nullptr) smallest_scale = SmallestGain(*on_host, tally);
     if (!(smallest_scale <= kPromisedScale)) return std::nullopt;
   }
   return Assessment{

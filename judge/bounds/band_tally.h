@@ -18,11 +18,12 @@ struct BandTally {
   double norm = 0;
 };
 
-// The assessment of a result whose bands pass, without its fingerprint. It reads tensors only for
-// the few weight gradients whose bounds are so wide that a factor of 1.001 would show in nothing
-// but the rule's test of a constant factor.
-std::optional<Assessment> PassByBands(const Evidence& evidence, const Banding& banding,
-                                      const BandTally& tally);
+// The assessment of a result of `size` elements whose bands pass, without its fingerprint. It reads
+// the tensors `on_host` only for the few weight gradients whose bounds are so wide that a factor of
+// 1.001 would show in nothing but the rule's test of a constant factor. If that is null, those do
+// not pass.
+std::optional<Assessment> PassByBands(const Banding& banding, const BandTally& tally, int64_t size,
+                                      const Rounding& rounding, const Evidence* on_host);
 
 }  // namespace zooparity::audit
 

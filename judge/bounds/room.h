@@ -18,6 +18,8 @@ class Room {
       : unit_(IsNarrow(type) ? FormatOf(type).unit() : 0),
         least_normal_(std::ldexp(1, FormatOf(type).least_exponent)) {}
 
+  ZOOPARITY_HOST_DEVICE bool is_any() const { return unit_ > 0; }
+
   // Half the distance from `value` to the next one of the format, on the side of `towards`. 0 for a
   // value that is not finite.
   ZOOPARITY_HOST_DEVICE double At(double value, double towards) const {

@@ -28,24 +28,6 @@ Expectation AsIntegers(const Recorded& recorded, Expectation expected) {
   return expected;
 }
 
-// Of a result against its exact values, with no room for storing it.
-struct PlainErrors {
-  // Both are sums of squares.
-  double errors = 0, exacts = 0;
-  double largest_exact = 0;
-};
-
-Assessment WithPlainErrors(Assessment assessment, const Recorded& recorded,
-                           const PlainErrors& plain) {
-  assessment.relative_error = Share(std::sqrt(plain.errors), std::sqrt(plain.exacts));
-  // A fault may be rounded away, and has to leave the room that its new value has.
-  const double step = 2 * FormatOf(recorded.type()).StepAt(plain.largest_exact);
-  assessment.smallest_scale += step / plain.largest_exact;
-  assessment.smallest_element +=
-      step / std::sqrt(plain.exacts / static_cast<double>(recorded.size()));
-  return assessment;
-}
-
 PlainErrors PlainErrorsOf(const Recorded& recorded, const Expectation::Fill& fill) {
   Lanes errors{}, exacts{}, largest{};
   Tile values;
@@ -81,10 +63,21 @@ std::optional<Assessment> PassByTiles(const Recorded& recorded, const Expectatio
   allowed.copies = expected.copies;
   const Assessment assessment = AssessAsGiven(recorded, allowed, rounding);
   if (assessment.outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND) return std::nullopt;
-  return WithPlainErrors(assessment, recorded, PlainErrorsOf(recorded, fill));
+  return WithPlainErrors(assessment, recorded.type(), recorded.size(),
+                         PlainErrorsOf(recorded, fill));
 }
 
 }  // namespace
+
+Assessment WithPlainErrors(Assessment assessment, DataType type, int64_t size,
+                           const PlainErrors& plain) {
+  assessment.relative_error = Share(std::sqrt(plain.errors), std::sqrt(plain.exacts));
+  // A fault may be rounded away, and has to leave the room that its new value has.
+  const double step = 2 * FormatOf(type).StepAt(plain.largest_exact);
+  assessment.smallest_scale += step / plain.largest_exact;
+  assessment.smallest_element += step / std::sqrt(plain.exacts / static_cast<double>(size));
+  return assessment;
+}
 
 Expectation AllowingForStorage(const Recorded& recorded, Expectation expected) {
   expected.MakeWhole(recorded);
@@ -143,7 +136,9 @@ Assessment AssessStored(const Recorded& recorded, const Expectation& given,
   Assessment assessment = AssessAsGiven({recorded.shape(), std::move(values)}, allowed, rounding);
   if (has_overflowed && !assessment.IsFault()) assessment.outcome = v1::AUDIT_OUTCOME_OVERFLOWED;
   assessment.worst_exact = expected.exact[assessment.worst];
-  return std::isnan(assessment.ratio) ? assessment : WithPlainErrors(assessment, recorded, plain);
+  return std::isnan(assessment.ratio)
+             ? assessment
+             : WithPlainErrors(assessment, recorded.type(), recorded.size(), plain);
 }
 
 }  // namespace zooparity::audit

@@ -9,6 +9,17 @@
 // format's unit to the bounds would be, which would let a sum held in 16 bits pass.
 namespace zooparity::audit {
 
+// Of a result against its exact values, with no room for storing it.
+struct PlainErrors {
+  // Both are sums of squares.
+  double errors = 0, exacts = 0;
+  double largest_exact = 0;
+};
+
+// Completes the assessment of `size` elements that were given that room.
+Assessment WithPlainErrors(Assessment assessment, DataType type, int64_t size,
+                           const PlainErrors& plain);
+
 // Whole, with each exact value moved towards the recorded one by as much as storing it explains.
 Expectation AllowingForStorage(const Recorded& recorded, Expectation expected);
 

@@ -1,19 +1,214 @@
 #ifndef ZOOPARITY_JUDGE_RULES_ATTENTION_H_
 #define ZOOPARITY_JUDGE_RULES_ATTENTION_H_
 
-#include "judge/rules/primitives.h"
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "judge/rules/attention_tiles.h"
+
+// A fused kernel keeps neither its scores nor its probabilities, so each cannot be judged on its
+// own. Their bounds are carried through to the results.
 
 namespace zooparity::audit::attention {
 
-Expectations Forward(const Evidence& evidence);
-// From the side's own output and log-sums.
-Expectations Backward(const Evidence& evidence);
+// Turns the tile's products of queries and keys into the weights of the values. `log_sums` gets the
+// logarithm of each line's sum, or NaN for a line that is masked whole. `rows` is room for a Pair
+// for each line.
+template <typename E, typename Reader>
+void Softmax(E& e, ByElement<Reader> by_element, Tile tile, const Lengths& lengths,
+             BoundedMatrices scores, Pair* rows, BoundedValue* log_sums) {
+  const Rounding rounding = by_element.rounding;
+  const Summation of_features(lengths.features, rounding);
+  const int64_t keys = lengths.keys;
+  const double of_sum = ErrorOfTerms(keys, rounding);
+  e.ForEachIn(tile.lines(), keys, [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
+    const int64_t i = line * keys + key;
+    scores.Set(i, by_element.Score(of_features.Result(scores, i), tile, line, key));
+  });
+  e.ForEach(tile.lines(), [=] ZOOPARITY_KERNEL(int64_t line) {
+    const double* const row = scores.values + line * keys;
+    double largest = -INFINITY, sum = 0;
+    for (int64_t key = 0; key < keys; ++key) largest = Larger(largest, row[key]);
+    for (int64_t key = 0; key < keys; ++key) sum += std::exp(row[key] - largest);
+    // A line that is masked whole attends to nothing.
+    rows[line].first = largest == -INFINITY ? 0 : largest + std::log(sum);
+    log_sums[line].exact = largest == -INFINITY ? NAN : rows[line].first;
+  });
+  e.ForEachIn(tile.lines(), keys, [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
+    const int64_t i = line * keys + key;
+    scores.Set(i, by_element.Weight(scores[i], rows[line].first));
+  });
+  e.ForEach(tile.lines(), [=] ZOOPARITY_KERNEL(int64_t line) {
+    double shared = of_sum;
+    for (int64_t key = 0; key < keys; ++key) shared += scores.bounds[line * keys + key];
+    rows[line].second = shared;
+    // A kernel for 16 bits needs its exponentials no more exactly than that, and may approximate
+    // them.
+    log_sums[line].bound =
+        shared + 4 * rounding.unit * std::abs(rows[line].first) + rounding.narrow_unit;
+  });
+  e.ForEachIn(tile.lines(), keys, [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
+    const int64_t i = line * keys + key;
+    const BoundedValue weight{scores.values[i],
+                              scores.bounds[i] + scores.values[i] * rows[line].second};
+    scores.Set(i, by_element.AfterDropout(weight, tile, line, key));
+  });
+}
+
+template <typename E>
+void Forward(E& e, const EvidenceFor<E>& evidence) {
+  const Lengths lengths(evidence);
+  const auto [heads, queries, features, keys, width] = lengths;
+  const std::vector<Tile> tiles = lengths.Tiles(E::kElementsAtOnce, queries);
+  const int64_t lines = tiles[0].lines(), all_keys = tiles[0].heads * keys;
+  const bool is_narrow = evidence.rounding.narrow_unit > 0;
+  const auto query = BoundedMatrices::Of(e, lines * features, false),
+             key = BoundedMatrices::Of(e, all_keys * features, false),
+             value = BoundedMatrices::Of(e, all_keys * width, is_narrow),
+             scores = BoundedMatrices::Of(e, lines * keys, false),
+             sums = BoundedMatrices::Of(e, lines * width, is_narrow);
+  auto* const spare = Allocate<double>(e, lines * std::max(keys, features));
+  auto* const rows = Allocate<Pair>(e, lines);
+  auto* const y = Allocate<BoundedValue>(e, heads * queries * width);
+  auto* const log_sums = Allocate<BoundedValue>(e, heads * queries);
+  const auto by_element = ByElementOf(e, evidence);
+  const auto input = [&](Role role) { return ByHeadOf(e, evidence, evidence[role]); };
+  const auto q = input(Role::kQuery), k = input(Role::kKey), v = input(Role::kValue);
+  const Summation of_features(features, evidence.rounding), of_keys = OfRounded(keys, evidence);
+  for (const Tile& tile : tiles) {
+    Load(e, q, tile, false, query);
+    if (tile.first_query == 0) {
+      Load(e, k, lengths.KeysOf(tile), true, key);
+      Load(e, v, lengths.KeysOf(tile), false, value);
+    }
+    MultiplyBounded(e, query.AsExact(), key, {tile.heads, tile.queries, features, keys},
+                    of_features, spare, scores);
+    Softmax(e, by_element, tile, lengths, scores, rows,
+            log_sums + tile.first_head * queries + tile.first_query);
+    MultiplyBounded(e, scores, value, {tile.heads, tile.queries, keys, width}, of_keys, spare,
+                    sums);
+    Finish(e, sums, of_keys, tile, queries, width, y);
+  }
+  ExpectArray(e, 0, y);
+  if (evidence.outputs.size() == 1) return;
+  const auto own = e.Elements(evidence.outputs[1]);
+  e.ExpectAt(1, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
+    return std::isnan(log_sums[at.index].exact) ? BoundedValue{own[at.index], 0}
+                                                : log_sums[at.index];
+  });
+}
+
+// What the elements of one line have in common.
+struct GradientRow {
+  // The sum of the products of y and dy.
+  BoundedValue offset;
+  double log_sum;
+};
+
+// Turns the tile's products of queries and keys into the weights of the values, and those of dy and
+// the values into the gradient of the scores. It starts from the side's own output and log-sums.
+template <typename E, typename Reader>
+void SoftmaxBackward(E& e, const EvidenceFor<E>& evidence, ByElement<Reader> by_element, Tile tile,
+                     BoundedMatrices scores, BoundedMatrices gradients, GradientRow* rows) {
+  const Lengths lengths(evidence);
+  const Rounding rounding = evidence.rounding;
+  const int64_t keys = lengths.keys, width = lengths.width;
+  const Summation of_features(lengths.features, rounding), of_width(width, rounding);
+  const ByHead<Reader> y = ByHeadOf(e, evidence, evidence[Role::kY]),
+                       dy = ByHeadOf(e, evidence, evidence[Role::kDy]),
+                       log_sums = ByHeadOf(e, evidence, evidence[Role::kLogSum]);
+  e.ForEach(tile.lines(), [=] ZOOPARITY_KERNEL(int64_t line) {
+    const int64_t head = tile.HeadOf(line), query = tile.QueryOf(line);
+    double offset = 0, magnitude = 0;
+    for (int64_t column = 0; column < width; ++column) {
+      const double term = dy(head, query, column) * y(head, query, column);
+      offset += term;
+      magnitude += std::abs(term);
+    }
+    rows[line] = {{offset, of_width.share * magnitude}, log_sums(head, query, 0)};
+  });
+  e.ForEachIn(tile.lines(), keys, [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
+    const int64_t i = line * keys + key;
+    const BoundedValue offset = rows[line].offset,
+                       score = by_element.Score(of_features.Result(scores, i), tile, line, key),
+                       weight = by_element.Weight(score, rows[line].log_sum),
+                       dweight =
+                           by_element.AfterDropout(of_width.Result(gradients, i), tile, line, key);
+    const double excess = dweight.exact - offset.exact,
+                 excess_bound = dweight.bound + offset.bound + 4 * rounding.unit * std::abs(excess);
+    gradients.Set(i, {by_element.scale * weight.exact * excess,
+                      std::abs(by_element.scale) *
+                          (weight.bound * std::abs(excess) + weight.exact * excess_bound)});
+    scores.Set(i, by_element.AfterDropout(weight, tile, line, key));
+  });
+}
+
+template <typename E>
+void Backward(E& e, const EvidenceFor<E>& evidence) {
+  const Lengths lengths(evidence);
+  const auto [heads, queries, features, keys, width] = lengths;
+  const double unit = evidence.rounding.narrow_unit;
+  const int64_t run = unit > 0 ? queries / GroupsOf(evidence.operation) : queries;
+  const std::vector<Tile> tiles = lengths.Tiles(E::kElementsAtOnce, run);
+  const int64_t lines = tiles[0].lines(), all_keys = tiles[0].heads * keys;
+  const auto room = [&](int64_t size, bool may_have_squares) {
+    return BoundedMatrices::Of(e, size, may_have_squares && unit > 0);
+  };
+  const auto query = room(lines * features, true), dy = room(lines * width, true),
+             key = room(all_keys * features, true), turned_key = room(all_keys * features, false),
+             turned_value = room(all_keys * width, false), scores = room(lines * keys, false),
+             dscores = room(lines * keys, false), dquery = room(lines * features, true),
+             dkey = room(all_keys * features, true), dvalue = room(all_keys * width, true);
+  auto* const spare = Allocate<double>(e, lines * std::max({keys, features, width}));
+  auto* const earlier = Allocate<double>(e, all_keys * (features + width));
+  auto* const rows = Allocate<GradientRow>(e, lines);
+  std::vector<BoundedValue*> expected;
+  for (const auto& output : evidence.outputs)
+    expected.push_back(Allocate<BoundedValue>(e, output.size()));
+  const auto by_element = ByElementOf(e, evidence);
+  const auto input = [&](Role role) { return ByHeadOf(e, evidence, evidence[role]); };
+  const auto q = input(Role::kQuery), k = input(Role::kKey), v = input(Role::kValue),
+             g = input(Role::kDy);
+  const Summation of_features(features, evidence.rounding), of_width(width, evidence.rounding),
+      of_keys = OfRounded(keys, evidence), of_queries = OfRounded(queries, evidence);
+  for (const Tile& tile : tiles) {
+    const bool adds = tile.first_query > 0;
+    const int64_t count = tile.heads, height = tile.queries;
+    Load(e, q, tile, false, query);
+    Load(e, g, tile, false, dy);
+    if (!adds) {
+      Load(e, k, lengths.KeysOf(tile), false, key);
+      Load(e, k, lengths.KeysOf(tile), true, turned_key);
+      Load(e, v, lengths.KeysOf(tile), true, turned_value);
+    }
+    MultiplyBounded(e, query.AsExact(), turned_key, {count, height, features, keys}, of_features,
+                    spare, scores);
+    MultiplyBounded(e, dy.AsExact(), turned_value, {count, height, width, keys}, of_width, spare,
+                    dscores);
+    SoftmaxBackward(e, evidence, by_element, tile, scores, dscores, rows);
+    MultiplyBounded(e, dscores, key, {count, height, keys, features}, of_keys, spare, dquery);
+    Finish(e, dquery, of_keys, tile, queries, features, expected[0]);
+    MultiplyBounded(e, dscores, query, {count, height, keys, features, true, adds}, of_queries,
+                    spare, dkey);
+    MultiplyBounded(e, scores, dy, {count, height, keys, width, true, adds}, of_queries, spare,
+                    dvalue);
+    const int64_t end = tile.first_query + height;
+    if (run < queries && end % run == 0) {
+      RoundPart(e, dkey, earlier, count * keys * features, end == run, unit);
+      RoundPart(e, dvalue, earlier + all_keys * features, count * keys * width, end == run, unit);
+    }
+    if (end < queries) continue;
+    Finish(e, dkey, of_queries, lengths.KeysOf(tile), keys, features, expected[1]);
+    Finish(e, dvalue, of_queries, lengths.KeysOf(tile), keys, width, expected[2]);
+  }
+  for (int output = 0; output < 3; ++output) ExpectArray(e, output, expected[output]);
+}
 
 template <typename E>
 void AddTo(Rules<E>& rules) {
-  rules[ATTENTION] = Rule<E>{OnHost<E, Forward>}.TakingInfinities().WithNarrowIntermediates();
-  rules[ATTENTION_BACKWARD] =
-      Rule<E>{OnHost<E, Backward>}.TakingInfinities().WithNarrowIntermediates();
+  rules[ATTENTION] = Rule<E>{Forward<E>}.TakingInfinities().WithNarrowIntermediates();
+  rules[ATTENTION_BACKWARD] = Rule<E>{Backward<E>}.TakingInfinities().WithNarrowIntermediates();
 }
 
 }  // namespace zooparity::audit::attention

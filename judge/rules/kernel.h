@@ -1,6 +1,7 @@
 #ifndef ZOOPARITY_JUDGE_RULES_KERNEL_H_
 #define ZOOPARITY_JUDGE_RULES_KERNEL_H_
 
+#include <cmath>
 #include <cstdint>
 
 #include "core/base/portable.h"
@@ -55,6 +56,33 @@ struct BandGradient {
   BandSum sum;
   // The sum of the magnitudes of the per-sample sums.
   double drift;
+};
+
+// The terms of one element of the gradient of filters.
+struct FilterTerms {
+  double sum, squares;
+  // The sum of the magnitudes of the per-sample sums.
+  double drift;
+};
+
+// A batch of row-major matrices, one after the other.
+struct Matrices {
+  const double* values;
+  int64_t count, rows, columns;
+};
+
+// The row that an index picks, or -1 if there is none. A negative index counts from the end.
+ZOOPARITY_HOST_DEVICE inline int64_t RowAt(double index, int64_t rows) {
+  const double whole = std::trunc(index), length = static_cast<double>(rows);
+  if (whole >= -length && whole < length)
+    return static_cast<int64_t>(whole < 0 ? whole + length : whole);
+  return -1;
+}
+
+// For each row, the positions of the indices that pick it, as a list that ends with -1.
+struct Occurrences {
+  // By row; and by position.
+  const int64_t *first, *next;
 };
 
 }  // namespace zooparity::audit

@@ -214,6 +214,15 @@ void AllowForDeviations(E& e, const Factors& deviations, double factor) {
                   [=] ZOOPARITY_KERNEL(int64_t j) { return factor * Larger(1, 1 / inverses[j]); });
 }
 
+// Those sums, with gamma in their terms, are larger than dx by the variance and by their length.
+template <typename E>
+void AllowForRowSums(E& e, const Factors& deviations, double count) {
+  const double* const inverses = deviations.values;
+  e.AllowHeadroom(deviations.size(), [=] ZOOPARITY_KERNEL(int64_t j) {
+    return count * Larger(1, 1 / (inverses[j] * inverses[j]));
+  });
+}
+
 // From the side's own dgamma and dbeta, so their errors are not charged a second time.
 template <typename E>
 void ExpectDxFromOwnSums(E& e, int output, const Gradients<typename E::Operand>& gradients,
@@ -265,7 +274,7 @@ void ExpectDxFromExactSums(E& e, int output, const Gradients<typename E::Operand
                          e.Array(gradients.inverses.values, gradients.inverses.shape),
                          averaged(offsets, false), averaged(offsets, true), averaged(slopes, false),
                          averaged(slopes, true)));
-  AllowHeadroom(e, count);
+  AllowForRowSums(e, gradients.inverses, count);
 }
 
 // Expects whichever of dgamma, dbeta and dx the operation gives.

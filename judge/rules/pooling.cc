@@ -84,11 +84,10 @@ class TiedGradients {
 }  // namespace
 
 double Overlap(const Operation& operation) {
-  const auto [rows, columns] = Slides::Of(operation);
-  const int64_t down = std::min(rows.size, (rows.span() + rows.stride - 1) / rows.stride);
-  const int64_t across =
-      std::min(columns.size, (columns.span() + columns.stride - 1) / columns.stride);
-  return static_cast<double>(down * across);
+  int64_t windows = 1;
+  for (const Slide& slide : Slides::Of(operation).all())
+    windows *= std::min(slide.size, (slide.span() + slide.stride - 1) / slide.stride);
+  return static_cast<double>(windows);
 }
 
 Values DivisorsOf(const Operation& operation, const Windowing& windowing) {

@@ -20,6 +20,8 @@
 //
 // Arrays
 // - ForEach(count, kernel), Scratch(bytes): see Map.
+// - ForEachIn(rows, columns, kernel): calls kernel(row, column).
+// - OccurrencesIn(indices, rows): the Occurrences of each of so many rows among the indices.
 // - Constant(vector): a copy that kernels can read.
 // - Elements(operand): for kernels. It has [row-major index] and At(sample, channel, pixel).
 //
@@ -56,6 +58,11 @@
 // then by the channel on their other axis.
 // - Products(a, b, transpose_a, transpose_b): for kernels. From the Coordinates of an element of a
 //   batch of products, it gives the sum of its terms and the sum of their squares.
+// - TermsOfImage(source, filters, windowing, direction): the same for a pass of a convolution.
+// - TermsOfFilters(x, dy, filters, windowing): the FilterTerms of each element of a gradient of the
+//   shape `filters`, in row-major order.
+// - Multiply(left, is_left_transposed, right, product, adds): of two batches of Matrices. It may
+//   add to the array `product`. A rule multiplies about E::kElementsAtOnce elements at a time.
 // - SumBands(image, weights), SumFilters(filters, axis, weights): E::Bands.
 // - Convolve(image, filters, windowing, direction): the E::Bands of a pass with summed filters.
 // - Correlate(x, dy, windowing): a BandGradient for each row of filters, and then for each band.
@@ -63,6 +70,8 @@
 // Expectations
 // - Expect(output, limits, field), and ExpectAt(output, limits, f) with f(coordinates).
 // - ExpectBands(banding, own, f): the first output's bands are `own`, and should be f(row, band).
+// - ExpectFilters(expected, dy, are_independent): the first output is a gradient of filters, and
+//   should be as that row-major array. `dy` has a ChannelSurvey for each filter.
 // - AllowHeadroom(count, f): raises the last expectation's headroom to each f(i).
 
 namespace zooparity::audit {
@@ -82,10 +91,16 @@ struct SurveyWith {
 // The sums that several operations of one normalisation have in common.
 enum class SumOf { kElements, kSquaredDeviations, kCenteredProducts };
 
+// An array that kernels have yet to fill.
+template <typename Value, typename E>
+Value* Allocate(E& e, int64_t count) {
+  return static_cast<Value*>(e.Scratch(count * sizeof(Value)));
+}
+
 // The array of value_at(i).
 template <typename Value, typename E, typename ValueAt>
 const Value* Map(E& e, int64_t count, ValueAt value_at) {
-  auto* const values = static_cast<Value*>(e.Scratch(count * sizeof(Value)));
+  auto* const values = Allocate<Value>(e, count);
   e.ForEach(count, [=] ZOOPARITY_KERNEL(int64_t i) { values[i] = value_at(i); });
   return values;
 }

@@ -64,7 +64,7 @@ void Backward(E& e, const EvidenceFor<E>& evidence) {
   };
   e.Expect(0, kNormalization,
            e.Elementwise(at, x, dy, gamma, inverses, averaged(false), averaged(true)));
-  AllowHeadroom(e, count);
+  normalization::AllowForRowSums(e, deviations, count);
 }
 
 template <typename E>

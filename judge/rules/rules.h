@@ -14,6 +14,7 @@
 #include "judge/rules/normalization.h"
 #include "judge/rules/pooling.h"
 #include "judge/rules/resample.h"
+#include "judge/rules/rms_norm.h"
 #include "judge/rules/softmax.h"
 #include "judge/rules/weighted_sum.h"
 
@@ -37,6 +38,7 @@ Rules<E> AllRules() {
   normalization::AddTo(rules);
   pooling::AddTo(rules);
   resample::AddTo(rules);
+  rms_norm::AddTo(rules);
   softmax::AddTo(rules);
   weighted_sum::AddTo(rules);
   rules[OPAQUE] = rules[WITNESSED] = rules[REGION] = {nullptr};

@@ -49,13 +49,21 @@ const Row* RowsOf(E& e, const typename E::Operand& input) {
 template <typename E>
 void LogSoftmax(E& e, const EvidenceFor<E>& evidence) {
   const Nchw& shape = evidence.inputs[0].shape();
-  const auto x = e.Elements(evidence.inputs[0]);
+  const auto xs = e.Elements(evidence.inputs[0]), ys = e.Elements(evidence.outputs[0]);
   const Row* const rows = RowsOf(e, evidence.inputs[0]);
   const int64_t pixels = shape.pixels();
   const double count = static_cast<double>(shape.c), unit = evidence.rounding.unit;
   e.ExpectAt(0, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
-    return rows[at.sample * pixels + at.pixel].LogSoftmax(x.At(at.sample, at.channel, at.pixel),
-                                                          count, unit);
+    const double x = xs.At(at.sample, at.channel, at.pixel);
+    const Row& row = rows[at.sample * pixels + at.pixel];
+    const bool is_masked = row.largest > -INFINITY && -row.largest * unit > 2 * (row.log_sum + 1);
+    if (!is_masked) return row.LogSoftmax(x, count, unit);
+    // A large negative number masks the row whole, and the bound above would check nothing. A
+    // kernel either takes the maximum off first, or adds the logarithm to it and so loses that
+    // whole.
+    const double centered = x - row.largest, y = ys.At(at.sample, at.channel, at.pixel);
+    return y == centered ? BoundedValue{y, 0}
+                         : Row{0, row.log_sum}.LogSoftmax(centered, count, unit);
   });
 }
 

@@ -1,6 +1,6 @@
 """What auditing a training step costs, as ratios within one run.
 
-docs/internals/speed.md has the method. GPT-2 needs the package transformers.
+docs/internals/speed.md has the method. GPT-2 and the decoder need the package transformers.
 """
 
 import argparse
@@ -9,8 +9,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -96,6 +98,57 @@ def steps(options):
             show("DebugMode / bare", [(peer, bare) for _, peer, bare in rounds])
 
 
+def decoder(options):
+    """A Llama of 1.1 billion parameters, all in bf16, with AdamW on 4 x 1,024 tokens."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    torch.manual_seed(1)
+    layers = 16 // options.shrink
+    config = LlamaConfig(
+        hidden_size=2048,
+        intermediate_size=8192,
+        num_hidden_layers=layers,
+        num_attention_heads=32,
+        num_key_value_heads=8,
+        use_cache=False,
+    )
+    with torch.device("cuda"):
+        model, tokens = LlamaForCausalLM(config).bfloat16(), torch.randint(32000, (4, 1024))
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
+
+    def step():
+        optimizer.zero_grad()
+        loss = model(tokens, labels=tokens).loss
+        loss.backward()
+        optimizer.step()
+        loss.item()
+
+    print(f"{model.num_parameters() / 1e9:.2f} billion parameters")
+    step()
+    for name, run in [("bare", step), *[("audited", partial(audited, step))] * options.rounds]:
+        torch.cuda.empty_cache()
+        with watching_gpu_memory() as used:
+            seconds = seconds_of(run)
+        print(f"  {name:8} {seconds:6.2f} s, at most {max(used) / 2**30:.1f} GiB of the GPU")
+
+
+@contextmanager
+def watching_gpu_memory():
+    """Gives a list of the bytes that all processes together were using, every 10 ms."""
+    used, has_ended = [], threading.Event()
+
+    def watch():
+        while not has_ended.wait(0.01):
+            free, total = torch.cuda.mem_get_info()
+            used.append(total - free)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    yield used
+    has_ended.set()
+    watcher.join()
+
+
 def train(options):
     """Prints how long its steps took, after a first round that warms the process up."""
     step = training_step(options.models[0], options.types[0], options)
@@ -141,13 +194,13 @@ def slices(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (steps, sample, slices, train)}
+    parts = {part.__name__: part for part in (steps, decoder, sample, slices, train)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--models", nargs="+", choices=BATCHES, default=list(BATCHES))
     parser.add_argument("--types", nargs="+", choices=TYPES, default=list(TYPES))
-    parser.add_argument("--shrink", type=int, default=1, help="divides each batch")
+    parser.add_argument("--shrink", type=int, default=1, help="divides each batch, or the depth")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=300, help="timed in a sample's run")
     arguments = parser.parse_args()

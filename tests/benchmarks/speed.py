@@ -24,8 +24,8 @@ SIDES = ["onednn", "cudnn" if GPU else "onednn:layout=nhwc"]
 GUARD_BYTES = 2 * 4096
 
 
-def command(model, *flags):
-    sides = [word for side in SIDES for word in ("--backend", side)]
+def command(model, *flags, sides=SIDES):
+    sides = [word for side in sides for word in ("--backend", side)]
     # A low rate, so that many steps do not overflow.
     common = ["--seed", 1, "--lr", 0.001, "--json", "-"]
     return [
@@ -33,9 +33,9 @@ def command(model, *flags):
     ]
 
 
-def compare(model, *flags):
+def compare(model, *flags, sides=SIDES):
     return json.loads(
-        subprocess.run(command(model, *flags), capture_output=True, check=True).stdout
+        subprocess.run(command(model, *flags, sides=sides), capture_output=True, check=True).stdout
     )
 
 
@@ -189,6 +189,16 @@ def steps(options):
             show(name, [each[name] for each in rounds])
 
 
+def variants(options):
+    """A whole step against the slower bare step, with a GPU side in bf16 and with a fused one."""
+    for model in options.models if GPU else ():
+        print(model)
+        for side in ("cudnn", "cudnn:dtype=bf16", "cudnn:fuse=on"):
+            flags = "--steps", options.runs + 1, "--profile"
+            reports = [compare(model, *flags, sides=["onednn", side]) for _ in range(options.rounds)]
+            show(side, [(warm_step(each), max(bare_steps(each))) for each in reports])
+
+
 def memory(options):
     with tempfile.TemporaryDirectory() as folder:
         idle = peak_memory(chain(folder, 1), "--image-size", 8, "--repeat", 200)
@@ -248,7 +258,7 @@ def cold(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cold, steps, growth, memory, screens)}
+    parts = {part.__name__: part for part in (cold, steps, variants, growth, memory, screens)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--models", nargs="+", default=MODELS)

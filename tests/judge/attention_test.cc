@@ -218,5 +218,29 @@ INSTANTIATE_TEST_SUITE_P(Masks, AttentionBounds,
                          testing::Values(Mask::kNone, Mask::kBias, Mask::kCausal, Mask::kDropout),
                          [](const auto& info) { return kMaskNames[info.index]; });
 
+// With one key, its value's gradient is the sum of dy. The parts of two heads nearly cancel here.
+TEST(SharedKeys, MayHaveThePartOfEachHeadRoundedToSixteenBits) {
+  constexpr int64_t kPart = 1024;
+  const Shape queries = {1, 1, 2 * kPart, 1}, keys = {1, 1, 1, 1};
+  Floats dy(2 * kPart, 1);
+  std::fill(dy.begin() + kPart, dy.end(), -1.0F);
+  dy[0] = 4.5F;
+  // The first part is 1027.5, which bf16 holds as 1024.
+  const auto outcome = [&](int64_t groups, float dvalue) {
+    Attributes attributes;
+    attributes.add_coefficients(1);
+    attributes.set_groups(groups);
+    RecordedOperation operation(ATTENTION_BACKWARD,
+                                {queries, keys, keys, queries, {1, 1, 2 * kPart}, queries},
+                                {queries, keys, keys}, attributes, {DATA_TYPE_BF16, 16});
+    operation.Write(5, dy);
+    operation.Write(8, Floats{dvalue});
+    return operation.Audit()[2].outcome;
+  };
+  EXPECT_EQ(outcome(2, 0), v1::AUDIT_OUTCOME_WITHIN_BOUND);
+  EXPECT_EQ(outcome(2, 32), v1::AUDIT_OUTCOME_BEYOND_BOUND);
+  EXPECT_EQ(outcome(1, 0), v1::AUDIT_OUTCOME_BEYOND_BOUND);
+}
+
 }  // namespace
 }  // namespace zooparity::audit

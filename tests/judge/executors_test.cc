@@ -91,6 +91,8 @@ std::vector<Case> Normalizations() {
       cases.end(),
       {{LAYER_NORM, {rows, row, row}, {rows, column, column}, epsilon},
        {LAYER_NORM_BACKWARD, {rows, rows, row, column, column}, {rows, row, row}, epsilon},
+       {RMS_NORM, {rows, row}, {rows, column}, epsilon},
+       {RMS_NORM_BACKWARD, {rows, rows, row, column}, {rows, row}, epsilon},
        {GROUP_NORM, {x, scales, scales}, {x, groups, groups}, epsilon},
        {GROUP_NORM_BACKWARD, {x, x, scales, groups, groups}, {x, scales, scales}, epsilon}});
   // The statistics and the gamma of batch, group and layer norm.
@@ -106,33 +108,61 @@ std::vector<Case> Normalizations() {
 }
 
 std::vector<Case> Products() {
-  constexpr OnGpu kScreen = OnGpu::kScreen;
   const Shape x = {3, 70, 13, 14}, weight = {150, 70, 3, 2}, y = {3, 150, 7, 4}, rows = {75, 401},
               matrix = {150, 401}, columns = {75, 150}, small = {2, 9, 21};
   const std::string window =
       "window { height { size: 3 stride: 2 padding: 1 } width { size: 2 stride: 3 gaps: 1 } }";
-  return {
-      {CONVOLUTION, {x, weight, {150}}, {y}, window, kScreen},
-      {CONVOLUTION_BACKWARD_DATA, {y, weight}, {x}, window, kScreen},
-      {TRANSPOSED_CONVOLUTION, {y, weight, {70}}, {x}, window, kScreen},
-      {CONVOLUTION_BACKWARD_WEIGHTS, {x, y}, {weight, {150}}, window, kScreen},
+  std::vector<Case> cases = {
+      {CONVOLUTION, {x, weight, {150}}, {y}, window},
+      {CONVOLUTION_BACKWARD_DATA, {y, weight}, {x}, window},
+      {TRANSPOSED_CONVOLUTION, {y, weight, {70}}, {x}, window},
+      {CONVOLUTION_BACKWARD_WEIGHTS, {x, y}, {weight, {150}}, window},
       {FUSED_CONVOLUTION,
-       {x, weight},
+       {x, weight, y, {150}},
        {y},
-       window + " activation { function: LEAKY_RELU }",
-       OnGpu::kNothing},
-      {DENSE, {rows, matrix}, {columns}, "", kScreen},
-      {DENSE_BACKWARD_DATA, {columns, matrix}, {rows}, "", kScreen},
-      {DENSE_BACKWARD_WEIGHTS, {rows, columns}, {matrix}, "", kScreen},
+       window + " has_addend: true activation { function: LEAKY_RELU }"},
+      {DENSE, {rows, matrix}, {columns}},
+      {DENSE_BACKWARD_DATA, {columns, matrix}, {rows}},
+      {DENSE_BACKWARD_WEIGHTS, {rows, columns}, {matrix}},
       {MATRIX_PRODUCT, {{1, 75, 401}, {1, 401, 150}}, {{1, 75, 150}}},
       {MATRIX_PRODUCT, {{1, 401, 75}, {1, 401, 150}}, {{1, 75, 150}}, "transpose_a: true"},
       {MATRIX_PRODUCT, {{1, 75, 401}, {1, 150, 401}}, {{1, 75, 150}}, "transpose_b: true"},
       {MATRIX_PRODUCT_ADD, {{2, 9, 70}, {2, 70, 21}, small}, {small}, "coefficients: [0.5, 2]"}};
+  // A group of the last has one channel of x.
+  for (const int64_t groups : {2, 10}) {
+    const Shape narrow_x = {3, 10, 13, 14}, narrow_y = {3, 30, 7, 4},
+                filters = {30, 10 / groups, 3, 2};
+    const std::string text = window + " groups: " + std::to_string(groups);
+    cases.insert(cases.end(),
+                 {{CONVOLUTION, {narrow_x, filters}, {narrow_y}, text},
+                  {CONVOLUTION_BACKWARD_DATA, {narrow_y, filters}, {narrow_x}, text},
+                  {CONVOLUTION_BACKWARD_WEIGHTS, {narrow_x, narrow_y}, {filters}, text}});
+  }
+  return cases;
+}
+
+std::vector<Case> Attentions() {
+  std::vector<Case> cases;
+  // The host takes several heads of the first at once, and some queries of the second.
+  for (const auto& [queries, keys] : {std::pair<int64_t, int64_t>(5, 11), {301, 450}}) {
+    const Shape q = {2, 2, queries, 6}, k = {2, 2, keys, 6}, v = {2, 2, keys, 3},
+                y = {2, 2, queries, 3}, sums = {2, 2, queries}, mask = {2, 1, 1, keys},
+                dropout = {2, 2, queries, keys};
+    const std::string scale = "coefficients: 0.3";
+    cases.push_back({ATTENTION, {q, k, v, mask, dropout}, {y, sums}, scale});
+    cases.push_back({ATTENTION_BACKWARD, {q, k, v, y, sums, y, mask, dropout}, {q, k, v}, scale});
+    const std::string shared = scale + (queries > 5 ? " groups: 7" : " groups: 5");
+    cases.push_back({ATTENTION_BACKWARD, {q, k, v, y, sums, y}, {q, k, v}, shared});
+    if (queries > 5) continue;
+    cases.push_back({ATTENTION, {q, k, v}, {y}, scale});
+    cases.push_back({ATTENTION_BACKWARD, {q, k, v, y, sums, y}, {q, k, v}, scale});
+  }
+  return cases;
 }
 
 std::vector<Case> Others() {
   constexpr OnGpu kNothing = OnGpu::kNothing;
-  const Shape y = {3, 19, 3, 5}, logits = {5, 19}, heads = {2, 3, 5, 8}, sums = {2, 3, 5};
+  const Shape y = {3, 19, 3, 5}, logits = {5, 19};
   const std::string
       window = "window { height { size: 3 stride: 2 padding: 1 } width { size: 3 stride: 1 } } ",
       lrn = "lrn { size: 5 alpha: 0.1 beta: 0.75 bias: 1 }",
@@ -143,26 +173,19 @@ std::vector<Case> Others() {
           {AVERAGE_POOL, {kX}, {y}, window},
           {AVERAGE_POOL, {kX}, {y}, window + "exclude_padding: true"},
           {AVERAGE_POOL_BACKWARD, {kX, y, y}, {kX}, window + "exclude_padding: true"},
-          // A GPU has no copy of their labels, which are integers.
-          {CROSS_ENTROPY, {logits, {5}}, {logits, {1}}, "", kNothing},
-          {CROSS_ENTROPY_BACKWARD, {logits, {5}}, {logits}, "", kNothing},
-          {EMBEDDING, {{5}, {7, 19}}, {logits}, "", kNothing},
-          {EMBEDDING_BACKWARD, {{5}, logits}, {{7, 19}}, "", kNothing},
+          {CROSS_ENTROPY, {logits, {5}}, {logits, {1}}},
+          {CROSS_ENTROPY_BACKWARD, {logits, {5}}, {logits}},
+          {EMBEDDING, {{5}, {7, 19}}, {logits}},
+          {EMBEDDING_BACKWARD, {{5}, logits}, {{7, 19}}},
           {LRN, {kX}, {kX}, lrn, kNothing},
           {LRN_BACKWARD, {kX, kX, kX}, {kX}, lrn, kNothing},
           {RESAMPLE, {{9, 2}}, {{9, 2}}, tables, kNothing},
-          {RESAMPLE_BACKWARD, {{9, 2}}, {{9, 2}}, tables, kNothing},
-          {ATTENTION, {heads, heads, heads}, {heads, sums}, "coefficients: 0.3", kNothing},
-          {ATTENTION_BACKWARD,
-           {heads, heads, heads, heads, sums, heads},
-           {heads, heads, heads},
-           "coefficients: 0.3",
-           kNothing}};
+          {RESAMPLE_BACKWARD, {{9, 2}}, {{9, 2}}, tables, kNothing}};
 }
 
 std::vector<Case> AllCases() {
   std::vector<Case> all;
-  for (const auto family : {ByElement, Normalizations, Products, Others})
+  for (const auto family : {ByElement, Normalizations, Products, Attentions, Others})
     std::ranges::move(family(), std::back_inserter(all));
   return all;
 }
@@ -183,11 +206,11 @@ TEST(Rules, EveryOpcodeHasOneAndACaseHere) {
   }
 }
 
-// With seeded inputs, and outputs that are the rule's exact values in fp32.
-RecordedOperation Record(const Case& given) {
+// With seeded inputs, and outputs that are the rule's exact values as they are stored.
+RecordedOperation Record(const Case& given, Storage storage) {
   Attributes attributes;
   EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(given.attributes, &attributes));
-  RecordedOperation recorded(given.opcode, given.inputs, given.outputs, attributes);
+  RecordedOperation recorded(given.opcode, given.inputs, given.outputs, attributes, storage);
   const Operation& operation = recorded.operation();
   EXPECT_EQ(SizesOf(recorded.recording().program()).status(), absl::OkStatus());
   std::mt19937 engine(given.opcode);
@@ -197,6 +220,12 @@ RecordedOperation Record(const Case& given) {
     const bool is_positive =
         role == Role::kVariance || role == Role::kInverseDeviation || role == Role::kLabels;
     recorded.Write(id, DrawFloats(engine, ElementCount(given.inputs[id]), is_positive ? 4 : 0.25));
+  }
+  if (given.opcode == MAX_POOL_BACKWARD) {
+    // Values that are drawn would tie in 16 bits, and then have several right results.
+    Values distinct(ElementCount(given.inputs[0]));
+    for (size_t i = 0; i < distinct.size(); ++i) distinct[i] = static_cast<double>(i * 37 % 101);
+    recorded.Write(0, distinct);
   }
   // An output may be judged from those before it.
   for (int place = 0; place < operation.outputs_size(); ++place) {
@@ -208,7 +237,7 @@ RecordedOperation Record(const Case& given) {
   return recorded;
 }
 
-class Executors : public testing::TestWithParam<Case> {
+class Executors : public testing::TestWithParam<std::tuple<Case, Storage>> {
  protected:
   void SetUp() override {
     // The emulated GPU poisons all that it allocates, which takes long if that is much.
@@ -221,7 +250,7 @@ class Executors : public testing::TestWithParam<Case> {
   }
 
   // Empty unless the GPU passes the operation.
-  static std::vector<Assessment> Passes(const gpu_audit::GpuAudit& audit) {
+  static std::vector<Assessment> Passes(gpu_audit::GpuAudit& audit) {
     gpu_audit::Preview preview = audit.Look(0, /*wants_passes=*/true).value();
     EXPECT_FALSE(preview.scans.empty());
     return preview.passes[0];
@@ -230,30 +259,35 @@ class Executors : public testing::TestWithParam<Case> {
   gpu_audit::Gpu* gpu_ = nullptr;
 };
 
-void ExpectAlike(const Assessment& cpu, const Assessment& gpu) {
+void ExpectAlike(const Assessment& cpu, const Assessment& gpu, const Storage& storage) {
   EXPECT_TRUE(gpu.on_gpu);
   EXPECT_EQ(std::tuple(cpu.outcome, cpu.by_bands, cpu.fingerprint),
             std::tuple(gpu.outcome, gpu.by_bands, gpu.fingerprint));
-  // The CPU picks its worst element by an estimate, which may be a quarter off.
-  EXPECT_NEAR(cpu.ratio, gpu.ratio, 0.25 * cpu.ratio);
+  // The CPU picks its worst element by an estimate, which may be a quarter off. Each has
+  // its own rounding in fp64 too.
+  EXPECT_NEAR(cpu.ratio, gpu.ratio, 0.25 * cpu.ratio + 1e-6);
   EXPECT_NEAR(cpu.relative_error, gpu.relative_error, 1e-4 * cpu.relative_error);
   // Apart from the ratio, this follows from the bounds alone.
   const auto width = [](const Assessment& pass) {
     return (pass.smallest_scale - (pass.by_bands ? 0 : 0x1p-23)) / (1 + pass.ratio);
   };
-  EXPECT_NEAR(width(cpu), width(gpu), 1e-5 * width(cpu));
+  // Narrow sums depend on how many values are zero, which a fused multiply-add may change by one.
+  EXPECT_NEAR(width(cpu), width(gpu), (storage.narrow_roundings > 0 ? 1e-3 : 1e-5) * width(cpu));
 }
 
 TEST_P(Executors, AgreeOnARightResultAndPassNoWrongOne) {
-  RecordedOperation recorded = Record(GetParam());
+  const auto& [given, storage] = GetParam();
+  RecordedOperation recorded = Record(given, storage);
   for (const bool in_full : {false, true}) {
+    if (in_full && RuleOf(recorded.operation()).screen == nullptr) continue;
+    const Options options{.in_full = in_full, .strict_sums = true};
     SCOPED_TRACE(in_full);
     const auto audit = gpu_audit::GpuAudit::Create(*gpu_, {&recorded.recording()}, in_full).value();
-    const std::vector<Assessment> cpu = recorded.Audit({.in_full = in_full}), gpu = Passes(*audit);
-    const OnGpu on_gpu = GetParam().on_gpu;
+    const std::vector<Assessment> cpu = recorded.Audit(options), gpu = Passes(*audit);
+    const OnGpu on_gpu = given.on_gpu;
     ASSERT_EQ(gpu.size(),
               on_gpu == OnGpu::kRule || (on_gpu == OnGpu::kScreen && !in_full) ? cpu.size() : 0);
-    for (const Assessment& pass : gpu) ExpectAlike(cpu[pass.output], pass);
+    for (const Assessment& pass : gpu) ExpectAlike(cpu[pass.output], pass, storage);
 
     for (const Assessment& pass : cpu) {
       SCOPED_TRACE(pass.output);
@@ -267,15 +301,22 @@ TEST_P(Executors, AgreeOnARightResultAndPassNoWrongOne) {
       wrong.back() += pass.smallest_element * rms;
       recorded.Write(id, wrong);
       EXPECT_TRUE(Passes(*audit).empty());
-      EXPECT_TRUE(recorded.Audit({.in_full = in_full})[pass.output].IsFault());
+      EXPECT_TRUE(recorded.Audit(options)[pass.output].IsFault());
       recorded.Write(id, right);
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Operations, Executors, testing::ValuesIn(AllCases()),
+// The second is as a native side computes, and the last two are as PyTorch does.
+const std::vector<Storage> kStorages = {
+    {DATA_TYPE_F32}, {DATA_TYPE_BF16}, {DATA_TYPE_BF16, 16}, {DATA_TYPE_F16, 40}};
+
+INSTANTIATE_TEST_SUITE_P(Operations, Executors,
+                         testing::Combine(testing::ValuesIn(AllCases()),
+                                          testing::ValuesIn(kStorages)),
                          [](const auto& info) {
-                           return Opcode_Name(info.param.opcode) + "_" + std::to_string(info.index);
+                           return Opcode_Name(std::get<Case>(info.param).opcode) + "_" +
+                                  std::to_string(info.index);
                          });
 
 }  // namespace

@@ -177,6 +177,19 @@ TEST_P(GpuAudit, PassesTheRarerLayersAndFusedBatchNorm) {
             0);
 }
 
+TEST_P(GpuAudit, PassesSixteenBitsAndFusedConvolutions) {
+  for (const std::string keys : {",dtype=bf16", ",dtype=f16", ",fuse=on"}) {
+    const std::string side = GetParam() + keys;
+    if (!CheckCanRun(side).ok()) continue;
+    v1::Comparison request = TestRequest({"onednn", side});
+    request.set_mode(keys == ",fuse=on" ? v1::MODE_INFERENCE : v1::MODE_TRAINING);
+    const v1::Report report = Check(GraphOfFusions(), request);
+    EXPECT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
+    for (const v1::Audit& audit : report.audits())
+      EXPECT_TRUE(audit.on_gpu() || audit.rounded_early()) << side << audit.ShortDebugString();
+  }
+}
+
 TEST_P(GpuAudit, ScreensConvolutionsUnlessAFullAuditIsAskedFor) {
   v1::Comparison request = Request();
   for (const bool in_full : {false, true}) {
@@ -196,6 +209,20 @@ TEST_P(GpuAudit, TakesTensorsOfManyStretchesAndParcels) {
     return graph.GlobalAveragePool("average", graph.MaxPool("max", x, Padded(3, 2)));
   }));
   EXPECT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
+}
+
+TEST_P(GpuAudit, TakesAStepInWindows) {
+  v1::Comparison request = Request();
+  const v1::Report whole = Check(GraphOfEveryKind(), request);
+  request.set_window(4);
+  const v1::Report report = Check(GraphOfEveryKind(), request);
+  EXPECT_EQ(report.verdict(), v1::VERDICT_PASS) << report.reason();
+  EXPECT_EQ(CountOnGpu(report), CountOnGpu(whole));
+  for (const char* fault : {"scaled-output:factor=1.1,", "clobbered-input:", "overrun:"}) {
+    request.clear_inject();
+    request.add_inject(absl::StrCat(fault, "side=1,step=1,layer=norm"));
+    EXPECT_EQ(Check(GraphOfEveryKind(), request).verdict(), v1::VERDICT_FAIL) << fault;
+  }
 }
 
 TEST_P(GpuAudit, AgreesOnRandomGraphs) {

@@ -153,7 +153,7 @@ def replace_kernels(kernels):
         torch.faulty_kernels.impl(name, kernel, "CPU")
 
 
-class _Changes(TorchDispatchMode):
+class ChangedOperators(TorchDispatchMode):
     def __init__(self, changes):
         super().__init__()
         self.changes = changes
@@ -166,7 +166,7 @@ class _Changes(TorchDispatchMode):
 
 def change_operators(changes):
     """For `setup`. Each gets the operator and its arguments, beneath the recorder on any device."""
-    _Changes(changes).__enter__()
+    ChangedOperators(changes).__enter__()
 
 
 def scaled_by(factor, place=0):

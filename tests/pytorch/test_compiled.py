@@ -272,6 +272,18 @@ print(eager.report.headline.word, compiled.report.headline.word, compiled.report
 
 
 @pytest.mark.usefixtures("cuda")
+def test_a_program_is_held_to_the_precision_that_its_graph_ran_with():
+    layers = [nn.Conv2d(64, 64, 3, padding=1), nn.Tanh(), nn.Conv2d(64, 64, 3, padding=1)]
+    model = torch.compile(nn.Sequential(*layers).cuda(), backend="cudagraphs")
+    x = torch.randn(8, 64, 32, 32, device="cuda")
+    with zooparity.torch.audit() as audit:
+        model(x).square().mean().backward()
+    assert_parity(audit.report)
+    of_graph = [each for each in audit.report.audits if each.op == "compiled_graph"]
+    assert {each.precision for each in of_graph} == {api.PRECISION_TF32}
+
+
+@pytest.mark.usefixtures("cuda")
 def test_cuda_graphs_are_judged_as_a_whole():
     model = nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, 2))
     compiled = torch.compile(model, mode="reduce-overhead")

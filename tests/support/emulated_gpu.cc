@@ -3,10 +3,14 @@
 
 #include "tests/support/emulated_gpu.h"
 
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <string>
 
+#include "core/base/file.h"
+#include "core/base/shared_memory.h"
+#include "core/base/status_macros.h"
 #include "judge/executors/gpu/gpu.h"
 
 namespace zooparity::gpu_audit {
@@ -20,12 +24,20 @@ int64_t Setting(const char* name, int64_t otherwise) {
 class EmulatedGpu final : public Gpu {
  public:
   absl::StatusOr<size_t> FreeBytes() override { return Setting(kEmulatedFreeBytes, INT64_MAX); }
+  absl::StatusOr<double> Fp64Rate() override { return INFINITY; }
 
   absl::StatusOr<Memory> Allocate(size_t bytes) override {
     Memory memory(static_cast<std::byte*>(std::malloc(bytes)), std::free);
     // NaNs, for a kernel that reads what none has written.
     std::memset(memory.get(), 0xff, bytes);
     return memory;
+  }
+  // A handle is the path of a file.
+  absl::StatusOr<Memory> Map(const std::string& handle) override {
+    ASSIGN_OR_RETURN(const File file, File::Open(handle));
+    ASSIGN_OR_RETURN(const Mapping mapping, Mapping::Create(file.descriptor(), file.size(),
+                                                            Mapping::Access::kReadOnDemand));
+    return Memory(mapping.bytes().data(), [mapping](std::byte*) {});
   }
   absl::StatusOr<Memory> AllocateOnHost(size_t bytes) override { return Allocate(bytes); }
   Memory Pin(std::span<std::byte> host) override {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/program/formats.h"
 #include "core/program/operations.h"
 #include "core/recording/fingerprint.h"
 #include "core/recording/layout.h"
@@ -14,14 +15,22 @@
 
 namespace zooparity {
 
-// A recording of one fp32 operation, whose tensors a test writes as a side would. They start as
+// The type of all floats, and Implementation.narrow_roundings.
+struct Storage {
+  DataType type = DATA_TYPE_F32;
+  int narrow_roundings = 0;
+};
+
+// A recording of one operation, whose tensors a test writes as a side would. They start as
 // zeros.
 class RecordedOperation {
  public:
   RecordedOperation(Opcode opcode, const std::vector<Shape>& inputs,
-                    const std::vector<Shape>& outputs, const Attributes& attributes = {})
+                    const std::vector<Shape>& outputs, const Attributes& attributes = {},
+                    Storage storage = {})
       : recording_(Recording::Create(ManifestOf(OneOperation(opcode, AsOperands(inputs),
-                                                             AsOperands(outputs), attributes)))
+                                                             AsOperands(outputs), attributes),
+                                                storage))
                        .value()) {
     for (TensorId id = 0; id < recording_.program().tensors_size(); ++id) NoteFingerprint(id);
   }
@@ -54,7 +63,8 @@ class RecordedOperation {
     return operands;
   }
 
-  static Manifest ManifestOf(Program program) {
+  static Manifest ManifestOf(Program program, Storage storage) {
+    for (Tensor& tensor : *program.mutable_tensors()) tensor.set_type(storage.type);
     if (const std::optional<int> labels = FindInput(program.operations(0), Role::kLabels))
       program.mutable_tensors(*labels)->set_type(DATA_TYPE_I32);
     std::vector<Layout> layouts;
@@ -64,8 +74,9 @@ class RecordedOperation {
     manifest.mutable_program()->set_format_version(kProgramFormatVersion);
     *manifest.mutable_plan() = PlaceBuffers(program, layouts);
     manifest.mutable_plan()->set_allows_infinities(true);
-    *manifest.mutable_plan()->add_implementations()->mutable_formats() =
-        FormatsOf(v1::PRECISION_FP32);
+    Implementation& implementation = *manifest.mutable_plan()->add_implementations();
+    *implementation.mutable_formats() = FormatsOf(FormatOf(storage.type).precision);
+    implementation.set_narrow_roundings(storage.narrow_roundings);
     return manifest;
   }
 

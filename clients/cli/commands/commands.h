@@ -25,6 +25,7 @@ void AddSuites(Command program);
 void AddRender(Command program);
 void AddDoctor(Command program);
 void AddCompletion(Command program);
+void AddJudge(Command program);
 
 }  // namespace zooparity::cli
 

@@ -89,6 +89,10 @@ Command Command::Add(const std::string& name, const std::string& help,
   return {app_->add_subcommand(name, help)->footer(footer), handlers_};
 }
 
+Command Command::AddHidden(const std::string& name, const std::string& help) const {
+  return {app_->add_subcommand(name, help)->group(""), handlers_};
+}
+
 Command Command::AddFamily(const std::string& name, const std::string& help) const {
   return {app_->add_subcommand(name, help)->require_subcommand(1), handlers_};
 }
@@ -104,7 +108,8 @@ Usage Command::Describe() const {
          .type = option->get_expected_max() == 0 ? "" : option->get_type_name(),
          .choices = handlers_->choices[option]});
   }
-  for (CLI::App* subcommand : app_->get_subcommands([](CLI::App* /*each*/) { return true; }))
+  const auto is_shown = [](CLI::App* each) { return !each->get_group().empty(); };
+  for (CLI::App* subcommand : app_->get_subcommands(is_shown))
     usage.subcommands.push_back(Command(subcommand, handlers_).Describe());
   return usage;
 }

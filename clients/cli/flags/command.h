@@ -69,6 +69,8 @@ class Command {
 
   Command Add(const std::string& name, const std::string& help,
               const std::string& footer = "") const;
+  // One for other programs, which help and completion leave out.
+  Command AddHidden(const std::string& name, const std::string& help) const;
   // One that only holds further subcommands.
   Command AddFamily(const std::string& name, const std::string& help) const;
 

@@ -1,5 +1,5 @@
 zooparity_library(cpu_executor
-  SOURCES audit.cc bands.cc distance.cc early_rounding.cc executor.cc
+  SOURCES audit.cc bands.cc convolutions.cc distance.cc early_rounding.cc executor.cc
           narrow_intermediates.cc reductions.cc region.cc region_values.cc rules.cc shared_sums.cc
           task_pool.cc tiles.cc windows.cc witness.cc
   DEPS zooparity_rules)

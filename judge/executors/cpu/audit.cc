@@ -61,25 +61,25 @@ std::vector<Assessment> WithoutRule(const Operation& operation) {
 
 // The transform that a convolution of this window could have used.
 Algorithm LikelyTransform(const Operation& operation) {
-  const auto [rows, columns] = Slides::Of(operation);
+  const auto [rows, columns, depth] = Slides::Of(operation);
   const bool is_small =
       rows.span() * columns.span() > 1 && std::max(rows.span(), columns.span()) <= 5;
   return is_small && rows.stride * columns.stride == 1 ? ALGORITHM_WINOGRAD : ALGORITHM_FFT;
 }
 
-bool HasOnlyIntegers(const Recording& recording, const Operation& operation) {
+bool HasOnlyIntegers(const Program& program, const Operation& operation) {
   const auto is_float = [&](TensorId id) {
-    return FormatOf(recording.tensor(id).type()).is_float();
+    return FormatOf(program.tensors(id).type()).is_float();
   };
   return std::ranges::none_of(operation.inputs(), is_float) &&
          std::ranges::none_of(operation.outputs(), is_float);
 }
 
 // Arithmetic on integers alone is exact, whatever its implementation says.
-Formats StatedFormats(const Recording& recording, int index) {
-  return HasOnlyIntegers(recording, recording.program().operations(index))
+Formats StatedFormats(const Manifest& manifest, int index) {
+  return HasOnlyIntegers(manifest.program(), manifest.program().operations(index))
              ? FormatsOf(v1::PRECISION_INTEGER)
-             : recording.plan().implementations(index).formats();
+             : manifest.plan().implementations(index).formats();
 }
 
 // Takes away the bounds, which are in the judge's own unit. Returns false if one reaches 1, since a
@@ -94,20 +94,15 @@ bool MakeExact(const Recorded& output, Expectation& expected) {
 std::vector<Assessment> AssessAll(const Recording& recording, int index, const Evidence& evidence,
                                   const Options& options) {
   const Operation& operation = evidence.operation;
-  const int roundings = recording.plan().implementations(index).narrow_roundings();
   std::vector<Assessment> assessments;
   for (Expectation& expected : ExpectationsOf(evidence, options.shared_sums)) {
     Recorded output = evidence.outputs[expected.output];
-    if (HasOnlyIntegers(recording, operation) && !MakeExact(output, expected))
+    if (HasOnlyIntegers(recording.program(), operation) && !MakeExact(output, expected))
       return WithoutRule(operation);
-    // Beside a 16-bit result, those in fp32 are statistics, which are held to fp32.
-    const DataType inner = IsNarrow(evidence.outputs[0].type())
-                               ? output.type()
-                               : StatedFormats(recording, index).storage();
-    if (roundings > 0 && IsNarrow(inner) && !RuleOf(operation).knows_narrow_unit) {
-      AllowNarrowIntermediates(evidence, inner, roundings, CostOf(recording.program(), operation),
-                               expected);
-    }
+    if (const NarrowSums sums =
+            NarrowSumsOf(recording.manifest(), index, expected.output, evidence.rounding);
+        sums.applies() && !HasOnlyIntegers(recording.program(), operation))
+      AllowNarrowIntermediates(evidence, sums, expected);
     Assessment& assessment = assessments.emplace_back(Assess(output, expected, evidence.rounding));
     const bool is_plain = assessment.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND;
     if (!is_plain && recording.plan().allows_infinities() && RuleOf(operation).takes_infinities) {
@@ -146,11 +141,31 @@ bool LooksLikeTf32(const Assessment& first, Algorithm algorithm, Evidence& evide
 Evidence EvidenceOf(const Recording& recording, int index) {
   const Operation& operation = recording.program().operations(index);
   const Implementation& implementation = recording.plan().implementations(index);
-  Evidence evidence{operation,
-                    Rounding::Of(StatedFormats(recording, index), implementation.algorithm())};
+  Evidence evidence{operation, Rounding::Of(StatedFormats(recording.manifest(), index),
+                                            implementation.algorithm())};
   for (const TensorId id : operation.inputs()) evidence.inputs.emplace_back(recording, id);
   for (const TensorId id : operation.outputs()) evidence.outputs.emplace_back(recording, id);
   return evidence;
+}
+
+std::vector<Method> MethodsOf(const Manifest& manifest, int index, bool in_full) {
+  const Program& program = manifest.program();
+  const Operation& operation = program.operations(index);
+  const Implementation& implementation = manifest.plan().implementations(index);
+  const DataType result = program.tensors(operation.outputs(0)).type();
+  std::vector<Algorithm> algorithms = {implementation.algorithm()};
+  if (algorithms[0] == ALGORITHM_UNSTATED) algorithms.push_back(LikelyTransform(operation));
+  std::vector<Method> methods;
+  for (const bool is_screen : {true, false}) {
+    if (is_screen && in_full) continue;
+    for (const Algorithm algorithm : algorithms) {
+      Rounding rounding = Rounding::Of(StatedFormats(manifest, index), algorithm);
+      if (!is_screen && implementation.narrow_roundings() > 0 && IsNarrow(result))
+        rounding.narrow_unit = FormatOf(result).unit();
+      methods.push_back({is_screen, algorithm, rounding});
+    }
+  }
+  return methods;
 }
 
 std::vector<Assessment> AuditOperation(const Recording& recording, int index,
@@ -159,8 +174,6 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index,
   if (operation.opcode() == WITNESSED) return {AssessWitnessed(recording, operation)};
   if (operation.opcode() == REGION) return AssessRegion(recording, EvidenceOf(recording, index));
   if (RuleOf(operation).expect == nullptr) return WithoutRule(operation);
-  const Implementation& implementation = recording.plan().implementations(index);
-  Algorithm algorithm = implementation.algorithm();
   Evidence evidence = EvidenceOf(recording, index);
   if (!std::ranges::all_of(evidence.inputs, IsReadExactly)) return WithoutRule(operation);
   if (!options.inputs_are_finite && !std::ranges::all_of(evidence.inputs, IsFinite)) {
@@ -172,17 +185,16 @@ std::vector<Assessment> AuditOperation(const Recording& recording, int index,
     if (!RuleOf(operation).takes_infinities) return WithoutRule(operation);
   }
 
-  std::vector<Algorithm> candidates = {algorithm};
-  if (algorithm == ALGORITHM_UNSTATED) candidates.push_back(LikelyTransform(operation));
-  for (size_t i = 0; i < candidates.size() && !options.in_full; ++i) {
-    evidence.rounding = Rounding::Of(StatedFormats(recording, index), candidates[i]);
-    if (auto passed = Screen(evidence)) return *std::move(passed);
-  }
   std::vector<Assessment> assessments;
-  for (const Algorithm candidate : candidates) {
-    evidence.rounding = Rounding::Of(StatedFormats(recording, index), algorithm = candidate);
-    if (implementation.narrow_roundings() > 0 && IsNarrow(evidence.outputs[0].type()))
-      evidence.rounding.narrow_unit = FormatOf(evidence.outputs[0].type()).unit();
+  Algorithm algorithm{};
+  for (const Method& method : MethodsOf(recording.manifest(), index, options.in_full)) {
+    evidence.rounding = method.rounding;
+    algorithm = method.algorithm;
+    if (method.is_screen) {
+      const NarrowSums sums = NarrowSumsOf(recording.manifest(), index, 0, method.rounding);
+      if (auto passed = Screen(evidence, sums)) return *std::move(passed);
+      continue;
+    }
     assessments = AssessAll(recording, index, evidence, options);
     const Assessment& first = assessments.front();
     if (first.outcome == v1::AUDIT_OUTCOME_WITHIN_BOUND && !first.rounded_early) break;

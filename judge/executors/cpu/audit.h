@@ -24,6 +24,17 @@ struct Options {
 // With the rounding that the operation's kernel declared. `recording` must outlive it.
 Evidence EvidenceOf(const Recording& recording, int index);
 
+// One way to test an operation.
+struct Method {
+  bool is_screen;
+  Algorithm algorithm;
+  Rounding rounding;
+};
+
+// In the order in which they are tried: screens first, and within each kind the algorithm that the
+// kernel declared before one that it may have used without saying so.
+std::vector<Method> MethodsOf(const Manifest& manifest, int index, bool in_full);
+
 // Judges each output of one operation against fp64 arithmetic on its own recorded inputs; causes
 // come before their consequences. Runs on the calling thread alone, and may be called from many.
 std::vector<Assessment> AuditOperation(const Recording& recording, int index,

@@ -101,15 +101,16 @@ v1::Divergence MeasureDistance(const Recorded& baseline, const Recorded& side, c
       extremes.Inspect(place, baseline.shape(), a, b);
     if (largest > 0) divergence.set_max_ulp(std::max(divergence.max_ulp(), ulps(a, b, place.rows)));
   });
-  if (IsNarrow(ulp_type)) {
-    constexpr int kMantissaBits = std::numeric_limits<float>::digits - 1;
-    divergence.set_max_ulp(divergence.max_ulp() >>
-                           (kMantissaBits - FormatOf(ulp_type).mantissa_bits));
-  }
+  divergence.set_max_ulp(InUlpsOf(ulp_type, divergence.max_ulp()));
   SetFigures({products.aa.Sum(), products.bb.Sum(), products.ab.Sum(), products.dd.Sum(),
               extremes.largest, extremes.index},
              shape, divergence);
   return divergence;
+}
+
+uint64_t InUlpsOf(DataType type, uint64_t ulps) {
+  constexpr int kMantissaBits = std::numeric_limits<float>::digits - 1;
+  return IsNarrow(type) ? ulps >> (kMantissaBits - FormatOf(type).mantissa_bits) : ulps;
 }
 
 void SetFigures(const DistanceSums& sums, const Shape& shape, v1::Divergence& divergence) {

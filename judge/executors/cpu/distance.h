@@ -10,6 +10,9 @@ namespace zooparity::audit {
 v1::Divergence MeasureDistance(const Recorded& baseline, const Recorded& side, const Shape& shape,
                                DataType ulp_type);
 
+// For a narrow type, from a distance in the ULPs of fp32. Any other distance stays as it is.
+uint64_t InUlpsOf(DataType type, uint64_t ulps);
+
 // Of a baseline's tensor a and a side's b.
 struct DistanceSums {
   // Of products, where d = a - b.

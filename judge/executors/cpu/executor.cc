@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "core/recording/layout.h"
+#include "judge/executors/cpu/convolutions.h"
 #include "judge/rules/matrix_product.h"
 
 namespace zooparity::audit {
@@ -54,6 +55,15 @@ void* CpuExecutor::Scratch(size_t bytes) {
   return memory.get();
 }
 
+Occurrences CpuExecutor::OccurrencesIn(const Recorded& indices, int64_t rows) {
+  Indices first(rows, -1), next(indices.size(), -1);
+  for (int64_t position = indices.size(); position-- > 0;) {
+    if (const int64_t row = RowAt(indices[position], rows); row >= 0)
+      next[position] = std::exchange(first[row], position);
+  }
+  return {Constant(std::move(first)), Constant(std::move(next))};
+}
+
 Recorded CpuExecutor::Array(const double* values, const Nchw& shape) const {
   const Shape axes = shape.axes();
   return Recorded::Owning(DATA_TYPE_F64, axes, RowMajor(axes), {kept_, values});
@@ -92,7 +102,7 @@ CpuExecutor::ProductSums CpuExecutor::Products(const Recorded& a, const Recorded
                                                bool transpose_a, bool transpose_b) {
   const auto multiply = transpose_a   ? MultiplyLeftTransposed
                         : transpose_b ? MultiplyRightTransposed
-                                      : Multiply;
+                                      : audit::Multiply;
   const Nchw &left = a.shape(), &right = b.shape();
   const int64_t size = (transpose_a ? left.h : left.c) * (transpose_b ? right.c : right.h);
   const auto product = [&](const Values& lefts, const Values& rights) {
@@ -104,6 +114,31 @@ CpuExecutor::ProductSums CpuExecutor::Products(const Recorded& a, const Recorded
     return sums;
   };
   return {product(a.values(), b.values()), product(Squared(a.values()), Squared(b.values()))};
+}
+
+CpuExecutor::ProductSums CpuExecutor::TermsOfImage(const Recorded& source, const Recorded& filters,
+                                                   const Windowing& windowing,
+                                                   Direction direction) {
+  const ImageTerms& terms = Keep(ConvolveInFull(source, filters, windowing, direction));
+  return {terms.sums.data(), terms.squares.data()};
+}
+
+const FilterTerms* CpuExecutor::TermsOfFilters(const Recorded& x, const Recorded& dy,
+                                               const Nchw& filters, const Windowing& windowing) {
+  return Constant(CorrelateInFull(x, dy, filters, windowing));
+}
+
+void CpuExecutor::Multiply(Matrices left, bool is_left_transposed, Matrices right, double* product,
+                           bool adds) {
+  const auto multiply = is_left_transposed ? MultiplyLeftTransposed : audit::Multiply;
+  const int64_t size = (is_left_transposed ? left.columns : left.rows) * right.columns;
+  Values terms(adds ? size : 0);
+  for (int64_t i = 0; i < left.count; ++i, product += size) {
+    multiply({left.values + i * left.rows * left.columns, left.rows, left.columns},
+             {right.values + i * right.rows * right.columns, right.rows, right.columns},
+             adds ? terms.data() : product);
+    std::transform(terms.begin(), terms.end(), product, product, std::plus());
+  }
 }
 
 const BandGradient* CpuExecutor::Correlate(const Recorded& x, const BandSums& dy,
@@ -118,6 +153,17 @@ void CpuExecutor::Expect(int output, Limits limits, Field field) {
   expectations_.emplace_back(output, limits,
                              [kept = kept_, field = std::move(field)](
                                  const Place& place, BoundedTile& tile) { field(place, tile); });
+}
+
+void CpuExecutor::ExpectFilters(const BoundedValue* expected, const ChannelSurvey* dy,
+                                bool are_independent) {
+  const Recorded& filters = evidence_.outputs[0];
+  Expectation& whole = expectations_.emplace_back(evidence_, 0, kWeightGradient);
+  for (int64_t i = 0; i < filters.size(); ++i) whole.Set(i, expected[i]);
+  Values energies(filters.shape().n);
+  for (size_t k = 0; k < energies.size(); ++k) energies[k] = dy[k].squares;
+  whole.copies = CopiesOfAChannel(std::move(energies));
+  if (are_independent) whole.independent_group = filters.size() / filters.shape().n;
 }
 
 void CpuExecutor::TallyBands(const Banding& banding, const BandSums& own,

@@ -27,6 +27,8 @@ class CpuExecutor : public BandProducts {
   using Surveyed = SurveyWith<Samples>;
   using Bands = BandSums;
   static constexpr bool kIsHost = true;
+  // A few arrays of this size stay in a core's cache.
+  static constexpr int64_t kElementsAtOnce = 1 << 17;
 
   struct Banded {
     Banding banding;
@@ -47,7 +49,14 @@ class CpuExecutor : public BandProducts {
   static void ForEach(int64_t count, const Kernel& kernel) {
     for (int64_t i = 0; i < count; ++i) kernel(i);
   }
+  template <typename Kernel>
+  static void ForEachIn(int64_t rows, int64_t columns, const Kernel kernel) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column) kernel(row, column);
+    }
+  }
   void* Scratch(size_t bytes);
+  Occurrences OccurrencesIn(const Recorded& indices, int64_t rows);
   template <typename Value>
   const Value* Constant(std::vector<Value> values) {
     return Keep(std::move(values)).data();
@@ -168,6 +177,12 @@ class CpuExecutor : public BandProducts {
     const double *sums, *squares;
   };
   ProductSums Products(const Recorded& a, const Recorded& b, bool transpose_a, bool transpose_b);
+  ProductSums TermsOfImage(const Recorded& source, const Recorded& filters,
+                           const Windowing& windowing, Direction direction);
+  const FilterTerms* TermsOfFilters(const Recorded& x, const Recorded& dy, const Nchw& filters,
+                                    const Windowing& windowing);
+  static void Multiply(Matrices left, bool is_left_transposed, Matrices right, double* product,
+                       bool adds);
   const BandGradient* Correlate(const Recorded& x, const BandSums& dy, const Windowing& windowing);
 
   // Expectations.
@@ -203,6 +218,8 @@ class CpuExecutor : public BandProducts {
     }
     TallyBands(banding, own, expected);
   }
+
+  void ExpectFilters(const BoundedValue* expected, const ChannelSurvey* dy, bool are_independent);
 
   template <typename Function>
   void AllowHeadroom(int64_t count, const Function& function) {

@@ -2,12 +2,15 @@
 #define ZOOPARITY_JUDGE_EXECUTORS_CPU_NARROW_INTERMEDIATES_H_
 
 #include "judge/bounds/expectation.h"
+#include "judge/bounds/narrow_sums.h"
 
 namespace zooparity::audit {
 
-// Widens the fp32 bounds of a result, for a kernel that may round its partial sums to the 16-bit
-// format `inner` so many times. `cost` is the operation's, as CostOf gives it.
-void AllowNarrowIntermediates(const Evidence& evidence, DataType inner, int roundings, double cost,
+// What the kernel of an operation has declared for one of its outputs. It applies to nothing if the
+// kernel holds its sums in fp32, or the rule allows for 16 bits itself.
+NarrowSums NarrowSumsOf(const Manifest& manifest, int index, int output, const Rounding& rounding);
+
+void AllowNarrowIntermediates(const Evidence& evidence, const NarrowSums& sums,
                               Expectation& expected);
 
 }  // namespace zooparity::audit

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "judge/bounds/assess.h"
+#include "judge/bounds/narrow_sums.h"
 #include "judge/executors/cpu/executor.h"
 
 // The rules, as they run on the CPU.
@@ -18,7 +19,9 @@ const Rule<CpuExecutor>& RuleOf(const Operation& operation);
 Expectations ExpectationsOf(const Evidence& evidence, SharedSums* shared_sums = nullptr);
 
 // The assessments of an operation that has a screen, and passes it. Otherwise its rule decides.
-std::optional<std::vector<Assessment>> Screen(const Evidence& evidence);
+// `narrow_sums` are those of its first output.
+std::optional<std::vector<Assessment>> Screen(const Evidence& evidence,
+                                              const NarrowSums& narrow_sums = {});
 
 }  // namespace zooparity::audit
 

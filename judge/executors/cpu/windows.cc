@@ -17,8 +17,19 @@ Reach::Reach(const Windowing& windowing, Direction direction) : taps_(windowing.
     }
     return joins;
   };
-  rows_ = along(window.rows, x.h, y.h, {from_x ? y.w : x.w, window.columns.size});
-  columns_ = along(window.columns, x.w, y.w, {1, 1});
+  const std::array<int64_t, 3> in = x.volume(), out = y.volume(), to = from_x ? out : in;
+  const int64_t width = window.columns.size;
+  const Joins rows = along(window.rows, in[1], out[1], {to[2], width});
+  for (const std::vector<Join>& layer :
+       along(window.depth, in[0], out[0], {to[1] * to[2], window.rows.size * width})) {
+    for (const std::vector<Join>& row : rows) {
+      std::vector<Join>& line = lines_.emplace_back();
+      for (const Join& a : layer) {
+        for (const Join& b : row) line.push_back({a.pixel + b.pixel, a.tap + b.tap});
+      }
+    }
+  }
+  columns_ = along(window.columns, in[2], out[2], {1, 1});
 }
 
 }  // namespace zooparity::audit

@@ -90,7 +90,7 @@ class Reach {
   // Calls visit(other pixel, tap) for each that `pixel` is joined to.
   template <typename Visit>
   void ForEachFrom(int64_t pixel, const Visit& visit) const {
-    for (const Join& down : rows_[pixel / std::ssize(columns_)]) {
+    for (const Join& down : lines_[pixel / std::ssize(columns_)]) {
       for (const Join& across : columns_[pixel % std::ssize(columns_)])
         visit(down.pixel + across.pixel, down.tap + across.tap);
     }
@@ -105,7 +105,8 @@ class Reach {
   using Joins = std::vector<std::vector<Join>>;
 
   int64_t taps_;
-  Joins rows_;
+  // Along the depth and the height together.
+  Joins lines_;
   Joins columns_;
 };
 

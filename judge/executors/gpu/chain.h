@@ -96,10 +96,10 @@ class Chain {
 
   // A copy that the host can read once the schedule has run.
   template <typename Value>
-  const Value* Publish(const Value* value) {
-    auto* const copy = static_cast<Value*>(ResultBytes(sizeof(Value)));
-    ForEach(1, [=] ZOOPARITY_KERNEL(int /*thread*/) { *copy = *value; });
-    return copy;
+  const Value* Publish(const Value* values, int count = 1) {
+    auto* const copies = static_cast<Value*>(ResultBytes(count * sizeof(Value)));
+    ForEach(count, [=] ZOOPARITY_KERNEL(int i) { copies[i] = values[i]; });
+    return copies;
   }
 
   // It is another schedule's once this one has run.

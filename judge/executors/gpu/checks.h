@@ -5,6 +5,9 @@
 #include <optional>
 
 #include "judge/bounds/bands.h"
+#include "judge/bounds/narrow_sums.h"
+#include "judge/bounds/room.h"
+#include "judge/bounds/sum_shapes.h"
 #include "judge/executors/gpu/reductions.h"
 
 // Tests recorded values against what a function expects of each.
@@ -14,6 +17,13 @@ namespace zooparity::gpu_audit {
 using audit::BandSum;
 using audit::BoundedValue;
 using audit::Limits;
+using audit::Pair;
+
+// One value that is tested.
+struct Tested {
+  double recorded;
+  BoundedValue expected;
+};
 
 // A result against its expectation. A value that is not finite spoils its sum.
 struct Totals {
@@ -26,6 +36,10 @@ struct Totals {
     largest_exact = Larger(largest_exact, other.largest_exact);
     largest_bound = Larger(largest_bound, other.largest_bound);
     worst_share = Larger(worst_share, other.worst_share);
+    plain_errors += other.plain_errors;
+    plain_exacts += other.plain_exacts;
+    largest_plain = Larger(largest_plain, other.largest_plain);
+    nonzero += other.nonzero;
   }
   ZOOPARITY_HOST_DEVICE Totals Closed() const {
     Totals plane = *this;
@@ -39,6 +53,18 @@ struct Totals {
   double largest_error, largest_exact, largest_bound;
   // The largest error as a share of its element's limit.
   double worst_share;
+  // As audit::PlainErrors, and the number of exact values that are not zero.
+  double plain_errors, plain_exacts, largest_plain, nonzero;
+};
+
+// As audit::Dependence has it, but with the square of `typical`.
+struct Gain {
+  ZOOPARITY_HOST_DEVICE void Join(const Gain& other) {
+    along += other.along;
+    typical += other.typical;
+  }
+
+  double along, typical;
 };
 
 // The test of one of an operation's outputs.
@@ -48,22 +74,49 @@ struct Check {
   const Totals* totals;
   // How many values were tested.
   int count;
-  // Set if those are the sums of bands. `bands` is then the total of the recorded ones.
+  // Each plane is a single element, and `totals` takes no notice of them.
+  bool is_flat = false;
+  // Set if the values are the sums of bands. `bands` is then the total of the recorded ones.
   std::optional<audit::Banding> banding;
   const BandSum* bands = nullptr;
+  // For a gradient of filters: the channels of dy; and the gain, if the filters are independent.
+  const audit::ChannelSurvey* dy = nullptr;
+  const Gain* gain = nullptr;
 };
 
-// `unpooled` is null, or the totals of a first pass, which give the RMS of the bounds.
-template <typename Recorded, typename Expected>
-const Totals* TotalsOf(Chain& chain, Grid grid, double limit, const Totals* unpooled,
-                       Recorded recorded, Expected expected) {
+// What a result is allowed for 16 bits.
+struct Allowance {
+  audit::Room room{DATA_TYPE_F32};
+  audit::NarrowSums sums;
+  // Null, or for each element of the result in row-major order, the survey of its terms.
+  const audit::ChannelSurvey* terms = nullptr;
+};
+
+// `earlier` is null, or the totals of the pass before, which give the RMS of the exact values and
+// that of the bounds.
+template <typename Expected>
+const Totals* TotalsOf(Chain& chain, Grid grid, double limit, Allowance allowance,
+                       const Totals* earlier, Table table, Expected expected) {
   const double count = static_cast<double>(grid.spans) * grid.span * grid.columns;
+  const Pair* const scales = chain.Map<Pair>(1, [=] ZOOPARITY_KERNEL(int /*thread*/) {
+    if (earlier == nullptr) return Pair{0, 0};
+    return Pair{std::sqrt(audit::Share(earlier->plain_exacts, earlier->nonzero)),
+                std::sqrt(earlier->squared_bounds / count)};
+  });
   const Totals* const columns =
       OverColumns<Totals>(chain, grid, [=] ZOOPARITY_KERNEL(Totals & totals, int row, int column) {
-        const double pooled = unpooled == nullptr ? 0 : std::sqrt(unpooled->squared_bounds / count);
-        const auto [exact, bound] = expected(row, column);
-        const double error = std::abs(recorded(row, column) - exact),
-                     allowed = limit * (bound + pooled);
+        const Tested sample = expected(row, column);
+        const double plain = sample.expected.exact;
+        double exact = plain, bound = sample.expected.bound;
+        if (allowance.sums.applies()) {
+          const double squares =
+              allowance.terms == nullptr ? 0 : allowance.terms[table.IndexOf(row, column)].squares;
+          bound = allowance.sums.Bound(sample.expected, scales->first,
+                                       squares > 0 ? std::sqrt(squares) : 0);
+        }
+        if (allowance.room.is_any()) exact = allowance.room.Allow(sample.recorded, plain);
+        const double error = std::abs(sample.recorded - exact),
+                     allowed = limit * (bound + scales->second);
         totals.squared_errors += error * error;
         totals.squared_exacts += exact * exact;
         totals.squared_bounds += bound * bound;
@@ -71,57 +124,69 @@ const Totals* TotalsOf(Chain& chain, Grid grid, double limit, const Totals* unpo
         totals.largest_exact = Larger(totals.largest_exact, std::abs(exact));
         totals.largest_bound = Larger(totals.largest_bound, bound);
         if (error > totals.worst_share * allowed) totals.worst_share = error / allowed;
+        totals.plain_errors += (sample.recorded - plain) * (sample.recorded - plain);
+        totals.plain_exacts += plain * plain;
+        totals.largest_plain = Larger(totals.largest_plain, std::abs(plain));
+        totals.nonzero += plain != 0 ? 1 : 0;
       });
   return Total(chain, columns, grid.columns);
 }
 
-// Nothing waits for a check, so it takes a chain of its own.
-template <typename Recorded, typename Expected>
-Check CheckOf(Chain chain, int output, Grid grid, Limits limits, Recorded recorded,
+// Of a table with these lengths. Nothing waits for a check, so it takes a chain of its own.
+template <typename Expected>
+Check CheckOf(Chain chain, int output, Table table, Limits limits, Allowance allowance,
               Expected expected) {
-  const Totals* totals = TotalsOf(chain, grid, limits.element, nullptr, recorded, expected);
-  if (limits.is_typical())
-    totals = TotalsOf(chain, grid, limits.element, totals, recorded, expected);
-  return {output, limits, chain.Publish(totals), grid.spans * grid.span * grid.columns};
+  int passes = limits.is_typical() ? 2 : 1;
+  if (allowance.sums.applies()) {
+    allowance.sums = allowance.sums.From(limits);
+    limits = audit::kNarrowSums;
+    passes = 3;
+  }
+  // Only the limits of typical sizes take notice of planes.
+  const bool is_flat = table.pixels() == 1;
+  const Grid grid = limits.is_typical() && !is_flat ? Grid::ByPlanes(table) : Grid::Of(table);
+  const Totals* totals = nullptr;
+  for (int pass = 0; pass < passes; ++pass)
+    totals = TotalsOf(chain, grid, limits.element, allowance, totals, table, expected);
+  return {output, limits, chain.Publish(totals), table.size(), is_flat};
 }
 
 // By expected(row, channel).
 template <typename Expected>
-Check CheckTable(const Chain& chain, int output, Table recorded, Limits limits, Expected expected) {
-  // Only the limits of typical sizes take notice of planes.
-  return CheckOf(chain, output, limits.is_typical() ? Grid::ByPlanes(recorded) : Grid::Of(recorded),
-                 limits, recorded, expected);
+Check CheckTable(const Chain& chain, int output, Table recorded, Limits limits,
+                 const Allowance& allowance, Expected expected) {
+  return CheckOf(chain, output, recorded, limits, allowance,
+                 [=] ZOOPARITY_KERNEL(int row, int column) {
+                   return Tested{recorded(row, column), expected(row, column)};
+                 });
 }
 
 // By expected(coordinates).
 template <typename Expected>
 Check CheckByCoordinates(const Chain& chain, int output, Table recorded, Limits limits,
-                         Expected expected) {
-  // Planes of one element get a column each, or few threads would have to join them all.
-  const bool is_flat = limits.is_typical() && recorded.pixels() == 1;
-  const Grid grid = is_flat               ? Grid(1, 1, recorded.size())
-                    : limits.is_typical() ? Grid::ByPlanes(recorded)
-                                          : Grid::Of(recorded);
+                         const Allowance& allowance, Expected expected) {
   return CheckOf(
-      chain, output, grid, limits,
-      [=] ZOOPARITY_KERNEL(int row, int column) {
-        return is_flat ? recorded[column] : recorded(row, column);
-      },
-      [=] ZOOPARITY_KERNEL(int row, int column) {
-        const int sample = is_flat ? column / recorded.c : row / recorded.pixels(),
-                  channel = is_flat ? column % recorded.c : column, pixel = row % recorded.pixels(),
-                  index = (sample * recorded.c + channel) * recorded.pixels() + pixel;
-        return expected(audit::Coordinates{index, sample, channel, pixel});
+      chain, output, recorded, limits, allowance, [=] ZOOPARITY_KERNEL(int row, int column) {
+        return Tested{
+            recorded(row, column),
+            expected(audit::Coordinates{recorded.IndexOf(row, column), row / recorded.pixels(),
+                                        column, row % recorded.pixels()})};
       });
 }
+
+// `expected` is in row-major order.
+Check CheckFilters(Chain chain, Table recorded, const Allowance& allowance,
+                   const BoundedValue* expected, const audit::ChannelSurvey* dy,
+                   bool are_independent);
 
 // By expected(row, band).
 template <typename Expected>
 Check CheckBands(Chain chain, const audit::Banding& banding, Parts<BandSum> own,
                  Expected expected) {
-  Check check = CheckOf(
-      chain, 0, {1, own.rows, own.columns}, banding.limits,
-      [=] ZOOPARITY_KERNEL(int row, int band) { return own(row, band).plain; }, expected);
+  Check check = CheckOf(chain, 0, {nullptr, 1, own.columns, own.rows, 1}, banding.limits, {},
+                        [=] ZOOPARITY_KERNEL(int row, int band) {
+                          return Tested{own(row, band).plain, expected(row, band)};
+                        });
   check.banding = banding;
   check.bands = chain.Publish(Total(chain, own.values, check.count));
   return check;

@@ -1,6 +1,7 @@
 #include <cuda_runtime_api.h>
 
 #include <map>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
@@ -13,7 +14,9 @@ absl::Status Tried(const char* action, cudaError_t error) {
   if (error == cudaSuccess) return absl::OkStatus();
   // Or the next launch would be blamed for it.
   cudaGetLastError();
-  return absl::UnavailableError(absl::StrCat(action, ": ", cudaGetErrorString(error)));
+  return {error == cudaErrorMemoryAllocation ? absl::StatusCode::kResourceExhausted
+                                             : absl::StatusCode::kUnavailable,
+          absl::StrCat(action, ": ", cudaGetErrorString(error))};
 }
 
 class CudaGpu final : public Gpu {
@@ -24,10 +27,34 @@ class CudaGpu final : public Gpu {
     return free;
   }
 
+  absl::StatusOr<double> Fp64Rate() override {
+    // Most generations have so many fp32 lanes, and a fused multiply-add counts twice.
+    constexpr double kOperationsPerClock = 2 * 128;
+    int device = 0, multiprocessors = 0, kilohertz = 0, ratio = 1;
+    RETURN_IF_ERROR(Tried("asking for its speed", cudaGetDevice(&device)));
+    for (const auto& [value, attribute] :
+         {std::pair(&multiprocessors, cudaDevAttrMultiProcessorCount),
+          {&kilohertz, cudaDevAttrClockRate},
+          {&ratio, cudaDevAttrSingleToDoublePrecisionPerfRatio}}) {
+      RETURN_IF_ERROR(
+          Tried("asking for its speed", cudaDeviceGetAttribute(value, attribute, device)));
+    }
+    return kOperationsPerClock * multiprocessors * 1e3 * kilohertz / ratio;
+  }
+
   absl::StatusOr<Memory> Allocate(size_t bytes) override {
     void* memory = nullptr;
     RETURN_IF_ERROR(Tried("allocating", cudaMalloc(&memory, bytes)));
     return Memory(static_cast<std::byte*>(memory), cudaFree);
+  }
+
+  absl::StatusOr<Memory> Map(const std::string& handle) override {
+    cudaIpcMemHandle_t shared{};
+    handle.copy(shared.reserved, sizeof shared.reserved);
+    void* memory = nullptr;
+    RETURN_IF_ERROR(Tried("mapping the recorder's memory",
+                          cudaIpcOpenMemHandle(&memory, shared, cudaIpcMemLazyEnablePeerAccess)));
+    return Memory(static_cast<std::byte*>(memory), cudaIpcCloseMemHandle);
   }
 
   absl::StatusOr<Memory> AllocateOnHost(size_t bytes) override {

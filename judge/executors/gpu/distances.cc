@@ -1,8 +1,10 @@
 #include "judge/executors/gpu/distances.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/base/status_macros.h"
+#include "core/program/formats.h"
 #include "judge/executors/cpu/distance.h"
 
 namespace zooparity::gpu_audit {
@@ -13,10 +15,13 @@ Distances::Distances(Workspace& workspace, const RecordingCopy& baseline, const 
     const Tensor& tensor = baseline_.tensor(id);
     const std::optional<TensorId> match = side.recording().Counterpart(tensor);
     if (tensor.origin() != ORIGIN_COMPUTED || !match) continue;
-    const Table &a = baseline.table(id), &b = side.table(*match);
-    if (a.values == nullptr || b.values == nullptr) continue;
-    distances_[id] =
-        DistanceOf(Chain(schedule_, 0), a, b, audit::kTorchTesting.rtol, audit::kTorchTesting.atol);
+    const Table &a = baseline.tables()[id].table, &b = side.tables()[*match].table;
+    const Tensor& other = side.recording().tensor(*match);
+    if (a.values == nullptr || b.values == nullptr || tensor.has_scale() || other.has_scale())
+      continue;
+    distances_[id] = {
+        DistanceOf(Chain(schedule_, 0), a, b, audit::kTorchTesting.rtol, audit::kTorchTesting.atol),
+        std::ranges::min(tensor.type(), other.type(), {}, SizeOf)};
   }
   schedule_.Seal();
 }
@@ -24,7 +29,8 @@ Distances::Distances(Workspace& workspace, const RecordingCopy& baseline, const 
 absl::StatusOr<std::map<TensorId, Measured>> Distances::Run() const {
   RETURN_IF_ERROR(schedule_.Run());
   std::map<TensorId, Measured> all;
-  for (const auto& [id, distance] : distances_) {
+  for (const auto& [id, pair] : distances_) {
+    const auto [distance, narrower] = pair;
     if (!std::isfinite(distance->aa + distance->bb)) continue;
     const auto [difference, a, b, index] = distance->farthest;
     auto& [divergence, torch_testing] = all[id];
@@ -32,7 +38,7 @@ absl::StatusOr<std::map<TensorId, Measured>> Distances::Run() const {
                       ShapeOf(baseline_.tensor(id)), divergence);
     divergence.set_baseline_value(a);
     divergence.set_side_value(b);
-    divergence.set_max_ulp(distance->ulps);
+    divergence.set_max_ulp(audit::InUlpsOf(narrower, distance->ulps));
     torch_testing = distance->tolerance_share;
   }
   return all;

@@ -2,6 +2,7 @@
 #define ZOOPARITY_JUDGE_EXECUTORS_GPU_DISTANCES_H_
 
 #include <map>
+#include <utility>
 
 #include "judge/executors/gpu/recording_copy.h"
 #include "zooparity/v1/report.pb.h"
@@ -27,7 +28,8 @@ class Distances {
  private:
   const Recording& baseline_;
   Schedule schedule_;
-  std::map<TensorId, const Distance*> distances_;
+  // Each with the narrower type of the two tensors.
+  std::map<TensorId, std::pair<const Distance*, DataType>> distances_;
 };
 
 }  // namespace zooparity::gpu_audit

@@ -1,12 +1,14 @@
 #ifndef ZOOPARITY_JUDGE_EXECUTORS_GPU_EXECUTOR_H_
 #define ZOOPARITY_JUDGE_EXECUTORS_GPU_EXECUTOR_H_
 
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "judge/executors/gpu/bands.h"
 #include "judge/executors/gpu/checks.h"
 #include "judge/executors/gpu/fields.h"
+#include "judge/executors/gpu/products.h"
 #include "judge/executors/gpu/sums.h"
 #include "judge/rules/primitives.h"
 
@@ -21,9 +23,13 @@ class GpuExecutor {
   using Bands = Parts<BandSum>;
   static constexpr bool kIsHost = false;
 
-  // `evidence` must outlive it.
-  GpuExecutor(const Chain& chain, const audit::EvidenceOn<Operand>& evidence)
-      : chain_(chain), evidence_(evidence) {}
+  // Arrays of this size keep a GPU busy.
+  static constexpr int64_t kElementsAtOnce = 1 << 23;
+
+  // `evidence` must outlive it. `narrow_sums` is by output.
+  GpuExecutor(const Chain& chain, const audit::EvidenceOn<Operand>& evidence,
+              std::vector<audit::NarrowSums> narrow_sums)
+      : chain_(chain), evidence_(evidence), narrow_sums_(std::move(narrow_sums)) {}
 
   // What a rule has expected; nothing unless every output can be tested here.
   std::vector<Check> checks() const {
@@ -35,6 +41,18 @@ class GpuExecutor {
   template <typename Kernel>
   void ForEach(int64_t count, const Kernel& kernel) {
     chain_.ForEach(count, kernel);
+  }
+  template <typename Kernel>
+  void ForEachIn(int64_t rows, int64_t columns, const Kernel& kernel) {
+    chain_.ForEach(rows * columns, ByRows<Kernel>{static_cast<int>(columns), kernel});
+  }
+  audit::Occurrences OccurrencesIn(const Operand& indices, int64_t rows) {
+    // Each thread reads all the indices.
+    constexpr double kMostComparisons = 0x1p36;
+    is_able_ &= static_cast<double>(rows + indices.size()) * static_cast<double>(indices.size()) <=
+                kMostComparisons;
+    return is_able_ ? gpu_audit::OccurrencesIn(chain_, TableOf(indices), rows)
+                    : gpu_audit::OccurrencesIn(chain_, {}, rows);
   }
   void* Scratch(size_t bytes) { return chain_.Scratch<std::byte>(static_cast<int64_t>(bytes)); }
   template <typename Value>
@@ -161,9 +179,22 @@ class GpuExecutor {
 
   // Matrix products.
 
-  static ProductSums Products(const Operand& a, const Operand& b, bool transpose_a,
-                              bool transpose_b) {
-    return {TableOf(a), TableOf(b), transpose_a, transpose_b};
+  ProductSums Products(const Operand& a, const Operand& b, bool transpose_a, bool transpose_b) {
+    return gpu_audit::Products(chain_, TableOf(a), TableOf(b), transpose_a, transpose_b);
+  }
+  ProductSums TermsOfImage(const Operand& source, const Operand& filters,
+                           const audit::Windowing& windowing, audit::Direction direction) {
+    return gpu_audit::TermsOfImage(chain_, TableOf(source), TableOf(filters), WindowsOf(windowing),
+                                   direction, TableOf(evidence_.outputs[0]));
+  }
+  const audit::FilterTerms* TermsOfFilters(const Operand& x, const Operand& dy, const Nchw& filters,
+                                           const audit::Windowing& windowing) {
+    return gpu_audit::TermsOfFilters(chain_, TableOf(x), TableOf(dy), static_cast<int>(filters.c),
+                                     WindowsOf(windowing));
+  }
+  void Multiply(audit::Matrices left, bool is_left_transposed, audit::Matrices right,
+                double* product, bool adds) {
+    gpu_audit::Multiply(chain_, left, is_left_transposed, right, product, adds);
   }
   Bands SumBands(const Operand& image, const BandSum* weights) {
     return gpu_audit::SumBands(chain_, TableOf(image), weights);
@@ -186,13 +217,21 @@ class GpuExecutor {
 
   template <typename Field>
   void Expect(int output, Limits limits, Field field) {
+    const Allowance allowance = AllowanceFor(output);
     checks_.push_back(
-        CheckTable(chain_, output, TableOf(evidence_.outputs[output]), limits, field));
+        CheckTable(chain_, output, TableOf(evidence_.outputs[output]), limits, allowance, field));
   }
   template <typename Function>
   void ExpectAt(int output, Limits limits, Function function) {
-    checks_.push_back(
-        CheckByCoordinates(chain_, output, TableOf(evidence_.outputs[output]), limits, function));
+    const Allowance allowance = AllowanceFor(output);
+    checks_.push_back(CheckByCoordinates(chain_, output, TableOf(evidence_.outputs[output]), limits,
+                                         allowance, function));
+  }
+  void ExpectFilters(const BoundedValue* expected, const audit::ChannelSurvey* dy,
+                     bool are_independent) {
+    const Allowance allowance = AllowanceFor(0);
+    checks_.push_back(CheckFilters(chain_, TableOf(evidence_.outputs[0]), allowance, expected, dy,
+                                   are_independent));
   }
   template <typename Function>
   void ExpectBands(const audit::Banding& banding, Bands own, Function function) {
@@ -203,6 +242,15 @@ class GpuExecutor {
   static void AllowHeadroom(int64_t /*count*/, const Function& /*function*/) {}
 
  private:
+  Allowance AllowanceFor(int output) {
+    const Operand& result = evidence_.outputs[output];
+    Allowance allowance{audit::Room(result.type()), narrow_sums_[output]};
+    if (const std::optional<int> input = audit::InputOfTerms(evidence_.operation);
+        input && allowance.sums.applies())
+      allowance.terms = Survey(Terms(result.shape(), evidence_.inputs[*input])).sums;
+    return allowance;
+  }
+
   template <typename Value, typename Function, typename... Inputs>
   Mapped<Value, Function, Reader<Inputs>...> MapIn(const Frame& frame, Function function,
                                                    const Strided<Inputs>&... inputs) {
@@ -220,6 +268,7 @@ class GpuExecutor {
 
   Chain chain_;
   const audit::EvidenceOn<Operand>& evidence_;
+  std::vector<audit::NarrowSums> narrow_sums_;
   std::vector<Check> checks_;
   bool is_able_ = true;
 };

@@ -156,29 +156,21 @@ Strided<Element> Store(Chain& chain, const Nchw& shape, DataType type, Term term
   return Strided<Element>::ChannelsLast(values, shape, type);
 }
 
+// kernel(row, column) as a kernel.
+template <typename Kernel>
+struct ByRows {
+  ZOOPARITY_KERNEL void operator()(int thread) const { kernel(thread / columns, thread % columns); }
+
+  int columns;
+  Kernel kernel;
+};
+
 // f(sum, position) as a term(row, column).
 template <typename Function>
 struct Swapped {
   ZOOPARITY_KERNEL double operator()(int row, int column) const { return function(column, row); }
 
   Function function;
-};
-
-// The terms of one element of a batch of matrix products.
-struct ProductSums {
-  ZOOPARITY_HOST_DEVICE audit::Pair operator()(const audit::Coordinates& at) const {
-    audit::Pair sums{};
-    for (int k = 0; k < (transpose_a ? a.c : a.h); ++k) {
-      const double term =
-          (transpose_a ? a.At(at.sample, k, at.channel) : a.At(at.sample, at.channel, k)) *
-          (transpose_b ? b.At(at.sample, at.pixel, k) : b.At(at.sample, k, at.pixel));
-      sums = {sums.first + term, sums.second + term * term};
-    }
-    return sums;
-  }
-
-  Table a, b;
-  bool transpose_a, transpose_b;
 };
 
 }  // namespace zooparity::gpu_audit

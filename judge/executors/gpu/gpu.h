@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "judge/executors/gpu/chain.h"
@@ -19,7 +20,11 @@ class Gpu {
   virtual ~Gpu() = default;
 
   virtual absl::StatusOr<size_t> FreeBytes() = 0;
+  // At its peak, in operations for each second.
+  virtual absl::StatusOr<double> Fp64Rate() = 0;
   virtual absl::StatusOr<Memory> Allocate(size_t bytes) = 0;
+  // Memory of another process, which must keep it until the result is gone.
+  virtual absl::StatusOr<Memory> Map(const std::string& handle) = 0;
   // Kernels write to it under the same address.
   virtual absl::StatusOr<Memory> AllocateOnHost(size_t bytes) = 0;
   // While the result lives, uploads from `host` are faster and take no core. Null if that fails.

@@ -43,6 +43,14 @@ Table TableOf(const Operand& operand) {
           static_cast<int>(operand.strides()[1])};
 }
 
+Operand OperandOf(const Table& table, const Tensor& tensor) {
+  const int64_t row = table.row_stride;
+  return {table.values,
+          Nchw(ShapeOf(tensor)),
+          {table.pixels() * row, table.channel_stride, table.w * row, row},
+          tensor.type()};
+}
+
 Windows WindowsOf(const audit::Windowing& windowing) {
   const auto& [slides, x, y] = windowing;
   return {AxisOf(slides.rows, x.h, y.h), AxisOf(slides.columns, x.w, y.w)};

@@ -30,7 +30,7 @@ class Strided {
   // As the side stored it.
   DataType type() const { return type_; }
   int64_t size() const { return shape_.n * shape_.c * shape_.pixels(); }
-  bool has_one_row() const { return size() == shape_.c; }
+  bool has_one_row() const { return size() == shape_.c || strides_[3] == 0; }
 
  private:
   Element* values_;
@@ -43,6 +43,7 @@ class Strided {
 using Operand = Strided<float>;
 
 Table TableOf(const Operand& operand);
+Operand OperandOf(const Table& table, const Tensor& tensor);
 Windows WindowsOf(const audit::Windowing& windowing);
 
 // A shape as a table. It has a column for each element of `kept`, which has the same shape but for

@@ -7,11 +7,11 @@
 #include "core/recording/fingerprint.h"
 #include "core/recording/recording.h"
 #include "judge/executors/gpu/schedule.h"
-#include "judge/executors/gpu/tensors.h"
+#include "judge/executors/gpu/unpacking.h"
 
 namespace zooparity::gpu_audit {
 
-// A recording's fp32 tensors as tables. They come from the recording, and never straight from a
+// A recording's tensors as tables. They come from the recording, and never straight from a
 // side's GPU, so the GPU judges the very bytes that the host would.
 class RecordingCopy {
  public:
@@ -19,7 +19,8 @@ class RecordingCopy {
   RecordingCopy(Workspace& workspace, const Recording& recording);
 
   const Recording& recording() const { return recording_; }
-  const Table& table(TensorId id) const { return tables_[id]; }
+  // By tensor.
+  const std::vector<Unpacked>& tables() const { return tables_; }
 
   // Copies the recording as it is now. Returns the scan of each buffer that it copied.
   absl::StatusOr<std::map<TensorId, Scan>> Refresh() const;
@@ -28,13 +29,10 @@ class RecordingCopy {
   // Of tensors that lie in this order.
   std::span<std::byte> BytesOf(std::span<const TensorId> ids) const;
   std::vector<std::vector<TensorId>> Parcels() const;
-  void Unpack(Chain chain, TensorId id, const std::byte* buffer);
 
   const Recording& recording_;
-  const Gpu::Memory pinned_;
   Schedule schedule_;
-  // By tensor.
-  std::vector<Table> tables_;
+  std::vector<Unpacked> tables_;
   std::map<TensorId, const Hash*> fingerprints_;
 };
 

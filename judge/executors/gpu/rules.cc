@@ -6,16 +6,14 @@
 namespace zooparity::gpu_audit {
 
 std::vector<Check> PlanChecks(const Chain& chain, const audit::EvidenceOn<Operand>& evidence,
-                              bool in_full) {
+                              bool is_screen, std::vector<audit::NarrowSums> narrow_sums) {
   static const auto* const rules = new audit::Rules<GpuExecutor>(audit::AllRules<GpuExecutor>());
   const audit::Rule<GpuExecutor>& rule = rules->at(evidence.operation.opcode());
-  for (const auto plan : {in_full ? nullptr : rule.screen, rule.expect}) {
-    if (plan == nullptr) continue;
-    GpuExecutor executor(chain, evidence);
-    plan(executor, evidence);
-    if (std::vector<Check> checks = executor.checks(); !checks.empty()) return checks;
-  }
-  return {};
+  const auto plan = is_screen ? rule.screen : rule.expect;
+  if (plan == nullptr) return {};
+  GpuExecutor executor(chain, evidence, std::move(narrow_sums));
+  plan(executor, evidence);
+  return executor.checks();
 }
 
 }  // namespace zooparity::gpu_audit

@@ -11,10 +11,10 @@
 
 namespace zooparity::gpu_audit {
 
-// Plans the operation's screen if one applies and `in_full` is not set, and otherwise its rule. It
-// gives a check for each output, causes first, or none if the operation is left to the host.
+// Plans the operation's screen or its rule. It gives a check for each output, causes first, or none
+// if that method does not apply here. `narrow_sums` is by output.
 std::vector<Check> PlanChecks(const Chain& chain, const audit::EvidenceOn<Operand>& evidence,
-                              bool in_full);
+                              bool is_screen, std::vector<audit::NarrowSums> narrow_sums);
 
 }  // namespace zooparity::gpu_audit
 

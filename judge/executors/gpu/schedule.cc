@@ -1,35 +1,46 @@
 #include "judge/executors/gpu/schedule.h"
 
+#include <algorithm>
+
 #include "core/base/status_macros.h"
 
 namespace zooparity::gpu_audit {
-namespace {
 
-constexpr size_t kResultSlabBytes = size_t{1} << 18;
+Schedule::Schedule(Workspace& workspace) : workspace_(workspace) { workspace.RewindScratch(); }
 
-}  // namespace
-
-Schedule::Schedule(Workspace& workspace)
-    : workspace_(workspace),
-      results_(std::bind_front(&Gpu::AllocateOnHost, &workspace.gpu()), kResultSlabBytes) {
-  workspace.RewindScratch();
-}
-
+// All kernels travel in one upload, since each upload costs as much as a launch.
 void Schedule::Seal() {
+  constexpr size_t kAlignment = 16;
+  std::vector<std::byte> all;
+  std::vector<size_t> positions;
   for (auto& [place, stage] : stages_) {
     for (auto& [start, batch] : stage.batches) {
-      const std::byte* const extents = workspace_.Constant(std::as_bytes(std::span(batch.extents)));
-      batch.launch = {start, workspace_.Constant(batch.kernels),
-                      reinterpret_cast<const Launch::Extent*>(extents),
-                      static_cast<int>(batch.extents.size()), batch.launch.blocks};
+      for (const auto bytes :
+           {std::as_bytes(std::span(batch.kernels)), std::as_bytes(std::span(batch.extents))}) {
+        all.resize((all.size() + kAlignment - 1) / kAlignment * kAlignment);
+        positions.push_back(all.size());
+        all.insert(all.end(), bytes.begin(), bytes.end());
+      }
     }
   }
+  const std::byte* const uploaded = workspace_.Constant(all);
   workspace_.Fail(workspace_.gpu().Finish());
+  if (!workspace_.status().ok()) return;
+  auto position = positions.begin();
+  for (auto& [place, stage] : stages_) {
+    for (auto& [start, batch] : stage.batches) {
+      batch.launch = {start, uploaded + position[0],
+                      reinterpret_cast<const Launch::Extent*>(uploaded + position[1]),
+                      static_cast<int>(batch.extents.size()), batch.launch.blocks};
+      position += 2;
+    }
+  }
 }
 
 absl::Status Schedule::Run() const {
+  RETURN_IF_ERROR(workspace_.status());
   // All ones is a NaN, so a result that was not written cannot pass.
-  results_.Fill(std::byte{0xff});
+  for (const std::span<std::byte> result : results_) std::ranges::fill(result, std::byte{0xff});
   Gpu& gpu = workspace_.gpu();
   for (const auto& [place, stage] : stages_) {
     const int lane = place.second;
@@ -58,7 +69,9 @@ void Chain::Upload(std::span<const std::byte> from, std::byte* to) {
 void* Chain::ScratchBytes(size_t bytes) { return schedule_->workspace_.Scratch(bytes); }
 
 void* Chain::ResultBytes(size_t bytes) {
-  return schedule_->workspace_.TakeFrom(schedule_->results_, bytes);
+  std::byte* const result = schedule_->workspace_.Result(bytes);
+  if (result != nullptr) schedule_->results_.emplace_back(result, bytes);
+  return result;
 }
 
 const void* Chain::ConstantBytes(std::span<const std::byte> bytes) {

@@ -16,7 +16,6 @@ class Schedule {
   explicit Schedule(Workspace& workspace);
 
   void Seal();
-  // The workspace's status must be OK.
   absl::Status Run() const;
 
  private:
@@ -40,7 +39,7 @@ class Schedule {
   };
 
   Workspace& workspace_;
-  Arena results_;
+  std::vector<std::span<std::byte>> results_;
   // By stage, and then by lane, so that all lanes get work early.
   std::map<std::pair<size_t, int>, Stage> stages_;
 };

@@ -59,6 +59,22 @@ const audit::EqualPairs* PairsIn(Chain& chain, Parts<double> samples, const doub
   });
 }
 
+audit::Occurrences OccurrencesIn(Chain& chain, Table indices, int64_t rows) {
+  const int count = indices.size();
+  const int* const picked = chain.Map<int>(count, [=] ZOOPARITY_KERNEL(int position) {
+    return static_cast<int>(audit::RowAt(indices[position], rows));
+  });
+  // The first `rows` threads begin the lists, and the others go on with them.
+  const int64_t* const links = chain.Map<int64_t>(rows + count, [=] ZOOPARITY_KERNEL(int thread) {
+    const int own = thread - static_cast<int>(rows), row = own < 0 ? thread : picked[own];
+    for (int position = own < 0 ? 0 : own + 1; position < count; ++position) {
+      if (picked[position] == row) return position;
+    }
+    return -1;
+  });
+  return {links, links == nullptr ? nullptr : links + rows};
+}
+
 const audit::Plane* PlanesOf(Chain& chain, Table table) {
   const auto add = [=] ZOOPARITY_KERNEL(audit::Plane & plane, int row, int c) {
     const double square = table(row, c) * table(row, c);

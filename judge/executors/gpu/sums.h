@@ -71,6 +71,8 @@ Parts<double> SamplesOf(Chain& chain, int terms, int channels, Term term) {
 const double* LargestIn(Chain& chain, Parts<double> samples);
 const audit::EqualPairs* PairsIn(Chain& chain, Parts<double> samples, const double* tolerances);
 
+audit::Occurrences OccurrencesIn(Chain& chain, Table indices, int64_t rows);
+
 // By sample, and then by channel.
 const audit::Plane* PlanesOf(Chain& chain, Table table);
 

@@ -7,9 +7,9 @@
 
 namespace zooparity::gpu_audit {
 
-// An fp32 tensor on the GPU, with a row for each pixel of each sample. A recorded tensor is copied
-// channels last, whatever its layout was. Neighbouring threads take neighbouring channels, and so
-// read neighbouring memory.
+// A tensor on the GPU in fp32, with a row for each pixel of each sample. A recorded tensor is
+// copied channels last, whatever its layout was. Neighbouring threads take neighbouring channels,
+// and so read neighbouring memory.
 struct Table {
   ZOOPARITY_HOST_DEVICE int pixels() const { return h * w; }
   ZOOPARITY_HOST_DEVICE int rows() const { return n * h * w; }
@@ -20,6 +20,9 @@ struct Table {
   }
   ZOOPARITY_HOST_DEVICE double At(int64_t sample, int64_t channel, int64_t pixel) const {
     return (*this)(static_cast<int>(sample * pixels() + pixel), static_cast<int>(channel));
+  }
+  ZOOPARITY_HOST_DEVICE int IndexOf(int row, int channel) const {
+    return (row / pixels() * c + channel) * pixels() + row % pixels();
   }
   // By row-major index.
   ZOOPARITY_HOST_DEVICE double operator[](int64_t index) const {
@@ -43,6 +46,11 @@ struct Windows {
     ZOOPARITY_HOST_DEVICE int Under(int y, int tap) const {
       return y * stride - padding + tap * dilation;
     }
+    // The window that has `x` under this tap; -1 if there is none.
+    ZOOPARITY_HOST_DEVICE int Over(int x, int tap) const {
+      const int start = x - Under(0, tap);
+      return start >= 0 && start % stride == 0 && start / stride < y_length ? start / stride : -1;
+    }
     ZOOPARITY_HOST_DEVICE bool IsInside(int x) const { return x >= 0 && x < x_length; }
 
     template <typename Visit>
@@ -65,6 +73,15 @@ struct Windows {
               w = across.Under(y_row % across.y_length, tap % across.size);
     if (!down.IsInside(h) || !across.IsInside(w)) return -1;
     return (line / down.y_length * down.x_length + h) * across.x_length + w;
+  }
+
+  // The row of y that has `x_row` under one tap of its window; -1 if there is none.
+  ZOOPARITY_HOST_DEVICE int Over(int x_row, int tap) const {
+    const int line = x_row / across.x_length,
+              h = down.Over(line % down.x_length, tap / across.size),
+              w = across.Over(x_row % across.x_length, tap % across.size);
+    if (h < 0 || w < 0) return -1;
+    return (line / down.x_length * down.y_length + h) * across.y_length + w;
   }
 
   // Calls visit(row of x, tap) for all of a window but the padding, in row-major order.

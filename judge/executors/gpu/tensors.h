@@ -1,10 +1,12 @@
 #ifndef ZOOPARITY_JUDGE_EXECUTORS_GPU_TENSORS_H_
 #define ZOOPARITY_JUDGE_EXECUTORS_GPU_TENSORS_H_
 
+#include <cstddef>
 #include <cstdint>
 
 #include "judge/executors/gpu/chain.h"
 #include "judge/executors/gpu/table.h"
+#include "zooparity/program.pb.h"
 
 // What is done with every tensor, whichever operation made it. Each function adds kernels to a
 // chain, and returns where the host will find what they saw.
@@ -23,15 +25,35 @@ struct Hash {
   uint64_t non_finite;
 };
 
-const Hash* FingerprintOf(Chain chain, const uint32_t* words, int count);
+const Hash* FingerprintOf(Chain chain, const uint32_t* words, int64_t bytes);
 const Hash* DigestOf(Chain chain, Table table);
 
-// For each coordinate on an axis, its part of an element's offset.
+// For each coordinate on one axis, its part of an element's offset.
 struct Offsets {
-  const int *samples, *channels, *rows, *columns;
+  ZOOPARITY_HOST_DEVICE int operator[](int i) const {
+    return table == nullptr ? i * stride : table[i];
+  }
+
+  // Null where they are evenly spaced.
+  const int* table;
+  int stride;
 };
 
-void Rearrange(Chain chain, const float* buffer, Offsets offsets, Table table);
+// A tensor as a side has laid it out.
+struct Buffer {
+  const std::byte* bytes;
+  DataType type;
+  Offsets samples, channels, rows, columns;
+};
+
+// The elements of a table that no rule, or only some, can take.
+struct Flaws {
+  // Not 0 if so. A value that fp32 cannot hold becomes a NaN.
+  int has_infinity, has_nan;
+};
+
+bool CanRearrange(DataType type);
+const Flaws* Rearrange(Chain chain, Buffer buffer, Table table);
 
 // Of a tensor b from the baseline's a.
 struct Distance {

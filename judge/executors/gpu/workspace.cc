@@ -10,6 +10,7 @@ namespace {
 
 // A line of a GPU's cache.
 constexpr size_t kAlignment = 128;
+constexpr size_t kResultSlabBytes = size_t{1} << 20;
 
 // Large slabs need few allocations, but would waste much of a small allowance.
 size_t SlabBytes(size_t most_bytes) {
@@ -20,6 +21,7 @@ size_t SlabBytes(size_t most_bytes) {
 
 absl::StatusOr<std::byte*> Arena::Take(size_t bytes) {
   bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  taken_ += bytes;
   for (; slab_ < slabs_.size() && used_ + bytes > slabs_[slab_].bytes; ++slab_) used_ = 0;
   if (slab_ == slabs_.size()) {
     // A whole number of such pieces, since the next are likely to be as large.
@@ -30,15 +32,28 @@ absl::StatusOr<std::byte*> Arena::Take(size_t bytes) {
   return slabs_[slab_].memory.get() + std::exchange(used_, used_ + bytes);
 }
 
-void Arena::Fill(std::byte value) const {
-  for (const Slab& slab : slabs_) std::fill_n(slab.memory.get(), slab.bytes, value);
-}
-
 Workspace::Workspace(Gpu& gpu, size_t most_bytes)
     : gpu_(gpu),
       most_bytes_(most_bytes),
       kept_(std::bind_front(&Workspace::Allocate, this), SlabBytes(most_bytes)),
-      scratch_(std::bind_front(&Workspace::Allocate, this), SlabBytes(most_bytes)) {}
+      scratch_(std::bind_front(&Workspace::Allocate, this), SlabBytes(most_bytes)),
+      results_(std::bind_front(&Gpu::AllocateOnHost, &gpu), kResultSlabBytes) {}
+
+size_t Workspace::BytesAtOnce() const {
+  return std::clamp(most_bytes_ / 8, size_t{1} << 20, size_t{1} << 30);
+}
+
+void Workspace::Clear() {
+  // Slabs of odd sizes would pile up.
+  if (!status_.ok() || bytes_ > 4 * BytesAtOnce()) {
+    kept_.Free();
+    scratch_.Free();
+    bytes_ = 0;
+  }
+  for (Arena* arena : {&kept_, &scratch_, &results_}) arena->Rewind();
+  constants_.clear();
+  status_ = absl::OkStatus();
+}
 
 absl::StatusOr<Gpu::Memory> Workspace::Allocate(size_t bytes) {
   if ((bytes_ += bytes) <= most_bytes_) return gpu_.Allocate(bytes);

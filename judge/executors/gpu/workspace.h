@@ -21,9 +21,13 @@ class Arena {
 
   absl::StatusOr<std::byte*> Take(size_t bytes);
   // The same memory is handed out again.
-  void Rewind() { slab_ = used_ = 0; }
-  // Of memory on the host.
-  void Fill(std::byte value) const;
+  void Rewind() { slab_ = used_ = taken_ = 0; }
+  // Since it was rewound.
+  size_t taken() const { return taken_; }
+  void Free() {
+    slabs_.clear();
+    Rewind();
+  }
 
  private:
   struct Slab {
@@ -34,7 +38,7 @@ class Arena {
   Allocate allocate_;
   size_t slab_bytes_;
   std::vector<Slab> slabs_;
-  size_t slab_ = 0, used_ = 0;
+  size_t slab_ = 0, used_ = 0, taken_ = 0;
 };
 
 // The GPU's memory for one run. After a failure it gives null, so that planning, which never reads
@@ -53,18 +57,26 @@ class Workspace {
   std::byte* Keep(size_t bytes) { return TakeFrom(kept_, bytes); }
   std::byte* Scratch(size_t bytes) { return TakeFrom(scratch_, bytes); }
   void RewindScratch() { scratch_.Rewind(); }
+  // Whether the scratch memory that was taken since then is enough for one schedule.
+  bool IsScratchFull() const { return scratch_.taken() >= BytesAtOnce(); }
+  // Memory on the host that kernels can write to.
+  std::byte* Result(size_t bytes) { return TakeFrom(results_, bytes); }
+  // Hands all its memory out again, and forgets a failure.
+  void Clear();
+  // As much as keeps a GPU busy, and leaves room beside it.
+  size_t BytesAtOnce() const;
   // It is there after the GPU's next Finish. Equal bytes are kept once.
   const std::byte* Constant(std::span<const std::byte> bytes);
-  std::byte* TakeFrom(Arena& arena, size_t bytes);
 
  private:
+  std::byte* TakeFrom(Arena& arena, size_t bytes);
   absl::StatusOr<Gpu::Memory> Allocate(size_t bytes);
 
   Gpu& gpu_;
   const size_t most_bytes_;
   size_t bytes_ = 0;
   absl::Status status_;
-  Arena kept_, scratch_;
+  Arena kept_, scratch_, results_;
   std::unordered_map<std::string, const std::byte*> constants_;
 };
 

@@ -40,6 +40,7 @@ absl::Status RunningJudge::Start(std::optional<int> gpu) {
   gpu_ = Gpu::kInUse;
   wire::JudgeRequest request;
   request.mutable_use_gpu()->set_gpu(gpu.value_or(0));
+  request.mutable_use_gpu()->set_is_optional(place != kJudgeOnGpu);
   return Ask(request).status();
 }
 

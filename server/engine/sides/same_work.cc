@@ -271,7 +271,7 @@ absl::StatusOr<std::vector<v1::Rerun>> LayersWithOtherWork(const Job& job, const
   const auto has_digest = [&](int each) {
     return job.sides[each].takes_inputs || !sides[each]->summary().inputs_digest().empty();
   };
-  if (IsUndescribed(own) && !has_digest(side)) {
+  if (job.request.repeat() > 1 && IsUndescribed(own) && !has_digest(side)) {
     ASSIGN_OR_RETURN(const std::set<std::string> changing,
                      LayersThatChangeInRepeats(own, job.request.steps(), inputs));
     for (const std::string& layer : changing) {

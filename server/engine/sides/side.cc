@@ -9,7 +9,7 @@ Sides MakeSides(const Job& job, WorkerPool& pool, const std::stop_token& stop) {
   Sides sides;
   for (int index = 0; index < std::ssize(job.sides); ++index) {
     if (job.sides[index].trace) {
-      sides.push_back(std::make_unique<TracedSide>(job.sides[index], index));
+      sides.push_back(std::make_unique<TracedSide>(job, index));
     } else {
       sides.push_back(std::make_unique<WorkerSide>(job, index, pool, stop));
     }

@@ -6,16 +6,18 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/names.h"
+#include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "core/recording/faults.h"
 
 namespace zooparity {
 
-TracedSide::TracedSide(const Job::Side& planned, int index)
-    : planned_(planned),
-      trace_(*planned.trace),
+TracedSide::TracedSide(const Job& job, int index)
+    : planned_(job.sides[index]),
+      trace_(*planned_.trace),
       index_(index),
-      label_(absl::StrCat("side ", index, " (", planned.spec.text, ")")) {
+      takes_passes_(job.sides.size() == 1 && trace_.runs() == 1 && job.request.uploads().empty()),
+      label_(absl::StrCat("side ", index, " (", planned_.spec.text, ")")) {
   manifest_.mutable_program()->set_format_version(kProgramFormatVersion);
   manifest_.mutable_plan()->set_bytes(trace_.file().size());
 }
@@ -38,6 +40,11 @@ absl::Status TracedSide::RunWindow(int step, const OnProgress& /*on_progress*/) 
   if (step >= trace_.steps(run_))
     return absl::OutOfRangeError(absl::StrCat("the trace of ", label_, " ends before step ", step));
   ASSIGN_OR_RETURN(Trace::Step loaded, Load(run_, step));
+  if (!loaded.rest.passes().empty() && !takes_passes_) {
+    return Refusal(trace_.file().name(),
+                   ": it lacks the tensors of operations that passed while it was recorded, and so "
+                   "can be judged only alone and on the recorder's machine");
+  }
   if (loaded.rest.has_death()) {
     is_alive_ = false;
     death_ = Attributed(loaded.rest.death(), index_, step);

@@ -14,8 +14,8 @@ namespace zooparity {
 // A side whose steps have run already, and lie in a trace. Each is one window.
 class TracedSide final : public RunningSide {
  public:
-  // `planned` must outlive it.
-  TracedSide(const Job::Side& planned, int index);
+  // `job` must outlive it.
+  TracedSide(const Job& job, int index);
 
   absl::Status Start() override;
   absl::Status RunWindow(int step, const OnProgress& on_progress) override;
@@ -43,6 +43,8 @@ class TracedSide final : public RunningSide {
   const Job::Side& planned_;
   const Trace& trace_;
   const int index_;
+  // Only a judge that ran beside this one may have passed operations ahead of it.
+  const bool takes_passes_;
   // "side 1 (torch:cuda)".
   const std::string label_;
 

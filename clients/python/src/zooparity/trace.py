@@ -20,6 +20,7 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, BinaryIO, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -49,6 +50,20 @@ _MOST_THREADS = 16
 _FEWEST_BYTES_FOR_THREAD = 1 << 18
 _FEWEST_BYTES_TO_MAP = 1 << 24
 _PIECE_BYTES = 1 << 22
+_AT_MOST_SINGLE = "DATA_TYPE_F32", "DATA_TYPE_BF16", "DATA_TYPE_F16"
+
+
+@dataclass(slots=True)
+class LeftOut:
+    """In place of an array, for an operation that is among the step's `passes`."""
+
+    shape: tuple[int, ...]
+    # As in the enum DataType.
+    type: str
+
+
+class PlainList(list[Any]):
+    """Its items are as protobuf's JSON has them already, and a long one is then quickly written."""
 
 
 class Writer:
@@ -139,7 +154,7 @@ class Writer:
 
     def write_json(self, kind: bytes, message: Json) -> None:
         self._seal_allotted()
-        text = json.dumps(_plain(message), separators=(",", ":")).encode()
+        text = to_json(message)
         self._queue(kind, _as_array(text), crc32(text))
         self._flush()
 
@@ -219,12 +234,17 @@ class Step:
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._tensors: list[Json] = []
-        self._placements: list[Json] = []
-        self._operations: list[Json] = []
-        self._implementations: list[Json] = []
+        self._tensors = PlainList()
+        self._placements = PlainList()
+        self._operations = PlainList()
+        self._implementations = PlainList()
         # Each `within` by its id and format, with the placements that wait for its position.
         self._shared: dict[tuple[int, Narrow | None], tuple[Array, list[dict[str, Any]]]] = {}
+
+    @property
+    def operations(self) -> int:
+        """How many it has so far."""
+        return len(self._operations)
 
     def given(
         self,
@@ -281,32 +301,22 @@ class Step:
         `narrow_roundings`, `source` and `fused_operations` are those of the message Implementation.
         """
         types = {self._tensors[tensor]["type"] for tensor in [*inputs, *outputs]}
-        self._operations.append(
-            {
-                "opcode": opcode.upper(),
-                "layer": self._tensors[outputs[0]]["layer"],
-                "family": family or opcode.lower().partition("_backward")[0],
-                "inputs": inputs,
-                "outputs": outputs,
-                "attributes": attributes,
-            }
+        operation, kernel = operation_messages(
+            opcode,
+            inputs,
+            outputs,
+            types,
+            precision=precision,
+            factors=factors,
+            narrow_roundings=narrow_roundings,
+            algorithm=algorithm,
+            **attributes,
         )
-        is_single = not types.isdisjoint(
-            _enum("DATA_TYPE", each) for each in ("f32", "bf16", "f16")
-        )
-        precision = precision or ("fp32" if is_single else "fp64")
-        formats = {"storage": "f32", "factors": factors or "", "accumulator": "f32"}
-        self._implementations.append(
-            {
-                "name": implementation,
-                "precision": _enum("PRECISION", precision),
-                "formats": factors and {key: _enum("DATA_TYPE", x) for key, x in formats.items()},
-                "algorithm": _enum("ALGORITHM", algorithm),
-                "narrow_roundings": narrow_roundings or None,
-                "source": source or None,
-                "fused_operations": fused_operations or None,
-            }
-        )
+        operation["layer"] = self._tensors[outputs[0]]["layer"]
+        operation["family"] = _plain(family or opcode.lower().partition("_backward")[0])
+        self._operations.append(operation)
+        names = {"name": implementation, "source": source, "fused_operations": fused_operations}
+        self._implementations.append(kernel | {key: _plain(x) for key, x in names.items() if x})
 
     def finish(
         self,
@@ -344,6 +354,12 @@ class Step:
     def _add(
         self, values: ArrayLike, within: Array | None, narrow: Narrow | None, **tensor: Any
     ) -> int:
+        if "layer" in tensor:
+            tensor["layer"], tensor["name"] = _plain(tensor["layer"]), _plain(tensor["name"])
+        if isinstance(values, LeftOut):
+            self._placements.append({})
+            self._tensors.append({**tensor, "type": values.type, "shape": values.shape})
+            return len(self._tensors) - 1
         array = _storable(np.atleast_1d(np.asarray(values)))
         if array.size == 0:
             raise ValueError(f"a tensor has some elements, not the shape {array.shape}")
@@ -366,6 +382,38 @@ class Step:
             array = np.broadcast_to(distinct, array.shape)
         placement["strides"] = [stride // array.itemsize for stride in array.strides]
         return placement
+
+
+def operation_messages(
+    opcode: str,
+    inputs: Sequence[int],
+    outputs: Sequence[int],
+    types: set[str],
+    *,
+    precision: str | None = None,
+    factors: str | None = None,
+    narrow_roundings: int = 0,
+    algorithm: str = "direct",
+    **attributes: Any,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What the audit needs of the messages Operation and Implementation, for tensors of `types`."""
+    precision = precision or ("fp64" if types.isdisjoint(_AT_MOST_SINGLE) else "fp32")
+    kernel: dict[str, Any] = {
+        "precision": _enum("PRECISION", precision),
+        "algorithm": _enum("ALGORITHM", algorithm),
+    }
+    if factors:
+        formats = {"storage": "f32", "factors": factors, "accumulator": "f32"}
+        kernel["formats"] = {key: _enum("DATA_TYPE", each) for key, each in formats.items()}
+    if narrow_roundings:
+        kernel["narrow_roundings"] = narrow_roundings
+    operands = {"inputs": list(inputs), "outputs": list(outputs)}
+    return {"opcode": opcode.upper(), **operands, "attributes": _plain(attributes)}, kernel
+
+
+def to_json(message: Json) -> bytes:
+    """On one line."""
+    return json.dumps(_plain(message), separators=(",", ":"), default=int).encode()
 
 
 def window(
@@ -488,7 +536,7 @@ def _is_view(array: Array, within: Array) -> bool:
 
 def _plain(value: Any) -> Any:
     """As protobuf's JSON has it. The commonest types come first."""
-    if isinstance(value, int):
+    if isinstance(value, int | PlainList):
         return value
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()

@@ -73,7 +73,9 @@ def _auditing(options: Options) -> Iterator[Audit]:
     options, result, raised = options.prepared(), Audit(), None
     try:
         with scratch_folder() as scratch:
-            recording = Recording(scratch / "trace", options.reproducers is not None)
+            recording = Recording(
+                scratch / "trace", options.reproducers is not None, options.streams
+            )
             with recording.intercepting_calls():
                 recording.begin_step()
                 try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -28,24 +28,25 @@ _SCALARS = {int, float, bool, str, type(None)}
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:
     """In containers, and in plain objects such as a distribution."""
-    seen: set[int] = set()
+    found: list[torch.Tensor] = []
+    _gather_tensors((value,), found, set())
+    return iter(found)
 
-    def search(part: Any) -> Iterator[torch.Tensor]:
+
+def _gather_tensors(parts: Iterable[Any], found: list[torch.Tensor], seen: set[int]) -> None:
+    for part in parts:
         # The first three are nearly all that an operator gets, and PyTorch's own walk is slow.
+        if (kind := type(part)) in _SCALARS:
+            continue
         if isinstance(part, torch.Tensor):
-            yield part
-        elif type(part) in _CONTAINERS:
-            for each in part.values() if isinstance(part, dict) else part:
-                yield from search(each)
-        elif type(part) in _SCALARS:
-            return
+            found.append(part)
+        elif kind in _CONTAINERS:
+            _gather_tensors(part.values() if isinstance(part, dict) else part, found, seen)
         elif not tree_is_leaf(part):
-            yield from search(tree_leaves(part))
+            _gather_tensors(tree_leaves(part), found, seen)
         elif _is_plain_object(part) and id(part) not in seen:
             seen.add(id(part))
-            yield from search(vars(part))
-
-    return search(value)
+            _gather_tensors(vars(part).values(), found, seen)
 
 
 def is_real_number(value: Any) -> bool:

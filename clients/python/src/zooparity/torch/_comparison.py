@@ -47,6 +47,7 @@ class Comparison:
             with self._judging(traces, case.seed) as judge:
                 series = Series(case, scratch, self.name, self.setup)
                 series.has_fault = _has_fault if self.until_fail else None
+                series.streams = self._needs_no_trace()
                 written = series.record(self.sides, self.steps, self.repeat, self.timeout)
                 for source, trace in zip(written, traces, strict=True):
                     move(source, trace)
@@ -65,6 +66,10 @@ class Comparison:
             # Whatever went wrong may have left them in any state.
             end_idle_workers()
         return report
+
+    def _needs_no_trace(self) -> bool:
+        is_alone = len(self.sides) == self.repeat == 1
+        return is_alone and self.server is None and not (self.record or self.dump or self.explain)
 
     def _judging(self, traces: list[Path], seed: int) -> AbstractContextManager[Judge]:
         if self.server is not None:

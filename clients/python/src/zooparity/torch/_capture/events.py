@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from zooparity.torch._capture.modules import ModuleCall
 from zooparity.torch._capture.operators import Operator
 from zooparity.torch._capture.versions import Operand, Version
+from zooparity.torch._rules.base import Operation
 
 # Memory that was written out of the recorder's sight: by an extension, by NumPy, on another thread.
 FOREIGN = "foreign_code"
@@ -42,6 +43,24 @@ class GeneratorState(NamedTuple):
     state: Any
 
 
+class EarlyPass(NamedTuple):
+    """An operation that passed while the step was running. It has outlines for its arrays."""
+
+    operation: Operation
+    # As the message Pass.
+    answer: Any
+
+
+class Mask(NamedTuple):
+    """Of the elements that a dropout could have dropped from its result."""
+
+    kept_share: float
+    elements: int
+    chance: float
+    # How far the chance that the kernel draws with may be from the one that it was given.
+    slack: float
+
+
 @dataclass(eq=False)
 class Event:
     name: str
@@ -72,6 +91,10 @@ class Event:
     graph: Any = None
     fused: list[FusedOperation] = field(default_factory=list)
     launch: Any = None
+    # The test of a derivative may run it again, and so needs its tensors even if it passes.
+    is_replayed: bool = False
+    early_passes: list[EarlyPass] = field(default_factory=list)
+    mask: Mask | None = None
 
 
 @dataclass(eq=False)
@@ -107,14 +130,17 @@ class StepResults:
 
 
 def operands_in(value: Any) -> Iterator[Operand]:
-    if isinstance(value, Operand):
-        yield value
-    elif isinstance(value, _CONTAINERS):
-        for each in value.values() if isinstance(value, dict) else value:
-            if isinstance(each, Operand):
-                yield each
-            elif isinstance(each, _CONTAINERS):
-                yield from operands_in(each)
+    found: list[Operand] = []
+    _gather_operands((value,), found)
+    return iter(found)
+
+
+def _gather_operands(values: Any, found: list[Operand]) -> None:
+    for each in values:
+        if type(each) is Operand:
+            found.append(each)
+        elif isinstance(each, _CONTAINERS):
+            _gather_operands(each.values() if isinstance(each, dict) else each, found)
 
 
 def map_leaves(change: Callable[[Any], Any], kind: type, value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -43,15 +44,30 @@ def lower_by_rule(event: Event) -> list[Operation] | None:
     """None if each rule declines."""
     for rule in rules_of(event):
         with suppress(NoRuleError):
-            operations = list(rule.lower(_call_of(event, rule)))
+            operations = _lower(event, rule, Operand.array)
             require(all(map(_has_bound, operations)))
-            for operation in operations if rule.types == "any" else ():
-                operation.narrow_roundings = 0
             return operations
     return None
 
 
-def _call_of(event: Event, rule: Rule) -> Call:
+def lower_without_values(event: Event, array_of: Callable[[Operand, bool], Any]) -> list[Operation]:
+    """For an operator in RULES, with array_of(operand, whether it may be copied).
+
+    It leaves to the judge whether the values are finite. Raises NoRuleError.
+    """
+    rule = RULES[event.name]
+    may_copy = rule.types != "any" or rule.family == "concat"
+    return _lower(event, rule, lambda operand: array_of(operand, may_copy))
+
+
+def _lower(event: Event, rule: Rule, array_of: Callable[[Operand], Any]) -> list[Operation]:
+    operations = list(rule.lower(_call_of(event, rule, array_of)))
+    for operation in operations if rule.types == "any" else ():
+        operation.narrow_roundings = 0
+    return operations
+
+
+def _call_of(event: Event, rule: Rule, array_of: Callable[[Operand], Any]) -> Call:
     tensors = [*operands_in(event.results), *operands_in(event.arguments)]
     values = flattened([event.results, [*event.arguments.values()]])
     require(not any(isinstance(each, Unrecorded | complex) for each in values))
@@ -63,17 +79,19 @@ def _call_of(event: Event, rule: Rule) -> Call:
     if rule.family not in ("batch_norm", "attention", "concat"):
         require(not any(0 in each.shape for each in operands_in(event.arguments)))
     if rule.types != "any":
-        _require_one_arithmetic(tensors, rule)
+        _require_one_arithmetic(tensors, rule, array_of)
 
     def arrays(value: Any) -> Any:
-        return map_leaves(Operand.array, Operand, value)
+        return map_leaves(array_of, Operand, value)
 
     arguments = {name: arrays(value) for name, value in event.arguments.items()}
     names = [str(each.dtype).removeprefix("torch.") for each in tensors]
     return Call(arguments, arrays(event.results), names)
 
 
-def _require_one_arithmetic(tensors: list[Operand], rule: Rule) -> None:
+def _require_one_arithmetic(
+    tensors: list[Operand], rule: Rule, array_of: Callable[[Operand], Any]
+) -> None:
     """That of fp64; or that of fp32, in which 16-bit kernels compute too."""
     present = [each for each in tensors if 0 not in each.shape]
     reals, result = {each.dtype for each in present} & _REALS, tensors[0].dtype
@@ -86,7 +104,7 @@ def _require_one_arithmetic(tensors: list[Operand], rule: Rule) -> None:
         # Whole numbers up to this are exact in the result's type, and their products in fp64.
         largest = 1 << (8 if result in NARROW_NAMES else 24)
         wholes = (each for each in tensors if not each.dtype.is_floating_point)
-        require(all(np.abs(each.array()).max() <= largest for each in wholes))
+        require(all(np.abs(array_of(each)).max() <= largest for each in wholes))
 
 
 def _has_bound(operation: Operation) -> bool:

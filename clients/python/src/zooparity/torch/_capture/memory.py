@@ -1,21 +1,22 @@
 """Keeps a copy of each state of each storage, and sees any change that no operator made.
 
-Everything here runs in stream order, and nothing waits for a device until the step has ended. No
+Everything here runs in stream order, and only `settle` and `copy_to_host` wait for a device. No
 tensor of the model is kept alive, so its memory is used again as it would be otherwise.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import torch
-from torch.multiprocessing.reductions import StorageWeakRef
 
+from zooparity.torch._capture import origins
 from zooparity.torch._capture.fetching import fetch_bytes, fetch_flags
+from zooparity.torch._capture.storages import Storage, storage_of
 from zooparity.torch._capture.versions import WIDENED, WORDS, Operand, Slice, Version, operand_of
-from zooparity.torch._case import tensors_in
 from zooparity.trace import Array
 
 # As Writer.allot.
@@ -37,31 +38,19 @@ def is_recordable(tensor: torch.Tensor) -> bool:
     )
 
 
-def storage_of(tensor: torch.Tensor) -> StorageWeakRef:
-    """While it is kept, no other storage can take this one's identity."""
-    return StorageWeakRef(tensor.untyped_storage())
-
-
-def overlaps(tensor: torch.Tensor, others: Any) -> bool:
-    storages = {storage_of(each) for each in tensors_in(others) if is_recordable(each)}
-    return bool(storages) and is_recordable(tensor) and storage_of(tensor) in storages
-
-
-class _DeviceCopy(NamedTuple):
-    version: Version
-    words: torch.Tensor
-    is_stored_as_it_is: bool
-
-
 class Memory:
     def __init__(self) -> None:
-        self._versions: dict[StorageWeakRef, Version] = {}
+        self.bytes_copied = Counter[torch.device]()
+        self._versions: dict[Storage, Version] = {}
         # For each storage whose version has no whole copy: one that every write brings up to date.
-        self._mirrors: dict[StorageWeakRef, torch.Tensor] = {}
-        self._with_copies: list[Version] = []
-        # Those that still have a part on a GPU, for `copy_to_host`.
-        self._device_copies: list[_DeviceCopy] = []
-        self._device_operands: list[Operand] = []
+        self._mirrors: dict[Storage, torch.Tensor] = {}
+        # Those that have a copy, and whether a trace stores its bytes as they are.
+        self._with_copies: dict[Version, bool] = {}
+        # Those that `release_except` must leave.
+        self._kept: set[Version] = set()
+        # Those whose comparison with earlier bits is still on a GPU.
+        self._unsettled_operands: list[Operand] = []
+        self._unsettled_versions: list[Version] = []
 
     def find(self, tensor: torch.Tensor) -> Version | None:
         version = self._versions.get(storage_of(tensor))
@@ -102,6 +91,9 @@ class Memory:
                 self._keep_slice(version, where, tensor.dtype)
             else:
                 self.keep_whole(tensor)
+        elif version.previous is not None and (where := _slice_of(tensor)):
+            # It may turn out to be the same as a version that has no whole copy.
+            self._keep_slice(version, where, tensor.dtype)
         return operand_of(tensor, version)
 
     def keep_whole(self, tensor: torch.Tensor) -> None:
@@ -118,7 +110,7 @@ class Memory:
         else:
             operand.was_changed = _differs(_words_of(tensor), then)
         if isinstance(operand.was_changed, torch.Tensor):
-            self._device_operands.append(operand)
+            self._unsettled_operands.append(operand)
         return operand
 
     def copy_if_changed(self, tensor: torch.Tensor) -> Version | None:
@@ -131,37 +123,82 @@ class Memory:
             return None
         version = self.copy(tensor)
         version.previous, version.differs = previous, differs
+        if differs is not True:
+            self._unsettled_versions.append(version)
         return version
 
     def forget(self, tensor: torch.Tensor) -> None:
         self._versions.pop(storage_of(tensor), None)
         self._mirrors.pop(storage_of(tensor), None)
 
-    def storages(self) -> list[StorageWeakRef]:
+    def storages(self) -> list[Storage]:
         return list(self._versions)
+
+    def adopt(self, values: torch.Tensor, given_as: tuple[str, str]) -> Operand:
+        """For a new, contiguous tensor that the recorder has made itself."""
+        origins.note([values])
+        return operand_of(
+            values, self._keep(values.view(-1), values.dtype, Version(None, given_as))
+        )
+
+    def settle(self) -> None:
+        """Waits for the GPUs, and learns what each comparison on them has found."""
+        operands, self._unsettled_operands = self._unsettled_operands, []
+        versions, self._unsettled_versions = self._unsettled_versions, []
+        for device in self.bytes_copied:
+            if device.type == "cuda":
+                torch.cuda.synchronize(device)
+        flags = fetch_flags([x.was_changed for x in operands] + [x.differs for x in versions])
+        for operand, flag in zip(operands, flags, strict=False):
+            operand.was_changed = flag
+        for version, flag in zip(versions, flags[len(operands) :], strict=True):
+            version.differs = flag
 
     def copy_to_host(self, allot: Allot) -> None:
         """After the step: replaces whatever is on a GPU by its value on the host."""
-        flags = fetch_flags([operand.was_changed for operand in self._device_operands])
-        for operand, flag in zip(self._device_operands, flags, strict=True):
-            operand.was_changed = flag
-        needed = [each for each in self._device_copies if each.version.differs]
-        rooms = iter(allot([each.words.nbytes for each in needed if each.is_stored_as_it_is]))
-        copies = [
-            next(rooms) if each.is_stored_as_it_is else np.empty(each.words.nbytes, np.uint8)
-            for each in needed
+        self.settle()
+        on_gpus = [
+            (version, version.copy, is_plain)
+            for version, is_plain in self._with_copies.items()
+            if version.differs and version.copy is not None and not version.copy.is_cpu
         ]
-        fetch_bytes([each.words for each in needed], copies)
-        for each, copy in zip(needed, copies, strict=True):
-            each.version.copy = torch.from_numpy(copy)
-        self._device_copies.clear()
+        rooms = iter(allot([words.nbytes for _, words, is_plain in on_gpus if is_plain]))
+        copies = [
+            next(rooms) if is_plain else np.empty(words.nbytes, np.uint8)
+            for _, words, is_plain in on_gpus
+        ]
+        fetch_bytes([words for _, words, _ in on_gpus], copies)
+        for (version, _, _), copy in zip(on_gpus, copies, strict=True):
+            version.copy = torch.from_numpy(copy)
         self._mirrors.clear()
+
+    def keep(self, versions: Iterable[Version]) -> None:
+        self._kept.update(versions)
+
+    def live_versions(self) -> list[Version]:
+        """The latest of each storage that still exists, which a later operator may read."""
+        for storage in [each for each in self._versions if each.expired()]:
+            del self._versions[storage]
+            self._mirrors.pop(storage, None)
+        return list(self._versions.values())
+
+    def release_except(self, versions: Iterable[Version]) -> None:
+        """Frees each copy that neither these nor the kept versions need. Call `settle` first."""
+        needed: set[Version] = set()
+        waiting = [*versions, *self._kept]
+        while waiting:
+            if (version := waiting.pop()) not in needed:
+                needed.add(version)
+                waiting += version.parts()
+        for version in self._with_copies.keys() - needed:
+            version.release()
+            del self._with_copies[version]
 
     def release(self) -> None:
         """Frees the copies. They lie in reference cycles, and Python's collector ignores sizes."""
         for version in self._with_copies:
             version.release()
-        self._mirrors, self._device_copies, self._with_copies = {}, [], []
+        self._mirrors, self._with_copies = {}, {}
 
     def _enter(self, tensor: torch.Tensor, version: Version) -> Version:
         version.storage = storage_of(tensor)
@@ -174,9 +211,8 @@ class Memory:
 
     def _keep(self, words: torch.Tensor, dtype: torch.dtype, version: Version) -> Version:
         version.copy, version.nbytes = words, words.nbytes
-        self._with_copies.append(version)
-        if not words.is_cpu:
-            self._device_copies.append(_DeviceCopy(version, words, WIDENED[dtype] == dtype))
+        self._with_copies[version] = WIDENED[dtype] == dtype
+        self.bytes_copied[words.device] += version.nbytes
         return version
 
     def _keep_slice(self, latest: Version, where: Slice, dtype: torch.dtype) -> None:

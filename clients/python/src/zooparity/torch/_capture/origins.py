@@ -9,13 +9,15 @@ from __future__ import annotations
 import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import compress
 from typing import Any
 
 import torch
-from torch.multiprocessing.reductions import StorageWeakRef
+
+from zooparity.torch._capture.storages import Storage, storage_of
 
 # Of this process. They keep no storage alive.
-_known: set[StorageWeakRef] = set()
+_known: set[Storage] = set()
 
 
 def note(values: Iterable[Any]) -> None:
@@ -25,13 +27,23 @@ def note(values: Iterable[Any]) -> None:
         if issubclass(type(value), torch.Tensor):
             # It may have no storage, as a sparse tensor has not.
             with suppress(RuntimeError), torch._C.DisableTorchFunctionSubclass():
-                _known.add(StorageWeakRef(value.untyped_storage()))
+                _known.add(storage_of(value))
+
+
+def instances_of(*kinds: type) -> list[Any]:
+    """All that exist. It calls no method of theirs, and runs no bytecode for each object."""
+    classes, waiting = set(), list(kinds)
+    while waiting:
+        classes.add(id(kind := waiting.pop()))
+        waiting += type.__subclasses__(kind)
+    objects = gc.get_objects()
+    return list(compress(objects, map(classes.__contains__, map(id, map(type, objects)))))
 
 
 def note_all() -> None:
     """Notes each tensor that exists now, such as a global. Call it before `gc.freeze`."""
     note_storages(())
-    note(gc.get_objects())
+    note(instances_of(torch.Tensor))
 
 
 @contextmanager
@@ -46,11 +58,11 @@ def noting_new() -> Iterator[None]:
     note(each for key, each in tensors().items() if key not in before)
 
 
-def note_storages(storages: Iterable[StorageWeakRef]) -> None:
+def note_storages(storages: Iterable[Storage]) -> None:
     alive = [each for each in (*_known, *storages) if not each.expired()]
     _known.clear()
     _known.update(alive)
 
 
 def is_known(tensor: torch.Tensor) -> bool:
-    return StorageWeakRef(tensor.untyped_storage()) in _known
+    return storage_of(tensor) in _known

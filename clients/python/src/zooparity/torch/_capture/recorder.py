@@ -10,14 +10,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
 from torch.utils._pytree import tree_leaves
 
 from zooparity.torch._capture import lists, origins
 from zooparity.torch._capture.events import (
     CALL,
     FOREIGN,
-    FUNCTION,
     Event,
     GeneratorState,
     Node,
@@ -26,8 +24,9 @@ from zooparity.torch._capture.events import (
     map_leaves,
     operands_in,
 )
+from zooparity.torch._capture.functions import OWNER_OF_APPLY, Functions
 from zooparity.torch._capture.higher_order import plain_form
-from zooparity.torch._capture.memory import Allot, Memory, is_recordable, overlaps
+from zooparity.torch._capture.memory import Allot, Memory, is_recordable
 from zooparity.torch._capture.modules import (
     ROOT,
     CallStack,
@@ -48,18 +47,20 @@ from zooparity.torch._capture.patches import pass_on, patched
 from zooparity.torch._capture.progress import Place
 from zooparity.torch._capture.shared_memory import SharedMemory
 from zooparity.torch._capture.sources import Sources, fills_a_constant
+from zooparity.torch._capture.storages import storage_of
 from zooparity.torch._capture.updates import Updates
 from zooparity.torch._capture.versions import Operand, Unrecorded, Version, operand_of
 from zooparity.torch._case import Case, is_real_number, tensors_in
 from zooparity.torch._compiled import draws, dynamo
+from zooparity.torch._compiled.calls import GraphCall
 from zooparity.torch._compiled.capture import CompiledCode
 from zooparity.torch._compiled.eager import record_program
 from zooparity.torch._function import Function
-from zooparity.torch._kernels.restating import restate
 from zooparity.torch._rules.base import RULES
+from zooparity.torch._streaming.windows import Windows
+from zooparity.torch._witness.dropout import FusedDropouts
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-_APPLY_IS_BUILT_IN = not isinstance(vars(torch.autograd.Function)["apply"], classmethod)
 
 
 class Recorder(Interceptor):
@@ -73,8 +74,10 @@ class Recorder(Interceptor):
         self.compiled = CompiledCode(self)
         # Those that have recorded the programs of compiled graphs.
         self._of_programs: list[Recorder] = []
-        # That of the autograd.Function which is being called, where the compiler has restated it.
-        self.function_name = ""
+        self.functions = Functions(self)
+        self.dropouts = FusedDropouts()
+        # Set if the step is judged while it runs.
+        self.windows: Windows | None = None
         self._layer_by_id = layers_of(case)
         self._case = case
         self._mark = mark
@@ -82,11 +85,10 @@ class Recorder(Interceptor):
         self._given = _given_tensors(case, self._layer_by_id)
         owners = {id(tensor): layer for (layer, _), tensor in self._given.items()}
         self._owners = owners
-        self.stack = CallStack(owners, self._watch_node)
-        self._sources = Sources()
+        self.stack = CallStack(owners, self.functions.watch_node)
+        self.sources = Sources()
         self.nodes = Nodes(self.events, self.read)
         self._updates = Updates(case, owners)
-        self._casts: dict[Version, Event] = {}
         self._gradients: list[tuple[Version, Version]] = []
         self._thread = threading.get_ident()
         self._shared = SharedMemory(self._thread)
@@ -100,12 +102,10 @@ class Recorder(Interceptor):
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        # Otherwise Function.apply calls its base's, even where it was bound to a name before.
-        base: Any = torch.autograd.Function if _APPLY_IS_BUILT_IN else _SingleLevelFunction
         run_backward = torch.autograd._engine_run_backward
 
         def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-            original = partial(pass_on, super(base, function).apply)
+            original = partial(pass_on, super(OWNER_OF_APPLY, function).apply)
             return self._call_function(function, original, args, kwargs)
 
         def backward(outputs: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -114,7 +114,7 @@ class Recorder(Interceptor):
 
         contexts: list[AbstractContextManager[Any]] = [
             intercepting_calls(self._case, self._call_module),
-            patched(base, "apply", classmethod(apply)),
+            patched(OWNER_OF_APPLY, "apply", classmethod(apply)),
             patched(torch.autograd, "_engine_run_backward", backward),
             *self._shared.patches(),
             self._updates.watching(),
@@ -132,7 +132,7 @@ class Recorder(Interceptor):
         """Reads each tensor that outlasts the step once more, to see whether it has changed."""
 
         # Tensors hash by their identity.
-        read_once = cache(self.read)
+        read_once = cache(self._read)
 
         def read(values: Any) -> list[Operand]:
             tensors = [each for each in tensors_in(values) if is_recordable(each) and each.numel()]
@@ -144,6 +144,7 @@ class Recorder(Interceptor):
         for leaf in self._case.tensors:
             read([leaf, leaf.grad] if leaf.is_leaf else [])
         first_loss, logits = (next(iter(read(each)), None) for each in (loss, outputs))
+        self.memory.keep(each.version for each in operands_in([first_loss, logits]))
         graphs = self.compiled.finish()
         for call in graphs:
             self._of_programs.append(Recorder(Case.empty(), lambda _: None))
@@ -154,6 +155,8 @@ class Recorder(Interceptor):
         results = StepResults(first_loss, logits, self._gradients, self.nodes.finished, graphs)
         # What a module has cached is a constant in the next step.
         origins.note_storages(self.memory.storages())
+        if self.windows is not None:
+            self.windows.finish(has_graphs=bool(graphs))
         return results
 
     def copy_to_host(self, allot: Allot) -> None:
@@ -164,12 +167,17 @@ class Recorder(Interceptor):
 
     def release(self) -> None:
         """No operand may be looked at afterwards."""
+        if self.windows is not None:
+            self.windows.close()
         for each in (self, *self._of_programs):
             each.memory.release()
 
     def layer_of(self, module: torch.nn.Module, inputs: Any) -> str | None:
         """For one that compiled code runs, and whose call is therefore not seen."""
         return self._layer_by_id.get(id(module))
+
+    def note_graph(self, call: GraphCall) -> None:
+        """For each call of a compiled graph, before it runs."""
 
     def owner_of(self, storage: Any) -> str:
         """The layer of the parameter that it belongs to."""
@@ -200,7 +208,13 @@ class Recorder(Interceptor):
                 return function.impl_aten(*args, **kwargs)
         # A subclass must not see the recorder's own calls.
         with torch._C.DisableTorchFunctionSubclass(), with_lazy_views():
-            return self._record(function, operator, args, kwargs)
+            results = self._record(function, operator, args, kwargs)
+        if self.windows is not None and not operator.is_view:
+            self._judge_window(self.windows)
+        return results
+
+    def _judge_window(self, windows: Windows) -> None:
+        windows.after_operator()
 
     def _call_higher_order(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if plain := plain_form(function):
@@ -213,7 +227,7 @@ class Recorder(Interceptor):
     def _record(self, function: Any, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
         arguments = operator.bind(args, kwargs)
         event = Event(operator.name, *self.stack.now(), operator=operator, function=function)
-        event.source = self._sources.now(self.stack.in_functions > 0)
+        event.source = self.sources.now(self.stack.in_functions > 0)
         self.compiled.place(event)
         if operator.name == "lift_fresh_copy":
             origins.note(args)
@@ -223,31 +237,33 @@ class Recorder(Interceptor):
             return results
 
         self.mark_at(event.scope, event.is_backward, operator.name)
-        written = [arguments[name] for name in operator.writes(arguments)]
+        written = list(tensors_in([arguments[name] for name in operator.writes(arguments)]))
         name, native = in_native_terms(operator.name, arguments)
         inputs = {key: value for key, value in native.items() if key not in operator.unread}
+        tensors = list(tensors_in(inputs))
         scratch = [each for each in map(arguments.get, operator.scratch) if each is not None]
         for each in scratch:
             self.memory.copy(each, given_as=(event.scope.layer, "scratch"))
         for each in filter(is_recordable, operator.unwritten(arguments, event.graph is not None)):
             if (version := self.memory.find(each)) and not version.is_written:
                 self.memory.copy(each, given_as=(event.scope.layer, "unwritten"))
-        for each in filter(is_recordable, tensors_in(inputs) if "strided" in name else ()):
+        for each in filter(is_recordable, tensors if "strided" in name else ()):
             self.memory.keep_whole(each)
         if operator.draws(arguments) and not operator.only_draws:
-            event.generator = _generator_of(inputs)
+            event.generator = _generator_of(tensors)
         # An operator that has a rule leaves its other inputs alone. Reading those afterwards also
         # sees a change during the operation.
         is_routine = name in RULES and not RULES[name].has_formula
-        early = [each for each in tensors_in(inputs) if not is_routine or overlaps(each, written)]
-        read = {id(each): self.read(each) for each in early}
+        early = _overlapping(tensors, written) if is_routine else tensors
+        read = {id(each): self._read(each) for each in early}
         edges = {} if is_routine else Nodes.edges_of(early)
+        event.is_replayed = bool(edges) or self.stack.in_functions > 0
 
         results = function(*args, **kwargs)
 
         def operand(tensor: torch.Tensor) -> Any:
             if id(tensor) not in read:
-                read[id(tensor)] = self.read(tensor)
+                read[id(tensor)] = self._read(tensor)
             return read[id(tensor)]
 
         event.name, event.kernel = name, kernel_of(name, arguments)
@@ -263,23 +279,22 @@ class Recorder(Interceptor):
         if name == "_cudnn_rnn" and arguments["weight_buf"] is not None:
             # It hands its weights on to the backward pass.
             returned[-1] = None
-        returned += [each for each in tensors_in(written) if not _is_among(each, returned)]
-        if arguments.get("non_blocking") and _leaves_a_gpu(inputs, returned[0]):
+        returned += _without(written, returned)
+        if arguments.get("non_blocking") and _leaves_a_gpu(tensors, returned[0]):
             # It has not arrived yet. Whoever reads it first will have waited.
             self.memory.allocate(returned[0])
             return results
-        event.is_on_gpu = any(each.is_cuda for each in tensors_in([returned, inputs]))
+        event.is_on_gpu = any(each.is_cuda for each in [*tensors, *tensors_in(returned)])
         event.results = map_leaves(self._write, torch.Tensor, returned)
         self.nodes.note_operator(event, {edge: read[id(each)] for edge, each in edges.items()})
-        for part in lists.split(event):
+        for part in (parts := lists.split(event)):
             self.append(part)
         for result in operands_in(event.results):
             result.version.is_blank |= name in RULES and RULES[name].family == "fill"
-            if name == "_to_copy":
-                self._casts[result.version] = event
-        if name not in RULES:
-            own = returned + scratch
-            self.note_foreign_writes([each for each in early if not _is_among(each, own)])
+        if name == "_to_copy":
+            self.functions.note_cast(event)
+        if not all(part.name in RULES for part in parts):
+            self.note_foreign_writes(_without(early, returned + scratch))
         return results
 
     def append(self, event: Event) -> None:
@@ -315,6 +330,12 @@ class Recorder(Interceptor):
         return source is not None and not is_recordable(source)
 
     def read(self, tensor: torch.Tensor) -> Any:
+        """An Operand, whose values stay until the step is written; or else an Unrecorded."""
+        operand = self._read(tensor)
+        self.memory.keep(each.version for each in operands_in(operand))
+        return operand
+
+    def _read(self, tensor: torch.Tensor) -> Any:
         if not is_recordable(tensor):
             return Unrecorded.of(tensor)
         if tensor.numel() == 0:
@@ -362,7 +383,7 @@ class Recorder(Interceptor):
         stack.claim((args, kwargs))
         self._note_passed(scope, (args, kwargs))
         stack.scopes.append(scope)
-        self._mark_outside_operators("")
+        self.mark_outside_operators("")
         try:
             outputs = call(module, *args, **kwargs)
             stack.claim(outputs)
@@ -370,7 +391,7 @@ class Recorder(Interceptor):
             stack.scopes.pop()
         self._note_passed(scope, outputs)
         self.events[-1].returns_number = any(map(is_real_number, tree_leaves(outputs)))
-        self._mark_outside_operators("")
+        self.mark_outside_operators("")
         return outputs
 
     def _note_passed(self, callee: ModuleCall, values: Any) -> None:
@@ -406,69 +427,9 @@ class Recorder(Interceptor):
                     self._gradients.append((version, of_gradient))
 
     def _call_function(self, function: Any, apply: Any, args: Any, kwargs: Any) -> Any:
-        if self.compiled.current() is not None:
-            return apply(*args, **kwargs)
-        name, (scope, _) = self.function_name or function.__qualname__, self.stack.now()
-        operands = self._enter_function(name, (args, kwargs))
-        first, results = len(self.events), None
-        try:
-            results = apply(*args, **kwargs)
-        finally:
-            self._leave_function((args, kwargs, results))
-        if restate(self, function, (args, kwargs), operands, results, first):
-            return results
-        tape = self._casts_before(self.events[first:]) + self.events[first:]
-        # PyTorch makes such a function for each custom operator that has a gradient.
-        if name.startswith("GeneratedBackwardFor"):
-            name = next((each.name for each in tape if "::" in each.name), name)
-        forward = Node(name.rpartition(".")[2], scope, self._sources.now(True), True, tape)
-        forward.inputs = [operands[id(each)] for each in args if isinstance(each, torch.Tensor)]
-        with torch._C._DisableTorchDispatch():
-            self.nodes.watch_function(forward, results)
-        return results
+        return self.functions.call(function, apply, args, kwargs)
 
-    def _casts_before(self, tape: list[Event]) -> list[Event]:
-        """Autocast keeps its copy of a weight, so these operators may read an earlier cast."""
-        read = dict.fromkeys(x.version for event in tape for x in operands_in(event.arguments))
-        return [self._casts[x] for x in read if x in self._casts and self._casts[x] not in tape]
-
-    def _watch_node(self, node: Any) -> None:
-        if self.compiled.call_of(node) is not None:
-            return
-        if node.name() == "CompiledFunctionBackward":
-            reason, scope = "its forward pass ran before the recording", self.stack.now()[0]
-            unseen = Node("compiled_graph", scope, "", True, [], unseen_because=reason)
-            return self.nodes.watch_unseen(node, unseen)
-        self.nodes.watch_operator(node)
-        if _APPLY_IS_BUILT_IN and isinstance(node, BackwardCFunction):
-            self.nodes.watch_if_unseen(node, self.stack.now()[0])
-        if isinstance(node, BackwardCFunction) or "CppNode" in node.name():
-            # A hook that held its node would keep the graph alive.
-            name = node.name()
-
-            def enter(given: Any) -> None:
-                self._enter_function(name, given)
-
-            node.register_prehook(enter)
-            node.register_hook(lambda made, given: self._leave_function((made, given)))
-
-    def _enter_function(self, name: str, values: Any) -> dict[int, Any]:
-        """Returns the operand of each tensor, by its id."""
-        tensors = list(tensors_in(values))
-        with torch._C._DisableTorchDispatch():
-            inputs = [self.read(tensor) for tensor in tensors]
-        arguments = {"name": name, "inputs": inputs}
-        self.events.append(Event(FUNCTION, *self.stack.now(), arguments=arguments))
-        self.stack.in_functions += 1
-        self._mark_outside_operators(name)
-        return dict(zip(map(id, tensors), inputs, strict=True))
-
-    def _leave_function(self, values: Any) -> None:
-        with torch._C._DisableTorchDispatch():
-            self.note_foreign_writes(values)
-        self.stack.in_functions -= 1
-
-    def _mark_outside_operators(self, op: str) -> None:
+    def mark_outside_operators(self, op: str) -> None:
         with torch._C._DisableTorchDispatch():
             self.mark_at(*self.stack.now(), op)
 
@@ -484,18 +445,24 @@ def _as_tensor(value: Any) -> Any:
     return torch.tensor(value, dtype=types[type(value)], device="cpu") if is_number else value
 
 
-def _generator_of(inputs: Any) -> GeneratorState | None:
+def _generator_of(inputs: list[torch.Tensor]) -> GeneratorState | None:
     """The state is on the host, so reading it waits for nothing."""
-    gpu = next((each.device for each in tensors_in(inputs) if each.is_cuda), None)
+    gpu = next((each.device for each in inputs if each.is_cuda), None)
     return gpu and GeneratorState(gpu, torch.cuda.get_rng_state(gpu))
 
 
-def _leaves_a_gpu(inputs: Any, result: torch.Tensor) -> bool:
-    return result.is_cpu and not all(each.is_cpu for each in tensors_in(inputs))
+def _leaves_a_gpu(inputs: list[torch.Tensor], result: torch.Tensor) -> bool:
+    return result.is_cpu and not all(each.is_cpu for each in inputs)
 
 
-def _is_among(tensor: torch.Tensor, others: list[Any]) -> bool:
-    return any(tensor is other for other in others)
+def _without(tensors: list[torch.Tensor], others: list[Any]) -> list[torch.Tensor]:
+    known = set(map(id, others))
+    return [each for each in tensors if id(each) not in known]
+
+
+def _overlapping(tensors: list[torch.Tensor], others: list[torch.Tensor]) -> list[torch.Tensor]:
+    storages = {storage_of(each) for each in others if is_recordable(each)}
+    return [x for x in tensors if storages and is_recordable(x) and storage_of(x) in storages]
 
 
 def _given_tensors(case: Case, layers: dict[int, str]) -> dict[tuple[str, str], torch.Tensor]:

@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 
-from zooparity.torch._capture.memory import is_recordable, storage_of
+from zooparity.torch._capture.memory import is_recordable
 from zooparity.torch._capture.patches import patched
+from zooparity.torch._capture.storages import storage_of
 
 # These methods fill a tensor from a Python function.
 _FILL_BY_PYTHON = "apply_", "map_", "map2_"

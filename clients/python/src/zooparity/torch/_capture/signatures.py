@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,8 +55,13 @@ class Signature:
     unit: float = 2.0**-24
 
 
-def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCall, Signature]:
-    """Each is of the call's own operations, without its children's."""
+def signatures_of(
+    events: list[Event], precisions_of: Callable[[Event], Precisions]
+) -> dict[ModuleCall, Signature]:
+    """Each is of the call's own operations, without its children's.
+
+    Call it once the events have been written, which names the random draws that they refer to.
+    """
     signatures: dict[ModuleCall, Signature] = defaultdict(Signature)
     flows: dict[ModuleCall, dict[Version, int]] = defaultdict(dict)
     originals: dict[Version, Version] = {}
@@ -68,6 +74,7 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCal
         return originals.get(version.settled(), version.settled())
 
     for event in events:
+        precisions = precisions_of(event)
         # As it stores a gradient, autograd copies it into its parameter's layout. Anything else
         # there is a hook, which any module may have set, and so counts as the whole model's.
         stores_gradient = event.scope.number < 0
@@ -97,7 +104,9 @@ def signatures_of(events: list[Event], precisions: Precisions) -> dict[ModuleCal
         def describe(operand: Operand, flow: dict[Version, int] = flow) -> Any:
             version = original(operand.version)
             is_constant = version.given_as is not None and version.given_as[1] == "constant"
-            values = np.ascontiguousarray(operand.array()).tobytes() if is_constant else b""
+            # Only a side that runs alone frees its copies early.
+            has_values = is_constant and not version.is_released
+            values = np.ascontiguousarray(operand.array()).tobytes() if has_values else b""
             return (
                 flow.setdefault(version, len(flow)),
                 operand.shape,

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,10 +19,11 @@ from zooparity.torch._capture.events import (
     flattened,
     operands_in,
 )
+from zooparity.torch._capture.implementations import arithmetic_keywords, factor_format_of
 from zooparity.torch._capture.lowering import family_of, lower_by_rule, rules_of
 from zooparity.torch._capture.modules import ModuleCall
 from zooparity.torch._capture.phases import phases_of
-from zooparity.torch._capture.signatures import Signature, signatures_of
+from zooparity.torch._capture.signatures import Signature
 from zooparity.torch._capture.versions import NARROW_NAMES, Operand, Unrecorded, Version
 from zooparity.torch._compiled.calls import GraphCall
 from zooparity.torch._compiled.kernels import buffer_of
@@ -40,11 +40,7 @@ from zooparity.torch._witness.lowering import (
     witness_operator,
 )
 from zooparity.torch._witness.references.base import RERUN
-from zooparity.trace import Array, Json, Phase, Step
-
-# These may use Winograd's transform or an FFT, and PyTorch does not say when.
-_KERNELS_THAT_TRANSFORM = ("cudnn", "miopen", "nnpack", "winograd")
-_PRECISIONS = {2.0**-8: "bf16", 2.0**-11: "f16", 2.0**-10: "tf32", 2.0**-24: "fp32"}
+from zooparity.trace import Array, Json, LeftOut, Phase, PlainList, Step
 
 
 @dataclass(frozen=True)
@@ -67,27 +63,32 @@ class _State:
 
 
 class StepWriter:
-    def __init__(self, step: Step, precisions: Precisions) -> None:
+    """`precisions_of` gives the settings that an operator ran under."""
+
+    def __init__(
+        self, step: Step, precisions_of: Callable[[Event], Precisions], dropouts: FusedDropouts
+    ) -> None:
         # Those that the settings let a product of the step round to: "tf32" and "bf16".
         self.narrow_formats: set[str] = set()
         # By the layer, phase and name of a result: what it came from, and its operand if any.
         self.origins: dict[tuple[str, str, str], tuple[Event | Node, Operand | None]] = {}
         self._changes: list[Json] = []
         self._step = step
-        self._precisions = precisions
+        self._loss: int | None = None
+        self._logits: int | None = None
+        self._precisions_of = precisions_of
+        self._passes = PlainList()
         self._states: dict[Version, _State] = {}
         self._written: dict[Version, _Written] = {}
         self._phases: dict[Event | Version, Phase] = {}
-        self._dropouts = FusedDropouts()
+        self._dropouts = dropouts
         self._corrupted: set[Version] = set()
         self._names = Counter[tuple[str, str, str, str]]()
         # The gradient kernels that were checked by other code than their own.
         self._checked_gradients: set[Event] = set()
 
-    def write(
-        self, events: list[Event], results: StepResults, seconds: float
-    ) -> dict[ModuleCall, Signature]:
-        """Returns the signature of each call of a module."""
+    def write(self, events: list[Event], results: StepResults) -> None:
+        """Call `finish` afterwards."""
         self._phases = phases_of(events, results.gradients)
         # This comes first, since it tells which graphs are judged as a whole.
         of_graphs = [(call, self._witness_graph(call, events)) for call in results.graphs]
@@ -98,20 +99,24 @@ class StepWriter:
                 self._write(operation, place, phase, place.name, call.event)
         for node in [*results.nodes, *(x for call in results.graphs for x in call.functions)]:
             self._add_derivative(node)
-        loss, logits = (
+        self._loss, self._logits = (
             self._view(fitted(each.array())) if each else None
             for each in (results.loss, results.logits)
         )
-        # Only now, since writing the events names the random draws that a signature refers to.
-        signatures = signatures_of(events, self._precisions)
+
+    def finish(self, seconds: float, signatures: dict[ModuleCall, Signature]) -> None:
         calls = [
             {"layer": call.layer, "number": call.number, "signature": signature.digest}
             for call, signature in signatures.items()
         ]
         self._step.finish(
-            loss=loss, logits=logits, seconds=seconds, changes=self._changes, calls=calls
+            loss=self._loss,
+            logits=self._logits,
+            seconds=seconds,
+            changes=self._changes,
+            calls=calls,
+            passes=self._passes or None,
         )
-        return signatures
 
     def _add(self, event: Event, phase: Phase) -> None:
         is_sound, family = self._check_inputs(event, phase), family_of(event)
@@ -130,12 +135,15 @@ class StepWriter:
                 result.version.given_as = event.scope.layer, f"{family}.draw"
             operations = []
         elif is_sound:
-            mask = self._dropouts.restore(event)
-            operations = self._lower(event, results) + (witness_mask(mask) if mask else [])
+            self._dropouts.restore(event)
+            operations = self._lower(event, results)
+            operations += witness_mask(event.mask) if event.mask else []
         else:
             operations = [_opaque(event, results)]
-        if results and (only_draws or event.name == "native_dropout"):
+        if results and (only_draws or (event.name == "native_dropout" and not event.mask)):
             operations += _witnessed(lambda: witness_draw(event), event, [])
+        for place, (_, answer) in enumerate(event.early_passes):
+            self._passes.append(answer | {"operation": self._step.operations + place})
         for operation in operations:
             self._write(operation, event, self._phase_of(operation, phase), family)
         for result in results:
@@ -169,7 +177,8 @@ class StepWriter:
         return operation.phase or of_event
 
     def _lower(self, event: Event, results: list[Operand]) -> list[Operation]:
-        operations = lower_by_rule(event) if results else None
+        passed = [each.operation for each in event.early_passes]
+        operations = passed or (lower_by_rule(event) if results else None)
         if operations is None:
             factor_unit = self._factor_unit_of([event])
             operations = _witnessed(lambda: witness_operator(event, factor_unit), event, results)
@@ -198,15 +207,9 @@ class StepWriter:
             self._write(operation, event, "backward_data", name, node)
 
     def _factor_unit_of(self, events: list[Event]) -> float:
-        formats = {self._precision_of(event) for event in events} - {"fp32"}
+        formats = {factor_format_of(each, self._precisions_of(each)) for each in events} - {"fp32"}
         self.narrow_formats |= formats
         return max((FACTOR_UNITS[each] for each in formats), default=0)
-
-    def _precision_of(self, event: Event) -> str:
-        """The format that its products may round their factors to."""
-        if not any(each.dtype == torch.float32 for each in [*operands_in(event.results)][:1]):
-            return "fp32"
-        return self._precisions.of_operator(event.name, event.kernel, event.is_on_gpu)
 
     def _expose_states(self, reader: Event, family: str) -> None:
         """A state that anything else reads is a result like any other, and needs a witness."""
@@ -221,8 +224,10 @@ class StepWriter:
         if source is None:
             return self._step.given(layer, "constant", array)
         version = source.version.settled()
-        within = source.flat()
-        narrow = NARROW_NAMES.get(source.dtype) if source.is_viewed_by(array) else None
+        within, narrow = None, None
+        if not isinstance(array, LeftOut):
+            within = source.flat()
+            narrow = NARROW_NAMES.get(source.dtype) if source.is_viewed_by(array) else None
         if version in self._written:
             return self._step.view(self._written[version].tensor, array, within, narrow)
         return self._step.given(*(version.given_as or (layer, "constant")), array, within, narrow)
@@ -254,11 +259,13 @@ class StepWriter:
                 outputs.append(self._step.result(layer, phase, name, array))
                 continue
             version = source.version.settled()
-            within, narrow = source.flat(), NARROW_NAMES.get(source.dtype)
+            within = None if isinstance(array, LeftOut) else source.flat()
+            narrow = NARROW_NAMES.get(source.dtype)
             outputs.append(tensor := self._step.result(layer, phase, name, array, within, narrow))
             self._written.setdefault(version, _Written(tensor, layer, phase, name, family))
 
-        transforms = operation.is_product and event.kernel.startswith(_KERNELS_THAT_TRANSFORM)
+        keywords = arithmetic_keywords(operation, event, self._precisions_of(event))
+        self.narrow_formats.update([keywords["factors"]] if "factors" in keywords else [])
         full_name = event.operator.full_name if event.operator else ""
         self._step.operation(
             operation.opcode,
@@ -266,34 +273,11 @@ class StepWriter:
             outputs,
             family=family,
             implementation=f"{full_name}:{event.kernel}".strip(":"),
-            algorithm="unstated" if transforms else "direct",
             source=event.source,
             fused_operations=[each._asdict() for each in event.fused],
-            **self._arithmetic_of(operation, event),
+            **keywords,
             **operation.attributes,
         )
-
-    def _arithmetic_of(self, operation: Operation, event: Event) -> dict[str, Any]:
-        """The keywords of Step.operation that say how it may round."""
-        if operation.opcode == "witnessed":
-            unit = operation.attributes["witness"]["unit"]
-            return {"precision": _PRECISIONS.get(unit, "fp64" if unit else "integer")}
-        if operation.opcode == "region":
-            return {}
-        if operation.is_product and (narrow := self._precision_of(event)) != "fp32":
-            self.narrow_formats.add(narrow)
-            return {"factors": narrow}
-        source = getattr(next(iter(operation.outputs.values())), "source", None)
-        if operation.sums_in_operands_type:
-            source = getattr(operation.inputs[0], "source", None)
-        if source is None or source.dtype not in NARROW_NAMES:
-            return {}
-        narrow = NARROW_NAMES[source.dtype]
-        is_strict = self._precisions.promises_fp32_sums(event.name, narrow, event.is_on_gpu)
-        return {
-            "precision": narrow,
-            "narrow_roundings": 0 if is_strict else operation.narrow_roundings,
-        }
 
     def _check_inputs(self, event: Event, phase: Phase) -> bool:
         changed = [each for each in operands_in(event.arguments) if each.was_changed]

@@ -13,8 +13,9 @@ from torch.optim.optimizer import (
 )
 
 from zooparity.torch._capture.events import Event, operands_in
-from zooparity.torch._capture.memory import is_recordable, storage_of
+from zooparity.torch._capture.memory import is_recordable
 from zooparity.torch._capture.modules import ROOT, ModuleCall
+from zooparity.torch._capture.storages import storage_of
 from zooparity.torch._case import Case, tensors_in
 
 

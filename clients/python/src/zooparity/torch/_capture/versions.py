@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.multiprocessing.reductions import StorageWeakRef
 
+from zooparity.torch._capture.storages import Storage
 from zooparity.torch._rules.base import Recorded
 from zooparity.trace import Array, Narrow
 
@@ -72,11 +73,13 @@ class Version:
     # It was filled with a constant and has not been read, so foreign code may mean to write to it.
     is_blank: bool = False
     # The same for all versions of one storage.
-    storage: StorageWeakRef | None = None
+    storage: Storage | None = None
     # It is like `base`, but for the first of these slices. The others are those that were read.
     base: Version | None = None
     slices: dict[Slice, Version] = field(default_factory=dict)
     nbytes: int = 0
+    # Its copy has been freed, and nothing may ask for its values.
+    is_released: bool = False
     _flat: dict[torch.dtype, Array] = field(default_factory=dict)
     _is_finite: dict[torch.dtype, bool] = field(default_factory=dict)
 
@@ -85,23 +88,36 @@ class Version:
 
     @property
     def is_written(self) -> bool:
-        return self.copy is not None or self.base is not None
+        return self.copy is not None or self.base is not None or self.is_released
 
     def settled(self) -> Version:
-        """The earliest version that has the same bits. Call it only after the step has ended."""
+        """The earliest version that has the same bits. Call it only after `Memory.settle`."""
+        if self.previous is None:
+            return self
         unchanged, version = [], self
         while version.previous is not None and not version.differs:
             unchanged.append(version)
             version = version.previous
         for each in unchanged:
             each.previous, each.differs = version, False
+            for where, values in each.slices.items() if version.copy is None else ():
+                version.slices.setdefault(where, values)
         return version
+
+    def parts(self) -> Iterator[Version]:
+        """The other versions that its values may be taken from."""
+        yield from self.slices.values()
+        if self.base is not None:
+            yield self.base
+        if self.previous is not None and not self.differs:
+            yield self.previous
 
     def whole(self) -> torch.Tensor:
         """As `copy`. Call it only after the step has ended, and only if it is written."""
         writes, version = [], self
         while version.copy is None:
-            assert version.base is not None
+            if version.base is None or version.is_released:
+                raise RuntimeError("a tensor is needed again after its copy was freed")
             writes.append(next(iter(version.slices.items())))
             version = version.base.settled()
         if not writes:
@@ -120,11 +136,13 @@ class Version:
         return self._flat[dtype]
 
     def elements(self, dtype: torch.dtype) -> torch.Tensor:
-        size = self.nbytes // dtype.itemsize * dtype.itemsize
-        return self.whole().view(torch.uint8)[:size].view(dtype)
+        whole = self.whole()
+        if excess := self.nbytes % dtype.itemsize:
+            whole = whole.view(torch.uint8)[:-excess]
+        return whole.view(dtype)
 
     def release(self) -> None:
-        self.copy = None
+        self.copy, self.is_released = None, True
         self._flat.clear()
 
     def is_surely_finite(self, dtype: torch.dtype) -> bool:
@@ -147,6 +165,15 @@ class Operand:
     # PyTorch has put off these two, and the storage has the values from before.
     is_conjugated: bool = False
     is_negated: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return int(prod(self.shape) * self.dtype.itemsize)
+
+    def packed(self) -> torch.Tensor:
+        """A view of the recorder's copy, wherever that is. Its strides may be other ones."""
+        holder, strides, offset = self._place()
+        return holder.elements(self.dtype).as_strided(self.shape, strides, offset)
 
     def array(self) -> Array:
         """As stored. A complex number has a last axis for its parts. Call it after the step."""

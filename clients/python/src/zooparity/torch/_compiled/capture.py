@@ -13,10 +13,11 @@ import torch
 
 from zooparity.torch._capture import origins
 from zooparity.torch._capture.events import KERNEL, Event
-from zooparity.torch._capture.memory import is_recordable, storage_of
+from zooparity.torch._capture.memory import is_recordable
 from zooparity.torch._capture.modules import ROOT, ModuleCall
 from zooparity.torch._capture.nodes import edge_of
 from zooparity.torch._capture.sources import calling_line
+from zooparity.torch._capture.storages import storage_of
 from zooparity.torch._capture.versions import Operand, Version, operand_of
 from zooparity.torch._compiled.calls import Buffer, GraphCall, Key, Launch, Probe, Seed
 from zooparity.torch._compiled.plans import Kernel, Note, Origin, Program
@@ -126,6 +127,7 @@ class CompiledCode:
             torch.is_grad_enabled(),
             {kind: torch.get_autocast_dtype(kind) for kind in kinds},
         )
+        recorder.note_graph(call)
         for each in args:
             is_tensor = isinstance(each, torch.Tensor)
             # Dynamo passes a number of Python's as a tensor, which it makes past the recorder.

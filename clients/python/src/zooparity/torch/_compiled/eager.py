@@ -175,7 +175,7 @@ class _Run(torch.fx.Interpreter):
         stack, first = self._recorder.stack, len(self._recorder.events)
         stack.scopes.append(ModuleCall(self._call.layer_at(origin.path)))
         function = dynamo.function_behind(node)
-        self._recorder.function_name = function.__qualname__ if function else ""
+        self._recorder.functions.restated_name = function.__qualname__ if function else ""
         if function and name_of_function(function) in REGISTERED:
             raise NoWitnessError(
                 f"the compiler has restated {function.__qualname__}, so that its reference no "

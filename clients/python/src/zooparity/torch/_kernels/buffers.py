@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.multiprocessing.reductions import StorageWeakRef
 
-from zooparity.torch._capture.memory import is_recordable, storage_of
+from zooparity.torch._capture.memory import is_recordable
 from zooparity.torch._capture.operators import Interceptor, operator_of
+from zooparity.torch._capture.storages import Storage, storage_of
 from zooparity.torch._case import tensors_in
 
 # These bytes are a NaN in each float format. As an index they are -1, which crashes no kernel.
@@ -57,7 +57,7 @@ class Buffers(Interceptor):
     def __init__(self) -> None:
         super().__init__()
         # By its storage: the shape, the strides and the offset of the one tensor that is in it.
-        self._owned: dict[StorageWeakRef, tuple[torch.dtype, Any, Any, int]] = {}
+        self._owned: dict[Storage, tuple[torch.dtype, Any, Any, int]] = {}
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:

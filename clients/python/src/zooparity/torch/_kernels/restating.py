@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from zooparity.torch._capture.events import FUNCTION, Event, flattened, operands_in
-from zooparity.torch._capture.memory import is_recordable, storage_of
+from zooparity.torch._capture.memory import is_recordable
+from zooparity.torch._capture.storages import storage_of
 from zooparity.torch._capture.versions import Operand, operand_of
 from zooparity.torch._case import tensors_in
 from zooparity.torch._kernels.registry import REGISTERED, name_of_function, name_of_gradient
@@ -51,7 +52,7 @@ def restate(
             written, states = _left_in(recorder, tensors, returned, operands)
             arguments = {"args": args, "kwargs": kwargs, "written": written}
             event = _replace(recorder, first, name, arguments, returned, states)
-            event.source = recorder._sources.now(True)
+            event.source = recorder.sources.now(True)
             event.is_on_gpu |= any(each.is_cuda for each in tensors)
             # Autograd has an edge for each argument that is a tensor, and none for one in a list.
             counts = [len(list(tensors_in(each))) for each in call[0]]

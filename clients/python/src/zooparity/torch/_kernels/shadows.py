@@ -13,14 +13,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map, tree_map_only
 
 from zooparity.torch._capture.events import flattened
-from zooparity.torch._capture.memory import is_recordable, storage_of
+from zooparity.torch._capture.memory import is_recordable
 from zooparity.torch._capture.operators import Interceptor, Operator, operator_of, with_lazy_views
+from zooparity.torch._capture.storages import Storage, storage_of
 from zooparity.torch._case import tensors_in
 from zooparity.torch._devices import unfrozen_flags
 from zooparity.torch._kernels.rounding import TF32, Format, Rounding
@@ -65,13 +65,13 @@ class Shadows(Interceptor):
         self.has_products = False
         self._rounding = rounding
         self._factors = factors
-        self._flat: dict[StorageWeakRef, tuple[torch.dtype, Tensor]] = {}
+        self._flat: dict[Storage, tuple[torch.dtype, Tensor]] = {}
         self._operators = 0
-        self._unwritten: set[StorageWeakRef] = set()
+        self._unwritten: set[Storage] = set()
         # The results of softmaxes, and whether each has become a factor of a product.
-        self._probabilities: dict[StorageWeakRef, bool] = {}
+        self._probabilities: dict[Storage, bool] = {}
         # By the storage of a cast to a narrower type: the shadows of its operand and its result.
-        self._casts: dict[StorageWeakRef, tuple[Tensor, Tensor]] = {}
+        self._casts: dict[Storage, tuple[Tensor, Tensor]] = {}
 
     def of(self, tensor: Tensor) -> Tensor:
         """A view of the shadow. That of a storage which no operator wrote has its values."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch.backends import cuda, cudnn, mkldnn
 
 from zooparity.torch._devices import Device, Settings
+from zooparity.torch._precision import Precisions
 
 _PRECISIONS = [(name, op) for name in ("mkldnn", "cuda") for op in ("conv", "matmul", "rnn")]
 
@@ -16,6 +18,10 @@ _PRECISIONS = [(name, op) for name in ("mkldnn", "cuda") for op in ("conv", "mat
 class Conditions:
     device: Device
     settings: Settings
+
+    @cached_property
+    def precisions(self) -> Precisions:
+        return self.settings.granted()
 
 
 class ConditionsCache:

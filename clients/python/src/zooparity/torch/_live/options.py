@@ -30,6 +30,11 @@ class Options:
     record: StrPath | None = None
     reproducers: StrPath | None = None
 
+    @property
+    def streams(self) -> bool:
+        """Whether the report is all that is wanted, and nobody else is to judge the trace."""
+        return self.server is None and self.record is None
+
     def prepared(self) -> Options:
         """Refuses bad options before any work is done, and gives each rank its own files."""
         if lack := lacking_packages():

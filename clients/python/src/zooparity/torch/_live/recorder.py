@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 import threading
@@ -21,17 +20,21 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from zooparity.torch._capture import origins
 from zooparity.torch._capture.events import Event, StepResults, operands_in
-from zooparity.torch._capture.memory import is_recordable, storage_of
+from zooparity.torch._capture.memory import is_recordable
 from zooparity.torch._capture.modes import without_modes
 from zooparity.torch._capture.modules import ROOT, ModuleCall
 from zooparity.torch._capture.operators import Operator
 from zooparity.torch._capture.patches import pass_on, patched
 from zooparity.torch._capture.recorder import Recorder
+from zooparity.torch._capture.storages import storage_of
 from zooparity.torch._capture.versions import Unrecorded
 from zooparity.torch._case import Case, tensors_in
+from zooparity.torch._compiled.calls import GraphCall
 from zooparity.torch._live.conditions import Conditions, ConditionsCache, side_of
 from zooparity.torch._live.layers import Layers
 from zooparity.torch._live.threads import watching_processes, watching_threads
+from zooparity.torch._precision import Precisions
+from zooparity.torch._streaming.windows import Windows
 
 # The name of the unchecked operation that stands for the work of another thread.
 OTHER_THREAD = "other_thread"
@@ -47,6 +50,9 @@ class LiveRecorder(Recorder):
     def __init__(self, layers: Layers, received: set[Any], records_datasets: bool) -> None:
         super().__init__(Case.empty(), lambda _: None)
         self.conditions: dict[Event, Conditions] = {}
+        # The program of a compiled graph runs after the step, and stands for the call's settings.
+        self._of_graphs: dict[GraphCall, Conditions] = {}
+        self._of_programs_events: dict[Event, Conditions] = {}
         self.collectives = Counter[str]()
         self.has_started_processes = False
         # The names of those that were running already, and so cannot be watched.
@@ -100,6 +106,9 @@ class LiveRecorder(Recorder):
                 results = self.read_results(None, self._loss)
         finally:
             self.abandon()
+        for call in results.graphs:
+            events = call.eager.events() if call.eager else []
+            self._of_programs_events |= dict.fromkeys(events, self._of_graphs[call])
         for layer, reason in list(self._elsewhere.items()):
             self.events.append(Event(OTHER_THREAD, ModuleCall(layer), False, {"reason": reason}))
         return results
@@ -152,6 +161,19 @@ class LiveRecorder(Recorder):
         self.conditions.update(dict.fromkeys(self.events[first:], conditions))
         return results
 
+    def _judge_window(self, windows: Windows) -> None:
+        # The judge's process is none of the user's.
+        had_started = self.has_started_processes
+        super()._judge_window(windows)
+        self.has_started_processes = had_started
+
+    def note_graph(self, call: GraphCall) -> None:
+        self._of_graphs[call] = self._cache.now(_GPU if torch.cuda.is_initialized() else _CPU)
+
+    def precisions_of(self, event: Event) -> Precisions:
+        conditions = self.conditions.get(event) or self._of_programs_events.get(event)
+        return (conditions or self._cache.now(_CPU)).precisions
+
     def append(self, event: Event) -> None:
         super().append(event)
         if event.launch is not None:
@@ -171,11 +193,11 @@ class LiveRecorder(Recorder):
         self._received.update(map(storage_of, tensors))
         return results
 
-    def read(self, tensor: torch.Tensor) -> Any:
+    def _read(self, tensor: torch.Tensor) -> Any:
         if not self._is_recording:
             return Unrecorded.of(tensor)
         if not is_recordable(tensor) or tensor.numel() == 0:
-            return super().read(tensor)
+            return super()._read(tensor)
         storage = storage_of(tensor)
         if storage in self._received:
             if changed := self.memory.copy_if_changed(tensor):
@@ -188,7 +210,7 @@ class LiveRecorder(Recorder):
                 changed.given_as = self.stack.now()[0].layer, "constant"
         elif not self.memory.find(tensor) and not self.stack.in_functions:
             self._note_if_input(tensor)
-        return super().read(tensor)
+        return super()._read(tensor)
 
     def _note_if_input(self, tensor: torch.Tensor) -> None:
         """For a storage that is met for the first time."""
@@ -358,9 +380,7 @@ def _base_of(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def existing_tensors_and_modules() -> tuple[list[torch.Tensor], list[torch.nn.Module]]:
-    # `isinstance` would ask each object for its class, and some act on that.
-    kinds = torch.Tensor, torch.nn.Module
-    found: list[Any] = [each for each in gc.get_objects() if issubclass(type(each), kinds)]
+    found = origins.instances_of(torch.Tensor, torch.nn.Module)
     return (
         [each for each in found if issubclass(type(each), torch.Tensor)],
         [each for each in found if issubclass(type(each), torch.nn.Module)],

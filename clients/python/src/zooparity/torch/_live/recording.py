@@ -22,6 +22,7 @@ from zooparity.torch._capture.events import Event, Node, StepResults, operands_i
 from zooparity.torch._capture.modes import without_modes
 from zooparity.torch._capture.modules import ROOT
 from zooparity.torch._capture.patches import patched
+from zooparity.torch._capture.signatures import signatures_of
 from zooparity.torch._capture.step_writer import StepWriter
 from zooparity.torch._capture.versions import Operand, Version
 from zooparity.torch._compiled import dynamo
@@ -30,15 +31,15 @@ from zooparity.torch._live.apart import apart
 from zooparity.torch._live.conditions import Conditions, ConditionsCache
 from zooparity.torch._live.layers import Layers
 from zooparity.torch._live.recorder import OTHER_THREAD, LiveRecorder
-from zooparity.torch._precision import Precisions
 from zooparity.torch._reproducers.graphs.findings import GraphReproducers
 from zooparity.torch._reproducers.graphs.jobs import is_compiled, save_job
 from zooparity.torch._reproducers.script import lines_of
 from zooparity.torch._reproducers.writing import scripts_for
 from zooparity.torch._rules.base import Operation
 from zooparity.torch._scratch import scratch_folder
+from zooparity.torch._streaming.windows import Windows
 from zooparity.torch._witness.calls import NoWitnessError
-from zooparity.trace import Json, Phase, Step, Writer
+from zooparity.trace import Json, Phase, Writer
 from zooparity.v1 import report_pb2
 from zooparity.v1.report_pb2 import Finding, Report
 
@@ -53,23 +54,14 @@ _one_at_a_time = threading.Lock()
 
 
 class _StepWriter(StepWriter):
-    """Holds each operator to the settings that it ran under."""
-
-    def __init__(self, step: Step, precisions: dict[Event, Precisions], usual: Precisions) -> None:
-        super().__init__(step, usual)
-        self._of_events, self._usual = precisions, usual
+    """Also writes down the work of other threads, and knows a weight that the step has made."""
 
     def _add(self, event: Event, phase: Phase) -> None:
         if event.name != OTHER_THREAD:
-            self._precisions = self._of_events.get(event, self._usual)
             return super()._add(event, phase)
         attributes = {"arithmetic": 1.0, "reason": event.arguments["reason"]}
         unseen = Operation("opaque", [], {"unrecorded": np.zeros(1, np.float32)}, attributes)
         self._write(unseen, event, phase, OTHER_THREAD)
-
-    def _precision_of(self, event: Event) -> str:
-        self._precisions = self._of_events.get(event, self._usual)
-        return super()._precision_of(event)
 
     def _change(self, version: Version, reader: Event, phase: Phase) -> Json:
         change = super()._change(version, reader, phase)
@@ -94,8 +86,13 @@ class _WrittenStep:
 class Recording:
     """`begin_step` and `end_step` alternate on one thread, and `close` completes the trace."""
 
-    def __init__(self, trace: Path, keeps_tensors: bool, records_datasets: bool = False) -> None:
-        """`records_datasets` is for the work of a DataLoader that has no workers."""
+    def __init__(
+        self, trace: Path, keeps_tensors: bool, streams: bool, records_datasets: bool = False
+    ) -> None:
+        """With `streams`, the trace may lack the tensors of operations that have passed.
+
+        `records_datasets` is for the work of a DataLoader that has no workers.
+        """
         self.trace = trace
         self.recorder: LiveRecorder | None = None
         self.operators = 0
@@ -111,6 +108,8 @@ class Recording:
         self._compiled = Summary()
         self._compiles_again = dynamo.observe()
         self._keeps_tensors = keeps_tensors
+        self._streams = streams
+        self._notes_of_windows: list[str] = []
         self._records_datasets = records_datasets
         self._layers = Layers()
         self._received: set[Any] = set()
@@ -133,6 +132,8 @@ class Recording:
         with ExitStack() as stack:
             stack.callback(_one_at_a_time.release)
             recorder = LiveRecorder(self._layers, self._received, self._records_datasets)
+            if self._streams:
+                recorder.windows = Windows(recorder, recorder.precisions_of)
             stack.enter_context(recorder.recording())
             self._open, self.recorder = stack.pop_all(), recorder
         self._began = time.perf_counter()
@@ -162,6 +163,7 @@ class Recording:
     def end_step(self) -> None:
         """Raises NoVerdictError, or OSError for a full disk."""
         seconds, recorder = time.perf_counter() - self._began, self._stop()
+        seconds -= recorder.windows.seconds if recorder.windows else 0
         try:
             results = recorder.finish()
             with torch._C.DisableTorchFunction(), without_modes():
@@ -248,15 +250,18 @@ class Recording:
         return recorder
 
     def _write(self, recorder: LiveRecorder, results: StepResults, seconds: float) -> _WrittenStep:
-        granted = {each: each.settings.granted() for each in {*recorder.conditions.values()}}
-        precisions = {event: granted[each] for event, each in recorder.conditions.items()}
-        usual = ConditionsCache().now(torch.device("cpu")).settings.granted()
-
         def write() -> tuple[set[str], dict[_Key, tuple[int, int]], list[str]]:
             torch.set_default_dtype(torch.float32)
             writer = Writer(self.trace, append=True)
-            step_writer = _StepWriter(writer.step(self.steps), precisions, usual)
-            step_writer.write(recorder.events, results, seconds)
+            step_writer = _StepWriter(
+                writer.step(self.steps), recorder.precisions_of, recorder.dropouts
+            )
+            step_writer.write(recorder.events, results)
+            # They serve to set one trace against another, which a streamed one cannot be.
+            signatures = (
+                {} if self._streams else signatures_of(recorder.events, recorder.precisions_of)
+            )
+            step_writer.finish(seconds, signatures)
             writer.leave_open()
             # An object from before the fork has the same id in both processes.
             ids = {key: (id(a), id(b)) for key, (a, b) in step_writer.origins.items()}
@@ -292,6 +297,7 @@ class Recording:
         for name, dtype in (("bf16", torch.bfloat16), ("f16", torch.float16)):
             self.narrow_formats |= {name} if dtype in types else set()
         self._collectives += recorder.collectives
+        self._notes_of_windows += [recorder.windows.note] if recorder.windows else []
         self.has_started_processes |= recorder.has_started_processes
         self._older_threads = self._older_threads or recorder.older_threads
         # The host makes inputs and counts steps for a GPU. Only running a layer makes it a side.
@@ -306,6 +312,7 @@ class Recording:
                 f"PyTorch's settings let some products round their factors to {narrow}, and they "
                 "are judged so."
             )
+        yield from filter(None, dict.fromkeys(self._notes_of_windows))
         if self._compiles_again and self._compiled.graphs():
             yield "Code that was compiled before the first audit has been compiled again for it."
         if self.has_started_processes:

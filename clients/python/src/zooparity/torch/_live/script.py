@@ -104,13 +104,13 @@ class ScriptAudit:
         leave(code)
 
     def _watch(self) -> None:
+        from zooparity.torch._live.recording import Recording
         from zooparity.torch._live.steps import Steps
 
         keeps_tensors = self.options.reproducers is not None
-        trace, on_sample = self.scratch / "trace", self._on_sample if self.samples else None
-        self._steps = Steps(
-            self.chosen, trace, keeps_tensors, self._on_done, not self.stops, on_sample
-        )
+        recording = partial(Recording, self.scratch / "trace", keeps_tensors, self.options.streams)
+        on_sample = self._on_sample if self.samples else None
+        self._steps = Steps(self.chosen, recording, self._on_done, not self.stops, on_sample)
         self._steps.install()
 
     def _on_sample(self, recording: Recording) -> bool:

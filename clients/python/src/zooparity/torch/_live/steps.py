@@ -10,7 +10,6 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
@@ -34,8 +33,7 @@ class Steps:
     def __init__(
         self,
         chosen: range,
-        trace: Path,
-        keeps_tensors: bool,
+        new_recording: Callable[[], Recording],
         on_done: Callable[[], None],
         waits_for_optimizer: bool,
         on_sample: Callable[[Recording], bool] | None = None,
@@ -48,7 +46,7 @@ class Steps:
         self.has_updated = False
         # What has kept a step from being written. It must not reach the script.
         self.failure: Exception | None = None
-        self._new_recording = functools.partial(Recording, trace, keeps_tensors)
+        self._new_recording = new_recording
         self.recording = self._new_recording()
         self._on_done, self._on_sample = on_done, on_sample
         self._waits_for_optimizer = waits_for_optimizer

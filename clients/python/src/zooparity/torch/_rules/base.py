@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeGuard, TypeVar
 
 import numpy as np
 import torch
@@ -28,6 +28,19 @@ class Recorded(np.ndarray):  # type: ignore[type-arg]
 
     def __array_finalize__(self, parent: object) -> None:
         self.source = getattr(parent, "source", None)
+
+
+class ArrayView:
+    """Behaves as a `Recorded` array, but reading its values may take long."""
+
+
+def is_array(value: object) -> TypeGuard[Array]:
+    return isinstance(value, np.ndarray | ArrayView)
+
+
+def may_be_finite(array: Array) -> bool:
+    """The values of an ArrayView are not read. The judge passes nothing that they rule out."""
+    return isinstance(array, ArrayView) or bool(np.isfinite(array).all())
 
 
 def derived(array: Array, parent: Array) -> Array:

@@ -15,6 +15,7 @@ from zooparity.torch._rules.base import (
     as_stored,
     broadcast,
     fitted,
+    is_array,
     require,
     rule,
 )
@@ -85,7 +86,7 @@ def _select(text: str, call: Call) -> Iterator[Operation]:
     reals = set(call.types) - {"int64", "bool"}
     require(len(reals) <= 1 and all("float" in each for each in reals))
     real = reals.pop() if reals else "float64"
-    arrays = [each for each in call.arguments.values() if isinstance(each, np.ndarray)]
+    arrays = [each for each in call.arguments.values() if is_array(each)]
     require(real not in NARROW_TYPES or "int64" not in call.types)
     names = {"min": -np.inf, "max": np.inf}
     for name, value in call.arguments.items():

@@ -1,7 +1,7 @@
 """Turns a Python expression into the operations FORMULA and FORMULA_SUM."""
 
 import ast
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from itertools import groupby
 from math import prod
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zooparity.torch._rules.base import Operation, broadcast, fitted, require
+from zooparity.torch._rules.base import Operation, broadcast, fitted, is_array, require
 from zooparity.trace import Array
 
 _SYMBOLS: dict[type, str] = {
@@ -58,37 +58,37 @@ def copy(source: Array, result: Array, name: str = "output") -> Operation:
 
 def _compile(text: str, names: Mapping[str, Any]) -> tuple[str, list[Array]]:
     arrays: dict[str, Array] = {}
-
-    def number(node: ast.expr) -> float | None:
-        value = names.get(node.id) if isinstance(node, ast.Name) else getattr(node, "value", None)
-        return float(value) if isinstance(value, int | float) else None
-
-    def postfix(node: ast.expr) -> Iterator[str]:
-        operands, word = [], ""
-        match node:
-            case _ if number(node) is not None:
-                word = repr(number(node))
-            case ast.Name(name):
-                require(isinstance(names.get(name), np.ndarray))
-                arrays.setdefault(name, names[name])
-                word = f"x{list(arrays).index(name)}"
-            # A factor of 1 rounds nothing, and must not widen the bound.
-            case ast.BinOp(left, ast.Mult(), right) if number(left) == 1:
-                operands = [right]
-            case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
-                operands, word = [left, right], _SYMBOLS[type(operator)]
-            case ast.UnaryOp(ast.USub(), operand):
-                operands, word = [operand], "neg"
-            case ast.Call(ast.Name(function), arguments):
-                operands, word = arguments, function
-        for operand in operands:
-            yield from postfix(operand)
-        if word:
-            yield word
-
-    words = " ".join(postfix(_parse(text)))
+    words = " ".join(_postfix(_parse(text), names, arrays))
     require(arrays)
     return words, list(arrays.values())
+
+
+def _postfix(node: ast.expr, names: Mapping[str, Any], arrays: dict[str, Array]) -> list[str]:
+    """Adds the arrays that it meets to `arrays`."""
+    operands, word = [], ""
+    match node:
+        case _ if (number := _number_of(node, names)) is not None:
+            word = repr(number)
+        case ast.Name(name):
+            require(is_array(names.get(name)))
+            arrays.setdefault(name, names[name])
+            word = f"x{list(arrays).index(name)}"
+        # A factor of 1 rounds nothing, and must not widen the bound.
+        case ast.BinOp(left, ast.Mult(), right) if _number_of(left, names) == 1:
+            operands = [right]
+        case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
+            operands, word = [left, right], _SYMBOLS[type(operator)]
+        case ast.UnaryOp(ast.USub(), operand):
+            operands, word = [operand], "neg"
+        case ast.Call(ast.Name(function), arguments):
+            operands, word = arguments, function
+    words = [each for operand in operands for each in _postfix(operand, names, arrays)]
+    return [*words, word] if word else words
+
+
+def _number_of(node: ast.expr, names: Mapping[str, Any]) -> float | None:
+    value = names.get(node.id) if isinstance(node, ast.Name) else getattr(node, "value", None)
+    return float(value) if isinstance(value, int | float) else None
 
 
 @cache

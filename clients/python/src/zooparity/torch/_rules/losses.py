@@ -1,6 +1,7 @@
 """Losses that are operators of their own. The cross-entropy is a log-softmax and the first."""
 
 from collections.abc import Iterator, Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -45,19 +46,20 @@ def _nll_loss(call: Call) -> Iterator[Operation]:
 @rule("nll_loss", "nll_loss_backward", "nll_loss2d_backward")
 def _nll_loss_backward(call: Call) -> Iterator[Operation]:
     axis, classes, weights = _classes(call)
-    factors = np.zeros(call.self.shape, call.self.dtype)
-    np.put_along_axis(factors, np.expand_dims(classes, axis), np.expand_dims(weights, axis), axis)
-    dy = call.grad_output
+    dy, length = call.grad_output, call.self.shape[axis]
     names = {
-        "weight": factors,
+        "class_": np.arange(length, dtype=np.int32).reshape(-1, *[1] * (call.self.ndim - axis - 1)),
+        "target": np.expand_dims(classes.astype(np.int32), axis),
+        "weight": np.expand_dims(weights, axis),
         "dy": np.expand_dims(dy, axis) if call.reduction == _NONE and axis else dy,
         "count": call.total_weight if call.reduction == _MEAN else 1,
     }
-    yield formula("where(weight, -dy * weight / count, 0)", call.result, names)
+    text = "where(class_ == target, where(weight, -dy * weight / count, 0), 0)"
+    yield formula(text, call.result, names)
 
 
 def _count(call: Call) -> int:
-    return int(np.broadcast(call.self, call.target).size)
+    return prod(np.broadcast_shapes(call.self.shape, call.target.shape))
 
 
 @rule("mse_loss")

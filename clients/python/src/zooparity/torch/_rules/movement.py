@@ -8,11 +8,14 @@ import numpy as np
 
 from zooparity.torch._rules.base import (
     NARROW_TYPES,
+    ArrayView,
     Call,
     Operation,
     along,
     as_stored,
     derived,
+    is_array,
+    may_be_finite,
     require,
     rule,
 )
@@ -32,7 +35,7 @@ def _whole(indices: Array) -> Array:
 @rule("copy", "copy", "clone", "_to_copy", types="any")
 def _copy(call: Call) -> Iterator[Operation]:
     source = call.arguments.get("src", call.self)
-    require(isinstance(source, np.ndarray))
+    require(is_array(source))
     to, of = call.types[0], call.types[-1]
     if to == of or of == "bool" or (to, of in NARROW_TYPES) == ("float32", True):
         yield copy(source, call.result)
@@ -59,41 +62,60 @@ def _concat(call: Call) -> Iterator[Operation]:
     parts = [part for part in call.tensors if part.size]
     if parts[0].ndim < call.result.ndim:
         parts = [np.expand_dims(part, call.dim) for part in parts]
-    inputs = [along(part, call.dim) for part in parts]
+    yield _joined(parts, call)
+
+
+def _joined(parts: list[Array], call: Call) -> Operation:
     # Masks hold infinities, which only a formula takes.
-    if not np.isfinite(call.result).all():
-        yield copy(derived(np.concatenate(parts, call.dim), parts[0]), call.result)
-        return
-    yield Operation("concat", inputs, {"output": along(call.result, call.dim)})
+    if not may_be_finite(call.result):
+        recorded = next((part for part in parts if hasattr(part, "source")), parts[0])
+        return copy(derived(np.concatenate(parts, call.dim), recorded), call.result)
+    inputs = [along(part, call.dim) for part in parts]
+    return Operation("concat", inputs, {"output": along(call.result, call.dim)})
 
 
-def _moves(family: str, *operators: str, source: str = "self") -> Callable[[Any], None]:
-    """Enters a function that makes the expected result from the argument `source`."""
+def _moves(family: str, *operators: str) -> Callable[[Any], None]:
+    """Enters a function that makes the expected result from the argument `self`."""
 
     def enter(move: Callable[[Array, Call], Array]) -> None:
         @rule(family, *operators, types="any")
         def lower(call: Call) -> Iterator[Operation]:
-            x = getattr(call, source)
+            x = call.self
             expected = np.asarray(move(np.atleast_1d(x), call)).reshape(call.result.shape)
             yield copy(derived(expected, x), call.result)
 
     return enter
 
 
-def _scattered(x: Array, call: Call, where: Any) -> Array:
-    whole = np.zeros(call.result.shape, x.dtype)
-    whole[(slice(None),) * (call.dim % whole.ndim) + (where,)] = call.grad_output
-    return whole
+def _among_zeros(dy: Array, start: int, call: Call) -> Operation:
+    """The result has `dy` from `start` on, along the call's axis."""
+    shape, axis = list(dy.shape), call.dim % dy.ndim
+
+    def zeros(length: int) -> list[Array]:
+        lengths = [*shape[:axis], length, *shape[axis + 1 :]]
+        return [np.broadcast_to(np.zeros((), dy.dtype), lengths)] if length else []
+
+    behind = call.result.shape[axis] - start - shape[axis]
+    return _joined([*zeros(start), dy, *zeros(behind)], call)
 
 
-@_moves("slice", "slice_backward", source="grad_output")
-def _slice_backward(x: Array, call: Call) -> Array:
-    return _scattered(x, call, slice(call.start, call.end, call.step))
+@rule("slice", "slice_backward", types="any")
+def _slice_backward(call: Call) -> Iterator[Operation]:
+    dy, axis = call.grad_output, call.dim % call.result.ndim
+    where = slice(call.start, call.end, call.step)
+    if call.step == 1:
+        yield _among_zeros(dy, where.indices(call.result.shape[axis])[0], call)
+        return
+    whole = np.zeros(call.result.shape, dy.dtype)
+    whole[(slice(None),) * axis + (where,)] = dy
+    yield copy(derived(whole, dy), call.result)
 
 
-@_moves("slice", "select_backward", source="grad_output")
-def _select_backward(x: Array, call: Call) -> Array:
-    return _scattered(x, call, call.index)
+@rule("slice", "select_backward", types="any")
+def _select_backward(call: Call) -> Iterator[Operation]:
+    axis = call.dim % call.result.ndim
+    dy = np.expand_dims(call.grad_output, axis)
+    yield _among_zeros(dy, call.index % call.result.shape[axis], call)
 
 
 @_moves("pad", "constant_pad_nd")
@@ -142,6 +164,12 @@ def _gather(x: Array, call: Call) -> Array:
     return np.take_along_axis(x[tuple(corner)], index, call.dim)
 
 
-@_moves("embedding", source="weight")
-def _embedding(x: Array, call: Call) -> Array:
-    return np.take(x, _whole(call.indices), 0)
+@rule("embedding", types="any")
+def _embedding(call: Call) -> Iterator[Operation]:
+    indices, weight = _whole(call.indices), call.weight
+    # A trace needs only the rows that were picked, but the judge of a window can reach them all.
+    if isinstance(weight, ArrayView):
+        outputs = {"output": call.result.reshape(indices.size, -1)}
+        yield Operation("embedding", [indices.ravel().astype(np.int32), weight], outputs)
+    else:
+        yield copy(derived(np.take(weight, indices, 0), weight), call.result)

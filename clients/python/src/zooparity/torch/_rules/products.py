@@ -1,6 +1,7 @@
 """Matrix products and attention."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,11 @@ def _folded(array: Array, call: Call) -> Array:
     return array.reshape(len(array), call.key.shape[1], -1, *array.shape[3:])
 
 
+@lru_cache(maxsize=1)
+def _causal_mask(queries: int, keys: int, dtype: Any) -> Array:
+    return np.where(np.tri(queries, keys, dtype=bool), 0, -np.inf).astype(dtype)
+
+
 def _attending(call: Call) -> tuple[list[Array], dict[str, Any]]:
     """The mask and the dropout's factors, as far as there are any; and the attributes."""
     query, key = call.query, call.key
@@ -71,8 +77,8 @@ def _attending(call: Call) -> tuple[list[Array], dict[str, Any]]:
     mask = call.arguments.get("attn_mask", call.arguments.get("attn_bias"))
     require(mask is None or mask.dtype.kind == "f")
     if call.is_causal:
-        is_seen = np.tri(query.shape[2], key.shape[2], dtype=bool)
-        mask = np.where(is_seen, 0 if mask is None else mask, -np.inf).astype(query.dtype)
+        causal = _causal_mask(query.shape[2], key.shape[2], query.dtype)
+        mask = causal if mask is None else np.where(causal, causal, mask).astype(query.dtype)
     masks = [] if mask is None else [mask[(None,) * (4 - mask.ndim)]]
     for each in masks if sharing > 1 else ():
         heads = query.shape[1] if each.shape[1] > 1 else sharing
@@ -120,4 +126,5 @@ def attention_backward(call: Call) -> Iterator[Operation]:
     query, y, dy, dquery = (_folded(each, call) for each in (call.query, call.out, dy, dquery))
     inputs = [query, call.key, call.value, y, _log_sums(call.logsumexp, call), dy, *masks]
     outputs = {"query_gradient": dquery, "key_gradient": dkey, "value_gradient": dvalue}
+    attributes["groups"] = call.query.shape[1] // call.key.shape[1]
     yield Operation("attention_backward", inputs, outputs, attributes, is_product=True)

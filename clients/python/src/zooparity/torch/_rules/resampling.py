@@ -1,7 +1,6 @@
 """Pooling, upsampling and padding. All but max pooling are a weighted sum along each axis."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate, product
 from math import floor
@@ -196,12 +195,12 @@ _enter("pad", partial(_padded, "edge"), *(f"replication_pad{n}d" for n in "123")
 @rule("embedding", "embedding_dense_backward")
 def _embedding_backward(call: Call) -> Iterator[Operation]:
     require(not call.scale_grad_by_freq)
-    rows = call.indices.astype(np.int64).ravel().tolist()
-    taps: Taps = [[] if row == call.padding_idx else [(row, 1.0)] for row in rows]
-    tables = [_table(_transposed(taps, call.num_weights)), {}]
+    rows = np.asarray(call.indices).astype(np.int32).ravel()
+    # The judge leaves out an index that picks no row.
+    picks = np.where(rows == call.padding_idx, np.int32(call.num_weights), rows)
     dy = call.grad_output.reshape(len(rows), -1)
-    operation = Operation(
-        "resample_backward", [dy], {"output": call.result}, {"axis_tables": tables}
-    )
     # The CPU adds each term to the stored row.
-    yield replace(operation, narrow_roundings=max(16, int(np.bincount(rows).max())))
+    roundings = max(16, int(np.bincount(rows).max()))
+    yield Operation(
+        "embedding_backward", [picks, dy], {"output": call.result}, narrow_roundings=roundings
+    )

@@ -224,7 +224,7 @@ class Diagnosis:
         self._scratch.close()
         trace = self._scratch.enter_context(scratch_folder()) / "trace"
         # Whatever the runs in fp64 change must have been audited.
-        recording = Recording(trace, keeps_tensors=True, records_datasets=True)
+        recording = Recording(trace, keeps_tensors=True, streams=False, records_datasets=True)
 
         @contextmanager
         def recorded() -> Iterator[None]:

@@ -17,8 +17,9 @@ import torch
 from torch.utils._pytree import tree_map
 
 from zooparity.torch._capture.events import flattened
-from zooparity.torch._capture.memory import is_recordable, storage_of
+from zooparity.torch._capture.memory import is_recordable
 from zooparity.torch._capture.operators import Interceptor, Operator, operator_of
+from zooparity.torch._capture.storages import storage_of
 from zooparity.torch._case import tensors_in
 from zooparity.torch._witness import references  # noqa: F401
 from zooparity.torch._witness.calls import Invocation, on_slow_paths, split_arguments

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import torch
 
-from zooparity.torch._capture.memory import storage_of
+from zooparity.torch._capture.storages import storage_of
 from zooparity.torch._live.recorder import existing_tensors_and_modules, is_plain
 
 _MOST_BYTES = 1 << 30

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from zooparity.torch._capture.events import Mask
 from zooparity.torch._witness.calls import Invocation, NoWitnessError, on_slow_paths
 from zooparity.torch._witness.testimony import Testimony
 
@@ -121,13 +122,12 @@ def testify_to_draw(call: Invocation) -> list[Testimony]:
         return [*testimonies, _of_moments(x, distribution, drawn.dtype)]
 
 
-def testify_to_mask(kept: Tensor, chance: float) -> Testimony:
-    """A fused kernel may draw only 8 bits for each element."""
-    share, slack = kept.double().mean(), torch.tensor(2.0**-8)
-    facts = {"samples": kept.numel()}
-    return Testimony(
-        None, torch.tensor(chance), slack, share, "kept_share", method=_METHOD, facts=facts
+def testify_to_mask(mask: Mask) -> Testimony:
+    chance, slack, share = torch.tensor(
+        [mask.chance, mask.slack, mask.kept_share], dtype=torch.float64
     )
+    facts = {"samples": mask.elements}
+    return Testimony(None, chance, slack, share, "kept_share", method=_METHOD, facts=facts)
 
 
 def _exactly(name: str, measured: Tensor, value: Tensor) -> Testimony:

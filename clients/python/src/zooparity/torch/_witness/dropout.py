@@ -6,14 +6,14 @@ that copy the mask into the result.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from zooparity.torch._capture.events import Event, map_leaves
-from zooparity.torch._capture.versions import Operand, Version, operand_of
+from zooparity.torch._capture.events import Event, Mask, map_leaves
+from zooparity.torch._capture.memory import Memory
+from zooparity.torch._capture.versions import Operand, Version
 from zooparity.torch._rules.products import ATTENTIONS, DROPOUT_FACTORS
 from zooparity.torch._rules.sequences import FORWARDS, offsets_of, visible_keys
 from zooparity.torch._witness.calls import split_arguments
@@ -23,13 +23,8 @@ _KERNELS = {*ATTENTIONS, *FORWARDS, *(x.removesuffix("_forward") for x in FORWAR
 # By cuDNN's mode: biases that make a cell forget its state, and the gate that takes the input.
 _GATES = [0], [0], [30, -30, 0, 30], [0, -30, 0]
 _INPUT_GATE = 0, 0, 2, 2
-
-
-@dataclass(frozen=True)
-class Mask:
-    # For the elements that had a say in the result: whether each was kept.
-    kept: Tensor
-    chance: float
+# A kernel draws numbers of fp32, or if it is fused perhaps only 8 bits for each element.
+_SLACK, _FUSED_SLACK = 2.0**-23, 2.0**-8
 
 
 class FusedDropouts:
@@ -39,27 +34,46 @@ class FusedDropouts:
         # By the result of the forward pass, which the backward pass is given.
         self._factors: dict[Version, Operand] = {}
 
-    def restore(self, event: Event) -> Mask | None:
-        """Gives an event with fused dropout the argument DROPOUT_FACTORS, where that is possible.
+    def restore(self, event: Event, memory: Memory | None = None) -> None:
+        """Gives an event with dropout its `mask`, where that is possible.
 
-        A backward pass gets the factors of its forward pass, so any other mask is a fault.
+        A fused one also gets the argument DROPOUT_FACTORS, which `memory` holds on the GPU if it is
+        given. A backward pass gets the factors of its forward pass, so any other mask is a fault.
         """
+        if event.name == "native_dropout":
+            event.mask = event.mask or _returned_mask(event)
         rate = _rate_of(event) if event.name.removesuffix("_backward") in _KERNELS else 0
-        if not 0 < rate < 1:
-            return None
+        if not 0 < rate < 1 or DROPOUT_FACTORS in event.arguments:
+            return
         if event.name.endswith("_backward"):
             result = event.arguments.get("out", event.arguments.get("output"))
             if isinstance(result, Operand) and result.version.settled() in self._factors:
                 event.arguments[DROPOUT_FACTORS] = self._factors[result.version.settled()]
-            return None
+            return
         if (found := _probed(event)) is None:
-            return None
+            return
         kept, counts = found
+        counts = counts.to(kept.device).expand_as(kept)
+        count = int(counts.sum())
+        event.mask = Mask(int((kept & counts).sum()) / count, count, 1 - rate, _FUSED_SLACK)
         factors = kept.float().contiguous() / (1 - rate)
-        version = Version(factors.flatten(), (event.scope.layer, "dropout.draw"))
-        event.arguments[DROPOUT_FACTORS] = operand_of(factors, version)
-        self._factors[event.results[0].version] = event.arguments[DROPOUT_FACTORS]
-        return Mask(kept[counts.expand_as(kept)], 1 - rate)
+        names = event.scope.layer, "dropout.draw"
+        operand = memory.adopt(factors, names) if memory else Memory().adopt(factors.cpu(), names)
+        event.arguments[DROPOUT_FACTORS] = self._factors[event.results[0].version] = operand
+
+    def versions(self) -> list[Version]:
+        """Of the factors, which a backward pass may yet need."""
+        return [each.version for each in self._factors.values()]
+
+
+def _returned_mask(event: Event) -> Mask | None:
+    """None if it has no choice, and must keep or drop each element."""
+    rate, mask = event.arguments["p"], event.results[1]
+    is_recorded = isinstance(mask, Operand) and 0 not in mask.shape
+    if event.arguments["train"] is False or not 0 < rate < 1 or not is_recorded:
+        return None
+    kept = mask.packed()
+    return Mask(int(kept.sum()) / kept.numel(), kept.numel(), 1 - rate, _SLACK)
 
 
 def _rate_of(event: Event) -> float:
@@ -103,11 +117,11 @@ def _of_attention(event: Event, gpu: torch.device) -> tuple[Tensor, Tensor]:
         value = arguments["value"].new_zeros(arguments["value"].shape)
         value.diagonal(-first, positions, 3).fill_(256)
         torch.cuda.set_rng_state(event.generator.state, gpu)
-        parts.append((_call(event, arguments | {"value": value}) != 0).cpu())
+        parts.append(_call(event, arguments | {"value": value}) != 0)
     kept = torch.cat(parts, 3)[..., :keys].movedim(positions, 2)
     if event.name in FORWARDS:
         return kept, torch.from_numpy(visible_keys(arguments, *kept.shape[2:]))
-    everywhere = torch.ones(kept.shape[2:], dtype=torch.bool)
+    everywhere = torch.ones(kept.shape[2:], dtype=torch.bool, device=gpu)
     return kept, everywhere.tril() if arguments["is_causal"] else everywhere
 
 

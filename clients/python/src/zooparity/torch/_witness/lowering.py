@@ -6,13 +6,12 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from zooparity.torch._capture.arithmetic import arithmetic_of
-from zooparity.torch._capture.events import Event, Node, flattened, operands_in
+from zooparity.torch._capture.events import Event, Mask, Node, flattened, operands_in
 from zooparity.torch._capture.versions import Operand
 from zooparity.torch._rules.base import Operation
 from zooparity.torch._witness.calls import Invocation, NoWitnessError
 from zooparity.torch._witness.derivatives import testify_to_derivative
 from zooparity.torch._witness.distributions import testify_to_draw, testify_to_mask
-from zooparity.torch._witness.dropout import Mask
 from zooparity.torch._witness.operators import testify
 from zooparity.torch._witness.references.base import REFERENCES
 from zooparity.torch._witness.testimony import Testimony
@@ -32,7 +31,7 @@ def witness_draw(event: Event) -> list[Operation]:
 
 
 def witness_mask(mask: Mask) -> list[Operation]:
-    return [testify_to_mask(mask.kept, mask.chance).operation([], [], 0)]
+    return [testify_to_mask(mask).operation([], [], 0)]
 
 
 def witness_derivative(node: Node, factor_unit: float) -> list[Operation]:

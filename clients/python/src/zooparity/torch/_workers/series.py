@@ -30,6 +30,8 @@ class Series:
     setup: Callable[[], object] | None
     # Tells whether these traces show a fault. The repeats then end.
     has_fault: Callable[[list[Path]], bool] | None = None
+    # A side that runs alone and once may be judged while it runs.
+    streams: bool = False
     _digest: str = field(default="", init=False)
 
     def record(self, devices: list[Device], steps: int, repeat: int, timeout: float) -> list[Path]:
@@ -37,7 +39,7 @@ class Series:
             progress = stack.enter_context(activity("loading the model", 0, repeat))
             sides = []
             for index, device in enumerate(devices):
-                sides.append(Side(index, device, self.folder, timeout, will_repeat=repeat > 1))
+                sides.append(Side(index, device, self.folder, timeout, repeat > 1, self.streams))
                 stack.callback(sides[-1].close)
             self._save()
             self._load_case(sides, stack)

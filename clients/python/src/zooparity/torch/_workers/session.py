@@ -19,7 +19,7 @@ from zooparity.torch._capture.events import StepResults
 from zooparity.torch._capture.modules import ROOT, ModuleCall, intercepting_calls
 from zooparity.torch._capture.progress import Place, ProgressFile, StreamProgress
 from zooparity.torch._capture.recorder import Recorder
-from zooparity.torch._capture.signatures import Signature
+from zooparity.torch._capture.signatures import Signature, signatures_of
 from zooparity.torch._capture.step_writer import StepWriter
 from zooparity.torch._case import Case, SeededLoss, compact, map_tensors, tensors_in
 from zooparity.torch._compiled import dynamo
@@ -27,6 +27,7 @@ from zooparity.torch._compiled.summary import Summary
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._reproducers.graphs.jobs import is_compiled, save_job
 from zooparity.torch._reproducers.writing import scripts_for
+from zooparity.torch._streaming.windows import Windows
 from zooparity.torch._witness.calls import NoWitnessError
 from zooparity.torch._witness.results import (
     Results,
@@ -61,6 +62,8 @@ class StepFacts:
     # As Side.compiled, of all steps so far.
     compiled: list[Json]
     seconds: float
+    # As Windows.note.
+    note: str
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,9 @@ class Session:
         device: Device,
         settings: Settings,
         will_repeat: bool,
+        streams: bool,
     ) -> None:
+        """With `streams`, the trace may lack the tensors of operations that have passed."""
         device.open()
         settings.apply()
         self._progress = progress
@@ -107,6 +112,7 @@ class Session:
         restorable = self._case.tensors if will_repeat else []
         self._originals = [(tensor, tensor.detach().clone()) for tensor in restorable]
         self._has_run = False
+        self._streams = streams
         self._trace = trace
         # The results of the first step, and the unit of the narrowest arithmetic so far.
         self._results: Tensors = {}
@@ -126,12 +132,16 @@ class Session:
         case = self._case if step else self._restored()
         with self._marking() as mark:
             recorder = Recorder(case, mark)
+            if self._streams:
+                precisions = self._settings.granted()
+                recorder.windows = Windows(recorder, lambda _: precisions)
             began = time.perf_counter()
             with recorder.recording():
                 outputs, loss = case.run(self._device, self._settings)
             results = recorder.read_results(outputs, loss)
             self._device.synchronize()
-            self._unwritten.append((recorder, results, time.perf_counter() - began))
+            judging = recorder.windows.seconds if recorder.windows else 0
+            self._unwritten.append((recorder, results, time.perf_counter() - began - judging))
             # Copied while no other side is at work: PyTorch's threads are slow on a busy core.
             self._results = self._results or results_of(case, outputs)
 
@@ -162,8 +172,12 @@ class Session:
         precisions = self._settings.granted()
         try:
             recorder.copy_to_host(self._writer.allot)
-            step_writer = StepWriter(self._writer.step(step), precisions)
-            signatures = step_writer.write(recorder.events, results, seconds)
+            step_writer = StepWriter(
+                self._writer.step(step), lambda _: precisions, recorder.dropouts
+            )
+            step_writer.write(recorder.events, results)
+            signatures = signatures_of(recorder.events, lambda _: precisions)
+            step_writer.finish(seconds, signatures)
         except OSError:
             raise
         except Exception as error:
@@ -176,6 +190,7 @@ class Session:
             step_writer.narrow_formats,
             self._compiled.graphs(),
             seconds,
+            recorder.windows.note if recorder.windows else "",
         )
         return facts, step_writer
 

@@ -34,7 +34,13 @@ def trace_name(side: int) -> str:
 
 class Side:
     def __init__(
-        self, index: int, device: Device, folder: Path, timeout: float, will_repeat: bool
+        self,
+        index: int,
+        device: Device,
+        folder: Path,
+        timeout: float,
+        will_repeat: bool,
+        streams: bool = False,
     ) -> None:
         """`folder` gets the trace, and will hold the files "setup" and "case"."""
         self.index = index
@@ -63,6 +69,7 @@ class Side:
             device,
             settings,
             will_repeat,
+            streams,
         )
         self._lost_workers = 0
         self._has_begun = False
@@ -203,6 +210,8 @@ class Side:
         return self._process.call(method, *arguments, timeout=timeout)
 
     def _notes_on(self, step: StepFacts) -> Iterator[str]:
+        if step.note:
+            yield step.note
         for narrow in step.narrow_formats if self._device.kind == "cpu" else ():
             yield (
                 f"PyTorch's settings let {self.name} round the factors of its products to "
