@@ -140,11 +140,26 @@ void RunProducts(KernelBuilder& kernel, const AttentionOperands& operands, float
   kernel.Name("matmul+plain:softmax");
 }
 
+// The graph would take these with the library's logarithm, which by design is off by up to 73
+// units.
+void AppendLogSums(KernelBuilder& kernel, AttentionOperands operands, float scale) {
+  const auto widened = [&](Role role) {
+    return kernel.Reordered(operands.at(role), InFp32(DimsOf(operands.at(role).desc)));
+  };
+  const Memory query = widened(kQuery), key = widened(kKey);
+  Shape shape = DimsOf(query.desc);
+  shape[3] = DimsOf(key.desc)[2];
+  Multiply(kernel, query, Turned(key), operands[kWeight] = kernel.Scratch(InFp32(shape)));
+  kernel.RunOnHost(
+      [operands, scale](const Kernel::Buffers& buffers) { Weigh(operands, scale, buffers); });
+}
+
 void Attend(KernelBuilder& kernel) {
   const AttentionOperands operands = OperandsOf(kernel);
   if (operands.contains(kDropout)) throw Unimplemented("its attention has no dropout");
   const auto scale = static_cast<float>(kernel.problem().operation.attributes().coefficients(0));
   if (!RunAttentionGraph(kernel, operands, scale)) return RunProducts(kernel, operands, scale);
+  if (operands.contains(kLogSum) && !operands.contains(kDy)) AppendLogSums(kernel, operands, scale);
   kernel.Name("graph:sdpa");
   if (IsNarrow(kernel.problem().inputs[0].type)) kernel.RoundsNarrowly();
 }

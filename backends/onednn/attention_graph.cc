@@ -63,7 +63,6 @@ class Pattern {
   void Forward() {
     const Tensor weights = Virtual(scores_, stored_.at(kQuery).get_data_type());
     dnnl::graph::op softmax(next_id_++, Kind::SoftMax, {Scores()}, {weights});
-    if (stored_.contains(kLogSum)) softmax.add_output(stored_.at(kLogSum));
     graph_.add_op(softmax.set_attr<int64_t>(Attribute::axis, -1));
     Add(Kind::MatMul, {weights, stored_.at(kValue)}, stored_.at(kY));
   }
@@ -170,7 +169,7 @@ bool RunAttentionGraph(KernelBuilder& kernel, const AttentionOperands& operands,
     operands.contains(kDy) ? pattern.Backward() : pattern.Forward();
     return pattern.Run();
   } catch (const dnnl::error& error) {
-    // An earlier release knows no softmax that gives its statistics, and calls that invalid.
+    // An earlier release may call a pattern that it does not know invalid.
     if (error.status == dnnl_out_of_memory) throw;
     return false;
   }

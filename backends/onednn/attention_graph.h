@@ -12,7 +12,8 @@ namespace zooparity::onednn {
 using AttentionOperands = std::map<Role, KernelBuilder::Memory>;
 
 // The library's graph API recognises attention by the pattern of its operations. Returns false if
-// this build lacks that API or does not take the pattern as one partition.
+// this build lacks that API or does not take the pattern as one partition. The forward pass
+// leaves kLogSum unwritten.
 bool RunAttentionGraph(KernelBuilder& kernel, const AttentionOperands& operands, float scale);
 
 }  // namespace zooparity::onednn

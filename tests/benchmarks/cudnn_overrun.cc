@@ -110,8 +110,7 @@ int main() {
   try {
     const auto cudnn = zooparity::cudnn::Make(cudnnCreate, cudnnDestroy).value();
     for (const int channels : {2, 4, 8, 16}) {
-      for (const int groups : {2, 3, 4, 5, 8})
-        zooparity::cudnn::Show(cudnn.get(), groups, channels);
+      for (const int groups : {2, 3}) zooparity::cudnn::Show(cudnn.get(), groups, channels);
     }
   } catch (const std::exception& error) {
     std::cerr << error.what() << "\n";

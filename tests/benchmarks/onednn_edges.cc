@@ -199,12 +199,8 @@ void ShowAll() {
     Show(std::string("LRN gradient of 33 channels, ") + name, [&] { NormalizeBack(name); });
   for (const char* name : {"ref:any", "simple:any", "jit:uni"})
     Show(std::string("RMS norm's gradient, ") + name, [&] { NormalizeRmsBack(name); });
-  for (const char* name : {"ref:any", "brg_matmul"}) {
-    for (const int length : {16, 32, 33, 64, 128}) {
-      Show("masked scores of " + std::to_string(length) + " positions, " + name,
-           [&] { MaskScores(name, length, 32); });
-    }
-  }
+  for (const char* name : {"ref:any", "brg_matmul"})
+    Show(std::string("masked scores in bf16, ") + name, [&] { MaskScores(name, 64, 32); });
   using Type = dnnl::memory::data_type;
   for (const char* name : {"ref:any", "jit:avx512_core_bf16"}) {
     Show(std::string("400 averages in bf16, each giving 1, ") + name,

@@ -1,5 +1,7 @@
 """Attention and RMS norm, as exporters spell them out, run as one kernel each."""
 
+import json
+
 import numpy as np
 import pytest
 from driver import (
@@ -10,6 +12,7 @@ from driver import (
     place,
     relative_error,
     save_tensors,
+    zooparity,
 )
 from onnx.reference import ReferenceEvaluator
 from onnx_models import Model
@@ -90,6 +93,20 @@ def test_a_fault_in_fused_attention_is_placed(phase, tmp_path):
     fault = f"scaled-output:side=1,layer=attention,phase={phase}"
     run, _ = run_block(FORMS["bert"], FUSED, tmp_path, inject=fault)
     assert place(run.report["findings"][0]) == (1, 0, "attention", f"PHASE_{phase.upper()}")
+
+
+def test_a_sweep_finds_onednns_wrong_gradient_of_an_rms_norm(tmp_path):
+    model = Model(opset=23, x=["n", 8])
+    model.RMSNormalization(model.MatMul("x", model.weight(8, 8)), model.weight(8))
+    path = model.save(tmp_path / "net.onnx")
+    run = compare_file(model=path, loss="seeded")
+    assert run.code == 0, run.output
+    if run.report["sides"][0]["environment"]["library"] != "oneDNN 3.13.4":
+        pytest.skip("only that release is known to have the bug")
+    side = "onednn:isa=auto,layout=nchw,threads=1"
+    swept = zooparity("sweep", "--model", path, "--seed", 1, "--backend", side, "--json", "-")
+    trials = [bug["trial"] for bug in json.loads(swept.stdout)["bugs"]]
+    assert {(each["op"], each["phase"]) for each in trials} == {("rms_norm", "PHASE_BACKWARD_DATA")}
 
 
 def test_a_mask_that_is_trained_keeps_the_parts(tmp_path):

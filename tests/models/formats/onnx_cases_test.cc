@@ -150,7 +150,7 @@ class OnnxCases : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(OnnxCases, OfThePackage) {
-  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 485);
+  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 517);
 }
 
 TEST_P(OnnxCases, OfTheSharedFolder) {
