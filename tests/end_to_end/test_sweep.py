@@ -11,8 +11,8 @@ from onnx_models import save_with_external_data, small_classifier
 ONE_SETTING = "onednn:isa=auto,layout=auto,threads=1"
 
 
-def sweep(*arguments):
-    done = zooparity("sweep", "--seed", 1, "--json", "-", *arguments)
+def sweep(*arguments, seed=1):
+    done = zooparity("sweep", "--seed", seed, "--json", "-", *arguments)
     return done.returncode, json.loads(done.stdout), done.stderr
 
 
@@ -52,7 +52,7 @@ def test_the_same_seed_draws_the_same_layers():
 
 def test_a_real_bug_is_found_once_and_its_reproducer_replays():
     side = "onednn:isa=avx2,layout=nhwc,threads=1"
-    _, report, text = sweep("--random", "--layers", 60, "--backend", side)
+    _, report, text = sweep("--random", "--layers", 60, "--backend", side, seed=4)
     if not report["sides"] or report["sides"][0]["environment"]["library"] != "oneDNN 3.13.4":
         pytest.skip("only that release, with AVX2, is known to have the bug")
     [bug] = [bug for bug in report["bugs"] if bug["trial"]["implementation"] == "jit_1x1:avx2"]

@@ -217,6 +217,25 @@ def test_a_video_gives_onnxs_outputs(sides, tmp_path):
     assert max(relative_error(logits_of(run, side), expected) for side in (0, 1)) < 1e-5
 
 
+def test_a_weight_may_be_standardised_as_in_bit(tmp_path):
+    model = Model(x=["n", 3, 5, 5])
+    rows = model.Reshape(model.weight(4, 3, 3, 3, name="conv.weight"), [1, 4, 27])
+    mean = model.ReduceMean(rows, axes=[0, 2], keepdims=0)
+    rows = model.BatchNormalization(rows, np.ones(4), np.zeros(4), mean, mean, training_mode=1)
+    model.Conv("x", model.Reshape(rows, [4, 3, 3, 3]))
+    x = model.random.normal(size=(2, 3, 5, 5)).astype(np.float32)
+    flags = {"data": save_tensors(tmp_path / "batch.safetensors", data=x), "keep_outputs": True}
+    weight = model.stored["conv.weight"]
+    axes = {"axis": (1, 2, 3), "keepdims": True}
+    weight = (weight - weight.mean(**axes)) / np.sqrt(weight.var(**axes) + 1e-5)
+    patches = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))
+    expected = np.einsum("nchwrs,kcrs->nkhw", patches, weight)
+    for mode in ("inference", "training"):
+        run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), mode=mode, **flags)
+        assert run.code == 0, run.output + run.errors
+        assert relative_error(logits_of(run), expected) < 1e-5
+
+
 def test_labels_count_beside_several_inputs(tmp_path):
     model = encoder()
     model.ReduceMean(model.nodes[-1].output[0], axes=[1], keepdims=0)

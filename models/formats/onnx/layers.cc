@@ -117,8 +117,11 @@ Result Gemm(Call call) {
 // MXNet's exporter writes spatial=0 on the ordinary kind, so the shape of the scale has the say.
 Result BatchNormalization(Call call) {
   // Before opset 14, only the outputs for the statistics show that it trains.
-  if (call.Int("training_mode", 0) == 0 && call.node().output_size() == 1)
-    call.to.changes().Add(Changes::Kind::kBatchStatistics, LayerNameOf(call.node()));
+  const bool trains = call.Int("training_mode", 0) != 0 || call.node().output_size() > 1;
+  // So is a convolution's weight standardised: as one sample, and with no statistics to keep.
+  if (const Value& x = call[0]; trains && call[3].node && x.rank() > 2 && x.shape[0] == 1)
+    return call.to.GroupNorm(x, x.shape[1], call[1], call[2], call.Float("epsilon", 1e-5));
+  if (!trains) call.to.changes().Add(Changes::Kind::kBatchStatistics, LayerNameOf(call.node()));
   return call.to.BatchNorm(call[0], {call[1], call[2], call[3], call[4],
                                      call.Float("epsilon", 1e-5), call.Float("momentum", 0.9)});
 }
