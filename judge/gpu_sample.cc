@@ -9,8 +9,8 @@
 namespace zooparity {
 
 std::set<int> SampleOf(const Program& program, const gpu_audit::Passes& passes) {
-  // One core audits an operation of either size in about 10 ms.
-  constexpr int64_t kMostBytes = int64_t{64} << 20;
+  // One core audits an operation of either size in 10 to 50 ms.
+  constexpr int64_t kMostBytes = int64_t{32} << 20;
   constexpr double kMostCost = 0x1p27;
   // Of each opcode, the one with the least digest.
   std::map<Opcode, std::pair<uint64_t, int>> chosen;

@@ -108,6 +108,21 @@ auto WithBits(const NumberFormat& format, std::span<const std::byte> elements, c
                              elements.size() / 2));
 }
 
+// Infinities and NaNs have every bit of the exponent set.
+template <typename Bits>
+bool LackInfiniteExponent(const NumberFormat& format, std::span<const std::byte> elements) {
+  const Bits exponent =
+      std::numeric_limits<Bits>::max() >> (format.mantissa_bits + 1) << format.mantissa_bits;
+  Bits found = 0;
+#pragma omp simd reduction(| : found)
+  for (size_t i = 0; i < elements.size() / sizeof(Bits); ++i) {
+    Bits bits = 0;
+    std::memcpy(&bits, &elements[i * sizeof bits], sizeof bits);
+    found |= static_cast<Bits>((bits & exponent) == exponent);
+  }
+  return found == 0;
+}
+
 }  // namespace
 
 double NumberFormat::unit() const { return is_float() ? std::ldexp(0.5, -mantissa_bits) : 0; }
@@ -160,16 +175,9 @@ std::vector<float> Widened(DataType type, std::span<const std::byte> elements) {
 bool AreFinite(DataType type, std::span<const std::byte> elements) {
   const NumberFormat& format = FormatOf(type);
   if (!format.is_float()) return true;
-  if (format.bytes <= 2) {
-    return WithBits(format, elements, [values = ValuesByBits(format)](auto patterns) {
-      return std::ranges::all_of(patterns,
-                                 [values](auto bits) { return std::isfinite(values[bits]); });
-    });
-  }
-  for (size_t at = 0; at < elements.size(); at += format.bytes) {
-    if (!std::isfinite(format.load(&elements[at]))) return false;
-  }
-  return true;
+  if (format.bytes == 2) return LackInfiniteExponent<uint16_t>(format, elements);
+  return format.bytes == 4 ? LackInfiniteExponent<uint32_t>(format, elements)
+                           : LackInfiniteExponent<uint64_t>(format, elements);
 }
 
 Formats FormatsOf(v1::Precision precision) {

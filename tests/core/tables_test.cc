@@ -92,6 +92,7 @@ TEST(Formats, EachRowDescribesItsConversion) {
     EXPECT_EQ(stored(least / 2), 0);
     EXPECT_TRUE(AreFinite(format.type, Encoded(format.type, {{0, -format.largest}})));
     EXPECT_FALSE(AreFinite(format.type, Encoded(format.type, {{0, NAN}})));
+    EXPECT_FALSE(AreFinite(format.type, Encoded(format.type, {{-INFINITY, 1}})));
   }
 }
 

@@ -25,6 +25,7 @@ from torch.nn import functional
 from zooparity._program import find_program
 from zooparity.testing import assert_parity
 from zooparity.torch import audit, compare
+from zooparity.torch._capture import memory
 from zooparity.torch._capture.memory import Memory
 from zooparity.torch._live import verdicts
 from zooparity.torch._streaming import judge, staging, windows
@@ -62,6 +63,8 @@ def device(request, monkeypatch, tmp_path):
             pytest.skip("this installation has no test programs")
         use_judge(monkeypatch, tmp_path, f"exec {programs}/judge_with_emulated_gpu --live")
         monkeypatch.setattr(judge, "staging_on", EmulatedStaging)
+        # A GPU does not say at once whether a tensor has changed.
+        monkeypatch.setattr(memory, "_differs", lambda now, then: now.ne(then).any())
     elif request.param == "cuda":
         request.getfixturevalue("cuda")
     return "cuda" if request.param == "cuda" else "cpu"

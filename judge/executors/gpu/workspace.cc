@@ -40,7 +40,7 @@ Workspace::Workspace(Gpu& gpu, size_t most_bytes)
       results_(std::bind_front(&Gpu::AllocateOnHost, &gpu), kResultSlabBytes) {}
 
 size_t Workspace::BytesAtOnce() const {
-  return std::clamp(most_bytes_ / 8, size_t{1} << 20, size_t{1} << 30);
+  return std::clamp(most_bytes_ / 8, size_t{1} << 20, size_t{512} << 20);
 }
 
 void Workspace::Clear() {

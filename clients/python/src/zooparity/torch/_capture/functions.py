@@ -79,7 +79,8 @@ class Functions:
 
     def _casts_before(self, tape: list[Event]) -> list[Event]:
         """Autocast keeps its copy of a weight, so these operators may read an earlier cast."""
-        read = dict.fromkeys(x.version for event in tape for x in operands_in(event.arguments))
+        operands = (each for event in tape for each in operands_in(event.arguments))
+        read = dict.fromkeys(each.version.earliest() for each in operands)
         casts = [self._casts[x] for x in read if x in self._casts and self._casts[x] not in tape]
         sources = {x: [each.version for each in operands_in(x.arguments)] for x in casts}
         # A source whose copy has been freed no longer exists, and so is no input of the function.

@@ -144,7 +144,9 @@ class Memory:
     def settle(self) -> None:
         """Waits for the GPUs, and learns what each comparison on them has found."""
         operands, self._unsettled_operands = self._unsettled_operands, []
-        versions, self._unsettled_versions = self._unsettled_versions, []
+        # The replay of a compiled graph has asked some of them already.
+        versions = [x for x in self._unsettled_versions if isinstance(x.differs, torch.Tensor)]
+        self._unsettled_versions = []
         for device in self.bytes_copied:
             if device.type == "cuda":
                 torch.cuda.synchronize(device)

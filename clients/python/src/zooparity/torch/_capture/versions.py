@@ -104,6 +104,13 @@ class Version:
                 version.slices.setdefault(where, values)
         return version
 
+    def earliest(self) -> Version:
+        """As `settled` would be if foreign code had written nothing. It waits for no GPU."""
+        version = self
+        while version.previous is not None and version.differs is not True:
+            version = version.previous
+        return version
+
     def parts(self) -> Iterator[Version]:
         """The other versions that its values may be taken from."""
         yield from self.slices.values()
