@@ -217,11 +217,18 @@ def test_a_video_gives_onnxs_outputs(sides, tmp_path):
     assert max(relative_error(logits_of(run, side), expected) for side in (0, 1)) < 1e-5
 
 
-def test_a_weight_may_be_standardised_as_in_bit(tmp_path):
+@pytest.mark.parametrize("trains", [0, 1])
+def test_a_weight_may_be_standardised_as_in_bit(trains, tmp_path):
     model = Model(x=["n", 3, 5, 5])
     rows = model.Reshape(model.weight(4, 3, 3, 3, name="conv.weight"), [1, 4, 27])
-    mean = model.ReduceMean(rows, axes=[0, 2], keepdims=0)
-    rows = model.BatchNormalization(rows, np.ones(4), np.zeros(4), mean, mean, training_mode=1)
+    centered = model.Sub(rows, model.ReduceMean(rows, axes=[2]))
+    statistics = [
+        model.ReduceMean(each, axes=[0, 2], keepdims=0)
+        for each in (rows, model.Mul(centered, centered))
+    ]
+    rows = model.BatchNormalization(
+        rows, np.ones(4), np.zeros(4), *statistics, training_mode=trains
+    )
     model.Conv("x", model.Reshape(rows, [4, 3, 3, 3]))
     x = model.random.normal(size=(2, 3, 5, 5)).astype(np.float32)
     flags = {"data": save_tensors(tmp_path / "batch.safetensors", data=x), "keep_outputs": True}

@@ -113,7 +113,7 @@ Result IsRowMasked(Call call) { return MaskedRows(call.to, call[0], call.Int("ax
 Result WeightsOf(Call call, const Value& scores) {
   Lowering& to = call.to;
   BeginPart(call, "softmax");
-  ASSIGN_OR_RETURN(const Value weights, to.Softmax(scores, -1, /*logarithm=*/false));
+  ASSIGN_OR_RETURN(Value weights, to.Softmax(scores, -1, /*logarithm=*/false));
   if (!call.Optional(kMask) && call.Int("left_window_size", -1) < 0) return weights;
   BeginPart(call, "masked_rows");
   ASSIGN_OR_RETURN(const Value is_masked, MaskedRows(to, scores, -1));

@@ -3,6 +3,7 @@
 
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
+#include "core/program/formula.h"
 #include "models/formats/onnx/fusions.h"
 #include "models/formats/onnx/operators.h"
 #include "models/formats/onnx/survey.h"
@@ -114,6 +115,26 @@ Result Gemm(Call call) {
   return call.to.Sum({y, term});
 }
 
+// With the statistics that the model computes, whatever the mode.
+Result NormalizeByFormula(Call call) {
+  using enum Lowering::Arithmetic;
+  Lowering& to = call.to;
+  Shape by_channel(call[0].rank() - 1, 1);
+  by_channel[0] = call[0].shape[1];
+  ASSIGN_OR_RETURN(const Value inverse,
+                   to.Compute("1 x0 " + NumberWord(call.Float("epsilon", 1e-5)) + " + sqrt /",
+                              {call[4]}, "power"));
+  Value y = call[0];
+  for (const auto& [how, operand] : {std::pair(kSubtract, call[3]),
+                                     {kMultiply, inverse},
+                                     {kMultiply, call[1]},
+                                     {kAdd, call[2]}}) {
+    ASSIGN_OR_RETURN(const Value aligned, to.Reshape(operand, by_channel));
+    ASSIGN_OR_RETURN(y, to.Combine(how, y, aligned));
+  }
+  return y;
+}
+
 // MXNet's exporter writes spatial=0 on the ordinary kind, so the shape of the scale has the say.
 Result BatchNormalization(Call call) {
   // Before opset 14, only the outputs for the statistics show that it trains.
@@ -121,6 +142,7 @@ Result BatchNormalization(Call call) {
   // So is a convolution's weight standardised: as one sample, and with no statistics to keep.
   if (const Value& x = call[0]; trains && call[3].node && x.rank() > 2 && x.shape[0] == 1)
     return call.to.GroupNorm(x, x.shape[1], call[1], call[2], call.Float("epsilon", 1e-5));
+  if (!trains && call[3].node && call[0].rank() > 1) return NormalizeByFormula(call);
   if (!trains) call.to.changes().Add(Changes::Kind::kBatchStatistics, LayerNameOf(call.node()));
   return call.to.BatchNorm(call[0], {call[1], call[2], call[3], call[4],
                                      call.Float("epsilon", 1e-5), call.Float("momentum", 0.9)});
