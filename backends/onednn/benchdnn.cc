@@ -145,6 +145,13 @@ std::string Sum(const Problem& problem, const Operands& operands) {
                          DimsName(Destination(operands)));
 }
 
+std::string LayerNorm(Opcode opcode, const std::string& tag, const std::string& dims) {
+  return absl::StrFormat("--lnorm --dir=%s --flags=%s --tag=%s %s",
+                         opcode == LAYER_NORM || opcode == RMS_NORM ? "FWD_D" : "BWD_DW",
+                         opcode == RMS_NORM || opcode == RMS_NORM_BACKWARD ? "CM" : "CH", tag,
+                         dims);
+}
+
 std::string WithoutTypes(const Problem& problem, Tag image_tag, const Operands& operands) {
   const Operation& operation = problem.operation;
   const std::string tag = TagName(Destination(operands)), dims = DimsName(Destination(operands));
@@ -158,12 +165,9 @@ std::string WithoutTypes(const Problem& problem, Tag image_tag, const Operands& 
       return BatchNorm(operation, operands);
     case LAYER_NORM:
     case LAYER_NORM_BACKWARD:
-      return absl::StrFormat("--lnorm --dir=%s --flags=CH --tag=%s %s",
-                             operation.opcode() == LAYER_NORM ? "FWD_D" : "BWD_DW", tag, dims);
     case RMS_NORM:
     case RMS_NORM_BACKWARD:
-      return absl::StrFormat("--lnorm --dir=%s --flags=CM --tag=%s %s",
-                             operation.opcode() == RMS_NORM ? "FWD_D" : "BWD_DW", tag, dims);
+      return LayerNorm(operation.opcode(), tag, dims);
     case RELU:
     case RELU_BACKWARD:
     case ACTIVATION:

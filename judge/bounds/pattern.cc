@@ -15,7 +15,7 @@ namespace {
 // The factor that fits best, if dividing by it would make the result right.
 std::optional<double> ConstantFactor(const Recorded& recorded, const Expectation& expected,
                                      const Rounding& rounding) {
-  const auto values = recorded.values();
+  const auto& values = recorded.values();
   const double squares =
       std::inner_product(expected.exact.begin(), expected.exact.end(), expected.exact.begin(), 0.0);
   double factor = 0;
