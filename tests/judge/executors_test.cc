@@ -161,6 +161,9 @@ std::vector<Case> Attentions() {
 }
 
 std::vector<Case> Others() {
+  const std::string planes = R"(axis_tables {} axis_tables {}
+      axis_tables { ends: [1, 1, 3, 4] sources: [0, 0, 1, 1] weights: [1, 0.5, 0.5, 1] }
+      axis_tables { ends: [2, 3] sources: [4, 1, 2] weights: [0.25, 0.75, 1] })";
   constexpr OnGpu kNothing = OnGpu::kNothing;
   const Shape y = {3, 19, 3, 5}, logits = {5, 19};
   const std::string
@@ -179,8 +182,9 @@ std::vector<Case> Others() {
           {EMBEDDING_BACKWARD, {{5}, logits}, {{7, 19}}},
           {LRN, {kX}, {kX}, lrn, kNothing},
           {LRN_BACKWARD, {kX, kX, kX}, {kX}, lrn, kNothing},
-          {RESAMPLE, {{9, 2}}, {{9, 2}}, tables, kNothing},
-          {RESAMPLE_BACKWARD, {{9, 2}}, {{9, 2}}, tables, kNothing}};
+          {RESAMPLE, {{9, 2}}, {{9, 2}}, tables},
+          {RESAMPLE, {{2, 3, 2, 5}}, {{2, 3, 4, 2}}, planes},
+          {RESAMPLE_BACKWARD, {{9, 2}}, {{9, 2}}, tables}};
 }
 
 std::vector<Case> AllCases() {
