@@ -111,8 +111,8 @@ auto WithBits(const NumberFormat& format, std::span<const std::byte> elements, c
 // Infinities and NaNs have every bit of the exponent set.
 template <typename Bits>
 bool LackInfiniteExponent(const NumberFormat& format, std::span<const std::byte> elements) {
-  const Bits exponent =
-      std::numeric_limits<Bits>::max() >> (format.mantissa_bits + 1) << format.mantissa_bits;
+  const Bits exponent = std::numeric_limits<Bits>::max() >> (format.mantissa_bits + 1)
+                                                                << format.mantissa_bits;
   Bits found = 0;
 #pragma omp simd reduction(| : found)
   for (size_t i = 0; i < elements.size() / sizeof(Bits); ++i) {

@@ -195,7 +195,9 @@ def variants(options):
         print(model)
         for side in ("cudnn", "cudnn:dtype=bf16", "cudnn:fuse=on"):
             flags = "--steps", options.runs + 1, "--profile"
-            reports = [compare(model, *flags, sides=["onednn", side]) for _ in range(options.rounds)]
+            reports = [
+                compare(model, *flags, sides=["onednn", side]) for _ in range(options.rounds)
+            ]
             show(side, [(warm_step(each), max(bare_steps(each))) for each in reports])
 
 

@@ -209,6 +209,7 @@ class Memory:
         return version
 
     def _bits_of(self, latest: Version) -> torch.Tensor:
+        assert latest.storage is not None
         return self._mirrors[latest.storage] if latest.copy is None else latest.copy
 
     def _keep(self, words: torch.Tensor, dtype: torch.dtype, version: Version) -> Version:

@@ -170,6 +170,6 @@ def _embedding(call: Call) -> Iterator[Operation]:
     # A trace needs only the rows that were picked, but the judge of a window can reach them all.
     if isinstance(weight, ArrayView):
         outputs = {"output": call.result.reshape(indices.size, -1)}
-        yield Operation("embedding", [indices.ravel().astype(np.int32), weight], outputs)
+        yield Operation("embedding", [indices.ravel().astype(np.int32), call.weight], outputs)
     else:
         yield copy(derived(np.take(weight, indices, 0), weight), call.result)
