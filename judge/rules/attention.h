@@ -2,7 +2,9 @@
 #define ZOOPARITY_JUDGE_RULES_ATTENTION_H_
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numbers>
 #include <vector>
 
 #include "judge/rules/attention_tiles.h"
@@ -13,18 +15,21 @@
 namespace zooparity::audit::attention {
 
 // Turns the tile's products of queries and keys into the weights of the values. `log_sums` gets the
-// logarithm of each line's sum, or NaN for a line that is masked whole. `rows` is room for a Pair
-// for each line.
+// logarithm of each line's sum, or NaN for a line that minus infinity masks whole, and `levels`
+// gets its AbsorbingLevel. `rows` is room for a Pair for each line.
 template <typename E, typename Reader>
 void Softmax(E& e, ByElement<Reader> by_element, Tile tile, const Lengths& lengths,
-             BoundedMatrices scores, Pair* rows, BoundedValue* log_sums) {
+             BoundedMatrices scores, Pair* rows, BoundedValue* log_sums, double* levels) {
   const Rounding rounding = by_element.rounding;
   const Summation of_features(lengths.features, rounding);
   const int64_t keys = lengths.keys;
   const double of_sum = ErrorOfTerms(keys, rounding);
+  e.ForEach(tile.lines(), [=] ZOOPARITY_KERNEL(int64_t line) {
+    levels[line] = by_element.AbsorbingLevel(scores.values + line * keys, keys, tile, line);
+  });
   e.ForEachIn(tile.lines(), keys, [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
     const int64_t i = line * keys + key;
-    scores.Set(i, by_element.Score(of_features.Result(scores, i), tile, line, key));
+    scores.Set(i, by_element.Score(of_features.Result(scores, i), levels[line], tile, line, key));
   });
   e.ForEach(tile.lines(), [=] ZOOPARITY_KERNEL(int64_t line) {
     const double* const row = scores.values + line * keys;
@@ -33,7 +38,7 @@ void Softmax(E& e, ByElement<Reader> by_element, Tile tile, const Lengths& lengt
     for (int64_t key = 0; key < keys; ++key) sum += std::exp(row[key] - largest);
     // A line that is masked whole attends to nothing.
     rows[line].first = largest == -INFINITY ? 0 : largest + std::log(sum);
-    log_sums[line].exact = largest == -INFINITY ? NAN : rows[line].first;
+    log_sums[line].exact = largest == -INFINITY ? NAN : levels[line] + rows[line].first;
   });
   e.ForEachIn(tile.lines(), keys, [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
     const int64_t i = line * keys + key;
@@ -45,14 +50,35 @@ void Softmax(E& e, ByElement<Reader> by_element, Tile tile, const Lengths& lengt
     rows[line].second = shared;
     // A kernel for 16 bits needs its exponentials no more exactly than that, and may approximate
     // them.
-    log_sums[line].bound =
-        shared + 4 * rounding.unit * std::abs(rows[line].first) + rounding.narrow_unit;
+    log_sums[line].bound = shared + 4 * rounding.unit * std::abs(levels[line] + rows[line].first) +
+                           rounding.narrow_unit;
   });
   e.ForEachIn(tile.lines(), keys, [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
     const int64_t i = line * keys + key;
     const BoundedValue weight{scores.values[i],
                               scores.bounds[i] + scores.values[i] * rows[line].second};
     scores.Set(i, by_element.AfterDropout(weight, tile, line, key));
+  });
+}
+
+// A kernel that takes its exponentials in base 2 makes minus infinity of the lowest floats. To it
+// such a line attends to nothing.
+template <typename E>
+void ExpectResults(E& e, const EvidenceFor<E>& evidence, const BoundedValue* y,
+                   const BoundedValue* log_sums, const double* levels) {
+  constexpr double kOverflowsInBase2 = -0x1p128 * std::numbers::ln2;
+  const auto own_y = e.Elements(evidence.outputs[0]);
+  const int64_t width = Lengths(evidence).width;
+  e.ExpectAt(0, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
+    const bool may_be_zero = levels[at.index / width] < kOverflowsInBase2;
+    return may_be_zero && own_y[at.index] == 0 ? BoundedValue{0, 0} : y[at.index];
+  });
+  if (evidence.outputs.size() == 1) return;
+  const auto own = e.Elements(evidence.outputs[1]);
+  e.ExpectAt(1, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
+    const bool is_empty = std::isnan(log_sums[at.index].exact) ||
+                          (levels[at.index] < kOverflowsInBase2 && own_y[at.index * width] == 0);
+    return is_empty ? BoundedValue{own[at.index], 0} : log_sums[at.index];
   });
 }
 
@@ -72,6 +98,7 @@ void Forward(E& e, const EvidenceFor<E>& evidence) {
   auto* const rows = Allocate<Pair>(e, lines);
   auto* const y = Allocate<BoundedValue>(e, heads * queries * width);
   auto* const log_sums = Allocate<BoundedValue>(e, heads * queries);
+  auto* const levels = Allocate<double>(e, heads * queries);
   const auto by_element = ByElementOf(e, evidence);
   const auto input = [&](Role role) { return ByHeadOf(e, evidence, evidence[role]); };
   const auto q = input(Role::kQuery), k = input(Role::kKey), v = input(Role::kValue);
@@ -84,26 +111,21 @@ void Forward(E& e, const EvidenceFor<E>& evidence) {
     }
     MultiplyBounded(e, query.AsExact(), key, {tile.heads, tile.queries, features, keys},
                     of_features, spare, scores);
-    Softmax(e, by_element, tile, lengths, scores, rows,
-            log_sums + tile.first_head * queries + tile.first_query);
+    const int64_t first_line = tile.first_head * queries + tile.first_query;
+    Softmax(e, by_element, tile, lengths, scores, rows, log_sums + first_line, levels + first_line);
     MultiplyBounded(e, scores, value, {tile.heads, tile.queries, keys, width}, of_keys, spare,
                     sums);
     Finish(e, sums, of_keys, tile, queries, width, y);
   }
-  ExpectArray(e, 0, y);
-  if (evidence.outputs.size() == 1) return;
-  const auto own = e.Elements(evidence.outputs[1]);
-  e.ExpectAt(1, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
-    return std::isnan(log_sums[at.index].exact) ? BoundedValue{own[at.index], 0}
-                                                : log_sums[at.index];
-  });
+  ExpectResults(e, evidence, y, log_sums, levels);
 }
 
 // What the elements of one line have in common.
 struct GradientRow {
   // The sum of the products of y and dy.
   BoundedValue offset;
-  double log_sum;
+  // The logarithm of the softmax's divisor, less the line's AbsorbingLevel.
+  double log_sum, level;
 };
 
 // Turns the tile's products of queries and keys into the weights of the values, and those of dy and
@@ -126,12 +148,20 @@ void SoftmaxBackward(E& e, const EvidenceFor<E>& evidence, ByElement<Reader> by_
       offset += term;
       magnitude += std::abs(term);
     }
-    rows[line] = {{offset, of_width.share * magnitude}, log_sums(head, query, 0)};
+    rows[line] = {{offset, of_width.share * magnitude}, log_sums(head, query, 0), 0};
+    const double level = by_element.AbsorbingLevel(scores.values + line * keys, keys, tile, line);
+    // The side's log-sum has lost the line's length to the mask, unless it attends to nothing.
+    if (level == 0 || !(std::abs(rows[line].log_sum / level - 1) < 0.5)) return;
+    double sum = 0;
+    for (int64_t key = 0; key < keys; ++key)
+      sum += std::exp(by_element.Score({}, level, tile, line, key).exact);
+    rows[line] = {rows[line].offset, std::log(sum), level};
   });
   e.ForEachIn(tile.lines(), keys, [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
     const int64_t i = line * keys + key;
     const BoundedValue offset = rows[line].offset,
-                       score = by_element.Score(of_features.Result(scores, i), tile, line, key),
+                       score = by_element.Score(of_features.Result(scores, i), rows[line].level,
+                                                tile, line, key),
                        weight = by_element.Weight(score, rows[line].log_sum),
                        dweight =
                            by_element.AfterDropout(of_width.Result(gradients, i), tile, line, key);
@@ -163,9 +193,9 @@ void Backward(E& e, const EvidenceFor<E>& evidence) {
   auto* const spare = Allocate<double>(e, lines * std::max({keys, features, width}));
   auto* const earlier = Allocate<double>(e, all_keys * (features + width));
   auto* const rows = Allocate<GradientRow>(e, lines);
-  std::vector<BoundedValue*> expected;
-  for (const auto& output : evidence.outputs)
-    expected.push_back(Allocate<BoundedValue>(e, output.size()));
+  std::array<BoundedValue*, 3> expected{};
+  for (int output = 0; output < 3; ++output)
+    expected[output] = Allocate<BoundedValue>(e, evidence.outputs[output].size());
   const auto by_element = ByElementOf(e, evidence);
   const auto input = [&](Role role) { return ByHeadOf(e, evidence, evidence[role]); };
   const auto q = input(Role::kQuery), k = input(Role::kKey), v = input(Role::kValue),

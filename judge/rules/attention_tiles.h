@@ -87,11 +87,27 @@ void Load(E& e, ByHead<Reader> operand, Tile tile, bool transposes, BoundedMatri
 // What an attention does to single elements of its S x S matrices.
 template <typename Reader>
 struct ByElement {
-  ZOOPARITY_HOST_DEVICE BoundedValue Score(BoundedValue product, const Tile& tile, int64_t line,
-                                           int64_t key) const {
-    const double scaled = product.exact * scale;
-    return {has_mask ? scaled + mask(tile.HeadOf(line), tile.QueryOf(line), key) : scaled,
-            std::abs(scale) * product.bound + 2 * rounding.unit * std::abs(scaled)};
+  // A huge finite number may mask a line whole, so that adding it leaves no digit of any score.
+  // This gives the mask's largest value for such a line, and 0 for any other.
+  ZOOPARITY_HOST_DEVICE double AbsorbingLevel(const double* products, int64_t keys,
+                                              const Tile& tile, int64_t line) const {
+    constexpr double kHighestLevel = -1e6;
+    double level = -INFINITY, largest = 0;
+    for (int64_t key = 0; has_mask && key < keys && level < kHighestLevel; ++key) {
+      level = Larger(level, mask(tile.HeadOf(line), tile.QueryOf(line), key));
+      largest = Larger(largest, std::abs(scale * products[key]));
+    }
+    const bool absorbs = level < kHighestLevel && 4 * largest < -level * rounding.unit;
+    return absorbs && level > -INFINITY ? level : 0;
+  }
+
+  // Less the line's AbsorbingLevel.
+  ZOOPARITY_HOST_DEVICE BoundedValue Score(BoundedValue product, double level, const Tile& tile,
+                                           int64_t line, int64_t key) const {
+    const double scaled = product.exact * scale,
+                 added = has_mask ? mask(tile.HeadOf(line), tile.QueryOf(line), key) : 0;
+    if (level < 0) return {added - level, added == level ? 0 : -4 * rounding.unit * added};
+    return {scaled + added, std::abs(scale) * product.bound + 2 * rounding.unit * std::abs(scaled)};
   }
 
   // exp(score - log_sum).

@@ -31,10 +31,12 @@ struct Parts {
   std::vector<std::string> layers;
 };
 
-// Whether a formula's word is so far below any score that adding it is the same as choosing it.
+// So far below any score that adding it is the same as choosing it.
+constexpr double kHuge = -1e30;
+
 bool IsHuge(absl::string_view word) {
   double number = 0;
-  return absl::SimpleAtod(word, &number) && number < -1e30;
+  return absl::SimpleAtod(word, &number) && number < kHuge;
 }
 
 class Matcher {
@@ -180,13 +182,19 @@ class Writer {
     if (parts.mask) {
       NodeId mask = Reshaped("mask", *parts.mask, parts.mask_shape);
       if (!parts.mask_formula.empty()) mask = Computed("mask", parts.mask_formula, mask);
-      // A kernel's result for a row that is masked whole is a matter of convention. So such a row
-      // loses its mask, and its result is zeroed afterwards.
+      const NodeId largest = LargestOfRows(mask);
+      // Beside a huge mask a kernel's log-sum loses the row's length, and its gradients are then
+      // too large by that factor. So such a row's mask is raised, which does not change a softmax.
+      const NodeId rise = Computed("rise", "x0 -1000 < x0 neg 0 where", largest);
+      attention.inputs.push_back(Append({"mask", BROADCAST_ADD, {mask, rise}, parts.mask_shape}));
+      // The model's sum of such a mask and the scores keeps no digit of the scores.
+      const NodeId counts = Computed("counts", absl::StrCat(kHuge, " x0 <="), largest);
+      attention.inputs[0] = Append(
+          {"query", MULTIPLY, {attention.inputs[0], counts}, nodes_[attention.inputs[0]].shape});
       if (parts.masked_rows) {
-        kept = KeptRows(mask, nodes_[*parts.masked_rows].attributes.formula());
-        mask = Append({"mask", MULTIPLY, {mask, *kept}, parts.mask_shape});
+        kept = Computed("kept_rows",
+                        nodes_[*parts.masked_rows].attributes.formula() + " 0 ==", largest);
       }
-      attention.inputs.push_back(mask);
     }
     nodes_.push_back(std::move(attention));
     auto y = static_cast<NodeId>(nodes_.size() - 1);
@@ -229,12 +237,11 @@ class Writer {
     return Reshaped("keys", std::ranges::is_sorted(order) ? turn.inputs[0] : Append(turn), shape);
   }
 
-  // 0 for each row that the mask covers whole, and otherwise 1.
-  NodeId KeptRows(NodeId mask, const std::string& is_masked) {
+  NodeId LargestOfRows(NodeId mask) {
     Node largest{"largest", MAX_POOL, {mask}, nodes_[mask].shape};
     *largest.attributes.mutable_window() =
         Slides{{}, {.size = std::exchange(largest.shape[3], 1)}}.ToWindow();
-    return Computed("kept_rows", is_masked + " 0 ==", Append(std::move(largest)));
+    return Append(std::move(largest));
   }
 
   std::vector<Node>& nodes_;

@@ -88,6 +88,17 @@ def test_fused_attention_gives_onnxs_outputs_and_trains_as_its_parts_do(form, si
     assert max(each["relative_l2"] for each in gradients) < 1e-4
 
 
+def test_a_sample_that_the_lowest_float_masks_whole_weighs_its_values_equally(sides, tmp_path):
+    sides = ("reference", f"{sides[1]}:fuse=on")
+    run, expected = run_block(FORMS["bert"], sides, tmp_path, (6, 0))
+    assert run.code == 0, run.output + run.errors
+    assert relative_error(logits_of(run, 1), expected) < 1e-5
+    gradients = entries(run.report, "divergences", layer="value", phase="PHASE_BACKWARD_WEIGHTS")
+    assert max(each["relative_l2"] for each in gradients) < 1e-4
+    fused = entries(run.report, "audits", side=1, op="attention")
+    assert max(each["smallest_scale"] for each in fused) < 1e-3
+
+
 @pytest.mark.parametrize("phase", ["forward", "backward_data"])
 def test_a_fault_in_fused_attention_is_placed(phase, tmp_path):
     fault = f"scaled-output:side=1,layer=attention,phase={phase}"

@@ -33,6 +33,8 @@ struct Kernel {
   float offset = 1;
   // Its backward pass reads the factors of the dropout this many keys too late.
   int64_t dropout_shift = 0;
+  // Its backward pass multiplies the first query's weights by this.
+  float first_weights = 1;
 };
 
 enum Result { kY, kLogSum, kDquery, kDkey, kDvalue, kResults };
@@ -53,6 +55,12 @@ class AttentionBounds : public testing::TestWithParam<Mask> {
     dropout_ = DrawFloats(engine, kHeads * kQueries * kKeys);
     for (float& factor : dropout_)
       factor = GetParam() != Mask::kDropout ? 1 : static_cast<float>(factor > -1) / 0.84F;
+  }
+
+  // Each key of the first query gets the mask `level`, or twice that. Returns their weight.
+  float MaskFirstQuery(float level) {
+    for (int64_t key = 0; key < kKeys; ++key) mask_[key] = key % 2 == 0 ? level : 2 * level;
+    return 2.0F / kKeys;
   }
 
   Results Run(const Kernel& kernel) const {
@@ -142,7 +150,8 @@ class AttentionBounds : public testing::TestWithParam<Mask> {
       const float offset = kernel.offset * Dot(kernel, dy_, row, results[kY], row);
       for (int64_t j = 0; j < kKeys; ++j) {
         const float weight =
-                        Stored(kernel, std::exp(Score(kernel, row, j) - results[kLogSum][row])),
+                        Stored(kernel, std::exp(Score(kernel, row, j) - results[kLogSum][row])) *
+                        (row % kQueries == 0 ? kernel.first_weights : 1),
                     factor = dropout_[row * kKeys + (j + kernel.dropout_shift) % kKeys];
         weights.push_back(weight * factor);
         dscores.push_back(kernel.scale * weight *
@@ -212,6 +221,21 @@ TEST_P(AttentionBounds, FindTheUsualMistakes) {
             GetParam() == Mask::kBias || GetParam() == Mask::kCausal);
   for (const Result result : {kDquery, kDkey, kDvalue})
     EXPECT_EQ(Fails(Run({.dropout_shift = 1}), result), GetParam() == Mask::kDropout) << result;
+}
+
+TEST_P(AttentionBounds, CheckAQueryThatAHugeNumberMasksWhole) {
+  if (GetParam() == Mask::kNone) return;
+  for (const float level : {-1e9F, -1e38F}) {
+    Draw(300);
+    const Results right = Run({.first_weights = MaskFirstQuery(level)}), from_log_sum = Run({});
+    for (const Result result : {kY, kLogSum, kDquery, kDkey, kDvalue}) {
+      EXPECT_FALSE(Fails(right, result)) << result;
+      EXPECT_EQ(Fails(from_log_sum, result), result >= kDquery) << result;
+      Results stray = right;
+      stray[result][0] *= 1.001F;
+      EXPECT_NE(Audit(stray)[result].outcome, v1::AUDIT_OUTCOME_WITHIN_BOUND) << result;
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Masks, AttentionBounds,

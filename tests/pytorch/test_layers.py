@@ -10,7 +10,7 @@ from faulty import Each, change_operators, matrix, names_in, placed, scaled_by
 from torch import nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from zooparity.torch import assert_parity, compare
+from zooparity.torch import assert_parity, audit, compare
 from zooparity.v1 import report_pb2 as api
 
 
@@ -115,6 +115,30 @@ def test_the_dropout_of_fused_attention_is_audited(name, form, cuda):
     fused = {each.tensor: each.basis for each in report.audits if each.op == "attention"}
     assert fused["attention.output"] == fused["attention.key_gradient"] == api.BASIS_RULE
     assert fused["attention.kept_share"] == api.BASIS_WITNESS
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+@pytest.mark.parametrize("level", [-1e4, -1e9, "lowest"])
+@pytest.mark.parametrize("name", [each for each in ATTENTIONS if each != "flash"])
+def test_queries_that_a_finite_mask_covers_whole(name, level, is_read, device):
+    """They fail just if the values' gradient is not that of the kernel's own forward pass."""
+    kernel, dtype = ATTENTIONS[name]
+    torch.manual_seed(1)
+    q, k, v, dy = torch.randn(4, 2, 2, 32, 32, dtype=dtype, device=device).unbind()
+    lowest = torch.finfo(dtype).min
+    mask = torch.full_like(q[0, 0], lowest if level == "lowest" else max(level, lowest))
+    mask[4:, 4:].triu_(1)
+    dy[:, :, :4] *= is_read
+    with sdpa_kernel(kernel if device == "cuda" else SDPBackend.FLASH_ATTENTION):
+        # With the identity for its values, an attention gives its weights.
+        weights = functional.scaled_dot_product_attention(
+            q, k, torch.eye(32).to(v).expand_as(v).contiguous(), mask
+        )
+        v = v.clone().requires_grad_()
+        with audit() as result:
+            functional.scaled_dot_product_attention(q, k, v, mask).backward(dy)
+    is_right = torch.allclose(v.grad.float(), weights.float().mT @ dy.float(), atol=0.1)
+    assert result.report.verdict == (api.VERDICT_PASS if is_right else api.VERDICT_FAIL)
 
 
 def with_another_seed(call, *args):

@@ -92,10 +92,10 @@ void OperationChecks::Plan(Attempt attempt) {
   while (attempt.tried < std::ssize(methods)) {
     const audit::Method& method = methods[attempt.tried++];
     evidence->rounding = method.rounding;
-    std::vector<audit::NarrowSums> narrow_sums;
-    for (int output = 0; output < std::ssize(evidence->outputs); ++output) {
-      narrow_sums.push_back(
-          audit::NarrowSumsOf(subject_.manifest, attempt.operation, output, method.rounding));
+    std::vector<audit::NarrowSums> narrow_sums(evidence->outputs.size());
+    for (int output = 0; output < std::ssize(narrow_sums); ++output) {
+      narrow_sums[output] =
+          audit::NarrowSumsOf(subject_.manifest, attempt.operation, output, method.rounding);
     }
     // The chains of one opcode have the same kernels at the same stages.
     Planned planned{attempt, attempt.tried < std::ssize(methods), method.rounding,

@@ -90,8 +90,9 @@ struct Multiplication {
                   line = is_forward ? windows.Under(row, tap) : windows.Over(row, tap);
         offsets.of_rows[i] = line < 0 ? -1 : line * left.line_stride;
       }
-      AddTerms(left.values + batch * left.batch_stride,
-               right.values + batch * right.batch_stride + tap * depth * right.depth_stride,
+      AddTerms(left.values + int64_t{batch} * left.batch_stride,
+               right.values + int64_t{batch} * right.batch_stride +
+                   int64_t{tap} * depth * right.depth_stride,
                offsets, sums);
     }
     for (int i = 0; i < kRows; ++i) {
@@ -181,7 +182,7 @@ struct Correlation {
     }
     for (int i = 0; i < kSide; ++i) {
       const int64_t filter =
-          int64_t{part} * dy.c + group * outputs.length + outputs.Together(down, i);
+          int64_t{part} * dy.c + int64_t{group} * outputs.length + outputs.Together(down, i);
       for (int j = 0; j < kSide; ++j) {
         if (!outputs.HasTogether(down, i) || !inputs.HasApart(across, j)) continue;
         result[(filter * inputs.length + inputs.Apart(across, j)) * taps + tap] = {

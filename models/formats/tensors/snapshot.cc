@@ -27,7 +27,7 @@ absl::StatusOr<Arrays> ReadWeights(const std::filesystem::path& path, const File
                                    Allowance& allowance) {
   const std::vector<std::filesystem::path> parts = SnapshotFiles(path, files);
   if (parts.empty()) {
-    if (files.Exists(path / "config.json"))
+    if (files.Exists(path / "."))
       return Refusal(path.native(),
                      ": has no model.safetensors, and no other format of a snapshot is read");
     ASSIGN_OR_RETURN(const File file, files.Open(path));

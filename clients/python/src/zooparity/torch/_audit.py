@@ -23,12 +23,13 @@ class Audit:
 
     def __init__(self) -> None:
         self._report: Report | None = None
+        self._why_none = "there is no report until the audited block has ended"
 
     @property
     def report(self) -> Report:
         """It is there once the block has ended, whatever the verdict."""
         if self._report is None:
-            raise NoVerdictError("there is no report until the audited block has ended")
+            raise NoVerdictError(self._why_none)
         return self._report
 
 
@@ -83,7 +84,8 @@ def _auditing(options: Options) -> Iterator[Audit]:
                 except Exception as error:
                     raised = error
                     recording.gaps.append(f"the block ended early, with {type(error).__name__}")
-                except BaseException:
+                except BaseException as error:
+                    result._why_none = f"the audit has no report: {type(error).__name__} ended it"
                     recording.abandon_step()
                     raise
                 recording.end_step()
@@ -92,6 +94,7 @@ def _auditing(options: Options) -> Iterator[Audit]:
         if raised is None:
             raise
         # The block's own exception matters more.
-        warnings.warn(f"the audit has no report: {error}", stacklevel=3)
+        result._why_none = f"the audit has no report: {error}"
+        warnings.warn(result._why_none, stacklevel=3)
     if raised is not None:
         raise raised

@@ -6,6 +6,7 @@ tensor of the model is kept alive, so its memory is used again as it would be ot
 
 from __future__ import annotations
 
+import ctypes
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -25,6 +26,8 @@ Allot = Callable[[list[int]], list[Array]]
 # A tensor is a slice if its storage is so many times as large, and has at least so many bytes.
 _SLICES_IN_STORAGE = 4
 _FEWEST_BYTES_TO_SLICE = 1 << 14
+_FEWEST_BYTES_TO_TRIM = 1 << 25
+_LIBC = ctypes.CDLL(None)
 
 
 def is_recordable(tensor: torch.Tensor) -> bool:
@@ -192,15 +195,23 @@ class Memory:
             if (version := waiting.pop()) not in needed:
                 needed.add(version)
                 waiting += version.parts()
-        for version in self._with_copies.keys() - needed:
-            version.release()
-            del self._with_copies[version]
+        self._free(self._with_copies.keys() - needed)
 
     def release(self) -> None:
         """Frees the copies. They lie in reference cycles, and Python's collector ignores sizes."""
-        for version in self._with_copies:
+        self._mirrors.clear()
+        self._free(list(self._with_copies))
+
+    def _free(self, versions: Iterable[Version]) -> None:
+        on_host = 0
+        for version in versions:
+            on_host += version.nbytes if version.copy is not None and version.copy.is_cpu else 0
             version.release()
-        self._mirrors, self._with_copies = {}, {}
+            del self._with_copies[version]
+        # glibc does not use a freed tensor's room for another aligned one of its size, so the heap
+        # would grow by all that the step writes.
+        if on_host >= _FEWEST_BYTES_TO_TRIM and (trim := getattr(_LIBC, "malloc_trim", None)):
+            trim(0)
 
     def _enter(self, tensor: torch.Tensor, version: Version) -> Version:
         version.storage = storage_of(tensor)
