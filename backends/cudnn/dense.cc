@@ -5,19 +5,13 @@
 namespace zooparity::cudnn {
 namespace {
 
-// cuDNN's calls for a bias share out an image's pixels among threads, but not the samples.
-Memory AsOneImage(const Memory& rows) {
-  const Shape shape = {1, rows.shape[1], rows.shape[0], 1};
-  return rows.As(shape, ChannelsLast(shape));
-}
-
 absl::Status Forward(KernelBuilder& kernel) {
   const Memory y = kernel.RowMajorOutput(0);
   // So that the result is rounded once.
   const bool widens = IsNarrow(y.type) && HasBias(kernel.problem().operation);
   const Memory sums = widens ? kernel.Scratch(y.shape, y.layout) : y;
   ThenMultiply(kernel, {kernel.Input(0)}, {kernel.Input(1), CUBLAS_OP_T}, sums);
-  RETURN_IF_ERROR(ThenAddBias(kernel, AsOneImage(sums)));
+  RETURN_IF_ERROR(ThenAddBias(kernel, sums));
   if (widens) kernel.ThenCopy(sums, y);
   return absl::OkStatus();
 }
@@ -30,7 +24,7 @@ absl::Status BackwardData(KernelBuilder& kernel) {
 absl::Status BackwardWeights(KernelBuilder& kernel) {
   const Memory dy = kernel.Input(1);
   ThenMultiply(kernel, {dy, CUBLAS_OP_T}, {kernel.Input(0)}, kernel.RowMajorOutput(0));
-  return ThenBiasGradient(kernel, AsOneImage(dy));
+  return ThenBiasGradient(kernel, dy);
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numbers>
 #include <vector>
 
 #include "judge/rules/attention_tiles.h"
@@ -61,23 +60,22 @@ void Softmax(E& e, ByElement<Reader> by_element, Tile tile, const Lengths& lengt
   });
 }
 
-// A kernel that takes its exponentials in base 2 makes minus infinity of the lowest floats. To it
-// such a line attends to nothing.
+// A line with an AbsorbingLevel may attend to nothing, since a kernel that takes its exponentials
+// in base 2 overflows or underflows on such a mask.
 template <typename E>
 void ExpectResults(E& e, const EvidenceFor<E>& evidence, const BoundedValue* y,
                    const BoundedValue* log_sums, const double* levels) {
-  constexpr double kOverflowsInBase2 = -0x1p128 * std::numbers::ln2;
   const auto own_y = e.Elements(evidence.outputs[0]);
   const int64_t width = Lengths(evidence).width;
   e.ExpectAt(0, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
-    const bool may_be_zero = levels[at.index / width] < kOverflowsInBase2;
+    const bool may_be_zero = levels[at.index / width] < 0;
     return may_be_zero && own_y[at.index] == 0 ? BoundedValue{0, 0} : y[at.index];
   });
   if (evidence.outputs.size() == 1) return;
   const auto own = e.Elements(evidence.outputs[1]);
   e.ExpectAt(1, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
     const bool is_empty = std::isnan(log_sums[at.index].exact) ||
-                          (levels[at.index] < kOverflowsInBase2 && own_y[at.index * width] == 0);
+                          (levels[at.index] < 0 && own_y[at.index * width] == 0);
     return is_empty ? BoundedValue{own[at.index], 0} : log_sums[at.index];
   });
 }

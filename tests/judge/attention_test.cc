@@ -235,6 +235,12 @@ TEST_P(AttentionBounds, CheckAQueryThatAHugeNumberMasksWhole) {
       stray[result][0] *= 1.001F;
       EXPECT_NE(Audit(stray)[result].outcome, v1::AUDIT_OUTCOME_WITHIN_BOUND) << result;
     }
+    Results empty = Run({.first_weights = 0});
+    for (int64_t row = 0; row < kHeads * kQueries; row += kQueries) {
+      std::fill_n(&empty[kY][row * kFeatures], kFeatures, 0);
+      empty[kLogSum][row] = 0;
+    }
+    EXPECT_TRUE(std::ranges::none_of(Audit(empty), &Assessment::IsFault));
   }
 }
 
