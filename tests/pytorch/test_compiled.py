@@ -14,6 +14,7 @@ from torch import nn
 from torch.nn import functional
 from zooparity.testing import assert_parity
 from zooparity.torch import compare
+from zooparity.torch._workers.side import end_idle_workers
 from zooparity.v1 import report_pb2 as api
 
 
@@ -238,6 +239,8 @@ def test_without_its_hooks_a_graph_is_judged_as_a_whole(device):
 
         del KernelArgs.make_inplace
 
+    # A warm worker may have its hooks already.
+    end_idle_workers()
     model = torch.compile(lambda x: x.cos() + 2)
     report = compare(model, torch.randn(33), devices=[device], setup=breaks_a_hook)
     assert_parity(report)
