@@ -13,7 +13,8 @@ message(STATUS "cuDNN: ${cudnn_library}")
 set_source_files_properties(launcher.cc PROPERTIES
   COMPILE_DEFINITIONS ZOOPARITY_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})
 
-zooparity_kernels(zooparity_cuda_kernels STATIC kernels.cu layer_kernels.cu transformer_kernels.cu)
+zooparity_kernels(zooparity_cuda_kernels STATIC
+  kernels.cu layer_kernels.cu row_kernels.cu transformer_kernels.cu)
 set_target_properties(zooparity_cuda_kernels PROPERTIES CUDA_STANDARD 20)
 target_link_libraries(zooparity_cuda_kernels PUBLIC CUDA::cudart)
 target_compile_options(zooparity_cuda_kernels PRIVATE -lineinfo)

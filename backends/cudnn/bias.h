@@ -4,7 +4,7 @@
 #include "backends/cudnn/kernel_builder.h"
 #include "core/recording/layout.h"
 
-// The bias of a convolution or a dense layer. cuDNN applies it in a call of its own.
+// The bias of a convolution. cuDNN applies it in a call of its own.
 
 namespace zooparity::cudnn {
 

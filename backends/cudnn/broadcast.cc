@@ -1,5 +1,8 @@
 #include "backends/cudnn/broadcast.h"
 
+#include <algorithm>
+
+#include "backends/cudnn/row_kernels.h"
 #include "core/recording/layout.h"
 
 namespace zooparity::cudnn {
@@ -17,6 +20,15 @@ absl::Status Combine(KernelBuilder& kernel) {
   return ThenCombine(kernel, kOperation, x, OperandFor(kernel, x), kernel.Output(0, x.layout));
 }
 
+// As in the gradient of a parameter that all tokens share.
+bool SumsManyRows(const Shape& terms, const Shape& sums) {
+  constexpr int64_t kManyRows = 256, kShortestRow = 32;
+  const auto kept = std::ranges::find_if(sums, [](int64_t length) { return length > 1; });
+  return std::equal(kept, sums.end(), terms.begin() + (kept - sums.begin()), terms.end()) &&
+         ElementCount(sums) >= kShortestRow &&
+         ElementCount(terms) >= kManyRows * ElementCount(sums);
+}
+
 absl::Status Reduce(KernelBuilder& kernel) {
   kernel.Name("cudnn:reduce_tensor");
   Memory terms = kernel.Input(0, RowMajor(kernel.input_shape(0)));
@@ -30,6 +42,11 @@ absl::Status Reduce(KernelBuilder& kernel) {
   // cuDNN refuses to sum along no axis.
   if (y.shape == terms.shape) {
     kernel.ThenCopy(terms, y);
+    return absl::OkStatus();
+  }
+  if (SumsManyRows(terms.shape, y.shape)) {
+    kernel.Name("cuda:sum_rows");
+    ThenSumRows(kernel, terms, y);
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const auto whole, terms.Describe());
@@ -66,6 +83,22 @@ absl::Status ThenCombine(KernelBuilder& kernel, cudnnOpTensorOp_t operation, con
                 part.get(), operand(buffers), &kZero, whole.get(), y(buffers));
   });
   return absl::OkStatus();
+}
+
+void ThenSumRows(KernelBuilder& kernel, const Memory& terms, const Memory& sums) {
+  constexpr int64_t kFewestRowsInPart = 64, kMostParts = 256;
+  const int64_t length = ElementCount(sums.shape), count = ElementCount(terms.shape) / length;
+  const auto add = [&](const Memory& from, int64_t rows, int64_t parts, const Memory& to) {
+    kernel.Then([=, stream = kernel.gpu().stream()](const Buffers& buffers) {
+      return CALL(LaunchSumRows, stream, Rows{from.Typed(buffers), rows, length},
+                  static_cast<int>(parts), to.Typed(buffers));
+    });
+  };
+  const int64_t parts = std::min(count / kFewestRowsInPart, kMostParts);
+  if (parts < 2) return add(terms, count, 1, sums);
+  const Memory partial = kernel.Scratch({parts, length}, RowMajor({parts, length}));
+  add(terms, count, parts, partial);
+  add(partial, parts, 1, sums);
 }
 
 void AddBroadcasts(Table& table) {

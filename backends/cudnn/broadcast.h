@@ -9,6 +9,9 @@ namespace zooparity::cudnn {
 absl::Status ThenCombine(KernelBuilder& kernel, cudnnOpTensorOp_t operation, const Memory& x,
                          const Memory& operand, const Memory& y);
 
+// `terms` is row-major, and each of its rows is as long as `sums`.
+void ThenSumRows(KernelBuilder& kernel, const Memory& terms, const Memory& sums);
+
 }  // namespace zooparity::cudnn
 
 #endif  // ZOOPARITY_BACKENDS_CUDNN_BROADCAST_H_

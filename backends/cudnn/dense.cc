@@ -1,5 +1,6 @@
-#include "backends/cudnn/bias.h"
+#include "backends/cudnn/broadcast.h"
 #include "backends/cudnn/matrices.h"
+#include "backends/cudnn/row_kernels.h"
 #include "core/program/operations.h"
 
 namespace zooparity::cudnn {
@@ -7,12 +8,15 @@ namespace {
 
 absl::Status Forward(KernelBuilder& kernel) {
   const Memory y = kernel.RowMajorOutput(0);
+  const bool has_bias = HasBias(kernel.problem().operation);
   // So that the result is rounded once.
-  const bool widens = IsNarrow(y.type) && HasBias(kernel.problem().operation);
-  const Memory sums = widens ? kernel.Scratch(y.shape, y.layout) : y;
+  const Memory sums = has_bias && IsNarrow(y.type) ? kernel.Scratch(y.shape, y.layout) : y;
   ThenMultiply(kernel, {kernel.Input(0)}, {kernel.Input(1), CUBLAS_OP_T}, sums);
-  RETURN_IF_ERROR(ThenAddBias(kernel, sums));
-  if (widens) kernel.ThenCopy(sums, y);
+  if (!has_bias) return absl::OkStatus();
+  kernel.Then([=, bias = kernel.Input(2), stream = kernel.gpu().stream()](const Buffers& buffers) {
+    return CALL(LaunchAddToRows, stream, Rows{sums.Typed(buffers), y.shape[0], y.shape[1]},
+                bias.Typed(buffers), y.Typed(buffers));
+  });
   return absl::OkStatus();
 }
 
@@ -24,7 +28,8 @@ absl::Status BackwardData(KernelBuilder& kernel) {
 absl::Status BackwardWeights(KernelBuilder& kernel) {
   const Memory dy = kernel.Input(1);
   ThenMultiply(kernel, {dy, CUBLAS_OP_T}, {kernel.Input(0)}, kernel.RowMajorOutput(0));
-  return ThenBiasGradient(kernel, dy);
+  if (kernel.problem().output_shapes.size() > 1) ThenSumRows(kernel, dy, kernel.RowMajorOutput(1));
+  return absl::OkStatus();
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <curand_kernel.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "backends/cudnn/kernels.h"
 #include "backends/cudnn/launch.cuh"
@@ -20,7 +21,7 @@ __device__ T SumOverWarp(T value) {
   return value;
 }
 
-template <typename Index>
+template <typename Index, int kWidth>
 __global__ void Copy(const __grid_constant__ StridedCopy copy, int64_t size, Elements from,
                      Elements to) {
   for (int64_t index = FirstIndex(); index < size; index += GridSize()) {
@@ -34,18 +35,22 @@ __global__ void Copy(const __grid_constant__ StridedCopy copy, int64_t size, Ele
       source += coordinate * axis.from_stride;
       target += coordinate * axis.to_stride;
     }
-    Store(to, target, Load(from, source));
+    StoreRun(to, target, LoadRun<kWidth>(from, source));
   }
 }
 
-__global__ void WeightedSum(Terms terms, int64_t size, Elements sum) {
-  for (int64_t index = FirstIndex(); index < size; index += GridSize()) {
-    float total = 0;
+template <int kWidth>
+__global__ void WeightedSum(Terms terms, int64_t runs, Elements sum) {
+  for (int64_t index = FirstIndex(); index < runs; index += GridSize()) {
+    Run<float, kWidth> total{};
 #pragma unroll
     for (int term = 0; term < Terms::kMost; ++term) {
-      if (term < terms.count) total += terms.coefficients[term] * Load(terms.values[term], index);
+      if (term >= terms.count) break;
+      const Run<float, kWidth> values = LoadRun<kWidth>(terms.values[term], index);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) total.each[i] += terms.coefficients[term] * values.each[i];
     }
-    Store(sum, index, total);
+    StoreRun(sum, index, total);
   }
 }
 
@@ -125,6 +130,20 @@ __global__ void Draw(uint64_t seed, int64_t count, uint32_t* words) {
 
 unsigned long long* ForAtomics(uint64_t* sum) { return reinterpret_cast<unsigned long long*>(sum); }
 
+// The same copy with runs for its elements, if it consists of whole ones.
+std::optional<StridedCopy> OfRuns(StridedCopy copy) {
+  StridedCopy::Axis& fastest = copy.axes[0];
+  if (fastest.from_stride != 1 || fastest.to_stride != 1 || fastest.length % kRun != 0) return {};
+  fastest.length /= kRun;
+  for (int i = 1; i < copy.count; ++i) {
+    StridedCopy::Axis& axis = copy.axes[i];
+    if (axis.from_stride % kRun != 0 || axis.to_stride % kRun != 0) return {};
+    axis.from_stride /= kRun;
+    axis.to_stride /= kRun;
+  }
+  return copy;
+}
+
 size_t LargestOf(const Patches& patches) {
   size_t largest = 0;
   for (const Patch& patch : patches.each) largest = std::max(largest, patch.bytes);
@@ -137,12 +156,22 @@ Launch LaunchCopy(cudaStream_t stream, const StridedCopy& copy, Elements from, E
   int64_t size = 1;
   for (int i = 0; i < copy.count; ++i) size *= copy.axes[i].length;
   // A division of 64 bits takes several times as long.
-  return Start(size <= UINT32_MAX ? Copy<uint32_t> : Copy<int64_t>, BlocksFor(size), kThreads,
-               stream, copy, size, from, to);
+  if (size > UINT32_MAX)
+    return Start(Copy<int64_t, 1>, BlocksFor(size), kThreads, stream, copy, size, from, to);
+  if (const std::optional<StridedCopy> runs = OfRuns(copy);
+      runs && StartsARun(from) && StartsARun(to)) {
+    size /= kRun;
+    return Start(Copy<uint32_t, kRun>, BlocksFor(size), kThreads, stream, *runs, size, from, to);
+  }
+  return Start(Copy<uint32_t, 1>, BlocksFor(size), kThreads, stream, copy, size, from, to);
 }
 
 Launch LaunchWeightedSum(cudaStream_t stream, const Terms& terms, int64_t size, Elements sum) {
-  return Start(WeightedSum, BlocksFor(size), kThreads, stream, terms, size, sum);
+  if (size % kRun == 0 && StartsARun(sum) && std::ranges::all_of(terms.values, StartsARun)) {
+    return Start(WeightedSum<kRun>, BlocksFor(size / kRun), kThreads, stream, terms, size / kRun,
+                 sum);
+  }
+  return Start(WeightedSum<1>, BlocksFor(size), kThreads, stream, terms, size, sum);
 }
 
 Launch LaunchLabelLoss(cudaStream_t stream, const float* log_probabilities, const int32_t* labels,

@@ -37,11 +37,19 @@ __device__ Point Evaluate(const Function& function, float x) {
   return {x * gate.value, gate.value + x * gate.slope};
 }
 
-__global__ void Activate(Function function, Elements x, Elements dy, int64_t size,
+template <int kWidth>
+__global__ void Activate(Function function, Elements x, Elements dy, int64_t runs,
                          Elements result) {
-  for (int64_t index = FirstIndex(); index < size; index += GridSize()) {
-    const Point point = Evaluate(function, Load(x, index));
-    Store(result, index, dy.address == nullptr ? point.value : point.slope * Load(dy, index));
+  for (int64_t index = FirstIndex(); index < runs; index += GridSize()) {
+    Run<float, kWidth> values = LoadRun<kWidth>(x, index);
+    const Run<float, kWidth> gradients =
+        dy.address == nullptr ? values : LoadRun<kWidth>(dy, index);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      const Point point = Evaluate(function, values.each[i]);
+      values.each[i] = dy.address == nullptr ? point.value : point.slope * gradients.each[i];
+    }
+    StoreRun(result, index, values);
   }
 }
 
@@ -161,12 +169,16 @@ __device__ void Gather(const Resampling& resampling, const int64_t* at, const fl
   }
 }
 
+template <typename Index>
 __global__ void Resample(Resampling resampling, const float* x, int64_t size, float* y) {
   for (int64_t index = FirstIndex(); index < size; index += GridSize()) {
-    int64_t at[4], rest = index;
+    int64_t at[4];
+    auto rest = static_cast<Index>(index);
+#pragma unroll
     for (int axis = 3; axis >= 0; --axis) {
-      at[axis] = rest % resampling.axes[axis].length;
-      rest /= resampling.axes[axis].length;
+      const auto length = static_cast<Index>(resampling.axes[axis].length);
+      at[axis] = rest % length;
+      rest /= length;
     }
     float sum = 0;
     Gather<0>(resampling, at, x, 1, sum);
@@ -178,7 +190,11 @@ __global__ void Resample(Resampling resampling, const float* x, int64_t size, fl
 
 Launch LaunchActivation(cudaStream_t stream, const Function& function, Elements x, Elements dy,
                         int64_t size, Elements result) {
-  return Start(Activate, BlocksFor(size), kThreads, stream, function, x, dy, size, result);
+  if (size % kRun == 0 && StartsARun(x) && StartsARun(dy) && StartsARun(result)) {
+    return Start(Activate<kRun>, BlocksFor(size / kRun), kThreads, stream, function, x, dy,
+                 size / kRun, result);
+  }
+  return Start(Activate<1>, BlocksFor(size), kThreads, stream, function, x, dy, size, result);
 }
 
 Launch LaunchPooling(cudaStream_t stream, const DilatedPooling& pooling, Elements x, Elements y) {
@@ -200,7 +216,8 @@ Launch LaunchFold(cudaStream_t stream, const Folding& folding, float* weight, fl
 Launch LaunchResample(cudaStream_t stream, const Resampling& resampling, const float* x, float* y) {
   int64_t size = 1;
   for (const Resampling::Axis& axis : resampling.axes) size *= axis.length;
-  return Start(Resample, BlocksFor(size), kThreads, stream, resampling, x, size, y);
+  return Start(size <= UINT32_MAX ? Resample<uint32_t> : Resample<int64_t>, BlocksFor(size),
+               kThreads, stream, resampling, x, size, y);
 }
 
 }  // namespace zooparity::cudnn

@@ -30,6 +30,13 @@ void ThenMultiply(KernelBuilder& kernel, const Factor& left, const Factor& right
   kernel.Name(name, tf32 ? DATA_TYPE_TF32 : DATA_TYPE_F32);
   const cudaDataType_t type = left.matrix.CublasType();
   kernel.Then([=, cublas = kernel.gpu().cublas()](const Buffers& buffers) {
+    // As in PyTorch, a single product is no batch, and so gets the same kernels.
+    if (batch == 1) {
+      return CALL(cublasGemmEx, cublas, right.transposition, left.transposition, columns(product),
+                  rows(product), depth, &kOne, right.matrix(buffers), type, columns(right.matrix),
+                  left.matrix(buffers), type, columns(left.matrix), &kZero, product(buffers),
+                  product.CublasType(), columns(product), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+    }
     return CALL(cublasGemmStridedBatchedEx, cublas, right.transposition, left.transposition,
                 columns(product), rows(product), depth, &kOne, right.matrix(buffers), type,
                 columns(right.matrix), size(right.matrix), left.matrix(buffers), type,

@@ -90,18 +90,22 @@ TEST_P(Conformance, Activations) {
 }
 
 TEST_P(Conformance, Broadcasts) {
+  const auto check = [&](const Shape& whole, const Shape& part) {
+    Check(whole, [&](GraphBuilder& graph, NodeId x) {
+      const Parameter value{.shape = part, .initializer = {Initializer::Kind::kNormal, 1}};
+      const NodeId product = graph.Multiply("multiply", x, graph.Constant("factor", value));
+      return graph.BroadcastAdd("add", product, graph.Constant("term", value));
+    });
+  };
   for (const Shape& part : {Shape{1, 17, 1, 1},
                             {3, 17, 1, 1},
                             {3, 1, 5, 7},
                             {1, 1, 1, 1},
                             {1, 17, 5, 1},
                             {3, 17, 5, 7}}) {
-    Check({3, 17, 5, 7}, [&](GraphBuilder& graph, NodeId x) {
-      const Parameter value{.shape = part, .initializer = {Initializer::Kind::kNormal, 1}};
-      const NodeId product = graph.Multiply("multiply", x, graph.Constant("factor", value));
-      return graph.BroadcastAdd("add", product, graph.Constant("term", value));
-    });
+    check({3, 17, 5, 7}, part);
   }
+  check({17, 17, 5, 7}, {1, 1, 5, 7});
 }
 
 TEST_P(Conformance, Softmax) {
@@ -186,7 +190,7 @@ TEST_P(Conformance, IrregularPooling) {
 
 TEST_P(Conformance, Dense) {
   for (const auto& [batch, in, out] :
-       {std::tuple(1, 1, 1), {1, 33, 17}, {7, 5, 129}, {16, 512, 64}}) {
+       {std::tuple(1, 1, 1), {1, 33, 17}, {7, 5, 129}, {16, 512, 64}, {333, 4, 35}}) {
     Check({batch, in, 1, 1}, [out = out](GraphBuilder& graph, NodeId x) {
       return graph.Dense("dense", graph.Flatten("rows", x), out, /*bias=*/out % 2 == 1);
     });

@@ -201,6 +201,23 @@ def variants(options):
             show(side, [(warm_step(each), max(bare_steps(each))) for each in reports])
 
 
+def gpu_steps(options):
+    """Bare steps against PyTorch's, in fp32 and in bf16."""
+    sides = ["cudnn", "cudnn:dtype=bf16,fuse=on"]
+    for model in options.models if GPU else ():
+        print(model)
+        rounds = [
+            zip(
+                bare_steps(compare(model, "--profile", sides=sides)),
+                in_peer(speed_peer.bare_gpu_steps, model, options.runs),
+                strict=True,
+            )
+            for _ in range(options.rounds)
+        ]
+        for side, pairs in zip(sides, zip(*rounds, strict=True), strict=True):
+            show(side, pairs)
+
+
 def memory(options):
     with tempfile.TemporaryDirectory() as folder:
         idle = peak_memory(chain(folder, 1), "--image-size", 8, "--repeat", 200)
@@ -260,7 +277,8 @@ def cold(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cold, steps, variants, growth, memory, screens)}
+    every = cold, steps, variants, gpu_steps, growth, memory, screens
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--models", nargs="+", default=MODELS)

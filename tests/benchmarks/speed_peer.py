@@ -10,10 +10,10 @@ BATCH, SIZE, CLASSES = 10, 224, 1000
 
 
 class Side:
-    def __init__(self, name, device):
+    def __init__(self, name, device, in_bf16=False):
         torch.manual_seed(1)
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-        self.device = device
+        self.device, self.in_bf16 = device, in_bf16
         self.model = torchvision.models.get_model(name).to(
             device, memory_format=torch.channels_last
         )
@@ -27,7 +27,9 @@ class Side:
     def step(self):
         self.kept.clear()
         self.optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(self.model(self.images), self.labels).backward()
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.in_bf16):
+            loss = torch.nn.functional.cross_entropy(self.model(self.images), self.labels)
+        loss.backward()
         self.optimizer.step()
 
     def keep_every_tensor(self):
@@ -58,6 +60,11 @@ def median_seconds(work, device, runs):
 
 def bare_step(name, device, runs):
     return median_seconds(Side(name, device).step, device, runs)
+
+
+def bare_gpu_steps(name, runs):
+    """In fp32, and under bf16 autocast."""
+    return [median_seconds(Side(name, "cuda", each).step, "cuda", runs) for each in (False, True)]
 
 
 def step_with_hooks(name, device, runs):
