@@ -50,6 +50,20 @@ def test_the_same_seed_draws_the_same_layers():
     assert scores("--seed", 5) == scores("--seed", 5) != scores("--seed", 6)
 
 
+@pytest.mark.parametrize(
+    ("kinds", "some", "others"),
+    [
+        (["attention"], {"attention"}, set()),
+        (["norm"], {"layer_norm"}, {"rms_norm", "group_norm", "batch_norm", "relu"}),
+        (["pooling", "attention"], {"attention", "max_pool"}, {"average_pool"}),
+    ],
+)
+def test_only_the_kinds_that_are_asked_for_are_drawn(kinds, some, others):
+    flags = [word for kind in kinds for word in ("--kind", kind)]
+    _, report, _ = sweep("--random", "--layers", 8, "--backend", "reference", *flags)
+    assert some <= {row["op"] for row in report["implementations"]} <= some | others
+
+
 def test_a_real_bug_is_found_once_and_its_reproducer_replays():
     side = "onednn:isa=avx2,layout=nhwc,threads=1"
     _, report, text = sweep("--random", "--layers", 60, "--backend", side, seed=4)
@@ -84,6 +98,7 @@ def test_a_backend_that_cannot_run_gives_no_verdict(has_gpu):
         (["--random", "--model", "resnet18_v1"], "excludes"),
         (["--random", "--backend", "mkl"], "unknown backend"),
         (["--random", "--backend", "onednn:isa=z80"], "cannot be 'z80'"),
+        (["--random", "--kind", "lstm"], "--kind must be convolution, pooling"),
         (["--random", "--repeat", 0], "--repeat must be"),
         (["--model", "resnet18_v1", "--batch", 0], "--batch must be"),
     ],

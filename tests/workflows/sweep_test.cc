@@ -144,8 +144,10 @@ TEST(DrawnLayers, FollowFromTheSeedAndAreAwkward) {
   std::set<Opcode> opcodes;
   std::set<std::string> traits;
   for (int number = 0; number < 400; ++number) {
-    ASSERT_OK_AND_ASSIGN(const std::vector<Program> passes, DrawLayer(7, number, 0, side));
-    ASSERT_OK_AND_ASSIGN(const std::vector<Program> again, DrawLayer(7, number, 0, side));
+    ASSERT_OK_AND_ASSIGN(const std::vector<Program> passes,
+                         DrawLayer(FamiliesOf({}).value(), 7, number, 0, side));
+    ASSERT_OK_AND_ASSIGN(const std::vector<Program> again,
+                         DrawLayer(FamiliesOf({}).value(), 7, number, 0, side));
     for (size_t i = 0; i < passes.size(); ++i) {
       ASSERT_EQ(passes[i].SerializeAsString(), again.at(i).SerializeAsString());
       ASSERT_OK_AND_ASSIGN(const v1::Sizes sizes, SizesOf(passes[i]));
@@ -192,7 +194,7 @@ TEST(SeededOperation, IsRefusedIfItIsNoneOrNamesAnImplementationThatIsNotOnOffer
   request.set_operation("no program");
   EXPECT_TRUE(absl::IsInvalidArgument(PlanJob(request, TestPool().catalog()).status()));
 
-  Program excerpt = DrawLayer(7, 0, 0, Settings("onednn")[0]).value().at(0);
+  Program excerpt = DrawLayer(FamiliesOf({}).value(), 7, 0, 0, Settings("onednn")[0]).value().at(0);
   request.set_operation(excerpt.SerializeAsString());
   request.set_implementation("jit:sparc");
   ASSERT_OK_AND_ASSIGN(const Job job, PlanJob(request, TestPool().catalog()));

@@ -22,6 +22,7 @@ Exit codes: 0 pass, 1 a bug was found, 2 bad request or input, 3 no verdict.)";
 
 struct SweepFlags {
   v1::SweepRequest request;
+  std::vector<std::string> kinds;
   bool in_full = false;
   Endpoint server;
   Outputs outputs = {.reproducers = kDefaultReproducers};
@@ -29,6 +30,7 @@ struct SweepFlags {
 
 absl::StatusOr<Exit> RunSweep(const SweepFlags& flags) {
   v1::SweepRequest request = flags.request;
+  request.mutable_kinds()->Assign(flags.kinds.begin(), flags.kinds.end());
   const std::vector<std::string> inputs = InputsOf(request.comparison());
   flags.outputs.Sparing(inputs).RemoveEarlierReports();
   RETURN_IF_ERROR(flags.outputs.Check(inputs));
@@ -92,6 +94,10 @@ void AddSweep(Command program) {
       .Count(
           "--layers", [&flags](int layers) { flags.request.set_layers(layers); },
           "Draw so many, however long that takes")
+      .Needs("--random");
+  command
+      .List("--kind", flags.kinds, "KIND",
+            "Draw only convolution, pooling, norm, attention or 3d; may be repeated [all layers]")
       .Needs("--random");
   command.Field("repeat", request, "Runs in each trial [2]");
   command.Field("stress", request);

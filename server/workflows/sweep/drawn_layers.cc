@@ -1,14 +1,15 @@
 #include "server/workflows/sweep/drawn_layers.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <initializer_list>
+#include <map>
 #include <numeric>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "models/formats/lowering/resizing.h"
 #include "models/graph/graph_builder.h"
@@ -25,12 +26,7 @@ constexpr int64_t kMostProducts = 4'000'000;
 // The prefix of the names of the layers that are under test.
 constexpr const char* kDrawn = "drawn";
 
-// The kinds of layer that are drawn together.
-enum class Family { kImages, kTransformers, kVolumes };
-
-// By the layer's number.
-constexpr std::array kTurns = {Family::kImages, Family::kImages, Family::kVolumes, Family::kImages,
-                               Family::kTransformers};
+using enum LayerFamily;
 
 class Dice {
  public:
@@ -74,12 +70,12 @@ class Dice {
 class Drawing {
  public:
   // `sizes` must outlive it.
-  Drawing(const Dice& form, Dice& sizes, Family family, bool is_fused)
+  Drawing(const Dice& form, Dice& sizes, LayerFamily family, bool is_fused)
       : form_(form),
         sizes_(sizes),
         family_(family),
         is_fused_(is_fused),
-        x_(family == Family::kVolumes ? sizes.Volumes() : sizes.Images()),
+        x_(family == kVolumes ? sizes.Volumes() : sizes.Images()),
         graph_(x_) {
     // Something before the layer has to learn, or no gradient would pass through it.
     input_ = graph_.BroadcastAdd("shifted", GraphBuilder::kImages,
@@ -100,10 +96,15 @@ class Drawing {
   using Layer = NodeId (Drawing::*)();
 
   Layer DrawKind() {
-    if (family_ == Family::kVolumes)
+    if (family_ == kAttention) return &Drawing::Attend;
+    if (family_ == kPoolings) return &Drawing::Pool;
+    if (family_ == kNorms) return OneIn(5) ? &Drawing::NormalizeBatch : &Drawing::NormalizeSamples;
+    if (family_ == kConvolutions)
+      return OneIn(5) ? &Drawing::ConvolveTransposed : &Drawing::Convolve;
+    if (family_ == kVolumes)
       return OneOf(
           {&Drawing::Convolve, &Drawing::Convolve, &Drawing::ConvolveTransposed, &Drawing::Pool});
-    if (family_ == Family::kTransformers) {
+    if (family_ == kTransformers) {
       return OneOf({&Drawing::Attend, &Drawing::Attend, &Drawing::Attend,
                     &Drawing::NormalizeSamples, &Drawing::NormalizeSamples,
                     &Drawing::NormalizeSamples, &Drawing::ConvolveTransposed, &Drawing::Compute});
@@ -246,6 +247,10 @@ class Drawing {
     if (OneIn(3))
       return graph_.Normalize(Name(), input_,
                               {2 * Between(0, 4) + 1, 0.3, OneOf({0.75, 0.5}), 1.5});
+    return NormalizeBatch();
+  }
+
+  NodeId NormalizeBatch() {
     const NodeId y = graph_.BatchNorm(Name(), input_);
     return OneIn(2) ? y : graph_.Relu(Name(), y);
   }
@@ -291,7 +296,7 @@ class Drawing {
 
   Dice form_;
   Dice& sizes_;
-  const Family family_;
+  const LayerFamily family_;
   const bool is_fused_;
   const Shape x_;
   GraphBuilder graph_;
@@ -301,8 +306,25 @@ class Drawing {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, int variation,
-                                               const SideSpec& side) {
+absl::StatusOr<std::vector<LayerFamily>> FamiliesOf(const std::vector<std::string>& kinds) {
+  if (kinds.empty()) return std::vector{kImages, kImages, kVolumes, kImages, kTransformers};
+  const std::map<std::string, LayerFamily> known = {{"convolution", kConvolutions},
+                                                    {"pooling", kPoolings},
+                                                    {"norm", kNorms},
+                                                    {"attention", kAttention},
+                                                    {"3d", kVolumes}};
+  std::vector<LayerFamily> families;
+  for (const std::string& kind : kinds) {
+    if (!known.contains(kind))
+      return Refusal("--kind must be convolution, pooling, norm, attention or 3d, not '", kind,
+                     "'");
+    families.push_back(known.at(kind));
+  }
+  return families;
+}
+
+absl::StatusOr<std::vector<Program>> DrawLayer(const std::vector<LayerFamily>& turns, uint64_t seed,
+                                               int number, int variation, const SideSpec& side) {
   constexpr int kMostTries = 50;
   Dice form(seed, absl::StrCat("form/", number)),
       sizes(seed, absl::StrCat("sizes/", number, "/", variation));
@@ -311,7 +333,7 @@ absl::StatusOr<std::vector<Program>> DrawLayer(uint64_t seed, int number, int va
   if (form.Between(1, 4) == 1) request.set_mode(v1::MODE_INFERENCE);
   for (int tries = 0; tries < kMostTries; ++tries) {
     const std::optional<Graph> graph =
-        Drawing(form, sizes, kTurns[number % kTurns.size()],
+        Drawing(form, sizes, turns[number % turns.size()],
                 side.options.contains("fuse") && side.options.at("fuse") == "on")
             .Draw();
     if (!graph) continue;

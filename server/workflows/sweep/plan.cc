@@ -39,7 +39,9 @@ absl::StatusOr<SweepPlan> PlanWork(const v1::SweepRequest& asked,
     return Refusal("--seconds must be from 0 to ", kMostSeconds);
   if (plan.layers && (!asked.random() || *plan.layers < 1))
     return Refusal("--layers needs --random, and must be at least 1");
+  if (!asked.kinds().empty() && !asked.random()) return Refusal("--kind needs --random");
   if (asked.random()) {
+    ASSIGN_OR_RETURN(plan.families, FamiliesOf({asked.kinds().begin(), asked.kinds().end()}));
     if (!plan.seconds && !plan.layers) plan.seconds = kDefaultSeconds;
     return plan;
   }

@@ -9,6 +9,7 @@
 #include "core/base/files.h"
 #include "models/graph/graph.h"
 #include "server/engine/workers/catalog.h"
+#include "server/workflows/sweep/drawn_layers.h"
 #include "zooparity/v1/service.pb.h"
 
 namespace zooparity {
@@ -20,6 +21,7 @@ struct SweepPlan {
   std::vector<std::vector<SideSpec>> backends;
   // Without one, layers are drawn.
   std::optional<Graph> model;
+  std::vector<LayerFamily> families;
   std::optional<double> seconds;
   std::optional<int> layers;
 };

@@ -151,7 +151,7 @@ class Sweeper {
   // Returns whether it reached a rare implementation.
   absl::StatusOr<bool> SweepLayer(const SideSpec& side, int number, int variation) {
     ASSIGN_OR_RETURN(const std::vector<Program> passes,
-                     DrawLayer(plan_.request.seed(), number, variation, side));
+                     DrawLayer(plan_.families, plan_.request.seed(), number, variation, side));
     bool is_rare = false;
     for (const Program& excerpt : passes) {
       ASSIGN_OR_RETURN(const Offers offers, SweepOperation(side, excerpt));

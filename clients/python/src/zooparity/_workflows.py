@@ -140,6 +140,7 @@ class Workflows:
         timeout: float | None = None,
         seconds: float | None = None,
         layers: int | None = None,
+        kind: str | Iterable[str] | None = None,
         progress: OnProgress | bool = True,
     ) -> SweepReport:
         """Audits each implementation on a model's operations or, without a model, on drawn ones.
@@ -178,7 +179,11 @@ class Workflows:
         with showing(progress) as on_progress:
             upload_files(self._connection, comparison, on_progress)
             request = api.SweepRequest(
-                comparison=comparison, random=model is None, seconds=seconds, layers=layers
+                comparison=comparison,
+                random=model is None,
+                seconds=seconds,
+                layers=layers,
+                kinds=_listed(kind),
             )
             return self._connection.stream(self._connection.stub.Sweep, request, follow)
 
@@ -259,5 +264,5 @@ class Workflows:
             raise
 
 
-def _listed(sides: str | Iterable[str] | None) -> list[str] | None:
-    return None if sides is None else [sides] if isinstance(sides, str) else list(sides)
+def _listed(words: str | Iterable[str] | None) -> list[str] | None:
+    return None if words is None else [words] if isinstance(words, str) else list(words)
