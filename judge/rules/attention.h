@@ -146,7 +146,9 @@ void SoftmaxBackward(E& e, const EvidenceFor<E>& evidence, ByElement<Reader> by_
       offset += term;
       magnitude += std::abs(term);
     }
-    rows[line] = {{offset, of_width.share * magnitude}, log_sums(head, query, 0), 0};
+    const double own = log_sums(head, query, 0);
+    // The sum of a line that attends to nothing is zero, and so are all its weights.
+    rows[line] = {{offset, of_width.share * magnitude}, own == -INFINITY ? INFINITY : own, 0};
     const double level = by_element.AbsorbingLevel(scores.values + line * keys, keys, tile, line);
     // The side's log-sum has lost the line's length to the mask, unless it attends to nothing.
     if (level == 0 || !(std::abs(rows[line].log_sum / level - 1) < 0.5)) return;

@@ -53,18 +53,19 @@ BY_RULE = {
     ),
     "rows_by_expert": experts((16, 8), (3, 8, 24)),
     "sums_by_expert": experts((8, 16), (16, 24)),
+    "widening_cat": lambda x: torch.cat([x.bfloat16().cos(), x.float()]),
     "scatter_add": lambda x: x.scatter_add(0, rows(x)[:, None].expand(5, 12), x[2:7].cos()),
     "index_add": lambda x: x.index_add(1, rows(x), x[:, :5].cos()),
     "index_put": lambda x: x.index_put((rows(x),), x[0].cos(), accumulate=True),
 }
-KERNELS = ["convolution", "_grouped_mm", "scatter_add", "index_add", "index_put"]
+KERNELS = ["cat", "convolution", "_grouped_mm", "scatter_add", "index_add", "index_put"]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_volumes_experts_and_scatters_have_rules(dtype, devices):
     case = Each(BY_RULE), matrix(dtype)
     report = assert_parity(*case, devices=devices[1:], seed=1)
-    families = {"convolution", "matrix_product", "scatter_add", "index_add", "index_put"}
+    families = {"concat", "convolution", "matrix_product", "scatter_add", "index_add", "index_put"}
     audits = [each for each in report.audits if each.op in families and "slope" not in each.tensor]
     assert names_in(audits) == set(BY_RULE)
     assert {each.basis for each in audits} == {api.BASIS_RULE}
@@ -139,6 +140,32 @@ def test_queries_that_a_finite_mask_covers_whole(name, level, is_read, device):
             functional.scaled_dot_product_attention(q, k, v, mask).backward(dy)
     is_right = torch.allclose(v.grad.float(), weights.float().mT @ dy.float(), atol=0.1)
     assert result.report.verdict == (api.VERDICT_PASS if is_right else api.VERDICT_FAIL)
+
+
+@pytest.mark.parametrize("rows", [4, 5])
+@pytest.mark.parametrize("level", [torch.finfo().min, -torch.inf])
+def test_a_query_that_attends_to_nothing_may_have_an_infinite_log_sum(level, rows):
+    """The mask covers four queries whole, and the kernel gives up on so many."""
+
+    def forward(call, *args, **kwargs):
+        y, log_sums = call(*args, **kwargs)
+        y[:, :, :rows], log_sums[:, :, :rows] = 0, -torch.inf
+        return y, log_sums
+
+    def backward(call, dy, q, k, v, y, log_sums, *others, **kwargs):
+        return call(dy, q, k, v, y, log_sums.nan_to_num(neginf=1e30), *others, **kwargs)
+
+    class Masked(nn.Module):
+        def forward(self, q, k, v):
+            mask = torch.zeros(32, 32).index_fill(0, torch.arange(4), level)
+            return functional.scaled_dot_product_attention(q, k, v, mask)
+
+    torch.manual_seed(1)
+    inputs = tuple(torch.randn(2, 2, 32, 32, requires_grad=True) for _ in range(3))
+    kernel = "_scaled_dot_product_flash_attention_for_cpu"
+    setup = partial(change_operators, {kernel: forward, f"{kernel}_backward": backward})
+    report = compare(Masked(), inputs, devices=["cpu"], seed=1, setup=setup)
+    assert report.verdict == (api.VERDICT_PASS if rows == 4 else api.VERDICT_FAIL), report.reason
 
 
 def with_another_seed(call, *args):

@@ -117,7 +117,9 @@ def _has_bound(operation: Operation) -> bool:
         return True
     if operation.opcode not in _TAKE_INFINITIES or any(np.isnan(x).any() for x in inputs + outputs):
         return False
-    return not outputs or operation.opcode == "formula"
+    # That of a query which attends to nothing may be infinite.
+    log_sum = operation.outputs.get("log_sum")
+    return operation.opcode == "formula" or all(each is log_sum for each in outputs)
 
 
 def _is_finite(array: Array) -> bool:

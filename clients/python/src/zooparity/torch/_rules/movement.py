@@ -58,7 +58,9 @@ rule("fill", "scalar_tensor", types="any")(partial(_fill, "s"))
 
 @rule("concat", "cat", "stack", types="any")
 def _concat(call: Call) -> Iterator[Operation]:
-    require(len(set(call.types)) == 1)
+    # Under autocast, a ViT joins its class token of fp32 to patches of 16 bits.
+    widened = NARROW_TYPES if call.types[0] == "float32" else ()
+    require(set(call.types) <= {call.types[0], *widened})
     parts = [part for part in call.tensors if part.size]
     if parts[0].ndim < call.result.ndim:
         parts = [np.expand_dims(part, call.dim) for part in parts]
