@@ -261,6 +261,12 @@ absl::Status AddTermTwice(const Strike& strike) {
   return strike.RunOn({{1, term}});
 }
 
+// An optimiser multiplies by single numbers, which have no other order.
+bool TakesADraw(const Place& place) {
+  return FirstOutputOf<MULTIPLY, CONVOLUTION, FUSED_CONVOLUTION, DENSE>(place) &&
+         place.tensor().phase() != v1::PHASE_UPDATE;
+}
+
 // The same values in another order are what another stream of one distribution looks like.
 absl::Status UseOtherStream(const Strike& strike) {
   ASSIGN_OR_RETURN(Values drawn, strike.Input(1));
@@ -297,8 +303,7 @@ std::vector<FaultKind> ArithmeticFaults() {
        .needs = Needs::kPreviousOutput},
       {"concat-offset", FirstOutputOf<CONCAT>, MisplaceChannels},
       {"double-accumulation", IsGradientSum, AddTermTwice},
-      {"other-random-stream", FirstOutputOf<MULTIPLY, CONVOLUTION, FUSED_CONVOLUTION, DENSE>,
-       UseOtherStream},
+      {"other-random-stream", TakesADraw, UseOtherStream},
   };
 }
 

@@ -49,6 +49,7 @@ def assert_refused(result, cause):
         ),
         ({"inject": "wrong-mode"}, "no place in this model and mode"),
         ({"inject": "concat-offset:layer=stem.conv", "model": "every_layer"}, "in block.concat"),
+        ({"inject": "other-random-stream:phase=update", "optimizer": "adam"}, "no tensor in"),
         ({"inject": "hang:factor=2"}, "hang takes no factor"),
         ({"inject": "hang:rate=0"}, "rate must be above 0"),
         ({"repeat": 0}, "--repeat must be from 1 to 1000000"),
