@@ -198,6 +198,17 @@ Recorded Recorded::Permuted(const std::array<int, 4>& order) const {
   return With(std::move(axes));
 }
 
+std::optional<Recorded> Recorded::Reshaped(const Nchw& shape) const {
+  const auto row_major = [](const Shape& lengths) {
+    Axes axes(lengths.size());
+    for (int axis = 0; axis < std::ssize(axes); ++axis)
+      axes[axis] = AxisOffsets(lengths, RowMajor(lengths), axis);
+    return axes;
+  };
+  if (tables_->axes != row_major(shape_.axes())) return std::nullopt;
+  return With(row_major(shape.axes()));
+}
+
 Recorded Recorded::GroupedBy(const Nchw& kept) const {
   if (kept.n == 1 && kept.c == shape_.c && kept.pixels() == 1) return *this;
   Shape lengths = kept.axes();

@@ -40,6 +40,8 @@ class Recorded {
   Recorded BroadcastTo(const Nchw& whole) const;
   // Axis i of the result is axis order[i] of this, which has at most four.
   Recorded Permuted(const std::array<int, 4>& order) const;
+  // With the same elements in row-major order. Nothing, unless they are stored in that order.
+  std::optional<Recorded> Reshaped(const Nchw& shape) const;
   // With one channel for each element of `kept`, which has this shape but for axes of length 1.
   Recorded GroupedBy(const Nchw& kept) const;
   // Whether all its rows are the same, as those of a broadcast bias are.

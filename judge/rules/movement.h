@@ -19,8 +19,18 @@ void CopyOfChannels(E& e, const EvidenceFor<E>& evidence) {
   e.Expect(0, kWorstCase, e.SideBySide(evidence.inputs, first, copy));
 }
 
+// The host reads a view by whole tiles, which is several times as quick as by single elements.
+template <typename E>
+void ExpectView(E& e, const typename E::Operand& view) {
+  e.Expect(0, kWorstCase, e.Elementwise([](double x) { return BoundedValue{x, 0}; }, view));
+}
+
 template <typename E>
 void Reshape(E& e, const EvidenceFor<E>& evidence) {
+  if constexpr (E::kIsHost) {
+    if (const auto same = evidence.inputs[0].Reshaped(evidence.outputs[0].shape()))
+      return ExpectView(e, *same);
+  }
   const auto x = e.Elements(evidence.inputs[0]);
   e.ExpectAt(0, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
     return BoundedValue{x[at.index], 0};
@@ -34,6 +44,10 @@ void Transpose(E& e, const EvidenceFor<E>& evidence) {
   std::iota(order.begin(), order.end(), 0);
   const auto& permutation = evidence.attributes().permutation();
   std::copy(permutation.begin(), permutation.end(), order.begin());
+  if constexpr (E::kIsHost) {
+    if (order.size() == 4)
+      return ExpectView(e, evidence.inputs[0].Permuted({order[0], order[1], order[2], order[3]}));
+  }
   const Shape to = Permuted(from, order), strides = Permuted(StridesOf(from), order);
 
   Indices sources;
