@@ -198,3 +198,16 @@ def test_the_copies_of_a_step_are_freed_without_the_collector(with_reproducers, 
     finally:
         gc.enable()
     assert_parity(result.report)
+
+
+def test_the_objects_of_a_step_never_reach_the_oldest_generation():
+    x, before, generations = torch.randn(4), gc.get_threshold(), set()
+    gc.collect()
+    with audit() as result:
+        gc.callbacks.append(note := lambda _, info: generations.add(info["generation"]))
+        for _ in range(2000):
+            x.sin()
+        gc.callbacks.remove(note)
+    assert_parity(result.report)
+    assert generations == {0}
+    assert gc.get_threshold() == before

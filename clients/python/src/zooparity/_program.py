@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import cache
 from importlib.metadata import files
 
 from zooparity._errors import UnavailableError
@@ -21,7 +22,13 @@ def find_program() -> str:
 
 def _installed_program() -> str | None:
     """Its folder is on the PATH only while the environment is activated."""
+    return (path := _path_in_wheel()) and shutil.which(path)
+
+
+@cache
+def _path_in_wheel() -> str | None:
+    """Reading the package's metadata takes longer than a small audit does."""
     for file in files("zooparity") or []:
         if file.parts[-2:] == ("bin", "zooparity"):
-            return shutil.which(os.path.normpath(file.locate()))
+            return os.path.normpath(file.locate())
     return None

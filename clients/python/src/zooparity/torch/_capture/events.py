@@ -20,6 +20,8 @@ KERNEL = "compiled_kernel"
 
 _SEQUENCES = list, tuple
 _CONTAINERS = list, tuple, dict
+# Most arguments of an operator. A look in this set is quicker than `isinstance`.
+_SCALARS = {int, float, bool, str, type(None)}
 
 
 class Passed(NamedTuple):
@@ -131,21 +133,25 @@ class StepResults:
 
 def operands_in(value: Any) -> Iterator[Operand]:
     found: list[Operand] = []
-    _gather_operands((value,), found)
+    kind = type(value)
+    _gather_operands(value.values() if kind is dict else value if kind is list else (value,), found)
     return iter(found)
 
 
 def _gather_operands(values: Any, found: list[Operand]) -> None:
     for each in values:
-        if type(each) is Operand:
+        if (kind := type(each)) is Operand:
             found.append(each)
-        elif isinstance(each, _CONTAINERS):
+        elif kind not in _SCALARS and isinstance(each, _CONTAINERS):
             _gather_operands(each.values() if isinstance(each, dict) else each, found)
 
 
 def map_leaves(change: Callable[[Any], Any], kind: type, value: Any) -> Any:
+    """`kind` is no plain number or string."""
+    if type(value) in _SCALARS:
+        return value
     if isinstance(value, _SEQUENCES):
-        return [map_leaves(change, kind, each) for each in value]
+        return [x if type(x) in _SCALARS else map_leaves(change, kind, x) for x in value]
     return change(value) if isinstance(value, kind) else value
 
 

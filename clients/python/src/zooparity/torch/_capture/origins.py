@@ -30,6 +30,11 @@ def note(values: Iterable[Any]) -> None:
                 _known.add(storage_of(value))
 
 
+def note_plain(tensor: torch.Tensor) -> None:
+    """As `note`, for one that the recorder has made."""
+    _known.add(storage_of(tensor))
+
+
 def instances_of(*kinds: type) -> list[Any]:
     """All that exist. It calls no method of theirs, and runs no bytecode for each object."""
     classes, waiting = set(), list(kinds)

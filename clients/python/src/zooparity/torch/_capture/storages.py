@@ -6,6 +6,8 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 _FEWEST_TO_SWEEP = 1 << 12
+# What StorageWeakRef.expired comes to. Each window asks it of all storages.
+_has_expired = torch.UntypedStorage._expired
 
 
 class Storage:
@@ -18,7 +20,7 @@ class Storage:
         self._reference = StorageWeakRef(storage)
 
     def expired(self) -> bool:
-        return bool(self._reference.expired())
+        return bool(_has_expired(self._reference.cdata))
 
 
 class _Storages:

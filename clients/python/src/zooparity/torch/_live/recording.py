@@ -28,6 +28,7 @@ from zooparity.torch._capture.versions import Operand, Version
 from zooparity.torch._compiled import dynamo
 from zooparity.torch._compiled.summary import Summary
 from zooparity.torch._live.apart import apart
+from zooparity.torch._live.collector import keeping_objects_young
 from zooparity.torch._live.conditions import Conditions, ConditionsCache
 from zooparity.torch._live.layers import Layers
 from zooparity.torch._live.recorder import OTHER_THREAD, LiveRecorder
@@ -117,7 +118,8 @@ class Recording:
         self._recorders: list[LiveRecorder] = []
         self._sides: dict[str, Conditions] = {}
         self._collectives = Counter[str]()
-        self._open = ExitStack()
+        # These last until the step has stopped, and until it has been written.
+        self._open, self._unwritten = ExitStack(), ExitStack()
         self._began = 0.0
         Writer(trace).leave_open()
 
@@ -129,13 +131,15 @@ class Recording:
         """The caller passes each call of a module to `call_module`."""
         if not _one_at_a_time.acquire(blocking=False):
             raise BadRequestError("this process is already being audited; audits do not nest")
-        with ExitStack() as stack:
+        with ExitStack() as unwritten, ExitStack() as stack:
             stack.callback(_one_at_a_time.release)
+            unwritten.enter_context(keeping_objects_young())
             recorder = LiveRecorder(self._layers, self._received, self._records_datasets)
             if self._streams:
                 recorder.windows = Windows(recorder, recorder.precisions_of)
             stack.enter_context(recorder.recording())
             self._open, self.recorder = stack.pop_all(), recorder
+            self._unwritten = unwritten.pop_all()
         self._began = time.perf_counter()
 
     def call_module(self, call: Any, module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
@@ -155,13 +159,18 @@ class Recording:
 
     def abandon_step(self) -> None:
         if self.recorder:
-            (recorder := self._stop()).abandon()
-            recorder.release()
+            with self._unwritten:
+                (recorder := self._stop()).abandon()
+                recorder.release()
 
     # A step may end inside a compiled function.
     @dynamo.never_trace
     def end_step(self) -> None:
         """Raises NoVerdictError, or OSError for a full disk."""
+        with self._unwritten:
+            self._end_step()
+
+    def _end_step(self) -> None:
         seconds, recorder = time.perf_counter() - self._began, self._stop()
         seconds -= recorder.windows.seconds if recorder.windows else 0
         try:

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Collection, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from math import prod
 from typing import Any
@@ -57,22 +57,32 @@ def copy(source: Array, result: Array, name: str = "output") -> Operation:
 
 
 def _compile(text: str, names: Mapping[str, Any]) -> tuple[str, list[Array]]:
-    arrays: dict[str, Array] = {}
-    words = " ".join(_postfix(_parse(text), names, arrays))
-    require(arrays)
-    return words, list(arrays.values())
+    values = [names.get(name) for name in _names_in(text)]
+    # As text, since 0.0 and -0.0 are equal.
+    numbers = tuple(repr(float(x)) if isinstance(x, int | float) else None for x in values)
+    words, of_arrays = _compile_with(text, numbers)
+    arrays = [names.get(name) for name in of_arrays]
+    require(arrays and all(map(is_array, arrays)))
+    return words, [names[name] for name in of_arrays]
 
 
-def _postfix(node: ast.expr, names: Mapping[str, Any], arrays: dict[str, Array]) -> list[str]:
-    """Adds the arrays that it meets to `arrays`."""
+@lru_cache(maxsize=1 << 10)
+def _compile_with(text: str, numbers: tuple[str | None, ...]) -> tuple[str, tuple[str, ...]]:
+    """Returns the words, and the names that must be arrays. A step repeats few formulas."""
+    known = {name: float(x) for name, x in zip(_names_in(text), numbers, strict=True) if x}
+    arrays: list[str] = []
+    return " ".join(_postfix(_parse(text), known, arrays)), tuple(arrays)
+
+
+def _postfix(node: ast.expr, names: Mapping[str, float], arrays: list[str]) -> list[str]:
+    """`names` has the numbers. It adds any other name that it meets to `arrays`."""
     operands, word = [], ""
     match node:
         case _ if (number := _number_of(node, names)) is not None:
             word = repr(number)
         case ast.Name(name):
-            require(is_array(names.get(name)))
-            arrays.setdefault(name, names[name])
-            word = f"x{list(arrays).index(name)}"
+            arrays += [] if name in arrays else [name]
+            word = f"x{arrays.index(name)}"
         # A factor of 1 rounds nothing, and must not widen the bound.
         case ast.BinOp(left, ast.Mult(), right) if _number_of(left, names) == 1:
             operands = [right]
@@ -86,9 +96,14 @@ def _postfix(node: ast.expr, names: Mapping[str, Any], arrays: dict[str, Array])
     return [*words, word] if word else words
 
 
-def _number_of(node: ast.expr, names: Mapping[str, Any]) -> float | None:
+def _number_of(node: ast.expr, names: Mapping[str, float]) -> float | None:
     value = names.get(node.id) if isinstance(node, ast.Name) else getattr(node, "value", None)
     return float(value) if isinstance(value, int | float) else None
+
+
+@cache
+def _names_in(text: str) -> tuple[str, ...]:
+    return tuple({each.id for each in ast.walk(_parse(text)) if isinstance(each, ast.Name)})
 
 
 @cache

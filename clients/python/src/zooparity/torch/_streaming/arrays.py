@@ -95,7 +95,7 @@ class Unfetched(ArrayView, NDArrayOperatorsMixin):
 
 def _own(tensor: torch.Tensor) -> torch.Tensor:
     """Or the recorder might take it for the work of another thread."""
-    origins.note([tensor])
+    origins.note_plain(tensor)
     return tensor
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ class Window:
         """Returns the tensor's number, and its Outline."""
         tensor = array.tensor if isinstance(array, Unfetched) else _as_tensor(array)
         shape, strides = array.shape or (1,), tensor.stride() or (1,)
-        length = 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+        length = 1 + sum(map(mul, shape, strides)) - sum(strides)
         span = tensor.data_ptr(), length * tensor.itemsize
         if (position := self._positions.get(span)) is None:
             position = self._positions[span] = self.size
