@@ -71,6 +71,7 @@ zooparity_tool(dump_reference SOURCES pytorch/dump_reference.cc DEPS zooparity_t
 zooparity_tool(campaign
   SOURCES benchmarks/campaign.cc benchmarks/campaign_tally.cc benchmarks/campaign_trials.cc
   DEPS zooparity_test_support absl::flags absl::flags_parse)
+zooparity_tool(onednn_convolution SOURCES benchmarks/onednn_convolution.cc DEPS zooparity_dnnl)
 zooparity_tool(onednn_edges SOURCES benchmarks/onednn_edges.cc DEPS zooparity_dnnl)
 zooparity_tool(onednn_overrun SOURCES benchmarks/onednn_overrun.cc DEPS zooparity_dnnl)
 zooparity_tool(onednn_lrn_crash SOURCES benchmarks/onednn_lrn_crash.cc DEPS zooparity_dnnl)
