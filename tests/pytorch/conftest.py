@@ -32,3 +32,10 @@ def device(request):
     if request.param == "cuda":
         request.getfixturevalue("cuda")
     return request.param
+
+
+@pytest.fixture
+def kernels(cuda):
+    import gpu_kernels
+
+    return gpu_kernels

@@ -1,4 +1,4 @@
-"""Triton kernels for test_kernels.py. Only a GPU's tests import it."""
+"""Triton kernels, which the fixture `kernels` gives. Only a GPU's tests import it."""
 
 import torch
 import triton
