@@ -66,7 +66,8 @@ absl::StatusOr<Place> Locate(const FaultKind& kind, const Program& program, KeyV
     if (std::ranges::none_of(program.operations(), is_of_layer)) {
       return absl::InvalidArgumentError(
           absl::StrCat("the model has no layer '", *layer,
-                       "' to plant a fault in; `zooparity models NAME` lists them"));
+                       "' that computes something, to plant a fault in; `zooparity models NAME` "
+                       "lists its layers"));
     }
     if (places.empty()) {
       return absl::InvalidArgumentError(

@@ -190,6 +190,16 @@ def test_a_wrong_gradient(device):
     assert placed(report) == [("wrong", 0, "middle", "backward_data")]
 
 
+@pytest.mark.parametrize("mask", [-1e9, -1e12, -1e30])
+def test_a_mask_in_an_output_hides_no_fault_in_the_other_elements(mask):
+    x, masks = torch.randn(9, 9) / 100, torch.full((9, 9), mask).triu(-2)
+    for rewrite in None, replacing(aten.tanh.default, aten.sigmoid.default):
+        torch.compiler.reset()
+        program = torch.compile(lambda x, masks: x.tanh() + masks, backend=rewriting(rewrite))
+        report = audited(program, x, masks)
+        assert report.verdict == (api.VERDICT_FAIL if rewrite else api.VERDICT_PASS)
+
+
 def forgets_a_write(graph, _):
     return lambda *inputs: graph(*(each.clone() for each in inputs))
 
@@ -445,6 +455,12 @@ PROGRAMS = {
     "views": views,
     "a changed input": changes_its_input,
     "dropout": lambda x: nn.functional.dropout(x, 0.3) * torch.rand_like(x),
+    "other draws": lambda x: (
+        torch.distributions.Normal(x, 1.0, validate_args=False).rsample()
+        * torch.empty_like(x).uniform_(1, 2)
+        + torch.normal(0.0, 2.0, x.shape, device=x.device)
+    ),
+    "an unused input": lambda x: x.detach().exp() + torch.ones(6, device=x.device),
     "a checkpoint": lambda x: checkpoint(nn.functional.dropout, x.sin(), use_reentrant=False),
     "a branch": lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)),
     "complex numbers": lambda x: torch.view_as_real(torch.view_as_complex(x.view(-1, 2)).square()),

@@ -161,9 +161,10 @@ absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
     return absl::OutOfRangeError(absl::StrCat(
         "the arithmetic itself overflowed, first at ", Place(report, seed, *overflow),
         "; no backend is to blame",
-        overflow->precision() == v1::PRECISION_F16 ? ", and a smaller loss_scale or --lr may help"
-        : report.comparison().has_lr()             ? ", and a smaller --lr may help"
-                                                   : ""));
+        report.comparison().mode() == v1::MODE_INFERENCE ? ""
+        : overflow->precision() == v1::PRECISION_F16 ? ", and a smaller loss_scale or --lr may help"
+        : report.comparison().has_lr()               ? ", and a smaller --lr may help"
+                                                     : ""));
   }
   const auto unchecked = std::ranges::find_if_not(audits, [&](const v1::Audit& audit) {
     return audit.outcome() == v1::AUDIT_OUTCOME_WITHIN_BOUND || FoundAFault(audit) ||

@@ -25,6 +25,8 @@ class Functions:
     def __init__(self, recorder: Recorder) -> None:
         # That of the autograd.Function which is being called, where the compiler has restated it.
         self.restated_name = ""
+        # As in GraphCall.
+        self.incomplete_gradients: list[Event] = []
         self._recorder = recorder
         # By their results.
         self._casts: dict[Version, Event] = {}

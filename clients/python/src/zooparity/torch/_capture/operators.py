@@ -32,6 +32,10 @@ _DRAWS = {
     *("normal", "poisson", "rand", "randint", "randn", "random", "randperm", "uniform"),
     *("_sample_dirichlet", "_standard_gamma"),
 }
+# The compiler's forms of a draw.
+_SYNONYMS = {"normal_functional": "normal", "prims::normal": "normal"}
+# These never read `self`, in place or not.
+_FILL_A_SHAPE = {"copy", "fill", "zero", "normal", "uniform"}
 # In place, they take no more than the shape of `self`.
 _OVERWRITE = {"copy", "fill", "zero", *_DRAWS}
 # By a scatter's name, its values.
@@ -131,12 +135,13 @@ def operator_of(function: Any) -> Operator:
     schema = function._schema
     name = schema.name.removeprefix("aten::")
     name = name.removesuffix("_") if not name.endswith("__") else name
+    name = _SYNONYMS.get(name, name)
     written = tuple(
         each.name for each in schema.arguments if each.alias_info and each.alias_info.is_write
     )
     unread = [each.name for each in schema.arguments if each.is_out]
     takes_a_shape = "::" not in name and (name.endswith("_like") or name.startswith("new_"))
-    takes_a_shape |= name in ("copy", "fill", "zero")
+    takes_a_shape |= name in _FILL_A_SHAPE
     if (name.removeprefix("_foreach_") in _OVERWRITE and written) or takes_a_shape:
         unread.append("self")
     if name == "rrelu_with_noise":

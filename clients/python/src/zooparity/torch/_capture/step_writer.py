@@ -97,6 +97,8 @@ class StepWriter:
         for call, placed in of_graphs:
             for operation, place, phase in placed:
                 self._write(operation, place, phase, place.name, call.event)
+            for event in call.incomplete_gradients:
+                self._add(event, "backward_data")
         for node in [*results.nodes, *(x for call in results.graphs for x in call.functions)]:
             self._add_derivative(node)
         self._loss, self._logits = (
@@ -173,7 +175,7 @@ class StepWriter:
         """One kernel may give the gradients of both the data and the weights."""
         source = getattr(next(iter(operation.outputs.values())), "source", None)
         if operation.opcode == "witnessed" and source and of_event == "backward_data":
-            return self._phases[source.version]
+            return self._phases.get(source.version, of_event)
         return operation.phase or of_event
 
     def _lower(self, event: Event, results: list[Operand]) -> list[Operation]:

@@ -74,6 +74,8 @@ class Tape:
     arguments: list[Any] = field(default_factory=list)
     # For a seed whose value is also used inside the graph: the part that came from outside.
     from_outside: dict[Key, Operand] = field(default_factory=dict)
+    # The places of the values that a gradient can pass through.
+    differentiable: set[int] = field(default_factory=set)
 
     def events(self) -> list[Event]:
         return [each for each in self.entries if isinstance(each, Event)]
@@ -118,9 +120,14 @@ class GraphCall:
     backward_passes: list[int] = field(default_factory=list)
     # The gradients for which a custom node gave None, which stands for zeros.
     omitted: set[Key] = field(default_factory=set)
+    # By their places: the arguments that take a gradient, but that autograd's graph does not reach.
+    unreached: set[int] = field(default_factory=set)
     # The same call of the program, without the compiler; and its autograd.Functions.
     eager: Tape | None = None
     functions: list[Node] = field(default_factory=list)
+    # Those of its backward passes that have a reference, and gave None for a gradient. No replay
+    # follows such a gradient, so they are audited by themselves.
+    incomplete_gradients: list[Event] = field(default_factory=list)
     # Why there is no such tape.
     failure: str = ""
     # Why it is judged only as a whole, once that is known.

@@ -164,7 +164,9 @@ class CompiledCode:
         """Inductor makes one node. Another backend may make one for each operator."""
         made = range(first_node, torch.autograd._get_sequence_nr())
         nodes = [each.grad_fn for each in values if _takes_gradient(each)]
+        call.compiled.differentiable = {x for x, y in enumerate(values) if _takes_gradient(y)}
         results: dict[Any, int] = {}
+        reached: set[Any] = set()
         for place, each in enumerate(values):
             if _takes_gradient(each) and each.grad_fn and each.grad_fn._sequence_nr() in made:
                 results.setdefault(_edge_to(each), place)
@@ -177,6 +179,11 @@ class CompiledCode:
             number = node._sequence_nr()
             own = {edge[1]: place for edge, place in results.items() if edge[0] == number}
             leaving = [x and edge_of(x, output) for x, output in node.next_functions]
+            reached.update(
+                edge
+                for edge, (x, _) in zip(leaving, node.next_functions, strict=True)
+                if x is not None and x._sequence_nr() not in made
+            )
             keys = [
                 ("inner", results[x])
                 if x in results
@@ -188,6 +195,9 @@ class CompiledCode:
             is_custom = isinstance(node, torch.autograd.function.FunctionCtx)
             node.register_prehook(partial(self._enter_node, call, own))
             node.register_hook(partial(self._leave_node, call, keys, is_custom))
+        # In place of arguments that share memory, the compiler may take their common base.
+        if reached <= edges.keys():
+            call.unreached = {place for edge, place in edges.items() if edge not in reached}
 
     def _enter_node(self, call: GraphCall, places: dict[int, int], given: Sequence[Any]) -> None:
         if call not in self.calls:

@@ -132,13 +132,21 @@ class _Run(torch.fx.Interpreter):
         self._tape.entries += [Seed(*each) for each in seeds.items()]
         call.compiled.from_outside = {x: seeds[x] for x in call.compiled.probes() if x in seeds}
         changed = _changed_results(call)
+        if _overlaps_another(call.compiled.arguments, changed):
+            raise NoWitnessError(
+                "it changes an input that takes a gradient, and that overlaps another of its inputs"
+            )
         with recorder.recording():
             values = self._forward(leaves, changed)
             self._probe({Key("value", place): each for place, each in enumerate(values)})
+            self._tape.differentiable = {
+                place for place, x in enumerate(values) if isinstance(x, Tensor) and x.grad_fn
+            }
             for backward in range(len(call.backward_passes)):
                 given = {key.place: x for key, x in gradients.items() if key.backward == backward}
                 self._backward(backward, leaves, values, given)
         call.functions = [each for each in recorder.nodes.finished if each.is_custom]
+        call.incomplete_gradients = recorder.functions.incomplete_gradients
         return self._tape
 
     def _forward(self, leaves: list[Any], changed: set[int]) -> list[Any]:
@@ -216,3 +224,26 @@ def _changed_results(call: GraphCall) -> set[int]:
         and probes[Key("value", call.outputs + place)][0].version.settled()
         is not before.version.settled()
     }
+
+
+def _overlaps_another(arguments: list[Any], places: set[int]) -> bool:
+    """The program gets copies of the arguments at these places, which share no element."""
+
+    def bytes_of(operand: Operand, marks: Tensor) -> Tensor:
+        size = operand.dtype.itemsize
+        strides = [*(size * each for each in operand.strides), 1]
+        return marks.as_strided([*operand.shape, size], strides, size * operand.offset)
+
+    for place in places:
+        own = arguments[place]
+        others = [
+            each
+            for other, each in enumerate(arguments)
+            if other != place and isinstance(each, Operand) and each.version is own.version
+        ]
+        if others:
+            marks = torch.zeros(own.version.nbytes, dtype=torch.bool, device="cpu")
+            bytes_of(own, marks).fill_(True)
+            if any(bytes_of(each, marks).any() for each in others):
+                return True
+    return False

@@ -39,6 +39,8 @@ _FP64_UNIT = 2.0**-53
 _LEAST_SHARE = 2.0**-10
 # Closer than this, two replays need no nudged runs: the judge allows four times as much without.
 _AGREEMENT = 2.0**-35
+# A larger element may be a mask, and so says nothing of how closely the others must agree.
+_LEAST_MASK = 4096
 # A compiled result gets a second opinion if its error is so many times that of the eager one.
 _SUSPICIOUS = 32
 
@@ -61,6 +63,15 @@ def testify_to_graph(call: GraphCall, factor_unit: FactorUnit) -> list[Result]:
     with on_slow_paths(), warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
         warnings.simplefilter("ignore")
         return _GraphWitness(call, call.eager, factor_unit).results()
+
+
+def cut_gradients(call: GraphCall) -> Iterator[Result]:
+    """The values that take no gradient although the program's do. No tape shows what they lose."""
+    assert call.eager is not None
+    for place in sorted(call.eager.differentiable - call.compiled.differentiable):
+        testimony = Testimony(None, torch.ones(1), None, torch.zeros(1), "requires_grad")
+        testimony.method = "the uncompiled program"
+        yield Result(Key("value", place), testimony, [], is_far=True)
 
 
 class _GraphWitness:
@@ -108,7 +119,8 @@ class _GraphWitness:
     def _is_result(self, key: Key) -> bool:
         if key.kind == "gradient":
             # Autograd leaves out the gradients that nobody has asked for.
-            return key in self._recorded or key in self._call.omitted
+            is_zero = key in self._call.omitted or key.place in self._call.unreached
+            return is_zero or key in self._recorded
         if key.kind == "inner" or key.place < self._call.outputs:
             return key.kind == "value"
         place = key.place - self._call.outputs
@@ -163,11 +175,15 @@ class _GraphWitness:
 
     def _of_replay(self, replayed: dict[Key, Tensor]) -> list[Result]:
         results, apart = {}, []
+        scales = {key: _largest(each, _LEAST_MASK) for key, each in self._exact.items()}
+        kinds = {key.kind for key in scales}
+        largest = {kind: max(x for key, x in scales.items() if key.kind == kind) for kind in kinds}
         for key, value in self._exact.items():
-            scale = self._scale_of(key) if is_inexact(value) else 0
-            if _distance(replayed[key], value) > _AGREEMENT * scale:
+            least = _LEAST_SHARE * largest[key.kind]
+            scale, unit = (max(scales[key], least), _FP64_UNIT) if is_inexact(value) else (0, 0)
+            allowed = _AGREEMENT * value.abs().nan_to_num(0, 0).clamp(min=scale) if unit else 0
+            if (_errors(replayed[key], value) > allowed).any():
                 apart.append(key)
-            unit = _FP64_UNIT if is_inexact(value) else 0
             spread = torch.full((), NUDGE_UNITS * unit * scale)
             testimony = Testimony(None, value, spread, replayed[key], method=OF_REPLAY, unit=unit)
             testimony.facts = {"reach": scale, "terms": 1}
@@ -252,10 +268,10 @@ def _outline(operand: Operand) -> list[int]:
     ]
 
 
-def _largest(values: Tensor) -> float:
+def _largest(values: Tensor, least_mask: float = 1e30) -> float:
     """Of the elements that are no mask."""
     sizes = (values if is_inexact(values) else values.double()).abs().nan_to_num(0, 0)
-    return float(sizes.masked_fill(sizes > 1e30, 0).max()) if sizes.numel() else 0.0
+    return float(sizes.masked_fill(sizes > least_mask, 0).max()) if sizes.numel() else 0.0
 
 
 def _errors(own: Tensor, exact: Tensor) -> Tensor:

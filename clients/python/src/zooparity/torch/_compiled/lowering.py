@@ -11,7 +11,7 @@ from zooparity.torch._capture.modules import ROOT, ModuleCall
 from zooparity.torch._capture.versions import Operand
 from zooparity.torch._compiled.aliasing import wrong_aliases
 from zooparity.torch._compiled.calls import GraphCall, Key, common_layer
-from zooparity.torch._compiled.graphs import OF_REPLAY, Result, testify_to_graph
+from zooparity.torch._compiled.graphs import OF_REPLAY, Result, cut_gradients, testify_to_graph
 from zooparity.torch._compiled.kernels import lower_launch
 from zooparity.torch._compiled.narrowing import first_stray, operations_behind, unfollowed_by_graph
 from zooparity.torch._compiled.noise import FactorUnit
@@ -40,6 +40,9 @@ def witness_graph(call: GraphCall, events: list[Event], factor_unit: FactorUnit)
     results = measured(lambda: testify_to_graph(call, factor_unit))
     aliases = measured(lambda: list(wrong_aliases(call, events)))
     results += [Result(key, testimony, [], is_far=True) for key, testimony in aliases[:1]]
+    # A backend for inference never gives gradients, which matters only in a step that takes some.
+    if any(each.is_backward for each in events[call.end :]):
+        results += list(cut_gradients(call))[:1]
     unfollowed: set[Event] = set()
     if any(x.is_suspect and x.testimony.method == OF_REPLAY for x in results):
         with suppress(NoWitnessError):

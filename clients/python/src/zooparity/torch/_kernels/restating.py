@@ -115,6 +115,8 @@ class _Backward:
             name = name_of_gradient(self.forward.name)
             event = _replace(recorder, self._first, name, arguments, gradients, states)
         event.source, event.is_on_gpu = self.forward.source, self.forward.is_on_gpu
+        if any(dx is None for _, dx in pairs):
+            recorder.functions.incomplete_gradients.append(event)
 
 
 def _left_in(
