@@ -1,6 +1,5 @@
 """A kernel that can be given a slip, and what else the tests of people's own kernels share."""
 
-
 import torch
 import zooparity
 

@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_is_leaf, tree_leaves, tree_map_only
 
 from zooparity.torch import _pickling
 from zooparity.torch._capture.patches import patched
-from zooparity.torch._compiled import dynamo
+from zooparity.torch._compiled.private import dynamo
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._function import Function
 from zooparity.torch._training import Trainer, Training

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from zooparity.torch._compiled.dynamo import compiled_anew
+from zooparity.torch._compiled.private.dynamo import compiled_anew
 
 
 class Function(torch.nn.Module):

@@ -18,7 +18,7 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.utils.serialization import config
 
 from zooparity._errors import BadRequestError
-from zooparity.torch._compiled.dynamo import compiled_anew
+from zooparity.torch._compiled.private.dynamo import compiled_anew
 
 Hooks = tuple[list[Any], list[Any]]
 

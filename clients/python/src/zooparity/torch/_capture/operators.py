@@ -12,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from zooparity.torch._case import tensors_in
-from zooparity.torch._compiled.dynamo import never_trace
+from zooparity.torch._compiled.private.dynamo import never_trace
 from zooparity.torch._kernels.registry import REGISTERED
 
 # Views that their schemas do not declare, and calls that touch no element.

@@ -51,10 +51,11 @@ from zooparity.torch._capture.storages import storage_of
 from zooparity.torch._capture.updates import Updates
 from zooparity.torch._capture.versions import Operand, Unrecorded, Version, operand_of
 from zooparity.torch._case import Case, is_real_number, tensors_in
-from zooparity.torch._compiled import draws, dynamo
+from zooparity.torch._compiled import draws
 from zooparity.torch._compiled.calls import GraphCall
 from zooparity.torch._compiled.capture import CompiledCode
 from zooparity.torch._compiled.eager import record_program
+from zooparity.torch._compiled.private import dynamo
 from zooparity.torch._function import Function
 from zooparity.torch._rules.base import RULES
 from zooparity.torch._streaming.windows import Windows

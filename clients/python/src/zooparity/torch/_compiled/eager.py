@@ -17,8 +17,8 @@ from zooparity.torch._capture import origins, patches
 from zooparity.torch._capture.events import KERNEL
 from zooparity.torch._capture.modules import ModuleCall
 from zooparity.torch._capture.versions import Operand, Version
-from zooparity.torch._compiled import dynamo
 from zooparity.torch._compiled.calls import GraphCall, Key, Probe, Seed, Tape
+from zooparity.torch._compiled.private import dynamo
 from zooparity.torch._kernels.registry import REGISTERED, name_of_function
 from zooparity.torch._witness.calls import NoWitnessError
 

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
-from zooparity.torch._compiled import dynamo
+from zooparity.torch._compiled.private import dynamo
 from zooparity.torch._kernels.rounding import TF32, Format, Nearest, Random, Rounding
 from zooparity.torch._kernels.shadows import Shadows, in_plain_operators
 from zooparity.torch._witness.calls import is_inexact, unit_of, wide_type

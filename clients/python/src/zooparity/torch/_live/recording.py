@@ -25,7 +25,7 @@ from zooparity.torch._capture.patches import patched
 from zooparity.torch._capture.signatures import signatures_of
 from zooparity.torch._capture.step_writer import StepWriter
 from zooparity.torch._capture.versions import Operand, Version
-from zooparity.torch._compiled import dynamo
+from zooparity.torch._compiled.private import dynamo
 from zooparity.torch._compiled.summary import Summary
 from zooparity.torch._live.apart import apart
 from zooparity.torch._live.collector import keeping_objects_young

@@ -19,7 +19,7 @@ from torch.optim import Optimizer
 
 from zooparity._errors import Error
 from zooparity.torch._capture import patches
-from zooparity.torch._compiled import dynamo
+from zooparity.torch._compiled.private import dynamo
 from zooparity.torch._live.recording import Recording
 
 

@@ -15,7 +15,7 @@ from zooparity._errors import Error
 from zooparity._outputs import write_text
 from zooparity.torch._capture.modules import ROOT
 from zooparity.torch._capture.versions import NARROW_NAMES
-from zooparity.torch._compiled import dynamo
+from zooparity.torch._compiled.private import dynamo
 from zooparity.torch._live.options import Options
 from zooparity.torch._live.recording import Recording
 from zooparity.torch._live.verdicts import judge_locally, send, write_files

@@ -19,7 +19,7 @@ from zooparity._errors import NoVerdictError
 from zooparity.torch import _pickling
 from zooparity.torch._capture import origins
 from zooparity.torch._capture.progress import ProgressFile
-from zooparity.torch._compiled import dynamo
+from zooparity.torch._compiled.private import dynamo
 from zooparity.torch._kernels.registering import restore
 from zooparity.torch._scratch import lack_of_room
 from zooparity.torch._workers.process import IDLE_SECONDS, Failure

@@ -22,7 +22,7 @@ from zooparity.torch._capture.recorder import Recorder
 from zooparity.torch._capture.signatures import Signature, signatures_of
 from zooparity.torch._capture.step_writer import StepWriter
 from zooparity.torch._case import Case, SeededLoss, compact, map_tensors, tensors_in
-from zooparity.torch._compiled import dynamo
+from zooparity.torch._compiled.private import dynamo
 from zooparity.torch._compiled.summary import Summary
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._reproducers.graphs.jobs import is_compiled, save_job

@@ -17,7 +17,7 @@ from torch.fx import Node
 from zooparity.torch._capture.versions import Operand
 from zooparity.torch._compiled.calls import GraphCall
 from zooparity.torch._compiled.eager import arguments_of, gradients_from_outside
-from zooparity.torch._reproducers.graphs import compiler
+from zooparity.torch._compiled.private import reproducing
 from zooparity.torch._reproducers.graphs.graph import (
     Compiler,
     Graph,
@@ -108,7 +108,7 @@ def _is_number(node: Node, value: Input) -> bool:
 
 
 def _compiler_of(call: GraphCall, is_dynamic: bool) -> Compiler:
-    keywords = compiler.call_of(call.program.backend)
+    keywords = reproducing.call_of(call.program.backend)
     if keywords is None:
         raise NoWitnessError(f"a script cannot hold the backend {call.program.compiler}")
     options = keywords.pop("options", {})
@@ -165,11 +165,11 @@ class _Reader:
                 self._read_attribute(node)
             elif node.op == "output":
                 return statements, node.args[0]
-            elif function in compiler.ENTERS:
-                blocks.append(f"{compiler.ENTERS[function]}({self._listed(node.args, {})})")
-            elif function in compiler.EXITS:
+            elif function in reproducing.ENTERS:
+                blocks.append(f"{reproducing.ENTERS[function]}({self._listed(node.args, {})})")
+            elif function in reproducing.EXITS:
                 blocks = blocks[:-1]
-            elif function == compiler.SETS_GRAD:
+            elif function == reproducing.SETS_GRAD:
                 gradients = node.args[0]
             elif node.op != "placeholder":
                 is_usual = gradients in (None, self._call.is_grad_enabled)
@@ -245,7 +245,7 @@ class _Reader:
 
     def _function(self, target: Any) -> str:
         with suppress(Exception):
-            name = compiler.name_of(target)
+            name = reproducing.name_of(target)
             is_shared = not name.startswith("torch.ops.") or name.split(".")[2] in _LIBRARIES
             # A user's Triton kernel is only a number in the graph.
             if is_shared and "triton_kernel" not in name and eval(name, dict(MODULES)) is target:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from zooparity.torch._compiled.private.reproducing import MARK_STATIC, VARIABLES
 from zooparity.torch._devices import Device, Settings
-from zooparity.torch._reproducers.graphs.compiler import MARK_STATIC, VARIABLES
 from zooparity.torch._reproducers.graphs.graph import Graph, Input, function_text
 from zooparity.torch._reproducers.operands import Stated, literal
 from zooparity.torch._reproducers.script import HELPERS, comments_on, settings_lines

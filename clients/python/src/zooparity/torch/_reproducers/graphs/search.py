@@ -19,7 +19,8 @@ import torch
 from zooparity.torch import _pickling
 from zooparity.torch._capture.modules import ROOT
 from zooparity.torch._compiled.calls import common_layer
-from zooparity.torch._reproducers.graphs import compiler, cutting
+from zooparity.torch._compiled.private import reproducing
+from zooparity.torch._reproducers.graphs import cutting
 from zooparity.torch._reproducers.graphs.cutting import Cutter
 from zooparity.torch._reproducers.graphs.graph import Graph
 from zooparity.torch._reproducers.graphs.jobs import (
@@ -147,13 +148,13 @@ class _Search:
         # A fault that comes and goes would lead the bisector anywhere.
         if trial.graph.compiler.keywords["backend"] == repr("inductor") and failure.is_in_each_run:
             try:
-                culprit = compiler.bisect(passes)
+                culprit = reproducing.bisect(passes)
             except Exception as error:
                 cause = str(error).partition("\n")[0]
-                culprit = compiler.Culprit("", f"no answer: {cause}")
-            self._save(culprit or compiler.Culprit("", "no answer: no stage failed under it"))
+                culprit = reproducing.Culprit("", f"no answer: {cause}")
+            self._save(culprit or reproducing.Culprit("", "no answer: no stage failed under it"))
 
-    def _save(self, culprit: compiler.Culprit | None = None) -> None:
+    def _save(self, culprit: reproducing.Culprit | None = None) -> None:
         assert self._best is not None
         graph, failure = self._graph, self._best[1]
         layer = common_layer([each.layer for each in graph.statements if each.layer])

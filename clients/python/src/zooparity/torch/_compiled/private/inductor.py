@@ -21,8 +21,8 @@ from typing import Any
 import sympy
 import torch
 
-from zooparity.torch._compiled import dynamo
 from zooparity.torch._compiled.plans import Note, Origin
+from zooparity.torch._compiled.private import dynamo
 
 # Generated code calls this attribute of `torch`. Without it, that code still runs by itself.
 _CALLBACK = "_zooparity_note"

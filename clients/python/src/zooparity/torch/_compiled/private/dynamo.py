@@ -34,7 +34,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _DYNAMO = "torch._dynamo"
 _CONFIGS = "torch._dynamo.config", "torch._functorch.config", "torch._inductor.config"
-_OF_ZOOPARITY = str(Path(__file__).parents[2])
+_OF_ZOOPARITY = str(Path(__file__).parents[3])
 _LINE = re.compile(r'File "(.*)", line (\d+)')
 _PASSES_ON = re.compile(
     r"(eval_frame.py:\w+|module.py:_call_impl|graph.py:_engine_run_backward|optimizer.py:wrapper"
@@ -142,7 +142,7 @@ def _patch_dynamo() -> None:
             return convert(wrapper, frame, *arguments)
 
     def compile_graph(output: Any, graph: Any, inputs: Any) -> Any:
-        from zooparity.torch._compiled import inductor
+        from zooparity.torch._compiled.private import inductor
 
         try:
             program = _program_of(graph, output.compiler_fn, inputs)
