@@ -66,18 +66,27 @@ void Conformance::ExpectEveryOperationReplays(const Graph& graph) {
 
 namespace {
 
-// oneDNN's own fault, which onednn_lrn_crash shows. A report that names it is right.
-bool IsTheCrashOfAnLrnOfOneChannel(const Job& job, const v1::Report& report) {
-  if (report.findings_size() != 1) return false;
-  const v1::Finding& finding = report.findings(0);
+// oneDNN's own faults with AVX-512, which onednn_lrn_crash and onednn_edges show. A report that
+// names one is right.
+bool IsAKnownFaultOfLrn(const Job& job, const v1::Report& report, const v1::Finding& finding) {
   const auto& environment = report.sides(finding.side()).environment();
-  return finding.kind() == v1::FINDING_KIND_CRASHED && finding.has_operation() &&
-         job.sides[finding.side()]
-                 .program.operations(finding.operation())
-                 .attributes()
-                 .lrn()
-                 .size() == 1 &&
-         environment.contains("isa") && environment.at("isa").starts_with("avx512");
+  if (!finding.has_operation() || !environment.contains("isa") ||
+      !environment.at("isa").starts_with("avx512"))
+    return false;
+  const Program& program = job.sides[finding.side()].program;
+  const Operation& operation = program.operations(finding.operation());
+  const int64_t window = operation.attributes().lrn().size();
+  if (finding.kind() == v1::FINDING_KIND_CRASHED) return window == 1;
+  if (finding.kind() != v1::FINDING_KIND_WRONG || operation.opcode() != LRN_BACKWARD) return false;
+  const int64_t channels = program.tensors(operation.outputs(0)).shape(1);
+  return window >= 7 && channels > 16 && channels % 16 != 0;
+}
+
+bool HasOnlyKnownFaultsOfLrn(const Job& job, const v1::Report& report) {
+  return !report.findings().empty() &&
+         std::ranges::all_of(report.findings(), [&](const v1::Finding& finding) {
+           return IsAKnownFaultOfLrn(job, report, finding);
+         });
 }
 
 TEST_P(Conformance, RandomGraphs) {
@@ -88,7 +97,7 @@ TEST_P(Conformance, RandomGraphs) {
                                                 TestRequest({"reference", GetParam()})));
     ASSERT_OK_AND_ASSIGN(const v1::Report report, RunJob(job));
     EXPECT_TRUE(ObservesKnownNarrowSumsAlone(report)) << "seed " << seed;
-    if (IsTheCrashOfAnLrnOfOneChannel(job, report) || HasOnlyKnownNarrowSums(report)) continue;
+    if (HasOnlyKnownFaultsOfLrn(job, report) || HasOnlyKnownNarrowSums(report)) continue;
     EXPECT_EQ(report.verdict(), v1::VERDICT_PASS)
         << "seed " << seed << ": " << report.reason()
         << (report.findings().empty()
