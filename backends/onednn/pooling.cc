@@ -10,10 +10,12 @@ dnnl::algorithm AverageOf(const Operation& operation) {
                                                   : dnnl::algorithm::pooling_avg_include_padding;
 }
 
-// oneDNN refuses an end padding as long as the window, even if no window reaches that far.
+// oneDNN refuses an end padding as long as the window, even if no window reaches that far. It also
+// refuses an average with gaps as long as the input, even if the window has one element.
 WindowDims WindowOf(const KernelBuilder& kernel) {
   WindowDims window(kernel.problem().operation, kernel.input_shape(0));
   for (size_t axis = 0; axis < window.size.size(); ++axis) {
+    if (window.size[axis] == 1) window.gaps[axis] = 0;
     window.end_padding[axis] =
         std::min(window.end_padding[axis], (window.size[axis] - 1) * (window.gaps[axis] + 1));
   }

@@ -148,6 +148,74 @@ def test_pytorchs_signature_says_what_is_trained(entry, tmp_path):
     assert run.report["notes"] == []
 
 
+def save_as_folded(model, path, parameters, sources):
+    """With the metadata of PyTorch's default exporter. `sources` is by initializer."""
+    proto = model.proto()
+    proto.graph.metadata_props.add(
+        key="pkg.torch.export.ExportedProgram.graph_signature",
+        value="".join(f"\np_{name}: PARAMETER target='{name}'" for name in parameters),
+    )
+    for name, names in sources.items():
+        proto.graph.value_info.add(name=name).metadata_props.add(
+            key="pkg.onnxscript.optimizer.folded_from", value=repr(names)
+        )
+    onnx.save(proto, path)
+    return path
+
+
+def test_what_the_exporter_has_folded_is_trained_as_its_sources_are(tmp_path):
+    model = Model(x=["n", 3])
+    w, cosines = random(3, 3), random(3)
+    x = model.MatMul("x", model.store(w, "w"))
+    x = model.Mul(model.Mul(x, model.store(cosines, "cos")), model.store([0.5], "val_1"))
+    model.MatMul(x, model.store(w.T, "val_2"))
+    sources = {"cos": ["arange", "val_0"], "val_1": ["val_0"], "val_2": ["w"]}
+    run = train(save_as_folded(model, tmp_path / "net.onnx", ["w"], sources))
+    assert_losses(run, expected_losses(lambda x, w: (x @ w * cosines / 2) @ w.T, {"w": w}))
+    assert run.report["notes"] == []
+
+
+def test_a_parameter_that_the_exporter_has_folded_is_noted(tmp_path):
+    model = Model(x=["n", 3])
+    w = random(3, 3)
+    x = model.Mul(model.MatMul("x", model.store(w, "w")), model.store(1 + random(3), "val_1"))
+    model.MatMul(x, model.store(abs(w), "val_2"))
+    sources = {"val_1": ["gain", "val_0"], "val_2": ["w"]}
+    run = train(save_as_folded(model, tmp_path / "net.onnx", ["w", "gain"], sources))
+    assert note_with(run, "is folded").endswith(": gain.")
+    assert note_with(run, "untied").endswith(": w.")
+
+
+@pytest.mark.parametrize("is_spelt_out", [False, True])
+def test_weight_norm_trains_no_square(is_spelt_out, tmp_path):
+    """Small squares would turn negative under their root."""
+    model = Model(x=["n", 3])
+    v, g = random(3, 3) / 10, random(1, 3)
+    model.store(v, "v")
+    if is_spelt_out:
+        norm = model.Sqrt(model.ReduceSum(model.Pow("v", 2.0), [0]))
+    else:
+        norm = model.ReduceL2("v", axes=[0])
+    model.MatMul("x", model.Mul("v", model.Div(model.store(g, "g"), norm)))
+    run = train(model.save(tmp_path / "net.onnx"))
+    if is_spelt_out:
+        folded = v * g / np.linalg.norm(v, axis=0)
+        assert_losses(run, expected_losses(lambda x, w: x @ w, {"w": folded}))
+        assert note_with(run, "is folded")
+    else:
+        weights = {"v": v, "g": g}
+        assert_losses(
+            run, expected_losses(lambda x, v, g: x @ (v * g / np.linalg.norm(v, axis=0)), weights)
+        )
+
+
+def test_a_scalar_that_is_folded_away_is_noted(tmp_path):
+    model = Model(x=["n", 3])
+    model.Mul(model.MatMul("x", model.weight(3, 3)), model.Exp(model.store(0.5, "temperature")))
+    run = train(model.save(tmp_path / "net.onnx"))
+    assert note_with(run, "held fixed").endswith(": temperature.")
+
+
 def test_without_a_signature_the_guesses_are_noted(tmp_path):
     proto, weights, forward = with_buffers()
     onnx.save(proto, tmp_path / "net.onnx")

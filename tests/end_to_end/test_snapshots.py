@@ -1,5 +1,6 @@
 """A model hub's folder as the weights. tests/frameworks has the libraries' own names."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -53,3 +54,25 @@ def test_a_folder_without_all_its_weights_is_refused(weights):
     Path("snapshot/model-00002-of-00002.safetensors").unlink()
     run = run_with("snapshot")
     assert (run.code, "1 missing: fc.weight" in run.errors) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("model", "config", "words"),
+    [
+        ("vit_b_32", {"num_attention_heads": 8}, "num_attention_heads is 8, where vit_b_32 has 12"),
+        ("swin_t", {"hidden_act": "relu"}, 'its hidden_act is "relu"'),
+        ("resnet50", {"downsample_in_bottleneck": True}, "its downsample_in_bottleneck is true"),
+        ("efficientnet_b0", {"architecture": "tf_efficientnet_b0"}, "pads as TensorFlow does"),
+        # These two get as far as the weights.
+        ("resnet18", {"hidden_act": "relu", "architecture": "resnet18"}, "missing"),
+        ("convnext_tiny", {"layer_norm_eps": 1e-12}, "missing"),
+    ],
+)
+def test_the_settings_must_be_those_of_the_zoos_model(model, config, words, weights, server):
+    save_shards(weights)
+    Path("snapshot/config.json").write_text(json.dumps(config))
+    for address in (None, server.address):
+        run = compare_file(model=model, weights="snapshot", server=address)
+        assert (run.code, words in run.errors) == (2, True)
+    with zooparity.Client(server.address) as client, pytest.raises(zooparity.Error, match=words):
+        client.compare(model, weights="snapshot", backend=CPU_SIDES)

@@ -68,28 +68,44 @@ def test_a_fault_is_placed_on_seeded_tokens(layer, phase, tmp_path):
     assert 'length of "tokens" open, and it is run at 32' in run.output
 
 
-def test_16_bits_keep_a_large_token_whole(tmp_path):
-    model = Model(tokens=["n", 3])
-    model.integers = {"tokens"}
-    table = np.arange(70_000.0)[:, None] % 251
-    model.Gather(table, model.Slice("tokens", [1], [3], [1]))
-    tokens = np.array([[0, 69_999, 2_049], [0, 257, 12_345]])
-    data = save_tensors(tmp_path / "batch.safetensors", tokens=tokens)
-    sides = ("reference:dtype=bf16", "reference:dtype=f16")
-    run = compare_file(sides, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
-    assert run.code == 0, run.output + run.errors
-    for side in (0, 1):
-        assert np.array_equal(logits_of(run, side), table[tokens[:, 1:]])
-
-
 @pytest.mark.parametrize(
     ("token", "words"),
-    [(WORDS, "the index 11 is outside a table of 11 rows"), (2**24 + 1, "beyond 2^24")],
+    [
+        (WORDS, "the index 11 is outside a table of 11 rows"),
+        (2**24 + 1, "beyond 2^24"),
+        (3.5, "takes whole numbers, but the data have 3.5"),
+    ],
 )
 def test_a_token_outside_the_table_is_refused(token, words, tmp_path):
     data = save_tensors(tmp_path / "batch.safetensors", tokens=[[1, token]], mask=[[1, 1]])
     run = compare_file(SIDES, model=encoder().save(tmp_path / "net.onnx"), data=data)
     assert (run.code, words in run.errors) == (2, True)
+
+
+def test_an_input_that_the_batch_lacks_is_noted_or_taken_for_misnamed(tmp_path):
+    path = encoder().save(tmp_path / "net.onnx")
+    data = save_tensors(tmp_path / "batch.safetensors", tokens=[[1, 2]], ids=[7])
+    run = compare_file(SIDES, model=path, data=data)
+    assert (run.code, "so they are seeded: mask." in run.output) == (0, True)
+    save_tensors(data, tokens=[[1, 2]], maks=[[1, 0]])
+    run = compare_file(SIDES, model=path, data=data)
+    assert run.code == 2
+    assert 'its input "mask", and it has no input for their tensor "maks"' in run.errors
+
+
+def test_a_mask_of_the_batch_may_hold_minus_infinity(tmp_path):
+    model = Model(x=["n", 4], mask=["n", 4])
+    model.Softmax(model.Add("x", "mask"))
+    path, data = model.save(tmp_path / "net.onnx"), tmp_path / "batch.safetensors"
+    x = model.random.normal(size=(1, 4)).astype(np.float32)
+    mask = np.array([[0, -np.inf, 0, LOWEST]], np.float32)
+    save_tensors(data, x=x, mask=mask)
+    run = compare_file(SIDES, model=path, data=data, keep_outputs=True)
+    expected = ReferenceEvaluator(model.proto()).run(None, {"x": x, "mask": mask})[0]
+    assert (run.code, relative_error(logits_of(run, 1), expected) < 1e-6) == (0, True)
+    for batch in ({"x": mask, "mask": x}, {"x": x, "mask": -mask}, {"x": x, "mask": np.nan * x}):
+        run = compare_file(SIDES, model=path, data=save_tensors(data, **batch))
+        assert (run.code, "holds NaN or infinity" in run.errors) == (2, True)
 
 
 def with_function(body, path):
@@ -191,6 +207,20 @@ def test_a_row_that_is_masked_whole_has_onnxs_weights(masked, tmp_path):
     assert (run.code, relative_error(logits_of(run, 1), expected) < 1e-6) == (0, True)
 
 
+@pytest.mark.parametrize("masked", [LOWEST, -np.inf])
+@pytest.mark.parametrize("form", [{}, {"detect_negative": 0}, {"detect_positive": 0}])
+def test_a_masks_minus_infinity_is_infinite(masked, form, tmp_path):
+    model = Model(opset=20, x=["n", 4])
+    mask = np.array([0, masked, 0, masked], np.float32)
+    found = [model.IsInf(each, **form) for each in (model.Add("x", mask), mask)]
+    model.Add(model.Where(found[0], 5.0, "x"), model.Where(found[1], 7.0, "x"))
+    x = model.random.normal(size=(2, 4)).astype(np.float32)
+    data = save_tensors(tmp_path / "batch.safetensors", data=x)
+    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    expected = ReferenceEvaluator(model.proto()).run(None, {"x": x})[0]
+    assert (run.code, relative_error(logits_of(run, 1), expected) < 1e-6) == (0, True)
+
+
 @pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax"])
 def test_the_softmax_of_a_row_that_is_masked_whole_is_checked(operator, tmp_path):
     model = Model(x=["n", 4])
@@ -279,13 +309,8 @@ def test_roots_and_logarithms_pass_inside_their_domain_and_say_why_not_outside(t
     assert (run.code, "the exact result is NaN" in run.report["reason"]) == (3, True)
 
 
-@pytest.mark.parametrize("form", [{}, {"exclusive": 1}, {"reverse": 1, "exclusive": 1}])
-def test_positions_may_be_counted_with_a_cumulative_sum(form, tmp_path):
-    model = Model(x=["n", 2, 3, 4])
-    model.Add("x", model.CumSum(np.arange(24.0).reshape(2, 3, 4), -2, **form))
-    x = np.zeros((1, 2, 3, 4), np.float32)
-    data = save_tensors(tmp_path / "batch.safetensors", data=x)
-    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
-    terms = np.arange(24.0).reshape(1, 2, 3, 4)
-    sums = terms[:, :, ::-1].cumsum(2)[:, :, ::-1] if "reverse" in form else terms.cumsum(2)
-    assert np.array_equal(logits_of(run), sums - terms * form.get("exclusive", 0))
+def test_a_dilation_does_not_matter_to_a_window_of_one(tmp_path):
+    model = Model(opset=19, x=["n", 16, 1, 3])
+    model.AveragePool("x", kernel_shape=[1, 2], dilations=[3, 1])
+    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"))
+    assert run.code == 0, run.output + run.errors

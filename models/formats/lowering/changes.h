@@ -12,6 +12,8 @@ namespace zooparity {
 
 // What takes the place of minus infinity in a mask. Three such masks can still be added.
 inline constexpr double kMinusInfinity = -1e38;
+// It parts that, however rounded, from the half of it that stands for the lowest float.
+inline constexpr double kAboveMinusInfinity = 0.75 * kMinusInfinity;
 
 // Where a model is run in another form than its file has, or in one that the file leaves open.
 class Changes {

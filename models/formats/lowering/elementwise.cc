@@ -33,7 +33,7 @@ double Combined(Arithmetic arithmetic, double a, double b) {
 // A number of a formula, and no weight; see NodeOf.
 bool IsNumber(const Value& value) {
   return value.constant && value.constant->size() == 1 &&
-         (value.weight.empty() ||
+         (value.weight.empty() || value.role == Declaration::Role::kBuffer ||
           (value.rank() == 0 && value.role != Declaration::Role::kParameter));
 }
 
@@ -109,6 +109,7 @@ Lowering::Result Lowering::Fold(const std::vector<Value>& operands, bool integra
   for (const Value& operand : operands) {
     RETURN_IF_ERROR(allowance_.Take(shape));
     arrays.push_back(Expanded(operand.array(), shape));
+    if (IsNumber(operand)) Hold(operand);
     // It is a buffer only if all its weights are.
     if (!IsNumber(operand) && !operand.weight.empty() &&
         (folded.weight.empty() || folded.role == Declaration::Role::kBuffer)) {
@@ -199,7 +200,6 @@ Lowering::Result Lowering::Combine(Arithmetic arithmetic, const Value& a, const 
   } else {
     const Helping helping(*this, "negate");
     ASSIGN_OR_RETURN(inverse, Combine(Arithmetic::kMultiply, b, Value::Of(Array::Scalar(-1))));
-    if (IsNumber(b)) Hold(b);
     inverse.form = std::max(b.form, Value::Form::kReordered);
   }
   return CombineNodes(arithmetic == Arithmetic::kDivide, a, inverse);

@@ -1,6 +1,7 @@
 #include "models/formats/lowering/lowering.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/base/names.h"
 #include "core/base/refusal.h"
@@ -66,11 +67,18 @@ Lowering::Result Lowering::Input(const Shape& shape, const Array* given, bool is
   for (int64_t i = 0; is_integral && given != nullptr && i < given->size(); ++i) {
     if (std::abs((*given)[i]) > 0x1p24)
       return Refusal("holds a whole number beyond 2^24, which fp32 cannot keep exactly");
+    if ((*given)[i] != std::trunc((*given)[i]))
+      return Refusal("takes whole numbers, but the data have ", (*given)[i]);
   }
   const bool is_first = !graph_;
+  if (is_first && given != nullptr && !given->IsFinite()) return Refusal("holds NaN or infinity");
   if (is_first) graph_.emplace(NodeShape(shape));
   const NodeId node = is_first ? GraphBuilder::kImages : graph_->Input(Name(), NodeShape(shape));
-  if (given != nullptr) graph_->node(node).given = given->As(/*integral=*/false).floats;
+  if (given != nullptr) {
+    // Any later input may be a mask.
+    ASSIGN_OR_RETURN(const Value values, is_first ? Value::Of(*given) : Tamed(Value::Of(*given)));
+    graph_->node(node).given = values.array().As(/*integral=*/false).floats;
+  }
   graph_->node(node).is_integral = is_integral;
   ASSIGN_OR_RETURN(Value input, Made(node, shape));
   input.is_integral = is_integral;
@@ -94,6 +102,12 @@ absl::StatusOr<NodeId> Lowering::NodeOf(const Value& value, const Shape& shape, 
 
 absl::StatusOr<NodeId> Lowering::NodeOf(const Value& value) {
   return value.node ? *value.node : NodeOf(value, NodeShape(value.shape));
+}
+
+Lowering::Result Lowering::Unfolded(const Value& value) {
+  if (value.weight.empty() || value.form == Value::Form::kComputed) return value;
+  ASSIGN_OR_RETURN(const NodeId node, NodeOf(value));
+  return Value{value.shape, node};
 }
 
 bool Lowering::HasWeightsBehind(const Value& value) {

@@ -86,6 +86,9 @@ class Lowering {
   // The first must come before any operator. `given` may be null.
   Result Input(const Shape& shape, const Array* given, bool is_integral = false);
 
+  // The same values. If they are a weight's, what is computed from them is not folded.
+  Result Unfolded(const Value& value);
+
   // Weights; in weights.cc.
 
   // Before the weight's first use.
@@ -209,6 +212,7 @@ class Lowering {
   Result CombineNodes(bool multiply, const Value& a, const Value& b);
   // Of four axes, or of five for a volume.
   absl::StatusOr<NodeId> ImagesOf(const Value& x, bool keeps_depth = false);
+  Result FoldReduction(Reduction kind, const Value& x, const std::vector<bool>& reduced);
   Result ReduceKeepingAxes(Reduction kind, const Value& x, const std::vector<bool>& reduced);
 
   Allowance& allowance_;

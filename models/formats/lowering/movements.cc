@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
@@ -295,9 +296,31 @@ Lowering::Result Lowering::Reduce(Reduction kind, const Value& x, const std::vec
                                   bool keep_axes) {
   RETURN_IF_ERROR(CheckComputedShape(x.shape));
   ASSIGN_OR_RETURN(const std::vector<bool> reduced, Marked(axes, x.rank()));
-  ASSIGN_OR_RETURN(Value y, ReduceKeepingAxes(kind, x, reduced));
+  // A folded square must not be trained: it could turn negative, and its sum may go under a root.
+  const bool folds = x.constant && (x.weight.empty() || x.form == Value::Form::kComputed);
+  ASSIGN_OR_RETURN(Value y,
+                   folds ? FoldReduction(kind, x, reduced) : ReduceKeepingAxes(kind, x, reduced));
   if (!keep_axes) y.shape = Without(y.shape, reduced);
   return y;
+}
+
+Lowering::Result Lowering::FoldReduction(Reduction kind, const Value& x,
+                                         const std::vector<bool>& reduced) {
+  Shape shape = x.shape;
+  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = reduced[axis] ? 1 : shape[axis];
+  Shape strides = StridesOf(shape);
+  for (int axis = 0; axis < x.rank(); ++axis) strides[axis] = reduced[axis] ? 0 : strides[axis];
+  RETURN_IF_ERROR(allowance_.Take(x.shape));
+  const bool is_max = kind == Reduction::kMax;
+  const Array terms = x.array();
+  std::vector<double> results(ElementCount(shape), is_max ? -INFINITY : 0);
+  ForEachStrided(x.shape, strides, [&](int64_t i, int64_t at) {
+    results[at] = is_max ? std::max(results[at], terms[i]) : results[at] + terms[i];
+  });
+  const int64_t divisor = kind == Reduction::kMean ? terms.size() / std::ssize(results) : 1;
+  return Computed(x, Array::Make(shape, terms.integral(), [&](int64_t i) {
+                    return results[i] / static_cast<double>(divisor);
+                  }));
 }
 
 Lowering::Result Lowering::ReduceKeepingAxes(Reduction kind, const Value& x,

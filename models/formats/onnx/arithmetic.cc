@@ -144,11 +144,30 @@ Result ReduceProd(Call call) {
                                AreIntegral({call[0]}), [=](int64_t /*index*/) { return product; }));
 }
 
+// Each round adds the sums so far to themselves, moved twice as far as before. A product with a
+// triangle of ones would be one operation, but a side may round that to 16 bits.
+Result SumByDoubling(Call call, int axis) {
+  const int64_t length = call[0].shape[axis], direction = call.Int("reverse", 0) == 0 ? 1 : -1;
+  const auto moved = [&](const Value& x, int64_t distance) {
+    std::vector<int64_t> amounts(2 * x.shape.size());
+    amounts[axis] = direction * distance;
+    amounts[x.rank() + axis] = -direction * distance;
+    return call.to.Pad(x, amounts, Border::kZero, 0);
+  };
+  ASSIGN_OR_RETURN(Value sums, call.Int("exclusive", 0) == 0 ? call[0] : moved(call[0], 1));
+  for (int64_t distance = 1; distance < length; distance *= 2) {
+    ASSIGN_OR_RETURN(const Value earlier, moved(sums, distance));
+    ASSIGN_OR_RETURN(sums, call.to.Sum({sums, earlier}));
+  }
+  return sums;
+}
+
 // Models count positions with it.
 Result CumSum(Call call) {
-  ASSIGN_OR_RETURN(const std::vector<double> terms, call.Numbers(0, "input"));
   ASSIGN_OR_RETURN(const double number, call.Number(1, "axis", 0));
   ASSIGN_OR_RETURN(const int axis, AxisOf(Array::Whole(number), call[0].rank()));
+  if (!call[0].constant || !call[0].weight.empty()) return SumByDoubling(call, axis);
+  ASSIGN_OR_RETURN(const std::vector<double> terms, call.Numbers(0, "input"));
   RETURN_IF_ERROR(call.to.allowance().Take(call[0].shape));
   const Shape around = Around(call[0].shape, axis);
   const bool is_exclusive = call.Int("exclusive", 0) != 0;
@@ -173,7 +192,6 @@ void AddFolded(OnnxOperators& operators) {
   };
   add("Floor", [](Numbers x) { return std::floor(x[0]); });
   add("Ceil", [](Numbers x) { return std::ceil(x[0]); });
-  operators["CumSum"] = {CumSum, 2, 0};
   operators["Mod"] = {Mod, 2, 0};
   operators["Range"] = {Range, 3, 0};
   operators["ReduceProd"] = {ReduceProd, 1, 0};
@@ -199,6 +217,7 @@ void AddOnnxArithmetic(OnnxOperators& operators) {
     return call.to.Combine(Arithmetic::kMultiply, call[0], Value::Of(Array::OfIntegers({}, {-1})));
   }};
   operators["Pow"] = {Pow, 2, 2};
+  operators["CumSum"] = {CumSum, 2};
   operators["Sum"] = {[](Call call) { return call.to.Sum(call.All()); }, 1, OnnxOperator::kAll};
   operators["Mean"] = {[](Call call) -> Result {
                          ASSIGN_OR_RETURN(const Value sum, call.to.Sum(call.All()));

@@ -100,8 +100,7 @@ Result ScoresOf(Call call, const Value& query, const Value& key) {
 Result MaskedRows(Lowering& to, const Value& scores, int64_t axis) {
   ASSIGN_OR_RETURN(Value y,
                    to.Reduce(Lowering::Reduction::kMax, scores, {axis}, /*keep_axes=*/true));
-  ASSIGN_OR_RETURN(y,
-                   to.Compute("x0 " + NumberWord(0.75 * kMinusInfinity) + " <", {y}, kMaskedRows));
+  ASSIGN_OR_RETURN(y, to.Compute("x0 " + NumberWord(kAboveMinusInfinity) + " <", {y}, kMaskedRows));
   ASSIGN_OR_RETURN(y, to.Expand(y, scores.shape));
   y.is_integral = true;
   return y;

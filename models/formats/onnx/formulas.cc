@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/str_replace.h"
 #include "core/base/refusal.h"
@@ -78,11 +79,28 @@ Result Mish(Call call) {
   return call.to.Combine(Lowering::Arithmetic::kMultiply, call[0], gate);
 }
 
+// A side's tensors are finite, and a mask's minus infinity is about kMinusInfinity there.
+Result IsInf(Call call) {
+  const bool finds_negative = call.Int("detect_negative", 1) != 0,
+             finds_positive = call.Int("detect_positive", 1) != 0;
+  if (call[0].constant) {
+    return call.to.Fold({call[0]}, /*integral=*/true, [=](std::span<const double> x) {
+      return std::isinf(x[0]) && (x[0] < 0 ? finds_negative : finds_positive) ? 1 : 0;
+    });
+  }
+  const std::string formula =
+      finds_negative ? "x0 " + NumberWord(kAboveMinusInfinity) + " <" : "x0 x0 <";
+  ASSIGN_OR_RETURN(Value y, call.to.Compute(formula, {call[0]}, "comparison"));
+  y.is_integral = true;
+  return y;
+}
+
 // Either formula may be null.
 Result ReduceBetween(const char* before, Reduction kind, const char* after, Call call) {
   ASSIGN_OR_RETURN(const std::vector<int64_t> axes, call.Integers(1, "axes"));
   Value y = call[0];
   if (before != nullptr) {
+    ASSIGN_OR_RETURN(y, call.to.Unfolded(y));
     ASSIGN_OR_RETURN(y, call.to.Compute(before, {y}, "reduction"));
   }
   if (!axes.empty() || call.Int("noop_with_empty_axes", 0) == 0) {
@@ -112,6 +130,8 @@ void AddOnnxFormulas(OnnxOperators& operators) {
     operators[entry.name] = {std::bind_front(Compute, entry), entry.operands, entry.operands};
     operators[entry.name].sets_kind = true;
   }
+  operators["IsInf"] = {IsInf};
+  operators["IsInf"].sets_kind = true;
   operators["Mish"] = {Mish};
   const auto reduce = [&](const char* name, const char* before, Reduction kind, const char* after) {
     operators[name] = {std::bind_front(ReduceBetween, before, kind, after)};
@@ -126,6 +146,12 @@ void AddOnnxFormulas(OnnxOperators& operators) {
   reduce("ReduceSumSquare", "x0 x0 *", Reduction::kSum, nullptr);
   reduce("ReduceLogSum", nullptr, Reduction::kSum, "x0 log");
   operators["ReduceLogSumExp"] = {ReduceLogSumExp};
+  // The file would cut off their fractions.
+  for (const char* name : {"ReduceMean", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp"}) {
+    operators[name].lower = [lower = operators[name].lower](Call call) {
+      return call[0].integral() ? Refusal("of integers is not supported") : lower(call);
+    };
+  }
 }
 
 }  // namespace zooparity

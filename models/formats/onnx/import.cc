@@ -1,17 +1,20 @@
 #include "models/formats/onnx/import.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "models/formats/onnx/functions.h"
 #include "models/formats/onnx/fusions.h"
+#include "models/formats/onnx/inputs.h"
 #include "models/formats/onnx/operators.h"
 #include "models/formats/onnx/roles.h"
 #include "models/formats/onnx/survey.h"
+#include "models/formats/onnx/whole_numbers.h"
+#include "models/formats/tensors/array_math.h"
 
 namespace zooparity {
 namespace {
@@ -33,20 +36,6 @@ absl::StatusOr<onnx::ModelProto> Parse(const File& file) {
   }
   RETURN_IF_ERROR(InlineFunctions(model));
   return model;
-}
-
-// 0 for a length that the file leaves open.
-Shape DeclaredShape(const onnx::ValueInfoProto& input) {
-  Shape shape;
-  for (const auto& axis : input.type().tensor_type().shape().dim())
-    shape.push_back(std::max<int64_t>(axis.dim_value(), 0));
-  return shape;
-}
-
-std::string DescribeDeclared(const Shape& shape) {
-  return absl::StrJoin(shape, "x", [](std::string* text, int64_t length) {
-    *text += length == 0 ? "N" : absl::StrCat(length);
-  });
 }
 
 // What each attempt to import a file shares.
@@ -81,11 +70,13 @@ class Importer {
         lowering_(allowance_, weights_ ? &*weights_ : nullptr) {}
 
   absl::StatusOr<ImportedModel> Run() {
-    for (const auto& [name, role] : source_.roles) lowering_.Declare(name, {.role = role});
+    for (const auto& [name, role] : source_.roles.roles) lowering_.Declare(name, {.role = role});
     for (const onnx::ValueInfoProto* input : survey_.data_inputs)
       RETURN_IF_ERROR(At("input " + Quoted(input->name()), AddDataInput(*input)));
     for (const onnx::TensorProto& tensor : graph_.initializer())
       RETURN_IF_ERROR(At("tensor " + Quoted(tensor.name()), AddInitializer(tensor)));
+    for (const OnnxRoles::Folded& folded : source_.roles.folded)
+      RETURN_IF_ERROR(At("tensor " + Quoted(folded.initializer), TraceToParameter(folded)));
     for (const onnx::ValueInfoProto& input : graph_.input())
       RETURN_IF_ERROR(At("input " + Quoted(input.name()), AddOtherInput(input)));
     for (const onnx::NodeProto* node : survey_.nodes)
@@ -157,11 +148,7 @@ class Importer {
       shape[0] = batch_;
       given = nullptr;
     }
-    const auto fits = [](int64_t stated, int64_t length) {
-      return stated == 0 || stated == length;
-    };
-    if (!declared.empty() &&
-        !std::equal(declared.begin() + 1, declared.end(), shape.begin() + 1, fits)) {
+    if (!declared.empty() && !SamplesFit(declared, shape)) {
       notes_.push_back(absl::StrCat(
           "The file was exported for an input of ", DescribeDeclared(declared),
           ". A window or a size that was baked into it stays as it is at ", Describe(shape), "."));
@@ -176,6 +163,7 @@ class Importer {
       lowering_.changes().AddType(*type);
     lowering_.BeginLayer(input.name());
     ASSIGN_OR_RETURN(values_[input.name()], lowering_.Input(shape, given, IsOfIntegers(input)));
+    if (given != nullptr && IsOfIntegers(input)) whole_numbers_.Give(input.name(), *given);
     return absl::OkStatus();
   }
 
@@ -192,6 +180,30 @@ class Importer {
     ASSIGN_OR_RETURN(
         values_[tensor.name()],
         array.integral() ? Value::Of(array) : lowering_.Weight(tensor.name(), array.shape, array));
+    return absl::OkStatus();
+  }
+
+  // A transposed copy of a weight is tied to it again. Any other folding changes what is trained.
+  absl::Status TraceToParameter(const OnnxRoles::Folded& folded) {
+    const Arrays& stored = source_.initializers;
+    if (!stored.contains(folded.initializer)) return absl::OkStatus();
+    const Array& copy = stored.at(folded.initializer);
+    if (copy.integral()) return absl::OkStatus();
+    const bool may_be_transposed = !folded.has_other_sources && copy.shape.size() == 2;
+    if (!stored.contains(folded.parameter)) {
+      const auto kind = copy.shape.empty() ? Changes::Kind::kParameterHeld : Changes::Kind::kFolded;
+      if (!may_be_transposed) lowering_.changes().Add(kind, folded.parameter);
+      return absl::OkStatus();
+    }
+    const Array& weight = stored.at(folded.parameter);
+    if (may_be_transposed && !weight.integral() &&
+        weight.shape == Shape{copy.shape[1], copy.shape[0]} &&
+        *Transposed(weight, std::array{1, 0}).floats == *copy.floats) {
+      ASSIGN_OR_RETURN(values_[folded.initializer],
+                       lowering_.Transpose(values_.at(folded.parameter), {1, 0}));
+    } else if (copy.size() >= weight.size()) {
+      lowering_.changes().Add(Changes::Kind::kUntied, folded.parameter);
+    }
     return absl::OkStatus();
   }
 
@@ -257,6 +269,7 @@ class Importer {
       ASSIGN_OR_RETURN(values_[name], known.lower(call));
       // Only the operators that can change the kind of number say so themselves.
       if (!known.sets_kind && known.required > 0) values_[name].is_integral = call[0].integral();
+      RETURN_IF_ERROR(whole_numbers_.Follow(known, call, values_[name]));
       if (is_baked && known.required > 0)
         source_.baked_calls[&node] = {call[0].shape, SettingOf(call), values_[name].shape};
     }
@@ -274,6 +287,7 @@ class Importer {
   std::optional<Weights> weights_;
   Lowering lowering_;
   std::map<std::string, Value> values_;
+  WholeNumbers whole_numbers_;
   // By the file's names for open lengths.
   std::map<std::string, int64_t> lengths_;
 };
@@ -339,6 +353,15 @@ absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
   if (absl::StartsWith(imported.status().message(), "node "))
     return PointToPyTorch(imported.status());
   RETURN_IF_ERROR(imported.status());
+  // Without the first input, the batch is refused as a whole.
+  if (imported->graph.nodes[0].given) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> unfed,
+                     UnfedInputs(model.graph(), survey, options.inputs));
+    if (!unfed.empty()) {
+      imported->notes.push_back(absl::StrCat(
+          "The data have nothing for these inputs, so they are seeded: ", Listed(unfed, 10), "."));
+    }
+  }
   if (!survey.dropped_outputs.empty()) {
     imported->notes.insert(
         imported->notes.begin(),

@@ -76,22 +76,31 @@ Result ScatterNd(Call call) {
 Result GatherElements(Call call) {
   const Shape &whole = call[0].shape, &shape = call[1].shape;
   ASSIGN_OR_RETURN(const int axis, AxisOf(call.Int("axis", 0), call[0].rank()));
-  ASSIGN_OR_RETURN(Picks picks, call.Integers(1, "indices"));
   Shape reach = shape;
   if (reach.size() == whole.size()) reach[axis] = 0;
   if (!std::ranges::equal(reach, whole, std::less_equal()))
     return Refusal("indices of ", Describe(shape), " do not fit ", Describe(whole));
-  const int64_t length = whole[axis];
-  for (const int64_t index : picks) {
-    if (index < -length || index >= length)
-      return Refusal("the index ", index, " is outside an axis of length ", length);
-  }
   Shape strides = StridesOf(whole);
-  const int64_t step = std::exchange(strides[axis], 0);
-  ForEachStrided(shape, strides, [&](int64_t i, int64_t first) {
-    picks[i] = first + (picks[i] + length) % length * step;
-  });
+  const int64_t length = whole[axis], step = std::exchange(strides[axis], 0);
+  // Where each element would come from if its index were 0.
+  RETURN_IF_ERROR(call.to.AllowTaps(ElementCount(shape)));
+  Picks picks(ElementCount(shape));
+  ForEachStrided(shape, strides, [&](int64_t i, int64_t first) { picks[i] = first; });
   ASSIGN_OR_RETURN(const Value all, call.to.Reshape(call[0], {-1}));
+
+  if (call[1].node) {
+    if (all.node) return Refusal("by computed indices is supported only on a stored table");
+    const std::string formula = absl::StrCat("x0 0 < x0 ", length, " + x0 where ", step, " * x1 +");
+    const Value firsts = Value::Of(Array::OfIntegers(shape, std::move(picks)));
+    ASSIGN_OR_RETURN(const Value places, call.to.Compute(formula, {call[1], firsts}, "gather"));
+    return call.to.Embed(all, places);
+  }
+  ASSIGN_OR_RETURN(const Picks indices, call.Integers(1, "indices"));
+  for (size_t i = 0; i < picks.size(); ++i) {
+    if (indices[i] < -length || indices[i] >= length)
+      return Refusal("the index ", indices[i], " is outside an axis of length ", length);
+    picks[i] += (indices[i] + length) % length * step;
+  }
   ASSIGN_OR_RETURN(const Value picked, call.to.Pick(all, 0, picks, "gather"));
   return call.to.Reshape(picked, shape);
 }
@@ -144,7 +153,7 @@ void AddOnnxIndexing(OnnxOperators& operators) {
       ScatterNd, 3, 3, [](const OnnxAttributes& attributes) {
         return attributes.Text("reduction", "none") == "none" ? "" : "with a reduction";
       }};
-  operators["GatherElements"] = {GatherElements, 2};
+  operators["GatherElements"] = {GatherElements, 2, 2};
   operators["Trilu"] = {Trilu};
   operators["DepthToSpace"] = {std::bind_front(Shuffle, true)};
   operators["SpaceToDepth"] = {std::bind_front(Shuffle, false)};

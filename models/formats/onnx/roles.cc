@@ -2,44 +2,49 @@
 
 #include <google/protobuf/unknown_field_set.h>
 
-#include <vector>
-
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 
 namespace zooparity {
 namespace {
 
-// By the field's number, since the installed schema may be older than GraphProto.metadata_props.
-std::string Metadata(onnx::GraphProto& graph, const std::string& key) {
-  constexpr int kMetadataProps = 16;
-  onnx::GraphProto bulk;
-  const auto swap_bulk = [&] {
-    graph.mutable_node()->Swap(bulk.mutable_node());
-    graph.mutable_initializer()->Swap(bulk.mutable_initializer());
-  };
-  swap_bulk();
+using Role = Declaration::Role;
+
+// The numbers of the field metadata_props, since the installed schema may be older than it.
+constexpr int kGraphMetadata = 16, kValueMetadata = 4;
+
+std::string Metadata(const google::protobuf::MessageLite& message, int number,
+                     const std::string& key) {
   google::protobuf::UnknownFieldSet fields;
-  fields.ParseFromString(graph.SerializeAsString());
-  swap_bulk();
+  fields.ParseFromString(message.SerializeAsString());
   for (int i = 0; i < fields.field_count(); ++i) {
     const google::protobuf::UnknownField& field = fields.field(i);
     onnx::StringStringEntryProto entry;
-    if (field.number() == kMetadataProps && field.type() == field.TYPE_LENGTH_DELIMITED &&
+    if (field.number() == number && field.type() == field.TYPE_LENGTH_DELIMITED &&
         entry.ParseFromString(field.length_delimited()) && entry.key() == key)
       return entry.value();
   }
   return "";
 }
 
-}  // namespace
+std::string SignatureOf(onnx::GraphProto& graph) {
+  onnx::GraphProto bulk;
+  const auto swap_bulk = [&] {
+    graph.mutable_node()->Swap(bulk.mutable_node());
+    graph.mutable_initializer()->Swap(bulk.mutable_initializer());
+  };
+  swap_bulk();
+  std::string signature =
+      Metadata(graph, kGraphMetadata, "pkg.torch.export.ExportedProgram.graph_signature");
+  swap_bulk();
+  return signature;
+}
 
 // An entry is "b_blur: BUFFER target='blur' ...", or in older releases
 // "InputSpec(kind=<InputKind.BUFFER: 3>, arg=..., target='blur', ...)".
-OnnxRoles ReadRoles(onnx::GraphProto& graph) {
-  const std::string signature = Metadata(graph, "pkg.torch.export.ExportedProgram.graph_signature");
+std::map<std::string, Role> RolesIn(const std::string& signature) {
   const std::vector<absl::string_view> pieces = absl::StrSplit(signature, "target='");
-  OnnxRoles roles;
+  std::map<std::string, Role> roles;
   for (size_t i = 1; i < pieces.size(); ++i) {
     const auto is_of_kind = [&](const char* kind) {
       return absl::StrContains(pieces[i - 1], absl::StrCat(": ", kind, " ")) ||
@@ -47,12 +52,40 @@ OnnxRoles ReadRoles(onnx::GraphProto& graph) {
     };
     const std::string name(pieces[i].substr(0, pieces[i].find('\'')));
     if (is_of_kind("PARAMETER")) {
-      roles[name] = Declaration::Role::kParameter;
+      roles[name] = Role::kParameter;
     } else if (is_of_kind("BUFFER") || is_of_kind("CONSTANT_TENSOR")) {
-      roles[name] = Declaration::Role::kBuffer;
+      roles[name] = Role::kBuffer;
     }
   }
   return roles;
+}
+
+// The file has them as Python's list, "['fc.weight', 'val_3']".
+std::vector<std::string> SourcesOf(const onnx::ValueInfoProto& value) {
+  const std::vector<std::string> pieces =
+      absl::StrSplit(Metadata(value, kValueMetadata, "pkg.onnxscript.optimizer.folded_from"), '\'');
+  std::vector<std::string> sources;
+  for (size_t i = 1; i < pieces.size(); i += 2) sources.push_back(pieces[i]);
+  return sources;
+}
+
+}  // namespace
+
+OnnxRoles ReadRoles(onnx::GraphProto& graph) {
+  OnnxRoles read{.roles = RolesIn(SignatureOf(graph))};
+  // Without a signature, any source may be a parameter.
+  if (read.roles.empty()) return read;
+  for (const onnx::ValueInfoProto& value : graph.value_info()) {
+    const std::vector<std::string> sources = SourcesOf(value);
+    const size_t before = read.folded.size();
+    for (const std::string& source : sources) {
+      if (read.roles.contains(source) && read.roles.at(source) == Role::kParameter)
+        read.folded.push_back({value.name(), source, sources.size() > 1});
+    }
+    if (!sources.empty() && read.folded.size() == before)
+      read.roles.emplace(value.name(), Role::kBuffer);
+  }
+  return read;
 }
 
 }  // namespace zooparity

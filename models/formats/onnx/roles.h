@@ -3,17 +3,29 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "models/formats/lowering/lowering.h"
 #include "onnx.pb.h"
 
 namespace zooparity {
 
-using OnnxRoles = std::map<std::string, Declaration::Role>;
+// ONNX does not say how its initializers are trained, but PyTorch's default exporter writes the
+// module's signature into the metadata, and what it has folded each other initializer from.
+struct OnnxRoles {
+  struct Folded {
+    std::string initializer;
+    // Its values may come from this parameter, or only its shape or its type.
+    std::string parameter;
+    bool has_other_sources;
+  };
 
-// Which initializers are parameters and which are buffers, by name. ONNX does not say, but
-// PyTorch's default exporter writes the module's signature into the metadata. `graph` ends as it
-// began.
+  // By name. What was folded without any parameter counts as a buffer.
+  std::map<std::string, Declaration::Role> roles;
+  std::vector<Folded> folded;
+};
+
+// `graph` ends as it began.
 OnnxRoles ReadRoles(onnx::GraphProto& graph);
 
 }  // namespace zooparity

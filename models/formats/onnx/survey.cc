@@ -99,8 +99,11 @@ class Surveyor {
 
   // A file may list weights and settings among its inputs, with or without values.
   void FindDataInputs(OnnxSurvey& survey) const {
-    std::set<std::string> data(survey.outputs.begin(), survey.outputs.end());
+    std::set<std::string> data(survey.outputs.begin(), survey.outputs.end()), lookups;
     for (const Node* node : survey.nodes) {
+      if (node->op_type() == "Gather" && node->input_size() == 2 &&
+          stored_.contains(node->input(0)))
+        lookups.insert(node->input(1));
       const OnnxOperator* const known = FindOnnxOperator(*node);
       const int count = known == nullptr            ? OnnxOperator::kAll
                         : node->op_type() == "Gemm" ? 1
@@ -113,10 +116,12 @@ class Surveyor {
     };
     const bool has_floats = std::ranges::any_of(
         graph_.input(), [&](const auto& input) { return is_read(input) && !IsOfIntegers(input); });
-    // Tokens and masks have a batch and a sequence. Beside floats, given integers are constants.
+    // Tokens and masks have a batch and a sequence, and a class that is embedded has only a batch.
+    // Beside floats, given integers are constants.
     const auto is_of_tokens = [&](const onnx::ValueInfoProto& input) {
       const int rank = input.type().tensor_type().shape().dim_size();
-      return (rank == 2 || rank == 3) && !(has_floats && given_.contains(input.name()));
+      return (rank == 2 || rank == 3 || (rank == 1 && lookups.contains(input.name()))) &&
+             !(has_floats && given_.contains(input.name()));
     };
     for (const onnx::ValueInfoProto& input : graph_.input()) {
       if (is_read(input) && (!IsOfIntegers(input) || is_of_tokens(input)))

@@ -11,11 +11,15 @@ namespace zooparity {
 
 std::vector<std::filesystem::path> SnapshotFiles(const std::filesystem::path& path,
                                                  const Files& files) {
-  if (const std::filesystem::path whole = path / "model.safetensors"; files.Exists(whole))
-    return {whole};
+  std::vector<std::filesystem::path> paths;
+  if (files.Exists(path / kSnapshotConfig)) paths.push_back(path / kSnapshotConfig);
+  if (const std::filesystem::path whole = path / "model.safetensors"; files.Exists(whole)) {
+    paths.push_back(whole);
+    return paths;
+  }
   const std::filesystem::path index = path / "model.safetensors.index.json";
   if (!files.Exists(index)) return {};
-  std::vector<std::filesystem::path> paths = {index};
+  paths.push_back(index);
   for (const std::string& name : files.Beside(index)) {
     if (name.starts_with("model-") && name.ends_with(".safetensors")) paths.push_back(path / name);
   }

@@ -11,8 +11,10 @@
 
 namespace zooparity {
 
-// Its model.safetensors, or else model.safetensors.index.json and the shards beside that. Empty if
-// `path` is no such folder.
+inline constexpr const char* kSnapshotConfig = "config.json";
+
+// Its model.safetensors, or else model.safetensors.index.json and the shards beside that; and its
+// kSnapshotConfig, if it has one. Empty if `path` is no such folder.
 std::vector<std::filesystem::path> SnapshotFiles(const std::filesystem::path& path,
                                                  const Files& files);
 

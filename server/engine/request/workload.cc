@@ -1,12 +1,14 @@
 #include "server/engine/request/workload.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/base/refusal.h"
 #include "core/base/status_macros.h"
 #include "models/formats/import.h"
 #include "models/formats/lowering/changes.h"
 #include "models/formats/tensors/snapshot.h"
+#include "models/formats/tensors/snapshot_config.h"
 #include "models/formats/tensors/tensor_files.h"
 #include "models/formats/tensors/weights.h"
 #include "models/formats/tensors/zoo_weights.h"
@@ -67,6 +69,12 @@ void NoteBlindSpots(const Graph& graph, bool is_file, std::vector<std::string>& 
   }
 }
 
+// Such a tensor of a batch may hold minus infinity.
+bool MayBeMask(const std::string& name, const Array& array) {
+  return name != "data" && name != "label" &&
+         std::ranges::all_of(*array.floats, [](float number) { return number < INFINITY; });
+}
+
 class Loader {
  public:
   Loader(const v1::Comparison& asked, const Files& files)
@@ -104,7 +112,7 @@ class Loader {
     ASSIGN_OR_RETURN(options_.inputs, ReadSafetensors(file, options_.allowance));
     std::vector<std::string> names;
     for (const auto& [name, array] : options_.inputs) {
-      if (!array.IsFinite())
+      if (!array.IsFinite() && !(is_file_ && MayBeMask(name, array)))
         return Refusal(file.name(), ": tensor ", Quoted(name), " holds NaN or infinity");
       names.push_back(Quoted(name));
     }
@@ -138,6 +146,7 @@ class Loader {
 
   absl::Status BuildFromZoo() {
     ASSIGN_OR_RETURN(const ZooModel* model, FindZooModel(request_.model()));
+    if (options_.weights) RETURN_IF_ERROR(CheckSnapshotConfig(request_.weights(), files_, *model));
     ModelSize size{request_.batch(), request_.image_size(), request_.classes(), request_.dropout()};
     const auto data = options_.inputs.find("data");
     if (data == options_.inputs.end()) {

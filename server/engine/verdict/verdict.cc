@@ -158,10 +158,13 @@ absl::Status CheckAllAudited(const v1::Report& report, uint64_t seed,
   const auto overflow =
       std::ranges::find(audits, v1::AUDIT_OUTCOME_OVERFLOWED, &v1::Audit::outcome);
   if (overflow != audits.end()) {
+    const bool is_before_training =
+        report.comparison().mode() == v1::MODE_INFERENCE ||
+        (overflow->step() == 0 && overflow->phase() == v1::PHASE_FORWARD);
     return absl::OutOfRangeError(absl::StrCat(
         "the arithmetic itself overflowed, first at ", Place(report, seed, *overflow),
         "; no backend is to blame",
-        report.comparison().mode() == v1::MODE_INFERENCE ? ""
+        is_before_training                           ? ""
         : overflow->precision() == v1::PRECISION_F16 ? ", and a smaller loss_scale or --lr may help"
         : report.comparison().has_lr()               ? ", and a smaller --lr may help"
                                                      : ""));

@@ -42,9 +42,9 @@ constexpr std::array<Excuse, 12> kOutOfScope = {{
     {"^test_attention.*qk_matmul_softcap", "ONNX and the frameworks differ on a capped mask"},
     {"^test_(sce|momentum|nesterov_momentum)", "a run has its own loss and optimiser"},
     {"^test_(constant|constantofshape|shape|size|range)(_|$)", "no output depends on an input"},
-    {"^test_(cumsum|mod|floor|ceil|reduce_prod|scatternd|gathernd)(_|$)",
+    {"^test_(mod|floor|ceil|reduce_prod|scatternd|gathernd)(_|$)",
      "supported on constants, or in the forms that networks have"},
-    {"^test_isnan", "an input holds NaN, and so there is no verdict", true},
+    {"^test_is(nan|inf)", "an input holds NaN or infinity, and so there is no verdict", true},
     {"empty|zero_size|^test_tri[ul]_zero|out_of_bounds|allowzero", "empty tensors"},
     {"tf_crop_and_resize", "a region of interest"},
 }};
@@ -150,7 +150,7 @@ class OnnxCases : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(OnnxCases, OfThePackage) {
-  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 517);
+  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 524);
 }
 
 TEST_P(OnnxCases, OfTheSharedFolder) {

@@ -105,16 +105,18 @@ def _latest_parameters(symbol: str) -> list[str]:
 
 
 def _snapshot(folder: str) -> list[str]:
-    """The files that hold the weights, if this is a model hub's folder."""
+    """The files that hold the weights and the settings, if this is a model hub's folder."""
     if not os.path.isdir(folder):
         return []
     with reading(folder):
         names = os.listdir(folder)
     if "model.safetensors" in names:
-        return [os.path.join(folder, "model.safetensors")]
-    shards = [name for name in names if re.fullmatch(r"model-.*\.safetensors", name)]
-    index = "model.safetensors.index.json"
-    return [os.path.join(folder, name) for name in (index, *shards)] if index in names else []
+        pattern = r"config\.json|model\.safetensors"
+    elif "model.safetensors.index.json" in names:
+        pattern = r"config\.json|model\.safetensors\.index\.json|model-.*\.safetensors"
+    else:
+        return []
+    return [os.path.join(folder, name) for name in names if re.fullmatch(pattern, name)]
 
 
 def _index(data: str) -> list[str]:

@@ -1,0 +1,136 @@
+"""Tokens, and the positions and indices that an ONNX model computes from them."""
+
+import numpy as np
+import onnx
+import pytest
+from driver import compare_file, layers_of, logits_of, place, save_tensors
+from onnx_models import Model
+
+SIDES = ("reference", "onednn")
+TYPES = onnx.TensorProto
+TOKENS = np.array([[3, 8, 0, 5], [7, 1, 1, 2]])
+
+
+def of_tokens(*shape):
+    model = Model(tokens=["n", *shape])
+    model.integers = {"tokens"}
+    return model
+
+
+def run_on(model, folder, sides=SIDES, **batch):
+    data = save_tensors(folder / "batch.safetensors", **batch)
+    return compare_file(sides, model=model.save(folder / "net.onnx"), data=data, keep_outputs=True)
+
+
+def assert_gives(run, expected):
+    assert run.code == 0, run.output + run.errors
+    for side in (0, 1):
+        assert np.array_equal(logits_of(run, side), expected)
+
+
+def test_16_bits_keep_a_large_token_whole(tmp_path):
+    model = Model(tokens=["n", 3])
+    model.integers = {"tokens"}
+    table = np.arange(70_000.0)[:, None] % 251
+    model.Gather(table, model.Slice("tokens", [1], [3], [1]))
+    tokens = np.array([[0, 69_999, 2_049], [0, 257, 12_345]])
+    data = save_tensors(tmp_path / "batch.safetensors", tokens=tokens)
+    sides = ("reference:dtype=bf16", "reference:dtype=f16")
+    run = compare_file(sides, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    assert run.code == 0, run.output + run.errors
+    for side in (0, 1):
+        assert np.array_equal(logits_of(run, side), table[tokens[:, 1:]])
+
+
+@pytest.mark.parametrize("kind", ["integers", "weight", "input"])
+@pytest.mark.parametrize(
+    "form", [{}, {"exclusive": 1}, {"reverse": 1}, {"reverse": 1, "exclusive": 1}]
+)
+def test_a_cumulative_sum_is_numpys(kind, form, sides, tmp_path):
+    model = Model(x=["n", 2, 5, 4])
+    terms = np.arange(40).reshape(1, 2, 5, 4)
+    operand = {"integers": terms, "weight": terms.astype(float), "input": "x"}[kind]
+    model.Add("x", model.Cast(model.CumSum(operand, -2, **form), to=TYPES.FLOAT))
+    sums = terms[:, :, ::-1].cumsum(2)[:, :, ::-1] if "reverse" in form else terms.cumsum(2)
+    run = run_on(model, tmp_path, ("reference", sides[1]), data=terms.astype(np.float32))
+    assert_gives(run, terms + sums - terms * form.get("exclusive", 0))
+
+
+def positions_as_in_roberta(length, rows):
+    """Tokens of 1 are padding. A table of types is read at each position, too."""
+    model = of_tokens(length)
+    is_word = model.Cast(model.Not(model.Equal("tokens", 1)), to=TYPES.INT32)
+    counted = model.Cast(model.Mul(model.CumSum(is_word, 1), is_word), to=TYPES.INT64)
+    positions = model.Add(counted, 1)
+    table = model.store(model.random.integers(3, size=(2, rows)), "types")
+    types = model.GatherElements(table, positions, axis=1)
+    model.Add(
+        model.Gather(np.arange(float(rows))[:, None] % 61, positions, name="positions"),
+        model.Gather([[0.0], [64.0], [128.0]], types, name="types"),
+    )
+    return model
+
+
+def test_positions_that_are_counted_from_tokens_stay_whole_in_16_bits(tmp_path):
+    model = positions_as_in_roberta(3_000, 3_002)
+    tokens = model.random.integers(9, size=(2, 3_000))
+    run = run_on(model, tmp_path, ("reference:dtype=bf16", "onednn"), tokens=tokens)
+    positions = (tokens != 1).cumsum(1) * (tokens != 1) + 1
+    types = np.take_along_axis(model.stored["types"], positions, 1)
+    assert_gives(run, (positions % 61 + 64 * types)[..., None])
+
+
+def test_a_fault_is_placed_behind_counted_positions(tmp_path):
+    path = positions_as_in_roberta(6, 8).save(tmp_path / "net.onnx")
+    fault = "scaled-output:side=1,layer=positions,phase=backward_weights"
+    run = compare_file(SIDES, model=path, batch=2, inject=fault)
+    assert place(run.report["findings"][0]) == (1, 0, "positions", "PHASE_BACKWARD_WEIGHTS")
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_elements_of_a_table_are_picked_by_computed_indices(axis, tmp_path):
+    model = of_tokens(4)
+    model.GatherElements(model.weight(5, 5, name="table"), model.Sub("tokens", 4), axis=axis)
+    table = model.stored["table"][:, :4] if axis == 0 else model.stored["table"][:2]
+    expected = np.take_along_axis(table, TOKENS - 4, axis)
+    assert_gives(run_on(model, tmp_path, tokens=TOKENS), expected)
+
+
+def test_a_class_for_each_sample_is_embedded(tmp_path):
+    model = of_tokens()
+    model.Gather(model.weight(9, 2, 3, name="table"), "tokens", name="classes")
+    run = run_on(model, tmp_path, tokens=TOKENS[0])
+    assert_gives(run, model.stored["table"][TOKENS[0]])
+    seeded = compare_file(SIDES, model=tmp_path / "net.onnx")
+    assert (seeded.code, layers_of(seeded)["classes"]) == (0, "embedding")
+
+
+def test_a_sequence_that_is_longer_than_the_table_of_positions_is_refused(tmp_path):
+    model = positions_as_in_roberta(4, 5)
+    assert run_on(model, tmp_path, tokens=np.minimum(TOKENS, [9, 9, 9, 1])).code == 0
+    run = run_on(model, tmp_path, tokens=TOKENS)
+    assert (run.code, "the index 5 is outside a table of 5 rows" in run.errors) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("compute", "words"),
+    [
+        (lambda m: m.Gather(np.arange(9), m.Add("tokens", 5)), "the index 13 is outside a table"),
+        (lambda m: m.Sub(m.Add(m.Mul("tokens", 2**25), 1), "tokens"), "gets 100663297 from"),
+        (lambda m: m.Cast(m.Sub("tokens", 3), to=TYPES.UINT8), "gets -3 from this batch"),
+        (lambda m: m.ReduceMean("tokens", axes=[1]), "of integers is not supported"),
+    ],
+)
+def test_integers_that_floats_cannot_stand_for_are_refused(compute, words, tmp_path):
+    model = of_tokens(4)
+    model.Mul(model.Cast(compute(model), to=TYPES.FLOAT), model.weight(4))
+    run = run_on(model, tmp_path, tokens=TOKENS)
+    assert run.code == 2
+    assert words in run.errors
+
+
+def test_a_huge_integer_may_become_a_float(tmp_path):
+    model = of_tokens(4)
+    model.Cast(model.Mul("tokens", -(10**12)), to=TYPES.FLOAT)
+    model.Mul(model.nodes[-1].output[0], model.weight(4))
+    assert run_on(model, tmp_path, tokens=TOKENS).code == 0
