@@ -48,9 +48,7 @@ class BackwardWriter {
       case TRANSPOSED_CONVOLUTION:
         return TransposedConvolution();
       case EMBEDDING:
-        return {.inputs = {std::nullopt},
-                .parameters = writer_.Write(site_, EMBEDDING_BACKWARD, {x_, dy_},
-                                            {GradientOf(node_.parameters[0])})};
+        return OfEmbedding();
       case FORMULA:
         return OfFormula();
       case RESHAPE:
@@ -132,6 +130,17 @@ class BackwardWriter {
       gradients.parameters.erase(gradients.parameters.begin());
     }
     return gradients;
+  }
+
+  // The same goes for the table.
+  Gradients OfEmbedding() {
+    const auto write = [&](const Output& gradient) {
+      return writer_.Write(site_, EMBEDDING_BACKWARD, {x_, dy_}, {gradient});
+    };
+    if (forward_.inputs.size() == 1)
+      return {.inputs = {std::nullopt}, .parameters = write(GradientOf(node_.parameters[0]))};
+    return {.inputs = {std::nullopt,
+                       wanted_[1] ? std::optional(write(InputGradient(1))[0]) : std::nullopt}};
   }
 
   // Libraries compute all the gradients of these two in one call, wanted or not.

@@ -1,7 +1,7 @@
 """Exports published architectures with both of PyTorch's exporters, and runs each file.
 
 A file passes if zooparity gives ONNX Runtime's outputs, and a training step passes on two code
-paths of oneDNN. It needs timm, onnx, onnxscript, onnxruntime and safetensors.
+paths of oneDNN. It needs timm, transformers, onnx, onnxscript, onnxruntime and safetensors.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import onnxruntime
 import timm
 import torch
 import torchvision
+import transformers
 from safetensors.numpy import save_file
 
 # The smallest of each family. A name with a dot is torchvision's.
@@ -35,8 +36,51 @@ MODELS = """
     hgnetv2_b0 dla34 ese_vovnet19b_dw cs3darknet_focus_s resnest14d skresnet18 ecaresnet26t
     resnetv2_50x1_bit nf_regnet_b0
 """.split()  # noqa: SIM905
+# Tiny ones of the library `transformers`.
+TEXT_MODELS = """
+    bert roberta xlm-roberta distilbert albert electra mpnet deberta deberta-v2 modernbert roformer
+    mobilebert convbert squeezebert layoutlm ernie esm gpt2 gpt_neox gptj gpt_bigcode codegen opt
+    bloom falcon mpt llama mistral qwen2 qwen3 gemma gemma2 gemma3_text phi phi3 olmo2 stablelm
+    starcoder2 cohere granite biogpt xglm t5 bart marian pegasus m2m_100 clip_text_model
+""".split()  # noqa: SIM905
+# Each family calls these sizes by some of their names.
+TINY = {
+    1: "num_hidden_layers num_decoder_layers encoder_layers decoder_layers pad_token_id",
+    2: "num_key_value_heads bos_token_id eos_token_id decoder_start_token_id mask_token_id",
+    4: "num_attention_heads encoder_attention_heads decoder_attention_heads rotary_dim",
+    8: "head_dim d_kv",
+    32: "hidden_size embedding_size word_embed_proj_dim intra_bottleneck_size true_hidden_size",
+    48: "intermediate_size ffn_dim encoder_ffn_dim decoder_ffn_dim d_ff hidden_dim vocab_size",
+}
 EXPORTERS = {"dynamo": {"dynamo": True}, "torchscript": {"dynamo": False, "opset_version": 17}}
 CLASSES, TOLERANCE = 7, 1e-4
+
+
+class TextClassifier(torch.nn.Module):
+    def __init__(self, family):
+        super().__init__()
+        usual = transformers.AutoConfig.for_model(family)
+        known = {*usual.to_dict(), *usual.attribute_map}
+        sizes = {
+            name: size for size, names in TINY.items() for name in names.split() if name in known
+        }
+        self.body = transformers.AutoModel.from_config(type(usual)(**sizes))
+        self.body.config.use_cache = False
+        self.head = torch.nn.Linear(32, CLASSES)
+
+    def forward(self, data, mask):
+        targets = {"decoder_input_ids": data} if self.body.config.is_encoder_decoder else {}
+        return self.head(self.body(input_ids=data, attention_mask=mask, **targets)[0].mean(1))
+
+
+def build_for_text(family):
+    torch.manual_seed(1)
+    model = TextClassifier(family)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.05 * torch.randn_like(parameter)
+    mask = (torch.arange(9) < torch.tensor([[9], [6]])).long()
+    return model.eval(), {"data": torch.randint(3, 48, (2, 9)).where(mask == 1, 1), "mask": mask}
 
 
 def build(name):
@@ -56,7 +100,7 @@ def build(name):
             if parameter.abs().max() < 1e-4:
                 parameter.normal_(std=0.05)
         model.train()(torch.randn(4, 3, size, size))
-    return model.eval(), torch.randn(2, 3, size, size)
+    return model.eval(), {"data": torch.randn(2, 3, size, size)}
 
 
 def compare(folder, *flags):
@@ -68,15 +112,17 @@ def compare(folder, *flags):
     return run.returncode, report, report.get("headline") or run.stderr.strip()
 
 
-def outcome_of(model, images, exporter, folder):
+def outcome_of(model, inputs, exporter, folder):
+    path, options = folder / "net.onnx", {"input_names": list(inputs), **EXPORTERS[exporter]}
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            torch.onnx.export(model, (images,), folder / "net.onnx", **EXPORTERS[exporter])
-        session = onnxruntime.InferenceSession(folder / "net.onnx")
+            torch.onnx.export(model, tuple(inputs.values()), path, **options)
+        session = onnxruntime.InferenceSession(path)
     except Exception as error:
         return "not exported", str(error).splitlines()[0]
-    expected = session.run(None, {session.get_inputs()[0].name: images.numpy()})[0].ravel()
-    save_file({"data": images.numpy(), "label": np.array([1, 2])}, folder / "batch.safetensors")
+    batch = {name: tensor.numpy() for name, tensor in inputs.items()}
+    expected = session.run(None, {x.name: batch[x.name] for x in session.get_inputs()})[0].ravel()
+    save_file({**batch, "label": np.array([1, 2])}, folder / "batch.safetensors")
     code, report, words = compare(folder, "--mode", "inference", "--keep-outputs")
     if code != 0:
         return "refused" if code == 2 else "inference does not pass", words
@@ -89,12 +135,12 @@ def outcome_of(model, images, exporter, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=MODELS)
+    parser.add_argument("models", nargs="*", default=MODELS + TEXT_MODELS)
     parser.add_argument("--exporters", nargs="+", choices=EXPORTERS, default=list(EXPORTERS))
     options = parser.parse_args()
     tally = collections.Counter()
     for name in options.models:
-        network = build(name)
+        network = build_for_text(name) if name in TEXT_MODELS else build(name)
         for exporter in options.exporters:
             with tempfile.TemporaryDirectory() as scratch:
                 outcome, detail = outcome_of(*network, exporter, Path(scratch))

@@ -96,6 +96,59 @@ def test_elements_of_a_table_are_picked_by_computed_indices(axis, tmp_path):
     assert_gives(run_on(model, tmp_path, tokens=TOKENS), expected)
 
 
+@pytest.mark.parametrize("is_computed", [False, True])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_slices_of_any_axis_are_picked_by_computed_indices(axis, is_computed, sides, tmp_path):
+    model = of_tokens(4)
+    table = model.weight(5, 6, 7, name="table")
+    model.Gather(model.Relu(table) if is_computed else table, model.Sub("tokens", 4), axis=axis)
+    values = model.stored["table"].clip(0 if is_computed else None, 99)
+    run = run_on(model, tmp_path, ("reference", sides[1]), tokens=TOKENS)
+    assert_gives(run, values.take(TOKENS - 4, axis))
+
+
+def pooled_as_in_clip():
+    """Each sequence is represented by its highest token."""
+    model = of_tokens(4)
+    states = model.Tanh(model.Gather(model.weight(9, 3, name="table"), "tokens"))
+    places = model.Concat([[0], [-1]], model.ArgMax("tokens", axis=1), axis=1)
+    model.GatherND(states, places, name="pooled")
+    return model
+
+
+def test_a_pooled_token_gets_the_gradient(tmp_path):
+    model = pooled_as_in_clip()
+    data = save_tensors(tmp_path / "batch.safetensors", tokens=TOKENS, label=[2, 0])
+    flags = {"data": data, "steps": 2, "lr": 1, "weight_decay": 0}
+    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), **flags)
+    assert run.code == 0, run.output + run.errors
+    rows, truth = model.stored["table"][[8, 7]].astype(float), np.eye(3)[[2, 0]]
+    for loss in run.report["sides"][1]["losses"]:
+        chances = np.exp(np.tanh(rows)) / np.exp(np.tanh(rows)).sum(1, keepdims=True)
+        assert loss == pytest.approx(-(truth * np.log(chances)).sum() / 2, rel=1e-5)
+        rows -= (chances - truth) / 2 / np.cosh(rows) ** 2
+
+
+@pytest.mark.parametrize("phase", ["forward", "backward_data"])
+def test_a_fault_is_placed_at_a_pooled_token(phase, tmp_path):
+    path = pooled_as_in_clip().save(tmp_path / "net.onnx")
+    data = save_tensors(tmp_path / "batch.safetensors", tokens=TOKENS)
+    run = compare_file(SIDES, model=path, data=data)
+    layer = [name for name, op in layers_of(run).items() if op == "embedding"][-1]
+    fault = f"scaled-output:side=1,layer={layer},phase={phase}"
+    run = compare_file(SIDES, model=path, data=data, inject=fault)
+    assert place(run.report["findings"][0]) == (1, 0, layer, f"PHASE_{phase.upper()}")
+
+
+def test_the_place_of_a_16_bit_maximum_is_not_rounded(tmp_path):
+    model = Model(x=["n", 1_000])
+    places = model.ArgMax(model.MatMul("x", np.eye(1_000)), axis=1, keepdims=0)
+    model.Gather(np.arange(1_000.0)[:, None] % 61, places)
+    x = np.eye(1_000, dtype=np.float32)[[1, 602]]
+    run = run_on(model, tmp_path, ("reference:dtype=bf16", "onednn"), data=x)
+    assert_gives(run, [[1], [602 % 61]])
+
+
 def test_a_class_for_each_sample_is_embedded(tmp_path):
     model = of_tokens()
     model.Gather(model.weight(9, 2, 3, name="table"), "tokens", name="classes")
@@ -116,6 +169,7 @@ def test_a_sequence_that_is_longer_than_the_table_of_positions_is_refused(tmp_pa
     ("compute", "words"),
     [
         (lambda m: m.Gather(np.arange(9), m.Add("tokens", 5)), "the index 13 is outside a table"),
+        (lambda m: m.GatherND(np.ones((9, 8, 9, 9)), "tokens"), "the index 8 is outside a table"),
         (lambda m: m.Sub(m.Add(m.Mul("tokens", 2**25), 1), "tokens"), "gets 100663297 from"),
         (lambda m: m.Cast(m.Sub("tokens", 3), to=TYPES.UINT8), "gets -3 from this batch"),
         (lambda m: m.ReduceMean("tokens", axes=[1]), "of integers is not supported"),

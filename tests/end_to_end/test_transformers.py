@@ -309,6 +309,15 @@ def test_roots_and_logarithms_pass_inside_their_domain_and_say_why_not_outside(t
     assert (run.code, "the exact result is NaN" in run.report["reason"]) == (3, True)
 
 
+def test_an_empty_slice_may_be_concatenated(tmp_path):
+    """So is a rotation of all features exported, by a model that could rotate only some."""
+    model = Model(x=["n", 4])
+    model.Concat(model.Neg("x"), model.Slice("x", [4], [9], [1]), axis=1)
+    data = save_tensors(tmp_path / "batch.safetensors", data=np.ones((2, 4), np.float32))
+    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    assert (run.code, logits_of(run).tolist()) == (0, [[-1] * 4] * 2)
+
+
 def test_a_dilation_does_not_matter_to_a_window_of_one(tmp_path):
     model = Model(opset=19, x=["n", 16, 1, 3])
     model.AveragePool("x", kernel_shape=[1, 2], dilations=[3, 1])

@@ -95,8 +95,17 @@ Lowering::Result Lowering::Embed(const Value& weight, const Value& indices) {
     return Refusal("cannot pick rows of ", Describe(weight.shape));
   const Shape table = Around(weight.shape, 0);
   ASSIGN_OR_RETURN(const NodeId picks, NodeOf(indices, {ElementCount(indices.shape)}));
+  std::optional<NodeId> computed;
+  if (weight.node) {
+    ASSIGN_OR_RETURN(computed, NodeOf(weight, {table[1], table[2]}));
+  }
   const NodeId node = graph_->Embedding(Name(), picks, table[1], table[2]);
-  RETURN_IF_ERROR(Bind(weight, node, 0));
+  if (computed) {
+    graph_->node(node).inputs.push_back(*computed);
+    graph_->node(node).parameters.clear();
+  } else {
+    RETURN_IF_ERROR(Bind(weight, node, 0));
+  }
 
   // An input whose own values get here must stay inside the table.
   const std::set<Opcode> movements = {RESHAPE, TRANSPOSE, SLICE, CONCAT, RESAMPLE};

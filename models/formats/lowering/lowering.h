@@ -103,7 +103,7 @@ class Lowering {
   // `window` is that of the convolution whose gradient this is, and `output` the size of its input.
   Result ConvolveTransposed(const Value& x, const Value& weight, const std::optional<Value>& bias,
                             const std::vector<Slide>& window, int64_t groups, const Shape& output);
-  // Rows of a stored matrix, by indices that the model computes.
+  // Rows of a table, by indices that the model computes.
   Result Embed(const Value& weight, const Value& indices);
   // Along the last axis of x. The weight is outputs x inputs.
   Result Dense(const Value& x, const Value& weight, const std::optional<Value>& bias);

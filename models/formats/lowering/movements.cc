@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numeric>
 
@@ -203,6 +204,8 @@ Lowering::Result Lowering::Pick(const Value& x, int axis, const Picks& picks,
     RETURN_IF_ERROR(allowance_.Take(shape));
     return Computed(x, Picked(x.array(), axis, picks));
   }
+  // No node is empty, but a concatenation may leave this out.
+  if (picks.empty()) return Value::Of(Array::Make(shape, x.integral(), std::identity()));
   RETURN_IF_ERROR(CheckComputedShape(shape));
   RETURN_IF_ERROR(AllowTaps(shape[axis]));
   std::vector<AxisMap> maps(x.rank());

@@ -196,6 +196,7 @@ class Importer {
       return absl::OkStatus();
     }
     const Array& weight = stored.at(folded.parameter);
+    if (may_be_transposed) RETURN_IF_ERROR(allowance_.Take(copy.shape));
     if (may_be_transposed && !weight.integral() &&
         weight.shape == Shape{copy.shape[1], copy.shape[0]} &&
         *Transposed(weight, std::array{1, 0}).floats == *copy.floats) {

@@ -8,7 +8,7 @@
 #include "models/formats/onnx/operators.h"
 #include "models/formats/tensors/array_math.h"
 
-// The operators with which exporters build masks and tables of positions.
+// The operators with which exporters build masks and tables of positions, and pick tokens.
 
 namespace zooparity {
 namespace {
@@ -44,7 +44,32 @@ absl::StatusOr<Runs> RunsOf(const Shape& whole, Call call) {
   return runs;
 }
 
+// places + step * indices, where a negative index counts back from `length`.
+Result Advanced(Lowering& to, const Value& places, const Value& indices, int64_t length,
+                int64_t step) {
+  return to.Compute(absl::StrCat("x0 0 < x0 ", length, " + x0 where ", step, " * x1 +"),
+                    {indices, places}, "gather");
+}
+
+Result GatherByComputedTuples(Call call) {
+  const Shape &whole = call[0].shape, &tuples = call[1].shape;
+  if (tuples.empty() || tuples.back() > std::ssize(whole))
+    return Refusal("indices of ", Describe(tuples), " do not fit ", Describe(whole));
+  Value rows = Value::Of(Array::OfIntegers({}, {0}));
+  int64_t count = 1;
+  for (int64_t axis = tuples.back(); axis-- > 0; count *= whole[axis]) {
+    ASSIGN_OR_RETURN(const Value indices, call.to.Slice(call[1], -1, axis, axis + 1));
+    ASSIGN_OR_RETURN(rows, Advanced(call.to, rows, indices, whole[axis], count));
+  }
+  rows.shape.pop_back();
+  Shape shape = {count};
+  shape.insert(shape.end(), whole.begin() + tuples.back(), whole.end());
+  ASSIGN_OR_RETURN(const Value table, call.to.Reshape(call[0], shape));
+  return call.to.Embed(table, rows);
+}
+
 Result GatherNd(Call call) {
+  if (call[1].node) return GatherByComputedTuples(call);
   ASSIGN_OR_RETURN(const Runs runs, RunsOf(call[0].shape, call));
   if (runs.length == 0) return Refusal("picks from an empty tensor");
   Picks picks = runs.starts;
@@ -89,10 +114,8 @@ Result GatherElements(Call call) {
   ASSIGN_OR_RETURN(const Value all, call.to.Reshape(call[0], {-1}));
 
   if (call[1].node) {
-    if (all.node) return Refusal("by computed indices is supported only on a stored table");
-    const std::string formula = absl::StrCat("x0 0 < x0 ", length, " + x0 where ", step, " * x1 +");
     const Value firsts = Value::Of(Array::OfIntegers(shape, std::move(picks)));
-    ASSIGN_OR_RETURN(const Value places, call.to.Compute(formula, {call[1], firsts}, "gather"));
+    ASSIGN_OR_RETURN(const Value places, Advanced(call.to, firsts, call[1], length, step));
     return call.to.Embed(all, places);
   }
   ASSIGN_OR_RETURN(const Picks indices, call.Integers(1, "indices"));
@@ -103,6 +126,34 @@ Result GatherElements(Call call) {
   }
   ASSIGN_OR_RETURN(const Value picked, call.to.Pick(all, 0, picks, "gather"));
   return call.to.Reshape(picked, shape);
+}
+
+// Each place of the extreme gets a rank, which is highest for the one that is wanted.
+Result PlaceOfExtreme(bool is_max, Call call) {
+  Lowering& to = call.to;
+  ASSIGN_OR_RETURN(const int axis, AxisOf(call.Int("axis", 0), call[0].rank()));
+  ASSIGN_OR_RETURN(const Value x, is_max ? call[0] : to.Compute("x0 neg", {call[0]}, "reduction"));
+  ASSIGN_OR_RETURN(Value y, to.Reduce(Lowering::Reduction::kMax, x, {axis}, /*keep_axes=*/true));
+  ASSIGN_OR_RETURN(y, to.Compute("x0 x1 ==", {x, y}, "comparison"));
+  const int64_t length = x.shape[axis];
+  RETURN_IF_ERROR(to.AllowTaps(length));
+  Picks places(length);
+  std::iota(places.begin(), places.end(), 0);
+  // This copy is in fp32 on every side, so that no rank is rounded.
+  ASSIGN_OR_RETURN(y, to.Pick(y, axis, places, "comparison"));
+  const bool wants_last = call.Int("select_last_index", 0) != 0;
+  if (!wants_last) std::ranges::reverse(places);
+  Shape along(x.rank(), 1);
+  along[axis] = length;
+  const Value ranks = Value::Of(Array::OfIntegers(along, std::move(places)));
+  ASSIGN_OR_RETURN(y, to.Compute("x0 x1 *", {y, ranks}, "reduction"));
+  ASSIGN_OR_RETURN(y,
+                   to.Reduce(Lowering::Reduction::kMax, y, {axis}, call.Int("keepdims", 1) != 0));
+  ASSIGN_OR_RETURN(
+      y, wants_last ? y : to.Compute(absl::StrCat(length - 1, " x0 -"), {y}, "reduction"));
+  if (y.constant) y = Value::Of(y.array().As(/*integral=*/true));
+  y.is_integral = true;
+  return y;
 }
 
 Result Trilu(Call call) {
@@ -146,7 +197,7 @@ Result Shuffle(bool to_space, Call call) {
 }  // namespace
 
 void AddOnnxIndexing(OnnxOperators& operators) {
-  operators["GatherND"] = {GatherNd, 2, 1, [](const OnnxAttributes& attributes) {
+  operators["GatherND"] = {GatherNd, 2, 2, [](const OnnxAttributes& attributes) {
                              return attributes.Int("batch_dims", 0) == 0 ? "" : "with batch_dims";
                            }};
   operators["ScatterND"] = {
@@ -154,6 +205,9 @@ void AddOnnxIndexing(OnnxOperators& operators) {
         return attributes.Text("reduction", "none") == "none" ? "" : "with a reduction";
       }};
   operators["GatherElements"] = {GatherElements, 2, 2};
+  operators["ArgMax"] = {std::bind_front(PlaceOfExtreme, true)};
+  operators["ArgMin"] = {std::bind_front(PlaceOfExtreme, false)};
+  operators["ArgMax"].sets_kind = operators["ArgMin"].sets_kind = true;
   operators["Trilu"] = {Trilu};
   operators["DepthToSpace"] = {std::bind_front(Shuffle, true)};
   operators["SpaceToDepth"] = {std::bind_front(Shuffle, false)};

@@ -121,13 +121,23 @@ Result Split(Call call) {
   return call.to.Slice(call[0], axis, start, start + lengths[call.output]);
 }
 
+// The axis goes to the front, and the axes of the indices then go to its place.
+Result LookUp(Lowering& to, const Value& x, int axis, const Value& indices) {
+  const auto rotated = [&](const Value& value, int count, int end) {
+    Integers order(value.rank());
+    std::iota(order.begin(), order.end(), 0);
+    std::rotate(order.begin(), order.begin() + count, order.begin() + end);
+    return to.Transpose(value, order);
+  };
+  ASSIGN_OR_RETURN(const Value table, rotated(x, axis, axis + 1));
+  ASSIGN_OR_RETURN(const Value rows, to.Embed(table, indices));
+  return rotated(rows, indices.rank(), indices.rank() + axis);
+}
+
 Result Gather(Call call) {
   const Value& x = call[0];
   ASSIGN_OR_RETURN(const int axis, AxisOf(call.Int("axis", 0), x.rank()));
-  if (call[1].node) {
-    if (axis == 0 && !x.node) return call.to.Embed(x, call[1]);
-    return Refusal("by computed indices is supported only on the rows of a stored table");
-  }
+  if (call[1].node) return LookUp(call.to, x, axis, call[1]);
   ASSIGN_OR_RETURN(Picks picks, call.Integers(1, "indices"));
   for (int64_t& pick : picks) {
     if (pick < -x.shape[axis] || pick >= x.shape[axis])

@@ -80,8 +80,8 @@ absl::StatusOr<double> OnnxCall::Number(size_t input, const std::string& attribu
 const OnnxOperator* FindOnnxOperator(const onnx::NodeProto& node) {
   static const OnnxOperators* const operators = [] {
     auto* all = new OnnxOperators;
-    for (const auto add : {AddOnnxLayers, AddOnnxArithmetic, AddOnnxAttention, AddOnnxFormulas,
-                           AddOnnxIndexing, AddOnnxMovements})
+    for (const auto add : {AddOnnxLayers, AddOnnxArithmetic, AddOnnxAttention, AddOnnxEinsum,
+                           AddOnnxFormulas, AddOnnxIndexing, AddOnnxMovements})
       add(*all);
     return all;
   }();

@@ -91,6 +91,7 @@ const OnnxOperator* FindOnnxOperator(const onnx::NodeProto& node);
 void AddOnnxLayers(OnnxOperators& operators);
 void AddOnnxArithmetic(OnnxOperators& operators);
 void AddOnnxAttention(OnnxOperators& operators);
+void AddOnnxEinsum(OnnxOperators& operators);
 void AddOnnxFormulas(OnnxOperators& operators);
 void AddOnnxIndexing(OnnxOperators& operators);
 void AddOnnxMovements(OnnxOperators& operators);

@@ -35,8 +35,10 @@ absl::Status CheckCast(const OnnxCall& call, const Array& numbers) {
 
 absl::Status CheckIndices(const OnnxCall& call, const Array& indices) {
   ASSIGN_OR_RETURN(const int axis, AxisOf(call.Int("axis", 0), call[0].rank()));
-  const int64_t rows = call[0].shape[axis];
-  for (const int64_t index : indices.WholeNumbers()) {
+  const int64_t depth = call.node().op_type() == "GatherND" ? call[1].shape.back() : 1;
+  for (int64_t i = 0; i < indices.size(); ++i) {
+    const int64_t index = Array::Whole(indices[i]),
+                  rows = call[0].shape[depth == 1 ? axis : i % depth];
     if (index < -rows || index >= rows)
       return Refusal("the index ", index, " is outside a table of ", rows, " rows");
   }
@@ -58,8 +60,7 @@ absl::Status CheckExact(const Array& numbers) {
 absl::Status WholeNumbers::Follow(const OnnxOperator& known, const OnnxCall& call,
                                   const Value& result) {
   const onnx::NodeProto& node = call.node();
-  const bool is_lookup = node.op_type() == "Gather" || node.op_type() == "GatherElements";
-  if (is_lookup && known_.contains(node.input(1)))
+  if (node.op_type().starts_with("Gather") && known_.contains(node.input(1)))
     RETURN_IF_ERROR(CheckIndices(call, known_.at(node.input(1))));
   if (!result.node || !result.is_integral || ElementCount(result.shape) > kMostElements)
     return absl::OkStatus();
@@ -77,6 +78,7 @@ absl::Status WholeNumbers::Follow(const OnnxOperator& known, const OnnxCall& cal
     if (node.op_type() == "Cast") RETURN_IF_ERROR(CheckCast(call, found->second));
     exact.inputs[i] = Value::Of(found->second);
   }
+  if (!followed_.Take(result.shape).ok()) return absl::OkStatus();
   if (const Lowering::Result folded = known.lower(exact); folded.ok() && folded->constant)
     known_.emplace(node.output(call.output), folded->array());
   return absl::OkStatus();

@@ -16,11 +16,12 @@ class WholeNumbers {
   void Give(const std::string& input, const Array& values) { known_.emplace(input, values); }
 
   // Call it after `known` has lowered the call to `result`. It follows the operators that can be
-  // folded, for results of up to 2^20 elements.
+  // folded, for results of up to 2^20 elements, and 2^25 in all.
   absl::Status Follow(const OnnxOperator& known, const OnnxCall& call, const Value& result);
 
  private:
   std::map<std::string, Array> known_;
+  Allowance followed_{int64_t{1} << 25};
 };
 
 }  // namespace zooparity

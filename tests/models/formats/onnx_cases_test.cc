@@ -150,7 +150,7 @@ class OnnxCases : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(OnnxCases, OfThePackage) {
-  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 524);
+  RunAll(Folder("ZOOPARITY_ONNX_CASES", ".deps/onnx_cases"), /*only_known_operators=*/true, 561);
 }
 
 TEST_P(OnnxCases, OfTheSharedFolder) {
