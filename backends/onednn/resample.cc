@@ -67,7 +67,9 @@ void Resample(KernelBuilder& kernel) {
   const Resampler resampler(kernel.problem().operation, Nchw(to));
   const std::optional<algorithm> kind =
       FindAlgorithm(resampler, is_backward ? to : from, is_backward ? from : to, is_backward);
-  if (!kind) return RunPlainLoop(kernel, resampler);
+  // No framework would call the library's resizing for a mere copy, such as a sum of one term.
+  const bool is_copy = from == to && kernel.problem().operation.family() != "resize";
+  if (!kind || is_copy) return RunPlainLoop(kernel, resampler);
   const Tag tag = TagOf(from, kernel.problem().inputs[0].layout);
   const Memory input = kernel.Input(0, kernel.Tagged(from, tag)),
                output = kernel.Output(0, kernel.Tagged(to, tag));

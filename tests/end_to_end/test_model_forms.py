@@ -209,6 +209,32 @@ def test_weight_norm_trains_no_square(is_spelt_out, tmp_path):
         )
 
 
+def test_a_marked_parameter_is_trained_wherever_it_stands(tmp_path):
+    model = Model(x=["n", 3])
+    weights = {"shift": random(1, 3), "p": 2 + abs(random(3))}
+    x = model.Add("x", model.store(weights["shift"], "view"))
+    model.Mul(model.Tanh(model.Div(x, model.store(weights["p"], "p"))), "p")
+    path = save_as_folded(model, tmp_path / "net.onnx", weights, {"view": ["shift", "val_0"]})
+    expected = expected_losses(lambda x, shift, p: np.tanh((x + shift) / p) * p, weights)
+    assert_losses(train(path), expected)
+
+
+@pytest.mark.parametrize("operator", ["Div", "Min", "Clip", "Pow"])
+def test_a_weight_that_is_also_read_as_a_constant_is_noted(operator, tmp_path):
+    model = Model(x=["n", 3])
+    x = model.Mul(model.MatMul("x", model.weight(3, 3)), model.store([2.0], "gain.weight"))
+    getattr(model, operator)(x, "gain.weight")
+    run = train(model.save(tmp_path / "net.onnx"))
+    assert note_with(run, "keep their first values").endswith(": gain.weight.")
+
+
+def test_a_parameter_that_the_exporter_has_merged_is_noted(tmp_path):
+    model = Model(x=["n", 3])
+    model.MatMul(model.MatMul("x", model.weight(3, 3, name="a")), "a")
+    run = train(save_as_folded(model, tmp_path / "net.onnx", ["a", "clone"], {}))
+    assert note_with(run, "merged these parameters").endswith(": clone.")
+
+
 def test_a_scalar_that_is_folded_away_is_noted(tmp_path):
     model = Model(x=["n", 3])
     model.Mul(model.MatMul("x", model.weight(3, 3)), model.Exp(model.store(0.5, "temperature")))

@@ -91,6 +91,8 @@ def test_an_input_that_the_batch_lacks_is_noted_or_taken_for_misnamed(tmp_path):
     run = compare_file(SIDES, model=path, data=data)
     assert run.code == 2
     assert 'its input "mask", and it has no input for their tensor "maks"' in run.errors
+    run = compare_file(SIDES, model=path, data=save_tensors(data, ids=[[1, 2]], mask=[[1, 0]]))
+    assert (run.code, 'no tensor named "data" or "tokens"' in run.errors) == (2, True)
 
 
 def test_a_mask_of_the_batch_may_hold_minus_infinity(tmp_path):
@@ -316,6 +318,14 @@ def test_an_empty_slice_may_be_concatenated(tmp_path):
     data = save_tensors(tmp_path / "batch.safetensors", data=np.ones((2, 4), np.float32))
     run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
     assert (run.code, logits_of(run).tolist()) == (0, [[-1] * 4] * 2)
+
+
+def test_a_sum_of_one_term_calls_no_resizing(tmp_path):
+    """oneDNN's writes past such an image."""
+    model = Model(x=["n", 2, 1, 1])
+    model.ReduceMean("x", axes=[2])
+    run = compare_file(("reference", "onednn:layout=nchw"), model=model.save(tmp_path / "net.onnx"))
+    assert run.code == 0, run.output + run.errors
 
 
 def test_a_dilation_does_not_matter_to_a_window_of_one(tmp_path):

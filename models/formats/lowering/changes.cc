@@ -30,6 +30,12 @@ const char* SentenceOf(Kind kind) {
              "of the input's preparation they are held fixed";
     case Kind::kParameterHeld:
       return "These are parameters in the file, but cannot be trained here, and are held fixed";
+    case Kind::kPartlyHeld:
+      return "These are trained, but also serve as a divisor, a limit or a part of something "
+             "folded, and there they keep their first values";
+    case Kind::kAbsent:
+      return "The exporter has merged these parameters with equal tensors, folded them or dropped "
+             "them, so they are not trained on their own";
     case Kind::kBatchStatistics:
       return "These batch norms were exported for inference, and are trained on each batch's own "
              "statistics";

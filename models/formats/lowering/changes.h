@@ -26,6 +26,8 @@ class Changes {
     kMaybeBuffer,
     kMaybeParameter,
     kParameterHeld,
+    kPartlyHeld,
+    kAbsent,
     // Of layers.
     kBatchStatistics,
     kGlobalStatistics,

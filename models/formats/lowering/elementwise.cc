@@ -117,6 +117,9 @@ Lowering::Result Lowering::Fold(const std::vector<Value>& operands, bool integra
       folded.role = operand.role;
     }
   }
+  for (const Value& operand : operands) {
+    if (operand.weight != folded.weight) Freeze(operand);
+  }
   std::vector<double> numbers(arrays.size());
   folded.constant = Array::Make(shape, integral, [&](int64_t i) {
     std::ranges::transform(arrays, numbers.begin(), [i](const Array& array) { return array[i]; });
@@ -186,6 +189,10 @@ Lowering::Result Lowering::Combine(Arithmetic arithmetic, const Value& a, const 
   }
   if (arithmetic == Arithmetic::kAdd || arithmetic == Arithmetic::kMultiply)
     return CombineNodes(arithmetic == Arithmetic::kMultiply, a, b);
+  if (arithmetic == Arithmetic::kDivide && b.constant && b.role == Declaration::Role::kParameter) {
+    ASSIGN_OR_RETURN(const NodeId divisor, NodeOf(b));
+    return Combine(arithmetic, a, {b.shape, divisor});
+  }
   Value inverse;
   if (arithmetic == Arithmetic::kDivide && !b.constant) {
     if (ElementCount(b.shape) == ElementCount(shape)) return Compute("x0 x1 /", {a, b}, "divide");

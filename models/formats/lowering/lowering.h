@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -93,6 +94,8 @@ class Lowering {
 
   // Before the weight's first use.
   void Declare(const std::string& name, const Declaration& declaration);
+  // Call it where a value is read as it is now. If its weight is trained elsewhere, a note says so.
+  void Freeze(const Value& value) { frozen_.insert(value.weight); }
   // With the values of the file of weights, if that has them; otherwise with its `own`, if any.
   Result Weight(const std::string& name, const Shape& shape, const std::optional<Array>& own);
 
@@ -227,6 +230,7 @@ class Lowering {
   // By weight. `uses_` has an entry for each that the model reads.
   std::map<std::string, Declaration> declarations_;
   std::map<std::string, std::vector<Use>> uses_;
+  std::set<std::string> frozen_;
   Changes changes_;
 };
 

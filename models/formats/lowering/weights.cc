@@ -111,6 +111,7 @@ absl::Status Lowering::BindAll(NodeId node, const std::vector<Value>& values) {
 
 // For a value that is taken for a constant by a rule of thumb.
 void Lowering::Hold(const Value& value) {
+  Freeze(value);
   if (!value.weight.empty() && value.role == Role::kUnknown && !IsExportersOwn(value.weight))
     changes_.Add(Kind::kMaybeParameter, value.weight);
 }
@@ -152,6 +153,7 @@ void Lowering::SettleWeights() {
         changes_.Add(Kind::kMaybeBuffer, weight);
     }
     if (role == Role::kParameter && !is_trained) changes_.Add(Kind::kParameterHeld, weight);
+    if (is_trained && frozen_.contains(weight)) changes_.Add(Kind::kPartlyHeld, weight);
     if (uses.size() > 1) Tie(weight, uses);
   }
 }

@@ -92,6 +92,7 @@ Result Pow(Call call) {
   const double exponent = is_one_number ? (*call[1].constant)[0] : 0;
   if (exponent != 1 && exponent != 2 && exponent != 3)
     return call.to.Compute("x0 x1 pow", {call[0], call[1]}, "power");
+  call.to.Freeze(call[1]);
   Value power = call[0];
   for (int factors = 1; factors < exponent; ++factors) {
     ASSIGN_OR_RETURN(power, call.to.Combine(Arithmetic::kMultiply, power, call[0]));
@@ -105,6 +106,7 @@ Result Extreme(bool is_max, Call call) {
   // Against a single number it is a clip.
   if (all.size() == 2 && !all[0].constant && all[1].constant && all[1].constant->size() == 1) {
     const double limit = (*all[1].constant)[0];
+    call.to.Freeze(all[1]);
     all[0].shape = Ranked(all[0].shape, all[1].shape.size());
     return call.to.Activate(all[0], Activation::CLIP, is_max ? limit : -INFINITY,
                             is_max ? INFINITY : limit);

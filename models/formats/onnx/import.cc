@@ -71,6 +71,8 @@ class Importer {
 
   absl::StatusOr<ImportedModel> Run() {
     for (const auto& [name, role] : source_.roles.roles) lowering_.Declare(name, {.role = role});
+    for (const std::string& name : source_.roles.absent)
+      lowering_.changes().Add(Changes::Kind::kAbsent, name);
     for (const onnx::ValueInfoProto* input : survey_.data_inputs)
       RETURN_IF_ERROR(At("input " + Quoted(input->name()), AddDataInput(*input)));
     for (const onnx::TensorProto& tensor : graph_.initializer())
@@ -202,7 +204,8 @@ class Importer {
         *Transposed(weight, std::array{1, 0}).floats == *copy.floats) {
       ASSIGN_OR_RETURN(values_[folded.initializer],
                        lowering_.Transpose(values_.at(folded.parameter), {1, 0}));
-    } else if (copy.size() >= weight.size()) {
+    } else if (copy.size() >= weight.size() || !folded.initializer.starts_with("val_")) {
+      // A smaller one that the exporter has named itself took only the shape or the type.
       lowering_.changes().Add(Changes::Kind::kUntied, folded.parameter);
     }
     return absl::OkStatus();
@@ -350,6 +353,10 @@ absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
                 tensors,         options, declared.size() > 1 ? declared[0] : 0,
                 std::move(roles)};
   absl::StatusOr<ImportedModel> imported = ImportAtBatch(source);
+  if (const std::string& first = survey.data_inputs[0]->name();
+      !imported.ok() && !given.empty() && !given.contains(first) && !given.contains("data"))
+    return Refusal("the data have no tensor named \"data\" or ", Quoted(first),
+                   ", its first input");
   // An error in an input or a tensor has its own remedy.
   if (absl::StartsWith(imported.status().message(), "node "))
     return PointToPyTorch(imported.status());

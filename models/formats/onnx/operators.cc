@@ -51,6 +51,7 @@ absl::StatusOr<std::vector<double>> OnnxCall::Numbers(size_t input,
     if (!value->constant)
       return Refusal("its ", attribute, " must be a constant, or be given in the --data file");
     RETURN_IF_ERROR(to.AllowTaps(value->constant->size()));
+    to.Freeze(*value);
     return value->constant->Numbers();
   }
   std::vector<double> numbers;

@@ -75,12 +75,25 @@ OnnxRoles ReadRoles(onnx::GraphProto& graph) {
   OnnxRoles read{.roles = RolesIn(SignatureOf(graph))};
   // Without a signature, any source may be a parameter.
   if (read.roles.empty()) return read;
+  std::map<std::string, int> ranks;
+  for (const onnx::TensorProto& tensor : graph.initializer())
+    ranks[tensor.name()] = tensor.dims_size();
+  std::set<std::string> parameters;
+  for (const auto& [name, role] : read.roles) {
+    if (role == Role::kParameter) parameters.insert(name);
+    if (role == Role::kParameter && !ranks.contains(name)) read.absent.insert(name);
+  }
+  for (const onnx::ValueInfoProto& input : graph.input()) read.absent.erase(input.name());
   for (const onnx::ValueInfoProto& value : graph.value_info()) {
+    if (!ranks.contains(value.name())) continue;
     const std::vector<std::string> sources = SourcesOf(value);
     const size_t before = read.folded.size();
     for (const std::string& source : sources) {
-      if (read.roles.contains(source) && read.roles.at(source) == Role::kParameter)
-        read.folded.push_back({value.name(), source, sources.size() > 1});
+      if (!parameters.contains(source)) continue;
+      read.folded.push_back({value.name(), source, sources.size() > 1});
+      read.absent.erase(source);
+      if (!ranks.contains(source) && ranks.at(value.name()) > 0)
+        read.roles.emplace(value.name(), Role::kParameter);
     }
     if (!sources.empty() && read.folded.size() == before)
       read.roles.emplace(value.name(), Role::kBuffer);

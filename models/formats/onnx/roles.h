@@ -2,6 +2,7 @@
 #define ZOOPARITY_MODELS_FORMATS_ONNX_ROLES_H_
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,9 +21,12 @@ struct OnnxRoles {
     bool has_other_sources;
   };
 
-  // By name. What was folded without any parameter counts as a buffer.
+  // By name. What was folded without any parameter counts as a buffer, and what stands in for a
+  // parameter as one, unless it is a scalar.
   std::map<std::string, Declaration::Role> roles;
   std::vector<Folded> folded;
+  // The parameters of which the file has no trace.
+  std::set<std::string> absent;
 };
 
 // `graph` ends as it began.
