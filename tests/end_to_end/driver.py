@@ -96,6 +96,12 @@ def layers_of(run):
     return {audit["layer"]: audit["op"] for audit in forward}
 
 
+def run_on(model, folder, sides=("reference", "onednn"), **batch):
+    """Saves a Model and its batch in the folder, and keeps the outputs of a run on them."""
+    data = save_tensors(folder / "batch.safetensors", **batch)
+    return compare_file(sides, model=model.save(folder / "net.onnx"), data=data, keep_outputs=True)
+
+
 def logits_of(run, side=0, output=0):
     """Of a run with keep_outputs."""
     entry = entries(run.report, "outputs", side=side)[output]

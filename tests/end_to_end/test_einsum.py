@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from driver import compare_file, logits_of, relative_error, save_tensors
+from driver import logits_of, relative_error, run_on
 from onnx_models import Model
 
 
@@ -11,9 +11,7 @@ def run_of(equation, shapes, folder, side="onednn"):
     model = Model(x=list(shapes[0]))
     model.Einsum("x", *(model.weight(*shape) for shape in shapes[1:]), equation=equation)
     x = model.random.normal(size=shapes[0]).astype(np.float32)
-    flags = {"data": save_tensors(folder / "batch.safetensors", data=x), "keep_outputs": True}
-    run = compare_file(("reference", side), model=model.save(folder / "net.onnx"), **flags)
-    return run, [x, *model.stored.values()]
+    return run_on(model, folder, ("reference", side), data=x), [x, *model.stored.values()]
 
 
 @pytest.mark.parametrize(

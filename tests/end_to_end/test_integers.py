@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from driver import compare_file, layers_of, logits_of, place, save_tensors
+from driver import compare_file, layers_of, logits_of, place, run_on, save_tensors
 from onnx_models import Model
 
 SIDES = ("reference", "onednn")
@@ -17,11 +17,6 @@ def of_tokens(*shape):
     return model
 
 
-def run_on(model, folder, sides=SIDES, **batch):
-    data = save_tensors(folder / "batch.safetensors", **batch)
-    return compare_file(sides, model=model.save(folder / "net.onnx"), data=data, keep_outputs=True)
-
-
 def assert_gives(run, expected):
     assert run.code == 0, run.output + run.errors
     for side in (0, 1):
@@ -29,17 +24,12 @@ def assert_gives(run, expected):
 
 
 def test_16_bits_keep_a_large_token_whole(tmp_path):
-    model = Model(tokens=["n", 3])
-    model.integers = {"tokens"}
+    model = of_tokens(3)
     table = np.arange(70_000.0)[:, None] % 251
     model.Gather(table, model.Slice("tokens", [1], [3], [1]))
     tokens = np.array([[0, 69_999, 2_049], [0, 257, 12_345]])
-    data = save_tensors(tmp_path / "batch.safetensors", tokens=tokens)
     sides = ("reference:dtype=bf16", "reference:dtype=f16")
-    run = compare_file(sides, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
-    assert run.code == 0, run.output + run.errors
-    for side in (0, 1):
-        assert np.array_equal(logits_of(run, side), table[tokens[:, 1:]])
+    assert_gives(run_on(model, tmp_path, sides, tokens=tokens), table[tokens[:, 1:]])
 
 
 @pytest.mark.parametrize("kind", ["integers", "weight", "input"])

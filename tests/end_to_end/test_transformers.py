@@ -11,6 +11,7 @@ from driver import (
     logits_of,
     place,
     relative_error,
+    run_on,
     save_tensors,
     zooparity,
 )
@@ -202,8 +203,7 @@ def test_a_row_that_is_masked_whole_has_onnxs_weights(masked, tmp_path):
     model.Where(model.IsNaN(weights), 0.0, weights)
     mask = np.array([[0, 0, 0, 0], [1, 1, 0, 0]], np.float32)
     batch = {"x": model.random.normal(size=(2, 4)).astype(np.float32), "mask": mask}
-    data = save_tensors(tmp_path / "batch.safetensors", **batch)
-    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    run = run_on(model, tmp_path, **batch)
     expected = ReferenceEvaluator(model.proto()).run(None, batch)[0]
     assert expected[0, 0] == (0 if masked == -np.inf else 0.25)
     assert (run.code, relative_error(logits_of(run, 1), expected) < 1e-6) == (0, True)
@@ -217,8 +217,7 @@ def test_a_masks_minus_infinity_is_infinite(masked, form, tmp_path):
     found = [model.IsInf(each, **form) for each in (model.Add("x", mask), mask)]
     model.Add(model.Where(found[0], 5.0, "x"), model.Where(found[1], 7.0, "x"))
     x = model.random.normal(size=(2, 4)).astype(np.float32)
-    data = save_tensors(tmp_path / "batch.safetensors", data=x)
-    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    run = run_on(model, tmp_path, data=x)
     expected = ReferenceEvaluator(model.proto()).run(None, {"x": x})[0]
     assert (run.code, relative_error(logits_of(run, 1), expected) < 1e-6) == (0, True)
 
@@ -287,8 +286,7 @@ def test_group_norm_of_opset_18_has_a_scale_for_each_group(tmp_path):
     model = Model(opset=18, x=["n", 6, 2, 2])
     model.GroupNormalization("x", [1.0, 2.0], [0.0, 5.0], num_groups=2)
     x = model.random.normal(size=(3, 2, 12)).astype(np.float32)
-    data = save_tensors(tmp_path / "batch.safetensors", data=x.reshape(3, 6, 2, 2))
-    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    run = run_on(model, tmp_path, data=x.reshape(3, 6, 2, 2))
     y = (x - x.mean(2, keepdims=True)) / np.sqrt(x.var(2, keepdims=True) + 1e-5)
     assert relative_error(logits_of(run).reshape(x.shape), y * [[1], [2]] + [[0], [5]]) < 1e-6
 
@@ -315,8 +313,7 @@ def test_an_empty_slice_may_be_concatenated(tmp_path):
     """So is a rotation of all features exported, by a model that could rotate only some."""
     model = Model(x=["n", 4])
     model.Concat(model.Neg("x"), model.Slice("x", [4], [9], [1]), axis=1)
-    data = save_tensors(tmp_path / "batch.safetensors", data=np.ones((2, 4), np.float32))
-    run = compare_file(SIDES, model=model.save(tmp_path / "net.onnx"), data=data, keep_outputs=True)
+    run = run_on(model, tmp_path, data=np.ones((2, 4), np.float32))
     assert (run.code, logits_of(run).tolist()) == (0, [[-1] * 4] * 2)
 
 

@@ -18,6 +18,13 @@ inline constexpr const char* kFrozenBatchNorm = "frozen_batch_norm";
 
 // What a request says of the model in a file.
 struct ImportOptions {
+  // Null if `inputs` has nothing for the input of that name.
+  const Array* Given(const std::string& name, bool is_first = false) const {
+    auto found = inputs.find(name);
+    if (is_first && found == inputs.end()) found = inputs.find("data");
+    return found == inputs.end() ? nullptr : &found->second;
+  }
+
   int64_t batch = 10;
   // If the model does not work at `batch`, its file's own may be taken.
   bool batch_is_open = false;

@@ -153,6 +153,8 @@ class Lowering {
   // One length may be -1.
   Result Reshape(const Value& x, Shape shape);
   Result Transpose(const Value& x, const std::vector<int64_t>& order);
+  // As std::rotate: the axes from `middle` up to `end` go in front of the axis `first`.
+  Result RotateAxes(const Value& x, int64_t first, int64_t middle, int64_t end);
   Result Concat(const std::vector<Value>& parts, int64_t axis);
   Result Expand(const Value& x, const Shape& shape);
   // As Python's slices.

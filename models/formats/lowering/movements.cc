@@ -86,6 +86,13 @@ Lowering::Result Lowering::Reshape(const Value& x, Shape shape) {
   return Made(graph_->Reshape(Name(), *x.node, NodeShape(shape)), shape);
 }
 
+Lowering::Result Lowering::RotateAxes(const Value& x, int64_t first, int64_t middle, int64_t end) {
+  std::vector<int64_t> order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + first, order.begin() + middle, order.begin() + end);
+  return Transpose(x, order);
+}
+
 Lowering::Result Lowering::Transpose(const Value& x, const std::vector<int64_t>& order) {
   std::vector<int> axes(x.rank());
   std::iota(axes.begin(), axes.end(), 0);

@@ -159,7 +159,7 @@ class Importer final : public MxnetCall {
     const MxnetNode& variable = symbol_.nodes[node_->inputs[index]];
     if (const Array* stored = Stored(variable.name))
       return lowering_.Weight(variable.name, stored->shape, std::nullopt);
-    const Array* const given = Given(variable.name);
+    const Array* const given = options_.Given(variable.name);
     Shape shape = given != nullptr ? given->shape : variable.Ints("__shape__", first_shape_);
     if (given == nullptr && variable.attributes.contains("__lr_mult__"))
       return lowering_.Weight(variable.name, shape, std::nullopt);
@@ -184,11 +184,6 @@ class Importer final : public MxnetCall {
     return weights_ ? weights_->Find(name) : nullptr;
   }
 
-  const Array* Given(const std::string& name) const {
-    const auto found = options_.inputs.find(name);
-    return found == options_.inputs.end() ? nullptr : &found->second;
-  }
-
   // The first weight of the first layer that has one tells gray images from colour.
   int64_t InputChannels() const {
     const auto first = std::ranges::find_if(
@@ -207,8 +202,7 @@ class Importer final : public MxnetCall {
       if (!needed[index] || inputs.empty()) continue;
       const MxnetNode& variable = symbol_.nodes[inputs[0]];
       if (!variable.is_variable() || Stored(variable.name) != nullptr) continue;
-      const Array* const given =
-          Given(variable.name) != nullptr ? Given(variable.name) : Given("data");
+      const Array* const given = options_.Given(variable.name, /*is_first=*/true);
       first_shape_ = DefaultImages(options_, InputChannels());
       if (const Shape own = variable.Ints("__shape__");
           own.size() > 1 && !options_.image_size &&

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <regex>
 #include <string>
 #include <vector>
@@ -71,11 +70,8 @@ absl::StatusOr<Term> WithoutRepeats(Lowering& to, Term term) {
     if (term.value.shape[second] != length)
       return Refusal("a tensor of ", Describe(term.value.shape), " has no such diagonal");
     // The second axis goes right behind the first, and the two are then read as one.
-    std::vector<int64_t> order(term.letters.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::rotate(&order[first + 1], &order[second], &order[second] + 1);
-    ASSIGN_OR_RETURN(term.value, to.Transpose(term.value, order));
-    const auto axis = static_cast<int64_t>(first);
+    const auto axis = static_cast<int64_t>(first), twin = static_cast<int64_t>(second);
+    ASSIGN_OR_RETURN(term.value, to.RotateAxes(term.value, axis + 1, twin, twin + 1));
     Shape shape = term.value.shape;
     shape.erase(shape.begin() + axis);
     shape[axis] *= length;

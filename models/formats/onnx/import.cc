@@ -97,11 +97,6 @@ class Importer {
   }
 
  private:
-  const Array* Given(const std::string& name) const {
-    const auto found = options_.inputs.find(name);
-    return found == options_.inputs.end() ? nullptr : &found->second;
-  }
-
   absl::StatusOr<Shape> ShapeFor(const onnx::ValueInfoProto& input, bool is_first) {
     const Shape images = DefaultImages(options_);
     if (!input.type().tensor_type().has_shape())
@@ -137,8 +132,7 @@ class Importer {
   absl::Status AddDataInput(const onnx::ValueInfoProto& input) {
     const bool is_first = &input == survey_.data_inputs[0];
     const Shape declared = DeclaredShape(input);
-    const Array* given = Given(input.name());
-    if (is_first && given == nullptr) given = Given("data");
+    const Array* given = options_.Given(input.name(), is_first);
     if (given != nullptr && input.type().tensor_type().has_shape() &&
         given->shape.size() != declared.size()) {
       return Refusal("has ", declared.size(), " axes, but the data are ", Describe(given->shape));
@@ -214,7 +208,7 @@ class Importer {
   absl::Status AddOtherInput(const onnx::ValueInfoProto& input) {
     const std::string& name = input.name();
     if (values_.contains(name) || !survey_.needed.contains(name)) return absl::OkStatus();
-    const Array* const given = Given(name);
+    const Array* const given = options_.Given(name);
     if (given != nullptr) {
       ASSIGN_OR_RETURN(values_[name], given->integral()
                                           ? Value::Of(*given)
@@ -308,9 +302,8 @@ absl::Status PointToPyTorch(const absl::Status& status) {
 // shape.
 absl::StatusOr<ImportedModel> ImportAtBatch(Source& source) {
   const ImportOptions& options = source.options;
-  auto given = options.inputs.find(source.survey.data_inputs[0]->name());
-  if (given == options.inputs.end()) given = options.inputs.find("data");
-  const int64_t batch = given == options.inputs.end() ? options.batch : Nchw(given->second.shape).n,
+  const Array* const given = options.Given(source.survey.data_inputs[0]->name(), /*is_first=*/true);
+  const int64_t batch = given == nullptr ? options.batch : Nchw(given->shape).n,
                 baked = source.baked_batch;
   if (baked == 0 || baked == batch) return Importer(source, batch).Run();
   ASSIGN_OR_RETURN(ImportedModel own, Importer(source, baked).Run());
@@ -354,7 +347,7 @@ absl::StatusOr<ImportedModel> ImportOnnx(const File& file, const Files& files,
                 std::move(roles)};
   absl::StatusOr<ImportedModel> imported = ImportAtBatch(source);
   if (const std::string& first = survey.data_inputs[0]->name();
-      !imported.ok() && !given.empty() && !given.contains(first) && !given.contains("data"))
+      !imported.ok() && !given.empty() && options.Given(first, /*is_first=*/true) == nullptr)
     return Refusal("the data have no tensor named \"data\" or ", Quoted(first),
                    ", its first input");
   // An error in an input or a tensor has its own remedy.

@@ -123,15 +123,9 @@ Result Split(Call call) {
 
 // The axis goes to the front, and the axes of the indices then go to its place.
 Result LookUp(Lowering& to, const Value& x, int axis, const Value& indices) {
-  const auto rotated = [&](const Value& value, int count, int end) {
-    Integers order(value.rank());
-    std::iota(order.begin(), order.end(), 0);
-    std::rotate(order.begin(), order.begin() + count, order.begin() + end);
-    return to.Transpose(value, order);
-  };
-  ASSIGN_OR_RETURN(const Value table, rotated(x, axis, axis + 1));
+  ASSIGN_OR_RETURN(const Value table, to.RotateAxes(x, 0, axis, axis + 1));
   ASSIGN_OR_RETURN(const Value rows, to.Embed(table, indices));
-  return rotated(rows, indices.rank(), indices.rank() + axis);
+  return to.RotateAxes(rows, 0, indices.rank(), indices.rank() + axis);
 }
 
 Result Gather(Call call) {
