@@ -30,28 +30,40 @@ void Softmax(E& e, ByElement<Reader> by_element, Tile tile, const Lengths& lengt
     const int64_t i = line * keys + key;
     scores.Set(i, by_element.Score(of_features.Result(scores, i), levels[line], tile, line, key));
   });
-  e.ForEach(tile.lines(), [=] ZOOPARITY_KERNEL(int64_t line) {
-    const double* const row = scores.values + line * keys;
-    double largest = -INFINITY, sum = 0;
-    for (int64_t key = 0; key < keys; ++key) largest = Larger(largest, row[key]);
-    for (int64_t key = 0; key < keys; ++key) sum += std::exp(row[key] - largest);
-    // A line that is masked whole attends to nothing.
-    rows[line].first = largest == -INFINITY ? 0 : largest + std::log(sum);
-    log_sums[line].exact = largest == -INFINITY ? NAN : levels[line] + rows[line].first;
-  });
+  e.ReduceRows(
+      Maximum{}, tile.lines(), keys,
+      [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
+        return Maximum{scores.values[line * keys + key]};
+      },
+      [=] ZOOPARITY_KERNEL(int64_t line, Maximum largest) { rows[line].first = largest.value; });
+  e.ReduceRows(
+      Sum{}, tile.lines(), keys,
+      [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
+        return Sum{std::exp(scores.values[line * keys + key] - rows[line].first)};
+      },
+      [=] ZOOPARITY_KERNEL(int64_t line, Sum sum) {
+        const double largest = rows[line].first;
+        // A line that is masked whole attends to nothing.
+        rows[line].first = largest == -INFINITY ? 0 : largest + std::log(sum.value);
+        log_sums[line].exact = largest == -INFINITY ? NAN : levels[line] + rows[line].first;
+      });
   e.ForEachIn(tile.lines(), keys, [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
     const int64_t i = line * keys + key;
     scores.Set(i, by_element.Weight(scores[i], rows[line].first));
   });
-  e.ForEach(tile.lines(), [=] ZOOPARITY_KERNEL(int64_t line) {
-    double shared = of_sum;
-    for (int64_t key = 0; key < keys; ++key) shared += scores.bounds[line * keys + key];
-    rows[line].second = shared;
-    // A kernel for 16 bits needs its exponentials no more exactly than that, and may approximate
-    // them.
-    log_sums[line].bound = shared + 4 * rounding.unit * std::abs(levels[line] + rows[line].first) +
-                           rounding.narrow_unit;
-  });
+  e.ReduceRows(
+      Sum{}, tile.lines(), keys,
+      [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
+        return Sum{scores.bounds[line * keys + key]};
+      },
+      [=] ZOOPARITY_KERNEL(int64_t line, Sum bounds) {
+        const double shared = rows[line].second = of_sum + bounds.value;
+        // A kernel for 16 bits needs its exponentials no more exactly than that, and may
+        // approximate them.
+        log_sums[line].bound = shared +
+                               4 * rounding.unit * std::abs(levels[line] + rows[line].first) +
+                               rounding.narrow_unit;
+      });
   e.ForEachIn(tile.lines(), keys, [=] ZOOPARITY_KERNEL(int64_t line, int64_t key) {
     const int64_t i = line * keys + key;
     const BoundedValue weight{scores.values[i],

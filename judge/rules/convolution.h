@@ -102,15 +102,19 @@ void BackwardWeights(E& e, const EvidenceFor<E>& evidence) {
   const FilterTerms* const terms =
       e.TermsOfFilters(x, dy, shape, {Slides::Of(evidence.operation), x.shape(), dy.shape()});
   // It is NaN for a filter whose terms are all zero.
-  const auto* const relative_drifts = Map<double>(e, shape.n, [=] ZOOPARITY_KERNEL(int64_t k) {
-    double squares = 0, drifts = 0;
-    for (int64_t i = k * length; i < (k + 1) * length; ++i) {
-      const double drift = DriftOf(terms[i], channels[k]);
-      squares += terms[i].squares;
-      drifts += drift * drift;
-    }
-    return squares > 0 && channels[k].squares > 0 ? std::sqrt(drifts / squares) : NAN;
-  });
+  auto* const relative_drifts = Allocate<double>(e, shape.n);
+  e.ReduceRows(
+      Pair{}, shape.n, length,
+      [=] ZOOPARITY_KERNEL(int64_t k, int64_t place) {
+        const FilterTerms& own = terms[k * length + place];
+        const double drift = DriftOf(own, channels[k]);
+        return Pair{own.squares, drift * drift};
+      },
+      [=] ZOOPARITY_KERNEL(int64_t k, Pair sums) {
+        const auto [squares, drifts] = sums;
+        relative_drifts[k] =
+            squares > 0 && channels[k].squares > 0 ? std::sqrt(drifts / squares) : NAN;
+      });
   const SumShape* const sums = SumsOfFilters(e, survey, relative_drifts, rounding);
   const double* const transform = FilterTransformBounds(e, evidence);
   auto* const expected = Allocate<BoundedValue>(e, shape.n * length);

@@ -27,7 +27,24 @@ struct Coordinates {
 
 // Two numbers that are gathered together, such as a sum and the sum of its terms' squares.
 struct Pair {
+  ZOOPARITY_HOST_DEVICE void Join(const Pair& other) {
+    first += other.first;
+    second += other.second;
+  }
+
   double first, second;
+};
+
+struct Sum {
+  ZOOPARITY_HOST_DEVICE void Join(const Sum& other) { value += other.value; }
+
+  double value;
+};
+
+struct Maximum {
+  ZOOPARITY_HOST_DEVICE void Join(const Maximum& other) { value = Larger(value, other.value); }
+
+  double value = -INFINITY;
 };
 
 // Two pixels that a window joins: the one that is being worked out, and one that it reads.

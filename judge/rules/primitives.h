@@ -46,6 +46,8 @@
 //   shape `kept`, along the axes where that has length 1.
 //
 // Reductions
+// - ReduceRows(Part{}, rows, columns, term, finish): joins the Parts term(row, column) of each row
+//   in any order, and calls finish(row, their join).
 // - Survey(terms): an E::Surveyed, which is a SurveyWith<E::Samples>.
 // - CountRuns(terms, tolerances): for each sum, the number of terms that are not zero and are that
 //   close to the term two places before.

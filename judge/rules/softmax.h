@@ -35,14 +35,22 @@ struct Row {
 template <typename E>
 const Row* RowsOf(E& e, const typename E::Operand& input) {
   const auto x = e.Elements(input);
-  const int64_t channels = input.shape().c, pixels = input.shape().pixels();
-  return Map<Row>(e, input.shape().n * pixels, [=] ZOOPARITY_KERNEL(int64_t row) {
-    const int64_t sample = row / pixels, pixel = row % pixels;
-    double largest = x.At(sample, 0, pixel), sum = 0;
-    for (int64_t c = 1; c < channels; ++c) largest = Larger(largest, x.At(sample, c, pixel));
-    for (int64_t c = 0; c < channels; ++c) sum += std::exp(x.At(sample, c, pixel) - largest);
-    return Row{largest, std::log(sum)};
-  });
+  const int64_t channels = input.shape().c, pixels = input.shape().pixels(),
+                count = input.shape().n * pixels;
+  auto* const rows = Allocate<Row>(e, count);
+  e.ReduceRows(
+      Maximum{}, count, channels,
+      [=] ZOOPARITY_KERNEL(int64_t row, int64_t c) {
+        return Maximum{x.At(row / pixels, c, row % pixels)};
+      },
+      [=] ZOOPARITY_KERNEL(int64_t row, Maximum largest) { rows[row].largest = largest.value; });
+  e.ReduceRows(
+      Sum{}, count, channels,
+      [=] ZOOPARITY_KERNEL(int64_t row, int64_t c) {
+        return Sum{std::exp(x.At(row / pixels, c, row % pixels) - rows[row].largest)};
+      },
+      [=] ZOOPARITY_KERNEL(int64_t row, Sum sum) { rows[row].log_sum = std::log(sum.value); });
+  return rows;
 }
 
 // Expects the first output, from the first input.
@@ -99,15 +107,15 @@ void Backward(E& e, const EvidenceFor<E>& evidence) {
   const int64_t channels = shape.c, pixels = shape.pixels();
   const Rounding rounding = evidence.rounding;
   // The sum of each row's terms, and of their magnitudes.
-  const Pair* const rows = Map<Pair>(e, shape.n * pixels, [=] ZOOPARITY_KERNEL(int64_t row) {
-    const int64_t sample = row / pixels, pixel = row % pixels;
-    Pair sums{};
-    for (int64_t c = 0; c < channels; ++c) {
-      const double term = dys.At(sample, c, pixel) * (is_logarithm ? 1 : ys.At(sample, c, pixel));
-      sums = {sums.first + term, sums.second + std::abs(term)};
-    }
-    return sums;
-  });
+  auto* const rows = Allocate<Pair>(e, shape.n * pixels);
+  e.ReduceRows(
+      Pair{}, shape.n * pixels, channels,
+      [=] ZOOPARITY_KERNEL(int64_t row, int64_t c) {
+        const int64_t sample = row / pixels, pixel = row % pixels;
+        const double term = dys.At(sample, c, pixel) * (is_logarithm ? 1 : ys.At(sample, c, pixel));
+        return Pair{term, std::abs(term)};
+      },
+      [=] ZOOPARITY_KERNEL(int64_t row, Pair sums) { rows[row] = sums; });
   e.ExpectAt(0, kWorstCase, [=] ZOOPARITY_KERNEL(Coordinates at) {
     const auto [sum, magnitude] = rows[at.sample * pixels + at.pixel];
     const double y = ys.At(at.sample, at.channel, at.pixel),

@@ -349,7 +349,14 @@ void ShowAll() {
        kNhwc,
        2,
        13,
-       1}};
+       1},
+      {"weight gradient of the last downsampling in convnext_tiny, at batch 10",
+       kBf16,
+       Pass::kBackwardWeights,
+       {10, 384, 14, 14},
+       {768, 384, 2, 2},
+       kNhwc,
+       2}};
 
   const auto cudnn = Make(cudnnCreate, cudnnDestroy).value();
   const auto cublas = Make(cublasCreate, cublasDestroy).value();

@@ -153,6 +153,15 @@ class CpuExecutor : public BandProducts {
 
   // Reductions.
 
+  template <typename Part, typename Term, typename Finish>
+  static void ReduceRows(Part empty, int64_t rows, int64_t columns, const Term term,
+                         const Finish finish) {
+    for (int64_t row = 0; row < rows; ++row) {
+      Part part = empty;
+      for (int64_t column = 0; column < columns; ++column) part.Join(term(row, column));
+      finish(row, part);
+    }
+  }
   Surveyed Survey(const TiledTerms& terms);
   const double* CountRuns(const TiledTerms& terms, const double* tolerances);
   template <typename Term>

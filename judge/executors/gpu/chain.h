@@ -10,8 +10,8 @@
 #include "judge/rules/kernel.h"
 
 // How the GPU's kernels are written. A kernel is a lambda that takes the number of its thread. It
-// shares nothing with other threads and uses no atomics, so its results never vary, and a plain
-// loop can stand in for the GPU. Each file of kernels is built both ways.
+// uses no atomics, and shares memory with other threads only as block.h allows. So its results
+// never vary, and a plain loop can stand in for the GPU. Each file of kernels is built both ways.
 //
 // A program's work is the same in every step, so it is planned once. Planning only passes on the
 // addresses of results, and never reads them.

@@ -93,43 +93,45 @@ struct Allowance {
 };
 
 // `earlier` is null, or the totals of the pass before, which give the RMS of the exact values and
-// that of the bounds.
+// that of the bounds. `largest_plane` has a meaning only with `by_planes`.
 template <typename Expected>
-const Totals* TotalsOf(Chain& chain, Grid grid, double limit, Allowance allowance,
+const Totals* TotalsOf(Chain& chain, bool by_planes, double limit, Allowance allowance,
                        const Totals* earlier, Table table, Expected expected) {
-  const double count = static_cast<double>(grid.spans) * grid.span * grid.columns;
+  const double count = table.size();
   const Pair* const scales = chain.Map<Pair>(1, [=] ZOOPARITY_KERNEL(int /*thread*/) {
     if (earlier == nullptr) return Pair{0, 0};
     return Pair{std::sqrt(audit::Share(earlier->plain_exacts, earlier->nonzero)),
                 std::sqrt(earlier->squared_bounds / count)};
   });
-  const Totals* const columns =
-      OverColumns<Totals>(chain, grid, [=] ZOOPARITY_KERNEL(Totals & totals, int row, int column) {
-        const Tested sample = expected(row, column);
-        const double plain = sample.expected.exact;
-        double exact = plain, bound = sample.expected.bound;
-        if (allowance.sums.applies()) {
-          const double squares =
-              allowance.terms == nullptr ? 0 : allowance.terms[table.IndexOf(row, column)].squares;
-          bound = allowance.sums.Bound(sample.expected, scales->first,
-                                       squares > 0 ? std::sqrt(squares) : 0);
-        }
-        if (allowance.room.is_any()) exact = allowance.room.Allow(sample.recorded, plain);
-        const double error = std::abs(sample.recorded - exact),
-                     allowed = limit * (bound + scales->second);
-        totals.squared_errors += error * error;
-        totals.squared_exacts += exact * exact;
-        totals.squared_bounds += bound * bound;
-        totals.largest_error = Larger(totals.largest_error, error);
-        totals.largest_exact = Larger(totals.largest_exact, std::abs(exact));
-        totals.largest_bound = Larger(totals.largest_bound, bound);
-        if (error > totals.worst_share * allowed) totals.worst_share = error / allowed;
-        totals.plain_errors += (sample.recorded - plain) * (sample.recorded - plain);
-        totals.plain_exacts += plain * plain;
-        totals.largest_plain = Larger(totals.largest_plain, std::abs(plain));
-        totals.nonzero += plain != 0 ? 1 : 0;
-      });
-  return Total(chain, columns, grid.columns);
+  const auto add = [=] ZOOPARITY_KERNEL(Totals & totals, int row, int column) {
+    const Tested sample = expected(row, column);
+    const double plain = sample.expected.exact;
+    double exact = plain, bound = sample.expected.bound;
+    if (allowance.sums.applies()) {
+      const double squares =
+          allowance.terms == nullptr ? 0 : allowance.terms[table.IndexOf(row, column)].squares;
+      bound = allowance.sums.Bound(sample.expected, scales->first,
+                                   squares > 0 ? std::sqrt(squares) : 0);
+    }
+    if (allowance.room.is_any()) exact = allowance.room.Allow(sample.recorded, plain);
+    const double error = std::abs(sample.recorded - exact),
+                 allowed = limit * (bound + scales->second);
+    totals.squared_errors += error * error;
+    totals.squared_exacts += exact * exact;
+    totals.squared_bounds += bound * bound;
+    totals.largest_error = Larger(totals.largest_error, error);
+    totals.largest_exact = Larger(totals.largest_exact, std::abs(exact));
+    totals.largest_bound = Larger(totals.largest_bound, bound);
+    if (error > totals.worst_share * allowed) totals.worst_share = error / allowed;
+    totals.plain_errors += (sample.recorded - plain) * (sample.recorded - plain);
+    totals.plain_exacts += plain * plain;
+    totals.largest_plain = Larger(totals.largest_plain, std::abs(plain));
+    totals.nonzero += plain != 0 ? 1 : 0;
+  };
+  const Grid grid = by_planes ? Grid::ByPlanes(table) : Grid::Of(table);
+  const Parts<Totals> parts = OverStretches<Totals>(chain, grid, add, /*joins_blocks=*/!by_planes);
+  const Parts<Totals> planes = Joined(chain, parts, by_planes ? grid.stretches : 1);
+  return Total<true>(chain, planes.values, planes.rows * planes.columns);
 }
 
 // Of a table with these lengths. Nothing waits for a check, so it takes a chain of its own.
@@ -143,11 +145,12 @@ Check CheckOf(Chain chain, int output, Table table, Limits limits, Allowance all
     passes = 3;
   }
   // Only the limits of typical sizes take notice of planes.
-  const bool is_flat = table.pixels() == 1;
-  const Grid grid = limits.is_typical() && !is_flat ? Grid::ByPlanes(table) : Grid::Of(table);
+  const bool is_flat = table.pixels() == 1, has_planes = limits.is_typical() && !is_flat;
   const Totals* totals = nullptr;
-  for (int pass = 0; pass < passes; ++pass)
-    totals = TotalsOf(chain, grid, limits.element, allowance, totals, table, expected);
+  for (int pass = 1; pass <= passes; ++pass) {
+    totals = TotalsOf(chain, has_planes && pass == passes, limits.element, allowance, totals, table,
+                      expected);
+  }
   return {output, limits, chain.Publish(totals), table.size(), is_flat};
 }
 

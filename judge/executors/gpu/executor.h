@@ -148,6 +148,10 @@ class GpuExecutor {
 
   // Reductions.
 
+  template <typename Part, typename Term, typename Finish>
+  void ReduceRows(Part /*empty*/, int64_t rows, int64_t columns, Term term, Finish finish) {
+    OverRows<Part>(chain_, rows, static_cast<int>(columns), term, finish);
+  }
   template <typename Term>
   Surveyed Survey(const FramedTerms<Term>& terms) {
     const Grid grid = terms.frame.grid();

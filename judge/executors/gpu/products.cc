@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-// Each thread keeps a small tile of the result in its registers, so that it loads few factors for
-// many terms. The columns of a tile lie far apart, and neighbouring threads take neighbouring ones.
+#include "judge/executors/gpu/multiplication.h"
 
 namespace zooparity::gpu_audit {
 namespace {
 
 using audit::FilterTerms;
 using audit::Pair;
-
-constexpr int kRows = 8, kColumns = 4;
 
 // How the tiles cover one axis. A place beyond the end repeats the last one, and is not stored.
 template <int kLength>
@@ -33,91 +30,8 @@ struct Tiling {
   int length, tiles;
 };
 
-// The factors on one side of a batch of products. A line gives a row or a column of each result.
-struct Lines {
-  const float* values;
-  int batch_stride, line_stride, depth_stride;
-};
-
-// One factor for each row and each column of a tile. Those of the next term are loaded before the
-// present ones are multiplied, so that the arithmetic hides the wait for memory.
-template <typename Number>
-struct Factors {
-  Number of_rows[kRows], of_columns[kColumns];
-};
-
-// A batch of products whose sums go over the taps of windows, and over `depth` for each tap.
-struct Multiplication {
-  using Tile = Pair[kRows][kColumns];
-
-  // A row whose offset is negative has only zeros.
-  ZOOPARITY_HOST_DEVICE void AddTerms(const float* lefts, const float* rights,
-                                      const Factors<int>& offsets, Tile& sums) const {
-    const auto load = [&](int k) {
-      Factors<float> factors{};
-      for (int i = 0; i < kRows; ++i) {
-        if (offsets.of_rows[i] >= 0)
-          factors.of_rows[i] = lefts[offsets.of_rows[i] + k * left.depth_stride];
-      }
-      for (int j = 0; j < kColumns; ++j)
-        factors.of_columns[j] = rights[offsets.of_columns[j] + k * right.depth_stride];
-      return factors;
-    };
-    Factors<float> next = load(0);
-    for (int k = 0; k < depth; ++k) {
-      const Factors<float> factors = next;
-      next = load(std::min(k + 1, depth - 1));
-      for (int i = 0; i < kRows; ++i) {
-        for (int j = 0; j < kColumns; ++j) {
-          const double a = factors.of_rows[i], b = factors.of_columns[j];
-          sums[i][j].first += a * b;
-          sums[i][j].second += (a * a) * (b * b);
-        }
-      }
-    }
-  }
-
-  ZOOPARITY_HOST_DEVICE void operator()(int thread) const {
-    const int across = thread % columns.tiles, batch = thread / columns.tiles % batches,
-              down = thread / columns.tiles / batches;
-    Factors<int> offsets{};
-    for (int j = 0; j < kColumns; ++j)
-      offsets.of_columns[j] = columns.Apart(across, j) * right.line_stride;
-    Tile sums = {};
-    for (int tap = 0; tap < windows.taps(); ++tap) {
-      for (int i = 0; i < kRows; ++i) {
-        const int row = rows.Together(down, i),
-                  line = is_forward ? windows.Under(row, tap) : windows.Over(row, tap);
-        offsets.of_rows[i] = line < 0 ? -1 : line * left.line_stride;
-      }
-      AddTerms(left.values + int64_t{batch} * left.batch_stride,
-               right.values + int64_t{batch} * right.batch_stride +
-                   int64_t{tap} * depth * right.depth_stride,
-               offsets, sums);
-    }
-    for (int i = 0; i < kRows; ++i) {
-      Pair* const row = result + batch * batch_stride + rows.Together(down, i) * row_stride;
-      for (int j = 0; j < kColumns; ++j) {
-        if (rows.HasTogether(down, i) && columns.HasApart(across, j))
-          row[columns.Apart(across, j)] = sums[i][j];
-      }
-    }
-  }
-
-  int64_t threads() const { return int64_t{rows.tiles} * batches * columns.tiles; }
-
-  Lines left, right;
-  int batches, depth;
-  Tiling<kRows> rows;
-  Tiling<kColumns> columns;
-  // They lead from a row of the result to the lines of `left`.
-  Windows windows;
-  bool is_forward;
-  Pair* result;
-  int64_t batch_stride, row_stride;
-};
-
-// The gradient of filters, from each of some parts of the samples.
+// The gradient of filters, from each of some parts of the samples. Each thread keeps a small tile
+// of it in its registers, so that it loads few factors for many terms.
 struct Correlation {
   static constexpr int kSide = 4;
   using Tile = double[kSide][kSide];
@@ -201,52 +115,8 @@ struct Correlation {
   FilterTerms* result = nullptr;
 };
 
-struct PlainMultiplication {
-  ZOOPARITY_HOST_DEVICE void operator()(int thread) const {
-    const int across = thread % columns.tiles, down = thread / columns.tiles % rows.tiles;
-    const int64_t batch = thread / columns.tiles / rows.tiles;
-    const double *const lefts = left + batch * rows.length * depth, *const rights =
-                                                                        right + batch * depth *
-                                                                                    columns.length;
-    const auto load = [&](int k) {
-      Factors<double> factors{};
-      for (int i = 0; i < kRows; ++i)
-        factors.of_rows[i] = lefts[rows.Together(down, i) * row_stride + k * depth_stride];
-      for (int j = 0; j < kColumns; ++j)
-        factors.of_columns[j] = rights[k * columns.length + columns.Apart(across, j)];
-      return factors;
-    };
-    double sums[kRows][kColumns] = {};
-    Factors<double> next = load(0);
-    for (int k = 0; k < depth; ++k) {
-      const Factors<double> factors = next;
-      next = load(std::min(k + 1, depth - 1));
-      for (int i = 0; i < kRows; ++i) {
-        for (int j = 0; j < kColumns; ++j) sums[i][j] += factors.of_rows[i] * factors.of_columns[j];
-      }
-    }
-    for (int i = 0; i < kRows; ++i) {
-      double* const row = product + (batch * rows.length + rows.Together(down, i)) * columns.length;
-      for (int j = 0; j < kColumns; ++j) {
-        if (!rows.HasTogether(down, i) || !columns.HasApart(across, j)) continue;
-        double& element = row[columns.Apart(across, j)];
-        element = adds ? element + sums[i][j] : sums[i][j];
-      }
-    }
-  }
-
-  const double *left, *right;
-  Tiling<kRows> rows;
-  Tiling<kColumns> columns;
-  int depth;
-  // Of `left`.
-  int row_stride, depth_stride;
-  double* product;
-  bool adds;
-};
-
 // Of a batch of matrices, whose rows are the table's channels.
-Lines LinesOf(const Table& batch, bool of_columns) {
+Lines<float> LinesOf(const Table& batch, bool of_columns) {
   return {batch.values, batch.pixels() * batch.row_stride,
           of_columns ? batch.row_stride : batch.channel_stride,
           of_columns ? batch.channel_stride : batch.row_stride};
@@ -258,19 +128,17 @@ Lines LinesOf(const Table& batch, bool of_columns) {
 ProductSums Products(Chain& chain, Table a, Table b, bool transpose_a, bool transpose_b) {
   const int channels = transpose_a ? a.h : a.c, pixels = transpose_b ? b.c : b.h;
   const int64_t size = int64_t{channels} * pixels;
-  const Multiplication multiplication{LinesOf(b, !transpose_b),
-                                      LinesOf(a, transpose_a),
-                                      a.n,
-                                      transpose_a ? a.c : a.h,
-                                      Tiling<kRows>(pixels),
-                                      Tiling<kColumns>(channels),
-                                      {{1, 1, 0, 1, 1, 1}, {1, 1, 0, 1, pixels, pixels}},
-                                      true,
-                                      chain.Scratch<Pair>(a.n * size),
-                                      size,
-                                      channels};
-  chain.ForEach(multiplication.threads(), multiplication);
-  return {multiplication.result, pixels, channels};
+  Pair* const sums = chain.Scratch<Pair>(a.n * size);
+  Run<float, Pair>(chain, {.left = LinesOf(b, !transpose_b),
+                           .right = LinesOf(a, transpose_a),
+                           .batches = a.n,
+                           .rows = pixels,
+                           .columns = channels,
+                           .depth = transpose_a ? a.c : a.h,
+                           .result = sums,
+                           .batch_stride = size,
+                           .row_stride = channels});
+  return {sums, pixels, channels};
 }
 
 ProductSums TermsOfImage(Chain& chain, Table source, Table filters, Windows windows,
@@ -285,20 +153,20 @@ ProductSums TermsOfImage(Chain& chain, Table source, Table filters, Windows wind
                                   ? filters(c * taps + tap, k)
                                   : filters((c / width * depth + k) * taps + tap, c % width));
   });
-  const Multiplication multiplication{
-      {source.values, depth * source.channel_stride, source.row_stride, source.channel_stride},
-      {weights, width, 1, channels},
-      groups,
-      depth,
-      Tiling<kRows>(result.rows()),
-      Tiling<kColumns>(width),
-      windows,
-      is_forward,
-      chain.Scratch<Pair>(result.size()),
-      width,
-      channels};
-  chain.ForEach(multiplication.threads(), multiplication);
-  return {multiplication.result, result.pixels(), channels};
+  Pair* const sums = chain.Scratch<Pair>(result.size());
+  Run<float, Pair>(chain, {.left = {source.values, depth * source.channel_stride, source.row_stride,
+                                    source.channel_stride},
+                           .right = {weights, width, 1, channels},
+                           .batches = groups,
+                           .rows = result.rows(),
+                           .columns = width,
+                           .depth = depth,
+                           .result = sums,
+                           .batch_stride = width,
+                           .row_stride = channels,
+                           .windows = windows,
+                           .direction = direction});
+  return {sums, result.pixels(), channels};
 }
 
 const FilterTerms* TermsOfFilters(Chain& chain, Table x, Table dy, int inputs, Windows windows) {
@@ -326,19 +194,20 @@ const FilterTerms* TermsOfFilters(Chain& chain, Table x, Table dy, int inputs, W
 
 void Multiply(Chain& chain, audit::Matrices left, bool is_left_transposed, audit::Matrices right,
               double* product, bool adds) {
-  const auto stride = static_cast<int>(left.columns);
-  const PlainMultiplication multiplication{
-      left.values,
-      right.values,
-      Tiling<kRows>(static_cast<int>(is_left_transposed ? left.columns : left.rows)),
-      Tiling<kColumns>(static_cast<int>(right.columns)),
-      static_cast<int>(right.rows),
-      is_left_transposed ? 1 : stride,
-      is_left_transposed ? stride : 1,
-      product,
-      adds};
-  chain.ForEach(left.count * multiplication.rows.tiles * multiplication.columns.tiles,
-                multiplication);
+  const auto stride = static_cast<int>(left.columns), depth = static_cast<int>(right.rows),
+             rows = is_left_transposed ? stride : static_cast<int>(left.rows),
+             columns = static_cast<int>(right.columns);
+  Run<double, double>(chain, {.left = {left.values, rows * depth, is_left_transposed ? 1 : stride,
+                                       is_left_transposed ? stride : 1},
+                              .right = {right.values, depth * columns, 1, columns},
+                              .batches = static_cast<int>(left.count),
+                              .rows = rows,
+                              .columns = columns,
+                              .depth = depth,
+                              .result = product,
+                              .batch_stride = int64_t{rows} * columns,
+                              .row_stride = columns,
+                              .adds = adds});
 }
 
 }  // namespace zooparity::gpu_audit

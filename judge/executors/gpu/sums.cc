@@ -3,13 +3,47 @@
 namespace zooparity::gpu_audit {
 namespace {
 
-struct PairCount {
-  ZOOPARITY_HOST_DEVICE void Join(const PairCount& other) {
-    share += other.share;
-    mean_product += other.mean_product;
+// Each thread sets a few samples of one column against all earlier ones.
+struct PairSearch {
+  static constexpr int kOwn = 8;
+
+  // A zero is in no pair, and neither is a NaN.
+  ZOOPARITY_KERNEL double At(int row, int column) const {
+    const double value = row < samples.rows ? samples(row, column) : 0;
+    return value == 0 ? NAN : value;
   }
 
-  double share, mean_product;
+  // The number of pairs, and the sum of the squares of their larger samples.
+  ZOOPARITY_KERNEL audit::Pair operator()(int thread) const {
+    const int column = thread % samples.columns, first = thread / samples.columns * kOwn;
+    const double tolerance = tolerances[column];
+    audit::Pair pairs{};
+    const auto add = [&](double value, double other) {
+      const double larger = Larger(value, other);
+      if (std::abs(value - other) <= tolerance) pairs.Join({1, larger * larger});
+    };
+    double own[kOwn];
+    for (int i = 0; i < kOwn; ++i) {
+      own[i] = At(first + i, column);
+      for (int earlier = 0; earlier < i; ++earlier) add(own[i], own[earlier]);
+    }
+    for (int row = 0; row < first; row += kOwn) {
+      double others[kOwn];
+      bool has_pair = false;
+      for (int j = 0; j < kOwn; ++j) others[j] = samples(row + j, column);
+      for (const double other : others) {
+        for (const double value : own) has_pair |= std::abs(value - other) <= tolerance;
+      }
+      if (!has_pair) continue;
+      for (const double other : others) {
+        for (const double value : own) add(value, other == 0 ? NAN : other);
+      }
+    }
+    return pairs;
+  }
+
+  Parts<double> samples;
+  const double* tolerances;
 };
 
 }  // namespace
@@ -39,23 +73,14 @@ const double* LargestIn(Chain& chain, Parts<double> samples) {
 
 // The host sorts the samples. Here it is quicker to try every pair.
 const audit::EqualPairs* PairsIn(Chain& chain, Parts<double> samples, const double* tolerances) {
-  constexpr int kSamplesPerThread = 4;
   const double pair_share = samples.rows < 2 ? 0 : 2.0 / samples.rows / (samples.rows - 1);
-  const auto add = [=] ZOOPARITY_KERNEL(PairCount & pairs, int row, int column) {
-    const double value = samples(row, column);
-    for (int earlier = 0; earlier < row && value != 0; ++earlier) {
-      const double other = samples(earlier, column);
-      if (other == 0 || std::abs(value - other) > tolerances[column]) continue;
-      const double larger = Larger(value, other);
-      pairs.share += pair_share;
-      pairs.mean_product += pair_share * larger * larger;
-    }
-  };
-  const PairCount* const counts =
-      OverSpans<PairCount>(chain, {1, samples.rows, samples.columns, kSamplesPerThread}, add)
-          .values;
+  const int rows = std::max(PiecesOf(samples.rows, PairSearch::kOwn), 1);
+  const Parts<audit::Pair> parts{
+      chain.Map<audit::Pair>(int64_t{rows} * samples.columns, PairSearch{samples, tolerances}),
+      rows, samples.columns};
+  const audit::Pair* const pairs = Joined(chain, parts, rows).values;
   return chain.Map<audit::EqualPairs>(samples.columns, [=] ZOOPARITY_KERNEL(int column) {
-    return audit::EqualPairs{counts[column].share, counts[column].mean_product};
+    return audit::EqualPairs{pair_share * pairs[column].first, pair_share * pairs[column].second};
   });
 }
 

@@ -84,6 +84,10 @@ struct Windows {
     return (line / down.x_length * down.y_length + h) * across.y_length + w;
   }
 
+  ZOOPARITY_HOST_DEVICE int Linked(audit::Direction direction, int row, int tap) const {
+    return direction == audit::Direction::kForward ? Under(row, tap) : Over(row, tap);
+  }
+
   // Calls visit(row of x, tap) for all of a window but the padding, in row-major order.
   template <typename Visit>
   ZOOPARITY_HOST_DEVICE void ForEachUnder(int y_row, const Visit& visit) const {

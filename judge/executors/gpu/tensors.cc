@@ -43,6 +43,65 @@ ZOOPARITY_HOST_DEVICE float Load(const Buffer& buffer, int offset) {
   }
 }
 
+// A block reads a tile in the order of the buffer, and writes it in the order of the table.
+struct Rearrangement {
+  static constexpr int kElements = 2048, kMostChannels = 32;
+
+  Rearrangement(Buffer buffer, Table table, Flaws* flaws)
+      : buffer(buffer),
+        table(table),
+        flaws(flaws),
+        width_bits(std::bit_width<unsigned>(std::min(table.c, +kMostChannels) - 1)),
+        height_bits(std::countr_zero<unsigned>(kElements) - width_bits),
+        across(PiecesOf(table.c, 1 << width_bits)),
+        reads_by_rows(buffer.channels.table != nullptr || buffer.channels.stride == 1) {}
+
+  int64_t blocks() const { return int64_t{PiecesOf(table.rows(), 1 << height_bits)} * across; }
+
+  ZOOPARITY_KERNEL void operator()(int block) const {
+    const int width = 1 << width_bits, height = 1 << height_bits,
+              first_row = block / across * height, first_channel = block % across * width,
+              rows = std::min(height, table.rows() - first_row),
+              channels = std::min(width, table.c - first_channel);
+    int* const offsets = SharedArray<int, kElements>();
+    // By channel. The gap after each keeps the threads of a warp in different banks.
+    float* const tile = SharedArray<float, kElements + kMostChannels>();
+    EachLane([&](int lane) {
+      for (int i = lane; i < rows; i += kBlockLanes) {
+        const int row = first_row + i, line = row / table.w;
+        offsets[i] = buffer.samples[line / table.h] + buffer.rows[line % table.h] +
+                     buffer.columns[row % table.w];
+      }
+    });
+    EachLane([&](int lane) {
+      for (int i = lane; i < kElements; i += kBlockLanes) {
+        const int row = reads_by_rows ? i >> width_bits : i & (height - 1),
+                  c = reads_by_rows ? i & (width - 1) : i >> height_bits;
+        if (row < rows && c < channels)
+          tile[c * (height + 1) + row] =
+              Load(buffer, offsets[row] + buffer.channels[first_channel + c]);
+      }
+    });
+    EachLane([&](int lane) {
+      for (int i = lane; i < kElements; i += kBlockLanes) {
+        const int row = i >> width_bits, c = i & (width - 1);
+        if (row >= rows || c >= channels) continue;
+        const float value = tile[c * (height + 1) + row];
+        table.values[(first_row + row) * table.c + first_channel + c] = value;
+        // All threads that write here write the same.
+        if (std::isinf(value)) flaws->has_infinity = 1;
+        if (std::isnan(value)) flaws->has_nan = 1;
+      }
+    });
+  }
+
+  Buffer buffer;
+  Table table;
+  Flaws* flaws;
+  int width_bits, height_bits, across;
+  bool reads_by_rows;
+};
+
 }  // namespace
 
 const Hash* FingerprintOf(Chain chain, const uint32_t* words, int64_t bytes) {
@@ -68,24 +127,10 @@ bool CanRearrange(DataType type) {
 }
 
 const Flaws* Rearrange(Chain chain, Buffer buffer, Table table) {
-  // Where pixels follow each other, a thread then uses all of a read from memory.
-  constexpr int kRows = 16;
   auto* const flaws = chain.Scratch<Flaws>(1);
   chain.ForEach(1, [=] ZOOPARITY_KERNEL(int /*thread*/) { *flaws = {0, 0}; });
-  chain.ForEach(
-      int64_t{(table.rows() + kRows - 1) / kRows} * table.c, [=] ZOOPARITY_KERNEL(int thread) {
-        const int channel = thread % table.c, first = thread / table.c * kRows;
-        for (int row = first; row < std::min(first + kRows, table.rows()); ++row) {
-          const int line = row / table.w;
-          const float value =
-              Load(buffer, buffer.samples[line / table.h] + buffer.channels[channel] +
-                               buffer.rows[line % table.h] + buffer.columns[row % table.w]);
-          table.values[row * table.c + channel] = value;
-          // All threads that write here write the same.
-          if (std::isinf(value)) flaws->has_infinity = 1;
-          if (std::isnan(value)) flaws->has_nan = 1;
-        }
-      });
+  const Rearrangement rearrangement(buffer, table, flaws);
+  ForEachBlock(chain, rearrangement.blocks(), rearrangement);
   return chain.Publish<Flaws>(flaws);
 }
 
