@@ -143,6 +143,7 @@ std::vector<TensorId> SideJudge::TensorsOfWindow() const {
 void SideJudge::ReadTensors(const gpu_audit::Preview& preview, std::vector<Task>& tasks) {
   scans_ = {};
   scanned_.clear();
+  is_previewed_ = !preview.scans.empty();
   for (const TensorId id : TensorsOfWindow()) {
     const auto seen = preview.scans.find(id);
     scanned_.emplace_back(
@@ -157,7 +158,7 @@ void SideJudge::CheckIntegrity(const Recording& inputs, std::vector<Task>& tasks
     const Tensor& tensor = recording_.tensor(id);
     const bool is_computed = tensor.origin() == ORIGIN_COMPUTED;
     // The scan has all that is needed of most tensors, and a task would cost more than the check.
-    if (is_computed && tensor.type() == DATA_TYPE_F32) {
+    if (is_computed && (tensor.type() == DATA_TYPE_F32 || is_previewed_)) {
       CheckTensor(id, *scan, inputs);
     } else {
       tasks.push_back({is_computed ? 0 : 4 * std::ssize(recording_.Buffer(id)),
@@ -177,7 +178,7 @@ void SideJudge::CheckTensor(TensorId id, const Scan& scan, const Recording& inpu
         recording_.plan().has_trail() ? recording_.fingerprints()[id] : scan.fingerprint;
     state.is_finite = tensor.type() == DATA_TYPE_F32
                           ? scan.are_finite_floats
-                          : AreFinite(tensor.type(), recording_.Buffer(id));
+                          : !is_previewed_ && AreFinite(tensor.type(), recording_.Buffer(id));
   }
   if (state.is_corrupted) return;
   if (scan.fingerprint != state.fingerprint) {

@@ -114,6 +114,8 @@ class SideJudge {
   // The window's tensors in order, each with its scan.
   std::vector<std::pair<TensorId, const Scan*>> scanned_;
   BufferScans scans_;
+  // A GPU has seen the window, so the host will audit little of it.
+  bool is_previewed_ = false;
 
   int step_ = 0;
   bool has_died_ = false;

@@ -61,7 +61,8 @@ zooparity_test(conformance
   DEPS zooparity_test_support)
 zooparity_test(server
   SOURCES server/ledger_test.cc server/metrics_test.cc server/onset_test.cc server/store_test.cc
-  DEPS zooparity_rpc zooparity_web)
+          server/windows_test.cc
+  DEPS zooparity_rpc zooparity_test_support zooparity_web)
 zooparity_test(fleet_merge SOURCES server/fleet_merge_test.cc DEPS zooparity_fleet)
 zooparity_tool(stand_in_gpus SOURCES support/stand_in_gpus.cc DEPS zooparity_reference)
 add_subdirectory(workflows)

@@ -1,6 +1,7 @@
 #include "server/engine/compare.h"
 
 #include <algorithm>
+#include <cmath>
 #include <future>
 #include <map>
 #include <utility>
@@ -13,6 +14,7 @@
 #include "server/engine/artifacts.h"
 #include "server/engine/explainer.h"
 #include "server/engine/plan/memory.h"
+#include "server/engine/plan/windows.h"
 #include "server/engine/request/request.h"
 #include "server/engine/sides/same_work.h"
 #include "server/engine/step_runner.h"
@@ -98,6 +100,7 @@ class Comparison {
     announce_("starting the sides", 0, 0);
     RETURN_IF_ERROR(OnEachSideAtOnce([](RunningSide& side) { return side.Start(); }));
     RETURN_IF_ERROR(CheckFitsNow(job_));
+    FitStepsToGpus();
     stopwatch_.Lap("starting the sides");
     announce_("preparing the operations", 0, 0);
     const auto on_gpu =
@@ -118,6 +121,17 @@ class Comparison {
     for (int index = 0; index < request_.seeds() && !HasFoundEnough(); ++index)
       RETURN_IF_ERROR(RunSeed(index, inputs));
     return request_.profile() && report_.findings().empty() ? TimeBareSteps() : absl::OkStatus();
+  }
+
+  void FitStepsToGpus() {
+    double least = INFINITY;
+    for (const auto& side : sides_) {
+      if (const std::optional<int64_t> bytes = side->gpu_bytes())
+        least = std::min(least, static_cast<double>(*bytes));
+    }
+    const std::vector<Schedule> schedules = SchedulesForGpu(job_, least);
+    for (size_t index = 0; index < schedules.size(); ++index)
+      sides_[index]->Reschedule(schedules[index]);
   }
 
   absl::Status NoteOtherWork(const Inputs& inputs) {

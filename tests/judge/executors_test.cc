@@ -70,6 +70,10 @@ std::vector<Case> ByElement() {
                      {part},
                      axes % 3 == 0 ? "formula: 'x0'" : "formula: 'x0 x1 exp *'"});
   }
+  // A GPU joins the parts of these in two rounds, or shares a row among many threads.
+  cases.push_back({REDUCE_SUM, {{40001, 2}}, {{1, 2}}});
+  cases.push_back({REDUCE_SUM, {{2051, 2, 17}}, {{1, 2, 1}}});
+  cases.push_back({LOG_SOFTMAX, {{3, 1501}}, {{3, 1501}}});
   return cases;
 }
 
@@ -157,6 +161,11 @@ std::vector<Case> Attentions() {
     cases.push_back({ATTENTION, {q, k, v}, {y}, scale});
     cases.push_back({ATTENTION_BACKWARD, {q, k, v, y, sums, y}, {q, k, v}, scale});
   }
+  // A GPU multiplies these by tiles, in every direction.
+  const Shape q = {1, 2, 134, 70}, k = {1, 2, 75, 70}, v = {1, 2, 75, 21}, y = {1, 2, 134, 21};
+  cases.push_back({ATTENTION, {q, k, v}, {y}, "coefficients: 0.1"});
+  cases.push_back(
+      {ATTENTION_BACKWARD, {q, k, v, y, {1, 2, 134}, y}, {q, k, v}, "coefficients: 0.1 groups: 2"});
   return cases;
 }
 

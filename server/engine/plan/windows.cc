@@ -18,16 +18,34 @@ namespace {
 constexpr int kUsualWindow = 32;
 // Of a side's tensors. Below that, windows would save little and add waits.
 constexpr double kFewestBytesForWindows = 256 << 20;
-// A GPU is quickest with a whole step, which it plans only once.
-constexpr double kFewestBytesWithGpu = 8.0 * (1 << 30);
+// No GPU's memory is known while a job is planned. This is that of a large one.
+constexpr double kLargestGpuBytes = 144.0 * (1 << 30);
+// The same, for a GPU that only the judge uses, and that no side can therefore describe.
+constexpr double kUsualGpuBytes = 48.0 * (1 << 30);
+
+// A GPU is quickest with a whole step, which it plans only once. It then holds its own side and the
+// judge's copy of every side, and the judge takes at most half of the memory that is free.
+bool FitsWhole(const Job& job, double gpu_bytes) {
+  return 3 * RecordingBytes(job.sides[0].program) * std::ssize(job.sides) < gpu_bytes;
+}
 
 bool IsLarge(const Job& job) {
-  const double bytes = RecordingBytes(job.sides[0].program);
-  const bool has_gpu =
-      job.request.judge() == kJudgeOnGpu ||
+  return RecordingBytes(job.sides[0].program) >= kFewestBytesForWindows;
+}
+
+bool SuitsAGpuWhole(const Job& job) {
+  const bool has_side_on_gpu =
       std::ranges::any_of(job.sides, [](const Job::Side& side) { return side.spec.uses_gpu; });
-  return bytes >= kFewestBytesForWindows &&
-         (!has_gpu || bytes >= kFewestBytesWithGpu || NeededBytes(job) > ReadMemory().total / 2);
+  return (has_side_on_gpu || job.request.judge() == kJudgeOnGpu) &&
+         FitsWhole(job, has_side_on_gpu ? kLargestGpuBytes : kUsualGpuBytes) &&
+         NeededBytes(job) <= ReadMemory().total / 2;
+}
+
+std::vector<Schedule> SchedulesOf(const Job& job, int window) {
+  std::vector<const Program*> programs(job.sides.size());
+  std::ranges::transform(job.sides, programs.begin(),
+                         [](const Job::Side& side) { return &side.program; });
+  return ScheduleSides(programs, (window + 1) / 2);
 }
 
 // What keeps the step whole, if anything.
@@ -52,16 +70,19 @@ absl::Status PlanWindows(Job& job) {
     if (request.window() == 0) return absl::OkStatus();
     return Refusal(*reason, " needs each step whole, so leave out --window");
   }
-  const int window = request.has_window() ? request.window() : IsLarge(job) ? kUsualWindow : 0;
+  const int usual = IsLarge(job) && !SuitsAGpuWhole(job) ? kUsualWindow : 0,
+            window = request.has_window() ? request.window() : usual;
   if (window == 0) return absl::OkStatus();
-
-  std::vector<const Program*> programs(job.sides.size());
-  std::ranges::transform(job.sides, programs.begin(),
-                         [](const Job::Side& side) { return &side.program; });
-  std::vector<Schedule> schedules = ScheduleSides(programs, (window + 1) / 2);
-  for (size_t side = 0; side < programs.size(); ++side)
+  std::vector<Schedule> schedules = SchedulesOf(job, window);
+  for (size_t side = 0; side < schedules.size(); ++side)
     job.sides[side].schedule = std::move(schedules[side]);
   return absl::OkStatus();
+}
+
+std::vector<Schedule> SchedulesForGpu(const Job& job, double gpu_bytes) {
+  const bool has_choice = !job.request.has_window() && !NeedsWholeStep(job);
+  if (!has_choice || !IsLarge(job) || FitsWhole(job, gpu_bytes)) return {};
+  return SchedulesOf(job, kUsualWindow);
 }
 
 }  // namespace zooparity

@@ -54,6 +54,10 @@ class RunningSide {
   virtual std::optional<v1::Finding> TakeFinding() = 0;
   // Once it has started: the GPU that it runs on.
   virtual std::optional<int> gpu() const { return std::nullopt; }
+  // All the memory of that GPU.
+  virtual std::optional<int64_t> gpu_bytes() const { return std::nullopt; }
+  // Before Prepare: takes this schedule in place of the job's.
+  virtual void Reschedule(const Schedule& /*schedule*/) {}
 
   // The recording of the latest step. The descriptor stays the same.
   virtual const Manifest& manifest() const = 0;

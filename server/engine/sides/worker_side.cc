@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/names.h"
 #include "core/base/status_macros.h"
@@ -83,6 +84,14 @@ absl::Status WorkerSide::Start() {
   return absl::OkStatus();
 }
 
+std::optional<int64_t> WorkerSide::gpu_bytes() const {
+  const auto fact = environment_.facts().find("device_memory_bytes");
+  int64_t bytes = 0;
+  const bool is_known =
+      fact != environment_.facts().end() && absl::SimpleAtoi(fact->second, &bytes);
+  return gpu() && is_known ? std::optional(bytes) : std::nullopt;
+}
+
 absl::Status WorkerSide::Prepare(const Inputs& inputs) {
   if (!recording_.valid()) {
     ASSIGN_OR_RETURN(recording_, CreateSharedMemory("zooparity-recording", Counter::kPageBytes));
@@ -101,7 +110,7 @@ absl::Status WorkerSide::Prepare(const Inputs& inputs) {
   prepare.set_stress(request_.stress());
   prepare.set_implementation(request_.implementation());
   prepare.set_list_offers(request_.list_offers());
-  *prepare.mutable_schedule() = side_.schedule;
+  *prepare.mutable_schedule() = schedule_;
   ASSIGN_OR_RETURN(const wire::Reply reply,
                    Call(request, nullptr, std::array{recording_.get(), inputs.fd()}));
   *manifest_.mutable_plan() = reply.plan();
@@ -122,7 +131,7 @@ absl::Status WorkerSide::Restart(const Inputs& inputs) {
 void WorkerSide::BeginStep(int step) {
   runs_ += step == 0;
   step_ = step;
-  const std::vector<int> ends = WindowEnds(side_.program, side_.schedule, (runs_ + step) % 2 == 0);
+  const std::vector<int> ends = WindowEnds(side_.program, schedule_, (runs_ + step) % 2 == 0);
   window_ends_.assign(ends.begin(), ends.end());
   end_operation_ = 0;
   kernel_seconds_of_step_ = 0;

@@ -32,6 +32,8 @@ class WorkerSide final : public RunningSide {
   std::optional<int> gpu() const override {
     return environment_.has_gpu() ? std::optional(environment_.gpu()) : std::nullopt;
   }
+  std::optional<int64_t> gpu_bytes() const override;
+  void Reschedule(const Schedule& schedule) override { schedule_ = schedule; }
   bool is_alive() const override { return worker_.process != nullptr; }
   std::optional<v1::Finding> TakeFinding() override {
     return std::exchange(finding_, std::nullopt);
@@ -72,6 +74,7 @@ class WorkerSide final : public RunningSide {
   WorkerPool& pool_;
   const std::stop_token stop_;
 
+  Schedule schedule_ = side_.schedule;
   TraceSummary summary_;
   Descriptor recording_;
   std::optional<Counter> counter_;

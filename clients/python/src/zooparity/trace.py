@@ -413,7 +413,9 @@ def operation_messages(
 
 def to_json(message: Json) -> bytes:
     """On one line."""
-    return json.dumps(_plain(message), separators=(",", ":"), default=int).encode()
+    return json.dumps(
+        _plain(message), separators=(",", ":"), default=int, check_circular=False
+    ).encode()
 
 
 def window(

@@ -37,12 +37,14 @@ def note_plain(tensor: torch.Tensor) -> None:
 
 def instances_of(*kinds: type) -> list[Any]:
     """All that exist. It calls no method of theirs, and runs no bytecode for each object."""
+    # `id` would call the process's audit hooks for each object, and some libraries install one.
+    identity = object.__hash__
     classes, waiting = set(), list(kinds)
     while waiting:
-        classes.add(id(kind := waiting.pop()))
+        classes.add(identity(kind := waiting.pop()))
         waiting += type.__subclasses__(kind)
     objects = gc.get_objects()
-    return list(compress(objects, map(classes.__contains__, map(id, map(type, objects)))))
+    return list(compress(objects, map(classes.__contains__, map(identity, map(type, objects)))))
 
 
 def note_all() -> None:
