@@ -235,7 +235,9 @@ gpu_audit::Uploads SideJudge::Unaudited() const {
   gpu_audit::Uploads uploads{
       recording_, {}, [this](TensorId id) { return tensors_[id].fingerprint; }};
   for (int index = window_->first_operation(); index < window_->end_operation(); ++index) {
-    const bool has_rule = audit::RuleOf(recording_.program().operations(index)).expect != nullptr;
+    const Operation& operation = recording_.program().operations(index);
+    const bool has_rule =
+        operation.opcode() == REGION || audit::RuleOf(operation).expect != nullptr;
     if (has_rule && !Settled(index)) uploads.operations.push_back(index);
   }
   return uploads;

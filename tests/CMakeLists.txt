@@ -42,13 +42,15 @@ zooparity_test(core
 zooparity_test(judge
   SOURCES judge/any_tensor_test.cc judge/attention_test.cc judge/audit_test.cc
           judge/early_rounding_test.cc judge/judge_test.cc judge/mixed_precision_test.cc
-          judge/normalization_test.cc judge/real_faults_test.cc judge/region_test.cc
+          judge/normalization_test.cc judge/real_faults_test.cc
           judge/screens_test.cc judge/shared_sums_test.cc judge/tiles_test.cc
   DEPS zooparity_test_support zooparity_judge zooparity_gpu_audit_loops)
 zooparity_test(executors
-  SOURCES judge/executors_test.cc support/emulated_gpu.cc
+  SOURCES judge/executors_test.cc judge/region_test.cc support/emulated_gpu.cc
   DEPS zooparity_gpu_audit zooparity_gpu_audit_loops)
-zooparity_test(executors_on_gpu SOURCES judge/executors_test.cc DEPS zooparity_gpu)
+zooparity_test(executors_on_gpu
+  SOURCES judge/executors_test.cc judge/region_test.cc
+  DEPS zooparity_gpu)
 zooparity_tool(judge_with_emulated_gpu
   SOURCES ../judge/main.cc support/emulated_gpu.cc
   DEPS zooparity_judge zooparity_gpu_audit_loops)

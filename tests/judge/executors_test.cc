@@ -10,7 +10,10 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "core/program/sizes.h"
+#include "judge/executors/cpu/region_values.h"
 #include "judge/executors/cpu/rules.h"
 #include "judge/executors/gpu/gpu_audit.h"
 #include "tests/support/emulated_gpu.h"
@@ -196,9 +199,60 @@ std::vector<Case> Others() {
           {RESAMPLE_BACKWARD, {{9, 2}}, {{9, 2}}, tables}};
 }
 
+// Its nodes 0 and 1 are the inputs, and its last one is the result. A node is its word, and then
+// its other fields.
+Case RegionOf(const std::vector<std::pair<std::string, std::string>>& nodes, const Shape& result,
+              OnGpu on_gpu = OnGpu::kRule) {
+  std::string text = R"(nodes { word: 'input' number: 0 type: DATA_TYPE_F32 shape: [3, 19, 35] }
+                        nodes { word: 'input' number: 1 type: DATA_TYPE_F32 shape: [1, 19, 1] })";
+  for (const auto& [word, fields] : nodes) {
+    const bool has_type = absl::StrContains(fields, "type:");
+    absl::StrAppend(&text, " nodes { word: '", word, "' ", fields,
+                    has_type ? "" : " type: DATA_TYPE_F32",
+                    absl::StrContains(fields, "shape:") ? "" : " shape: [3, 19, 35]", " }");
+  }
+  return {REGION,
+          {kX, kVector},
+          {result},
+          absl::StrCat("region { ", text, " results: ", nodes.size() + 1, " }"),
+          on_gpu};
+}
+
+std::vector<Case> Regions() {
+  std::vector<Case> cases;
+  for (const char* word : {"tanh", "sigmoid", "expm1", "exp", "erf", "sin", "neg", "sqrt", "log1p"})
+    cases.push_back(RegionOf({{"abs", "operands: 0"}, {word, "operands: 2"}}, kX));
+  for (const char* word : {"+", "-", "*", "/", "max", "min", "pow"})
+    cases.push_back(RegionOf({{"exp", "operands: 0"}, {word, "operands: [2, 1]"}}, kX));
+  const std::pair<std::string, std::string> indices("abs", "operands: 0 type: DATA_TYPE_I64");
+  cases.insert(
+      cases.end(),
+      {RegionOf({{"<", "operands: [0, 1]"},
+                 {"round", "operands: 0 type: DATA_TYPE_BF16"},
+                 {"floor", "operands: 0"},
+                 {"where", "operands: [2, 3, 4]"},
+                 {"+", "operands: [5, 0]"}},
+                kX),
+       RegionOf({{"view", "operands: 0 shape: [19, 3, 35] offset: 34 strides: [35, 665, -1]"},
+                 {"sum", "operands: 2 shape: [19, 1, 1]"}},
+                kVector),
+       RegionOf({{"view", "operands: 0 shape: [19, 7] strides: [35, 2]"},
+                 {"sum", "operands: 2 shape: [19, 1]"}},
+                kVector),
+       RegionOf({{"largest", "operands: 0 shape: [3, 19, 1]"}, {"-", "operands: [0, 2]"}}, kX),
+       RegionOf(
+           {{"place", "operands: [0, 1] offset: 3 strides: [1, 35, 1]"}, {"exp", "operands: 2"}},
+           kX),
+       RegionOf({indices, {"take", "operands: [1, 2]"}, {"exp", "operands: 3"}}, kX),
+       RegionOf({{"place", "operands: [0, 1] strides: [0, 0, 0]"}, {"exp", "operands: 2"}}, kX,
+                OnGpu::kNothing),
+       RegionOf({indices, {"add_at", "operands: [0, 2, 0]"}}, kX, OnGpu::kNothing)});
+  return cases;
+}
+
 std::vector<Case> AllCases() {
   std::vector<Case> all;
-  for (const auto family : {ByElement, Normalizations, Products, Attentions, Others})
+  for (const auto family : {ByElement, Normalizations, Products, Attentions, Others, Regions})
     std::ranges::move(family(), std::back_inserter(all));
   return all;
 }
@@ -215,7 +269,7 @@ TEST(Rules, EveryOpcodeHasOneAndACaseHere) {
     const bool has_rule = operation.opcode() != OPAQUE && operation.opcode() != WITNESSED &&
                           operation.opcode() != REGION;
     EXPECT_EQ(RuleOf(operation).expect != nullptr, has_rule);
-    EXPECT_EQ(tested.contains(operation.opcode()), has_rule);
+    EXPECT_EQ(tested.contains(operation.opcode()), has_rule || operation.opcode() == REGION);
   }
 }
 
@@ -225,7 +279,10 @@ RecordedOperation Record(const Case& given, Storage storage) {
   EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(given.attributes, &attributes));
   RecordedOperation recorded(given.opcode, given.inputs, given.outputs, attributes, storage);
   const Operation& operation = recorded.operation();
-  EXPECT_EQ(SizesOf(recorded.recording().program()).status(), absl::OkStatus());
+  const Program& program = recorded.recording().program();
+  EXPECT_EQ(
+      given.opcode == REGION ? CheckRegion(program, operation, 1e9) : SizesOf(program).status(),
+      absl::OkStatus());
   std::mt19937 engine(given.opcode);
   const std::vector<OperandInfo> inputs = InputsOf(operation);
   for (TensorId id = 0; id < std::ssize(inputs); ++id) {
@@ -239,6 +296,15 @@ RecordedOperation Record(const Case& given, Storage storage) {
     Values distinct(ElementCount(given.inputs[0]));
     for (size_t i = 0; i < distinct.size(); ++i) distinct[i] = static_cast<double>(i * 37 % 101);
     recorded.Write(0, distinct);
+  }
+  if (given.opcode == REGION) {
+    for (const TensorId id : operation.inputs())
+      recorded.Write(id, DrawFloats(engine, ElementCount(given.inputs[id]), 0.25));
+    const auto values = RegionValues(EvidenceOf(recorded.recording(), 0), /*tips=*/false).front();
+    Values exact(ElementCount(given.outputs[0]));
+    for (int64_t i = 0; i < std::ssize(exact); ++i) exact[i] = values[i].exact;
+    recorded.Write(operation.outputs(0), exact);
+    return recorded;
   }
   // An output may be judged from those before it.
   for (int place = 0; place < operation.outputs_size(); ++place) {
@@ -311,7 +377,9 @@ TEST_P(Executors, AgreeOnARightResultAndPassNoWrongOne) {
           std::sqrt(std::inner_product(right.begin(), right.end(), right.begin(), 0.0) /
                     static_cast<double>(right.size()));
       Values wrong = right;
-      wrong.back() += pass.smallest_element * rms;
+      // A stored value cannot be off by less than one step of its format.
+      const double step = FormatOf(recorded.recording().tensor(id).type()).StepAt(right.back());
+      wrong.back() += std::max(pass.smallest_element * rms, given.opcode == REGION ? step : 0);
       recorded.Write(id, wrong);
       EXPECT_TRUE(Passes(*audit).empty());
       EXPECT_TRUE(recorded.Audit(options)[pass.output].IsFault());

@@ -1,11 +1,14 @@
-// The audit of a fused kernel by the rules of the operations inside it.
+// The audit of a fused kernel by the rules of the operations inside it. It is built twice: with a
+// GPU of plain loops, and with a real one.
 
 #include "core/program/region.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cmath>
+#include <cstdlib>
 #include <random>
 #include <string>
 #include <vector>
@@ -13,9 +16,12 @@
 #include "absl/strings/str_cat.h"
 #include "core/program/formats.h"
 #include "core/program/program.h"
+#include "core/recording/fingerprint.h"
 #include "core/recording/layout.h"
 #include "google/protobuf/text_format.h"
 #include "judge/executors/cpu/audit.h"
+#include "judge/executors/gpu/window_audit.h"
+#include "judge/rules/region_format.h"
 
 namespace zooparity::audit {
 namespace {
@@ -58,6 +64,22 @@ Program RegionOf(const std::string& nodes, int64_t outputs, DataType type) {
   return program;
 }
 
+// If there is a GPU, it must pass the recording's one operation just if the host does.
+void ExpectTheSameOnAGpu(const Recording& recording, const Assessment& on_host) {
+  static const auto* const gpu = new auto(gpu_audit::OpenGpu(0));
+  if (!gpu->ok() && std::getenv("ZOOPARITY_REQUIRE_GPU") == nullptr) return;
+  gpu_audit::Workspace workspace(*gpu->value(), size_t{64} << 20);
+  const auto fingerprint_of = [&](TensorId id) {
+    return Fingerprint(recording.Buffer(id).data(), recording.Buffer(id).size());
+  };
+  const gpu_audit::Passes passes =
+      PassUploaded(workspace, {recording, {0}, fingerprint_of}, /*in_full=*/false).value();
+  ASSERT_EQ(passes.contains(0), on_host.outcome == kPasses);
+  if (passes.empty()) return;
+  EXPECT_NEAR(passes.at(0)[0].ratio, on_host.ratio, 0.25 * on_host.ratio + 1e-6);
+  EXPECT_EQ(passes.at(0)[0].fingerprint, on_host.fingerprint);
+}
+
 Assessment Audit(const std::string& nodes, const Values& x, const Values& y,
                  DataType type = DATA_TYPE_F32) {
   Manifest manifest;
@@ -69,7 +91,9 @@ Assessment Audit(const std::string& nodes, const Values& x, const Values& y,
   const Recording recording = Recording::Create(manifest).value();
   recording.View(0).Write(x);
   recording.View(1).Write(y);
-  return AuditOperation(recording, 0).front();
+  Assessment assessment = AuditOperation(recording, 0).front();
+  ExpectTheSameOnAGpu(recording, assessment);
+  return assessment;
 }
 
 Values Drawn() {
@@ -176,6 +200,23 @@ TEST(Regions, AScaledMaskOfInfinitiesLeavesASumChecked) {
   EXPECT_EQ(healthy.outcome, kPasses);
   EXPECT_EQ(healthy.unchecked_reason, "");
   EXPECT_EQ(Audit(nodes, x, {sum * 1.001}).outcome, kFails);
+}
+
+TEST(Regions, AKernelRoundsAsTheTableOfFormatsDoes) {
+  std::mt19937 random(1);
+  for (const DataType type : {DATA_TYPE_F32, DATA_TYPE_BF16, DATA_TYPE_F16}) {
+    const region::Format format(type);
+    // Each 16-bit prefix, as a tie of either narrow format and at random; and then between floats.
+    for (uint32_t prefix = 0; prefix < 1U << 16; ++prefix) {
+      for (const uint32_t rest :
+           {0U, 0x1000U, 0x8000U, static_cast<uint32_t>(random() & 0xffffU)}) {
+        const double single = std::bit_cast<float>(prefix << 16 | rest);
+        if (std::isnan(single)) continue;
+        for (const double value : {single, single * (1 + 0x1p-30), single * 1.5})
+          ASSERT_EQ(format.Rounded(value), RoundedTo(type, value)) << value;
+      }
+    }
+  }
 }
 
 TEST(Regions, OneThatCannotBeWorkedOutIsRefused) {

@@ -6,8 +6,8 @@ import torch
 from zooparity.torch import audit
 
 
-def audited(function, *inputs, dtype=None):
-    with audit() as result:
+def audited(function, *inputs, dtype=None, **keywords):
+    with audit(**keywords) as result:
         with torch.autocast(inputs[0].device.type, dtype) if dtype else nullcontext():
             outputs = function(*inputs)
         outputs = outputs if isinstance(outputs, tuple) else [outputs]

@@ -20,6 +20,10 @@ from faulty import (
     scaled_by,
     square,
 )
+from generated_kernels import forget_kernels, generated_kernels
+from generated_kernels import scaled_by as scaling
+from steps import audited
+from test_compiled import assert_judged_one_by_one, network, of_kernels
 from torch import nn
 from torch.nn import functional
 from zooparity._program import find_program
@@ -198,6 +202,31 @@ def test_a_fault_is_found_as_in_the_whole_trace(make, operator, place, device, t
     assert streamed.verdict == zooparity.VERDICT_FAIL
     assert placed(streamed) == placed(whole)
     assert [x.tensor for x in streamed.findings] == [x.tensor for x in whole.findings]
+
+
+@pytest.mark.parametrize("dtype", [None, torch.bfloat16])
+@pytest.mark.parametrize("device", ["emulated", "cuda"], indirect=True)
+def test_a_gpu_judges_compiled_kernels_as_the_host_does(device, dtype, monkeypatch, tmp_path):
+    monkeypatch.setattr(windows, "_is_gpu", lambda _: True)
+    monkeypatch.setattr(windows, "FEWEST_BYTES", 1 << 12)
+    forget_kernels()
+    model, inputs = network(device)
+    compiled = torch.compile(model)
+    whole = audited(compiled, *inputs, dtype=dtype, record=tmp_path / "whole")
+    model.zero_grad()
+    streamed = audited(compiled, *inputs, dtype=dtype)
+    assert_judged_one_by_one(streamed)
+    assert streamed.sides[0].coverage == whole.sides[0].coverage
+    for ours, theirs in zip(streamed.audits, whole.audits, strict=True):
+        for field in ("layer", "phase", "tensor", "op", "basis", "precision", "outcome"):
+            assert getattr(ours, field) == getattr(theirs, field)
+    assert sum(each.on_gpu for each in of_kernels(streamed)) > len(of_kernels(streamed)) / 3
+
+    for kernel in generated_kernels()[::3]:
+        with kernel.spoiled(kernel.outputs[-1], scale := scaling(1.05 if dtype else 1.001)):
+            report = audited(compiled, *inputs, dtype=dtype)
+        if any(scale.struck):
+            assert [each.implementation for each in report.findings[:1]] == [kernel.name]
 
 
 def test_a_finding_in_an_early_window_gets_its_reproducer(device, tmp_path):

@@ -17,37 +17,25 @@
 namespace zooparity::audit {
 namespace {
 
-// The tally squares its values, so nothing larger goes into it.
-constexpr double kLargestTallied = 0x1p400;
-// A rounding to 16 bits often meets its bound exactly, and the judge's own arithmetic rounds too.
-constexpr double kRoom = 1 + 0x1p-10;
-// Tipped choices may excuse one element in so many, and the result still passes.
-constexpr int64_t kElementsPerTip = 8;
+using region::BoundedArray;
+using region::kElementsPerTip;
+using region::kLargestTallied;
 
 // One output against its values, with the elements that cannot be subtracted taken out.
 struct Comparison {
   Comparison(const Recorded& output, const BoundedArray& values) : recorded(output.values()) {
     const NumberFormat& format = FormatOf(output.type());
-    expected.exact.resize(values.size());
-    expected.bound.resize(values.size());
+    expected.exact.resize(output.size());
+    expected.bound.resize(output.size());
+    const region::Format storage(output.type());
     for (int64_t i = 0; i < output.size(); ++i) {
       const auto [exact, bound] = values[i];
       if (std::abs(recorded[i]) + std::abs(exact) + bound < kLargestTallied) {
-        expected.Set(i, {exact, kRoom * (format.is_float() ? AsStored(format, values[i]) : bound)});
+        expected.Set(i, storage.AsStored(values[i]));
       } else {
         SetAside(format, i, values[i]);
       }
     }
-  }
-
-  // The furthest from its exact value that an element can be, once it is rounded to `format`.
-  static double AsStored(const NumberFormat& format, BoundedValue value) {
-    const auto distance = [&](double end) {
-      return std::abs(RoundedTo(format.type, std::clamp(end, -format.largest, format.largest)) -
-                      value.exact);
-    };
-    if (std::abs(value.exact) - value.bound > format.largest) return value.bound;
-    return std::max(distance(value.exact - value.bound), distance(value.exact + value.bound));
   }
 
   void SetAside(const NumberFormat& format, int64_t i, BoundedValue value) {

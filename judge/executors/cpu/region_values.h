@@ -4,15 +4,12 @@
 #include <vector>
 
 #include "judge/bounds/expectation.h"
+#include "judge/rules/region_nodes.h"
 
 namespace zooparity::audit {
 
-// In row-major order.
-using BoundedArray = std::vector<BoundedValue>;
-
-// Carries values and bounds through the nodes of a REGION, and returns those of each result. The
-// bounds are worst cases. With `tips`, they also admit each choice that rounding could tip.
-std::vector<BoundedArray> RegionValues(const Evidence& evidence, bool tips);
+// As region::Evaluate, on the calling thread.
+std::vector<region::BoundedArray> RegionValues(const Evidence& evidence, bool tips);
 
 }  // namespace zooparity::audit
 

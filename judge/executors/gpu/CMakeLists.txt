@@ -4,7 +4,7 @@ zooparity_library(gpu_audit
   DEPS zooparity_cpu_executor)
 
 # The kernels are built twice. As plain loops they are linted and tested where there is no GPU.
-set(kernels bands checks products rules sums tensors)
+set(kernels bands checks products region rules sums tensors)
 list(TRANSFORM kernels APPEND .cc OUTPUT_VARIABLE sources)
 add_library(zooparity_gpu_audit_loops OBJECT EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(zooparity_gpu_audit_loops PRIVATE zooparity_options zooparity_proto)

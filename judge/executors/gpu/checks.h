@@ -92,10 +92,13 @@ struct Allowance {
   const audit::ChannelSurvey* terms = nullptr;
 };
 
+// The first gives only what the next pass needs. Only the last gives `largest_plane` a meaning.
+enum class Sweep { kForScales, kWhole, kByPlanes };
+
 // `earlier` is null, or the totals of the pass before, which give the RMS of the exact values and
-// that of the bounds. `largest_plane` has a meaning only with `by_planes`.
+// that of the bounds.
 template <typename Expected>
-const Totals* TotalsOf(Chain& chain, bool by_planes, double limit, Allowance allowance,
+const Totals* TotalsOf(Chain& chain, Sweep pass, double limit, Allowance allowance,
                        const Totals* earlier, Table table, Expected expected) {
   const double count = table.size();
   const Pair* const scales = chain.Map<Pair>(1, [=] ZOOPARITY_KERNEL(int /*thread*/) {
@@ -113,21 +116,23 @@ const Totals* TotalsOf(Chain& chain, bool by_planes, double limit, Allowance all
       bound = allowance.sums.Bound(sample.expected, scales->first,
                                    squares > 0 ? std::sqrt(squares) : 0);
     }
+    totals.squared_bounds += bound * bound;
+    totals.plain_exacts += plain * plain;
+    totals.nonzero += plain != 0 ? 1 : 0;
+    if (pass == Sweep::kForScales) return;
     if (allowance.room.is_any()) exact = allowance.room.Allow(sample.recorded, plain);
     const double error = std::abs(sample.recorded - exact),
                  allowed = limit * (bound + scales->second);
     totals.squared_errors += error * error;
     totals.squared_exacts += exact * exact;
-    totals.squared_bounds += bound * bound;
     totals.largest_error = Larger(totals.largest_error, error);
     totals.largest_exact = Larger(totals.largest_exact, std::abs(exact));
     totals.largest_bound = Larger(totals.largest_bound, bound);
     if (error > totals.worst_share * allowed) totals.worst_share = error / allowed;
     totals.plain_errors += (sample.recorded - plain) * (sample.recorded - plain);
-    totals.plain_exacts += plain * plain;
     totals.largest_plain = Larger(totals.largest_plain, std::abs(plain));
-    totals.nonzero += plain != 0 ? 1 : 0;
   };
+  const bool by_planes = pass == Sweep::kByPlanes;
   const Grid grid = by_planes ? Grid::ByPlanes(table) : Grid::Of(table);
   const Parts<Totals> parts = OverStretches<Totals>(chain, grid, add, /*joins_blocks=*/!by_planes);
   const Parts<Totals> planes = Joined(chain, parts, by_planes ? grid.stretches : 1);
@@ -147,9 +152,10 @@ Check CheckOf(Chain chain, int output, Table table, Limits limits, Allowance all
   // Only the limits of typical sizes take notice of planes.
   const bool is_flat = table.pixels() == 1, has_planes = limits.is_typical() && !is_flat;
   const Totals* totals = nullptr;
+  const Sweep last = has_planes ? Sweep::kByPlanes : Sweep::kWhole;
   for (int pass = 1; pass <= passes; ++pass) {
-    totals = TotalsOf(chain, has_planes && pass == passes, limits.element, allowance, totals, table,
-                      expected);
+    totals = TotalsOf(chain, pass == passes ? last : Sweep::kForScales, limits.element, allowance,
+                      totals, table, expected);
   }
   return {output, limits, chain.Publish(totals), table.size(), is_flat};
 }

@@ -36,6 +36,11 @@ class GpuExecutor {
     return is_able_ && checks_.size() == evidence_.outputs.size() ? checks_ : std::vector<Check>();
   }
 
+  // For what plans its own checks. A copy of the chain goes on after all that was added so far.
+  const Chain& chain() const { return chain_; }
+  bool is_able() const { return is_able_; }
+  void Decline() { is_able_ = false; }
+
   // Arrays.
 
   template <typename Kernel>

@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kDigestLane = OPCODE_UNSPECIFIED;
 
-// Nothing unless each operand has a table, and each result is a float.
+// Nothing unless each operand has a table, and each result is a float or a region's.
 std::optional<audit::EvidenceOn<Operand>> EvidenceOf(const Subject& subject, int index) {
   const Program& program = subject.manifest.program();
   const Operation& operation = program.operations(index);
@@ -30,7 +30,9 @@ std::optional<audit::EvidenceOn<Operand>> EvidenceOf(const Subject& subject, int
     }
   }
   const auto is_float = [](const Operand& result) { return FormatOf(result.type()).is_float(); };
-  return std::ranges::all_of(evidence.outputs, is_float) ? std::optional(evidence) : std::nullopt;
+  return operation.opcode() == REGION || std::ranges::all_of(evidence.outputs, is_float)
+             ? std::optional(evidence)
+             : std::nullopt;
 }
 
 audit::Tally TallyOf(const Check& check) {
@@ -111,7 +113,8 @@ void OperationChecks::Plan(Attempt attempt) {
 
 bool OperationChecks::HasUsableInputs(const Operation& operation) const {
   const bool takes_infinities =
-      subject_.manifest.plan().allows_infinities() && audit::RuleOf(operation).takes_infinities;
+      operation.opcode() == REGION ||
+      (subject_.manifest.plan().allows_infinities() && audit::RuleOf(operation).takes_infinities);
   return std::ranges::all_of(operation.inputs(), [&](TensorId id) {
     const Flaws& flaws = *subject_.tables[id].flaws;
     return flaws.has_nan == 0 && (flaws.has_infinity == 0 || takes_infinities);
@@ -135,7 +138,9 @@ std::optional<audit::Assessment> OperationChecks::PassOf(const Planned& planned,
   }
   std::optional<audit::Assessment> pass = audit::PassOf(
       TallyOf(check), size, check.limits, DependenceOf(check, result), planned.rounding);
-  if (!pass || !IsNarrow(result.type())) return pass;
+  // A region's bounds have the rounding of its results in them.
+  if (!pass || !IsNarrow(result.type()) || program.operations(index).opcode() == REGION)
+    return pass;
   const Totals& totals = *check.totals;
   return audit::WithPlainErrors(*pass, result.type(), size,
                                 {totals.plain_errors, totals.plain_exacts, totals.largest_plain});

@@ -23,9 +23,10 @@ struct PairSearch {
       if (std::abs(value - other) <= tolerance) pairs.Join({1, larger * larger});
     };
     double own[kOwn];
-    for (int i = 0; i < kOwn; ++i) {
-      own[i] = At(first + i, column);
-      for (int earlier = 0; earlier < i; ++earlier) add(own[i], own[earlier]);
+    for (int i = 0; i < kOwn; ++i) own[i] = At(first + i, column);
+    // An index into `own` that varies would move it out of the registers.
+    for (int row = first + 1; row < first + kOwn; ++row) {
+      for (int earlier = first; earlier < row; ++earlier) add(At(row, column), At(earlier, column));
     }
     for (int row = 0; row < first; row += kOwn) {
       double others[kOwn];

@@ -32,6 +32,8 @@ ZOOPARITY_HOST_DEVICE float Load(const Buffer& buffer, int offset) {
       return std::bit_cast<float>(uint32_t{ElementAt<uint16_t>(buffer, offset)} << 16);
     case DATA_TYPE_F16:
       return FromHalf(ElementAt<uint16_t>(buffer, offset));
+    case DATA_TYPE_I8:
+      return ElementAt<int8_t>(buffer, offset);
     case DATA_TYPE_I32:
       return Exactly(ElementAt<int32_t>(buffer, offset));
     case DATA_TYPE_I64:
@@ -123,7 +125,8 @@ const Hash* DigestOf(Chain chain, Table table) {
 
 bool CanRearrange(DataType type) {
   return type == DATA_TYPE_F32 || type == DATA_TYPE_BF16 || type == DATA_TYPE_F16 ||
-         type == DATA_TYPE_I32 || type == DATA_TYPE_I64 || type == DATA_TYPE_BOOL;
+         type == DATA_TYPE_I8 || type == DATA_TYPE_I32 || type == DATA_TYPE_I64 ||
+         type == DATA_TYPE_BOOL;
 }
 
 const Flaws* Rearrange(Chain chain, Buffer buffer, Table table) {

@@ -144,8 +144,7 @@ class StepWriter:
             operations = [_opaque(event, results)]
         if results and (only_draws or (event.name == "native_dropout" and not event.mask)):
             operations += _witnessed(lambda: witness_draw(event), event, [])
-        for place, (_, answer) in enumerate(event.early_passes):
-            self._passes.append(answer | {"operation": self._step.operations + place})
+        self._note_passes(event)
         for operation in operations:
             self._write(operation, event, self._phase_of(operation, phase), family)
         for result in results:
@@ -153,11 +152,20 @@ class StepWriter:
                 result.version.given_as = event.scope.layer, f"{family}.state"
                 self._states[result.version] = _State(result, event, phase, family)
 
+    def _note_passes(self, event: Event) -> None:
+        """Call it just before the operations that passed are written."""
+        for place, (_, answer) in enumerate(event.early_passes):
+            self._passes.append(answer | {"operation": self._step.operations + place})
+
     def _add_unseen(self, event: Event, results: list[Operand], phase: Phase, sound: bool) -> None:
         """For the work of a compiled kernel or of foreign code."""
-        operations = [_opaque(event, results, FOREIGN_REASON if event.name == FOREIGN else "")]
-        if event.launch is not None and sound:
+        if event.early_passes:
+            operations = [each.operation for each in event.early_passes]
+            self._note_passes(event)
+        elif event.launch is not None and sound:
             operations = _witnessed(lambda: witness_launch(event), event, results)
+        else:
+            operations = [_opaque(event, results, FOREIGN_REASON if event.name == FOREIGN else "")]
         is_covered = event.graph is not None and event.graph.judged_whole_because
         for operation in operations:
             if operation.opcode != "opaque" or not is_covered:

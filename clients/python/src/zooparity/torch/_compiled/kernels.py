@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any
 
@@ -27,6 +27,7 @@ from zooparity.torch._witness.calls import (
 )
 from zooparity.torch._witness.nudges import Nudges
 from zooparity.torch._witness.testimony import Testimony
+from zooparity.trace import Array
 
 METHOD = "the kernel's loops in fp64"
 
@@ -40,12 +41,23 @@ def lower_launch(event: Event) -> list[Operation]:
     results = _results_of(launch)
     with on_slow_paths(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        region = _as_region(launch, results, event.is_on_gpu)
+        region = _as_region(launch, results, event.is_on_gpu, Operand.array)
         others = {
             name: x for name, x in results.items() if not region or name not in region.outputs
         }
         witnessed = _witnessed(event, others) if others else []
     return [region, *witnessed] if region else witnessed
+
+
+def lower_launch_without_values(
+    event: Event, array_of: Callable[[Operand], Any]
+) -> Operation | None:
+    """Its region, if that has all its results. The floats stay on their device."""
+    results = _results_of(event.launch)
+    with on_slow_paths(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        region = _as_region(event.launch, results, event.is_on_gpu, array_of)
+    return region if region and region.outputs.keys() == results.keys() else None
 
 
 def _results_of(launch: Launch) -> dict[str, Operand]:
@@ -63,9 +75,14 @@ def buffer_of(result: str) -> str:
     return result.partition(".")[0]
 
 
-def _as_region(launch: Launch, results: dict[str, Operand], is_on_gpu: bool) -> Operation | None:
+def _as_region(
+    launch: Launch,
+    results: dict[str, Operand],
+    is_on_gpu: bool,
+    array_of: Callable[[Operand], Array],
+) -> Operation | None:
     builder = RegionBuilder(
-        launch.buffers, launch.sizes, launch.before.get, launch.after.get, is_on_gpu
+        launch.buffers, launch.sizes, launch.before.get, launch.after.get, is_on_gpu, array_of
     )
     with suppress(NoWitnessError):
         builder.build(launch.kernel.loops or [])
@@ -74,7 +91,7 @@ def _as_region(launch: Launch, results: dict[str, Operand], is_on_gpu: bool) -> 
     if not covered:
         return None
     region, inputs, arithmetic = serialized(list(covered.values()))
-    outputs = {name: fitted(results[name].array()) for name in covered}
+    outputs = {name: fitted(array_of(results[name])) for name in covered}
     return Operation("region", inputs, outputs, {"region": region, "arithmetic": arithmetic})
 
 

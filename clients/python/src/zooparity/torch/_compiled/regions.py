@@ -90,7 +90,10 @@ class _Flat:
 
 
 class RegionBuilder(Interpreter):
-    """`before` and `after` give the recorded storage of a key as a flat operand, or None."""
+    """`before` and `after` give the recorded storage of a key as a flat operand, or None.
+
+    `array_of` makes the array of an operand that holds floats.
+    """
 
     def __init__(
         self,
@@ -99,9 +102,10 @@ class RegionBuilder(Interpreter):
         before: Callable[[Hashable], Operand | None],
         after: Callable[[Hashable], Operand | None],
         is_on_gpu: bool,
+        array_of: Callable[[Operand], Array],
     ) -> None:
         super().__init__(buffers, sizes, self._contents, is_on_gpu)
-        self._before, self._after = before, after
+        self._before, self._after, self._array_of = before, after, array_of
         self._nodes: dict[Hashable, Node] = {}
         self._stores_left: list[Hashable] = []
         # The keys that a loop without a rule has written.
@@ -133,7 +137,7 @@ class RegionBuilder(Interpreter):
 
     def _contents(self, key: Hashable) -> Any:
         if operand := self._before(key):
-            return _Flat(operand) if operand.dtype.is_floating_point else operand.tensor()
+            return _Flat(operand) if operand.dtype.is_floating_point else operand.tensor().cpu()
         operand = self._after(key)
         return operand and self._blank(operand.shape[0], operand.dtype)
 
@@ -144,7 +148,7 @@ class RegionBuilder(Interpreter):
         # A stored whole number is the one that the kernel went on with, however a tie was tipped.
         stored = self._after(key) if is_final and not type.is_floating_point else None
         if stored is not None:
-            return Value(super()._read(stored.tensor(), place, type), type)
+            return Value(super()._read(stored.tensor().cpu(), place, type), type)
         require(key not in self._lost)
         return super()._op_load(index, buffer, type)
 
@@ -181,7 +185,7 @@ class RegionBuilder(Interpreter):
                 shape=tuple(operand.shape[axis] for axis in axes),
                 strides=tuple(operand.strides[axis] for axis in axes),
             )
-            self._nodes[key] = self._input(squeezed.array(), operand.shape, operand.dtype)
+            self._nodes[key] = self._input(self._array_of(squeezed), operand.shape, operand.dtype)
         return self._nodes[key]
 
     def _word(self, word: str, operands: list[Node], dtype: torch.dtype) -> Node:
@@ -277,7 +281,7 @@ class RegionBuilder(Interpreter):
         places = indexing.positions(index, self._shape).clamp(0, len(flat) - 1)
         if isinstance(flat, Node):
             return self._node("take", [flat, self._positions(places)], places.shape, dtype)
-        array = flat.operand.array()
+        array = self._array_of(flat.operand)
         return self._input(derived(array[places.numpy(), ...], array), places.shape, dtype)
 
     def _write(self, flat: Any, index: Affine | Tensor, x: Value, adds: bool) -> Any:

@@ -44,6 +44,15 @@ class Entry:
     first: int
 
 
+def can_hold(operation: Operation) -> bool:
+    """Whether a window has a type for each of its arrays."""
+    arrays = [*operation.inputs, *operation.outputs.values()]
+    tensors = (
+        x.tensor if isinstance(x, Unfetched) else _as_tensor(np.empty(0, x.dtype)) for x in arrays
+    )
+    return all(each.dtype in _TYPES for each in tensors)
+
+
 class Window:
     def __init__(self) -> None:
         self.entries: list[Entry] = []

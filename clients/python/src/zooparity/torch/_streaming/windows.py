@@ -11,6 +11,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -21,13 +22,14 @@ from zooparity.torch._capture.implementations import arithmetic_keywords
 from zooparity.torch._capture.lowering import lower_without_values
 from zooparity.torch._capture.modes import without_modes
 from zooparity.torch._capture.versions import Version
+from zooparity.torch._compiled.kernels import lower_launch_without_values
 from zooparity.torch._precision import Precisions
 from zooparity.torch._rules.base import RULES, Operation
 from zooparity.torch._streaming.arrays import Unfetched
 from zooparity.torch._streaming.judge import JudgeError, LiveJudge
 from zooparity.torch._streaming.retention import Retention
 from zooparity.torch._streaming.staging import StagingError
-from zooparity.torch._streaming.window import Entry, Window
+from zooparity.torch._streaming.window import Entry, Window, can_hold
 
 if TYPE_CHECKING:
     from zooparity.torch._capture.recorder import Recorder
@@ -51,7 +53,7 @@ class _Lane:
         self.judging: list[Entry] = []
         self._retention = retention
         # A window also holds what its operators read.
-        self.room = 2 * _window_bytes(device.type == "cuda")
+        self.room = 2 * _window_bytes(device)
 
     def submit(self) -> None:
         if not self.filling.entries:
@@ -91,22 +93,25 @@ class Windows:
     def after_operator(self) -> None:
         recorder = self._recorder
         for device, copied in recorder.memory.bytes_copied.items():
-            size = self._share * _window_bytes(device.type == "cuda")
+            size = self._share * _window_bytes(device)
             if copied - self._bytes.get(device, 0) >= max(size, FEWEST_BYTES):
                 break
         else:
             return
         # The check of a compiled graph replays all of it, and a custom function may be restated.
-        self._has_stopped |= bool(recorder.compiled.calls)
-        if not self._has_stopped and not recorder.stack.in_functions and not _is_capturing():
+        is_needed_later = recorder.compiled.calls or recorder.stack.in_functions
+        if not self._has_stopped and not is_needed_later and not _is_capturing():
             with self._working():
                 self._judge_events()
                 self.retention.release(self._waiting())
 
     def finish(self, has_graphs: bool) -> None:
         """Call it after the step's last event. It leaves only the copies that the trace needs."""
-        is_large = max(self._recorder.memory.bytes_copied.values(), default=0) >= FEWEST_BYTES
-        self._has_stopped |= has_graphs
+        copied = self._recorder.memory.bytes_copied
+        has_graphs |= any(event.graph is not None for event in self._recorder.events)
+        # With graphs, no copy can be freed. So the host would gain nothing from its own windows.
+        devices = filter(_is_gpu, copied) if has_graphs else copied
+        is_large = any(copied[device] >= FEWEST_BYTES for device in devices)
         with self._working():
             if is_large and not self._has_stopped:
                 self._judge_events()
@@ -115,7 +120,7 @@ class Windows:
             for device in list(self._lanes):
                 self._lanes[device].judge.put_back()
                 del self._lanes[device]
-            if self._has_begun and not self._has_stopped:
+            if self._has_begun and not (self._has_stopped or has_graphs):
                 self.retention.release_all_others()
 
     def close(self) -> None:
@@ -159,7 +164,9 @@ class Windows:
         if not (operations := self._lower(event)):
             return False
         results: list[Any] = [each for x in operations for each in x.outputs.values()]
-        if not all(isinstance(x, Unfetched) and x.tensor.is_floating_point() for x in results):
+        if not all(isinstance(each, Unfetched) for each in results):
+            return False
+        if event.launch is None and not all(each.tensor.is_floating_point() for each in results):
             return False
         device = results[0].tensor.device
         if device not in self._lanes:
@@ -176,15 +183,19 @@ class Windows:
         return True
 
     def _lower(self, event: Event) -> list[Operation] | None:
-        if not event.results or event.name not in RULES:
+        if not event.results or (event.name not in RULES and event.launch is None):
             return None
         # Whatever a rule stumbles over here, it meets again as the trace is written.
         with suppress(Exception):
-            self._recorder.dropouts.restore(event, self._recorder.memory)
-            if not event.is_replayed and not any(
-                x.was_changed for x in operands_in(event.arguments)
-            ):
+            # A graph's replay takes its operators with the arguments that they really had.
+            if event.graph is None:
+                self._recorder.dropouts.restore(event, self._recorder.memory)
+            if event.is_replayed or any(x.was_changed for x in operands_in(event.arguments)):
+                return None
+            if event.launch is None:
                 return lower_without_values(event, Unfetched.of)
+            region = lower_launch_without_values(event, partial(Unfetched.of, may_copy=True))
+            return [region] if region and can_hold(region) else None
         return None
 
     def _waiting(self) -> Iterator[Version]:
@@ -194,8 +205,12 @@ class Windows:
                 yield from (x.version for x in operands_in([event.arguments, event.results]))
 
 
-def _window_bytes(is_gpu: bool) -> int:
-    return GPU_WINDOW_BYTES if is_gpu else WINDOW_BYTES_PER_CORE * _CORES
+def _is_gpu(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def _window_bytes(device: torch.device) -> int:
+    return GPU_WINDOW_BYTES if _is_gpu(device) else WINDOW_BYTES_PER_CORE * _CORES
 
 
 def _is_capturing() -> bool:
