@@ -212,9 +212,13 @@ def test_a_gpu_judges_compiled_kernels_as_the_host_does(device, dtype, monkeypat
     forget_kernels()
     model, inputs = network(device)
     compiled = torch.compile(model)
-    whole = audited(compiled, *inputs, dtype=dtype, record=tmp_path / "whole")
-    model.zero_grad()
-    streamed = audited(compiled, *inputs, dtype=dtype)
+
+    def step(**keywords):
+        torch.manual_seed(2)
+        model.zero_grad()
+        return audited(compiled, *inputs, dtype=dtype, **keywords)
+
+    whole, streamed = step(record=tmp_path / "whole"), step()
     assert_judged_one_by_one(streamed)
     assert streamed.sides[0].coverage == whole.sides[0].coverage
     for ours, theirs in zip(streamed.audits, whole.audits, strict=True):
@@ -222,11 +226,16 @@ def test_a_gpu_judges_compiled_kernels_as_the_host_does(device, dtype, monkeypat
             assert getattr(ours, field) == getattr(theirs, field)
     assert sum(each.on_gpu for each in of_kernels(streamed)) > len(of_kernels(streamed)) / 3
 
+    # Not all are found, since the gradient of the bias before a batch norm is only rounding.
+    found = []
     for kernel in generated_kernels()[::3]:
-        with kernel.spoiled(kernel.outputs[-1], scale := scaling(1.05 if dtype else 1.001)):
-            report = audited(compiled, *inputs, dtype=dtype)
-        if any(scale.struck):
-            assert [each.implementation for each in report.findings[:1]] == [kernel.name]
+        with kernel.spoiled(kernel.outputs[-1], scaling(1.05 if dtype else 1.001)):
+            whole, streamed = (
+                step(record=folder) for folder in (tmp_path / kernel.name[-99:], None)
+            )
+        assert placed(streamed) == placed(whole)
+        found.append([each.implementation for each in streamed.findings[:1]] == [kernel.name])
+    assert found.count(False) <= 1 < len(found)
 
 
 def test_a_finding_in_an_early_window_gets_its_reproducer(device, tmp_path):
