@@ -232,6 +232,15 @@ def memory(options):
     show("memory in 20 steps / in 2", [peaks], "MiB", 2**-20)
 
 
+def large_batch(_):
+    """It needs a GPU, and a host with 64 GiB."""
+    if GPU:
+        began = time.perf_counter()
+        peak, seconds = peak_memory("resnet50", "--batch", 256), time.perf_counter() - began
+        sizes = f"{peak.host / 2**30:.1f} GiB of the host, {peak.gpu / 2**30:.1f} GiB of the GPU"
+        print(f"resnet50 at batch 256: {seconds:.0f} s, {sizes}")
+
+
 def growth(options):
     def tenfold(name, seconds_of, least):
         show(name, [(seconds_of(10 * least), seconds_of(least)) for _ in range(options.rounds)])
@@ -277,7 +286,7 @@ def cold(options):
 
 
 if __name__ == "__main__":
-    every = cold, steps, variants, gpu_steps, growth, memory, screens
+    every = cold, steps, variants, gpu_steps, growth, memory, large_batch, screens
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
