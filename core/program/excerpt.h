@@ -7,6 +7,9 @@
 
 namespace zooparity {
 
+// A comparison saves no excerpt whose tensors take more.
+inline constexpr int64_t kMostExcerptBytes = int64_t{512} << 20;
+
 // One operation of a step as a program of its own.
 struct Excerpt {
   // The operation is last. Before it stands its forward operation, if it reads any result of that:

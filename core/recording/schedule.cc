@@ -5,6 +5,8 @@
 #include <map>
 
 #include "core/program/excerpt.h"
+#include "core/program/formats.h"
+#include "core/program/shape.h"
 
 namespace zooparity {
 namespace {
@@ -54,6 +56,18 @@ std::vector<TensorId> ResultsOfStep(const Program& program) {
   return results;
 }
 
+// Keeping these can nearly double a step's memory, so it is not done for a reproducer that is too
+// large to be saved.
+bool NeedsOperandsOfForward(const Program& program, int index) {
+  if (!ReadsItsForward(program, program.operations(index))) return false;
+  double bytes = 0;
+  for (const TensorId id : ExcerptOf(program, index).tensors) {
+    const Tensor& tensor = program.tensors(id);
+    bytes += static_cast<double>(ElementCount(ShapeOf(tensor))) * SizeOf(tensor.type());
+  }
+  return bytes <= kMostExcerptBytes;
+}
+
 Schedule ScheduleOf(const Program& program, const std::vector<int>& segments, int count,
                     const Arrivals& arrivals) {
   Schedule schedule;
@@ -72,7 +86,7 @@ Schedule ScheduleOf(const Program& program, const std::vector<int>& segments, in
     for (const TensorId id : operation.outputs())
       last[id] = arrivals.at(KeyOf(program.tensors(id)));
     keep_operands(operation, segments[index]);
-    if (ReadsItsForward(program, operation))
+    if (NeedsOperandsOfForward(program, index))
       keep_operands(program.operations(operation.forward()), segments[index]);
   }
   for (const TensorId id : ResultsOfStep(program)) last.erase(id);

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "core/program/excerpt.h"
 #include "server/engine/sides/running_judge.h"
 
 namespace zooparity {
@@ -20,7 +21,6 @@ using ReproducerSink =
 class Reproducers {
  public:
   static constexpr size_t kMostFiles = 4;
-  static constexpr int64_t kMostBytes = int64_t{512} << 20;
 
   // `job` and `sink` must outlive it. With a null sink it saves nothing.
   Reproducers(const Job& job, const ReproducerSink& sink) : job_(job), sink_(sink) {}
@@ -45,7 +45,7 @@ class Reproducers {
   // By side and operation: one that fails in each step is saved once.
   std::map<std::pair<int, int>, std::string> names_;
   std::map<std::pair<int, int>, wire::Excerpt> excerpts_;
-  int64_t bytes_left_ = kMostBytes;
+  int64_t bytes_left_ = kMostExcerptBytes;
 };
 
 }  // namespace zooparity

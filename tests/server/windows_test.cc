@@ -41,5 +41,14 @@ TEST(Windows, ASmallGpuDoesNotOverruleARequest) {
   }
 }
 
+TEST(Windows, AResNetKeepsLittleMoreThanItsBackwardPassReads) {
+  v1::Comparison request = LargeRequest();
+  request.set_model("resnet50");
+  request.set_batch(256);
+  request.set_window(32);
+  ASSERT_OK_AND_ASSIGN(const Job job, PlanJob(request, TestPool().catalog()));
+  EXPECT_LT(NeededBytes(job), 64 * kGibibyte);
+}
+
 }  // namespace
 }  // namespace zooparity
