@@ -212,7 +212,8 @@ void OverRows(Chain& chain, int64_t rows, int columns, Term term, Finish finish)
     });
     JoinSlices(shared, slices, 1);
     EachLane([&](int lane) {
-      if (lane < height && first + lane < rows) finish(first + lane, shared[lane * slices]);
+      if (lane < height && first + lane < rows)
+        finish(first + lane, shared[int64_t{lane} * slices]);
     });
   });
 }

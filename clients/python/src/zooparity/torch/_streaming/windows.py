@@ -206,7 +206,7 @@ class Windows:
 
 
 def _is_gpu(device: torch.device) -> bool:
-    return device.type == "cuda"
+    return bool(device.type == "cuda")
 
 
 def _window_bytes(device: torch.device) -> int:
