@@ -40,10 +40,9 @@ zooparity_test(core
           core/tables_test.cc
   DEPS zooparity_test_support zooparity_findings)
 zooparity_test(judge
-  SOURCES judge/any_tensor_test.cc judge/attention_test.cc judge/audit_test.cc
-          judge/early_rounding_test.cc judge/judge_test.cc judge/matrix_product_test.cc
-          judge/mixed_precision_test.cc
-          judge/normalization_test.cc judge/real_faults_test.cc
+  SOURCES judge/alike_terms_test.cc judge/any_tensor_test.cc judge/attention_test.cc
+          judge/audit_test.cc judge/early_rounding_test.cc judge/judge_test.cc
+          judge/mixed_precision_test.cc judge/normalization_test.cc judge/real_faults_test.cc
           judge/screens_test.cc judge/shared_sums_test.cc judge/tiles_test.cc
   DEPS zooparity_test_support zooparity_judge zooparity_gpu_audit_loops)
 zooparity_test(executors

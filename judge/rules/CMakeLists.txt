@@ -17,7 +17,7 @@ matrix_product_library(zooparity_matrix_product lib/zooparity)
 
 # Most rules are templates, which each executor compiles. These are the parts that run on the host.
 zooparity_library(rules
-  SOURCES lrn.cc pooling.cc windows.cc
+  SOURCES lrn.cc pooling.cc product_terms.cc windows.cc
   DEPS zooparity_bounds zooparity_matrix_product)
 target_compile_options(zooparity_rules PRIVATE -O3)
 

@@ -7,6 +7,7 @@
 #include "judge/rules/activation_functions.h"
 #include "judge/rules/convolution_screen.h"
 #include "judge/rules/convolution_sums.h"
+#include "judge/rules/product_terms.h"
 
 // A dense layer is the 1x1 convolution of one-pixel images.
 
@@ -136,13 +137,20 @@ void BackwardWeights(E& e, const EvidenceFor<E>& evidence) {
 template <typename E>
 void AddTo(Rules<E>& rules) {
   constexpr Direction kForward = Direction::kForward, kBackward = Direction::kBackward;
-  rules[CONVOLUTION] = rules[DENSE] =
-      Rule<E>{Pass<E, kForward>}.WithScreen(ScreenPass<E, kForward>).WithPartialSums(Always);
-  rules[FUSED_CONVOLUTION] = Rule<E>{Pass<E, kForward>}.WithPartialSums(Always);
+  const Rule<E> forward =
+      Rule<E>{Pass<E, kForward>}.WithPartialSums(Always).WithTerms(TermsOfForwardPass);
+  rules[CONVOLUTION] = rules[DENSE] = Rule<E>(forward).WithScreen(ScreenPass<E, kForward>);
+  rules[FUSED_CONVOLUTION] = forward;
   rules[CONVOLUTION_BACKWARD_DATA] = rules[DENSE_BACKWARD_DATA] = rules[TRANSPOSED_CONVOLUTION] =
-      Rule<E>{Pass<E, kBackward>}.WithScreen(ScreenPass<E, kBackward>).WithPartialSums(Always);
+      Rule<E>{Pass<E, kBackward>}
+          .WithScreen(ScreenPass<E, kBackward>)
+          .WithPartialSums(Always)
+          .WithTerms(TermsOfBackwardPass);
   rules[CONVOLUTION_BACKWARD_WEIGHTS] = rules[DENSE_BACKWARD_WEIGHTS] =
-      Rule<E>{BackwardWeights<E>}.WithScreen(ScreenBackwardWeights<E>).WithPartialSums(Always);
+      Rule<E>{BackwardWeights<E>}
+          .WithScreen(ScreenBackwardWeights<E>)
+          .WithPartialSums(Always)
+          .WithTerms(TermsOfWeightGradient);
 }
 
 }  // namespace zooparity::audit::convolution

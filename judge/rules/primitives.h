@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <utility>
+#include <vector>
 
 #include "judge/bounds/evidence.h"
 #include "judge/bounds/sum_shapes.h"
@@ -131,6 +132,10 @@ struct Rule {
     with_narrow_sums = narrow;
     return *this;
   }
+  Rule& WithTerms(std::vector<double> (*function)(const Evidence&, int64_t)) {
+    terms_of = function;
+    return *this;
+  }
 
   // Expects each output, causes before their consequences. Null if there is no audit.
   Function expect;
@@ -146,6 +151,8 @@ struct Rule {
   // Set if only few elements have partial sums. It gives the expectation for a kernel that rounds
   // each of those by `unit`.
   Expectation (*with_narrow_sums)(const Evidence&, double unit) = nullptr;
+  // Set for a sum of products. It lists the terms of one element of the first output.
+  std::vector<double> (*terms_of)(const Evidence&, int64_t index) = nullptr;
 };
 
 template <typename E>

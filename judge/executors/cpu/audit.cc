@@ -5,6 +5,7 @@
 
 #include "core/program/region.h"
 #include "judge/bounds/storage.h"
+#include "judge/executors/cpu/alike_terms.h"
 #include "judge/executors/cpu/early_rounding.h"
 #include "judge/executors/cpu/narrow_intermediates.h"
 #include "judge/executors/cpu/region.h"
@@ -113,6 +114,10 @@ std::vector<Assessment> AssessAll(const Recording& recording, int index, const E
     }
     if (!assessment.IsFault()) continue;
     expected.MakeWhole(output);
+    if (std::optional<Assessment> explained = AllowingForAlikeTerms(evidence, expected)) {
+      assessment = *std::move(explained);
+      continue;
+    }
     assessment.pattern = FindPattern(output, recording.tensor(operation.outputs(expected.output)),
                                      expected, evidence.rounding);
     if (std::optional<Assessment> observed = AsRoundedEarly(evidence, expected, assessment)) {

@@ -1,0 +1,140 @@
+#include "judge/executors/cpu/alike_terms.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <complex>
+#include <functional>
+#include <numbers>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "judge/bounds/room.h"
+#include "judge/executors/cpu/rules.h"
+#include "judge/rules/activation_functions.h"
+
+namespace zooparity::audit {
+namespace {
+
+// Logarithms of chances. One result takes several hundred tests, so a single one must be striking.
+// A sum of fewer than ten terms never is, and counts if many other elements hint at the same.
+constexpr double kStriking = -14, kHint = -5;
+
+// The error that some terms have in common.
+struct Common {
+  double error = 0;
+  // That terms of random phases would give as large a one.
+  double log_chance = 0;
+};
+
+// For the terms up to `limit`, in a running sum that moves in steps of `step`. A term's error
+// depends on its phase within a step, and is at most half a step or the term itself. So the common
+// error is the length of the sum of such arrows.
+Common CommonTo(std::span<const double> terms, double limit, double step) {
+  std::complex<double> sum;
+  double lengths = 0, squares = 0;
+  for (const double term : terms) {
+    const double steps = term / step, phase = steps - std::nearbyint(steps);
+    if (phase == 0 || std::abs(term) > limit) continue;
+    const double length = std::min(std::abs(steps), 0.5);
+    sum += std::polar(length, 2 * std::numbers::pi * phase);
+    lengths += length;
+    squares += length * length;
+  }
+  if (squares == 0) return {};
+  // The Rayleigh test, in the approximation that also holds for few arrows.
+  const double n = lengths * lengths / squares, r = std::abs(sum) * lengths / squares;
+  return {step * std::abs(sum), std::sqrt(1 + 4 * n + 4 * (n * n - r * r)) - (1 + 2 * n)};
+}
+
+// For each step that the running sum may have.
+using Look = std::array<Common, 3>;
+
+// It takes the terms that are small beside the largest. Terms of one size that are equal are
+// already in the rule's bound.
+Look LookAt(std::span<const double> terms, double unit) {
+  constexpr double kSmall = 1.0 / 16;
+  double largest = 0, running = 0, reach = 0;
+  for (const double term : terms) {
+    running += term;
+    largest = std::max(largest, std::abs(term));
+    reach = std::max({reach, largest, std::abs(running)});
+  }
+  if (!std::isnormal(unit * reach / 4)) return {};
+  // In another order the running sum may stay lower.
+  const double step = std::ldexp(2 * unit, std::ilogb(reach)), limit = kSmall * largest;
+  return {CommonTo(terms, limit, step), CommonTo(terms, limit, step / 2),
+          CommonTo(terms, limit, step / 4)};
+}
+
+double LargestError(const Look& look, double most_log_chance) {
+  double error = 0;
+  for (const Common& common : look) {
+    if (common.log_chance < most_log_chance) error = std::max(error, common.error);
+  }
+  return error;
+}
+
+double MostLogChanceFor(const std::vector<Look>& looks) {
+  constexpr int64_t kFewestHints = 8;
+  const int64_t hints =
+      std::ranges::count_if(looks, [](const Look& look) { return LargestError(look, kHint) > 0; });
+  return hints >= std::max(kFewestHints, std::ssize(looks) / 4) ? kHint : kStriking;
+}
+
+// An element whose error is `ratio` times its bound.
+struct Suspect {
+  double ratio;
+  int64_t index;
+};
+
+// Those with a ratio above 1, the largest first.
+std::vector<Suspect> SuspectsIn(const Recorded& recorded, const Expectation& expected) {
+  const Room storage(recorded.type());
+  const Values& values = recorded.values();
+  std::vector<Suspect> suspects;
+  for (int64_t i = 0; i < recorded.size(); ++i) {
+    const double error = std::abs(values[i] - storage.Allow(values[i], expected.exact[i]));
+    if (error > expected.bound[i]) suspects.push_back({error / expected.bound[i], i});
+  }
+  std::ranges::stable_sort(suspects, std::greater(), &Suspect::ratio);
+  return suspects;
+}
+
+}  // namespace
+
+std::optional<Assessment> AllowingForAlikeTerms(const Evidence& evidence,
+                                                const Expectation& expected) {
+  // Listing terms is slow. So each element that is looked at stands for the next few suspects.
+  constexpr size_t kMostLooks = 256;
+  const auto terms_of = RuleOf(evidence.operation).terms_of;
+  if (terms_of == nullptr || expected.output != 0) return std::nullopt;
+  const Recorded& recorded = evidence.outputs[0];
+  const Attributes& attributes = evidence.attributes();
+  const double slope =
+      attributes.has_activation() ? ActivationFunction(attributes.activation()).SteepestSlope() : 1;
+  const std::vector<Suspect> suspects = SuspectsIn(recorded, expected);
+  const size_t stride = (suspects.size() + kMostLooks - 1) / kMostLooks;
+
+  std::vector<Look> looks;
+  for (size_t first = 0; first < suspects.size(); first += stride)
+    looks.push_back(LookAt(terms_of(evidence, suspects[first].index), evidence.rounding.unit));
+  const double most_log_chance = MostLogChanceFor(looks);
+
+  std::optional<Expectation> wider;
+  for (size_t i = 0; i < suspects.size(); ++i) {
+    // It is a worst case, and needs none of the room that a typical size gets for its tail.
+    const double common =
+        slope * LargestError(looks[i / stride], most_log_chance) / expected.limits.norm;
+    if (common == 0) continue;
+    if (!wider) wider = expected;
+    wider->bound[suspects[i].index] *= 1 + common / expected.bound[suspects[i - i % stride].index];
+  }
+  if (!wider) return std::nullopt;
+  Assessment assessment = Assess(recorded, *wider, evidence.rounding);
+  if (assessment.outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND) return std::nullopt;
+  return assessment;
+}
+
+}  // namespace zooparity::audit
