@@ -27,6 +27,8 @@ def run_of(equation, shapes, folder, side="onednn"):
         ("bi,oij,bj->bo", [(2, 3), (4, 3, 5), (2, 5)]),
         ("ibici,c->bi", [(3, 2, 3, 4, 3), (4,)]),
         ("ij,ij->", [(3, 4), (3, 4)]),
+        ("ij,jk->ik", [(2, 1), (3, 4)]),
+        ("bij,ijk->bk", [(2, 3, 1), (1, 5, 4)]),
     ],
 )
 def test_it_gives_numpys_result_and_its_gradients_pass(equation, shapes, sides, tmp_path):

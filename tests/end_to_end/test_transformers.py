@@ -222,6 +222,32 @@ def test_a_masks_minus_infinity_is_infinite(masked, form, tmp_path):
     assert (run.code, relative_error(logits_of(run, 1), expected) < 1e-6) == (0, True)
 
 
+@pytest.mark.parametrize("is_given", [False, True])
+@pytest.mark.parametrize(
+    ("between", "is_run"),
+    [
+        (lambda model, x: model.Sub(model.Transpose(model.Transpose(x)), "x"), True),
+        (lambda model, x: model.Mul(model.Softmax(x), 0.5), True),
+        (lambda model, x: model.Mul(x, 0.5), False),
+        (lambda model, x: model.Add(model.Neg(x), "x"), False),
+        (lambda model, x: model.Sub("x", x), False),
+    ],
+)
+def test_a_changed_mask_is_not_asked_whether_it_is_infinite(between, is_run, is_given, tmp_path):
+    model = Model(opset=20, x=["n", 4], **({"mask": ["n", 4]} if is_given else {}))
+    mask = np.array([[0, -np.inf, 0, -np.inf]] * 2, np.float32)
+    scores = between(model, model.Add("x", "mask" if is_given else mask[0]))
+    model.Where(model.IsInf(scores), 5.0, "x")
+    batch = {"x": model.random.normal(size=(2, 4)).astype(np.float32)}
+    batch |= {"mask": mask} if is_given else {}
+    run = run_on(model, tmp_path, **batch)
+    if is_run:
+        expected = ReferenceEvaluator(model.proto()).run(None, batch)[0]
+        assert (run.code, relative_error(logits_of(run, 1), expected) < 1e-6) == (0, True)
+    else:
+        assert (run.code, "a mask that the model has scaled or negated" in run.errors) == (2, True)
+
+
 @pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax"])
 def test_the_softmax_of_a_row_that_is_masked_whole_is_checked(operator, tmp_path):
     model = Model(x=["n", 4])
@@ -309,10 +335,12 @@ def test_roots_and_logarithms_pass_inside_their_domain_and_say_why_not_outside(t
     assert (run.code, "the exact result is NaN" in run.report["reason"]) == (3, True)
 
 
-def test_an_empty_slice_may_be_concatenated(tmp_path):
+@pytest.mark.parametrize("operator", ["Identity", "Tanh", "Relu", "Exp", "Neg"])
+def test_an_empty_slice_may_be_concatenated(operator, tmp_path):
     """So is a rotation of all features exported, by a model that could rotate only some."""
     model = Model(x=["n", 4])
-    model.Concat(model.Neg("x"), model.Slice("x", [4], [9], [1]), axis=1)
+    rest = getattr(model, operator)(model.Slice("x", [4], [9], [1]))
+    model.Concat(model.Neg("x"), rest, axis=1)
     run = run_on(model, tmp_path, data=np.ones((2, 4), np.float32))
     assert (run.code, logits_of(run).tolist()) == (0, [[-1] * 4] * 2)
 

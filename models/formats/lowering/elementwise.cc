@@ -15,6 +15,7 @@ namespace {
 using Arithmetic = Lowering::Arithmetic;
 
 constexpr double kLargestFloat = std::numeric_limits<float>::max();
+constexpr double kHuge = -3e38;
 
 double Combined(Arithmetic arithmetic, double a, double b) {
   switch (arithmetic) {
@@ -54,7 +55,13 @@ absl::Status MergeAxes(Shape& whole, Shape& part) {
 
 }  // namespace
 
+bool IsMask(const Array& array) {
+  return !array.integral() &&
+         std::ranges::any_of(*array.floats, [](float number) { return number < kHuge; });
+}
+
 Lowering::Result Lowering::Apply(Opcode opcode, const Value& x, const Attributes& attributes) {
+  if (ElementCount(x.shape) == 0) return x;
   ASSIGN_OR_RETURN(const NodeId input, NodeOf(x));
   return Made(graph_->Apply(Name(), opcode, input, attributes), x.shape);
 }
@@ -62,6 +69,7 @@ Lowering::Result Lowering::Apply(Opcode opcode, const Value& x, const Attributes
 Lowering::Result Lowering::Activate(const Value& x, Activation::Function function, double alpha,
                                     double beta) {
   if (std::isnan(alpha) || std::isnan(beta)) return Refusal("has NaN for an attribute");
+  if (ElementCount(x.shape) == 0) return x;
   alpha = std::clamp(alpha, -kLargestFloat, kLargestFloat);
   beta = std::clamp(beta, -kLargestFloat, kLargestFloat);
   // Where its limits cross, a clip gives the upper one.
@@ -130,10 +138,7 @@ Lowering::Result Lowering::Fold(const std::vector<Value>& operands, bool integra
 
 // The lowest float becomes half of kMinusInfinity, since two of it add up to minus infinity.
 Lowering::Result Lowering::Tamed(const Value& value) {
-  constexpr double kHuge = -3e38;
-  const auto is_huge = [](float number) { return number < kHuge; };
-  if (!value.constant || value.integral() || std::ranges::none_of(*value.constant->floats, is_huge))
-    return value;
+  if (!value.constant || !IsMask(*value.constant)) return value;
   changes_.Add(Changes::Kind::kHugeMask, layer_);
   return Fold({Value::Of(value.array())}, /*integral=*/false, [&](std::span<const double> x) {
     if (std::isinf(x[0]) && x[0] < 0) return kMinusInfinity;

@@ -59,6 +59,9 @@ struct Value {
 // Counts a negative axis from the end, and refuses one that is out of range.
 absl::StatusOr<int> AxisOf(int64_t axis, int rank);
 
+// Whether it has minus infinity or the lowest float in it.
+bool IsMask(const Array& array);
+
 // Turns the operators that formats have in common into the nodes of a graph, which know fewer
 // variants, and have four axes at most but round a 3-D window. An operator on constants alone is
 // worked out at once. Each use of a weight gets a parameter of its own, and Finish ties them.

@@ -6,8 +6,8 @@ add_custom_command(
 
 zooparity_library(onnx
   SOURCES arithmetic.cc attention.cc einsum.cc external_path.cc formulas.cc functions.cc fusions.cc
-          import.cc indexing.cc inputs.cc layers.cc movements.cc operators.cc roles.cc survey.cc
-          tensors.cc whole_numbers.cc
+          import.cc indexing.cc inputs.cc layers.cc masks.cc movements.cc operators.cc roles.cc
+          survey.cc tensors.cc whole_numbers.cc
   DEPS zooparity_lowering)
 target_sources(zooparity_onnx PRIVATE onnx.pb.cc)
 target_include_directories(zooparity_onnx SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})

@@ -92,9 +92,24 @@ Lowering::Result Stacked(Lowering& to, const Term& term, const std::string& stac
   return to.Reshape(arranged.value, shape);
 }
 
+// An axis of length 1 is broadcast, so a sum over it is the other term's alone.
+absl::StatusOr<Term> WithoutBroadcastAxes(Lowering& to, const Term& term, const Term& other,
+                                          const std::string& needed) {
+  std::string kept = term.letters;
+  for (const char letter : Without(Within(term.letters, other.letters), needed)) {
+    if (term.LengthsOf({letter}) == Shape{1} && other.LengthsOf({letter}) != Shape{1})
+      std::erase(kept, letter);
+  }
+  if (kept == term.letters) return term;
+  ASSIGN_OR_RETURN(const Value value, to.Reshape(term.value, term.LengthsOf(kept)));
+  return Term{value, kept};
+}
+
 // `needed` has the letters that a later term or the result has.
-absl::StatusOr<Term> Contracted(Lowering& to, const Term& a, const Term& b,
+absl::StatusOr<Term> Contracted(Lowering& to, const Term& first, const Term& second,
                                 const std::string& needed) {
+  ASSIGN_OR_RETURN(const Term a, WithoutBroadcastAxes(to, first, second, needed));
+  ASSIGN_OR_RETURN(const Term b, WithoutBroadcastAxes(to, second, first, needed));
   const std::string shared = Within(a.letters, b.letters);
   const std::string stack = Within(shared, needed), inner = Without(shared, needed),
                     rows = Within(Without(a.letters, shared), needed),

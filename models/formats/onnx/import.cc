@@ -10,6 +10,7 @@
 #include "models/formats/onnx/functions.h"
 #include "models/formats/onnx/fusions.h"
 #include "models/formats/onnx/inputs.h"
+#include "models/formats/onnx/masks.h"
 #include "models/formats/onnx/operators.h"
 #include "models/formats/onnx/roles.h"
 #include "models/formats/onnx/survey.h"
@@ -67,7 +68,9 @@ class Importer {
         weights_(options_.weights
                      ? std::optional<Weights>({options_.weights_name, *options_.weights})
                      : std::nullopt),
-        lowering_(allowance_, weights_ ? &*weights_ : nullptr) {}
+        lowering_(allowance_, weights_ ? &*weights_ : nullptr) {
+    if (std::ranges::count(survey_.nodes, "IsInf", &onnx::NodeProto::op_type) > 0) masks_.emplace();
+  }
 
   absl::StatusOr<ImportedModel> Run() {
     for (const auto& [name, role] : source_.roles.roles) lowering_.Declare(name, {.role = role});
@@ -160,6 +163,7 @@ class Importer {
     lowering_.BeginLayer(input.name());
     ASSIGN_OR_RETURN(values_[input.name()], lowering_.Input(shape, given, IsOfIntegers(input)));
     if (given != nullptr && IsOfIntegers(input)) whole_numbers_.Give(input.name(), *given);
+    if (given != nullptr && masks_) masks_->Give(input.name(), *given);
     return absl::OkStatus();
   }
 
@@ -268,6 +272,7 @@ class Importer {
       // Only the operators that can change the kind of number say so themselves.
       if (!known.sets_kind && known.required > 0) values_[name].is_integral = call[0].integral();
       RETURN_IF_ERROR(whole_numbers_.Follow(known, call, values_[name]));
+      if (masks_) RETURN_IF_ERROR(masks_->Follow(call, values_[name]));
       if (is_baked && known.required > 0)
         source_.baked_calls[&node] = {call[0].shape, SettingOf(call), values_[name].shape};
     }
@@ -286,6 +291,8 @@ class Importer {
   Lowering lowering_;
   std::map<std::string, Value> values_;
   WholeNumbers whole_numbers_;
+  // Only for a model that has an IsInf.
+  std::optional<Masks> masks_;
   // By the file's names for open lengths.
   std::map<std::string, int64_t> lengths_;
 };
