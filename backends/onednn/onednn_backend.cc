@@ -141,6 +141,11 @@ class OneDnnBackend final : public Backend {
       for (v1::Offer& offer : kernel.offers) offer.set_variant(VariantOf(offer.implementation()));
       return kernel;
     } catch (const dnnl::error& error) {
+      // A replayed program has its own types, whatever the side's `dtype` is.
+      for (const Problem::Operand& input : problem.inputs) {
+        if (input.type == DATA_TYPE_BF16 || input.type == DATA_TYPE_F16)
+          RETURN_IF_ERROR(CheckType(TypeName(input.type)));
+      }
       return ToStatus(error);
     }
   }

@@ -113,6 +113,13 @@ def test_a_folder_that_cannot_be_written_loses_no_verdict():
     assert (result.code, "file/below" in result.errors) == (1, True)
 
 
+def test_a_processor_that_lacks_the_reproducers_type_says_so():
+    fault = "scaled-output:side=1,layer=block.conv,phase=forward,factor=2"
+    live = compare(["reference", "reference:dtype=bf16"], model="every_layer", inject=fault)
+    code, report, _ = replay(saved_by(live), "--backend", "onednn:isa=sse41")
+    assert (code, "bf16 only with AVX-512" in report["reason"]) == (3, True)
+
+
 def test_the_first_format_still_replays():
     code, report, _ = replay(LIBRARY_BUG, "--backend", "reference")
     assert (code, [audit["layer"] for audit in report["audits"]]) == (0, ["suspect"])
