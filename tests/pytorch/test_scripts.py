@@ -182,7 +182,7 @@ def test_a_sample_passes_says_so_and_changes_no_weight(device):
 def test_a_sample_ends_at_its_first_fault_and_the_script_goes_on():
     flags = "--every=1", "--json=report.json", "--reproducers=found"
     output = python(*AUDITED, *flags, TRAIN, "weights", "wrong", code=1)
-    assert "FAIL for a sample of 3 steps, one in 1: only step 2 of the run" in output
+    assert "FAIL for 3 steps: only step 2 of the run: side 0 (torch:cpu), step 2, " in output
     assert "step 3: " in output
     assert Path("found", report()["findings"][0]["reproducer"]).exists()
 

@@ -15,12 +15,19 @@
 namespace zooparity {
 namespace {
 
-// "step 0, stem.conv, forward".
+// Null unless the report is of one step out of a long run.
+const v1::Side* SampledSide(const v1::Report& report) {
+  const auto sampled = std::ranges::find_if(report.sides(), &v1::Side::has_sample);
+  return sampled == report.sides().end() ? nullptr : &*sampled;
+}
+
+// "step 0, stem.conv, forward". A sampled step has its number in the whole run.
 template <typename Message>
 std::string PlaceInRun(const v1::Report& report, uint64_t seed, const Message& message) {
+  const v1::Side* const sampled = SampledSide(report);
   std::string place =
       absl::StrCat(report.comparison().seeds() > 1 ? absl::StrCat("seed ", seed, ", ") : "",
-                   "step ", message.step());
+                   "step ", message.step() + (sampled == nullptr ? 0 : sampled->sample().step()));
   if (!message.layer().empty())
     absl::StrAppend(&place, ", ", message.layer(), ", ", Name(message.phase()));
   return place;
@@ -112,10 +119,11 @@ std::string WhatPassed(const v1::Report& report) {
 }
 
 std::string WhatWasSampled(const v1::Report& report) {
-  const auto sampled = std::ranges::find_if(report.sides(), &v1::Side::has_sample);
-  if (sampled == report.sides().end()) return "";
-  return absl::StrCat("only step ", sampled->sample().step(), " of the run, a sample of one in ",
-                      sampled->sample().every(), ": ");
+  const v1::Side* const sampled = SampledSide(report);
+  if (sampled == nullptr) return "";
+  const auto every = sampled->sample().every();
+  return absl::StrCat("only step ", sampled->sample().step(), " of the run",
+                      every > 1 ? absl::StrCat(", a sample of one in ", every) : "", ": ");
 }
 
 void Conclude(v1::Verdict verdict, absl::string_view reason, v1::Report& report) {

@@ -198,7 +198,9 @@ class ScriptAudit:
             steps = f"step {first}" if first == last else f"steps {first} to {last}"
             _say(f"{headline.word.upper()} for {steps} of the script: {headline.reason}")
             return
-        sample = f"a sample of {_counted(self.samples.judged)}, one in {self.chosen.step}"
+        sample = _counted(self.samples.judged)
+        if self.chosen.step > 1:
+            sample = f"a sample of {sample}, one in {self.chosen.step}"
         reason = "no other was audited" if report.verdict == VERDICT_PASS else headline.reason
         _say(f"{headline.word.upper()} for {sample}: {reason}")
         if self._steps and (idle := len(self._steps.optimizers - self._steps.audited_optimizers)):
