@@ -68,6 +68,15 @@ def test_a_fault_is_placed_at_its_side(device):
     assert any(note.endswith(f" is on {side}.") for note in result.report.notes)
 
 
+def test_a_convolutions_gradient_may_be_called_with_only_the_shape_of_its_result():
+    x, weight, dy = torch.randn(2, 3, 8, 8), torch.randn(4, 3, 3, 3), torch.randn(2, 4, 6, 6)
+    with audit() as result:
+        nn.grad.conv2d_input(x.shape, weight, dy)
+        nn.grad.conv2d_weight(x, weight.shape, dy)
+    assert_parity(result.report)
+    assert [each.op for each in result.report.audits] == ["convolution"] * 2
+
+
 def on_a_new_thread(work):
     thread = threading.Thread(target=work)
     thread.start()

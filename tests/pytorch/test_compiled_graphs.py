@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 import torch
 import zooparity
-from faulty import Applies, around, is_second, placed
+from faulty import Applies, Corrupts, around, is_second, placed
 from generated_kernels import forget_kernels
 from steps import audited
 from torch import nn
@@ -96,6 +96,12 @@ def test_the_key_turns_the_compiler_off():
     report = compare(model, x, devices=["cpu:compile=off", "cpu"], seed=1)
     assert placed(report) == [("wrong", 1, "middle", "forward")]
     assert [len(side.compiled) for side in report.sides] == [0, 1]
+
+
+def test_a_corrupted_input_is_not_the_compilers_fault(devices):
+    middle = nn.Sequential(Corrupts(), torch.compile(nn.Tanh(), backend="aot_eager"))
+    report = compare(*around(middle), devices=devices, seed=1)
+    assert placed(report) == [("corrupted", 1, "conv", "forward")]
 
 
 def test_code_that_the_compiler_leaves_alone_is_no_answer_to_the_key():

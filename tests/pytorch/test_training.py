@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import torch
 import zooparity
-from faulty import placed, replace_kernels
+from faulty import change_operators, placed, replace_kernels, scaled_by
 from torch import nn
 from torch.nn import functional
 from zooparity.torch import assert_parity, compare
@@ -120,6 +120,14 @@ def test_a_wrong_update_is_placed_and_gets_a_reproducer(tmp_path):
     [script] = tmp_path.iterdir()
     assert [each.reproducer for each in report.findings] == [script.name] * 2
     assert "torch.ops.aten._foreach_addcdiv_.ScalarList" in script.read_text()
+
+
+def test_a_fault_in_a_state_that_this_step_made_is_placed_at_its_parameters_module():
+    setup = partial(change_operators, {"sqrt": scaled_by(1.01)})
+    model = nn.Sequential(nn.Linear(4, 4, bias=False), nn.Tanh(), nn.Linear(4, 2, bias=False))
+    optimizer = partial(torch.optim.Adam, foreach=False)
+    report = compare(model, torch.ones(3, 4), devices=["cpu"], optimizer=optimizer, setup=setup)
+    assert placed(report) == [("wrong", 0, layer, "update") for layer in "02"]
 
 
 def test_a_function_may_run_the_whole_step_itself(devices):

@@ -108,7 +108,10 @@ class Operator:
         return {**self.parameters, **dict(zip(self.parameters, args, strict=False)), **kwargs}
 
     def unwritten(self, arguments: dict[str, Any], is_compiled: bool) -> list[torch.Tensor]:
-        """The operands that may be fresh from `empty`, since it replaces all their elements."""
+        """The operands that may be fresh from `empty`, since it needs none of their elements."""
+        if self.name == "convolution_backward":
+            others = zip(("weight", "input"), arguments["output_mask"], strict=False)
+            return [arguments[name] for name, is_wanted in others if not is_wanted]
         # The compiler turns each write to a part of a tensor into such a copy of the whole.
         if is_compiled and self.name.endswith("_scatter"):
             return [arguments["self"]]

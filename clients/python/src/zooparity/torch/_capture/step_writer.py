@@ -175,6 +175,8 @@ class StepWriter:
 
     def _witness_graph(self, call: GraphCall, events: list[Event]) -> list[Placed]:
         try:
+            if call.compiled.has_corrupted_input():
+                raise NoWitnessError("one of its inputs was corrupted")
             return witness_graph(call, events, lambda event: self._factor_unit_of([event]))
         except NoWitnessError as error:
             return [Placed(_opaque(call.event, [], str(error)), call.event, "forward")]

@@ -80,6 +80,11 @@ class Tape:
     def events(self) -> list[Event]:
         return [each for each in self.entries if isinstance(each, Event)]
 
+    def has_corrupted_input(self) -> bool:
+        """Its results then come from other values than the recorded ones."""
+        read = [self.arguments, *(each.arguments for each in self.events())]
+        return any(each.was_changed for each in operands_in(read))
+
     def ancestors(self, versions: set[Version], through_masks: bool = True) -> list[Event]:
         """In order: the events that these settled versions are computed by."""
         found, versions = [], set(versions)
