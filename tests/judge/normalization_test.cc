@@ -244,6 +244,31 @@ TEST_P(NormalizationBounds, ChargeAWrongStatisticToItAloneAndNotToY) {
   EXPECT_FALSE(Fails(results, kY));
 }
 
+class LongBatchNorm : public NormalizationBounds {};
+
+TEST_P(LongBatchNorm, ChargesASumThatDxContradictsToThatSum) {
+  Draw(1, 0);
+  const Results healthy = Run({.order = SumOrder::kPairwise});
+  for (const Result wrong : {kDgamma, kDbeta, kDx}) {
+    int found = 0;
+    for (const double error : {1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3}) {
+      Results results = healthy;
+      results[wrong] = Scaled(results[wrong], 1 + error);
+      found += Fails(results, wrong);
+      for (const Result other : {kDgamma, kDbeta, kDx}) {
+        EXPECT_TRUE(other == wrong || !Fails(results, other))
+            << wrong << " by " << error << " fails " << other;
+      }
+    }
+    EXPECT_GT(found, 1) << wrong;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Kinds, LongBatchNorm,
+                         testing::Values(Kind{
+                             "long", {4, 2, 256, 256}, {1, 2, 1, 1}, {1, 2, 1, 1}, true}),
+                         [](const auto& info) { return info.param.name; });
+
 const Shape kImages = {4, 18, 9, 11}, kChannels = {1, 18, 1, 1};
 
 INSTANTIATE_TEST_SUITE_P(Kinds, NormalizationBounds,

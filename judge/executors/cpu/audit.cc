@@ -8,6 +8,7 @@
 #include "judge/executors/cpu/alike_terms.h"
 #include "judge/executors/cpu/early_rounding.h"
 #include "judge/executors/cpu/narrow_intermediates.h"
+#include "judge/executors/cpu/own_sums.h"
 #include "judge/executors/cpu/region.h"
 #include "judge/executors/cpu/rules.h"
 #include "judge/executors/cpu/witness.h"
@@ -126,6 +127,7 @@ std::vector<Assessment> AssessAll(const Recording& recording, int index, const E
       assessment.pattern.narrow_result = true;
     }
   }
+  BlameOwnSums(recording.program(), evidence, assessments);
   return assessments;
 }
 
