@@ -179,9 +179,10 @@ void SoftmaxBackward(E& e, const EvidenceFor<E>& evidence, ByElement<Reader> by_
                            by_element.AfterDropout(of_width.Result(gradients, i), tile, line, key);
     const double excess = dweight.exact - offset.exact,
                  excess_bound = dweight.bound + offset.bound + 4 * rounding.unit * std::abs(excess);
-    gradients.Set(i, {by_element.scale * weight.exact * excess,
-                      std::abs(by_element.scale) *
-                          (weight.bound * std::abs(excess) + weight.exact * excess_bound)});
+    gradients.Set(
+        i, {by_element.scale * weight.exact * excess,
+            std::abs(by_element.scale) *
+                (weight.bound * (std::abs(excess) + excess_bound) + weight.exact * excess_bound)});
     scores.Set(i, by_element.AfterDropout(weight, tile, line, key));
   });
 }

@@ -112,15 +112,16 @@ struct ByElement {
 
   // exp(score - log_sum).
   ZOOPARITY_HOST_DEVICE BoundedValue Weight(BoundedValue score, double log_sum) const {
-    // Beyond this, a result holds no digit of the exact one anyway.
+    // A weight that is off by this power of e leaves no digit of any result.
     constexpr double kLargestError = 60;
-    if (score.exact == -INFINITY) return {0, 0};
+    if (score.exact == -INFINITY || log_sum == INFINITY) return {0, 0};
     const double error =
                      score.bound +
                      rounding.unit * (kExpUnits + 2 * (std::abs(score.exact) + std::abs(log_sum))),
-                 exact = std::exp(score.exact - log_sum);
-    return {exact,
-            exact * (error < 0.01 ? 1.01 * error : std::expm1(Smaller(error, kLargestError)))};
+                 power = score.exact - log_sum, exact = std::exp(power);
+    if (error < 0.01) return {exact, 1.01 * error * exact};
+    // Among huge scores, rounding may give all the weight to one that should have none.
+    return {exact, std::exp(Smaller(power + error, Larger(power, 0) + kLargestError)) - exact};
   }
 
   // A kernel may hold the factors in the format of its operands.

@@ -194,6 +194,17 @@ TEST_P(AttentionBounds, PassHealthyKernelsInAnyOrderOfSummation) {
   }
 }
 
+TEST_P(AttentionBounds, PassScoresSoLargeThatRoundingMovesTheirWeights) {
+  for (const double deviation : {1e6, 1e7, 1e8, 1e9, 1e11}) {
+    Draw(1, deviation);
+    for (const SumOrder order : kSumOrders) {
+      // The sum of dy y is rounded otherwise than that of dy and the chosen value.
+      for (const Assessment& assessment : Audit(Run({.order = order, .offset = 1 + 0x1p-23F})))
+        EXPECT_FALSE(assessment.IsFault()) << deviation << ": " << assessment.ratio;
+    }
+  }
+}
+
 TEST_P(AttentionBounds, FindASmallFactorOrOneStrayElementInEachResult) {
   Draw(100);
   const Results healthy = Run({});
