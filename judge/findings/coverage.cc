@@ -24,16 +24,18 @@ v1::Coverage CoverageOf(const Program& program,
     const Operation& operation = program.operations(index);
     const double arithmetic = CostOf(program, operation);
     all += arithmetic;
+    const auto without_rule =
+        std::ranges::find_if(assessments[index], &audit::Assessment::has_no_rule);
     if (std::ranges::all_of(assessments[index], WasAudited)) {
       audited += arithmetic;
       coverage.set_audited_operations(coverage.audited_operations() + 1);
-    } else if (assessments[index].front().has_no_rule) {
+    } else if (without_rule != assessments[index].end()) {
       v1::Coverage::Unchecked*& unchecked = by_family[operation.family()];
       if (unchecked == nullptr) {
         unchecked = coverage.add_unchecked();
         unchecked->set_op(operation.family());
         unchecked->set_first_layer(operation.layer());
-        unchecked->set_reason(Printable(assessments[index].front().unchecked_reason));
+        unchecked->set_reason(Printable(without_rule->unchecked_reason));
       }
       unchecked->set_operations(unchecked->operations() + 1);
     }

@@ -8,7 +8,9 @@
 #include "absl/strings/str_format.h"
 #include "core/base/names.h"
 #include "core/recording/fingerprint.h"
+#include "judge/findings/coverage.h"
 #include "tests/support/graph_runs.h"
+#include "tests/support/one_operation.h"
 #include "tests/support/reference_run.h"
 #include "tests/support/status_matchers.h"
 
@@ -222,6 +224,15 @@ TEST(SmallestFault, IsFoundAndATenthOfItMostlyIsNot) {
   }
   EXPECT_GT(planted, 40);
   EXPECT_LT(tenths_found, planted / 10);
+}
+
+TEST(Coverage, NamesAnOperationOfWhichOnlyALaterResultIsUnchecked) {
+  const Program program = OneOperation(OPAQUE, {}, {{{2}}, {{2}}});
+  const v1::Coverage coverage =
+      CoverageOf(program, {{{.outcome = v1::AUDIT_OUTCOME_WITHIN_BOUND},
+                            {.output = 1, .has_no_rule = true, .unchecked_reason = "why"}}});
+  ASSERT_EQ(coverage.unchecked_size(), 1);
+  EXPECT_EQ(coverage.unchecked(0).reason(), "why");
 }
 
 TEST(TaskPool, RunsEachTaskOnceWithinTheBudget) {
