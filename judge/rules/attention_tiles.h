@@ -119,9 +119,10 @@ struct ByElement {
                      score.bound +
                      rounding.unit * (kExpUnits + 2 * (std::abs(score.exact) + std::abs(log_sum))),
                  power = score.exact - log_sum, exact = std::exp(power);
-    if (error < 0.01) return {exact, 1.01 * error * exact};
+    if (error < 0.01) return {exact, 1.01 * error * exact + rounding.tiny};
     // Among huge scores, rounding may give all the weight to one that should have none.
-    return {exact, std::exp(Smaller(power + error, Larger(power, 0) + kLargestError)) - exact};
+    return {exact, std::exp(Smaller(power + error, Larger(power, 0) + kLargestError)) - exact +
+                       rounding.tiny};
   }
 
   // A kernel may hold the factors in the format of its operands.

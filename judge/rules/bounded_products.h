@@ -52,6 +52,7 @@ struct Summation {
       : share(ErrorOfTerms(terms, rounding)),
         shrinkage(rounding.unit * static_cast<double>(terms) / 2),
         tiny(rounding.tiny),
+        underflow(rounding.tiny * static_cast<double>(terms)),
         narrow_unit(rounding.narrow_unit),
         least_square(least_normal * least_normal) {}
 
@@ -60,13 +61,16 @@ struct Summation {
   ZOOPARITY_HOST_DEVICE BoundedValue Result(const BoundedMatrices& sums, int64_t i) const {
     const double size = std::abs(sums.values[i]),
                  rounded = sums.squares == nullptr ? 0 : 3 * std::sqrt(sums.squares[i]) + size;
-    return {sums.values[i], sums.bounds[i] + shrinkage * size + tiny + narrow_unit * rounded};
+    return {sums.values[i], sums.bounds[i] + shrinkage * size + underflow + narrow_unit * rounded};
   }
 
   double share;
   // Tensor cores truncate their running sum, which shrinks it by this share.
   double shrinkage;
-  double tiny, narrow_unit, least_square;
+  double tiny;
+  // Each term may be flushed to zero.
+  double underflow;
+  double narrow_unit, least_square;
 };
 
 // The lengths of a batch of products, whose left factors are stored as `rows` by `columns`.

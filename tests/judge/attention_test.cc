@@ -19,7 +19,7 @@ constexpr float kScale = 0.2F;
 enum class Mask { kNone, kBias, kCausal, kDropout };
 constexpr std::array kMaskNames = {"none", "bias", "causal", "dropout"};
 
-// How a kernel computes. Only the first two members have more than one healthy value.
+// How a kernel computes. Only the first two members and the last have more than one healthy value.
 struct Kernel {
   SumOrder order = SumOrder::kInLanes;
   // It takes this many keys at a time, and rescales its sums whenever their maximum grows.
@@ -35,6 +35,8 @@ struct Kernel {
   int64_t dropout_shift = 0;
   // Its backward pass multiplies the first query's weights by this.
   float first_weights = 1;
+  // It makes zeros of subnormal weights, and of such products in its backward pass.
+  bool flushes = false;
 };
 
 enum Result { kY, kLogSum, kDquery, kDkey, kDvalue, kResults };
@@ -61,6 +63,13 @@ class AttentionBounds : public testing::TestWithParam<Mask> {
   float MaskFirstQuery(float level) {
     for (int64_t key = 0; key < kKeys; ++key) mask_[key] = key % 2 == 0 ? level : 2 * level;
     return 2.0F / kKeys;
+  }
+
+  void ScaleDy(double factor) { dy_ = Scaled(dy_, factor); }
+
+  // No query gives the last key a weight that is a normal number.
+  void MaskLastKey() {
+    for (int64_t query = 1; query <= kQueries; ++query) mask_[query * kKeys - 1] = -88;
   }
 
   Results Run(const Kernel& kernel) const {
@@ -117,8 +126,12 @@ class AttentionBounds : public testing::TestWithParam<Mask> {
            mask_[row % kQueries * kKeys + std::max<int64_t>(key - kernel.mask_shift, 0)];
   }
 
+  static float Flushed(const Kernel& kernel, float value) {
+    return kernel.flushes && std::fpclassify(value) == FP_SUBNORMAL ? 0 : value;
+  }
+
   static float Stored(const Kernel& kernel, float probability) {
-    return static_cast<float>(RoundedTo(kernel.probabilities, probability));
+    return Flushed(kernel, static_cast<float>(RoundedTo(kernel.probabilities, probability)));
   }
 
   void Attend(const Kernel& kernel, int64_t row, Results& results) const {
@@ -164,8 +177,9 @@ class AttentionBounds : public testing::TestWithParam<Mask> {
       const int64_t depth = by_queries ? kKeys : kQueries;
       for (int64_t i = 0; i < (by_queries ? kQueries : kKeys) * kFeatures; ++i) {
         results[result].push_back(SumIn(kernel.order, depth, [&](int64_t k) {
-          return left[by_queries ? i / kFeatures * kKeys + k : k * kKeys + i / kFeatures] *
-                 right[(head * depth + k) * kFeatures + i % kFeatures];
+          return Flushed(kernel,
+                         left[by_queries ? i / kFeatures * kKeys + k : k * kKeys + i / kFeatures] *
+                             right[(head * depth + k) * kFeatures + i % kFeatures]);
         }));
       }
     };
@@ -202,6 +216,16 @@ TEST_P(AttentionBounds, PassScoresSoLargeThatRoundingMovesTheirWeights) {
       for (const Assessment& assessment : Audit(Run({.order = order, .offset = 1 + 0x1p-23F})))
         EXPECT_FALSE(assessment.IsFault()) << deviation << ": " << assessment.ratio;
     }
+  }
+}
+
+TEST_P(AttentionBounds, PassAKernelThatFlushesSubnormalNumbers) {
+  for (const double size_of_dy : {1e-37, 1e-36, 1e4}) {
+    Draw(1, 0.1);
+    ScaleDy(size_of_dy);
+    if (GetParam() != Mask::kNone) MaskLastKey();
+    for (const Assessment& assessment : Audit(Run({.flushes = true})))
+      EXPECT_LT(assessment.ratio, 1) << size_of_dy << ", output " << assessment.output;
   }
 }
 
