@@ -47,12 +47,16 @@ struct BoundedMatrices {
 
 // How a kernel adds up the terms of one product.
 struct Summation {
+  // A kernel may store its running sum after so many terms.
+  static constexpr int kTermsPerPart = 32;
+
   // `least_normal` is that of the 16-bit format, if the left factor is rounded to one.
   Summation(int64_t terms, const Rounding& rounding, double least_normal = 0)
       : share(ErrorOfTerms(terms, rounding)),
         shrinkage(rounding.unit * static_cast<double>(terms) / 2),
         tiny(rounding.tiny),
-        underflow(rounding.tiny * static_cast<double>(terms)),
+        underflow((rounding.tiny + rounding.narrow_unit * least_normal / kTermsPerPart) *
+                  static_cast<double>(terms)),
         narrow_unit(rounding.narrow_unit),
         least_square(least_normal * least_normal) {}
 
@@ -68,7 +72,7 @@ struct Summation {
   // Tensor cores truncate their running sum, which shrinks it by this share.
   double shrinkage;
   double tiny;
-  // Each term may be flushed to zero.
+  // Each term may be flushed to zero, and each part may be added to a subnormal 16-bit result.
   double underflow;
   double narrow_unit, least_square;
 };

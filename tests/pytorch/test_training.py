@@ -130,6 +130,18 @@ def test_a_fault_in_a_state_that_this_step_made_is_placed_at_its_parameters_modu
     assert placed(report) == [("wrong", 0, layer, "update") for layer in "02"]
 
 
+@pytest.mark.parametrize("size", [1e-2, 1e-4, 1e-6])
+def test_attention_in_f16_may_have_subnormal_gradients(size, device):
+    torch.manual_seed(1)
+    operands = [torch.randn(2, 2, 130, 8).mul(each).half().requires_grad_() for each in (3, 3, 1)]
+    dy = torch.randn(2, 2, 130, 8).mul(size).half()
+
+    def step(query, key, value, dy):
+        functional.scaled_dot_product_attention(query, key, value).backward(dy)
+
+    assert_parity(step, (*operands, dy), devices=[device], seed=1)
+
+
 def test_a_function_may_run_the_whole_step_itself(devices):
     net, x, loss = network()
     optimizer = torch.optim.AdamW(net.parameters(), foreach=True)
