@@ -143,8 +143,7 @@ class OneDnnBackend final : public Backend {
     } catch (const dnnl::error& error) {
       // A replayed program has its own types, whatever the side's `dtype` is.
       for (const Problem::Operand& input : problem.inputs) {
-        if (input.type == DATA_TYPE_BF16 || input.type == DATA_TYPE_F16)
-          RETURN_IF_ERROR(CheckType(TypeName(input.type)));
+        if (IsNarrow(input.type)) RETURN_IF_ERROR(CheckType(TypeName(input.type)));
       }
       return ToStatus(error);
     }
