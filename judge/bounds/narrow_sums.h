@@ -31,8 +31,8 @@ class NarrowSums {
     const double units = std::clamp(roundings / kRoundingsPerUnit, 1.0, kMostUnits);
     of_partial_ = units * FormatOf(inner).unit();
     underflow_ = units * FormatOf(inner).StepAt(0);
-    terms_ = std::max(terms, kLeastTerms);
-    wide_unit_ = rounding.unit;
+    per_term_ = 1 / std::max(terms, kLeastTerms);
+    per_wide_unit_ = 1 / rounding.unit;
   }
 
   ZOOPARITY_HOST_DEVICE bool applies() const { return of_partial_ > 0; }
@@ -49,13 +49,14 @@ class NarrowSums {
   ZOOPARITY_HOST_DEVICE double Bound(BoundedValue wide, double rms, double root) const {
     // A bound is from 1 to `terms` units of the partial sums. Those are about as large as the
     // results, unless the terms cancel in all of them.
-    const double most = wide.bound / wide_unit_,
-                 partial = Smaller(Larger(Larger(std::abs(wide.exact), rms), most / terms_), most);
+    const double most = wide.bound * per_wide_unit_,
+                 partial =
+                     Smaller(Larger(Larger(std::abs(wide.exact), rms), most * per_term_), most);
     return widening_ * wide.bound + of_partial_ * Larger(root, partial) + underflow_;
   }
 
  private:
-  double of_partial_ = 0, underflow_ = 0, terms_ = 0, wide_unit_ = 0, widening_ = 1;
+  double of_partial_ = 0, underflow_ = 0, per_term_ = 0, per_wide_unit_ = 0, widening_ = 1;
 };
 
 // For a plain sum: the input that has its terms. Its partial sums are about as large as the root of

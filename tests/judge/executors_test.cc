@@ -124,6 +124,8 @@ std::vector<Case> Products() {
       {CONVOLUTION_BACKWARD_DATA, {y, weight}, {x}, window},
       {TRANSPOSED_CONVOLUTION, {y, weight, {70}}, {x}, window},
       {CONVOLUTION_BACKWARD_WEIGHTS, {x, y}, {weight, {150}}, window},
+      // A GPU multiplies these by tiles, and the emulated one takes the samples in two turns.
+      {CONVOLUTION_BACKWARD_WEIGHTS, {{5, 70, 13, 20}, {5, 150, 7, 6}}, {weight}, window},
       {FUSED_CONVOLUTION,
        {x, weight, y, {150}},
        {y},

@@ -31,13 +31,14 @@ from zooparity.testing import assert_parity
 from zooparity.torch import audit, compare
 from zooparity.torch._capture import memory
 from zooparity.torch._capture.memory import Memory
-from zooparity.torch._live import verdicts
-from zooparity.torch._streaming import judge, staging, windows
+from zooparity.torch._live.recording import Recording
+from zooparity.torch._streaming import judge, lane, staging, windows
 
 
 def use_small_windows(set_attribute=setattr):
     set_attribute(windows, "FEWEST_BYTES", 1 << 16)
     set_attribute(windows, "GPU_WINDOW_BYTES", 1 << 18)
+    set_attribute(lane, "MOST_BYTES_AHEAD", 1 << 19)
     set_attribute(windows, "WINDOW_BYTES_PER_CORE", (1 << 18) // windows._CORES)
 
 
@@ -77,13 +78,13 @@ def device(request, monkeypatch, tmp_path):
 @pytest.fixture
 def traces(monkeypatch):
     """The contents of each trace that is judged."""
-    contents, judge_locally = [], verdicts.judge_locally
+    contents, close = [], Recording.close
 
-    def noting(recording, options):
+    def noting(recording, *arguments):
+        close(recording, *arguments)
         contents.append(recording.trace.read_bytes())
-        return judge_locally(recording, options)
 
-    monkeypatch.setattr(verdicts, "judge_locally", noting)
+    monkeypatch.setattr(Recording, "close", noting)
     return contents
 
 
@@ -334,6 +335,32 @@ def test_the_copies_do_not_grow_with_the_length_of_the_step(device, monkeypatch)
     assert_parity(result.report)
     assert len(result.report.audits) == 240
     assert max(held) < 30 * x.nbytes
+
+
+@pytest.mark.parametrize("device", ["emulated", "cuda"], indirect=True)
+@pytest.mark.parametrize("allowed", [1 << 20, 1 << 30])
+def test_a_gpus_step_runs_ahead_of_a_slow_judge_as_far_as_memory_allows(
+    allowed, device, monkeypatch
+):
+    held, after_operator = [], windows.Windows.after_operator
+
+    def noting(own):
+        after_operator(own)
+        held.append(own._recorder.memory.bytes_held)
+
+    monkeypatch.setattr(windows.Windows, "after_operator", noting)
+    monkeypatch.setattr(windows, "_is_gpu", lambda _: True)
+    monkeypatch.setattr(lane, "_bytes_ahead_on", lambda _: allowed)
+    monkeypatch.setattr(judge.LiveJudge, "has_answered", lambda _: False)
+    x = torch.randn(100, 100, device=device)
+    with ChangedOperators({"cos": scaled_by(1.01)}), audit() as result:
+        for index in range(10):
+            x = many_windows(x.cos() if index == 4 else x)
+    assert [each.op for each in result.report.findings] == ["cos"]
+    assert len(result.report.audits) == 241
+    assert sum(each.on_gpu for each in result.report.audits) > 230
+    least = min(allowed, 240 * x.nbytes)
+    assert least <= max(held) < least + 3 * windows.GPU_WINDOW_BYTES
 
 
 @pytest.mark.parametrize("requests", ["", "1 2 3"])

@@ -28,28 +28,34 @@ struct Common {
   double log_chance = 0;
 };
 
-// For the terms up to `limit`, in a running sum that moves in steps of `step`. A term's error
-// depends on its phase within a step, and is at most half a step or the term itself. So the common
-// error is the length of the sum of such arrows.
-Common CommonTo(std::span<const double> terms, double limit, double step) {
-  std::complex<double> sum;
-  double lengths = 0, squares = 0;
-  for (const double term : terms) {
-    const double steps = term / step, phase = steps - std::nearbyint(steps);
-    if (phase == 0 || std::abs(term) > limit) continue;
+// A term's error depends on its phase within a step of the running sum, and is at most half a step
+// or the term itself. So the common error is the length of the sum of such arrows.
+class Arrows {
+ public:
+  // `direction` is that of the term's phase, and has the length 1.
+  void Add(double steps, std::complex<double> direction) {
+    if (steps == std::nearbyint(steps)) return;
     const double length = std::min(std::abs(steps), 0.5);
-    sum += std::polar(length, 2 * std::numbers::pi * phase);
-    lengths += length;
-    squares += length * length;
+    sum_ += length * direction;
+    lengths_ += length;
+    squares_ += length * length;
   }
-  if (squares == 0) return {};
-  // The Rayleigh test, in the approximation that also holds for few arrows.
-  const double n = lengths * lengths / squares, r = std::abs(sum) * lengths / squares;
-  return {step * std::abs(sum), std::sqrt(1 + 4 * n + 4 * (n * n - r * r)) - (1 + 2 * n)};
-}
 
-// For each step that the running sum may have.
-using Look = std::array<Common, 3>;
+  Common CommonFor(double step) const {
+    if (squares_ == 0) return {};
+    // The Rayleigh test, in the approximation that also holds for few arrows.
+    const double n = lengths_ * lengths_ / squares_, r = std::abs(sum_) * lengths_ / squares_;
+    return {step * std::abs(sum_), std::sqrt(1 + 4 * n + 4 * (n * n - r * r)) - (1 + 2 * n)};
+  }
+
+ private:
+  std::complex<double> sum_;
+  double lengths_ = 0, squares_ = 0;
+};
+
+// For each step that the running sum may have, from the longest. Each is half of the one before.
+constexpr int kSteps = 3;
+using Look = std::array<Common, kSteps>;
 
 // It takes the terms that are small beside the largest. Terms of one size that are equal are
 // already in the rule's bound.
@@ -64,8 +70,19 @@ Look LookAt(std::span<const double> terms, double unit) {
   if (!std::isnormal(unit * reach / 4)) return {};
   // In another order the running sum may stay lower.
   const double step = std::ldexp(2 * unit, std::ilogb(reach)), limit = kSmall * largest;
-  return {CommonTo(terms, limit, step), CommonTo(terms, limit, step / 2),
-          CommonTo(terms, limit, step / 4)};
+  std::array<Arrows, kSteps> arrows;
+  for (const double term : terms) {
+    if (term == 0 || std::abs(term) > limit) continue;
+    double steps = term / step;
+    auto direction = std::polar(1.0, 2 * std::numbers::pi * (steps - std::nearbyint(steps)));
+    for (Arrows& each : arrows) {
+      each.Add(steps, direction);
+      // Half the step gives twice the phase.
+      steps *= 2;
+      direction *= direction;
+    }
+  }
+  return {arrows[0].CommonFor(step), arrows[1].CommonFor(step / 2), arrows[2].CommonFor(step / 4)};
 }
 
 double LargestError(const Look& look, double most_log_chance) {

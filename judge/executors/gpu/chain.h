@@ -107,6 +107,8 @@ class Chain {
   Value* Scratch(int64_t count) {
     return static_cast<Value*>(ScratchBytes(count * sizeof(Value)));
   }
+  // The scratch memory that keeps this GPU busy, and leaves room beside it.
+  int64_t BytesAtOnce() const;
   template <typename Value>
   const Value* Constant(const std::vector<Value>& values) {
     return static_cast<const Value*>(ConstantBytes(std::as_bytes(std::span(values))));

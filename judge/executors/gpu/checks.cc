@@ -6,7 +6,7 @@ Check CheckFilters(Chain chain, Table recorded, const Allowance& allowance,
                    const BoundedValue* expected, const audit::ChannelSurvey* dy,
                    bool are_independent) {
   Check check = CheckByCoordinates(
-      chain, 0, recorded, audit::kWeightGradient, allowance,
+      chain, 0, recorded, audit::kWeightGradient, allowance, Lookahead(recorded, nullptr),
       [=] ZOOPARITY_KERNEL(audit::Coordinates at) { return expected[at.index]; });
   check.dy = chain.Publish(dy, recorded.n);
   if (!are_independent || allowance.sums.applies()) return check;

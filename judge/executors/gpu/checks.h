@@ -8,6 +8,7 @@
 #include "judge/bounds/narrow_sums.h"
 #include "judge/bounds/room.h"
 #include "judge/bounds/sum_shapes.h"
+#include "judge/executors/gpu/lookahead.h"
 #include "judge/executors/gpu/reductions.h"
 
 // Tests recorded values against what a function expects of each.
@@ -99,7 +100,7 @@ enum class Sweep { kForScales, kWhole, kByPlanes };
 // that of the bounds.
 template <typename Expected>
 const Totals* TotalsOf(Chain& chain, Sweep pass, double limit, Allowance allowance,
-                       const Totals* earlier, Table table, Expected expected) {
+                       const Totals* earlier, Table table, Lookahead lookahead, Expected expected) {
   const double count = table.size();
   const Pair* const scales = chain.Map<Pair>(1, [=] ZOOPARITY_KERNEL(int /*thread*/) {
     if (earlier == nullptr) return Pair{0, 0};
@@ -107,6 +108,7 @@ const Totals* TotalsOf(Chain& chain, Sweep pass, double limit, Allowance allowan
                 std::sqrt(earlier->squared_bounds / count)};
   });
   const auto add = [=] ZOOPARITY_KERNEL(Totals & totals, int row, int column) {
+    lookahead.From(table, row, column);
     const Tested sample = expected(row, column);
     const double plain = sample.expected.exact;
     double exact = plain, bound = sample.expected.bound;
@@ -142,7 +144,7 @@ const Totals* TotalsOf(Chain& chain, Sweep pass, double limit, Allowance allowan
 // Of a table with these lengths. Nothing waits for a check, so it takes a chain of its own.
 template <typename Expected>
 Check CheckOf(Chain chain, int output, Table table, Limits limits, Allowance allowance,
-              Expected expected) {
+              Expected expected, const Lookahead& lookahead = {}) {
   int passes = limits.is_typical() ? 2 : 1;
   if (allowance.sums.applies()) {
     allowance.sums = allowance.sums.From(limits);
@@ -155,7 +157,7 @@ Check CheckOf(Chain chain, int output, Table table, Limits limits, Allowance all
   const Sweep last = has_planes ? Sweep::kByPlanes : Sweep::kWhole;
   for (int pass = 1; pass <= passes; ++pass) {
     totals = TotalsOf(chain, pass == passes ? last : Sweep::kForScales, limits.element, allowance,
-                      totals, table, expected);
+                      totals, table, lookahead, expected);
   }
   return {output, limits, chain.Publish(totals), table.size(), is_flat};
 }
@@ -163,24 +165,24 @@ Check CheckOf(Chain chain, int output, Table table, Limits limits, Allowance all
 // By expected(row, channel).
 template <typename Expected>
 Check CheckTable(const Chain& chain, int output, Table recorded, Limits limits,
-                 const Allowance& allowance, Expected expected) {
-  return CheckOf(chain, output, recorded, limits, allowance,
-                 [=] ZOOPARITY_KERNEL(int row, int column) {
-                   return Tested{recorded(row, column), expected(row, column)};
-                 });
+                 const Allowance& allowance, const Lookahead& lookahead, Expected expected) {
+  const auto tested = [=] ZOOPARITY_KERNEL(int row, int column) {
+    return Tested{recorded(row, column), expected(row, column)};
+  };
+  return CheckOf(chain, output, recorded, limits, allowance, tested, lookahead);
 }
 
 // By expected(coordinates).
 template <typename Expected>
 Check CheckByCoordinates(const Chain& chain, int output, Table recorded, Limits limits,
-                         const Allowance& allowance, Expected expected) {
-  return CheckOf(
-      chain, output, recorded, limits, allowance, [=] ZOOPARITY_KERNEL(int row, int column) {
-        return Tested{
-            recorded(row, column),
-            expected(audit::Coordinates{recorded.IndexOf(row, column), row / recorded.pixels(),
-                                        column, row % recorded.pixels()})};
-      });
+                         const Allowance& allowance, const Lookahead& lookahead,
+                         Expected expected) {
+  const auto tested = [=] ZOOPARITY_KERNEL(int row, int column) {
+    const audit::Coordinates at{recorded.IndexOf(row, column), row / recorded.pixels(), column,
+                                row % recorded.pixels()};
+    return Tested{recorded(row, column), expected(at)};
+  };
+  return CheckOf(chain, output, recorded, limits, allowance, tested, lookahead);
 }
 
 // `expected` is in row-major order.

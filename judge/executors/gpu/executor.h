@@ -189,12 +189,14 @@ class GpuExecutor {
   // Matrix products.
 
   ProductSums Products(const Operand& a, const Operand& b, bool transpose_a, bool transpose_b) {
-    return gpu_audit::Products(chain_, TableOf(a), TableOf(b), transpose_a, transpose_b);
+    return products_ =
+               gpu_audit::Products(chain_, TableOf(a), TableOf(b), transpose_a, transpose_b);
   }
   ProductSums TermsOfImage(const Operand& source, const Operand& filters,
                            const audit::Windowing& windowing, audit::Direction direction) {
-    return gpu_audit::TermsOfImage(chain_, TableOf(source), TableOf(filters), WindowsOf(windowing),
-                                   direction, TableOf(evidence_.outputs[0]));
+    return products_ = gpu_audit::TermsOfImage(chain_, TableOf(source), TableOf(filters),
+                                               WindowsOf(windowing), direction,
+                                               TableOf(evidence_.outputs[0]));
   }
   const audit::FilterTerms* TermsOfFilters(const Operand& x, const Operand& dy, const Nchw& filters,
                                            const audit::Windowing& windowing) {
@@ -227,14 +229,14 @@ class GpuExecutor {
   template <typename Field>
   void Expect(int output, Limits limits, Field field) {
     const Allowance allowance = AllowanceFor(output);
-    checks_.push_back(
-        CheckTable(chain_, output, TableOf(evidence_.outputs[output]), limits, allowance, field));
+    checks_.push_back(CheckTable(chain_, output, TableOf(evidence_.outputs[output]), limits,
+                                 allowance, LookaheadFor(output), field));
   }
   template <typename Function>
   void ExpectAt(int output, Limits limits, Function function) {
     const Allowance allowance = AllowanceFor(output);
     checks_.push_back(CheckByCoordinates(chain_, output, TableOf(evidence_.outputs[output]), limits,
-                                         allowance, function));
+                                         allowance, LookaheadFor(output), function));
   }
   void ExpectFilters(const BoundedValue* expected, const audit::ChannelSurvey* dy,
                      bool are_independent) {
@@ -260,6 +262,14 @@ class GpuExecutor {
     return allowance;
   }
 
+  Lookahead LookaheadFor(int output) const {
+    const Table result = TableOf(evidence_.outputs[output]);
+    if (products_.values != nullptr && output == 0) return {result, products_.values};
+    Lookahead lookahead(result, nullptr);
+    for (const Operand& input : evidence_.inputs) lookahead.Add(TableOf(input), result);
+    return lookahead;
+  }
+
   template <typename Value, typename Function, typename... Inputs>
   Mapped<Value, Function, Reader<Inputs>...> MapIn(const Frame& frame, Function function,
                                                    const Strided<Inputs>&... inputs) {
@@ -279,6 +289,8 @@ class GpuExecutor {
   const audit::EvidenceOn<Operand>& evidence_;
   std::vector<audit::NarrowSums> narrow_sums_;
   std::vector<Check> checks_;
+  // Those of the first output, if it is a product.
+  ProductSums products_{};
   bool is_able_ = true;
 };
 

@@ -122,6 +122,55 @@ Lines<float> LinesOf(const Table& batch, bool of_columns) {
           of_columns ? batch.channel_stride : batch.row_stride};
 }
 
+// For filters without groups. A sample's part is the product of its dy with the patches of x that
+// lie under the windows, which is several times as quick as a Correlation.
+const FilterTerms* TermsOfFiltersByProducts(Chain& chain, Table x, Table dy, Windows windows,
+                                            int samples_at_once) {
+  const int taps = windows.taps(), length = taps * x.c, pixels = dy.pixels(), size = dy.c * length;
+  // A patch, and a filter in `parts`, is by tap and then by channel.
+  auto* const patches = chain.Scratch<float>(int64_t{samples_at_once} * pixels * length);
+  auto* const parts = chain.Scratch<Pair>(int64_t{samples_at_once} * size);
+  auto* const terms = chain.Scratch<FilterTerms>(size);
+  for (int first = 0; first < x.n; first += samples_at_once) {
+    const int samples = std::min(samples_at_once, x.n - first);
+    chain.ForEach(int64_t{samples} * pixels * length, [=] ZOOPARITY_KERNEL(int i) {
+      const int row = windows.Under(first * pixels + i / length, i % length / x.c);
+      patches[i] = row < 0 ? 0 : static_cast<float>(x(row, i % x.c));
+    });
+    Lines<float> of_dy = LinesOf(dy, /*of_columns=*/false);
+    of_dy.values += int64_t{first} * of_dy.batch_stride;
+    Run<float, Pair>(chain, {.left = of_dy,
+                             .right = {patches, pixels * length, 1, length},
+                             .batches = samples,
+                             .rows = dy.c,
+                             .columns = length,
+                             .depth = pixels,
+                             .result = parts,
+                             .batch_stride = size,
+                             .row_stride = length});
+    chain.ForEach(size, [=] ZOOPARITY_KERNEL(int i) {
+      const int place = (i / length * x.c + i % x.c) * taps + i % length / x.c;
+      FilterTerms all = first == 0 ? FilterTerms{} : terms[place];
+      for (int sample = 0; sample < samples; ++sample) {
+        const auto [sum, squares] = parts[sample * size + i];
+        all = {all.sum + sum, all.squares + squares, all.drift + std::abs(sum)};
+      }
+      terms[place] = all;
+    });
+  }
+  return terms;
+}
+
+// As many as such products can take in so much scratch memory. 0 if their tiles would be too empty.
+int SamplesAtOnce(const Table& x, const Table& dy, const Windows& windows, int64_t most_bytes) {
+  constexpr int kShortestSide = 32;
+  const int64_t length = int64_t{windows.taps()} * x.c,
+                bytes =
+                    length * (dy.pixels() * int64_t{sizeof(float)} + dy.c * int64_t{sizeof(Pair)});
+  if (std::min<int64_t>({length, dy.c, dy.pixels()}) < kShortestSide) return 0;
+  return static_cast<int>(std::min<int64_t>(most_bytes / bytes, x.n));
+}
+
 }  // namespace
 
 // A table has the channels last, so it holds the transpose of a product.
@@ -173,6 +222,9 @@ const FilterTerms* TermsOfFilters(Chain& chain, Table x, Table dy, int inputs, W
   constexpr int64_t kThreadsToKeepBusy = 1 << 16;
   using Side = Tiling<Correlation::kSide>;
   const int groups = x.c / inputs;
+  if (const int samples = groups == 1 ? SamplesAtOnce(x, dy, windows, chain.BytesAtOnce() / 4) : 0;
+      samples > 0)
+    return TermsOfFiltersByProducts(chain, x, dy, windows, samples);
   Correlation correlation{x, dy, windows, groups, Side(inputs), Side(dy.c / groups)};
   const int64_t size = int64_t{dy.c} * inputs * windows.taps(),
                 tiles = int64_t{correlation.inputs.tiles} * groups * correlation.outputs.tiles *

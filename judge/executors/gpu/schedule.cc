@@ -66,6 +66,10 @@ void Chain::Upload(std::span<const std::byte> from, std::byte* to) {
   schedule_->stages_[{stage_++, lane_}].uploads.push_back({from, to});
 }
 
+int64_t Chain::BytesAtOnce() const {
+  return static_cast<int64_t>(schedule_->workspace_.BytesAtOnce());
+}
+
 void* Chain::ScratchBytes(size_t bytes) { return schedule_->workspace_.Scratch(bytes); }
 
 void* Chain::ResultBytes(size_t bytes) {

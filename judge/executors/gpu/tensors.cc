@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "judge/bounds/elements.h"
 #include "judge/executors/gpu/reductions.h"
@@ -26,8 +27,8 @@ ZOOPARITY_HOST_DEVICE float Exactly(int64_t value) {
   return value >= -kLargest && value <= kLargest ? static_cast<float>(value) : NAN;
 }
 
-ZOOPARITY_HOST_DEVICE float Load(const Buffer& buffer, int offset) {
-  switch (buffer.type) {
+ZOOPARITY_HOST_DEVICE float Load(const Buffer& buffer, DataType type, int offset) {
+  switch (type) {
     case DATA_TYPE_BF16:
       return std::bit_cast<float>(uint32_t{ElementAt<uint16_t>(buffer, offset)} << 16);
     case DATA_TYPE_F16:
@@ -47,7 +48,7 @@ ZOOPARITY_HOST_DEVICE float Load(const Buffer& buffer, int offset) {
 
 // A block reads a tile in the order of the buffer, and writes it in the order of the table.
 struct Rearrangement {
-  static constexpr int kElements = 2048, kMostChannels = 32;
+  static constexpr int kElements = 2048, kMostChannels = 32, kLoads = kElements / kBlockLanes;
 
   Rearrangement(Buffer buffer, Table table, Flaws* flaws)
       : buffer(buffer),
@@ -59,6 +60,12 @@ struct Rearrangement {
         reads_by_rows(buffer.channels.table != nullptr || buffer.channels.stride == 1) {}
 
   int64_t blocks() const { return int64_t{PiecesOf(table.rows(), 1 << height_bits)} * across; }
+
+  // Its row and its channel in the tile.
+  ZOOPARITY_KERNEL std::pair<int, int> PlaceOfLoad(int i) const {
+    if (reads_by_rows) return {i >> width_bits, i & ((1 << width_bits) - 1)};
+    return {i & ((1 << height_bits) - 1), i >> height_bits};
+  }
 
   ZOOPARITY_KERNEL void operator()(int block) const {
     const int width = 1 << width_bits, height = 1 << height_bits,
@@ -75,15 +82,32 @@ struct Rearrangement {
                      buffer.columns[row % table.w];
       }
     });
-    EachLane([&](int lane) {
-      for (int i = lane; i < kElements; i += kBlockLanes) {
-        const int row = reads_by_rows ? i >> width_bits : i & (height - 1),
-                  c = reads_by_rows ? i & (width - 1) : i >> height_bits;
-        if (row < rows && c < channels)
-          tile[c * (height + 1) + row] =
-              Load(buffer, offsets[row] + buffer.channels[first_channel + c]);
-      }
-    });
+    // No store or branch lies between the loads, so they all wait for memory together.
+    const auto read = [&](DataType type) {
+      EachLane([&](int lane) {
+        float values[kLoads];
+        for (int i = 0; i < kLoads; ++i) {
+          const auto [row, c] = PlaceOfLoad(lane + i * kBlockLanes);
+          values[i] = Load(buffer, type,
+                           offsets[std::min(row, rows - 1)] +
+                               buffer.channels[first_channel + std::min(c, channels - 1)]);
+        }
+        for (int i = 0; i < kLoads; ++i) {
+          const auto [row, c] = PlaceOfLoad(lane + i * kBlockLanes);
+          tile[c * (height + 1) + row] = values[i];
+        }
+      });
+    };
+    switch (buffer.type) {
+      case DATA_TYPE_F32:
+        read(DATA_TYPE_F32);
+        break;
+      case DATA_TYPE_BF16:
+        read(DATA_TYPE_BF16);
+        break;
+      default:
+        read(buffer.type);
+    }
     EachLane([&](int lane) {
       for (int i = lane; i < kElements; i += kBlockLanes) {
         const int row = i >> width_bits, c = i & (width - 1);

@@ -21,15 +21,30 @@ size_t SlabBytes(size_t most_bytes) {
 
 absl::StatusOr<std::byte*> Arena::Take(size_t bytes) {
   bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
-  taken_ += bytes;
+  most_taken_ = std::max(most_taken_, taken_ += bytes);
   for (; slab_ < slabs_.size() && used_ + bytes > slabs_[slab_].bytes; ++slab_) used_ = 0;
   if (slab_ == slabs_.size()) {
     // A whole number of such pieces, since the next are likely to be as large.
-    const size_t size = bytes * std::max<size_t>(slab_bytes_ / std::max(bytes, kAlignment), 1);
+    const size_t pieces = std::max<size_t>(slab_bytes_ / std::max(bytes, kAlignment), 1),
+                 size = std::max(bytes * pieces, slabs_.empty() ? first_slab_bytes_ : 0);
     ASSIGN_OR_RETURN(Gpu::Memory memory, allocate_(std::max(size, kAlignment)));
     slabs_.push_back({std::move(memory), size});
   }
   return slabs_[slab_].memory.get() + std::exchange(used_, used_ + bytes);
+}
+
+void Arena::Consolidate(size_t most_bytes) {
+  Rewind();
+  const bool keeps_first = !slabs_.empty() && slabs_[0].bytes <= most_bytes &&
+                           slabs_[0].bytes >= std::min(most_taken_, most_bytes);
+  slabs_.resize(keeps_first ? 1 : 0);
+  first_slab_bytes_ = std::min(most_taken_ + most_taken_ / 8, most_bytes);
+}
+
+size_t Arena::allocated() const {
+  size_t bytes = 0;
+  for (const Slab& slab : slabs_) bytes += slab.bytes;
+  return bytes;
 }
 
 Workspace::Workspace(Gpu& gpu, size_t most_bytes)
@@ -44,19 +59,14 @@ size_t Workspace::BytesAtOnce() const {
 }
 
 void Workspace::Clear() {
-  // Slabs of odd sizes would pile up.
-  if (!status_.ok() || bytes_ > 4 * BytesAtOnce()) {
-    kept_.Free();
-    scratch_.Free();
-    bytes_ = 0;
-  }
-  for (Arena* arena : {&kept_, &scratch_, &results_}) arena->Rewind();
+  for (Arena* arena : {&kept_, &scratch_}) arena->Consolidate(status_.ok() ? 2 * BytesAtOnce() : 0);
+  results_.Rewind();
   constants_.clear();
   status_ = absl::OkStatus();
 }
 
 absl::StatusOr<Gpu::Memory> Workspace::Allocate(size_t bytes) {
-  if ((bytes_ += bytes) <= most_bytes_) return gpu_.Allocate(bytes);
+  if (kept_.allocated() + scratch_.allocated() + bytes <= most_bytes_) return gpu_.Allocate(bytes);
   return absl::ResourceExhaustedError(absl::StrCat(
       "the run needs more than the ", most_bytes_ >> 20, " MiB of its memory that are to spare"));
 }

@@ -22,12 +22,12 @@ class Arena {
   absl::StatusOr<std::byte*> Take(size_t bytes);
   // The same memory is handed out again.
   void Rewind() { slab_ = used_ = taken_ = 0; }
+  // Rewinds it, and has it use one slab that is as large as its need has been, up to a limit.
+  // So more work of the same kind allocates nothing, and slabs of odd sizes do not pile up.
+  void Consolidate(size_t most_bytes);
   // Since it was rewound.
   size_t taken() const { return taken_; }
-  void Free() {
-    slabs_.clear();
-    Rewind();
-  }
+  size_t allocated() const;
 
  private:
   struct Slab {
@@ -39,6 +39,7 @@ class Arena {
   size_t slab_bytes_;
   std::vector<Slab> slabs_;
   size_t slab_ = 0, used_ = 0, taken_ = 0;
+  size_t most_taken_ = 0, first_slab_bytes_ = 0;
 };
 
 // The GPU's memory for one run. After a failure it gives null, so that planning, which never reads
@@ -74,7 +75,6 @@ class Workspace {
 
   Gpu& gpu_;
   const size_t most_bytes_;
-  size_t bytes_ = 0;
   absl::Status status_;
   Arena kept_, scratch_, results_;
   std::unordered_map<std::string, const std::byte*> constants_;

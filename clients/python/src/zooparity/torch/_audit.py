@@ -88,7 +88,7 @@ def _auditing(options: Options) -> Iterator[Audit]:
                     result._why_none = f"the audit has no report: {type(error).__name__} ended it"
                     recording.abandon_step()
                     raise
-                recording.end_step()
+                recording.stop_step()
             result._report = report_of(recording, options, [])
     except Error as error:
         if raised is None:

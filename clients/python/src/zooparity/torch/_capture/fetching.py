@@ -14,7 +14,9 @@ _PIECE_BYTES = 1 << 22
 
 def fetch_flags(flags: Sequence[torch.Tensor]) -> list[bool]:
     """With one wait for the GPU, and not one each."""
-    return torch.stack([flag.to(flags[0].device) for flag in flags]).tolist() if flags else []
+    if len({flag.get_device() for flag in flags}) > 1:
+        flags = [flag.to(flags[0].device) for flag in flags]
+    return torch.stack(list(flags)).tolist() if flags else []
 
 
 def fetch_bytes(tensors: Sequence[torch.Tensor], copies: Sequence[Array]) -> None:

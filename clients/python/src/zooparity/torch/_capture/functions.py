@@ -34,6 +34,9 @@ class Functions:
     def note_cast(self, event: Event) -> None:
         self._casts.update((result.version, event) for result in operands_in(event.results))
 
+    def forget_casts(self) -> None:
+        self._casts.clear()
+
     def call(self, function: Any, apply: Any, args: Any, kwargs: Any) -> Any:
         recorder = self._recorder
         if recorder.compiled.current() is not None:

@@ -44,6 +44,8 @@ def is_recordable(tensor: torch.Tensor) -> bool:
 class Memory:
     def __init__(self) -> None:
         self.bytes_copied = Counter[torch.device]()
+        # Of the copies that have not been freed, on all devices.
+        self.bytes_held = 0
         self._versions: dict[Storage, Version] = {}
         # For each storage whose version has no whole copy: one that every write brings up to date.
         self._mirrors: dict[Storage, torch.Tensor] = {}
@@ -199,13 +201,15 @@ class Memory:
 
     def release(self) -> None:
         """Frees the copies. They lie in reference cycles, and Python's collector ignores sizes."""
-        self._mirrors.clear()
+        for each in (self._mirrors, self._versions, self._kept):
+            each.clear()
         self._free(list(self._with_copies))
 
     def _free(self, versions: Iterable[Version]) -> None:
         on_host = 0
         for version in versions:
             on_host += version.nbytes if version.copy is not None and version.copy.is_cpu else 0
+            self.bytes_held -= version.nbytes
             version.release()
             del self._with_copies[version]
         # glibc does not use a freed tensor's room for another aligned one of its size, so the heap
@@ -227,6 +231,7 @@ class Memory:
         version.copy, version.nbytes = words, words.nbytes
         self._with_copies[version] = WIDENED[dtype] == dtype
         self.bytes_copied[words.device] += version.nbytes
+        self.bytes_held += version.nbytes
         return version
 
     def _keep_slice(self, latest: Version, where: Slice, dtype: torch.dtype) -> None:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import torch
-from torch.backends import cuda, cudnn, mkldnn
+from torch.backends import cudnn, mkldnn
 
 from zooparity.torch._devices import Device, Settings
 from zooparity.torch._precision import Precisions
 
-_PRECISIONS = [(name, op) for name in ("mkldnn", "cuda") for op in ("conv", "matmul", "rnn")]
+_BACKENDS, _OPERATORS = zip(*product(("mkldnn", "cuda"), ("conv", "matmul", "rnn")), strict=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +32,14 @@ class ConditionsCache:
         self._known: dict[tuple[object, ...], Conditions] = {}
 
     def now(self, device: torch.device) -> Conditions:
+        # The properties of `torch.backends` call these, and take several times as long.
         key = (
             device,
-            mkldnn.enabled,
-            cudnn.enabled,
-            cuda.matmul.allow_bf16_reduced_precision_reduction,
-            cuda.matmul.allow_fp16_reduced_precision_reduction,
-            *(torch._C._get_fp32_precision_getter(*each) for each in _PRECISIONS),
+            torch._C._get_mkldnn_enabled(),
+            torch._C._get_cudnn_enabled(),
+            torch._C._get_cublas_allow_bf16_reduced_precision_reduction(),
+            torch._C._get_cublas_allow_fp16_reduced_precision_reduction(),
+            *map(torch._C._get_fp32_precision_getter, _BACKENDS, _OPERATORS),
         )
         if key not in self._known:
             side = Device.parse(side_of(device))

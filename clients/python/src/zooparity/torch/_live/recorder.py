@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +17,6 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
-from torch.utils.weak import WeakIdKeyDictionary
 
 from zooparity.torch._capture import origins
 from zooparity.torch._capture.events import Event, StepResults, operands_in
@@ -70,7 +70,8 @@ class LiveRecorder(Recorder):
         # What other threads have done, by the layer that was at work; and what they have written.
         self._elsewhere: dict[str, str] = {}
         self._written_elsewhere: set[Any] = set()
-        self._seen = WeakIdKeyDictionary()
+        # By their ids. PyTorch's own weak dictionary takes as long as a small operator.
+        self._seen: dict[int, weakref.ref[torch.Tensor]] = {}
         self._own_scopes = self.stack.scopes
         self._own_threads = {self._thread}
 
@@ -118,6 +119,14 @@ class LiveRecorder(Recorder):
         self._given.clear()
         self._case.tensors.clear()
 
+    def release(self) -> None:
+        """Also frees the events, which would lie in cycles and slow each later walk of objects."""
+        super().release()
+        for each in (self.events, self._gradients, self.conditions, self._seen):
+            each.clear()
+        self.functions.forget_casts()
+        self.windows = None
+
     def call_module(self, call: Any, module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
         # A backend may hand back its graph as a module, which is no layer of the user's. Those
         # that a checkpoint computes again in the graph's backward pass have gradients turned on.
@@ -141,7 +150,7 @@ class LiveRecorder(Recorder):
         if os.getpid() != self._process:
             return function(*args, **(kwargs or {}))
         self._own_threads.add(threading.get_ident())
-        if any(each.__name__ == "AsyncCollectiveTensor" for each in types):
+        if types and any(each.__name__ == "AsyncCollectiveTensor" for each in types):
             # It waits for its collective, and calls the operator again with a plain tensor.
             return NotImplemented
         if function.namespace in _COLLECTIVES:
@@ -151,12 +160,14 @@ class LiveRecorder(Recorder):
     def _record(self, function: Any, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
         first = len(self.events)
         results = super()._record(function, operator, args, kwargs)
-        tensors = list(tensors_in((args, kwargs, results)))
         if operator.name == "set":
             # This is how a tensor is loaded from a file.
-            origins.note(tensors)
-        for tensor in () if operator.is_view else tensors:
-            self._seen[_base_of(tensor)] = True
+            origins.note(tensors_in((args, kwargs, results)))
+        if operator.is_view:
+            return results
+        tensors = list(tensors_in((args, kwargs, results)))
+        for base in map(_base_of, tensors):
+            self._seen[id(base)] = weakref.ref(base)
         conditions = self._cache.now(next((x.device for x in tensors if x.is_cuda), _CPU))
         self.conditions.update(dict.fromkeys(self.events[first:], conditions))
         return results
@@ -248,7 +259,7 @@ class LiveRecorder(Recorder):
         if id(tensor) not in self._owners:
             self._owners[id(tensor)] = layer
             self._case.tensors.append(tensor)
-            self._seen[tensor] = True
+            self._seen[id(tensor)] = weakref.ref(tensor)
         version = self.memory.find(tensor)
         if version is None and origins.is_known(tensor):
             version = self.memory.copy(tensor)
@@ -330,7 +341,7 @@ class LiveRecorder(Recorder):
         self._note_elsewhere(f"the thread {threading.current_thread().name!r} ran {operator}")
         # A write through `.data` hides from autograd too, and stays a corruption.
         for tensor in filter(is_recordable, written):
-            if _base_of(tensor) in self._seen:
+            if (seen := self._seen.get(id(base := _base_of(tensor)))) and seen() is base:
                 self._written_elsewhere.add(storage_of(tensor))
 
     def _note_elsewhere(self, work: str) -> None:

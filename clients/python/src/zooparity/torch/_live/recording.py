@@ -121,6 +121,8 @@ class Recording:
         # These last until the step has stopped, and until it has been written.
         self._open, self._unwritten = ExitStack(), ExitStack()
         self._began = 0.0
+        # With the seconds that it took.
+        self._stopped: tuple[LiveRecorder, float] | None = None
         Writer(trace).leave_open()
 
     @property
@@ -157,22 +159,39 @@ class Recording:
         with patched(torch.nn.Module, "__call__", call):
             yield
 
+    def stop_step(self) -> None:
+        """Records no more of a step that is under way. It must still be ended or abandoned."""
+        if (recorder := self.recorder) is not None:
+            seconds = time.perf_counter() - self._began
+            self._stopped = (
+                recorder,
+                seconds - (recorder.windows.seconds if recorder.windows else 0),
+            )
+            self.recorder = None
+            self._open.close()
+
     def abandon_step(self) -> None:
-        if self.recorder:
-            with self._unwritten:
-                (recorder := self._stop()).abandon()
-                recorder.release()
+        with self._taking_step() as stopped:
+            if stopped:
+                stopped[0].abandon()
+                stopped[0].release()
 
     # A step may end inside a compiled function.
     @dynamo.never_trace
     def end_step(self) -> None:
-        """Raises NoVerdictError, or OSError for a full disk."""
-        with self._unwritten:
-            self._end_step()
+        """Writes the step, if there is one. Raises NoVerdictError, or OSError for a full disk."""
+        with self._taking_step() as stopped:
+            if stopped:
+                self._end_step(*stopped)
 
-    def _end_step(self) -> None:
-        seconds, recorder = time.perf_counter() - self._began, self._stop()
-        seconds -= recorder.windows.seconds if recorder.windows else 0
+    @contextmanager
+    def _taking_step(self) -> Iterator[tuple[LiveRecorder, float] | None]:
+        with self._unwritten:
+            self.stop_step()
+            stopped, self._stopped = self._stopped, None
+            yield stopped
+
+    def _end_step(self, recorder: LiveRecorder, seconds: float) -> None:
         try:
             results = recorder.finish()
             with torch._C.DisableTorchFunction(), without_modes():
@@ -251,12 +270,6 @@ class Recording:
             names[key] = path.name if path.exists() else ""
         for each in report.findings:
             each.reproducer = names.get(_key_of(each), "")
-
-    def _stop(self) -> LiveRecorder:
-        recorder, self.recorder = self.recorder, None
-        assert recorder is not None
-        self._open.close()
-        return recorder
 
     def _write(self, recorder: LiveRecorder, results: StepResults, seconds: float) -> _WrittenStep:
         def write() -> tuple[set[str], dict[_Key, tuple[int, int]], list[str]]:

@@ -27,7 +27,7 @@ class Steps:
     """`on_done` is called once the last chosen step has been written, or could not be.
 
     With `on_sample`, each step gets a recording of its own, which that is given when the step has
-    ended. It returns whether to go on.
+    stopped. It ends the step, and returns whether to go on.
     """
 
     def __init__(
@@ -186,11 +186,12 @@ class Steps:
     def _end(self) -> None:
         self.ended += 1
         try:
-            if self.recording.recorder:
+            if self.recording.recorder and self._on_sample:
+                self.recording.stop_step()
+                self._has_had_enough = not self._on_sample(self.recording)
+                self.recording = self._new_recording()
+            else:
                 self.recording.end_step()
-                if self._on_sample:
-                    self._has_had_enough = not self._on_sample(self.recording)
-                    self.recording = self._new_recording()
         except (Error, OSError) as error:
             self.failure = error
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from zooparity._errors import Error, UnavailableError
 from zooparity._flags import Flags
 from zooparity._outputs import write_json
 from zooparity._program import find_program
-from zooparity.torch._judging import judge_here, judge_there
+from zooparity.torch._judging import Judge, judge_here, judge_there
 from zooparity.torch._live.options import Options
 from zooparity.torch._live.recording import Recording
 from zooparity.torch._scratch import move
@@ -31,11 +32,14 @@ def report_of(
     notes: list[str],
     deserves_files: Callable[[Report], bool] | None = None,
 ) -> Report:
-    """`options` have been prepared. With `deserves_files`, the recording may be judged twice."""
-    recording.close(options.name, torch.initial_seed(), notes)
+    """Ends a step that has stopped. `options` have been prepared.
+
+    With `deserves_files`, the recording may be judged twice.
+    """
+    bare = replace(options, json=None, html=None, record=None, reproducers=None)
+    report = _close(recording, options if deserves_files is None else bare, notes)
     if deserves_files is not None:
-        bare = replace(options, json=None, html=None, record=None, reproducers=None)
-        first = judge_locally(recording, bare) if _has_program() else send(recording, bare)
+        first, report = report or send(recording, bare), None
         if not deserves_files(first):
             if options.server is None or not _has_program():
                 recording.trace.unlink()
@@ -48,7 +52,7 @@ def report_of(
     if options.server is not None and not _has_program():
         report = send(recording, options)
     else:
-        report = judge_locally(recording, options)
+        report = report or judge_locally(recording, options)
         if options.server is not None:
             try:
                 report = send(recording, options)
@@ -64,11 +68,26 @@ def report_of(
 
 
 def judge_locally(recording: Recording, options: Options) -> Report:
+    with _local_judge(recording, options) as judge:
+        return judge()
+
+
+def _close(recording: Recording, options: Options, notes: list[str]) -> Report | None:
+    """Also judges the trace, if that can be done where it lies. The judge starts meanwhile."""
+    with ExitStack() as stack:
+        stack.callback(recording.abandon_step)
+        can_judge = options.record is None and _has_program()
+        judge = stack.enter_context(_local_judge(recording, options)) if can_judge else None
+        recording.end_step()
+        recording.close(options.name, torch.initial_seed(), notes)
+        return judge() if judge else None
+
+
+def _local_judge(recording: Recording, options: Options) -> AbstractContextManager[Judge]:
     flags = [f"--label={label}={value}" for label, value in options.labels.items()]
     flags += [f"--unchecked={pattern}" for pattern in options.unchecked]
     flags += [f"--html={options.html}"] if options.html else []
-    with judge_here([recording.trace], flags) as judge:
-        return judge()
+    return judge_here([recording.trace], flags)
 
 
 def send(recording: Recording, options: Options) -> Report:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import json
 import os
+import select
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
@@ -50,6 +51,13 @@ class LiveJudge:
             self._receive()
         self._staging.fill(window.tensors)
         self._send({"window": window.message()})
+
+    def has_answered(self) -> bool:
+        """Whether `passes` would return at once."""
+        assert self._process.stdout is not None
+        replies = select.poll()
+        replies.register(self._process.stdout, select.POLLIN)
+        return bool(replies.poll(0))
 
     def passes(self) -> list[Json]:
         """Waits for those of the window, each as the message Pass."""

@@ -26,10 +26,11 @@ from zooparity.torch._compiled.kernels import lower_launch_without_values
 from zooparity.torch._precision import Precisions
 from zooparity.torch._rules.base import RULES, Operation
 from zooparity.torch._streaming.arrays import Unfetched
-from zooparity.torch._streaming.judge import JudgeError, LiveJudge
+from zooparity.torch._streaming.judge import JudgeError
+from zooparity.torch._streaming.lane import Lane
 from zooparity.torch._streaming.retention import Retention
 from zooparity.torch._streaming.staging import StagingError
-from zooparity.torch._streaming.window import Entry, Window, can_hold
+from zooparity.torch._streaming.window import can_hold
 
 if TYPE_CHECKING:
     from zooparity.torch._capture.recorder import Recorder
@@ -44,35 +45,6 @@ _CORES = min(os.cpu_count() or 1, 16)
 _LACKS_A_JUDGE = JudgeError, StagingError, OSError, UnavailableError
 
 
-class _Lane:
-    """The windows of one device: the one that is being filled, and the one that is being judged."""
-
-    def __init__(self, device: torch.device, retention: Retention) -> None:
-        self.judge = LiveJudge.take(device)
-        self.filling = Window()
-        self.judging: list[Entry] = []
-        self._retention = retention
-        # A window also holds what its operators read.
-        self.room = 2 * _window_bytes(device)
-
-    def submit(self) -> None:
-        if not self.filling.entries:
-            return
-        self.collect()
-        self.judge.submit(self.filling, self.room)
-        self.judging, self.filling = self.filling.entries, Window()
-
-    def collect(self) -> None:
-        passes = {each["operation"]: each for each in self.judge.passes()} if self.judging else {}
-        for entry in self.judging:
-            own = [passes.get(entry.first + place) for place in range(len(entry.operations))]
-            if all(own):
-                self._retention.note_pass(entry.event, entry.operations, own)
-            else:
-                self._retention.keep(entry.event)
-        self.judging = []
-
-
 class Windows:
     """For one step. `precisions_of` gives the settings that an operator ran under."""
 
@@ -82,7 +54,7 @@ class Windows:
         self.note = ""
         self.seconds = 0.0
         self._recorder, self._precisions_of = recorder, precisions_of
-        self._lanes: dict[torch.device, _Lane] = {}
+        self._lanes: dict[torch.device, Lane] = {}
         self._has_begun = self._has_stopped = False
         # The events, and the bytes on each device, that earlier windows have taken.
         self._events = 0
@@ -92,16 +64,16 @@ class Windows:
 
     def after_operator(self) -> None:
         recorder = self._recorder
-        for device, copied in recorder.memory.bytes_copied.items():
-            size = self._share * _window_bytes(device)
-            if copied - self._bytes.get(device, 0) >= max(size, FEWEST_BYTES):
-                break
-        else:
-            return
+        is_full = self._is_window_full()
+        ready = [lane for lane in self._lanes.values() if lane.can_advance()]
         # The check of a compiled graph replays all of it, and a custom function may be restated.
         is_needed_later = recorder.compiled.calls or recorder.stack.in_functions
-        if not self._has_stopped and not is_needed_later and not _is_capturing():
-            with self._working():
+        if not (is_full or ready) or self._has_stopped or is_needed_later or _is_capturing():
+            return
+        with self._working():
+            for lane in ready:
+                lane.advance()
+            if is_full:
                 self._judge_events()
                 self.retention.release(self._waiting())
 
@@ -116,7 +88,7 @@ class Windows:
             if is_large and not self._has_stopped:
                 self._judge_events()
             for lane in self._lanes.values():
-                lane.collect()
+                lane.drain()
             for device in list(self._lanes):
                 self._lanes[device].judge.put_back()
                 del self._lanes[device]
@@ -144,6 +116,13 @@ class Windows:
         finally:
             self.seconds += time.perf_counter() - began
 
+    def _is_window_full(self) -> bool:
+        for device, copied in self._recorder.memory.bytes_copied.items():
+            size = self._share * _window_bytes(device)
+            if copied - self._bytes.get(device, 0) >= max(size, FEWEST_BYTES):
+                return True
+        return False
+
     def _judge_events(self) -> None:
         recorder = self._recorder
         events, self._events = recorder.events[self._events :], len(recorder.events)
@@ -154,10 +133,10 @@ class Windows:
             if not self._add(event):
                 self.retention.keep(event)
         for device, lane in self._lanes.items():
-            lane.submit()
+            lane.close_window()
             # The judge needs the cores that the step would go on with.
-            if device.type == "cpu":
-                lane.collect()
+            if not _is_gpu(device):
+                lane.drain()
 
     def _add(self, event: Event) -> bool:
         """Puts the event into a window, if it suits one."""
@@ -172,11 +151,13 @@ class Windows:
         if device not in self._lanes:
             if self._bytes.get(device, 0) < FEWEST_BYTES // 2:
                 return False
-            self._lanes[device] = _Lane(device, self.retention)
+            self._lanes[device] = Lane(
+                device, _window_bytes(device), self._recorder.memory, self.retention
+            )
         lane, precisions = self._lanes[device], self._precisions_of(event)
         touched = operands_in([event.arguments, event.results])
         if lane.filling.size + sum(each.nbytes for each in touched) > lane.room:
-            lane.submit()
+            lane.close_window()
         keywords = [arithmetic_keywords(x, event, precisions) | x.attributes for x in operations]
         lane.filling.add(event, operations, keywords)
         self.retention.note_states(event, operations)
@@ -201,7 +182,7 @@ class Windows:
     def _waiting(self) -> Iterator[Version]:
         yield from self._recorder.dropouts.versions()
         for lane in self._lanes.values():
-            for event in (entry.event for entry in lane.judging):
+            for event in lane.unjudged():
                 yield from (x.version for x in operands_in([event.arguments, event.results]))
 
 
