@@ -53,7 +53,7 @@ class PerLane {
   Value values_[kCount] = {};
 };
 
-template <typename Kernel>
+template <typename Kernel, int kBlocks>
 struct ByBlocks {
   ZOOPARITY_KERNEL void operator()(int thread) const {
 #ifndef __CUDA_ARCH__
@@ -65,9 +65,13 @@ struct ByBlocks {
   Kernel kernel;
 };
 
-template <typename Kernel>
+template <typename Kernel, int kBlocks>
+inline constexpr int kFewestBlocks<ByBlocks<Kernel, kBlocks>> = kBlocks;
+
+// `kBlocks` is its kFewestBlocks.
+template <int kBlocks = 0, typename Kernel>
 void ForEachBlock(Chain& chain, int64_t blocks, const Kernel& kernel) {
-  chain.ForEach(blocks * kBlockLanes, ByBlocks<Kernel>{kernel});
+  chain.ForEach(blocks * kBlockLanes, ByBlocks<Kernel, kBlocks>{kernel});
 }
 
 template <typename Number>

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -21,50 +22,71 @@ namespace zooparity::gpu_audit {
 class Schedule;
 
 // A step has thousands of small kernels. All that come from one lambda, at one stage of their
-// chains, run in one launch.
+// chains, run together.
 struct Launch {
   static constexpr int kThreadsPerBlock = 128;
 
-  struct Extent {
-    int first_block;
-    int threads;
-  };
-
   void (*start)(const Launch& launch, void* stream);
-  // `count` of each, on the GPU.
-  const void* kernels;
-  const Extent* extents;
+  // `count` of each, on the host.
+  const std::byte* kernels;
+  const int* threads;
   int count;
-  int blocks;
 };
 
-#ifdef __CUDACC__
+// A kernel may ask that so many of its blocks fit on one multiprocessor, which limits its
+// registers. 0 leaves that to the compiler.
 template <typename Kernel>
-__global__ void RunKernels(Launch launch) {
+inline constexpr int kFewestBlocks = 0;
+
+#ifdef __CUDACC__
+// The arguments of a launch lie in constant memory. A thread reads them there when it needs them,
+// so they take neither its registers nor a wait for the GPU's memory.
+template <typename Kernel>
+struct Arguments {
+  // Arguments may take 4 KiB on any GPU.
+  static constexpr int kMostKernels = 4000 / (sizeof(Kernel) + 2 * sizeof(int));
+
+  alignas(Kernel) std::byte kernels[kMostKernels][sizeof(Kernel)];
+  int first_blocks[kMostKernels], threads[kMostKernels];
+  int count;
+};
+
+template <typename Kernel>
+__global__ void __launch_bounds__(Launch::kThreadsPerBlock, kFewestBlocks<Kernel>)
+    RunKernels(const __grid_constant__ Arguments<Kernel> all) {
   const int block = blockIdx.x;
   int index = 0;
-  for (int end = launch.count; end - index > 1;) {
+  for (int end = all.count; end - index > 1;) {
     const int middle = (index + end) / 2;
-    (launch.extents[middle].first_block <= block ? index : end) = middle;
+    (all.first_blocks[middle] <= block ? index : end) = middle;
   }
-  const auto [first_block, threads] = launch.extents[index];
-  const int thread = (block - first_block) * Launch::kThreadsPerBlock + threadIdx.x;
-  const Kernel kernel = static_cast<const Kernel*>(launch.kernels)[index];
-  if (thread < threads) kernel(thread);
+  const int thread = (block - all.first_blocks[index]) * Launch::kThreadsPerBlock + threadIdx.x;
+  if (thread < all.threads[index]) (*reinterpret_cast<const Kernel*>(all.kernels[index]))(thread);
 }
 
 template <typename Kernel>
 void Start(const Launch& launch, void* stream) {
-  RunKernels<Kernel>
-      <<<launch.blocks, Launch::kThreadsPerBlock, 0, static_cast<cudaStream_t>(stream)>>>(launch);
+  Arguments<Kernel> all;
+  for (int first = 0; first < launch.count; first += all.count) {
+    all.count = std::min(launch.count - first, +all.kMostKernels);
+    std::memcpy(all.kernels, launch.kernels + first * sizeof(Kernel), all.count * sizeof(Kernel));
+    int blocks = 0;
+    for (int index = 0; index < all.count; ++index) {
+      all.first_blocks[index] = blocks;
+      all.threads[index] = launch.threads[first + index];
+      blocks += (all.threads[index] - 1) / Launch::kThreadsPerBlock + 1;
+    }
+    RunKernels<Kernel>
+        <<<blocks, Launch::kThreadsPerBlock, 0, static_cast<cudaStream_t>(stream)>>>(all);
+  }
 }
 #else
 template <typename Kernel>
 void Start(const Launch& launch, void* /*stream*/) {
   for (int index = 0; index < launch.count; ++index) {
-    const Kernel kernel = static_cast<const Kernel*>(launch.kernels)[index];
+    const Kernel kernel = reinterpret_cast<const Kernel*>(launch.kernels)[index];
     // Backwards, so that a thread which leans on an earlier one does not get away with it.
-    for (int thread = launch.extents[index].threads; thread-- > 0;) kernel(thread);
+    for (int thread = launch.threads[index]; thread-- > 0;) kernel(thread);
   }
 }
 #endif

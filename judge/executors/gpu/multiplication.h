@@ -251,8 +251,11 @@ void Run(Chain& chain, const Multiplication<Factor, Result>& of) {
     chain.ForEach(int64_t{of.batches} * of.rows * of.columns, ByElements<Factor, Result>{of});
     return;
   }
-  ForEachBlock(chain, int64_t{of.batches} * PiecesOf(of.rows, kSide) * PiecesOf(of.columns, kSide),
-               tiles::Kernel<Factor, Result>{of});
+  // The sums of squares take too many registers for a third block.
+  constexpr int kBlocks = Multiplication<Factor, Result>::kHasSquares ? 2 : 3;
+  ForEachBlock<kBlocks>(
+      chain, int64_t{of.batches} * PiecesOf(of.rows, kSide) * PiecesOf(of.columns, kSide),
+      tiles::Kernel<Factor, Result>{of});
 }
 
 }  // namespace zooparity::gpu_audit

@@ -69,7 +69,9 @@ Parts<Part> OverStretches(Chain& chain, Grid grid, Add add, bool joins_blocks = 
   const int rows = grid.spans * grid.stretches, threads = rows * grid.columns,
             blocks = PiecesOf(threads, kBlockLanes);
   Part* const parts = chain.Scratch<Part>(joins_blocks ? blocks : threads);
-  ForEachBlock(chain, blocks, [=] ZOOPARITY_KERNEL(int block) {
+  // A thread mostly waits for its last result, so many threads do better than many registers.
+  constexpr int kBlocks = 6;
+  ForEachBlock<kBlocks>(chain, blocks, [=] ZOOPARITY_KERNEL(int block) {
     Part* const shared = SharedArray<Part, kBlockLanes>();
     EachLane([&](int lane) {
       const int thread = block * kBlockLanes + lane, column = thread % grid.columns,

@@ -8,34 +8,8 @@ namespace zooparity::gpu_audit {
 
 Schedule::Schedule(Workspace& workspace) : workspace_(workspace) { workspace.RewindScratch(); }
 
-// All kernels travel in one upload, since each upload costs as much as a launch.
-void Schedule::Seal() {
-  constexpr size_t kAlignment = 16;
-  std::vector<std::byte> all;
-  std::vector<size_t> positions;
-  for (auto& [place, stage] : stages_) {
-    for (auto& [start, batch] : stage.batches) {
-      for (const auto bytes :
-           {std::as_bytes(std::span(batch.kernels)), std::as_bytes(std::span(batch.extents))}) {
-        all.resize((all.size() + kAlignment - 1) / kAlignment * kAlignment);
-        positions.push_back(all.size());
-        all.insert(all.end(), bytes.begin(), bytes.end());
-      }
-    }
-  }
-  const std::byte* const uploaded = workspace_.Constant(all);
-  workspace_.Fail(workspace_.gpu().Finish());
-  if (!workspace_.status().ok()) return;
-  auto position = positions.begin();
-  for (auto& [place, stage] : stages_) {
-    for (auto& [start, batch] : stage.batches) {
-      batch.launch = {start, uploaded + position[0],
-                      reinterpret_cast<const Launch::Extent*>(uploaded + position[1]),
-                      static_cast<int>(batch.extents.size()), batch.launch.blocks};
-      position += 2;
-    }
-  }
-}
+// The constants are uploaded in one lane, and read in all.
+void Schedule::Seal() { workspace_.Fail(workspace_.gpu().Finish()); }
 
 absl::Status Schedule::Run() const {
   RETURN_IF_ERROR(workspace_.status());
@@ -46,7 +20,10 @@ absl::Status Schedule::Run() const {
     const int lane = place.second;
     for (const Upload& upload : stage.uploads)
       RETURN_IF_ERROR(gpu.Upload(lane, upload.from, upload.to));
-    for (const auto& [start, batch] : stage.batches) RETURN_IF_ERROR(gpu.Start(lane, batch.launch));
+    for (const auto& [start, batch] : stage.batches) {
+      RETURN_IF_ERROR(gpu.Start(lane, {start, batch.kernels.data(), batch.threads.data(),
+                                       static_cast<int>(batch.threads.size())}));
+    }
   }
   return gpu.Finish();
 }
@@ -58,8 +35,7 @@ void Chain::Add(decltype(Launch::start) start, std::span<const std::byte> kernel
   if (threads <= 0 || threads > kMostElements) return;
   Schedule::Batch& batch = schedule_->stages_[{stage, lane_}].batches[start];
   batch.kernels.insert(batch.kernels.end(), kernel.begin(), kernel.end());
-  batch.extents.push_back({batch.launch.blocks, static_cast<int>(threads)});
-  batch.launch.blocks += static_cast<int>((threads - 1) / Launch::kThreadsPerBlock + 1);
+  batch.threads.push_back(static_cast<int>(threads));
 }
 
 void Chain::Upload(std::span<const std::byte> from, std::byte* to) {

@@ -28,8 +28,7 @@ class Schedule {
 
   struct Batch {
     std::vector<std::byte> kernels;
-    std::vector<Launch::Extent> extents;
-    Launch launch{};
+    std::vector<int> threads;
   };
 
   // Nothing in it depends on anything else in it.
