@@ -154,35 +154,38 @@ __global__ void Fold(Folding fold, float* weight, float* bias) {
   }
 }
 
-// Adds the terms of the axes from `kAxis` on.
-template <int kAxis>
+// Adds the terms of the axes from `kAxis` on, for `kLength` neighbours along the last.
+template <int kAxis, int kLength>
 __device__ void Gather(const Resampling& resampling, const int64_t* at, const float* x,
-                       float weight, float& sum) {
+                       float weight, float (&sums)[kLength]) {
   if constexpr (kAxis == 4) {
-    sum += weight * *x;
+    for (int i = 0; i < kLength; ++i) sums[i] += weight * x[i * resampling.axes[3].input_stride];
   } else {
     const Resampling::Axis& axis = resampling.axes[kAxis];
+    if (axis.starts == nullptr)
+      return Gather<kAxis + 1>(resampling, at, x + at[kAxis] * axis.input_stride, weight, sums);
     for (int32_t tap = axis.starts[at[kAxis]]; tap < axis.starts[at[kAxis] + 1]; ++tap) {
       Gather<kAxis + 1>(resampling, at, x + axis.sources[tap] * axis.input_stride,
-                        weight * axis.weights[tap], sum);
+                        weight * axis.weights[tap], sums);
     }
   }
 }
 
-template <typename Index>
-__global__ void Resample(Resampling resampling, const float* x, int64_t size, float* y) {
-  for (int64_t index = FirstIndex(); index < size; index += GridSize()) {
+// A thread takes `kLength` elements. If those are several, the last axis must be the identity.
+template <typename Index, int kLength>
+__global__ void Resample(Resampling resampling, const float* x, int64_t runs, float* y) {
+  for (int64_t run = FirstIndex(); run < runs; run += GridSize()) {
     int64_t at[4];
-    auto rest = static_cast<Index>(index);
+    auto rest = static_cast<Index>(run * kLength);
 #pragma unroll
     for (int axis = 3; axis >= 0; --axis) {
       const auto length = static_cast<Index>(resampling.axes[axis].length);
       at[axis] = rest % length;
       rest /= length;
     }
-    float sum = 0;
-    Gather<0>(resampling, at, x, 1, sum);
-    y[index] = sum;
+    Run<float, kLength> sums{};
+    Gather<0>(resampling, at, x, 1, sums.each);
+    reinterpret_cast<Run<float, kLength>*>(y)[run] = sums;
   }
 }
 
@@ -216,7 +219,12 @@ Launch LaunchFold(cudaStream_t stream, const Folding& folding, float* weight, fl
 Launch LaunchResample(cudaStream_t stream, const Resampling& resampling, const float* x, float* y) {
   int64_t size = 1;
   for (const Resampling::Axis& axis : resampling.axes) size *= axis.length;
-  return Start(size <= UINT32_MAX ? Resample<uint32_t> : Resample<int64_t>, BlocksFor(size),
+  const Resampling::Axis& last = resampling.axes[3];
+  if (size <= UINT32_MAX && last.starts == nullptr && last.length % kRun == 0 && StartsARun({y})) {
+    return Start(Resample<uint32_t, kRun>, BlocksFor(size / kRun), kThreads, stream, resampling, x,
+                 size / kRun, y);
+  }
+  return Start(size <= UINT32_MAX ? Resample<uint32_t, 1> : Resample<int64_t, 1>, BlocksFor(size),
                kThreads, stream, resampling, x, size, y);
 }
 

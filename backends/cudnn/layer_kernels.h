@@ -62,7 +62,7 @@ struct Resampling {
   struct Axis {
     int64_t length;
     int64_t input_stride;
-    // One more than `length`.
+    // One more than `length`. Null for the identity, which needs no table.
     const int32_t* starts;
     const int32_t* sources;
     const float* weights;

@@ -8,6 +8,14 @@
 namespace zooparity::cudnn {
 namespace {
 
+// Also if it leaves out the input's last positions.
+bool IsIdentity(const AxisMap& map) {
+  for (int64_t i = 0; i < std::ssize(map); ++i) {
+    if (map[i].size() != 1 || map[i][0].source != i || map[i][0].weight != 1) return false;
+  }
+  return true;
+}
+
 absl::Status Resample(KernelBuilder& kernel) {
   kernel.Name("cuda:resample");
   const Memory x = kernel.Input(0), y = kernel.Output(0, RowMajor(kernel.output_shape(0)));
@@ -20,6 +28,7 @@ absl::Status Resample(KernelBuilder& kernel) {
     Resampling::Axis& axis = resampling.axes[index];
     axis.length = table.ends_size();
     axis.input_stride = x.Strides()[index];
+    if (IsIdentity(resampler.maps()[index])) continue;
     ASSIGN_OR_RETURN(axis.starts, kernel.Constant(starts));
     ASSIGN_OR_RETURN(axis.sources,
                      kernel.Constant<int32_t>({table.sources().begin(), table.sources().end()}));

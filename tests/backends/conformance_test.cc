@@ -159,6 +159,7 @@ TEST_P(Conformance, PadAndResize) {
        Picking(Padding(3, 4, 1, Border::kReflect)),
        Picking(Padding(4, -1, 2, Border::kEdge))},
       {{}, {}, Picking({0, 0, 1, 1, 2, 2}), Picking({0, 0, 1, 1, 2, 2, 3, 3})},
+      {{}, Picking(Padding(17, -2, 1, Border::kZero)), resize(3, 7), {}},
       {{}, {}, resize(3, 12), resize(4, 8)},
       {{}, {}, resize(3, 10), resize(4, 3)}};
   for (const std::vector<AxisMap>& maps : cases) {

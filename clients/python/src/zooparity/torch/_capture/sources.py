@@ -33,7 +33,9 @@ def calling_line() -> str:
     def lines() -> Iterator[tuple[str, object]]:
         frame: FrameType | None = sys._getframe()
         while frame:
-            yield frame.f_code.co_filename, frame.f_lineno
+            # Most frames are the recorder's own, and Python takes a while to find a frame's line.
+            if not (file := frame.f_code.co_filename).startswith(_OF_ZOOPARITY):
+                yield file, frame.f_lineno
             frame = frame.f_back
 
     return users_line(lines())
