@@ -108,7 +108,8 @@ class Grower {
     const NodeId other = Activate(x);
     if (Maybe()) return graph_.Add(Name(), {x, other, x}, {0.5, -1, 1});
     const NodeId joined = graph_.Concat(Name(), {other, x});
-    return graph_.Slice(Name(), joined, 1, graph_.Channels(x) + 1);
+    const int64_t channels = std::min(graph_.Channels(x) + 1, graph_.Channels(joined) - 1);
+    return graph_.Slice(Name(), joined, 1, channels);
   }
 
   NodeId Move(NodeId x) {
