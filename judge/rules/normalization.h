@@ -44,14 +44,21 @@ Moments MomentsOf(E& e, const EvidenceFor<E>& evidence) {
           })};
 }
 
+// A streaming variance starts from a mean of 0. So it squares the mean, however small the variance.
+ZOOPARITY_HOST_DEVICE inline double HeadroomBeside(double mean, double otherwise,
+                                                   const Rounding& rounding) {
+  return mean * mean > rounding.largest ? INFINITY : otherwise;
+}
+
 template <typename E>
 void ExpectStatistics(E& e, const EvidenceFor<E>& evidence) {
   const Moments moments = MomentsOf(e, evidence);
   const double count = TermsPerSum(evidence[Role::kX], evidence[Role::kMean].shape());
   ExpectSums(e, evidence.OutputOf(Role::kMean), moments.means);
   AllowHeadroom(e, count);
-  const BoundedValue* const variances = moments.variances;
-  const double epsilon = evidence.attributes().epsilon(), unit = evidence.rounding.unit;
+  const BoundedValue *const means = moments.means, *const variances = moments.variances;
+  const Rounding rounding = evidence.rounding;
+  const double epsilon = evidence.attributes().epsilon(), unit = rounding.unit;
   if (RecordsVariance(evidence)) {
     const bool is_batch_norm = IsVector(evidence.operation, Role::kVariance);
     e.ExpectAt(evidence.OutputOf(Role::kVariance), kChannelSum,
@@ -59,7 +66,9 @@ void ExpectStatistics(E& e, const EvidenceFor<E>& evidence) {
                  return is_batch_norm ? variances[at.index]
                                       : AsRecovered(variances[at.index], epsilon, unit);
                });
-    AllowHeadroom(e, count);
+    e.AllowHeadroom(evidence[Role::kMean].size(), [=] ZOOPARITY_KERNEL(int64_t j) {
+      return HeadroomBeside(means[j].exact, count, rounding);
+    });
     return;
   }
   e.ExpectAt(
@@ -71,7 +80,7 @@ void ExpectStatistics(E& e, const EvidenceFor<E>& evidence) {
       });
   e.AllowHeadroom(evidence[Role::kMean].size(), [=] ZOOPARITY_KERNEL(int64_t j) {
     const double shifted = variances[j].exact + epsilon;
-    return count * shifted * std::sqrt(shifted);
+    return HeadroomBeside(means[j].exact, count * shifted * std::sqrt(shifted), rounding);
   });
 }
 

@@ -261,12 +261,18 @@ void ExpectDxFromExactSums(E& e, int output, const Gradients<typename E::Operand
     return e.Array(Averaged(e, sums, gradients.mean.size(), count, of_bounds), kept);
   };
   const Rounding rounding = gradients.rounding;
+  // A worst case needs none of the room of a typical size.
+  const double share = kWorstCase.element / kNormalization.norm;
   const auto at = [=] ZOOPARITY_KERNEL(double x, double dy, double factor, double mean,
                                        double inverse, double offset, double offset_bound,
                                        double slope, double slope_bound) {
     const Group group{mean, inverse, slope * inverse, offset, std::abs(inverse)};
     BoundedValue dx = group.Gradient(x, dy * factor, rounding);
-    dx.bound += std::abs(inverse) * (offset_bound + std::abs((x - mean) * inverse) * slope_bound);
+    // A kernel may multiply by the cube of the inverse deviation, which can underflow.
+    const double cube = std::abs(inverse * inverse * inverse),
+                 lost = cube < rounding.tiny ? share * std::abs(slope) : 0;
+    dx.bound +=
+        std::abs(inverse) * (offset_bound + std::abs((x - mean) * inverse) * (slope_bound + lost));
     return dx;
   };
   e.Expect(output, kNormalization,

@@ -280,5 +280,48 @@ INSTANTIATE_TEST_SUITE_P(Kinds, NormalizationBounds,
                                          Kind{"group", {3, 4, 5, 77}, {3, 4, 1, 1}, {1, 4, 5, 1}}),
                          [](const auto& info) { return info.param.name; });
 
+// Of a constant channel, from a kernel whose variance and output are NaN.
+std::vector<Assessment> AuditNanVariance(Opcode opcode, float mean) {
+  const Shape x = {2, 1, 4}, one = opcode == NORMALIZE ? Shape{1, 1, 1} : Shape{1};
+  Attributes attributes;
+  attributes.set_epsilon(kEpsilon);
+  RecordedOperation operation(opcode, {x, one, one}, {x, one, one}, attributes);
+  operation.WriteAll({Floats(8, mean), {1}, {0}, Floats(8, NAN), {mean}, {NAN}});
+  return operation.Audit();
+}
+
+TEST(NormalizationAtTheEndOfTheRange, AVarianceMayOverflowOnlyIfTheSquareOfItsMeanDoes) {
+  for (const Opcode opcode : {BATCH_NORM_TRAINING, BATCH_NORM_RELU_TRAINING, NORMALIZE}) {
+    SCOPED_TRACE(Opcode_Name(opcode));
+    const std::vector<Assessment> huge = AuditNanVariance(opcode, 2e19F);
+    EXPECT_EQ(huge[kSpread].outcome, v1::AUDIT_OUTCOME_OVERFLOWED);
+    EXPECT_FALSE(huge[kY].IsFault());
+    EXPECT_TRUE(AuditNanVariance(opcode, 1e19F)[kSpread].IsFault());
+  }
+}
+
+// The gradient of one row of deviations of about this size, with or without its last term.
+Assessment AuditRowGradient(float deviation, bool drops_projection) {
+  constexpr int64_t kLength = 6;
+  const Floats normalized = {-1, 1, -1, 1, -1, 1}, dy = {3, 5, 2, 7, 1, 6};
+  // The means of dy, and of its products with the normalised row.
+  constexpr float kOffset = 4, kSlope = 2;
+  Floats x, dx;
+  for (int64_t i = 0; i < kLength; ++i) {
+    x.push_back(normalized[i] * deviation);
+    dx.push_back((dy[i] - kOffset - (drops_projection ? 0 : normalized[i] * kSlope)) / deviation);
+  }
+  const Shape row = {1, kLength}, one = {1, 1};
+  RecordedOperation operation(NORMALIZE_BACKWARD_DATA, {row, row, row, one, one}, {row}, {});
+  operation.WriteAll({x, dy, Floats(kLength, 1), {0}, {1 / deviation}, dx});
+  return operation.Audit().front();
+}
+
+TEST(NormalizationAtTheEndOfTheRange, AGradientMayLoseATermOnlyIfTheCubeOfItsInverseUnderflows) {
+  EXPECT_FALSE(AuditRowGradient(0x1p41F, /*drops_projection=*/false).IsFault());
+  EXPECT_TRUE(AuditRowGradient(0x1p41F, /*drops_projection=*/true).IsFault());
+  EXPECT_FALSE(AuditRowGradient(0x1p43F, /*drops_projection=*/true).IsFault());
+}
+
 }  // namespace
 }  // namespace zooparity::audit
