@@ -214,12 +214,14 @@ void AllowForDeviations(E& e, const Factors& deviations, double factor) {
                   [=] ZOOPARITY_KERNEL(int64_t j) { return factor * Larger(1, 1 / inverses[j]); });
 }
 
-// Those sums, with gamma in their terms, are larger than dx by the variance and by their length.
+// Those sums, with gamma in their terms, are larger than dx by the variance and by their length. A
+// kernel may also multiply them by the cube of the inverse deviation, which can leave the range.
 template <typename E>
-void AllowForRowSums(E& e, const Factors& deviations, double count) {
+void AllowForRowSums(E& e, const Factors& deviations, double count, double tiny) {
   const double* const inverses = deviations.values;
   e.AllowHeadroom(deviations.size(), [=] ZOOPARITY_KERNEL(int64_t j) {
-    return count * Larger(1, 1 / (inverses[j] * inverses[j]));
+    const double square = inverses[j] * inverses[j];
+    return square * std::abs(inverses[j]) < tiny ? INFINITY : count * Larger(1, 1 / square);
   });
 }
 
@@ -261,18 +263,14 @@ void ExpectDxFromExactSums(E& e, int output, const Gradients<typename E::Operand
     return e.Array(Averaged(e, sums, gradients.mean.size(), count, of_bounds), kept);
   };
   const Rounding rounding = gradients.rounding;
-  // A worst case needs none of the room of a typical size.
-  const double share = kWorstCase.element / kNormalization.norm;
   const auto at = [=] ZOOPARITY_KERNEL(double x, double dy, double factor, double mean,
                                        double inverse, double offset, double offset_bound,
                                        double slope, double slope_bound) {
     const Group group{mean, inverse, slope * inverse, offset, std::abs(inverse)};
     BoundedValue dx = group.Gradient(x, dy * factor, rounding);
-    // A kernel may multiply by the cube of the inverse deviation, which can underflow.
-    const double cube = std::abs(inverse * inverse * inverse),
-                 lost = cube < rounding.tiny ? share * std::abs(slope) : 0;
-    dx.bound +=
-        std::abs(inverse) * (offset_bound + std::abs((x - mean) * inverse) * (slope_bound + lost));
+    // A kernel may multiply x and the mean by its own slope, and only then subtract them.
+    const double reach = std::abs(x - mean) + 2 * rounding.unit * std::abs(mean);
+    dx.bound += std::abs(inverse) * (offset_bound + reach * std::abs(inverse) * slope_bound);
     return dx;
   };
   e.Expect(output, kNormalization,
@@ -280,7 +278,7 @@ void ExpectDxFromExactSums(E& e, int output, const Gradients<typename E::Operand
                          e.Array(gradients.inverses.values, gradients.inverses.shape),
                          averaged(offsets, false), averaged(offsets, true), averaged(slopes, false),
                          averaged(slopes, true)));
-  AllowForRowSums(e, gradients.inverses, count);
+  AllowForRowSums(e, gradients.inverses, count, rounding.tiny);
 }
 
 // Expects whichever of dgamma, dbeta and dx the operation gives.

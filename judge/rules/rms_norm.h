@@ -64,7 +64,7 @@ void Backward(E& e, const EvidenceFor<E>& evidence) {
   };
   e.Expect(0, kNormalization,
            e.Elementwise(at, x, dy, gamma, inverses, averaged(false), averaged(true)));
-  normalization::AllowForRowSums(e, deviations, count);
+  normalization::AllowForRowSums(e, deviations, count, evidence.rounding.tiny);
 }
 
 template <typename E>

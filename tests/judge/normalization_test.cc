@@ -317,10 +317,15 @@ Assessment AuditRowGradient(float deviation, bool drops_projection) {
   return operation.Audit().front();
 }
 
-TEST(NormalizationAtTheEndOfTheRange, AGradientMayLoseATermOnlyIfTheCubeOfItsInverseUnderflows) {
-  EXPECT_FALSE(AuditRowGradient(0x1p41F, /*drops_projection=*/false).IsFault());
+TEST(NormalizationAtTheEndOfTheRange,
+     AGradientHasNoVerdictIfTheCubeOfItsInverseMayHaveUnderflowed) {
+  for (const float deviation : {0x1p41F, 0x1p43F}) {
+    EXPECT_EQ(AuditRowGradient(deviation, /*drops_projection=*/false).outcome,
+              v1::AUDIT_OUTCOME_WITHIN_BOUND);
+  }
   EXPECT_TRUE(AuditRowGradient(0x1p41F, /*drops_projection=*/true).IsFault());
-  EXPECT_FALSE(AuditRowGradient(0x1p43F, /*drops_projection=*/true).IsFault());
+  EXPECT_EQ(AuditRowGradient(0x1p43F, /*drops_projection=*/true).outcome,
+            v1::AUDIT_OUTCOME_OVERFLOWED);
 }
 
 }  // namespace

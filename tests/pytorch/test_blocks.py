@@ -14,6 +14,7 @@ from faulty import Applies, Corrupts, around, placed
 from torch import nn
 from zooparity.testing import assert_parity
 from zooparity.torch import _activity, audit, compare
+from zooparity.torch._capture.events import Event
 from zooparity.torch._live import apart
 
 
@@ -220,3 +221,40 @@ def test_the_objects_of_a_step_never_reach_the_oldest_generation():
     assert_parity(result.report)
     assert generations == {0}
     assert gc.get_threshold() == before
+
+
+def test_a_threshold_that_the_block_sets_stays_and_the_audits_own_does_not():
+    before = gc.get_threshold()
+    try:
+        with audit():
+            gc.set_threshold(901)
+            torch.ones(3).sin()
+        assert gc.get_threshold() == (901, *before[1:])
+    finally:
+        gc.set_threshold(*before)
+
+
+def test_an_audit_leaves_its_events_to_no_collection():
+    def events():
+        return sum(type(each) is Event for each in gc.get_objects())
+
+    model, before = nn.Linear(3, 3), events()
+    gc.disable()
+    try:
+        with audit(), torch.autocast("cpu", torch.bfloat16):
+            model(torch.ones(3)).sum().backward()
+        assert events() <= before
+    finally:
+        gc.enable()
+
+
+def test_a_report_that_cannot_be_written_is_named(tmp_path):
+    with pytest.warns(UserWarning, match="cannot write /dev/full"), audit(html="/dev/full") as kept:
+        torch.ones(3).sin()
+    assert_parity(kept.report)
+    lost = pytest.raises(zooparity.NoVerdictError, match="cannot write /dev/full")
+    with lost, audit(json="/dev/full"):
+        torch.ones(3).sin()
+    refused = pytest.raises(zooparity.BadRequestError, match="cannot both be")
+    with refused, audit(json=tmp_path / "report", html=tmp_path / "report"):
+        torch.ones(3).sin()

@@ -270,3 +270,29 @@ def test_a_wrong_recurrent_layer_is_found(suffix, phase, devices):
     setup = partial(change_operators, {operator: scaled_by(1.01)})
     report = compare(*case, devices=[devices[is_gpu]], seed=1, setup=setup)
     assert placed(report)[0] == ("wrong", 0, "0", phase)
+
+
+@pytest.mark.parametrize("level", [100, 1000, 1e4])
+@pytest.mark.parametrize(
+    "make", [partial(nn.LayerNorm, 16), partial(nn.GroupNorm, 2, 8), partial(nn.BatchNorm1d, 8)]
+)
+def test_a_norm_of_constant_inputs_passes(make, level, device):
+    torch.manual_seed(1)
+    norm, x = make().to(device), torch.full((32, 8, 16), float(level), device=device)
+    with audit() as result:
+        norm(x.requires_grad_()).backward(torch.randn_like(x))
+    assert result.report.verdict == api.VERDICT_PASS, str(result.report)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "level", "scale"), [(torch.bfloat16, 1e6, 0), (torch.float16, 0, 1e-6)]
+)
+@pytest.mark.parametrize(
+    "make", [partial(nn.LayerNorm, 16), partial(nn.GroupNorm, 2, 8), partial(nn.BatchNorm2d, 8)]
+)
+def test_rounding_the_mean_of_a_16_bit_norm_is_no_finding(make, dtype, level, scale):
+    torch.manual_seed(0)
+    norm, x = make().to(dtype), (level + scale * torch.randn(4, 8, 16, 16)).to(dtype)
+    with audit() as result:
+        norm(x)
+    assert not result.report.findings, str(result.report)

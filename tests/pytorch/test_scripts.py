@@ -201,6 +201,61 @@ def test_a_sample_that_is_cut_short_leaves_no_pass(flags, accident, reason):
     assert reason in report()["reason"]
 
 
+SAMPLED = """
+import os, sys, torch
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack as modes
+model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Tanh())
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+library = torch.library.Library("aten", "IMPL")
+
+def spoil():
+    library.impl("tanh", lambda x: 1.01 * x.sinh() / x.cosh(), "CPU")
+
+def train(steps):
+    for _ in range(steps):
+        model(torch.ones(3)).sum().backward()
+        optimizer.step()
+
+@torch.no_grad()
+def evaluate(calls):
+    for _ in range(calls):
+        model(torch.ones(3))
+    print("recorded" if modes() else "untouched")
+
+train(2)
+"""
+
+
+def sampled(ending, code):
+    """The ending runs where step 2 is due, which is a sample."""
+    Path("sampled.py").write_text(SAMPLED + ending)
+    return python(*AUDITED, "--every=2", "--json=report.json", "sampled.py", code=code)
+
+
+def test_a_fault_in_a_sample_that_the_script_leaves_unfinished_is_found():
+    sampled("spoil(); model(torch.ones(3)); sys.exit(0)", code=1)
+    assert [each["op"] for each in report()["findings"]] == ["tanh"]
+    assert report()["sides"][0]["sample"]["step"] == "2"
+
+
+@pytest.mark.parametrize(("ending", "step"), [("", "0"), ("; train(1)", "2")])
+def test_an_evaluation_is_no_part_of_a_sample(ending, step):
+    assert "untouched" in sampled("evaluate(20)" + ending, code=0)
+    assert report()["sides"][0]["sample"]["step"] == step
+    assert any("an evaluation" in note for note in report()["notes"]) == bool(ending)
+    assert [each["op"] for each in report()["audits"]].count("tanh") == 2
+
+
+def test_a_teachers_calls_are_part_of_a_sample():
+    assert "recorded" in sampled("evaluate(3); train(1)", code=0)
+    assert [each["op"] for each in report()["audits"]].count("tanh") == 5
+
+
+def test_a_sample_that_exits_at_once_leaves_no_pass():
+    sampled("os._exit(0)", code=3)
+    assert not Path("report.json").exists() or not Path("report.json").read_text()
+
+
 @pytest.mark.parametrize(("last_factor", "code", "step"), [(1, 3, 1), (1.01, 1, 3)])
 def test_a_later_pass_hides_no_sample_without_a_verdict_and_a_fault_does(last_factor, code, step):
     Path("infer.py").write_text(f"""

@@ -90,11 +90,11 @@ def _auditing(options: Options) -> Iterator[Audit]:
                     raise
                 recording.stop_step()
             result._report = report_of(recording, options, [])
-    except Error as error:
+    except (Error, OSError) as error:
+        result._why_none = f"the audit has no report: {error}"
         if raised is None:
             raise
         # The block's own exception matters more.
-        result._why_none = f"the audit has no report: {error}"
         warnings.warn(result._why_none, stacklevel=3)
     if raised is not None:
         raise raised

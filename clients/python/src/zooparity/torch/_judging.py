@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -32,12 +34,18 @@ def judge_here(traces: Sequence[Path], flags: Sequence[str]) -> Iterator[Judge]:
         def report() -> Report:
             with activity("judging"):
                 output, errors = program.communicate(b"\n")
+            complaints = errors.decode(errors="replace").strip()
             # After a signal it may be cut short, and still parse.
             if output and program.returncode >= 0:
                 judged = Report.FromString(output)
                 compare_releases(command[0], judged.zooparity_version)
+                # The report is whole, but a file of it may be lost.
+                for lost in re.findall("(?m)^zooparity: (cannot write .*)", complaints):
+                    warnings.warn(lost, stacklevel=2)
                 return judged
-            cause = errors.decode(errors="replace").strip() or f"exit code {program.returncode}"
+            cause = (
+                complaints or f"{command[0]} gave no report, and the exit code {program.returncode}"
+            )
             raise (BadRequestError if program.returncode == _BAD_INPUT else NoVerdictError)(cause)
 
         try:

@@ -24,5 +24,6 @@ def keeping_objects_young() -> Iterator[None]:
         yield
     finally:
         # The program may have chosen others since.
-        if gc.get_threshold() == ours:
-            gc.set_threshold(*before)
+        now = gc.get_threshold()
+        if now[1] == ours[1]:
+            gc.set_threshold(now[0], before[1], now[2])

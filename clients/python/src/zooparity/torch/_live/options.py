@@ -55,6 +55,8 @@ class Options:
             record=_folder_of(self.record, rank),
             reproducers=_folder_of(self.reproducers, rank),
         )
+        if prepared.json == prepared.html and prepared.json not in (None, "-", Path(os.devnull)):
+            raise BadRequestError(f"the JSON and the HTML report cannot both be {prepared.json}")
         prepare_outputs(prepared.json, prepared.html)
         return prepared
 

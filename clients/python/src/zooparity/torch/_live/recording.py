@@ -99,6 +99,8 @@ class Recording:
         self.operators = 0
         # Why there can be no pass.
         self.gaps: list[str] = []
+        # For the report.
+        self.notes: list[str] = []
         self.random_layers: list[str] = []
         # Those narrower than fp32 that results were rounded to, or factors may have been.
         self.narrow_formats: set[str] = set()
@@ -110,7 +112,6 @@ class Recording:
         self._compiles_again = dynamo.observe()
         self._keeps_tensors = keeps_tensors
         self._streams = streams
-        self._notes_of_windows: list[str] = []
         self._records_datasets = records_datasets
         self._layers = Layers()
         self._received: set[Any] = set()
@@ -319,7 +320,7 @@ class Recording:
         for name, dtype in (("bf16", torch.bfloat16), ("f16", torch.float16)):
             self.narrow_formats |= {name} if dtype in types else set()
         self._collectives += recorder.collectives
-        self._notes_of_windows += [recorder.windows.note] if recorder.windows else []
+        self.notes += [recorder.windows.note] if recorder.windows else []
         self.has_started_processes |= recorder.has_started_processes
         self._older_threads = self._older_threads or recorder.older_threads
         # The host makes inputs and counts steps for a GPU. Only running a layer makes it a side.
@@ -334,7 +335,7 @@ class Recording:
                 f"PyTorch's settings let some products round their factors to {narrow}, and they "
                 "are judged so."
             )
-        yield from filter(None, dict.fromkeys(self._notes_of_windows))
+        yield from filter(None, dict.fromkeys(self.notes))
         if self._compiles_again and self._compiled.graphs():
             yield "Code that was compiled before the first audit has been compiled again for it."
         if self.has_started_processes:

@@ -99,6 +99,8 @@ class ScriptAudit:
         if os.getpid() == process:
             if self._report is None:
                 _say("NO VERDICT: the script called os._exit before its steps were judged")
+                if self.samples:
+                    self.samples.withdraw_pass()
             shutil.rmtree(self.scratch, ignore_errors=True)
             code = self._code or (NO_VERDICT if code else PASSED)
         leave(code)

@@ -22,6 +22,10 @@ from zooparity.torch._capture import patches
 from zooparity.torch._compiled.private import dynamo
 from zooparity.torch._live.recording import Recording
 
+# So many calls of a model without gradients, before a sampled step's first with them, are an
+# evaluation. Fewer may be a teacher's, and belong to the step.
+_CALLS_OF_EVALUATION = 8
+
 
 class Steps:
     """`on_done` is called once the last chosen step has been written, or could not be.
@@ -53,6 +57,8 @@ class Steps:
         self._owner = os.getpid(), threading.get_ident()
         self._is_done = self._has_had_enough = False
         self._calls = self._updates = 0
+        # Of the step under way: whether it has begun to train, and its calls of a model until then.
+        self._has_trained, self._calls_before = False, 0
         self._model: object = None
         self._call = Module.__call__
 
@@ -87,8 +93,9 @@ class Steps:
         """Call it when the script has ended."""
         if self._is_done:
             return
-        # What follows an optimiser's last step is no step.
-        if self.recording.recorder and not self.has_updated:
+        # What follows an optimiser's last step is no step, unless it is a sample that has trained.
+        is_step = not self.has_updated or (self._on_sample and self._has_trained)
+        if self.recording.recorder and is_step:
             self._on_sample = None
             self._end()
         self.recording.abandon_step()
@@ -119,9 +126,11 @@ class Steps:
     def _on_model(self, module: object) -> None:
         if self.optimizers and torch.is_grad_enabled():
             self._begin_training()
+            self._has_trained = True
             return
         if self.is_training:
             # An evaluation between skipped steps may be of any length.
+            self._leave_out_evaluation()
             return
         if module is self._model:
             self._end()
@@ -130,6 +139,18 @@ class Steps:
                 self._conclude()
         self._model = module if self._model is None else self._model
         self._begin()
+
+    def _leave_out_evaluation(self) -> None:
+        """A sample's recording begins with the update before it, and so may meet one."""
+        if not (self._on_sample and self.recording.recorder) or self._has_trained:
+            return
+        self._calls_before += 1
+        if self._calls_before >= _CALLS_OF_EVALUATION:
+            self.recording.abandon_step()
+            self.recording.notes.append(
+                "The script called a model many times without gradients before this step. That is "
+                "taken for an evaluation, and the audit begins after it."
+            )
 
     def _on_optimizer(self, optimizer: Optimizer) -> None:
         self.optimizers.add(optimizer)
@@ -185,6 +206,7 @@ class Steps:
 
     def _end(self) -> None:
         self.ended += 1
+        self._has_trained, self._calls_before = False, 0
         try:
             if self.recording.recorder and self._on_sample:
                 self.recording.stop_step()

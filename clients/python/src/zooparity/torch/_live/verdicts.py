@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from zooparity._errors import Error, UnavailableError
+from zooparity._errors import Error, NoVerdictError, UnavailableError
 from zooparity._flags import Flags
 from zooparity._outputs import write_json
 from zooparity._program import find_program
@@ -114,7 +114,10 @@ def write_files(recording: Recording, report: Report, options: Options) -> None:
         )
         report.notes.extend(dict.fromkeys(notes))
     if options.json is not None:
-        write_json(report, options.json)
+        try:
+            write_json(report, options.json)
+        except OSError as error:
+            raise NoVerdictError(f"cannot write {options.json}: {error.strerror}") from error
 
 
 def _has_program() -> bool:

@@ -246,6 +246,8 @@ def _measure_spreads(
         if path.additions and each.result == 0 and each.spread is not None and unit > FP32_UNIT:
             # Each addition rounds the whole partial sum, and a nudge moves only one term.
             each.spread *= (path.additions(call).sqrt() / NUDGE_UNITS).clamp(min=1)
+        if path.hidden_error and each.result == 0 and each.spread is not None and unit > FP32_UNIT:
+            each.spread += path.hidden_error(call).nan_to_num(0, 0).reshape(each.spread.shape)
         each.facts["terms"] = _most_terms(call, path, each.value)
     cancelling = [
         each

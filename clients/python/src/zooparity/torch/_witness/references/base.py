@@ -48,6 +48,8 @@ class Reference:
     approximation_units: int = 0
     # For each element of its first result: how many terms a kernel adds to the stored value.
     additions: Callable[[Invocation], torch.Tensor] | None = None
+    # For each element of a first result in 16 bits: an error that nudges would not show.
+    hidden_error: Callable[[Invocation], torch.Tensor] | None = None
     # Operands whose length is that of no sum: a workspace, or a layer's weights in one column.
     flat_operands: tuple[str, ...] = ()
     # It tells why PyTorch's decomposition and its fp64 kernel are no witnesses of a call, if so.

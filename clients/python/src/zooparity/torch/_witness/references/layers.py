@@ -70,7 +70,27 @@ def _convolution_backward(call: Invocation) -> list[Any]:
     return [each if is_wanted else None for each, is_wanted in pairs]
 
 
-@reference("native_batch_norm", "_native_batch_norm_legit")
+def _error_of_mean(call: Invocation, mean: Tensor, inverse: Tensor) -> Tensor:
+    """What rounding a norm's mean does to its result, in fp32 and as a subnormal in 16 bits.
+
+    Nudges are relative, and they turn equal inputs into ones whose result is far less steep.
+    """
+    stored = torch.finfo(call.result.dtype)
+    error = 2 * FP32_UNIT * mean.abs() + stored.eps * stored.smallest_normal / 2
+    return error * inverse * torch.as_tensor(call.get("weight", 1)).abs().max()
+
+
+def _error_by_channel(call: Invocation) -> Tensor:
+    error = _error_of_mean(call, *_batch_norm(call)[1:3])
+    return _by_channel(error, call.input).expand(call.input.shape)
+
+
+def _error_by_row(call: Invocation) -> Tensor:
+    rows = call.input.reshape(call.results[1].numel(), -1)
+    return _error_of_mean(call, *_normalized(call, rows)[1:]).expand(rows.shape)
+
+
+@reference("native_batch_norm", "_native_batch_norm_legit", hidden_error=_error_by_channel)
 def _batch_norm(call: Invocation) -> list[Any]:
     x, axes = call.input, _other_axes(call.input)
     mean, variance = call.get("running_mean"), call.get("running_var")
@@ -108,13 +128,13 @@ def _normalized(call: Invocation, rows: Tensor) -> list[Tensor]:
     return [(rows * inverse - mean * inverse).reshape(call.input.shape), mean, inverse]
 
 
-@reference("native_layer_norm")
+@reference("native_layer_norm", hidden_error=_error_by_row)
 def _layer_norm(call: Invocation) -> list[Tensor]:
     y, *statistics = _normalized(call, call.input.reshape(-1, np.prod(call.normalized_shape)))
     return [y * call.get("weight", 1) + call.get("bias", 0), *statistics]
 
 
-@reference("native_group_norm")
+@reference("native_group_norm", hidden_error=_error_by_row)
 def _group_norm(call: Invocation) -> list[Tensor]:
     y, *statistics = _normalized(call, call.input.reshape(call.N * call.group, -1))
     scale, shift = (torch.as_tensor(call.get(*each)) for each in (("weight", 1), ("bias", 0)))
