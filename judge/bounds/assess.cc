@@ -50,7 +50,8 @@ Gain GainOf(const Recorded& recorded, const Expectation& expected, const Tally& 
     }
     typical = std::hypot(typical, most);
   }
-  return {std::abs(along), AllowedGain(typical, expected.copies, tally.exact, rounding)};
+  return {std::abs(along), AllowedGain(typical, expected.copies, tally.exact, rounding) +
+                               expected.shared_gain * tally.exact * tally.exact};
 }
 
 // The elements' limits need the RMS of the bounds, which only a whole pass gives. An estimate

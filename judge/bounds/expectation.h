@@ -60,6 +60,8 @@ struct Expectation {
   // If not 0, each run of this many elements errs independently of the others, and with no bias.
   // Only for the whole form.
   int64_t independent_group = 0;
+  // A share of the result that all those runs may be off by in the same direction after all.
+  double shared_gain = 0;
   // How many copies there are of a typical element, which then all have its error.
   double copies = 1;
 };

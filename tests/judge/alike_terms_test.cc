@@ -92,6 +92,21 @@ TEST(AlikeTerms, SmallTermsBesideALargeOneMayAllRoundAlike) {
   }
 }
 
+TEST(AlikeTerms, TheChannelsOfAWeightGradientMayAllLoseTheirSmallTerms) {
+  constexpr int64_t kTerms = 145;
+  std::mt19937 engine(1);
+  for (double size = 2e-9; size < 1e-7; size *= 1.3) {
+    SCOPED_TRACE(size);
+    Floats dy = WithOnes(Lines(engine, kTerms, size, 0.3 * size), 0);
+    // No channel is a copy of another.
+    for (int64_t i = 0; i < std::ssize(dy); ++i) {
+      const int64_t channel = i / kTerms;
+      dy[i] *= 1 + static_cast<float>(channel) / 100;
+    }
+    ExpectRightAndSharp(dy, Lines(engine, kTerms, 0.52, 0.1), SumOrder::kForwards);
+  }
+}
+
 TEST(AlikeTerms, AFewTermsMayEachLoseHalfAStep) {
   std::mt19937 engine(1);
   for (int64_t terms = 4; terms < 80; terms += 1 + terms / 8) {

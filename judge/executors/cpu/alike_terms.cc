@@ -6,6 +6,7 @@
 #include <complex>
 #include <functional>
 #include <numbers>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -119,24 +120,23 @@ std::vector<Suspect> SuspectsIn(const Recorded& recorded, const Expectation& exp
   return suspects;
 }
 
-}  // namespace
+Look LookAtElement(const Evidence& evidence, int64_t index) {
+  return LookAt(RuleOf(evidence.operation).terms_of(evidence, index), evidence.rounding.unit);
+}
 
-std::optional<Assessment> AllowingForAlikeTerms(const Evidence& evidence,
-                                                const Expectation& expected) {
+// With wider bounds for the suspects. Nothing if none of them has a common error.
+std::optional<Expectation> Widened(const Evidence& evidence, const Expectation& expected) {
   // Listing terms is slow. So each element that is looked at stands for the next few suspects.
   constexpr size_t kMostLooks = 256;
-  const auto terms_of = RuleOf(evidence.operation).terms_of;
-  if (terms_of == nullptr || expected.output != 0) return std::nullopt;
-  const Recorded& recorded = evidence.outputs[0];
   const Attributes& attributes = evidence.attributes();
   const double slope =
       attributes.has_activation() ? ActivationFunction(attributes.activation()).SteepestSlope() : 1;
-  const std::vector<Suspect> suspects = SuspectsIn(recorded, expected);
+  const std::vector<Suspect> suspects = SuspectsIn(evidence.outputs[0], expected);
   const size_t stride = (suspects.size() + kMostLooks - 1) / kMostLooks;
 
   std::vector<Look> looks;
   for (size_t first = 0; first < suspects.size(); first += stride)
-    looks.push_back(LookAt(terms_of(evidence, suspects[first].index), evidence.rounding.unit));
+    looks.push_back(LookAtElement(evidence, suspects[first].index));
   const double most_log_chance = MostLogChanceFor(looks);
 
   std::optional<Expectation> wider;
@@ -148,10 +148,52 @@ std::optional<Assessment> AllowingForAlikeTerms(const Evidence& evidence,
     if (!wider) wider = expected;
     wider->bound[suspects[i].index] *= 1 + common / expected.bound[suspects[i - i % stride].index];
   }
-  if (!wider) return std::nullopt;
-  Assessment assessment = Assess(recorded, *wider, evidence.rounding);
-  if (assessment.outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND) return std::nullopt;
-  return assessment;
+  return wider;
+}
+
+// The channels of a weight gradient share the samples that are small, so a common error that is
+// within each element's bound can still add up across them. This estimates its share of the result,
+// from elements that are picked in proportion to their squares.
+double SharedGain(const Evidence& evidence, const Values& exact) {
+  constexpr int kLooks = 64;
+  const double squares = std::inner_product(exact.begin(), exact.end(), exact.begin(), 0.0);
+  std::vector<Look> looks;
+  std::vector<double> sizes;
+  double passed = 0;
+  for (int64_t i = 0; i < std::ssize(exact); ++i) {
+    passed += exact[i] * exact[i];
+    while (passed * kLooks > (static_cast<double>(looks.size()) + 0.5) * squares) {
+      looks.push_back(LookAtElement(evidence, i));
+      sizes.push_back(std::abs(exact[i]));
+    }
+  }
+  const double most_log_chance = MostLogChanceFor(looks);
+  double gain = 0;
+  for (size_t i = 0; i < looks.size(); ++i)
+    gain += LargestError(looks[i], most_log_chance) / sizes[i] / kLooks;
+  return gain;
+}
+
+}  // namespace
+
+std::optional<Assessment> AllowingForAlikeTerms(const Evidence& evidence,
+                                                const Expectation& expected) {
+  if (RuleOf(evidence.operation).terms_of == nullptr || expected.output != 0) return std::nullopt;
+  const auto pass_of = [&](const Expectation& given) -> std::optional<Assessment> {
+    Assessment assessment = Assess(evidence.outputs[0], given, evidence.rounding);
+    if (assessment.outcome != v1::AUDIT_OUTCOME_WITHIN_BOUND) return std::nullopt;
+    return assessment;
+  };
+  std::optional<Expectation> wider = Widened(evidence, expected);
+  if (std::optional<Assessment> pass = wider ? pass_of(*wider) : std::nullopt) return pass;
+  if (expected.independent_group == 0) return std::nullopt;
+
+  if (!wider) wider = expected;
+  // Only a result that fails by its gain alone is worth more looks.
+  wider->shared_gain = INFINITY;
+  if (!pass_of(*wider)) return std::nullopt;
+  wider->shared_gain = SharedGain(evidence, expected.exact);
+  return pass_of(*wider);
 }
 
 }  // namespace zooparity::audit
