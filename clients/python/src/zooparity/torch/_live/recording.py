@@ -160,15 +160,14 @@ class Recording:
         with patched(torch.nn.Module, "__call__", call):
             yield
 
+    # A step may end inside a compiled function.
+    @dynamo.never_trace
     def stop_step(self) -> None:
         """Records no more of a step that is under way. It must still be ended or abandoned."""
         if (recorder := self.recorder) is not None:
             seconds = time.perf_counter() - self._began
-            self._stopped = (
-                recorder,
-                seconds - (recorder.windows.seconds if recorder.windows else 0),
-            )
-            self.recorder = None
+            seconds -= recorder.windows.seconds if recorder.windows else 0
+            self._stopped, self.recorder = (recorder, seconds), None
             self._open.close()
 
     def abandon_step(self) -> None:
@@ -177,7 +176,6 @@ class Recording:
                 stopped[0].abandon()
                 stopped[0].release()
 
-    # A step may end inside a compiled function.
     @dynamo.never_trace
     def end_step(self) -> None:
         """Writes the step, if there is one. Raises NoVerdictError, or OSError for a full disk."""
